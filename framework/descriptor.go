@@ -206,6 +206,8 @@ type TaskService struct {
 	StopGraceSec       *int   `json:"stopGraceSec,omitempty"`
 	ProgressTimeoutSec int    `json:"progressTimeoutSec,omitempty"`
 	StartupTimeoutSec  int    `json:"startupTimeoutSec,omitempty"`
+
+	Processes Processes `json:"processes,omitempty"`
 }
 
 const defaultStopGraceSec = 10

@@ -98,6 +98,7 @@ func (h *HealthCheck) check(r *reader, at place) {
 // stored, and to fail the application at launch.
 func (s *TaskService) check(r *reader, at place) {
 	checkContainerRuntime(r, at.key("env"), s.Env)
+	s.checkProcesses(r, at)
 	sources := at.key("sourceLocations")
 	taken := map[string]bool{}
 	for i, location := range s.SourceLocations {

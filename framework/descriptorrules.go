@@ -110,6 +110,7 @@ func describeRole() {
 		"stopGraceSec":       {doc: "The time between SIGTERM and SIGKILL. The default is 10.", bounds: atLeast(0)},
 		"progressTimeoutSec": {doc: "How long a task may show no progress; 0 is no limit.", bounds: atLeast(0)},
 		"startupTimeoutSec":  {doc: "How long a task may take to show its first progress.", bounds: atLeast(0)},
+		"processes":          {doc: "How many copies of the command each task runs: 1 to 256, or gpu for one for each GPU. The default is 1."},
 	})
 }
 

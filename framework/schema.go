@@ -40,8 +40,11 @@ func schemaOf(goType reflect.Type, rule *rule) jsonObject {
 }
 
 func bareSchemaOf(goType reflect.Type, r *rule) (schema jsonObject, types []string) {
-	if goType == reflect.TypeFor[PortDefinitions]() {
+	switch goType {
+	case reflect.TypeFor[PortDefinitions]():
 		return mapSchema(goType.Elem(), &rule{keys: namePattern}), []string{"object"}
+	case reflect.TypeFor[Processes]():
+		return processesSchema()
 	}
 	switch goType.Kind() {
 	case reflect.Struct:

@@ -21,6 +21,7 @@ taskRoles:
       entryPoint: |
         cd src
         python train.py
+      processes: gpu
       workingDir: work
       stopGraceSec: 0
       progressTimeoutSec: 300

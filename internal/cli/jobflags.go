@@ -34,6 +34,7 @@ type jobFlags struct {
 	commandOnly                     *pflag.FlagSet
 	tasks, gpus, cpus, retries      int
 	memory, gpuType, label, runtime string
+	processes                       string
 	ports, sources                  []string
 	progressTimeout, grace          time.Duration
 	noFolder                        bool
@@ -44,6 +45,7 @@ func (f *jobFlags) addTo(command *cobra.Command) {
 	only := pflag.NewFlagSet("", pflag.ContinueOnError)
 	only.SortFlags = false
 	only.IntVarP(&f.tasks, "tasks", "n", 1, "run `N` tasks")
+	only.StringVar(&f.processes, "procs", "", "start `N|gpu` processes in each task; gpu is one for each GPU (default 1)")
 	only.IntVar(&f.gpus, "gpus", 0, "give each task `N` GPUs")
 	only.IntVar(&f.cpus, "cpus", 1, "give each task `N` CPUs")
 	only.StringVar(&f.memory, "memory", "", "give each task this `SIZE`, as in 512 or 8Gi (default 2Gi)")
@@ -69,6 +71,7 @@ func (f *jobFlags) addTo(command *cobra.Command) {
 	flags.AddFlagSet(only)
 	configs.AddFlags(flags, shapeFlags...)
 	completeFlag(command, "runtime", string(framework.PyTorch), string(framework.TensorFlow), string(framework.JAX))
+	completeFlag(command, "procs", "gpu")
 	command.Args = f.checkArguments
 }
 
@@ -114,6 +117,13 @@ func (f *jobFlags) describe(command []string) (framework.Descriptor, error) {
 	}
 	if f.tasks < 1 {
 		return descriptor, invalid("--tasks is %d, but must be at least 1", f.tasks)
+	}
+	if f.commandOnly.Changed("procs") {
+		processes, err := framework.ParseProcesses(f.processes)
+		if err != nil {
+			return descriptor, invalid("--procs %w", err)
+		}
+		service.Processes = processes
 	}
 	return descriptor, f.describeResource(&service.Resource)
 }
@@ -171,7 +181,7 @@ func setVariable(descriptor *framework.Descriptor, name, value string) {
 var flagOfField = map[string]string{
 	"name": "name", "env": "env", "maxRunTimeSec": "time-limit", "taskNumber": "tasks", "gpuNumber": "gpus", "cpuNumber": "cpus",
 	"memoryMB": "memory", "taskNodeGpuType": "gpu-type", "portDefinitions": "port", "runtime": "runtime",
-	"maxRetryCount": "retries", "progressTimeoutSec": "progress-timeout", "stopGraceSec": "grace",
+	"maxRetryCount": "retries", "progressTimeoutSec": "progress-timeout", "stopGraceSec": "grace", "processes": "procs",
 }
 
 func blameFlag(problem framework.Problem) string {

@@ -183,6 +183,7 @@ func TestCommandReference(t *testing.T) {
 				usage += " (default " + flag.DefValue + ")"
 			}
 			names := strings.TrimPrefix(fmt.Sprintf("-%s, --%s %s", flag.Shorthand, flag.Name, value), "-, ")
+			names = strings.ReplaceAll(names, "|", `\|`)
 			fmt.Fprintf(&text, "%s| `%s` | %s |\n", header, strings.TrimSpace(names), usage)
 			header = ""
 		})

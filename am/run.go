@@ -42,6 +42,7 @@ func (e reported) applyTo(j *job) {
 	if report.Phase == control.Idle || report.Run != t.Run || t.Detail.Want == "" || !hasLiveRun(t) {
 		return
 	}
+	j.noteActivity(t, report)
 	switch report.Phase {
 	case control.Prepared:
 		t.Detail.prepared = true
@@ -77,6 +78,15 @@ func (j *job) noteContact(t *task, report control.Report) {
 		}
 		j.out.chores.topologies[s.Host] = report.Topology
 	}
+}
+
+func (j *job) noteActivity(t *task, report control.Report) {
+	if report.Activity == t.Activity && report.ActivitySource == t.ActivitySource {
+		return
+	}
+	t.Activity = report.Activity
+	t.ActivitySource = report.ActivitySource
+	j.tasks.Update(t)
 }
 
 func (j *job) noteRunning(t *task, report control.Report) {
@@ -198,6 +208,8 @@ func (j *job) loseContainer(t *task, code int, diagnostics string) {
 // runEnded records the end of a task's run, and decides what follows.
 func (j *job) runEnded(t *task, r result) {
 	hadStarted := hasStarted(t)
+	t.Activity = ""
+	t.ActivitySource = ""
 	exit := j.exitStatus(t, r)
 	if r.ran || r.code == framework.ExitContainerNMLaunchFailed || r.code == framework.ExitAMNonTransientException {
 		j.recordAttempt(t, exit, r.stderrTail)

@@ -58,7 +58,20 @@ type ContainerStatus struct {
 	Run    int    `json:"containerRun,omitempty"`
 	PID    int    `json:"containerPid,omitempty"`
 	Health Health `json:"containerHealth,omitempty"`
+	// Activity is set while a source keeps the command from starting, and
+	// ActivitySource is that source's name.
+	Activity       Activity `json:"containerActivity,omitempty"`
+	ActivitySource string   `json:"containerActivitySource,omitempty"`
 }
+
+// Activity is what a container is doing with one of its sources.
+type Activity string
+
+// The steps by which a source reaches a container.
+const (
+	Fetching  Activity = "FETCHING"
+	Unpacking Activity = "UNPACKING"
+)
 
 // Health is the verdict of a task's health check. It is empty before the first.
 type Health string

@@ -61,6 +61,9 @@ type Report struct {
 	Phase  Phase            `json:"phase"`
 	PID    int              `json:"pid,omitempty"`
 	Health framework.Health `json:"health,omitempty"`
+	// Activity is what a Preparing run is doing with the source named ActivitySource.
+	Activity       framework.Activity `json:"activity,omitempty"`
+	ActivitySource string             `json:"activitySource,omitempty"`
 	// SilentSince is the time of the last progress, set only while the run is
 	// past its progress or startup timeout. The AM decides whether it hangs.
 	SilentSince int64 `json:"silentSince,omitempty"`

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/runstate"
 	"github.com/heddle/heddle/internal/keeper"
@@ -98,7 +99,7 @@ func (r *run) prepare(spec *control.Spec) error {
 	if err := r.reviveKeeper(); err != nil {
 		return err
 	}
-	if err := r.sources.provide(r.wanted, spec); err != nil {
+	if err := r.sources.provide(r.wanted, spec, r.tellActivity); err != nil {
 		return err
 	}
 	if err := checkWorkingDir(r.workingDir(spec)); err != nil {
@@ -122,6 +123,10 @@ func (r *run) prepare(spec *control.Spec) error {
 	}
 	r.tell(func(m *runstate.Machine) runstate.Action { return m.Prepared(topology, r.gpus.isolated) })
 	return nil
+}
+
+func (r *run) tellActivity(activity framework.Activity, source string) {
+	r.tell(func(m *runstate.Machine) runstate.Action { return m.Busy(activity, source) })
 }
 
 func checkWorkingDir(dir string) error {
@@ -152,6 +157,9 @@ func (r *run) start(spec *control.Spec) (*keeper.Process, error) {
 		return nil, err
 	}
 	env := r.environment(spec)
+	if err := r.activate(r.wanted, env); err != nil {
+		return nil, err
+	}
 	command := keeper.Command{
 		Args: commandLine(spec, r.logDir), Env: env.list(), Dir: r.workingDir(spec),
 		Stdout: r.output.stdout.input, Stderr: r.output.stderr.input,

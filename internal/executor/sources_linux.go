@@ -25,13 +25,21 @@ type sources struct {
 	link         *link
 	log          logrus.FieldLogger
 
+	activity *activity
 	// present is the Spec whose sources are all in place, or nil.
 	present *control.Spec
 	// placed are the names in dir that came from sources.
 	placed []string
 }
 
-func (s *sources) provide(ctx context.Context, spec *control.Spec) error {
+func newSources(c *container, link *link) *sources {
+	return &sources{dir: c.dir, staging: c.private("staging"), link: link, log: c.log}
+}
+
+// close removes what a fetch has left half done.
+func (s *sources) close() { _ = os.RemoveAll(s.staging) }
+
+func (s *sources) provide(ctx context.Context, spec *control.Spec, tell func(framework.Activity, string)) error {
 	if s.present != nil && s.present.ServiceVersion == spec.ServiceVersion && slices.Equal(s.present.Sources, spec.Sources) {
 		return nil
 	}
@@ -42,6 +50,8 @@ func (s *sources) provide(ctx context.Context, spec *control.Spec) error {
 	if err := s.clear(); err != nil {
 		return fmt.Errorf("remove the last version's sources: %w", err)
 	}
+	s.activity = &activity{tell: tell}
+	defer s.activity.end()
 	for _, source := range list {
 		began := time.Now()
 		if err := s.add(ctx, source, spec); err != nil {
@@ -96,6 +106,7 @@ func (s *sources) add(ctx context.Context, source framework.Source, spec *contro
 		return err
 	}
 	defer os.RemoveAll(s.staging)
+	s.activity.begin(framework.Fetching, source.Name)
 	fetched := filepath.Join(s.staging, "fetched")
 	if err := s.fetch(ctx, source, spec, fetched); err != nil {
 		return err
@@ -137,6 +148,7 @@ func (s *sources) fetch(ctx context.Context, source framework.Source, spec *cont
 }
 
 func (s *sources) unpack(ctx context.Context, file, name string) error {
+	s.activity.begin(framework.Unpacking, name)
 	unpacked := filepath.Join(s.staging, "unpacked")
 	if err := archive.Unpack(ctx, file, unpacked, archive.Limits{}); err != nil {
 		return blame(err)

@@ -5,7 +5,7 @@
 // Action that each returns, and sends Report whenever its Serial has risen. A run
 // begins with a Prepare action, and its events come in this order:
 //
-//	[Prepared  [Started  {Probed | Silent | FailedHealthCheck}]]  Exited  Cleared
+//	{Busy}  [Prepared  [Started  {Probed | Silent | FailedHealthCheck}]]  Exited  Cleared
 //
 // No run begins before the last is Cleared, so events need not name theirs.
 package runstate
@@ -96,6 +96,16 @@ func (m *Machine) Abandon(now time.Time) Action {
 		m.order.Grace = m.spec.Grace
 	}
 	return m.next()
+}
+
+// Busy records what the preparing run is doing with a source, or with an empty
+// activity that it is done with them.
+func (m *Machine) Busy(activity framework.Activity, source string) Action {
+	m.update(func(r *control.Report) {
+		r.Activity = activity
+		r.ActivitySource = source
+	})
+	return nil
 }
 
 // Prepared records that the run is ready to start, and what was learnt of the node.

@@ -1,0 +1,58 @@
+package executor
+
+import (
+	"sync"
+	"time"
+
+	"github.com/heddle/heddle/framework"
+)
+
+// activity tells the AM what is being done with the sources. Each telling is a
+// write to the store, and most sources take a few milliseconds, so nothing is
+// told in the first preparingTime.
+type activity struct {
+	tell func(step framework.Activity, source string)
+
+	mu     sync.Mutex
+	step   framework.Activity
+	source string
+	timer  *time.Timer
+	// slow is set once the timer has fired.
+	slow bool
+}
+
+func (a *activity) begin(step framework.Activity, source string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.step = step
+	a.source = source
+	if a.timer == nil {
+		a.timer = time.AfterFunc(preparingTime, a.becomeSlow)
+	}
+	if a.slow {
+		a.tell(step, source)
+	}
+}
+
+func (a *activity) becomeSlow() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.step == "" { // The timer fired while end was stopping it.
+		return
+	}
+	a.slow = true
+	a.tell(a.step, a.source)
+}
+
+// end is the last call. Nothing is told after it returns.
+func (a *activity) end() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.step = ""
+	if a.timer != nil {
+		a.timer.Stop()
+	}
+	if a.slow {
+		a.tell("", "")
+	}
+}

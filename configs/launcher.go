@@ -172,12 +172,13 @@ const nodeExpirySec = 600
 // readResync spreads a node's expiry, plus a buffer, over the resyncs that may
 // miss a container.
 func (f *file) readResync(given map[string]syntax.Member) {
-	bufferSec, frequency := 60, Default().Master.ResyncFrequency
-	hasBuffer := f.read(given[expiryBufferKey], number(&bufferSec, 0, unbounded))
+	buffer := time.Minute
+	frequency := Default().Master.ResyncFrequency
+	hasBuffer := f.read(given[expiryBufferKey], duration(&buffer, 0))
 	// A bad frequency is reported when its own setting is read.
 	hasFrequency := f.entries[launcherKeys[frequencyKey]].apply(number(&frequency, 1, unbounded)) == nil
 	if hasBuffer || hasFrequency {
-		f.imply("am.resync-interval", strconv.Itoa(max((nodeExpirySec+bufferSec)/frequency, 1)))
+		f.imply("am.resync-interval", strconv.Itoa(max((nodeExpirySec+int(buffer.Seconds()))/frequency, 1)))
 	}
 }
 

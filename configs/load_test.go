@@ -69,6 +69,23 @@ func TestOrdinaryVariationsReadAsTheCleanFile(t *testing.T) {
 	}
 }
 
+func TestATimeReadsAlikeInEveryLayer(t *testing.T) {
+	for _, text := range []string{"1h30", "01:30:00", "1:30:00", "0-01:30", "90 min", "05400"} {
+		t.Setenv("HEDDLE_AM_STARVED_AFTER", text)
+		file := "amGangAllocationTimeoutSec: " + text + "\namRmResyncNmExpiryBufferSec: " + text + "\nquarantine: {duration: " + text + "}"
+		c, _, err := loadText(t, "frameworklauncher.yml", file, "--idle-exit="+text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		buffer := time.Duration(c.LauncherView()[expiryBufferKey].(int)) * time.Second
+		for i, got := range []time.Duration{c.IdleExit, c.Master.StarvedAfter, c.Master.QuarantineFor, c.Master.GangTimeout, buffer} {
+			if got != 90*time.Minute {
+				t.Errorf("%q is %v in layer %d", text, got, i)
+			}
+		}
+	}
+}
+
 func TestEveryMistakeIsNamedWithItsLine(t *testing.T) {
 	_, notes, err := loadText(t, "c.yaml", "auth: none\nlisen: x:1\nam:\n  max-attempts: 2.5\n  gang-timeout: soon\n", "--nodes=0")
 	for _, want := range []string{`:1: auth is "none", but must be one of token, header`, `:4: am.max-attempts is "2.5"`, `:5: am.gang-timeout is "soon"`, `--nodes is "0"`} {

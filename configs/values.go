@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/syntax"
 )
 
 // input is what a flag, a variable or a file gives for a setting.
@@ -125,25 +126,16 @@ func megabytes(target *int64, perMB int64) value {
 func duration(target *time.Duration, least time.Duration) value {
 	return single(target, "TIME", func(word string) (time.Duration, error) {
 		parsed, err := ParseDuration(word)
-		if err != nil || parsed < least {
-			return 0, fmt.Errorf("must be a time of at least %v, such as 30s, 10m, 12h or 7d", least)
+		if err == nil && parsed < least {
+			return 0, fmt.Errorf("must be a time of at least %v", least)
 		}
-		return parsed, nil
+		return parsed, err
 	})
 }
 
-// ParseDuration reads Go's durations, days such as 7d, and bare seconds.
-func ParseDuration(word string) (time.Duration, error) {
-	word = strings.ToLower(strings.ReplaceAll(word, " ", ""))
-	count, unit := word, time.Second
-	if days, ok := strings.CutSuffix(word, "d"); ok {
-		count, unit = days, 24*time.Hour
-	}
-	if units, err := strconv.ParseFloat(count, 64); err == nil && math.Abs(units)*float64(unit) < math.MaxInt64 {
-		return time.Duration(units * float64(unit)), nil
-	}
-	return time.ParseDuration(word)
-}
+// ParseDuration reads a time as settings, flags and descriptors take one: bare
+// seconds, or a form such as 90min, 1h30, 7 days, 01:30:00 or 1-12:00:00.
+func ParseDuration(word string) (time.Duration, error) { return syntax.ParseDuration(word) }
 
 // localPath makes a path absolute, and expands a leading ~ as a shell would have.
 func localPath(target *string, placeholder string) value {

@@ -26,7 +26,7 @@ func describeFramework() {
 		"env":                        {doc: "Variables for every task.", keys: variablePattern},
 		"runtime":                    {doc: "The library whose rendezvous variables tasks get.", enum: []string{string(PyTorch), string(TensorFlow), string(JAX)}},
 		"restartScope":               {doc: "What one task's failure restarts. The default is gang with a runtime, else task.", enum: []string{string(RestartTask), string(RestartGang)}},
-		"maxRunTimeSec":              {doc: "How long the application may run; 0 is no limit.", bounds: atLeast(0)},
+		"maxRunTimeSec":              {doc: "How long the application may run; 0 is no limit.", bounds: atLeast(0), seconds: true},
 	})
 	describe[RetryPolicy](nil, rules{
 		"fancyRetryPolicy": {doc: "Always retry transient failures, and never retry non-transient ones."},
@@ -56,8 +56,8 @@ func describePlatform() {
 		"skipLocalTriedResource":            {inert: true},
 		"amType":                            {inert: true, enum: []string{"DEFAULT", "AGENT"}},
 		"agentUseHeartbeat":                 {inert: true},
-		"agentHeartbeatIntervalSec":         {inert: true},
-		"agentExpiryIntervalSec":            {inert: true},
+		"agentHeartbeatIntervalSec":         {inert: true, seconds: true},
+		"agentExpiryIntervalSec":            {inert: true, seconds: true},
 		"agentUseHealthCheck":               {inert: true},
 		"taskServiceHealthCheck":            {doc: "A probe for every task."},
 	})
@@ -65,11 +65,11 @@ func describePlatform() {
 		"healthCheckType":        {doc: "COMMAND runs entryPoint; WEB fetches webUrl.", enum: []string{string(CommandCheck), string(WebCheck)}},
 		"entryPoint":             {doc: "A command that exits 0 while the task is healthy."},
 		"webUrl":                 {doc: "A URL that answers with success while the task is healthy."},
-		"delaySeconds":           {doc: "The wait before the first probe."},
-		"intervalSeconds":        {doc: "The wait between probes."},
-		"timeoutSeconds":         {doc: "How long a probe may take."},
+		"delaySeconds":           {doc: "The wait before the first probe.", seconds: true},
+		"intervalSeconds":        {doc: "The wait between probes.", seconds: true},
+		"timeoutSeconds":         {doc: "How long a probe may take.", seconds: true},
 		"consecutiveFailures":    {doc: "How many failed probes in a row end the task."},
-		"gracePeriodSeconds":     {doc: "How long after the start failed probes do not count."},
+		"gracePeriodSeconds":     {doc: "How long after the start failed probes do not count.", seconds: true},
 		"healthCheckFailureType": {doc: "How the retry policy sees the failure.", enum: []string{string(NonTransientError), string(TransientError)}},
 	})
 }
@@ -78,7 +78,7 @@ func describeRole() {
 	describe(defaultTaskRole, rules{
 		"taskNumber":                  {doc: "How many tasks run.", required: true, bounds: between(0, MaxTaskNumber)},
 		"scaleUnitNumber":             {inert: true},
-		"scaleUnitTimeoutSec":         {inert: true},
+		"scaleUnitTimeoutSec":         {inert: true, seconds: true},
 		"taskRetryPolicy":             {doc: "Which exits of a task are retried."},
 		"applicationCompletionPolicy": {doc: "How many finished tasks of this role end the application."},
 		"taskService":                 {doc: "What each task runs.", required: true},
@@ -97,8 +97,8 @@ func describeRole() {
 	})
 	describe(func() RollingUpdate { return defaultRollingUpdate }, rules{
 		"maxUnavailable": {doc: "How many tasks may be not ready at once.", bounds: atLeast(1)},
-		"minReadySec":    {doc: "How long an updated task must stay ready to count.", bounds: atLeast(0)},
-		"timeoutSec":     {doc: "How long it may take to count before the update halts.", bounds: atLeast(1)},
+		"minReadySec":    {doc: "How long an updated task must stay ready to count.", bounds: atLeast(0), seconds: true},
+		"timeoutSec":     {doc: "How long it may take to count before the update halts.", bounds: atLeast(1), seconds: true},
 	})
 	describe(defaultTaskService, rules{
 		"version":            {doc: "Any change starts a rolling update of the role."},
@@ -107,9 +107,9 @@ func describeRole() {
 		"resource":           {doc: "What each task needs."},
 		"env":                {doc: "Variables for this role's tasks, which override the framework's.", keys: variablePattern},
 		"workingDir":         {doc: "Where the command runs: a path on the node, or one relative to the container's folder."},
-		"stopGraceSec":       {doc: "The time between SIGTERM and SIGKILL. The default is 10.", bounds: atLeast(0)},
-		"progressTimeoutSec": {doc: "How long a task may show no progress; 0 is no limit.", bounds: atLeast(0)},
-		"startupTimeoutSec":  {doc: "How long a task may take to show its first progress.", bounds: atLeast(0)},
+		"stopGraceSec":       {doc: "The time between SIGTERM and SIGKILL. The default is 10.", bounds: atLeast(0), seconds: true},
+		"progressTimeoutSec": {doc: "How long a task may show no progress; 0 is no limit.", bounds: atLeast(0), seconds: true},
+		"startupTimeoutSec":  {doc: "How long a task may take to show its first progress.", bounds: atLeast(0), seconds: true},
 		"processes":          {doc: "How many copies of the command each task runs: 1 to 256, or gpu for one for each GPU. The default is 1."},
 	})
 }

@@ -21,6 +21,8 @@ func (r *reader) scalar(at place, target reflect.Value, rule *rule) {
 		r.text(at, target, rule)
 	case target.Kind() == reflect.Bool:
 		r.boolean(at, target)
+	case rule.seconds:
+		r.seconds(at, target, rule)
 	case target.CanFloat():
 		r.fraction(at, target, rule)
 	default:
@@ -112,8 +114,11 @@ func (r *reader) integer(at place, target reflect.Value, rule *rule) {
 	if target.Kind() == reflect.Int {
 		bits = 32
 	}
+	overflows := errors.Is(err, strconv.ErrRange) || err == nil && bits == 32 && number != int64(int32(number))
 	switch {
-	case errors.Is(err, strconv.ErrRange), err == nil && bits == 32 && number != int64(int32(number)):
+	case overflows && rule.seconds:
+		r.tooManySeconds(at)
+	case overflows:
 		r.fail(WrongType, at, "is %s, which does not fit in %d bits", at.node, bits)
 	case err != nil && rule.megabytes:
 		r.mismatch(at, "a number of MB below 2^31, or a size such as 512Mi or 8Gi")
@@ -138,16 +143,11 @@ func (r *reader) wholeNumber(at place, rule *rule) (int64, error) {
 		}
 		return number, err
 	}
-	// YAML also has 1_000, 0x1F and 0b101. A leading zero does not mean octal.
-	text = strings.ReplaceAll(text, "_", "")
-	base := 10
-	if strings.ContainsAny(text, "xXoObB") {
-		base = 0
-	}
-	if number, err := strconv.ParseInt(text, base, 64); err == nil || !strings.ContainsAny(text, ".eE") {
+	number, err := syntax.ParseInteger(text)
+	if err == nil || !strings.ContainsAny(text, ".eE") {
 		return number, err
 	}
-	exact, err := strconv.ParseFloat(text, 64)
+	exact, err := strconv.ParseFloat(strings.ReplaceAll(text, "_", ""), 64)
 	switch {
 	case err != nil:
 		return 0, err

@@ -121,5 +121,9 @@ func integerSchema(rule *rule) (schema jsonObject, types []string) {
 		schema["pattern"] = `^[0-9.]+ *([KMGTkmgt]i?[Bb]?)?$`
 		types = append(types, "string")
 	}
+	if rule.seconds {
+		schema["pattern"] = timePattern
+		types = append(types, "string")
+	}
 	return schema, types
 }

@@ -25,6 +25,7 @@ type rule struct {
 	enum      []string // in ordinal order
 	bounds    *bounds
 	megabytes bool
+	seconds   bool
 	pattern   *pattern
 	prose     bool // any characters, up to maxProseLength
 

@@ -40,7 +40,7 @@ a container can fetch from and reach it. It fails if jobs could not run.`,
 	}
 	flags := command.Flags()
 	configs.AddFlags(flags, "config", "yarn", "zookeeper", "zookeeper-root", "hadoop-conf-dir", "keytab", "principal", "ticket-cache", "hadoop-ca-file")
-	flags.IntVar(&f.probe.Tasks, "trial-nodes", 1, "run the trial job on `N` nodes; 0 leaves it out")
+	flags.Var(numberFlag(&f.probe.Tasks, 1), "trial-nodes", "run the trial job on `N` nodes; 0 leaves it out")
 	flags.StringVarP(&f.probe.Queue, "queue", "q", "", "the `QUEUE` of the trial job")
 	timeFlag(flags, &f.probe.Timeout, "timeout", "how long the trial job may take")
 	flags.BoolVar(&f.strict, "strict", false, "fail on warnings too")

@@ -9,7 +9,32 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/heddle/heddle/configs"
+	"github.com/heddle/heddle/internal/syntax"
 )
+
+// numberValue is a whole number. pflag's own would read 010 as eight.
+type numberValue[T int | int64] struct{ value *T }
+
+// numberFlag stores the flag's default, and returns the value to declare it with.
+func numberFlag[T int | int64](value *T, standard T) pflag.Value {
+	*value = standard
+	return numberValue[T]{value}
+}
+
+func (numberValue[T]) Type() string     { return "N" }
+func (n numberValue[T]) String() string { return strconv.FormatInt(int64(*n.value), 10) }
+
+func (n numberValue[T]) Set(text string) error {
+	parsed, err := syntax.ParseInteger(text)
+	if errors.Is(err, strconv.ErrRange) {
+		return errors.New("is too large")
+	}
+	if err != nil {
+		return errors.New("must be a whole number")
+	}
+	*n.value = T(parsed)
+	return nil
+}
 
 // optionalNumber is a flag that leaves its pointer nil unless it is given.
 type optionalNumber struct{ value **int }
@@ -44,8 +69,11 @@ func (t *timeValue) String() string {
 
 func (t *timeValue) Set(text string) error {
 	parsed, err := configs.ParseDuration(text)
-	if err != nil || parsed < 0 {
-		return errors.New("use a time such as 30s, 10m, 12h or 7d")
+	if err != nil {
+		return err
+	}
+	if parsed < 0 {
+		return errors.New("must not be negative")
 	}
 	*t = timeValue(parsed)
 	return nil

@@ -62,7 +62,7 @@ func readFile(path string, keys []string) (*file, error) {
 }
 
 func (f *file) parse(data []byte) error {
-	document, err := syntax.Parse(data, syntax.Any)
+	document, err := syntax.Parse(data, syntax.Any, f.misfits)
 	if err != nil {
 		return fmt.Errorf("%s: %w", f.path, err)
 	}
@@ -76,12 +76,26 @@ func (f *file) parse(data []byte) error {
 	if root.Kind != syntax.Map {
 		return fmt.Errorf(`%s:%d: the file holds %s, but must be YAML or JSON with lines such as "listen: 127.0.0.1:9086"`, f.path, root.Line, root)
 	}
+	if document.Misindented != nil {
+		f.note(document.Misindented.Line, "%s", document.Misindented.Message)
+	}
+	f.readRoot(root)
+	return nil
+}
+
+func (f *file) readRoot(root *syntax.Node) {
 	members := root.Members
 	if isLauncherFile(f.path, root) {
 		members = f.readLauncher(members)
 	}
 	f.readSection("", members)
-	return nil
+}
+
+func (f *file) misfits(root *syntax.Node) int {
+	trial := &file{path: f.path, keys: f.keys, entries: map[string]entry{}}
+	trial.readRoot(root)
+	problems := slices.DeleteFunc(trial.problems, func(err error) bool { return err == nil })
+	return len(problems) + len(trial.notes)
 }
 
 func (f *file) readSection(prefix string, members []syntax.Member) {

@@ -33,7 +33,7 @@ type Document interface {
 // validates it. The error, if any, is a Problems. Warnings come either way.
 // What json.Marshal makes of the result decodes to the same value.
 func Decode[T Document](data []byte, format Format) (document T, warnings []Problem, err error) {
-	parsed, err := syntax.Parse(data, format)
+	parsed, err := syntax.Parse(data, format, misfits[T])
 	if fault, ok := errors.AsType[*syntax.Error](err); ok {
 		return document, nil, Problems{{Kind: Malformed, Line: fault.Line, Message: fault.Message}}
 	}
@@ -43,6 +43,9 @@ func Decode[T Document](data []byte, format Format) (document T, warnings []Prob
 
 	r := reader{forgiving: format != JSON}
 	r.value(place{node: parsed.Root, line: parsed.Root.Line}, reflect.ValueOf(&document).Elem(), &rule{})
+	if parsed.Misindented != nil {
+		r.warn(place{line: parsed.Misindented.Line}, "%s", parsed.Misindented.Message)
+	}
 	if parsed.TrailingLine > 0 {
 		r.warn(place{line: parsed.TrailingLine}, "the text after the closing brace is ignored")
 	}
@@ -50,6 +53,12 @@ func Decode[T Document](data []byte, format Format) (document T, warnings []Prob
 		return *new(T), inLineOrder(r.warnings), Problems(inLineOrder(r.problems))
 	}
 	return document, inLineOrder(r.warnings), nil
+}
+
+func misfits[T Document](root *syntax.Node) int {
+	r := reader{forgiving: true}
+	r.value(place{node: root}, reflect.ValueOf(new(T)).Elem(), &rule{})
+	return len(r.problems) + len(r.warnings)
 }
 
 // inLineOrder leaves last the note, which has no line, that a list was cut short.

@@ -128,6 +128,7 @@ func TestAcceptedValues(t *testing.T) {
 		{"RESOURCE.gpus", `1`, ``, "did you mean gpuNumber?"},
 		{"ROLE.task_retry_policy", `{}`, ``, "did you mean taskRetryPolicy?"},
 		{"ROLE.gpuNumber", `1`, ``, "belongs under taskService.resource"},
+		{"RESOURCE.stopGraceSec", `1`, ``, "belongs further out, in taskRoles.w.taskService"},
 		{"queue", `"q"`, ``, "belongs under platformSpecificParameters"},
 		{"$schema", `"s.json"`, ``, ""},
 		{"PLATFORM.taskServiceHealthCheck", `{"healthCheckType":1,"healthCheckFailureType":0}`,

@@ -17,6 +17,13 @@ const maxProblems = 100
 type reader struct {
 	forgiving          bool
 	problems, warnings []Problem
+	// enclosing holds the objects that are being read, outermost first.
+	enclosing []openObject
+}
+
+type openObject struct {
+	path  string
+	shape *shape
 }
 
 // place is a value and where it is. The node is nil if the value is omitted.
@@ -141,6 +148,8 @@ func (r *reader) object(at place, target reflect.Value) {
 		return
 	}
 	given := r.knownMembers(at, shape)
+	r.enclosing = append(r.enclosing, openObject{at.path, shape})
+	defer func() { r.enclosing = r.enclosing[:len(r.enclosing)-1] }()
 	for i := range shape.fields {
 		field := &shape.fields[i]
 		member, ok := given[field.name]
@@ -205,13 +214,7 @@ func (r *reader) unknownKey(at place, member syntax.Member, shape *shape) {
 	if forTools || len(r.warnings) > maxProblems {
 		return
 	}
-	hint := ""
-	if home := shape.homeOf(member.Key); home != "" {
-		hint = "; it belongs under " + home
-	} else if nearest := syntax.Nearest(member.Key, shape.names); nearest != "" {
-		hint = "; did you mean " + nearest + "?"
-	}
-	r.warn(at.member(member), "is unknown and ignored%s", hint)
+	r.warn(at.member(member), "is unknown and ignored%s", r.hint(member.Key, shape))
 }
 
 // distinctMembers keeps the last value of a repeated key, at the first one's position.
@@ -249,6 +252,9 @@ func (r *reader) mapping(at place, target reflect.Value, rule *rule) {
 	target.Set(reflect.MakeMap(target.Type()))
 	for _, member := range r.entries(at, rule.keys) {
 		value := reflect.New(target.Type().Elem()).Elem()
+		if value.Kind() == reflect.String {
+			r.checkKeyAsVariable(at.member(member), member.Key)
+		}
 		if member.Value.Plain && value.Kind() == reflect.String {
 			// As a variable's value, YAML's null, ~ or nothing is just that text.
 			member.Value = &syntax.Node{Kind: syntax.String, Text: member.Value.Text}

@@ -37,6 +37,7 @@ func (r *reader) text(at place, target reflect.Value, rule *rule) {
 	}
 	text := at.node.Text
 	target.SetString(text)
+	r.checkKeysInText(at)
 	switch {
 	case rule.prose:
 		if length := utf8.RuneCountInString(text); length > maxProseLength {

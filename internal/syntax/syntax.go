@@ -48,6 +48,8 @@ type Node struct {
 	Text string
 	// Plain marks a YAML scalar without quotes, whose Kind is only a guess.
 	Plain bool
+	// BlockLines are the lines after Line, as written, of a YAML scalar that starts with | or >.
+	BlockLines []string
 	// Tag is a YAML mapping's explicit tag, if any.
 	Tag     string
 	Line    int
@@ -92,6 +94,8 @@ type Document struct {
 	Root *Node
 	// TrailingLine is where ignored text follows a JSON value, or 0.
 	TrailingLine int
+	// Misindented, if set, is the likely cause of what the reader will find wrong.
+	Misindented *Error
 }
 
 // Error says where and why a text cannot be parsed.
@@ -108,8 +112,12 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("line %d: %s", e.Line, e.Message)
 }
 
+// Misfits counts what a reader would find wrong with a tree. When a text is not
+// YAML, it tells which of several lines is the wrongly indented one.
+type Misfits func(root *Node) int
+
 // Parse reads a text in UTF-8, UTF-16 or UTF-32. Its error is an *Error.
-func Parse(data []byte, format Format) (Document, error) {
+func Parse(data []byte, format Format, misfits Misfits) (Document, error) {
 	if len(data) > MaxBytes {
 		return Document{}, &Error{Message: fmt.Sprintf("the document is larger than the limit of %d MiB", MaxBytes>>20)}
 	}
@@ -124,7 +132,7 @@ func Parse(data []byte, format Format) (Document, error) {
 	case format == JSON:
 		return parseJSON(text)
 	case format == YAML && body[0] != '{', body[0] != '{' && body[0] != '[':
-		return parseYAML(text)
+		return parseYAML(text, misfits)
 	}
 	// JSON goes first even when YAML is named: the YAML library refuses some of
 	// it, such as the escape \/.
@@ -132,7 +140,7 @@ func Parse(data []byte, format Format) (Document, error) {
 	if jsonErr == nil {
 		return document, nil
 	}
-	if document, err = parseYAML(text); err != nil && format == Any {
+	if document, err = parseYAML(text, misfits); err != nil && format == Any {
 		err = jsonErr
 	}
 	return document, err

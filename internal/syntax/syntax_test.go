@@ -29,6 +29,8 @@ func outline(node *Node) string {
 	return "(" + strings.Join(parts, " ") + ")"
 }
 
+func anyTree(*Node) int { return 0 }
+
 func inUTF16(text string, order binary.ByteOrder) string {
 	data, _ := binary.Append(nil, order, utf16.Encode([]rune(text)))
 	return string(data)
@@ -49,7 +51,7 @@ func TestSpellingsOfOneDocument(t *testing.T) {
 		"flow YAML":            "{a: 'é/😀',\n b: [1.10, true, null],}",
 		"empty last document":  asYAML + "---\n",
 	} {
-		document, err := Parse([]byte(text), Any)
+		document, err := Parse([]byte(text), Any, anyTree)
 		if err != nil {
 			t.Errorf("%s: %v", name, err)
 		} else if got, want := outline(document.Root), `(a@1="é/😀" b@2=(1.10 true null))`; got != want {
@@ -63,9 +65,10 @@ func TestYAMLFeatures(t *testing.T) {
 		"- &p {a: 1, b: 1}\n- &q {b: 2, c: 2}\n- {a: 3, <<: [*p, *q]}": `((a@1=1 b@1=1) (b@2=2 c@2=2) (b@1=1 c@2=2 a@3=3))`,
 		"!!com.example.Type\nusers: !!set\n  ? {name: a}\n":            `(users@2=((name@3="a")))`,
 		"%YAML 1.2\n---\na: !!str 1":                                   `(a@3="1")`,
+		"- a - a\n- b\n  c - d\n- e":                                   `("a - a" "b c - d" "e")`,
 		`"<<": x`:                                                      `(<<@1="x")`,
 	} {
-		if document, err := Parse([]byte(text), YAML); err != nil {
+		if document, err := Parse([]byte(text), YAML, anyTree); err != nil {
 			t.Errorf("%q: %v", text, err)
 		} else if got := outline(document.Root); got != want {
 			t.Errorf("%q: got %s, want %s", text, got, want)
@@ -91,6 +94,14 @@ func TestRefusals(t *testing.T) {
 		{"code fence", "```yaml\na: 1\n```", Any, "line 1 is a Markdown code fence"},
 		{"comment before JSON", "// note\n{\n  \"a\": 1\n}", Any, "line 1 is a // comment"},
 		{"no-break space", "a:\n  b:\u00a01\n  c: 2", Any, "line 2 has a no-break space"},
+		{"missing colon", "a:\n  b: 1\n  c 2\n  d: 3", Any, "line 3: not valid YAML: could not find expected ':'"},
+		{"text after quotes", "a:\n  b: 1\n  c: 'x' y\n", Any, "line 3: not valid YAML: did not find expected key"},
+		{"only tabs", "a: |\n  x\n  \ty\nb:\n\tc: 1\n\td: 2", Any, "line 5: not valid YAML: line 5 is indented with a tab"},
+		{"first key too deep", "a:\n   b: 1\n  c: 2", Any, `line 2: not valid YAML: the indentation of "b: 1" is 3, but should probably be 2 spaces`},
+		{"two lines out of place", "a:\n   b: 1\n  c: 2\nd:\n  e: 1\n f: 2", Any, `line 2: not valid YAML: the indentation of "b: 1"`},
+		{"a block out of place", "a:\n  b: 1\n   c:\n     d: 2\n     e: 3", Any, `line 3: not valid YAML: the indentation of "c:"`},
+		{"item folded into the last", "a:\n  - b\n\n    - c\n", Any, `line 4: not valid YAML: the indentation of "- c" is 4`},
+		{"slip after many lines", strings.Repeat("a:\n  b: 1\n", 5000) + " c: 2", Any, `line 10001: not valid YAML: the indentation of "c: 2"`},
 		{"colon", "a: echo b: c", Any, "put quotes around"},
 		{"Latin-1", "a: 1\nb: caf\xe9", Any, "line 2: the byte 0xE9 is not UTF-8"},
 		{"two documents", "a: 1\n---\nb: 2", Any, "line 3: a second YAML document"},
@@ -103,7 +114,7 @@ func TestRefusals(t *testing.T) {
 		{"large YAML", strings.Repeat("#", maxYAMLBytes+1), Any, "limit of 1 MiB"},
 		{"large JSON", strings.Repeat(" ", MaxBytes+1), JSON, "limit of 8 MiB"},
 	} {
-		if _, err := Parse([]byte(test.text), test.format); err == nil || !strings.Contains(err.Error(), test.want) {
+		if _, err := Parse([]byte(test.text), test.format, anyTree); err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%s: got %v, want %q", test.name, err, test.want)
 		}
 	}
@@ -144,12 +155,13 @@ func plain(node *Node) any {
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(`{"a":[1,"\"\\",{"b":null}],"a":-1e5}`))
 	f.Add([]byte("a: &x {b: 1}\nc: {<<: *x}\n---\n"))
+	f.Add([]byte("a:\n   b: |\n    x\n  c:\n  - d\n   - e\n\tf: 1"))
 	f.Add([]byte("\xff\xfea\x00"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if _, err := Parse(data, Any); err != nil && !errors.As(err, new(*Error)) {
+		if _, err := Parse(data, Any, anyTree); err != nil && !errors.As(err, new(*Error)) {
 			t.Fatalf("the error is a %T", err)
 		}
-		document, err := Parse(data, JSON)
+		document, err := Parse(data, JSON, anyTree)
 		if err != nil || !json.Valid(data) || !utf8.Valid(data) {
 			return
 		}

@@ -5,8 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
-	"strconv"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -14,22 +13,49 @@ import (
 	"github.com/heddle/heddle/internal/lazy"
 )
 
-func parseYAML(text []byte) (Document, error) {
+func parseYAML(text []byte, misfits Misfits) (Document, error) {
 	if len(text) > maxYAMLBytes {
 		return Document{}, &Error{Message: fmt.Sprintf("the document is larger than YAML's limit of %d MiB; JSON may have %d MiB", maxYAMLBytes>>20, MaxBytes>>20)}
 	}
-	// The library refuses the directive of the version that it implements.
-	decoder := yaml.NewDecoder(bytes.NewReader(versionDirective().ReplaceAll(text, []byte("${1}1.1"))))
-	var document Document
 	var converter yamlConverter
+	document, err := converter.document(text)
+	if fault, ok := errors.AsType[yamlFault](err); ok {
+		return Document{}, explainYAML(text, fault, misfits)
+	}
+	if document.Root != nil {
+		document.Misindented = findEmptiedKey(converter.lines, document.Root, misfits)
+	}
+	return document, err
+}
+
+var versionDirective = lazy.Regexp(`\A((?:\s*#.*\n)*\s*%YAML +)1\.2`)
+
+func newYAMLDecoder(text []byte) *yaml.Decoder {
+	// The library refuses the directive of the version that it implements.
+	return yaml.NewDecoder(bytes.NewReader(versionDirective().ReplaceAll(text, []byte("${1}1.1"))))
+}
+
+// yamlConverter copies the library's tree, expanding aliases and merge keys.
+type yamlConverter struct {
+	budget
+	lines []string
+	// open holds the values that are being copied, outermost first.
+	open []*yaml.Node
+}
+
+// document's error is a yamlFault or an *Error.
+func (c *yamlConverter) document(text []byte) (Document, error) {
+	c.lines = splitLines(text)
+	decoder := newYAMLDecoder(text)
+	var document Document
 	for {
 		var parsed yaml.Node
 		if err := decoder.Decode(&parsed); errors.Is(err, io.EOF) {
 			return document, nil
 		} else if err != nil {
-			return Document{}, explainYAML(text, err)
+			return Document{}, libraryFault(err)
 		}
-		root, err := converter.value(parsed.Content[0], 1)
+		root, err := c.value(parsed.Content[0], 1)
 		switch {
 		case err != nil:
 			return Document{}, err
@@ -42,45 +68,14 @@ func parseYAML(text []byte) (Document, error) {
 	}
 }
 
-var (
-	versionDirective = lazy.Regexp(`\A((?:\s*#.*\n)*\s*%YAML +)1\.2`)
-	yamlErrorPattern = lazy.Regexp(`(?s)^yaml: (?:line (\d+): )?(.*)`)
-)
-
-// usualSlips are the marks of text that was pasted, which the library's messages do not name.
-var usualSlips = []struct{ pattern, advice string }{
-	{"(?m)^```", "is a Markdown code fence; remove it"},
-	{`(?m)^ *//`, "is a // comment, which neither JSON nor YAML has"},
-	{"(?m)^ *[\t\u00a0][ \t\u00a0]*[^\\s#]", "is indented with a tab or a no-break space, but YAML needs plain spaces"},
-	{":\u00a0", "has a no-break space after a colon, but YAML needs a plain one"},
-}
-
-func explainYAML(text []byte, err error) error {
-	fault := &Error{Message: "not valid YAML: " + err.Error()}
-	if match := yamlErrorPattern().FindStringSubmatch(err.Error()); match != nil {
-		fault.Line, _ = strconv.Atoi(match[1])
-		fault.Message = "not valid YAML: " + match[2]
-	}
-	for _, slip := range usualSlips {
-		if at := regexp.MustCompile(slip.pattern).FindIndex(text); at != nil {
-			fault.Message += fmt.Sprintf("; line %d %s", lineAt(text, at[0]), slip.advice)
-			return fault
-		}
-	}
-	if strings.Contains(fault.Message, "mapping values are not allowed") {
-		fault.Message += `; check the indentation, and put quotes around a value that holds ": "`
-	}
-	return fault
-}
-
-// yamlConverter copies the library's tree, expanding aliases and merge keys. The
-// depth limit also ends an alias that refers to itself.
-type yamlConverter struct {
-	budget
-}
-
 func (c *yamlConverter) value(from *yaml.Node, depth int) (*Node, error) {
+	if from.Kind == yaml.AliasNode && slices.Contains(c.open, from.Alias) {
+		const message = "values are nested more than %d deep, since *%.80s is inside the value that it names; check its indentation"
+		return nil, &Error{from.Line, fmt.Sprintf(message, maxDepth, from.Value)}
+	}
 	from = unalias(from)
+	c.open = append(c.open, from)
+	defer func() { c.open = c.open[:depth-1] }()
 	if err := c.spend(from.Line, depth, len(from.Value)); err != nil {
 		return nil, err
 	}
@@ -88,16 +83,68 @@ func (c *yamlConverter) value(from *yaml.Node, depth int) (*Node, error) {
 	case yaml.MappingNode:
 		return c.mapping(from, depth)
 	case yaml.SequenceNode:
-		list := &Node{Kind: List, Line: from.Line, Items: make([]*Node, len(from.Content))}
-		for i, item := range from.Content {
-			var err error
-			if list.Items[i], err = c.value(item, depth+1); err != nil {
-				return nil, err
-			}
-		}
-		return list, nil
+		return c.list(from, depth)
 	}
-	return scalar(from)
+	node, err := scalar(from)
+	if err == nil && from.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 && from.Value != "" {
+		node.BlockLines = blockLines(c.lines[min(from.Line, len(c.lines)):])
+	}
+	return node, err
+}
+
+// blockLines cuts lines before the first that is indented less than the first is.
+func blockLines(lines []string) []string {
+	margin := -1
+	for i, line := range lines {
+		indent := len(line) - len(strings.TrimLeft(line, " "))
+		switch {
+		case indent == len(line):
+		case margin < 0:
+			margin = indent
+		case indent < margin:
+			return lines[:i]
+		}
+	}
+	return lines
+}
+
+func (c *yamlConverter) list(from *yaml.Node, depth int) (*Node, error) {
+	list := &Node{Kind: List, Line: from.Line}
+	for _, entry := range from.Content {
+		item, err := c.value(entry, depth+1)
+		if err != nil {
+			return nil, err
+		}
+		err = c.checkNotFolded(item)
+		if err != nil {
+			return nil, err
+		}
+		list.Items = append(list.Items, item)
+	}
+	return list, nil
+}
+
+const foldedItemProblem = "this list item is indented more than the one above, and would be read as part of it"
+
+// checkNotFolded refuses "- a" above a deeper "- b". YAML reads them as the one
+// item "a - b", which nobody means.
+func (c *yamlConverter) checkNotFolded(item *Node) error {
+	if !item.Plain || !strings.Contains(item.Text, " - ") && !strings.Contains(item.Text, "\n- ") {
+		return nil
+	}
+	if item.Line >= len(c.lines) || strings.Contains(c.lines[item.Line-1], item.Text) {
+		return nil
+	}
+	for i, line := range c.lines[item.Line:] {
+		text := strings.TrimSpace(line)
+		if strings.HasPrefix(text, "- ") {
+			return yamlFault{item.Line + i + 1, foldedItemProblem}
+		}
+		if text != "" {
+			break
+		}
+	}
+	return nil
 }
 
 func unalias(node *yaml.Node) *yaml.Node {

@@ -86,16 +86,16 @@ func (j *job) prepareAsk(a *ask) need {
 }
 
 func (j *job) needOf(t *task, askID int64) need {
-	role := j.descriptor.TaskRoles[t.TaskRoleName]
+	role, service := j.descriptor.TaskRoles[t.TaskRoleName], j.service(t)
 	return need{
 		ask:         askID,
 		role:        t.TaskRoleName,
 		index:       t.TaskIndex,
 		version:     t.TaskServiceStatus.ServiceVersion,
-		resource:    j.service(t).Resource,
+		resource:    service.Resource,
 		label:       j.descriptor.NodeLabel(role),
 		gpuType:     j.descriptor.GPUType(role),
-		rendezvous:  j.plan.NeedsPort(t.TaskRoleName, t.TaskIndex),
+		rendezvous:  j.plan.Ports(t.TaskRoleName, t.TaskIndex, service.ProcessCount()),
 		samePort:    role.Platform.SamePortAllocation,
 		sharedPorts: j.sharedPorts(t),
 		avoid:       t.Detail.Avoid,
@@ -121,8 +121,13 @@ func (j *job) shape(t *task) string {
 	n := j.needOf(t, 0)
 	r := n.resource
 	text := func(value *string) string { return *cmp.Or(value, new("")) }
-	return fmt.Sprint(r.CPUNumber, r.MemoryMB, r.GPUNumber, uint64(r.GPUAttribute), r.PortDefinitions.Fixed(),
-		r.PortDefinitions.DynamicCount(), n.rendezvous, []string{text(n.label), text(n.gpuType)}, j.descriptor.ContainerRuntimeEnv(j.service(t)))
+	shape := fmt.Sprint(r.CPUNumber, r.MemoryMB, r.GPUNumber, uint64(r.GPUAttribute), r.PortDefinitions.Fixed(),
+		r.PortDefinitions.DynamicCount(), n.rendezvous > 0, []string{text(n.label), text(n.gpuType)}, j.descriptor.ContainerRuntimeEnv(j.service(t)))
+	// Shapes are stored, so what is rare is appended, and leaves the others' text as it is.
+	if n.rendezvous > 1 {
+		shape += fmt.Sprint(" rendezvous ", n.rendezvous)
+	}
+	return shape
 }
 
 func (j *job) company() company {

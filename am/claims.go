@@ -56,7 +56,7 @@ func (p *placer) lease(ctx context.Context, claims []claim) error {
 		switch machine := ledger.MachineOf(c.container.Host); {
 		case err != nil:
 			results[i].refusal, results[i].lasting = "its address is not known: "+err.Error(), true
-		case c.resource.GPUNumber == 0 && len(c.resource.PortDefinitions) == 0 && !c.rendezvous:
+		case c.resource.GPUNumber == 0 && len(c.resource.PortDefinitions) == 0 && c.rendezvous == 0:
 			picker.hold(&ledger.Machine{}, c, &results[i])
 		default:
 			work[machine] = append(work[machine], i)
@@ -192,9 +192,9 @@ func (p *picker) replace(m *ledger.Machine, r portReplacement) replacementResult
 		return result
 	}
 	fresh := placement.Ports.Ports()
-	if stale.Has(s.Rendezvous) {
-		s.Rendezvous, fresh = fresh[0], fresh[1:]
-	}
+	staleRendezvous := s.rendezvousPorts().Intersect(stale).Len()
+	s.setRendezvous(append(s.rendezvousPorts().Without(stale).Ports(), fresh[:staleRendezvous]...))
+	fresh = fresh[staleRendezvous:]
 	s.Ports = s.Ports.Without(stale).Union(framework.PortsOf(fresh...))
 	lease := p.leaseOf(r.need, s)
 	lease.Container = result.container

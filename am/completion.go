@@ -10,16 +10,17 @@ import (
 
 // complete ends a task for good, and applies its role's completion policy.
 func (j *job) complete(t *task) {
+	who := culprit(t)
 	t.Detail.Ending, t.TaskCompletedTimestamp = nil, j.timestamp()
 	j.tasks.Transition(t, framework.TaskCompleted)
 	// A member that is done keeps its seat, since its gang may yet restart.
 	if *t.ExitCode != framework.ExitSucceeded || !j.restartsWithGang(t) {
 		j.unseat(t)
 	}
-	j.applyCompletionPolicy(t)
+	j.applyCompletionPolicy(t, who)
 }
 
-func (j *job) applyCompletionPolicy(t *task) {
+func (j *job) applyCompletionPolicy(t *task, who string) {
 	role := t.TaskRoleName
 	failures, successes := j.tasks.Count(failed, role), j.tasks.Count(succeeded, role)
 	switch {
@@ -29,7 +30,7 @@ func (j *job) applyCompletionPolicy(t *task) {
 	case *t.ExitCode == framework.ExitSucceeded:
 		j.endBecauseOf(t, fmt.Sprintf("Task %s succeeded, and role %s reached its minSucceededTaskCount with %d", name(t), role, successes))
 	default:
-		j.endBecauseOf(t, fmt.Sprintf("Task %s failed, and role %s reached its minFailedTaskCount with %d", name(t), role, failures))
+		j.endBecauseOf(t, fmt.Sprintf("Task %s failed, and role %s reached its minFailedTaskCount with %d", who, role, failures))
 	}
 }
 

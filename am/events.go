@@ -89,14 +89,15 @@ type chores struct {
 
 // need is what one task wants of a node.
 type need struct {
-	ask        int64
-	role       string
-	index      int
-	version    int
-	resource   framework.Resource
-	label      *string
-	gpuType    *string
-	rendezvous bool
+	ask      int64
+	role     string
+	index    int
+	version  int
+	resource framework.Resource
+	label    *string
+	gpuType  *string
+	// rendezvous is how many ports the runtime needs.
+	rendezvous int
 	// samePort makes the role's tasks share their ports: sharedPorts, once chosen.
 	samePort    bool
 	sharedPorts framework.PortSet

@@ -7,11 +7,8 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/control"
 )
-
-// faultGrace caps the grace period of a gang that has lost a member. The others
-// are mostly stuck in a collective, where they cannot handle a signal anyway.
-const faultGrace = 2 * time.Second
 
 func (j *job) isGang() bool {
 	return j.descriptor.Platform.GangAllocation || len(j.plan.Members) > 0
@@ -91,7 +88,7 @@ func (j *job) memberEnded(t *task) {
 		j.complete(t)
 		return
 	}
-	j.stopMembers("", func(t *task) time.Duration { return min(j.grace(t), faultGrace) })
+	j.stopMembers("", func(t *task) time.Duration { return min(j.grace(t), control.FaultGrace) })
 }
 
 // concludeRestart begins the next generation once the last has stopped. However
@@ -141,9 +138,10 @@ func (j *job) concludeRestart() {
 // giveUpMember completes a member that has no retry left. A runtime's ranks
 // cannot meet without it, whatever the completion policy tolerates.
 func (j *job) giveUpMember(t *task) {
+	who := culprit(t)
 	j.complete(t)
 	if j.descriptor.Runtime != "" && *t.ExitCode != 0 {
-		j.endBecauseOf(t, fmt.Sprintf("Task %s failed, and the other ranks cannot run without it", name(t)))
+		j.endBecauseOf(t, fmt.Sprintf("Task %s failed, and the other ranks cannot run without it", who))
 	}
 }
 
@@ -170,7 +168,7 @@ func suspicion(t *task) int {
 }
 
 func describeEnd(t *task) string {
-	text := fmt.Sprintf("task %s on %s ended first, with exit code %d", name(t), *t.Host, *t.ExitCode)
+	text := fmt.Sprintf("task %s on %s ended first, with exit code %d", culprit(t), *t.Host, *t.ExitCode)
 	if *t.ExitCode < 0 && t.ExitDescription != nil {
 		text += ": " + *t.ExitDescription
 	}

@@ -129,7 +129,7 @@ func hangSuspicion(t *task) int {
 
 func (j *job) stopHung(t *task, code int, since time.Time) {
 	message := fmt.Sprintf("It hung: no output or progress since %s.", since.UTC().Format(time.RFC3339))
-	j.stop(t, stopOrder{Code: code, Message: message, Grace: min(j.grace(t), faultGrace), DumpStacks: true})
+	j.stop(t, stopOrder{Code: code, Message: message, Grace: min(j.grace(t), control.FaultGrace), DumpStacks: true})
 }
 
 // resync counts the periods in which an executor was not heard, and gives up its

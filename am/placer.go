@@ -173,9 +173,7 @@ func (p *placer) options(snapshot *capacity.Snapshot) selection.Options {
 func (p *placer) request(snapshot *capacity.Snapshot, n need, c company) selection.Request {
 	request := capacity.Request(n.resource, snapshot.Label(n.label, p.registration.Queue), snapshot.GPUType(n.gpuType, p.config.Settings))
 	request.NoGPUNodes = !c.wantsGPUs && !p.config.Settings.AllowCPUJobOnGPUNode
-	if n.rendezvous {
-		request.DynamicPorts++
-	}
+	request.DynamicPorts += n.rendezvous
 	return request
 }
 

@@ -131,7 +131,7 @@ func (j *job) rerun(t *task) {
 	if s := d.Seat; s != nil && !s.Leaving && s.Shape == j.shape(t) && (!ran || !j.settings.Compat) {
 		if ran && s.Rendezvous != 0 && j.restartsWithGang(t) {
 			// A straggler of the last generation must not reach this one.
-			s.StalePorts = s.StalePorts.Union(framework.PortsOf(s.Rendezvous))
+			s.StalePorts = s.StalePorts.Union(s.rendezvousPorts())
 		}
 		d.Want = ""
 		j.describeSeat(t, t.Run+1)

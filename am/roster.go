@@ -36,10 +36,7 @@ func (j *job) rendezvous(t *task) (*rendezvous.Table, int) {
 		r.ranks = j.ranks()
 		members := make([]rendezvous.Member, len(r.ranks))
 		for member, rank := range r.ranks {
-			members[rank] = rendezvous.Member{Role: member.TaskRoleName, Index: member.TaskIndex}
-			if s := member.Detail.Seat; s != nil {
-				members[rank].IP, members[rank].Port, members[rank].GPUs = s.IP, s.Rendezvous, s.GPUs.Len()
-			}
+			members[rank] = j.member(member)
 		}
 		r.table = j.plan.Table(fmt.Sprintf("%s-%d", j.attempt.Application, j.status.RestartCount), members)
 	}
@@ -48,6 +45,17 @@ func (j *job) rendezvous(t *task) (*rendezvous.Table, int) {
 		return nil, 0
 	}
 	return r.table, rank
+}
+
+func (j *job) member(t *task) rendezvous.Member {
+	service := j.service(t)
+	member := rendezvous.Member{Role: t.TaskRoleName, Processes: service.ProcessCount()}
+	if s := t.Detail.Seat; s != nil {
+		member.IP = s.IP
+		member.Ports = s.rendezvousPorts().Ports()
+		member.GPUs = s.GPUs.Len()
+	}
+	return member
 }
 
 func (j *job) ranks() map[*task]int {

@@ -116,6 +116,8 @@ type result struct {
 	ran bool
 	// lost means that the container is gone, or is given up.
 	lost bool
+	// rank is the process that failed first, in a task of several.
+	rank *int
 }
 
 // runExited reads an executor's account of the end of a run.
@@ -127,6 +129,10 @@ func (j *job) runExited(t *task, exit control.Exit, pid int) {
 		r.code, r.ran = exit.Code, true
 		if exit.Code != 0 {
 			r.diagnostics = fmt.Sprintf("Container id: %s\nExit code: %d", t.Detail.Seat.Container.ID, exit.Code)
+		}
+		if exit.Rank != nil {
+			r.rank = exit.Rank
+			r.diagnostics += fmt.Sprintf("\nRank: %d", *exit.Rank)
 		}
 		if stop := t.Detail.Stop; stop != nil && j.overrules(stop, t, exit.Code) {
 			r.code, r.diagnostics = stop.Code, stop.Message
@@ -231,7 +237,7 @@ func (j *job) runEnded(t *task, r result) {
 		j.tasks.Update(t)
 		return
 	}
-	t.ContainerStatus, d.Ending = exit, &ending{Blame: j.blameFor(t, r.code, r.ran), Ran: r.ran, Lost: r.lost}
+	t.ContainerStatus, d.Ending = exit, &ending{Blame: j.blameFor(t, r.code, r.ran), Ran: r.ran, Lost: r.lost, Rank: r.rank}
 	j.tasks.Transition(t, framework.ContainerCompleted)
 	if r.lost {
 		j.unseat(t)

@@ -250,10 +250,9 @@ func avoiding(request selection.Request, avoid avoidance) selection.Request {
 // spotOf splits a placement's ports into the labelled ones and the runtime's.
 func spotOf(placement selection.Placement, n need) spot {
 	s := spot{Host: placement.Node, Rack: placement.Rack, GPUs: placement.GPUs, Ports: placement.Ports}
-	if n.rendezvous {
-		s.Rendezvous = slices.Max(s.Ports.Without(n.resource.PortDefinitions.Fixed()).Without(n.sharedPorts).Ports())
-		s.Ports = s.Ports.Without(framework.PortsOf(s.Rendezvous))
-	}
+	dynamic := s.Ports.Without(n.resource.PortDefinitions.Fixed()).Without(n.sharedPorts).Ports()
+	s.setRendezvous(dynamic[len(dynamic)-n.rendezvous:])
+	s.Ports = s.Ports.Without(s.rendezvousPorts())
 	return s
 }
 

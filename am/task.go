@@ -56,16 +56,27 @@ type spot struct {
 	Rack  string            `json:"rack,omitempty"`
 	GPUs  framework.GPUSet  `json:"gpus,omitempty"`
 	Ports framework.PortSet `json:"ports,omitzero"`
-	// Rendezvous is the runtime's port, which is not among the labelled Ports.
-	Rendezvous int `json:"rendezvous,omitempty"`
+	// Rendezvous is the runtime's port, and MoreRendezvous those of the task's other
+	// processes where each has one. They are not among the labelled Ports.
+	Rendezvous     int               `json:"rendezvous,omitempty"`
+	MoreRendezvous framework.PortSet `json:"moreRendezvous,omitzero"`
 }
 
-func (s spot) allPorts() framework.PortSet {
+func (s spot) rendezvousPorts() framework.PortSet {
 	if s.Rendezvous == 0 {
-		return s.Ports
+		return framework.PortSet{}
 	}
-	return s.Ports.Union(framework.PortsOf(s.Rendezvous))
+	return s.MoreRendezvous.Union(framework.PortsOf(s.Rendezvous))
 }
+
+func (s *spot) setRendezvous(ports []int) {
+	if len(ports) > 0 {
+		s.Rendezvous = ports[0]
+		s.MoreRendezvous = framework.PortsOf(ports[1:]...)
+	}
+}
+
+func (s spot) allPorts() framework.PortSet { return s.Ports.Union(s.rendezvousPorts()) }
 
 // seat is a container that a task holds.
 type seat struct {
@@ -113,6 +124,8 @@ type ending struct {
 	Ran bool `json:"ran,omitempty"`
 	// Lost means that the container went without a word from its executor.
 	Lost bool `json:"lost,omitempty"`
+	// Rank is the process that failed first, in a task of several.
+	Rank *int `json:"rank,omitempty"`
 }
 
 // avoidance is where a task's next container should not be.
@@ -129,6 +142,14 @@ type avoidance struct {
 func (a avoidance) isEmpty() bool { return len(a.Hosts) == 0 && a.Rack == "" }
 
 func name(t *task) string { return fmt.Sprintf("%s/%d", t.TaskRoleName, t.TaskIndex) }
+
+// culprit names a task whose run has ended, with the rank that failed if it has several.
+func culprit(t *task) string {
+	if end := t.Detail.Ending; end != nil && end.Rank != nil {
+		return fmt.Sprintf("%s (rank %d)", name(t), *end.Rank)
+	}
+	return name(t)
+}
 
 // The classes that tasks are indexed by, so that no event needs a scan.
 const (

@@ -35,6 +35,10 @@ const (
 // PollPeriod is the longest that an AM holds a reply.
 const PollPeriod = 30 * time.Second
 
+// FaultGrace caps the grace period of ranks that have lost a peer. They are mostly
+// stuck in a collective, where they cannot handle a signal anyway.
+const FaultGrace = 2 * time.Second
+
 // Phase is how far a run has come.
 type Phase string
 
@@ -103,6 +107,9 @@ type Exit struct {
 	// Code is the command's status, 128+n for signal n.
 	Code      int   `json:"code"`
 	Timestamp int64 `json:"timestamp"`
+	// Rank is the process whose Code and Timestamp these are, if it failed and
+	// the task has several.
+	Rank *int `json:"rank,omitempty"`
 	// Message explains any cause but Finished and Stopped.
 	Message string            `json:"message,omitempty"`
 	Ports   framework.PortSet `json:"ports,omitzero"`
@@ -157,10 +164,19 @@ type Order struct {
 // Spec is one run of the user's command.
 type Spec struct {
 	EntryPoint string `json:"entryPoint"`
-	// Env is laid over the executor's own, less its private variables. The
-	// executor adds what only the node knows, such as LAUNCHER_LOG_DIR.
-	Env        map[string]string `json:"env"`
-	WorkingDir string            `json:"workingDir,omitempty"`
+	// Env is laid over the inherited variables. The executor adds what only the
+	// node knows, such as LAUNCHER_LOG_DIR.
+	Env map[string]string `json:"env"`
+	// Defaults names those of Env that yield to an inherited variable.
+	Defaults []string `json:"defaults,omitempty"`
+	// CallerEnv is the hash of an upload with the variables to inherit, each ended
+	// by a NUL. Without it they are the executor's own, less its private ones.
+	CallerEnv string `json:"callerEnv,omitempty"`
+	// Processes are the copies of the command to start, if there are several.
+	Processes []Process `json:"processes,omitempty"`
+	// Hint is a line for the top of stderr.
+	Hint       string `json:"hint,omitempty"`
+	WorkingDir string `json:"workingDir,omitempty"`
 	// Sources are the descriptor's sourceLocations. They are fetched again only
 	// when they or ServiceVersion change.
 	Sources        []string `json:"sources,omitempty"`
@@ -185,4 +201,13 @@ type Spec struct {
 	Grace          time.Duration `json:"grace"`
 	LogLimitBytes  int64         `json:"logLimitBytes,omitempty"`
 	ReportTopology bool          `json:"reportTopology,omitempty"`
+}
+
+// Process is one of several copies of a task's command.
+type Process struct {
+	Rank int `json:"rank"`
+	// Env is laid over the task's variables.
+	Env map[string]string `json:"env"`
+	// Devices, unless empty, are the only GPUs that it sees, numbered from 0 among the task's.
+	Devices framework.GPUSet `json:"devices,omitempty"`
 }

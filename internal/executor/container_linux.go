@@ -28,6 +28,7 @@ type container struct {
 	gpus           *gpus
 	sources        *sources
 	peers          *peerFiles
+	caller         *callerEnv
 	stdout, stderr *tasklog.Writer
 }
 
@@ -37,6 +38,7 @@ func openContainer(id, dir, logDir string, link *link, log logrus.FieldLogger) (
 		stdout: tasklog.NewWriter(logDir, tasklog.Stdout), stderr: tasklog.NewWriter(logDir, tasklog.Stderr),
 	}
 	c.sources = newSources(c, link)
+	c.caller = &callerEnv{path: c.private("caller-env"), link: link}
 	c.peers = newPeerFiles(c.private("peers.json"), c.private("hosts"), link, log)
 	if err := os.MkdirAll(c.private(""), 0o755); err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"context"
 	"maps"
 	"os"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/keeper"
+	"github.com/heddle/heddle/internal/worldcheck"
 )
 
 // privateVariables are meant for the executor and the NodeManager alone.
@@ -21,25 +23,90 @@ const torchrunGrace = 30 * time.Second
 
 type environment map[string]string
 
-// environment lays, each over the last: defaults, the executor's own variables,
-// the AM's, and what only the node knows.
-func (c *container) environment(spec *control.Spec) environment {
+// environment lays, each over the last: defaults, the inherited variables, the
+// AM's, and what only the node knows.
+func (c *container) environment(ctx context.Context, spec *control.Spec) (environment, error) {
+	env, err := c.inherited(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	for name, value := range spec.Env {
+		if !slices.Contains(spec.Defaults, name) {
+			env[name] = value
+		}
+	}
+	if spec.Env["HOME"] == "" && !isHome(env["HOME"]) {
+		env["HOME"], err = c.home(spec.User)
+		if err != nil {
+			return nil, err
+		}
+	}
+	var defaulted []string
+	for name, value := range defaults(spec, env) {
+		if _, set := env[name]; !set {
+			env[name] = value
+			defaulted = append(defaulted, name)
+		}
+	}
+	slices.Sort(defaulted)
+	env[control.DefaultsVariable] = strings.Join(defaulted, ",")
+	maps.Copy(env, c.nodeVariables(spec))
+	if err := c.activate(ctx, env); err != nil {
+		return nil, err
+	}
+	if env["PET_RDZV_ID"] != "" && spec.Runtime == framework.PyTorch {
+		err = worldcheck.Install(c.private(worldcheck.Folder), env)
+	}
+	return env, err
+}
+
+// inherited are the caller's variables, where the job brought them, and otherwise
+// those that the NodeManager gave the executor.
+func (c *container) inherited(ctx context.Context, spec *control.Spec) (environment, error) {
+	own := parseEnvironment(os.Environ())
+	if spec.CallerEnv == "" {
+		maps.DeleteFunc(own, func(name, _ string) bool { return slices.Contains(privateVariables, name) })
+		return own, nil
+	}
+	if err := c.caller.load(ctx, spec.CallerEnv); err != nil {
+		return nil, err
+	}
+	env := parseEnvironment(c.caller.entries)
+	for _, name := range control.ContainerVariables {
+		if value, set := own[name]; set {
+			env[name] = value
+		}
+	}
+	return env, nil
+}
+
+func parseEnvironment(entries []string) environment {
+	env := environment{}
+	for _, entry := range entries {
+		name, value, _ := strings.Cut(entry, "=")
+		env[name] = value
+	}
+	return env
+}
+
+// defaults are the variables that a task gets unless its user has set them.
+func defaults(spec *control.Spec, user environment) environment {
 	env := environment{"PYTHONUNBUFFERED": "1", keeper.FaultHandlerVariable: "1"}
+	for _, name := range spec.Defaults {
+		env[name] = spec.Env[name]
+	}
 	if spec.Grace > torchrunGrace {
 		env["TORCH_ELASTIC_SHUTDOWN_TIMEOUT"] = strconv.Itoa(int(spec.Grace / time.Second))
 	}
 	if spec.Runtime == framework.PyTorch {
-		if name := peerInterface(spec.Env["CONTAINER_IP"], spec.Env["MASTER_ADDR"]); name != "" {
-			env["GLOO_SOCKET_IFNAME"], env["NCCL_SOCKET_IFNAME"] = name, name
-		}
+		maps.Copy(env, interfaceVariables(peerInterface(spec.Env["CONTAINER_IP"], spec.Env["MASTER_ADDR"]), ncclFiles(user)))
 	}
-	for _, entry := range os.Environ() {
-		if name, value, _ := strings.Cut(entry, "="); !slices.Contains(privateVariables, name) {
-			env[name] = value
-		}
-	}
-	maps.Copy(env, spec.Env)
-	maps.Copy(env, environment{
+	return env
+}
+
+// nodeVariables are what only the node knows.
+func (c *container) nodeVariables(spec *control.Spec) environment {
+	env := environment{
 		"PWD":                  c.workingDir(spec),
 		"LAUNCHER_LOG_DIR":     c.logDir,
 		"HEDDLE_CONTAINER_DIR": c.dir,
@@ -48,13 +115,23 @@ func (c *container) environment(spec *control.Spec) environment {
 		"HEDDLE_PROGRESS_FILE": c.progressFile(),
 		"CUDA_DEVICE_ORDER":    "PCI_BUS_ID",
 		"CUDA_VISIBLE_DEVICES": c.gpus.visible,
-	})
+	}
 	if spec.OutputDir != "" {
 		env["HEDDLE_OUTPUT_DIR"] = spec.OutputDir
 	}
 	if c.gpus.isolated != nil {
 		// The AM's own choice of GPUs counts for nothing on such a node.
 		env["CONTAINER_GPUS"] = strconv.FormatInt(int64(*c.gpus.isolated), 10)
+	}
+	return env
+}
+
+// of returns the environment of one of the task's processes.
+func (e environment) of(process control.Process) environment {
+	env := maps.Clone(e)
+	maps.Copy(env, process.Env)
+	if process.Devices != 0 {
+		env["CUDA_VISIBLE_DEVICES"] = machineDevices(process.Devices, e["CUDA_VISIBLE_DEVICES"])
 	}
 	return env
 }

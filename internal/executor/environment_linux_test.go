@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
@@ -10,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/user"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -61,6 +63,62 @@ func TestVariables(t *testing.T) {
 	env = variables(t, c, 1, control.Spec{Env: map[string]string{"PYTHONUNBUFFERED": ""}})
 	equal(t, "the user's PYTHONUNBUFFERED", env["PYTHONUNBUFFERED"], "")
 	equal(t, "GLOO_SOCKET_IFNAME without a runtime", env["GLOO_SOCKET_IFNAME"], "")
+}
+
+func TestTheCallersVariablesReplaceTheNodes(t *testing.T) {
+	t.Parallel()
+	c := start(t, "SERVERS_OWN=1", "HOME="+t.TempDir())
+	home := t.TempDir()
+	caller := "PATH=" + os.Getenv("PATH") + "\x00HOME=" + home + "\x00odd name=caf\xe9\x00OMP_NUM_THREADS=7\x00BOTH=caller's\x00CONTAINER_ID=other\x00"
+	hash := fmt.Sprintf("%x", sha256.Sum256([]byte(caller)))
+	write(t, filepath.Join(c.Service.Uploads, hash), caller)
+	env := variables(t, c, 0, control.Spec{
+		CallerEnv: hash, Defaults: []string{"OMP_NUM_THREADS", "PET_MAX_RESTARTS"},
+		Env: map[string]string{"BOTH": "descriptor's", "OMP_NUM_THREADS": "1", "PET_MAX_RESTARTS": "0"},
+	})
+	for name, want := range map[string]string{
+		"SERVERS_OWN": "", "HOME": home, "odd name": "caf\xe9", "BOTH": "descriptor's", "CONTAINER_ID": executortest.ContainerID,
+		"OMP_NUM_THREADS": "7", "PET_MAX_RESTARTS": "0", control.DefaultsVariable: "PET_MAX_RESTARTS,PYTHONFAULTHANDLER,PYTHONUNBUFFERED",
+	} {
+		equal(t, name, env[name], want)
+	}
+
+	c.Run(1, control.Spec{EntryPoint: "true", CallerEnv: strings.Repeat("0", 64)})
+	equal(t, "cause when the upload has been replaced", c.AwaitExit(1).Cause, control.SetupFailed)
+}
+
+func TestHomeCanBeWritten(t *testing.T) {
+	t.Parallel()
+	account, err := user.Current()
+	check(t, err)
+	admins := t.TempDir()
+	for name, test := range map[string]struct{ inherited, user, want string }{
+		"from YARN under a shared account": {"/home/", "someone-else", ".heddle-task/home"},
+		"missing":                          {"/no/such/home", "someone-else", ".heddle-task/home"},
+		"from YARN under the user's own":   {"/home/", account.Username, account.HomeDir},
+		"chosen by the admin":              {admins, "someone-else", admins},
+	} {
+		t.Run(name, func(t *testing.T) {
+			home := succeed(t, start(t, "HOME="+test.inherited), 0, control.Spec{User: test.user, EntryPoint: `test -w "$HOME" && printf %s "$HOME"`})
+			if !strings.HasSuffix(home, test.want) {
+				t.Errorf("HOME is %q, want %q", home, test.want)
+			}
+		})
+	}
+}
+
+func TestNCCLsFilesChooseTheInterfaceFirst(t *testing.T) {
+	for content, want := range map[string]string{
+		"": "=eth1",
+		"#NCCL_SOCKET_IFNAME=ib0\nNCCL_DEBUG=WARN\n": "=eth1",
+		"NCCL_SOCKET_IFNAME=ib0":                     "",
+		"NCCL_DEBUG=WARN\nNCCL_SOCKET_IFNAME=^lo\n":  "",
+	} {
+		files := []string{"/no/such/file", write(t, filepath.Join(t.TempDir(), "nccl.conf"), content)}
+		equal(t, "with "+content, interfaceVariables("eth1", files)["NCCL_SOCKET_IFNAME"], want)
+	}
+	equal(t, "the files", strings.Join(ncclFiles(environment{"HOME": "/h"}), " "), "/h/.nccl.conf /etc/nccl.conf")
+	equal(t, "the named file", ncclFiles(environment{"HOME": "/h", "NCCL_CONF_FILE": "/own"})[0], "/own")
 }
 
 func TestSecretIsKeptFromTheCommandAndTheLogs(t *testing.T) {

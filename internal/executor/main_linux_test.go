@@ -26,6 +26,7 @@ func TestMain(m *testing.M) {
 		os.Exit(keeper.Main())
 	}
 	_ = flag.Set("test.parallel", "8") // The tests mostly wait.
+	_ = flag.Set("rapid.seed", "1")
 	os.Exit(rig.Main(m))
 }
 

@@ -3,6 +3,8 @@ package executor
 import (
 	"errors"
 	"fmt"
+	"io"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -13,28 +15,61 @@ import (
 
 // output carries a run's stdout and stderr to the log folder.
 type output struct {
-	stdout, stderr *capture
-	opened         time.Time
+	// stdout and stderr have a pipe for each process.
+	stdout, stderr []*capture
+	// labelled stand between the pipes and the logs if there are several processes.
+	labelled []*rankWriter
+	ranks    []control.Process
+
+	opened time.Time
 	// latest is how long after opened the latest output came, or 0 before any.
 	latest atomic.Int64
 	// written is nudged by any output.
 	written chan struct{}
 }
 
-func (c *container) openOutput(run int, limit int64) (*output, error) {
-	if err := errors.Join(c.stdout.Begin(run, limit), c.stderr.Begin(run, limit)); err != nil {
+func (c *container) openOutput(run int, spec *control.Spec) (*output, error) {
+	if err := errors.Join(c.stdout.Begin(run, spec.LogLimitBytes), c.stderr.Begin(run, spec.LogLimitBytes)); err != nil {
 		return nil, fmt.Errorf("open the logs: %w", err)
 	}
-	o := &output{opened: time.Now(), written: make(chan struct{}, 1)}
-	var err error
-	if o.stdout, err = newCapture(c.stdout, 0, o.note, c.log); err != nil {
+	o := &output{ranks: spec.Processes, opened: time.Now(), written: make(chan struct{}, 1)}
+	var outErr, errErr error
+	o.stdout, outErr = o.captureAll(c, o.sinks(c.stdout), 0)
+	o.stderr, errErr = o.captureAll(c, o.sinks(c.stderr), control.StderrTailBytes)
+	if err := errors.Join(outErr, errErr); err != nil {
+		o.close()
 		return nil, err
 	}
-	if o.stderr, err = newCapture(c.stderr, control.StderrTailBytes, o.note, c.log); err != nil {
-		o.stdout.close()
-		return nil, err
+	if spec.Hint != "" {
+		o.stderr[0].insert("heddle: hint: " + spec.Hint + "\n")
 	}
 	return o, nil
+}
+
+// sinks returns the way into a log for each process.
+func (o *output) sinks(log io.Writer) []io.Writer {
+	if len(o.ranks) == 0 {
+		return []io.Writer{log}
+	}
+	shared := &sharedLog{sink: log}
+	var sinks []io.Writer
+	for _, process := range o.ranks {
+		writer := &rankWriter{log: shared, label: rankLabel(process.Rank)}
+		o.labelled = append(o.labelled, writer)
+		sinks = append(sinks, writer)
+	}
+	return sinks
+}
+
+func (o *output) captureAll(c *container, sinks []io.Writer, keepLast int) (captures []*capture, err error) {
+	for _, sink := range sinks {
+		next, err := newCapture(sink, keepLast, o.note, c.log)
+		if err != nil {
+			return captures, err
+		}
+		captures = append(captures, next)
+	}
+	return captures, nil
 }
 
 func (o *output) note() {
@@ -50,17 +85,40 @@ func (o *output) lastWritten() time.Time {
 	return time.Time{}
 }
 
-// flush puts all output so far in the logs, and returns the tail of stderr.
-func (o *output) flush() string {
-	o.stdout.drain()
-	return o.stderr.tail()
+// flush puts all output so far in the logs, and returns the tail of stderr. That
+// ends with the given process's, since its end is what people are shown.
+func (o *output) flush(last int) string {
+	for _, c := range slices.Concat(o.stdout, o.stderr) {
+		c.drain()
+	}
+	o.flushLabelled()
+	if len(o.ranks) == 0 {
+		return o.stderr[0].tail()
+	}
+	var tail strings.Builder
+	for turn := range o.ranks {
+		i := (last + 1 + turn) % len(o.ranks)
+		for line := range strings.Lines(o.stderr[i].tail()) {
+			tail.WriteString(rankLabel(o.ranks[i].Rank) + strings.TrimSuffix(line, "\n") + "\n")
+		}
+	}
+	return strings.ToValidUTF8(tail.String()[max(tail.Len()-control.StderrTailBytes, 0):], "?")
 }
 
-func (o *output) announceStacks(pid int, args []string) {
-	o.stderr.insert(fmt.Sprintf("\nheddle: the stacks of process %d (%.200q)\n", pid, strings.Join(args, " ")))
+func (o *output) flushLabelled() {
+	for _, writer := range o.labelled {
+		writer.flush()
+	}
+}
+
+// announceStacks heads what a descendant of the given process is about to print.
+func (o *output) announceStacks(process, pid int, args []string) {
+	o.stderr[process].insert(fmt.Sprintf("\nheddle: the stacks of process %d (%.200q)\n", pid, strings.Join(args, " ")))
 }
 
 func (o *output) close() {
-	o.stdout.close()
-	o.stderr.close()
+	for _, c := range slices.Concat(o.stdout, o.stderr) {
+		c.close()
+	}
+	o.flushLabelled()
 }

@@ -82,17 +82,11 @@ func (r *run) toExit(spec *control.Spec) control.Exit {
 	case <-r.wanted.Done():
 		return control.Exit{Cause: control.Stopped}
 	}
-	process, err := r.start(spec)
+	processes, err := r.start(spec)
 	if err != nil {
 		return r.neverStarted(err)
 	}
-	exit := r.await(process)
-	exit.Timestamp = time.Now().UnixMilli()
-	exit.Code, exit.StderrTail = process.Code, r.output.flush()
-	if process.Orphaned {
-		exit.Message = "The command was killed because its keeper process had ended."
-	}
-	return exit
+	return r.await(processes, spec)
 }
 
 func (r *run) prepare(spec *control.Spec) error {
@@ -100,6 +94,9 @@ func (r *run) prepare(spec *control.Spec) error {
 		return err
 	}
 	if err := r.sources.provide(r.wanted, spec, r.tellActivity); err != nil {
+		return err
+	}
+	if err := r.caller.load(r.wanted, spec.CallerEnv); err != nil {
 		return err
 	}
 	if err := checkWorkingDir(r.workingDir(spec)); err != nil {
@@ -140,8 +137,8 @@ func checkWorkingDir(dir string) error {
 	return nil
 }
 
-// start starts the command and its watchers.
-func (r *run) start(spec *control.Spec) (*keeper.Process, error) {
+// start starts the command's processes and their watchers.
+func (r *run) start(spec *control.Spec) ([]*keeper.Process, error) {
 	if err := r.peers.await(r.wanted); err != nil {
 		return nil, err
 	}
@@ -153,65 +150,31 @@ func (r *run) start(spec *control.Spec) (*keeper.Process, error) {
 		return nil, err
 	}
 	var err error
-	if r.output, err = r.openOutput(r.number, spec.LogLimitBytes); err != nil {
+	if r.output, err = r.openOutput(r.number, spec); err != nil {
 		return nil, err
 	}
-	env := r.environment(spec)
-	if err := r.activate(r.wanted, env); err != nil {
+	env, err := r.environment(r.wanted, spec)
+	if err != nil {
 		return nil, err
 	}
-	command := keeper.Command{
-		Args: commandLine(spec, r.logDir), Env: env.list(), Dir: r.workingDir(spec),
-		Stdout: r.output.stdout.input, Stderr: r.output.stderr.input,
-	}
-	process, err := r.keeper.Start(command)
-	if errors.Is(err, keeper.ErrGone) && r.reviveKeeper() == nil {
-		process, err = r.keeper.Start(command)
-	}
+	processes, err := r.startProcesses(spec, env)
 	if err != nil {
 		return nil, explainStart(err)
 	}
-	r.tell(func(m *runstate.Machine) runstate.Action { return m.Started(process.PID) })
-	r.log.WithField("pid", process.PID).Info("The command has started")
+	pid := processes[0].PID
+	r.tell(func(m *runstate.Machine) runstate.Action { return m.Started(pid) })
+	r.log.WithField("pid", pid).Info("The command has started")
 
 	began := time.Now()
 	if spec.HealthCheck != nil {
-		r.watchers.Go(func() { r.watchHealth(*spec.HealthCheck, r.newProbe(*spec.HealthCheck, env, command.Dir), began) })
+		r.watchers.Go(func() {
+			r.watchHealth(*spec.HealthCheck, r.newProbe(*spec.HealthCheck, env, r.workingDir(spec)), began)
+		})
 	}
 	if spec.ProgressTimeout > 0 || spec.StartupTimeout > 0 {
 		r.watchers.Go(func() { r.watchProgress(spec, began) })
 	}
-	return process, nil
-}
-
-// await returns when the command has ended. If it was told to stop, so have all
-// its descendants, since a shell ends at once and leaves them to save their state.
-func (r *run) await(process *keeper.Process) control.Exit {
-	var order runstate.Stop
-	select {
-	case <-process.Done:
-		return control.Exit{Cause: control.Finished}
-	case order = <-r.stops:
-	}
-	if order.DumpStacks {
-		r.keeper.DumpStacks(r.output.announceStacks)
-	}
-	if time.Now().Before(order.Deadline) {
-		r.keeper.Terminate()
-	}
-	for graceful := true; graceful; {
-		select {
-		case order = <-r.stops:
-		case <-r.keeper.Empty():
-			graceful = false
-		case <-time.After(time.Until(order.Deadline)):
-			graceful = false
-		}
-	}
-	r.watchers.Wait()
-	r.keeper.Kill()
-	<-process.Done
-	return control.Exit{Cause: control.Stopped}
+	return processes, nil
 }
 
 func (r *run) neverStarted(err error) control.Exit {

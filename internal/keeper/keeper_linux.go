@@ -7,6 +7,7 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -52,6 +53,8 @@ type Process struct {
 	// killed because the keeper had ended.
 	Code     int
 	Orphaned bool
+	// Ended is when the executor heard of its end.
+	Ended time.Time
 }
 
 // KillGroup kills the process and the descendants that stayed in its group.
@@ -163,6 +166,7 @@ func (k *Keeper) listen() {
 			k.replies <- reply{process: running[n.PID]}
 		case n.Kind == exited:
 			running[n.PID].Code = n.Code
+			running[n.PID].Ended = time.Now()
 			close(running[n.PID].Done)
 			delete(running, n.PID)
 		case n.Kind == emptied:
@@ -175,6 +179,7 @@ func (k *Keeper) listen() {
 	k.setEmpty(true)
 	for _, p := range running {
 		p.Code, p.Orphaned = KilledCode, true
+		p.Ended = time.Now()
 		close(p.Done)
 	}
 }

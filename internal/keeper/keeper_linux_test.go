@@ -148,7 +148,7 @@ stuck_in_all_reduce()' & wait`, FaultHandlerVariable+"=1", "PYTHON="+python)
 		time.Sleep(time.Millisecond)
 	}
 	var asked []string
-	k.DumpStacks(func(_ int, args []string) { asked = append(asked, args[0]) })
+	k.DumpStacks(func(_, _ int, args []string) { asked = append(asked, args[0]) })
 	s.await("in stuck_in_all_reduce")
 	if len(asked) != 1 {
 		t.Errorf("%q were asked for their stacks", asked)

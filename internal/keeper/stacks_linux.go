@@ -1,7 +1,7 @@
 package keeper
 
 import (
-	"os"
+	"cmp"
 	"slices"
 	"time"
 
@@ -20,9 +20,14 @@ const (
 )
 
 // DumpStacks makes each Python process print its stacks to its stderr, which
-// ends it. It calls announce before each, and returns with none left frozen.
-func (k *Keeper) DumpStacks(announce func(pid int, args []string)) {
-	pythons := slices.DeleteFunc(descendants(k.pid), func(p process) bool { return !p.printsStacks() })
+// ends it. It calls announce before each, with the command that it descends from,
+// and returns with none left frozen.
+func (k *Keeper) DumpStacks(announce func(command, pid int, args []string)) {
+	tree, commandOf := descendants(k.pid), map[int]int{}
+	for _, p := range tree {
+		commandOf[p.pid] = cmp.Or(commandOf[p.parent], p.pid)
+	}
+	pythons := slices.DeleteFunc(tree, func(p process) bool { return !p.printsStacks() })
 	// All are frozen first, or the end of one would wake its peers from the very
 	// call that they hang in.
 	for _, p := range pythons {
@@ -31,7 +36,7 @@ func (k *Keeper) DumpStacks(announce func(pid int, args []string)) {
 	deadline := time.Now().Add(dumpTime)
 	// Children go first, which leaves the main process nearest to the end of the log.
 	for _, p := range slices.Backward(pythons) {
-		announce(p.pid, p.args())
+		announce(commandOf[p.pid], p.pid, p.args())
 		p.forbidCore()
 		p.signal(unix.SIGABRT)
 		p.signal(unix.SIGCONT)
@@ -40,8 +45,7 @@ func (k *Keeper) DumpStacks(announce func(pid int, args []string)) {
 }
 
 func (p process) printsStacks() bool {
-	program, err := os.Readlink(procPath(p.pid, "exe"))
-	return err == nil && isPythonName(program) && p.catches(unix.SIGABRT)
+	return isPythonName(p.link("exe")) && p.caught.has(unix.SIGABRT)
 }
 
 // forbidCore sets a limit of one byte, which unlike zero also holds where cores

@@ -11,10 +11,21 @@ import (
 
 // process is a line of the kernel's process table.
 type process struct {
-	pid, parent, group int
-	state              byte
-	// caught has bit n-1 set if the process handles signal n.
-	caught uint64
+	pid, parent int
+	state       byte
+	// name is the main thread's, which a program may set.
+	name                     string
+	blocked, ignored, caught signalSet
+}
+
+// signalSet has bit n-1 set for signal n.
+type signalSet uint64
+
+func (s signalSet) has(signal unix.Signal) bool { return s>>(signal-1)&1 != 0 }
+
+func parseSignalSet(field []byte) (signalSet, error) {
+	bits, err := strconv.ParseUint(string(field), 10, 64)
+	return signalSet(bits), err
 }
 
 // descendants lists the processes below root, parents before their children.
@@ -59,20 +70,26 @@ func readProcess(pid int) (process, bool) {
 
 // parseStat reads /proc/PID/stat. The name in its second field may hold any byte.
 func parseStat(pid int, line []byte) (process, bool) {
-	const state, parent, group, caught = 0, 1, 2, 31 // Counted from after the name.
-	p := process{pid: pid}
+	const state, parent, blocked, ignored, caught = 0, 1, 29, 30, 31 // Counted from after the name.
+	opens, closes := bytes.IndexByte(line, '('), bytes.LastIndexByte(line, ')')
+	if opens < 0 || closes < opens {
+		return process{}, false
+	}
+	p := process{pid: pid, name: string(line[opens+1 : closes])}
 	index := 0
-	for field := range bytes.FieldsSeq(line[bytes.LastIndexByte(line, ')')+1:]) {
+	for field := range bytes.FieldsSeq(line[closes+1:]) {
 		var err error
 		switch index {
 		case state:
 			p.state = field[0]
 		case parent:
 			p.parent, err = strconv.Atoi(string(field))
-		case group:
-			p.group, err = strconv.Atoi(string(field))
+		case blocked:
+			p.blocked, err = parseSignalSet(field)
+		case ignored:
+			p.ignored, err = parseSignalSet(field)
 		case caught:
-			p.caught, err = strconv.ParseUint(string(field), 10, 64)
+			p.caught, err = parseSignalSet(field)
 			return p, err == nil
 		}
 		if err != nil {
@@ -89,8 +106,6 @@ func (p process) signal(signal unix.Signal) {
 	_ = unix.Kill(p.pid, signal) // It may have ended since it was listed.
 }
 
-func (p process) catches(signal unix.Signal) bool { return p.caught>>(signal-1)&1 != 0 }
-
 func (p process) isStopped() bool { return p.state == 'T' || p.state == 't' }
 
 func (p process) hasEnded() bool {
@@ -101,4 +116,16 @@ func (p process) hasEnded() bool {
 func (p process) args() []string {
 	line, _ := os.ReadFile(procPath(p.pid, "cmdline")) // An ended process has no arguments.
 	return strings.Split(strings.TrimRight(string(line), "\x00"), "\x00")
+}
+
+// link reads one of the process's links, such as exe or fd/0. It is empty if there is none.
+func (p process) link(name string) string {
+	target, _ := os.Readlink(procPath(p.pid, name))
+	return target
+}
+
+// waitsForChild reports whether the main thread sleeps until a child ends.
+func (p process) waitsForChild() bool {
+	function, _ := os.ReadFile(procPath(p.pid, "wchan")) // Some kernels do not tell.
+	return string(function) == "do_wait"
 }

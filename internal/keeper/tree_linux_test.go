@@ -9,26 +9,30 @@ import (
 	"github.com/heddle/heddle/test/shareddata"
 )
 
+// pythonPath is the interpreter itself, where python3 is a version manager's script.
 func pythonPath(t *testing.T) string {
-	python, err := exec.LookPath("python3")
+	python, err := exec.Command("python3", "-c", "import sys; print(sys.executable, end='')").Output()
 	if err != nil {
 		shareddata.Missing(t, "python3 is not installed")
 	}
-	return python
+	return string(python)
 }
 
-func TestIsTorchrun(t *testing.T) {
-	for line, want := range map[string]bool{
-		"/env/bin/python3.11 /env/bin/torchrun train.py":     true,
-		"python -u -W ignore -m torch.distributed.run a.py":  true,
-		"python -m torch.distributed.launch --nproc 2 a.py":  true,
-		"python train.py torchrun":                           false,
-		"bash /env/bin/torchrun":                             false,
-		"python -X importtime -m accelerate.commands.launch": false,
-		"": false,
+func TestKindOfProgram(t *testing.T) {
+	for line, want := range map[string]kind{
+		"/env/bin/python3.11 /env/bin/torchrun train.py":     supervisor,
+		"python -u -W ignore -m torch.distributed.run a.py":  supervisor,
+		"python -m torch.distributed.launch --nproc 2 a.py":  supervisor,
+		"python -X importtime -m accelerate.commands.launch": wrapper,
+		"/usr/bin/timeout 1h python train.py":                wrapper,
+		"python train.py torchrun":                           program,
+		"python timeout.py":                                  program,
+		"/bin/bash /env/bin/torchrun":                        shell,
+		"gzip -9":                                            helper,
 	} {
-		if got := isTorchrun(strings.Fields(line)); got != want {
-			t.Errorf("isTorchrun(%q) = %v", line, got)
+		args := strings.Fields(line)
+		if got := kindOf(process{}, args[0], scriptOf(args)); got != want {
+			t.Errorf("%s is of kind %d, want %d", line, got, want)
 		}
 	}
 }

@@ -97,9 +97,18 @@ func (p Plan) Essential(role string) bool {
 	return p.IsMember(role) && (p.runtime != framework.TensorFlow || !strings.EqualFold(role, parameterServer))
 }
 
-// NeedsPort reports whether a task listens at the rendezvous. In PyTorch and JAX
-// only rank 0 does, but any role's first task becomes that when the roles
+// Ports is how many ports a task listens on at the rendezvous. In PyTorch and JAX
+// only rank 0 has one, but any role's first task becomes that when the roles
 // before it are scaled to nothing.
-func (p Plan) NeedsPort(role string, index int) bool {
-	return p.runtime != "" && p.IsMember(role) && (index == 0 || p.runtime == framework.TensorFlow)
+func (p Plan) Ports(role string, index, processes int) int {
+	switch {
+	case p.runtime == "" || !p.IsMember(role):
+		return 0
+	case p.runtime == framework.TensorFlow:
+		return processes
+	case index == 0:
+		return 1
+	default:
+		return 0
+	}
 }

@@ -40,14 +40,82 @@ func TestSuccessDoesNotWaitForParameterServersOrSidecars(t *testing.T) {
 
 func TestAnEvaluatorIsListedOnlyToItself(t *testing.T) {
 	table := planOf(framework.TensorFlow, "worker", "evaluator").Table("id", []Member{
-		{Role: "worker", IP: "192.0.2.1", Port: 1}, {Role: "evaluator", IP: "2001:db8::2", Port: 2},
+		{Role: "worker", IP: "192.0.2.1", Ports: []int{1}, Processes: 1},
+		{Role: "evaluator", IP: "2001:db8::2", Ports: []int{2}, Processes: 1},
 	})
 	for rank, want := range []string{
 		`{"cluster":{"worker":["192.0.2.1:1"]},"task":{"type":"worker","index":0}}`,
 		`{"cluster":{"evaluator":["[2001:db8::2]:2"],"worker":["192.0.2.1:1"]},"task":{"type":"evaluator","index":0}}`,
 	} {
-		if got := table.Variables(rank)["TF_CONFIG"]; got != want {
+		if got := table.Variables(rank, 0)["TF_CONFIG"]; got != want {
 			t.Errorf("rank %d gets %s, want %s", rank, got, want)
+		}
+	}
+}
+
+func TestProcessesAreRankedTaskByTask(t *testing.T) {
+	members := []Member{
+		{Role: "chief", IP: "192.0.2.1", Ports: []int{1, 2}, Processes: 2, GPUs: 2},
+		{Role: "worker", IP: "192.0.2.2", Ports: []int{3, 4, 5}, Processes: 3, GPUs: 6},
+	}
+	for runtime, want := range map[framework.Runtime]map[string]string{
+		framework.PyTorch: {
+			"RANK": "3", "WORLD_SIZE": "5", "LOCAL_RANK": "1", "LOCAL_WORLD_SIZE": "3", "GROUP_RANK": "1", "NODE_RANK": "1",
+			"GROUP_WORLD_SIZE": "2", "MASTER_ADDR": "192.0.2.1", "MASTER_PORT": "1",
+		},
+		framework.JAX: {"JAX_PROCESS_ID": "3", "OMPI_COMM_WORLD_RANK": "3", "OMPI_COMM_WORLD_SIZE": "5", "JAX_LOCAL_DEVICE_IDS": "2,3"},
+		framework.TensorFlow: {"TF_CONFIG": `{"cluster":{"chief":["192.0.2.1:1"],` +
+			`"worker":["192.0.2.1:2","192.0.2.2:3","192.0.2.2:4","192.0.2.2:5"]},"task":{"type":"worker","index":2}}`},
+	} {
+		got := planOf(runtime, "chief", "worker").Table("id", members).Variables(1, 1)
+		for name, value := range want {
+			if got[name] != value {
+				t.Errorf("%s: %s is %q, want %q", runtime, name, got[name], value)
+			}
+		}
+	}
+}
+
+func TestALoneJAXProcessGetsAllItsGPUs(t *testing.T) {
+	table := planOf(framework.JAX, "worker").Table("id", []Member{{Role: "worker", Processes: 1, GPUs: 3}})
+	if got := table.Defaults(0)["JAX_LOCAL_DEVICE_IDS"]; got != "0,1,2" {
+		t.Errorf("it gets the devices %q", got)
+	}
+}
+
+func TestEveryGPUGoesToAProcess(t *testing.T) {
+	for gpus := range 17 {
+		for processes := 1; processes <= 16; processes++ {
+			var all framework.GPUSet
+			given := 0
+			for local := range processes {
+				own := Devices(gpus, processes, local)
+				if share := gpus / processes; own.Len() < max(share, min(gpus, 1)) || own.Len() > share+1 {
+					t.Errorf("process %d of %d gets %q of %d GPUs", local, processes, own, gpus)
+				}
+				all = all.Union(own)
+				given += own.Len()
+			}
+			if all != framework.FirstGPUs(gpus) || processes <= gpus && given != gpus {
+				t.Errorf("%d processes get %q of %d GPUs, %d in all", processes, all, gpus, given)
+			}
+		}
+	}
+}
+
+func TestLaunchedProcesses(t *testing.T) {
+	for command, want := range map[string]int{
+		"python train.py --deepspeed ds.json":           0,
+		"python torchrun_demo.py":                       0,
+		"torchrun train.py":                             8,
+		"cd x && env/bin/accelerate launch train.py":    8,
+		"python -m torch.distributed.run train.py":      8,
+		"torchrun --nproc_per_node=2 train.py":          2,
+		"torchrun --nproc-per-node 16 --tee 3 train.py": 16,
+	} {
+		service := framework.TaskService{EntryPoint: command, Resource: framework.Resource{GPUNumber: 8}}
+		if got := LaunchedProcesses(&service); got != want {
+			t.Errorf("%s starts %d processes, want %d", command, got, want)
 		}
 	}
 }

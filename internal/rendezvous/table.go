@@ -1,116 +1,96 @@
 package rendezvous
 
 import (
-	"encoding/json"
-	"fmt"
 	"net"
 	"strconv"
-	"strings"
 
 	"github.com/heddle/heddle/framework"
 )
 
 // Member is one task of a Plan's member roles.
 type Member struct {
-	Role  string
-	Index int
-	IP    string
-	// Port is set where the Plan says that the task needs one.
-	Port int
-	GPUs int
+	Role string
+	IP   string
+	// Ports are as many as the Plan says that the task needs.
+	Ports     []int
+	GPUs      int
+	Processes int
 }
 
-func (m Member) address() string { return net.JoinHostPort(m.IP, strconv.Itoa(m.Port)) }
+// port is 0 for a member that has lost its container.
+func (m Member) port(local int) string {
+	if local >= len(m.Ports) {
+		return "0"
+	}
+	return strconv.Itoa(m.Ports[local])
+}
 
-// Table is one generation of a gang.
+func (m Member) address(local int) string { return net.JoinHostPort(m.IP, m.port(local)) }
+
+// Table is one generation of a gang. Its processes are ranked member by member.
 type Table struct {
-	runtime framework.Runtime
 	id      string
 	members []Member
-	// cluster and tasks are TensorFlow's view, rendered once for all tasks.
-	cluster map[string][]string
-	tasks   []tfTask
+	// firstRanks has the rank of each member's first process.
+	firstRanks []int
+	size       int
+	library    library
 }
 
-type tfTask struct {
-	Type  string `json:"type"`
-	Index int    `json:"index"`
+// library is what one runtime tells its processes.
+type library interface {
+	// variables are those by which a process finds the others.
+	variables(p place) map[string]string
+	// defaults are the variables of a task that its user may override.
+	defaults(member int) map[string]string
 }
+
+// place is a process's position: its task's among the members, its own within
+// that task, and its rank.
+type place struct{ member, local, rank int }
 
 // Table returns the table of the members, which must be in rank order. The id
-// tells this generation from others.
+// tells this generation from others. The Plan must have a runtime.
 func (p Plan) Table(id string, members []Member) *Table {
-	table := &Table{runtime: p.runtime, id: id, members: members}
-	if p.runtime == framework.TensorFlow {
-		table.cluster = map[string][]string{}
-		for _, member := range members {
-			kind := worker
-			if isWellKnown(member.Role) {
-				kind = strings.ToLower(member.Role)
-			}
-			table.tasks = append(table.tasks, tfTask{kind, len(table.cluster[kind])})
-			table.cluster[kind] = append(table.cluster[kind], member.address())
-		}
+	t := &Table{id: id, members: members}
+	for _, member := range members {
+		t.firstRanks = append(t.firstRanks, t.size)
+		t.size += member.Processes
 	}
-	return table
-}
-
-// Defaults are the variables of a rank that its descriptor may override.
-func (t *Table) Defaults(rank int) map[string]string {
-	if t.runtime != framework.PyTorch {
-		return nil
-	}
-	return map[string]string{
-		"PET_NPROC_PER_NODE": strconv.Itoa(max(1, t.members[rank].GPUs)),
-		// Heddle restarts the gang; torchrun restarting one node would desynchronise it.
-		"PET_MAX_RESTARTS": "0",
-		"PET_RDZV_BACKEND": "static",
-	}
-}
-
-// Variables are the variables by which a rank finds the others.
-func (t *Table) Variables(rank int) map[string]string {
-	leader, size := t.members[0], strconv.Itoa(len(t.members))
-	switch t.runtime {
+	switch p.runtime {
 	case framework.PyTorch:
-		port := strconv.Itoa(leader.Port)
-		return map[string]string{
-			"MASTER_ADDR":       leader.IP,
-			"MASTER_PORT":       port,
-			"RANK":              strconv.Itoa(rank),
-			"WORLD_SIZE":        size,
-			"LOCAL_RANK":        "0",
-			"PET_MASTER_ADDR":   leader.IP,
-			"PET_MASTER_PORT":   port,
-			"PET_RDZV_ENDPOINT": leader.address(),
-			"PET_RDZV_ID":       t.id,
-			"PET_NNODES":        size,
-			"PET_NODE_RANK":     strconv.Itoa(rank),
-			"PET_LOCAL_ADDR":    t.members[rank].IP,
-		}
+		t.library = pyTorch{t}
 	case framework.JAX:
-		return map[string]string{
-			"JAX_COORDINATOR_ADDRESS": leader.address(),
-			"JAX_NUM_PROCESSES":       size,
-			"JAX_PROCESS_ID":          strconv.Itoa(rank),
-		}
+		t.library = jax{t}
 	case framework.TensorFlow:
-		return map[string]string{"TF_CONFIG": t.tfConfig(t.tasks[rank])}
+		t.library = newTensorFlow(members)
 	}
-	return nil
+	return t
 }
 
-// tfConfig lists evaluators only to themselves: the others would wait for them.
-func (t *Table) tfConfig(task tfTask) string {
-	cluster := map[string][]string{}
-	for kind, addresses := range t.cluster {
-		if kind != evaluator || task.Type == evaluator {
-			cluster[kind] = addresses
-		}
-	}
-	config, err := json.Marshal(map[string]any{"cluster": cluster, "task": task})
-	if err != nil {
-		panic(fmt.Sprintf("strings and numbers failed to marshal: %v", err))
-	}
-	return string(config)
+// Size is the number of processes.
+func (t *Table) Size() int { return t.size }
+
+// FirstRank is the rank of a member's first process.
+func (t *Table) FirstRank(member int) int { return t.firstRanks[member] }
+
+// Defaults are the variables of a member that its user may override.
+func (t *Table) Defaults(member int) map[string]string { return t.library.defaults(member) }
+
+// Variables are those by which one of a member's processes finds the others.
+func (t *Table) Variables(member, local int) map[string]string {
+	return t.library.variables(place{member, local, t.firstRanks[member] + local})
+}
+
+// Devices are the GPUs of one of a task's processes, numbered from 0 among the
+// task's own. Processes share a GPU only when they outnumber the GPUs.
+func Devices(gpus, processes, local int) framework.GPUSet {
+	first, next := local*gpus/processes, (local+1)*gpus/processes
+	return framework.FirstGPUs(min(max(next, first+1), gpus)).Without(framework.FirstGPUs(first))
+}
+
+// PicksDevices reports whether a runtime's processes see all their task's GPUs,
+// and choose among them by their local rank.
+func PicksDevices(runtime framework.Runtime) bool {
+	return runtime == framework.PyTorch || runtime == framework.JAX
 }

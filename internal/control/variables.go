@@ -1,0 +1,8 @@
+package control
+
+// ContainerVariables are those by which a NodeManager describes a container.
+var ContainerVariables = []string{"CONTAINER_ID", "NM_HOST", "NM_PORT", "NM_HTTP_PORT", "LOCAL_DIRS", "LOG_DIRS", "HADOOP_TOKEN_FILE_LOCATION"}
+
+// DefaultsVariable lists, with commas, the variables that a task got only because
+// its user had not set them. A job that the task submits does not inherit those.
+const DefaultsVariable = "HEDDLE_DEFAULTED"

@@ -1,0 +1,119 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/executor/runstate"
+	"github.com/heddle/heddle/internal/keeper"
+)
+
+// startProcesses starts each copy of the command, in the order of their ranks.
+func (r *run) startProcesses(spec *control.Spec, env environment) ([]*keeper.Process, error) {
+	envs := []environment{env}
+	if len(spec.Processes) > 0 {
+		envs = nil
+		for _, process := range spec.Processes {
+			envs = append(envs, env.of(process))
+		}
+	}
+	var processes []*keeper.Process
+	for i, env := range envs {
+		command := keeper.Command{
+			Args: commandLine(spec, r.logDir), Env: env.list(), Dir: r.workingDir(spec),
+			Stdout: r.output.stdout[i].input, Stderr: r.output.stderr[i].input,
+		}
+		process, err := r.keeper.Start(command)
+		if i == 0 && errors.Is(err, keeper.ErrGone) && r.reviveKeeper() == nil {
+			process, err = r.keeper.Start(command)
+		}
+		if err != nil {
+			return nil, err
+		}
+		processes = append(processes, process)
+	}
+	return processes, nil
+}
+
+// await returns when every process has ended. The first that fails ends the others.
+func (r *run) await(processes []*keeper.Process, spec *control.Spec) control.Exit {
+	codes := make(chan int, len(processes))
+	for _, process := range processes {
+		go func() {
+			<-process.Done
+			codes <- process.Code
+		}()
+	}
+	for left := len(processes); left > 0; left-- {
+		select {
+		case order := <-r.stops:
+			r.terminate(processes, order)
+			exit := r.exitOf(processes, spec)
+			return control.Exit{Cause: control.Stopped, Code: exit.Code, StderrTail: exit.StderrTail}
+		case code := <-codes:
+			if code != 0 && left > 1 {
+				r.terminate(processes, runstate.Stop{Deadline: time.Now().Add(min(spec.Grace, control.FaultGrace))})
+				return r.exitOf(processes, spec)
+			}
+		}
+	}
+	return r.exitOf(processes, spec)
+}
+
+// terminate returns when the processes and all their descendants have ended, since
+// a descendant may be the one that saves.
+func (r *run) terminate(processes []*keeper.Process, order runstate.Stop) {
+	r.unwant()
+	if order.DumpStacks {
+		r.keeper.DumpStacks(func(command, pid int, args []string) {
+			// What has lost its parent is put down to the first process.
+			index := slices.IndexFunc(processes, func(p *keeper.Process) bool { return p.PID == command })
+			r.output.announceStacks(max(index, 0), pid, args)
+		})
+	}
+	ctx, endGrace := context.WithDeadline(context.Background(), order.Deadline)
+	defer endGrace()
+	terminated := make(chan struct{})
+	go func() {
+		defer close(terminated)
+		r.keeper.Terminate(ctx, processes...)
+	}()
+	for graceful := true; graceful; {
+		select {
+		case sooner := <-r.stops:
+			time.AfterFunc(time.Until(sooner.Deadline), endGrace)
+		case <-terminated:
+			graceful = false
+		}
+	}
+	r.watchers.Wait()
+	r.keeper.Kill()
+	for _, process := range processes {
+		<-process.Done
+	}
+}
+
+// exitOf describes the end of processes by the first that failed, if any did.
+func (r *run) exitOf(processes []*keeper.Process, spec *control.Spec) control.Exit {
+	first := 0
+	for i, process := range processes {
+		if process.Code != 0 && (processes[first].Code == 0 || process.Ended.Before(processes[first].Ended)) {
+			first = i
+		}
+	}
+	process := processes[first]
+	exit := control.Exit{Cause: control.Finished, Code: process.Code, StderrTail: r.output.flush(first)}
+	if process.Code != 0 {
+		exit.Timestamp = process.Ended.UnixMilli()
+	}
+	if process.Code != 0 && len(processes) > 1 {
+		exit.Rank = &spec.Processes[first].Rank
+	}
+	if process.Orphaned {
+		exit.Message = "The command was killed because its keeper process had ended."
+	}
+	return exit
+}

@@ -1,0 +1,185 @@
+"""Make a PyTorch job one world, or fail it with the reason. The Go package's comment says why.
+
+Python imports this at its start. It leaves the libraries alone until the script imports them, and
+passes over a release in which a watched function has another name. It runs on the job's own
+Python, from 3.6 on, and imports nothing that a module of the user's could be meant to replace.
+"""
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+# Heddle's variables are read now, before a script changes any.
+JOB = dict(os.environ)
+RANK = int(JOB.get("HEDDLE_RANK", 0))
+WORLD = int(JOB.get("HEDDLE_WORLD_SIZE", 1))
+PROCESSES = int(JOB.get("HEDDLE_LOCAL_WORLD_SIZE", 1))
+TASKS = int(JOB.get("PET_NNODES", 1))
+# Set, for a process and its children, once it is known to be in the job's world. Any other
+# group or trainer that they make after that is the script's own business.
+JOINED = "HEDDLE_WORLD_JOINED"
+
+
+def refuse(fault: str, remedy: str) -> None:
+    raise RuntimeError(
+        f"heddle: {fault}, but the job is one world of {TASKS} task(s) with {PROCESSES} process(es) each. "
+        f"{remedy}. If the processes are meant to work apart, set HEDDLE_CHECK_WORLD=0."
+    )
+
+
+def checking() -> bool:
+    return JOINED not in os.environ and os.environ.get("HEDDLE_CHECK_WORLD") != "0"
+
+
+def under_torchrun() -> bool:
+    return "TORCHELASTIC_MAX_RESTARTS" in os.environ
+
+
+def is_loopback(host: str) -> bool:
+    return host in ("localhost", "::1", "[::1]", "0.0.0.0") or host.startswith("127.")
+
+
+def is_unreachable(host: str) -> bool:
+    """Whether the address means another machine to each task."""
+    if not is_loopback(host) or is_loopback(JOB.get("PET_MASTER_ADDR", "")):
+        return False
+    return JOB.get("PET_MASTER_ADDR") != JOB.get("PET_LOCAL_ADDR")
+
+
+def called_by_library() -> bool:
+    """Whether the nearest caller outside PyTorch is an installed package, such as an inference engine."""
+    frame: Any = sys._getframe()
+    while frame.f_back and (frame.f_globals is globals() or frame.f_globals.get("__name__", "").startswith("torch.")):
+        frame = frame.f_back
+    return "-packages" + os.sep in frame.f_code.co_filename
+
+
+def create_store(original: "Callable", hostname: str, port: int, rank: int, size: int, *rest: "Any", **named: "Any") -> "Any":
+    """init_process_group has found its address, rank and size, and is about to wait for the others."""
+    private = str(port) != os.environ.get("MASTER_PORT") and called_by_library()
+    # torchrun was checked itself, and may number the tasks in an order of its own.
+    if checking() and WORLD > 1 and not private and not under_torchrun():
+        remedy = (
+            "Start the script with python, not with another launcher, and let init_process_group() read RANK, "
+            "WORLD_SIZE, MASTER_ADDR and MASTER_PORT as Heddle sets them; --procs starts several ranks in each task"
+        )
+        if size < WORLD:
+            refuse(f"the script makes a process group of size {size}", remedy)
+        if rank == 0 and RANK != 0:
+            refuse(f"the script makes itself rank 0 where Heddle started rank {RANK}", remedy)
+        if is_unreachable(hostname):
+            refuse(f"the script looks for rank 0 at {hostname}, though that is on another node", remedy)
+    if size > 1 and not private:
+        os.environ[JOINED] = "1"
+    return original(hostname, port, rank, size, *rest, **named)
+
+
+def launch_agent(original: "Callable", config: "Any", *rest: "Any", **named: "Any") -> "Any":
+    """torchrun, or a launcher that is built on it, is about to wait for the other nodes."""
+    if checking():
+        host, _, port = config.rdzv_endpoint.rpartition(":")
+        remedy = "Leave out --standalone and the options for nodes, ranks and addresses: Heddle sets them"
+        if PROCESSES > 1:
+            refuse("each process runs a launcher of its own", "Leave out --procs, or start the script with python")
+        if not config.min_nodes <= TASKS <= config.max_nodes:
+            refuse(f"the launcher is set up for {config.max_nodes} node(s)", remedy)
+        if TASKS > 1 and port == "0" or is_unreachable(host or port):
+            refuse(f"the launcher looks for the other nodes at {config.rdzv_endpoint}", remedy)
+        if config.rdzv_backend == "static" and int(config.rdzv_configs["rank"]) == 0 and RANK != 0:
+            refuse(f"the launcher makes task {RANK} node 0", remedy)
+    return original(config, *rest, **named)
+
+
+def choose_lightning_cluster(original: "Callable", connector: "Any") -> "Any":
+    """Lightning starts a process for each device only if no variable says that a launcher has."""
+    if PROCESSES == 1 and len(getattr(connector, "_parallel_devices", ())) > 1 and not under_torchrun():
+        for name in ("TORCHELASTIC_RUN_ID", "RANK", "LOCAL_RANK", "LOCAL_WORLD_SIZE"):
+            os.environ.pop(name, None)
+    return original(connector)
+
+
+def start_lightning(original: "Callable", trainer: "Any", *rest: "Any", **named: "Any") -> "Any":
+    """A Trainer or a Fabric is about to train. With one device it would not look for peers at all."""
+    if checking() and not under_torchrun():
+        nodes, devices = getattr(trainer.strategy, "num_nodes", 1), getattr(trainer.strategy, "num_processes", 1)
+        wanted = PROCESSES if "TORCHELASTIC_RUN_ID" in os.environ else devices
+        if nodes * devices != WORLD // PROCESSES * wanted:
+            remedy = f"Give it num_nodes={TASKS} and devices={wanted}"
+            refuse(f"Lightning is set up with num_nodes={nodes} and devices={devices}", remedy)
+    elif checking() and TASKS > 1 and trainer.world_size == 1:
+        refuse("Lightning is set up for one device", f"Give it num_nodes={TASKS}")
+    return original(trainer, *rest, **named)
+
+
+def start_accelerate(original: "Callable", state: "Any", cpu: bool = False, **named: "Any") -> None:
+    """On CPUs Accelerate works alone unless told, and `accelerate launch` resets the variable that tells it."""
+    on_cpus = JOB.get("CUDA_VISIBLE_DEVICES") == "" and JOB.get("ACCELERATE_USE_CPU") != "false"
+    original(state, cpu or on_cpus and WORLD > 1 and checking(), **named)
+    if checking() and WORLD > 1 and state.num_processes == 1:
+        refuse("Accelerate has found no GPU, and would work alone", "Check the GPUs' driver, or ask for no GPUs")
+
+
+LIGHTNING_CLUSTER = "_choose_and_init_cluster_environment"
+WATCHED = {
+    "torch.distributed.rendezvous": {"_create_c10d_store": create_store},
+    "torch.distributed.launcher.api": {"launch_agent": launch_agent},
+    "accelerate.state": {"PartialState.__init__": start_accelerate},
+}  # type: dict[str, dict[str, Callable]]
+for package in ("lightning.pytorch", "pytorch_lightning"):
+    WATCHED[package + ".trainer.trainer"] = {"Trainer.fit": start_lightning}
+    WATCHED[package + ".trainer.connectors.accelerator_connector"] = {
+        "_AcceleratorConnector." + LIGHTNING_CLUSTER: choose_lightning_cluster
+    }
+for package in ("lightning.fabric", "lightning_fabric"):
+    WATCHED[package + ".fabric"] = {"Fabric." + name: start_lightning for name in ("launch", "setup", "setup_module")}
+    WATCHED[package + ".connector"] = {"_Connector." + LIGHTNING_CLUSTER: choose_lightning_cluster}
+
+
+def watch(module: "Any", path: str, watcher: "Callable") -> None:
+    import functools
+
+    owner_name, _, name = path.rpartition(".")
+    owner = getattr(module, owner_name, None) if owner_name else module
+    original = getattr(owner, name, None)
+    if original is not None:
+        setattr(owner, name, functools.wraps(original)(lambda *args, **named: watcher(original, *args, **named)))
+
+
+class Finder:
+    """Lets the other finders find a watched module, and wraps its functions once it has loaded."""
+
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+        if name not in WATCHED:
+            return None
+        others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
+        spec: Any = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if spec is not None and spec.loader is not None:
+            load = spec.loader.exec_module
+
+            def load_and_watch(module: "Any") -> None:
+                load(module)
+                for function, watcher in WATCHED.get(module.__name__, {}).items():
+                    watch(module, function, watcher)
+
+            spec.loader.exec_module = load_and_watch
+        return spec
+
+
+def hand_over() -> None:
+    """Leave sys.path as it would have been, and load the sitecustomize that this one hides."""
+    here, this = os.path.dirname(__file__), sys.modules.pop(__name__)
+    sys.path[:] = [entry for entry in sys.path if entry != here]
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, this)
+
+
+sys.meta_path.insert(0, Finder())
+hand_over()

@@ -42,17 +42,43 @@ type Source struct {
 	SHA256 string
 	// Name is what the source is called in the container. It is one path element.
 	Name string
+	// RealName is the name of the file itself, if "#NAME" has given it another.
+	RealName string
+}
+
+// Aliased reads a path that ends in "#NAME" as YARN does: as the path before the
+// "#", to be called NAME. A file's own name may hold a "#" too, so ParseSource does
+// not, and this reading is for a path that does not exist as it is written. It
+// reports false if the source has no such reading.
+func (s Source) Aliased() (Source, bool) {
+	cut := strings.LastIndexByte(s.Path, '#')
+	if cut < 0 || s.Kind == HTTPSource {
+		return s, false
+	}
+	file, alias := strings.TrimRight(s.Path[:cut], "/"), s.Path[cut+1:]
+	if checkSourceName(alias) != nil || checkSourceName(path.Base(file)) != nil {
+		return s, false
+	}
+	s.Path = file
+	s.Name = path.Base(file)
+	s.rename(alias)
+	return s, true
+}
+
+func (s *Source) rename(alias string) {
+	s.RealName = s.Name
+	s.Name = alias
 }
 
 // UploadLocation is the source location of an upload. The kind is UploadSource
-// or UploadDirSource.
+// or UploadDirSource. "/#NAME" may be added, to give it another name.
 func UploadLocation(kind SourceKind, sha256, name string) string {
 	return string(kind) + ":///" + sha256 + "/" + name
 }
 
 var (
 	schemePattern = lazy.Regexp(`^([A-Za-z][A-Za-z0-9+.-]*):/`)
-	uploadPattern = lazy.Regexp(`^/([0-9a-f]{64})/[^/]+$`)
+	uploadPattern = lazy.Regexp(`^/([0-9a-f]{64})/([^/]+)(?:/#([^/]+))?$`)
 )
 
 // ParseSource reads one of a task service's sourceLocations.
@@ -91,12 +117,21 @@ func splitSource(location string) (Source, error) {
 			return Source{}, errors.New("is not a valid URL")
 		}
 		source.Kind, source.Host, source.Path, source.Name = HTTPSource, address.Host, address.Path, path.Base(address.Path)
+		// pip's "#sha256=…" and the like are no names.
+		if address.Fragment != "" && !strings.Contains(address.Fragment, "=") {
+			source.rename(address.Fragment)
+		}
 	case UploadSource, UploadDirSource:
 		match := uploadPattern().FindStringSubmatch(source.Path)
 		if match == nil || source.Host != "" {
 			return Source{}, fmt.Errorf("must read %s", UploadLocation(source.Kind, "SHA256", "NAME"))
 		}
-		source.Path, source.SHA256 = "", match[1]
+		source.Path = ""
+		source.SHA256 = match[1]
+		source.Name = match[2]
+		if match[3] != "" {
+			source.rename(match[3])
+		}
 	default:
 		return Source{}, fmt.Errorf("has the scheme %s; use a path or hdfs://, file://, http:// or https://", source.Kind)
 	}
@@ -117,7 +152,7 @@ const maxFileNameBytes = 255
 
 func checkSourceName(name string) error {
 	switch {
-	case name == "." || name == ".." || name == "/" || strings.ContainsRune(name, 0):
+	case name == "" || name == "." || name == ".." || strings.ContainsAny(name, "/\x00"):
 		return errors.New("must end in the name of a file or folder")
 	case len(name) > maxFileNameBytes:
 		return fmt.Errorf("ends in a name of more than %d bytes", maxFileNameBytes)

@@ -17,25 +17,53 @@ func TestParseSource(t *testing.T) {
 		"https://h/d/a%20b.zip?sig=1/2":          {Kind: HTTPSource, Host: "h", Path: "/d/a b.zip", Name: "a b.zip"},
 		UploadLocation(UploadSource, hash, "?"):  {Kind: UploadSource, SHA256: hash, Name: "?"},
 		"upload-dir:///" + hash + "/my project/": {Kind: UploadDirSource, SHA256: hash, Name: "my project"},
+		"http://h/a%23b.tgz?x=1#py":              {Kind: HTTPSource, Host: "h", Path: "/a#b.tgz", Name: "py", RealName: "a#b.tgz"},
+		"http://h/a.zip#sha256=00":               {Kind: HTTPSource, Host: "h", Path: "/a.zip", Name: "a.zip"},
+		"upload:///" + hash + "/a.zip#1":         {Kind: UploadSource, SHA256: hash, Name: "a.zip#1"},
+		"upload:///" + hash + "/a.zip/#py":       {Kind: UploadSource, SHA256: hash, Name: "py", RealName: "a.zip"},
 	} {
 		want.Location = strings.Trim(strings.TrimRight(location, " /"), " ")
 		if got, err := ParseSource(location); got != want {
 			t.Errorf("%q: got %+v, %v", location, got, err)
 		}
 	}
-	for _, location := range []string{"", "/", "a/..", "hdfs://nn", "file://x/y", "s3://b/k", "http://h/a/%2e%2e", "upload:///abc/x", "upload:///" + hash + "/a/b", "a\x00"} {
+	for _, location := range []string{"", "/", "a/..", "hdfs://nn", "file://x/y", "s3://b/k", "http://h/a/%2e%2e", "upload:///abc/x", "upload:///" + hash + "/a/b", "a\x00", "http://h/a#..", "http://h/a#b/c"} {
 		if got, err := ParseSource(location); err == nil {
 			t.Errorf("%q was read as %+v", location, got)
 		}
 	}
 }
 
+func TestAliased(t *testing.T) {
+	for location, want := range map[string]string{
+		"hdfs:///a#1/env.tgz#py": "/a#1/env.tgz env.tgz py", "file:///code/#src": "/code code src", "/a#b#c": "/a#b a#b c",
+		"/a#1/b": "", "/a#": "", "/a#..": "", "/#a": "", "/a": "", "http://h/a%23b": "",
+	} {
+		source, err := ParseSource(location)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got string
+		if aliased, ok := source.Aliased(); ok {
+			got = aliased.Path + " " + aliased.RealName + " " + aliased.Name
+		}
+		if got != want {
+			t.Errorf("%s: got %q, want %q", location, got, want)
+		}
+	}
+}
+
 func FuzzParseSource(f *testing.F) {
 	f.Add("hdfs://nn/a/b/")
+	f.Add("file:///a.zip#b")
 	f.Add("http://h/%2Fa?b")
 	f.Fuzz(func(t *testing.T, location string) {
-		if source, err := ParseSource(location); err == nil && (!filepath.IsLocal(source.Name) || strings.Contains(source.Name, "/")) {
-			t.Errorf("the name %q leaves its folder", source.Name)
+		source, err := ParseSource(location)
+		aliased, _ := source.Aliased()
+		for _, name := range []string{source.Name, aliased.Name} {
+			if err == nil && (!filepath.IsLocal(name) || strings.Contains(name, "/")) {
+				t.Errorf("the name %q leaves its folder", name)
+			}
 		}
 	})
 }

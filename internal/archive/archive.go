@@ -43,6 +43,8 @@ var (
 	ErrTooLarge = errors.New("too large")
 	// ErrInvalid marks an archive that is damaged, or reaches outside its folder.
 	ErrInvalid = errors.New("invalid archive")
+	// ErrLink marks a link that leaves its folder, and has no content to pack in its place.
+	ErrLink = errors.New("a link leaves the folder")
 )
 
 // Budget counts entries against Limits.
@@ -61,7 +63,8 @@ func (b *Budget) Spend(size int64) error {
 	if maxEntries == 0 {
 		maxEntries = DefaultEntries
 	}
-	if b.entries++; b.entries > maxEntries {
+	b.entries++
+	if b.entries > maxEntries {
 		return fmt.Errorf("%w: more than %d files, folders and links", ErrTooLarge, maxEntries)
 	}
 	if size < 0 || size > maxBytes-b.bytes {

@@ -13,7 +13,7 @@ import (
 func project(t *testing.T) string {
 	parent, err := unpack(t, tarOf(t,
 		file("train.py", "code"), member{'0', "bin/run", "#!", 0o700}, folder("empty"),
-		symlink("data", "/datasets"), file(".git/HEAD", "ref"),
+		symlink("data", "bin/run"), file(".git/HEAD", "ref"),
 	), Limits{})
 	check(t, err)
 	return parent + "/in"
@@ -26,10 +26,10 @@ func pack(t *testing.T, dir string, options PackOptions) []byte {
 }
 
 func TestPackAndUnpack(t *testing.T) {
-	skipGit := func(name string, _ fs.DirEntry) bool { return name == ".git" }
+	skipGit := func(item Item) (bool, error) { return item.Name == ".git", nil }
 	parent, err := unpack(t, pack(t, project(t), PackOptions{Skip: skipGit}), Limits{})
 	check(t, err)
-	checkTree(t, parent+"/in", tree{"train.py": "code", "bin": "/", "bin/run": "#!", "empty": "/", "data": "-> /datasets"})
+	checkTree(t, parent+"/in", tree{"train.py": "code", "bin": "/", "bin/run": "#!", "empty": "/", "data": "-> bin/run"})
 	for name, want := range map[string]fs.FileMode{"bin/run": 0o755, "train.py": 0o644} {
 		info, err := os.Stat(parent + "/in/" + name)
 		check(t, err)

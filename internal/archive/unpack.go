@@ -10,10 +10,12 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 )
 
-// Unpack extracts a zip, tar or gzipped tar into dir, which it creates.
+// Unpack extracts a zip, or a plain or compressed tar, into dir, which it creates.
+// As with tar and unzip, an absolute name lands inside dir.
 //
 // Permissions, times and links are kept, as a packed Python environment needs.
 // A symbolic link may point anywhere, as a venv's python does, but nothing is
@@ -40,8 +42,8 @@ func Unpack(ctx context.Context, file, dir string, limits Limits) error {
 	}
 	defer root.Close()
 
-	u := unpacker{root: root, budget: Budget{Limits: limits}, buffer: make([]byte, 128<<10)}
-	err = readEntries(cancellable{ctx, source}, info.Size(), func(member entry) error {
+	u := unpacker{root: root, budget: Budget{Limits: limits}, buffer: make([]byte, 128<<10), dropped: map[string]bool{}}
+	err = readEntries(ctx, cancellable{ctx, source}, info.Size(), func(member entry) error {
 		if err := u.extract(member); err != nil {
 			return fmt.Errorf("entry %.300q: %w", member.name, err)
 		}
@@ -72,13 +74,17 @@ type unpacker struct {
 	root   *os.Root
 	budget Budget
 	buffer []byte
+	// dropped are the devices and pipes, to which a hard link may refer.
+	dropped map[string]bool
 }
+
+func relative(name string) string { return path.Clean(strings.TrimLeft(name, "/")) }
 
 func (u *unpacker) extract(member entry) error {
 	if err := u.budget.Spend(member.size); err != nil {
 		return err
 	}
-	name := path.Clean(member.name)
+	name := relative(member.name)
 	if !filepath.IsLocal(name) {
 		return errors.New("the path leaves the folder")
 	}
@@ -87,21 +93,28 @@ func (u *unpacker) extract(member entry) error {
 	}
 	switch {
 	case member.hardLink:
-		if target := path.Clean(member.target); target != name {
+		if target := relative(member.target); target != name && !u.dropped[target] {
 			return u.create(name, func() error { return u.root.Link(target, name) })
 		}
 	case member.mode.IsDir():
-		if err := u.makeParents(name); err != nil {
-			return err
-		}
-		// The owner keeps full access, or the folder could be neither filled nor removed.
-		return u.root.MkdirAll(name, member.mode.Perm()|0o700)
+		return u.makeFolder(name, member.mode.Perm())
 	case member.mode.Type() == fs.ModeSymlink:
 		return u.create(name, func() error { return u.root.Symlink(member.target, name) })
 	case member.mode.IsRegular():
 		return u.create(name, func() error { return u.writeFile(name, member) })
+	default:
+		u.dropped[name] = true
 	}
 	return nil
+}
+
+func (u *unpacker) makeFolder(name string, mode fs.FileMode) error {
+	info, err := u.root.Lstat(name)
+	if err == nil && info.IsDir() {
+		return nil
+	}
+	// The owner keeps full access, or the folder could be neither filled nor removed.
+	return u.create(name, func() error { return u.root.Mkdir(name, mode|0o700) })
 }
 
 // create makes an entry whose folder may be missing, or whose name an earlier
@@ -142,8 +155,7 @@ func (u *unpacker) writeFile(name string, member entry) error {
 	if err != nil {
 		return err
 	}
-	// Hiding the file's ReadFrom makes the copy use the one buffer.
-	_, err = io.CopyBuffer(struct{ io.Writer }{file}, member.content, u.buffer)
+	err = u.copyContent(file, member)
 	if err := errors.Join(err, file.Chmod(member.mode.Perm()|0o400), file.Close()); err != nil {
 		return err
 	}
@@ -152,6 +164,27 @@ func (u *unpacker) writeFile(name string, member entry) error {
 	}
 	// Python trusts a .pyc only while its source has the time that it recorded.
 	return u.root.Chtimes(name, member.modified, member.modified)
+}
+
+func (u *unpacker) copyContent(file *os.File, member entry) error {
+	if member.sparse {
+		_, err := io.CopyBuffer(sparseWriter{file}, member.content, u.buffer)
+		return errors.Join(err, file.Truncate(member.size))
+	}
+	// Hiding the file's ReadFrom makes the copy use the one buffer.
+	_, err := io.CopyBuffer(struct{ io.Writer }{file}, member.content, u.buffer)
+	return err
+}
+
+// sparseWriter leaves a hole for a write of zeros.
+type sparseWriter struct{ file *os.File }
+
+func (w sparseWriter) Write(data []byte) (int, error) {
+	if !isZero(data) {
+		return w.file.Write(data)
+	}
+	_, err := w.file.Seek(int64(len(data)), io.SeekCurrent)
+	return len(data), err
 }
 
 type cancellable struct {

@@ -45,6 +45,7 @@ func TestWhatRealToolsWrite(t *testing.T) {
 		"devices and pipes":          {tarOf(t, member{tar.TypeChar, "null", "", 0o666}, member{tar.TypeFifo, "p", "", 0o666}), tree{}},
 		"a gzip padded with zeros":   {append(tgzOf(t, file("f", "x")), make([]byte, 512)...), tree{"f": "x"}},
 		"a zip from Windows":         {zipOf(t, member{name: `d\`}, member{name: `d\f`, text: "x"}), tree{"d": "/", "d/f": "x"}},
+		"absolute names":             {tarOf(t, file("/a", "x"), hardLink("//b", "/a")), tree{"a": "x", "b": "x"}},
 		"an empty zip":               {zipOf(t), tree{}},
 		"an empty tar":               {tarOf(t), tree{}},
 	} {
@@ -61,7 +62,7 @@ func escapes(outside string) map[string][]member {
 		"a parent's name":           {file("../victim", "hit")},
 		"a parent's name, deeper":   {file("a/../../victim", "hit")},
 		"a folder outside":          {folder("../made")},
-		"an absolute name":          {file(outside+"/made", "hit")},
+		"a parent of the root":      {file("/../victim", "hit")},
 		"a link to the parent":      {symlink("up", ".."), file("up/victim", "hit")},
 		"an absolute link":          {symlink("out", outside), file("out/made", "hit")},
 		"a chain of links":          {symlink("a", "."), symlink("b", "a/.."), file("b/made", "hit")},

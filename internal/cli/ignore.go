@@ -2,76 +2,117 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
-	"path"
-	"path/filepath"
 	"strings"
+
+	"github.com/git-pkgs/gitignore"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/heddle/heddle/internal/lazy"
 )
 
-// ignoreRules are the lines of a .heddleignore. The last that matches decides.
-type ignoreRules []ignoreRule
+// ignoreFile lists, in a folder that is shipped, the patterns of what stays behind.
+const ignoreFile = ".heddleignore"
 
-type ignoreRule struct {
-	// parts are the pattern's path elements, where ** stands for any number.
-	parts            []string
-	keep, folderOnly bool
+// readPatterns adds the patterns of a file, if there is one, for the names under dir.
+func readPatterns(matcher *gitignore.Matcher, file, dir string) error {
+	raw, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	// PowerShell's > writes UTF-16.
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
+	if err != nil {
+		return fmt.Errorf("%s: %w", file, err)
+	}
+	if strings.ContainsRune(string(text), 0) {
+		return invalid("%s holds NUL bytes; save it as UTF-8, or as UTF-16 with a byte order mark", file)
+	}
+	lines := strings.Split(string(text), "\n")
+	for i, line := range lines {
+		lines[i] = plainPattern(strings.TrimSuffix(line, "\r"))
+	}
+	// The library takes a CR from each line's end, and must find this one.
+	matcher.AddPatternsWithSource([]byte(strings.Join(lines, "\r\n")), dir, file)
+	return nil
 }
 
-func readIgnoreFile(dir string) (ignoreRules, error) {
-	file := filepath.Join(dir, ignoreFile)
-	text, err := os.ReadFile(file)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
+var (
+	// patternToken is an escape, a class in brackets, or one character.
+	patternToken = lazy.Regexp(`(?s)\\.|\[[!^]?\]?(?:\[:\w*:\]|\\.|[^\]\\])*\]|.`)
+	// classToken is a named class, or a character and perhaps the end of its range.
+	classToken = lazy.Regexp(`(?s)\[:\w*:\]|(\\.|.)(?:-(\\.|.))?`)
+)
+
+// plainPattern respells the few patterns that the library reads otherwise than git:
+// those with an escaped slash, a backslash at the end, or a class that holds a
+// slash or a backward range.
+func plainPattern(line string) string {
+	if strings.HasPrefix(line, "#") {
+		return ""
 	}
-	return parseIgnoreRules(file, string(text))
+	pattern, negated := strings.CutPrefix(line, "!")
+	tokens := patternToken().FindAllString(pattern, -1)
+	for len(tokens) > 0 && tokens[len(tokens)-1] == " " {
+		tokens = tokens[:len(tokens)-1]
+	}
+	if len(tokens) == 0 || tokens[0] == `\/` || tokens[len(tokens)-1] == `\/` || tokens[len(tokens)-1] == `\` {
+		return "" // It matches nothing.
+	}
+	// Any slash but the last ties a pattern to its folder, even one in a class.
+	anchored := strings.Contains(strings.TrimSuffix(strings.Join(tokens, ""), "/"), "/")
+	for i, token := range tokens {
+		switch {
+		case token == `\/` && i >= 2 && tokens[i-1] == "*" && tokens[i-2] == "*" && isWholeName(tokens[:i]):
+			tokens[i] = "/*/" // Before such a slash, ** stands for at least one folder.
+		case token == `\/`:
+			tokens[i] = "/"
+		case token[0] == '[' && len(token) > 2:
+			tokens[i] = plainClass(token)
+		}
+	}
+	pattern = strings.Join(tokens, "")
+	if anchored && pattern[0] != '/' {
+		pattern = "/" + pattern
+	}
+	if negated {
+		return "!" + pattern
+	}
+	return pattern
 }
 
-// parseIgnoreRules reads patterns as git does.
-func parseIgnoreRules(file, text string) (rules ignoreRules, err error) {
-	for i, line := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
-		pattern := strings.TrimSpace(line)
-		if pattern == "" || pattern[0] == '#' {
-			continue
-		}
-		var rule ignoreRule
-		pattern, rule.keep = strings.CutPrefix(pattern, "!")
-		pattern, rule.folderOnly = strings.CutSuffix(pattern, "/")
-		if !strings.Contains(pattern, "/") {
-			pattern = "**/" + pattern
-		}
-		if _, err := path.Match(pattern, ""); err != nil {
-			return nil, invalid("%s:%d: %q is not a pattern such as *.pt or data/", file, i+1, strings.TrimSpace(line))
-		}
-		rule.parts = strings.Split(path.Clean("/" + pattern)[1:], "/")
-		rules = append(rules, rule)
-	}
-	return rules, nil
+// isWholeName reports whether the stars at the end follow a slash, or nothing.
+func isWholeName(tokens []string) bool {
+	before := strings.TrimRight(strings.Join(tokens, ""), "*")
+	return before == "" || strings.HasSuffix(before, "/")
 }
 
-func (rules ignoreRules) match(name string, isFolder bool) (ignored bool) {
-	for _, rule := range rules {
-		if (isFolder || !rule.folderOnly) && matchParts(rule.parts, strings.Split(name, "/")) {
-			ignored = !rule.keep
-		}
+func plainClass(class string) string {
+	start := 1
+	if class[1] == '!' || class[1] == '^' {
+		start = 2
 	}
-	return ignored
-}
-
-func matchParts(pattern, name []string) bool {
-	// reached[i] is whether the pattern so far matches the first i elements.
-	reached := make([]bool, len(name)+1)
-	reached[0] = true
-	for _, part := range pattern {
-		next := make([]bool, len(reached))
-		for i := range reached {
-			if part == "**" {
-				next[i] = reached[i] || i > 0 && next[i-1]
-			} else if i > 0 && reached[i-1] {
-				next[i], _ = path.Match(part, name[i-1])
-			}
+	members := classToken().ReplaceAllStringFunc(class[start:len(class)-1], func(member string) string {
+		ends := classToken().FindStringSubmatch(member)
+		low, high := strings.TrimPrefix(ends[1], `\`), strings.TrimPrefix(ends[2], `\`)
+		// No name holds a slash or a NUL, so one can stand for the other.
+		switch {
+		case low == "/" && high <= "/":
+			return "\x00-\x00"
+		case len(low) == 1 && len(high) == 1 && high < low:
+			return ends[1] + "-" + ends[1] // git matches the first before it sees the range.
+		case low == "/":
+			return "0-" + ends[2]
+		case high == "/":
+			return ends[1] + "-."
 		}
-		reached = next
-	}
-	return reached[len(name)]
+		return member
+	})
+	return class[:start] + members + "]"
 }

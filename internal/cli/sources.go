@@ -2,14 +2,11 @@ package cli
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,9 +15,6 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/archive"
 )
-
-// ignoreFile lists, in a folder that is shipped, the patterns of what stays behind.
-const ignoreFile = ".heddleignore"
 
 // sender sends a file's content under a name for the user, and returns its hash.
 type sender func(ctx context.Context, name string, content *os.File, bytes int64) (string, error)
@@ -64,17 +58,45 @@ func (s *session) shipSources(ctx context.Context, j *job, send sender) error {
 	for _, name := range slices.Sorted(maps.Keys(j.descriptor.TaskRoles)) {
 		locations := j.descriptor.TaskRoles[name].TaskService.SourceLocations
 		for i, location := range locations {
-			local, err := s.localPath(strings.TrimSpace(location), j.dir)
+			local, alias, err := s.findSource(strings.TrimSpace(location), j.dir)
 			if err == nil && local != "" && shipped[local] == "" {
-				shipped[local], err = s.ship(ctx, local, archive.PackOptions{}, send)
+				shipped[local], err = s.ship(ctx, local, shipping{}, send)
 			}
-			if err != nil {
+			switch {
+			case err != nil:
 				return fmt.Errorf("source %q of role %s: %w", location, name, err)
+			case alias != "":
+				locations[i] = shipped[local] + "/#" + alias
+			case local != "":
+				locations[i] = shipped[local]
 			}
-			locations[i] = cmp.Or(shipped[local], location)
 		}
 	}
 	return nil
+}
+
+// findSource is localPath for a source that may end in "#NAME". A file that has
+// the "#" in its own name comes first.
+func (s *session) findSource(location, dir string) (local, alias string, err error) {
+	local, err = s.localPath(location, dir)
+	cut := strings.LastIndexByte(location, '#')
+	if cut < 0 || exists(local) {
+		return local, "", err
+	}
+	file, _ := s.localPath(location[:cut], dir) // If it is missing too, the first error tells.
+	if !exists(file) {
+		return local, "", err
+	}
+	alias = strings.TrimRight(location[cut+1:], "/")
+	if _, ok := (framework.Source{Path: "file#" + alias}).Aliased(); !ok {
+		return "", "", invalid("%q after the # must be one name for the container's folder, as in env.tar.gz#env", alias)
+	}
+	return file, alias, nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // localPath is the file that a source names on this machine, or "" if the
@@ -100,7 +122,7 @@ func (s *session) localPath(location, dir string) (string, error) {
 }
 
 // ship sends a file or a folder, and returns its location.
-func (s *session) ship(ctx context.Context, local string, options archive.PackOptions, send sender) (string, error) {
+func (s *session) ship(ctx context.Context, local string, how shipping, send sender) (string, error) {
 	stat, err := os.Stat(local)
 	if err != nil {
 		return "", invalid("%w", err)
@@ -108,10 +130,12 @@ func (s *session) ship(ctx context.Context, local string, options archive.PackOp
 	var content *os.File
 	kind := framework.UploadSource
 	switch {
+	case filepath.Base(local) == gitFolder, stat.IsDir() && isInGitFolder(local):
+		err = invalid("%s is never shipped; to send a repository, name a file that `git bundle` made", gitFolder)
 	case stat.IsDir():
 		kind = framework.UploadDirSource
 		s.app.console.setStatus("Packing " + local)
-		content, err = pack(local, options)
+		content, err = s.pack(ctx, local, how)
 	case stat.Mode().IsRegular():
 		content, err = os.Open(local)
 	default:
@@ -129,21 +153,26 @@ func (s *session) ship(ctx context.Context, local string, options archive.PackOp
 }
 
 // pack returns an archive of a folder in a file that has no name.
-func pack(dir string, options archive.PackOptions) (*os.File, error) {
-	patterns, err := readIgnoreFile(dir)
+func (s *session) pack(ctx context.Context, dir string, how shipping) (*os.File, error) {
+	note := func(message string) { s.app.console.say("%s: %s", filepath.Base(dir), message) }
+	filter, err := newShipFilter(dir, how, note)
 	if err != nil {
 		return nil, err
 	}
-	skip := options.Skip
-	options.Skip = func(name string, entry fs.DirEntry) bool {
-		return patterns.match(name, entry.IsDir()) || skip != nil && skip(name, entry)
+	options := archive.PackOptions{
+		Limits: how.limits, Note: note,
+		Skip: func(item archive.Item) (bool, error) { return filter.skips(ctx, item) },
 	}
 	file, err := os.CreateTemp("", "heddle-*")
 	if err != nil {
 		return nil, err
 	}
 	buffered := bufio.NewWriter(file)
-	if err := errors.Join(os.Remove(file.Name()), archive.Pack(buffered, dir, options), buffered.Flush()); err != nil {
+	err = errors.Join(os.Remove(file.Name()), archive.Pack(buffered, dir, options), buffered.Flush())
+	if errors.Is(err, archive.ErrLink) {
+		err = invalid("%w; mend the link, or list it in %s", err, ignoreFile)
+	}
+	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil
@@ -158,19 +187,13 @@ func (s *session) shipCurrentFolder(ctx context.Context, service *framework.Task
 	if home, _ := os.UserHomeDir(); here == "/" || here == filepath.Clean(home) {
 		return invalid("the current folder is shipped to the nodes, and %s is no folder to ship: change to your project's, or give --no-folder", here)
 	}
-	options := archive.PackOptions{Limits: archive.Limits{Bytes: int64(limitMB) << 20}, Skip: func(name string, entry fs.DirEntry) bool {
-		if base := path.Base(name); base == ".git" || base == "__pycache__" {
-			return true
-		}
-		// A virtual environment does not work where it was not made.
-		_, err := os.Stat(filepath.Join(here, name, "pyvenv.cfg"))
-		return entry.IsDir() && err == nil
-	}}
-	location, err := s.ship(ctx, here, options, send)
+	how := shipping{limits: archive.Limits{Bytes: int64(limitMB) << 20}, codeOnly: true}
+	location, err := s.ship(ctx, here, how, send)
 	if errors.Is(err, archive.ErrTooLarge) {
 		return invalid("the current folder is shipped to the nodes, but holds more than %s: "+
-			"list what should stay behind in %s, raise --max-folder-size, or give --no-folder", size(options.Limits.Bytes), ignoreFile)
+			"list what should stay behind in %s, raise --max-folder-size, or give --no-folder", size(how.limits.Bytes), ignoreFile)
 	}
-	service.SourceLocations, service.WorkingDir = append(service.SourceLocations, location), filepath.Base(here)
+	service.SourceLocations = append(service.SourceLocations, location)
+	service.WorkingDir = filepath.Base(here)
 	return err
 }

@@ -54,31 +54,3 @@ func TestTablesCannotSteerTheTerminal(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
-
-func TestIgnoreRulesReadAsGitsDo(t *testing.T) {
-	rules, err := parseIgnoreRules("f", "\ufeff# weights\r\n*.pt\r\n!keep.pt\r\n/data\r\nruns/\r\ndocs/**/*.png \r\n")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for name, want := range map[string]bool{
-		"a.pt": true, "x/y/a.pt": true, "x/keep.pt": false, "data/": true, "x/data/": false, "x/runs/": true, "runs": false,
-		"docs/a.png": true, "docs/x/y/a.png": true, "a.png": false, "# weights": false,
-	} {
-		if bare, isFolder := strings.CutSuffix(name, "/"); rules.match(bare, isFolder) != want {
-			t.Errorf("%s: ignored should be %v", name, want)
-		}
-	}
-	if _, err := parseIgnoreRules("f", "ok\n[a"); err == nil || !strings.Contains(err.Error(), "f:2:") {
-		t.Errorf("a bad pattern gave %v", err)
-	}
-}
-
-func FuzzIgnoreRules(f *testing.F) {
-	f.Add("*.pt\n!/a/**/b/", "a/b")
-	f.Fuzz(func(t *testing.T, text, name string) {
-		rules, err := parseIgnoreRules("f", text+"\n!*")
-		if err == nil && rules.match(name, true) {
-			t.Errorf("%q is ignored in spite of a last rule that keeps all", name)
-		}
-	})
-}

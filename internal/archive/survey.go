@@ -1,0 +1,231 @@
+package archive
+
+import (
+	"archive/tar"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// surveyed is an entry of the archive to be, and where its content is.
+type surveyed struct {
+	header *tar.Header
+	path   string
+}
+
+// surveyor lists what is to be packed, in lexical order.
+type surveyor struct {
+	PackOptions
+	budget  Budget
+	members []surveyed
+	// trees are the folder that is packed, and each folder outside it that the walk
+	// has entered by a link and not yet left.
+	trees []Item
+	// targets has, for each link that stays one, the name that must be packed for it to work.
+	targets map[string]string
+}
+
+func survey(dir string, options PackOptions) ([]surveyed, error) {
+	root, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	root, err = filepath.EvalSymlinks(root)
+	if err != nil {
+		return nil, err
+	}
+	top := Item{Name: ".", Path: root, IsDir: true}
+	s := surveyor{PackOptions: options, budget: Budget{Limits: options.Limits}, trees: []Item{top}, targets: map[string]string{}}
+	if err := s.walk(top); err != nil {
+		return nil, err
+	}
+	s.noteBrokenLinks()
+	return s.members, nil
+}
+
+func (s *surveyor) walk(folder Item) error {
+	entries, err := os.ReadDir(folder.Path)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		item := Item{Name: path.Join(folder.Name, entry.Name()), Path: filepath.Join(folder.Path, entry.Name()), IsDir: entry.IsDir()}
+		skipped, err := s.skips(item)
+		if err == nil && !skipped {
+			err = s.visit(item)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *surveyor) skips(item Item) (bool, error) {
+	if s.Skip == nil {
+		return false, nil
+	}
+	return s.Skip(item)
+}
+
+func (s *surveyor) note(format string, args ...any) {
+	if s.Note != nil {
+		s.Note(fmt.Sprintf(format, args...))
+	}
+}
+
+func (s *surveyor) visit(item Item) error {
+	info, err := os.Lstat(item.Path)
+	if err != nil {
+		return err
+	}
+	switch info.Mode().Type() {
+	case fs.ModeDir:
+		if err := s.add(item, tar.Header{Typeflag: tar.TypeDir, Name: item.Name + "/", Mode: 0o755}); err != nil {
+			return err
+		}
+		return s.walk(item)
+	case fs.ModeSymlink:
+		return s.visitLink(item)
+	case 0:
+		header := tar.Header{Typeflag: tar.TypeReg, Name: item.Name, Mode: 0o755, Size: info.Size()}
+		if info.Mode()&0o100 == 0 {
+			header.Mode = 0o644
+		}
+		return s.add(item, header)
+	}
+	return nil
+}
+
+func (s *surveyor) add(item Item, header tar.Header) error {
+	header.ModTime = time.Unix(0, 0)
+	s.members = append(s.members, surveyed{&header, item.Path})
+	if err := s.budget.Spend(header.Size); err != nil {
+		return fmt.Errorf("%w (reached at %s)", err, item.Name)
+	}
+	return nil
+}
+
+func (s *surveyor) visitLink(link Item) error {
+	text, err := os.Readlink(link.Path)
+	if err != nil {
+		return err
+	}
+	target, unresolved := filepath.EvalSymlinks(link.Path)
+	if unresolved != nil {
+		// The task may yet make what it points to, provided that is inside.
+		target = resolveExisting(beside(link.Path, text))
+	}
+	name, inside := s.nameOf(target)
+	switch {
+	case inside:
+		if unresolved == nil {
+			s.targets[link.Name] = name
+		}
+		text, err = filepath.Rel(path.Dir(link.Name), name)
+		if err != nil {
+			return err
+		}
+	case isInterpreter(link.Path):
+		// python3 may point to python beside it, which alone leaves the folder.
+		if strings.Contains(text, "/") {
+			text = beside(link.Path, text)
+		}
+	case errors.Is(unresolved, fs.ErrNotExist):
+		return fmt.Errorf("%w: %s points to %s, which does not exist", ErrLink, link.Name, text)
+	case unresolved != nil:
+		return fmt.Errorf("%w: %s points to %s: %w", ErrLink, link.Name, text, unresolved)
+	default:
+		return s.follow(link, target)
+	}
+	return s.add(link, tar.Header{Typeflag: tar.TypeSymlink, Name: link.Name, Mode: 0o755, Linkname: text})
+}
+
+// follow packs what is outside under the name of the link to it.
+func (s *surveyor) follow(link Item, target string) error {
+	info, err := os.Stat(target)
+	if err != nil {
+		return err
+	}
+	content := Item{Name: link.Name, Path: target, IsDir: info.IsDir()}
+	skipped, err := s.skips(content)
+	if err != nil || skipped {
+		return err
+	}
+	if !info.IsDir() && !info.Mode().IsRegular() {
+		return fmt.Errorf("%w: %s points to %s, which is neither a file nor a folder", ErrLink, link.Name, target)
+	}
+	for _, tree := range s.trees {
+		if _, holds := within(target, tree.Path); holds {
+			return fmt.Errorf("%w: %s points to %s, which holds the link itself", ErrLink, link.Name, target)
+		}
+	}
+	s.note("%s is a link out of the folder, so it is shipped as the content of %s", link.Name, target)
+	s.trees = append(s.trees, content)
+	err = s.visit(content)
+	s.trees = s.trees[:len(s.trees)-1]
+	return err
+}
+
+// nameOf is the name in the archive of a path on this machine.
+func (s *surveyor) nameOf(target string) (name string, inside bool) {
+	for _, tree := range s.trees {
+		if rest, ok := within(tree.Path, target); ok {
+			return path.Join(tree.Name, rest), true
+		}
+	}
+	return "", false
+}
+
+// noteBrokenLinks tells of links to what was skipped. To pack the content in their
+// place would ship what was meant to stay.
+func (s *surveyor) noteBrokenLinks() {
+	packed := map[string]bool{".": true}
+	for _, member := range s.members {
+		packed[path.Clean(member.header.Name)] = true
+	}
+	for _, member := range s.members {
+		target, isLink := s.targets[member.header.Name]
+		if isLink && !packed[target] {
+			s.note("%s is a link to %s, which stays behind", member.header.Name, target)
+		}
+	}
+}
+
+// isInterpreter reports whether a link is a virtual environment's python. A copy
+// of that program would not find its libraries, so the link must reach the node's.
+func isInterpreter(link string) bool {
+	bin, name := filepath.Split(link)
+	if filepath.Base(bin) != "bin" || !strings.HasPrefix(name, "python") && !strings.HasPrefix(name, "pypy") && name != "𝜋thon" {
+		return false
+	}
+	_, err := os.Stat(filepath.Join(bin, "..", "pyvenv.cfg"))
+	return err == nil
+}
+
+func within(dir, file string) (rest string, inside bool) {
+	rest, err := filepath.Rel(dir, file)
+	return rest, err == nil && filepath.IsLocal(rest)
+}
+
+// beside is the absolute form of a link's text.
+func beside(link, text string) string {
+	if filepath.IsAbs(text) {
+		return filepath.Clean(text)
+	}
+	return filepath.Join(filepath.Dir(link), text)
+}
+
+// resolveExisting resolves the links in as much of a path as exists.
+func resolveExisting(file string) string {
+	resolved, err := filepath.EvalSymlinks(file)
+	if err == nil {
+		return resolved
+	}
+	return filepath.Join(resolveExisting(filepath.Dir(file)), filepath.Base(file))
+}

@@ -1,0 +1,165 @@
+package cli
+
+import (
+	"flag"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/heddle/heddle/internal/archive"
+	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/shareddata"
+)
+
+var ignoreRounds = flag.Int("ignore-rounds", 600, "how many sets of patterns to compare with git")
+
+func writeFiles(t testing.TB, dir string, files map[string]string) {
+	for name, content := range files {
+		harness.Check(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))
+		harness.Check(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
+	}
+}
+
+// shippedFiles lists what is shipped, less the folders and the patterns themselves.
+func shippedFiles(t testing.TB, dir string) (names []string, err error) {
+	filter, err := newShipFilter(dir, shipping{}, func(string) {})
+	if err != nil {
+		return nil, err
+	}
+	err = archive.Pack(io.Discard, dir, archive.PackOptions{Skip: func(item archive.Item) (bool, error) {
+		skipped, err := filter.skips(t.Context(), item)
+		if !skipped && !item.IsDir && filepath.Base(item.Name) != ignoreFile {
+			names = append(names, item.Name)
+		}
+		return skipped, err
+	}})
+	slices.Sort(names)
+	return names, err
+}
+
+func git(t testing.TB, dir string, args ...string) string {
+	if _, err := exec.LookPath("git"); err != nil {
+		shareddata.Missing(t, "git is not installed")
+	}
+	output, err := exec.Command("git", append([]string{"-C", dir}, args...)...).Output()
+	harness.Check(t, err)
+	return string(output)
+}
+
+func randomPatterns(random *rand.Rand) string {
+	common := []string{"a", "b", "a", "ab", "*", "*", "?", "/", "/", "/", "/**/", "/**"}
+	rare := []string{
+		"[ab]", "[!a]", "[^a]", "[a-c]", "[[:digit:]]", "[[:space:]]", "[[:nothing:]]", "[", "]", "[]]", "[!]]", "[a-]", "[b-a]", "[b-a-c]",
+		"[a/]", "[!/]", "[+-/]", "[/-9]", `[\]]`, `[a\-c]`, `\`, `\ `, " ", `\*`, "!", "#", `\#`, `\!`, `\/`, "1", ".", "é", "\t", "\r", "-", "A",
+	}
+	var text string
+	for range 1 + random.IntN(4) {
+		line := []string{"", "", "", "!", "!", "**/", "!**/", `**\/`}[random.IntN(8)]
+		for range 1 + random.IntN(4) {
+			tokens := [][]string{common, common, rare}[random.IntN(3)]
+			token := tokens[random.IntN(len(tokens))]
+			// Versions of git differ on two stars that end a longer name, as in a**/b.
+			if !strings.HasSuffix(line, "*") || token != "*" {
+				line += token
+			}
+		}
+		text += line + []string{"\n", "\n", "\r\n"}[random.IntN(3)]
+	}
+	return text
+}
+
+func TestIgnoreFilesMatchAsGitDoes(t *testing.T) {
+	t.Parallel()
+	dir, random := t.TempDir(), rand.New(rand.NewPCG(1, 2))
+	git(t, dir, "init", "--quiet")
+	for _, name := range []string{
+		"a/a/a", "a/a/b/ab", "a/b", "a/ab/1", "a/1/é", "ab/b/a", "ab/a ", "b", "1", "é", "A", "a ", "a\t", "a\r", "a.b", "#", "!", "*", "[", "]", `\`, " ", "-",
+	} {
+		writeFiles(t, dir, map[string]string{name: ""})
+	}
+	for range *ignoreRounds {
+		patterns := map[string]string{ignoreFile: randomPatterns(random), "a/" + ignoreFile: randomPatterns(random)}
+		writeFiles(t, dir, patterns)
+		listed := git(t, dir, "-c", "core.ignoreCase=false", "ls-files", "-z", "--others", "--exclude-per-directory="+ignoreFile)
+		want := slices.DeleteFunc(strings.Split(listed, "\x00"), func(name string) bool { return name == "" || filepath.Base(name) == ignoreFile })
+		got, err := shippedFiles(t, dir)
+		harness.Check(t, err)
+		if !slices.Equal(want, got) {
+			t.Fatalf("with %q (-git +shipped):\n%s", patterns, cmp.Diff(want, got))
+		}
+	}
+}
+
+func TestIgnoreFilesFromWindows(t *testing.T) {
+	encoded := func(order unicode.Endianness, mark unicode.BOMPolicy) string {
+		text, err := unicode.UTF16(order, mark).NewEncoder().String("clé\r\n")
+		harness.Check(t, err)
+		return text
+	}
+	dir := t.TempDir()
+	for _, text := range []string{"\ufeffclé\r\n", encoded(unicode.LittleEndian, unicode.UseBOM), encoded(unicode.BigEndian, unicode.UseBOM)} {
+		writeFiles(t, dir, map[string]string{ignoreFile: text, "clé": "", "code": ""})
+		got, err := shippedFiles(t, dir)
+		if !slices.Equal(got, []string{"code"}) {
+			t.Errorf("%q: shipped %q, %v", text, got, err)
+		}
+	}
+	writeFiles(t, dir, map[string]string{ignoreFile: encoded(unicode.LittleEndian, unicode.IgnoreBOM)})
+	if _, err := shippedFiles(t, dir); !strings.Contains(fmt.Sprint(err), "save it as UTF-8") {
+		t.Errorf("UTF-16 with no mark gave %v", err)
+	}
+}
+
+func TestWhichDotEnvIsShipped(t *testing.T) {
+	for name, test := range map[string]struct {
+		files map[string]string
+		want  string
+	}{
+		"not ignored":              {nil, ".env .env.local key sub/.env"},
+		"ignored above the folder": {map[string]string{".gitignore": ".env*\nkey"}, "key"},
+		"only one is ignored":      {map[string]string{".gitignore": "/p/.env"}, ".env.local key sub/.env"},
+		"in the repository's list": {map[string]string{".git/info/exclude": ".env"}, ".env.local key"},
+		"in the user's list":       {map[string]string{"config/git/ignore": "*.local"}, ".env key sub/.env"},
+		"named":                    {map[string]string{".gitignore": ".env*", "p/.heddleignore": "!/.env"}, ".env key"},
+		"let through, not named":   {map[string]string{".gitignore": ".env*", "p/.heddleignore": "!*\n!.git"}, "key"},
+	} {
+		for _, hasGit := range []bool{true, false} {
+			t.Run(fmt.Sprintf("%s, git %v", name, hasGit), func(t *testing.T) {
+				dir := t.TempDir()
+				t.Setenv("HOME", dir)
+				t.Setenv("XDG_CONFIG_HOME", dir+"/config")
+				git(t, dir, "init", "--quiet")
+				writeFiles(t, dir+"/p", map[string]string{".env": "", ".env.local": "", "key": "", "sub/.env": "", "module/.git": "", "clone/.git/HEAD": ""})
+				writeFiles(t, dir, test.files)
+				if !hasGit {
+					t.Setenv("PATH", "")
+				}
+				got, err := shippedFiles(t, dir+"/p")
+				if strings.Join(got, " ") != test.want {
+					t.Errorf("shipped %q, %v; want %s", got, err, test.want)
+				}
+			})
+		}
+	}
+}
+
+func FuzzIgnoreFile(f *testing.F) {
+	f.Add("*.pt\n!/a/**\\/b/\n[!/-]]\\")
+	dir := f.TempDir()
+	f.Fuzz(func(t *testing.T, text string) {
+		writeFiles(t, dir, map[string]string{ignoreFile: "#\n" + text + "\n!*", "a/b": ""})
+		got, err := shippedFiles(t, dir)
+		if err == nil && !slices.Equal(got, []string{"a/b"}) {
+			t.Errorf("%q is shipped, though the last line keeps all", got)
+		}
+	})
+}

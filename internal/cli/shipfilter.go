@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/git-pkgs/gitignore"
+
+	"github.com/heddle/heddle/internal/archive"
+)
+
+// gitFolder is a file in a submodule or a worktree.
+const gitFolder = ".git"
+
+// shipping says how a folder is shipped.
+type shipping struct {
+	limits archive.Limits
+	// codeOnly leaves out virtual environments and Python's caches, which nobody
+	// means by the current folder.
+	codeOnly bool
+}
+
+// shipFilter decides what of a folder stays behind.
+type shipFilter struct {
+	shipping
+	patterns *gitignore.Matcher
+	note     func(message string)
+}
+
+func newShipFilter(dir string, how shipping, note func(string)) (*shipFilter, error) {
+	f := &shipFilter{shipping: how, patterns: &gitignore.Matcher{}, note: note}
+	return f, f.enter(dir, "")
+}
+
+// enter reads the patterns of a folder that is shipped under the given name.
+func (f *shipFilter) enter(dir, name string) error {
+	known := len(f.patterns.Errors())
+	err := readPatterns(f.patterns, filepath.Join(dir, ignoreFile), name)
+	for _, bad := range f.patterns.Errors()[known:] {
+		f.note(fmt.Sprintf("line %d of %s matches nothing: %s", bad.Line, path.Join(name, ignoreFile), bad.Message))
+	}
+	return err
+}
+
+func (f *shipFilter) skips(ctx context.Context, item archive.Item) (bool, error) {
+	name := item.Name
+	if item.IsDir {
+		name += "/"
+	}
+	match := f.patterns.MatchDetail(name)
+	// "!*" lets a file through, but does not ask for it.
+	isNamed := match.Negate && (strings.Contains(path.Base(match.Pattern), ".env") || path.Base(match.Pattern) == path.Base(item.Name))
+	switch {
+	case match.Ignored, isInGitFolder(item.Path):
+		return true, nil
+	case f.codeOnly && item.IsDir && (path.Base(item.Name) == "__pycache__" || exists(filepath.Join(item.Path, "pyvenv.cfg"))):
+		return true, nil
+	case isDotEnv(filepath.Base(item.Path)) && !isNamed && isGitIgnored(ctx, item):
+		f.note(fmt.Sprintf("%s stays behind, since git ignores it; to ship it, add the line !%s to %s", item.Name, item.Name, ignoreFile))
+		return true, nil
+	case item.IsDir:
+		return false, f.enter(item.Path, item.Name)
+	}
+	return false, nil
+}
+
+// isInGitFolder goes by the whole path, since a link of any name may lead there.
+func isInGitFolder(file string) bool {
+	return slices.Contains(strings.Split(file, string(filepath.Separator)), gitFolder)
+}
+
+func isDotEnv(name string) bool { return name == ".env" || strings.HasPrefix(name, ".env.") }
+
+// isGitIgnored asks git, which alone knows what is tracked and where all its
+// patterns are.
+func isGitIgnored(ctx context.Context, item archive.Item) bool {
+	const ignored, notIgnored = 0, 1
+	ask := exec.CommandContext(ctx, "git", "-c", "core.fsmonitor=false", "check-ignore", "--quiet", "--", filepath.Base(item.Path))
+	ask.Dir = filepath.Dir(item.Path)
+	_ = ask.Run() // Its status is the answer.
+	if status := ask.ProcessState.ExitCode(); status == ignored || status == notIgnored {
+		return status == ignored
+	}
+	return wouldBeGitIgnored(item)
+}
+
+// wouldBeGitIgnored reads git's files, for when git is missing, refuses another
+// user's repository, or finds none, as in a project that was copied without it.
+func wouldBeGitIgnored(item archive.Item) bool {
+	folders := []string{filepath.Dir(item.Path)}
+	for !exists(filepath.Join(folders[0], gitFolder)) && folders[0] != filepath.Dir(folders[0]) {
+		folders = slices.Insert(folders, 0, filepath.Dir(folders[0]))
+	}
+	top := folders[0]
+	relative := func(file string) string { return strings.TrimPrefix(strings.TrimPrefix(file, top), "/") }
+	patterns := gitignore.New(top)
+	for _, folder := range folders[1:] {
+		patterns.AddFromFile(filepath.Join(folder, ".gitignore"), relative(folder))
+	}
+	return patterns.MatchPath(relative(item.Path), item.IsDir)
+}

@@ -28,16 +28,20 @@ const (
 
 var errStalled = fmt.Errorf("nothing arrived for %v", stallTimeout)
 
-func fetchURL(ctx context.Context, location, to string) error {
-	request, err := http.NewRequest(http.MethodGet, location, nil)
-	if err != nil {
-		return badSpec(withoutURL(err))
-	}
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DisableCompression: true, DisableKeepAlives: true}
-	return persist(ctx, urlPatience, func() error {
-		_, err := download(ctx, &http.Client{Transport: transport}, request, to)
-		return err
-	})
+// uploadOrigin is a file that the service has.
+type uploadOrigin struct {
+	link *link
+	hash string
+}
+
+func (o uploadOrigin) identity() string { return "upload" }
+
+func (o uploadOrigin) version(context.Context) (string, error) { return o.hash, nil }
+
+func (o uploadOrigin) kind(context.Context) (originKind, error) { return fileKind, nil }
+
+func (o uploadOrigin) fetch(ctx context.Context, to string) error {
+	return o.link.fetchUpload(ctx, o.hash, to)
 }
 
 // fetchUpload gives up early only if every server says that it never will have the upload.

@@ -2,18 +2,60 @@ package executor
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/heddle/heddle/internal/archive"
+	"github.com/heddle/heddle/internal/executor/cache"
+	"github.com/heddle/heddle/internal/executor/pyenv"
 )
 
 // sourceMode is that of a source that is one file. YARN too makes each executable.
 const sourceMode = 0o755
+
+// localOrigin is a path on the node.
+type localOrigin string
+
+func (o localOrigin) identity() string { return "file://" + string(o) }
+
+func (o localOrigin) fetch(ctx context.Context, to string) error {
+	return blame(copyLocal(ctx, string(o), to))
+}
+
+func (o localOrigin) kind(context.Context) (originKind, error) {
+	info, err := os.Stat(string(o))
+	switch {
+	case err != nil || !info.IsDir():
+		return fileKind, blame(err)
+	case pyenv.Env(o).Exists():
+		return environmentKind, nil
+	}
+	return folderKind, nil
+}
+
+// version includes each file's time of change, which no program can set back.
+func (o localOrigin) version(ctx context.Context) (string, error) {
+	root, err := filepath.EvalSymlinks(string(o))
+	if err != nil {
+		return "", blame(err)
+	}
+	listing := sha256.New()
+	err = filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
+		if err != nil {
+			return err
+		}
+		if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+			fmt.Fprintf(listing, "%q %d %d %v %v\n", path, stat.Ino, stat.Size, stat.Mtim, stat.Ctim)
+		}
+		return ctx.Err()
+	})
+	return fmt.Sprintf("%x", listing.Sum(nil)), blame(err)
+}
 
 // copyLocal copies a file or folder of the node, so that a task neither changes
 // the original nor sees it change. Links inside a folder stay links.
@@ -47,36 +89,11 @@ func copyLocal(ctx context.Context, from, to string) error {
 			}
 			return os.Symlink(link, target)
 		case entry.Type().IsRegular():
-			return copyFile(ctx, path, target, info)
+			return cache.CopyFile(ctx, path, target, info, sourceMode)
 		case path == from:
 			return badSpec(fmt.Errorf("%s is neither a file nor a folder", from))
 		default:
 			return nil
 		}
 	})
-}
-
-func copyFile(ctx context.Context, from, to string, info fs.FileInfo) error {
-	source, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, sourceMode)
-	if err != nil {
-		return err
-	}
-	// The kernel does the copying, in steps between which a stop can come.
-	for err == nil {
-		if err = ctx.Err(); err == nil {
-			_, err = io.CopyN(target, source, 32<<20)
-		}
-	}
-	if closeErr := target.Close(); errors.Is(err, io.EOF) {
-		err = closeErr
-	}
-	if err != nil {
-		return err
-	}
-	return os.Chtimes(to, info.ModTime(), info.ModTime())
 }

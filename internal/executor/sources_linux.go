@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,28 +17,68 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/archive"
 	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/executor/cache"
+	"github.com/heddle/heddle/internal/executor/pyenv"
 )
 
 // sources puts a task's files in the container's folder. Each is completed in a
 // staging folder, and then moved to its name.
 type sources struct {
-	dir, staging string
-	link         *link
-	log          logrus.FieldLogger
+	container *container
+	link      *link
+	log       logrus.FieldLogger
+	activity  *activity
 
-	activity *activity
 	// present is the Spec whose sources are all in place, or nil.
 	present *control.Spec
-	// placed are the names in dir that came from sources.
+	// placed are the names in the container's folder that came from sources.
 	placed []string
+	// environments are in the order of their sources.
+	environments []pyenv.Env
+	// stores is nil until a source has needed them. held are their entries in use.
+	stores *stores
+	held   []*cache.Entry
+}
+
+// origin is where a source is fetched from.
+type origin interface {
+	// fetch copies the file or folder to a path that does not exist.
+	fetch(ctx context.Context, to string) error
+	kind(ctx context.Context) (originKind, error)
+	// identity tells it from any other origin, and version changes whenever its
+	// content does. The version is empty if there is no telling.
+	identity() string
+	version(ctx context.Context) (string, error)
+}
+
+type originKind int
+
+const (
+	fileKind originKind = iota
+	folderKind
+	// environmentKind is a folder that has the marks of a Python environment.
+	environmentKind
+)
+
+// fetchJob is one source on its way.
+type fetchJob struct {
+	source framework.Source
+	origin origin
+	spec   *control.Spec
+	unpack bool
+	// isEnvironment is set once it has turned out to be one.
+	isEnvironment bool
 }
 
 func newSources(c *container, link *link) *sources {
-	return &sources{dir: c.dir, staging: c.private("staging"), link: link, log: c.log}
+	return &sources{container: c, link: link, log: c.log}
 }
 
-// close removes what a fetch has left half done.
-func (s *sources) close() { _ = os.RemoveAll(s.staging) }
+func (s *sources) close() { s.release() }
+
+func (s *sources) staged(name string) string {
+	return filepath.Join(s.container.private("staging"), name)
+}
 
 func (s *sources) provide(ctx context.Context, spec *control.Spec, tell func(framework.Activity, string)) error {
 	if s.present != nil && s.present.ServiceVersion == spec.ServiceVersion && slices.Equal(s.present.Sources, spec.Sources) {
@@ -70,7 +111,8 @@ func parseSources(locations []string) ([]framework.Source, error) {
 		if err != nil {
 			return nil, err
 		}
-		if i := slices.IndexFunc(list, func(other framework.Source) bool { return other.Name == source.Name }); i >= 0 {
+		i := slices.IndexFunc(list, func(other framework.Source) bool { return other.Name == source.Name })
+		if i >= 0 {
 			return nil, fmt.Errorf("the sources %s and %s are both named %q", describe(list[i]), describe(source), source.Name)
 		}
 		list = append(list, source)
@@ -92,8 +134,10 @@ func describe(source framework.Source) string {
 
 func (s *sources) clear() error {
 	s.present = nil
+	s.environments = nil
+	s.release()
 	for _, name := range s.placed {
-		if err := os.RemoveAll(filepath.Join(s.dir, name)); err != nil {
+		if err := os.RemoveAll(filepath.Join(s.container.dir, name)); err != nil {
 			return err
 		}
 	}
@@ -101,64 +145,92 @@ func (s *sources) clear() error {
 	return nil
 }
 
+// add takes "#NAME" as a part of the path first, since files do have such names.
 func (s *sources) add(ctx context.Context, source framework.Source, spec *control.Spec) error {
-	if err := os.MkdirAll(s.staging, 0o755); err != nil {
+	err := s.addAs(ctx, source, spec)
+	aliased, hasAlias := source.Aliased()
+	if hasAlias && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ENAMETOOLONG)) {
+		return s.addAs(ctx, aliased, spec)
+	}
+	return err
+}
+
+func (s *sources) addAs(ctx context.Context, source framework.Source, spec *control.Spec) error {
+	if err := os.MkdirAll(s.staged(""), 0o755); err != nil {
 		return err
 	}
-	defer os.RemoveAll(s.staging)
+	defer os.RemoveAll(s.staged(""))
 	s.activity.begin(framework.Fetching, source.Name)
-	fetched := filepath.Join(s.staging, "fetched")
-	if err := s.fetch(ctx, source, spec, fetched); err != nil {
-		return err
-	}
-	info, err := os.Stat(fetched)
+	from, err := s.originOf(source, spec)
 	if err != nil {
 		return err
 	}
-	stem, isArchive := archive.Stem(source.Name)
-	switch {
-	case source.Kind == framework.UploadDirSource:
-		return s.unpack(ctx, fetched, source.Name)
-	case !isArchive || spec.Compat || info.IsDir():
-		return s.place(fetched, source.Name)
-	}
-	if err := s.unpack(ctx, fetched, stem); err != nil {
+	kind, err := from.kind(ctx)
+	if err != nil {
 		return err
 	}
-	link := filepath.Join(s.staging, "link")
-	if err := os.Symlink(stem, link); err != nil {
+	stem, isArchive := archive.Stem(cmp.Or(source.RealName, source.Name))
+	j := &fetchJob{source: source, origin: from, spec: spec}
+	j.unpack = source.Kind == framework.UploadDirSource || isArchive && kind == fileKind && !spec.Compat
+	stage := s.stage
+	if !spec.Compat && (j.unpack || kind == environmentKind) {
+		stage = s.stageShared
+	}
+	staged, err := stage(ctx, j)
+	if err != nil {
 		return err
 	}
-	return s.place(link, source.Name)
+	if !j.unpack || source.RealName != "" || source.Kind == framework.UploadDirSource {
+		return s.placeSource(staged, source.Name, j)
+	}
+	if err := s.placeSource(staged, stem, j); err != nil {
+		return err
+	}
+	if err := os.Symlink(stem, s.staged("link")); err != nil {
+		return err
+	}
+	return s.place(s.staged("link"), source.Name)
 }
 
-func (s *sources) fetch(ctx context.Context, source framework.Source, spec *control.Spec, to string) error {
+func (s *sources) originOf(source framework.Source, spec *control.Spec) (origin, error) {
 	switch {
 	case source.Kind == framework.HTTPSource:
-		return fetchURL(ctx, source.Location, to)
+		return newWebOrigin(source)
 	case source.Kind == framework.UploadSource, source.Kind == framework.UploadDirSource:
-		return s.link.fetchUpload(ctx, source.SHA256, to)
+		return uploadOrigin{link: s.link, hash: source.SHA256}, nil
 	case source.Kind == framework.HDFSSource, source.Kind == framework.DefaultSource && spec.HDFS != "":
-		return fetchHDFS(ctx, source, spec, to)
+		return newHDFSOrigin(source, spec)
 	case !filepath.IsAbs(source.Path):
-		return badSpec(errors.New("a path that is read on the node must be absolute"))
+		return nil, badSpec(errors.New("a path that is read on the node must be absolute"))
 	default:
-		return blame(copyLocal(ctx, source.Path, to))
+		return localOrigin(source.Path), nil
 	}
 }
 
-func (s *sources) unpack(ctx context.Context, file, name string) error {
-	s.activity.begin(framework.Unpacking, name)
-	unpacked := filepath.Join(s.staging, "unpacked")
-	if err := archive.Unpack(ctx, file, unpacked, archive.Limits{}); err != nil {
-		return blame(err)
+// stage fetches and unpacks a source for this container alone.
+func (s *sources) stage(ctx context.Context, j *fetchJob) (string, error) {
+	fetched, unpacked := s.staged("fetched"), s.staged("unpacked")
+	if err := j.origin.fetch(ctx, fetched); err != nil || !j.unpack {
+		return fetched, err
 	}
-	return s.place(unpacked, name)
+	s.activity.begin(framework.Unpacking, j.source.Name)
+	defer os.Remove(fetched)
+	return unpacked, blame(archive.Unpack(ctx, fetched, unpacked, archive.Limits{}))
+}
+
+func (s *sources) placeSource(staged, name string, j *fetchJob) error {
+	if err := s.place(staged, name); err != nil || !j.isEnvironment {
+		return err
+	}
+	if python, found := pyenv.Find(filepath.Join(s.container.dir, name)); found {
+		s.environments = append(s.environments, python)
+	}
+	return nil
 }
 
 // place replaces only an empty folder, such as the tmp that YARN makes.
 func (s *sources) place(staged, name string) error {
-	path := filepath.Join(s.dir, name)
+	path := filepath.Join(s.container.dir, name)
 	if _, err := os.Lstat(path); err == nil && (slices.Contains(s.placed, name) || syscall.Rmdir(path) != nil) {
 		return badSpec(fmt.Errorf("the name %q is taken by another source or by a file of the container", name))
 	}

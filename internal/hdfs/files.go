@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -44,6 +45,40 @@ func (f *FS) List(ctx context.Context, dir string) (entries []fs.FileInfo, err e
 		return err
 	})
 	return entries, err
+}
+
+// Version is a text that changes whenever a file does, or anything in a folder. A
+// file that is replaced has a new id, even if its size and time are the same.
+func (f *FS) Version(ctx context.Context, name string) (version string, err error) {
+	err = f.do(ctx, func(client *native.Client) error {
+		info, err := client.Stat(name)
+		if err != nil {
+			return err
+		}
+		listing := sha256.New()
+		err = describe(client, name, info, listing)
+		version = fmt.Sprintf("%x", listing.Sum(nil))
+		return err
+	})
+	return version, err
+}
+
+func describe(client *native.Client, name string, info fs.FileInfo, listing io.Writer) error {
+	status, _ := info.Sys().(*native.FileStatus)
+	fmt.Fprintf(listing, "%q %d %d %d\n", name, status.GetFileId(), status.GetLength(), status.GetModificationTime())
+	if !info.IsDir() {
+		return nil
+	}
+	entries, err := client.ReadDir(name)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if err := describe(client, path.Join(name, entry.Name()), entry, listing); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // MkdirAll makes a folder and its parents. If it exists, its mode is left alone.

@@ -1,0 +1,135 @@
+package executor
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/executor/cache"
+	"github.com/heddle/heddle/internal/executor/pyenv"
+	"github.com/heddle/heddle/internal/keeper"
+)
+
+// stageShared is stage for a source that may be a Python environment. One that is
+// takes three steps, of which only the last is made for each task:
+//
+//	fetch and unpack ─► the user's cache ─copy─► the application's copy ─hard links─► the container
+//
+// File modes do not stop root, so nothing less than a copy keeps one job's writes
+// from the next job. The links let each task install and remove packages by itself.
+func (s *sources) stageShared(ctx context.Context, j *fetchJob) (string, error) {
+	version, err := j.origin.version(ctx)
+	if err != nil {
+		return "", err
+	}
+	stores := s.container.findStores(j.spec.User)
+	s.stores = &stores
+	store, key := stores.cache, cache.Key(j.origin.identity(), version)
+	if version == "" {
+		// Nothing tells whether it has changed, so each application fetches it anew.
+		store = stores.copies
+		key = cache.Key(key, s.link.caller.ApplicationID, strconv.Itoa(j.spec.ServiceVersion))
+	}
+	original, err := store.Open(ctx, key)
+	if err != nil {
+		return "", fmt.Errorf("open the node's cache: %w", err)
+	}
+	s.held = append(s.held, original)
+	defer original.EndTurn()
+	if original.IsNote() {
+		original.EndTurn() // It is no environment, so all may fetch it at once.
+		return s.stage(ctx, j)
+	}
+	copied, err := stores.copies.Open(ctx, cache.Key(key, s.link.caller.ApplicationID, strconv.Itoa(j.spec.ServiceVersion), j.spec.User))
+	if err != nil {
+		return "", fmt.Errorf("open the node's cache: %w", err)
+	}
+	s.held = append(s.held, copied)
+	defer copied.EndTurn()
+
+	if !copied.Done() && !original.Intact() {
+		other, err := s.fill(ctx, j, original, version)
+		if err != nil || other != "" {
+			return other, err
+		}
+	}
+	s.activity.begin(framework.Unpacking, j.source.Name)
+	if !copied.Done() {
+		if err := s.install(ctx, original, copied); err != nil {
+			return "", err
+		}
+	}
+	original.EndTurn()
+	copied.EndTurn()
+	j.isEnvironment = true
+	linked := s.staged("linked")
+	return linked, cache.Link(ctx, copied.Content(), linked)
+}
+
+// fill puts an environment in the cache. Of any other source it leaves a note
+// there, and returns the staged folder.
+func (s *sources) fill(ctx context.Context, j *fetchJob, entry *cache.Entry, version string) (other string, err error) {
+	if err := entry.Clear(); err != nil {
+		return "", err
+	}
+	staged, err := s.stage(ctx, j)
+	if err != nil {
+		return "", err
+	}
+	defer s.sweep()
+	if _, isEnvironment := pyenv.Find(staged); !isEnvironment {
+		return staged, entry.Commit()
+	}
+	if err := cache.Move(ctx, staged, entry.Content()); err != nil {
+		return "", err
+	}
+	if version != "" {
+		// What changed while it was fetched serves this application, but no later one.
+		if now, _ := j.origin.version(ctx); now != version {
+			return "", nil
+		}
+	}
+	return "", entry.Commit()
+}
+
+// install makes the application's copy, and fits it to its place.
+func (s *sources) install(ctx context.Context, original, copied *cache.Entry) error {
+	if err := copied.Clear(); err != nil {
+		return err
+	}
+	if err := cache.Copy(ctx, original.Content(), copied.Content()); err != nil {
+		return err
+	}
+	python, _ := pyenv.Find(copied.Content())
+	if args := python.UnpackCommand(); args != nil {
+		output, err := s.container.ask(ctx, keeper.Command{Args: args, Env: []string{"LC_ALL=C.UTF-8"}, Dir: string(python)}, helperTailBytes)
+		if err != nil {
+			return blameHelper(fmt.Errorf("conda-unpack: %w\n%s", err, output))
+		}
+	}
+	if err := python.Relocate(bash()); err != nil {
+		return err
+	}
+	return copied.Commit()
+}
+
+// release lets go of the entries that the sources in place came from.
+func (s *sources) release() {
+	for _, entry := range s.held {
+		entry.Close()
+	}
+	s.held = nil
+	s.sweep()
+}
+
+func (s *sources) sweep() {
+	if s.stores == nil {
+		return
+	}
+	for _, store := range []cache.Store{s.stores.copies, s.stores.cache} {
+		if err := store.Sweep(); err != nil {
+			s.log.WithError(err).Warn("Could not remove an old environment")
+		}
+	}
+}

@@ -82,6 +82,7 @@ func (a *API) viewWithTasks(ctx context.Context, name string) (*view, map[string
 		}
 	}
 	a.explainMissingMaster(ctx, v)
+	explainActivity(v, roles)
 	return v, roles, nil
 }
 
@@ -139,6 +140,8 @@ func stopWithApplication(task *framework.TaskStatus, ended *int64) {
 	if task.TaskState == framework.TaskCompleted {
 		return
 	}
+	task.Activity = ""
+	task.ActivitySource = ""
 	task.TaskState, task.TaskCompletedTimestamp = framework.TaskCompleted, ended
 	task.ExitCode, task.ExitType = &stoppedWithApplication.Code, &stoppedWithApplication.Type
 	task.ExitDescription, task.ExitDiagnostics = &stoppedWithApplication.Description, nil

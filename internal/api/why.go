@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -33,6 +34,36 @@ func (a *API) explainMissingMaster(ctx context.Context, v *view) {
 		limits = append(limits, v.Status.WaitingReason)
 	}
 	v.Status.WaitingReason = strings.Join(limits, "; ")
+}
+
+// shownActivities bounds the sources that a waiting reason names.
+const shownActivities = 3
+
+// explainActivity adds the sources that tasks are busy with, as in "fetching env (2 tasks)".
+func explainActivity(v *view, roles map[string]framework.AggregatedRoleStatus) {
+	tasks := map[string]int{}
+	for _, role := range roles {
+		for i := range role.Tasks.Array {
+			if task := &role.Tasks.Array[i]; task.Activity != "" {
+				tasks[strings.ToLower(string(task.Activity))+" "+task.ActivitySource]++
+			}
+		}
+	}
+	if len(tasks) == 0 || !v.live() {
+		return
+	}
+	var reasons []string
+	if v.Status.WaitingReason != "" {
+		reasons = append(reasons, v.Status.WaitingReason)
+	}
+	for _, activity := range slices.Sorted(maps.Keys(tasks))[:min(len(tasks), shownActivities)] {
+		noun := "tasks"
+		if tasks[activity] == 1 {
+			noun = "task"
+		}
+		reasons = append(reasons, fmt.Sprintf("%s (%d %s)", activity, tasks[activity], noun))
+	}
+	v.Status.WaitingReason = strings.Join(reasons, "; ")
 }
 
 // admissionLimits goes through a framework's queue and each queue above it, except

@@ -89,6 +89,8 @@ func describeProgress(now client.Snapshot) string {
 		return strings.TrimSuffix(fmt.Sprintf("running %s, %d done", count(t.running, "task"), t.done), ", 0 done")
 	case reason != "" && t.running > 0:
 		return fmt.Sprintf("%d of %d tasks running, and the rest waiting: %s", t.running, t.total, reason)
+	case reason != "" && t.starting+t.done >= t.total:
+		return "starting: " + reason
 	case reason != "":
 		return "waiting: " + reason
 	}

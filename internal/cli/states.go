@@ -52,6 +52,9 @@ func taskPhase(task framework.TaskStatus) cell {
 		}
 		return running
 	case framework.ContainerAllocated, framework.ContainerLaunched:
+		if task.Activity != "" {
+			return cell{strings.ToLower(string(task.Activity)), starting.tone}
+		}
 		return starting
 	default:
 		return waiting

@@ -58,7 +58,7 @@ export const nodeLink = ({ containerHost: host }) => (host ? h("a.plain", { href
 
 function stateCell(task) {
   return [
-    badge(taskPhase(task)),
+    badge(taskPhase(task), task.containerActivity?.toLowerCase()),
     task.containerExitCode === null && task.containerHealth === "UNHEALTHY" && badge("failed", "unhealthy"),
     task.containerExitCode === null && task.containerIsDecommissioning && badge("waiting", "draining"),
   ];

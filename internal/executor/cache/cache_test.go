@@ -1,0 +1,133 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func write(entry *Entry, bytes int) error {
+	return errors.Join(entry.Clear(), os.Mkdir(entry.Content(), 0o755), os.WriteFile(entry.Content()+"/f", make([]byte, bytes), 0o644))
+}
+
+// filled returns an open entry that was last used some hours ago.
+func filled(t *testing.T, store Store, key string, bytes int, hours time.Duration) *Entry {
+	entry, err := store.Open(t.Context(), key)
+	check(t, err)
+	t.Cleanup(entry.Close)
+	check(t, errors.Join(write(entry, bytes), entry.Commit()))
+	check(t, os.Chtimes(filepath.Join(entry.dir, doneFile), time.Time{}, time.Now().Add(-hours*time.Hour)))
+	return entry
+}
+
+func keysAfterSweep(t *testing.T, store Store) string {
+	check(t, store.Sweep())
+	entries, err := os.ReadDir(store.Dir)
+	check(t, err)
+	var keys []string
+	for _, entry := range entries {
+		keys = append(keys, entry.Name())
+	}
+	return strings.Join(keys, " ")
+}
+
+func TestSweep(t *testing.T) {
+	store := Store{Dir: t.TempDir(), MaxBytes: 250 << 10, MaxAge: 100 * time.Hour}
+	filled(t, store, "recent", 100<<10, 1).Close()
+	filled(t, store, "older", 100<<10, 2).Close()
+	filled(t, store, "reused", 100<<10, 3).Close()
+	inUse := filled(t, store, "in-use", 100<<10, 200)
+	for _, key := range []string{"reused", "killed"} {
+		entry, err := store.Open(t.Context(), key)
+		check(t, err)
+		entry.Close()
+	}
+	for _, step := range []struct {
+		change func()
+		want   string
+	}{
+		{func() {}, "in-use recent reused"},
+		{inUse.Close, "recent reused"},
+		{func() { store.MaxBytes = 1 }, "reused"},
+		{func() { store.MaxAge = 0 }, ""},
+	} {
+		step.change()
+		if got := keysAfterSweep(t, store); got != step.want {
+			t.Fatalf("kept %q, want %q", got, step.want)
+		}
+	}
+}
+
+func TestDamageIsNoticed(t *testing.T) {
+	for name, damage := range map[string]func(dir string) error{
+		"a file cut short": func(dir string) error { return os.Truncate(dir+"/f", 0) },
+		"a file gone":      func(dir string) error { return os.Remove(dir + "/f") },
+		"all gone":         os.RemoveAll,
+		"half a mark":      func(dir string) error { return os.Truncate(dir+"/../"+doneFile, 5) },
+	} {
+		entry := filled(t, Store{Dir: t.TempDir()}, "key", 10, 0)
+		before := entry.Intact()
+		check(t, damage(entry.Content()))
+		if !before || entry.Intact() || entry.IsNote() {
+			t.Errorf("%s: intact before %v and after %v, a note %v", name, before, entry.Intact(), entry.IsNote())
+		}
+	}
+}
+
+func TestAWaitForATurnCanBeStopped(t *testing.T) {
+	store := Store{Dir: t.TempDir()}
+	filled(t, store, "key", 1, 0)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := store.Open(ctx, "key"); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestUsersAndSweepsNeverCollide(t *testing.T) {
+	store := Store{Dir: t.TempDir()}
+	var inTurn atomic.Int64
+	use := func() error {
+		entry, err := store.Open(t.Context(), "key")
+		if err != nil {
+			return err
+		}
+		defer entry.Close()
+		if inTurn.Add(1) != 1 {
+			t.Error("two have the turn")
+		}
+		if !entry.Done() {
+			err = errors.Join(write(entry, 1), entry.Commit())
+		}
+		inTurn.Add(-1)
+		entry.EndTurn()
+		if !entry.Intact() {
+			t.Error("an entry in use has changed")
+		}
+		return err
+	}
+	var users sync.WaitGroup
+	for range 4 {
+		users.Go(func() {
+			for range 100 {
+				if err := errors.Join(use(), store.Sweep()); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	users.Wait()
+}

@@ -1,0 +1,89 @@
+package pyenv
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/heddle/heddle/test/shareddata"
+)
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestScriptsRunThePythonBesideThem(t *testing.T) {
+	if _, err := exec.LookPath("python3"); err != nil {
+		shareddata.Missing(t, "python3 is not installed")
+	}
+	made := filepath.Join(t.TempDir(), "made")
+	check(t, exec.Command("python3", "-m", "venv", "--without-pip", made).Run())
+	const body = "'doc'\nfrom __future__ import annotations\nimport sys\nprint(__doc__, sys.prefix, sys.argv[1:], sys.flags.ignore_environment)\n"
+	starts := map[string]string{
+		"plain":    "#!/gone/bin/python3\n",
+		"spaced":   "#!/gone/my env/bin/python\r\n",
+		"options":  "#! /gone/bin/python -E -s\n",
+		"packed":   "#!/usr/bin/env python3\n",
+		"encoding": "#!/gone/bin/python\n# -*- coding: latin-1 -*-\n# \xe9\n_ = '\xe9'\n",
+		"pip":      "#!/bin/sh\n'''exec' \"/gone/a b/bin/python\" \"$0\" \"$@\"\n' '''\n",
+		"conda":    "#!/bin/sh\n'''exec' \"/gone/bin/python\" \"$0\" \"$@\" #'''\n",
+	}
+	for name, start := range starts {
+		script := start + body
+		if name == "encoding" {
+			script = start + "__doc__ = 'doc'\n" + body[strings.Index(body, "import sys"):]
+		}
+		check(t, os.WriteFile(made+"/bin/"+name, []byte(script), 0o555))
+	}
+	check(t, Env(made).Relocate("/bin/bash"))
+
+	top, err := filepath.EvalSymlinks(t.TempDir())
+	check(t, err)
+	moved := filepath.Join(top, strings.Repeat("long ", 50), "it's $here")
+	check(t, os.Mkdir(filepath.Dir(moved), 0o755))
+	check(t, os.Rename(made, moved))
+	for name := range starts {
+		want := "doc " + moved + " ['a b', ''] 0\n"
+		if name == "options" {
+			want = strings.Replace(want, "] 0", "] 1", 1)
+		}
+		check(t, os.Symlink(moved+"/bin/"+name, top+"/"+name))
+		for _, script := range []string{moved + "/bin/" + name, top + "/" + name} {
+			got, err := exec.Command(script, "a b", "").CombinedOutput()
+			if string(got) != want {
+				t.Errorf("%s printed %q, %v", name, got, err)
+			}
+		}
+	}
+}
+
+func TestAMissingInterpreterIsNamed(t *testing.T) {
+	dir := t.TempDir()
+	check(t, os.Mkdir(dir+"/bin", 0o755))
+	check(t, os.Symlink("python3", dir+"/bin/python"))
+	check(t, os.Symlink("/gone/python3", dir+"/bin/python3"))
+	if err := Env(dir).CheckPython(); err == nil || !strings.Contains(err.Error(), "/gone/python3") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func FuzzRelocateScript(f *testing.F) {
+	dir := f.TempDir()
+	check(f, os.Mkdir(dir+"/bin", 0o755))
+	check(f, os.WriteFile(dir+"/bin/python", nil, 0o755))
+	f.Add([]byte("#!/a/python -E\n# coding: ascii"))
+	f.Add([]byte("#!/bin/sh\n'''exec' /a/python \"$0\" \"$@\"\n' '''"))
+	f.Fuzz(func(t *testing.T, start []byte) {
+		const body = "\nprint('kept')\n"
+		once := Env(dir).relocateScript(append(start, body...), "/bin/bash")
+		if !bytes.HasSuffix(once, []byte(body)) || !bytes.Equal(once, Env(dir).relocateScript(once, "/bin/bash")) {
+			t.Errorf("%q became %q", start, once)
+		}
+	})
+}

@@ -97,7 +97,7 @@ func (e Env) UnpackCommand() []string {
 	if !e.has("bin/conda-unpack") || !e.has("bin/python") {
 		return nil
 	}
-	return []string{e.path("bin/python"), "-I", e.path("bin/conda-unpack")}
+	return []string{e.path("bin/python"), "-s", e.path("bin/conda-unpack")}
 }
 
 // Activate sets the variables that activating sets, in place of any other

@@ -3,7 +3,6 @@ package zkstore
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -47,24 +46,6 @@ func dialAnyAddress(network, host, port string) (net.Conn, error) {
 		}
 	}
 	return socket, err
-}
-
-// greetedConn refuses a peer whose first byte cannot start ZooKeeper's short
-// reply. The library would take "HTTP" for a length and allocate a gigabyte.
-type greetedConn struct {
-	net.Conn
-	greeted bool
-}
-
-func (c *greetedConn) Read(buffer []byte) (int, error) {
-	n, err := c.Conn.Read(buffer)
-	if !c.greeted && n > 0 {
-		if buffer[0] != 0 {
-			return 0, errors.New("the peer does not speak ZooKeeper's protocol")
-		}
-		c.greeted = true
-	}
-	return n, err
 }
 
 // hostRing hands the library its servers by name. The library's own provider

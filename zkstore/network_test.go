@@ -68,13 +68,17 @@ func (r *relay) serve(client net.Conn, server string) {
 	}), upstream)
 }
 
-func (r *relay) hangUp() {
+func (r *relay) hangUp() { r.hangUpAround(func() {}) }
+
+// hangUpAround lets no client through again until meanwhile has returned.
+func (r *relay) hangUpAround(meanwhile func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, socket := range r.sockets {
 		_ = socket.Close()
 	}
 	r.sockets = nil
+	meanwhile()
 }
 
 func (r *relay) close() {

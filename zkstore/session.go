@@ -38,6 +38,8 @@ type session struct {
 	// connections counts the connections made, and caughtUp is the last of them
 	// on which a sync has finished.
 	connections, caughtUp atomic.Int64
+	// lastZxid numbers the last transaction that a reply has shown.
+	lastZxid atomic.Int64
 	// loggedIn is set once the library has the credentials, which it then gives to
 	// each server that it reaches.
 	loginMu  sync.Mutex
@@ -85,7 +87,7 @@ func (s *session) dial(network, address string, _ time.Duration) (net.Conn, erro
 		"it has no quorum, has too many clients, wants TLS or a client certificate, or is not ZooKeeper", address)
 	s.socket = socket
 	s.handshake = time.AfterFunc(handshakeTimeout, func() { _ = socket.Close() })
-	return &greetedConn{Conn: socket}, nil
+	return newWireConn(socket, &s.lastZxid), nil
 }
 
 func (s *session) onEvent(event zk.Event) {

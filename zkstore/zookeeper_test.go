@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -119,6 +120,41 @@ func TestReplyLostOnTheWireIsSettledByReadingBack(t *testing.T) {
 	network.hangUp()
 	network.deaf.Store(false)
 	check(t, await(t, "the save", saved))
+}
+
+// With many watches, the library is still listing them for the new connection when
+// the first reply arrives on it.
+func TestWatchesSurviveReconnectsUnderLoad(t *testing.T) {
+	direct, through, network := relayed(t)
+	backend, other := dial(t, through), dial(t, direct)
+	const watches, reconnects = 1000, 20
+	path := func(i int) string { return fmt.Sprintf("/%0500d", i) }
+	var creations []zkstore.Op
+	for i := range watches {
+		creations = append(creations, create(path(i), ""))
+	}
+	check(t, other.Multi(t.Context(), creations...))
+	woken := make(chan int, watches)
+	for i := range watches {
+		_, _, err := backend.Get(t.Context(), path(i), &zkstore.Watcher{Wake: func() { woken <- i }})
+		check(t, err)
+	}
+
+	ctx, stop := context.WithCancel(t.Context())
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	defer stop()
+	for range 4 {
+		readers.Go(func() {
+			for ctx.Err() == nil {
+				_, _, _ = backend.Get(ctx, "/", nil) // A read may fail with its connection.
+			}
+		})
+	}
+	for i := range reconnects {
+		network.hangUpAround(func() { check(t, other.Multi(ctx, set(path(i), "changed"))) })
+		equal(t, "the watch that fired", await(t, "the change that was missed", woken), i)
+	}
 }
 
 func TestUnreachableZooKeeperIsNamedWithTheCause(t *testing.T) {

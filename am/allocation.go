@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/heddle/heddle/framework"
@@ -132,6 +133,7 @@ func (j *job) shape(t *task) string {
 
 func (j *job) company() company {
 	c := company{gang: j.isGang(), antiAffinity: j.descriptor.Platform.AntiaffinityAllocation}
+	c.allowedGPUs = j.descriptor.AllowedGPUs()
 	c.submitted, c.underway = j.submitted, !j.state.StartedAt.IsZero()
 	for _, role := range j.descriptor.TaskRoles {
 		c.wantsGPUs = c.wantsGPUs || role.TaskService.Resource.GPUNumber > 0
@@ -309,6 +311,9 @@ func (j *job) explainWait() {
 		if why != "" && reason == "" {
 			reason = fmt.Sprintf("%s: %d of %d tasks wait: %s", role, waiting, j.size(role), why)
 		}
+	}
+	if j.descriptor.AllowedGPUs() != nil && strings.Contains(reason, "GPU") {
+		reason += "; only the GPUs in its caller's CUDA_VISIBLE_DEVICES count"
 	}
 	if reason != j.status.WaitingReason {
 		j.status.WaitingReason, j.changed = reason, true

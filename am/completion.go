@@ -10,17 +10,16 @@ import (
 
 // complete ends a task for good, and applies its role's completion policy.
 func (j *job) complete(t *task) {
-	who := culprit(t)
 	t.Detail.Ending, t.TaskCompletedTimestamp = nil, j.timestamp()
 	j.tasks.Transition(t, framework.TaskCompleted)
 	// A member that is done keeps its seat, since its gang may yet restart.
 	if *t.ExitCode != framework.ExitSucceeded || !j.restartsWithGang(t) {
 		j.unseat(t)
 	}
-	j.applyCompletionPolicy(t, who)
+	j.applyCompletionPolicy(t)
 }
 
-func (j *job) applyCompletionPolicy(t *task, who string) {
+func (j *job) applyCompletionPolicy(t *task) {
 	role := t.TaskRoleName
 	failures, successes := j.tasks.Count(failed, role), j.tasks.Count(succeeded, role)
 	switch {
@@ -30,7 +29,7 @@ func (j *job) applyCompletionPolicy(t *task, who string) {
 	case *t.ExitCode == framework.ExitSucceeded:
 		j.endBecauseOf(t, fmt.Sprintf("Task %s succeeded, and role %s reached its minSucceededTaskCount with %d", name(t), role, successes))
 	default:
-		j.endBecauseOf(t, fmt.Sprintf("Task %s failed, and role %s reached its minFailedTaskCount with %d", who, role, failures))
+		j.endBecauseOf(t, fmt.Sprintf("Task %s failed, and role %s reached its minFailedTaskCount with %d", culprit(t), role, failures))
 	}
 }
 
@@ -59,6 +58,7 @@ func (j *job) endBecauseOf(t *task, message string) {
 	exit := j.exit(*t.ExitCode, "")
 	exit.ExitDiagnostics, exit.TriggerMessage = t.ExitDiagnostics, &message
 	exit.TriggerTaskRoleName, exit.TriggerTaskIndex = new(t.TaskRoleName), new(t.TaskIndex)
+	exit.TriggerRank = t.ExitRank
 	j.end(exit)
 }
 

@@ -5,7 +5,6 @@ import (
 	"path"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/control"
@@ -16,6 +15,9 @@ import (
 // Heddle's own variables come last, so that no other job's can mislead this one.
 func (j *job) describeProcesses(t *task, spec *control.Spec) {
 	service := j.service(t)
+	if caller := j.descriptor.Caller; caller != nil {
+		spec.CallerEnv = caller.Env
+	}
 	spec.Env = map[string]string{}
 	maps.Copy(spec.Env, j.descriptor.Env)
 	maps.Copy(spec.Env, service.Env)
@@ -127,7 +129,7 @@ func (j *job) taskVariables(t *task) map[string]string {
 	}
 	for _, group := range ports {
 		if len(group.Ports) > 0 {
-			env[portVariable(group)] = strconv.Itoa(group.Ports[0])
+			env[control.PortVariable(group.Label)] = strconv.Itoa(group.Ports[0])
 		}
 	}
 	return env
@@ -144,9 +146,4 @@ func (j *job) hdfsPath(name string) string {
 		return ""
 	}
 	return path.Join(j.config.HDFSDir, name)
-}
-
-// portVariable names a label's first port: HEDDLE_PORT_WEB_UI for "web-ui".
-func portVariable(group framework.PortGroup) string {
-	return "HEDDLE_PORT_" + strings.NewReplacer("-", "_", ".", "_", "~", "_").Replace(strings.ToUpper(group.Label))
 }

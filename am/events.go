@@ -120,7 +120,9 @@ type company struct {
 	gang         bool
 	antiAffinity bool
 	wantsGPUs    bool
-	submitted    int64
+	// allowedGPUs, unless nil, are the only ones that the job may have, by node.
+	allowedGPUs map[string]framework.GPUSet
+	submitted   int64
 	// underway says that some task has run.
 	underway bool
 }

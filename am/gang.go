@@ -138,10 +138,9 @@ func (j *job) concludeRestart() {
 // giveUpMember completes a member that has no retry left. A runtime's ranks
 // cannot meet without it, whatever the completion policy tolerates.
 func (j *job) giveUpMember(t *task) {
-	who := culprit(t)
 	j.complete(t)
 	if j.descriptor.Runtime != "" && *t.ExitCode != 0 {
-		j.endBecauseOf(t, fmt.Sprintf("Task %s failed, and the other ranks cannot run without it", who))
+		j.endBecauseOf(t, fmt.Sprintf("Task %s failed, and the other ranks cannot run without it", culprit(t)))
 	}
 }
 

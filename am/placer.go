@@ -160,7 +160,7 @@ func (p *placer) view(snapshot *capacity.Snapshot, c company) *capacity.View {
 	if c.gang && c.underway {
 		c.submitted = 0
 	}
-	return snapshot.ViewOf(p.waiter(c))
+	return snapshot.Within(c.allowedGPUs).ViewOf(p.waiter(c))
 }
 
 func (p *placer) options(snapshot *capacity.Snapshot) selection.Options {

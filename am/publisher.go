@@ -109,6 +109,7 @@ func (p *publisher) read(ctx context.Context) (info framework.Info, current bool
 // since the file is readable by all.
 func forAllReaders(descriptor *framework.Descriptor) {
 	descriptor.Env = nil
+	descriptor.Caller = nil
 	for _, role := range descriptor.TaskRoles {
 		role.Platform.TaskNodeLabel, role.Platform.TaskNodeGPUType = descriptor.NodeLabel(role), descriptor.GPUType(role)
 		role.TaskService.Env = nil

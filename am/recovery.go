@@ -159,7 +159,7 @@ func (j *job) carryOn(t *task) {
 	case t.TaskState == framework.ContainerAllocated && t.Detail.Want == "":
 		j.unpark(t)
 	case t.TaskState == framework.TaskCompleted:
-		j.applyCompletionPolicy(t, name(t))
+		j.applyCompletionPolicy(t)
 	case restarting && hasStarted(t):
 		j.stop(t, stopOrder{Code: framework.ExitGangRestarted, Grace: j.grace(t)})
 	case restarting || t.TaskState != framework.ContainerCompleted:

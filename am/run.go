@@ -130,12 +130,10 @@ func (j *job) runExited(t *task, exit control.Exit, pid int) {
 		if exit.Code != 0 {
 			r.diagnostics = fmt.Sprintf("Container id: %s\nExit code: %d", t.Detail.Seat.Container.ID, exit.Code)
 		}
-		if exit.Rank != nil {
-			r.rank = exit.Rank
-			r.diagnostics += fmt.Sprintf("\nRank: %d", *exit.Rank)
-		}
 		if stop := t.Detail.Stop; stop != nil && j.overrules(stop, t, exit.Code) {
 			r.code, r.diagnostics = stop.Code, stop.Message
+		} else {
+			r.rank = exit.Rank
 		}
 	case control.Stopped:
 		r.code = framework.ExitContainerKilledByAM
@@ -237,7 +235,7 @@ func (j *job) runEnded(t *task, r result) {
 		j.tasks.Update(t)
 		return
 	}
-	t.ContainerStatus, d.Ending = exit, &ending{Blame: j.blameFor(t, r.code, r.ran), Ran: r.ran, Lost: r.lost, Rank: r.rank}
+	t.ContainerStatus, d.Ending = exit, &ending{Blame: j.blameFor(t, r.code, r.ran), Ran: r.ran, Lost: r.lost}
 	j.tasks.Transition(t, framework.ContainerCompleted)
 	if r.lost {
 		j.unseat(t)
@@ -255,6 +253,7 @@ func (j *job) runEnded(t *task, r result) {
 func (j *job) exitStatus(t *task, r result) framework.ContainerStatus {
 	status, info := t.ContainerStatus, j.settings.ExitSpec.Lookup(r.code)
 	status.ExitCode, status.ExitType = &r.code, &info.Type
+	status.ExitRank = r.rank
 	status.CompletedTimestamp = new(cmp.Or(r.at, j.now.UnixMilli()))
 	if info.Description != "" {
 		status.ExitDescription = &info.Description

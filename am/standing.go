@@ -30,6 +30,7 @@ func (p *placer) stand(ctx context.Context, s *standing) error {
 	if err != nil {
 		return err
 	}
+	snapshot = snapshot.Within(s.allowedGPUs)
 	notice, request := p.waiter(s.company), p.request(snapshot, s.largest, s.company)
 	notice.Label, notice.Expires = request.Label, time.Now().Add(noticeLife)
 	older := snapshot.OlderThan(notice)
@@ -75,6 +76,7 @@ func (p *placer) futile(snapshot *capacity.Snapshot, work *placement) string {
 	if len(work.whole) == 0 {
 		return ""
 	}
+	snapshot = snapshot.Within(work.allowedGPUs)
 	why, queue, gang := "", p.registration.Queue, p.gangOf(snapshot, work.whole, work.company)
 	tooLarge := func(role part) bool { return snapshot.QueueCeiling(queue, role.amount()) != "" }
 	if snapshot.Queues.Type != yarn.CapacityScheduler && !slices.ContainsFunc(work.whole, tooLarge) {

@@ -124,8 +124,6 @@ type ending struct {
 	Ran bool `json:"ran,omitempty"`
 	// Lost means that the container went without a word from its executor.
 	Lost bool `json:"lost,omitempty"`
-	// Rank is the process that failed first, in a task of several.
-	Rank *int `json:"rank,omitempty"`
 }
 
 // avoidance is where a task's next container should not be.
@@ -145,8 +143,8 @@ func name(t *task) string { return fmt.Sprintf("%s/%d", t.TaskRoleName, t.TaskIn
 
 // culprit names a task whose run has ended, with the rank that failed if it has several.
 func culprit(t *task) string {
-	if end := t.Detail.Ending; end != nil && end.Rank != nil {
-		return fmt.Sprintf("%s (rank %d)", name(t), *end.Rank)
+	if t.ExitRank != nil {
+		return fmt.Sprintf("%s (rank %d)", name(t), *t.ExitRank)
 	}
 	return name(t)
 }

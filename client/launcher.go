@@ -43,6 +43,18 @@ type EmbeddedInfo struct {
 	NodeGPUs     int   `json:"nodeGpus"`
 	NodeCPUs     int   `json:"nodeCpus"`
 	NodeMemoryMB int64 `json:"nodeMemoryMB"`
+	// GPUs are those of all nodes, in order.
+	GPUs []EmbeddedGPU `json:"gpus,omitempty"`
+}
+
+// EmbeddedGPU is a GPU of the embedded cluster.
+type EmbeddedGPU struct {
+	// Index is its number on its Node, and Device its number in CUDA_VISIBLE_DEVICES.
+	Node   string `json:"node"`
+	Index  int    `json:"index"`
+	Device int    `json:"device"`
+	// UUID is empty for a GPU that is only declared.
+	UUID string `json:"uuid,omitempty"`
 }
 
 // Limits are what a server refuses to go beyond.

@@ -17,6 +17,24 @@ type Descriptor struct {
 	Runtime       Runtime           `json:"runtime,omitempty"`
 	RestartScope  RestartScope      `json:"restartScope,omitempty"`
 	MaxRunTimeSec int               `json:"maxRunTimeSec,omitempty"`
+	Caller        *Caller           `json:"caller,omitempty"`
+}
+
+// Caller is what a job on the embedded cluster takes from the shell that submitted it.
+type Caller struct {
+	// Env is the SHA-256 of an upload with the variables that tasks inherit in
+	// place of the server's. Each is NAME=VALUE and a NUL.
+	Env string `json:"env,omitempty"`
+	// GPUs, unless empty, are the only GPUs that tasks may get, by node.
+	GPUs map[string]GPUSet `json:"gpus,omitempty"`
+}
+
+// AllowedGPUs are the caller's GPUs, or nil if the job may have any.
+func (d *Descriptor) AllowedGPUs() map[string]GPUSet {
+	if d.Caller == nil || len(d.Caller.GPUs) == 0 {
+		return nil
+	}
+	return d.Caller.GPUs
 }
 
 // RestartsAsGang reports whether one task's failure restarts the others.

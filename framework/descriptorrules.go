@@ -27,6 +27,11 @@ func describeFramework() {
 		"runtime":                    {doc: "The library whose rendezvous variables tasks get.", enum: []string{string(PyTorch), string(TensorFlow), string(JAX)}},
 		"restartScope":               {doc: "What one task's failure restarts. The default is gang with a runtime, else task.", enum: []string{string(RestartTask), string(RestartGang)}},
 		"maxRunTimeSec":              {doc: "How long the application may run; 0 is no limit.", bounds: atLeast(0), seconds: true},
+		"caller":                     {doc: "Set by the command line for a job on its own machine: what the job takes from the shell."},
+	})
+	describe[Caller](nil, rules{
+		"env":  {doc: "The upload with the variables that tasks inherit, each as NAME=VALUE and a NUL.", pattern: hashPattern},
+		"gpus": {doc: "The only GPUs that tasks may get, as a bit mask for each node.", keys: nonEmptyPattern},
 	})
 	describe[RetryPolicy](nil, rules{
 		"fancyRetryPolicy": {doc: "Always retry transient failures, and never retry non-transient ones."},

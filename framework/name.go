@@ -28,6 +28,7 @@ var (
 	variablePattern = newPattern(`^[A-Za-z_][A-Za-z0-9_.-]*$`, "letters, digits and _ . - with a letter or _ first")
 	gpuTypePattern  = newPattern(`^[^,\s]{1,256}$`, "1 to 256 characters with no space or comma")
 	gpuTypesPattern = newPattern(`^\S{1,256}$`, "1 to 256 characters with no space, such as V100,A100")
+	hashPattern     = newPattern(`^[0-9a-f]{64}$`, "a SHA-256 in lower-case hex")
 	nonEmptyPattern = newPattern(`[\s\S]`, "at least one character")
 )
 

@@ -50,6 +50,8 @@ type ApplicationExit struct {
 	TriggerMessage      *string   `json:"applicationExitTriggerMessage"`
 	TriggerTaskRoleName *string   `json:"applicationExitTriggerTaskRoleName"`
 	TriggerTaskIndex    *int      `json:"applicationExitTriggerTaskIndex"`
+	// TriggerRank is the process that failed, if that task had several.
+	TriggerRank *int `json:"applicationExitTriggerRank,omitempty"`
 }
 
 // RetryState counts the retries of a task or framework.

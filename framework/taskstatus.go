@@ -58,6 +58,8 @@ type ContainerStatus struct {
 	Run    int    `json:"containerRun,omitempty"`
 	PID    int    `json:"containerPid,omitempty"`
 	Health Health `json:"containerHealth,omitempty"`
+	// ExitRank is the process whose failure ended the run, in a task of several.
+	ExitRank *int `json:"containerExitRank,omitempty"`
 	// Activity is set while a source keeps the command from starting, and
 	// ActivitySource is that source's name.
 	Activity       Activity `json:"containerActivity,omitempty"`

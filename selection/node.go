@@ -31,6 +31,8 @@ type Node struct {
 	FreeGPUCount int
 	// QuarantinedGPUs are never given out, free or not.
 	QuarantinedGPUs framework.GPUSet
+	// HiddenGPUs are those that the job may never have. To it, the node lacks them.
+	HiddenGPUs framework.GPUSet
 
 	// PortRanges, unless empty, are the only ports that tasks may have, fixed or dynamic.
 	PortRanges framework.PortSet
@@ -51,7 +53,7 @@ func (n Node) Emptied() Node {
 }
 
 func (n *Node) allGPUs() framework.GPUSet {
-	return framework.FirstGPUs(n.TotalGPUs)
+	return framework.FirstGPUs(n.TotalGPUs) &^ n.HiddenGPUs
 }
 
 // usableGPUs are those from which a task's GPUs may be picked.

@@ -50,6 +50,10 @@ func cloneRequest(request framework.Request) framework.Request {
 	d, p := &request.Descriptor, &request.Descriptor.Platform
 	detach(&d.Description, &p.AMNodeLabel, &p.TaskNodeLabel, &p.TaskNodeGPUType)
 	detach(&d.ParentFramework)
+	detach(&d.Caller)
+	if d.Caller != nil {
+		d.Caller.GPUs = maps.Clone(d.Caller.GPUs)
+	}
 	if detach(&p.TaskServiceHealthCheck); p.TaskServiceHealthCheck != nil {
 		detach(&p.TaskServiceHealthCheck.EntryPoint, &p.TaskServiceHealthCheck.WebURL)
 	}

@@ -62,13 +62,16 @@ func blobError(err error) error {
 	return err
 }
 
-// uploadsOf returns the locations of a descriptor's uploads, by hash.
+// uploadsOf names a descriptor's uploads for a message, by hash.
 func uploadsOf(descriptor *framework.Descriptor) map[string]string {
 	uploads := map[string]string{}
+	if caller := descriptor.Caller; caller != nil && caller.Env != "" {
+		uploads[caller.Env] = "caller.env"
+	}
 	for _, role := range descriptor.TaskRoles {
 		for _, location := range role.TaskService.SourceLocations {
 			if source, err := framework.ParseSource(location); err == nil && source.SHA256 != "" {
-				uploads[source.SHA256] = source.Location
+				uploads[source.SHA256] = "source " + source.Location
 			}
 		}
 	}
@@ -77,13 +80,13 @@ func uploadsOf(descriptor *framework.Descriptor) map[string]string {
 
 // keepUploads holds a descriptor's uploads until it is stored and refers to them.
 func (a *API) keepUploads(c *call, descriptor *framework.Descriptor) error {
-	for hash, location := range uploadsOf(descriptor) {
+	for hash, name := range uploadsOf(descriptor) {
 		_, err := a.touchUpload(c, hash)
 		if errors.Is(err, blob.ErrNotFound) && a.alreadyUses(c, hash) {
 			_, err = a.config.Blobs.Touch(hash)
 		}
 		if errors.Is(err, blob.ErrNotFound) {
-			return badRequest.errorf("source %s has not been uploaded, or has expired", location)
+			return badRequest.errorf("%s has not been uploaded, or has expired", name)
 		} else if err != nil {
 			return err
 		}

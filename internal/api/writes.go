@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/jobenv"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -20,6 +21,9 @@ func (a *API) newRequest(c *call, descriptor framework.Descriptor) (framework.Re
 	}
 	if (c.personal || a.config.ACL.Enable) && descriptor.User.Name != c.user {
 		return framework.Request{}, badRequest.errorf("user.name is %s, but must be the caller, %s", descriptor.User.Name, c.user)
+	}
+	if overridden := jobenv.Check(&descriptor); len(overridden) > 0 {
+		return framework.Request{}, badRequest.errorf("%s", overridden[0].Problem())
 	}
 	clientType := cmp.Or(c.request.Header.Get("LaunchClientType"), clientTypes[0])
 	if err := checkChoice(clientType, clientTypes); err != nil {

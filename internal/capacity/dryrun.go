@@ -35,6 +35,7 @@ type dryRun struct {
 
 // DryRun places a framework's tasks as if it were submitted now, and changes nothing.
 func DryRun(snapshot *Snapshot, descriptor *framework.Descriptor, settings control.Settings) []Outcome {
+	snapshot = snapshot.Within(descriptor.AllowedGPUs())
 	plan, wantsGPUs, total := rendezvous.NewPlan(descriptor), false, 0
 	for _, role := range descriptor.TaskRoles {
 		wantsGPUs = wantsGPUs || role.TaskService.Resource.GPUNumber > 0

@@ -36,6 +36,17 @@ type Snapshot struct {
 	Waiters    []ledger.Waiter  `json:"waiters,omitempty"`
 	Demand     selection.Demand `json:"demand"`
 	Queues     yarn.Scheduler   `json:"queues"`
+
+	// allowed is set by Within.
+	allowed map[string]framework.GPUSet
+}
+
+// Within returns the snapshot for a job that may have only these GPUs of each node,
+// or with nil any.
+func (s *Snapshot) Within(allowed map[string]framework.GPUSet) *Snapshot {
+	limited := *s
+	limited.allowed = allowed
+	return &limited
 }
 
 // Node is all that is known of one node.

@@ -80,6 +80,9 @@ func (v *View) SelectionNode(node *Node, leases []ledger.Lease) selection.Node {
 		FreeGPUs:      framework.FirstGPUs(node.GPUs),
 		PortRanges:    node.PortRanges,
 	}
+	if v.allowed != nil {
+		result.HiddenGPUs = result.FreeGPUs.Without(v.allowed[node.Host])
+	}
 	if len(node.Labels) > 0 {
 		result.Label = node.Labels[0]
 	}

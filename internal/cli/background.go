@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -152,7 +153,12 @@ func (s *session) backgroundCommand(dataDir string) (*exec.Cmd, error) {
 	if _, err := os.Stat(how.Dir); err == nil {
 		command.Dir = how.Dir
 	}
-	command.Env = append(os.Environ(), "HEDDLE_CONFIG=")     // The flags have it.
+	command.Env = append(os.Environ(), "HEDDLE_CONFIG=") // The flags have it.
+	// The server is shared, and each caller's own list limits that caller's job. Only
+	// --node-gpus, which takes the first few GPUs, must take them from the list.
+	if !slices.ContainsFunc(how.Flags, func(flag string) bool { return strings.HasPrefix(flag, "--node-gpus=") }) {
+		command.Env = slices.DeleteFunc(command.Env, func(entry string) bool { return strings.HasPrefix(entry, visibleDevicesVariable+"=") })
+	}
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // Ctrl-C is not meant for it.
 	return command, nil
 }

@@ -12,11 +12,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/jobenv"
+	"github.com/heddle/heddle/internal/syntax"
 )
 
 // job is a descriptor on its way to a server.
@@ -26,6 +29,7 @@ type job struct {
 	flags      *jobFlags
 	// isCommand is whether it was given as a command, and not as a file.
 	isCommand bool
+	dryRun    bool
 	// dir is where its relative sources are.
 	dir string
 	// warned holds the warnings that were shown, which the server will repeat.
@@ -54,6 +58,9 @@ func (a *app) loadJob(command *cobra.Command, args []string, flags *jobFlags) (j
 	if problems, ok := errors.AsType[framework.Problems](err); ok {
 		return nil, invalid("%s", blameFlag(problems[0]))
 	}
+	if overridden := jobenv.Check(&j.descriptor); len(overridden) > 0 {
+		return nil, invalid("--env: %s", overridden[0].Message)
+	}
 	j.name, j.descriptor.Name = j.descriptor.Name, ""
 	return j, err
 }
@@ -73,8 +80,27 @@ func readDocument[T framework.Document](a *app, file string) (document T, warnin
 	if err != nil {
 		return document, nil, err
 	}
-	document, warnings, err = framework.Decode[T](text, framework.AnyFormat)
+	document, warnings, err = decode[T](text)
 	return document, warnings, a.reportProblems(file, warnings, err)
+}
+
+// decode also refuses what a server would refuse of a new descriptor.
+func decode[T framework.Document](text []byte) (document T, warnings []framework.Problem, err error) {
+	document, warnings, err = framework.Decode[T](text, framework.AnyFormat)
+	descriptor, isDescriptor := any(&document).(*framework.Descriptor)
+	if err != nil || !isDescriptor {
+		return document, warnings, err
+	}
+	var problems framework.Problems
+	for _, variable := range jobenv.Check(descriptor) {
+		problem := variable.Problem()
+		problem.Line = syntax.LineOf(text, variable.Keys...)
+		problems = append(problems, problem)
+	}
+	if len(problems) > 0 {
+		return document, warnings, problems
+	}
+	return document, warnings, nil
 }
 
 // reportProblems shows what a parser found, and returns the error that ends the command.
@@ -104,11 +130,11 @@ func (s *session) prepare(ctx context.Context, j *job, send sender) error {
 	if j.descriptor.User == framework.NewDescriptor().User && s.info.User != "" {
 		j.descriptor.User.Name = s.info.User
 	}
-	if err := s.shipSources(ctx, j, send); err != nil || !j.isCommand {
+	if err := s.describeCaller(ctx, j); err != nil {
 		return err
 	}
-	if s.sharesMachine() {
-		j.inheritEnvironment()
+	if err := s.shipSources(ctx, j, send); err != nil || !j.isCommand {
+		return err
 	}
 	service := &j.descriptor.TaskRoles[commandRole].TaskService
 	here, err := os.Getwd()
@@ -117,23 +143,13 @@ func (s *session) prepare(ctx context.Context, j *job, send sender) error {
 		return nil
 	case err != nil:
 		return fmt.Errorf("find the current folder: %w", err)
+	case !utf8.ValidString(here):
+		return invalid("the current folder, %q, has a name that is not UTF-8; rename it, or give --no-folder", here)
 	case s.sharesMachine():
 		service.WorkingDir = here
 		return nil
 	}
 	return s.shipCurrentFolder(ctx, service, here, j.flags.maxFolder, send)
-}
-
-// notInherited are the variables of the caller's shell, and of its link to the server.
-var notInherited = []string{"_", "PWD", "OLDPWD", "SHLVL", "CUDA_VISIBLE_DEVICES", "HEDDLE_TOKEN", "HEDDLE_TOKEN_FILE"}
-
-func (j *job) inheritEnvironment() {
-	for _, variable := range os.Environ() {
-		name, value, _ := strings.Cut(variable, "=")
-		if _, set := j.descriptor.Env[name]; !set && !slices.Contains(notInherited, name) && framework.CheckVariable(name, value) == nil {
-			setVariable(&j.descriptor, name, value)
-		}
-	}
 }
 
 // news leaves out of a server's warnings those that were already shown.

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -23,6 +24,8 @@ import (
 
 // commandRole is the one role of a job that is given as a command.
 const commandRole = "worker"
+
+const threadsVariable = "OMP_NUM_THREADS"
 
 // jobFlags describe a job on the command line.
 type jobFlags struct {
@@ -76,9 +79,20 @@ func (f *jobFlags) addTo(command *cobra.Command) {
 }
 
 func (f *jobFlags) checkArguments(command *cobra.Command, args []string) (err error) {
+	// A descriptor is JSON, which would replace other bytes without a word.
+	command.Flags().Visit(func(flag *pflag.Flag) {
+		if value := flag.Value.String(); !utf8.ValidString(value) {
+			err = fmt.Errorf("--%s is %q, but must be UTF-8", flag.Name, value)
+		}
+	})
+	if err != nil {
+		return err
+	}
 	switch dash := command.ArgsLenAtDash(); {
 	case len(args) == 0:
 		return errors.New("give a descriptor FILE, or a command after --")
+	case dash == 0 && !utf8.ValidString(commandLine(args)):
+		return fmt.Errorf(`the command line %q is not UTF-8; write such a byte as in $'\xe9', or give each argument apart`, args[0])
 	case dash == 0:
 		return nil
 	case dash > 0:
@@ -125,6 +139,10 @@ func (f *jobFlags) describe(command []string) (framework.Descriptor, error) {
 		}
 		service.Processes = processes
 	}
+	if _, set := os.LookupEnv(threadsVariable); !set && f.commandOnly.Changed("cpus") && f.cpus == 1 {
+		// One CPU is also what a descriptor that names none has, and that gets no limit on its threads.
+		setVariable(&descriptor, threadsVariable, "1")
+	}
 	return descriptor, f.describeResource(&service.Resource)
 }
 
@@ -161,6 +179,9 @@ func (f *jobFlags) override(descriptor *framework.Descriptor) error {
 			if value, given = os.LookupEnv(name); !given {
 				return invalid("--env %s: you have no such variable; write %[1]s=VALUE", name)
 			}
+		}
+		if !utf8.ValidString(value) {
+			return invalid("--env %s: the value must be UTF-8", name)
 		}
 		setVariable(descriptor, name, value)
 		for _, role := range descriptor.TaskRoles {
@@ -210,11 +231,27 @@ var shellWord = lazy.Regexp(`^[\w@%+=:,./-]+$`)
 func shellJoin(words []string) string {
 	quoted := slices.Clone(words)
 	for i, word := range words {
-		if !shellWord().MatchString(word) {
+		switch {
+		case !utf8.ValidString(word):
+			quoted[i] = escapeBytes(word)
+		case !shellWord().MatchString(word):
 			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}
 	return strings.Join(quoted, " ")
+}
+
+// escapeBytes writes any word in ASCII, for bash to restore.
+func escapeBytes(word string) string {
+	var escaped strings.Builder
+	for _, b := range []byte(word) {
+		if shellWord().Match([]byte{b}) {
+			escaped.WriteByte(b)
+		} else {
+			fmt.Fprintf(&escaped, `\x%02x`, b)
+		}
+	}
+	return "$'" + escaped.String() + "'"
 }
 
 var scriptName = lazy.Regexp(`^[^\s-]\S*\.(py|sh)$`)

@@ -131,7 +131,7 @@ func (p *progress) showRetries(ctx context.Context, now client.Snapshot) {
 		id := taskID{past.TaskRoleName, past.TaskIndex}
 		within := past.Attempt >= retried[id][0] && past.Attempt < retried[id][1]
 		if within && past.FrameworkAttempt == now.FrameworkAttempt && valueOf(past.ExitCode) != framework.ExitGangRestarted {
-			console.tell(yellow, p.name+": ", fmt.Sprintf("retrying %s after %s", id, describeExit(past.ExitCode, past.ExitDescription)))
+			console.tell(yellow, p.name+": ", fmt.Sprintf("retrying %s after %s", id.withRank(past.ExitRank), describeExit(past.ExitCode, past.ExitDescription)))
 		}
 	}
 }
@@ -160,7 +160,7 @@ func (s *session) describeFailure(ctx context.Context, status framework.Status, 
 	details := valueOf(status.ExitDiagnostics)
 	if status.TriggerTaskRoleName != nil && status.TriggerTaskIndex != nil {
 		id := taskID{*status.TriggerTaskRoleName, *status.TriggerTaskIndex}
-		text = fmt.Sprintf("task %s ended with %s", id, text)
+		text = fmt.Sprintf("task %s ended with %s", id.withRank(status.TriggerRank), text)
 		tasks, _ := s.api().Tasks(ctx, status.FrameworkName, client.TaskOptions{Role: id.role, Offset: id.index, Limit: 1})
 		if at := slices.IndexFunc(tasks.Tasks, func(task framework.TaskStatus) bool { return idOf(task) == id }); at >= 0 && tasks.Tasks[at].Host != nil {
 			text += " on " + *tasks.Tasks[at].Host

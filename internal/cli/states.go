@@ -90,4 +90,12 @@ type taskID struct {
 
 func (id taskID) String() string { return fmt.Sprintf("%s/%d", id.role, id.index) }
 
+// withRank also names the process that failed, in a task of several.
+func (id taskID) withRank(rank *int) string {
+	if rank == nil {
+		return id.String()
+	}
+	return fmt.Sprintf("%s (rank %d)", id, *rank)
+}
+
 func idOf(task framework.TaskStatus) taskID { return taskID{task.TaskRoleName, task.TaskIndex} }

@@ -110,7 +110,7 @@ func describeJob(now client.Snapshot, to *stream) string {
 		return fields.render(to)
 	}
 	if status.TriggerTaskRoleName != nil {
-		add("Failed task", taskID{*status.TriggerTaskRoleName, valueOf(status.TriggerTaskIndex)})
+		add("Failed task", taskID{*status.TriggerTaskRoleName, valueOf(status.TriggerTaskIndex)}.withRank(status.TriggerRank))
 	}
 	if details := valueOf(status.ExitDiagnostics); details != "" {
 		return fields.render(to) + indent(lastLines(details, 30)) + "\n"

@@ -76,6 +76,7 @@ func (s *session) clear(ctx context.Context, j *job) error {
 }
 
 func (s *session) dryRun(ctx context.Context, j *job) error {
+	j.dryRun = true
 	if err := s.prepare(ctx, j, pretendUpload); err != nil {
 		return err
 	}

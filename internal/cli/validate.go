@@ -100,7 +100,7 @@ func checkFile(file string) verdict {
 }
 
 func (v *verdict) checkDescriptor(text []byte) error {
-	descriptor, warnings, err := framework.Decode[framework.Descriptor](text, framework.AnyFormat)
+	descriptor, warnings, err := decode[framework.Descriptor](text)
 	if v.Warnings = append(v.Warnings, warnings...); err != nil {
 		return err
 	}

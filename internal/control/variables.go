@@ -1,8 +1,15 @@
 package control
 
+import "strings"
+
 // ContainerVariables are those by which a NodeManager describes a container.
 var ContainerVariables = []string{"CONTAINER_ID", "NM_HOST", "NM_PORT", "NM_HTTP_PORT", "LOCAL_DIRS", "LOG_DIRS", "HADOOP_TOKEN_FILE_LOCATION"}
 
 // DefaultsVariable lists, with commas, the variables that a task got only because
 // its user had not set them. A job that the task submits does not inherit those.
 const DefaultsVariable = "HEDDLE_DEFAULTED"
+
+// PortVariable names a label's first port: HEDDLE_PORT_WEB_UI for "web-ui".
+func PortVariable(label string) string {
+	return "HEDDLE_PORT_" + strings.NewReplacer("-", "_", ".", "_", "~", "_").Replace(strings.ToUpper(label))
+}

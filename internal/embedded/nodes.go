@@ -32,6 +32,9 @@ type NodeInfo struct {
 	// GPUTopology is the text of `nvidia-smi topo -m` for the node's own GPUs,
 	// numbered from 0. It is empty when they are not real.
 	GPUTopology string
+	// Devices are what the node's tasks find in CUDA_VISIBLE_DEVICES, for each GPU
+	// in turn. On a machine with real GPUs, one that is only declared has none.
+	Devices []nodemanager.GPU
 }
 
 type nodePlan struct {
@@ -75,6 +78,10 @@ func divide(machine nodemanager.Machine, nodes []Node, log logrus.FieldLogger) [
 			own := unclaimed[:min(count, len(unclaimed))]
 			unclaimed = unclaimed[len(own):]
 			plan.assign(machine, own, log.WithField("node", plan.Host))
+		} else {
+			for index := range count {
+				plan.Devices = append(plan.Devices, nodemanager.GPU{Index: index})
+			}
 		}
 		plans[i] = plan
 	}
@@ -104,6 +111,7 @@ func gpuCounts(detected int, nodes []Node) []int {
 }
 
 func (p *nodePlan) assign(machine nodemanager.Machine, gpus []nodemanager.GPU, log logrus.FieldLogger) {
+	p.Devices = gpus
 	p.devices = []int{}
 	declaredType, mixed := p.GPUType, false
 	for _, gpu := range gpus {

@@ -171,13 +171,30 @@ func visibleGPUs(all []GPU, setting string) ([]GPU, error) {
 		if entry == "" || entry == "-1" {
 			break
 		}
-		at := slices.IndexFunc(all, func(gpu GPU) bool {
-			return entry == strconv.Itoa(gpu.Index) || strings.HasPrefix(entry, "GPU-") && strings.HasPrefix(gpu.UUID, entry)
-		})
+		at := slices.IndexFunc(all, func(gpu GPU) bool { return gpu.isNamed(entry) })
 		if at < 0 {
 			return byIndex(visible), fmt.Errorf("%q is neither the index nor the UUID of a whole GPU, so it and the entries after it are ignored", entry)
 		}
 		visible = append(visible, all[at])
 	}
 	return byIndex(visible), nil
+}
+
+func (g GPU) isNamed(entry string) bool {
+	return entry == strconv.Itoa(g.Index) || strings.HasPrefix(entry, "GPU-") && strings.HasPrefix(g.UUID, entry)
+}
+
+// IsVisible reports whether a value of CUDA_VISIBLE_DEVICES names a GPU. It may
+// also name others that the server lacks.
+func IsVisible(gpu GPU, setting string) bool {
+	for entry := range strings.SplitSeq(setting, ",") {
+		entry = strings.TrimSpace(entry)
+		if entry == "" || entry == "-1" {
+			break
+		}
+		if gpu.isNamed(entry) {
+			return true
+		}
+	}
+	return false
 }

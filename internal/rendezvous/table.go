@@ -1,7 +1,9 @@
 package rendezvous
 
 import (
+	"maps"
 	"net"
+	"slices"
 	"strconv"
 
 	"github.com/heddle/heddle/framework"
@@ -80,6 +82,20 @@ func (t *Table) Defaults(member int) map[string]string { return t.library.defaul
 // Variables are those by which one of a member's processes finds the others.
 func (t *Table) Variables(member, local int) map[string]string {
 	return t.library.variables(place{member, local, t.firstRanks[member] + local})
+}
+
+// VariableNames names the Variables of a task with so many GPUs and processes.
+func VariableNames(runtime framework.Runtime, gpus, processes int) []string {
+	table := Plan{runtime: runtime}.Table("", []Member{{GPUs: gpus, Processes: processes}})
+	return slices.Sorted(maps.Keys(table.Variables(0, 0)))
+}
+
+// VariableNames names the Variables of a role's tasks.
+func (p Plan) VariableNames(role string, service *framework.TaskService) []string {
+	if p.runtime == "" || !p.IsMember(role) {
+		return nil
+	}
+	return VariableNames(p.runtime, service.Resource.GPUNumber, service.ProcessCount())
 }
 
 // Devices are the GPUs of one of a task's processes, numbered from 0 among the

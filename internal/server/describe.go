@@ -32,6 +32,11 @@ func (s *server) describe() client.ServerInfo {
 			DataDir: s.config.DataDir, Nodes: len(nodes),
 			NodeGPUs: nodes[0].GPUs, NodeCPUs: nodes[0].CPUs, NodeMemoryMB: nodes[0].MemoryMB,
 		}
+		for _, node := range nodes {
+			for index, device := range node.Devices {
+				info.Embedded.GPUs = append(info.Embedded.GPUs, client.EmbeddedGPU{Node: node.Host, Index: index, Device: device.Index, UUID: device.UUID})
+			}
+		}
 	}
 	return info
 }

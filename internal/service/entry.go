@@ -71,6 +71,9 @@ func newEntry(snapshot *zkstore.Snapshot, old *entry, now time.Time) *entry {
 }
 
 func (e *entry) addUploads(request *framework.Request) {
+	if caller := request.Descriptor.Caller; caller != nil && caller.Env != "" && !slices.Contains(e.blobs, caller.Env) {
+		e.blobs = append(e.blobs, caller.Env)
+	}
 	for _, role := range request.Descriptor.TaskRoles {
 		for _, location := range role.TaskService.SourceLocations {
 			source, err := framework.ParseSource(location)

@@ -6,6 +6,8 @@ package syntax
 import (
 	"bytes"
 	"fmt"
+	"slices"
+	"strings"
 )
 
 // The limits on a document. The last two apply after YAML aliases are expanded,
@@ -163,4 +165,23 @@ func (b *budget) spend(line, depth, bytes int) error {
 		return &Error{line, fmt.Sprintf("the document holds more than %d MiB of text, counting each use of an alias", MaxBytes>>20)}
 	}
 	return nil
+}
+
+// LineOf finds the line of the member that the keys lead to, in any letter case.
+// It is 0 if there is none.
+func LineOf(data []byte, keys ...string) (line int) {
+	document, _ := Parse(data, Any, func(*Node) int { return 0 }) // A text that does not parse has no root.
+	node := document.Root
+	for _, key := range keys {
+		if node == nil {
+			return 0
+		}
+		at := slices.IndexFunc(node.Members, func(member Member) bool { return strings.EqualFold(member.Key, key) })
+		if at < 0 {
+			return 0
+		}
+		line = node.Members[at].Line
+		node = node.Members[at].Value
+	}
+	return line
 }

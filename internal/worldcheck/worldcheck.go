@@ -23,6 +23,8 @@ const Folder = "heddle-world-check"
 const (
 	// switchVariable turns the check off when it is 0.
 	switchVariable = "HEDDLE_CHECK_WORLD"
+	// joinedVariable is set by the module, in a process that is in its job's world.
+	joinedVariable = "HEDDLE_WORLD_JOINED"
 	pathVariable   = "PYTHONPATH"
 )
 
@@ -50,6 +52,7 @@ func Install(dir string, env map[string]string) error {
 
 // Uninstall undoes Install, in the environment of a task that submits another job.
 func Uninstall(env map[string]string) {
+	delete(env, joinedVariable)
 	entries := strings.Split(env[pathVariable], ":")
 	kept := slices.DeleteFunc(slices.Clone(entries), func(entry string) bool { return filepath.Base(entry) == Folder })
 	switch {

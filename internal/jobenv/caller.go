@@ -1,0 +1,76 @@
+package jobenv
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/rendezvous"
+	"github.com/heddle/heddle/internal/worldcheck"
+)
+
+// shellVariables are the state of the caller's shell, and its key to the server.
+var shellVariables = []string{"_", "OLDPWD", "SHLVL", "HEDDLE_TOKEN", "HEDDLE_TOKEN_FILE"}
+
+// otherLaunchers begin the names by which other launchers describe a job. A
+// library that finds one takes its rank and its world from there.
+var otherLaunchers = []string{
+	"SLURM_", "SLURMD_", "PBS_JOBID", "PBS_NODEFILE", "LSB_", "JSM_NAMESPACE_", "PMI_", "PMIX_RANK", "PMIX_NAMESPACE", "PMIX_SERVER_",
+	"OMPI_COMM_WORLD_", "OMPI_UNIVERSE_SIZE", "OMPI_MCA_orte_", "OMPI_MCA_ess", "MV2_COMM_WORLD_", "MPI_LOCAL",
+	"TORCHELASTIC_RESTART_COUNT", "TORCHELASTIC_MAX_RESTARTS", "TORCHELASTIC_USE_AGENT_STORE", "TORCHELASTIC_ERROR_FILE",
+	"ROLE_RANK", "ROLE_WORLD_SIZE", "CROSS_RANK", "CROSS_SIZE", "LOCAL_SIZE",
+}
+
+// settings look like those of a job, but people also export them for every job.
+var settings = []string{"SLURM_CONF", "SLURM_CONF_SERVER"}
+
+// addresses describe a job only beside a rank or a size. Alone they are a script's settings.
+var addresses = []string{"MASTER_ADDR", "MASTER_PORT"}
+
+// Inherit returns what a job gets of its caller's environment, in the form of
+// [control.Spec.CallerEnv]. It also names the variables that it left out because
+// they describe a job, unless the caller is itself one of Heddle's tasks.
+func Inherit(environ []string) (packed []byte, leftOut []string) {
+	env := map[string]string{}
+	for _, entry := range environ {
+		if name, value, valid := strings.Cut(entry, "="); valid {
+			env[name] = value
+		}
+	}
+	_, inTask := env["HEDDLE_CONTAINER_DIR"]
+	worldcheck.Uninstall(env)
+	own := slices.Concat(shellVariables, control.ContainerVariables, strings.Split(env[control.DefaultsVariable], ","))
+	maps.DeleteFunc(env, func(name, _ string) bool {
+		return slices.Contains(own, name) || taskVariables[name] != "" || strings.HasPrefix(name, control.PortVariable(""))
+	})
+
+	leftOut = describingAJob(env)
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		if !slices.Contains(leftOut, name) {
+			packed = append(packed, name+"="+env[name]+"\x00"...)
+		}
+	}
+	if inTask {
+		return packed, nil
+	}
+	return packed, leftOut
+}
+
+func describingAJob(env map[string]string) (found []string) {
+	var ofRuntimes []string
+	for _, runtime := range []framework.Runtime{framework.PyTorch, framework.TensorFlow, framework.JAX} {
+		ofRuntimes = append(ofRuntimes, rendezvous.VariableNames(runtime, 1, 1)...)
+	}
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		ofLauncher := slices.ContainsFunc(otherLaunchers, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+		if slices.Contains(ofRuntimes, name) || ofLauncher && !slices.Contains(settings, name) {
+			found = append(found, name)
+		}
+	}
+	if !slices.ContainsFunc(found, func(name string) bool { return !slices.Contains(addresses, name) }) {
+		return nil
+	}
+	return found
+}

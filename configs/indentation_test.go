@@ -1,10 +1,10 @@
 package configs
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,26 +15,25 @@ import (
 
 // reading is what a reader made of a file, and every message that it gave.
 type reading struct {
-	result, messages string
+	result   any
+	messages string
 }
 
 func readDescriptor(_ *testing.T, text string) reading {
 	descriptor, warnings, err := framework.Decode[framework.Descriptor]([]byte(text), framework.AnyFormat)
-	result, _ := json.Marshal(descriptor)
 	messages := framework.Problems(warnings).Error()
 	if err != nil {
 		messages += "\n" + err.Error()
 	}
-	return reading{string(result), messages}
+	return reading{descriptor, messages}
 }
 
 func readConfig(t *testing.T, text string) reading {
 	config, notes, err := loadText(t, "c.yaml", text, "--fair-scheduler=/queues.xml")
-	result, _ := json.Marshal(config)
 	if err != nil {
 		notes = append(notes, err.Error())
 	}
-	return reading{string(result), strings.Join(notes, "\n")}
+	return reading{config, strings.Join(notes, "\n")}
 }
 
 // slips lists the wrong margins that a line might be given.
@@ -66,7 +65,7 @@ func checkSlips(t *testing.T, text string, read func(*testing.T, string) reading
 			moved[i] = margin + content
 			got := read(t, strings.Join(moved, "\n"))
 			// A script's own lines may be indented in any way.
-			harmless := got.messages == "" && (got.result == clean.result || !strings.ContainsAny(content, ":-"))
+			harmless := got.messages == "" && (reflect.DeepEqual(got.result, clean.result) || !strings.ContainsAny(content, ":-"))
 			if !harmless && !namesLine.MatchString(got.messages) {
 				t.Errorf("line %d as %q gives: %s", i+1, moved[i], got.messages)
 			}

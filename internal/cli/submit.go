@@ -103,6 +103,9 @@ func describePlan(plan client.Plan, to *stream) string {
 		for _, p := range plan.Placements {
 			placed.add(taskID{p.Role, p.Index}, p.Host, numbers(p.GPUs), strings.TrimSuffix(p.Ports, ";"))
 		}
+		for _, task := range tasksLeftOut(plan) {
+			placed.add(task, "", "", "")
+		}
 		text.WriteString(placed.render(to))
 	}
 	for _, unplaced := range plan.Unplaced {
@@ -116,6 +119,29 @@ func describePlan(plan client.Plan, to *stream) string {
 		text.WriteString("Every task fits now. Nothing was submitted.\n")
 	}
 	return text.String()
+}
+
+// maxRowsLeftOut keeps a large job's plan readable. The lines below the table give the full counts.
+const maxRowsLeftOut = 100
+
+// tasksLeftOut lists the tasks that got no node, so that the table shows the whole job.
+func tasksLeftOut(plan client.Plan) []taskID {
+	listed := map[taskID]bool{}
+	for _, p := range plan.Placements {
+		listed[taskID{p.Role, p.Index}] = true
+	}
+	var tasks []taskID
+	for _, unplaced := range plan.Unplaced {
+		wanted := min(len(tasks)+unplaced.TaskNumber, maxRowsLeftOut)
+		for index := 0; len(tasks) < wanted; index++ {
+			task := taskID{unplaced.Role, index}
+			if !listed[task] {
+				listed[task] = true
+				tasks = append(tasks, task)
+			}
+		}
+	}
+	return tasks
 }
 
 func numbers(values []int) string {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"sync"
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/executor/cache"
@@ -24,12 +25,15 @@ func (s *sources) stageShared(ctx context.Context, j *fetchJob) (string, error) 
 		return "", err
 	}
 	stores := s.container.findStores(j.spec.User)
-	s.stores = &stores
+	j.stores = stores
 	store, key := stores.cache, cache.Key(j.origin.identity(), version)
 	if version == "" {
 		// Nothing tells whether it has changed, so each application fetches it anew.
 		store = stores.copies
 		key = cache.Key(key, s.link.caller.ApplicationID, strconv.Itoa(j.spec.ServiceVersion))
+	}
+	if store.Has(key) {
+		s.activity.begin(framework.Unpacking, j.source.Name) // It may wait while another task does.
 	}
 	original, err := store.Open(ctx, key)
 	if err != nil {
@@ -56,7 +60,7 @@ func (s *sources) stageShared(ctx context.Context, j *fetchJob) (string, error) 
 	}
 	s.activity.begin(framework.Unpacking, j.source.Name)
 	if !copied.Done() {
-		if err := s.install(ctx, original, copied); err != nil {
+		if err := s.install(ctx, j, original, copied); err != nil {
 			return "", err
 		}
 	}
@@ -70,6 +74,7 @@ func (s *sources) stageShared(ctx context.Context, j *fetchJob) (string, error) 
 // fill puts an environment in the cache. Of any other source it leaves a note
 // there, and returns the staged folder.
 func (s *sources) fill(ctx context.Context, j *fetchJob, entry *cache.Entry, version string) (other string, err error) {
+	s.activity.begin(framework.Fetching, j.source.Name)
 	if err := entry.Clear(); err != nil {
 		return "", err
 	}
@@ -77,7 +82,8 @@ func (s *sources) fill(ctx context.Context, j *fetchJob, entry *cache.Entry, ver
 	if err != nil {
 		return "", err
 	}
-	defer s.sweep()
+	defer s.sweep(j.stores.cache)
+	s.sweep(j.stores.copies)
 	if _, isEnvironment := pyenv.Find(staged); !isEnvironment {
 		return staged, entry.Commit()
 	}
@@ -94,7 +100,13 @@ func (s *sources) fill(ctx context.Context, j *fetchJob, entry *cache.Entry, ver
 }
 
 // install makes the application's copy, and fits it to its place.
-func (s *sources) install(ctx context.Context, original, copied *cache.Entry) error {
+func (s *sources) install(ctx context.Context, j *fetchJob, original, copied *cache.Entry) error {
+	// An executor is killed too soon after its task's end to remove a copy, so
+	// those of ended applications go while the next is made.
+	var sweeps sync.WaitGroup
+	defer sweeps.Wait()
+	sweeps.Go(func() { s.sweep(j.stores.copies) })
+	sweeps.Go(func() { s.sweep(j.stores.cache) })
 	if err := copied.Clear(); err != nil {
 		return err
 	}
@@ -120,16 +132,10 @@ func (s *sources) release() {
 		entry.Close()
 	}
 	s.held = nil
-	s.sweep()
 }
 
-func (s *sources) sweep() {
-	if s.stores == nil {
-		return
-	}
-	for _, store := range []cache.Store{s.stores.copies, s.stores.cache} {
-		if err := store.Sweep(); err != nil {
-			s.log.WithError(err).Warn("Could not remove an old environment")
-		}
+func (s *sources) sweep(store cache.Store) {
+	if err := store.Sweep(); err != nil {
+		s.log.WithError(err).Warn("Could not remove an old environment")
 	}
 }

@@ -35,9 +35,8 @@ type sources struct {
 	placed []string
 	// environments are in the order of their sources.
 	environments []pyenv.Env
-	// stores is nil until a source has needed them. held are their entries in use.
-	stores *stores
-	held   []*cache.Entry
+	// held are the shared entries that the sources came from.
+	held []*cache.Entry
 }
 
 // origin is where a source is fetched from.
@@ -66,6 +65,7 @@ type fetchJob struct {
 	origin origin
 	spec   *control.Spec
 	unpack bool
+	stores stores
 	// isEnvironment is set once it has turned out to be one.
 	isEnvironment bool
 }

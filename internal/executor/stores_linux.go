@@ -17,8 +17,7 @@ const (
 	diskShares    = 10
 	maxCacheAge   = 7 * 24 * time.Hour
 
-	cacheName  = "heddle-envs"
-	copiesName = "heddle-env-copies"
+	cacheName = "heddle-envs"
 )
 
 // stores are where a container finds the environments that it shares.
@@ -41,16 +40,16 @@ func (c *container) findStores(user string) stores {
 	switch {
 	case isApplicationDir(parent):
 		caches = append(userCaches(parent), filepath.Join(parent, cacheName))
-		copies = []string{filepath.Join(parent, copiesName)}
+		copies = []string{filepath.Join(parent, cache.CopiesDir)}
 	case filepath.Base(parent) == "work" && filepath.Base(c.dir) == c.id:
 		caches = []string{filepath.Join(parent, "..", cacheName)}
-		copies = []string{filepath.Join(parent, "..", copiesName)}
+		copies = []string{filepath.Join(parent, "..", cache.CopiesDir)}
 	}
 	// YARN's user may stand for several of Heddle's.
 	dir := filepath.Join(firstUsable(caches, c.private(cacheName)), cache.Key(user))
 	return stores{
 		cache:  cache.Store{Dir: dir, MaxBytes: cacheBytes(filepath.Dir(dir)), MaxAge: maxCacheAge},
-		copies: cache.Store{Dir: firstUsable(copies, c.private(copiesName))},
+		copies: cache.Store{Dir: firstUsable(copies, c.private(cache.CopiesDir))},
 	}
 }
 

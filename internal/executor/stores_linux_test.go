@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/executor/cache"
 )
 
 func TestAllDisksOfANodeShareOneCacheForEachUser(t *testing.T) {
@@ -24,7 +25,7 @@ func TestAllDisksOfANodeShareOneCacheForEachUser(t *testing.T) {
 	}
 	first := on("c", "alice", "c", "b")
 	equal(t, "the cache's place", filepath.Dir(first.cache.Dir), top+"/b/usercache/yarn/"+cacheName)
-	equal(t, "the copies' place", first.copies.Dir, application("c")+"/"+copiesName)
+	equal(t, "the copies' place", first.copies.Dir, application("c")+"/"+cache.CopiesDir)
 	equal(t, "the cache after a disk is added", on("a", "alice", "a", "b", "c").cache.Dir, first.cache.Dir)
 	equal(t, "two users share", on("c", "bob", "c", "b").cache.Dir == first.cache.Dir, false)
 

@@ -129,6 +129,12 @@ func TestVenvFolderAsASource(t *testing.T) {
 		for _, location := range []string{dir + "/v", "file://" + dir + "/v"} {
 			result := server.Run("run", "--no-folder", "--source", location, "--", "tool; echo own >v/mark; source v/bin/activate; tool")
 			equal(t, location, result.Stdout, mark+"\nown\n")
+			harness.Eventually(t, "the container to end", func() bool { return len(server.ContainerPIDs()) == 0 })
+		}
+	}
+	for _, store := range must(filepath.Glob(server.DataDir + "/cluster/nodes/*/heddle-env-copies"))(t) {
+		if left := must(os.ReadDir(store))(t); len(left) > 1 {
+			t.Errorf("%s keeps the copies of %d ended jobs", store, len(left))
 		}
 	}
 }

@@ -44,6 +44,16 @@ func Key(parts ...string) string {
 	return fmt.Sprintf("%x", sum[:16])
 }
 
+// CopiesDir, in an embedded node's folder or a YARN application's, is the Store of
+// the applications' own copies.
+const CopiesDir = "heddle-env-copies"
+
+// Has reports whether an entry is done, and has content. That may change at once.
+func (s Store) Has(key string) bool {
+	committed, err := readSummary(filepath.Join(s.Dir, key))
+	return err == nil && committed != summary{}
+}
+
 // Entry is spared by Sweep until it is closed.
 type Entry struct {
 	dir        string

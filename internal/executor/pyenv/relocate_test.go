@@ -30,16 +30,12 @@ func TestScriptsRunThePythonBesideThem(t *testing.T) {
 		"spaced":   "#!/gone/my env/bin/python\r\n",
 		"options":  "#! /gone/bin/python -E -s\n",
 		"packed":   "#!/usr/bin/env python3\n",
-		"encoding": "#!/gone/bin/python\n# -*- coding: latin-1 -*-\n# \xe9\n_ = '\xe9'\n",
+		"encoding": "#!/gone/bin/python\n# -*- coding: latin-1 -*-\n# \xe9\n",
 		"pip":      "#!/bin/sh\n'''exec' \"/gone/a b/bin/python\" \"$0\" \"$@\"\n' '''\n",
 		"conda":    "#!/bin/sh\n'''exec' \"/gone/bin/python\" \"$0\" \"$@\" #'''\n",
 	}
 	for name, start := range starts {
-		script := start + body
-		if name == "encoding" {
-			script = start + "__doc__ = 'doc'\n" + body[strings.Index(body, "import sys"):]
-		}
-		check(t, os.WriteFile(made+"/bin/"+name, []byte(script), 0o555))
+		check(t, os.WriteFile(made+"/bin/"+name, []byte(start+body), 0o555))
 	}
 	check(t, Env(made).Relocate("/bin/bash"))
 

@@ -44,8 +44,8 @@ func Key(parts ...string) string {
 	return fmt.Sprintf("%x", sum[:16])
 }
 
-// CopiesDir, in an embedded node's folder or a YARN application's, is the Store of
-// the applications' own copies.
+// CopiesDir is the Store of the applications' own copies. It is in an embedded
+// node's folder, or in a YARN application's.
 const CopiesDir = "heddle-env-copies"
 
 // Has reports whether an entry is done, and has content. That may change at once.

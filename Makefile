@@ -76,12 +76,13 @@ test-kerberos: ## Run jobs on Hadoop secured by a real KDC
 
 FRAMEWORKS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/heddle/frameworks
 
-test-frameworks: $(FRAMEWORKS)/installed ## Run the TensorFlow and JAX examples, installing both on first use
-	HEDDLE_TEST_FRAMEWORKS_PYTHON=$(FRAMEWORKS)/bin/python $(call suite,frameworks) -run 'TensorFlow|JAX'
+test-frameworks: $(FRAMEWORKS)/installed ## Run each training library as one world, installing them on first use
+	HEDDLE_TEST_FRAMEWORKS_PYTHON=$(FRAMEWORKS)/bin/python $(call suite,frameworks,$(call only,frameworks))
 
-$(FRAMEWORKS)/installed:
-	python3 -m venv $(FRAMEWORKS)
-	$(FRAMEWORKS)/bin/pip install --quiet tensorflow-cpu jax
+# It borrows PyTorch from HEDDLE_TEST_PYTHON if it can, since pip's brings gigabytes of CUDA.
+$(FRAMEWORKS)/installed: test/training/requirements.txt
+	$(or $(HEDDLE_TEST_PYTHON),python3) -m venv --clear --system-site-packages $(FRAMEWORKS)
+	$(FRAMEWORKS)/bin/pip install --quiet --requirement $<
 	touch $@
 
 .PHONY: bench-fairscheduler

@@ -3,7 +3,6 @@
 Each device holds only one feature, so the weights come out right only if the gradients of all are summed.
 """
 
-import os
 import sys
 
 import jax
@@ -22,11 +21,7 @@ def step(weights: jax.Array, features: jax.Array, targets: jax.Array) -> jax.Arr
 
 
 def main() -> None:
-    jax.distributed.initialize(
-        coordinator_address=os.environ["JAX_COORDINATOR_ADDRESS"],
-        num_processes=int(os.environ["JAX_NUM_PROCESSES"]),
-        process_id=int(os.environ["JAX_PROCESS_ID"]),
-    )
+    jax.distributed.initialize()
     mesh = Mesh(np.array(jax.devices()), ("data",))
 
     def spread(whole: np.ndarray, *axes: str) -> jax.Array:

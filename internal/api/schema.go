@@ -28,6 +28,7 @@ var fixedSchemas = map[reflect.Type]object{
 	reflect.TypeFor[framework.TaskState]():     {"type": "string", "enum": taskStates},
 	reflect.TypeFor[framework.ExecutionType](): {"type": "string", "enum": []framework.ExecutionType{framework.Start, framework.Stop}},
 	reflect.TypeFor[framework.GPUSet]():        {"type": "integer", "format": "int64", "description": "A bit mask of GPU indexes."},
+	reflect.TypeFor[framework.Processes]():     {"type": []string{"integer", "string"}, "description": "A number, or gpu."},
 	reflect.TypeFor[framework.PortDefinitions](): {"type": "object", "additionalProperties": object{
 		"type": "object", "properties": object{"start": object{"type": "integer"}, "count": object{"type": "integer"}},
 	}},

@@ -30,8 +30,12 @@ def refuse(fault: str, remedy: str) -> None:
     )
 
 
+def switched_on() -> bool:
+    return os.environ.get("HEDDLE_CHECK_WORLD") != "0"
+
+
 def checking() -> bool:
-    return JOINED not in os.environ and os.environ.get("HEDDLE_CHECK_WORLD") != "0"
+    return switched_on() and JOINED not in os.environ
 
 
 def under_torchrun() -> bool:
@@ -57,8 +61,14 @@ def called_by_library() -> bool:
     return "-packages" + os.sep in frame.f_code.co_filename
 
 
-def create_store(original: "Callable", hostname: str, port: int, rank: int, size: int, *rest: "Any", **named: "Any") -> "Any":
+def create_store(original: "Callable", *args: "Any", **named: "Any") -> "Any":
     """init_process_group has found its address, rank and size, and is about to wait for the others."""
+    if len(args) >= 4 and isinstance(args[3], int):
+        check_process_group(*args[:4])
+    return original(*args, **named)
+
+
+def check_process_group(host: str, port: int, rank: int, size: int) -> None:
     private = str(port) != os.environ.get("MASTER_PORT") and called_by_library()
     # torchrun was checked itself, and may number the tasks in an order of its own.
     if checking() and WORLD > 1 and not private and not under_torchrun():
@@ -70,11 +80,10 @@ def create_store(original: "Callable", hostname: str, port: int, rank: int, size
             refuse(f"the script makes a process group of size {size}", remedy)
         if rank == 0 and RANK != 0:
             refuse(f"the script makes itself rank 0 where Heddle started rank {RANK}", remedy)
-        if is_unreachable(hostname):
-            refuse(f"the script looks for rank 0 at {hostname}, though that is on another node", remedy)
+        if is_unreachable(host):
+            refuse(f"the script looks for rank 0 at {host}, though that is on another node", remedy)
     if size > 1 and not private:
         os.environ[JOINED] = "1"
-    return original(hostname, port, rank, size, *rest, **named)
 
 
 def launch_agent(original: "Callable", config: "Any", *rest: "Any", **named: "Any") -> "Any":
@@ -95,7 +104,8 @@ def launch_agent(original: "Callable", config: "Any", *rest: "Any", **named: "An
 
 def choose_lightning_cluster(original: "Callable", connector: "Any") -> "Any":
     """Lightning starts a process for each device only if no variable says that a launcher has."""
-    if PROCESSES == 1 and len(getattr(connector, "_parallel_devices", ())) > 1 and not under_torchrun():
+    started_by_heddle = "TORCHELASTIC_RUN_ID" in os.environ and not under_torchrun()
+    if started_by_heddle and PROCESSES == 1 and len(getattr(connector, "_parallel_devices", ())) > 1:
         for name in ("TORCHELASTIC_RUN_ID", "RANK", "LOCAL_RANK", "LOCAL_WORLD_SIZE"):
             os.environ.pop(name, None)
     return original(connector)
@@ -117,8 +127,10 @@ def start_lightning(original: "Callable", trainer: "Any", *rest: "Any", **named:
 def start_accelerate(original: "Callable", state: "Any", cpu: bool = False, **named: "Any") -> None:
     """On CPUs Accelerate works alone unless told, and `accelerate launch` resets the variable that tells it."""
     on_cpus = JOB.get("CUDA_VISIBLE_DEVICES") == "" and JOB.get("ACCELERATE_USE_CPU") != "false"
-    original(state, cpu or on_cpus and WORLD > 1 and checking(), **named)
-    if checking() and WORLD > 1 and state.num_processes == 1:
+    # JOINED proves nothing here: with no GPU, Accelerate makes the process group and then ignores it.
+    is_rank = switched_on() and WORLD > 1 and "LOCAL_RANK" in os.environ and os.environ.get("WORLD_SIZE") != "1"
+    original(state, cpu or on_cpus and is_rank, **named)
+    if is_rank and state.num_processes == 1:
         refuse("Accelerate has found no GPU, and would work alone", "Check the GPUs' driver, or ask for no GPUs")
 
 

@@ -3,5 +3,5 @@
 //
 // PyTorch comes from the interpreter that HEDDLE_TEST_PYTHON names, or else from
 // python3. The build tag chaos adds faults of Hadoop itself, and frameworks adds
-// TensorFlow and JAX.
+// the other libraries of requirements.txt.
 package training

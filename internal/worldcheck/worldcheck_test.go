@@ -1,0 +1,53 @@
+package worldcheck
+
+import (
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/heddle/heddle/test/shareddata"
+)
+
+// The checks themselves are tested with the real libraries, in test/training.
+
+func TestPythonStartsAsItWouldWithoutTheCheck(t *testing.T) {
+	python, err := exec.LookPath("python3")
+	if err != nil {
+		shareddata.Missing(t, "python3 is not installed")
+	}
+	own := t.TempDir()
+	if err := os.WriteFile(filepath.Join(own, "sitecustomize.py"), []byte("print('the own one ran')"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	start := func(env map[string]string) string {
+		command := exec.Command(python, "-c", "import sys; print(sys.path, sorted(set(sys.modules) - {'sitecustomize'}))")
+		command.Env = append(os.Environ(), pathVariable+"="+env[pathVariable])
+		output, err := command.CombinedOutput()
+		if err != nil {
+			t.Fatalf("%v: %s", err, output)
+		}
+		return string(output)
+	}
+	for _, plain := range []map[string]string{{}, {pathVariable: own}} {
+		checked := maps.Clone(plain)
+		if err := Install(filepath.Join(t.TempDir(), Folder), checked); err != nil || maps.Equal(checked, plain) {
+			t.Fatalf("nothing was installed: %v", err)
+		}
+		if got, want := start(checked), start(plain); got != want {
+			t.Errorf("Python starts with\n%s\nand without the check with\n%s", got, want)
+		}
+		Uninstall(checked)
+		if !maps.Equal(checked, plain) {
+			t.Errorf("%v is left of %v", checked, plain)
+		}
+	}
+}
+
+func TestTheCheckCanBeSwitchedOff(t *testing.T) {
+	env := map[string]string{switchVariable: "0"}
+	if err := Install(t.TempDir(), env); err != nil || len(env) != 1 {
+		t.Errorf("the environment is %v: %v", env, err)
+	}
+}

@@ -1,0 +1,41 @@
+package training
+
+import (
+	"fmt"
+	"path/filepath"
+	"testing"
+
+	"github.com/heddle/heddle/client"
+	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/harness"
+)
+
+func TestAScriptWithADataLoaderSavesWhenStopped(t *testing.T) {
+	interpreter := pytorch(t)
+	t.Parallel()
+	for setup, launchers := range map[harness.Setup][]string{harness.Embedded: {"python", "torchrun --nproc-per-node 2"}, harness.Hadoop: {"python"}} {
+		t.Run(string(setup), func(t *testing.T) {
+			server := harness.Start(t, setup, harness.Options{})
+			for i, launcher := range launchers {
+				saveWhenStopped(t, server.Job(fmt.Sprint("saver-", i)), interpreter, launcher, i+1)
+			}
+		})
+	}
+}
+
+// saveWhenStopped runs one task, whose launcher starts so many ranks.
+func saveWhenStopped(t *testing.T, job *harness.Job, interpreter python, launcher string, ranks int) {
+	script, err := filepath.Abs("testdata/save_on_stop.py")
+	harness.Check(t, err)
+	descriptor := world{tasks: 1, command: launcher + " " + script + " 2>&1 | tee log"}.descriptor(t, interpreter)
+	descriptor.TaskRoles["worker"].TaskService.StopGraceSec = new(600)
+	job.Put(descriptor)
+	for rank := range ranks {
+		job.AwaitFile(fmt.Sprint("training", rank))
+	}
+	job.Stop()
+	job.Await("its end", func(s client.Snapshot) bool { return s.Status.FrameworkState == framework.FrameworkCompleted })
+	if got := job.File("checkpoint"); got != "after 1 signal\n" {
+		t.Errorf("under %s the checkpoint is %q", launcher, got)
+	}
+}

@@ -23,8 +23,8 @@ func (a *app) runCommand() *cobra.Command {
 		Long: `Run a descriptor or a command, show its progress and its tasks' output, and exit
 with its result. Ctrl-C stops the job; a second one returns without waiting.
 
-On this machine a command runs in the current folder and environment. Elsewhere
-it runs in a copy of the current folder, less what .heddleignore lists.`,
+On this machine a job has your environment, and a command runs in the current
+folder. Elsewhere it runs in a copy of that folder, less what .heddleignore lists.`,
 		Example: `  heddle run examples/hello.yaml
   heddle run -n 4 --gpus 1 --runtime pytorch --retries 3 -- python train.py
   heddle run --nodes 2 --node-gpus 2 -n 4 --gpus 1 -- 'echo GPU $CUDA_VISIBLE_DEVICES'`,

@@ -40,7 +40,7 @@ func (k *Keeper) DumpStacks(announce func(command, pid int, args []string)) {
 		p.forbidCore()
 		p.signal(unix.SIGABRT)
 		p.signal(unix.SIGCONT)
-		p.awaitEnd(min(dumpTurn, time.Until(deadline)))
+		p.awaitState(min(dumpTurn, time.Until(deadline)), process.hasEnded)
 	}
 }
 
@@ -52,10 +52,4 @@ func (p process) printsStacks() bool {
 // are piped to a program. That fails only where the hard limit is zero already.
 func (p process) forbidCore() {
 	_ = unix.Prlimit(p.pid, unix.RLIMIT_CORE, &unix.Rlimit{Cur: 1, Max: 1}, nil)
-}
-
-func (p process) awaitEnd(limit time.Duration) {
-	for deadline := time.Now().Add(limit); time.Now().Before(deadline) && !p.hasEnded(); {
-		time.Sleep(2 * time.Millisecond)
-	}
 }

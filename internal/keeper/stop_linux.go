@@ -45,24 +45,46 @@ type termination struct {
 
 func (t *termination) round(ctx context.Context) {
 	root, all := t.readTree()
-	if len(root.children) == 0 {
-		t.await(ctx, nil)
-		return
+	if pauseTrappingShells(all) {
+		root, all = t.readTree()
 	}
-	chosen := targets(root)
+	var chosen []*node
+	if len(root.children) > 0 {
+		chosen = targets(root)
+	}
 	for _, n := range chosen {
 		t.holdAncestors(n, chosen)
 	}
-	relays := slices.DeleteFunc(all, func(n *node) bool { return !t.relays(n, chosen) })
 	for _, n := range chosen {
 		t.terminate(n)
 	}
+	// A checkpoint may need any process, also one that someone else had stopped.
+	for _, n := range all {
+		if t.held[n.pid] == nil && (n.isStopped() || n.kind == shell) {
+			n.signal(unix.SIGCONT)
+		}
+	}
+	relays := slices.DeleteFunc(all, func(n *node) bool { return !t.relays(n, chosen) })
 	t.await(ctx, chosen)
 	if len(relays) > 0 {
 		linger, cancel := context.WithTimeout(ctx, lingerTime)
 		defer cancel()
 		t.await(linger, relays)
 	}
+}
+
+// pauseTrappingShells reports whether it has stopped any. A shell puts off its trap
+// until its foreground command ends, so it must start none between the look at
+// the tree and its signal.
+func pauseTrappingShells(all []*node) (paused bool) {
+	for _, n := range all {
+		if n.kind == shell && n.handlesStop() && !n.isStopped() {
+			n.signal(unix.SIGSTOP)
+			n.awaitState(lingerTime, process.isStopped)
+			paused = true
+		}
+	}
+	return paused
 }
 
 // relays reports whether n may be copying the output of one of the programs.
@@ -72,8 +94,7 @@ func (t *termination) relays(n *node, programs []*node) bool {
 }
 
 // readTree lists the keeper's live descendants, and links those that may be
-// signalled under root. It wakes those that someone else has stopped, since a
-// checkpoint may need any of them.
+// signalled under root.
 func (t *termination) readTree() (root *node, all []*node) {
 	root = &node{kind: wrapper}
 	nodes := map[int]*node{t.keeper: root}
@@ -87,9 +108,6 @@ func (t *termination) readTree() (root *node, all []*node) {
 			n.background = !t.commands[p.pid]
 		}
 		n.due = t.held[p.pid] != nil
-		if p.isStopped() && !n.due {
-			p.signal(unix.SIGCONT)
-		}
 		nodes[p.pid] = n
 		all = append(all, n)
 	}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -111,6 +112,15 @@ func (p process) isStopped() bool { return p.state == 'T' || p.state == 't' }
 func (p process) hasEnded() bool {
 	now, ok := readProcess(p.pid)
 	return !ok || now.state == 'Z'
+}
+
+// awaitState returns when the process has ended or is as wanted, or the time is up.
+func (p process) awaitState(limit time.Duration, wanted func(process) bool) {
+	for deadline := time.Now().Add(limit); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		if now, alive := readProcess(p.pid); !alive || now.state == 'Z' || wanted(now) {
+			return
+		}
+	}
 }
 
 func (p process) args() []string {

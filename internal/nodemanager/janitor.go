@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/heddle/heddle/internal/executor/cache"
 )
 
 // Retention bounds what ended containers leave on a node. Past any bound the
@@ -74,6 +76,7 @@ func (j *janitor) sweep() {
 	j.remove(work.excess(j.leftovers(workDir), now))
 	j.remove(downloads.excess(j.leftovers(downloadsDir), now))
 	j.remove(logs.excess(j.measure(j.leftovers(logsDir)), now))
+	cache.Store{Dir: j.node.dirs.join(cache.CopiesDir)}.Sweep()
 }
 
 func (j *janitor) leftovers(dir string) []leftover {

@@ -76,7 +76,10 @@ func (j *janitor) sweep() {
 	j.remove(work.excess(j.leftovers(workDir), now))
 	j.remove(downloads.excess(j.leftovers(downloadsDir), now))
 	j.remove(logs.excess(j.measure(j.leftovers(logsDir)), now))
-	cache.Store{Dir: j.node.dirs.join(cache.CopiesDir)}.Sweep()
+	copies := cache.Store{Dir: j.node.dirs.join(cache.CopiesDir)}
+	if err := copies.Sweep(); err != nil {
+		j.node.log.WithError(err).Warn("Could not remove an ended job's copy of its Python environment")
+	}
 }
 
 func (j *janitor) leftovers(dir string) []leftover {

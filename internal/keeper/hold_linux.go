@@ -1,41 +1,64 @@
 package keeper
 
 import (
+	"errors"
 	"runtime"
 	"sync"
 
 	"golang.org/x/sys/unix"
 )
 
-// hold keeps a process from acting on the end of its child, until release is
-// called. It returns nil if the process may have work to do meanwhile, such as
-// copying the child's output.
-func hold(n *node) (release func()) {
-	switch {
-	case n.kind == shell:
-		n.signal(unix.SIGSTOP)
-		return func() {} // SIGCONT follows every SIGTERM.
-	case n.kind == supervisor, n.waitsForChild():
-		return holdMainThread(n.pid)
-	default:
-		return nil
+// withholdExit keeps a process's parent from learning of its end, until release is
+// called. A launcher would otherwise stop the ranks that still save, and a sweep
+// would start its next run. Pausing the parent will not do: it may be copying the
+// process's output, or serving the store that its ranks meet at.
+//
+// The kernel tells a tracer of an exit first. Where the system forbids tracing,
+// nothing is withheld.
+func withholdExit(pid int) (release func()) {
+	attached, released := make(chan struct{}), make(chan struct{})
+	onDisposableThread(func() {
+		err := unix.PtraceSeize(pid)
+		close(attached)
+		if err == nil {
+			passSignalsOn(pid)
+			<-released // The kernel tells the parent when the tracing thread ends.
+		}
+	})
+	<-attached
+	return sync.OnceFunc(func() { close(released) })
+}
+
+// passSignalsOn lets a traced process run as it would untraced, and returns at its
+// end without reaping it.
+func passSignalsOn(pid int) {
+	const trapped = 4 // CLD_TRAPPED
+	for {
+		var info unix.Siginfo
+		err := unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WNOWAIT|unix.WALL, nil)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		}
+		if err != nil || info.Code != trapped {
+			return
+		}
+		var status unix.WaitStatus
+		if found, _ := unix.Wait4(pid, &status, unix.WNOHANG|unix.WALL, nil); found == pid {
+			resume(pid, status)
+		}
 	}
 }
 
-// holdMainThread stops one thread, as a debugger would. SIGSTOP would also stop
-// the thread on which torchrun serves its ranks' store, and a checkpoint may need
-// that. Where the system forbids tracing, nothing is held.
-func holdMainThread(pid int) (release func()) {
-	held, released := make(chan struct{}), make(chan struct{})
-	onDisposableThread(func() {
-		if unix.PtraceSeize(pid) == nil {
-			_ = unix.PtraceInterrupt(pid) // It may have ended.
-		}
-		close(held)
-		<-released // The kernel lets go when the tracing thread ends.
-	})
-	<-held
-	return sync.OnceFunc(func() { close(released) })
+// resume ignores errors, which mean that the process has been killed meanwhile.
+func resume(pid int, status unix.WaitStatus) {
+	switch signal := unix.Signal(status >> 8 & 0xff); {
+	case status>>16 != unix.PTRACE_EVENT_STOP:
+		_ = unix.PtraceCont(pid, int(signal))
+	case signal == unix.SIGTRAP: // SIGCONT has come.
+		_ = unix.PtraceCont(pid, 0)
+	default: // A signal has stopped it, and it stays so until SIGCONT.
+		_, _, _ = unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_LISTEN, uintptr(pid), 0, 0, 0, 0)
+	}
 }
 
 // onDisposableThread runs work on a thread that ends with it. It returns once

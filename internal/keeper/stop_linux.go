@@ -21,11 +21,14 @@ const lingerTime = 500 * time.Millisecond
 // that can save get SIGTERM, and when they have ended, the same is done with what
 // is left. No process gets it twice, and no wrapper gets it while it could pass it on.
 func (k *Keeper) Terminate(ctx context.Context, commands ...*Process) {
-	t := termination{keeper: k.pid, empty: k.Empty(), commands: map[int]bool{}, held: map[int]func(){}, drained: map[string]bool{}}
+	t := termination{
+		keeper: k.pid, empty: k.Empty(), commands: map[int]bool{},
+		due: map[int]bool{}, withheld: map[int]withheld{}, drained: map[string]bool{},
+	}
 	for _, command := range commands {
 		t.commands[command.PID] = true
 	}
-	defer t.releaseAll()
+	defer t.release(func(*node) bool { return true })
 	for ctx.Err() == nil && !isClosed(t.empty) {
 		t.round(ctx)
 	}
@@ -36,11 +39,19 @@ type termination struct {
 	keeper   int
 	empty    <-chan struct{}
 	commands map[int]bool
-	// held are the ancestors of signalled processes, each with its release.
-	held map[int]func()
+	// due are the ancestors of signalled processes. Until their own turn they must
+	// not act on a child's end, so a shell is paused and the others are not told.
+	due      map[int]bool
+	withheld map[int]withheld
 	// drained are the pipes that a checkpoint may have been written to. A reader
 	// that SIGTERM would kill is not signalled: it ends when it has read it all.
 	drained map[string]bool
+}
+
+// withheld is a process's end, of which its parent is not yet told.
+type withheld struct {
+	parent  *node
+	release func()
 }
 
 func (t *termination) round(ctx context.Context) {
@@ -58,18 +69,18 @@ func (t *termination) round(ctx context.Context) {
 	for _, n := range chosen {
 		t.terminate(n)
 	}
+	t.release(func(parent *node) bool { return !t.due[parent.pid] || parent.hasEnded() })
 	// A checkpoint may need any process, also one that someone else had stopped.
 	for _, n := range all {
-		if t.held[n.pid] == nil && (n.isStopped() || n.kind == shell) {
+		if n.kind == shell && !t.due[n.pid] || n.kind != shell && n.isStopped() {
 			n.signal(unix.SIGCONT)
 		}
 	}
-	relays := slices.DeleteFunc(all, func(n *node) bool { return !t.relays(n, chosen) })
-	t.await(ctx, chosen)
-	if len(relays) > 0 {
+	t.await(ctx, chosen, process.hasEnded)
+	if copiers := slices.DeleteFunc(all, func(n *node) bool { return !n.copiesOutputOf(chosen) }); len(copiers) > 0 {
 		linger, cancel := context.WithTimeout(ctx, lingerTime)
 		defer cancel()
-		t.await(linger, relays)
+		t.await(linger, copiers, func(p process) bool { return p.hasEnded() || t.due[p.pid] && p.waitsForChild() })
 	}
 }
 
@@ -87,10 +98,11 @@ func pauseTrappingShells(all []*node) (paused bool) {
 	return paused
 }
 
-// relays reports whether n may be copying the output of one of the programs.
-func (t *termination) relays(n *node, programs []*node) bool {
-	isParent := slices.ContainsFunc(programs, func(program *node) bool { return program.above == n })
-	return n.readsFrom(programs) || isParent && t.held[n.pid] == nil
+// copiesOutputOf reports whether n reads what one of the programs writes.
+func (n *node) copiesOutputOf(programs []*node) bool {
+	return n.readsFrom(programs) || n.kind != shell && slices.ContainsFunc(programs, func(program *node) bool {
+		return program.above == n && !slices.Equal(program.outputs, n.outputs)
+	})
 }
 
 // readTree lists the keeper's live descendants, and links those that may be
@@ -107,11 +119,12 @@ func (t *termination) readTree() (root *node, all []*node) {
 		if above == root {
 			n.background = !t.commands[p.pid]
 		}
-		n.due = t.held[p.pid] != nil
+		n.due = t.due[p.pid]
 		nodes[p.pid] = n
 		all = append(all, n)
 	}
 	t.followPipelines(all)
+	slices.SortStableFunc(all, func(a, b *node) int { return a.started - b.started })
 	for _, n := range all {
 		if !t.drained[n.stdin] || n.handlesStop() {
 			n.above.children = append(n.above.children, n)
@@ -139,12 +152,20 @@ func (t *termination) drainOutputs(n *node) {
 }
 
 // holdAncestors keeps a shell from running its next command when the program has
-// saved, and a supervisor from stopping the ranks that still save.
+// saved, and a launcher from stopping the ranks that still save.
 func (t *termination) holdAncestors(n *node, chosen []*node) {
-	for ancestor := n.above; ancestor.above != nil; ancestor = ancestor.above {
-		if t.held[ancestor.pid] == nil && !slices.Contains(chosen, ancestor) {
-			t.held[ancestor.pid] = hold(ancestor)
+	for ; n.above.above != nil; n = n.above {
+		parent := n.above
+		_, isWithheld := t.withheld[n.pid]
+		switch {
+		case slices.Contains(chosen, parent):
+			continue
+		case parent.kind == shell:
+			parent.signal(unix.SIGSTOP)
+		case !isWithheld:
+			t.withheld[n.pid] = withheld{parent, withholdExit(n.pid)}
 		}
+		t.due[parent.pid] = true
 	}
 }
 
@@ -152,23 +173,22 @@ func (t *termination) terminate(n *node) {
 	if n.handlesStop() {
 		t.drainOutputs(n)
 	}
+	delete(t.due, n.pid)
 	n.signal(unix.SIGTERM)
-	if release := t.held[n.pid]; release != nil {
-		release()
-	}
-	n.signal(unix.SIGCONT)
 }
 
-func (t *termination) releaseAll() {
-	for _, release := range t.held {
-		if release != nil {
-			release()
+// release tells the parents that match of their children's ends.
+func (t *termination) release(matches func(parent *node) bool) {
+	for pid, exit := range t.withheld {
+		if matches(exit.parent) {
+			exit.release()
+			delete(t.withheld, pid)
 		}
 	}
 }
 
-// await returns when the processes have ended. Given none, it waits one period.
-func (t *termination) await(ctx context.Context, nodes []*node) {
+// await returns when all the processes are done. Given none, it waits one period.
+func (t *termination) await(ctx context.Context, nodes []*node, done func(process) bool) {
 	const firstPause, longestPause = time.Millisecond, 20 * time.Millisecond
 	pause := firstPause
 	if len(nodes) == 0 {
@@ -182,7 +202,7 @@ func (t *termination) await(ctx context.Context, nodes []*node) {
 			return
 		case <-time.After(pause):
 		}
-		if !slices.ContainsFunc(nodes, func(n *node) bool { return !n.hasEnded() }) {
+		if !slices.ContainsFunc(nodes, func(n *node) bool { return !done(n.process) }) {
 			return
 		}
 	}

@@ -84,30 +84,38 @@ func stopScript(t *testing.T, text string, programs int) (output, dir string) {
 
 func TestTheProgramThatSavesIsSignalledOnce(t *testing.T) {
 	for name, test := range map[string]struct{ line, want string }{
-		"alone":                           {"python train.py", saved},
-		"before another command":          {"python train.py && echo done; echo next", saved},
-		"in a loop":                       {"while :; do python train.py; done", saved},
-		"in nested shells":                {`sh -c 'bash -c "python train.py; echo inner"; echo outer'; echo next`, saved},
-		"through tee":                     {"python train.py 2>&1 | tee log | cat", saved},
-		"into a loop":                     {`python train.py | while read -r line; do echo "$line"; done`, saved},
-		"with all output redirected":      {"exec > >(tee log); python train.py; echo next", saved},
-		"fed by a pipe":                   {"yes | gzip | python train.py", saved},
-		"under timeout":                   {"timeout 1h python train.py; echo next", saved},
-		"under xargs":                     {"echo 1 2 | xargs -n 1 sh -c 'python train.py' 2>/dev/null", saved},
-		"under a Python launcher":         {"python launch.py python train.py", saved},
-		"in a sweep":                      {`python -c 'import os; [os.system("python train.py") for _ in "12"]'`, saved},
-		"in a session of its own":         {"setsid -w python train.py; echo next", saved},
-		"as a daemon":                     {"(setsid python train.py &); sleep 600", saved},
-		"in the background":               {"python train.py & wait; echo next", saved},
-		"behind a follower of its log":    {"python train.py & tail -f /dev/null", saved},
-		"beside a server":                 {"python cache.py & python train.py cache.pid; echo next", saved},
-		"last, after a server":            {"python cache.py & exec python train.py cache.pid", saved},
-		"beside a daemon":                 {"(setsid python cache.py &); python train.py cache.pid", saved},
-		"beside a helper with no handler": {"sleep 600 & echo $! >pid; python train.py pid & wait", saved},
-		"under a shell that forwards":     {`trap 'kill $p 2>/dev/null' TERM; python train.py & p=$!; wait`, saved},
-		"under a shell that kills all":    {`trap 'trap - TERM; kill 0' TERM; python train.py & wait`, saved},
-		"under a shell that cleans up":    {`trap 'echo cleaned' EXIT; python train.py; echo next`, saved + "cleaned\n"},
-		"under a shell with a trap":       {`trap 'echo trapped; exit' TERM; python train.py; echo next`, saved + "trapped\n"},
+		"alone":                                    {"python train.py", saved},
+		"before another command":                   {"python train.py && echo done; echo next", saved},
+		"in a loop":                                {"while :; do python train.py; done", saved},
+		"in nested shells":                         {`sh -c 'bash -c "python train.py; echo inner"; echo outer'; echo next`, saved},
+		"through tee":                              {"python train.py 2>&1 | tee log | cat", saved},
+		"into a loop":                              {`python train.py | while read -r line; do echo "$line"; done`, saved},
+		"with all output redirected":               {"exec > >(tee log); python train.py; echo next", saved},
+		"fed by a pipe":                            {"yes | gzip | python train.py", saved},
+		"under timeout":                            {"timeout 1h python train.py; echo next", saved},
+		"under xargs":                              {"echo 1 2 | xargs -n 1 sh -c 'python train.py' 2>/dev/null", saved},
+		"under a Python launcher":                  {"python launch.py python train.py", saved},
+		"in a sweep":                               {`python -c 'import os; [os.system("python train.py") for _ in "12"]'`, saved},
+		"in a session of its own":                  {"setsid -w python train.py; echo next", saved},
+		"as a daemon":                              {"(setsid python train.py &); sleep 600", saved},
+		"in the background":                        {"python train.py & wait; echo next", saved},
+		"behind a follower of its log":             {"python train.py & tail -f /dev/null", saved},
+		"beside a server":                          {"python cache.py & python train.py cache.pid; echo next", saved},
+		"last, after a server":                     {"python cache.py & exec python train.py cache.pid", saved},
+		"beside a daemon":                          {"(setsid python cache.py &); python train.py cache.pid", saved},
+		"beside a helper with no handler":          {"sleep 600 & echo $! >pid; python train.py pid & wait", saved},
+		"beside a server under timeout":            {"timeout 1h python cache.py & python train.py cache.pid; echo next", saved},
+		"beside a server in a subshell":            {"(cd . && python cache.py) & python train.py cache.pid; echo next", saved},
+		"beside a server, with job control":        {"exec 2>/dev/null; set -m; python cache.py & python train.py cache.pid; echo next", saved},
+		"after a server in the background":         {`python cache.py & python train.py cache.pid & trap "kill $! 2>/dev/null; wait $!" TERM; wait $!`, saved},
+		"beside a server that its launcher starts": {`python -c 'import subprocess as s, os; s.Popen(["python", "cache.py"]); os.system("python train.py cache.pid")'`, saved},
+		"fed by a program with a handler":          {`perl -e '$SIG{TERM} = sub { exit }; open(F, ">pid"); print F $$; close(F); sleep 600' | python train.py pid`, saved},
+		"logged by a program with a handler":       {`python train.py | perl -pe 'BEGIN { $| = 1; $SIG{TERM} = sub { exit } }'`, saved},
+		"in a sweep that reads its output":         {`python -c 'import subprocess as s; [print(s.run(["python", "train.py"], stderr=s.PIPE)) for _ in "12"]'`, saved},
+		"under a shell that forwards":              {`trap 'kill $p 2>/dev/null' TERM; python train.py & p=$!; wait`, saved},
+		"under a shell that kills all":             {`trap 'trap - TERM; kill 0' TERM; python train.py & wait`, saved},
+		"under a shell that cleans up":             {`trap 'echo cleaned' EXIT; python train.py; echo next`, saved + "cleaned\n"},
+		"under a shell with a trap":                {`trap 'echo trapped; exit' TERM; python train.py; echo next`, saved + "trapped\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got, _ := stopScript(t, test.line, 1); got != test.want {
@@ -119,14 +127,26 @@ func TestTheProgramThatSavesIsSignalledOnce(t *testing.T) {
 
 func TestRanksThatWereStartedByHandSaveTogether(t *testing.T) {
 	for _, line := range []string{
-		"python train.py a & echo $! >b; echo $$ >a; exec python train.py b",
-		"python train.py a & echo $! >b; sh -c 'echo $$ >a; exec python train.py b'; echo next",
+		"python train.py ./a & echo $! >b; echo $$ >a; exec python train.py ./b",
+		"python train.py ./a & echo $! >b; sh -c 'echo $$ >a; exec python train.py ./b'; echo next",
 	} {
 		// Each needs the other, so only the first to finish can find it alive.
 		got, _ := stopScript(t, "export SAVING=0.5; "+line, 2)
 		if !strings.HasPrefix(got, saved) || strings.Count(got, "saved after 1 signal") != 2 {
 			t.Errorf("%s wrote %q", line, got)
 		}
+	}
+}
+
+func TestARankThatLeavesEarlyDoesNotStopTheOneThatSaves(t *testing.T) {
+	// It does as torch.multiprocessing.spawn and torchrun do.
+	const supervise = `python -c 'import os, subprocess as s
+ranks = [s.Popen(["python", "train.py"], env=dict(os.environ, SAVING=t, STATUS="143")) for t in ("0", "0.7")]
+ranks[0].wait()
+ranks[1].terminate()
+ranks[1].wait()'`
+	if got, _ := stopScript(t, supervise, 2); got != saved+saved {
+		t.Errorf("the ranks wrote %q", got)
 	}
 }
 

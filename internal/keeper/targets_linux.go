@@ -1,87 +1,15 @@
 package keeper
 
-import (
-	"slices"
-	"strings"
-
-	"golang.org/x/sys/unix"
-)
-
-// node is a process in the tree of a command that is being stopped.
-type node struct {
-	process
-	kind   kind
-	script string
-	// background marks what a shell started with &, and what has lost its parent.
-	background bool
-	// stdin and outputs name the pipes behind the standard streams, where they are pipes.
-	stdin   string
-	outputs []string
-	// due marks a shell that was held while its program ended. It is next.
-	due bool
-
-	above    *node
-	children []*node
-}
-
-func newNode(p process, above *node) *node {
-	n := &node{process: p, above: above, script: scriptOf(p.args()), stdin: p.pipe("fd/0")}
-	n.kind = kindOf(p, p.link("exe"), n.script)
-	n.outputs = slices.DeleteFunc([]string{p.pipe("fd/1"), p.pipe("fd/2")}, func(pipe string) bool { return pipe == "" })
-	// A shell without job control starts a background command with SIGINT and
-	// SIGQUIT ignored, and few programs undo both.
-	n.background = n.ignoresKeyboard() && !above.ignoresKeyboard()
-	return n
-}
-
-func (p process) pipe(descriptor string) string {
-	if target := p.link(descriptor); strings.HasPrefix(target, "pipe:") {
-		return target
-	}
-	return ""
-}
-
-// ignoresKeyboard looks at the one signal that each kind of process does not
-// ignore by itself: bash ignores SIGQUIT, and Python's workers often SIGINT.
-func (n *node) ignoresKeyboard() bool {
-	if n.kind == shell {
-		return n.ignored.has(unix.SIGINT)
-	}
-	return n.ignored.has(unix.SIGQUIT)
-}
-
-// handlesStop reports whether SIGTERM would run the user's code in the process.
-func (n *node) handlesStop() bool {
-	switch n.kind {
-	case program:
-		return n.caught.has(unix.SIGTERM) || n.blocked.has(unix.SIGTERM)
-	case shell:
-		// For a trap on EXIT, bash catches every fatal signal.
-		return n.caught.has(unix.SIGTERM) && !n.caught.has(unix.SIGSEGV)
-	default:
-		return false
-	}
-}
-
-func (n *node) split() (foreground, background []*node) {
-	for _, child := range n.children {
-		if child.background {
-			background = append(background, child)
-		} else {
-			foreground = append(foreground, child)
-		}
-	}
-	return foreground, background
-}
+import "slices"
 
 // targets are the processes below the root that get SIGTERM next. Those that can
 // save go first, while all else still runs.
 func targets(root *node) []*node {
-	chosen := savers(root)
-	if len(chosen) == 0 {
-		chosen = outermostPrograms(root)
+	if chosen := savers(root); len(chosen) > 0 {
+		return chosen
 	}
-	// Of a pipeline only the head is signalled, and the rest read what it still writes.
+	// Of a pipeline only the head is signalled, and the rest read what it has written.
+	chosen := outermostPrograms(root)
 	heads := slices.DeleteFunc(slices.Clone(chosen), func(n *node) bool { return n.readsFrom(chosen) })
 	if len(heads) == 0 { // The pipes form a ring.
 		return chosen
@@ -89,20 +17,22 @@ func targets(root *node) []*node {
 	return heads
 }
 
-func (n *node) readsFrom(writers []*node) bool {
-	return slices.ContainsFunc(writers, func(writer *node) bool { return slices.Contains(writer.outputs, n.stdin) })
-}
-
-// savers finds, at or below n, the outermost programs that handle SIGTERM. What
-// runs in the background is taken to serve what runs in the foreground.
+// savers finds, at or below n, the outermost program that handles SIGTERM, with its
+// other ranks. Of several, what runs in the background or was started earlier is
+// taken to serve the rest.
 func savers(n *node) []*node {
-	foreground, background := n.split()
 	if n.kind == program && n.handlesStop() {
 		// A shell execs its last command, which then has the earlier ones as children.
-		return withTwins([]*node{n}, background)
+		ranks := slices.DeleteFunc(slices.Clone(n.children), func(child *node) bool { return !child.background && !child.isOwnRank() })
+		return withTwins([]*node{n}, gather(ranks, savers))
 	}
-	if found := gather(foreground, savers); len(found) > 0 {
-		return withTwins(found, background)
+	below := map[*node][]*node{}
+	for _, child := range n.children {
+		below[child] = savers(child)
+	}
+	foreground := n.foreground()
+	if found := pick(n, foreground, below); len(found) > 0 {
+		return found
 	}
 	switch {
 	case n.handlesStop() && len(foreground) > 0:
@@ -111,10 +41,45 @@ func savers(n *node) []*node {
 	case n.due && len(foreground) == 0:
 		return []*node{n}
 	}
-	if found := gather(background, savers); len(found) > 0 || !n.handlesStop() {
+	if found := pick(n, n.children, below); len(found) > 0 || !n.handlesStop() {
 		return found
 	}
 	return []*node{n}
+}
+
+// pick chooses among the savers that are below some of a parent's children.
+func pick(parent *node, children []*node, below map[*node][]*node) []*node {
+	saversOf := func(child *node) []*node { return below[child] }
+	if parent.kind == wrapper { // Its children are all ranks.
+		return gather(children, saversOf)
+	}
+	for len(children) > 0 {
+		command := lastCommand(children)
+		children = children[:len(children)-len(command)]
+		// In a pipeline, Python is likelier to train than what feeds it, and the
+		// head than what logs for it.
+		chosen := slices.IndexFunc(command, func(child *node) bool { return len(below[child]) > 0 && below[child][0].isPython })
+		if chosen < 0 {
+			chosen = slices.IndexFunc(command, func(child *node) bool { return len(below[child]) > 0 })
+		}
+		if chosen >= 0 {
+			return withTwins(below[command[chosen]], gather(parent.children, saversOf))
+		}
+	}
+	return nil
+}
+
+// withTwins adds the candidates that run the same as a found program. They are its
+// other ranks, and a checkpoint may need them all.
+func withTwins(found, candidates []*node) []*node {
+	all := slices.Clone(found)
+	for _, candidate := range candidates {
+		isTwin := func(n *node) bool { return n.kind == candidate.kind && n.task == candidate.task }
+		if !slices.Contains(all, candidate) && slices.ContainsFunc(found, isTwin) {
+			all = append(all, candidate)
+		}
+	}
+	return all
 }
 
 // awaitedBy lists n and, through shells and wrappers, all that it waits for.
@@ -122,20 +87,7 @@ func awaitedBy(n *node) []*node {
 	if n.kind == program {
 		return []*node{n}
 	}
-	foreground, _ := n.split()
-	return append([]*node{n}, gather(foreground, awaitedBy)...)
-}
-
-// withTwins adds the background's copies of the found programs. They are ranks
-// that were started by hand, and a checkpoint may need them all.
-func withTwins(found, background []*node) []*node {
-	for _, candidate := range gather(background, savers) {
-		isTwin := func(n *node) bool { return n.kind == program && n.script == candidate.script }
-		if slices.ContainsFunc(found, isTwin) {
-			found = append(found, candidate)
-		}
-	}
-	return found
+	return append([]*node{n}, gather(n.foreground(), awaitedBy)...)
 }
 
 // outermostPrograms looks through the shells and wrappers at and below n.
@@ -143,11 +95,10 @@ func outermostPrograms(n *node) []*node {
 	if n.kind == program || n.kind == helper || len(n.children) == 0 {
 		return []*node{n}
 	}
-	foreground, background := n.split()
-	if len(foreground) == 0 {
-		foreground = background
+	if foreground := n.foreground(); len(foreground) > 0 {
+		return gather(foreground, outermostPrograms)
 	}
-	return gather(foreground, outermostPrograms)
+	return gather(n.children, outermostPrograms)
 }
 
 func gather(nodes []*node, find func(*node) []*node) (found []*node) {

@@ -14,6 +14,8 @@ import (
 type process struct {
 	pid, parent int
 	state       byte
+	// started counts clock ticks from the machine's boot.
+	started int
 	// name is the main thread's, which a program may set.
 	name                     string
 	blocked, ignored, caught signalSet
@@ -71,7 +73,7 @@ func readProcess(pid int) (process, bool) {
 
 // parseStat reads /proc/PID/stat. The name in its second field may hold any byte.
 func parseStat(pid int, line []byte) (process, bool) {
-	const state, parent, blocked, ignored, caught = 0, 1, 29, 30, 31 // Counted from after the name.
+	const state, parent, started, blocked, ignored, caught = 0, 1, 19, 29, 30, 31 // Counted from after the name.
 	opens, closes := bytes.IndexByte(line, '('), bytes.LastIndexByte(line, ')')
 	if opens < 0 || closes < opens {
 		return process{}, false
@@ -85,6 +87,8 @@ func parseStat(pid int, line []byte) (process, bool) {
 			p.state = field[0]
 		case parent:
 			p.parent, err = strconv.Atoi(string(field))
+		case started:
+			p.started, err = strconv.Atoi(string(field))
 		case blocked:
 			p.blocked, err = parseSignalSet(field)
 		case ignored:

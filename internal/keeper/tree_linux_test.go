@@ -20,9 +20,9 @@ func pythonPath(t *testing.T) string {
 
 func TestKindOfProgram(t *testing.T) {
 	for line, want := range map[string]kind{
-		"/env/bin/python3.11 /env/bin/torchrun train.py":     supervisor,
-		"python -u -W ignore -m torch.distributed.run a.py":  supervisor,
-		"python -m torch.distributed.launch --nproc 2 a.py":  supervisor,
+		"/env/bin/python3.11 /env/bin/torchrun train.py":     wrapper,
+		"python -u -W ignore -m torch.distributed.run a.py":  wrapper,
+		"python -m torch.distributed.launch --nproc 2 a.py":  wrapper,
 		"python -X importtime -m accelerate.commands.launch": wrapper,
 		"/usr/bin/timeout 1h python train.py":                wrapper,
 		"python train.py torchrun":                           program,
@@ -31,7 +31,7 @@ func TestKindOfProgram(t *testing.T) {
 		"gzip -9":                                            helper,
 	} {
 		args := strings.Fields(line)
-		if got := kindOf(process{}, args[0], scriptOf(args)); got != want {
+		if got := kindOf(process{}, args[0], fromScript(args)[0]); got != want {
 			t.Errorf("%s is of kind %d, want %d", line, got, want)
 		}
 	}

@@ -78,9 +78,7 @@ func (j *job) defaultVariables(t *task) map[string]string {
 func (j *job) threads(t *task) int {
 	service := j.service(t)
 	resource, processes := service.Resource, service.ProcessCount()
-	if j.descriptor.Runtime == framework.PyTorch {
-		processes *= max(rendezvous.LaunchedProcesses(&service), 1)
-	}
+	processes *= max(rendezvous.LaunchedProcesses(&service), 1)
 	unsized := resource.Defaulted && resource.CPUNumber == 1 && resource.GPUNumber == 0
 	if j.settings.Compat || unsized && processes == 1 && j.size(j.plan.Roles...) == 1 {
 		return 0
@@ -124,6 +122,7 @@ func (j *job) taskVariables(t *task) map[string]string {
 		"HDFS_FRAMEWORK_INFO_FILE": j.hdfsPath(infoFileName),
 		"ZK_CONNECT_STRING":        j.config.ZooKeeper,
 		"ZK_ROOT_DIR":              j.config.ZooKeeperRoot,
+		"HEDDLE_CPUS":              strconv.Itoa(service.Resource.CPUNumber),
 		"AM_VERSION":               strconv.Itoa(j.settings.AMVersion),
 		"HEDDLE_RESTART_COUNT":     strconv.Itoa(restarts),
 	}

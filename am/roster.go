@@ -16,9 +16,9 @@ const peersDelayPerTask = 5 * time.Millisecond
 
 // roster is what the tasks are told of each other.
 type roster struct {
-	// table and ranks are the present generation's, and are made on first use.
-	table *rendezvous.Table
-	ranks map[*task]int
+	// table and each task's place in it are the present generation's, and are made on first use.
+	table  *rendezvous.Table
+	places map[*task]int
 
 	// stale says that the last list of peers is out of date, and urgent that a gang
 	// is about to start and must not wait for the next.
@@ -26,25 +26,28 @@ type roster struct {
 	notBefore     time.Time
 }
 
-// rendezvous returns the table and rank of a task that is to start, if it has one.
+// rendezvous returns the table, and the place in it, of a task that is to start, if it has one.
 func (j *job) rendezvous(t *task) (*rendezvous.Table, int) {
 	if j.descriptor.Runtime == "" || t.Detail.Want != control.Start {
 		return nil, 0
 	}
 	r := &j.roster
 	if r.table == nil {
-		r.ranks = j.ranks()
-		members := make([]rendezvous.Member, len(r.ranks))
-		for member, rank := range r.ranks {
-			members[rank] = j.member(member)
+		r.places = map[*task]int{}
+		var members []rendezvous.Member
+		for _, role := range j.plan.Members {
+			for _, member := range j.tasks.Tasks(role) {
+				r.places[member] = len(members)
+				members = append(members, j.member(member))
+			}
 		}
 		r.table = j.plan.Table(fmt.Sprintf("%s-%d", j.attempt.Application, j.status.RestartCount), members)
 	}
-	rank, isMember := r.ranks[t]
+	place, isMember := r.places[t]
 	if !isMember {
 		return nil, 0
 	}
-	return r.table, rank
+	return r.table, place
 }
 
 func (j *job) member(t *task) rendezvous.Member {
@@ -58,11 +61,14 @@ func (j *job) member(t *task) rendezvous.Member {
 	return member
 }
 
-func (j *job) ranks() map[*task]int {
-	ranks := map[*task]int{}
+// firstRanks has the rank of each member's first process.
+func (j *job) firstRanks() map[*task]int {
+	ranks, next := map[*task]int{}, 0
 	for _, role := range j.plan.Members {
 		for _, t := range j.tasks.Tasks(role) {
-			ranks[t] = len(ranks)
+			service := j.service(t)
+			ranks[t] = next
+			next += service.ProcessCount()
 		}
 	}
 	return ranks
@@ -77,7 +83,7 @@ func (j *job) gatherPeers() {
 	r.notBefore = j.now.Add(time.Duration(len(j.owners)) * peersDelayPerTask)
 
 	peers := control.Peers{RestartCount: j.status.RestartCount}
-	ranks := j.ranks()
+	ranks := j.firstRanks()
 	for t := range j.tasks.In(seated, j.plan.Roles...) {
 		s := t.Detail.Seat
 		peer := control.Peer{Role: t.TaskRoleName, Index: t.TaskIndex, Host: s.Host, IP: s.IP, GPUs: s.GPUs.Indexes(), Ports: portsByLabel(*t.Ports)}

@@ -29,7 +29,7 @@ func (s *session) describeCaller(ctx context.Context, j *job) error {
 	j.descriptor.Caller = &framework.Caller{GPUs: gpus}
 	packed, leftOut := jobenv.Inherit(os.Environ())
 	if len(leftOut) > 0 {
-		s.app.console.say("The job does not inherit %s, which another job set.", shorten(printable(strings.Join(leftOut, ", ")), 200))
+		s.app.console.say("The job does not inherit %s, since launchers describe a job by such names.", shorten(printable(strings.Join(leftOut, ", ")), 200))
 	}
 	if !j.dryRun {
 		j.descriptor.Caller.Env, err = s.api().Upload(ctx, bytes.NewReader(packed), int64(len(packed)))

@@ -26,7 +26,7 @@ type Peers struct {
 type Peer struct {
 	Role  string `json:"role"`
 	Index int    `json:"index"`
-	// Rank is absent for a task that takes no part in the runtime's rendezvous.
+	// Rank is that of the task's first process. It is absent for a task that takes no part in the runtime's rendezvous.
 	Rank  *int             `json:"rank,omitempty"`
 	Host  string           `json:"host"`
 	IP    string           `json:"ip"`

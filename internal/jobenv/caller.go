@@ -11,8 +11,11 @@ import (
 	"github.com/heddle/heddle/internal/worldcheck"
 )
 
-// shellVariables are the state of the caller's shell, and its key to the server.
-var shellVariables = []string{"_", "OLDPWD", "SHLVL", "HEDDLE_TOKEN", "HEDDLE_TOKEN_FILE"}
+// shellVariables are the state of the caller's shell, its key to the server, and
+// what the command line itself heeds.
+var shellVariables = []string{
+	"_", "PWD", "OLDPWD", "SHLVL", "HEDDLE_TOKEN", "HEDDLE_TOKEN_FILE", "HADOOP_USER_NAME", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER",
+}
 
 // otherLaunchers begin the names by which other launchers describe a job. A
 // library that finds one takes its rank and its world from there.
@@ -42,9 +45,7 @@ func Inherit(environ []string) (packed []byte, leftOut []string) {
 	_, inTask := env["HEDDLE_CONTAINER_DIR"]
 	worldcheck.Uninstall(env)
 	own := slices.Concat(shellVariables, control.ContainerVariables, strings.Split(env[control.DefaultsVariable], ","))
-	maps.DeleteFunc(env, func(name, _ string) bool {
-		return slices.Contains(own, name) || taskVariables[name] != "" || strings.HasPrefix(name, control.PortVariable(""))
-	})
+	maps.DeleteFunc(env, func(name, _ string) bool { return slices.Contains(own, name) })
 
 	leftOut = describingAJob(env)
 	for _, name := range slices.Sorted(maps.Keys(env)) {
@@ -65,7 +66,8 @@ func describingAJob(env map[string]string) (found []string) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		ofLauncher := slices.ContainsFunc(otherLaunchers, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
-		if slices.Contains(ofRuntimes, name) || ofLauncher && !slices.Contains(settings, name) {
+		ofTask := taskVariables[name] != "" || strings.HasPrefix(name, control.PortVariable(""))
+		if ofTask || slices.Contains(ofRuntimes, name) || ofLauncher && !slices.Contains(settings, name) {
 			found = append(found, name)
 		}
 	}

@@ -30,6 +30,7 @@ var taskVariables = map[string]string{
 	"CONTAINER_PORTS":         usePort,
 	"HEDDLE_WORLD_SIZE":       useTasks,
 	"HEDDLE_LOCAL_WORLD_SIZE": useProcs,
+	"HEDDLE_CPUS":             "ask for CPUs with --cpus N (resource.cpuNumber)",
 	"CUDA_DEVICE_ORDER":       "it is always PCI_BUS_ID, so that a GPU has the number that nvidia-smi shows",
 	"HADOOP_USER_NAME":        "choose the user with --user NAME (user.name)",
 	"FRAMEWORK_NAME":          "name the job with --name NAME (name)",
@@ -37,7 +38,7 @@ var taskVariables = map[string]string{
 	"HEDDLE_OUTPUT_DIR":       "the server's --output-root chooses where it is",
 
 	"FRAMEWORK_VERSION": useOtherName, "SERVICE_VERSION": useOtherName, "TASK_ROLE_NAME": useOtherName, "TASK_INDEX": useOtherName,
-	"APP_ID": useOtherName, "ATTEMPT_ID": useOtherName, "CONTAINER_IP": useOtherName, "AM_VERSION": useOtherName,
+	"CONTAINER_ID": useOtherName, "APP_ID": useOtherName, "ATTEMPT_ID": useOtherName, "CONTAINER_IP": useOtherName, "AM_VERSION": useOtherName,
 	"HDFS_ROOT_DIR": useOtherName, "HDFS_USER_STORE_ROOT_DIR": useOtherName, "HDFS_FRAMEWORK_INFO_FILE": useOtherName,
 	"ZK_CONNECT_STRING": useOtherName, "ZK_ROOT_DIR": useOtherName, "LAUNCHER_LOG_DIR": useOtherName,
 	"HEDDLE_RESTART_COUNT": useOtherName, "HEDDLE_RANK": useOtherName, "HEDDLE_LOCAL_RANK": useOtherName,

@@ -54,14 +54,15 @@ func (t pyTorch) defaults(member int) map[string]string {
 }
 
 var (
-	launcherWord  = lazy.Regexp(`(^|[\s/;&|(])(torchrun|torch\.distributed\.(run|launch)|accelerate[ -]launch|deepspeed)\s`)
-	workersOption = lazy.Regexp(`--nproc[-_]per[-_]node[= ]+(\d{1,4})\s`)
+	launcherWord    = lazy.Regexp(`(^|[\s/;&|(])(torchrun|torch\.distributed\.(run|launch)|accelerate[ -]launch|deepspeed)\s`)
+	deepSpeedOption = lazy.Regexp(`\s--[\w-]+\s+deepspeed\b`)
+	workersOption   = lazy.Regexp(`--nproc[-_]per[-_]node[= ]+(\d{1,4})\s`)
 )
 
-// LaunchedProcesses estimates how many processes a PyTorch task's command starts
+// LaunchedProcesses estimates how many processes a task's command starts
 // through a launcher such as torchrun. It is 0 if the command names none.
 func LaunchedProcesses(service *framework.TaskService) int {
-	if !launcherWord().MatchString(service.EntryPoint) {
+	if !launcherWord().MatchString(deepSpeedOption().ReplaceAllString(service.EntryPoint, "")) {
 		return 0
 	}
 	count := service.Resource.GPUNumber

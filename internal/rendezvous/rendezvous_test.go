@@ -106,6 +106,7 @@ func TestEveryGPUGoesToAProcess(t *testing.T) {
 func TestLaunchedProcesses(t *testing.T) {
 	for command, want := range map[string]int{
 		"python train.py --deepspeed ds.json":           0,
+		"python train.py --strategy deepspeed --x":      0,
 		"python torchrun_demo.py":                       0,
 		"torchrun train.py":                             8,
 		"cd x && env/bin/accelerate launch train.py":    8,

@@ -68,21 +68,32 @@ def create_store(original: "Callable", *args: "Any", **named: "Any") -> "Any":
     return original(*args, **named)
 
 
+def find_store(original: "Callable", url: str, rank: int, size: "Any", **named: "Any") -> "Any":
+    """The same for a group that meets in a file, and so has no address."""
+    if str(url).startswith("file:") and isinstance(size, int) and size > 0:
+        check_process_group("", 0, rank, size)
+    return original(url, rank, size, **named)
+
+
 def check_process_group(host: str, port: int, rank: int, size: int) -> None:
-    private = str(port) != os.environ.get("MASTER_PORT") and called_by_library()
-    # torchrun was checked itself, and may number the tasks in an order of its own.
-    if checking() and WORLD > 1 and not private and not under_torchrun():
-        remedy = (
-            "Start the script with python, not with another launcher, and let init_process_group() read RANK, "
-            "WORLD_SIZE, MASTER_ADDR and MASTER_PORT as Heddle sets them; --procs starts several ranks in each task"
-        )
-        if size < WORLD:
-            refuse(f"the script makes a process group of size {size}", remedy)
-        if rank == 0 and RANK != 0:
-            refuse(f"the script makes itself rank 0 where Heddle started rank {RANK}", remedy)
-        if is_unreachable(host):
-            refuse(f"the script looks for rank 0 at {host}, though that is on another node", remedy)
-    if size > 1 and not private:
+    if not checking() or str(port) != os.environ.get("MASTER_PORT") and called_by_library():
+        return
+    remedy = (
+        "Start the script with python, not with another launcher, and let init_process_group() read RANK, "
+        "WORLD_SIZE, MASTER_ADDR and MASTER_PORT as Heddle sets them; --procs starts several ranks in each task"
+    )
+    if under_torchrun():
+        # torchrun was checked itself, and may number the tasks in an order of its own.
+        if JOB.get("TORCHELASTIC_USE_AGENT_STORE") == "True" and host and str(port) != JOB.get("MASTER_PORT"):
+            refuse(f"the script looks for torchrun at port {port}", "Leave MASTER_ADDR and MASTER_PORT as they are")
+    # A script may start more ranks itself, but those of a later task then have higher numbers.
+    elif size < WORLD or size > WORLD and rank == RANK > 0:
+        refuse(f"the script makes a process group of size {size}", remedy)
+    elif rank == 0 and RANK != 0:
+        refuse(f"the script makes itself rank 0 where Heddle started rank {RANK}", remedy)
+    elif is_unreachable(host):
+        refuse(f"the script looks for rank 0 at {host}, though that is on another node", remedy)
+    if size > 1:
         os.environ[JOINED] = "1"
 
 
@@ -99,7 +110,15 @@ def launch_agent(original: "Callable", config: "Any", *rest: "Any", **named: "An
             refuse(f"the launcher looks for the other nodes at {config.rdzv_endpoint}", remedy)
         if config.rdzv_backend == "static" and int(config.rdzv_configs["rank"]) == 0 and RANK != 0:
             refuse(f"the launcher makes task {RANK} node 0", remedy)
+    if "OMP_NUM_THREADS" in JOB.get("HEDDLE_DEFAULTED", "").split(","):
+        share_threads(config.nproc_per_node)
     return original(config, *rest, **named)
+
+
+def share_threads(processes: int) -> None:
+    """Heddle's default was for the processes that it knew of, and a script may hide a launcher."""
+    if os.environ.get("OMP_NUM_THREADS") == JOB.get("OMP_NUM_THREADS") and "HEDDLE_CPUS" in JOB:
+        os.environ["OMP_NUM_THREADS"] = str(max(int(JOB["HEDDLE_CPUS"]) // processes, 1))
 
 
 def choose_lightning_cluster(original: "Callable", connector: "Any") -> "Any":
@@ -112,16 +131,27 @@ def choose_lightning_cluster(original: "Callable", connector: "Any") -> "Any":
 
 
 def start_lightning(original: "Callable", trainer: "Any", *rest: "Any", **named: "Any") -> "Any":
-    """A Trainer or a Fabric is about to train. With one device it would not look for peers at all."""
+    """A Trainer or a Fabric is about to run. With one device it would not look for peers at all."""
     if checking() and not under_torchrun():
         nodes, devices = getattr(trainer.strategy, "num_nodes", 1), getattr(trainer.strategy, "num_processes", 1)
         wanted = PROCESSES if "TORCHELASTIC_RUN_ID" in os.environ else devices
+        if PROCESSES > 1 and getattr(trainer.strategy, "_start_method", "popen") != "popen":
+            refuse("Lightning's strategy starts processes of its own", "Use strategy='ddp', or leave out --procs")
         if nodes * devices != WORLD // PROCESSES * wanted:
             remedy = f"Give it num_nodes={TASKS} and devices={wanted}"
             refuse(f"Lightning is set up with num_nodes={nodes} and devices={devices}", remedy)
     elif checking() and TASKS > 1 and trainer.world_size == 1:
         refuse("Lightning is set up for one device", f"Give it num_nodes={TASKS}")
     return original(trainer, *rest, **named)
+
+
+def launch_fabric(original: "Callable", fabric: "Any", *rest: "Any", **named: "Any") -> "Any":
+    """Unlike the Trainer, Fabric passes no SIGTERM on to the ranks that it starts. So Heddle is asked to."""
+    os.environ["HEDDLE_SIGNAL_RANK"] = "1"
+    try:
+        return start_lightning(original, fabric, *rest, **named)
+    finally:
+        os.environ.pop("HEDDLE_SIGNAL_RANK", None)
 
 
 def start_accelerate(original: "Callable", state: "Any", cpu: bool = False, **named: "Any") -> None:
@@ -136,17 +166,23 @@ def start_accelerate(original: "Callable", state: "Any", cpu: bool = False, **na
 
 LIGHTNING_CLUSTER = "_choose_and_init_cluster_environment"
 WATCHED = {
-    "torch.distributed.rendezvous": {"_create_c10d_store": create_store},
+    "torch.distributed.rendezvous": {"_create_c10d_store": create_store, "_rendezvous_helper": find_store},
     "torch.distributed.launcher.api": {"launch_agent": launch_agent},
     "accelerate.state": {"PartialState.__init__": start_accelerate},
 }  # type: dict[str, dict[str, Callable]]
 for package in ("lightning.pytorch", "pytorch_lightning"):
-    WATCHED[package + ".trainer.trainer"] = {"Trainer.fit": start_lightning}
+    WATCHED[package + ".trainer.trainer"] = {
+        "Trainer." + name: start_lightning for name in ("fit", "validate", "test", "predict")
+    }
     WATCHED[package + ".trainer.connectors.accelerator_connector"] = {
         "_AcceleratorConnector." + LIGHTNING_CLUSTER: choose_lightning_cluster
     }
 for package in ("lightning.fabric", "lightning_fabric"):
-    WATCHED[package + ".fabric"] = {"Fabric." + name: start_lightning for name in ("launch", "setup", "setup_module")}
+    WATCHED[package + ".fabric"] = {
+        "Fabric.launch": launch_fabric,
+        "Fabric.setup": start_lightning,
+        "Fabric.setup_module": start_lightning,
+    }
     WATCHED[package + ".connector"] = {"_Connector." + LIGHTNING_CLUSTER: choose_lightning_cluster}
 
 

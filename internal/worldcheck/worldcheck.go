@@ -25,6 +25,8 @@ const (
 	switchVariable = "HEDDLE_CHECK_WORLD"
 	// joinedVariable is set by the module, in a process that is in its job's world.
 	joinedVariable = "HEDDLE_WORLD_JOINED"
+	// signalVariable is set by the module too, for the keeper to read.
+	signalVariable = "HEDDLE_SIGNAL_RANK"
 	pathVariable   = "PYTHONPATH"
 )
 
@@ -53,6 +55,7 @@ func Install(dir string, env map[string]string) error {
 // Uninstall undoes Install, in the environment of a task that submits another job.
 func Uninstall(env map[string]string) {
 	delete(env, joinedVariable)
+	delete(env, signalVariable)
 	entries := strings.Split(env[pathVariable], ":")
 	kept := slices.DeleteFunc(slices.Clone(entries), func(entry string) bool { return filepath.Base(entry) == Folder })
 	switch {

@@ -54,7 +54,7 @@ func TestAJobHasItsOwnCallersEnvironment(t *testing.T) {
 	}
 
 	result := with(shell, "RANK=3", "MASTER_PORT=1", "SLURM_NTASKS=8", "SLURM_CONF=/etc/s", "HEDDLE_PORT_HTTP=1").Run("run", "--", "env", "-0")
-	contains(t, result.Stderr, "does not inherit MASTER_PORT, RANK, SLURM_NTASKS,")
+	contains(t, result.Stderr, "does not inherit HEDDLE_PORT_HTTP, MASTER_PORT, RANK, SLURM_NTASKS,")
 	got := variablesIn(result.Stdout)
 	equal(t, "what describes another job", got["RANK"]+got["MASTER_PORT"]+got["SLURM_NTASKS"]+got["HEDDLE_PORT_HTTP"], "")
 	equal(t, "SLURM_CONF", got["SLURM_CONF"], "/etc/s")

@@ -33,12 +33,17 @@ var worlds = slices.Concat(lightningWorlds, []world{
 	{name: "DDP by torchrun with procs", command: torchrunModule + " with_torch.py ddp", processes: 2, refusal: "Leave out --procs"},
 	{name: "DDP that spawns", command: "python with_torch.py spawn", refusal: otherLauncher},
 	{name: "DDP that spawns in a lone task", command: "python with_torch.py spawn", tasks: 1, size: 2},
+	{name: "DDP with a size of its own", command: "python with_torch.py ddp rank=$RANK world_size=4", refusal: "group of size 4"},
+	{name: "DDP in a file", command: "python with_torch.py ddp rank=$RANK world_size=2 init_method=file://$SCRATCH/meet", size: 2},
+	{name: "DDP alone in a file", command: "python with_torch.py ddp rank=0 world_size=1 init_method=file://$PWD/meet", refusal: "group of size 1"},
+	{name: "DDP by torchrun with a port of its own", command: torchrunModule + " with_torch.py ddp rank=0 world_size=2 init_method=tcp://localhost:12355", refusal: "at port 12355"},
 	{name: "FSDP", command: "python with_torch.py fsdp", size: 2},
 	{name: "FSDP with procs", command: "python with_torch.py fsdp", processes: 2, size: 4},
 
 	{name: "Lightning with procs", command: "python with_lightning.py trainer num_nodes=2 devices=2", processes: 2, size: 4},
 	{name: "Lightning with two devices", command: "python with_lightning.py trainer num_nodes=2 devices=2", size: 4},
 	{name: "Lightning with two devices and no num_nodes", command: "python with_lightning.py trainer devices=2", refusal: "Give it num_nodes=2 and devices=2"},
+	{name: "Lightning that spawns with procs", command: "python with_lightning.py trainer num_nodes=2 devices=2 strategy=ddp_spawn", processes: 2, refusal: "leave out --procs"},
 	{name: "Fabric", command: "python with_lightning.py fabric num_nodes=2", size: 2},
 	{name: "Fabric with procs", command: "python with_lightning.py fabric num_nodes=2 devices=2", processes: 2, size: 4},
 	{name: "Fabric with two devices", command: "python with_lightning.py fabric num_nodes=2 devices=2", size: 4},
@@ -103,6 +108,18 @@ func TestOtherLaunchersLetAScriptSave(t *testing.T) {
 	saveWhenStopped(t, server.Job("accelerate"), interpreter, "accelerate launch", 1)
 	saveWhenStopped(t, server.Job("accelerate-2"), interpreter, "accelerate launch --multi_gpu --num_processes 2", 2)
 	saveWhenStopped(t, server.Job("deepspeed"), interpreter, "LOCAL_SIZE=2 deepspeed --master_port $MASTER_PORT", 2)
+}
+
+func TestTheRanksThatFabricStartsAreSignalledToo(t *testing.T) {
+	script, err := filepath.Abs("testdata/save_with_fabric.py")
+	harness.Check(t, err)
+	job := harness.Start(t, harness.Embedded, harness.Options{}).Job("fabric")
+	job.Put(world{tasks: 1, command: "python " + script}.descriptor(t, frameworks(t)))
+	job.AwaitFile("training")
+	job.Stop()
+	if got := job.AwaitFile("checkpoint"); got != "after [1, 1] signals" {
+		t.Errorf("the checkpoint is %q", got)
+	}
 }
 
 func TestTheHuggingFaceExampleOutlivesARank(t *testing.T) {

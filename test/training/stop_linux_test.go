@@ -3,6 +3,8 @@ package training
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/heddle/heddle/client"
@@ -20,6 +22,17 @@ func TestAScriptWithADataLoaderSavesWhenStopped(t *testing.T) {
 				saveWhenStopped(t, server.Job(fmt.Sprint("saver-", i)), interpreter, launcher, i+1)
 			}
 		})
+	}
+}
+
+func TestTorchrunInAScriptSharesTheTasksCPUs(t *testing.T) {
+	path := pytorch(t).path()
+	t.Parallel()
+	server := harness.Start(t, harness.Embedded, harness.Options{})
+	server.Env = slices.DeleteFunc(server.Env, func(entry string) bool { return strings.HasPrefix(entry, "OMP_NUM_THREADS=") })
+	script := server.WriteFile("launch.sh", "torchrun --nproc-per-node 2 --no-python printenv OMP_NUM_THREADS")
+	if got := server.Output("run", "--cpus", "8", "--runtime", "pytorch", "-e", "PATH="+path, "--", "bash", script); got != "4\n4\n" {
+		t.Errorf("the workers have %q threads", got)
 	}
 }
 

@@ -4,8 +4,8 @@
 # Usage: in_namespace.sh NET COMMAND
 set -eu
 node=${CONTAINER_IP##*.}
-for name in $(compgen -e); do
-	export "$name=${!name//127.0.0./198.18.$1.1}"
+for name in MASTER_ADDR PET_MASTER_ADDR PET_RDZV_ENDPOINT PET_LOCAL_ADDR JAX_COORDINATOR_ADDRESS TF_CONFIG; do
+	[ ! -v $name ] || export "$name=${!name//127.0.0./198.18.$1.1}"
 done
 export GLOO_SOCKET_IFNAME=eth0
 exec ip netns exec "rig$1-nm$node" bash -c "$2"

@@ -1,6 +1,8 @@
 """What the scripts share: their data, and the way that they tell the test what happened."""
 
+import atexit
 import os
+import sys
 
 SAMPLES = 16
 
@@ -9,6 +11,12 @@ def report(size, seen):
     """size is the result of a collective, and seen the numbers of the samples that this process trained on."""
     with open(os.path.join(os.environ["SCRATCH"], "results"), "a") as results:
         results.write(" ".join(str(int(number)) for number in [size, *seen]) + "\n")
+    dist = sys.modules.get("torch.distributed")
+    if dist and dist.is_initialized():
+        dist.barrier()  # A script that started its own ranks must not end before they have reported.
+        # On a busy machine Gloo aborts now and then, under torchrun too: one of its threads frees a tensor while
+        # Python is ending.
+        atexit.register(os._exit, 0)
 
 
 def dataset():
@@ -26,5 +34,4 @@ def torch_world():
     one = torch.ones(1)
     if dist.is_initialized():
         dist.all_reduce(one)
-        dist.barrier()  # Gloo aborts if Python ends while one of its threads still holds a tensor.
     return one.item()

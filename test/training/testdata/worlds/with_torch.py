@@ -1,4 +1,4 @@
-"""DDP or FSDP as PyTorch's tutorials have them. The argument is ddp, fsdp or spawn."""
+"""DDP or FSDP as PyTorch's tutorials have them. The arguments are ddp, fsdp or spawn, and the group's options."""
 
 import os
 import sys
@@ -40,5 +40,6 @@ if __name__ == "__main__":
     if sys.argv[1] == "spawn":
         torch.multiprocessing.spawn(spawned, args=(2,), nprocs=2)
     else:
-        dist.init_process_group("gloo")
+        options = dict(argument.split("=") for argument in sys.argv[2:])
+        dist.init_process_group("gloo", **{key: int(text) if text.isdigit() else text for key, text in options.items()})
         train(sharded=sys.argv[1] == "fsdp")

@@ -48,7 +48,11 @@ func (r *reader) checkKeysInText(at place) {
 // checkKeyAsVariable finds a key that follows env and is indented too far. Plain
 // words such as version are left alone, since a variable may well have that name.
 func (r *reader) checkKeyAsVariable(at place, name string) {
-	if r.isOwnKey(name) && name != strings.ToLower(name) {
+	switch {
+	case !r.isOwnKey(name):
+	case at.node.IsBlank():
+		r.fail(Invalid, at, `is read as a variable, and so is what follows; indent it less, or for an empty variable write ""`)
+	case name != strings.ToLower(name):
 		r.warn(at, "is read as a variable; if it is the field of that name, indent it less")
 	}
 }

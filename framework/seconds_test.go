@@ -37,6 +37,7 @@ func TestTimesInYAML(t *testing.T) {
 	for value, want := range map[string]string{
 		"01:30:00":   "5400",
 		"1:30:00":    "5400",
+		"0.5":        "1 line 1: maxRunTimeSec: 0.5 is rounded up to 1s",
 		"1-00:00:00": "86400",
 		"2-12":       "216000",
 		"7 days":     "604800",

@@ -32,6 +32,8 @@ type job struct {
 	dryRun    bool
 	// dir is where its relative sources are.
 	dir string
+	// shipped are the local paths of its sources, once they are sent.
+	shipped []string
 	// warned holds the warnings that were shown, which the server will repeat.
 	warned []framework.Problem
 }
@@ -147,9 +149,10 @@ func (s *session) prepare(ctx context.Context, j *job, send sender) error {
 		return invalid("the current folder, %q, has a name that is not UTF-8; rename it, or give --no-folder", here)
 	case s.sharesMachine():
 		service.WorkingDir = here
+		s.pointToSources(service)
 		return nil
 	}
-	return s.shipCurrentFolder(ctx, service, here, j.flags.maxFolder, send)
+	return s.shipCurrentFolder(ctx, j, here, send)
 }
 
 // news leaves out of a server's warnings those that were already shown.

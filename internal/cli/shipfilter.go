@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
@@ -23,6 +24,8 @@ type shipping struct {
 	// codeOnly leaves out virtual environments and Python's caches, which nobody
 	// means by the current folder.
 	codeOnly bool
+	// without are the paths of files that go by themselves.
+	without []string
 }
 
 // shipFilter decides what of a folder stays behind.
@@ -56,7 +59,7 @@ func (f *shipFilter) skips(ctx context.Context, item archive.Item) (bool, error)
 	// "!*" lets a file through, but does not ask for it.
 	isNamed := match.Negate && (strings.Contains(path.Base(match.Pattern), ".env") || path.Base(match.Pattern) == path.Base(item.Name))
 	switch {
-	case match.Ignored, isInGitFolder(item.Path):
+	case match.Ignored, isInGitFolder(item.Path), slices.Contains(f.without, item.Path):
 		return true, nil
 	case f.codeOnly && item.IsDir && (path.Base(item.Name) == "__pycache__" || exists(filepath.Join(item.Path, "pyvenv.cfg"))):
 		return true, nil
@@ -82,6 +85,11 @@ func isGitIgnored(ctx context.Context, item archive.Item) bool {
 	const ignored, notIgnored = 0, 1
 	ask := exec.CommandContext(ctx, "git", "-c", "core.fsmonitor=false", "check-ignore", "--quiet", "--", filepath.Base(item.Path))
 	ask.Dir = filepath.Dir(item.Path)
+	// In a hook or an alias these are set, and git would take the file's folder for the repository's top.
+	ask.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.Contains([]string{"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"}, name)
+	})
 	_ = ask.Run() // Its status is the answer.
 	if status := ask.ProcessState.ExitCode(); status == ignored || status == notIgnored {
 		return status == ignored

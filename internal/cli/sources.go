@@ -62,6 +62,7 @@ func (s *session) shipSources(ctx context.Context, j *job, send sender) error {
 			if err == nil && local != "" && shipped[local] == "" {
 				shipped[local], err = s.ship(ctx, local, shipping{}, send)
 			}
+			j.shipped = append(j.shipped, local)
 			switch {
 			case err != nil:
 				return fmt.Errorf("source %q of role %s: %w", location, name, err)
@@ -178,8 +179,27 @@ func (s *session) pack(ctx context.Context, dir string, how shipping) (*os.File,
 	return file, nil
 }
 
+// pointToSources says where a source is, if the command looks for it in the caller's
+// own folder, to which Heddle adds nothing.
+func (s *session) pointToSources(service *framework.TaskService) {
+	for _, location := range service.SourceLocations {
+		source, _ := framework.ParseSource(location) // A bad one has drawn a warning, and has no name.
+		if aliased, hasAlias := source.Aliased(); hasAlias {
+			source = aliased
+		}
+		name := source.Name
+		if stem, isArchive := archive.Stem(name); isArchive {
+			name = stem
+		}
+		if words := " " + strings.ReplaceAll(service.EntryPoint, "./", ""); name != "" && !exists(name) && strings.Contains(words, " "+name+"/") {
+			s.app.console.warn(fmt.Sprintf("the command runs in your folder, which has no %s; write $HEDDLE_CONTAINER_DIR/%[1]s, or give --no-folder", name))
+		}
+	}
+}
+
 // shipCurrentFolder makes a command run in a copy of the caller's folder.
-func (s *session) shipCurrentFolder(ctx context.Context, service *framework.TaskService, here, limit string, send sender) error {
+func (s *session) shipCurrentFolder(ctx context.Context, j *job, here string, send sender) error {
+	service, limit := &j.descriptor.TaskRoles[commandRole].TaskService, j.flags.maxFolder
 	limitMB, err := framework.ParseMemoryMB(limit)
 	if err != nil || limitMB < 1 {
 		return invalid("--max-folder-size is %q, but must be a size such as 256Mi or 2Gi", limit)
@@ -189,6 +209,11 @@ func (s *session) shipCurrentFolder(ctx context.Context, service *framework.Task
 	}
 	how := shipping{limits: archive.Limits{Bytes: int64(limitMB) << 20}, codeOnly: true}
 	location, err := s.ship(ctx, here, how, send)
+	if errors.Is(err, archive.ErrTooLarge) && len(j.shipped) > 0 {
+		// A packed environment is mostly made in the project's folder, and has been sent already.
+		how.without = j.shipped
+		location, err = s.ship(ctx, here, how, send)
+	}
 	if errors.Is(err, archive.ErrTooLarge) {
 		return invalid("the current folder is shipped to the nodes, but holds more than %s: "+
 			"list what should stay behind in %s, raise --max-folder-size, or give --no-folder", size(how.limits.Bytes), ignoreFile)

@@ -100,7 +100,27 @@ func (s *sources) provide(ctx context.Context, spec *control.Spec, tell func(fra
 		}
 		s.log.WithField("took", time.Since(began).Round(time.Millisecond)).Infof("Fetched %s", describe(source))
 	}
+	if !spec.Compat && slices.Contains(s.placed, spec.WorkingDir) {
+		if err := s.linkInto(spec.WorkingDir); err != nil {
+			return err
+		}
+	}
 	s.present = spec
+	return nil
+}
+
+// linkInto makes the other sources appear in the one that the command runs in,
+// since YARN's users look for them in the working folder. Its own files come first.
+func (s *sources) linkInto(workingDir string) error {
+	for _, name := range s.placed {
+		if name == workingDir {
+			continue
+		}
+		err := os.Symlink(filepath.Join(s.container.dir, name), filepath.Join(s.container.dir, workingDir, name))
+		if err != nil && !errors.Is(err, fs.ErrExist) && !errors.Is(err, syscall.ENOTDIR) {
+			return fmt.Errorf("link %s into the working folder: %w", name, err)
+		}
+	}
 	return nil
 }
 

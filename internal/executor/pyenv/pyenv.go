@@ -27,7 +27,7 @@ func Markers() []string { return []string{venvMarker, condaMarker} }
 type Env string
 
 // Find looks at a folder and, if that holds nothing else, at the folder inside it,
-// as `tar czf env.tar.gz venv` leaves it.
+// as `tar czf env.tar.gz path/to/venv` leaves it.
 func Find(dir string) (Env, bool) {
 	if Env(dir).Exists() {
 		return Env(dir), true
@@ -50,10 +50,10 @@ func Find(dir string) (Env, bool) {
 		}
 		inner = append(inner, Env(filepath.Join(dir, entry.Name())))
 	}
-	if len(inner) != 1 || !inner[0].Exists() {
+	if len(inner) != 1 {
 		return "", false
 	}
-	return inner[0], true
+	return Find(string(inner[0]))
 }
 
 func (e Env) path(name string) string { return filepath.Join(string(e), name) }

@@ -21,7 +21,7 @@ var (
 	// The two forms of a Python script's first lines. Each gives the interpreter's
 	// name and its options. pip, uv and conda write the second when the path is
 	// too long for the first, or has a space.
-	plainStart   = lazy.Regexp(`^#![ \t]*(?:\S*/env[ \t]+|[^\n]*/)` + interpreter + `"?((?:[ \t]+-\w+)*)[ \t\r]*\n`)
+	plainStart   = lazy.Regexp(`^#![ \t]*(?:\S*/env[ \t]+|[^\n]*/)` + interpreter + `"?((?:[ \t]+-[XW][ \t]*[\w:.=-]+|[ \t]+-\w+)*)[ \t\r]*\n`)
 	wrappedStart = lazy.Regexp(`^#!/bin/sh\n'''exec' [^\n]*/` + interpreter + `["']?((?: +-\w+)*) "\$0" "\$@"(?:\n' | #)'''\n`)
 	// encodingLine counts only as a script's first or second line.
 	encodingLine = lazy.Regexp(`^[ \t]*#[^\n]*coding[:=][^\n]*`)
@@ -61,7 +61,9 @@ func (e Env) relocateFile(entry fs.DirEntry, bash string) error {
 	}
 	relocated := e.relocateScript(head, bash)
 	if entry.Name() == "activate" {
-		relocated = venvPlace().ReplaceAll(head, []byte(`${1}"$$(CDPATH= cd -- "$$(dirname -- "$${BASH_SOURCE[0]}")/.." && pwd)"`))
+		// Only bash tells a sourced file its own path. Other shells get the place that the folder has now.
+		here := strings.NewReplacer("$", `\$$`, `"`, `\"`, "`", "\\`", `\`, `\\`).Replace(e.path("bin/activate"))
+		relocated = venvPlace().ReplaceAll(head, []byte(`${1}"$$(CDPATH= cd -- "$$(dirname -- "$${BASH_SOURCE:-"`+here+`"}")/.." && pwd)"`))
 	}
 	if bytes.Equal(relocated, head) {
 		return nil
@@ -98,7 +100,7 @@ func (e Env) relocateScript(script []byte, bash string) []byte {
 	}
 	rest := script[len(start[0]):]
 	lines := []string{
-		"#!" + bash + "\n\f# 2>/dev/null",
+		"#!" + bash + "\n\f# 2>/dev/null || :",
 		`set -- "$0" "$0" "$@"`,
 		`[[ -L $1 ]] && set -- "$(readlink -f -- "$1")" "${@:2}"`,
 		fmt.Sprintf(`exec "${1%%/*}/%s"%s "${@:2}" %s`+"\n", start[1], start[2], encodingLine().Find(rest)),

@@ -29,6 +29,7 @@ func TestScriptsRunThePythonBesideThem(t *testing.T) {
 		"plain":    "#!/gone/bin/python3\n",
 		"spaced":   "#!/gone/my env/bin/python\r\n",
 		"options":  "#! /gone/bin/python -E -s\n",
+		"warnings": "#!/gone/bin/python -W ignore -X utf8\n",
 		"packed":   "#!/usr/bin/env python3\n",
 		"encoding": "#!/gone/bin/python\n# -*- coding: latin-1 -*-\n# \xe9\n",
 		"pip":      "#!/bin/sh\n'''exec' \"/gone/a b/bin/python\" \"$0\" \"$@\"\n' '''\n",
@@ -51,10 +52,33 @@ func TestScriptsRunThePythonBesideThem(t *testing.T) {
 		}
 		check(t, os.Symlink(moved+"/bin/"+name, top+"/"+name))
 		for _, script := range []string{moved + "/bin/" + name, top + "/" + name} {
-			got, err := exec.Command(script, "a b", "").CombinedOutput()
+			command := exec.Command(script, "a b", "")
+			command.Env = append(os.Environ(), "SHELLOPTS=errexit")
+			got, err := command.CombinedOutput()
 			if string(got) != want {
 				t.Errorf("%s printed %q, %v", name, got, err)
 			}
+		}
+	}
+}
+
+func TestAnyShellCanSourceActivate(t *testing.T) {
+	top := t.TempDir()
+	moved := filepath.Join(top, "home", "it's $here", "venv")
+	if exec.Command("python3", "-m", "venv", "--without-pip", top+"/made").Run() != nil {
+		shareddata.Missing(t, "python3 cannot make a venv")
+	}
+	check(t, os.MkdirAll(filepath.Dir(moved), 0o755))
+	check(t, os.Rename(top+"/made", moved))
+	env, found := Find(top)
+	if !found {
+		t.Fatal("an environment that was packed by its path is not found")
+	}
+	check(t, env.Relocate("/bin/bash"))
+	for _, shell := range []string{"sh", "bash"} {
+		got, err := exec.Command(shell, "-c", `. "$0/bin/activate"; echo "$VIRTUAL_ENV"`, moved).CombinedOutput()
+		if string(got) != moved+"\n" {
+			t.Errorf("%s has %q, %v", shell, got, err)
 		}
 	}
 }

@@ -117,7 +117,11 @@ func TestSettingsReadBack(t *testing.T) {
 	cluster.Nodes["127.0.0.1"].GPUTopology = "not a matrix"
 	is(t, errorOf(s.SetClusterConfiguration(ctx, cluster)), client.ErrInvalid, "gpuTopology")
 
-	equal(t, "cluster", must(s.Server(ctx)).Embedded, &client.EmbeddedInfo{DataDir: s.DataDir, Nodes: 2, NodeGPUs: 4, NodeCPUs: 16, NodeMemoryMB: 16384})
+	var gpus []client.EmbeddedGPU
+	for i := range 8 {
+		gpus = append(gpus, client.EmbeddedGPU{Node: fmt.Sprint("127.0.0.", 1+i/4), Index: i % 4, Device: i % 4})
+	}
+	equal(t, "cluster", must(s.Server(ctx)).Embedded, &client.EmbeddedInfo{DataDir: s.DataDir, Nodes: 2, NodeGPUs: 4, NodeCPUs: 16, NodeMemoryMB: 16384, GPUs: gpus})
 	equal(t, "address", must(s.LauncherStatus(ctx)).ServiceIP, "127.0.0.1")
 	log := must(s.ServiceLog(ctx, must(s.ServiceLogs(ctx))[0]))
 	defer log.Close()

@@ -50,6 +50,7 @@ func (j *job) spec(t *task) *control.Spec {
 		GPUs:           s.GPUs,
 		Ports:          s.allPorts(),
 		Runtime:        j.descriptor.Runtime,
+		Ranked:         j.descriptor.Runtime != "" && j.plan.IsMember(t.TaskRoleName),
 		OutputDir:      j.config.OutputDir,
 		HealthCheck:    j.healthCheck(),
 		Grace:          j.grace(t),

@@ -191,6 +191,8 @@ type Spec struct {
 	// Ports must all be bindable before the command starts.
 	Ports   framework.PortSet `json:"ports,omitzero"`
 	Runtime framework.Runtime `json:"runtime,omitempty"`
+	// Ranked says that the task meets others at the Runtime's rendezvous.
+	Ranked bool `json:"ranked,omitempty"`
 	// OutputDir, unless empty, is created and named in HEDDLE_OUTPUT_DIR.
 	OutputDir string `json:"outputDir,omitempty"`
 

@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"maps"
+	"net"
 	"os"
 	"slices"
 	"strconv"
@@ -54,8 +55,8 @@ func (c *container) environment(ctx context.Context, spec *control.Spec) (enviro
 	if err := c.activate(ctx, env); err != nil {
 		return nil, err
 	}
-	if env["PET_RDZV_ID"] != "" && spec.Runtime == framework.PyTorch {
-		err = worldcheck.Install(c.private(worldcheck.Folder), env)
+	if spec.Ranked {
+		err = worldcheck.Install(c.private(""), spec.Runtime, env)
 	}
 	return env, err
 }
@@ -98,8 +99,14 @@ func defaults(spec *control.Spec, user environment) environment {
 	if spec.Grace > torchrunGrace {
 		env["TORCH_ELASTIC_SHUTDOWN_TIMEOUT"] = strconv.Itoa(int(spec.Grace / time.Second))
 	}
-	if spec.Runtime == framework.PyTorch {
+	switch spec.Runtime {
+	case framework.PyTorch:
 		maps.Copy(env, interfaceVariables(peerInterface(spec.Env["CONTAINER_IP"], spec.Env["MASTER_ADDR"]), ncclFiles(user)))
+	case framework.JAX:
+		coordinator, _, _ := net.SplitHostPort(spec.Env["JAX_COORDINATOR_ADDRESS"]) // A helper role has none.
+		if name := peerInterface(spec.Env["CONTAINER_IP"], coordinator); name != "" {
+			env[glooInterfaceVariable] = name
+		}
 	}
 	return env
 }

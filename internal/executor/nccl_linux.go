@@ -8,7 +8,10 @@ import (
 	"strings"
 )
 
-const ncclInterfaceVariable = "NCCL_SOCKET_IFNAME"
+const (
+	glooInterfaceVariable = "GLOO_SOCKET_IFNAME"
+	ncclInterfaceVariable = "NCCL_SOCKET_IFNAME"
+)
 
 // interfaceVariables bind Gloo and NCCL to a network interface, if one is named.
 // A variable would override NCCL's files, so none is set if one of them chooses.
@@ -16,7 +19,7 @@ func interfaceVariables(name string, ncclFiles []string) environment {
 	if name == "" {
 		return nil
 	}
-	env := environment{"GLOO_SOCKET_IFNAME": name}
+	env := environment{glooInterfaceVariable: name}
 	if !slices.ContainsFunc(ncclFiles, choosesInterface) {
 		env[ncclInterfaceVariable] = "=" + name // Without the =, eth1 would match eth10 too.
 	}

@@ -1,4 +1,4 @@
-"""Make a PyTorch job one world, or fail it with the reason. The Go package's comment says why.
+"""Make a training job one world, or fail it with the reason. The Go package's comment says why.
 
 Python imports this at its start. It leaves the libraries alone until the script imports them, and
 passes over a release in which a watched function has another name. It runs on the job's own
@@ -17,7 +17,7 @@ JOB = dict(os.environ)
 RANK = int(JOB.get("HEDDLE_RANK", 0))
 WORLD = int(JOB.get("HEDDLE_WORLD_SIZE", 1))
 PROCESSES = int(JOB.get("HEDDLE_LOCAL_WORLD_SIZE", 1))
-TASKS = int(JOB.get("PET_NNODES", 1))
+TASKS = int(JOB.get("GROUP_WORLD_SIZE", WORLD // PROCESSES))
 # Set, for a process and its children, once it is known to be in the job's world. Any other
 # group or trainer that they make after that is the script's own business.
 JOINED = "HEDDLE_WORLD_JOINED"
@@ -164,26 +164,63 @@ def start_accelerate(original: "Callable", state: "Any", cpu: bool = False, **na
         refuse("Accelerate has found no GPU, and would work alone", "Check the GPUs' driver, or ask for no GPUs")
 
 
+def differentiate(original: "Callable", *rest: "Any", **named: "Any") -> "Any":
+    """JAX is about to trace a gradient. A look at its devices is no sign of training, but this is."""
+    if checking() and WORLD > 1 and sys.modules["jax"].process_count() == 1:
+        refuse("JAX computes gradients in a world of 1", "Call jax.distributed.initialize() first")
+    return original(*rest, **named)
+
+
+def bind_gloo(original: "Callable", *rest: "Any", **named: "Any") -> "Any":
+    """On CPUs JAX listens on whatever the host's name resolves to, often loopback, and has no setting for it."""
+    if list(named) == ["distributed_client"] and os.environ.get("GLOO_SOCKET_IFNAME"):
+        named["interface"] = os.environ["GLOO_SOCKET_IFNAME"].split(",")[0]
+    return original(*rest, **named)
+
+
+def mirror(original: "Callable", *rest: "Any", **named: "Any") -> "Any":
+    """TensorFlow's MirroredStrategy is for one process, and passes TF_CONFIG by."""
+    import json
+
+    config = json.loads(os.environ.get("TF_CONFIG", "{}"))
+    trainers = ("chief", "master", "worker")
+    peers = sum(len(addresses) for kind, addresses in config.get("cluster", {}).items() if kind in trainers)
+    if checking() and peers > 1 and config.get("task", {}).get("type") in trainers:
+        refuse("MirroredStrategy works within one process", "Use MultiWorkerMirroredStrategy")
+    return original(*rest, **named)
+
+
 LIGHTNING_CLUSTER = "_choose_and_init_cluster_environment"
-WATCHED = {
+PYTORCH = {
     "torch.distributed.rendezvous": {"_create_c10d_store": create_store, "_rendezvous_helper": find_store},
     "torch.distributed.launcher.api": {"launch_agent": launch_agent},
     "accelerate.state": {"PartialState.__init__": start_accelerate},
 }  # type: dict[str, dict[str, Callable]]
 for package in ("lightning.pytorch", "pytorch_lightning"):
-    WATCHED[package + ".trainer.trainer"] = {
+    PYTORCH[package + ".trainer.trainer"] = {
         "Trainer." + name: start_lightning for name in ("fit", "validate", "test", "predict")
     }
-    WATCHED[package + ".trainer.connectors.accelerator_connector"] = {
+    PYTORCH[package + ".trainer.connectors.accelerator_connector"] = {
         "_AcceleratorConnector." + LIGHTNING_CLUSTER: choose_lightning_cluster
     }
 for package in ("lightning.fabric", "lightning_fabric"):
-    WATCHED[package + ".fabric"] = {
+    PYTORCH[package + ".fabric"] = {
         "Fabric.launch": launch_fabric,
         "Fabric.setup": start_lightning,
         "Fabric.setup_module": start_lightning,
     }
-    WATCHED[package + ".connector"] = {"_Connector." + LIGHTNING_CLUSTER: choose_lightning_cluster}
+    PYTORCH[package + ".connector"] = {"_Connector." + LIGHTNING_CLUSTER: choose_lightning_cluster}
+
+# Each runtime's modules, with the functions to watch in them. The folder is named after the job's runtime.
+RUNTIMES = {
+    "pytorch": PYTORCH,
+    "jax": {
+        "jax._src.api": {"vjp": differentiate, "_vjp": differentiate},
+        "jax._src.xla_bridge": {"_jax.make_gloo_tcp_collectives": bind_gloo},
+    },
+    "tensorflow": {"tensorflow.python.distribute.mirrored_strategy": {"MirroredStrategy.__init__": mirror}},
+}  # type: dict[str, dict[str, dict[str, Callable]]]
+WATCHED = RUNTIMES[os.path.dirname(__file__).rpartition("-")[2]]
 
 
 def watch(module: "Any", path: str, watcher: "Callable") -> None:

@@ -1,4 +1,4 @@
-// Package worldcheck keeps the tasks of a PyTorch job from training as independent
+// Package worldcheck keeps the tasks of a training job from training as independent
 // copies, or waiting for each other for ever.
 //
 // Variables tell a script where its peers are, but nothing makes it listen. A
@@ -15,10 +15,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/heddle/heddle/framework"
 )
 
-// Folder is the name of the folder that holds the module.
-const Folder = "heddle-world-check"
+// folderPrefix and the runtime name the folder that holds the module.
+const folderPrefix = "heddle-world-check-"
 
 const (
 	// switchVariable turns the check off when it is 0.
@@ -33,11 +35,12 @@ const (
 //go:embed sitecustomize.py
 var module []byte
 
-// Install writes the module into dir, and has each Python of the environment load it.
-func Install(dir string, env map[string]string) error {
+// Install writes the module below parent, and has each Python of the environment load it.
+func Install(parent string, runtime framework.Runtime, env map[string]string) error {
 	if env[switchVariable] == "0" {
 		return nil
 	}
+	dir := filepath.Join(parent, folderPrefix+string(runtime))
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
@@ -57,7 +60,7 @@ func Uninstall(env map[string]string) {
 	delete(env, joinedVariable)
 	delete(env, signalVariable)
 	entries := strings.Split(env[pathVariable], ":")
-	kept := slices.DeleteFunc(slices.Clone(entries), func(entry string) bool { return filepath.Base(entry) == Folder })
+	kept := slices.DeleteFunc(slices.Clone(entries), func(entry string) bool { return strings.HasPrefix(filepath.Base(entry), folderPrefix) })
 	switch {
 	case len(kept) == 0:
 		delete(env, pathVariable)

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/shareddata"
 )
 
@@ -32,7 +33,7 @@ func TestPythonStartsAsItWouldWithoutTheCheck(t *testing.T) {
 	}
 	for _, plain := range []map[string]string{{}, {pathVariable: own}} {
 		checked := maps.Clone(plain)
-		if err := Install(filepath.Join(t.TempDir(), Folder), checked); err != nil || maps.Equal(checked, plain) {
+		if err := Install(t.TempDir(), framework.PyTorch, checked); err != nil || maps.Equal(checked, plain) {
 			t.Fatalf("nothing was installed: %v", err)
 		}
 		if got, want := start(checked), start(plain); got != want {
@@ -47,7 +48,7 @@ func TestPythonStartsAsItWouldWithoutTheCheck(t *testing.T) {
 
 func TestTheCheckCanBeSwitchedOff(t *testing.T) {
 	env := map[string]string{switchVariable: "0"}
-	if err := Install(t.TempDir(), env); err != nil || len(env) != 1 {
+	if err := Install(t.TempDir(), framework.JAX, env); err != nil || len(env) != 1 {
 		t.Errorf("the environment is %v: %v", env, err)
 	}
 }

@@ -64,6 +64,8 @@ var worlds = slices.Concat(lightningWorlds, []world{
 	{name: "JAX", command: "python with_jax.py", runtime: framework.JAX, size: 2},
 	{name: "JAX with procs", command: "python with_jax.py", runtime: framework.JAX, processes: 2, size: 4},
 	{name: "JAX with two devices", command: "JAX_NUM_CPU_DEVICES=2 python with_jax.py", runtime: framework.JAX, gpus: 2, size: 4, ranks: 2},
+	{name: "JAX alone", command: `python -c "import jax; jax.grad(abs)(1.0)"`, runtime: framework.JAX, refusal: "Call jax.distributed.initialize()"},
+	{name: "TensorFlow alone", command: `python -c "import tensorflow as tf; tf.distribute.MirroredStrategy()"`, runtime: framework.TensorFlow, refusal: "Use MultiWorker"},
 	{name: "TensorFlow", command: "python with_tensorflow.py", runtime: framework.TensorFlow, size: 2},
 	{name: "TensorFlow with procs", command: "python with_tensorflow.py", runtime: framework.TensorFlow, processes: 2, size: 4},
 })

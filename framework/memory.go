@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/heddle/heddle/internal/lazy"
+	"github.com/heddle/heddle/internal/base/lazy"
 )
 
 var memoryPattern = lazy.Regexp(`^(?i)(\d+)$|^(\d+(?:\.\d+)?|\.\d+)\s*([KMGT])I?B?$`)

@@ -7,7 +7,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/heddle/heddle/internal/lazy"
+	"github.com/heddle/heddle/internal/base/lazy"
 )
 
 // SourceKind says where a source is fetched from.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/lazy"
+	"github.com/heddle/heddle/internal/base/lazy"
 )
 
 // maxTopologyBytes is many times the size of a matrix of 64 GPUs and 64 adapters.

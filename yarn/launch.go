@@ -6,8 +6,8 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/heddle/heddle/internal/base/lazy"
 	"github.com/heddle/heddle/internal/credentials"
-	"github.com/heddle/heddle/internal/lazy"
 )
 
 var (

@@ -11,8 +11,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/sirupsen/logrus"
 
+	"github.com/heddle/heddle/internal/base/lazy"
 	"github.com/heddle/heddle/internal/fairscheduler"
-	"github.com/heddle/heddle/internal/lazy"
 	"github.com/heddle/heddle/internal/nodemanager"
 	"github.com/heddle/heddle/internal/resourcemanager"
 )

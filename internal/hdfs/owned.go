@@ -11,7 +11,7 @@ import (
 
 	native "github.com/colinmarc/hdfs/v2"
 
-	"github.com/heddle/heddle/internal/lazy"
+	"github.com/heddle/heddle/internal/base/lazy"
 )
 
 // Marker is the empty file that shows a folder to be Heddle's.

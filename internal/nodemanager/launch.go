@@ -9,8 +9,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/heddle/heddle/internal/base/lazy"
 	"github.com/heddle/heddle/internal/credentials"
-	"github.com/heddle/heddle/internal/lazy"
 	"github.com/heddle/heddle/yarn"
 )
 

@@ -4,7 +4,7 @@ import (
 	"strconv"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/lazy"
+	"github.com/heddle/heddle/internal/base/lazy"
 )
 
 // pyTorch gives each process what torchrun gives its workers. In case the command

@@ -9,7 +9,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/heddle/heddle/internal/lazy"
+	"github.com/heddle/heddle/internal/base/lazy"
 )
 
 // headBytes holds the longest first lines that name an interpreter.

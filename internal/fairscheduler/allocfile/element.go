@@ -7,7 +7,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/heddle/heddle/internal/lazy"
+	"github.com/heddle/heddle/internal/base/lazy"
 )
 
 // element is an XML element, as much of it as Hadoop looks at.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heddle/heddle/internal/lazy"
+	"github.com/heddle/heddle/internal/base/lazy"
 )
 
 // Numbers follow Java's grammar, so that a file loads here exactly if it loads

@@ -15,10 +15,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/capacity"
 	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/ledger"
-	"github.com/heddle/heddle/internal/pace"
 	"github.com/heddle/heddle/requestmanager"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"

@@ -3,7 +3,7 @@ package am
 import (
 	"sync"
 
-	"github.com/heddle/heddle/internal/pace"
+	"github.com/heddle/heddle/internal/base/pace"
 )
 
 // mailbox passes work to one goroutine. Putting never blocks, so a slow store or

@@ -7,7 +7,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/heddle/heddle/internal/pace"
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/zkstore"
 )
 

@@ -12,8 +12,8 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/control"
-	"github.com/heddle/heddle/internal/pace"
 	"github.com/heddle/heddle/zkstore"
 )
 

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/capacity"
 	"github.com/heddle/heddle/internal/ledger"
-	"github.com/heddle/heddle/internal/pace"
 	"github.com/heddle/heddle/selection"
 	"github.com/heddle/heddle/yarn"
 )

@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/ledger"
-	"github.com/heddle/heddle/internal/pace"
 	"github.com/heddle/heddle/zkstore"
 )
 

@@ -13,9 +13,9 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/credentials"
 	"github.com/heddle/heddle/internal/hadooprpc"
-	"github.com/heddle/heddle/internal/pace"
 )
 
 const (

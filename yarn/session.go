@@ -13,7 +13,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/internal/base/lazy"
-	"github.com/heddle/heddle/internal/pace"
+	"github.com/heddle/heddle/internal/base/pace"
 )
 
 const (

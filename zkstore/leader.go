@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/heddle/heddle/internal/pace"
+	"github.com/heddle/heddle/internal/base/pace"
 )
 
 // farewellTimeout bounds the removal of an ephemeral node on the way out. The

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/heddle/heddle/internal/pace"
+	"github.com/heddle/heddle/internal/base/pace"
 )
 
 // follow turns one-shot watches into a channel that lasts until ctx ends. It

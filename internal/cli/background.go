@@ -16,7 +16,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/configs"
-	"github.com/heddle/heddle/internal/pace"
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/server"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/pace"
+	"github.com/heddle/heddle/internal/base/pace"
 )
 
 type logsFlags struct {

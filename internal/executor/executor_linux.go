@@ -9,9 +9,9 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/runstate"
-	"github.com/heddle/heddle/internal/pace"
 )
 
 // event changes the state machine.

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/control"
-	"github.com/heddle/heddle/internal/pace"
 )
 
 // output carries a run's stdout and stderr to the log folder.

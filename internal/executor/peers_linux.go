@@ -10,8 +10,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/control"
-	"github.com/heddle/heddle/internal/pace"
 )
 
 const peersTimeout = 30 * time.Second

@@ -14,9 +14,9 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/archive"
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/executortest"
-	"github.com/heddle/heddle/internal/pace"
 )
 
 func packed(t *testing.T, name, content string) string {

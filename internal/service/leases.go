@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/ledger"
-	"github.com/heddle/heddle/internal/pace"
 	"github.com/heddle/heddle/yarn"
 )
 

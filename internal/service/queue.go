@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/heddle/heddle/internal/pace"
+	"github.com/heddle/heddle/internal/base/pace"
 )
 
 // again says when a name's work should next run, unless something wakes it first.

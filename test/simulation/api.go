@@ -9,7 +9,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/api"
-	"github.com/heddle/heddle/internal/pace"
+	"github.com/heddle/heddle/internal/base/pace"
 )
 
 // API returns the production API of a server, as FrameworkLauncher's clients need

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/runstate"
-	"github.com/heddle/heddle/internal/pace"
 )
 
 // executor is the production state machine, with simulated commands.

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/am"
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/capacity"
 	"github.com/heddle/heddle/internal/control"
-	"github.com/heddle/heddle/internal/pace"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/heddle/heddle/internal/pace"
+	"github.com/heddle/heddle/internal/base/pace"
 )
 
 // process is a server, an AM or an executor, as far as faults go.

@@ -7,9 +7,9 @@ import (
 
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/capacity"
 	"github.com/heddle/heddle/internal/control"
-	"github.com/heddle/heddle/internal/pace"
 	"github.com/heddle/heddle/internal/service"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heddle/heddle/internal/pace"
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/storetest"
 	"github.com/heddle/heddle/zkstore"
 )

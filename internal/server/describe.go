@@ -9,7 +9,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/api"
-	"github.com/heddle/heddle/internal/version"
+	"github.com/heddle/heddle/internal/base/version"
 )
 
 func (s *server) describe() client.ServerInfo {

@@ -63,7 +63,7 @@ func TestJobsOutliveAnUpgradeOfTheServer(t *testing.T) { upgradeFrom(t, harness.
 
 func upgradeFrom(t *testing.T, older string) {
 	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
-		newer := harness.Build(t, "./cmd/heddle", "-ldflags=-s -X github.com/heddle/heddle/internal/version.stamp=99.0.0")
+		newer := harness.Build(t, "./cmd/heddle", "-ldflags=-s -X github.com/heddle/heddle/internal/base/version.stamp=99.0.0")
 		server := harness.Start(t, setup, harness.Options{Binary: older})
 		server.Stop()
 		installed := server.Dir + "/heddle"

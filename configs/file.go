@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/heddle/heddle/internal/syntax"
+	"github.com/heddle/heddle/internal/base/syntax"
 )
 
 // entry is a setting's input, and where it came from.

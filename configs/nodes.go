@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/syntax"
 	"github.com/heddle/heddle/internal/embedded"
-	"github.com/heddle/heddle/internal/syntax"
 )
 
 const (

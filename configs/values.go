@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/syntax"
+	"github.com/heddle/heddle/internal/base/syntax"
 )
 
 // input is what a flag, a variable or a file gives for a setting.

@@ -6,7 +6,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/heddle/heddle/internal/syntax"
+	"github.com/heddle/heddle/internal/base/syntax"
 )
 
 // MaxDocumentBytes is the size of the largest document that Decode reads.

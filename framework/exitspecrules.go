@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/heddle/heddle/internal/syntax"
+	"github.com/heddle/heddle/internal/base/syntax"
 )
 
 const maxUserExitCode = 255

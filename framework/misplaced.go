@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/heddle/heddle/internal/syntax"
+	"github.com/heddle/heddle/internal/base/syntax"
 )
 
 // hint guesses what was meant by a key that the shape lacks.

@@ -4,7 +4,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/heddle/heddle/internal/syntax"
+	"github.com/heddle/heddle/internal/base/syntax"
 )
 
 func init() {

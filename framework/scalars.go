@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/heddle/heddle/internal/syntax"
+	"github.com/heddle/heddle/internal/base/syntax"
 )
 
 // scalar reads a value with FrameworkLauncher's coercions.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heddle/heddle/internal/syntax"
+	"github.com/heddle/heddle/internal/base/syntax"
 )
 
 // timePattern lets an editor catch a word where a time belongs. Decode is the judge of the rest.

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/heddle/heddle/configs"
-	"github.com/heddle/heddle/internal/syntax"
+	"github.com/heddle/heddle/internal/base/syntax"
 )
 
 // numberValue is a whole number. pflag's own would read 010 as eight.

@@ -18,8 +18,8 @@ import (
 
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/syntax"
 	"github.com/heddle/heddle/internal/jobenv"
-	"github.com/heddle/heddle/internal/syntax"
 )
 
 // job is a descriptor on its way to a server.

@@ -25,12 +25,12 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/blob"
 	"github.com/heddle/heddle/internal/capacity"
 	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/delegation"
 	"github.com/heddle/heddle/internal/service"
-	"github.com/heddle/heddle/internal/tasklog"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )

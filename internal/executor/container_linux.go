@@ -10,9 +10,9 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/keeper"
-	"github.com/heddle/heddle/internal/tasklog"
 )
 
 // privateDir, in the container's folder, holds the executor's own files.

@@ -14,8 +14,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/control"
-	"github.com/heddle/heddle/internal/tasklog"
 )
 
 // maxProcessors keeps the runtime from spending memory on each core of a large machine.

@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/executortest"
 	"github.com/heddle/heddle/internal/keeper"
-	"github.com/heddle/heddle/internal/tasklog"
 	"github.com/heddle/heddle/test/rig"
 )
 

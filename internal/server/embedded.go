@@ -7,11 +7,11 @@ import (
 
 	"github.com/heddle/heddle/am"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/capacity"
 	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/embedded"
 	"github.com/heddle/heddle/internal/service"
-	"github.com/heddle/heddle/internal/tasklog"
 	"github.com/heddle/heddle/yarn"
 )
 

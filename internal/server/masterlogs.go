@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/heddle/heddle/internal/tasklog"
+	"github.com/heddle/heddle/internal/base/tasklog"
 )
 
 // masterLogs gives each AM that runs inside the server the log folder that its

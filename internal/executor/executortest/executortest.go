@@ -21,10 +21,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/credentials"
 	"github.com/heddle/heddle/internal/keeper"
-	"github.com/heddle/heddle/internal/tasklog"
 )
 
 // The ids that every executor here has.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/git-pkgs/gitignore"
 
-	"github.com/heddle/heddle/internal/archive"
+	"github.com/heddle/heddle/internal/base/archive"
 )
 
 // gitFolder is a file in a submodule or a worktree.

@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/archive"
+	"github.com/heddle/heddle/internal/base/archive"
 )
 
 // sender sends a file's content under a name for the user, and returns its hash.

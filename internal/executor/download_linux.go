@@ -13,7 +13,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/heddle/heddle/internal/archive"
+	"github.com/heddle/heddle/internal/base/archive"
 	"github.com/heddle/heddle/internal/control"
 )
 

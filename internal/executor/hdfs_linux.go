@@ -8,7 +8,7 @@ import (
 	"path"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/archive"
+	"github.com/heddle/heddle/internal/base/archive"
 	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/pyenv"
 	"github.com/heddle/heddle/internal/hdfs"

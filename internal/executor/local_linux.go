@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/heddle/heddle/internal/archive"
+	"github.com/heddle/heddle/internal/base/archive"
 	"github.com/heddle/heddle/internal/executor/cache"
 	"github.com/heddle/heddle/internal/executor/pyenv"
 )

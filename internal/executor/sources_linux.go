@@ -15,7 +15,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/archive"
+	"github.com/heddle/heddle/internal/base/archive"
 	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/cache"
 	"github.com/heddle/heddle/internal/executor/pyenv"

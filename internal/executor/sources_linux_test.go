@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/archive"
+	"github.com/heddle/heddle/internal/base/archive"
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/executortest"

@@ -17,7 +17,7 @@ import (
 
 	native "github.com/colinmarc/hdfs/v2"
 
-	"github.com/heddle/heddle/internal/archive"
+	"github.com/heddle/heddle/internal/base/archive"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/heddle/heddle/internal/archive"
+	"github.com/heddle/heddle/internal/base/archive"
 	"github.com/heddle/heddle/internal/hdfs"
 	"github.com/heddle/heddle/test/rig"
 )

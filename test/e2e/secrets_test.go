@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/heddle/heddle/internal/archive"
+	"github.com/heddle/heddle/internal/base/archive"
 	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/credentials"
 	"github.com/heddle/heddle/internal/hdfs"

@@ -8,8 +8,8 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/api"
 	"github.com/heddle/heddle/internal/base/version"
+	"github.com/heddle/heddle/internal/server/api"
 )
 
 func (s *server) describe() client.ServerInfo {

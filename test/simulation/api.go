@@ -8,8 +8,8 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/configs"
-	"github.com/heddle/heddle/internal/api"
 	"github.com/heddle/heddle/internal/base/pace"
+	"github.com/heddle/heddle/internal/server/api"
 )
 
 // API returns the production API of a server, as FrameworkLauncher's clients need

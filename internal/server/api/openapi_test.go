@@ -111,7 +111,7 @@ func validate(t *testing.T, what string, schema, components servertest.JSON, tex
 
 func TestTheManualListsEveryRoute(t *testing.T) {
 	f := start(t, nil)
-	manual, err := os.ReadFile("../../docs/api.md")
+	manual, err := os.ReadFile("../../../docs/api.md")
 	check(t, err)
 	short := strings.NewReplacer("/v1/Frameworks/{name}", "F", "/v1/LauncherRequest", "L")
 	for _, route := range f.operations(t) {

@@ -101,8 +101,8 @@ bench-executor: ## Measure the executor's memory, CPU and output path, and a col
 
 .PHONY: bench-store
 bench-store: ## Time list pages and a new leader, with 1,000 and 100,000 finished frameworks
-	$(GO) test -run '^$$' -bench ListPage -benchtime 20000x ./internal/service
-	$(GO) test -run '^$$' -bench Takeover -benchtime 1x ./internal/service
+	$(GO) test -run '^$$' -bench ListPage -benchtime 20000x ./internal/server/service
+	$(GO) test -run '^$$' -bench Takeover -benchtime 1x ./internal/server/service
 
 VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64 darwin/amd64

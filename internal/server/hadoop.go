@@ -9,7 +9,7 @@ import (
 	"github.com/heddle/heddle/internal/capacity"
 	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/hadoopconf"
-	"github.com/heddle/heddle/internal/service"
+	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/yarn"
 )
 

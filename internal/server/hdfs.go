@@ -7,7 +7,7 @@ import (
 
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/hadoopconf"
-	"github.com/heddle/heddle/internal/service"
+	"github.com/heddle/heddle/internal/server/service"
 )
 
 // connectHDFS insists on the file system that --hdfs names. Heddle needs none, so

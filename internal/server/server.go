@@ -25,7 +25,7 @@ import (
 	"github.com/heddle/heddle/internal/capacity"
 	"github.com/heddle/heddle/internal/delegation"
 	"github.com/heddle/heddle/internal/server/api"
-	"github.com/heddle/heddle/internal/service"
+	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/internal/web"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"

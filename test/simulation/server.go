@@ -10,7 +10,7 @@ import (
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/capacity"
 	"github.com/heddle/heddle/internal/control"
-	"github.com/heddle/heddle/internal/service"
+	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )

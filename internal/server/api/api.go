@@ -30,7 +30,7 @@ import (
 	"github.com/heddle/heddle/internal/capacity"
 	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/delegation"
-	"github.com/heddle/heddle/internal/service"
+	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )

@@ -5,7 +5,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/control"
-	"github.com/heddle/heddle/internal/service"
+	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/zkstore"
 )
 

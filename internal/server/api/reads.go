@@ -3,7 +3,7 @@ package api
 import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/service"
+	"github.com/heddle/heddle/internal/server/service"
 )
 
 func (a *API) listFrameworks(c *call) (list client.List, err error) {

@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/service"
+	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/zkstore"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/blob"
-	"github.com/heddle/heddle/internal/service"
+	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/internal/storetest"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/service"
+	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/internal/storetest"
 	"github.com/heddle/heddle/zkstore"
 )

@@ -19,7 +19,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/ledger"
-	"github.com/heddle/heddle/internal/service"
+	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/internal/storetest"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"

@@ -15,7 +15,7 @@ import (
 
 	"github.com/heddle/heddle/internal/blob"
 	"github.com/heddle/heddle/internal/hdfs"
-	"github.com/heddle/heddle/internal/service"
+	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/test/rig"
 )
 

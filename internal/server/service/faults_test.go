@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/service"
+	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/internal/storetest"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"

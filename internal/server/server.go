@@ -26,7 +26,7 @@ import (
 	"github.com/heddle/heddle/internal/delegation"
 	"github.com/heddle/heddle/internal/server/api"
 	"github.com/heddle/heddle/internal/server/service"
-	"github.com/heddle/heddle/internal/web"
+	"github.com/heddle/heddle/internal/server/web"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )

@@ -13,8 +13,8 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/heddle/heddle/configs"
-	"github.com/heddle/heddle/internal/blob"
 	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/server/blob"
 	"github.com/heddle/heddle/internal/server/servertest"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/blob"
+	"github.com/heddle/heddle/internal/server/blob"
 )
 
 // upload describes content that the servers hold.

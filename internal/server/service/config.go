@@ -8,8 +8,8 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/configs"
-	"github.com/heddle/heddle/internal/blob"
 	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/server/blob"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )

@@ -12,8 +12,8 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/singleflight"
 
-	"github.com/heddle/heddle/internal/blob"
 	"github.com/heddle/heddle/internal/hdfs"
+	"github.com/heddle/heddle/internal/server/blob"
 	"github.com/heddle/heddle/yarn"
 )
 

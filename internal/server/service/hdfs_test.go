@@ -13,8 +13,8 @@ import (
 
 	logtest "github.com/sirupsen/logrus/hooks/test"
 
-	"github.com/heddle/heddle/internal/blob"
 	"github.com/heddle/heddle/internal/hdfs"
+	"github.com/heddle/heddle/internal/server/blob"
 	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/test/rig"
 )

@@ -13,7 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/blob"
+	"github.com/heddle/heddle/internal/server/blob"
 	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/internal/storetest"
 )

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heddle/heddle/configs"
-	"github.com/heddle/heddle/internal/doctor"
+	"github.com/heddle/heddle/internal/cli/doctor"
 	"github.com/heddle/heddle/internal/hadoopconf"
 	"github.com/heddle/heddle/internal/server"
 )

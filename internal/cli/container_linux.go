@@ -9,7 +9,7 @@ import (
 
 	"github.com/heddle/heddle/am"
 	"github.com/heddle/heddle/internal/executor"
-	"github.com/heddle/heddle/internal/keeper"
+	"github.com/heddle/heddle/internal/executor/keeper"
 )
 
 // containerMain runs one of the processes that live in containers, if name is one.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heddle/heddle/internal/keeper"
+	"github.com/heddle/heddle/internal/executor/keeper"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 
 	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/control"
-	"github.com/heddle/heddle/internal/keeper"
+	"github.com/heddle/heddle/internal/executor/keeper"
 )
 
 // privateDir, in the container's folder, holds the executor's own files.

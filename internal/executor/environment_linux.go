@@ -12,7 +12,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/control"
-	"github.com/heddle/heddle/internal/keeper"
+	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/worldcheck"
 )
 

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/executor/runstate"
-	"github.com/heddle/heddle/internal/keeper"
 )
 
 const probeOutputBytes = 1 << 10

@@ -11,7 +11,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/executortest"
-	"github.com/heddle/heddle/internal/keeper"
+	"github.com/heddle/heddle/internal/executor/keeper"
 )
 
 func TestRunsFollowOneAnother(t *testing.T) {

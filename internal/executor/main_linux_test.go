@@ -13,7 +13,7 @@ import (
 	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/executortest"
-	"github.com/heddle/heddle/internal/keeper"
+	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/test/rig"
 )
 

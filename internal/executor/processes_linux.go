@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/executor/runstate"
-	"github.com/heddle/heddle/internal/keeper"
 )
 
 // startProcesses starts each copy of the command, in the order of their ranks.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/executor/runstate"
-	"github.com/heddle/heddle/internal/keeper"
 )
 
 // run is one life of the user's command. Its goroutine, live, sends the state

@@ -8,8 +8,8 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/executor/cache"
+	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/executor/pyenv"
-	"github.com/heddle/heddle/internal/keeper"
 )
 
 // stageShared is stage for a source that may be a Python environment. One that is

@@ -24,7 +24,7 @@ import (
 	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/credentials"
-	"github.com/heddle/heddle/internal/keeper"
+	"github.com/heddle/heddle/internal/executor/keeper"
 )
 
 // The ids that every executor here has.

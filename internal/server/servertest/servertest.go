@@ -15,7 +15,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/embedded"
 	"github.com/heddle/heddle/internal/executor"
-	"github.com/heddle/heddle/internal/keeper"
+	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/server"
 )
 

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 const (
@@ -35,7 +35,7 @@ type resolved struct {
 	at time.Time
 }
 
-func newAddresses(config control.MasterConfig) *addresses {
+func newAddresses(config protocol.MasterConfig) *addresses {
 	return &addresses{
 		lookup: func(ctx context.Context, host string) ([]netip.Addr, error) {
 			return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
@@ -93,7 +93,7 @@ func (a *addresses) best(found []netip.Addr) netip.Addr {
 }
 
 // clusterHosts are the servers that this AM is configured to call.
-func clusterHosts(config control.MasterConfig) []string {
+func clusterHosts(config protocol.MasterConfig) []string {
 	var hosts []string
 	for _, server := range slices.Concat(config.ResourceManagers, config.Service.URLs) {
 		if parsed, err := url.Parse(server); err == nil {

@@ -17,8 +17,8 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/capacity"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/ledger"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/requestmanager"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
@@ -30,7 +30,7 @@ const dismissalTimeout = 5 * time.Second
 // Parts are all that an attempt reaches outside itself. Main and InProcess put
 // in the real ones, and simulations their own.
 type Parts struct {
-	Config  control.MasterConfig
+	Config  protocol.MasterConfig
 	Attempt yarn.AttemptID
 	// Secret is the application's.
 	Secret []byte
@@ -103,7 +103,7 @@ func Run(ctx context.Context, parts Parts) error {
 	}
 }
 
-func epochOf(config control.MasterConfig, attempt yarn.AttemptID) framework.Epoch {
+func epochOf(config protocol.MasterConfig, attempt yarn.AttemptID) framework.Epoch {
 	return framework.Epoch{UID: config.UID, FrameworkAttempt: config.FrameworkAttempt, MasterAttempt: attempt.Number}
 }
 
@@ -111,7 +111,7 @@ func (a *attempt) routes() http.Handler {
 	mux := http.NewServeMux()
 	a.gateway.route(mux, a.Secret)
 	if hash := a.Config.BinarySHA256; hash != "" {
-		mux.HandleFunc("GET "+control.BinaryPath(hash), func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, a.Binary) })
+		mux.HandleFunc("GET "+protocol.BinaryPath(hash), func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, a.Binary) })
 	}
 	return mux
 }
@@ -225,10 +225,10 @@ func (a *attempt) serveJob(ctx context.Context, group *errgroup.Group, j *job) {
 func (a *attempt) newLauncher() *launcher {
 	l := &launcher{
 		cluster: a.Cluster, secret: a.Secret, events: a.events, outbox: newMailbox[[]launch](),
-		boot: func() control.Boot {
+		boot: func() protocol.Boot {
 			service := a.Config.Service
 			service.URLs = a.servers.list()
-			return control.Boot{ApplicationID: a.Attempt.Application.String(), MasterURL: a.masterURL, Service: service}
+			return protocol.Boot{ApplicationID: a.Attempt.Application.String(), MasterURL: a.masterURL, Service: service}
 		},
 	}
 	l.command, l.files = a.executorLaunch()
@@ -239,15 +239,15 @@ func (a *attempt) newLauncher() *launcher {
 func (a *attempt) executorLaunch() (command string, files map[string]yarn.LocalFile) {
 	hash, file := a.Config.BinarySHA256, yarn.LocalFile{URL: (&url.URL{Scheme: "file", Path: a.Binary}).String(), Size: -1}
 	if hash != "" {
-		file.URL = a.masterURL + control.BinaryPath(hash)
+		file.URL = a.masterURL + protocol.BinaryPath(hash)
 		if info, err := os.Stat(a.Binary); err == nil {
-			command = control.FetchingExecutorCommand(hash, info.Size(), a.masterURL)
+			command = protocol.FetchingExecutorCommand(hash, info.Size(), a.masterURL)
 		}
 	}
 	if command != "" {
 		return command, nil
 	}
-	return control.ExecutorCommand(hash), map[string]yarn.LocalFile{control.BinaryName: file}
+	return protocol.ExecutorCommand(hash), map[string]yarn.LocalFile{protocol.BinaryName: file}
 }
 
 func (a *attempt) deleteMigrations(ctx context.Context, served *mailbox[string]) error {

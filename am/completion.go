@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // complete ends a task for good, and applies its role's completion policy.
@@ -85,6 +85,6 @@ func (j *job) finishWhenStopped() {
 	}
 	j.finished, j.out.finish = true, j.status.Outcome
 	for container := range j.owners {
-		j.order(container, control.Order{})
+		j.order(container, protocol.Order{})
 	}
 }

@@ -7,13 +7,13 @@ import (
 	"strconv"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/rendezvous"
 )
 
 // describeProcesses gives a run its variables, and its processes if it has several.
 // Heddle's own variables come last, so that no other job's can mislead this one.
-func (j *job) describeProcesses(t *task, spec *control.Spec) {
+func (j *job) describeProcesses(t *task, spec *protocol.Spec) {
 	service := j.service(t)
 	if caller := j.descriptor.Caller; caller != nil {
 		spec.CallerEnv = caller.Env
@@ -39,10 +39,10 @@ func (j *job) describeProcesses(t *task, spec *control.Spec) {
 
 // process describes one of a task's processes. Those of a runtime's gang are ranked
 // among all of its roles, and others within their own.
-func (j *job) process(t *task, local int) control.Process {
+func (j *job) process(t *task, local int) protocol.Process {
 	service := j.service(t)
 	count := service.ProcessCount()
-	p := control.Process{Rank: t.TaskIndex*count + local, Env: map[string]string{}}
+	p := protocol.Process{Rank: t.TaskIndex*count + local, Env: map[string]string{}}
 	size := j.size(t.TaskRoleName) * count
 	table, member := j.rendezvous(t)
 	if table != nil {
@@ -128,7 +128,7 @@ func (j *job) taskVariables(t *task) map[string]string {
 	}
 	for _, group := range ports {
 		if len(group.Ports) > 0 {
-			env[control.PortVariable(group.Label)] = strconv.Itoa(group.Ports[0])
+			env[protocol.PortVariable(group.Label)] = strconv.Itoa(group.Ports[0])
 		}
 	}
 	return env

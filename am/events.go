@@ -3,7 +3,7 @@ package am
 import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/capacity"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/requestmanager"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
@@ -34,7 +34,7 @@ type (
 
 	reported struct {
 		container string
-		report    control.Report
+		report    protocol.Report
 	}
 	launchFailed struct {
 		container string
@@ -48,8 +48,8 @@ type output struct {
 	save zkstore.Update
 
 	// orders are by container. One with no Version disowns its container.
-	orders map[string]control.Order
-	peers  *control.PeerFiles
+	orders map[string]protocol.Order
+	peers  *protocol.PeerFiles
 	// launches come after orders, so that no executor finds itself unknown.
 	launches []launch
 

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // stopMargin is how long after a grace period an executor may take to report the
@@ -22,7 +22,7 @@ func (j *job) stop(t *task, order stopOrder) {
 		}
 		return
 	}
-	t.Detail.Stop, t.Detail.Want = &order, control.Stop
+	t.Detail.Stop, t.Detail.Want = &order, protocol.Stop
 	j.tasks.Update(t)
 	j.gatherOrder(t)
 	if s := t.Detail.Seat; !s.heard && !s.inherited {

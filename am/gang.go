@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 func (j *job) isGang() bool {
@@ -88,7 +88,7 @@ func (j *job) memberEnded(t *task) {
 		j.complete(t)
 		return
 	}
-	j.stopMembers("", func(t *task) time.Duration { return min(j.grace(t), control.FaultGrace) })
+	j.stopMembers("", func(t *task) time.Duration { return min(j.grace(t), protocol.FaultGrace) })
 }
 
 // concludeRestart begins the next generation once the last has stopped. However

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // hangUpPatience is how soon an executor that drops a call to report something
@@ -41,7 +41,7 @@ type gateway struct {
 	mu    sync.Mutex
 	desks map[string]*desk
 	// peers are packed once, however many executors fetch them.
-	peers        func() control.Verbatim
+	peers        func() protocol.Verbatim
 	peersVersion string
 	servers      []string
 	// notices counts the changes to what all executors are told.
@@ -50,7 +50,7 @@ type gateway struct {
 
 // desk is one container's place at the gateway.
 type desk struct {
-	order control.Order
+	order protocol.Order
 	// changed is closed, and replaced, to wake the calls that wait.
 	changed chan struct{}
 	calls   int
@@ -65,14 +65,14 @@ func newGateway(epoch framework.Epoch, events *mailbox[event], hungUp func()) *g
 	return &gateway{
 		epoch: epoch, events: events, hungUp: hungUp,
 		open: make(chan struct{}), closed: make(chan struct{}), replying: make(chan struct{}, peerReplies),
-		desks: map[string]*desk{}, peers: sync.OnceValue(control.Peers{}.Files().Pack),
+		desks: map[string]*desk{}, peers: sync.OnceValue(protocol.Peers{}.Files().Pack),
 	}
 }
 
 func (g *gateway) route(mux *http.ServeMux, secret []byte) {
-	mux.Handle("POST "+control.SyncPath, control.Serve(secret, g.sync))
-	listPeers := control.Serve(secret, g.listPeers)
-	mux.HandleFunc("POST "+control.PeersPath, func(w http.ResponseWriter, r *http.Request) {
+	mux.Handle("POST "+protocol.SyncPath, protocol.Serve(secret, g.sync))
+	listPeers := protocol.Serve(secret, g.listPeers)
+	mux.HandleFunc("POST "+protocol.PeersPath, func(w http.ResponseWriter, r *http.Request) {
 		// The executor has a second connection for its held call, and would keep both.
 		w.Header().Set("Connection", "close")
 		listPeers(w, r)
@@ -80,7 +80,7 @@ func (g *gateway) route(mux *http.ServeMux, secret []byte) {
 }
 
 // publish gives out saved orders. One with no Version disowns its container.
-func (g *gateway) publish(orders map[string]control.Order, peers *control.PeerFiles) {
+func (g *gateway) publish(orders map[string]protocol.Order, peers *protocol.PeerFiles) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for container, order := range orders {
@@ -134,12 +134,12 @@ func (g *gateway) awaitOpen(ctx context.Context) error {
 	}
 }
 
-func (g *gateway) sync(ctx context.Context, container string, report control.Report) (control.Order, error) {
+func (g *gateway) sync(ctx context.Context, container string, report protocol.Report) (protocol.Order, error) {
 	if err := g.awaitOpen(ctx); err != nil {
-		return control.Order{}, err
+		return protocol.Order{}, err
 	}
 	call := g.receive(container, report)
-	poll := time.NewTimer(control.PollPeriod)
+	poll := time.NewTimer(protocol.PollPeriod)
 	defer poll.Stop()
 	for leaving := false; ; {
 		order, changed := g.orderFor(container)
@@ -147,7 +147,7 @@ func (g *gateway) sync(ctx context.Context, container string, report control.Rep
 		case order.Version != report.Seen:
 			return order, nil
 		case leaving:
-			return control.Order{}, errLeaving
+			return protocol.Order{}, errLeaving
 		}
 		select {
 		case <-changed:
@@ -157,13 +157,13 @@ func (g *gateway) sync(ctx context.Context, container string, report control.Rep
 			leaving = true
 		case <-ctx.Done():
 			time.AfterFunc(hangUpPatience, func() { g.checkBack(container, call) })
-			return control.Order{}, ctx.Err()
+			return protocol.Order{}, ctx.Err()
 		}
 	}
 }
 
 // receive passes a report on, and returns the number of the container's call.
-func (g *gateway) receive(container string, report control.Report) int {
+func (g *gateway) receive(container string, report protocol.Report) int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	d := g.desks[container]
@@ -171,7 +171,7 @@ func (g *gateway) receive(container string, report control.Report) int {
 		return 0
 	}
 	g.events.put(reported{container, report})
-	if report.Run == d.order.Run && (report.Phase == control.Running || report.Phase == control.Exited) {
+	if report.Run == d.order.Run && (report.Phase == protocol.Running || report.Phase == protocol.Exited) {
 		d.order.Spec = nil // It has served, and is most of what a task costs in memory.
 	}
 	d.calls++
@@ -188,12 +188,12 @@ func (g *gateway) checkBack(container string, call int) {
 	}
 }
 
-func (g *gateway) orderFor(container string) (control.Order, <-chan struct{}) {
+func (g *gateway) orderFor(container string) (protocol.Order, <-chan struct{}) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	d := g.desks[container]
 	if d == nil {
-		return control.Order{Epoch: g.epoch, Version: string(control.Quit), Want: control.Quit}, nil
+		return protocol.Order{Epoch: g.epoch, Version: string(protocol.Quit), Want: protocol.Quit}, nil
 	}
 	order := d.order
 	order.Epoch, order.PeersVersion, order.ServiceURLs = g.epoch, g.peersVersion, g.servers
@@ -201,7 +201,7 @@ func (g *gateway) orderFor(container string) (control.Order, <-chan struct{}) {
 	return order, d.changed
 }
 
-func (g *gateway) listPeers(ctx context.Context, _ string, _ struct{}) (control.Verbatim, error) {
+func (g *gateway) listPeers(ctx context.Context, _ string, _ struct{}) (protocol.Verbatim, error) {
 	if err := g.awaitOpen(ctx); err != nil {
 		return nil, err
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 func TestAFetchOfThePeersLeavesNoConnectionOpen(t *testing.T) {
@@ -16,7 +16,7 @@ func TestAFetchOfThePeersLeavesNoConnectionOpen(t *testing.T) {
 	secret, mux := []byte("secret"), http.NewServeMux()
 	g := newGateway(framework.Epoch{}, newMailbox[event](), func() {})
 	g.route(mux, secret)
-	g.publish(nil, new(control.Peers{}.Files()))
+	g.publish(nil, new(protocol.Peers{}.Files()))
 	server, closed := httptest.NewUnstartedServer(mux), make(chan struct{})
 	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
 		if state == http.StateClosed {
@@ -26,8 +26,8 @@ func TestAFetchOfThePeersLeavesNoConnectionOpen(t *testing.T) {
 	server.Start()
 	defer server.Close()
 
-	var packed control.Verbatim
-	err := control.Call(t.Context(), server.Client(), server.URL+control.PeersPath, container, control.TaskSecret(secret, container), struct{}{}, &packed)
+	var packed protocol.Verbatim
+	err := protocol.Call(t.Context(), server.Client(), server.URL+protocol.PeersPath, container, protocol.TaskSecret(secret, container), struct{}{}, &packed)
 	if err != nil {
 		t.Fatal(err)
 	}

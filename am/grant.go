@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -179,7 +179,7 @@ func (j *job) unseat(t *task) {
 		return
 	}
 	j.release(s.Container.ID)
-	j.order(s.Container.ID, control.Order{})
+	j.order(s.Container.ID, protocol.Order{})
 	j.out.chores.frees = append(j.out.chores.frees, *s)
 	delete(j.owners, s.Container.ID)
 	if j.occupants[s.Host]--; j.occupants[s.Host] == 0 {

@@ -8,17 +8,17 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // contactTimeout is how long an executor may go unheard. A live one calls at
 // least once in each poll period.
-const contactTimeout = control.PollPeriod + 10*time.Second
+const contactTimeout = protocol.PollPeriod + 10*time.Second
 
 // listen advances the job's listening time, a clock that runs only while executors
 // are heard. However long the AM was frozen or cut off, that counts as one poll.
 func (j *job) listen() time.Duration {
-	j.listened += min(j.now.Sub(j.lastHeard), control.PollPeriod)
+	j.listened += min(j.now.Sub(j.lastHeard), protocol.PollPeriod)
 	j.lastHeard = j.now
 	return j.listened
 }
@@ -26,7 +26,7 @@ func (j *job) listen() time.Duration {
 // isCutOff reports whether an executor has stayed away while others were heard. The
 // extra period is for a gap in the AM's own hearing, after which one must call first.
 func (j *job) isCutOff(s *seat) bool {
-	return s.heard && j.listened-s.listened >= contactTimeout+control.PollPeriod
+	return s.heard && j.listened-s.listened >= contactTimeout+protocol.PollPeriod
 }
 
 // progressRoles are the roles in which any task's progress counts for all, since
@@ -129,7 +129,7 @@ func hangSuspicion(t *task) int {
 
 func (j *job) stopHung(t *task, code int, since time.Time) {
 	message := fmt.Sprintf("It hung: no output or progress since %s.", since.UTC().Format(time.RFC3339))
-	j.stop(t, stopOrder{Code: code, Message: message, Grace: min(j.grace(t), control.FaultGrace), DumpStacks: true})
+	j.stop(t, stopOrder{Code: code, Message: message, Grace: min(j.grace(t), protocol.FaultGrace), DumpStacks: true})
 }
 
 // resync counts the periods in which an executor was not heard, and gives up its

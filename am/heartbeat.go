@@ -12,7 +12,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/pace"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -29,7 +29,7 @@ var errFinished = errors.New("the application has finished")
 // heartbeat is the AM's conversation with the RM. It never waits on the store.
 type heartbeat struct {
 	cluster  yarn.Master
-	settings control.Settings
+	settings protocol.Settings
 	events   *mailbox[event]
 	log      logrus.FieldLogger
 

@@ -9,7 +9,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/rendezvous"
 	"github.com/heddle/heddle/statusmanager"
 	"github.com/heddle/heddle/yarn"
@@ -17,8 +17,8 @@ import (
 
 // job is the state of one application, and the rules that change it.
 type job struct {
-	config   control.MasterConfig
-	settings control.Settings
+	config   protocol.MasterConfig
+	settings protocol.Settings
 	attempt  yarn.AttemptID
 	random   *rand.Rand
 	log      logrus.FieldLogger
@@ -85,7 +85,7 @@ type roleState struct {
 	SharedPorts framework.PortSet `json:"sharedPorts,omitzero"`
 }
 
-func newJob(config control.MasterConfig, attempt yarn.AttemptID, random *rand.Rand, log logrus.FieldLogger) *job {
+func newJob(config protocol.MasterConfig, attempt yarn.AttemptID, random *rand.Rand, log logrus.FieldLogger) *job {
 	j := &job{
 		config:     config,
 		settings:   config.Settings,

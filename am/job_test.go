@@ -8,14 +8,14 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
 
 func TestAContainerThatNoSaveNamesIsNotLaunched(t *testing.T) {
 	descriptor := framework.NewDescriptor()
 	descriptor.TaskRoles = map[string]*framework.TaskRole{"worker": {TaskNumber: 2}}
-	j := newJob(control.MasterConfig{Settings: control.DefaultSettings()}, yarn.AttemptID{Number: 1}, rand.New(rand.NewPCG(1, 1)), logrus.New())
+	j := newJob(protocol.MasterConfig{Settings: protocol.DefaultSettings()}, yarn.AttemptID{Number: 1}, rand.New(rand.NewPCG(1, 1)), logrus.New())
 	j.now = time.Now()
 	j.follow(&descriptor)
 	tasks := j.tasks.Tasks("worker")

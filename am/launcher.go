@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -20,7 +20,7 @@ type launcher struct {
 	cluster yarn.Master
 	secret  []byte
 	// boot is what an executor is told at its start.
-	boot    func() control.Boot
+	boot    func() protocol.Boot
 	files   map[string]yarn.LocalFile
 	command string
 	events  *mailbox[event]
@@ -37,7 +37,7 @@ func (l *launcher) run(ctx context.Context) error {
 			return nil
 		case <-l.outbox.ready:
 		}
-		boot, err := control.Encode(l.boot())
+		boot, err := protocol.Encode(l.boot())
 		if err != nil {
 			return err
 		}
@@ -59,16 +59,16 @@ func (l *launcher) run(ctx context.Context) error {
 }
 
 func (l *launcher) start(ctx context.Context, order launch, boot string) {
-	env := map[string]string{control.BootVariable: boot}
+	env := map[string]string{protocol.BootVariable: boot}
 	maps.Copy(env, order.runtimeEnv)
 	if !order.enforceMemory {
-		env[control.MemoryEnforcedVariable] = "false"
+		env[protocol.MemoryEnforcedVariable] = "false"
 	}
 	err := l.cluster.StartContainer(ctx, order.container, yarn.LaunchContext{
 		Command: l.command,
 		Env:     env,
 		Files:   l.files,
-		Secrets: map[string][]byte{control.SecretAlias: control.TaskSecret(l.secret, order.container.ID)},
+		Secrets: map[string][]byte{protocol.SecretAlias: protocol.TaskSecret(l.secret, order.container.ID)},
 	})
 	if err != nil && ctx.Err() == nil {
 		l.events.put(launchFailed{order.container.ID, err})

@@ -14,11 +14,11 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/internal/capacity"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/credentials"
 	"github.com/heddle/heddle/internal/delegation"
 	"github.com/heddle/heddle/internal/embedded"
 	"github.com/heddle/heddle/internal/hdfs"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -40,7 +40,7 @@ func Main(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	parts, err := newParts(ctx, os.Getenv(control.BootVariable), secrets.Secrets, os.Getenv("NM_HOST"), logrus.StandardLogger())
+	parts, err := newParts(ctx, os.Getenv(protocol.BootVariable), secrets.Secrets, os.Getenv("NM_HOST"), logrus.StandardLogger())
 	if err != nil {
 		return err
 	}
@@ -49,13 +49,13 @@ func Main(ctx context.Context) error {
 	if parts.Binary, err = os.Executable(); err != nil {
 		return err
 	}
-	_ = os.Link(parts.Binary, control.SharedBinary) // It only spares this node's tasks a download.
+	_ = os.Link(parts.Binary, protocol.SharedBinary) // It only spares this node's tasks a download.
 	if parts.Store, err = openStore(ctx, config, secrets.Secrets, parts.Log); err != nil {
 		return err
 	}
 	defer parts.Store.Close()
 	var cluster *yarn.Client
-	application := control.Caller{ApplicationID: parts.Attempt.Application.String()}
+	application := protocol.Caller{ApplicationID: parts.Attempt.Application.String()}
 	if cluster, parts.Cluster, err = delegation.Connect(ctx, config, application, parts.Secret, parts.Store, parts.Log); err != nil {
 		return err
 	}
@@ -73,10 +73,10 @@ func Main(ctx context.Context) error {
 	return Run(ctx, parts)
 }
 
-func openStore(ctx context.Context, config control.MasterConfig, secrets map[string][]byte, log logrus.FieldLogger) (store *zkstore.Store, err error) {
+func openStore(ctx context.Context, config protocol.MasterConfig, secrets map[string][]byte, log logrus.FieldLogger) (store *zkstore.Store, err error) {
 	err = persist(ctx, log, "open the store", func() error {
 		backend, err := zkstore.DialZooKeeper(ctx, zkstore.ZooKeeperConfig{
-			Servers: config.ZooKeeper, Root: config.ZooKeeperRoot, Access: secrets[control.StoreAlias], Log: log,
+			Servers: config.ZooKeeper, Root: config.ZooKeeperRoot, Access: secrets[protocol.StoreAlias], Log: log,
 		})
 		if err == nil {
 			store, err = zkstore.Open(ctx, backend)
@@ -98,7 +98,7 @@ type Host struct {
 // InProcess is an attempt on the embedded cluster. A panic in it fails only the
 // attempt, as it would on Hadoop.
 func InProcess(ctx context.Context, attempt embedded.Attempt, host Host) error {
-	parts, err := newParts(ctx, attempt.Env[control.BootVariable], attempt.Secrets, "127.0.0.1", host.Log)
+	parts, err := newParts(ctx, attempt.Env[protocol.BootVariable], attempt.Secrets, "127.0.0.1", host.Log)
 	if err != nil {
 		return err
 	}
@@ -116,11 +116,11 @@ func InProcess(ctx context.Context, attempt embedded.Attempt, host Host) error {
 
 // newParts makes the parts that are the same on both kinds of cluster.
 func newParts(ctx context.Context, boot string, secrets map[string][]byte, node string, log logrus.FieldLogger) (Parts, error) {
-	parts := Parts{Secret: secrets[control.SecretAlias], Seed: rand.Uint64(), Log: log}
+	parts := Parts{Secret: secrets[protocol.SecretAlias], Seed: rand.Uint64(), Log: log}
 	// An AM may be older or newer than the service that configured it.
-	parts.Config.Settings = control.DefaultSettings()
+	parts.Config.Settings = protocol.DefaultSettings()
 	parts.Config.Settings.GPUFaults, parts.Config.Settings.NodeFaults = nil, nil
-	if err := control.Decode(boot, &parts.Config); err != nil {
+	if err := protocol.Decode(boot, &parts.Config); err != nil {
 		return Parts{}, err
 	}
 	if len(parts.Secret) == 0 {
@@ -147,7 +147,7 @@ func serve(ip string, handler http.Handler) (url string, stop func(), err error)
 	if err != nil {
 		return "", nil, err
 	}
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: 3 * control.PollPeriod}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: 3 * protocol.PollPeriod}
 	go server.Serve(listener) //nolint:errcheck // It returns only when stopped.
 	return "http://" + listener.Addr().String(), func() {
 		ctx, cancel := context.WithTimeout(context.Background(), farewellTimeout)

@@ -3,12 +3,12 @@ package am
 import (
 	"fmt"
 
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
-func (j *job) order(container string, order control.Order) {
+func (j *job) order(container string, order protocol.Order) {
 	if j.out.orders == nil {
-		j.out.orders = map[string]control.Order{}
+		j.out.orders = map[string]protocol.Order{}
 	}
 	j.out.orders[container] = order
 }
@@ -19,9 +19,9 @@ func (j *job) gatherOrder(t *task) {
 	if d.Seat == nil || j.finished {
 		return
 	}
-	order := control.Order{Run: t.Run, Want: d.Want}
+	order := protocol.Order{Run: t.Run, Want: d.Want}
 	if d.Want == "" {
-		order = control.Order{Run: t.Run - 1, Want: control.Stop}
+		order = protocol.Order{Run: t.Run - 1, Want: protocol.Stop}
 	}
 	order.Version = fmt.Sprintf("%d.%d.%s", j.attempt.Number, order.Run, order.Want)
 	if order.Version == d.Seat.ordered {
@@ -30,15 +30,15 @@ func (j *job) gatherOrder(t *task) {
 	d.Seat.ordered = order.Version
 	if d.Stop != nil {
 		order.Grace, order.DumpStacks = d.Stop.Grace, d.Stop.DumpStacks
-	} else if order.Want != control.Stop {
+	} else if order.Want != protocol.Stop {
 		order.Spec = j.spec(t)
 	}
 	j.order(d.Seat.Container.ID, order)
 }
 
-func (j *job) spec(t *task) *control.Spec {
+func (j *job) spec(t *task) *protocol.Spec {
 	s, service := t.Detail.Seat, j.service(t)
-	spec := &control.Spec{
+	spec := &protocol.Spec{
 		EntryPoint:     service.EntryPoint,
 		Hint:           j.hint(t),
 		WorkingDir:     service.WorkingDir,

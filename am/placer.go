@@ -12,8 +12,8 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/capacity"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/ledger"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/selection"
 	"github.com/heddle/heddle/yarn"
 )
@@ -31,7 +31,7 @@ const (
 //	claims.go    the leases of granted containers
 //	standing.go  notices to other jobs, and quarantines
 type placer struct {
-	config       control.MasterConfig
+	config       protocol.MasterConfig
 	application  string
 	registration yarn.Registration
 	ledger       ledger.Ledger

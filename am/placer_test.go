@@ -9,8 +9,8 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/capacity"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/ledger"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/storetest"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
@@ -26,7 +26,7 @@ func TestAChangeOfPortsDoesNotReviveAFreedLease(t *testing.T) {
 	store, err := zkstore.Open(t.Context(), storetest.NewMemory().Connect())
 	must(err)
 	p := &placer{
-		config: control.MasterConfig{Settings: control.DefaultSettings()}, ledger: ledger.New(store.Ledger()),
+		config: protocol.MasterConfig{Settings: protocol.DefaultSettings()}, ledger: ledger.New(store.Ledger()),
 		random: rand.New(rand.NewPCG(1, 1)), events: newMailbox[event](), log: logrus.New(),
 		last: &capacity.Snapshot{}, lastAt: time.Now(),
 	}

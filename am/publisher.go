@@ -13,7 +13,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/pace"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -28,7 +28,7 @@ const (
 // FrameworkLauncher look for each other. It copies the store, and so shows
 // nothing that is not saved.
 type publisher struct {
-	config  control.MasterConfig
+	config  protocol.MasterConfig
 	store   *zkstore.Store
 	replace func(ctx context.Context, name string, data []byte) error
 	log     logrus.FieldLogger

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/rendezvous"
 )
 
@@ -28,7 +28,7 @@ type roster struct {
 
 // rendezvous returns the table, and the place in it, of a task that is to start, if it has one.
 func (j *job) rendezvous(t *task) (*rendezvous.Table, int) {
-	if j.descriptor.Runtime == "" || t.Detail.Want != control.Start {
+	if j.descriptor.Runtime == "" || t.Detail.Want != protocol.Start {
 		return nil, 0
 	}
 	r := &j.roster
@@ -82,11 +82,11 @@ func (j *job) gatherPeers() {
 	r.stale, r.urgent = false, false
 	r.notBefore = j.now.Add(time.Duration(len(j.owners)) * peersDelayPerTask)
 
-	peers := control.Peers{RestartCount: j.status.RestartCount}
+	peers := protocol.Peers{RestartCount: j.status.RestartCount}
 	ranks := j.firstRanks()
 	for t := range j.tasks.In(seated, j.plan.Roles...) {
 		s := t.Detail.Seat
-		peer := control.Peer{Role: t.TaskRoleName, Index: t.TaskIndex, Host: s.Host, IP: s.IP, GPUs: s.GPUs.Indexes(), Ports: portsByLabel(*t.Ports)}
+		peer := protocol.Peer{Role: t.TaskRoleName, Index: t.TaskIndex, Host: s.Host, IP: s.IP, GPUs: s.GPUs.Indexes(), Ports: portsByLabel(*t.Ports)}
 		if rank, isMember := ranks[t]; isMember {
 			peer.Rank = &rank
 		}

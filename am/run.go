@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -17,7 +17,7 @@ const keptTailBytes = 4 << 10
 // beginRun orders the current run of a seated task.
 func (j *job) beginRun(t *task) {
 	if j.inGang(t.TaskRoleName) {
-		t.Detail.Want = control.Prepare
+		t.Detail.Want = protocol.Prepare
 		j.tasks.Update(t)
 		return
 	}
@@ -25,7 +25,7 @@ func (j *job) beginRun(t *task) {
 }
 
 func (j *job) startRun(t *task) {
-	t.Detail.Want, t.LaunchedTimestamp = control.Start, j.timestamp()
+	t.Detail.Want, t.LaunchedTimestamp = protocol.Start, j.timestamp()
 	t.Detail.Probed = j.healthCheck() != nil
 	j.tasks.Transition(t, framework.ContainerLaunched)
 	if j.state.StartedAt.IsZero() {
@@ -39,24 +39,24 @@ func (e reported) applyTo(j *job) {
 		return
 	}
 	j.noteContact(t, report)
-	if report.Phase == control.Idle || report.Run != t.Run || t.Detail.Want == "" || !hasLiveRun(t) {
+	if report.Phase == protocol.Idle || report.Run != t.Run || t.Detail.Want == "" || !hasLiveRun(t) {
 		return
 	}
 	j.noteActivity(t, report)
 	switch report.Phase {
-	case control.Prepared:
+	case protocol.Prepared:
 		t.Detail.prepared = true
 		j.tasks.Reindex(t)
-	case control.Running:
+	case protocol.Running:
 		j.noteRunning(t, report)
-	case control.Exited:
+	case protocol.Exited:
 		if report.Exit != nil {
 			j.runExited(t, *report.Exit, report.PID)
 		}
 	}
 }
 
-func (j *job) noteContact(t *task, report control.Report) {
+func (j *job) noteContact(t *task, report protocol.Report) {
 	s := t.Detail.Seat
 	if s.awaitsReunion() {
 		j.renewTrial(t)
@@ -80,7 +80,7 @@ func (j *job) noteContact(t *task, report control.Report) {
 	}
 }
 
-func (j *job) noteActivity(t *task, report control.Report) {
+func (j *job) noteActivity(t *task, report protocol.Report) {
 	if report.Activity == t.Activity && report.ActivitySource == t.ActivitySource {
 		return
 	}
@@ -89,7 +89,7 @@ func (j *job) noteActivity(t *task, report control.Report) {
 	j.tasks.Update(t)
 }
 
-func (j *job) noteRunning(t *task, report control.Report) {
+func (j *job) noteRunning(t *task, report protocol.Report) {
 	if t.TaskState == framework.ContainerLaunched {
 		t.PID = report.PID
 		j.tasks.Transition(t, framework.ContainerRunning)
@@ -121,11 +121,11 @@ type result struct {
 }
 
 // runExited reads an executor's account of the end of a run.
-func (j *job) runExited(t *task, exit control.Exit, pid int) {
+func (j *job) runExited(t *task, exit protocol.Exit, pid int) {
 	t.PID = cmp.Or(t.PID, pid)
 	r := result{diagnostics: exit.Message, stderrTail: tail(exit.StderrTail, keptTailBytes), at: exit.Timestamp, ran: t.PID != 0}
 	switch exit.Cause {
-	case control.Finished:
+	case protocol.Finished:
 		r.code, r.ran = exit.Code, true
 		if exit.Code != 0 {
 			r.diagnostics = fmt.Sprintf("Container id: %s\nExit code: %d", t.Detail.Seat.Container.ID, exit.Code)
@@ -135,20 +135,20 @@ func (j *job) runExited(t *task, exit control.Exit, pid int) {
 		} else {
 			r.rank = exit.Rank
 		}
-	case control.Stopped:
+	case protocol.Stopped:
 		r.code = framework.ExitContainerKilledByAM
 		if stop := t.Detail.Stop; stop != nil {
 			r.code, r.diagnostics = stop.Code, stop.Message
 		}
-	case control.Unhealthy:
+	case protocol.Unhealthy:
 		r.code, r.ran = framework.ExitHealthCheckFailed, true
 		if check := j.healthCheck(); check != nil && check.HealthCheckFailureType == framework.NonTransientError {
 			r.code = framework.ExitHealthCheckFatal
 		}
-	case control.PortsTaken:
+	case protocol.PortsTaken:
 		r.code = framework.ExitContainerPortConflict
 		j.giveUpPorts(t, exit.Ports)
-	case control.BadSpec:
+	case protocol.BadSpec:
 		r.code = framework.ExitAMNonTransientException
 	default:
 		r.code = framework.ExitContainerNMLaunchFailed
@@ -224,7 +224,7 @@ func (j *job) runEnded(t *task, r result) {
 	}
 
 	d := &t.Detail
-	d.Want, d.Stop, d.prepared, d.silentSince = control.Stop, nil, false, time.Time{}
+	d.Want, d.Stop, d.prepared, d.silentSince = protocol.Stop, nil, false, time.Time{}
 	switch {
 	case !j.tasks.Holds(t):
 		j.forgetDropped(t)

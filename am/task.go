@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/statusmanager"
 	"github.com/heddle/heddle/yarn"
 )
@@ -18,7 +18,7 @@ type detail struct {
 	Seat *seat `json:"seat,omitempty"`
 	// Want is the order for the task's current run. It is empty while the task is
 	// parked in its container between two runs.
-	Want control.Want `json:"want,omitempty"`
+	Want protocol.Want `json:"want,omitempty"`
 	// Stop is set from the order to stop a run until the run has ended.
 	Stop *stopOrder `json:"stop,omitempty"`
 	// Ending is set from the end of a run until the decision on a retry.

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/embedded"
 	"github.com/heddle/heddle/internal/fairscheduler"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -70,7 +70,7 @@ type Config struct {
 	Embedded Embedded
 	// Master is what AMs are told. Its Compat is --launcher-compat, and its
 	// ExitSpec is never empty unless the admin's file is.
-	Master control.Settings
+	Master protocol.Settings
 }
 
 // The ways of telling who calls the API.
@@ -125,7 +125,7 @@ type Embedded struct {
 
 // Default is the configuration of a server that is told nothing.
 func Default() Config {
-	master := control.DefaultSettings()
+	master := protocol.DefaultSettings()
 	master.ExitSpec = framework.DefaultExitSpec()
 	return Config{
 		Listen:           "127.0.0.1:9086",

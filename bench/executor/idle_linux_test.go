@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/executortest"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // The default holds four calls to the AM and one of Go's periodic collections.
@@ -59,12 +59,12 @@ func idleTasks(b *testing.B, count int) (pids []int) {
 	binary := nodeBinary(b)
 	for range count {
 		c := executortest.Start(b, binary)
-		c.SetPeers(control.Peers{Tasks: make([]control.Peer, count)})
-		c.Run(0, control.Spec{
+		c.SetPeers(protocol.Peers{Tasks: make([]protocol.Peer, count)})
+		c.Run(0, protocol.Spec{
 			EntryPoint: "echo out; echo err >&2; exec sleep infinity",
 			GPUs:       1, Runtime: framework.PyTorch, ProgressTimeout: 10 * time.Minute,
 		})
-		c.AwaitPhase(0, control.Running)
+		c.AwaitPhase(0, protocol.Running)
 		pids = append(pids, c.PID, c.KeeperPID())
 	}
 	return pids

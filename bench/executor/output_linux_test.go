@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/executortest"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/harness"
 )
 
@@ -40,7 +40,7 @@ func BenchmarkOutput(b *testing.B) {
 			var rates, wall, cpu, own []float64
 			for run := 0; b.Loop(); run++ {
 				peer, before := toFile(b, command(work)), cpuTime(b, c.PID)
-				c.Run(run, control.Spec{EntryPoint: command(work), LogLimitBytes: logLimit})
+				c.Run(run, protocol.Spec{EntryPoint: command(work), LogLimitBytes: logLimit})
 				under := parseCost(b, c.AwaitExit(run).StderrTail)
 				rates = append(rates, floodBytes/1e6/peer.wall)
 				wall, cpu = append(wall, under.wall/peer.wall), append(cpu, under.cpu/peer.cpu)

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/simulation"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
@@ -41,7 +41,7 @@ func newCluster(ctx context.Context, zooKeeper string, nodes int) (_ *cluster, e
 	c, root := &cluster{ctx: ctx}, "/bench-"+rand.Text()
 	c.World, err = simulation.New(simulation.Config{
 		Nodes: nodes, NodeSize: yarn.Resource{MemoryMB: 512 << 10, VCores: 64, GPUs: nodeGPUs},
-		Servers: 1, Settings: control.DefaultSettings(), Unchecked: true,
+		Servers: 1, Settings: protocol.DefaultSettings(), Unchecked: true,
 		Connect: func(ctx context.Context) (zkstore.Backend, error) {
 			backend, err := zkstore.DialZooKeeper(ctx, zkstore.ZooKeeperConfig{Servers: zooKeeper, Root: root})
 			return metered{backend, &c.meter}, err

@@ -6,8 +6,8 @@ import (
 	"math"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/ledger"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/rendezvous"
 	"github.com/heddle/heddle/selection"
 	"github.com/heddle/heddle/yarn"
@@ -34,7 +34,7 @@ type dryRun struct {
 }
 
 // DryRun places a framework's tasks as if it were submitted now, and changes nothing.
-func DryRun(snapshot *Snapshot, descriptor *framework.Descriptor, settings control.Settings) []Outcome {
+func DryRun(snapshot *Snapshot, descriptor *framework.Descriptor, settings protocol.Settings) []Outcome {
 	snapshot = snapshot.Within(descriptor.AllowedGPUs())
 	plan, wantsGPUs, total := rendezvous.NewPlan(descriptor), false, 0
 	for _, role := range descriptor.TaskRoles {

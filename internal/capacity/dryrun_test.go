@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -41,7 +41,7 @@ func TestADryRunCountsTheQueueAndTheWholeGang(t *testing.T) {
 			role.TaskService.Resource.GPUNumber = 1
 			descriptor.TaskRoles = map[string]*framework.TaskRole{"worker": role}
 			descriptor.User.Name, descriptor.Platform.Queue, descriptor.Runtime = "ann.lee", test.queue, test.runtime
-			got := DryRun(snapshot, &descriptor, control.DefaultSettings())[0]
+			got := DryRun(snapshot, &descriptor, protocol.DefaultSettings())[0]
 			if len(got.Placed) != test.placed || got.Waiting != test.tasks-test.placed || got.Never != test.never || !strings.Contains(got.Reason, test.reason) {
 				t.Errorf("%d tasks are placed and %d wait (never: %t) because %q", len(got.Placed), got.Waiting, got.Never, got.Reason)
 			}

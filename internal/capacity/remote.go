@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // remoteTimeout outlasts a server's slowest build. Otherwise every AM would turn to
@@ -39,7 +39,7 @@ func (r *Remote) Snapshot(ctx context.Context) (*Snapshot, error) {
 func (r *Remote) fetch(ctx context.Context, server string) (*Snapshot, error) {
 	ctx, cancel := context.WithTimeout(ctx, remoteTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(server, "/")+control.CapacityPath, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(server, "/")+protocol.CapacityPath, nil)
 	if err != nil {
 		return nil, err
 	}

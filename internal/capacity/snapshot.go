@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/ledger"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/selection"
 	"github.com/heddle/heddle/yarn"
 )
@@ -82,7 +82,7 @@ func (s *Snapshot) Label(own *string, queue string) string {
 
 // GPUType is the demand for a GPU type that placement heeds. FrameworkLauncher
 // heeded none until the nodes' types were configured.
-func (s *Snapshot) GPUType(wanted *string, settings control.Settings) *string {
+func (s *Snapshot) GPUType(wanted *string, settings protocol.Settings) *string {
 	if wanted != nil && settings.Compat && !slices.ContainsFunc(s.Nodes, func(node Node) bool { return node.GPUType != "" }) {
 		return nil
 	}

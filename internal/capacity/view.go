@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/ledger"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/selection"
 	"github.com/heddle/heddle/yarn"
 )
@@ -143,7 +143,7 @@ func Request(resource framework.Resource, label string, gpuType *string) selecti
 }
 
 // Options are the selector's options under the admin's settings.
-func (s *Snapshot) Options(settings control.Settings) selection.Options {
+func (s *Snapshot) Options(settings protocol.Settings) selection.Options {
 	return selection.Options{
 		Policy:               selection.Policy(settings.Policy),
 		Demand:               new(s.Demand.Clone()),

@@ -13,8 +13,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/credentials"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 // Holder keeps the HDFS token in its container's token file fresh. Nothing else
 // may write that file meanwhile.
 type Holder struct {
-	Caller control.Caller
+	Caller protocol.Caller
 	// Secret is the caller's own: the application's or the task's.
 	Secret    []byte
 	Transport http.RoundTripper
@@ -85,11 +85,11 @@ func (h *Holder) ask(ctx context.Context) (grant Grant, err error) {
 	// The service derives a secret from the container's id, which for an AM is empty.
 	seal := h.Secret
 	if h.Caller.ContainerID == "" {
-		seal = control.TaskSecret(h.Secret, "")
+		seal = protocol.TaskSecret(h.Secret, "")
 	}
 	err = errors.New("no server is known")
 	for _, server := range h.Servers() {
-		if err = control.Call(ctx, client, server+control.TokensPath, h.Caller.ContainerID, seal, Request{Held: h.held}, &grant); err == nil {
+		if err = protocol.Call(ctx, client, server+protocol.TokensPath, h.Caller.ContainerID, seal, Request{Held: h.held}, &grant); err == nil {
 			break
 		}
 	}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/credentials"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 const (
@@ -102,7 +102,7 @@ func (t *term) attend(work func() error) (time.Duration, error) {
 }
 
 // Grant renews what a container holds, and returns what it should hold.
-func (i *Issuer) Grant(ctx context.Context, caller control.Caller, request Request) (Grant, error) {
+func (i *Issuer) Grant(ctx context.Context, caller protocol.Caller, request Request) (Grant, error) {
 	user, err := i.owners.of(ctx, caller.ApplicationID)
 	if err != nil {
 		return Grant{}, err

@@ -16,8 +16,8 @@ import (
 	"github.com/sirupsen/logrus"
 	logtest "github.com/sirupsen/logrus/hooks/test"
 
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/credentials"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // Hadoop's default lifetimes. test/kerberos has the real NameNode, with short ones.
@@ -90,7 +90,7 @@ func (w *world) works(token credentials.Token) bool {
 }
 
 func (w *world) grant(t *testing.T, user, container string, held ...credentials.Token) Grant {
-	grant, err := w.issuer.Grant(t.Context(), control.Caller{ApplicationID: user, ContainerID: container}, Request{Held: held})
+	grant, err := w.issuer.Grant(t.Context(), protocol.Caller{ApplicationID: user, ContainerID: container}, Request{Held: held})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -100,12 +100,12 @@ func (w *world) grant(t *testing.T, user, container string, held ...credentials.
 func (w *world) RoundTrip(request *http.Request) (*http.Response, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	caller, ok := control.Authenticate(request, clusterKey)
+	caller, ok := protocol.Authenticate(request, clusterKey)
 	if !ok || !w.server {
 		return nil, errors.New("no answer")
 	}
 	recorder := httptest.NewRecorder()
-	control.Serve(control.AppSecret(clusterKey, caller.ApplicationID), func(ctx context.Context, _ string, request Request) (Grant, error) {
+	protocol.Serve(protocol.AppSecret(clusterKey, caller.ApplicationID), func(ctx context.Context, _ string, request Request) (Grant, error) {
 		return w.issuer.Grant(ctx, caller, request)
 	})(recorder, request)
 	return recorder.Result(), nil
@@ -127,12 +127,12 @@ func runForAMonth(t *testing.T, container string) {
 	if err := file.ToEnvironment(); err != nil {
 		t.Fatal(err)
 	}
-	secret := control.AppSecret(clusterKey, "alice")
+	secret := protocol.AppSecret(clusterKey, "alice")
 	if container != "" {
-		secret = control.TaskSecret(secret, container)
+		secret = protocol.TaskSecret(secret, container)
 	}
 	holder := &Holder{
-		Caller: control.Caller{ApplicationID: "alice", ContainerID: container}, Secret: secret,
+		Caller: protocol.Caller{ApplicationID: "alice", ContainerID: container}, Secret: secret,
 		Transport: w, Servers: func() []string { return []string{"http://server"} }, Log: w.log,
 	}
 	go holder.Run(t.Context())

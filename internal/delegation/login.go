@@ -9,9 +9,9 @@ import (
 	"os"
 	"strings"
 
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/hadoopconf"
 	"github.com/heddle/heddle/internal/kerberos"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -27,12 +27,12 @@ type Access struct {
 
 // LogIn returns a server's client of the cluster, whose Login is nil if the cluster
 // is open, and what AMs need to know to make their own.
-func LogIn(access Access) (*Proxy, control.Hadoop, error) {
+func LogIn(access Access) (*Proxy, protocol.Hadoop, error) {
 	certificates, err := readCertificates(access.CAFile)
 	if err != nil {
-		return nil, control.Hadoop{}, err
+		return nil, protocol.Hadoop{}, err
 	}
-	proxy, hadoop := &Proxy{}, control.Hadoop{Certificates: certificates}
+	proxy, hadoop := &Proxy{}, protocol.Hadoop{Certificates: certificates}
 	var transport http.RoundTripper = hadoop.Transport()
 	if access.needsKerberos() {
 		if proxy.Login, err = kerberos.New(access.Kerberos); err != nil {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/credentials"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -25,7 +25,7 @@ type Directory interface {
 // Connect returns an AM's two ways to Hadoop, secured or not. Under Kerberos it
 // keeps the AM's tokens fresh until the context ends, and the Master gives the
 // HDFS token to each container that it starts.
-func Connect(ctx context.Context, config control.MasterConfig, caller control.Caller, secret []byte, directory Directory, log logrus.FieldLogger) (*yarn.Client, yarn.Master, error) {
+func Connect(ctx context.Context, config protocol.MasterConfig, caller protocol.Caller, secret []byte, directory Directory, log logrus.FieldLogger) (*yarn.Client, yarn.Master, error) {
 	master, err := yarn.NewIPCMaster(yarn.IPCConfig{Schedulers: config.Schedulers, Log: log})
 	if err != nil {
 		return nil, nil, err

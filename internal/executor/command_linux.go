@@ -8,7 +8,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 var bash = sync.OnceValue(func() string {
@@ -22,7 +22,7 @@ var bash = sync.OnceValue(func() string {
 
 func shell(script string) []string { return []string{bash(), "-c", script} }
 
-func commandLine(spec *control.Spec, logDir string) []string {
+func commandLine(spec *protocol.Spec, logDir string) []string {
 	if spec.Compat {
 		return shell(launcherScript(spec.EntryPoint, logDir))
 	}

@@ -11,12 +11,12 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/internal/base/tasklog"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/keeper"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // privateDir, in the container's folder, holds the executor's own files.
-const privateDir = control.BinaryName + "-task"
+const privateDir = protocol.BinaryName + "-task"
 
 // container is what outlasts a run. Only the present run uses it, so it has no lock.
 type container struct {
@@ -78,7 +78,7 @@ func (c *container) reviveKeeper() error {
 }
 
 // workingDir is where a run's command starts.
-func (c *container) workingDir(spec *control.Spec) string {
+func (c *container) workingDir(spec *protocol.Spec) string {
 	if filepath.IsAbs(spec.WorkingDir) {
 		return filepath.Clean(spec.WorkingDir)
 	}

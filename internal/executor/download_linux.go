@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/base/archive"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 const (
@@ -65,7 +65,7 @@ func (l *link) fetchUpload(ctx context.Context, hash, to string) error {
 }
 
 func (l *link) fetchUploadFrom(ctx context.Context, server, hash, to string) error {
-	request, err := l.serviceRequest(ctx, server+control.UploadsPath+hash)
+	request, err := l.serviceRequest(ctx, server+protocol.UploadsPath+hash)
 	if err != nil {
 		return err
 	}

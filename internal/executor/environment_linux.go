@@ -11,13 +11,13 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/keeper"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/worldcheck"
 )
 
 // privateVariables are meant for the executor and the NodeManager alone.
-var privateVariables = []string{control.BootVariable, keeper.LockDirVariable, devicesVariable, "HEDDLE_MEMORY_ENFORCED"}
+var privateVariables = []string{protocol.BootVariable, keeper.LockDirVariable, devicesVariable, "HEDDLE_MEMORY_ENFORCED"}
 
 // torchrunGrace is how long torchrun by default lets its workers take to stop.
 const torchrunGrace = 30 * time.Second
@@ -26,7 +26,7 @@ type environment map[string]string
 
 // environment lays, each over the last: defaults, the inherited variables, the
 // AM's, and what only the node knows.
-func (c *container) environment(ctx context.Context, spec *control.Spec) (environment, error) {
+func (c *container) environment(ctx context.Context, spec *protocol.Spec) (environment, error) {
 	env, err := c.inherited(ctx, spec)
 	if err != nil {
 		return nil, err
@@ -50,7 +50,7 @@ func (c *container) environment(ctx context.Context, spec *control.Spec) (enviro
 		}
 	}
 	slices.Sort(defaulted)
-	env[control.DefaultsVariable] = strings.Join(defaulted, ",")
+	env[protocol.DefaultsVariable] = strings.Join(defaulted, ",")
 	maps.Copy(env, c.nodeVariables(spec))
 	if err := c.activate(ctx, env); err != nil {
 		return nil, err
@@ -63,7 +63,7 @@ func (c *container) environment(ctx context.Context, spec *control.Spec) (enviro
 
 // inherited are the caller's variables, where the job brought them, and otherwise
 // those that the NodeManager gave the executor.
-func (c *container) inherited(ctx context.Context, spec *control.Spec) (environment, error) {
+func (c *container) inherited(ctx context.Context, spec *protocol.Spec) (environment, error) {
 	own := parseEnvironment(os.Environ())
 	if spec.CallerEnv == "" {
 		maps.DeleteFunc(own, func(name, _ string) bool { return slices.Contains(privateVariables, name) })
@@ -73,7 +73,7 @@ func (c *container) inherited(ctx context.Context, spec *control.Spec) (environm
 		return nil, err
 	}
 	env := parseEnvironment(c.caller.entries)
-	for _, name := range control.ContainerVariables {
+	for _, name := range protocol.ContainerVariables {
 		if value, set := own[name]; set {
 			env[name] = value
 		}
@@ -91,7 +91,7 @@ func parseEnvironment(entries []string) environment {
 }
 
 // defaults are the variables that a task gets unless its user has set them.
-func defaults(spec *control.Spec, user environment) environment {
+func defaults(spec *protocol.Spec, user environment) environment {
 	env := environment{"PYTHONUNBUFFERED": "1", keeper.FaultHandlerVariable: "1"}
 	for _, name := range spec.Defaults {
 		env[name] = spec.Env[name]
@@ -112,7 +112,7 @@ func defaults(spec *control.Spec, user environment) environment {
 }
 
 // nodeVariables are what only the node knows.
-func (c *container) nodeVariables(spec *control.Spec) environment {
+func (c *container) nodeVariables(spec *protocol.Spec) environment {
 	env := environment{
 		"PWD":                  c.workingDir(spec),
 		"LAUNCHER_LOG_DIR":     c.logDir,
@@ -134,7 +134,7 @@ func (c *container) nodeVariables(spec *control.Spec) environment {
 }
 
 // of returns the environment of one of the task's processes.
-func (e environment) of(process control.Process) environment {
+func (e environment) of(process protocol.Process) environment {
 	env := maps.Clone(e)
 	maps.Copy(env, process.Env)
 	if process.Devices != 0 {

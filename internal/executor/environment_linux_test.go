@@ -19,12 +19,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/executortest"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/rig"
 )
 
-func variables(t *testing.T, c *executortest.Container, run int, spec control.Spec) environment {
+func variables(t *testing.T, c *executortest.Container, run int, spec protocol.Spec) environment {
 	t.Helper()
 	spec.EntryPoint = "env -0"
 	env := environment{}
@@ -40,7 +40,7 @@ func TestVariables(t *testing.T) {
 	const hostile = "\" $(id) `id`\n{\"a\":{\"b\":1}} <LOG_DIR> é"
 	c := start(t, "INHERITED=caf\xe9", "CUDA_VISIBLE_DEVICES=7")
 	outputDir, workingDir := filepath.Join(t.TempDir(), "a", "b"), t.TempDir()
-	env := variables(t, c, 0, control.Spec{
+	env := variables(t, c, 0, protocol.Spec{
 		Runtime: framework.PyTorch, OutputDir: outputDir, WorkingDir: workingDir, Grace: longGrace,
 		Env: map[string]string{"V": hostile, "CONTAINER_IP": "127.9.0.11", "MASTER_ADDR": "127.9.0.12", "NCCL_SOCKET_IFNAME": "ib0"},
 	})
@@ -60,7 +60,7 @@ func TestVariables(t *testing.T) {
 	_, err := os.Stat(outputDir)
 	check(t, err)
 
-	env = variables(t, c, 1, control.Spec{Env: map[string]string{"PYTHONUNBUFFERED": ""}})
+	env = variables(t, c, 1, protocol.Spec{Env: map[string]string{"PYTHONUNBUFFERED": ""}})
 	equal(t, "the user's PYTHONUNBUFFERED", env["PYTHONUNBUFFERED"], "")
 	equal(t, "GLOO_SOCKET_IFNAME without a runtime", env["GLOO_SOCKET_IFNAME"], "")
 }
@@ -72,19 +72,19 @@ func TestTheCallersVariablesReplaceTheNodes(t *testing.T) {
 	caller := "PATH=" + os.Getenv("PATH") + "\x00HOME=" + home + "\x00odd name=caf\xe9\x00OMP_NUM_THREADS=7\x00BOTH=caller's\x00CONTAINER_ID=other\x00"
 	hash := fmt.Sprintf("%x", sha256.Sum256([]byte(caller)))
 	write(t, filepath.Join(c.Service.Uploads, hash), caller)
-	env := variables(t, c, 0, control.Spec{
+	env := variables(t, c, 0, protocol.Spec{
 		CallerEnv: hash, Defaults: []string{"OMP_NUM_THREADS", "PET_MAX_RESTARTS"},
 		Env: map[string]string{"BOTH": "descriptor's", "OMP_NUM_THREADS": "1", "PET_MAX_RESTARTS": "0"},
 	})
 	for name, want := range map[string]string{
 		"SERVERS_OWN": "", "HOME": home, "odd name": "caf\xe9", "BOTH": "descriptor's", "CONTAINER_ID": executortest.ContainerID,
-		"OMP_NUM_THREADS": "7", "PET_MAX_RESTARTS": "0", control.DefaultsVariable: "PET_MAX_RESTARTS,PYTHONFAULTHANDLER,PYTHONUNBUFFERED",
+		"OMP_NUM_THREADS": "7", "PET_MAX_RESTARTS": "0", protocol.DefaultsVariable: "PET_MAX_RESTARTS,PYTHONFAULTHANDLER,PYTHONUNBUFFERED",
 	} {
 		equal(t, name, env[name], want)
 	}
 
-	c.Run(1, control.Spec{EntryPoint: "true", CallerEnv: strings.Repeat("0", 64)})
-	equal(t, "cause when the upload has been replaced", c.AwaitExit(1).Cause, control.SetupFailed)
+	c.Run(1, protocol.Spec{EntryPoint: "true", CallerEnv: strings.Repeat("0", 64)})
+	equal(t, "cause when the upload has been replaced", c.AwaitExit(1).Cause, protocol.SetupFailed)
 }
 
 func TestHomeCanBeWritten(t *testing.T) {
@@ -99,7 +99,7 @@ func TestHomeCanBeWritten(t *testing.T) {
 		"chosen by the admin":              {admins, "someone-else", admins},
 	} {
 		t.Run(name, func(t *testing.T) {
-			home := succeed(t, start(t, "HOME="+test.inherited), 0, control.Spec{User: test.user, EntryPoint: `test -w "$HOME" && printf %s "$HOME"`})
+			home := succeed(t, start(t, "HOME="+test.inherited), 0, protocol.Spec{User: test.user, EntryPoint: `test -w "$HOME" && printf %s "$HOME"`})
 			if !strings.HasSuffix(home, test.want) {
 				t.Errorf("HOME is %q, want %q", home, test.want)
 			}
@@ -124,12 +124,12 @@ func TestNCCLsFilesChooseTheInterfaceFirst(t *testing.T) {
 func TestSecretIsKeptFromTheCommandAndTheLogs(t *testing.T) {
 	t.Parallel()
 	c := start(t)
-	seen := succeed(t, c, 0, control.Spec{
+	seen := succeed(t, c, 0, protocol.Spec{
 		Env:        map[string]string{"PASSWORD": "the user's password"},
 		EntryPoint: `env; cat /proc/$PPID/{cmdline,environ}; find . -type f -exec cat {} +`,
 	})
 	contains(t, "what the command sees", seen, "for the command", "the user's password")
-	c.Order(control.Order{Want: control.Quit})
+	c.Order(protocol.Order{Want: protocol.Quit})
 	c.Wait()
 	log, secret := c.Log("executor.log"), executortest.Secret
 	for _, form := range []string{string(secret), hex.EncodeToString(secret), base64.RawStdEncoding.EncodeToString(secret)} {
@@ -142,7 +142,7 @@ func TestCommandInheritsNothingElse(t *testing.T) {
 	t.Parallel()
 	// Signals above 31 are left out: the C library ignores its own in what make starts.
 	const ignored = `echo $((0x$(sed -n 's/^SigIgn:\t//p' /proc/self/status) & 0x7fffffff))`
-	got := succeed(t, start(t), 0, control.Spec{GPUs: 3, EntryPoint: "ls /proc/$$/fd; cat; " + ignored})
+	got := succeed(t, start(t), 0, protocol.Spec{GPUs: 3, EntryPoint: "ls /proc/$$/fd; cat; " + ignored})
 	equal(t, "descriptors, input and ignored signals", got, "0\n1\n2\n0\n")
 }
 
@@ -166,10 +166,10 @@ func TestVisibleDevices(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := start(t, test.env...)
-			env := variables(t, c, 0, control.Spec{GPUs: framework.GPUsOf(0, 2)})
+			env := variables(t, c, 0, protocol.Spec{GPUs: framework.GPUsOf(0, 2)})
 			equal(t, "CUDA_VISIBLE_DEVICES", env["CUDA_VISIBLE_DEVICES"], test.want)
 			isolated := ""
-			if gpus := c.AwaitPhase(0, control.Exited).IsolatedGPUs; gpus != nil {
+			if gpus := c.AwaitPhase(0, protocol.Exited).IsolatedGPUs; gpus != nil {
 				isolated = gpus.String()
 				equal(t, "CONTAINER_GPUS", env["CONTAINER_GPUS"], "10")
 			}
@@ -190,8 +190,8 @@ func TestTopologyIsReportedWhenAsked(t *testing.T) {
 	t.Parallel()
 	tool := write(t, filepath.Join(t.TempDir(), "nvidia-smi"), "#!/bin/sh\nprintf '\\tGPU0 %s\\n' \"$*\"")
 	c := start(t, "PATH="+filepath.Dir(tool))
-	c.Order(control.Order{Want: control.Prepare, Spec: &control.Spec{ReportTopology: true}})
-	equal(t, "topology", c.AwaitPhase(0, control.Prepared).Topology, "\tGPU0 topo -m")
+	c.Order(protocol.Order{Want: protocol.Prepare, Spec: &protocol.Spec{ReportTopology: true}})
+	equal(t, "topology", c.AwaitPhase(0, protocol.Prepared).Topology, "\tGPU0 topo -m")
 }
 
 func TestPeerInterface(t *testing.T) {
@@ -222,25 +222,25 @@ func TestCompatParsesTwice(t *testing.T) {
 		{`echo {{V}} <LOG_DIR>`, "outer " + c.LogDir + "\n"},
 		{"source /dev/null && echo yaml block\n", "yaml block\n"},
 	} {
-		got := succeed(t, c, run, control.Spec{Compat: true, EntryPoint: test.entryPoint, Env: map[string]string{"V": "outer"}})
+		got := succeed(t, c, run, protocol.Spec{Compat: true, EntryPoint: test.entryPoint, Env: map[string]string{"V": "outer"}})
 		equal(t, test.entryPoint, got, test.want)
 	}
-	equal(t, "parsed once", succeed(t, c, 10, control.Spec{EntryPoint: `echo '$V' {{V}}`}), "$V {{V}}\n")
+	equal(t, "parsed once", succeed(t, c, 10, protocol.Spec{EntryPoint: `echo '$V' {{V}}`}), "$V {{V}}\n")
 }
 
 func TestImpossibleCommands(t *testing.T) {
 	t.Parallel()
 	c := start(t)
 	for run, test := range []struct {
-		spec    control.Spec
-		cause   control.Cause
+		spec    protocol.Spec
+		cause   protocol.Cause
 		message string
 	}{
-		{control.Spec{EntryPoint: "true", WorkingDir: "nowhere"}, control.BadSpec, "nowhere"},
-		{control.Spec{EntryPoint: "true", WorkingDir: "container_tokens"}, control.BadSpec, "not a folder"},
-		{control.Spec{EntryPoint: strings.Repeat(":;", 2<<20)}, control.BadSpec, "too long"},
-		{control.Spec{EntryPoint: "true", Env: map[string]string{"V": "\x00"}}, control.BadSpec, "NUL"},
-		{control.Spec{EntryPoint: "true", OutputDir: "/dev/null/out"}, control.SetupFailed, "output folder"},
+		{protocol.Spec{EntryPoint: "true", WorkingDir: "nowhere"}, protocol.BadSpec, "nowhere"},
+		{protocol.Spec{EntryPoint: "true", WorkingDir: "container_tokens"}, protocol.BadSpec, "not a folder"},
+		{protocol.Spec{EntryPoint: strings.Repeat(":;", 2<<20)}, protocol.BadSpec, "too long"},
+		{protocol.Spec{EntryPoint: "true", Env: map[string]string{"V": "\x00"}}, protocol.BadSpec, "NUL"},
+		{protocol.Spec{EntryPoint: "true", OutputDir: "/dev/null/out"}, protocol.SetupFailed, "output folder"},
 	} {
 		c.Run(run, test.spec)
 		exit := c.AwaitExit(run)
@@ -254,11 +254,11 @@ func TestPorts(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
 	defer listener.Close()
-	spec := control.Spec{EntryPoint: "true", Ports: framework.PortsOf(listener.Addr().(*net.TCPAddr).Port)}
+	spec := protocol.Spec{EntryPoint: "true", Ports: framework.PortsOf(listener.Addr().(*net.TCPAddr).Port)}
 	c := start(t)
 	c.Run(0, spec)
 	exit := c.AwaitExit(0)
-	equal(t, "cause", exit.Cause, control.PortsTaken)
+	equal(t, "cause", exit.Cause, protocol.PortsTaken)
 	equal(t, "ports", exit.Ports.String(), spec.Ports.String())
 
 	// The side that closes first is left in TIME_WAIT.
@@ -273,38 +273,38 @@ func TestPorts(t *testing.T) {
 	listener.Close()
 	// A process that another test is forking holds the listener for a moment.
 	eventually(t, "a free port", func() bool { return checkPorts(spec.Ports) == nil })
-	c.Order(control.Order{Run: 1, Want: control.Prepare, Spec: &spec})
-	c.AwaitPhase(1, control.Prepared)
+	c.Order(protocol.Order{Run: 1, Want: protocol.Prepare, Spec: &spec})
+	c.AwaitPhase(1, protocol.Prepared)
 
 	thief, err := net.Listen("tcp", listener.Addr().String())
 	check(t, err)
 	defer thief.Close()
 	c.Run(1, spec)
-	equal(t, "cause when taken at the barrier", c.AwaitExit(1).Cause, control.PortsTaken)
+	equal(t, "cause when taken at the barrier", c.AwaitExit(1).Cause, protocol.PortsTaken)
 }
 
 func TestPeersAreThereFirstAndKeptCurrent(t *testing.T) {
 	t.Parallel()
 	c := start(t)
-	peers := control.Peers{Tasks: []control.Peer{
+	peers := protocol.Peers{Tasks: []protocol.Peer{
 		{Role: "worker", Rank: new(0), Host: "n2", GPUs: []int{0, 1}, Ports: map[string][]int{"http": {80}}},
 		{Role: "worker", Index: 1, Rank: new(1), Host: "n1"},
 		{Role: "worker", Index: 2, Rank: new(2), Host: "n2", GPUs: []int{3}},
 		{Role: "tensorboard", Host: "n3"},
 	}}
 	c.SetPeers(peers)
-	spec := control.Spec{EntryPoint: `cp $HEDDLE_PEERS_FILE first.json; cat $HEDDLE_HOST_FILE
+	spec := protocol.Spec{EntryPoint: `cp $HEDDLE_PEERS_FILE first.json; cat $HEDDLE_HOST_FILE
 		until grep -q n9 $HEDDLE_HOST_FILE; do sleep 0.01; done`}
 	c.Run(0, spec)
 	c.AwaitLog("stdout", "n1")
 	equal(t, "hosts", c.Log("stdout"), "n2 slots=3\nn1 slots=1\n")
 	text, err := os.ReadFile(filepath.Join(c.Dir, "first.json"))
 	check(t, err)
-	var got control.Peers
+	var got protocol.Peers
 	check(t, json.Unmarshal(text, &got))
 	peers.Version = peers.Files().Version
 	equal(t, "difference of the peers", cmp.Diff(peers, got), "")
 
-	c.SetPeers(control.Peers{Tasks: []control.Peer{{Host: "n9"}}})
+	c.SetPeers(protocol.Peers{Tasks: []protocol.Peer{{Host: "n9"}}})
 	succeed(t, c, 0, spec)
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/internal/base/pace"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/runstate"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // event changes the state machine.
@@ -99,7 +99,7 @@ func (e *executor) apply(change event) {
 	}
 }
 
-func (e *executor) report() control.Report {
+func (e *executor) report() protocol.Report {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	select {
@@ -111,7 +111,7 @@ func (e *executor) report() control.Report {
 
 func (e *executor) changes() <-chan struct{} { return e.changed }
 
-func (e *executor) take(order control.Order) (accepted bool) {
+func (e *executor) take(order protocol.Order) (accepted bool) {
 	e.apply(func(m *runstate.Machine) runstate.Action {
 		if accepted = !m.Fenced(order); accepted {
 			e.container.peers.want(order.PeersVersion)

@@ -9,9 +9,9 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/archive"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/pyenv"
 	"github.com/heddle/heddle/internal/hdfs"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // hdfsOrigin is a file or folder that is read as the framework's user.
@@ -21,7 +21,7 @@ type hdfsOrigin struct {
 }
 
 // newHDFSOrigin takes a location that names no NameNode to be on the default file system.
-func newHDFSOrigin(source framework.Source, spec *control.Spec) (origin, error) {
+func newHDFSOrigin(source framework.Source, spec *protocol.Spec) (origin, error) {
 	o := hdfsOrigin{address: cmp.Or(source.Host, spec.HDFS), path: source.Path}
 	if o.address == "" {
 		return nil, badSpec(errors.New("the server has no default HDFS, so name the NameNode, as in hdfs://namenode:8020/path"))

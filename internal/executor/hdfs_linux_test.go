@@ -5,8 +5,8 @@ import (
 	"path"
 	"testing"
 
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/hdfs"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/rig"
 )
 
@@ -28,7 +28,7 @@ func TestSourcesOnRealHDFS(t *testing.T) {
 	}
 
 	c := start(t)
-	spec := control.Spec{
+	spec := protocol.Spec{
 		HDFS: url, User: user, EntryPoint: `./run\ me.sh && cat code/deep/f code/empty env/f relative`,
 		Sources: []string{url + home + "/run me.sh", " " + home + "/code/ ", "hdfs://" + home + "/env.tar.gz", "relative"},
 	}
@@ -37,8 +37,8 @@ func TestSourcesOnRealHDFS(t *testing.T) {
 	spec.Compat, spec.ServiceVersion, spec.EntryPoint = true, 1, "test -f env.tar.gz -a ! -e env"
 	succeed(t, c, 1, spec)
 
-	c.Run(2, control.Spec{User: user, Sources: []string{url + home + "/missing"}})
+	c.Run(2, protocol.Spec{User: user, Sources: []string{url + home + "/missing"}})
 	exit := c.AwaitExit(2)
-	equal(t, "cause", exit.Cause, control.BadSpec)
+	equal(t, "cause", exit.Cause, protocol.BadSpec)
 	contains(t, "message", exit.Message, home+"/missing", "does not exist")
 }

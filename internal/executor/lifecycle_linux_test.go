@@ -9,30 +9,30 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/executortest"
 	"github.com/heddle/heddle/internal/executor/keeper"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 func TestRunsFollowOneAnother(t *testing.T) {
 	t.Parallel()
 	c := start(t)
-	spec := control.Spec{EntryPoint: "echo out $N; echo err >&2; exit 3"}
-	c.Order(control.Order{Want: control.Prepare, Spec: &spec})
-	c.AwaitPhase(0, control.Prepared)
+	spec := protocol.Spec{EntryPoint: "echo out $N; echo err >&2; exit 3"}
+	c.Order(protocol.Order{Want: protocol.Prepare, Spec: &spec})
+	c.AwaitPhase(0, protocol.Prepared)
 	equal(t, "output at the barrier", c.Log("stdout"), "")
 
 	spec2 := spec
 	spec2.Env = map[string]string{"N": "given at the start"}
 	c.Run(0, spec2)
 	exit := c.AwaitExit(0)
-	equal(t, "cause", exit.Cause, control.Finished)
+	equal(t, "cause", exit.Cause, protocol.Finished)
 	equal(t, "code", exit.Code, 3)
 	equal(t, "tail", exit.StderrTail, "err\n")
 	equal(t, "stdout", c.Log("stdout"), "out given at the start\n")
 
-	c.Run(1, control.Spec{EntryPoint: "echo again; " + forever})
-	pid := c.AwaitPhase(1, control.Running).PID
+	c.Run(1, protocol.Spec{EntryPoint: "echo again; " + forever})
+	pid := c.AwaitPhase(1, protocol.Running).PID
 	c.AwaitLog("stdout.run1", "again")
 	check(t, syscall.Kill(pid, syscall.SIGKILL))
 	exit = c.AwaitExit(1)
@@ -40,7 +40,7 @@ func TestRunsFollowOneAnother(t *testing.T) {
 	equal(t, "the second run's tail", exit.StderrTail, "")
 
 	keeperPID := c.KeeperPID()
-	c.Order(control.Order{Want: control.Quit})
+	c.Order(protocol.Order{Want: protocol.Quit})
 	equal(t, "status", c.Wait(), 0)
 	equal(t, "keeper alive", alive(keeperPID), false)
 }
@@ -49,11 +49,11 @@ func TestStopLetsEveryDescendantFinish(t *testing.T) {
 	t.Parallel()
 	c := start(t)
 	write(t, filepath.Join(c.Dir, "worker"), `trap 'sleep 0.1; echo saved; exit' TERM; echo $$ >worker.pid; kill -STOP $$; sleep 600`)
-	c.Run(0, control.Spec{EntryPoint: "setsid bash worker; echo not reached"})
+	c.Run(0, protocol.Spec{EntryPoint: "setsid bash worker; echo not reached"})
 	pidIn(t, c, "worker.pid")
-	c.Order(control.Order{Want: control.Stop, Grace: longGrace})
+	c.Order(protocol.Order{Want: protocol.Stop, Grace: longGrace})
 	exit := c.AwaitExit(0)
-	equal(t, "cause", exit.Cause, control.Stopped)
+	equal(t, "cause", exit.Cause, protocol.Stopped)
 	equal(t, "code", exit.Code, 143)
 	equal(t, "stdout", c.Log("stdout"), "saved\n")
 }
@@ -61,11 +61,11 @@ func TestStopLetsEveryDescendantFinish(t *testing.T) {
 func TestLaterOrderShortensTheGrace(t *testing.T) {
 	t.Parallel()
 	c := start(t)
-	c.Run(0, control.Spec{EntryPoint: daemon + "trap 'echo term' TERM; echo up; while :; do sleep 600 & wait; done"})
+	c.Run(0, protocol.Spec{EntryPoint: daemon + "trap 'echo term' TERM; echo up; while :; do sleep 600 & wait; done"})
 	c.AwaitLog("stdout", "up")
-	c.Order(control.Order{Want: control.Stop, Grace: longGrace})
+	c.Order(protocol.Order{Want: protocol.Stop, Grace: longGrace})
 	c.AwaitLog("stdout", "term")
-	c.Order(control.Order{Want: control.Quit, Grace: time.Millisecond})
+	c.Order(protocol.Order{Want: protocol.Quit, Grace: time.Millisecond})
 	equal(t, "status", c.Wait(), 0)
 	equal(t, "code in the last report", c.AwaitExit(0).Code, 137)
 	equal(t, "stdout", c.Log("stdout"), "up\nterm\n")
@@ -79,9 +79,9 @@ func TestLaterRunWaitsForTheRemains(t *testing.T) {
 	for name, ending := range map[string]string{"after an exit": "exit 1", "while it still runs": forever} {
 		t.Run(name, func(t *testing.T) {
 			c := start(t)
-			c.Run(0, control.Spec{EntryPoint: daemon + ending, Grace: longGrace})
+			c.Run(0, protocol.Spec{EntryPoint: daemon + ending, Grace: longGrace})
 			pidIn(t, c, "daemon.pid")
-			succeed(t, c, 1, control.Spec{EntryPoint: "DAEMON=$(<daemon.pid); " + noDaemon})
+			succeed(t, c, 1, protocol.Spec{EntryPoint: "DAEMON=$(<daemon.pid); " + noDaemon})
 		})
 	}
 }
@@ -90,7 +90,7 @@ func TestGPUIsNotReusedWhileADaemonLives(t *testing.T) {
 	t.Parallel()
 	locks := keeper.LockDirVariable + "=" + t.TempDir()
 	first, second := start(t, locks), start(t, locks)
-	first.Run(0, control.Spec{EntryPoint: daemon + forever, GPUs: framework.GPUsOf(0, 2)})
+	first.Run(0, protocol.Spec{EntryPoint: daemon + forever, GPUs: framework.GPUsOf(0, 2)})
 	pid := pidIn(t, first, "daemon.pid")
 
 	// With the keeper frozen, only its share in the lock keeps the next container out.
@@ -98,10 +98,10 @@ func TestGPUIsNotReusedWhileADaemonLives(t *testing.T) {
 	check(t, syscall.Kill(keeperPID, syscall.SIGSTOP))
 	check(t, syscall.Kill(-first.PID, syscall.SIGKILL))
 	first.Wait()
-	second.Run(0, control.Spec{EntryPoint: "DAEMON=$(<" + first.Dir + "/daemon.pid); " + noDaemon, GPUs: framework.GPUsOf(2)})
-	second.AwaitPhase(0, control.Preparing)
-	succeed(t, start(t, locks), 0, control.Spec{EntryPoint: "true", GPUs: framework.GPUsOf(1)})
-	second.AwaitPhase(0, control.Preparing)
+	second.Run(0, protocol.Spec{EntryPoint: "DAEMON=$(<" + first.Dir + "/daemon.pid); " + noDaemon, GPUs: framework.GPUsOf(2)})
+	second.AwaitPhase(0, protocol.Preparing)
+	succeed(t, start(t, locks), 0, protocol.Spec{EntryPoint: "true", GPUs: framework.GPUsOf(1)})
+	second.AwaitPhase(0, protocol.Preparing)
 	equal(t, "daemon alive before the keeper wakes", alive(pid), true)
 
 	check(t, syscall.Kill(keeperPID, syscall.SIGCONT))
@@ -111,24 +111,24 @@ func TestGPUIsNotReusedWhileADaemonLives(t *testing.T) {
 func TestExecutorTakesOverFromAKilledKeeper(t *testing.T) {
 	t.Parallel()
 	c := start(t)
-	c.Run(0, control.Spec{EntryPoint: daemon + forever, GPUs: 1})
+	c.Run(0, protocol.Spec{EntryPoint: daemon + forever, GPUs: 1})
 	pid := pidIn(t, c, "daemon.pid")
-	c.AwaitPhase(0, control.Running)
+	c.AwaitPhase(0, protocol.Running)
 	check(t, syscall.Kill(c.KeeperPID(), syscall.SIGKILL))
 	exit := c.AwaitExit(0)
 	equal(t, "code", exit.Code, 137)
 	contains(t, "message", exit.Message, "keeper")
 	equal(t, "daemon alive", alive(pid), false)
-	equal(t, "the next run's output", succeed(t, c, 1, control.Spec{EntryPoint: "echo ok", GPUs: 1}), "ok\n")
+	equal(t, "the next run's output", succeed(t, c, 1, protocol.Spec{EntryPoint: "echo ok", GPUs: 1}), "ok\n")
 
 	check(t, syscall.Kill(c.KeeperPID(), syscall.SIGKILL))
-	equal(t, "output after an idle keeper's death", succeed(t, c, 2, control.Spec{EntryPoint: "echo ok", GPUs: 1}), "ok\n")
+	equal(t, "output after an idle keeper's death", succeed(t, c, 2, protocol.Spec{EntryPoint: "echo ok", GPUs: 1}), "ok\n")
 }
 
 func TestSIGTERMIsPassedOnAndNotReported(t *testing.T) {
 	t.Parallel()
 	c := start(t)
-	c.Run(0, control.Spec{EntryPoint: "trap 'echo term; exit 1' TERM; sleep 600 & echo up; wait", Grace: longGrace})
+	c.Run(0, protocol.Spec{EntryPoint: "trap 'echo term; exit 1' TERM; sleep 600 & echo up; wait", Grace: longGrace})
 	c.AwaitLog("stdout", "up")
 	check(t, syscall.Kill(-c.PID, syscall.SIGTERM))
 	equal(t, "status", c.Wait(), 143)
@@ -144,20 +144,20 @@ func TestNextMasterAdoptsTheTask(t *testing.T) {
 	t.Parallel()
 	c := start(t)
 	epoch := func(attempt int) framework.Epoch { return framework.Epoch{MasterAttempt: attempt} }
-	spec := &control.Spec{EntryPoint: "until [ -e finish ]; do sleep 0.01; done; exit 7"}
-	c.Order(control.Order{Epoch: epoch(2), Want: control.Start, Spec: spec})
-	pid := c.AwaitPhase(0, control.Running).PID
+	spec := &protocol.Spec{EntryPoint: "until [ -e finish ]; do sleep 0.01; done; exit 7"}
+	c.Order(protocol.Order{Epoch: epoch(2), Want: protocol.Start, Spec: spec})
+	pid := c.AwaitPhase(0, protocol.Running).PID
 	c.Close()
 
 	stale := executortest.NewMaster(t)
-	stale.Order(control.Order{Epoch: epoch(1), Want: control.Quit})
+	stale.Order(protocol.Order{Epoch: epoch(1), Want: protocol.Quit})
 	c.Service.Master.Store(stale)
 	eventually(t, "a second call to the stale AM", func() bool { return len(stale.Reports()) > 1 })
 
 	next := executortest.NewMaster(t)
-	next.Order(control.Order{Epoch: epoch(3), Want: control.Start, Spec: spec})
+	next.Order(protocol.Order{Epoch: epoch(3), Want: protocol.Start, Spec: spec})
 	c.Service.Master.Store(next)
-	equal(t, "pid", next.AwaitPhase(0, control.Running).PID, pid)
+	equal(t, "pid", next.AwaitPhase(0, protocol.Running).PID, pid)
 
 	// The server restarts elsewhere, and the command ends meanwhile.
 	c.Service.Master.Store(nil)
@@ -174,7 +174,7 @@ func TestEndOfTheApplicationStopsTheTask(t *testing.T) {
 	t.Parallel()
 	c, other := start(t), executortest.NewService(t)
 	other.Ended.Store(true)
-	c.Order(control.Order{Want: control.Start, ServiceURLs: []string{other.URL}, Spec: &control.Spec{
+	c.Order(protocol.Order{Want: protocol.Start, ServiceURLs: []string{other.URL}, Spec: &protocol.Spec{
 		EntryPoint: "trap 'echo term; exit' TERM; sleep 600 & echo up; wait", Grace: longGrace,
 	}})
 	c.AwaitLog("stdout", "up")
@@ -186,10 +186,10 @@ func TestEndOfTheApplicationStopsTheTask(t *testing.T) {
 func TestStopAtTheBarrierStartsNothing(t *testing.T) {
 	t.Parallel()
 	c := start(t)
-	c.Order(control.Order{Want: control.Prepare, Spec: &control.Spec{EntryPoint: "touch started"}})
-	c.AwaitPhase(0, control.Prepared)
-	c.Order(control.Order{Want: control.Stop, Grace: longGrace})
-	equal(t, "cause", c.AwaitExit(0).Cause, control.Stopped)
+	c.Order(protocol.Order{Want: protocol.Prepare, Spec: &protocol.Spec{EntryPoint: "touch started"}})
+	c.AwaitPhase(0, protocol.Prepared)
+	c.Order(protocol.Order{Want: protocol.Stop, Grace: longGrace})
+	equal(t, "cause", c.AwaitExit(0).Cause, protocol.Stopped)
 	if _, err := os.Stat(filepath.Join(c.Dir, "started")); err == nil {
 		t.Error("the command ran")
 	}
@@ -199,12 +199,12 @@ func TestOutputIsBoundedAndItsTailReported(t *testing.T) {
 	t.Parallel()
 	c := start(t)
 	const limit = 1 << 20
-	succeed(t, c, 0, control.Spec{EntryPoint: `seq 1000000 >&2; printf '\xff last' >/dev/stderr`, LogLimitBytes: limit})
+	succeed(t, c, 0, protocol.Spec{EntryPoint: `seq 1000000 >&2; printf '\xff last' >/dev/stderr`, LogLimitBytes: limit})
 	tail := c.AwaitExit(0).StderrTail
-	if len(tail) != control.StderrTailBytes || !strings.HasSuffix(tail, "\n1000000\n? last") {
+	if len(tail) != protocol.StderrTailBytes || !strings.HasSuffix(tail, "\n1000000\n? last") {
 		t.Errorf("the tail has %d bytes and ends in %q", len(tail), tail[max(len(tail)-30, 0):])
 	}
-	c.Order(control.Order{Want: control.Quit})
+	c.Order(protocol.Order{Want: protocol.Quit})
 	c.Wait()
 	files, err := filepath.Glob(filepath.Join(c.LogDir, "stderr*"))
 	check(t, err)

@@ -16,13 +16,13 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/keeper"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 const (
 	dialTimeout   = 3 * time.Second
-	syncTimeout   = control.PollPeriod + 5*time.Second
+	syncTimeout   = protocol.PollPeriod + 5*time.Second
 	locateTimeout = 5 * time.Second
 	lastTimeout   = time.Second
 	// preparingTime is how long a run may prepare before the AM is told that it does.
@@ -38,7 +38,7 @@ var (
 
 // link is the way to the AM, wherever that moves, and to the service.
 type link struct {
-	caller control.Caller
+	caller protocol.Caller
 	secret []byte
 	client *http.Client
 	log    logrus.FieldLogger
@@ -47,29 +47,29 @@ type link struct {
 
 	mu      sync.Mutex
 	master  string
-	service control.Service
+	service protocol.Service
 }
 
 // follower is the side of the executor that the link serves.
 type follower interface {
-	report() control.Report
+	report() protocol.Report
 	// changes fires when the last report is out of date.
 	changes() <-chan struct{}
-	take(control.Order) (accepted bool)
+	take(protocol.Order) (accepted bool)
 }
 
-func newLink(boot control.Boot, containerID string, secret []byte, log logrus.FieldLogger) *link {
+func newLink(boot protocol.Boot, containerID string, secret []byte, log logrus.FieldLogger) *link {
 	// The kernel's probes notice a machine that is lost while a reply is held.
 	dialer := net.Dialer{Timeout: dialTimeout, KeepAliveConfig: net.KeepAliveConfig{
 		Enable: true, Idle: 5 * time.Second, Interval: 2 * time.Second, Count: 3,
 	}}
 	// The transport has no proxy: one meant for the internet cannot reach the cluster.
 	transport := &http.Transport{
-		DialContext: dialer.DialContext, DisableCompression: true, IdleConnTimeout: 2 * control.PollPeriod,
+		DialContext: dialer.DialContext, DisableCompression: true, IdleConnTimeout: 2 * protocol.PollPeriod,
 		TLSClientConfig: boot.Service.TLSConfig(),
 	}
 	return &link{
-		caller: control.Caller{ApplicationID: boot.ApplicationID, ContainerID: containerID},
+		caller: protocol.Caller{ApplicationID: boot.ApplicationID, ContainerID: containerID},
 		secret: secret, log: log, master: boot.MasterURL, service: boot.Service,
 		client: &http.Client{Transport: transport, CheckRedirect: noRedirect},
 	}
@@ -107,7 +107,7 @@ func (l *link) follow(ctx context.Context, f follower) bool {
 				l.log.Info("An AM answers again")
 			}
 			retry, lost = backoff{}, false
-			if news && f.report().Phase == control.Preparing {
+			if news && f.report().Phase == protocol.Preparing {
 				pause(ctx, preparingTime, f.changes())
 			}
 		}
@@ -120,7 +120,7 @@ func (l *link) exchange(ctx context.Context, f follower) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
 	report := f.report()
-	var order control.Order
+	var order protocol.Order
 	answered := make(chan error, 1)
 	go func() { answered <- l.sync(ctx, report, &order) }()
 	select {
@@ -146,26 +146,26 @@ func (l *link) exchange(ctx context.Context, f follower) (bool, error) {
 
 // sayLast tries once to tell the AM how the last run ended. Naming no order keeps
 // the AM from holding the reply.
-func (l *link) sayLast(report control.Report) {
+func (l *link) sayLast(report protocol.Report) {
 	ctx, cancel := context.WithTimeout(context.Background(), lastTimeout)
 	defer cancel()
 	report.Seen = ""
-	if err := l.sync(ctx, report, &control.Order{}); err != nil {
+	if err := l.sync(ctx, report, &protocol.Order{}); err != nil {
 		l.log.WithError(err).Debug("The AM did not take the last report")
 	}
 }
 
-func (l *link) sync(ctx context.Context, report control.Report, order *control.Order) error {
+func (l *link) sync(ctx context.Context, report protocol.Report, order *protocol.Order) error {
 	l.serial++
 	report.Serial = l.serial
-	return l.call(ctx, control.SyncPath, report, order)
+	return l.call(ctx, protocol.SyncPath, report, order)
 }
 
 func (l *link) call(ctx context.Context, path string, request, reply any) error {
 	l.mu.Lock()
 	master := l.master
 	l.mu.Unlock()
-	return control.Call(ctx, l.client, master+path, l.caller.ContainerID, l.secret, request, reply)
+	return protocol.Call(ctx, l.client, master+path, l.caller.ContainerID, l.secret, request, reply)
 }
 
 // locate asks the service where the AM is, and reports whether that is somewhere new.
@@ -191,7 +191,7 @@ func (l *link) locate(ctx context.Context) (moved bool, err error) {
 func (l *link) askForMaster(ctx context.Context, server string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, locateTimeout)
 	defer cancel()
-	request, err := l.serviceRequest(ctx, server+control.LocatePath)
+	request, err := l.serviceRequest(ctx, server+protocol.LocatePath)
 	if err != nil {
 		return "", err
 	}
@@ -206,7 +206,7 @@ func (l *link) askForMaster(ctx context.Context, server string) (string, error) 
 	}
 	switch response.StatusCode {
 	case http.StatusOK:
-		var location control.Location
+		var location protocol.Location
 		err := json.Unmarshal(body, &location)
 		return location.MasterURL, err
 	case http.StatusGone:

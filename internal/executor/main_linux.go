@@ -15,7 +15,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/internal/base/tasklog"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // maxProcessors keeps the runtime from spending memory on each core of a large machine.
@@ -47,8 +47,8 @@ func Main() int {
 
 // boot builds an executor from what YARN gave its process.
 func boot() (*executor, error) {
-	var settings control.Boot
-	if err := control.Decode(os.Getenv(control.BootVariable), &settings); err != nil {
+	var settings protocol.Boot
+	if err := protocol.Decode(os.Getenv(protocol.BootVariable), &settings); err != nil {
 		return nil, err
 	}
 	id := os.Getenv("CONTAINER_ID")

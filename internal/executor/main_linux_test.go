@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/base/tasklog"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/executortest"
 	"github.com/heddle/heddle/internal/executor/keeper"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/rig"
 )
 
@@ -52,10 +52,10 @@ func start(t *testing.T, env ...string) *executortest.Container {
 }
 
 // succeed runs a command that must succeed, and returns its stdout.
-func succeed(t *testing.T, c *executortest.Container, run int, spec control.Spec) string {
+func succeed(t *testing.T, c *executortest.Container, run int, spec protocol.Spec) string {
 	t.Helper()
 	c.Run(run, spec)
-	if exit := c.AwaitExit(run); exit.Cause != control.Finished || exit.Code != 0 {
+	if exit := c.AwaitExit(run); exit.Cause != protocol.Finished || exit.Code != 0 {
 		t.Fatalf("run %d ended with %+v", run, exit)
 	}
 	return c.Log(tasklog.Name(run, tasklog.Stdout))

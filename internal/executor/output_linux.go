@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/base/pace"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // output carries a run's stdout and stderr to the log folder.
@@ -19,7 +19,7 @@ type output struct {
 	stdout, stderr []*capture
 	// labelled stand between the pipes and the logs if there are several processes.
 	labelled []*rankWriter
-	ranks    []control.Process
+	ranks    []protocol.Process
 
 	opened time.Time
 	// latest is how long after opened the latest output came, or 0 before any.
@@ -28,14 +28,14 @@ type output struct {
 	written chan struct{}
 }
 
-func (c *container) openOutput(run int, spec *control.Spec) (*output, error) {
+func (c *container) openOutput(run int, spec *protocol.Spec) (*output, error) {
 	if err := errors.Join(c.stdout.Begin(run, spec.LogLimitBytes), c.stderr.Begin(run, spec.LogLimitBytes)); err != nil {
 		return nil, fmt.Errorf("open the logs: %w", err)
 	}
 	o := &output{ranks: spec.Processes, opened: time.Now(), written: make(chan struct{}, 1)}
 	var outErr, errErr error
 	o.stdout, outErr = o.captureAll(c, o.sinks(c.stdout), 0)
-	o.stderr, errErr = o.captureAll(c, o.sinks(c.stderr), control.StderrTailBytes)
+	o.stderr, errErr = o.captureAll(c, o.sinks(c.stderr), protocol.StderrTailBytes)
 	if err := errors.Join(outErr, errErr); err != nil {
 		o.close()
 		return nil, err
@@ -102,7 +102,7 @@ func (o *output) flush(last int) string {
 			tail.WriteString(rankLabel(o.ranks[i].Rank) + strings.TrimSuffix(line, "\n") + "\n")
 		}
 	}
-	return strings.ToValidUTF8(tail.String()[max(tail.Len()-control.StderrTailBytes, 0):], "?")
+	return strings.ToValidUTF8(tail.String()[max(tail.Len()-protocol.StderrTailBytes, 0):], "?")
 }
 
 func (o *output) flushLabelled() {

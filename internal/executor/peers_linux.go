@@ -11,7 +11,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/internal/base/pace"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 const peersTimeout = 30 * time.Second
@@ -94,7 +94,7 @@ func (p *peerFiles) update(ctx context.Context) bool {
 	var err error
 	// The last fetch may have brought this version before an order named it.
 	if version == "" || version != p.written {
-		files := control.Peers{}.Files()
+		files := protocol.Peers{}.Files()
 		if version != "" {
 			if files, err = p.fetch(ctx); err != nil {
 				return false
@@ -117,14 +117,14 @@ func (p *peerFiles) update(ctx context.Context) bool {
 	return true
 }
 
-func (p *peerFiles) fetch(ctx context.Context) (control.PeerFiles, error) {
+func (p *peerFiles) fetch(ctx context.Context) (protocol.PeerFiles, error) {
 	ctx, cancel := context.WithTimeout(ctx, peersTimeout)
 	defer cancel()
-	var packed control.Verbatim
-	if err := p.link.call(ctx, control.PeersPath, struct{}{}, &packed); err != nil {
-		return control.PeerFiles{}, err
+	var packed protocol.Verbatim
+	if err := p.link.call(ctx, protocol.PeersPath, struct{}{}, &packed); err != nil {
+		return protocol.PeerFiles{}, err
 	}
-	return control.UnpackPeers(packed)
+	return protocol.UnpackPeers(packed)
 }
 
 // replaceFile lets no reader see a part. It does not sync: the file dies with the machine.

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/executor/runstate"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // startProcesses starts each copy of the command, in the order of their ranks.
-func (r *run) startProcesses(spec *control.Spec, env environment) ([]*keeper.Process, error) {
+func (r *run) startProcesses(spec *protocol.Spec, env environment) ([]*keeper.Process, error) {
 	envs := []environment{env}
 	if len(spec.Processes) > 0 {
 		envs = nil
@@ -39,7 +39,7 @@ func (r *run) startProcesses(spec *control.Spec, env environment) ([]*keeper.Pro
 }
 
 // await returns when every process has ended. The first that fails ends the others.
-func (r *run) await(processes []*keeper.Process, spec *control.Spec) control.Exit {
+func (r *run) await(processes []*keeper.Process, spec *protocol.Spec) protocol.Exit {
 	codes := make(chan int, len(processes))
 	for _, process := range processes {
 		go func() {
@@ -52,10 +52,10 @@ func (r *run) await(processes []*keeper.Process, spec *control.Spec) control.Exi
 		case order := <-r.stops:
 			r.terminate(processes, order)
 			exit := r.exitOf(processes, spec)
-			return control.Exit{Cause: control.Stopped, Code: exit.Code, StderrTail: exit.StderrTail}
+			return protocol.Exit{Cause: protocol.Stopped, Code: exit.Code, StderrTail: exit.StderrTail}
 		case code := <-codes:
 			if code != 0 && left > 1 {
-				r.terminate(processes, runstate.Stop{Deadline: time.Now().Add(min(spec.Grace, control.FaultGrace))})
+				r.terminate(processes, runstate.Stop{Deadline: time.Now().Add(min(spec.Grace, protocol.FaultGrace))})
 				return r.exitOf(processes, spec)
 			}
 		}
@@ -97,7 +97,7 @@ func (r *run) terminate(processes []*keeper.Process, order runstate.Stop) {
 }
 
 // exitOf describes the end of processes by the first that failed, if any did.
-func (r *run) exitOf(processes []*keeper.Process, spec *control.Spec) control.Exit {
+func (r *run) exitOf(processes []*keeper.Process, spec *protocol.Spec) protocol.Exit {
 	first := 0
 	for i, process := range processes {
 		if process.Code != 0 && (processes[first].Code == 0 || process.Ended.Before(processes[first].Ended)) {
@@ -105,7 +105,7 @@ func (r *run) exitOf(processes []*keeper.Process, spec *control.Spec) control.Ex
 		}
 	}
 	process := processes[first]
-	exit := control.Exit{Cause: control.Finished, Code: process.Code, StderrTail: r.output.flush(first)}
+	exit := protocol.Exit{Cause: protocol.Finished, Code: process.Code, StderrTail: r.output.flush(first)}
 	if process.Code != 0 {
 		exit.Timestamp = process.Ended.UnixMilli()
 	}

@@ -11,13 +11,13 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // ranks are the processes 4, 5… of a job, each with a GPU of its own.
-func ranks(count int) (processes []control.Process) {
+func ranks(count int) (processes []protocol.Process) {
 	for local := range count {
-		processes = append(processes, control.Process{Rank: 4 + local, Env: map[string]string{"LOCAL": strconv.Itoa(local)}, Devices: framework.GPUsOf(local)})
+		processes = append(processes, protocol.Process{Rank: 4 + local, Env: map[string]string{"LOCAL": strconv.Itoa(local)}, Devices: framework.GPUsOf(local)})
 	}
 	return processes
 }
@@ -26,7 +26,7 @@ func sortedLines(text string) string { return strings.Join(slices.Sorted(strings
 
 func TestATaskEndsWithItsLastProcess(t *testing.T) {
 	t.Parallel()
-	got := succeed(t, start(t), 0, control.Spec{
+	got := succeed(t, start(t), 0, protocol.Spec{
 		Processes: ranks(2), GPUs: framework.GPUsOf(3, 5),
 		EntryPoint: `if [ $LOCAL = 0 ]; then echo $$ >first; else until [ -s first ] && ! kill -0 $(<first) 2>&-; do sleep 0.01; done; fi
 			echo "$LOCAL has GPU $CUDA_VISIBLE_DEVICES"`,
@@ -37,13 +37,13 @@ func TestATaskEndsWithItsLastProcess(t *testing.T) {
 func TestTheFirstProcessToFailEndsTheOthers(t *testing.T) {
 	t.Parallel()
 	c := start(t)
-	c.Run(0, control.Spec{Processes: ranks(3), Grace: longGrace, EntryPoint: `case $LOCAL in
+	c.Run(0, protocol.Spec{Processes: ranks(3), Grace: longGrace, EntryPoint: `case $LOCAL in
 		0) trap 'echo lost a peer >&2; exit 1' TERM; sleep 600 & touch 0; wait;;
 		1) until [ -e 0 ] && [ -e 2 ]; do sleep 0.01; done; echo out of memory >&2; exit 9;;
 		2) trap '' TERM; touch 2; exec sleep 600;;
 	esac`})
 	exit := c.AwaitExit(0)
-	equal(t, "cause", exit.Cause, control.Finished)
+	equal(t, "cause", exit.Cause, protocol.Finished)
 	equal(t, "code", exit.Code, 9)
 	equal(t, "rank", *exit.Rank, 5)
 	equal(t, "tail", exit.StderrTail, "[rank 4] lost a peer\n[rank 5] out of memory\n")
@@ -52,18 +52,18 @@ func TestTheFirstProcessToFailEndsTheOthers(t *testing.T) {
 func TestEveryProcessGetsItsGrace(t *testing.T) {
 	t.Parallel()
 	c := start(t)
-	c.Run(0, control.Spec{Processes: ranks(2), EntryPoint: `trap 'sleep 0.$LOCAL; echo saved; exit 1' TERM; sleep 600 & echo up; wait`})
+	c.Run(0, protocol.Spec{Processes: ranks(2), EntryPoint: `trap 'sleep 0.$LOCAL; echo saved; exit 1' TERM; sleep 600 & echo up; wait`})
 	c.AwaitLog("stdout", "[rank 4] up")
 	c.AwaitLog("stdout", "[rank 5] up")
-	c.Order(control.Order{Want: control.Stop, Grace: longGrace})
-	equal(t, "cause", c.AwaitExit(0).Cause, control.Stopped)
+	c.Order(protocol.Order{Want: protocol.Stop, Grace: longGrace})
+	equal(t, "cause", c.AwaitExit(0).Cause, protocol.Stopped)
 	contains(t, "stdout", c.Log("stdout"), "[rank 4] saved\n", "[rank 5] saved\n")
 }
 
 func TestALineWithNoEndIsShown(t *testing.T) {
 	t.Parallel()
 	c := start(t)
-	c.Run(0, control.Spec{Processes: ranks(2), EntryPoint: `[ $LOCAL = 0 ] || printf '\r10%%\r20%%'; ` + forever})
+	c.Run(0, protocol.Spec{Processes: ranks(2), EntryPoint: `[ $LOCAL = 0 ] || printf '\r10%%\r20%%'; ` + forever})
 	c.AwaitLog("stdout", "20%")
 	equal(t, "stdout", c.Log("stdout"), "\r[rank 5] 10%\r[rank 5] 20%")
 }

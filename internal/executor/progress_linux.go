@@ -5,8 +5,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/runstate"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // untouched is the progress file's time until the command sets it.
@@ -52,7 +52,7 @@ func later(a, b time.Time) time.Time {
 }
 
 // watchProgress sleeps until the run could be silent, and polls only while it is.
-func (r *run) watchProgress(spec *control.Spec, began time.Time) {
+func (r *run) watchProgress(spec *protocol.Spec, began time.Time) {
 	p := progress{progressTimeout: spec.ProgressTimeout, startupTimeout: spec.StartupTimeout, began: began}
 	timeout := cmp.Or(spec.ProgressTimeout, spec.StartupTimeout)
 	file := touchWatch{path: r.progressFile(), seen: untouched}

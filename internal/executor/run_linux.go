@@ -12,9 +12,9 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/executor/runstate"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // run is one life of the user's command. Its goroutine, live, sends the state
@@ -25,7 +25,7 @@ type run struct {
 	log    logrus.FieldLogger
 	tell   func(event)
 
-	starts chan *control.Spec
+	starts chan *protocol.Spec
 	// stops holds the latest Stop, and wanted ends with the first.
 	stops  chan runstate.Stop
 	wanted context.Context
@@ -38,7 +38,7 @@ type run struct {
 func newRun(c *container, number int, tell func(event)) *run {
 	r := &run{
 		container: c, number: number, log: c.log.WithField("run", number), tell: tell,
-		starts: make(chan *control.Spec, 1), stops: make(chan runstate.Stop, 1),
+		starts: make(chan *protocol.Spec, 1), stops: make(chan runstate.Stop, 1),
 	}
 	r.wanted, r.unwant = context.WithCancel(context.Background())
 	return r
@@ -55,7 +55,7 @@ func (r *run) stop(order runstate.Stop) {
 	r.unwant()
 }
 
-func (r *run) live(spec *control.Spec) {
+func (r *run) live(spec *protocol.Spec) {
 	exit := r.toExit(spec)
 	if exit.Timestamp == 0 {
 		exit.Timestamp = time.Now().UnixMilli()
@@ -73,14 +73,14 @@ func (r *run) live(spec *control.Spec) {
 	r.tell((*runstate.Machine).Cleared)
 }
 
-func (r *run) toExit(spec *control.Spec) control.Exit {
+func (r *run) toExit(spec *protocol.Spec) protocol.Exit {
 	if err := r.prepare(spec); err != nil {
 		return r.neverStarted(err)
 	}
 	select {
 	case spec = <-r.starts:
 	case <-r.wanted.Done():
-		return control.Exit{Cause: control.Stopped}
+		return protocol.Exit{Cause: protocol.Stopped}
 	}
 	processes, err := r.start(spec)
 	if err != nil {
@@ -89,7 +89,7 @@ func (r *run) toExit(spec *control.Spec) control.Exit {
 	return r.await(processes, spec)
 }
 
-func (r *run) prepare(spec *control.Spec) error {
+func (r *run) prepare(spec *protocol.Spec) error {
 	if err := r.reviveKeeper(); err != nil {
 		return err
 	}
@@ -138,7 +138,7 @@ func checkWorkingDir(dir string) error {
 }
 
 // start starts the command's processes and their watchers.
-func (r *run) start(spec *control.Spec) ([]*keeper.Process, error) {
+func (r *run) start(spec *protocol.Spec) ([]*keeper.Process, error) {
 	if err := r.peers.await(r.wanted); err != nil {
 		return nil, err
 	}
@@ -177,15 +177,15 @@ func (r *run) start(spec *control.Spec) ([]*keeper.Process, error) {
 	return processes, nil
 }
 
-func (r *run) neverStarted(err error) control.Exit {
+func (r *run) neverStarted(err error) protocol.Exit {
 	if r.wanted.Err() != nil {
-		return control.Exit{Cause: control.Stopped}
+		return protocol.Exit{Cause: protocol.Stopped}
 	}
-	exit := control.Exit{Cause: control.SetupFailed, Message: err.Error()}
+	exit := protocol.Exit{Cause: protocol.SetupFailed, Message: err.Error()}
 	if taken, ok := errors.AsType[portsTaken](err); ok {
-		exit.Cause, exit.Ports = control.PortsTaken, taken.ports
+		exit.Cause, exit.Ports = protocol.PortsTaken, taken.ports
 	} else if isBadSpec(err) {
-		exit.Cause = control.BadSpec
+		exit.Cause = protocol.BadSpec
 	}
 	return exit
 }

@@ -16,9 +16,9 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/archive"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/cache"
 	"github.com/heddle/heddle/internal/executor/pyenv"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // sources puts a task's files in the container's folder. Each is completed in a
@@ -30,7 +30,7 @@ type sources struct {
 	activity  *activity
 
 	// present is the Spec whose sources are all in place, or nil.
-	present *control.Spec
+	present *protocol.Spec
 	// placed are the names in the container's folder that came from sources.
 	placed []string
 	// environments are in the order of their sources.
@@ -63,7 +63,7 @@ const (
 type fetchJob struct {
 	source framework.Source
 	origin origin
-	spec   *control.Spec
+	spec   *protocol.Spec
 	unpack bool
 	stores stores
 	// isEnvironment is set once it has turned out to be one.
@@ -80,7 +80,7 @@ func (s *sources) staged(name string) string {
 	return filepath.Join(s.container.private("staging"), name)
 }
 
-func (s *sources) provide(ctx context.Context, spec *control.Spec, tell func(framework.Activity, string)) error {
+func (s *sources) provide(ctx context.Context, spec *protocol.Spec, tell func(framework.Activity, string)) error {
 	if s.present != nil && s.present.ServiceVersion == spec.ServiceVersion && slices.Equal(s.present.Sources, spec.Sources) {
 		return nil
 	}
@@ -166,7 +166,7 @@ func (s *sources) clear() error {
 }
 
 // add takes "#NAME" as a part of the path first, since files do have such names.
-func (s *sources) add(ctx context.Context, source framework.Source, spec *control.Spec) error {
+func (s *sources) add(ctx context.Context, source framework.Source, spec *protocol.Spec) error {
 	err := s.addAs(ctx, source, spec)
 	aliased, hasAlias := source.Aliased()
 	if hasAlias && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ENAMETOOLONG)) {
@@ -175,7 +175,7 @@ func (s *sources) add(ctx context.Context, source framework.Source, spec *contro
 	return err
 }
 
-func (s *sources) addAs(ctx context.Context, source framework.Source, spec *control.Spec) error {
+func (s *sources) addAs(ctx context.Context, source framework.Source, spec *protocol.Spec) error {
 	if err := os.MkdirAll(s.staged(""), 0o755); err != nil {
 		return err
 	}
@@ -212,7 +212,7 @@ func (s *sources) addAs(ctx context.Context, source framework.Source, spec *cont
 	return s.place(s.staged("link"), source.Name)
 }
 
-func (s *sources) originOf(source framework.Source, spec *control.Spec) (origin, error) {
+func (s *sources) originOf(source framework.Source, spec *protocol.Spec) (origin, error) {
 	switch {
 	case source.Kind == framework.HTTPSource:
 		return newWebOrigin(source)

@@ -15,8 +15,8 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/archive"
 	"github.com/heddle/heddle/internal/base/pace"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/executortest"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 func packed(t *testing.T, name, content string) string {
@@ -50,7 +50,7 @@ func TestEveryKindOfSource(t *testing.T) {
 	c := start(t)
 	check(t, os.Mkdir(filepath.Join(c.Dir, "tmp"), 0o755))
 
-	got := succeed(t, c, 0, control.Spec{
+	got := succeed(t, c, 0, protocol.Spec{
 		Sources: []string{
 			upload(t, c, framework.UploadSource, "run me.sh", "#!/bin/sh\nprintf 'script '"),
 			upload(t, c, framework.UploadDirSource, "code", packed(t, "f", "code ")),
@@ -69,7 +69,7 @@ func TestSourcesAreFetchedAgainOnlyForANewVersion(t *testing.T) {
 	t.Parallel()
 	c, node := start(t), t.TempDir()
 	model, old := write(t, filepath.Join(node, "model"), "1"), write(t, filepath.Join(node, "old.tar.gz"), packed(t, "f", ""))
-	spec := control.Spec{Sources: []string{model, old}, EntryPoint: "cat model; echo; ls"}
+	spec := protocol.Spec{Sources: []string{model, old}, EntryPoint: "cat model; echo; ls"}
 	succeed(t, c, 0, spec)
 	write(t, model, "2")
 	equal(t, "a retry", succeed(t, c, 1, spec), "1\ncontainer_tokens\nmodel\nold\nold.tar.gz\n")
@@ -82,7 +82,7 @@ func TestSourcesAreFetchedAgainOnlyForANewVersion(t *testing.T) {
 func TestCompatUnpacksOnlyUploadedFolders(t *testing.T) {
 	t.Parallel()
 	c, content := start(t), packed(t, "f", "x")
-	succeed(t, c, 0, control.Spec{Compat: true, EntryPoint: "test -f a.tar.gz -a ! -e a -a -f b/f", Sources: []string{
+	succeed(t, c, 0, protocol.Spec{Compat: true, EntryPoint: "test -f a.tar.gz -a ! -e a -a -f b/f", Sources: []string{
 		upload(t, c, framework.UploadSource, "a.tar.gz", content), upload(t, c, framework.UploadDirSource, "b", content),
 	}})
 }
@@ -90,7 +90,7 @@ func TestCompatUnpacksOnlyUploadedFolders(t *testing.T) {
 func TestSourceThatHoldsTheContainer(t *testing.T) {
 	t.Parallel()
 	c := start(t)
-	succeed(t, c, 0, control.Spec{Sources: []string{c.Dir}, EntryPoint: "test -f */container_tokens"})
+	succeed(t, c, 0, protocol.Spec{Sources: []string{c.Dir}, EntryPoint: "test -f */container_tokens"})
 }
 
 func TestBadSources(t *testing.T) {
@@ -118,9 +118,9 @@ func TestBadSources(t *testing.T) {
 		{[]string{file("container_tokens", "")}, `"container_tokens" is taken`},
 		{[]string{file("page.zip", "<html>sign in</html>")}, "invalid archive"},
 	} {
-		c.Run(run, control.Spec{Sources: test.sources, EntryPoint: "true"})
+		c.Run(run, protocol.Spec{Sources: test.sources, EntryPoint: "true"})
 		exit := c.AwaitExit(run)
-		equal(t, "cause for "+test.sources[0], exit.Cause, control.BadSpec)
+		equal(t, "cause for "+test.sources[0], exit.Cause, protocol.BadSpec)
 		contains(t, "message", exit.Message, test.message)
 		equal(t, "signature in the message", strings.Contains(exit.Message, "hidden"), false)
 	}
@@ -135,8 +135,8 @@ func TestStopInterruptsADownload(t *testing.T) {
 	}))
 	t.Cleanup(web.Close)
 	c := start(t)
-	c.Run(0, control.Spec{Sources: []string{web.URL + "/slow"}})
+	c.Run(0, protocol.Spec{Sources: []string{web.URL + "/slow"}})
 	eventually(t, "the request", func() bool { return len(asked) > 0 })
-	c.Order(control.Order{Want: control.Stop, Grace: longGrace})
-	equal(t, "cause", c.AwaitExit(0).Cause, control.Stopped)
+	c.Order(protocol.Order{Want: protocol.Stop, Grace: longGrace})
+	equal(t, "cause", c.AwaitExit(0).Cause, protocol.Stopped)
 }

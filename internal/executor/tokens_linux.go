@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/credentials"
 	"github.com/heddle/heddle/internal/delegation"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // takeSecret moves the executor's secret out of the container's token file. The
@@ -17,11 +17,11 @@ func takeSecret() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	secret := tokens.Secrets[control.SecretAlias]
+	secret := tokens.Secrets[protocol.SecretAlias]
 	if len(secret) == 0 {
-		return nil, fmt.Errorf("the token file has no secret named %q", control.SecretAlias)
+		return nil, fmt.Errorf("the token file has no secret named %q", protocol.SecretAlias)
 	}
-	delete(tokens.Secrets, control.SecretAlias)
+	delete(tokens.Secrets, protocol.SecretAlias)
 	return secret, tokens.ToEnvironment()
 }
 

@@ -12,11 +12,11 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
-func health(want framework.Health) func(control.Report) bool {
-	return func(r control.Report) bool { return r.Health == want }
+func health(want framework.Health) func(protocol.Report) bool {
+	return func(r protocol.Report) bool { return r.Health == want }
 }
 
 func TestWebCheck(t *testing.T) {
@@ -31,7 +31,7 @@ func TestWebCheck(t *testing.T) {
 	}))
 	defer server.Close()
 	c := start(t)
-	c.Run(0, control.Spec{
+	c.Run(0, protocol.Spec{
 		EntryPoint: forever, Grace: longGrace,
 		Env: map[string]string{"IP": "127.0.0.1", "HEDDLE_PORT_HTTP": server.URL[strings.LastIndex(server.URL, ":")+1:]},
 		HealthCheck: &framework.HealthCheck{
@@ -43,7 +43,7 @@ func TestWebCheck(t *testing.T) {
 	broken.Store(true)
 	c.Await("one failed probe", health(framework.Unhealthy))
 	exit := c.AwaitExit(0)
-	equal(t, "cause", exit.Cause, control.Unhealthy)
+	equal(t, "cause", exit.Cause, protocol.Unhealthy)
 	equal(t, "failed probes", failures.Load(), 2)
 	contains(t, "message", exit.Message, "2 times", "503")
 }
@@ -51,18 +51,18 @@ func TestWebCheck(t *testing.T) {
 func TestCommandCheckIsForgivenDuringItsGrace(t *testing.T) {
 	t.Parallel()
 	c := start(t)
-	c.Run(0, control.Spec{EntryPoint: forever, HealthCheck: &framework.HealthCheck{
+	c.Run(0, protocol.Spec{EntryPoint: forever, HealthCheck: &framework.HealthCheck{
 		EntryPoint: new("test -e ready"), IntervalSeconds: 1, TimeoutSeconds: 30, ConsecutiveFailures: 1, GracePeriodSeconds: 600,
 	}})
 	c.Await("a failed probe", health(framework.Unhealthy))
 	write(t, filepath.Join(c.Dir, "ready"), "")
-	equal(t, "phase", c.Await("health", health(framework.Healthy)).Phase, control.Running)
+	equal(t, "phase", c.Await("health", health(framework.Healthy)).Phase, protocol.Running)
 }
 
 func TestHungCommandCheckIsKilled(t *testing.T) {
 	t.Parallel()
 	c := start(t)
-	c.Run(0, control.Spec{EntryPoint: forever, HealthCheck: &framework.HealthCheck{
+	c.Run(0, protocol.Spec{EntryPoint: forever, HealthCheck: &framework.HealthCheck{
 		EntryPoint: new("echo asking; echo $$ >probe.pid; sleep 600"), TimeoutSeconds: 2, ConsecutiveFailures: 1,
 	}})
 	contains(t, "message", c.AwaitExit(0).Message, "no answer within 2s", "asking")
@@ -106,18 +106,18 @@ func TestTouchInTheFutureCountsOnce(t *testing.T) {
 func TestSilenceComesAndGoes(t *testing.T) {
 	t.Parallel()
 	c := start(t)
-	c.Run(0, control.Spec{ProgressTimeout: 200 * time.Millisecond, EntryPoint: `while :; do
+	c.Run(0, protocol.Spec{ProgressTimeout: 200 * time.Millisecond, EntryPoint: `while :; do
 		[ -e print ] && echo step; [ -e touch ] && touch $HEDDLE_PROGRESS_FILE; sleep 0.02; done`})
-	silent := func(r control.Report) bool { return r.SilentSince != 0 }
+	silent := func(r protocol.Report) bool { return r.SilentSince != 0 }
 	report := c.Await("silence", silent)
 	for _, way := range []string{"print", "touch"} {
 		equal(t, "suspended", report.Suspended, false)
 		path := write(t, filepath.Join(c.Dir, way), "")
-		c.Await("progress by "+way, func(r control.Report) bool { return !silent(r) })
+		c.Await("progress by "+way, func(r protocol.Report) bool { return !silent(r) })
 		check(t, os.Remove(path))
 		since := report.SilentSince
-		report = c.Await("a later silence", func(r control.Report) bool { return r.SilentSince > since })
+		report = c.Await("a later silence", func(r protocol.Report) bool { return r.SilentSince > since })
 	}
 	check(t, syscall.Kill(-report.PID, syscall.SIGSTOP))
-	c.Await("a suspended process", func(r control.Report) bool { return r.Suspended })
+	c.Await("a suspended process", func(r protocol.Report) bool { return r.Suspended })
 }

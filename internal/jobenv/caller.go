@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/rendezvous"
 	"github.com/heddle/heddle/internal/worldcheck"
 )
@@ -33,7 +33,7 @@ var settings = []string{"SLURM_CONF", "SLURM_CONF_SERVER"}
 var addresses = []string{"MASTER_ADDR", "MASTER_PORT"}
 
 // Inherit returns what a job gets of its caller's environment, in the form of
-// [control.Spec.CallerEnv]. It also names the variables that it left out because
+// [protocol.Spec.CallerEnv]. It also names the variables that it left out because
 // they describe a job, unless the caller is itself one of Heddle's tasks.
 func Inherit(environ []string) (packed []byte, leftOut []string) {
 	env := map[string]string{}
@@ -44,7 +44,7 @@ func Inherit(environ []string) (packed []byte, leftOut []string) {
 	}
 	_, inTask := env["HEDDLE_CONTAINER_DIR"]
 	worldcheck.Uninstall(env)
-	own := slices.Concat(shellVariables, control.ContainerVariables, strings.Split(env[control.DefaultsVariable], ","))
+	own := slices.Concat(shellVariables, protocol.ContainerVariables, strings.Split(env[protocol.DefaultsVariable], ","))
 	maps.DeleteFunc(env, func(name, _ string) bool { return slices.Contains(own, name) })
 
 	leftOut = describingAJob(env)
@@ -66,7 +66,7 @@ func describingAJob(env map[string]string) (found []string) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		ofLauncher := slices.ContainsFunc(otherLaunchers, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
-		ofTask := taskVariables[name] != "" || strings.HasPrefix(name, control.PortVariable(""))
+		ofTask := taskVariables[name] != "" || strings.HasPrefix(name, protocol.PortVariable(""))
 		if ofTask || slices.Contains(ofRuntimes, name) || ofLauncher && !slices.Contains(settings, name) {
 			found = append(found, name)
 		}

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/rendezvous"
 )
 
@@ -43,7 +43,7 @@ var taskVariables = map[string]string{
 	"ZK_CONNECT_STRING": useOtherName, "ZK_ROOT_DIR": useOtherName, "LAUNCHER_LOG_DIR": useOtherName,
 	"HEDDLE_RESTART_COUNT": useOtherName, "HEDDLE_RANK": useOtherName, "HEDDLE_LOCAL_RANK": useOtherName,
 	"HEDDLE_CONTAINER_DIR": useOtherName, "HEDDLE_PEERS_FILE": useOtherName, "HEDDLE_HOST_FILE": useOtherName,
-	"HEDDLE_PROGRESS_FILE": useOtherName, control.DefaultsVariable: useOtherName,
+	"HEDDLE_PROGRESS_FILE": useOtherName, protocol.DefaultsVariable: useOtherName,
 }
 
 // runtimeRemedies replace useNoRuntime for the variables that a flag decides.
@@ -100,7 +100,7 @@ func remediesFor(plan rendezvous.Plan, role string, service *framework.TaskServi
 		}
 	}
 	for _, port := range service.Resource.PortDefinitions {
-		remedies[control.PortVariable(port.Label)] = usePort
+		remedies[protocol.PortVariable(port.Label)] = usePort
 	}
 	return remedies
 }

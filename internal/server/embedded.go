@@ -9,8 +9,8 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/capacity"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/embedded"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/yarn"
 )
@@ -60,9 +60,9 @@ func (s *server) startEmbedded(ctx context.Context) (cluster, error) {
 		URL:        cmp.Or(s.config.AdvertiseURL, s.localURL()),
 		InProcess:  true,
 		OutputRoot: cmp.Or(s.config.OutputRoot, s.data.path(outputsDir)),
-		Master: control.MasterConfig{
+		Master: protocol.MasterConfig{
 			ResourceManagers: []string{e.URL()},
-			Service:          control.Service{AddressFile: s.data.path(addressFile)},
+			Service:          protocol.Service{AddressFile: s.data.path(addressFile)},
 		},
 	}}, nil
 }

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/capacity"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/hadoopconf"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/yarn"
 )
@@ -28,7 +28,7 @@ func (s *server) connectHadoop(ctx context.Context) (cluster, error) {
 	if err != nil {
 		return cluster{}, fmt.Errorf("reach the ResourceManager that --yarn names, %s: %w", s.config.YARN, s.withLoginHint(err))
 	}
-	config := service.Config{OutputRoot: s.config.OutputRoot, Master: control.MasterConfig{ResourceManagers: s.config.YARN, Hadoop: hadoop}}
+	config := service.Config{OutputRoot: s.config.OutputRoot, Master: protocol.MasterConfig{ResourceManagers: s.config.YARN, Hadoop: hadoop}}
 	if config.Master.Schedulers, err = s.findSchedulers(ctx, rm); err != nil {
 		return cluster{}, err
 	}

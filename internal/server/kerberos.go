@@ -8,15 +8,15 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/delegation"
 	"github.com/heddle/heddle/internal/hdfs"
 	"github.com/heddle/heddle/internal/kerberos"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
 
 // logIn returns the client of Hadoop. Under Kerberos it also sets s.proxy.
-func (s *server) logIn(ctx context.Context) (*yarn.Client, control.Hadoop, error) {
+func (s *server) logIn(ctx context.Context) (*yarn.Client, protocol.Hadoop, error) {
 	settings := s.config.Kerberos
 	proxy, hadoop, err := delegation.LogIn(delegation.Access{
 		ResourceManagers: s.config.YARN, ConfDir: s.config.HadoopConfDir, CAFile: settings.CAFile,

@@ -9,7 +9,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/configs"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server"
 	"github.com/heddle/heddle/internal/server/servertest"
 )
@@ -29,12 +29,12 @@ func TestTLSLeavesOnlyTheBinaryInClear(t *testing.T) {
 
 	plain := s.Caller()
 	plain.URL = "http://" + address
-	for _, path := range []string{"/", "/v1/Frameworks", "/healthz", "/web/app.js", control.LocatePath} {
+	for _, path := range []string{"/", "/v1/Frameworks", "/healthz", "/web/app.js", protocol.LocatePath} {
 		if reply := plain.With("Accept", "text/html").Do(t, "GET", path, "").Require(t, 400); !strings.Contains(reply.Text, s.URL()) {
 			t.Errorf("the refusal of %s does not lead to HTTPS: %s", path, reply.Text)
 		}
 	}
-	plain.Do(t, "GET", control.BinaryPath("unknown"), "").Require(t, 404)
+	plain.Do(t, "GET", protocol.BinaryPath("unknown"), "").Require(t, 404)
 
 	trusted, err := os.ReadFile(server.CertificatesFile(config.DataDir))
 	if check(t, err); strings.Contains(string(trusted), "PRIVATE") {

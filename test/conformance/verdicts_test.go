@@ -13,7 +13,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/simulation"
 	"github.com/heddle/heddle/yarn"
 )
@@ -29,7 +29,7 @@ type simulated struct {
 func simulate(t *testing.T, name string, play func(s simulated)) {
 	t.Run(name, func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
-			settings := control.DefaultSettings()
+			settings := protocol.DefaultSettings()
 			settings.Compat, settings.ExitSpec = true, framework.DefaultExitSpec()
 			world, err := simulation.New(simulation.Config{
 				Nodes: 1, Servers: 1, NodeSize: yarn.Resource{MemoryMB: 4096, VCores: 4}, Settings: settings, Unchecked: true,

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/harness"
 )
 
@@ -20,7 +20,7 @@ func TestAFrozenAMDoesNotTakeItsGangForHung(t *testing.T) {
 	time.Sleep(5 * time.Second) // Rank 1 is reported as silent.
 
 	harness.Signal(t, server.PID(), syscall.SIGSTOP)
-	time.Sleep(control.PollPeriod + 15*time.Second)
+	time.Sleep(protocol.PollPeriod + 15*time.Second)
 	harness.Signal(t, server.PID(), syscall.SIGCONT)
 	time.Sleep(10 * time.Second)
 	equal(t, "the reason for a restart", job.Snapshot().Status.RestartReason, "")

@@ -14,9 +14,9 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/internal/base/archive"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/credentials"
 	"github.com/heddle/heddle/internal/hdfs"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/harness"
 )
 
@@ -39,7 +39,7 @@ func TestNoSecretReachesALogOrLaunchScript(t *testing.T) {
 	texts["the server's settings"] = string(must(json.Marshal(must(server.LauncherStatus(t.Context()))(t)))(t))
 
 	secrets := masterSecrets(t, job.MasterPID())
-	secrets["the task's secret"] = string(control.TaskSecret([]byte(secrets["the application's secret"]), *running.Tasks[0].ContainerID))
+	secrets["the task's secret"] = string(protocol.TaskSecret([]byte(secrets["the application's secret"]), *running.Tasks[0].ContainerID))
 	for _, secret := range []string{server.Token, harness.ZooKeeperSecret, variable, password, signature} {
 		secrets[secret] = secret
 	}
@@ -58,7 +58,7 @@ func TestNoSecretReachesALogOrLaunchScript(t *testing.T) {
 // containerFiles reads an application's logs and launch scripts, and decodes the settings in those.
 func containerFiles(t *testing.T, server *harness.Server, application string) map[string]string {
 	texts, scripts := map[string]string{}, 0
-	boot := regexp.MustCompile(control.BootVariable + `="([\w-]+)"`)
+	boot := regexp.MustCompile(protocol.BootVariable + `="([\w-]+)"`)
 	for _, path := range must(filepath.Glob(filepath.Join(server.Cluster.Dir(), "nm*", "logs", application, "*", "*")))(t) {
 		text, _ := os.ReadFile(path) // Some are folders.
 		texts[path] = string(text)
@@ -91,10 +91,10 @@ func masterSecrets(t *testing.T, pid int) map[string]string {
 	environment := must(os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid)))(t)
 	path := regexp.MustCompile(credentials.FileVariable + "=([^\x00]+)").FindSubmatch(environment)[1]
 	held := must(credentials.ReadFile(string(path)))(t).Secrets
-	logins := regexp.MustCompile(`"password":"(\w+)"`).FindAllStringSubmatch(string(held[control.StoreAlias]), -1)
+	logins := regexp.MustCompile(`"password":"(\w+)"`).FindAllStringSubmatch(string(held[protocol.StoreAlias]), -1)
 	equal(t, "the AM's logins to ZooKeeper", len(logins), 2)
 	return map[string]string{
-		"the application's secret": string(held[control.SecretAlias]),
+		"the application's secret": string(held[protocol.SecretAlias]),
 		"a login to ZooKeeper":     logins[0][1],
 		"another login":            logins[1][1],
 	}

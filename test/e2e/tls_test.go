@@ -9,7 +9,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server"
 	"github.com/heddle/heddle/internal/server/servertest"
 	"github.com/heddle/heddle/test/harness"
@@ -56,7 +56,7 @@ func TestAJobRunsThroughAServerWithAPrivateCertificate(t *testing.T) {
 		listed := s.Output("list", "--server", url, "--data-dir", t.TempDir(), "--ca-file", files.CAFile)
 		contains(t, listed, "job")
 		fails(t, s.Run("list", "--server", url, "--data-dir", t.TempDir()), "unknown authority", "--ca-file")
-		if metrics := metricsOf(t, url, files.CAFile); setup == harness.Hadoop && !strings.Contains(metrics, `code="200",route="GET `+control.CapacityPath) {
+		if metrics := metricsOf(t, url, files.CAFile); setup == harness.Hadoop && !strings.Contains(metrics, `code="200",route="GET `+protocol.CapacityPath) {
 			t.Error("the AM did not reach the server")
 		}
 	})
@@ -65,7 +65,7 @@ func TestAJobRunsThroughAServerWithAPrivateCertificate(t *testing.T) {
 func metricsOf(t *testing.T, url, caFile string) string {
 	authority, err := os.ReadFile(caFile)
 	harness.Check(t, err)
-	scraper := http.Client{Transport: &http.Transport{TLSClientConfig: control.Service{Certificates: string(authority)}.TLSConfig(), DisableKeepAlives: true}}
+	scraper := http.Client{Transport: &http.Transport{TLSClientConfig: protocol.Service{Certificates: string(authority)}.TLSConfig(), DisableKeepAlives: true}}
 	response, err := scraper.Get(url + "/metrics")
 	harness.Check(t, err)
 	defer response.Body.Close()

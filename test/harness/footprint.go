@@ -12,7 +12,7 @@ import (
 	"github.com/colinmarc/hdfs/v2"
 	"github.com/go-zookeeper/zk"
 
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -49,8 +49,8 @@ func (f *footprint) addApplication(id string) {
 func (f *footprint) processes() []process {
 	all := processes()
 	for _, p := range all {
-		var master control.MasterConfig
-		if control.Decode(p.variable(control.BootVariable), &master) == nil && master.ZooKeeperRoot == f.root() {
+		var master protocol.MasterConfig
+		if protocol.Decode(p.variable(protocol.BootVariable), &master) == nil && master.ZooKeeperRoot == f.root() {
 			f.addApplication(p.application())
 		}
 	}

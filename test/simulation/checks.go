@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/ledger"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -105,9 +105,9 @@ func (w *World) checkStart(c *command) {
 
 // checkOrder: once the present AM is in contact with a copy that a later one has
 // replaced, it ends it.
-func (w *World) checkOrder(e *executor, order control.Order) {
+func (w *World) checkOrder(e *executor, order protocol.Order) {
 	c := e.command
-	if c == nil || !c.live || order.Want != control.Start || order.Run != c.run || order.Epoch.MasterAttempt != e.container.app.master.id.Number {
+	if c == nil || !c.live || order.Want != protocol.Start || order.Run != c.run || order.Epoch.MasterAttempt != e.container.app.master.id.Number {
 		return
 	}
 	for _, other := range c.owner().live[c.task()] {

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/runstate"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // program is what the World knows of one framework's commands.
@@ -43,7 +43,7 @@ func (w *World) program(name string) *program {
 type command struct {
 	*executor
 	run  int
-	spec *control.Spec
+	spec *protocol.Spec
 	// It is prepared once it has its GPUs, and then live from its start to its end.
 	prepared, live, stopping, ended bool
 	startedAt                       time.Time
@@ -94,7 +94,7 @@ func (c *command) prepare() {
 	})
 }
 
-func (c *command) start(spec *control.Spec) {
+func (c *command) start(spec *protocol.Spec) {
 	c.spec, c.live, c.startedAt = spec, true, time.Now()
 	p := c.owner()
 	c.note("%s %s starts run %d in %s on %s", c.container.app.config.Framework, c.task(), c.run, c.name, c.container.Host)
@@ -127,7 +127,7 @@ func (c *command) work(length time.Duration, since time.Time) {
 		if time.Since(since) < length {
 			c.work(length, since)
 		} else if !c.stuck {
-			c.end(control.Exit{Cause: control.Finished})
+			c.end(protocol.Exit{Cause: protocol.Finished})
 		}
 	})
 }
@@ -141,7 +141,7 @@ func (c *command) misbehave() {
 		c.soon(100*time.Millisecond, 3*time.Second, way, func() {
 			switch failures[c.key()]++; way {
 			case "fail":
-				c.end(control.Exit{Cause: control.Finished, Code: 1})
+				c.end(protocol.Exit{Cause: protocol.Finished, Code: 1})
 			case "xid":
 				c.loseGPU()
 			case "hang":
@@ -156,7 +156,7 @@ func (c *command) misbehave() {
 func (c *command) loseGPU() {
 	c.stderr = "NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus.\n"
 	if _, c.stuck = c.word("linger"); !c.stuck {
-		c.end(control.Exit{Cause: control.Finished, Code: 1})
+		c.end(protocol.Exit{Cause: protocol.Finished, Code: 1})
 		return
 	}
 	c.breakCollective()
@@ -167,7 +167,7 @@ func (c *command) loseGPU() {
 
 func (c *command) breakCollective() {
 	for _, rank := range c.otherRanks() {
-		rank.soon(10*time.Millisecond, 3*time.Second, "collective", func() { rank.end(control.Exit{Cause: control.Finished, Code: 1}) })
+		rank.soon(10*time.Millisecond, 3*time.Second, "collective", func() { rank.end(protocol.Exit{Cause: protocol.Finished, Code: 1}) })
 	}
 }
 
@@ -189,19 +189,19 @@ func (c *command) stop(deadline time.Time) {
 		needs = time.Duration(saving) * time.Second
 	}
 	delay := max(0, min(time.Until(deadline), needs))
-	c.soon(delay, delay+time.Millisecond, "stop", func() { c.end(control.Exit{Cause: control.Stopped}) })
+	c.soon(delay, delay+time.Millisecond, "stop", func() { c.end(protocol.Exit{Cause: protocol.Stopped}) })
 }
 
-func (c *command) end(exit control.Exit) {
+func (c *command) end(exit protocol.Exit) {
 	if exit.Timestamp, exit.StderrTail = time.Now().UnixMilli(), c.stderr; c.stopping {
-		exit.Cause = control.Stopped
+		exit.Cause = protocol.Stopped
 	}
 	if p := c.owner(); c.live {
 		c.note("%s %s ends: %s %d", c.container.app.config.Framework, c.task(), exit.Cause, exit.Code)
 		if p.live[c.task()] = slices.DeleteFunc(p.live[c.task()], func(other *command) bool { return other == c }); len(p.live[c.task()]) == 0 {
 			delete(p.live, c.task())
 		}
-		if exit.Cause != control.Finished || exit.Code != 0 {
+		if exit.Cause != protocol.Finished || exit.Code != 0 {
 			c.breakCollective()
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/base/pace"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/executor/runstate"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // executor is the production state machine, with simulated commands.
@@ -28,7 +28,7 @@ type executor struct {
 	peersVersion string
 }
 
-func (w *World) startExecutor(c *container, boot control.Boot, secret []byte) {
+func (w *World) startExecutor(c *container, boot protocol.Boot, secret []byte) {
 	e := &executor{process: w.newProcess(c.ID), container: c, secret: secret, interrupt: func() {}}
 	c.executor, c.node.executors = e, append(c.node.executors, e)
 	delay := w.between(20*time.Millisecond, 300*time.Millisecond, c.ID)
@@ -43,13 +43,13 @@ func (w *World) startExecutor(c *container, boot control.Boot, secret []byte) {
 func (e *executor) follow(masterURL string) {
 	client, app := &http.Client{Transport: e}, e.container.app
 	for serial := int64(1); e.life.Err() == nil; serial++ {
-		ctx, cancel := context.WithTimeout(e.life, control.PollPeriod+5*time.Second)
+		ctx, cancel := context.WithTimeout(e.life, protocol.PollPeriod+5*time.Second)
 		e.mu.Lock()
 		report := e.machine.Report()
 		report.Serial, e.interrupt = serial, cancel
 		e.mu.Unlock()
-		var order control.Order
-		err := control.Call(ctx, client, masterURL+control.SyncPath, e.name, e.secret, report, &order)
+		var order protocol.Order
+		err := protocol.Call(ctx, client, masterURL+protocol.SyncPath, e.name, e.secret, report, &order)
 		superseded := ctx.Err() == context.Canceled
 		if cancel(); err == nil && e.take(order) {
 			e.fetchPeers(client, masterURL, order.PeersVersion)
@@ -78,7 +78,7 @@ func (e *executor) fetchPeers(client *http.Client, masterURL, version string) {
 	if !e.config.Unchecked || version == e.peersVersion {
 		return
 	}
-	if err := control.Call(e.life, client, masterURL+control.PeersPath, e.name, e.secret, struct{}{}, nil); errors.Is(err, errUnread) {
+	if err := protocol.Call(e.life, client, masterURL+protocol.PeersPath, e.name, e.secret, struct{}{}, nil); errors.Is(err, errUnread) {
 		e.peersVersion = version
 	}
 }
@@ -89,7 +89,7 @@ func (e *executor) isCut() bool {
 	return e.container.node.isCut()
 }
 
-func (e *executor) take(order control.Order) (accepted bool) {
+func (e *executor) take(order protocol.Order) (accepted bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.machine.Fenced(order) {
@@ -131,7 +131,7 @@ func (e *executor) die(how string) {
 	e.exit(137)
 	if c := e.command; c != nil && c.live {
 		e.checkInterruption(c, how)
-		c.end(control.Exit{Cause: control.Stopped})
+		c.end(protocol.Exit{Cause: protocol.Stopped})
 	}
 }
 

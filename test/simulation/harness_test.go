@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -30,7 +30,7 @@ type cluster struct {
 
 func smallCluster(seed uint64) Config {
 	config := Config{
-		Seed: seed, Nodes: 4, Servers: 2, Settings: control.DefaultSettings(),
+		Seed: seed, Nodes: 4, Servers: 2, Settings: protocol.DefaultSettings(),
 		NodeSize: yarn.Resource{MemoryMB: 64 << 10, VCores: 16, GPUs: 4},
 	}
 	if *showLogs {

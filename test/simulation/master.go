@@ -11,7 +11,7 @@ import (
 	"github.com/heddle/heddle/am"
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/capacity"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -170,8 +170,8 @@ func (m *master) Finish(ctx context.Context, status yarn.FinalStatus, diagnostic
 
 // StartContainer goes to the node, which knows nothing of which attempt is current.
 func (m *master) StartContainer(ctx context.Context, granted yarn.Container, launch yarn.LaunchContext) error {
-	var boot control.Boot
-	if err := control.Decode(launch.Env[control.BootVariable], &boot); err != nil {
+	var boot protocol.Boot
+	if err := protocol.Decode(launch.Env[protocol.BootVariable], &boot); err != nil {
 		return err
 	}
 	if err := m.hop(ctx, granted.ID); err != nil {
@@ -188,7 +188,7 @@ func (m *master) StartContainer(ctx context.Context, granted yarn.Container, lau
 		return errors.New("the container's token has expired")
 	case c.executor == nil:
 		m.checkLaunch(c)
-		m.startExecutor(c, boot, launch.Secrets[control.SecretAlias])
+		m.startExecutor(c, boot, launch.Secrets[protocol.SecretAlias])
 		if c.reported = m.config.Unchecked; !c.reported {
 			m.whenReachable(c.node, c.ID, func() { c.reported = true })
 		}

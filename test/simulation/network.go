@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 var (
@@ -75,7 +75,7 @@ func (e *executor) deliver(ctx context.Context, request *http.Request, body []by
 	serving, served := context.WithCancel(ctx)
 	copied, answer := request.Clone(serving), httptest.NewRecorder()
 	copied.Body = io.NopCloser(bytes.NewReader(body))
-	if request.URL.Path == control.PeersPath {
+	if request.URL.Path == protocol.PeersPath {
 		answer.Body = nil
 	}
 	l.handler.ServeHTTP(answer, copied)

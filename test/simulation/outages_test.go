@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -180,6 +180,6 @@ func failTask(name, task string) Fault {
 	return func(w *World, _ func(int) int, _ time.Duration) {
 		c := w.program(name).live[task][0]
 		c.owner().failures[c.key()]++
-		c.end(control.Exit{Cause: control.Finished, Code: 1})
+		c.end(protocol.Exit{Cause: protocol.Finished, Code: 1})
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -37,7 +37,7 @@ func newResourceManager() resourceManager {
 type application struct {
 	id     yarn.ApplicationID
 	report yarn.Application
-	config control.MasterConfig
+	config protocol.MasterConfig
 	secret []byte
 
 	// master is the present attempt.
@@ -101,12 +101,12 @@ func (c rmClient) NewApplication(ctx context.Context) (created yarn.NewApplicati
 }
 
 func (c rmClient) Submit(ctx context.Context, submission yarn.Submission) error {
-	app := &application{secret: submission.Launch.Secrets[control.SecretAlias], containers: map[string]*container{}}
+	app := &application{secret: submission.Launch.Secrets[protocol.SecretAlias], containers: map[string]*container{}}
 	var err error
 	if app.id, err = yarn.ParseApplicationID(submission.ID); err != nil {
 		return err
 	}
-	if err := control.Decode(submission.Launch.Env[control.BootVariable], &app.config); err != nil {
+	if err := protocol.Decode(submission.Launch.Env[protocol.BootVariable], &app.config); err != nil {
 		return err
 	}
 	return c.callRM(ctx, "submit", func() error {

@@ -9,7 +9,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/capacity"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
@@ -44,7 +44,7 @@ func (w *World) startServer(s *server) {
 		defer pace.Pause(w.ctx, sessionTimeout)
 		config := service.Config{
 			Store: store, RM: rmClient{p}, URL: s.url, Settings: configs.Default().Service, InProcess: true,
-			Master: control.MasterConfig{Settings: w.config.Settings},
+			Master: protocol.MasterConfig{Settings: w.config.Settings},
 			IntN:   func(n int) int { return int(w.chance(p.name, "intN") * float64(n)) },
 			Log:    w.log.WithField("server", s.url),
 		}

@@ -2,7 +2,7 @@ package simulation
 
 import (
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // Tally is what a benchmark needs to know of a World. It is cheap where the checks
@@ -56,6 +56,6 @@ func (w *World) FailCommand(pick func(n int) int) {
 	}
 	one(live, pick, func(c *command) {
 		c.owner().failures[c.key()]++
-		c.end(control.Exit{Cause: control.Finished, Code: 1})
+		c.end(protocol.Exit{Cause: protocol.Finished, Code: 1})
 	})
 }

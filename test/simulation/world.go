@@ -11,7 +11,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/storetest"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
@@ -25,7 +25,7 @@ type Config struct {
 	Servers  int
 	// QueueMax, unless zero, caps the GPUs of the one queue.
 	QueueMax int64
-	Settings control.Settings
+	Settings protocol.Settings
 	// Connect opens a session on the store. The default is a store in memory.
 	Connect func(ctx context.Context) (zkstore.Backend, error)
 	// Unchecked leaves out the checks, which read the store after every write.

@@ -22,9 +22,9 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/base/tasklog"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/credentials"
 	"github.com/heddle/heddle/internal/executor/keeper"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // The ids that every executor here has.
@@ -38,9 +38,9 @@ const Patience = time.Minute
 
 var (
 	clusterKey = []byte("the cluster's key")
-	appSecret  = control.AppSecret(clusterKey, ApplicationID)
+	appSecret  = protocol.AppSecret(clusterKey, ApplicationID)
 	// Secret is that of every executor here.
-	Secret = control.TaskSecret(appSecret, ContainerID)
+	Secret = protocol.TaskSecret(appSecret, ContainerID)
 )
 
 // Master is an AM of one container that gives whatever order it is told to.
@@ -49,9 +49,9 @@ type Master struct {
 	server *httptest.Server
 
 	mu      sync.Mutex
-	order   control.Order
-	peers   control.PeerFiles
-	reports []control.Report
+	order   protocol.Order
+	peers   protocol.PeerFiles
+	reports []protocol.Report
 	// changed is closed and replaced whenever any of the above changes.
 	changed chan struct{}
 }
@@ -62,8 +62,8 @@ var versions atomic.Int64
 func NewMaster(t testing.TB) *Master {
 	m := &Master{t: t, changed: make(chan struct{})}
 	routes := http.NewServeMux()
-	routes.Handle(control.SyncPath, control.Serve(appSecret, m.sync))
-	routes.Handle(control.PeersPath, control.Serve(appSecret, func(context.Context, string, struct{}) (control.Verbatim, error) {
+	routes.Handle(protocol.SyncPath, protocol.Serve(appSecret, m.sync))
+	routes.Handle(protocol.PeersPath, protocol.Serve(appSecret, func(context.Context, string, struct{}) (protocol.Verbatim, error) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		return m.peers.Pack(), nil
@@ -83,30 +83,30 @@ func (m *Master) Close() {
 }
 
 // Order replaces the order, and gives it a version.
-func (m *Master) Order(order control.Order) {
+func (m *Master) Order(order protocol.Order) {
 	order.Version = strconv.FormatInt(versions.Add(1), 10)
 	m.change(func() { m.order, m.order.PeersVersion = order, m.peers.Version })
 }
 
 // SetPeers replaces the peers, as of the next order.
-func (m *Master) SetPeers(peers control.Peers) { m.change(func() { m.peers = peers.Files() }) }
+func (m *Master) SetPeers(peers protocol.Peers) { m.change(func() { m.peers = peers.Files() }) }
 
 // Reports lists all reports so far.
-func (m *Master) Reports() []control.Report {
+func (m *Master) Reports() []protocol.Report {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.reports
 }
 
 // Await returns the latest report as soon as that is as wanted.
-func (m *Master) Await(what string, wanted func(control.Report) bool) control.Report {
+func (m *Master) Await(what string, wanted func(protocol.Report) bool) protocol.Report {
 	m.t.Helper()
 	timeout := time.After(Patience)
 	for {
 		m.mu.Lock()
 		reports, changed := m.reports, m.changed
 		m.mu.Unlock()
-		var latest control.Report
+		var latest protocol.Report
 		if len(reports) > 0 {
 			if latest = reports[len(reports)-1]; wanted(latest) {
 				return latest
@@ -121,10 +121,10 @@ func (m *Master) Await(what string, wanted func(control.Report) bool) control.Re
 }
 
 // AwaitPhase waits for a run to reach a phase, and fails if it ends instead.
-func (m *Master) AwaitPhase(run int, phase control.Phase) control.Report {
+func (m *Master) AwaitPhase(run int, phase protocol.Phase) protocol.Report {
 	m.t.Helper()
-	report := m.Await(fmt.Sprintf("run %d being %s", run, phase), func(r control.Report) bool {
-		return r.Run == run && (r.Phase == phase || r.Phase == control.Exited)
+	report := m.Await(fmt.Sprintf("run %d being %s", run, phase), func(r protocol.Report) bool {
+		return r.Run == run && (r.Phase == phase || r.Phase == protocol.Exited)
 	})
 	if report.Phase != phase {
 		m.t.Fatalf("run %d ended before it was %s: %+v", run, phase, *report.Exit)
@@ -133,9 +133,9 @@ func (m *Master) AwaitPhase(run int, phase control.Phase) control.Report {
 }
 
 // AwaitExit waits for the end of a run.
-func (m *Master) AwaitExit(run int) control.Exit {
+func (m *Master) AwaitExit(run int) protocol.Exit {
 	m.t.Helper()
-	return *m.AwaitPhase(run, control.Exited).Exit
+	return *m.AwaitPhase(run, protocol.Exited).Exit
 }
 
 func (m *Master) change(apply func()) {
@@ -146,13 +146,13 @@ func (m *Master) change(apply func()) {
 	m.changed = make(chan struct{})
 }
 
-func (m *Master) sync(ctx context.Context, _ string, report control.Report) (control.Order, error) {
+func (m *Master) sync(ctx context.Context, _ string, report protocol.Report) (protocol.Order, error) {
 	m.change(func() {
 		if len(m.reports) == 0 || report.Serial > m.reports[len(m.reports)-1].Serial {
 			m.reports = append(m.reports, report)
 		}
 	})
-	timeout := time.After(control.PollPeriod)
+	timeout := time.After(protocol.PollPeriod)
 	for {
 		m.mu.Lock()
 		order, changed := m.order, m.changed
@@ -185,11 +185,11 @@ type Service struct {
 // NewService starts a service that knows of no AM.
 func NewService(t testing.TB) *Service {
 	s := &Service{Uploads: t.TempDir()}
-	uploads := http.StripPrefix(control.UploadsPath, http.FileServer(http.Dir(s.Uploads)))
+	uploads := http.StripPrefix(protocol.UploadsPath, http.FileServer(http.Dir(s.Uploads)))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if caller, ok := control.Authenticate(r, clusterKey); !ok || caller.ContainerID != ContainerID {
+		if caller, ok := protocol.Authenticate(r, clusterKey); !ok || caller.ContainerID != ContainerID {
 			w.WriteHeader(http.StatusUnauthorized)
-		} else if r.URL.Path == control.LocatePath {
+		} else if r.URL.Path == protocol.LocatePath {
 			s.locate(w)
 		} else {
 			uploads.ServeHTTP(w, r)
@@ -208,7 +208,7 @@ func (s *Service) locate(w http.ResponseWriter) {
 	case master == nil:
 		w.WriteHeader(http.StatusNotFound)
 	default:
-		_ = json.NewEncoder(w).Encode(control.Location{MasterURL: master.URL()}) // The executor may have gone.
+		_ = json.NewEncoder(w).Encode(protocol.Location{MasterURL: master.URL()}) // The executor may have gone.
 	}
 }
 
@@ -230,13 +230,13 @@ func Start(t testing.TB, binary string, env ...string) *Container {
 	t.Helper()
 	c := &Container{Master: NewMaster(t), Service: NewService(t), Dir: t.TempDir(), LogDir: t.TempDir(), ended: make(chan struct{})}
 	c.AddressFile = filepath.Join(t.TempDir(), "address")
-	boot, err := control.Encode(control.Boot{
+	boot, err := protocol.Encode(protocol.Boot{
 		ApplicationID: ApplicationID, MasterURL: c.URL(),
-		Service: control.Service{URLs: []string{c.Service.URL}, AddressFile: c.AddressFile},
+		Service: protocol.Service{URLs: []string{c.Service.URL}, AddressFile: c.AddressFile},
 	})
 	Check(t, err)
 	tokens := credentials.Credentials{
-		Secrets: map[string][]byte{control.SecretAlias: Secret},
+		Secrets: map[string][]byte{protocol.SecretAlias: Secret},
 		Tokens:  map[string]credentials.Token{"other": {Kind: "OTHER", Password: []byte("for the command")}},
 	}
 	tokenFile := filepath.Join(c.Dir, "container_tokens")
@@ -250,7 +250,7 @@ func Start(t testing.TB, binary string, env ...string) *Container {
 	c.process.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	c.process.Env = append([]string{
 		"PATH=" + os.Getenv("PATH"), "CONTAINER_ID=" + ContainerID, "LOG_DIRS=" + t.TempDir() + "," + c.LogDir,
-		control.BootVariable + "=" + boot, credentials.FileVariable + "=" + tokenFile, keeper.LockDirVariable + "=" + t.TempDir(),
+		protocol.BootVariable + "=" + boot, credentials.FileVariable + "=" + tokenFile, keeper.LockDirVariable + "=" + t.TempDir(),
 		"GORACE=atexit_sleep_ms=0",
 	}, env...)
 	Check(t, c.process.Start())
@@ -290,8 +290,8 @@ func (c *Container) Wait() int {
 }
 
 // Run orders a run to start.
-func (c *Container) Run(run int, spec control.Spec) {
-	c.Order(control.Order{Run: run, Want: control.Start, Spec: &spec})
+func (c *Container) Run(run int, spec protocol.Spec) {
+	c.Order(protocol.Order{Run: run, Want: protocol.Start, Spec: &spec})
 }
 
 // Log returns a file of the log folder, or "" if there is none.

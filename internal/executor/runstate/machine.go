@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // Action is a Prepare, Start, Stop or Quit, or nil for nothing.
@@ -23,11 +23,11 @@ type Action interface{ isAction() }
 // Prepare begins a run.
 type Prepare struct {
 	Run  int
-	Spec *control.Spec
+	Spec *protocol.Spec
 }
 
 // Start starts the prepared run's command.
-type Start struct{ Spec *control.Spec }
+type Start struct{ Spec *protocol.Spec }
 
 // Stop ends the run in whatever phase it is. It is repeated only to bring the
 // Deadline, at which what is left is killed, forward.
@@ -46,12 +46,12 @@ func (Quit) isAction()    {}
 
 // Machine is an executor's state. The zero value has had no order.
 type Machine struct {
-	report control.Report
+	report protocol.Report
 	epoch  framework.Epoch
 	// order is the one being followed, and orderedAt when it came.
-	order     control.Order
+	order     protocol.Order
 	orderedAt time.Time
-	spec      *control.Spec
+	spec      *protocol.Spec
 
 	// active holds from Prepare to Cleared, and started from Start to Cleared.
 	active, started bool
@@ -62,26 +62,26 @@ type Machine struct {
 }
 
 // Report is the state to tell the AM.
-func (m *Machine) Report() control.Report {
+func (m *Machine) Report() protocol.Report {
 	report := m.report
 	report.Serial++
 	if report.Phase == "" {
-		report.Phase = control.Idle
+		report.Phase = protocol.Idle
 	}
 	return report
 }
 
 // Fenced reports whether an order is from an AM that has been replaced.
-func (m *Machine) Fenced(order control.Order) bool { return order.Epoch.Compare(m.epoch) < 0 }
+func (m *Machine) Fenced(order protocol.Order) bool { return order.Epoch.Compare(m.epoch) < 0 }
 
 // Take follows an order.
-func (m *Machine) Take(order control.Order, now time.Time) Action {
+func (m *Machine) Take(order protocol.Order, now time.Time) Action {
 	if m.Fenced(order) {
 		return nil
 	}
 	m.epoch = order.Epoch
-	m.update(func(r *control.Report) { r.Seen = order.Version })
-	if order.Want != control.Quit && (m.order.Want == control.Quit || order.Run < m.order.Run) {
+	m.update(func(r *protocol.Report) { r.Seen = order.Version })
+	if order.Want != protocol.Quit && (m.order.Want == protocol.Quit || order.Run < m.order.Run) {
 		return nil
 	}
 	m.order, m.orderedAt = order, now
@@ -91,7 +91,7 @@ func (m *Machine) Take(order control.Order, now time.Time) Action {
 // Abandon stops the run with its own grace and quits, for when no AM will ever
 // give that order.
 func (m *Machine) Abandon(now time.Time) Action {
-	m.order, m.orderedAt = control.Order{Want: control.Quit}, now
+	m.order, m.orderedAt = protocol.Order{Want: protocol.Quit}, now
 	if m.spec != nil {
 		m.order.Grace = m.spec.Grace
 	}
@@ -101,7 +101,7 @@ func (m *Machine) Abandon(now time.Time) Action {
 // Busy records what the preparing run is doing with a source, or with an empty
 // activity that it is done with them.
 func (m *Machine) Busy(activity framework.Activity, source string) Action {
-	m.update(func(r *control.Report) {
+	m.update(func(r *protocol.Report) {
 		r.Activity = activity
 		r.ActivitySource = source
 	})
@@ -110,25 +110,25 @@ func (m *Machine) Busy(activity framework.Activity, source string) Action {
 
 // Prepared records that the run is ready to start, and what was learnt of the node.
 func (m *Machine) Prepared(topology string, isolated *framework.GPUSet) Action {
-	m.update(func(r *control.Report) { r.Phase, r.Topology, r.IsolatedGPUs = control.Prepared, topology, isolated })
+	m.update(func(r *protocol.Report) { r.Phase, r.Topology, r.IsolatedGPUs = protocol.Prepared, topology, isolated })
 	return m.next()
 }
 
 // Started records that the command runs.
 func (m *Machine) Started(pid int) Action {
-	m.update(func(r *control.Report) { r.Phase, r.PID = control.Running, pid })
+	m.update(func(r *protocol.Report) { r.Phase, r.PID = protocol.Running, pid })
 	return nil
 }
 
 // Probed records the verdict of a health probe.
 func (m *Machine) Probed(health framework.Health) Action {
-	m.update(func(r *control.Report) { r.Health = health })
+	m.update(func(r *protocol.Report) { r.Health = health })
 	return nil
 }
 
 // Silent records since when the run has made no progress, or with 0 that it does.
 func (m *Machine) Silent(since int64, suspended bool) Action {
-	m.update(func(r *control.Report) { r.SilentSince, r.Suspended = since, suspended })
+	m.update(func(r *protocol.Report) { r.SilentSince, r.Suspended = since, suspended })
 	return nil
 }
 
@@ -142,11 +142,13 @@ func (m *Machine) FailedHealthCheck(message string, now time.Time) Action {
 }
 
 // Exited records the end of the command, or that it will never start.
-func (m *Machine) Exited(exit control.Exit) Action {
-	if exit.Cause == control.Stopped && m.sickness != "" {
-		exit.Cause, exit.Message = control.Unhealthy, m.sickness
+func (m *Machine) Exited(exit protocol.Exit) Action {
+	if exit.Cause == protocol.Stopped && m.sickness != "" {
+		exit.Cause, exit.Message = protocol.Unhealthy, m.sickness
 	}
-	m.update(func(r *control.Report) { r.Phase, r.Exit, r.SilentSince, r.Suspended = control.Exited, &exit, 0, false })
+	m.update(func(r *protocol.Report) {
+		r.Phase, r.Exit, r.SilentSince, r.Suspended = protocol.Exited, &exit, 0, false
+	})
 	return nil
 }
 
@@ -161,17 +163,17 @@ func (m *Machine) next() Action {
 	order := m.order
 	laterRun := m.report.Phase == "" || order.Run > m.report.Run
 	switch {
-	case !m.active && order.Want == control.Quit:
+	case !m.active && order.Want == protocol.Quit:
 		return Quit{}
 	case !m.active && laterRun:
 		return m.begin()
-	case !m.active, m.report.Phase == control.Exited:
+	case !m.active, m.report.Phase == protocol.Exited:
 		return nil
-	case order.Want == control.Quit, order.Want == control.Stop && !laterRun:
+	case order.Want == protocol.Quit, order.Want == protocol.Stop && !laterRun:
 		return m.stop(m.orderedAt.Add(order.Grace), order.DumpStacks)
 	case laterRun:
 		return m.stop(m.orderedAt, order.DumpStacks)
-	case order.Want == control.Start && order.Spec != nil && m.report.Phase == control.Prepared && !m.started && !m.stopping():
+	case order.Want == protocol.Start && order.Spec != nil && m.report.Phase == protocol.Prepared && !m.started && !m.stopping():
 		m.started, m.spec = true, order.Spec
 		return Start{Spec: order.Spec}
 	}
@@ -182,16 +184,16 @@ func (m *Machine) next() Action {
 // a newer AM might give, is waited out.
 func (m *Machine) begin() Action {
 	order := m.order
-	enter := func(phase control.Phase, exit *control.Exit) {
-		m.update(func(r *control.Report) {
-			*r = control.Report{Seen: r.Seen, Serial: r.Serial, IsolatedGPUs: r.IsolatedGPUs, Run: order.Run, Phase: phase, Exit: exit}
+	enter := func(phase protocol.Phase, exit *protocol.Exit) {
+		m.update(func(r *protocol.Report) {
+			*r = protocol.Report{Seen: r.Seen, Serial: r.Serial, IsolatedGPUs: r.IsolatedGPUs, Run: order.Run, Phase: phase, Exit: exit}
 		})
 	}
 	switch {
-	case order.Want == control.Stop:
-		enter(control.Exited, &control.Exit{Cause: control.Stopped, Timestamp: m.orderedAt.UnixMilli()})
-	case order.Spec != nil && (order.Want == control.Prepare || order.Want == control.Start):
-		enter(control.Preparing, nil)
+	case order.Want == protocol.Stop:
+		enter(protocol.Exited, &protocol.Exit{Cause: protocol.Stopped, Timestamp: m.orderedAt.UnixMilli()})
+	case order.Spec != nil && (order.Want == protocol.Prepare || order.Want == protocol.Start):
+		enter(protocol.Preparing, nil)
 		m.active, m.spec = true, order.Spec
 		return Prepare{Run: order.Run, Spec: order.Spec}
 	}
@@ -209,7 +211,7 @@ func (m *Machine) stop(deadline time.Time, dumpStacks bool) Action {
 }
 
 // update changes the report, and raises its serial if that made a difference.
-func (m *Machine) update(change func(*control.Report)) {
+func (m *Machine) update(change func(*protocol.Report)) {
 	before := m.report
 	if change(&m.report); m.report != before {
 		m.report.Serial++

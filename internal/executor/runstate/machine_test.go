@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 func TestMain(m *testing.M) {
@@ -27,25 +27,25 @@ type world struct {
 
 	// run is the latest to be prepared. Its phase is empty once it is cleared.
 	run      int
-	phase    control.Phase
+	phase    protocol.Phase
 	starting bool
 	deadline time.Time
 	quit     bool
 
 	// wanted is the order that should win in the end.
-	wanted control.Order
+	wanted protocol.Order
 	epoch  int
 }
 
 func (w *world) perform(action Action) {
 	switch action := action.(type) {
 	case Prepare:
-		if w.phase != "" || action.Run <= w.run || w.wanted.Want == control.Quit {
+		if w.phase != "" || action.Run <= w.run || w.wanted.Want == protocol.Quit {
 			w.Fatalf("run %d is prepared while run %d is %q, under %+v", action.Run, w.run, w.phase, w.wanted)
 		}
-		w.run, w.phase = action.Run, control.Preparing
+		w.run, w.phase = action.Run, protocol.Preparing
 	case Start:
-		if w.phase != control.Prepared || w.starting || !w.deadline.IsZero() || w.wanted.Want != control.Start || w.wanted.Run != w.run {
+		if w.phase != protocol.Prepared || w.starting || !w.deadline.IsZero() || w.wanted.Want != protocol.Start || w.wanted.Run != w.run {
 			w.Fatalf("run %d is started while %q, under %+v", w.run, w.phase, w.wanted)
 		}
 		w.starting = true
@@ -55,7 +55,7 @@ func (w *world) perform(action Action) {
 		}
 		w.deadline = action.Deadline
 	case Quit:
-		if w.phase != "" || w.wanted.Want != control.Quit {
+		if w.phase != "" || w.wanted.Want != protocol.Quit {
 			w.Fatalf("it quits while run %d is %q, under %+v", w.run, w.phase, w.wanted)
 		}
 		w.quit = true
@@ -65,18 +65,18 @@ func (w *world) perform(action Action) {
 // order gives any order at all, as late messages and old AMs might.
 func (w *world) order(t *rapid.T) {
 	w.now = w.now.Add(time.Second)
-	order := control.Order{
+	order := protocol.Order{
 		Epoch:   framework.Epoch{MasterAttempt: max(w.epoch+rapid.IntRange(-1, 1).Draw(t, "epoch"), 0)},
 		Version: strconv.FormatInt(w.now.Unix(), 10),
 		Run:     max(w.wanted.Run+rapid.IntRange(-1, 1).Draw(t, "run"), 0),
-		Want:    rapid.SampledFrom([]control.Want{control.Start, control.Prepare, control.Start, control.Stop, control.Quit}).Draw(t, "want"),
+		Want:    rapid.SampledFrom([]protocol.Want{protocol.Start, protocol.Prepare, protocol.Start, protocol.Stop, protocol.Quit}).Draw(t, "want"),
 		Grace:   time.Duration(rapid.IntRange(0, 9).Draw(t, "grace")) * time.Second,
-		Spec:    &control.Spec{},
+		Spec:    &protocol.Spec{},
 	}
 	fenced, before := order.Epoch.MasterAttempt < w.epoch, w.machine.Report()
 	if !fenced {
 		w.epoch = order.Epoch.MasterAttempt
-		if order.Want == control.Quit || w.wanted.Want != control.Quit && order.Run >= w.wanted.Run {
+		if order.Want == protocol.Quit || w.wanted.Want != protocol.Quit && order.Run >= w.wanted.Run {
 			w.wanted = order
 		}
 	}
@@ -90,18 +90,18 @@ func (w *world) order(t *rapid.T) {
 // advance lets the run take its next step, if it has one that needs no order.
 func (w *world) advance(mayFinish bool) bool {
 	switch {
-	case w.phase == control.Exited:
+	case w.phase == protocol.Exited:
 		w.phase, w.starting, w.deadline = "", false, time.Time{}
 		w.perform(w.machine.Cleared())
-	case w.phase == control.Preparing:
-		w.phase = control.Prepared
+	case w.phase == protocol.Preparing:
+		w.phase = protocol.Prepared
 		w.perform(w.machine.Prepared("", nil))
-	case w.phase == control.Prepared && w.starting:
-		w.phase = control.Running
+	case w.phase == protocol.Prepared && w.starting:
+		w.phase = protocol.Running
 		w.perform(w.machine.Started(1))
-	case !w.deadline.IsZero(), w.phase == control.Running && mayFinish:
-		w.phase = control.Exited
-		w.perform(w.machine.Exited(control.Exit{}))
+	case !w.deadline.IsZero(), w.phase == protocol.Running && mayFinish:
+		w.phase = protocol.Exited
+		w.perform(w.machine.Exited(protocol.Exit{}))
 	default:
 		return false
 	}
@@ -127,12 +127,12 @@ func TestAnyOrdersAreFollowedSafelyAndToTheEnd(t *testing.T) {
 			continue
 		}
 		report := w.machine.Report()
-		reached := map[control.Want]bool{
-			"":              report.Phase == control.Idle,
-			control.Prepare: report.Run == w.wanted.Run && report.Phase != control.Preparing,
-			control.Start:   report.Run == w.wanted.Run && (report.Phase == control.Running || report.Phase == control.Exited),
-			control.Stop:    report.Run == w.wanted.Run && report.Phase == control.Exited,
-			control.Quit:    w.quit,
+		reached := map[protocol.Want]bool{
+			"":               report.Phase == protocol.Idle,
+			protocol.Prepare: report.Run == w.wanted.Run && report.Phase != protocol.Preparing,
+			protocol.Start:   report.Run == w.wanted.Run && (report.Phase == protocol.Running || report.Phase == protocol.Exited),
+			protocol.Stop:    report.Run == w.wanted.Run && report.Phase == protocol.Exited,
+			protocol.Quit:    w.quit,
 		}
 		if !reached[w.wanted.Want] {
 			t.Fatalf("under %+v it rests at %+v", w.wanted, report)
@@ -142,16 +142,16 @@ func TestAnyOrdersAreFollowedSafelyAndToTheEnd(t *testing.T) {
 
 func TestHealthCheckIsBlamedOnlyForAStopOfItsOwn(t *testing.T) {
 	now := time.Unix(1, 0)
-	for want, orderedFirst := range map[control.Cause]bool{control.Unhealthy: false, control.Stopped: true} {
+	for want, orderedFirst := range map[protocol.Cause]bool{protocol.Unhealthy: false, protocol.Stopped: true} {
 		var m Machine
-		m.Take(control.Order{Want: control.Start, Spec: &control.Spec{}}, now)
+		m.Take(protocol.Order{Want: protocol.Start, Spec: &protocol.Spec{}}, now)
 		m.Prepared("", nil)
 		m.Started(1)
 		if orderedFirst {
-			m.Take(control.Order{Want: control.Stop}, now)
+			m.Take(protocol.Order{Want: protocol.Stop}, now)
 		}
 		m.FailedHealthCheck("sick", now)
-		m.Exited(control.Exit{Cause: control.Stopped})
+		m.Exited(protocol.Exit{Cause: protocol.Stopped})
 		if got := m.Report().Exit.Cause; got != want {
 			t.Errorf("the cause is %s, want %s", got, want)
 		}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/configs"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server"
 	"github.com/heddle/heddle/internal/server/servertest"
 )
@@ -28,8 +28,8 @@ var (
 )
 
 func (f fixture) container(applicationID, containerID string) servertest.Caller {
-	secret := control.TaskSecret(control.AppSecret(f.clusterKey, applicationID), containerID)
-	return f.stranger.With("Authorization", control.Caller{ApplicationID: applicationID, ContainerID: containerID}.Bearer(secret))
+	secret := protocol.TaskSecret(protocol.AppSecret(f.clusterKey, applicationID), containerID)
+	return f.stranger.With("Authorization", protocol.Caller{ApplicationID: applicationID, ContainerID: containerID}.Bearer(secret))
 }
 
 func TestNoRouteIsLeftOpen(t *testing.T) {
@@ -136,17 +136,17 @@ func TestUploadsStayWithTheirOwners(t *testing.T) {
 	bob.Do(t, get, path, "").Require(t, 404)
 	bob.Do(t, put, path, "a guess").Require(t, 400)
 	bob.Do(t, put, frameworks+"his", withUpload("data")).Require(t, 400)
-	f.stranger.Do(t, get, control.BinaryPath(hashOf("data")), "").Require(t, 404)
+	f.stranger.Do(t, get, protocol.BinaryPath(hashOf("data")), "").Require(t, 404)
 
 	bob.Do(t, put, frameworks+"his", noTasks).Require(t, 202)
 	hers, his := f.application(t, "hers"), f.application(t, "his")
-	if got := f.container(hers, "c").Get(t, control.UploadsPath+hashOf("data")).Text; got != "data" {
+	if got := f.container(hers, "c").Get(t, protocol.UploadsPath+hashOf("data")).Text; got != "data" {
 		t.Errorf("her container got %q", got)
 	}
-	f.container(his, "c").Do(t, get, control.UploadsPath+hashOf("data"), "").Require(t, 404)
-	hisSecret := control.TaskSecret(control.AppSecret(f.clusterKey, his), "c")
-	for _, claimed := range []control.Caller{{ApplicationID: hers, ContainerID: "c"}, {ApplicationID: his, ContainerID: "d"}, {ApplicationID: his}} {
-		f.stranger.With("Authorization", claimed.Bearer(hisSecret)).Do(t, get, control.LocatePath, "").Require(t, 401)
+	f.container(his, "c").Do(t, get, protocol.UploadsPath+hashOf("data"), "").Require(t, 404)
+	hisSecret := protocol.TaskSecret(protocol.AppSecret(f.clusterKey, his), "c")
+	for _, claimed := range []protocol.Caller{{ApplicationID: hers, ContainerID: "c"}, {ApplicationID: his, ContainerID: "d"}, {ApplicationID: his}} {
+		f.stranger.With("Authorization", claimed.Bearer(hisSecret)).Do(t, get, protocol.LocatePath, "").Require(t, 401)
 	}
 
 	bob.Do(t, put, path, "data").Require(t, 201)

@@ -27,8 +27,8 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/capacity"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/delegation"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/blob"
 	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/yarn"
@@ -43,7 +43,7 @@ type Config struct {
 	Blobs    *blob.Folder
 	Capacity *capacity.Shared
 	// Master is what AMs are told, which a dry run goes by too.
-	Master control.Settings
+	Master protocol.Settings
 	// Embedded is nil on Hadoop.
 	Embedded Embedded
 	// Issuer is nil without Kerberos.

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/heddle/heddle/configs"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // authenticate comes before the server spends anything on a request.
@@ -19,7 +19,7 @@ func (a *API) authenticate(c *call) (err error) {
 		return nil
 	case containers:
 		var known bool
-		if c.container, known = control.Authenticate(c.request, a.config.Service.ClusterKey()); !known {
+		if c.container, known = protocol.Authenticate(c.request, a.config.Service.ClusterKey()); !known {
 			return c.challenge(c.request.URL.Path + " is only for the containers of this cluster")
 		}
 		return nil

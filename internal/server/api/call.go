@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // call is one request on its way through a route.
@@ -30,7 +30,7 @@ type call struct {
 
 	// user is set on the routes for users, and container on those for containers.
 	user      string
-	container control.Caller
+	container protocol.Caller
 	// personal is set if a personal token proves the user, and confined if that
 	// gives access to the framework only for as long as it is the user's own.
 	personal, confined bool

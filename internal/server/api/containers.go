@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -20,15 +20,15 @@ func (a *API) callersFramework(c *call) (zkstore.Snapshot, error) {
 	return snapshot, err
 }
 
-func (a *API) locateMaster(c *call) (control.Location, error) {
+func (a *API) locateMaster(c *call) (protocol.Location, error) {
 	snapshot, err := a.callersFramework(c)
 	if err != nil {
-		return control.Location{}, err
+		return protocol.Location{}, err
 	}
 	if job := snapshot.Job.Status; job != nil && job.MasterURL != "" {
-		return control.Location{MasterURL: job.MasterURL}, nil
+		return protocol.Location{MasterURL: job.MasterURL}, nil
 	}
-	return control.Location{}, notFound.errorf("%s has no ApplicationMaster yet", c.container.ApplicationID)
+	return protocol.Location{}, notFound.errorf("%s has no ApplicationMaster yet", c.container.ApplicationID)
 }
 
 func (a *API) getOwnUpload(c *call) error {

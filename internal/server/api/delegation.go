@@ -3,8 +3,8 @@ package api
 import (
 	"context"
 
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/delegation"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // grantTokens gives a live container the Hadoop tokens of its framework's user.
@@ -16,7 +16,7 @@ func (a *API) grantTokens(c *call) error {
 		return notFound.errorf("this server is not logged in to Kerberos")
 	}
 	defer c.limitReading()()
-	control.Serve(control.AppSecret(a.config.Service.ClusterKey(), c.container.ApplicationID),
+	protocol.Serve(protocol.AppSecret(a.config.Service.ClusterKey(), c.container.ApplicationID),
 		func(_ context.Context, _ string, request delegation.Request) (delegation.Grant, error) {
 			return a.config.Issuer.Grant(c.ctx, c.container, request)
 		})(c.writer, c.request)

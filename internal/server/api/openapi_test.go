@@ -13,7 +13,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/heddle/heddle/configs"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/blob"
 	"github.com/heddle/heddle/internal/server/servertest"
 )
@@ -53,7 +53,7 @@ func TestHandlersMatchTheOpenAPIDocument(t *testing.T) {
 		switch {
 		case body == noTasks:
 			body = descriptor
-		case route.path == control.TokensPath: // Without Kerberos there is only the refusal to check.
+		case route.path == protocol.TokensPath: // Without Kerberos there is only the refusal to check.
 			status = "default"
 		}
 		if schema := route.At("requestBody.content.application/json.schema"); schema.Value != nil {

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 	accepted = http.StatusAccepted
 )
 
-var binaryPath = control.BinaryPath("{sha256}")
+var binaryPath = protocol.BinaryPath("{sha256}")
 
 // routeTable is the whole API.
 func (a *API) routeTable() []route {
@@ -131,10 +131,10 @@ func (a *API) containerRoutes() []route {
 	return []route{
 		// NodeManagers fetch files with no credentials.
 		get(binaryPath, anyone, "Fetch Heddle's binary", stream(bytesType, a.getBinary)),
-		get(control.LocatePath, containers, "Find the caller's ApplicationMaster", read(a.locateMaster)).compacted(),
-		get(control.UploadsPath+"{sha256}", containers, "Fetch an upload of the caller's framework", stream(bytesType, a.getOwnUpload)),
-		get(control.CapacityPath, containers, "Get the snapshot of nodes and leases", stream(jsonType, a.getCapacity)),
-		post(control.TokensPath, containers, "Renew and replace the caller's Hadoop delegation tokens", stream(bytesType, a.grantTokens)),
+		get(protocol.LocatePath, containers, "Find the caller's ApplicationMaster", read(a.locateMaster)).compacted(),
+		get(protocol.UploadsPath+"{sha256}", containers, "Fetch an upload of the caller's framework", stream(bytesType, a.getOwnUpload)),
+		get(protocol.CapacityPath, containers, "Get the snapshot of nodes and leases", stream(jsonType, a.getCapacity)),
+		post(protocol.TokensPath, containers, "Renew and replace the caller's Hadoop delegation tokens", stream(bytesType, a.grantTokens)),
 	}
 }
 

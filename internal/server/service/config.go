@@ -8,7 +8,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/configs"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/blob"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
@@ -24,7 +24,7 @@ type Config struct {
 
 	// Master is the part of every AM's settings that is the same for all: the
 	// store's and RMs' addresses, Service.AddressFile, HDFS, HDFSRoot and Settings.
-	Master control.MasterConfig
+	Master protocol.MasterConfig
 	// InProcess has the embedded RM run AMs in its own process.
 	InProcess bool
 	// Binary is this server's own, as put in Blobs. In-process AMs need none.

@@ -17,8 +17,8 @@ import (
 
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
 	"github.com/heddle/heddle/internal/ledger"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/internal/storetest"
 	"github.com/heddle/heddle/yarn"
@@ -45,7 +45,7 @@ func simulate(t *testing.T, test func(w *world)) {
 		defaults := configs.Default()
 		var log *logrus.Logger
 		log, w.logs = logtest.NewNullLogger()
-		w.config = service.Config{RM: w.rm, Settings: defaults.Service, Master: control.MasterConfig{Settings: defaults.Master}, Log: log}
+		w.config = service.Config{RM: w.rm, Settings: defaults.Service, Master: protocol.MasterConfig{Settings: defaults.Master}, Log: log}
 		test(w)
 	})
 }
@@ -191,7 +191,7 @@ func (w *world) logged(part string) bool {
 type master struct {
 	*world
 	id     string
-	config control.MasterConfig
+	config protocol.MasterConfig
 	writer *zkstore.Writer
 }
 
@@ -200,7 +200,7 @@ func (w *world) startMaster(name string) *master {
 	w.Helper()
 	m, submissions := &master{world: w, id: *w.status(name).ApplicationID}, w.rm.submissions()
 	submission := submissions[slices.IndexFunc(submissions, func(s yarn.Submission) bool { return s.ID == m.id })]
-	check(w, control.Decode(submission.Launch.Env[control.BootVariable], &m.config))
+	check(w, protocol.Decode(submission.Launch.Env[protocol.BootVariable], &m.config))
 	m.writer = must(w.store.Claim(w.Context(), name, framework.Epoch{UID: m.config.UID, FrameworkAttempt: m.config.FrameworkAttempt, MasterAttempt: 1}))(w)
 	w.rm.change(m.id, func(a *application) { a.State, a.TrackingURL = yarn.ApplicationRunning, "http://rm/"+m.id })
 	check(w, ledger.New(m.writer.Ledger()).UpdateMachine(w.Context(), "node", func(machine *ledger.Machine) {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -24,7 +24,7 @@ func TestFrameworkRunsToItsEndWithoutWaitingForAPoll(t *testing.T) {
 		equal(w, "submission", []string{sent.Name, sent.Type, sent.User, sent.Queue}, []string{"[job]_[10]_[CLI]_[]_[]", "LAUNCHER", "ann", "gpu"})
 		equal(w, "containers are kept", sent.KeepContainers, true)
 		equal(w, "heap limit of a 4 GiB AM", sent.Launch.Env["GOMEMLIMIT"], "3276MiB")
-		equal(w, "secrets", sent.Launch.Secrets, map[string][]byte{control.SecretAlias: control.AppSecret(s.ClusterKey(), sent.ID)})
+		equal(w, "secrets", sent.Launch.Secrets, map[string][]byte{protocol.SecretAlias: protocol.AppSecret(s.ClusterKey(), sent.ID)})
 
 		am := w.startMaster("job")
 		equal(w, "tracking URL", *w.requireState("job", framework.ApplicationRunning).ApplicationTrackingURL, "http://rm/"+am.id)

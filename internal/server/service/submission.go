@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/control"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -27,15 +27,15 @@ func (c *controller) prepare(ctx context.Context, record *zkstore.Record) (yarn.
 	if err != nil {
 		return yarn.Submission{}, err
 	}
-	boot, err := control.Encode(master)
+	boot, err := protocol.Encode(master)
 	if err != nil {
 		return yarn.Submission{}, err
 	}
 	submission := c.describe(record)
 	submission.Launch = yarn.LaunchContext{
-		Command: control.MasterCommand(c.config.Binary.SHA256),
-		Env:     map[string]string{control.BootVariable: boot},
-		Secrets: map[string][]byte{control.SecretAlias: control.AppSecret(c.clusterKey, submission.ID)},
+		Command: protocol.MasterCommand(c.config.Binary.SHA256),
+		Env:     map[string]string{protocol.BootVariable: boot},
+		Secrets: map[string][]byte{protocol.SecretAlias: protocol.AppSecret(c.clusterKey, submission.ID)},
 	}
 	if c.config.InProcess {
 		return submission, nil
@@ -47,7 +47,7 @@ func (c *controller) prepare(ctx context.Context, record *zkstore.Record) (yarn.
 		return yarn.Submission{}, err
 	}
 	if access != nil {
-		submission.Launch.Secrets[control.StoreAlias] = access
+		submission.Launch.Secrets[protocol.StoreAlias] = access
 	}
 	return submission, c.provideBinary(ctx, &submission.Launch, master.Service.URLs)
 }
@@ -71,7 +71,7 @@ func (c *controller) describe(record *zkstore.Record) yarn.Submission {
 		Resource:       masterResource(platform),
 	}
 	if c.config.InProcess {
-		submission.Tags = append(submission.Tags, control.InProcessTag)
+		submission.Tags = append(submission.Tags, protocol.InProcessTag)
 		if submission.Resource == masterResource(new(framework.NewDescriptor().Platform)) {
 			submission.Resource = yarn.Resource{}
 		}
@@ -89,11 +89,11 @@ func (s *Service) clusterTag() string {
 	return "heddle-" + hex.EncodeToString(sum[:6])
 }
 
-func (c *controller) masterConfig(ctx context.Context, record *zkstore.Record) (control.MasterConfig, error) {
+func (c *controller) masterConfig(ctx context.Context, record *zkstore.Record) (protocol.MasterConfig, error) {
 	name := record.Status.FrameworkName
 	servers, err := c.config.Store.Servers(ctx)
 	if err != nil {
-		return control.MasterConfig{}, err
+		return protocol.MasterConfig{}, err
 	}
 	master := c.config.Master
 	master.Framework, master.FrameworkVersion = name, record.Status.FrameworkVersion
@@ -123,12 +123,12 @@ func (c *controller) outputDir(record *zkstore.Record) string {
 // and is needed whenever the AM restarts, when this server may be long gone.
 func (c *controller) provideBinary(ctx context.Context, launch *yarn.LaunchContext, servers []string) error {
 	binary := c.config.Binary
-	if command := control.FetchingMasterCommand(binary.SHA256, binary.Size, c.binaryServers(servers)); command != "" && !c.sharesBinary() {
+	if command := protocol.FetchingMasterCommand(binary.SHA256, binary.Size, c.binaryServers(servers)); command != "" && !c.sharesBinary() {
 		launch.Command = command
 		return nil
 	}
 	file, err := c.binaryFile(ctx)
-	launch.Files = map[string]yarn.LocalFile{control.BinaryName: file}
+	launch.Files = map[string]yarn.LocalFile{protocol.BinaryName: file}
 	return err
 }
 
@@ -151,7 +151,7 @@ func (c *controller) binaryFile(ctx context.Context) (yarn.LocalFile, error) {
 	if c.sharesBinary() {
 		return c.config.Files.PutBinary(ctx, binary.SHA256)
 	}
-	return yarn.LocalFile{URL: c.binaryURL() + control.BinaryPath(binary.SHA256), Size: binary.Size}, nil
+	return yarn.LocalFile{URL: c.binaryURL() + protocol.BinaryPath(binary.SHA256), Size: binary.Size}, nil
 }
 
 // binaryServers are the URLs at which the servers give out binaries. Those that

@@ -16,7 +16,7 @@
 //
 // The executor starts each run at most once, and reports Exited until an order
 // names a later run or says Quit.
-package control
+package protocol
 
 import (
 	"time"

@@ -1,4 +1,4 @@
-package control
+package protocol
 
 import (
 	"crypto/hmac"

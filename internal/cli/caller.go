@@ -9,8 +9,8 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/jobenv"
 	"github.com/heddle/heddle/internal/nodemanager"
+	"github.com/heddle/heddle/internal/protocol/jobenv"
 )
 
 const visibleDevicesVariable = "CUDA_VISIBLE_DEVICES"

@@ -19,7 +19,7 @@ import (
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/syntax"
-	"github.com/heddle/heddle/internal/jobenv"
+	"github.com/heddle/heddle/internal/protocol/jobenv"
 )
 
 // job is a descriptor on its way to a server.

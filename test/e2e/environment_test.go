@@ -11,7 +11,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/jobenv"
+	"github.com/heddle/heddle/internal/protocol/jobenv"
 	"github.com/heddle/heddle/test/harness"
 )
 

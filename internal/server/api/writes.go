@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/jobenv"
+	"github.com/heddle/heddle/internal/protocol/jobenv"
 	"github.com/heddle/heddle/zkstore"
 )
 

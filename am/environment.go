@@ -8,7 +8,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
-	"github.com/heddle/heddle/internal/rendezvous"
+	"github.com/heddle/heddle/internal/runtimes"
 )
 
 // describeProcesses gives a run its variables, and its processes if it has several.
@@ -50,8 +50,8 @@ func (j *job) process(t *task, local int) protocol.Process {
 		p.Env = table.Variables(member, local)
 		size = table.Size()
 	}
-	if table == nil || !rendezvous.PicksDevices(j.descriptor.Runtime) {
-		p.Devices = rendezvous.Devices(service.Resource.GPUNumber, count, local)
+	if table == nil || !runtimes.PicksDevices(j.descriptor.Runtime) {
+		p.Devices = runtimes.Devices(service.Resource.GPUNumber, count, local)
 	}
 	p.Env["HEDDLE_RANK"] = strconv.Itoa(p.Rank)
 	p.Env["HEDDLE_WORLD_SIZE"] = strconv.Itoa(size)
@@ -78,7 +78,7 @@ func (j *job) defaultVariables(t *task) map[string]string {
 func (j *job) threads(t *task) int {
 	service := j.service(t)
 	resource, processes := service.Resource, service.ProcessCount()
-	processes *= max(rendezvous.LaunchedProcesses(&service), 1)
+	processes *= max(runtimes.LaunchedProcesses(&service), 1)
 	unsized := resource.Defaulted && resource.CPUNumber == 1 && resource.GPUNumber == 0
 	if j.settings.Compat || unsized && processes == 1 && j.size(j.plan.Roles...) == 1 {
 		return 0
@@ -90,7 +90,7 @@ func (j *job) threads(t *task) int {
 func (j *job) hint(t *task) string {
 	service := j.service(t)
 	onePythonForAll := j.descriptor.Runtime == framework.PyTorch && j.plan.IsMember(t.TaskRoleName) &&
-		service.Processes == 0 && rendezvous.LaunchedProcesses(&service) == 0
+		service.Processes == 0 && runtimes.LaunchedProcesses(&service) == 0
 	if !onePythonForAll || service.Resource.GPUNumber < 2 || t.TaskIndex > 0 || t.Attempt > 0 {
 		return ""
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
-	"github.com/heddle/heddle/internal/rendezvous"
+	"github.com/heddle/heddle/internal/runtimes"
 	"github.com/heddle/heddle/statusmanager"
 	"github.com/heddle/heddle/yarn"
 )
@@ -27,7 +27,7 @@ type job struct {
 	gpuFaults, nodeFaults []*regexp.Regexp
 
 	descriptor *framework.Descriptor
-	plan       rendezvous.Plan
+	plan       runtimes.Plan
 	override   *framework.ProgressOverride
 	// submitted is when the framework was first requested, which gives it its age.
 	submitted int64

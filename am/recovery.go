@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/rendezvous"
+	"github.com/heddle/heddle/internal/runtimes"
 	"github.com/heddle/heddle/requestmanager"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
@@ -73,7 +73,7 @@ func (j *job) restore(from inheritance) error {
 	} else {
 		j.descriptor = j.lastDescriptor(from.job.RoleSizes)
 	}
-	j.plan = rendezvous.NewPlan(j.descriptor)
+	j.plan = runtimes.NewPlan(j.descriptor)
 
 	// A large save that was cut short leaves gaps.
 	fill := func(role string, size int) {

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/rendezvous"
+	"github.com/heddle/heddle/internal/runtimes"
 )
 
 func (change requestChanged) applyTo(j *job) {
@@ -45,7 +45,7 @@ func (j *job) follow(descriptor *framework.Descriptor) {
 			delete(j.status.Roles, role)
 		}
 	}
-	j.descriptor, j.plan, j.changed = descriptor, rendezvous.NewPlan(descriptor), true
+	j.descriptor, j.plan, j.changed = descriptor, runtimes.NewPlan(descriptor), true
 	for _, role := range j.plan.Roles {
 		j.followService(role)
 		create := func(index int) *task { return j.newTask(role, index) }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/protocol"
-	"github.com/heddle/heddle/internal/rendezvous"
+	"github.com/heddle/heddle/internal/runtimes"
 )
 
 // Every executor fetches each new list of peers, which costs the square of the
@@ -17,7 +17,7 @@ const peersDelayPerTask = 5 * time.Millisecond
 // roster is what the tasks are told of each other.
 type roster struct {
 	// table and each task's place in it are the present generation's, and are made on first use.
-	table  *rendezvous.Table
+	table  *runtimes.Table
 	places map[*task]int
 
 	// stale says that the last list of peers is out of date, and urgent that a gang
@@ -27,14 +27,14 @@ type roster struct {
 }
 
 // rendezvous returns the table, and the place in it, of a task that is to start, if it has one.
-func (j *job) rendezvous(t *task) (*rendezvous.Table, int) {
+func (j *job) rendezvous(t *task) (*runtimes.Table, int) {
 	if j.descriptor.Runtime == "" || t.Detail.Want != protocol.Start {
 		return nil, 0
 	}
 	r := &j.roster
 	if r.table == nil {
 		r.places = map[*task]int{}
-		var members []rendezvous.Member
+		var members []runtimes.Member
 		for _, role := range j.plan.Members {
 			for _, member := range j.tasks.Tasks(role) {
 				r.places[member] = len(members)
@@ -50,9 +50,9 @@ func (j *job) rendezvous(t *task) (*rendezvous.Table, int) {
 	return r.table, place
 }
 
-func (j *job) member(t *task) rendezvous.Member {
+func (j *job) member(t *task) runtimes.Member {
 	service := j.service(t)
-	member := rendezvous.Member{Role: t.TaskRoleName, Processes: service.ProcessCount()}
+	member := runtimes.Member{Role: t.TaskRoleName, Processes: service.ProcessCount()}
 	if s := t.Detail.Seat; s != nil {
 		member.IP = s.IP
 		member.Ports = s.rendezvousPorts().Ports()

@@ -8,7 +8,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/ledger"
 	"github.com/heddle/heddle/internal/protocol"
-	"github.com/heddle/heddle/internal/rendezvous"
+	"github.com/heddle/heddle/internal/runtimes"
 	"github.com/heddle/heddle/selection"
 	"github.com/heddle/heddle/yarn"
 )
@@ -36,7 +36,7 @@ type dryRun struct {
 // DryRun places a framework's tasks as if it were submitted now, and changes nothing.
 func DryRun(snapshot *Snapshot, descriptor *framework.Descriptor, settings protocol.Settings) []Outcome {
 	snapshot = snapshot.Within(descriptor.AllowedGPUs())
-	plan, wantsGPUs, total := rendezvous.NewPlan(descriptor), false, 0
+	plan, wantsGPUs, total := runtimes.NewPlan(descriptor), false, 0
 	for _, role := range descriptor.TaskRoles {
 		wantsGPUs = wantsGPUs || role.TaskService.Resource.GPUNumber > 0
 		total += role.TaskNumber

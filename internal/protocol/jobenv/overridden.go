@@ -10,7 +10,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
-	"github.com/heddle/heddle/internal/rendezvous"
+	"github.com/heddle/heddle/internal/runtimes"
 )
 
 const (
@@ -67,7 +67,7 @@ func (o Overridden) Problem() framework.Problem {
 // Check finds the variables that Heddle would override. It is for submissions
 // only, since a stored descriptor must go on opening.
 func Check(descriptor *framework.Descriptor) (found []Overridden) {
-	plan := rendezvous.NewPlan(descriptor)
+	plan := runtimes.NewPlan(descriptor)
 	for _, roleName := range plan.Roles {
 		service := &descriptor.TaskRoles[roleName].TaskService
 		remedies := remediesFor(plan, roleName, service)
@@ -91,7 +91,7 @@ func Check(descriptor *framework.Descriptor) (found []Overridden) {
 }
 
 // remediesFor has every variable that Heddle sets in a role's tasks.
-func remediesFor(plan rendezvous.Plan, role string, service *framework.TaskService) map[string]string {
+func remediesFor(plan runtimes.Plan, role string, service *framework.TaskService) map[string]string {
 	remedies := maps.Clone(taskVariables)
 	for _, name := range plan.VariableNames(role, service) {
 		remedies[name] = useNoRuntime

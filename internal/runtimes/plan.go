@@ -1,6 +1,6 @@
 // Package rendezvous decides which roles train together, ranks their tasks, and
 // renders the variables by which PyTorch, TensorFlow and JAX find each other.
-package rendezvous
+package runtimes
 
 import (
 	"cmp"

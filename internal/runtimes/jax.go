@@ -1,4 +1,4 @@
-package rendezvous
+package runtimes
 
 import (
 	"strconv"

@@ -13,7 +13,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/protocol"
-	"github.com/heddle/heddle/internal/worldcheck"
+	"github.com/heddle/heddle/internal/runtimes/worldcheck"
 )
 
 // privateVariables are meant for the executor and the NodeManager alone.

@@ -8,7 +8,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/runtimes"
-	"github.com/heddle/heddle/internal/worldcheck"
+	"github.com/heddle/heddle/internal/runtimes/worldcheck"
 )
 
 // shellVariables are the state of the caller's shell, its key to the server, and

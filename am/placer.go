@@ -12,7 +12,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/capacity"
-	"github.com/heddle/heddle/internal/ledger"
+	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/selection"
 	"github.com/heddle/heddle/yarn"

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/capacity"
-	"github.com/heddle/heddle/internal/ledger"
+	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/selection"
 	"github.com/heddle/heddle/yarn"
 )

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/base/pace"
-	"github.com/heddle/heddle/internal/ledger"
+	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/zkstore"
 )
 

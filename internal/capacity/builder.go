@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/ledger"
+	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )

@@ -6,7 +6,7 @@ import (
 	"math"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/ledger"
+	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/runtimes"
 	"github.com/heddle/heddle/selection"

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/ledger"
+	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/selection"
 	"github.com/heddle/heddle/yarn"

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/ledger"
+	"github.com/heddle/heddle/internal/placement/ledger"
 )
 
 func (c cluster) quarantines() []ledger.Quarantine {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/ledger"
+	"github.com/heddle/heddle/internal/placement/ledger"
 )
 
 // oneRole is a descriptor with the role "worker", whose tasks have the given GPUs.

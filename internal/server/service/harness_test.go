@@ -17,7 +17,7 @@ import (
 
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/ledger"
+	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/internal/storetest"

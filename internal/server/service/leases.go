@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/base/pace"
-	"github.com/heddle/heddle/internal/ledger"
+	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/yarn"
 )
 

@@ -16,7 +16,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/pace"
-	"github.com/heddle/heddle/internal/capacity"
+	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/requestmanager"

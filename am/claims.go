@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/capacity"
+	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/selection"
 )

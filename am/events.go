@@ -2,7 +2,7 @@ package am
 
 import (
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/capacity"
+	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/requestmanager"
 	"github.com/heddle/heddle/yarn"

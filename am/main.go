@@ -13,11 +13,11 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/heddle/heddle/internal/capacity"
 	"github.com/heddle/heddle/internal/credentials"
 	"github.com/heddle/heddle/internal/delegation"
 	"github.com/heddle/heddle/internal/embedded"
 	"github.com/heddle/heddle/internal/hdfs"
+	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/capacity"
+	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/selection"

@@ -11,7 +11,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/pace"
-	"github.com/heddle/heddle/internal/capacity"
+	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/selection"
 	"github.com/heddle/heddle/yarn"

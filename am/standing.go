@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/heddle/heddle/internal/capacity"
+	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/selection"
 	"github.com/heddle/heddle/yarn"

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/heddle/heddle/internal/capacity"
 	"github.com/heddle/heddle/internal/hadoopconf"
+	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/yarn"

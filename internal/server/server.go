@@ -21,8 +21,8 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/configs"
-	"github.com/heddle/heddle/internal/capacity"
 	"github.com/heddle/heddle/internal/delegation"
+	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/server/api"
 	"github.com/heddle/heddle/internal/server/blob"
 	"github.com/heddle/heddle/internal/server/service"

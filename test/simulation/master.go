@@ -10,7 +10,7 @@ import (
 
 	"github.com/heddle/heddle/am"
 	"github.com/heddle/heddle/internal/base/pace"
-	"github.com/heddle/heddle/internal/capacity"
+	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"

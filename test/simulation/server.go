@@ -8,7 +8,7 @@ import (
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/pace"
-	"github.com/heddle/heddle/internal/capacity"
+	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/yarn"

@@ -3,7 +3,7 @@ package api
 import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/capacity"
+	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/yarn"
 )
 

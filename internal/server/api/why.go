@@ -11,7 +11,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/capacity"
+	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/yarn"
 )
 

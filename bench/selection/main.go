@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/heddle/heddle/internal/simulate"
+	"github.com/heddle/heddle/internal/placement/simulate"
 	"github.com/heddle/heddle/selection"
 )
 

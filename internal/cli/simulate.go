@@ -11,7 +11,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/fairscheduler"
-	"github.com/heddle/heddle/internal/simulate"
+	"github.com/heddle/heddle/internal/placement/simulate"
 	"github.com/heddle/heddle/selection"
 	"github.com/heddle/heddle/yarn"
 )

@@ -14,7 +14,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/heddle/heddle/internal/credentials"
+	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/yarn"
 )

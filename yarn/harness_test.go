@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/heddle/heddle/internal/credentials"
+	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/yarn"
 )

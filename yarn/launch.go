@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/heddle/heddle/internal/base/lazy"
-	"github.com/heddle/heddle/internal/credentials"
+	"github.com/heddle/heddle/internal/hadoop/credentials"
 )
 
 var (

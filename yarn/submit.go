@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/heddle/heddle/internal/credentials"
+	"github.com/heddle/heddle/internal/hadoop/credentials"
 )
 
 // NewApplication is an id that nothing has been submitted under yet.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/heddle/heddle/internal/credentials"
+	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/internal/hadooprpc"
 	"github.com/heddle/heddle/internal/hdfs"
 	"github.com/heddle/heddle/internal/kerberos"

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/heddle/heddle/internal/credentials"
 	"github.com/heddle/heddle/internal/embedded"
+	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/yarn"
 )
 

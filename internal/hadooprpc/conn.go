@@ -17,7 +17,7 @@ import (
 	"math"
 	"net"
 
-	"github.com/heddle/heddle/internal/credentials"
+	"github.com/heddle/heddle/internal/hadoop/credentials"
 )
 
 // preamble is the magic, the IPC version, the service class and "SASL follows".

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/heddle/heddle/internal/credentials"
+	"github.com/heddle/heddle/internal/hadoop/credentials"
 )
 
 // The states of a SASL message.

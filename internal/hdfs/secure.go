@@ -9,7 +9,7 @@ import (
 
 	native "github.com/colinmarc/hdfs/v2"
 
-	"github.com/heddle/heddle/internal/credentials"
+	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/internal/hadooprpc"
 )
 

@@ -10,7 +10,7 @@ import (
 	"sync"
 
 	"github.com/heddle/heddle/internal/base/lazy"
-	"github.com/heddle/heddle/internal/credentials"
+	"github.com/heddle/heddle/internal/hadoop/credentials"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"syscall"
 
 	"github.com/heddle/heddle/internal/base/lazy"
-	"github.com/heddle/heddle/internal/credentials"
+	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/yarn"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/heddle/heddle/internal/credentials"
+	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/internal/nodemanager"
 	"github.com/heddle/heddle/yarn"
 )

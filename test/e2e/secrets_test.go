@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/internal/base/archive"
-	"github.com/heddle/heddle/internal/credentials"
+	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/internal/hdfs"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/harness"

@@ -13,7 +13,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/credentials"
+	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/test/harness"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/yarn"

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/heddle/heddle/internal/credentials"
+	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/internal/hadooprpc"
 	"github.com/heddle/heddle/internal/hdfs"
 	"github.com/heddle/heddle/internal/kerberos"

@@ -9,8 +9,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/heddle/heddle/internal/hadoop/kerberos"
 	"github.com/heddle/heddle/internal/hadoopconf"
-	"github.com/heddle/heddle/internal/kerberos"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )

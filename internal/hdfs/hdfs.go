@@ -23,9 +23,9 @@ import (
 	native "github.com/colinmarc/hdfs/v2"
 	nativeconf "github.com/colinmarc/hdfs/v2/hadoopconf"
 
+	"github.com/heddle/heddle/internal/hadoop/kerberos"
 	"github.com/heddle/heddle/internal/hadoopconf"
 	"github.com/heddle/heddle/internal/hadooprpc"
-	"github.com/heddle/heddle/internal/kerberos"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/hadoop/credentials"
-	"github.com/heddle/heddle/internal/kerberos"
+	"github.com/heddle/heddle/internal/hadoop/kerberos"
 	"github.com/heddle/heddle/test/harness"
 	"github.com/heddle/heddle/test/rig"
 )

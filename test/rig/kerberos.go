@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heddle/heddle/internal/kerberos"
+	"github.com/heddle/heddle/internal/hadoop/kerberos"
 )
 
 // KDC is the daemon of a secured cluster's MIT Kerberos.

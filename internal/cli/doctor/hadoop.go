@@ -9,8 +9,8 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/delegation"
+	"github.com/heddle/heddle/internal/hadoop/kerberos"
 	"github.com/heddle/heddle/internal/hadoopconf"
-	"github.com/heddle/heddle/internal/kerberos"
 	"github.com/heddle/heddle/yarn"
 )
 

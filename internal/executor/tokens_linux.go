@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/heddle/heddle/internal/delegation"
 	"github.com/heddle/heddle/internal/hadoop/credentials"
+	"github.com/heddle/heddle/internal/hadoop/delegation"
 	"github.com/heddle/heddle/internal/protocol"
 )
 

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/heddle/heddle/internal/delegation"
+	"github.com/heddle/heddle/internal/hadoop/delegation"
 	"github.com/heddle/heddle/internal/hadoop/kerberos"
 	"github.com/heddle/heddle/internal/hdfs"
 	"github.com/heddle/heddle/internal/protocol"

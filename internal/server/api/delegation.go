@@ -3,7 +3,7 @@ package api
 import (
 	"context"
 
-	"github.com/heddle/heddle/internal/delegation"
+	"github.com/heddle/heddle/internal/hadoop/delegation"
 	"github.com/heddle/heddle/internal/protocol"
 )
 

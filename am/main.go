@@ -16,7 +16,7 @@ import (
 	"github.com/heddle/heddle/internal/embedded"
 	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/internal/hadoop/delegation"
-	"github.com/heddle/heddle/internal/hdfs"
+	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"

@@ -10,7 +10,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/archive"
 	"github.com/heddle/heddle/internal/executor/pyenv"
-	"github.com/heddle/heddle/internal/hdfs"
+	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/internal/protocol"
 )
 

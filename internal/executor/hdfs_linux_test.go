@@ -5,7 +5,7 @@ import (
 	"path"
 	"testing"
 
-	"github.com/heddle/heddle/internal/hdfs"
+	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/rig"
 )

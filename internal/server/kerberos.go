@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/heddle/heddle/internal/hadoop/delegation"
+	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/internal/hadoop/kerberos"
-	"github.com/heddle/heddle/internal/hdfs"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )

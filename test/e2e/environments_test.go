@@ -17,7 +17,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/hdfs"
+	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/test/harness"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/shareddata"

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/heddle/heddle/internal/hdfs"
+	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/test/harness"
 )
 

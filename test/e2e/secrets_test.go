@@ -15,7 +15,7 @@ import (
 
 	"github.com/heddle/heddle/internal/base/archive"
 	"github.com/heddle/heddle/internal/hadoop/credentials"
-	"github.com/heddle/heddle/internal/hdfs"
+	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/harness"
 )

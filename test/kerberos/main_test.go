@@ -11,9 +11,9 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/internal/hadoop/credentials"
+	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/internal/hadoop/kerberos"
 	"github.com/heddle/heddle/internal/hadooprpc"
-	"github.com/heddle/heddle/internal/hdfs"
 	"github.com/heddle/heddle/test/harness"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/yarn"

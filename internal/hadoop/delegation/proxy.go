@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/hadoop/credentials"
+	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/internal/hadoop/kerberos"
 	"github.com/heddle/heddle/internal/hadooprpc"
-	"github.com/heddle/heddle/internal/hdfs"
 	"github.com/heddle/heddle/yarn"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/heddle/heddle/client"
-	"github.com/heddle/heddle/internal/hdfs"
+	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/internal/storetest"
 	"github.com/heddle/heddle/test/harness"
 	"github.com/heddle/heddle/yarn"

@@ -17,7 +17,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/internal/base/archive"
-	"github.com/heddle/heddle/internal/hdfs"
+	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/test/rig"
 )
 

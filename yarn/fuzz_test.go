@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/heddle/heddle/internal/hadooprpc"
+	"github.com/heddle/heddle/internal/hadoop/rpc"
 )
 
 func FuzzIDs(f *testing.F) {
@@ -18,7 +18,7 @@ func FuzzIDs(f *testing.F) {
 		if err != nil {
 			return
 		}
-		again, _ := ParseContainerID(decodeContainerID(hadooprpc.Decode(encodeContainerID(id))))
+		again, _ := ParseContainerID(decodeContainerID(rpc.Decode(encodeContainerID(id))))
 		attempt, _ := ParseAttemptID(id.Attempt.String())
 		application, _ := ParseApplicationID(id.Attempt.Application.String())
 		if again != id || attempt != id.Attempt || application != id.Attempt.Application {
@@ -31,7 +31,7 @@ func FuzzIPCReplies(f *testing.F) {
 	container := message{}.Bytes(1, encodeContainerID(ContainerID{Sequence: 2})).Bytes(2, message{}.Text(1, "host").Int(2, 1)).Text(6, "token").Int(8, 7)
 	f.Add([]byte(message{}.Int(2, 1).Bytes(3, container).Bytes(4, container).Bytes(9, container)))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		reply := hadooprpc.Decode(data)
+		reply := rpc.Decode(data)
 		decodeRegistration(reply)
 		_ = startFailures.first(reply)
 		_, allocation, tokens := decodeAllocation(reply)

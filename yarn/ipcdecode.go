@@ -6,13 +6,13 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/heddle/heddle/internal/hadoop/credentials"
-	"github.com/heddle/heddle/internal/hadooprpc"
+	"github.com/heddle/heddle/internal/hadoop/rpc"
 )
 
 // This file decodes the replies of YARN's two protocols. The numbers are the
 // field numbers of Hadoop's messages.
 
-type fields = hadooprpc.Fields
+type fields = rpc.Fields
 
 // exitUnknown is the exit status of a container that has none.
 const exitUnknown = -1000
@@ -134,5 +134,5 @@ func (l failureList) first(reply fields) error {
 		return reply.Err()
 	}
 	exception := failures[0].Message(2)
-	return &hadooprpc.RemoteError{Class: exception.Text(3), Message: exception.Text(1)}
+	return &rpc.RemoteError{Class: exception.Text(3), Message: exception.Text(1)}
 }

@@ -9,13 +9,13 @@ import (
 	"strings"
 
 	"github.com/heddle/heddle/internal/hadoop/credentials"
-	"github.com/heddle/heddle/internal/hadooprpc"
+	"github.com/heddle/heddle/internal/hadoop/rpc"
 )
 
 // This file encodes the requests of YARN's two protocols. The numbers are the
 // field numbers of Hadoop's messages.
 
-type message = hadooprpc.Message
+type message = rpc.Message
 
 const (
 	anyNode = "*"

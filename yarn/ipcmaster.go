@@ -14,7 +14,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/internal/hadoop/credentials"
-	"github.com/heddle/heddle/internal/hadooprpc"
+	"github.com/heddle/heddle/internal/hadoop/rpc"
 )
 
 const (
@@ -55,7 +55,7 @@ func NewIPCMaster(config IPCConfig) (Master, error) {
 	timeout := cmp.Or(config.Timeout, defaultTimeout)
 	t := &ipcTransport{nodeManagers: newNodeManagers(timeout), schedulers: slices.Clone(config.Schedulers), timeout: timeout, token: token}
 	// The token's identifier starts with the attempt that it was issued to.
-	attempt := decodeAttemptID(hadooprpc.Decode(token.Identifier).Message(1))
+	attempt := decodeAttemptID(rpc.Decode(token.Identifier).Message(1))
 	return newSession(t, attempt.Application, config.Log), nil
 }
 
@@ -87,7 +87,7 @@ type ipcTransport struct {
 	countsGPUs bool
 
 	mu     sync.Mutex
-	conn   *hadooprpc.Conn
+	conn   *rpc.Conn
 	closed bool
 }
 
@@ -129,7 +129,7 @@ func (t *ipcTransport) finish(ctx context.Context, status FinalStatus, diagnosti
 }
 
 // call tries the open connection, then each RM afresh. A standby does not listen.
-func (t *ipcTransport) call(ctx context.Context, method string, request hadooprpc.Message) (hadooprpc.Fields, error) {
+func (t *ipcTransport) call(ctx context.Context, method string, request rpc.Message) (rpc.Fields, error) {
 	var reasons []string
 	for len(reasons) < len(t.schedulers) {
 		address, conn := t.schedulers[t.current], t.connection()
@@ -154,34 +154,34 @@ func (t *ipcTransport) call(ctx context.Context, method string, request hadooprp
 			t.current = (t.current + 1) % len(t.schedulers)
 		}
 	}
-	return hadooprpc.Fields{}, fmt.Errorf("the ResourceManager is %w: %s", ErrUnreachable, strings.Join(reasons, "; "))
+	return rpc.Fields{}, fmt.Errorf("the ResourceManager is %w: %s", ErrUnreachable, strings.Join(reasons, "; "))
 }
 
-func (t *ipcTransport) callAt(ctx context.Context, address string, conn *hadooprpc.Conn, method string, request hadooprpc.Message) (hadooprpc.Fields, error) {
+func (t *ipcTransport) callAt(ctx context.Context, address string, conn *rpc.Conn, method string, request rpc.Message) (rpc.Fields, error) {
 	ctx, cancel := context.WithTimeout(ctx, t.timeout)
 	defer cancel()
 	if conn == nil {
 		var err error
 		if conn, err = dial(ctx, address, schedulerProtocol, t.token); err != nil {
-			return hadooprpc.Fields{}, err
+			return rpc.Fields{}, err
 		}
 		if !t.setConnection(conn) {
-			return hadooprpc.Fields{}, errors.Join(net.ErrClosed, conn.Close())
+			return rpc.Fields{}, errors.Join(net.ErrClosed, conn.Close())
 		}
 	}
 	return conn.Call(ctx, method, request)
 }
 
-func dial(ctx context.Context, address, protocol string, token credentials.Token) (*hadooprpc.Conn, error) {
+func dial(ctx context.Context, address, protocol string, token credentials.Token) (*rpc.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	return hadooprpc.Dial(ctx, address, protocol, token)
+	return rpc.Dial(ctx, address, protocol, token)
 }
 
 // refusalOf returns nil unless err is an exception that trying again, here or at
 // another server, would not change.
 func refusalOf(server string, err error) *RefusedError {
-	remote, ok := errors.AsType[*hadooprpc.RemoteError](err)
+	remote, ok := errors.AsType[*rpc.RemoteError](err)
 	if !ok || slices.Contains([]string{"StandbyException", "RetriableException", "NMNotYetReadyException"}, remote.Exception()) {
 		return nil
 	}
@@ -197,14 +197,14 @@ func attemptOverIfDisowned(refusal *RefusedError) error {
 	return refusal
 }
 
-func (t *ipcTransport) connection() *hadooprpc.Conn {
+func (t *ipcTransport) connection() *rpc.Conn {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.conn
 }
 
 // setConnection closes the one before, and reports false after Close.
-func (t *ipcTransport) setConnection(conn *hadooprpc.Conn) bool {
+func (t *ipcTransport) setConnection(conn *rpc.Conn) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.conn != nil {

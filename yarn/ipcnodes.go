@@ -15,7 +15,7 @@ import (
 
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/hadoop/credentials"
-	"github.com/heddle/heddle/internal/hadooprpc"
+	"github.com/heddle/heddle/internal/hadoop/rpc"
 )
 
 const (
@@ -116,11 +116,11 @@ func (n *nodeManagers) callWithID(ctx context.Context, container Container, meth
 	if err != nil {
 		return err
 	}
-	return n.call(ctx, container, method, hadooprpc.Message{}.Bytes(1, encodeContainerID(id)), stopOrStatusFailures)
+	return n.call(ctx, container, method, rpc.Message{}.Bytes(1, encodeContainerID(id)), stopOrStatusFailures)
 }
 
 // call makes a call about one container, repeating it while the node gives no answer.
-func (n *nodeManagers) call(ctx context.Context, container Container, method string, request hadooprpc.Message, failures failureList) error {
+func (n *nodeManagers) call(ctx context.Context, container Container, method string, request rpc.Message, failures failureList) error {
 	address := nodeAddress(container.Host, container.Port)
 	n.mu.Lock()
 	node := n.nodes[address]
@@ -149,7 +149,7 @@ func (n *nodeManagers) call(ctx context.Context, container Container, method str
 	}
 }
 
-func (n *nodeManagers) callOnce(ctx context.Context, address string, token credentials.Token, method string, request hadooprpc.Message, failures failureList) error {
+func (n *nodeManagers) callOnce(ctx context.Context, address string, token credentials.Token, method string, request rpc.Message, failures failureList) error {
 	ctx, cancel := context.WithTimeout(ctx, n.timeout)
 	defer cancel()
 	conn, err := dial(ctx, address, containerProtocol, token)

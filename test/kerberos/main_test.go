@@ -13,7 +13,7 @@ import (
 	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/internal/hadoop/kerberos"
-	"github.com/heddle/heddle/internal/hadooprpc"
+	"github.com/heddle/heddle/internal/hadoop/rpc"
 	"github.com/heddle/heddle/test/harness"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/yarn"
@@ -79,8 +79,8 @@ func (c cluster) serve(t *testing.T, login ...string) *harness.Server {
 
 // accepts reports whether the NameNode takes a token.
 func (c cluster) accepts(t *testing.T, token credentials.Token) bool {
-	conn, err := hadooprpc.Dial(t.Context(), c.NameNodeAddress(), "org.apache.hadoop.hdfs.protocol.ClientProtocol", token)
-	if remote, ok := errors.AsType[*hadooprpc.RemoteError](err); ok && remote.Exception() == "InvalidToken" {
+	conn, err := rpc.Dial(t.Context(), c.NameNodeAddress(), "org.apache.hadoop.hdfs.protocol.ClientProtocol", token)
+	if remote, ok := errors.AsType[*rpc.RemoteError](err); ok && remote.Exception() == "InvalidToken" {
 		return false
 	}
 	harness.Check(t, err)

@@ -9,7 +9,7 @@ import (
 	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/internal/hadoop/kerberos"
-	"github.com/heddle/heddle/internal/hadooprpc"
+	"github.com/heddle/heddle/internal/hadoop/rpc"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -39,7 +39,7 @@ func (p Proxy) Submit(ctx context.Context, submission yarn.Submission) error {
 
 // classify tells a refusal, which ends the framework, from an outage, which is waited out.
 func classify(err error) error {
-	if remote, ok := errors.AsType[*hadooprpc.RemoteError](err); ok && remote.Exception() == "AuthorizationException" {
+	if remote, ok := errors.AsType[*rpc.RemoteError](err); ok && remote.Exception() == "AuthorizationException" {
 		return &yarn.RefusedError{Server: "the NameNode", Exception: remote.Exception(), Message: remote.Message}
 	}
 	return fmt.Errorf("the NameNode is %w: %w", yarn.ErrUnreachable, err)

@@ -24,8 +24,8 @@ import (
 	nativeconf "github.com/colinmarc/hdfs/v2/hadoopconf"
 
 	"github.com/heddle/heddle/internal/hadoop/kerberos"
+	"github.com/heddle/heddle/internal/hadoop/rpc"
 	"github.com/heddle/heddle/internal/hadoopconf"
-	"github.com/heddle/heddle/internal/hadooprpc"
 )
 
 const (
@@ -174,10 +174,10 @@ func (f *FS) try(ctx context.Context, byHostname bool, work func(*native.Client)
 	options := f.options
 	options.UseDatanodeHostname = byHostname
 	// The library keeps only the text of a failure to dial.
-	var refusal atomic.Pointer[hadooprpc.RemoteError]
+	var refusal atomic.Pointer[rpc.RemoteError]
 	options.NamenodeDialFunc = func(_ context.Context, network, address string) (net.Conn, error) {
 		conn, err := f.dialNameNode(ctx, network, address)
-		if remote, ok := errors.AsType[*hadooprpc.RemoteError](err); ok && remote.Exception() != "StandbyException" {
+		if remote, ok := errors.AsType[*rpc.RemoteError](err); ok && remote.Exception() != "StandbyException" {
 			refusal.Store(remote)
 		}
 		return conn, err

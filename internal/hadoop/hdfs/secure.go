@@ -10,7 +10,7 @@ import (
 	native "github.com/colinmarc/hdfs/v2"
 
 	"github.com/heddle/heddle/internal/hadoop/credentials"
-	"github.com/heddle/heddle/internal/hadooprpc"
+	"github.com/heddle/heddle/internal/hadoop/rpc"
 )
 
 const (
@@ -83,7 +83,7 @@ func (f *FS) dialNameNode(ctx context.Context, network, address string) (net.Con
 	if err != nil || !secured {
 		return socket, err
 	}
-	conn, err := hadooprpc.Open(ctx, socket, clientProtocol, identity)
+	conn, err := rpc.Open(ctx, socket, clientProtocol, identity)
 	if err != nil {
 		return nil, err
 	}
@@ -99,10 +99,10 @@ func (f *FS) dialNameNode(ctx context.Context, network, address string) (net.Con
 
 func (f *FS) byProxy() bool { return f.login != nil && f.options.User != f.login.User() }
 
-func (f *FS) identity(ctx context.Context, address string) (identity hadooprpc.Identity, secured bool, err error) {
+func (f *FS) identity(ctx context.Context, address string) (identity rpc.Identity, secured bool, err error) {
 	if f.login == nil {
 		token, ok := credentials.ContainerToken(credentials.KindHDFS)
-		return hadooprpc.WithToken(token), ok, nil
+		return rpc.WithToken(token), ok, nil
 	}
 	if f.principal == "" {
 		return identity, false, errors.New(principalKey + " is not set: give the folder of Hadoop's settings")
@@ -110,7 +110,7 @@ func (f *FS) identity(ctx context.Context, address string) (identity hadooprpc.I
 	host, _, _ := net.SplitHostPort(address)
 	session, err := f.login.Open(f.login.ServiceName(ctx, f.principal, host))
 	if f.byProxy() {
-		return hadooprpc.WithKerberos(session, f.options.User), true, err
+		return rpc.WithKerberos(session, f.options.User), true, err
 	}
-	return hadooprpc.WithKerberos(session, ""), true, err
+	return rpc.WithKerberos(session, ""), true, err
 }

@@ -1,4 +1,4 @@
-package hadooprpc
+package rpc
 
 import (
 	"bytes"

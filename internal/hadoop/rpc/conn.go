@@ -5,7 +5,7 @@
 //
 // A [Conn] makes one call at a time and does not redial. Whether a lost call may
 // be repeated depends on the call, so that is left to the caller.
-package hadooprpc
+package rpc
 
 import (
 	"bufio"

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heddle/heddle/internal/hadoopconf"
+	"github.com/heddle/heddle/internal/hadoop/conf"
 )
 
 // Info describes the active ResourceManager.
@@ -80,7 +80,7 @@ func (c *Client) SchedulerAddresses(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return hadoopconf.SchedulerAddresses(func(key string) (string, error) {
+	return conf.SchedulerAddresses(func(key string) (string, error) {
 		value, err := c.Conf(ctx, key)
 		if errors.Is(err, ErrNotFound) {
 			return "", nil

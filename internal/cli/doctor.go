@@ -12,7 +12,7 @@ import (
 
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/cli/doctor"
-	"github.com/heddle/heddle/internal/hadoopconf"
+	"github.com/heddle/heddle/internal/hadoop/conf"
 	"github.com/heddle/heddle/internal/server"
 )
 
@@ -90,9 +90,9 @@ func (f *doctorFlags) options(a *app, command *cobra.Command) (options doctor.Op
 		}
 	}
 	if s.api() == nil && len(config.YARN) == 0 && config.HadoopConfDir != "" {
-		conf, err := hadoopconf.Load(config.HadoopConfDir)
+		site, err := conf.Load(config.HadoopConfDir)
 		if err == nil {
-			config.YARN, err = hadoopconf.WebURLs(conf.Lookup)
+			config.YARN, err = conf.WebURLs(site.Lookup)
 		}
 		if err != nil {
 			return options, invalid("find the ResourceManager in %s: %w", config.HadoopConfDir, err)

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/heddle/heddle/internal/hadoopconf"
+	"github.com/heddle/heddle/internal/hadoop/conf"
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/service"
@@ -51,9 +51,9 @@ func (s *server) findSchedulers(ctx context.Context, rm *yarn.Client) ([]string,
 	if askErr == nil {
 		return addresses, nil
 	}
-	conf, err := hadoopconf.Load(s.config.HadoopConfDir)
+	site, err := conf.Load(s.config.HadoopConfDir)
 	if err == nil {
-		addresses, err = hadoopconf.SchedulerAddresses(conf.Lookup, hostOf(s.config.YARN[0]))
+		addresses, err = conf.SchedulerAddresses(site.Lookup, hostOf(s.config.YARN[0]))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("find the ResourceManager's scheduler address, which --hadoop-conf-dir can supply: %w", errors.Join(askErr, err))

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/heddle/heddle/configs"
-	"github.com/heddle/heddle/internal/hadoopconf"
+	"github.com/heddle/heddle/internal/hadoop/conf"
 	"github.com/heddle/heddle/internal/server/service"
 )
 
@@ -48,8 +48,8 @@ func (s *server) connectHDFS(ctx context.Context) error {
 func (s *server) defaultFileSystem(ctx context.Context) string {
 	const key = "fs.defaultFS"
 	if s.config.HadoopConfDir != "" {
-		if conf, err := hadoopconf.Load(s.config.HadoopConfDir); err == nil && conf.Get(key) != "" {
-			return conf.Get(key)
+		if site, err := conf.Load(s.config.HadoopConfDir); err == nil && site.Get(key) != "" {
+			return site.Get(key)
 		}
 	}
 	address, _ := s.cluster.yarn.Conf(ctx, key)

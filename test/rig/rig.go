@@ -28,7 +28,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/heddle/heddle/internal/hadoopconf"
+	"github.com/heddle/heddle/internal/hadoop/conf"
 )
 
 // Cluster is a running rig.
@@ -154,23 +154,23 @@ func (c *Cluster) readAddresses() error {
 		return nil
 	}
 	for i := 1; c.has(NodeManager(i)); i++ {
-		conf, err := hadoopconf.Load(filepath.Join(c.dir, string(NodeManager(i)), "conf"))
+		site, err := conf.Load(filepath.Join(c.dir, string(NodeManager(i)), "conf"))
 		if err != nil {
 			return err
 		}
-		c.nodes = append(c.nodes, conf.Get("yarn.nodemanager.hostname"))
+		c.nodes = append(c.nodes, site.Get("yarn.nodemanager.hostname"))
 	}
-	conf, err := hadoopconf.Load(c.ConfDir())
+	site, err := conf.Load(c.ConfDir())
 	if err != nil {
 		return err
 	}
 	if c.has(NameNode) {
-		c.nameNode = strings.TrimPrefix(conf.Get("fs.defaultFS"), "hdfs://")
+		c.nameNode = strings.TrimPrefix(site.Get("fs.defaultFS"), "hdfs://")
 	}
-	if c.rmURLs, err = hadoopconf.WebURLs(conf.Lookup); err != nil {
+	if c.rmURLs, err = conf.WebURLs(site.Lookup); err != nil {
 		return err
 	}
-	c.schedulers, err = hadoopconf.SchedulerAddresses(conf.Lookup, "localhost")
+	c.schedulers, err = conf.SchedulerAddresses(site.Lookup, "localhost")
 	return err
 }
 

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/hadoop/conf"
 	"github.com/heddle/heddle/internal/hadoop/delegation"
 	"github.com/heddle/heddle/internal/hadoop/kerberos"
-	"github.com/heddle/heddle/internal/hadoopconf"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -176,7 +176,7 @@ func (e *examination) judgeMasterShare(root yarn.Queue) {
 // readSite asks the ResourceManager for each setting, and the local files for
 // those that it does not show, such as capacity-scheduler.xml's.
 func (e *examination) readSite(ctx context.Context, rm *yarn.Client) (site, bool) {
-	local, localErr := hadoopconf.Load(e.Config.HadoopConfDir)
+	local, localErr := conf.Load(e.Config.HadoopConfDir)
 	hasLocal := localErr == nil && e.Config.HadoopConfDir != ""
 	_, err := rm.Conf(ctx, "yarn.resourcemanager.scheduler.class")
 	switch {

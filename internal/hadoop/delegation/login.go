@@ -9,8 +9,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/heddle/heddle/internal/hadoop/conf"
 	"github.com/heddle/heddle/internal/hadoop/kerberos"
-	"github.com/heddle/heddle/internal/hadoopconf"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
@@ -51,8 +51,8 @@ func (a Access) needsKerberos() bool {
 	if a.ConfDir == "" {
 		return false
 	}
-	conf, err := hadoopconf.Load(a.ConfDir)
-	return err == nil && strings.EqualFold(conf.Get("hadoop.security.authentication"), "kerberos")
+	site, err := conf.Load(a.ConfDir)
+	return err == nil && strings.EqualFold(site.Get("hadoop.security.authentication"), "kerberos")
 }
 
 // maxCertificateBytes keeps an AM's settings within the 128 KiB of one variable.

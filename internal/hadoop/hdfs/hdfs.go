@@ -23,9 +23,9 @@ import (
 	native "github.com/colinmarc/hdfs/v2"
 	nativeconf "github.com/colinmarc/hdfs/v2/hadoopconf"
 
+	"github.com/heddle/heddle/internal/hadoop/conf"
 	"github.com/heddle/heddle/internal/hadoop/kerberos"
 	"github.com/heddle/heddle/internal/hadoop/rpc"
-	"github.com/heddle/heddle/internal/hadoopconf"
 )
 
 const (
@@ -64,14 +64,14 @@ type FS struct {
 
 // New checks the Config. It does not contact the NameNode.
 func New(config Config) (*FS, error) {
-	conf, err := loadConf(config.ConfDir)
+	site, err := loadConf(config.ConfDir)
 	if err != nil {
 		return nil, err
 	}
-	options := native.ClientOptionsFromConf(conf)
+	options := native.ClientOptionsFromConf(site)
 	options.KerberosClient = nil // See dialNameNode.
-	address := cmp.Or(config.Address, conf["fs.defaultFS"], conf["fs.default.name"])
-	if options.Addresses, err = nameNodes(address, conf); err != nil {
+	address := cmp.Or(config.Address, site["fs.defaultFS"], site["fs.default.name"])
+	if options.Addresses, err = nameNodes(address, site); err != nil {
 		return nil, err
 	}
 	if config.Login != nil {
@@ -84,28 +84,28 @@ func New(config Config) (*FS, error) {
 		}
 		options.User = current.Username
 	}
-	f := &FS{options: options, login: config.Login, principal: conf[principalKey], service: fixedTokenService(address, options.Addresses, conf)}
+	f := &FS{options: options, login: config.Login, principal: site[principalKey], service: fixedTokenService(address, options.Addresses, site)}
 	f.byHostname.Store(options.UseDatanodeHostname)
 	return f, nil
 }
 
 func loadConf(dir string) (nativeconf.HadoopConf, error) {
-	source := cmp.Or(dir, os.Getenv(hadoopconf.DirVariable))
+	source := cmp.Or(dir, os.Getenv(conf.DirVariable))
 	if source == "" {
 		return nil, nil
 	}
-	conf, err := hadoopconf.Load(source)
+	site, err := conf.Load(source)
 	// YARN sets the variable in every container, whether or not the folder exists.
-	if dir == "" && errors.Is(err, hadoopconf.ErrNoFiles) {
+	if dir == "" && errors.Is(err, conf.ErrNoFiles) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	return conf.All(), nil
+	return site.All(), nil
 }
 
-func nameNodes(address string, conf nativeconf.HadoopConf) ([]string, error) {
+func nameNodes(address string, site nativeconf.HadoopConf) ([]string, error) {
 	var all []string
 	for part := range strings.SplitSeq(address, ",") {
 		if part = strings.TrimSpace(part); !strings.Contains(part, "://") {
@@ -115,7 +115,7 @@ func nameNodes(address string, conf nativeconf.HadoopConf) ([]string, error) {
 		if err != nil || u.Scheme != "hdfs" || u.Hostname() == "" {
 			return nil, fmt.Errorf("HDFS address %q is not like hdfs://namenode:8020 or hdfs://nameservice", address)
 		}
-		service := conf.NamenodesForNameservice(u.Host)
+		service := site.NamenodesForNameservice(u.Host)
 		if len(service) == 0 {
 			service = []string{net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPort))}
 		}

@@ -191,12 +191,12 @@ func listen(t *testing.T) net.Listener {
 func TestNameServiceSkipsADeadNameNode(t *testing.T) {
 	dead := listen(t)
 	check(t, dead.Close())
-	conf := t.TempDir()
-	check(t, os.WriteFile(filepath.Join(conf, "hdfs-site.xml"), fmt.Appendf(nil, `<configuration>
+	site := t.TempDir()
+	check(t, os.WriteFile(filepath.Join(site, "hdfs-site.xml"), fmt.Appendf(nil, `<configuration>
 <property name="dfs.nameservices" value="prod"/><property name="dfs.ha.namenodes.prod" value="a,b"/>
 <property name="dfs.namenode.rpc-address.prod.a" value="%s"/><property name="dfs.namenode.rpc-address.prod.b" value="%s"/>
 </configuration>`, dead.Addr(), rig.Shared(t).NameNodeAddress()), 0o644))
-	_, err := open(t, hdfs.Config{Address: "hdfs://prod", ConfDir: conf}).Stat(t.Context(), "/")
+	_, err := open(t, hdfs.Config{Address: "hdfs://prod", ConfDir: site}).Stat(t.Context(), "/")
 	check(t, err)
 
 	_, err = open(t, hdfs.Config{Address: dead.Addr().String()}).Stat(t.Context(), "/")

@@ -61,12 +61,12 @@ func (f *FS) tokenService(ctx context.Context) string {
 }
 
 // fixedTokenService is empty where the service is the NameNode's IP address.
-func fixedTokenService(address string, nameNodes []string, conf map[string]string) string {
+func fixedTokenService(address string, nameNodes []string, site map[string]string) string {
 	name, _, _ := strings.Cut(strings.TrimPrefix(address, "hdfs://"), "/")
 	switch {
-	case conf["dfs.ha.namenodes."+name] != "":
+	case site["dfs.ha.namenodes."+name] != "":
 		return "ha-hdfs:" + name
-	case strings.EqualFold(conf["hadoop.security.token.service.use_ip"], "false"):
+	case strings.EqualFold(site["hadoop.security.token.service.use_ip"], "false"):
 		return strings.ToLower(nameNodes[0])
 	}
 	return ""

@@ -1,4 +1,4 @@
-package hadoopconf
+package conf
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package hadoopconf
+package conf
 
 import (
 	"bytes"
@@ -49,7 +49,7 @@ func (e element) part(name string) string {
 
 // reader reads one site file and whatever it includes.
 type reader struct {
-	conf  *Conf
+	site  *Conf
 	files int
 }
 
@@ -108,7 +108,7 @@ func parse(data []byte) (element, error) {
 func (r *reader) apply(e element, dir string) error {
 	switch e.XMLName.Local {
 	case "property":
-		r.conf.set(e.part("name"), property{value: e.part("value"), final: strings.EqualFold(e.part("final"), "true")})
+		r.site.set(e.part("name"), property{value: e.part("value"), final: strings.EqualFold(e.part("final"), "true")})
 	case "include":
 		return r.include(e, dir)
 	case "configuration", "fallback":

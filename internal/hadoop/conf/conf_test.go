@@ -1,4 +1,4 @@
-package hadoopconf
+package conf
 
 import (
 	"errors"
@@ -56,19 +56,19 @@ func TestEveryWayToSayIt(t *testing.T) {
 		"include":            {"core-site.xml": site(`<xi:include href="more.xml"/>`), "more.xml": plain},
 		"fallback":           core(`<xi:include href="absent.xml"><xi:fallback>` + set("k", "café") + `</xi:fallback></xi:include>`),
 	} {
-		if conf, err := load(t, content); err != nil || conf.Get("k") != "café" {
-			t.Errorf("%s: got %v, %v", name, conf, err)
+		if site, err := load(t, content); err != nil || site.Get("k") != "café" {
+			t.Errorf("%s: got %v, %v", name, site, err)
 		}
 	}
 }
 
 func TestVariablesAreBounded(t *testing.T) {
-	conf, err := load(t, core(set("cycle", "${cycle}"), set("unknown", "${absent}"), set("big", strings.Repeat("${big}", 50000))))
+	site, err := load(t, core(set("cycle", "${cycle}"), set("unknown", "${absent}"), set("big", strings.Repeat("${big}", 50000))))
 	if err != nil {
 		t.Fatal(err)
 	}
-	if conf.Get("cycle") != "${cycle}" || conf.Get("unknown") != "${absent}" || len(conf.Get("big")) > maxValueBytes {
-		t.Errorf("got %q, %q and %d bytes", conf.Get("cycle"), conf.Get("unknown"), len(conf.Get("big")))
+	if site.Get("cycle") != "${cycle}" || site.Get("unknown") != "${absent}" || len(site.Get("big")) > maxValueBytes {
+		t.Errorf("got %q, %q and %d bytes", site.Get("cycle"), site.Get("unknown"), len(site.Get("big")))
 	}
 }
 
@@ -106,11 +106,11 @@ func TestAddresses(t *testing.T) {
 		"HA of no one": {set(rm+"ha.enabled", "true"), "names no ResourceManager", "names no ResourceManager"},
 		"undefined":    {set(rm+"hostname", "${master}"), "not defined", "not defined"},
 	} {
-		conf, err := load(t, core(c.settings))
+		site, err := load(t, core(c.settings))
 		if err != nil {
 			t.Fatal(err)
 		}
-		web, schedulers := fmt.Sprint(WebURLs(conf.Lookup)), fmt.Sprint(SchedulerAddresses(conf.Lookup, "given"))
+		web, schedulers := fmt.Sprint(WebURLs(site.Lookup)), fmt.Sprint(SchedulerAddresses(site.Lookup, "given"))
 		if !strings.Contains(web, c.web) || !strings.Contains(schedulers, c.schedulers) {
 			t.Errorf("%s: got %s and %s, want %s and %s", name, web, schedulers, c.web, c.schedulers)
 		}
@@ -126,16 +126,16 @@ func FuzzSiteFile(f *testing.F) {
 			return
 		}
 		// Having used up its files, the reader follows no include to this machine's.
-		r := reader{conf: &Conf{properties: map[string]property{}}, files: maxFiles}
+		r := reader{site: &Conf{properties: map[string]property{}}, files: maxFiles}
 		if r.apply(root, "") != nil {
 			return
 		}
-		for key, value := range r.conf.All() {
+		for key, value := range r.site.All() {
 			if key == "" || value != strings.TrimSpace(value) || len(value) > max(maxValueBytes, 4*len(data)) {
 				t.Errorf("%q is %.100q", key, value)
 			}
 		}
-		if urls, err := WebURLs(r.conf.Lookup); err == nil && len(urls) == 0 {
+		if urls, err := WebURLs(r.site.Lookup); err == nil && len(urls) == 0 {
 			t.Error("there is neither an address nor an error")
 		}
 	})

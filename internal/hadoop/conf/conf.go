@@ -1,6 +1,6 @@
 // Package hadoopconf reads the XML files of a HADOOP_CONF_DIR, and works out
 // from Hadoop's settings where the ResourceManagers listen.
-package hadoopconf
+package conf
 
 import (
 	"errors"
@@ -41,7 +41,7 @@ type property struct {
 
 // Load reads the site files in dir. Any of them may be missing, but not all.
 func Load(dir string) (*Conf, error) {
-	conf := &Conf{properties: map[string]property{}}
+	site := &Conf{properties: map[string]property{}}
 	found := false
 	for _, name := range siteFiles {
 		path := filepath.Join(dir, name)
@@ -49,14 +49,14 @@ func Load(dir string) (*Conf, error) {
 			continue
 		}
 		found = true
-		if err := (&reader{conf: conf}).readFile(path); err != nil {
+		if err := (&reader{site: site}).readFile(path); err != nil {
 			return nil, fmt.Errorf("read Hadoop's settings: %w", err)
 		}
 	}
 	if !found {
 		return nil, fmt.Errorf("read Hadoop's settings: %s %w", dir, ErrNoFiles)
 	}
-	return conf, nil
+	return site, nil
 }
 
 // Get returns a setting, trimmed and with its variables expanded, or "" if it is not set.

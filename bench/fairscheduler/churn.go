@@ -8,7 +8,7 @@ import (
 
 	"github.com/heddle/heddle/internal/fairscheduler"
 	"github.com/heddle/heddle/internal/fairscheduler/allocfile"
-	"github.com/heddle/heddle/internal/fairscheduler/hadooppeer"
+	"github.com/heddle/heddle/test/support/hadooppeer"
 	"github.com/heddle/heddle/yarn"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/heddle/heddle/internal/fairscheduler/hadooppeer"
+	"github.com/heddle/heddle/test/support/hadooppeer"
 	"github.com/heddle/heddle/yarn"
 )
 

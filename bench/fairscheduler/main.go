@@ -15,8 +15,8 @@ import (
 	"os/signal"
 	"slices"
 
-	"github.com/heddle/heddle/internal/fairscheduler/hadooppeer"
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/hadooppeer"
 )
 
 const (

@@ -18,9 +18,9 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/heddle/heddle/internal/fairscheduler/allocfile"
-	"github.com/heddle/heddle/internal/fairscheduler/hadooppeer"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/shareddata"
+	"github.com/heddle/heddle/test/support/hadooppeer"
 	"github.com/heddle/heddle/yarn"
 )
 

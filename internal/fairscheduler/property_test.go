@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/fairscheduler/allocfile"
-	"github.com/heddle/heddle/internal/fairscheduler/hadooppeer"
+	"github.com/heddle/heddle/test/support/hadooppeer"
 )
 
 // TestAnyHistoryKeepsTheBooks does everything to a scheduler in random order,

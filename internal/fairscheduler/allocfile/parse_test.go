@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/heddle/heddle/internal/fairscheduler/hadooppeer"
+	"github.com/heddle/heddle/test/support/hadooppeer"
 	"github.com/heddle/heddle/yarn"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/nodemanager"
+	"github.com/heddle/heddle/internal/embedded/nodemanager"
 	"github.com/heddle/heddle/internal/protocol/jobenv"
 )
 

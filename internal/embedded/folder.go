@@ -12,7 +12,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/heddle/heddle/internal/nodemanager"
+	"github.com/heddle/heddle/internal/embedded/nodemanager"
 )
 
 // folder is the cluster's data folder, locked against other servers.

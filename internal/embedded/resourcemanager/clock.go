@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/heddle/heddle/internal/nodemanager"
+	"github.com/heddle/heddle/internal/embedded/nodemanager"
 	"github.com/heddle/heddle/yarn"
 )
 

@@ -3,7 +3,7 @@ package resourcemanager
 import (
 	"slices"
 
-	"github.com/heddle/heddle/internal/nodemanager"
+	"github.com/heddle/heddle/internal/embedded/nodemanager"
 	"github.com/heddle/heddle/yarn"
 )
 

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/heddle/heddle/internal/embedded/nodemanager"
 	"github.com/heddle/heddle/internal/hadoop/credentials"
-	"github.com/heddle/heddle/internal/nodemanager"
 	"github.com/heddle/heddle/yarn"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/heddle/heddle/internal/embedded/nodemanager"
 	"github.com/heddle/heddle/internal/fairscheduler"
-	"github.com/heddle/heddle/internal/nodemanager"
 )
 
 // restore rebuilds the cluster. Nothing is scheduled until it returns, so every

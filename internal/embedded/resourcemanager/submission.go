@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heddle/heddle/internal/nodemanager"
+	"github.com/heddle/heddle/internal/embedded/nodemanager"
 	"github.com/heddle/heddle/yarn"
 )
 

@@ -3,7 +3,7 @@ package fairscheduler
 import (
 	"strings"
 
-	"github.com/heddle/heddle/internal/fairscheduler/allocfile"
+	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 )
 
 // Access lists what a user may do in every queue, parents first.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/heddle/heddle/internal/fairscheduler/allocfile"
+	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 	"github.com/heddle/heddle/yarn"
 )
 

@@ -17,7 +17,7 @@ import (
 	gocmp "github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/heddle/heddle/internal/fairscheduler/allocfile"
+	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/shareddata"
 	"github.com/heddle/heddle/test/support/hadooppeer"

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/heddle/heddle/internal/fairscheduler/allocfile"
+	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 )
 
 // claimant is what a queue and an application have in common: a place in their

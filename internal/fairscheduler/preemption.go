@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/heddle/heddle/internal/fairscheduler/allocfile"
+	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 )
 
 // preemption is the scheduler's memory between Updates.

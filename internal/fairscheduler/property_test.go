@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/heddle/heddle/internal/fairscheduler/allocfile"
+	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 	"github.com/heddle/heddle/test/support/hadooppeer"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heddle/heddle/internal/fairscheduler/allocfile"
+	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 )
 
 type queue struct {

@@ -7,7 +7,7 @@ import (
 
 	gocmp "github.com/google/go-cmp/cmp"
 
-	"github.com/heddle/heddle/internal/fairscheduler/allocfile"
+	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 )
 
 func TestDefaultsAndInheritance(t *testing.T) {

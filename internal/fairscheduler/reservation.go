@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/heddle/heddle/internal/fairscheduler/allocfile"
+	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 )
 
 // reservation holds a node for an ask that does not fit yet, so that a stream

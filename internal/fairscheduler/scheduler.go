@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/heddle/heddle/internal/fairscheduler/allocfile"
+	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 )
 
 // Scheduler holds the queues, applications, nodes and containers of a cluster.

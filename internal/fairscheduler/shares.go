@@ -3,7 +3,7 @@ package fairscheduler
 import (
 	"math"
 
-	"github.com/heddle/heddle/internal/fairscheduler/allocfile"
+	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 )
 
 // claim is a claimant's terms in one resource type.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heddle/heddle/internal/fairscheduler/allocfile"
+	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 	"github.com/heddle/heddle/yarn"
 )
 

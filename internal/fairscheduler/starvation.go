@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/heddle/heddle/internal/fairscheduler/allocfile"
+	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 )
 
 // starvation is an application's part in preemption, on either side.

@@ -7,8 +7,8 @@ import (
 	"os"
 	"sync"
 
+	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 	"github.com/heddle/heddle/internal/embedded/rest"
-	"github.com/heddle/heddle/internal/fairscheduler/allocfile"
 )
 
 // allocationFile follows fair-scheduler.xml. It compares contents, since a

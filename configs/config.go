@@ -13,7 +13,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/embedded"
-	"github.com/heddle/heddle/internal/fairscheduler"
+	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/zkstore"
 )

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/internal/embedded"
-	"github.com/heddle/heddle/internal/fairscheduler"
+	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/yarn"
 )
 

@@ -6,8 +6,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
-	"github.com/heddle/heddle/internal/fairscheduler"
 	"github.com/heddle/heddle/test/support/hadooppeer"
 	"github.com/heddle/heddle/yarn"
 )

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/fairscheduler"
+	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/placement/simulate"
 	"github.com/heddle/heddle/selection"
 	"github.com/heddle/heddle/yarn"

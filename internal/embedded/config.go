@@ -12,9 +12,9 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/internal/base/lazy"
+	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/embedded/nodemanager"
 	"github.com/heddle/heddle/internal/embedded/resourcemanager"
-	"github.com/heddle/heddle/internal/fairscheduler"
 )
 
 // InProcessTag marks an application whose ApplicationMaster is run by Config.RunMaster.

@@ -17,9 +17,9 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/embedded/nodemanager"
 	"github.com/heddle/heddle/internal/embedded/resourcemanager"
-	"github.com/heddle/heddle/internal/fairscheduler"
 )
 
 // Cluster is a running embedded cluster.

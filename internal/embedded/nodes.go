@@ -7,8 +7,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/embedded/nodemanager"
-	"github.com/heddle/heddle/internal/fairscheduler"
 	"github.com/heddle/heddle/yarn"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/heddle/heddle/internal/embedded"
-	"github.com/heddle/heddle/internal/fairscheduler"
+	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/yarn"
 )
 

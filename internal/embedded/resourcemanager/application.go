@@ -9,9 +9,9 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/embedded/nodemanager"
 	"github.com/heddle/heddle/internal/embedded/rest"
-	"github.com/heddle/heddle/internal/fairscheduler"
 	"github.com/heddle/heddle/yarn"
 )
 

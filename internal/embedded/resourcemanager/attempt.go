@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/embedded/nodemanager"
-	"github.com/heddle/heddle/internal/fairscheduler"
 	"github.com/heddle/heddle/yarn"
 )
 

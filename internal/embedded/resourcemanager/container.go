@@ -3,8 +3,8 @@ package resourcemanager
 import (
 	"time"
 
+	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/embedded/nodemanager"
-	"github.com/heddle/heddle/internal/fairscheduler"
 	"github.com/heddle/heddle/yarn"
 )
 

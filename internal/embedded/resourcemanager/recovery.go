@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/embedded/nodemanager"
-	"github.com/heddle/heddle/internal/fairscheduler"
 )
 
 // restore rebuilds the cluster. Nothing is scheduled until it returns, so every

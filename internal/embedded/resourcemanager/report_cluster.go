@@ -4,8 +4,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/embedded/rest"
-	"github.com/heddle/heddle/internal/fairscheduler"
 	"github.com/heddle/heddle/yarn"
 )
 

@@ -7,7 +7,7 @@ import (
 	"os/user"
 	"slices"
 
-	"github.com/heddle/heddle/internal/fairscheduler"
+	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 )
 
 // anonymous is Hadoop's name for a caller who gives none.

@@ -11,7 +11,7 @@ import (
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/internal/protocol"
-	"github.com/heddle/heddle/internal/storetest"
+	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )

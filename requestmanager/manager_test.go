@@ -7,7 +7,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/storetest"
+	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/zkstore"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/storetest"
+	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/zkstore"
 )
 

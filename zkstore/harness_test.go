@@ -19,8 +19,8 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/storetest"
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/zkstore"
 )
 

@@ -9,8 +9,8 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/storetest"
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/zkstore"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
-	"github.com/heddle/heddle/internal/storetest"
 	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/yarn"
 )
 

@@ -15,7 +15,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/server/blob"
 	"github.com/heddle/heddle/internal/server/service"
-	"github.com/heddle/heddle/internal/storetest"
+	"github.com/heddle/heddle/test/support/storetest"
 )
 
 func pick[T any](random *rand.Rand, values ...T) T { return values[random.IntN(len(values))] }

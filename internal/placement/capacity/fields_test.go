@@ -3,7 +3,7 @@ package capacity
 import (
 	"testing"
 
-	"github.com/heddle/heddle/internal/formattest"
+	"github.com/heddle/heddle/test/support/formattest"
 )
 
 func TestFieldsThatOutliveABuildAreKept(t *testing.T) {

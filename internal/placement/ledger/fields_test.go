@@ -3,8 +3,8 @@ package ledger
 import (
 	"testing"
 
-	"github.com/heddle/heddle/internal/formattest"
 	"github.com/heddle/heddle/selection"
+	"github.com/heddle/heddle/test/support/formattest"
 )
 
 func TestFieldsThatOutliveABuildAreKept(t *testing.T) {

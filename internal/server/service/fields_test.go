@@ -3,7 +3,7 @@ package service
 import (
 	"testing"
 
-	"github.com/heddle/heddle/internal/formattest"
+	"github.com/heddle/heddle/test/support/formattest"
 )
 
 func TestFieldsThatOutliveABuildAreKept(t *testing.T) {

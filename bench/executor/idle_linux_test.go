@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/executor/executortest"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/test/support/executortest"
 )
 
 // The default holds four calls to the AM and one of Go's periodic collections.

@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/heddle/heddle/internal/executor/executortest"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/executortest"
 )
 
 const (

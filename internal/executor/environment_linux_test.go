@@ -19,9 +19,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/executor/executortest"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/executortest"
 )
 
 func variables(t *testing.T, c *executortest.Container, run int, spec protocol.Spec) environment {

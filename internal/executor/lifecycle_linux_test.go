@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/executor/executortest"
 	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/test/support/executortest"
 )
 
 func TestRunsFollowOneAnother(t *testing.T) {

@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/base/tasklog"
-	"github.com/heddle/heddle/internal/executor/executortest"
 	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/executortest"
 )
 
 // TestMain lets the test binary stand in for heddle.

@@ -15,8 +15,8 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/archive"
 	"github.com/heddle/heddle/internal/base/pace"
-	"github.com/heddle/heddle/internal/executor/executortest"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/test/support/executortest"
 )
 
 func packed(t *testing.T, name, content string) string {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/server/servertest"
+	"github.com/heddle/heddle/test/support/servertest"
 )
 
 func TestMain(m *testing.M) { os.Exit(servertest.Main(m)) }

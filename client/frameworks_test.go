@@ -7,7 +7,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/server/servertest"
+	"github.com/heddle/heddle/test/support/servertest"
 )
 
 func TestListPagesAndFilters(t *testing.T) {

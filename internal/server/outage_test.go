@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/internal/embedded"
-	"github.com/heddle/heddle/internal/server/servertest"
+	"github.com/heddle/heddle/test/support/servertest"
 )
 
 func TestAnOutageShowsInReadinessAndMetrics(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server"
-	"github.com/heddle/heddle/internal/server/servertest"
+	"github.com/heddle/heddle/test/support/servertest"
 )
 
 func TestTLSLeavesOnlyTheBinaryInClear(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/heddle/heddle/internal/server/servertest"
 	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/servertest"
 )
 
 func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }

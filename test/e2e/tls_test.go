@@ -11,8 +11,8 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server"
-	"github.com/heddle/heddle/internal/server/servertest"
 	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/servertest"
 )
 
 // No node knows the authority, and there is no HDFS. So the binary, the upload

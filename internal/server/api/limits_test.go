@@ -13,7 +13,7 @@ import (
 
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/server"
-	"github.com/heddle/heddle/internal/server/servertest"
+	"github.com/heddle/heddle/test/support/servertest"
 )
 
 func TestLimitsOnRequests(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/test/shareddata"
+	"github.com/heddle/heddle/test/support/shareddata"
 )
 
 var linkScores = map[string]int{"NV1": 100, "NV2": 200, "NV12": 1200, "PIX": 50, "PXB": 40, "PHB": 30, "NODE": 20, "SYS": 10}

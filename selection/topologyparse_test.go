@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/test/shareddata"
+	"github.com/heddle/heddle/test/support/shareddata"
 )
 
 func replacing(pairs ...string) func(string) string { return strings.NewReplacer(pairs...).Replace }

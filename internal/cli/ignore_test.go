@@ -17,7 +17,7 @@ import (
 
 	"github.com/heddle/heddle/internal/base/archive"
 	"github.com/heddle/heddle/test/harness"
-	"github.com/heddle/heddle/test/shareddata"
+	"github.com/heddle/heddle/test/support/shareddata"
 )
 
 var ignoreRounds = flag.Int("ignore-rounds", 600, "how many sets of patterns to compare with git")

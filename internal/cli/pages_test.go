@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/test/harness"
-	"github.com/heddle/heddle/test/shareddata"
+	"github.com/heddle/heddle/test/support/shareddata"
 )
 
 var (

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/embedded"
-	"github.com/heddle/heddle/test/shareddata"
+	"github.com/heddle/heddle/test/support/shareddata"
 	"github.com/heddle/heddle/yarn"
 )
 

@@ -20,7 +20,7 @@ import (
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/test/harness"
 	"github.com/heddle/heddle/test/rig"
-	"github.com/heddle/heddle/test/shareddata"
+	"github.com/heddle/heddle/test/support/shareddata"
 )
 
 func inBash(t *testing.T, dir, script string) {

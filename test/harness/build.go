@@ -11,7 +11,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/heddle/heddle/test/shareddata"
+	"github.com/heddle/heddle/test/support/shareddata"
 )
 
 // BinaryVariable names a heddle binary to test in place of the work tree's.

@@ -16,7 +16,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/test/harness"
-	"github.com/heddle/heddle/test/shareddata"
+	"github.com/heddle/heddle/test/support/shareddata"
 )
 
 const nobody = 65534

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/heddle/heddle/test/shareddata"
+	"github.com/heddle/heddle/test/support/shareddata"
 )
 
 // DirVariable names the folder of a running cluster for tests to share.

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/heddle/heddle/test/shareddata"
+	"github.com/heddle/heddle/test/support/shareddata"
 )
 
 // sample has what formats disagree on. Its file "far" repeats at a distance that

@@ -19,8 +19,8 @@ import (
 
 	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 	"github.com/heddle/heddle/test/rig"
-	"github.com/heddle/heddle/test/shareddata"
 	"github.com/heddle/heddle/test/support/hadooppeer"
+	"github.com/heddle/heddle/test/support/shareddata"
 	"github.com/heddle/heddle/yarn"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/heddle/heddle/test/shareddata"
+	"github.com/heddle/heddle/test/support/shareddata"
 )
 
 // pythonPath is the interpreter itself, where python3 is a version manager's script.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/heddle/heddle/test/shareddata"
+	"github.com/heddle/heddle/test/support/shareddata"
 )
 
 func check(t testing.TB, err error) {

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/selection"
-	"github.com/heddle/heddle/test/shareddata"
+	"github.com/heddle/heddle/test/support/shareddata"
 )
 
 func openb(t *testing.T) Trace {

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/protocol"
-	"github.com/heddle/heddle/test/harness"
 	"github.com/heddle/heddle/test/support/executortest"
+	"github.com/heddle/heddle/test/support/harness"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/harness"
 )
 
 const stampScript = `import os, time; os.write(1, f"running at {time.time_ns()}\n".encode())`

@@ -18,7 +18,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/shareddata"
 )
 

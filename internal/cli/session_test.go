@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/harness"
 )
 
 // localServer is the process id of the data folder's server.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/harness"
 )
 
 // TestModules calls the page's modules directly, for the cases that no job makes easily.

@@ -11,7 +11,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/heddle/heddle/client"
-	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/harness"
 )
 
 var screenshots = flag.String("screenshots", "", "save each view in this folder: light, dark and on a phone")

@@ -13,8 +13,8 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/test/harness"
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/harness"
 )
 
 // expiry stands for YARN's ten minutes of patience with a node, an AM or an unused container.

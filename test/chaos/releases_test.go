@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/heddle/heddle/test/harness"
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/harness"
 )
 
 // TestOtherReleases runs on clusters with HDFS and without recovery, which TestFaults has not.

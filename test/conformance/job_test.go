@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/harness"
 )
 
 // job is one framework of a lifecycle case.

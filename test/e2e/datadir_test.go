@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/harness"
 )
 
 func TestASecondServerLeavesTheDataFolderAlone(t *testing.T) {

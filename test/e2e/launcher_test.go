@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
-	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/harness"
 )
 
 // paiRole has the shape that OpenPAI's rest-server sends.

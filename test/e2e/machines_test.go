@@ -9,7 +9,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/harness"
 )
 
 const eccError = `echo 'RuntimeError: CUDA error: uncorrectable ECC error encountered' >&2; exit 1`

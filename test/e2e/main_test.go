@@ -17,7 +17,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/harness"
 )
 
 func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }

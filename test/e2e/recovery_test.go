@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/harness"
 )
 
 // exitOnRequest makes task N exit with 3 once the file "exit-N" exists.

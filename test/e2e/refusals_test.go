@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/client"
-	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/harness"
 )
 
 // deadAddress was free a moment ago, and so refuses connections.

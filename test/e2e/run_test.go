@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/shareddata"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/harness"
 )
 
 func TestATaskThatFailsTwiceIsRetriedAndRemembered(t *testing.T) {

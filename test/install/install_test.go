@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/shareddata"
 )
 

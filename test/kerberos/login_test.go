@@ -15,8 +15,8 @@ import (
 
 	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/internal/hadoop/kerberos"
-	"github.com/heddle/heddle/test/harness"
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/harness"
 )
 
 func (c cluster) loginFromCache(t *testing.T, user string, kinitFlags ...string) (login *kerberos.Login, cache string) {

@@ -14,8 +14,8 @@ import (
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/internal/hadoop/kerberos"
 	"github.com/heddle/heddle/internal/hadoop/rpc"
-	"github.com/heddle/heddle/test/harness"
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/yarn"
 )
 

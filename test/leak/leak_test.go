@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/client"
-	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/harness"
 )
 
 func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }

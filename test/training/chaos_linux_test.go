@@ -11,8 +11,8 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/test/harness"
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/harness"
 )
 
 func TestTorchrunSurvivesOnHadoop(t *testing.T) { surviveFaults(t, harness.Hadoop, torchrun) }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/harness"
 )
 
 const finalWeights = `final weights (\w+) on 2 ranks`

@@ -13,8 +13,8 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/test/harness"
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/harness"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/client"
-	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/shareddata"
 )
 

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/test/harness"
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/harness"
 )
 
 // TestANodeThatIsCutOffLeavesNoSecondRank gives the server and each node a network

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/harness"
 )
 
 // The rig's NodeManagers have no Docker and ignore the variables, so this shows

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/client"
-	"github.com/heddle/heddle/test/harness"
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/harness"
 )
 
 func TestRealRMRestartWithoutRecoveryResubmitsOnce(t *testing.T) {

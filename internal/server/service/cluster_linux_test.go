@@ -12,7 +12,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
-	"github.com/heddle/heddle/test/harness"
+	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/yarn"
 )

@@ -1,4 +1,4 @@
-// Package control is what the service, an AM and its executors tell each other:
+// Package protocol is what the service, an AM and its executors tell each other:
 // the settings each is started with, their secrets, and the protocol between an
 // AM and its executors.
 //

@@ -1,4 +1,4 @@
-// Package rendezvous decides which roles train together, ranks their tasks, and
+// Package runtimes decides which roles train together, ranks their tasks, and
 // renders the variables by which PyTorch, TensorFlow and JAX find each other.
 package runtimes
 

@@ -1,4 +1,4 @@
-// Package hadoopconf reads the XML files of a HADOOP_CONF_DIR, and works out
+// Package conf reads the XML files of a HADOOP_CONF_DIR, and works out
 // from Hadoop's settings where the ResourceManagers listen.
 package conf
 

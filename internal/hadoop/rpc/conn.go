@@ -1,4 +1,4 @@
-// Package hadooprpc is a client for version 9 of Hadoop's IPC. It authenticates
+// Package rpc is a client for version 9 of Hadoop's IPC. It authenticates
 // with a token or with Kerberos, at all three levels of hadoop.rpc.protection. It
 // knows no particular protocol: callers build requests with [Message] and read
 // replies with [Fields], or bring a client of their own through [Conn.Tunnel].

@@ -68,7 +68,7 @@ func (s *Shared) Snapshot(ctx context.Context) (*Snapshot, error) {
 	return b.snapshot, nil
 }
 
-// ServeHTTP answers control.CapacityPath, to callers that the server has let in.
+// ServeHTTP answers protocol.CapacityPath, to callers that the server has let in.
 func (s *Shared) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	b, err := s.await(r.Context())
 	if err != nil {

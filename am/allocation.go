@@ -74,7 +74,9 @@ func (j *job) requestPlacement() {
 		j.tasks.Reindex(t)
 		batch.needs = append(batch.needs, j.prepareAsk(t.Detail.ask))
 	}
-	j.asks.widen, j.asks.placing, j.out.chores.placement = nil, true, batch
+	j.asks.widen = nil
+	j.asks.placing = true
+	j.out.chores.placement = batch
 }
 
 func (a *ask) isCurrent() bool { return a.task.Detail.ask == a }
@@ -134,7 +136,8 @@ func (j *job) shape(t *task) string {
 func (j *job) company() company {
 	c := company{gang: j.isGang(), antiAffinity: j.descriptor.Platform.AntiaffinityAllocation}
 	c.allowedGPUs = j.descriptor.AllowedGPUs()
-	c.submitted, c.underway = j.submitted, !j.state.StartedAt.IsZero()
+	c.submitted = j.submitted
+	c.underway = !j.state.StartedAt.IsZero()
 	for _, role := range j.descriptor.TaskRoles {
 		c.wantsGPUs = c.wantsGPUs || role.TaskService.Resource.GPUNumber > 0
 	}
@@ -178,7 +181,9 @@ func (j *job) sendAsk(a *ask, p proposal) {
 	t, n := a.task, j.needOf(a.task, p.ask)
 	j.out.allocate.Cancel = append(j.out.allocate.Cancel, a.sent...)
 	j.out.allocate.Asks = append(j.out.allocate.Asks, yarn.Ask{ID: p.ask, Resource: n.amount(), Hosts: p.hosts, Label: n.label})
-	a.sent, a.pending, a.spot = append(a.sent, p.ask), 0, p.spot
+	a.sent = append(a.sent, p.ask)
+	a.pending = 0
+	a.spot = p.spot
 	if p.incomplete {
 		a.incomplete = true
 		j.asks.incomplete++
@@ -316,6 +321,7 @@ func (j *job) explainWait() {
 		reason += "; only the GPUs in its caller's CUDA_VISIBLE_DEVICES count"
 	}
 	if reason != j.status.WaitingReason {
-		j.status.WaitingReason, j.changed = reason, true
+		j.status.WaitingReason = reason
+		j.changed = true
 	}
 }

@@ -167,10 +167,12 @@ func (a *attempt) register(ctx context.Context) error {
 
 // inherit fences the earlier attempts, and only then reads what they saved.
 func (a *attempt) inherit(ctx context.Context, from *inheritance) (err error) {
-	if a.writer, err = a.Store.Claim(ctx, a.Config.Framework, epochOf(a.Config, a.Attempt)); err != nil {
+	a.writer, err = a.Store.Claim(ctx, a.Config.Framework, epochOf(a.Config, a.Attempt))
+	if err != nil {
 		return err
 	}
-	if from.job, from.tasks, err = a.writer.Load(ctx); err != nil {
+	from.job, from.tasks, err = a.writer.Load(ctx)
+	if err != nil {
 		return err
 	}
 	from.request, _, err = a.requests.Pull(ctx)

@@ -82,16 +82,19 @@ func (p *picker) hold(m *ledger.Machine, c claim, result *leaseResult) {
 	chosen, lasting, err := p.pick(m, c)
 	if err == nil {
 		lease := p.leaseOf(c.need, chosen)
-		if lease.Container = c.container.ID; !m.Hold(lease) {
+		lease.Container = c.container.ID
+		if !m.Hold(lease) {
 			err = errors.New("its GPUs or ports are leased to another task")
 		}
 	}
 	if err != nil {
 		delete(p.sharedPorts, c.role)
-		result.refusal, result.lasting = refusalOf(err), lasting
+		result.refusal = refusalOf(err)
+		result.lasting = lasting
 		return
 	}
-	if result.spot, result.refusal = chosen, ""; c.samePort {
+	result.spot, result.refusal = chosen, ""
+	if c.samePort {
 		p.sharedPorts[c.role] = chosen.Ports
 	}
 }
@@ -105,7 +108,8 @@ func (p *picker) pick(m *ledger.Machine, c claim) (chosen spot, lasting bool, er
 	}
 	request := p.request(p.view.Snapshot, c.need, c.company)
 	if !c.sharedPorts.IsZero() {
-		request.FixedPorts, request.DynamicPorts = c.sharedPorts, request.DynamicPorts-c.resource.PortDefinitions.DynamicCount()
+		request.FixedPorts = c.sharedPorts
+		request.DynamicPorts = request.DynamicPorts - c.resource.PortDefinitions.DynamicCount()
 	}
 	own := p.leaseOf(c.need, spot{Host: c.container.Host})
 	others := slices.Clone(m.Leases)
@@ -119,7 +123,8 @@ func (p *picker) pick(m *ledger.Machine, c claim) (chosen spot, lasting bool, er
 	node := p.view.SelectionNode(report, slices.DeleteFunc(others, func(l ledger.Lease) bool { return !l.Held() }))
 
 	if w := c.wanted; w != nil && w.Host == node.Name && node.FreeGPUs.Without(node.QuarantinedGPUs).Contains(w.GPUs) {
-		request.GPUMask, polite.FreeGPUs = w.GPUs, node.FreeGPUs
+		request.GPUMask = w.GPUs
+		polite.FreeGPUs = node.FreeGPUs
 	}
 	placement, err := selection.PickOnNode(polite, request, p.options)
 	if err != nil {
@@ -186,7 +191,8 @@ func (p *picker) replace(m *ledger.Machine, r portReplacement) replacementResult
 	}
 	report.Host = s.Host
 	node := p.view.SelectionNode(&report, m.Leases)
-	node.TakenPorts, node.Closed = node.TakenPorts.Union(s.allPorts()), ""
+	node.TakenPorts = node.TakenPorts.Union(s.allPorts())
+	node.Closed = ""
 	placement, err := selection.PickOnNode(node, selection.Request{DynamicPorts: stale.Len()}, p.options)
 	if err != nil {
 		return result
@@ -198,7 +204,8 @@ func (p *picker) replace(m *ledger.Machine, r portReplacement) replacementResult
 	s.Ports = s.Ports.Without(stale).Union(framework.PortsOf(fresh...))
 	lease := p.leaseOf(r.need, s)
 	lease.Container = result.container
-	result.spot, result.ok = s, m.Hold(lease)
+	result.spot = s
+	result.ok = m.Hold(lease)
 	return result
 }
 

@@ -10,7 +10,8 @@ import (
 
 // complete ends a task for good, and applies its role's completion policy.
 func (j *job) complete(t *task) {
-	t.Detail.Ending, t.TaskCompletedTimestamp = nil, j.timestamp()
+	t.Detail.Ending = nil
+	t.TaskCompletedTimestamp = j.timestamp()
 	j.tasks.Transition(t, framework.TaskCompleted)
 	// A member that is done keeps its seat, since its gang may yet restart.
 	if *t.ExitCode != framework.ExitSucceeded || !j.restartsWithGang(t) {
@@ -56,8 +57,10 @@ func (j *job) exit(code int, diagnostics string) framework.ApplicationExit {
 // endBecauseOf ends the application with a completed task's exit.
 func (j *job) endBecauseOf(t *task, message string) {
 	exit := j.exit(*t.ExitCode, "")
-	exit.ExitDiagnostics, exit.TriggerMessage = t.ExitDiagnostics, &message
-	exit.TriggerTaskRoleName, exit.TriggerTaskIndex = new(t.TaskRoleName), new(t.TaskIndex)
+	exit.ExitDiagnostics = t.ExitDiagnostics
+	exit.TriggerMessage = &message
+	exit.TriggerTaskRoleName = new(t.TaskRoleName)
+	exit.TriggerTaskIndex = new(t.TaskIndex)
 	exit.TriggerRank = t.ExitRank
 	j.end(exit)
 }
@@ -67,7 +70,9 @@ func (j *job) end(exit framework.ApplicationExit) {
 	if j.status.Outcome != nil {
 		return
 	}
-	j.status.Outcome, j.status.WaitingReason, j.changed = &exit, "", true
+	j.status.Outcome = &exit
+	j.status.WaitingReason = ""
+	j.changed = true
 	j.log.WithField("exitCode", *exit.ExitCode).Info("The application ends")
 	for t := range j.tasks.In(unseated|started, j.plan.Roles...) {
 		j.withdraw(t)
@@ -83,7 +88,8 @@ func (j *job) finishWhenStopped() {
 	if j.finished || j.tasks.Count(started, j.plan.Roles...) > 0 || len(j.dropped) > 0 {
 		return
 	}
-	j.finished, j.out.finish = true, j.status.Outcome
+	j.finished = true
+	j.out.finish = j.status.Outcome
 	for container := range j.owners {
 		j.order(container, protocol.Order{})
 	}

@@ -17,7 +17,8 @@ const stopMargin = 5 * time.Second
 func (j *job) stop(t *task, order stopOrder) {
 	if earlier := t.Detail.Stop; earlier != nil {
 		if earlier.Code == framework.ExitGangRestarted {
-			earlier.Code, earlier.Message = order.Code, order.Message
+			earlier.Code = order.Code
+			earlier.Message = order.Message
 			j.tasks.Update(t)
 		}
 		return

@@ -39,7 +39,8 @@ func (j *job) openBarrier() {
 		j.restartGang("the gang was scaled up")
 		return
 	}
-	j.roster.table, j.roster.urgent = nil, true
+	j.roster.table = nil
+	j.roster.urgent = true
 	for t := range j.tasks.In(atBarrier, j.plan.Roles...) {
 		j.startRun(t)
 	}
@@ -60,7 +61,8 @@ func (j *job) shrinkGang() {
 	const reason = "the gang was scaled down"
 	j.stopMembers(reason, j.grace)
 	if *j.state.Restarting == "" {
-		j.state.Restarting, j.changed = new(reason), true
+		j.state.Restarting = new(reason)
+		j.changed = true
 	}
 }
 
@@ -73,7 +75,8 @@ func (j *job) stopMembers(reason string, grace func(*task) time.Duration) {
 	if j.state.Restarting != nil {
 		return
 	}
-	j.state.Restarting, j.changed = &reason, true
+	j.state.Restarting = &reason
+	j.changed = true
 	for t := range j.tasks.In(started, j.plan.Members...) {
 		if t.Detail.Stop == nil {
 			j.stop(t, stopOrder{Code: framework.ExitGangRestarted, Grace: grace(t)})
@@ -106,7 +109,8 @@ func (j *job) concludeRestart() {
 		}
 	}
 	reason := *j.state.Restarting
-	j.state.Restarting, j.changed = nil, true
+	j.state.Restarting = nil
+	j.changed = true
 	if reason == "" && len(ended) > 0 {
 		cause := slices.MinFunc(ended, moreLikelyCause)
 		reason = describeEnd(cause)

@@ -54,12 +54,15 @@ func (j *job) watchGangWait() {
 		return
 	}
 	if w.since.IsZero() {
-		w.since, w.checkedAt = j.now, j.now
+		w.since = j.now
+		w.checkedAt = j.now
 	}
 	if !j.isGang() || j.tasks.Count(seated, roles...) == 0 {
 		w.partialSince = time.Time{}
 	} else if w.partialSince.IsZero() {
-		w.partialSince, w.answeredAt, w.outage = j.now, j.now, 0
+		w.partialSince = j.now
+		w.answeredAt = j.now
+		w.outage = 0
 	}
 	interval := min(max(j.now.Sub(w.since)/4, firstStanding), standingRefresh)
 	if !w.partialSince.IsZero() {
@@ -95,7 +98,8 @@ func (j *job) postStanding(roles []string) {
 			n := j.needOf(t, 0)
 			if cmp.Or(cmp.Compare(n.resource.GPUNumber, s.largest.resource.GPUNumber),
 				cmp.Compare(n.resource.MemoryMB, s.largest.resource.MemoryMB)) > 0 {
-				s.largest, s.copies = n, j.tasks.Count(unseated, role)
+				s.largest = n
+				s.copies = j.tasks.Count(unseated, role)
 			}
 			break
 		}
@@ -104,9 +108,11 @@ func (j *job) postStanding(roles []string) {
 		if s.largest.resource.GPUNumber < 2 {
 			return
 		}
-		s.copies, s.whole = 1, []part{{s.largest, 1}}
+		s.copies = 1
+		s.whole = []part{{s.largest, 1}}
 	}
-	j.wait.posted, j.out.chores.standing = true, &s
+	j.wait.posted = true
+	j.out.chores.standing = &s
 }
 
 func (e standingChecked) applyTo(j *job) {

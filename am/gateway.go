@@ -196,7 +196,9 @@ func (g *gateway) orderFor(container string) (protocol.Order, <-chan struct{}) {
 		return protocol.Order{Epoch: g.epoch, Version: string(protocol.Quit), Want: protocol.Quit}, nil
 	}
 	order := d.order
-	order.Epoch, order.PeersVersion, order.ServiceURLs = g.epoch, g.peersVersion, g.servers
+	order.Epoch = g.epoch
+	order.PeersVersion = g.peersVersion
+	order.ServiceURLs = g.servers
 	order.Version = fmt.Sprintf("%s.%d", order.Version, g.notices)
 	return order, d.changed
 }

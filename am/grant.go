@@ -123,12 +123,15 @@ func (j *job) objection(t *task, s seat) string {
 // seatTask gives a task its container and starts the executor there. A gang's
 // executors wait at the barrier, since YARN takes back a container left unused.
 func (j *job) seatTask(t *task, s *seat) {
-	s.Shape, s.lastContact = j.shape(t), j.now
+	s.Shape = j.shape(t)
+	s.lastContact = j.now
 	if state := j.state.Roles[t.TaskRoleName]; j.descriptor.TaskRoles[t.TaskRoleName].Platform.SamePortAllocation &&
 		!state.SharedPorts.Equal(s.Ports) {
-		state.SharedPorts, j.changed = s.Ports, true
+		state.SharedPorts = s.Ports
+		j.changed = true
 	}
-	t.Detail.Seat, t.Detail.FailuresHere = s, 0
+	t.Detail.Seat = s
+	t.Detail.FailuresHere = 0
 	if t.Detail.Avoid.Firm {
 		t.Detail.Avoid = avoidance{}
 	}
@@ -182,10 +185,13 @@ func (j *job) unseat(t *task) {
 	j.order(s.Container.ID, protocol.Order{})
 	j.out.chores.frees = append(j.out.chores.frees, *s)
 	delete(j.owners, s.Container.ID)
-	if j.occupants[s.Host]--; j.occupants[s.Host] == 0 {
+	j.occupants[s.Host]--
+	if j.occupants[s.Host] == 0 {
 		delete(j.occupants, s.Host)
 	}
-	t.Detail.Seat, t.Detail.Want, j.roster.stale = nil, "", true
+	t.Detail.Seat = nil
+	t.Detail.Want = ""
+	j.roster.stale = true
 	j.tasks.Update(t)
 }
 

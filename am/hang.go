@@ -107,7 +107,8 @@ func (j *job) gangHung(tasks []*task) {
 	// A rank that is cut off or suspended holds up the others. Failing that, no
 	// rank is more to blame than the first.
 	suspect := slices.MaxFunc(tasks, func(a, b *task) int { return cmp.Compare(hangSuspicion(a), hangSuspicion(b)) })
-	j.state.Restarting, j.changed = new(""), true
+	j.state.Restarting = new("")
+	j.changed = true
 	for _, t := range tasks {
 		if t == suspect && !t.Detail.silentSince.IsZero() {
 			j.stopHung(t, framework.ExitTaskHung, since)

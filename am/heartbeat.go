@@ -88,8 +88,10 @@ func (h *heartbeat) collect() bool {
 	r := &h.request
 	for _, news := range h.outbox.take() {
 		r.Asks, r.Cancel = append(r.Asks, news.allocate.Asks...), append(r.Cancel, news.allocate.Cancel...)
-		r.Release, r.Progress = append(r.Release, news.allocate.Release...), news.allocate.Progress
-		if h.awaitsGrants = news.awaitsGrants; news.finish != nil {
+		r.Release = append(r.Release, news.allocate.Release...)
+		r.Progress = news.allocate.Progress
+		h.awaitsGrants = news.awaitsGrants
+		if news.finish != nil {
 			h.finish = news.finish
 		}
 	}
@@ -119,7 +121,8 @@ func (h *heartbeat) beat(ctx context.Context) error {
 	if len(request.Asks)+len(allocation.Granted) > 0 {
 		h.eagerForGrants = time.Now().Add(eagerSpell)
 	}
-	if allocation.Headroom = (yarn.Resource{}); !reflect.ValueOf(allocation).IsZero() {
+	allocation.Headroom = (yarn.Resource{})
+	if !reflect.ValueOf(allocation).IsZero() {
 		h.events.put(allocated(allocation))
 	}
 	return nil

@@ -151,7 +151,8 @@ func (j *job) takeOutput() output {
 	// A container that was taken and given up between two saves is in neither.
 	out.launches = slices.DeleteFunc(out.launches, func(l launch) bool { return j.owners[l.container.ID] == nil })
 	out.allocate.Progress = j.progress()
-	out.awaitsCapacity, out.awaitsGrants = j.awaitsCapacity(), j.tasks.Count(asking, j.plan.Roles...) > 0
+	out.awaitsCapacity = j.awaitsCapacity()
+	out.awaitsGrants = j.tasks.Count(asking, j.plan.Roles...) > 0
 	j.out = output{}
 	return out
 }

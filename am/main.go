@@ -46,17 +46,20 @@ func Main(ctx context.Context) error {
 	}
 	config := parts.Config
 	parts.Attempt = container.Attempt
-	if parts.Binary, err = os.Executable(); err != nil {
+	parts.Binary, err = os.Executable()
+	if err != nil {
 		return err
 	}
 	_ = os.Link(parts.Binary, protocol.SharedBinary) // It only spares this node's tasks a download.
-	if parts.Store, err = openStore(ctx, config, secrets.Secrets, parts.Log); err != nil {
+	parts.Store, err = openStore(ctx, config, secrets.Secrets, parts.Log)
+	if err != nil {
 		return err
 	}
 	defer parts.Store.Close()
 	var cluster *yarn.Client
 	application := protocol.Caller{ApplicationID: parts.Attempt.Application.String()}
-	if cluster, parts.Cluster, err = delegation.Connect(ctx, config, application, parts.Secret, parts.Store, parts.Log); err != nil {
+	cluster, parts.Cluster, err = delegation.Connect(ctx, config, application, parts.Secret, parts.Store, parts.Log)
+	if err != nil {
 		return err
 	}
 	defer parts.Cluster.Close()
@@ -102,14 +105,18 @@ func InProcess(ctx context.Context, attempt embedded.Attempt, host Host) error {
 	if err != nil {
 		return err
 	}
-	if parts.Attempt, err = yarn.ParseAttemptID(attempt.AttemptID); err != nil {
+	parts.Attempt, err = yarn.ParseAttemptID(attempt.AttemptID)
+	if err != nil {
 		return err
 	}
-	if parts.Cluster, err = yarn.NewRESTMaster(yarn.Config{URLs: []string{attempt.URL}, Secret: attempt.Token}, attempt.ApplicationID); err != nil {
+	parts.Cluster, err = yarn.NewRESTMaster(yarn.Config{URLs: []string{attempt.URL}, Secret: attempt.Token}, attempt.ApplicationID)
+	if err != nil {
 		return err
 	}
 	defer parts.Cluster.Close()
-	parts.Store, parts.Binary, parts.Config.BinarySHA256 = host.Store, host.Binary, ""
+	parts.Store = host.Store
+	parts.Binary = host.Binary
+	parts.Config.BinarySHA256 = ""
 	parts.Capacity = func(func() []string) capacity.Source { return host.Capacity }
 	return Run(ctx, parts)
 }
@@ -119,7 +126,8 @@ func newParts(ctx context.Context, boot string, secrets map[string][]byte, node 
 	parts := Parts{Secret: secrets[protocol.SecretAlias], Seed: rand.Uint64(), Log: log}
 	// An AM may be older or newer than the service that configured it.
 	parts.Config.Settings = protocol.DefaultSettings()
-	parts.Config.Settings.GPUFaults, parts.Config.Settings.NodeFaults = nil, nil
+	parts.Config.Settings.GPUFaults = nil
+	parts.Config.Settings.NodeFaults = nil
 	if err := protocol.Decode(boot, &parts.Config); err != nil {
 		return Parts{}, err
 	}

@@ -29,7 +29,8 @@ func (j *job) gatherOrder(t *task) {
 	}
 	d.Seat.ordered = order.Version
 	if d.Stop != nil {
-		order.Grace, order.DumpStacks = d.Stop.Grace, d.Stop.DumpStacks
+		order.Grace = d.Stop.Grace
+		order.DumpStacks = d.Stop.DumpStacks
 	} else if order.Want != protocol.Stop {
 		order.Spec = j.spec(t)
 	}
@@ -64,7 +65,8 @@ func (j *job) spec(t *task) *protocol.Spec {
 		spec.Ports = spec.Ports.Without(s.Ports)
 	}
 	if s.GPUs != 0 && !j.surveyed[s.Host] {
-		j.surveyed[s.Host], s.surveys = true, true
+		j.surveyed[s.Host] = true
+		s.surveys = true
 	}
 	spec.ReportTopology = s.surveys
 	return spec

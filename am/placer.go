@@ -66,7 +66,8 @@ func (p *placer) run(ctx context.Context) error {
 		}
 		if !p.shareAt.IsZero() && !time.Now().Before(p.shareAt) {
 			p.bestEffort(ctx, "share the demand", p.ledger.AddDemand(ctx, p.unshared))
-			p.unshared, p.shareAt = selection.Demand{}, time.Time{}
+			p.unshared = selection.Demand{}
+			p.shareAt = time.Time{}
 		}
 	}
 }
@@ -141,7 +142,8 @@ func (p *placer) snapshot(ctx context.Context, maxAge time.Duration) (*capacity.
 	}
 	snapshot, err := p.source.Snapshot(ctx)
 	if err == nil {
-		p.last, p.lastAt = snapshot, time.Now()
+		p.last = snapshot
+		p.lastAt = time.Now()
 	}
 	return p.last, err
 }

@@ -95,10 +95,12 @@ func (p *publisher) read(ctx context.Context) (info framework.Info, current bool
 		}
 	}
 	request := framework.AggregatedRequest{Request: *record.Request}
-	if request.OverrideProgress, err = p.store.ProgressOverride(ctx, name); err != nil {
+	request.OverrideProgress, err = p.store.ProgressOverride(ctx, name)
+	if err != nil {
 		return info, false, err
 	}
-	if request.Migrations, err = p.store.Migrations(ctx, name); request.Migrations == nil {
+	request.Migrations, err = p.store.Migrations(ctx, name)
+	if request.Migrations == nil {
 		request.Migrations = map[string]framework.Migration{}
 	}
 	forAllReaders(&request.Request.Descriptor)
@@ -125,6 +127,7 @@ func withoutCredentials(location string) string {
 	if err != nil || address.Scheme != "http" && address.Scheme != "https" {
 		return location
 	}
-	address.User, address.RawQuery = nil, ""
+	address.User = nil
+	address.RawQuery = ""
 	return address.String()
 }

@@ -40,7 +40,8 @@ func (q *transitionQueue) run(ctx context.Context) error {
 		case <-q.events.ready:
 		case <-alarm.C:
 		case err := <-saved:
-			if saving = false; err != nil {
+			saving = false
+			if err != nil {
 				return fmt.Errorf("save the status: %w", err)
 			}
 		}

@@ -101,7 +101,9 @@ func (j *job) restore(from inheritance) error {
 
 func (j *job) inheritSeat(t *task) {
 	if s := t.Detail.Seat; s != nil {
-		s.inherited, s.missing, s.lastContact = true, true, j.now
+		s.inherited = true
+		s.missing = true
+		s.lastContact = j.now
 		j.own(t)
 	}
 }

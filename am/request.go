@@ -100,7 +100,8 @@ func (j *job) admitRoles() {
 		}
 		awaited := j.awaitedRole(role)
 		if awaited == "" {
-			state.Admitted, j.changed = true, true
+			state.Admitted = true
+			j.changed = true
 			continue
 		}
 		for t := range j.tasks.In(failed, awaited) {

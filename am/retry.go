@@ -63,7 +63,9 @@ func (j *job) retryOrComplete(t *task) {
 func (j *job) chargeRetry(t *task) bool {
 	d := &t.Detail
 	if j.ranLong(t) {
-		d.Streak, d.FailuresHere, d.Excused = 0, 0, 0
+		d.Streak = 0
+		d.FailuresHere = 0
+		d.Excused = 0
 	}
 	switch d.Ending.Blame {
 	case blameNobody:
@@ -126,7 +128,8 @@ func (j *job) rerun(t *task) {
 	if *t.ExitCode == framework.ExitRolledOver || j.restartsWithGang(t) || !d.UpdatingSince.IsZero() {
 		t.TaskServiceStatus.ServiceVersion = j.wantedVersion(t.TaskRoleName)
 	}
-	d.Ending, t.TaskCompletedTimestamp = nil, nil
+	d.Ending = nil
+	t.TaskCompletedTimestamp = nil
 
 	if s := d.Seat; s != nil && !s.Leaving && s.Shape == j.shape(t) && (!ran || !j.settings.Compat) {
 		if ran && s.Rendezvous != 0 && j.restartsWithGang(t) {
@@ -190,7 +193,9 @@ func (results portsReplaced) applyTo(j *job) {
 			j.abandon(t, framework.ExitContainerPortConflict)
 			continue
 		}
-		t.Detail.Seat.spot, t.Detail.Seat.StalePorts, j.roster.stale = result.spot, framework.PortSet{}, true
+		t.Detail.Seat.spot = result.spot
+		t.Detail.Seat.StalePorts = framework.PortSet{}
+		j.roster.stale = true
 		j.describeSeat(t, t.Run)
 		j.tasks.Update(t)
 		j.unpark(t)

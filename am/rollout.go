@@ -62,7 +62,8 @@ func (j *job) rollout(role string) framework.RolloutStatus { return j.status.Rol
 func (j *job) setRollout(role string, rollout framework.RolloutStatus) {
 	status := j.status.Roles[role]
 	status.Rollout = rollout
-	j.status.Roles[role], j.changed = status, true
+	j.status.Roles[role] = status
+	j.changed = true
 }
 
 // wantedVersion is the service version for a role's new and updated tasks.
@@ -183,12 +184,14 @@ func (j *job) roll(t *task) {
 
 func (j *job) noteStep(role string) {
 	rollout := j.rollout(role)
-	rollout.CurrentScaleUnit, rollout.CurrentTaskIndexes = new(j.tasks.Count(updating, role)), nil
+	rollout.CurrentScaleUnit = new(j.tasks.Count(updating, role))
+	rollout.CurrentTaskIndexes = nil
 	for t := range j.tasks.In(updating, role) {
 		rollout.CurrentTaskIndexes = append(rollout.CurrentTaskIndexes, t.TaskIndex)
 	}
 	rollout.CurrentTaskIndexes = slices.Clip(rollout.CurrentTaskIndexes)
-	rollout.CurrentStatus, rollout.CurrentStartTimestamp = framework.RolloutInProgress, j.timestamp()
+	rollout.CurrentStatus = framework.RolloutInProgress
+	rollout.CurrentStartTimestamp = j.timestamp()
 	j.setRollout(role, rollout)
 }
 
@@ -215,8 +218,10 @@ func (j *job) endRollout(role string, state framework.RolloutState, why string) 
 	if rollout.OverallStatus != framework.RolloutInProgress {
 		return
 	}
-	rollout.OverallStatus, rollout.OverallEndTimestamp = state, j.timestamp()
-	rollout.CurrentStatus, rollout.CurrentEndTimestamp = state, j.timestamp()
+	rollout.OverallStatus = state
+	rollout.OverallEndTimestamp = j.timestamp()
+	rollout.CurrentStatus = state
+	rollout.CurrentEndTimestamp = j.timestamp()
 	if state == framework.RolloutFailed {
 		rollout.Message = fmt.Sprintf("The update to service version %d halted: %s.", *rollout.OverallServiceVersion, why)
 		j.log.WithField("role", role).Warn(rollout.Message)

@@ -79,7 +79,8 @@ func (j *job) gatherPeers() {
 	if j.status.Outcome != nil || !r.urgent && (!r.stale || !j.due(r.notBefore)) {
 		return
 	}
-	r.stale, r.urgent = false, false
+	r.stale = false
+	r.urgent = false
 	r.notBefore = j.now.Add(time.Duration(len(j.owners)) * peersDelayPerTask)
 
 	peers := protocol.Peers{RestartCount: j.status.RestartCount}

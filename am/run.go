@@ -25,11 +25,13 @@ func (j *job) beginRun(t *task) {
 }
 
 func (j *job) startRun(t *task) {
-	t.Detail.Want, t.LaunchedTimestamp = protocol.Start, j.timestamp()
+	t.Detail.Want = protocol.Start
+	t.LaunchedTimestamp = j.timestamp()
 	t.Detail.Probed = j.healthCheck() != nil
 	j.tasks.Transition(t, framework.ContainerLaunched)
 	if j.state.StartedAt.IsZero() {
-		j.state.StartedAt, j.changed = j.now, true
+		j.state.StartedAt = j.now
+		j.changed = true
 	}
 }
 
@@ -61,7 +63,10 @@ func (j *job) noteContact(t *task, report protocol.Report) {
 	if s.awaitsReunion() {
 		j.renewTrial(t)
 	}
-	s.heard, s.missing, s.lastContact, s.serial = true, false, j.now, report.Serial
+	s.heard = true
+	s.missing = false
+	s.lastContact = j.now
+	s.serial = report.Serial
 	s.listened = j.listen()
 	if t.ConnectionLostCount != nil && *t.ConnectionLostCount > 0 {
 		t.ConnectionLostCount = new(0)
@@ -98,7 +103,8 @@ func (j *job) noteRunning(t *task, report protocol.Report) {
 		t.Health = report.Health
 		j.tasks.Update(t)
 	}
-	t.Detail.silentSince, t.Detail.suspended = time.Time{}, report.Suspended
+	t.Detail.silentSince = time.Time{}
+	t.Detail.suspended = report.Suspended
 	if report.SilentSince != 0 {
 		t.Detail.silentSince = time.UnixMilli(report.SilentSince)
 	}
@@ -126,22 +132,26 @@ func (j *job) runExited(t *task, exit protocol.Exit, pid int) {
 	r := result{diagnostics: exit.Message, stderrTail: tail(exit.StderrTail, keptTailBytes), at: exit.Timestamp, ran: t.PID != 0}
 	switch exit.Cause {
 	case protocol.Finished:
-		r.code, r.ran = exit.Code, true
+		r.code = exit.Code
+		r.ran = true
 		if exit.Code != 0 {
 			r.diagnostics = fmt.Sprintf("Container id: %s\nExit code: %d", t.Detail.Seat.Container.ID, exit.Code)
 		}
 		if stop := t.Detail.Stop; stop != nil && j.overrules(stop, t, exit.Code) {
-			r.code, r.diagnostics = stop.Code, stop.Message
+			r.code = stop.Code
+			r.diagnostics = stop.Message
 		} else {
 			r.rank = exit.Rank
 		}
 	case protocol.Stopped:
 		r.code = framework.ExitContainerKilledByAM
 		if stop := t.Detail.Stop; stop != nil {
-			r.code, r.diagnostics = stop.Code, stop.Message
+			r.code = stop.Code
+			r.diagnostics = stop.Message
 		}
 	case protocol.Unhealthy:
-		r.code, r.ran = framework.ExitHealthCheckFailed, true
+		r.code = framework.ExitHealthCheckFailed
+		r.ran = true
 		if check := j.healthCheck(); check != nil && check.HealthCheckFailureType == framework.NonTransientError {
 			r.code = framework.ExitHealthCheckFatal
 		}
@@ -201,7 +211,8 @@ func (j *job) loseContainer(t *task, code int, diagnostics string) {
 	s := t.Detail.Seat
 	ran := hasStarted(t) && (t.PID != 0 || s.heard)
 	if stop := t.Detail.Stop; stop != nil && stop.Code != framework.ExitGangRestarted {
-		code, diagnostics = stop.Code, stop.Message
+		code = stop.Code
+		diagnostics = stop.Message
 	}
 	if code == framework.ExitContainerRMResyncLost || !ran && j.blameFor(t, code, ran) != blameNobody {
 		j.leave(t, "where its container was lost")
@@ -224,7 +235,10 @@ func (j *job) runEnded(t *task, r result) {
 	}
 
 	d := &t.Detail
-	d.Want, d.Stop, d.prepared, d.silentSince = protocol.Stop, nil, false, time.Time{}
+	d.Want = protocol.Stop
+	d.Stop = nil
+	d.prepared = false
+	d.silentSince = time.Time{}
 	switch {
 	case !j.tasks.Holds(t):
 		j.forgetDropped(t)
@@ -252,7 +266,8 @@ func (j *job) runEnded(t *task, r result) {
 
 func (j *job) exitStatus(t *task, r result) framework.ContainerStatus {
 	status, info := t.ContainerStatus, j.settings.ExitSpec.Lookup(r.code)
-	status.ExitCode, status.ExitType = &r.code, &info.Type
+	status.ExitCode = &r.code
+	status.ExitType = &info.Type
 	status.ExitRank = r.rank
 	status.CompletedTimestamp = new(cmp.Or(r.at, j.now.UnixMilli()))
 	if info.Description != "" {

@@ -15,8 +15,11 @@ func (j *job) gatherChanges() {
 	save.RoleSizes = changes.Sizes
 	if j.changed {
 		status, state := j.status, j.state
-		status.Roles, state.Dropped = maps.Clone(status.Roles), j.droppedToSave()
-		save.Job, save.JobPrivate, j.changed = &status, encode(state), false
+		status.Roles = maps.Clone(status.Roles)
+		state.Dropped = j.droppedToSave()
+		save.Job = &status
+		save.JobPrivate = encode(state)
+		j.changed = false
 	}
 	for _, t := range changes.Tasks {
 		save.Tasks = append(save.Tasks, zkstore.Task{Status: t.TaskStatus, Private: encode(t.Detail)})

@@ -143,7 +143,8 @@ func (b *batch) setupContainerRequest(n need, result *proposal) {
 	if chosen.GPUs != 0 || !fixed.IsZero() {
 		lease := b.leaseOf(n, spot{Host: chosen.Host, GPUs: chosen.GPUs, Ports: fixed})
 		lease.Expires = time.Now().Add(b.config.Settings.WidenAfter + intentMargin)
-		lease.MemoryMB, lease.CPUs = n.amount().MemoryMB, n.amount().VCores
+		lease.MemoryMB = n.amount().MemoryMB
+		lease.CPUs = n.amount().VCores
 		machine := ledger.MachineOf(chosen.Host)
 		b.intents[machine] = append(b.intents[machine], intent{lease, result})
 	}
@@ -198,7 +199,8 @@ func (b *batch) requestFor(n need) selection.Request {
 	if shared := b.portsToShare(n); !shared.IsZero() {
 		// Siblings may have the same ports on other nodes of one machine, which the
 		// selector would refuse. So it is told instead which nodes will not do.
-		request.FixedPorts, request.DynamicPorts = framework.PortSet{}, request.DynamicPorts-n.resource.PortDefinitions.DynamicCount()
+		request.FixedPorts = framework.PortSet{}
+		request.DynamicPorts = request.DynamicPorts - n.resource.PortDefinitions.DynamicCount()
 		request = avoiding(request, avoidance{Hosts: b.hostsUsing(shared, n.role), Reason: "using the role's ports " + shared.String()})
 	}
 	return request

@@ -33,7 +33,8 @@ func (j *job) noteStall(now time.Time) {
 	}
 	if alarm := j.timers.next(); !alarm.IsZero() && now.Sub(alarm) > slowStep {
 		// When it froze is not known, only that it was after the last step.
-		length, s.thawedAt = max(length, now.Sub(j.now)), now
+		length = max(length, now.Sub(j.now))
+		s.thawedAt = now
 	}
 	if length == 0 {
 		return

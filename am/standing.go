@@ -32,7 +32,8 @@ func (p *placer) stand(ctx context.Context, s *standing) error {
 	}
 	snapshot = snapshot.Within(s.allowedGPUs)
 	notice, request := p.waiter(s.company), p.request(snapshot, s.largest, s.company)
-	notice.Label, notice.Expires = request.Label, time.Now().Add(noticeLife)
+	notice.Label = request.Label
+	notice.Expires = time.Now().Add(noticeLife)
 	older := snapshot.OlderThan(notice)
 	checked := standingChecked{role: s.largest.role, olderGangWaits: slices.ContainsFunc(older, func(w ledger.Waiter) bool {
 		return w.Gang && (w.Label == notice.Label || w.Queue == notice.Queue)
@@ -82,7 +83,8 @@ func (p *placer) futile(snapshot *capacity.Snapshot, work *placement) string {
 	if snapshot.Queues.Type != yarn.CapacityScheduler && !slices.ContainsFunc(work.whole, tooLarge) {
 		why = snapshot.QueueCeiling(queue, gang.Amount())
 	}
-	if why = cmp.Or(why, gang.TooFewNodes(snapshot.ManagerFor(ledger.Waiter{}, p.options(snapshot)))); why == "" {
+	why = cmp.Or(why, gang.TooFewNodes(snapshot.ManagerFor(ledger.Waiter{}, p.options(snapshot))))
+	if why == "" {
 		return ""
 	}
 	return neverStarts + why

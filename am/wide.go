@@ -27,7 +27,8 @@ func (b *batch) widen(n need) proposal {
 	result.reason = b.view.QueueLimit(b.registration.Queue, n.amount())
 	if result.reason == "" {
 		placement, err := b.selectNode(n)
-		if result.reason = "YARN has not granted the containers yet"; err != nil {
+		result.reason = "YARN has not granted the containers yet"
+		if err != nil {
 			result.reason = err.Error()
 		} else {
 			b.manager.Release(placement)
@@ -53,7 +54,8 @@ func (b *batch) askWide(n need) proposal {
 		result.viable = false
 	case len(wide.hosts) > maxHostsPerAsk:
 		first := b.random.IntN(len(wide.hosts))
-		result.hosts, result.incomplete = make([]yarn.Host, maxHostsPerAsk), true
+		result.hosts = make([]yarn.Host, maxHostsPerAsk)
+		result.incomplete = true
 		for i := range result.hosts {
 			result.hosts[i] = wide.hosts[(first+i)%len(wide.hosts)]
 		}

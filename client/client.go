@@ -70,7 +70,8 @@ func New(config Config) (*Client, error) {
 	}
 	if config.Transport == nil && config.CAFile != "" {
 		var err error
-		if config.Transport, err = trusting(config.CAFile); err != nil {
+		config.Transport, err = trusting(config.CAFile)
+		if err != nil {
 			return nil, err
 		}
 	}

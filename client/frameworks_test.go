@@ -14,7 +14,8 @@ func TestListPagesAndFilters(t *testing.T) {
 	s, ctx := start(t)
 	for i, name := range []string{"train-b", "Serve", "train-a", "train-c"} {
 		descriptor := stopped(t)
-		descriptor.User.Name, descriptor.Platform.Queue = fmt.Sprint("user", i%2), fmt.Sprint("queue", i/2)
+		descriptor.User.Name = fmt.Sprint("user", i%2)
+		descriptor.Platform.Queue = fmt.Sprint("queue", i/2)
 		must(s.Put(ctx, name, descriptor))
 		must(s.Wait(ctx, name))
 	}
@@ -24,7 +25,8 @@ func TestListPagesAndFilters(t *testing.T) {
 			for _, summary := range page.Summaries {
 				names += summary.FrameworkName + " "
 			}
-			if options.After = page.Next; page.Next == "" {
+			options.After = page.Next
+			if page.Next == "" {
 				return strings.TrimSpace(names)
 			}
 			names += "| "

@@ -76,7 +76,8 @@ func (c *Client) readLog(ctx context.Context, path string, options LogOptions) (
 	if err != nil {
 		return LogChunk{}, fmt.Errorf("the answer of %s%s lacks the Heddle-Log headers", c.URL(), path)
 	}
-	if chunk.Data, err = io.ReadAll(response.Body); err != nil {
+	chunk.Data, err = io.ReadAll(response.Body)
+	if err != nil {
 		return LogChunk{}, unreachable(ctx, c.URL(), err)
 	}
 	return chunk, nil

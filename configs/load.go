@@ -122,7 +122,8 @@ func (d *draft) moveChrootToRoot() {
 	chroot := ""
 	for i, server := range d.ZooKeeper {
 		if address, suffix, found := strings.Cut(server, "/"); found {
-			d.ZooKeeper[i], chroot = address, suffix
+			d.ZooKeeper[i] = address
+			chroot = suffix
 		}
 	}
 	d.ZooKeeperRoot = path.Join("/", chroot, d.ZooKeeperRoot)

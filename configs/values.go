@@ -73,7 +73,8 @@ func text(target *string) value {
 
 func choice(target *string, names ...string) value {
 	return single(target, strings.Join(names, "|"), func(word string) (string, error) {
-		if word = strings.ToLower(word); !slices.Contains(names, word) {
+		word = strings.ToLower(word)
+		if !slices.Contains(names, word) {
 			return "", fmt.Errorf("must be one of %s", strings.Join(names, ", "))
 		}
 		return word, nil

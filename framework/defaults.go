@@ -18,7 +18,8 @@ func NewDescriptor() Descriptor {
 // NewTaskRole returns a role of defaults whose tasks run the given command.
 func NewTaskRole(taskNumber int, entryPoint string) *TaskRole {
 	role := defaultTaskRole()
-	role.TaskNumber, role.TaskService.EntryPoint = taskNumber, entryPoint
+	role.TaskNumber = taskNumber
+	role.TaskService.EntryPoint = entryPoint
 	return &role
 }
 

@@ -87,7 +87,8 @@ func (g dependencies) walk(trail []string) {
 func (h *HealthCheck) check(r *reader, at place) {
 	key, target := "entryPoint", h.EntryPoint
 	if h.HealthCheckType == WebCheck {
-		key, target = "webUrl", h.WebURL
+		key = "webUrl"
+		target = h.WebURL
 	}
 	if target == nil || *target == "" {
 		r.warn(at, "has no effect, since a %s check needs %s", h.HealthCheckType, key)
@@ -134,7 +135,8 @@ func (defs *PortDefinitions) read(r *reader, at place) {
 	for _, member := range r.entries(at, namePattern) {
 		def := PortDefinition{Label: member.Key}
 		r.value(at.member(member), reflect.ValueOf(&def).Elem(), &rule{})
-		if total += def.Count; total > maxTaskPorts {
+		total += def.Count
+		if total > maxTaskPorts {
 			r.fail(Invalid, at, "asks for more than the limit of %d ports a task", maxTaskPorts)
 			return
 		}

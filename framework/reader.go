@@ -57,7 +57,8 @@ func (p place) key(key string) place {
 	if p.node != nil {
 		for _, member := range p.node.Members {
 			if member.Key == key || found.Value == nil && strings.EqualFold(member.Key, key) {
-				found.Line, found.Value = member.Line, member.Value
+				found.Line = member.Line
+				found.Value = member.Value
 			}
 		}
 	}
@@ -170,7 +171,8 @@ func (r *reader) field(at place, target reflect.Value, field *field) {
 		r.value(at, target, &field.rule)
 	} else {
 		before := target.Interface()
-		if r.value(at, target, &field.rule); target.Interface() != before {
+		r.value(at, target, &field.rule)
+		if target.Interface() != before {
 			r.warn(at, "has no effect")
 		}
 	}
@@ -270,7 +272,8 @@ func (r *reader) mapping(at place, target reflect.Value, rule *rule) {
 func (r *reader) list(at place, target reflect.Value, rule *rule) {
 	length := len(at.node.Items)
 	if at.node.Kind != syntax.List {
-		if length = 1; !at.node.IsScalar() || !r.forgiving && !rule.addition {
+		length = 1
+		if !at.node.IsScalar() || !r.forgiving && !rule.addition {
 			r.mismatch(at, "a list")
 			return
 		}

@@ -110,7 +110,8 @@ func textSchema(rule *rule) jsonObject {
 }
 
 func integerSchema(rule *rule) (schema jsonObject, types []string) {
-	schema, types = jsonObject{}, []string{"integer"}
+	schema = jsonObject{}
+	types = []string{"integer"}
 	if rule.bounds != nil {
 		schema["minimum"] = rule.bounds.least
 		if rule.bounds.most != math.MaxInt64 {

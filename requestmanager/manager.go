@@ -92,10 +92,12 @@ func (m *RequestManager) Pull(ctx context.Context) (change Change, changed bool,
 		return Change{}, false, err
 	}
 	if request == nil {
-		changed, m.withdrawn = withdrawn != "" && !m.withdrawn, m.withdrawn || withdrawn != ""
+		changed = withdrawn != "" && !m.withdrawn
+		m.withdrawn = m.withdrawn || withdrawn != ""
 		return Change{Withdrawn: withdrawn, Progress: m.progress}, changed, nil
 	}
-	if change.Progress, err = m.store.ProgressOverride(ctx, m.framework.Name); err != nil {
+	change.Progress, err = m.store.ProgressOverride(ctx, m.framework.Name)
+	if err != nil {
 		return Change{}, false, err
 	}
 	migrations, err := m.store.Migrations(ctx, m.framework.Name)
@@ -103,16 +105,20 @@ func (m *RequestManager) Pull(ctx context.Context) (change Change, changed bool,
 		return Change{}, false, err
 	}
 
-	change.Withdrawn, change.Migrations = withdrawn, maps.Clone(migrations)
+	change.Withdrawn = withdrawn
+	change.Migrations = maps.Clone(migrations)
 	maps.DeleteFunc(change.Migrations, func(container string, _ framework.Migration) bool {
 		_, known := m.migrations[container]
 		return known
 	})
 	if !reflect.DeepEqual(m.descriptor, &request.Descriptor) {
-		change.Request, change.TaskNumbers = request, resized(m.descriptor, &request.Descriptor)
+		change.Request = request
+		change.TaskNumbers = resized(m.descriptor, &request.Descriptor)
 	}
 	changed = change.Request != nil || len(change.Migrations) > 0 || !reflect.DeepEqual(m.progress, change.Progress)
-	m.descriptor, m.progress, m.migrations = &request.Descriptor, change.Progress, migrations
+	m.descriptor = &request.Descriptor
+	m.progress = change.Progress
+	m.migrations = migrations
 	return change, changed, nil
 }
 
@@ -124,7 +130,8 @@ func (m *RequestManager) current(ctx context.Context) (request *framework.Reques
 	if invalid, isInvalid := errors.AsType[*zkstore.InvalidRequestError](err); isInvalid {
 		var record zkstore.Record
 		record, err = m.store.Record(ctx, m.framework.Name)
-		request, uid = record.Request, invalid.UID
+		request = record.Request
+		uid = invalid.UID
 	}
 	switch {
 	case errors.Is(err, zkstore.ErrNotFound), err == nil && uid != m.framework.UID:

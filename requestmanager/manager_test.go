@@ -23,7 +23,8 @@ func TestAPullReportsWhatChanged(t *testing.T) {
 	must(err)
 	put := func(version int, sizes map[string]int) {
 		descriptor := framework.NewDescriptor()
-		descriptor.Version, descriptor.TaskRoles = version, map[string]*framework.TaskRole{}
+		descriptor.Version = version
+		descriptor.TaskRoles = map[string]*framework.TaskRole{}
 		for role, size := range sizes {
 			descriptor.TaskRoles[role] = framework.NewTaskRole(size, "true")
 		}

@@ -37,7 +37,8 @@ func variedRequests(count int, random *rand.Rand) []Request {
 	requests := make([]Request, count)
 	for i := range requests {
 		r := Request{GPUs: []int{0, 1, 1, 1, 1, 1, 2, 4}[random.IntN(8)], DynamicPorts: random.IntN(3)}
-		r.MilliCPU, r.MemoryMB = 1000+random.Int64N(15000), 2048+random.Int64N(60000)
+		r.MilliCPU = 1000 + random.Int64N(15000)
+		r.MemoryMB = 2048 + random.Int64N(60000)
 		if r.GPUs > 0 && random.IntN(5) == 0 {
 			r.GPUTypes = []string{[]string{"T4", "V100", "A100"}[random.IntN(3)]}
 		}
@@ -75,7 +76,8 @@ func (w *workload) run(b *testing.B, steps int) {
 		slot := &w.running[w.steps%len(w.running)]
 		w.manager.Release(*slot)
 		var err error
-		if *slot, err = w.manager.SelectSingleNode(w.requests[w.steps%len(w.requests)]); err != nil {
+		*slot, err = w.manager.SelectSingleNode(w.requests[w.steps%len(w.requests)])
+		if err != nil {
 			b.Fatal(err)
 		}
 		w.steps++

@@ -143,7 +143,8 @@ func (d *Demand) add(s shape) {
 	s.class = s.classify()
 	for i := range d.shapes {
 		if old := &d.shapes[i]; old.class == s.class && old.Types == s.Types && old.Label == s.Label {
-			if old.Weight += s.Weight; old.Weight > 0 {
+			old.Weight += s.Weight
+			if old.Weight > 0 {
 				old.blend(s.size, s.Weight/old.Weight)
 			}
 			return

@@ -37,7 +37,8 @@ func TestDemandFades(t *testing.T) {
 	if got := demand.shapes[0].Weight; math.Round(got) != 50 {
 		t.Errorf("100 tasks weigh %v after one half-life", got)
 	}
-	if demand.Observe(Request{GPUs: 1}, 1_000_000); demand.shapes[0].Weight < 45 {
+	demand.Observe(Request{GPUs: 1}, 1_000_000)
+	if demand.shapes[0].Weight < 45 {
 		t.Errorf("one huge job left them a weight of %v", demand.shapes[0].Weight)
 	}
 }

@@ -99,7 +99,8 @@ func (q *query) shortage(n *nodeState) obstacle {
 }
 
 func (q *query) avoids(n *nodeState) (reason string, ok bool) {
-	if reason, ok = q.AvoidHosts[n.Name]; !ok {
+	reason, ok = q.AvoidHosts[n.Name]
+	if !ok {
 		reason, ok = q.AvoidRacks[n.Rack]
 	}
 	return reason, ok

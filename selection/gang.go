@@ -22,9 +22,11 @@ type rack struct{ nodes []*nodeState }
 
 func (x *rackIndex) add(n *nodeState) {
 	if n.rack == nil {
-		if n.rack = x.byName[n.Rack]; n.rack == nil {
+		n.rack = x.byName[n.Rack]
+		if n.rack == nil {
 			n.rack = &rack{}
-			x.racks, x.byName[n.Rack] = append(x.racks, n.rack), n.rack
+			x.racks = append(x.racks, n.rack)
+			x.byName[n.Rack] = n.rack
 		}
 	}
 	n.rackSlot = len(n.rack.nodes)
@@ -34,7 +36,8 @@ func (x *rackIndex) add(n *nodeState) {
 func (x *rackIndex) remove(n *nodeState) {
 	nodes := n.rack.nodes
 	last := nodes[len(nodes)-1]
-	nodes[n.rackSlot], last.rackSlot = last, n.rackSlot
+	nodes[n.rackSlot] = last
+	last.rackSlot = n.rackSlot
 	n.rack.nodes = nodes[:len(nodes)-1]
 }
 
@@ -81,7 +84,8 @@ func racksOf(nodes []*nodeState) []*rack {
 	seen := map[*rack]bool{}
 	for _, n := range nodes {
 		if n.rack != nil && !seen[n.rack] {
-			racks, seen[n.rack] = append(racks, n.rack), true
+			racks = append(racks, n.rack)
+			seen[n.rack] = true
 		}
 	}
 	return racks
@@ -121,7 +125,8 @@ func (s *search) offerOf(r *rack) rackOffer {
 		copies := s.copiesIn(n.free(), s.Gang.Remaining)
 		offer.copies = min(offer.copies+copies, s.Gang.Remaining)
 		if copies > offer.mostOnOneNode {
-			offer.mostOnOneNode, roomiest = copies, n
+			offer.mostOnOneNode = copies
+			roomiest = n
 		}
 	}
 	if roomiest != nil {

@@ -113,10 +113,12 @@ func (s *setSearch) grow(seed, count int) framework.GPUSet {
 				rank++
 			}
 			if rank > nextRank {
-				next, nextRank = gpu, rank
+				next = gpu
+				nextRank = rank
 			}
 		}
-		set, last = set|only(next), next
+		set = set | only(next)
+		last = next
 	}
 	return set
 }
@@ -132,7 +134,8 @@ func (s *setSearch) improve(set framework.GPUSet) framework.GPUSet {
 		for out := range eachGPU(set) {
 			for in := range eachGPU(s.free &^ set) {
 				if gain := pull[in] - s.topology.link(in, out) - pull[out]; gain > bestGain {
-					bestGain, swap = gain, only(in)|only(out)
+					bestGain = gain
+					swap = only(in) | only(out)
 				}
 			}
 		}

@@ -33,7 +33,8 @@ func bruteForce(free framework.GPUSet, count int, link func(a, b int) int, numa 
 			continue
 		}
 		if s, n := pairSum(set, link), numaSpan(set, numa); s > score || s == score && n < numaNodes {
-			score, numaNodes = s, n
+			score = s
+			numaNodes = n
 		}
 	}
 	return score, numaNodes

@@ -152,14 +152,16 @@ func (s *search) sampleIndex() {
 	for i := range s.stretches {
 		if st := &s.stretches[i]; len(st.groups) <= short {
 			s.sampleStretch(st, len(st.groups))
-			left, long = left-len(st.groups), long-1
+			left = left - len(st.groups)
+			long = long - 1
 		}
 	}
 	for i := range s.stretches {
 		if st := &s.stretches[i]; len(st.groups) > short {
 			count := min(len(st.groups), max(minSample, left/long))
 			s.sampleStretch(st, count)
-			left, long = left-count, long-1
+			left = left - count
+			long = long - 1
 		}
 	}
 }

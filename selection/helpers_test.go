@@ -87,7 +87,10 @@ func testNodes(prefix string, count, gpus int, changes ...func(*Node)) []Node {
 }
 
 func freeGPUs(gpus ...int) func(*Node) {
-	return func(n *Node) { n.FreeGPUs, n.FreeGPUCount = framework.GPUsOf(gpus...), len(gpus) }
+	return func(n *Node) {
+		n.FreeGPUs = framework.GPUsOf(gpus...)
+		n.FreeGPUCount = len(gpus)
+	}
 }
 
 func freeCPUs(cpus int64) func(*Node)   { return func(n *Node) { n.FreeMilliCPU = cpus * 1000 } }

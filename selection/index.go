@@ -105,7 +105,8 @@ func (x *index) remove(n *nodeState) {
 		n.pool.shelves[gpus] = slices.Delete(s, i, i+1)
 	} else {
 		last := nodes[len(nodes)-1]
-		nodes[n.slot], last.slot = last, n.slot
+		nodes[n.slot] = last
+		last.slot = n.slot
 		s[i].nodes = nodes[:len(nodes)-1]
 	}
 	n.pool = nil
@@ -140,7 +141,8 @@ func (x *index) stretches(q *query, result []stretch) []stretch {
 		}
 		for gpus := q.need.gpus; gpus < len(p.shelves); gpus++ {
 			s := p.shelves[gpus]
-			if s = s[s.search(groupKey{milliCPU: q.MilliCPU}):]; len(s) > 0 {
+			s = s[s.search(groupKey{milliCPU: q.MilliCPU}):]
+			if len(s) > 0 {
 				result = append(result, stretch{p, gpus, s})
 			}
 		}

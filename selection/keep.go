@@ -56,7 +56,8 @@ func (m *SelectionManager) NodesToKeep(request Request, copies int) []string {
 		}
 		machines[p.node.machine] = true
 		names = append(names, p.node.Name)
-		if copies -= p.copies; copies <= 0 {
+		copies -= p.copies
+		if copies <= 0 {
 			return names
 		}
 	}

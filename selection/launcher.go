@@ -34,7 +34,8 @@ func (p *launcherPolicy) choose(q *query, nodes []*nodeState) *nodeState {
 			candidates = append(candidates, rankedNode{n, n.free()})
 		}
 	}
-	if p.candidates = candidates; len(candidates) == 0 {
+	p.candidates = candidates
+	if len(candidates) == 0 {
 		return nil
 	}
 	p.options.Rand.Shuffle(len(candidates), func(i, j int) { candidates[i], candidates[j] = candidates[j], candidates[i] })

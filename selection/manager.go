@@ -72,8 +72,11 @@ func (m *SelectionManager) SelectSingleNode(request Request) (Placement, error) 
 // type, a closed or avoided node, and too few GPUs or ports give a *NoFitError.
 // The node's TakenPorts must include those of its whole machine.
 func PickOnNode(node Node, request Request, options Options) (Placement, error) {
-	request.MilliCPU, request.MemoryMB, request.Label = 0, 0, node.Label
-	request.Gang, request.Spread = Gang{}, false
+	request.MilliCPU = 0
+	request.MemoryMB = 0
+	request.Label = node.Label
+	request.Gang = Gang{}
+	request.Spread = false
 	node.FreeGPUCount = node.TotalGPUs
 	options.Demand = nil
 	return New([]Node{node}, options).SelectSingleNode(request)
@@ -122,12 +125,14 @@ func (m *SelectionManager) RemoveNode(name string) {
 		return
 	}
 	m.policy.remove(n)
-	if n.machine.leave(n); len(n.machine.nodes) == 0 {
+	n.machine.leave(n)
+	if len(n.machine.nodes) == 0 {
 		delete(m.machines, n.Machine)
 	}
 	delete(m.byName, name)
 	last := m.nodes[len(m.nodes)-1]
-	m.nodes[n.position], last.position = last, n.position
+	m.nodes[n.position] = last
+	last.position = n.position
 	m.nodes = m.nodes[:len(m.nodes)-1]
 }
 

@@ -60,7 +60,10 @@ func TestChoiceOfNode(t *testing.T) {
 		{
 			name: "saves the only node for a shape not yet seen",
 			nodes: append(testNodes("want", 20, 8),
-				testNode("big", 8, ofType("H100"), func(n *Node) { n.TotalMilliCPU, n.FreeMilliCPU = 128_000, 128_000 })),
+				testNode("big", 8, ofType("H100"), func(n *Node) {
+					n.TotalMilliCPU = 128_000
+					n.FreeMilliCPU = 128_000
+				})),
 			options: Options{Demand: demandOf(Request{GPUs: 1, MilliCPU: 16_000})},
 			request: Request{GPUs: 1, MilliCPU: 16_000},
 		},

@@ -47,7 +47,8 @@ func (m *market) noteChange() { m.changesLeft-- }
 // valueOf returns the worth of one node of a group on the stretch.
 func (m *market) valueOf(s *stretch, g *group) float64 {
 	if g.epoch != m.epoch {
-		g.value, g.epoch = s.pool.prices.value(g.room(s.gpus)), m.epoch
+		g.value = s.pool.prices.value(g.room(s.gpus))
+		g.epoch = m.epoch
 	}
 	return g.value
 }
@@ -68,7 +69,8 @@ func (m *market) refresh() {
 	for i, p := range m.index.pools {
 		own := fractionsOf(p.largest)
 		supplies[i] = supplyOf(p, slices.Concat(sizes, own))
-		groups, poolSizes = groups+supplies[i].groups, poolSizes+len(own)
+		groups = groups + supplies[i].groups
+		poolSizes = poolSizes + len(own)
 	}
 	for i := range shapes {
 		priceShape(&shapes[i], positions[i], supplies)
@@ -125,9 +127,11 @@ func mergeSizes(shapes []shape) (sizes []size, positions []int) {
 		if !ok {
 			position = len(sizes)
 			byClass[s.class] = position
-			sizes, weights = append(sizes, s.size), append(weights, 0)
+			sizes = append(sizes, s.size)
+			weights = append(weights, 0)
 		}
-		if weights[position] += s.Weight; ok && weights[position] > 0 {
+		weights[position] += s.Weight
+		if ok && weights[position] > 0 {
 			sizes[position].blend(s.size, s.Weight/weights[position])
 		}
 		positions[i] = position

@@ -46,8 +46,10 @@ type Node struct {
 
 // Emptied returns the node as it would be with no task on it.
 func (n Node) Emptied() Node {
-	n.FreeMilliCPU, n.FreeMemoryMB = n.TotalMilliCPU, n.TotalMemoryMB
-	n.FreeGPUs, n.FreeGPUCount = n.allGPUs(), n.TotalGPUs
+	n.FreeMilliCPU = n.TotalMilliCPU
+	n.FreeMemoryMB = n.TotalMemoryMB
+	n.FreeGPUs = n.allGPUs()
+	n.FreeGPUCount = n.TotalGPUs
 	n.TakenPorts = framework.PortSet{}
 	return n
 }

@@ -116,7 +116,9 @@ func (q *query) refusalBy(n *nodeState) refusal {
 func (q *query) describe(r refusal, nodes int) string {
 	are, have, lack := "are ", "have ", "lack "
 	if nodes == 1 {
-		are, have, lack = "is ", "has ", "lacks "
+		are = "is "
+		have = "has "
+		lack = "lacks "
 	}
 	gpus := int64(q.need.gpus)
 	switch r.obstacle {

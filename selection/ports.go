@@ -18,7 +18,8 @@ type machine struct {
 
 func (m *machine) join(n *nodeState) {
 	n.machine = m
-	m.nodes, m.stale = append(m.nodes, n), true
+	m.nodes = append(m.nodes, n)
+	m.stale = true
 }
 
 func (m *machine) leave(n *nodeState) {
@@ -27,7 +28,8 @@ func (m *machine) leave(n *nodeState) {
 
 func (m *machine) takenPorts() framework.PortSet {
 	if m.stale {
-		m.taken, m.stale = framework.PortSet{}, false
+		m.taken = framework.PortSet{}
+		m.stale = false
 		for _, n := range m.nodes {
 			if !n.TakenPorts.Equal(m.taken) { // callers often give every node its machine's whole set
 				m.taken = m.taken.Union(n.TakenPorts)
@@ -45,7 +47,8 @@ func (n *nodeState) takePorts(ports framework.PortSet) {
 
 func (n *nodeState) releasePorts(ports framework.PortSet) {
 	if !ports.IsZero() {
-		n.TakenPorts, n.machine.stale = n.TakenPorts.Without(ports), true
+		n.TakenPorts = n.TakenPorts.Without(ports)
+		n.machine.stale = true
 	}
 }
 

@@ -57,7 +57,10 @@ func (m model) fits(n Node, r Request) bool {
 func (m model) fitsEmpty(n Node, r Request) bool { return model{}.fits(n.Emptied(), r) }
 
 func (m model) fitsEver(n Node, r Request) bool {
-	n.Closed, n.QuarantinedGPUs, r.AvoidHosts, r.AvoidRacks = "", 0, nil, nil
+	n.Closed = ""
+	n.QuarantinedGPUs = 0
+	r.AvoidHosts = nil
+	r.AvoidRacks = nil
 	return m.fitsEmpty(n, r)
 }
 
@@ -84,14 +87,18 @@ func (m model) take(t *rapid.T, g grant) {
 		!dynamic.Without(framework.PortsOf(m.dynamicPorts(n, r)...)).IsZero() {
 		t.Fatalf("got ports %v for %+v on %+v", g.Ports, r, n)
 	}
-	n.FreeMilliCPU, n.FreeMemoryMB, n.FreeGPUCount = n.FreeMilliCPU-r.MilliCPU, n.FreeMemoryMB-r.MemoryMB, n.FreeGPUCount-g.GPUs.Len()
+	n.FreeMilliCPU = n.FreeMilliCPU - r.MilliCPU
+	n.FreeMemoryMB = n.FreeMemoryMB - r.MemoryMB
+	n.FreeGPUCount = n.FreeGPUCount - g.GPUs.Len()
 	n.FreeGPUs, n.TakenPorts = n.FreeGPUs.Without(g.GPUs), n.TakenPorts.Union(g.Ports)
 	m[n.Name] = n
 }
 
 func (m model) giveBack(g grant) {
 	n, r := m[g.Node], g.request
-	n.FreeMilliCPU, n.FreeMemoryMB, n.FreeGPUCount = n.FreeMilliCPU+r.MilliCPU, n.FreeMemoryMB+r.MemoryMB, n.FreeGPUCount+g.GPUs.Len()
+	n.FreeMilliCPU = n.FreeMilliCPU + r.MilliCPU
+	n.FreeMemoryMB = n.FreeMemoryMB + r.MemoryMB
+	n.FreeGPUCount = n.FreeGPUCount + g.GPUs.Len()
 	n.FreeGPUs, n.TakenPorts = n.FreeGPUs.Union(g.GPUs), n.TakenPorts.Without(g.Ports)
 	m[n.Name] = n
 }
@@ -172,7 +179,8 @@ func drawRequest(t *rapid.T) Request {
 		r.FixedPorts = framework.PortsOf(oneOf(t, "port", 80, 81, 2002))
 	}
 	if rarely(t, "avoiding") {
-		r.AvoidHosts, r.AvoidRacks = map[string]string{drawName(t): "faulty"}, map[string]string{"a": ""}
+		r.AvoidHosts = map[string]string{drawName(t): "faulty"}
+		r.AvoidRacks = map[string]string{"a": ""}
 	}
 	if rapid.Bool().Draw(t, "gang") {
 		r.Gang = Gang{Hosts: rapid.SliceOfN(rapid.Custom(drawName), 0, 3).Draw(t, "hosts"), Remaining: rapid.IntRange(0, 9).Draw(t, "remaining")}

@@ -120,7 +120,8 @@ func (q *query) copiesIn(r room, limit int) int {
 func foldTypes(types []string) []string {
 	var folded []string
 	for _, gpuType := range types {
-		if gpuType = foldType(gpuType); gpuType != "" {
+		gpuType = foldType(gpuType)
+		if gpuType != "" {
 			folded = append(folded, gpuType)
 		}
 	}

@@ -86,7 +86,8 @@ func readMatrix(cells []cell) (*Topology, error) {
 		if !ok {
 			return nil, fmt.Errorf("the matrix has %d GPUs but no row of links (X, %s) for GPU%d", size, knownLinks, gpu)
 		}
-		if links[gpu], err = row.links(gpu, size); err != nil {
+		links[gpu], err = row.links(gpu, size)
+		if err != nil {
 			return nil, err
 		}
 		affinities[gpu] = row.affinity()

@@ -193,7 +193,8 @@ type Changes[D any] struct {
 func (m *StatusManager[D]) TakeChanges() Changes[D] {
 	var changes Changes[D]
 	if m.resized {
-		changes.Sizes, m.resized = map[string]int{}, false
+		changes.Sizes = map[string]int{}
+		m.resized = false
 	}
 	for _, name := range m.Roles() {
 		r := m.roles[name]

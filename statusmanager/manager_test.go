@@ -31,7 +31,8 @@ func TestTheIndexesAgreeWithAScan(t *testing.T) {
 			},
 			"change": func(t *rapid.T) {
 				if task := m.Task("role", rapid.IntRange(0, 150).Draw(t, "index")); task != nil {
-					task.Detail, unsaved[task] = Class(rapid.IntRange(0, 7).Draw(t, "classes")), true
+					task.Detail = Class(rapid.IntRange(0, 7).Draw(t, "classes"))
+					unsaved[task] = true
 					m.Update(task)
 				}
 			},

@@ -60,7 +60,8 @@ func (b *books) record(request AllocateRequest) {
 			continue
 		}
 		ask.Hosts = slices.Clone(ask.Hosts)
-		b.asks[ask.ID], b.unsent[ask.ID] = ask, true
+		b.asks[ask.ID] = ask
+		b.unsent[ask.ID] = true
 	}
 	for _, id := range request.Cancel {
 		b.cancel(id)
@@ -234,7 +235,8 @@ func (b *books) setStarted(id string, started bool) (was bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if container := b.held[id]; container != nil {
-		was, container.started = container.started, started
+		was = container.started
+		container.started = started
 	}
 	return was
 }

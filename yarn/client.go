@@ -81,7 +81,8 @@ func NewClient(config Config) (*Client, error) {
 	if config.Transport == nil {
 		config.Transport = newTransport()
 	}
-	c.rm, c.node = newHTTPClient(config), newHTTPClient(config)
+	c.rm = newHTTPClient(config)
+	c.node = newHTTPClient(config)
 	c.rm.HTTPClient.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return c, nil
 }
@@ -193,7 +194,8 @@ func (c *Client) callRM(ctx context.Context, request call) error {
 	var tried, reasons []string
 	for len(queue) > 0 && len(tried) < len(c.urls)+maxRedirects {
 		base := queue[0]
-		if queue = queue[1:]; slices.Contains(tried, base) {
+		queue = queue[1:]
+		if slices.Contains(tried, base) {
 			continue
 		}
 		tried = append(tried, base)

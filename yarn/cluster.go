@@ -29,7 +29,8 @@ func (c *Client) Info(ctx context.Context) (Info, error) {
 	info, active, err := c.info(ctx)
 	if err == nil && !active {
 		// A standby answers /info itself. Any other route leads to the active RM.
-		if err = c.get(ctx, "/metrics", nil, &struct{}{}); err == nil {
+		err = c.get(ctx, "/metrics", nil, &struct{}{})
+		if err == nil {
 			info, _, err = c.info(ctx)
 		}
 	}

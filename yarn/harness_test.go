@@ -77,7 +77,9 @@ exec sleep 900`)
 func (c cluster) submit(t *testing.T, submission yarn.Submission) (yarn.Submission, func(number int) *attempt) {
 	t.Helper()
 	submission.ID = must(c.NewApplication(t.Context()))(t).ID
-	submission.Name, submission.Type, submission.Resource = t.Name(), "CONTRACT", small
+	submission.Name = t.Name()
+	submission.Type = "CONTRACT"
+	submission.Resource = small
 	attempts := c.prepare(t, &submission)
 	check(t, c.Submit(t.Context(), submission))
 	t.Cleanup(func() {

@@ -162,7 +162,8 @@ func (t *ipcTransport) callAt(ctx context.Context, address string, conn *rpc.Con
 	defer cancel()
 	if conn == nil {
 		var err error
-		if conn, err = dial(ctx, address, schedulerProtocol, t.token); err != nil {
+		conn, err = dial(ctx, address, schedulerProtocol, t.token)
+		if err != nil {
 			return rpc.Fields{}, err
 		}
 		if !t.setConnection(conn) {

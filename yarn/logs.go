@@ -137,7 +137,8 @@ func (c *Client) readLogWindow(ctx context.Context, want LogRange, size int64) (
 	}
 	if chunk.Offset < length {
 		chunk.Data = make([]byte, min(want.Limit, length-chunk.Offset))
-		if _, err = io.CopyN(io.Discard, reader, chunk.Offset-start); err == nil {
+		_, err = io.CopyN(io.Discard, reader, chunk.Offset-start)
+		if err == nil {
 			_, err = io.ReadFull(reader, chunk.Data)
 		}
 		if err != nil {
@@ -159,7 +160,8 @@ func readLogHeader(reader *bufio.Reader) (int64, error) {
 		}
 		switch key, value, _ := strings.Cut(strings.TrimSpace(string(line)), ":"); key {
 		case "LogLength":
-			if length, err = strconv.ParseInt(strings.TrimSpace(value), 10, 64); err != nil {
+			length, err = strconv.ParseInt(strings.TrimSpace(value), 10, 64)
+			if err != nil {
 				length = -1
 			}
 		case "LogContents":

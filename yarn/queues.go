@@ -168,14 +168,16 @@ type capacityQueueJSON struct {
 // root fills in the use of the root queue, which the RM does not report.
 func (c capacityQueueJSON) root() Queue {
 	root := c.queue("")
-	root.Used, root.Demand = Resource{}, Resource{}
+	root.Used = Resource{}
+	root.Demand = Resource{}
 	var guaranteed Resource
 	for _, child := range root.Children {
 		root.Used, root.Demand = root.Used.plus(child.Used), root.Demand.plus(child.Demand)
 		guaranteed = guaranteed.plus(child.Min)
 	}
 	root.Min, root.Max = cmp.Or(root.Min, guaranteed), cmp.Or(root.Max, guaranteed)
-	root.Share, root.SteadyShare = root.Min, root.Min
+	root.Share = root.Min
+	root.SteadyShare = root.Min
 	return root
 }
 
@@ -189,15 +191,18 @@ func (c capacityQueueJSON) queue(prefix string) Queue {
 	}
 	for _, partition := range c.Capacities {
 		if partition.PartitionName == queue.DefaultLabel {
-			queue.Min, queue.Max = partition.EffectiveMinResource.resource(), partition.EffectiveMaxResource.resource()
-			queue.Share, queue.SteadyShare = queue.Min, queue.Min
+			queue.Min = partition.EffectiveMinResource.resource()
+			queue.Max = partition.EffectiveMaxResource.resource()
+			queue.Share = queue.Min
+			queue.SteadyShare = queue.Min
 		}
 	}
 	for _, partition := range c.Resources {
 		if partition.PartitionName == queue.DefaultLabel {
 			queue.Used = partition.Used.resource()
 			queue.Demand = queue.Used.plus(partition.Pending.resource())
-			queue.AMUsed, queue.AMMax = partition.AMUsed.resource(), partition.AMLimit.resource()
+			queue.AMUsed = partition.AMUsed.resource()
+			queue.AMMax = partition.AMLimit.resource()
 		}
 	}
 	queue.Children = convert(c.Queues, func(child capacityQueueJSON) Queue { return child.queue(queue.Name + ".") })
@@ -210,7 +215,9 @@ func (q *Queue) sumApplications() {
 	if len(q.Children) == 0 {
 		return
 	}
-	q.RunningApps, q.PendingApps, q.AMUsed = 0, 0, Resource{}
+	q.RunningApps = 0
+	q.PendingApps = 0
+	q.AMUsed = Resource{}
 	for _, child := range q.Children {
 		q.RunningApps += child.RunningApps
 		q.PendingApps += child.PendingApps

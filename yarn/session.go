@@ -123,7 +123,8 @@ func (s *session) flush(ctx context.Context, progress float32) error {
 		next, reply, err := s.transport.allocate(ctx, s.responseID, *s.inFlight)
 		switch {
 		case err == nil:
-			s.responseID, s.inFlight = next, nil
+			s.responseID = next
+			s.inFlight = nil
 			s.books.apply(reply)
 			if complete || !s.books.hasUnsent() {
 				s.probing = false
@@ -152,7 +153,8 @@ func (s *session) dropRefused(err error) bool {
 	sent := *s.inFlight
 	switch {
 	case invalidAsk().MatchString(refusal.Exception+" "+refusal.Message) && len(sent.asks) > 0:
-		if s.probing = slices.ContainsFunc(sent.asks, func(ask Ask) bool { return !sameShape(ask, sent.asks[0]) }); !s.probing {
+		s.probing = slices.ContainsFunc(sent.asks, func(ask Ask) bool { return !sameShape(ask, sent.asks[0]) })
+		if !s.probing {
 			s.books.refuse(sent.asks, refusal.Message)
 		}
 	case refusal.Exception == "InvalidContainerReleaseException":
@@ -184,7 +186,9 @@ func (s *session) repair(err error) bool {
 			s.books.putBack(*s.inFlight)
 		}
 		s.books.restate()
-		s.forgotten, s.inFlight, s.responseID = true, nil, 0
+		s.forgotten = true
+		s.inFlight = nil
+		s.responseID = 0
 		return true
 	}
 	if match := expectedResponseID().FindStringSubmatch(refusal.Message); match != nil {

@@ -27,7 +27,8 @@ func (rm *lossyRM) register(context.Context, RegisterRequest) (Registration, err
 	if rm.registered {
 		return Registration{}, &RefusedError{Exception: "InvalidApplicationMasterRequestException"}
 	}
-	if rm.registered = true; rm.lose("registration") {
+	rm.registered = true
+	if rm.lose("registration") {
 		return Registration{}, ErrUnreachable
 	}
 	return Registration{}, nil
@@ -44,7 +45,8 @@ func (rm *lossyRM) allocate(_ context.Context, responseID int32, changes batch) 
 	case slices.ContainsFunc(changes.asks, tooLarge):
 		return 0, Allocation{}, &RefusedError{Exception: "InvalidResourceRequestException", Message: "too large"}
 	}
-	rm.responseID, rm.last = responseID+1, Allocation{}
+	rm.responseID = responseID + 1
+	rm.last = Allocation{}
 	for _, id := range slices.Sorted(maps.Keys(rm.open)) {
 		rm.granted[id]++
 		rm.last.Granted = append(rm.last.Granted, Container{ID: fmt.Sprint(id), AskID: id})

@@ -38,8 +38,10 @@ func (d *decodedRequests) request(name string, data []byte) (framework.Request, 
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.bytes += len(data) - len(d.byName[name].data); d.byName == nil || d.bytes > maxKeptRequestBytes {
-		d.byName, d.bytes = map[string]decodedRequest{}, len(data)
+	d.bytes += len(data) - len(d.byName[name].data)
+	if d.byName == nil || d.bytes > maxKeptRequestBytes {
+		d.byName = map[string]decodedRequest{}
+		d.bytes = len(data)
 	}
 	d.byName[name] = decodedRequest{bytes.Clone(data), request}
 	return cloneRequest(request), nil
@@ -54,7 +56,8 @@ func cloneRequest(request framework.Request) framework.Request {
 	if d.Caller != nil {
 		d.Caller.GPUs = maps.Clone(d.Caller.GPUs)
 	}
-	if detach(&p.TaskServiceHealthCheck); p.TaskServiceHealthCheck != nil {
+	detach(&p.TaskServiceHealthCheck)
+	if p.TaskServiceHealthCheck != nil {
 		detach(&p.TaskServiceHealthCheck.EntryPoint, &p.TaskServiceHealthCheck.WebURL)
 	}
 	p.AMResource.PortDefinitions = slices.Clone(p.AMResource.PortDefinitions)
@@ -65,7 +68,8 @@ func cloneRequest(request framework.Request) framework.Request {
 		detach(&role.Platform.TaskNodeLabel, &role.Platform.TaskNodeGPUType)
 		detach(&role.CompletionPolicy.MinFailedTaskCount, &role.CompletionPolicy.MinSucceededTaskCount, &service.StopGraceSec)
 		detach(&role.RollingUpdate)
-		role.DependsOn, service.SourceLocations = slices.Clone(role.DependsOn), slices.Clone(service.SourceLocations)
+		role.DependsOn = slices.Clone(role.DependsOn)
+		service.SourceLocations = slices.Clone(service.SourceLocations)
 		service.Env, service.Resource.PortDefinitions = maps.Clone(service.Env), slices.Clone(service.Resource.PortDefinitions)
 		d.TaskRoles[name] = &role
 	}

@@ -41,7 +41,8 @@ func dialAnyAddress(network, host, port string) (net.Conn, error) {
 	}
 	var socket net.Conn
 	for _, i := range rand.Perm(len(addresses)) {
-		if socket, err = net.DialTimeout(network, net.JoinHostPort(addresses[i], port), dialTimeout); err == nil {
+		socket, err = net.DialTimeout(network, net.JoinHostPort(addresses[i], port), dialTimeout)
+		if err == nil {
 			break
 		}
 	}

@@ -69,7 +69,8 @@ func pack(head header, body []byte) []byte {
 
 func unpack(path string, data []byte) (head header, body []byte, err error) {
 	if bytes.HasPrefix(data, gzipMagic) {
-		if data, err = expand(data); err != nil {
+		data, err = expand(data)
+		if err != nil {
 			return header{}, nil, damaged(path, err)
 		}
 	}

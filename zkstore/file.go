@@ -79,7 +79,8 @@ func (f *file) open() error {
 	f.db = db
 	var ephemeral []Op
 	if err := db.View(func(tx *bolt.Tx) (err error) {
-		if ephemeral, err = verifyTree(tx); err != nil {
+		ephemeral, err = verifyTree(tx)
+		if err != nil {
 			return err
 		}
 		return verifyPages(tx)
@@ -167,7 +168,8 @@ func isDiskFull(err error) bool {
 // Get implements Backend.
 func (f *file) Get(ctx context.Context, path string, watcher *Watcher) (data []byte, stat Stat, err error) {
 	err = f.view(ctx, watchKey{path: path}, watcher, func(_ *tree, node *fileNode) {
-		data, stat = bytes.Clone(node.data), node.stat
+		data = bytes.Clone(node.data)
+		stat = node.stat
 	})
 	return data, stat, err
 }
@@ -175,7 +177,8 @@ func (f *file) Get(ctx context.Context, path string, watcher *Watcher) (data []b
 // Children implements Backend.
 func (f *file) Children(ctx context.Context, path string, watcher *Watcher) (names []string, stat Stat, err error) {
 	err = f.view(ctx, watchKey{path: path, children: true}, watcher, func(t *tree, node *fileNode) {
-		names, stat = t.children(path), node.stat
+		names = t.children(path)
+		stat = node.stat
 	})
 	return names, stat, err
 }

@@ -104,7 +104,8 @@ func TestFullDiskLosesNothingAndPasses(t *testing.T) {
 	var err error
 	for i := 0; err == nil && i < 100; i++ {
 		op = create(fmt.Sprint("/", i), noise(100<<10))
-		if err = file.Multi(t.Context(), op); err == nil {
+		err = file.Multi(t.Context(), op)
+		if err == nil {
 			want[op.Path] = string(op.Data)
 		}
 	}

@@ -102,7 +102,9 @@ func verifyTree(tx *bolt.Tx) (ephemeral []Op, err error) {
 		if bytes.Compare(previous, key) >= 0 {
 			return fmt.Errorf("%w: the record %q is out of order", ErrDamaged, keyPath(key))
 		}
-		previous, found, expected = key, found+1, expected+int(node.children)
+		previous = key
+		found = found + 1
+		expected = expected + int(node.children)
 		if node.ephemeral {
 			ephemeral = append(ephemeral, deleteOp(keyPath(key), AnyVersion))
 		}
@@ -223,7 +225,8 @@ func (t *tree) stage(op Op, id int64) error {
 	case op.Version != AnyVersion && op.Version != node.stat.Version:
 		return ErrConflict
 	case op.Kind == OpSet:
-		node.data, node.stat.Modified = op.Data, id
+		node.data = op.Data
+		node.stat.Modified = id
 		node.stat.Version++
 		t.staged[op.Path] = node
 	case op.Kind == OpDelete && node.children > 0:

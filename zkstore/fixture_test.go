@@ -32,14 +32,16 @@ func fill(t testing.TB, store *zkstore.Store) {
 
 	done := launch(t, store, leader, "user~done")
 	record := recordOf(done.Request, 0, framework.FrameworkCompleted)
-	record.Status.ApplicationExit, record.Status.FrameworkCompletedTimestamp = exit, new(int64(1700000000000))
+	record.Status.ApplicationExit = exit
+	record.Status.FrameworkCompletedTimestamp = new(int64(1700000000000))
 	check(t, leader.SaveRecord(ctx, "user~done", record))
 	check(t, leader.Retire(ctx, must(store.Snapshot(ctx, "user~done", nil))(t)))
 	put(t, store, "..")
 
 	live := launch(t, store, leader, "live")
 	record = recordOf(live.Request, 1, framework.ApplicationRunning)
-	record.Status.ApplicationID, record.Private = new("application_1_0002"), json.RawMessage(`{"seen":7}`)
+	record.Status.ApplicationID = new("application_1_0002")
+	record.Private = json.RawMessage(`{"seen":7}`)
 	record.History = []zkstore.FrameworkAttempt{{ApplicationID: new("application_1_0001"), ApplicationExit: exit}}
 	check(t, leader.SaveRecord(ctx, "live", record))
 	check(t, store.SetProgressOverride(ctx, "live", framework.ProgressOverride{ApplicationProgress: 0.5}))
@@ -48,7 +50,8 @@ func fill(t testing.TB, store *zkstore.Store) {
 	update := workers(18, framework.ContainerRunning)
 	container := framework.ContainerStatus{ContainerID: new("container_1"), Host: new("node1"), Ports: new("http:2000;"), GPUs: new(framework.GPUSet(5))}
 	update.Tasks[17].Status.ContainerStatus, update.Tasks[17].Private = container, json.RawMessage(`{"own":1}`)
-	update.Job, update.JobPrivate = &framework.JobStatus{ApplicationID: "application_1_0002", MasterURL: "http://node1:1"}, json.RawMessage(`{"own":2}`)
+	update.Job = &framework.JobStatus{ApplicationID: "application_1_0002", MasterURL: "http://node1:1"}
+	update.JobPrivate = json.RawMessage(`{"own":2}`)
 	update.History = []framework.TaskAttempt{{TaskRoleName: "worker", ContainerStatus: container, StderrTail: "out of memory"}}
 	writer := must(live.claim(store, 1, 2))(t)
 	check(t, writer.Save(ctx, update))
@@ -65,7 +68,10 @@ func fill(t testing.TB, store *zkstore.Store) {
 func readEverything(ctx context.Context, store *zkstore.Store) (seen map[string]any, errs []error) {
 	seen = map[string]any{}
 	note := func(key string) func(any, error) {
-		return func(value any, err error) { seen[key], errs = value, append(errs, err) }
+		return func(value any, err error) {
+			seen[key] = value
+			errs = append(errs, err)
+		}
 	}
 	note("key")(store.ClusterKey(ctx))
 	note("launcher")(store.LauncherRequest(ctx))

@@ -55,7 +55,8 @@ func (s *Store) readPage(ctx context.Context, name string, page int) ([][]byte, 
 }
 
 func (s *Store) loadHistory(ctx context.Context, name string) (h history, err error) {
-	if h.pages, err = s.historyPages(ctx, name); err == nil && len(h.pages) > 0 {
+	h.pages, err = s.historyPages(ctx, name)
+	if err == nil && len(h.pages) > 0 {
 		h.last, err = s.readPage(ctx, name, h.pages[len(h.pages)-1])
 	}
 	return h, err
@@ -71,7 +72,9 @@ func (h *history) add(name string, attempts []framework.TaskAttempt) ([]Op, erro
 			if len(h.pages) > 0 {
 				page = h.pages[len(h.pages)-1] + 1
 			}
-			op.Kind, h.pages, h.last = OpCreate, append(h.pages, page), nil
+			op.Kind = OpCreate
+			h.pages = append(h.pages, page)
+			h.last = nil
 		}
 		for ; len(attempts) > 0 && len(h.last) < pageSize; attempts = attempts[1:] {
 			line, err := json.Marshal(boundedAttempt(attempts[0]))
@@ -80,7 +83,8 @@ func (h *history) add(name string, attempts []framework.TaskAttempt) ([]Op, erro
 			}
 			h.last = append(h.last, line)
 		}
-		op.Path, op.Data = pagePath(name, h.pages[len(h.pages)-1]), packLines(h.last)
+		op.Path = pagePath(name, h.pages[len(h.pages)-1])
+		op.Data = packLines(h.last)
 		ops = append(ops, op)
 		for ; len(h.pages) > maxPages; h.pages = h.pages[1:] {
 			ops = append(ops, deleteOp(pagePath(name, h.pages[0]), AnyVersion))

@@ -70,7 +70,8 @@ func (l Ledger) Get(ctx context.Context, folder, key string) (Entry, error) {
 	if head.Life == "" {
 		return entry, damaged(path, errors.New("its header names no life"))
 	}
-	entry.Data, entry.Version = append([]byte{}, body...), Version{life: head.Life, number: stat.Version}
+	entry.Data = append([]byte{}, body...)
+	entry.Version = Version{life: head.Life, number: stat.Version}
 	return entry, nil
 }
 
@@ -127,7 +128,8 @@ func (l Ledger) Commit(ctx context.Context, entries ...Entry) ([]Version, error)
 		if !isMissing {
 			break
 		}
-		if err = l.store.commit(ctx, l.fence, []Op{createOp(folder, nil)}, nil); err == nil || errors.Is(err, ErrExists) {
+		err = l.store.commit(ctx, l.fence, []Op{createOp(folder, nil)}, nil)
+		if err == nil || errors.Is(err, ErrExists) {
 			err = l.store.commit(ctx, l.fence, ops, landed)
 		}
 	}
@@ -174,7 +176,8 @@ func (l Ledger) Touch(ctx context.Context, folder string) error {
 	path := l.folderPath(folder)
 	err := l.store.commit(ctx, l.fence, []Op{setOp(path, nil, AnyVersion)}, nil)
 	if errors.Is(err, ErrNotFound) {
-		if err = l.store.commit(ctx, l.fence, []Op{createOp(path, nil)}, nil); errors.Is(err, ErrExists) {
+		err = l.store.commit(ctx, l.fence, []Op{createOp(path, nil)}, nil)
+		if errors.Is(err, ErrExists) {
 			return l.Touch(ctx, folder)
 		}
 	}

@@ -62,7 +62,8 @@ func (t *TLS) config() (*tls.Config, error) {
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if len(t.CA) > 0 {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(t.CA) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(t.CA) {
 			return nil, errors.New("the ZooKeeper CA holds no certificate in PEM form")
 		}
 	}

@@ -27,7 +27,8 @@ func securedRoot(t *testing.T) zkstore.ZooKeeperConfig {
 
 // asMaster connects as the framework's AM does.
 func (j *job) asMaster(t *testing.T, config zkstore.ZooKeeperConfig) zkstore.Backend {
-	config.Security, config.Access = zkstore.Security{}, must(j.leader.Admit(t.Context(), j.FrameworkName, j.UID))(t)
+	config.Security = zkstore.Security{}
+	config.Access = must(j.leader.Admit(t.Context(), j.FrameworkName, j.UID))(t)
 	equal(t, "the AM is told the secret", bytes.Contains(config.Access, []byte(secret)), false)
 	return dial(t, config)
 }

@@ -76,7 +76,8 @@ func (s shard) patched(path string, length int, tasks []*Task) (shard, error) {
 	var lines [][]byte
 	var err error
 	if s.data != nil {
-		if lines, err = unpackLines(path, s.data); err != nil {
+		lines, err = unpackLines(path, s.data)
+		if err != nil {
 			return shard{}, err
 		}
 	}
@@ -87,12 +88,14 @@ func (s shard) patched(path string, length int, tasks []*Task) (shard, error) {
 		for len(lines) <= slot {
 			lines = append(lines, nil)
 		}
-		if lines[slot], err = encodeTask(*task); err != nil {
+		lines[slot], err = encodeTask(*task)
+		if err != nil {
 			return shard{}, err
 		}
 		s.note(&task.Status)
 	}
-	s.data, s.lines = packLines(lines), len(lines)
+	s.data = packLines(lines)
+	s.lines = len(lines)
 	return s, nil
 }
 
@@ -106,7 +109,8 @@ func encodeTask(task Task) ([]byte, error) {
 	}
 	diagnostics, description := status.ExitDiagnostics, status.ExitDescription
 	for limit := maxTaskDiagnosticsBytes; ; limit /= 2 {
-		status.ExitDiagnostics, status.ExitDescription = clipped(diagnostics, limit), clipped(description, limit)
+		status.ExitDiagnostics = clipped(diagnostics, limit)
+		status.ExitDescription = clipped(description, limit)
 		line, err := json.Marshal(task)
 		// What is left is a long list of ports, which compresses well.
 		if err != nil || len(line) <= maxTaskBytes || limit <= 1<<10 {

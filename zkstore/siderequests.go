@@ -149,7 +149,8 @@ func (s *Store) UpdateLauncherRequest(ctx context.Context, change func(*framewor
 		if err := change(&request); err != nil {
 			return err
 		}
-		if data, err = json.Marshal(request); err != nil {
+		data, err = json.Marshal(request)
+		if err != nil {
 			return err
 		}
 		return s.commit(ctx, fence{}, []Op{setOp(requestsPath, data, stat.Version)}, s.holds(ctx, requestsPath, data))

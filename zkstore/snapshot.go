@@ -66,7 +66,8 @@ func (s *Store) Snapshot(ctx context.Context, name string, watcher *Watcher) (Sn
 	if ignoreNotFound(err) != nil {
 		return Snapshot{}, fmt.Errorf("read framework %s: %w", name, err)
 	}
-	snapshot.Active, snapshot.mark = err == nil, mark
+	snapshot.Active = err == nil
+	snapshot.mark = mark
 
 	// The record comes before the request, so that it is never the newer of the two.
 	record, err := s.Record(ctx, name)
@@ -80,7 +81,8 @@ func (s *Store) Snapshot(ctx context.Context, name string, watcher *Watcher) (Sn
 	snapshot.RequestStat = stat
 	switch {
 	case err == nil:
-		snapshot.UID, snapshot.Request = request.UID, &request.Request
+		snapshot.UID = request.UID
+		snapshot.Request = &request.Request
 	case errors.As(err, &snapshot.Invalid):
 		snapshot.UID = snapshot.Invalid.UID
 	case !errors.Is(err, ErrNotFound):
@@ -91,7 +93,8 @@ func (s *Store) Snapshot(ctx context.Context, name string, watcher *Watcher) (Sn
 		return snapshot, nil
 	}
 	if watcher != nil {
-		if _, snapshot.pulse, err = s.backend.Get(ctx, pulsePath(name), watcher); ignoreNotFound(err) != nil {
+		_, snapshot.pulse, err = s.backend.Get(ctx, pulsePath(name), watcher)
+		if ignoreNotFound(err) != nil {
 			return Snapshot{}, err
 		}
 	}
@@ -103,7 +106,8 @@ func (s *Store) liveJob(ctx context.Context, name string, record *Record) (*Job,
 	job, err := s.Job(ctx, name)
 	if errors.Is(err, ErrDamaged) {
 		// Its AM, which runs as a user, must not keep the framework from being stopped.
-		job, err = Job{}, nil
+		job = Job{}
+		err = nil
 	}
 	if err != nil || job.UID != record.UID || job.Attempt != record.Attempt {
 		return &Job{UID: record.UID, Attempt: record.Attempt}, ignoreNotFound(err)

@@ -206,7 +206,9 @@ func batches(ops []Op) [][]Op {
 	start, size := 0, 0
 	for i, op := range ops {
 		if size+op.size() > limit && i > start {
-			all, start, size = append(all, ops[start:i:i]), i, 0
+			all = append(all, ops[start:i:i])
+			start = i
+			size = 0
 		}
 		size += op.size()
 	}

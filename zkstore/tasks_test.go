@@ -94,7 +94,8 @@ func TestRandomSavesAgreeWithAMap(t *testing.T) {
 				} else if random.IntN(4) > 0 {
 					continue
 				}
-				want[role][index], update.Tasks = changed.Status, append(update.Tasks, changed)
+				want[role][index] = changed.Status
+				update.Tasks = append(update.Tasks, changed)
 			}
 			if size%8 == 0 {
 				delete(want, role)

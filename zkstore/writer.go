@@ -123,7 +123,8 @@ func (w *Writer) Save(ctx context.Context, update Update) error {
 func (w *Writer) withMirror(ctx context.Context, work func() error) error {
 	var err error
 	for range 3 {
-		if err = work(); err == nil {
+		err = work()
+		if err == nil {
 			return nil
 		}
 		w.stored = nil
@@ -147,13 +148,15 @@ func (w *Writer) reload(ctx context.Context) ([]Task, error) {
 		return nil, err
 	}
 	m.revision = revision.Version
-	if m.jobData, _, err = s.backend.Get(ctx, jobPath(w.name), nil); err != nil {
+	m.jobData, _, err = s.backend.Get(ctx, jobPath(w.name), nil)
+	if err != nil {
 		return nil, err
 	}
 	if err := decode(jobPath(w.name), m.jobData, &m.job); err != nil {
 		return nil, err
 	}
-	if m.history, err = s.loadHistory(ctx, w.name); err != nil {
+	m.history, err = s.loadHistory(ctx, w.name)
+	if err != nil {
 		return nil, err
 	}
 	tasks, err := w.reloadShards(ctx, m)

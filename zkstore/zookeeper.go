@@ -71,10 +71,12 @@ func DialZooKeeper(ctx context.Context, config ZooKeeperConfig) (Backend, error)
 		servers: servers, root: root, timeout: config.SessionTimeout, log: config.Log,
 		closed: make(chan struct{}), stopped: make(chan struct{}),
 	}
-	if z.access, err = accessOf(config); err != nil {
+	z.access, err = accessOf(config)
+	if err != nil {
 		return nil, err
 	}
-	if z.tls, err = z.access.TLS.config(); err != nil {
+	z.tls, err = z.access.TLS.config()
+	if err != nil {
 		return nil, err
 	}
 	if z.timeout <= 0 {
@@ -85,7 +87,8 @@ func DialZooKeeper(ctx context.Context, config ZooKeeperConfig) (Backend, error)
 	}
 	z.session = newSession(z)
 	go z.replaceLostSessions()
-	if err = z.createRoot(ctx); err == nil && z.access.secret != "" {
+	err = z.createRoot(ctx)
+	if err == nil && z.access.secret != "" {
 		err = z.protectRoot(ctx)
 	}
 	if err != nil {
@@ -102,7 +105,8 @@ func parseEnsemble(connect, root string) (servers []string, path string, err err
 	for host := range strings.FieldsFuncSeq(hosts, func(r rune) bool { return r == ',' || r == ' ' }) {
 		name, port, err := net.SplitHostPort(host)
 		if err != nil {
-			name, port = strings.Trim(host, "[]"), strconv.Itoa(zk.DefaultPort)
+			name = strings.Trim(host, "[]")
+			port = strconv.Itoa(zk.DefaultPort)
 		}
 		if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 || name == "" {
 			return nil, "", fmt.Errorf("ZooKeeper server %q in %q: want HOST or HOST:PORT", host, connect)
@@ -116,7 +120,8 @@ func parseEnsemble(connect, root string) (servers []string, path string, err err
 		root = defaultRoot
 	}
 	for _, part := range []string{chroot, root} {
-		if part = strings.Trim(strings.TrimSpace(part), "/"); part != "" {
+		part = strings.Trim(strings.TrimSpace(part), "/")
+		if part != "" {
 			path += "/" + part
 		}
 	}
@@ -230,7 +235,8 @@ func call[T any](ctx context.Context, z *zooKeeper, f func(*session) (T, error))
 	done := make(chan result, 1)
 	go func() {
 		var r result
-		if r.err = s.catchUp(); r.err == nil {
+		r.err = s.catchUp()
+		if r.err == nil {
 			r.value, r.err = f(s)
 		}
 		done <- r

@@ -66,7 +66,8 @@ func TestNoEventOfABurstIsDropped(t *testing.T) {
 	backend := dial(t, newRoot(t))
 	var creations, changes []zkstore.Op
 	for i := range 100 {
-		creations, changes = append(creations, create(fmt.Sprint("/", i), "")), append(changes, set(fmt.Sprint("/", i), "x"))
+		creations = append(creations, create(fmt.Sprint("/", i), ""))
+		changes = append(changes, set(fmt.Sprint("/", i), "x"))
 	}
 	check(t, backend.Multi(t.Context(), creations...))
 	watcher, woken := newWatcher()

@@ -43,7 +43,8 @@ func BenchmarkOutput(b *testing.B) {
 				c.Run(run, protocol.Spec{EntryPoint: command(work), LogLimitBytes: logLimit})
 				under := parseCost(b, c.AwaitExit(run).StderrTail)
 				rates = append(rates, floodBytes/1e6/peer.wall)
-				wall, cpu = append(wall, under.wall/peer.wall), append(cpu, under.cpu/peer.cpu)
+				wall = append(wall, under.wall/peer.wall)
+				cpu = append(cpu, under.cpu/peer.cpu)
 				own = append(own, 100*(cpuTime(b, c.PID)-before).Seconds()/(floodBytes/bytesPerSecond))
 			}
 			if rate := median(rates); math.Abs(rate*1e6/bytesPerSecond-1) > rateTolerance {

@@ -71,7 +71,8 @@ func (c *churn) round() (granted int, err error) {
 			c.running = c.running[1:]
 		}
 		grants := c.scheduler.Offer(node)
-		c.running, granted = append(c.running, grants), granted+len(grants)
+		c.running = append(c.running, grants)
+		granted = granted + len(grants)
 	}
 	return granted, nil
 }

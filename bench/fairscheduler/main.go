@@ -82,11 +82,13 @@ func compare(plain, withIdle hadooppeer.Scene) (rate, slowdown float64, err erro
 	for range turns {
 		var pair [2]float64
 		for i, scene := range []hadooppeer.Scene{plain, withIdle} {
-			if pair[i], err = measure(scene, scene.Churn.Seconds/turns); err != nil {
+			pair[i], err = measure(scene, scene.Churn.Seconds/turns)
+			if err != nil {
 				return 0, 0, err
 			}
 		}
-		rates, slowdowns = append(rates, pair[0]), append(slowdowns, pair[0]/pair[1]-1)
+		rates = append(rates, pair[0])
+		slowdowns = append(slowdowns, pair[0]/pair[1]-1)
 	}
 	return median(rates), median(slowdowns), nil
 }

@@ -91,7 +91,8 @@ func (b *bench) startDaemon(name string, cmd *exec.Cmd) (daemon, error) {
 		return daemon{}, err
 	}
 	defer file.Close()
-	if cmd.Stderr = file; cmd.Stdout == nil {
+	cmd.Stderr = file
+	if cmd.Stdout == nil {
 		cmd.Stdout = file
 	}
 	return daemon{cmd}, cmd.Start()

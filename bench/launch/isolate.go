@@ -21,7 +21,8 @@ const isolatedVariable = "HEDDLE_BENCH_ISOLATED"
 func rerunIsolated(ctx context.Context) error {
 	child := exec.CommandContext(ctx, "/proc/self/exe", os.Args[1:]...)
 	child.Env = append(os.Environ(), isolatedVariable+"=1")
-	child.Stdout, child.Stderr = os.Stdout, os.Stderr
+	child.Stdout = os.Stdout
+	child.Stderr = os.Stderr
 	child.Cancel = func() error { return child.Process.Signal(syscall.SIGTERM) }
 	child.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWUTS, Pdeathsig: syscall.SIGTERM}
 	if os.Geteuid() != 0 {

@@ -43,7 +43,8 @@ func (b *bench) newJob(t trial) (*job, error) {
 	b.jobs++
 	name := fmt.Sprintf("bench-%d-%03d", os.Getpid(), b.jobs)
 	j := &job{name: name, tasks: t.tasks, gang: t.gang, stamps: filepath.Join(b.dir, name), starts: map[int]time.Time{}}
-	j.file, j.command = j.stamps+".yaml", filepath.Join(b.bin, "task")+" "+j.stamps
+	j.file = j.stamps + ".yaml"
+	j.command = filepath.Join(b.bin, "task") + " " + j.stamps
 	return j, os.Mkdir(j.stamps, 0o755)
 }
 

@@ -111,17 +111,20 @@ type bench struct {
 
 func measure(ctx context.Context, o options) (err error) {
 	b := &bench{options: o, samples: samples{}}
-	if b.bin, err = filepath.Abs(o.bin); err != nil {
+	b.bin, err = filepath.Abs(o.bin)
+	if err != nil {
 		return err
 	}
-	if b.dir, err = os.MkdirTemp("", "heddle-bench"); err != nil {
+	b.dir, err = os.MkdirTemp("", "heddle-bench")
+	if err != nil {
 		return err
 	}
 	report, err := b.onCluster(ctx)
 	if err != nil {
 		return fmt.Errorf("%w\nThe logs are in %s", err, b.dir)
 	}
-	if err = errors.Join(report.publish(os.Stdout, b.out), os.RemoveAll(b.dir)); err == nil && strings.Contains(report.table(), misses) {
+	err = errors.Join(report.publish(os.Stdout, b.out), os.RemoveAll(b.dir))
+	if err == nil && strings.Contains(report.table(), misses) {
 		err = errors.New("a target was missed")
 	}
 	return err
@@ -136,7 +139,8 @@ func (b *bench) onCluster(ctx context.Context) (_ report, err error) {
 	if err != nil {
 		return report{}, err
 	}
-	if b.rm, err = yarn.NewClient(yarn.Config{URLs: b.cluster.RMURLs()}); err != nil {
+	b.rm, err = yarn.NewClient(yarn.Config{URLs: b.cluster.RMURLs()})
+	if err != nil {
 		return report{}, err
 	}
 	info, err := b.rm.Info(ctx)
@@ -145,7 +149,8 @@ func (b *bench) onCluster(ctx context.Context) (_ report, err error) {
 	}
 	field := map[string]contender{}
 	for _, name := range b.contenders {
-		if field[name], err = openers[name](ctx, b); err != nil {
+		field[name], err = openers[name](ctx, b)
+		if err != nil {
 			return report{}, fmt.Errorf("set up %s: %w", name, err)
 		}
 		defer field[name].close()

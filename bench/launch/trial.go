@@ -84,7 +84,8 @@ func (b *bench) try(ctx context.Context, name string, c contender, t trial) erro
 func (b *bench) play(ctx context.Context, name string, c contender, t trial, j *job) error {
 	pause()
 	seconds, err := j.time(ctx, j.tasks, func() error { return c.submit(ctx, j) })
-	if err = errors.Join(err, j.locate(context.WithoutCancel(ctx), b.rm)); err != nil {
+	err = errors.Join(err, j.locate(context.WithoutCancel(ctx), b.rm))
+	if err != nil {
 		return err
 	}
 	b.record(t.start, name, seconds)

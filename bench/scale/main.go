@@ -61,13 +61,15 @@ func main() {
 	} else {
 		err = measureAll(ctx, scenarios, max(*repeats, 1))
 	}
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }
 
 func (s *scenario) setSizes(text string) error {
-	if s.sizes = nil; text == "none" {
+	s.sizes = nil
+	if text == "none" {
 		return nil
 	}
 	for word := range strings.SplitSeq(text, ",") {
@@ -90,7 +92,8 @@ func measureAll(ctx context.Context, scenarios []*scenario, repeats int) (missed
 			return err
 		}
 		table := s.table(runs)
-		if fmt.Println(table); strings.Contains(table, misses) {
+		fmt.Println(table)
+		if strings.Contains(table, misses) {
 			missed = errors.New("a target was missed")
 		}
 	}

@@ -37,13 +37,15 @@ func (s *session) joinLocal(ctx context.Context) error {
 		return invalid("%w", err)
 	}
 	for try := 0; ; try++ {
-		if err = s.find(); errors.Is(err, server.ErrNotRunning) {
+		err = s.find()
+		if errors.Is(err, server.ErrNotRunning) {
 			err = s.startLocal(ctx)
 		}
 		if err != nil {
 			return err
 		}
-		if err = s.greet(ctx); err == nil {
+		err = s.greet(ctx)
+		if err == nil {
 			err = s.checkShape(config)
 		}
 		switch {
@@ -145,7 +147,8 @@ func (s *session) backgroundCommand(dataDir string) (*exec.Cmd, error) {
 	}
 	how, unfinished := loadStartup(dataDir)
 	if !unfinished {
-		if how, err = s.freshStartup(dataDir); err != nil {
+		how, err = s.freshStartup(dataDir)
+		if err != nil {
 			return nil, err
 		}
 	}

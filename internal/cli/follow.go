@@ -149,7 +149,8 @@ func (f *follower) add(id taskID, task *framework.TaskStatus, existed bool) {
 	case l.attempt != nil:
 		c.attempt = *l.attempt
 	case existed && task != nil && !l.fromStart && l.frameworkAttempt == nil:
-		if c.attempt = task.Attempt; task.LaunchedTimestamp == nil {
+		c.attempt = task.Attempt
+		if task.LaunchedTimestamp == nil {
 			c.attempt = max(0, c.attempt-1) // Between attempts, the last is the one of interest.
 		}
 	}
@@ -220,7 +221,8 @@ func (f *follower) next(c *cursor, nextApplication bool) bool {
 	case f.selection.attempt != nil, nextApplication && f.selection.frameworkAttempt != nil:
 		return false
 	case nextApplication:
-		c.frameworkAttempt, c.attempt = c.frameworkAttempt+1, 0
+		c.frameworkAttempt = c.frameworkAttempt + 1
+		c.attempt = 0
 	default:
 		c.attempt++
 	}
@@ -230,7 +232,8 @@ func (f *follower) next(c *cursor, nextApplication bool) bool {
 
 func (f *follower) readStream(ctx context.Context, c *cursor, s *logStream, toEnd bool) (grew bool, err error) {
 	fetch := func(options client.LogOptions) (client.LogChunk, error) {
-		options.FrameworkAttempt, options.Attempt = &c.frameworkAttempt, &c.attempt
+		options.FrameworkAttempt = &c.frameworkAttempt
+		options.Attempt = &c.attempt
 		return f.session.api().Logs(ctx, f.name, c.id.role, c.id.index, options)
 	}
 	return s.copy(f.writerOf(c, s.name), fetch, toEnd)

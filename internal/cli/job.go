@@ -63,7 +63,8 @@ func (a *app) loadJob(command *cobra.Command, args []string, flags *jobFlags) (j
 	if overridden := jobenv.Check(&j.descriptor); len(overridden) > 0 {
 		return nil, invalid("--env: %s", overridden[0].Message)
 	}
-	j.name, j.descriptor.Name = j.descriptor.Name, ""
+	j.name = j.descriptor.Name
+	j.descriptor.Name = ""
 	return j, err
 }
 
@@ -108,7 +109,8 @@ func decode[T framework.Document](text []byte) (document T, warnings []framework
 // reportProblems shows what a parser found, and returns the error that ends the command.
 func (a *app) reportProblems(file string, warnings []framework.Problem, err error) error {
 	problems, listed := errors.AsType[framework.Problems](err)
-	if a.showProblems(file, warnings, problems); listed {
+	a.showProblems(file, warnings, problems)
+	if listed {
 		return exitError{status: exitInvalid}
 	}
 	return err

@@ -147,17 +147,20 @@ func (f *jobFlags) describe(command []string) (framework.Descriptor, error) {
 }
 
 func (f *jobFlags) describeResource(resource *framework.Resource) (err error) {
-	resource.CPUNumber, resource.GPUNumber = f.cpus, f.gpus
+	resource.CPUNumber = f.cpus
+	resource.GPUNumber = f.gpus
 	if f.memory != "" {
 		resource.Defaulted = false
-		if resource.MemoryMB, err = framework.ParseMemoryMB(f.memory); err != nil {
+		resource.MemoryMB, err = framework.ParseMemoryMB(f.memory)
+		if err != nil {
 			return invalid("--memory: %w", err)
 		}
 	}
 	for _, text := range f.ports {
 		label, start, fixed := strings.Cut(text, "=")
 		port := framework.PortDefinition{Label: label, Count: 1}
-		if port.Start, err = strconv.Atoi(start); fixed && err != nil {
+		port.Start, err = strconv.Atoi(start)
+		if fixed && err != nil {
 			return invalid("--port is %q, but must be LABEL or LABEL=PORT, as in http=8080", text)
 		}
 		if _, err := strconv.Atoi(label); err == nil && !fixed {
@@ -176,7 +179,8 @@ func (f *jobFlags) override(descriptor *framework.Descriptor) error {
 	for _, text := range f.env {
 		name, value, given := strings.Cut(text, "=")
 		if !given {
-			if value, given = os.LookupEnv(name); !given {
+			value, given = os.LookupEnv(name)
+			if !given {
 				return invalid("--env %s: you have no such variable; write %[1]s=VALUE", name)
 			}
 		}

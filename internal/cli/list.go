@@ -45,7 +45,8 @@ func (a *app) listCommand() *cobra.Command {
 
 func (f *listFlags) run(ctx context.Context, s *session, args []string) error {
 	for i, phase := range f.phases {
-		if f.phases[i] = strings.ToLower(strings.TrimSpace(phase)); !slices.Contains(jobPhases, f.phases[i]) {
+		f.phases[i] = strings.ToLower(strings.TrimSpace(phase))
+		if !slices.Contains(jobPhases, f.phases[i]) {
 			return invalid("--state is %q, but must be one of %s", phase, strings.Join(jobPhases, ", "))
 		}
 	}
@@ -79,7 +80,8 @@ func (s *session) listAll(ctx context.Context, options client.ListOptions) ([]fr
 	jobs := []framework.Summary{}
 	for options.Limit = listPage; ; {
 		page, err := s.api().List(ctx, options)
-		if jobs = append(jobs, page.Summaries...); err != nil || page.Next == "" {
+		jobs = append(jobs, page.Summaries...)
+		if err != nil || page.Next == "" {
 			return jobs, err
 		}
 		options.After = page.Next

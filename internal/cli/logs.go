@@ -87,7 +87,8 @@ func (f *logsFlags) run(ctx context.Context, s *session, args []string) error {
 // narrow reads ROLE or ROLE/INDEX.
 func (l *logSelection) narrow(task string) error {
 	role, index, indexed := strings.Cut(task, "/")
-	if l.role = role; indexed && (optionalNumber{&l.index}).Set(index) != nil {
+	l.role = role
+	if indexed && (optionalNumber{&l.index}).Set(index) != nil {
 		return invalid("%q is not a task such as worker/0", task)
 	}
 	return nil
@@ -129,10 +130,12 @@ func (f *logsFlags) showMaster(ctx context.Context, s *session, name string) err
 	}
 	frameworkAttempt, attempt := f.selection.frameworkAttempt, f.selection.attempt
 	fetch := func(options client.LogOptions) (client.LogChunk, error) {
-		options.FrameworkAttempt, options.Attempt = frameworkAttempt, attempt
+		options.FrameworkAttempt = frameworkAttempt
+		options.Attempt = attempt
 		chunk, err := s.api().MasterLogs(ctx, name, options)
 		if len(chunk.Data) > 0 { // Offsets mean nothing in another attempt's log.
-			frameworkAttempt, attempt = &chunk.FrameworkAttempt, &chunk.Attempt
+			frameworkAttempt = &chunk.FrameworkAttempt
+			attempt = &chunk.Attempt
 		}
 		return chunk, err
 	}

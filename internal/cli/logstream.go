@@ -74,7 +74,9 @@ func (s *logStream) copy(to lineWriter, fetch fetcher, toEnd bool) (grew bool, e
 		if lost := chunk.Offset - s.offset; lost > 0 {
 			data = append(fmt.Appendf(nil, "[%s of this log were rotated away]\n", size(lost)), data...)
 		}
-		s.offset, s.begun, s.done = chunk.Next(), true, chunk.Complete
+		s.offset = chunk.Next()
+		s.begun = true
+		s.done = chunk.Complete
 		grew = grew || len(data) > 0
 		atEnd := s.done || len(chunk.Data) == 0
 		if to.render != nil {
@@ -101,8 +103,10 @@ func (s *logStream) fetch(fetch fetcher) (client.LogChunk, error) {
 		}
 		start, found := startOfTail(chunk.Data, *s.tail)
 		if found || chunk.Offset == 0 || reach >= maxTailBytes {
-			chunk.Data, chunk.Offset = chunk.Data[start:], chunk.Offset+int64(start)
-			s.offset, s.tail = chunk.Offset, nil
+			chunk.Data = chunk.Data[start:]
+			chunk.Offset = chunk.Offset + int64(start)
+			s.offset = chunk.Offset
+			s.tail = nil
 			return chunk, nil
 		}
 	}
@@ -115,7 +119,8 @@ func startOfTail(data []byte, n int) (start int, found bool) {
 	}
 	end := len(bytes.TrimSuffix(data, []byte("\n")))
 	for range n {
-		if end = bytes.LastIndexByte(data[:end], '\n'); end < 0 {
+		end = bytes.LastIndexByte(data[:end], '\n')
+		if end < 0 {
 			return 0, false
 		}
 	}
@@ -142,7 +147,8 @@ func (s *logStream) lines(render renderer, data []byte, last bool) (out []byte) 
 		rest = nil
 	case redraw > 0 && time.Since(s.redrawn) > redrawPause:
 		emit(rest[:redraw])
-		rest, s.redrawn = rest[redraw+1:], time.Now()
+		rest = rest[redraw+1:]
+		s.redrawn = time.Now()
 	}
 	s.pending = bytes.Clone(rest)
 	return out

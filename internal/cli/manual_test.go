@@ -122,7 +122,8 @@ func follow(t *testing.T, box *harness.Sandbox, text string, wanted func(line st
 	lines := strings.Split(strings.ReplaceAll(strings.Join(blocksOf(text, "sh"), ""), "\\\n", " "), "\n")
 	script := strings.Join(slices.DeleteFunc(lines, func(line string) bool { return !wanted(line) }), "\n")
 	shell := exec.Command("bash", "-exo", "pipefail", "-c", strings.ReplaceAll(script, "go run ./cmd/heddle", "heddle"))
-	shell.Dir, shell.Env = box.Dir, withHeddleOnPath(t, box)
+	shell.Dir = box.Dir
+	shell.Env = withHeddleOnPath(t, box)
 	output, err := shell.CombinedOutput()
 	if err != nil || !bytes.Contains(output, []byte("hello from worker 1")) {
 		t.Fatalf("%v:\n%s", err, output)

@@ -55,7 +55,8 @@ func (f *migrateFlags) run(ctx context.Context, s *session, args []string) error
 		}
 		verb := "leaves"
 		if f.cancel {
-			verb, err = "stays in", s.api().CancelMigration(ctx, name, container)
+			verb = "stays in"
+			err = s.api().CancelMigration(ctx, name, container)
 		} else {
 			err = s.api().Migrate(ctx, name, container, level)
 		}

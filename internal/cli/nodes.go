@@ -59,7 +59,8 @@ func describeNodes(nodes []client.Node) *table {
 		for _, gpu := range node.GPUs {
 			mark := byte('.')
 			if gpu.Holder != nil {
-				held, mark = held+1, '#'
+				held = held + 1
+				mark = '#'
 			}
 			if gpu.Quarantine != nil {
 				mark = 'x'
@@ -78,7 +79,9 @@ func describeGPUs(nodes []client.Node) *table {
 		for _, gpu := range node.GPUs {
 			state, job, task := cell{"free", green}, "", ""
 			if holder := gpu.Holder; holder != nil {
-				state, job, task = cell{"held", cyan}, holder.FrameworkName, taskID{holder.Role, holder.Index}.String()
+				state = cell{"held", cyan}
+				job = holder.FrameworkName
+				task = taskID{holder.Role, holder.Index}.String()
 			}
 			if cmp.Or(gpu.Quarantine, node.Quarantine) != nil {
 				state = cell{"quarantined", yellow}

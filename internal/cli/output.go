@@ -25,7 +25,8 @@ func (f *format) String() string { return string(*f) }
 func (f *format) Type() string   { return "FORMAT" }
 
 func (f *format) Set(text string) error {
-	if *f = format(strings.ToLower(text)); *f != textFormat && *f != jsonFormat {
+	*f = format(strings.ToLower(text))
+	if *f != textFormat && *f != jsonFormat {
 		return errors.New("use text or json")
 	}
 	return nil
@@ -104,7 +105,8 @@ func (t *table) render(to *stream) string {
 // span shows a duration in its two largest units.
 func span(d time.Duration) string {
 	const day = 24 * time.Hour
-	switch d = max(d, 0); {
+	d = max(d, 0)
+	switch {
 	case d < 10*time.Second:
 		return fmt.Sprintf("%.1fs", d.Seconds())
 	case d < time.Minute:
@@ -128,7 +130,8 @@ func between(from int64, to *int64) string {
 func size(bytes int64) string {
 	amount, units := float64(bytes), []string{"B", "KiB", "MiB", "GiB", "TiB", "PiB"}
 	for amount >= 1024 && len(units) > 1 {
-		amount, units = amount/1024, units[1:]
+		amount = amount / 1024
+		units = units[1:]
 	}
 	return strings.TrimSuffix(fmt.Sprintf("%.1f", amount), ".0") + units[0]
 }

@@ -53,7 +53,9 @@ func (p *progress) show(now client.Snapshot) {
 	kind := strings.Join(strings.FieldsFunc(line, unicode.IsDigit), "")
 	if line != ending && (kind != p.kind || line != p.said && time.Since(p.saidAt) > progressPause) {
 		console.say("%s: %s", p.name, line)
-		p.said, p.kind, p.saidAt = line, kind, time.Now()
+		p.said = line
+		p.kind = kind
+		p.saidAt = time.Now()
 	}
 }
 
@@ -110,11 +112,13 @@ func (p *progress) showRetries(ctx context.Context, now client.Snapshot) {
 	if first || now.FrameworkAttempt != beforeFramework {
 		before = map[taskID]int{}
 	}
-	p.attempts, p.frameworkAttempt = before, now.FrameworkAttempt
+	p.attempts = before
+	p.frameworkAttempt = now.FrameworkAttempt
 	retried := map[taskID][2]int{}
 	for _, task := range now.Tasks {
 		if id := idOf(task); task.Attempt > before[id] {
-			retried[id], p.attempts[id] = [2]int{before[id], task.Attempt}, task.Attempt
+			retried[id] = [2]int{before[id], task.Attempt}
+			p.attempts[id] = task.Attempt
 		}
 	}
 	if first || len(retried) == 0 && now.FrameworkAttempt == beforeFramework {

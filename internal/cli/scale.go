@@ -37,7 +37,8 @@ func scale(ctx context.Context, s *session, args []string) error {
 	if len(args) == 3 {
 		roleName = args[1]
 	} else if role, number, found := strings.Cut(text, "="); found {
-		roleName, text = role, number
+		roleName = role
+		text = number
 	}
 	number, err := strconv.Atoi(text)
 	if err != nil || number < 0 || number > framework.MaxTaskNumber {

@@ -187,7 +187,8 @@ func ownUser() string {
 	if current, err := user.Current(); err == nil {
 		name = current.Username
 	}
-	if name, _, _ = strings.Cut(name, "@"); framework.CheckName(name) != nil {
+	name, _, _ = strings.Cut(name, "@")
+	if framework.CheckName(name) != nil {
 		return ""
 	}
 	return name

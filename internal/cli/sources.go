@@ -146,7 +146,8 @@ func (s *session) ship(ctx context.Context, local string, how shipping, send sen
 		return "", err
 	}
 	defer content.Close()
-	if stat, err = content.Stat(); err != nil {
+	stat, err = content.Stat()
+	if err != nil {
 		return "", err
 	}
 	hash, err := send(ctx, filepath.Base(local), content, stat.Size())

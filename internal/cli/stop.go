@@ -32,7 +32,8 @@ func (a *app) stopCommand() *cobra.Command {
 		ended, waitErr := eachJob(asked, func(name string) error {
 			a.console.setStatus("Stopping " + name)
 			last, err := (&watcher{session: s, name: name}).watch(ctx)
-			if outcomes[name] = "stopped"; jobPhase(last.Summary) != stopped {
+			outcomes[name] = "stopped"
+			if jobPhase(last.Summary) != stopped {
 				outcomes[name] = "had already " + jobPhase(last.Summary).text
 			}
 			return err

@@ -24,7 +24,10 @@ func onTerminal(t *testing.T, box *harness.Sandbox, env string, args ...string) 
 	terminal, err := os.OpenFile(fmt.Sprintf("/dev/pts/%d", number), os.O_RDWR|unix.O_NOCTTY, 0)
 	harness.Check(t, err)
 	command := exec.Command(box.Binary, args...)
-	command.Dir, command.Env, command.Stdout, command.Stderr = box.Dir, box.Env, terminal, terminal
+	command.Dir = box.Dir
+	command.Env = box.Env
+	command.Stdout = terminal
+	command.Stderr = terminal
 	command.Env = append(command.Env, "TERM=xterm", env)
 	harness.Check(t, command.Start())
 	harness.Check(t, terminal.Close())

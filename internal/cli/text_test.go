@@ -28,7 +28,8 @@ func TestMergedLinesDoNotDependOnChunks(t *testing.T) {
 		_, err := new(logStream).copy(lineWriter{&got, prefixed("> ")}, func(options client.LogOptions) (client.LogChunk, error) {
 			chunk := client.LogChunk{Offset: options.Offset}
 			for len(chunk.Data) == 0 && len(chunks) > 0 {
-				chunk.Data, chunks = []byte(chunks[0]), chunks[1:]
+				chunk.Data = []byte(chunks[0])
+				chunks = chunks[1:]
 			}
 			return chunk, nil
 		}, true)

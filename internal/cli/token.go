@@ -38,7 +38,8 @@ func (a *app) issueCommand() *cobra.Command {
 	timeFlag(command.Flags(), &duration, "for", "let it expire after this TIME (default: never)")
 	command.Flags().StringVar(&request.Description, "description", "", "`TEXT` that tells it from the user's others")
 	return a.online(command, func(ctx context.Context, s *session, args []string) error {
-		request.User, request.DurationSec = args[0], seconds(duration)
+		request.User = args[0]
+		request.DurationSec = seconds(duration)
 		issued, err := s.api().IssueToken(ctx, request)
 		if err != nil {
 			return err

@@ -101,7 +101,8 @@ func checkFile(file string) verdict {
 
 func (v *verdict) checkDescriptor(text []byte) error {
 	descriptor, warnings, err := decode[framework.Descriptor](text)
-	if v.Warnings = append(v.Warnings, warnings...); err != nil {
+	v.Warnings = append(v.Warnings, warnings...)
+	if err != nil {
 		return err
 	}
 	total := framework.Summarize(&framework.Request{Descriptor: descriptor}, &framework.Status{})
@@ -112,13 +113,15 @@ func (v *verdict) checkDescriptor(text []byte) error {
 
 func (v *verdict) checkAllocations(text []byte) error {
 	_, warnings, err := parseAllocations(text)
-	v.Warnings, v.summary = append(v.Warnings, warnings...), "a FairScheduler allocation file"
+	v.Warnings = append(v.Warnings, warnings...)
+	v.summary = "a FairScheduler allocation file"
 	return err
 }
 
 // parseAllocations gives an allocation file's problems the form of a descriptor's.
 func parseAllocations(text []byte) (file *allocfile.File, warnings []framework.Problem, err error) {
-	if file, err = allocfile.Parse(text); err != nil {
+	file, err = allocfile.Parse(text)
+	if err != nil {
 		if problem, ok := errors.AsType[allocfile.Problem](err); ok {
 			err = framework.Problems{{Line: problem.Line, Message: problem.Message}}
 		}

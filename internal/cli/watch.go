@@ -49,7 +49,8 @@ func (w *watcher) watch(ctx context.Context) (client.Snapshot, error) {
 			if next.err != nil {
 				return now, next.err
 			}
-			now, pause = next.snapshot, minLogPause
+			now = next.snapshot
+			pause = minLogPause
 		}
 		if now.Revision == "" {
 			continue

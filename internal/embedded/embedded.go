@@ -63,7 +63,8 @@ func (c *Cluster) start(ctx context.Context) error {
 	}
 	c.onClose(folder.close)
 	machine, err := nodemanager.Detect(ctx, cmp.Or(c.config.DetectTimeout, 20*time.Second), c.config.Log)
-	if err = cmp.Or(err, ctx.Err()); err != nil {
+	err = cmp.Or(err, ctx.Err())
+	if err != nil {
 		return err
 	}
 	plans := divide(machine, c.config.Nodes, c.config.Log)

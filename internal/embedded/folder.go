@@ -50,7 +50,8 @@ func openFolder(dir string, log logrus.FieldLogger) (*folder, error) {
 		return nil, fmt.Errorf("lock %s: %w", lock.Name(), err)
 	}
 	f := &folder{dir: dir, lock: lock, log: log}
-	if f.lastText, err = os.ReadFile(f.arrangementPath()); err == nil {
+	f.lastText, err = os.ReadFile(f.arrangementPath())
+	if err == nil {
 		err = json.Unmarshal(f.lastText, &f.last)
 	}
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
@@ -58,7 +59,8 @@ func openFolder(dir string, log logrus.FieldLogger) (*folder, error) {
 		f.last = arrangement{}
 	}
 	if f.last.NodePorts == nil || f.last.Devices == nil {
-		f.last.NodePorts, f.last.Devices = map[string]int{}, map[string][]int{}
+		f.last.NodePorts = map[string]int{}
+		f.last.Devices = map[string][]int{}
 	}
 	return f, nil
 }
@@ -101,7 +103,8 @@ func (f *folder) remember(plans []nodePlan, managers []*nodemanager.Manager) err
 		return err
 	}
 	draft := f.arrangementPath() + ".new"
-	if err = os.WriteFile(draft, text, 0o600); err == nil {
+	err = os.WriteFile(draft, text, 0o600)
+	if err == nil {
 		err = os.Rename(draft, f.arrangementPath())
 	}
 	if err != nil {

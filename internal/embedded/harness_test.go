@@ -137,7 +137,8 @@ func writeAllocations(t testing.TB, path, body string) {
 func newCluster(t testing.TB, options ...func(*embedded.Config)) *cluster {
 	log, logs := logtest.NewNullLogger()
 	c := &cluster{t: t, config: baseConfig(t.TempDir()), logs: logs}
-	c.config.Log, c.config.RunMaster = log, c.host
+	c.config.Log = log
+	c.config.RunMaster = c.host
 	for _, option := range options {
 		option(&c.config)
 	}
@@ -159,7 +160,8 @@ func (c *cluster) open() {
 
 func (c *cluster) connect(url string) {
 	client := must(yarn.NewClient(yarn.Config{URLs: []string{url}, Secret: secret}))(c.t)
-	c.url, c.Client = url, client
+	c.url = url
+	c.Client = client
 }
 
 func (c *cluster) close() {
@@ -224,7 +226,8 @@ func (c *cluster) findAttempt(app string, number int) (found hosted, ok bool) {
 // submit submits an in-process application, unless s has a command.
 func (c *cluster) submit(s yarn.Submission) string {
 	c.t.Helper()
-	s.ID, s.Name = must(c.NewApplication(context.Background()))(c.t).ID, "test"
+	s.ID = must(c.NewApplication(context.Background()))(c.t).ID
+	s.Name = "test"
 	if s.Launch.Command == "" {
 		s.Launch.Command, s.Tags = "true", append(s.Tags, embedded.InProcessTag)
 	}

@@ -37,7 +37,8 @@ func (f *folder) listen(address string, plans []nodePlan) (l listeners, err erro
 		if before != 0 && before != portOf(listener) {
 			f.log.WithField("node", plan.Host).Warnf("Port %d is taken, so earlier containers' logs are now at %s", before, listener.Addr())
 		}
-		l.nodes, f.last.NodePorts[plan.Host] = append(l.nodes, listener), portOf(listener)
+		l.nodes = append(l.nodes, listener)
+		f.last.NodePorts[plan.Host] = portOf(listener)
 	}
 	return l, nil
 }

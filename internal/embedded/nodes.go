@@ -105,7 +105,8 @@ func gpuCounts(detected int, nodes []Node) []int {
 			continue
 		}
 		counts[i] = min((detected+undeclared-1)/undeclared, maxGPUs)
-		detected, undeclared = detected-counts[i], undeclared-1
+		detected = detected - counts[i]
+		undeclared = undeclared - 1
 	}
 	return counts
 }

@@ -207,7 +207,8 @@ func TestASilentNodeIsLostUntilItIsHeardAgain(t *testing.T) {
 	c := start(t)
 	first := c.run(yarn.Submission{})
 	running := first.startTask(anywhere)
-	c.config.ResourceManager.UpdateInterval, c.config.ResourceManager.NodeExpiry = 10*time.Millisecond, 200*time.Millisecond
+	c.config.ResourceManager.UpdateInterval = 10 * time.Millisecond
+	c.config.ResourceManager.NodeExpiry = 200 * time.Millisecond
 	c.restart()
 	status := c.master(first.ApplicationID, 2).completion(running.Container)
 	equal(t, "the status", status.ExitStatus, -100)

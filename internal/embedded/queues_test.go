@@ -77,7 +77,8 @@ func TestAnIdleQueuesShareIsLentAndTakenBack(t *testing.T) {
 		func(config *embedded.Config) {
 			scheduler := fairscheduler.DefaultConfig()
 			scheduler.WaitBeforeKill = wait
-			config.Scheduler, config.Metrics = &scheduler, registry
+			config.Scheduler = &scheduler
+			config.Metrics = registry
 		})
 	borrower := c.join("sales", 16)
 	equal(t, "what is lent", holdings(borrower), []int{16})

@@ -44,7 +44,8 @@ func runServer(dir string) {
 // openProcess runs the cluster in a process of its own, and returns a function that kills it with SIGKILL.
 func (c *cluster) openProcess() (kill func()) {
 	server := exec.Command(os.Args[0])
-	server.Env, server.Stderr = append(os.Environ(), serverVariable+"="+c.config.DataDir), os.Stderr
+	server.Env = append(os.Environ(), serverVariable+"="+c.config.DataDir)
+	server.Stderr = os.Stderr
 	lines := json.NewDecoder(must(server.StdoutPipe())(c.t))
 	check(c.t, server.Start())
 	url := make(chan string, 1)

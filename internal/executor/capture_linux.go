@@ -105,7 +105,8 @@ func (c *capture) drain() int {
 			break
 		}
 		c.record(c.chunk[:n])
-		if moved += n; n < len(c.chunk) {
+		moved += n
+		if n < len(c.chunk) {
 			break
 		}
 	}

@@ -93,7 +93,8 @@ func (c *container) ask(ctx context.Context, command keeper.Command, lastBytes i
 		return "", err
 	}
 	defer output.close()
-	command.Stdout, command.Stderr = output.input, output.input
+	command.Stdout = output.input
+	command.Stderr = output.input
 	process, err := c.keeper.Start(command)
 	if err != nil {
 		return "", err

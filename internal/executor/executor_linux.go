@@ -113,7 +113,8 @@ func (e *executor) changes() <-chan struct{} { return e.changed }
 
 func (e *executor) take(order protocol.Order) (accepted bool) {
 	e.apply(func(m *runstate.Machine) runstate.Action {
-		if accepted = !m.Fenced(order); accepted {
+		accepted = !m.Fenced(order)
+		if accepted {
 			e.container.peers.want(order.PeersVersion)
 		}
 		return m.Take(order, time.Now())

@@ -57,7 +57,8 @@ func (c *container) claimGPUs(ctx context.Context, assigned framework.GPUSet) er
 	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
 	defer cancel()
 	var err error
-	if claim.locks, err = keeper.LockGPUs(ctx, keeper.LockDir(), devices); err != nil {
+	claim.locks, err = keeper.LockGPUs(ctx, keeper.LockDir(), devices)
+	if err != nil {
 		return err
 	}
 	c.gpus = claim
@@ -80,7 +81,8 @@ func (c *container) findGPUs(ctx context.Context, assigned framework.GPUSet) (*g
 	chosen, err := c.askGPUPlugin(ctx)
 	switch {
 	case chosen != 0:
-		claim.isolated, claim.visible = &chosen, framework.FirstGPUs(chosen.Len()).String()
+		claim.isolated = &chosen
+		claim.visible = framework.FirstGPUs(chosen.Len()).String()
 		return claim, chosen
 	case err != nil && someDeviceIsDenied():
 		c.log.WithError(err).Warn("The GPUs are isolated, but the NodeManager does not say which they are")

@@ -34,7 +34,9 @@ func TestSourcesOnRealHDFS(t *testing.T) {
 	}
 	equal(t, "content", succeed(t, c, 0, spec), "script folder archive home")
 
-	spec.Compat, spec.ServiceVersion, spec.EntryPoint = true, 1, "test -f env.tar.gz -a ! -e env"
+	spec.Compat = true
+	spec.ServiceVersion = 1
+	spec.EntryPoint = "test -f env.tar.gz -a ! -e env"
 	succeed(t, c, 1, spec)
 
 	c.Run(2, protocol.Spec{User: user, Sources: []string{url + home + "/missing"}})

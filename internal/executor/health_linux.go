@@ -38,7 +38,8 @@ func (r *run) watchHealth(check framework.HealthCheck, probe probe, began time.T
 		if !counts {
 			continue
 		}
-		if failures++; failures >= check.ConsecutiveFailures {
+		failures++
+		if failures >= check.ConsecutiveFailures {
 			message := fmt.Sprintf("The health check failed %d times in a row, last with: %v", failures, err)
 			r.tell(func(m *runstate.Machine) runstate.Action { return m.FailedHealthCheck(message, time.Now()) })
 			return

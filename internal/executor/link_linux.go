@@ -106,7 +106,8 @@ func (l *link) follow(ctx context.Context, f follower) bool {
 			if lost {
 				l.log.Info("An AM answers again")
 			}
-			retry, lost = backoff{}, false
+			retry = backoff{}
+			lost = false
 			if news && f.report().Phase == protocol.Preparing {
 				pause(ctx, preparingTime, f.changes())
 			}
@@ -172,7 +173,8 @@ func (l *link) call(ctx context.Context, path string, request, reply any) error 
 func (l *link) locate(ctx context.Context) (moved bool, err error) {
 	for _, server := range l.servers() {
 		var master string
-		if master, err = l.askForMaster(ctx, server); errors.Is(err, errEnded) {
+		master, err = l.askForMaster(ctx, server)
+		if errors.Is(err, errEnded) {
 			break
 		}
 		if err == nil {
@@ -233,7 +235,8 @@ func (l *link) servers() []string {
 	address, _ := os.ReadFile(service.AddressFile) // There is none on Hadoop, or while no server runs.
 	var servers []string
 	for _, url := range append([]string{string(address)}, service.URLs...) {
-		if url = strings.TrimRight(strings.TrimSpace(url), "/"); url != "" && !slices.Contains(servers, url) {
+		url = strings.TrimRight(strings.TrimSpace(url), "/")
+		if url != "" && !slices.Contains(servers, url) {
 			servers = append(servers, url)
 		}
 	}

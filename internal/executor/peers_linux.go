@@ -96,12 +96,14 @@ func (p *peerFiles) update(ctx context.Context) bool {
 	if version == "" || version != p.written {
 		files := protocol.Peers{}.Files()
 		if version != "" {
-			if files, err = p.fetch(ctx); err != nil {
+			files, err = p.fetch(ctx)
+			if err != nil {
 				return false
 			}
 		}
 		p.written = files.Version
-		if err = errors.Join(replaceFile(p.hostPath, files.Hosts, 0o644), replaceFile(p.jsonPath, files.List, 0o644)); err != nil {
+		err = errors.Join(replaceFile(p.hostPath, files.Hosts, 0o644), replaceFile(p.jsonPath, files.List, 0o644))
+		if err != nil {
 			p.log.WithError(err).Error("Could not write the peers")
 			p.written = ""
 		}
@@ -110,7 +112,8 @@ func (p *peerFiles) update(ctx context.Context) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	// The list may change back to the version that was asked for.
-	if p.served, p.err = request, err; err == nil && p.asked == request {
+	p.served, p.err = request, err
+	if err == nil && p.asked == request {
 		p.version = p.written
 	}
 	pace.Nudge(p.updated)

@@ -59,7 +59,8 @@ func (r *run) watchProgress(spec *protocol.Spec, began time.Time) {
 	var suspended bool
 	var scanned time.Time
 	for {
-		p.written, p.touched = r.output.lastWritten(), file.lastTouched()
+		p.written = r.output.lastWritten()
+		p.touched = file.lastTouched()
 		silentAt := p.silentAt()
 		if silentAt.IsZero() || time.Now().Before(silentAt) {
 			r.tell(func(m *runstate.Machine) runstate.Action { return m.Silent(0, false) })
@@ -73,7 +74,8 @@ func (r *run) watchProgress(spec *protocol.Spec, began time.Time) {
 		// A rank that never prints is silent for good, and reading the process table
 		// is dear. Twice a timeout is soon enough to be known when the gang falls silent.
 		if time.Since(scanned) >= timeout/2 {
-			suspended, scanned = r.keeper.Suspended(), time.Now()
+			suspended = r.keeper.Suspended()
+			scanned = time.Now()
 		}
 		r.tell(func(m *runstate.Machine) runstate.Action { return m.Silent(p.last().UnixMilli(), suspended) })
 		if !pause(r.wanted, min(timeout/4, time.Second), r.output.written) {

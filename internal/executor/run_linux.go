@@ -150,7 +150,8 @@ func (r *run) start(spec *protocol.Spec) ([]*keeper.Process, error) {
 		return nil, err
 	}
 	var err error
-	if r.output, err = r.openOutput(r.number, spec); err != nil {
+	r.output, err = r.openOutput(r.number, spec)
+	if err != nil {
 		return nil, err
 	}
 	env, err := r.environment(r.wanted, spec)
@@ -183,7 +184,8 @@ func (r *run) neverStarted(err error) protocol.Exit {
 	}
 	exit := protocol.Exit{Cause: protocol.SetupFailed, Message: err.Error()}
 	if taken, ok := errors.AsType[portsTaken](err); ok {
-		exit.Cause, exit.Ports = protocol.PortsTaken, taken.ports
+		exit.Cause = protocol.PortsTaken
+		exit.Ports = taken.ports
 	} else if isBadSpec(err) {
 		exit.Cause = protocol.BadSpec
 	}

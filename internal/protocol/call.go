@@ -92,7 +92,8 @@ func seal(secret []byte, purpose string, message any) ([]byte, error) {
 	}
 	text, isVerbatim := message.(Verbatim)
 	if !isVerbatim {
-		if text, err = json.Marshal(message); err != nil {
+		text, err = json.Marshal(message)
+		if err != nil {
 			return nil, err
 		}
 	}

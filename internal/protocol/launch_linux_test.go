@@ -51,7 +51,8 @@ func TestAMasterFetchesItsBinaryFromTheFirstServerThatHasIt(t *testing.T) {
 		command := strings.ReplaceAll(FetchingMasterCommand(sum, int64(len(binary)), test.servers), "<LOG_DIR>", dir)
 		// This is how YARN's launch script runs it.
 		launch := exec.Command("bash", "-c", `exec bash -c "`+command+`"`)
-		launch.Dir, launch.Env = dir, append(os.Environ(), "CONTAINER_ID="+test.container)
+		launch.Dir = dir
+		launch.Env = append(os.Environ(), "CONTAINER_ID="+test.container)
 		output, err := launch.CombinedOutput()
 		if got, _ := os.ReadFile(filepath.Join(dir, "stdout")); string(got) != test.want || (err == nil) != (test.want != "") {
 			t.Errorf("%s: the AM wrote %q, want %q; error %v\n%s", name, got, test.want, err, output)
@@ -93,7 +94,8 @@ func TestANodeFetchesAndChecksTheBinaryOnceWithTheToolsThatItHas(t *testing.T) {
 				dir := t.TempDir() // A test's folders have one parent, as an application's containers do.
 				launches.Go(func() {
 					launch := exec.Command("bash", "-c", `exec bash -c "`+strings.ReplaceAll(command, "<LOG_DIR>", dir)+`"`)
-					launch.Dir, launch.Env = dir, []string{"PATH=" + tools + ":" + os.Getenv("PATH")}
+					launch.Dir = dir
+					launch.Env = []string{"PATH=" + tools + ":" + os.Getenv("PATH")}
 					output, err := launch.CombinedOutput()
 					if got, _ := os.ReadFile(filepath.Join(dir, "executor.log")); string(got) != test.want || (err == nil) != (test.want != "") {
 						t.Errorf("the executor wrote %q, want %q; error %v\n%s", got, test.want, err, output)
@@ -130,7 +132,8 @@ func TestANodeWithManyDisksFetchesTheBinaryOnce(t *testing.T) {
 	}
 	run := func(dir string, folders ...string) {
 		launch := exec.Command("bash", "-c", `exec bash -c "`+strings.ReplaceAll(command, "<LOG_DIR>", ".")+`"`)
-		launch.Dir, launch.Env = dir, append(os.Environ(), "LOCAL_DIRS="+strings.Join(folders, ","))
+		launch.Dir = dir
+		launch.Env = append(os.Environ(), "LOCAL_DIRS="+strings.Join(folders, ","))
 		output, err := launch.CombinedOutput()
 		if got, _ := os.ReadFile(filepath.Join(dir, "executor.log")); string(got) != "the executor runs\n" || err != nil {
 			t.Errorf("the executor wrote %q; error %v\n%s", got, err, output)

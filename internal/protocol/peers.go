@@ -45,7 +45,8 @@ type PeerFiles struct {
 
 // Files renders the peers.
 func (p Peers) Files() PeerFiles {
-	if p.Version = ""; p.Tasks == nil {
+	p.Version = ""
+	if p.Tasks == nil {
 		p.Tasks = []Peer{}
 	}
 	list, _ := json.Marshal(p) // It holds only strings and numbers.
@@ -94,7 +95,8 @@ func UnpackPeers(packed Verbatim) (f PeerFiles, err error) {
 	}
 	lines := bufio.NewReader(unpacker)
 	version, err := lines.ReadString('\n')
-	if f.Version = strings.TrimSuffix(version, "\n"); err == nil {
+	f.Version = strings.TrimSuffix(version, "\n")
+	if err == nil {
 		f.List, err = lines.ReadBytes('\n')
 	}
 	if err == nil {

@@ -98,7 +98,8 @@ func lockDataDir(ctx context.Context, dir string) (*dataDir, error) {
 	if err != nil {
 		return nil, fmt.Errorf("lock the data folder: %w", err)
 	}
-	if err = awaitLock(ctx, dir, lock); err == nil {
+	err = awaitLock(ctx, dir, lock)
+	if err == nil {
 		err = lock.Truncate(0)
 	}
 	if err == nil {
@@ -174,7 +175,8 @@ func (d *dataDir) replace(name, line string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err = file.WriteString(line + "\n"); err == nil {
+	_, err = file.WriteString(line + "\n")
+	if err == nil {
 		err = tryLock(file, unix.LOCK_EX)
 	}
 	if err == nil {

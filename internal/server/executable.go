@@ -54,7 +54,8 @@ func copyExecutable(to string) error {
 		return err
 	}
 	_, err = io.Copy(partial, from)
-	if err = errors.Join(err, partial.Close()); err != nil {
+	err = errors.Join(err, partial.Close())
+	if err != nil {
 		return err
 	}
 	return os.Rename(partial.Name(), to)

@@ -29,13 +29,16 @@ func (s *server) connectHadoop(ctx context.Context) (cluster, error) {
 		return cluster{}, fmt.Errorf("reach the ResourceManager that --yarn names, %s: %w", s.config.YARN, s.withLoginHint(err))
 	}
 	config := service.Config{OutputRoot: s.config.OutputRoot, Master: protocol.MasterConfig{ResourceManagers: s.config.YARN, Hadoop: hadoop}}
-	if config.Master.Schedulers, err = s.findSchedulers(ctx, rm); err != nil {
+	config.Master.Schedulers, err = s.findSchedulers(ctx, rm)
+	if err != nil {
 		return cluster{}, err
 	}
-	if config.URL, err = s.advertisedURL(ctx, rm, toRM); err != nil {
+	config.URL, err = s.advertisedURL(ctx, rm, toRM)
+	if err != nil {
 		return cluster{}, err
 	}
-	if config.Binary, err = s.blobs.PutFile(ownBinary); err == nil {
+	config.Binary, err = s.blobs.PutFile(ownBinary)
+	if err == nil {
 		err = s.blobs.MakePublic(config.Binary.SHA256)
 	}
 	if err != nil {

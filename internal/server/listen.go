@@ -26,7 +26,8 @@ func (s *server) listen(ctx context.Context) (err error) {
 		return err
 	}
 	if s.config.TLS.CertFile != "" {
-		if s.identity, err = loadIdentity(s.config.TLS, s.log); err != nil {
+		s.identity, err = loadIdentity(s.config.TLS, s.log)
+		if err != nil {
 			return err
 		}
 	}
@@ -87,7 +88,8 @@ func openListener(config configs.Config, data *dataDir) (net.Listener, error) {
 
 func listenAgain(address net.TCPAddr, data *dataDir) (net.Listener, error) {
 	last, _ := readWord(data.path(portFile))
-	if address.Port, _ = strconv.Atoi(last); address.Port > 0 {
+	address.Port, _ = strconv.Atoi(last)
+	if address.Port > 0 {
 		if listener, err := net.ListenTCP("tcp", &address); err == nil {
 			return listener, nil
 		}

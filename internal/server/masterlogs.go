@@ -29,7 +29,8 @@ func (m *masterLogs) path(applicationID string) string {
 
 // open returns an application's log, which all its attempts share.
 func (m *masterLogs) open(applicationID string) (file *rotatingFile, done func() error, err error) {
-	if file, err = openRotatingFile(m.path(applicationID), maxLogFileBytes); err != nil {
+	file, err = openRotatingFile(m.path(applicationID), maxLogFileBytes)
+	if err != nil {
 		return nil, nil, err
 	}
 	m.writing.Store(applicationID, file)

@@ -17,7 +17,8 @@ func TestAnOutageShowsInReadinessAndMetrics(t *testing.T) {
 	check(t, err)
 	defer cluster.Close()
 	config := servertest.Config(t)
-	config.YARN, config.HadoopConfDir = []string{cluster.URL()}, t.TempDir()
+	config.YARN = []string{cluster.URL()}
+	config.HadoopConfDir = t.TempDir()
 	// The embedded ResourceManager does not tell its scheduler's address, as a closed Hadoop does not.
 	check(t, os.WriteFile(filepath.Join(config.HadoopConfDir, "yarn-site.xml"), []byte("<configuration/>"), 0o644))
 	s := servertest.Start(t, config).Caller()

@@ -113,7 +113,8 @@ func (s *server) background(ctx context.Context, work func(context.Context)) {
 }
 
 func (s *server) openFolder(ctx context.Context, parent logrus.FieldLogger) (err error) {
-	if s.data, err = lockDataDir(ctx, s.config.DataDir); err != nil {
+	s.data, err = lockDataDir(ctx, s.config.DataDir)
+	if err != nil {
 		return err
 	}
 	s.onClose(s.data.Close)
@@ -124,7 +125,8 @@ func (s *server) openFolder(ctx context.Context, parent logrus.FieldLogger) (err
 	s.onClose(logFile.Close)
 	s.log = teeLog(parent, logFile, s.config)
 	s.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	if s.token, err = s.data.token(s.config.Token); err != nil {
+	s.token, err = s.data.token(s.config.Token)
+	if err != nil {
 		return err
 	}
 	s.blobs, err = blob.OpenFolder(cmp.Or(s.config.BlobDir, s.data.path(blobsDir)))
@@ -171,16 +173,21 @@ func (s *server) openCluster(ctx context.Context) (err error) {
 
 func (s *server) startService(ctx context.Context) (err error) {
 	config := &s.cluster.service
-	config.Store, config.RM, config.Blobs = s.store, s.cluster.yarn, s.blobs
+	config.Store = s.store
+	config.RM = s.cluster.yarn
+	config.Blobs = s.blobs
 	if s.proxy != nil {
 		config.RM = s.proxy
 	}
 	config.Settings, config.Master.Settings = s.config.Service, s.config.Master
-	config.Metrics, config.Log = s.metrics, s.log
+	config.Metrics = s.metrics
+	config.Log = s.log
 	if len(s.config.ZooKeeper) > 0 {
-		config.Master.ZooKeeper, config.Master.ZooKeeperRoot = strings.Join(s.config.ZooKeeper, ","), s.config.ZooKeeperRoot
+		config.Master.ZooKeeper = strings.Join(s.config.ZooKeeper, ",")
+		config.Master.ZooKeeperRoot = s.config.ZooKeeperRoot
 	}
-	if s.service, err = service.New(ctx, *config); err != nil {
+	s.service, err = service.New(ctx, *config)
+	if err != nil {
 		return err
 	}
 	s.background(ctx, s.service.Run)

@@ -70,7 +70,8 @@ func submitUntil(t *testing.T, s *servertest.Server) (pid int, release func()) {
 func awaitPID(t *testing.T, s *servertest.Server) (pid int) {
 	servertest.Eventually(t, "the task to run", func() bool {
 		snapshot, err := s.Tasks(t.Context(), "job", client.TaskOptions{States: []framework.TaskState{framework.ContainerRunning}})
-		if check(t, err); len(snapshot.Tasks) > 0 {
+		check(t, err)
+		if len(snapshot.Tasks) > 0 {
 			pid = snapshot.Tasks[0].PID
 		}
 		return pid != 0
@@ -93,7 +94,8 @@ func TestTasksAndTokensOutliveTheServer(t *testing.T) {
 	}
 	release()
 	ended, err := second.With(t, issued.Secret).Wait(t.Context(), "job")
-	if check(t, err); *ended.Status.ExitCode != 0 {
+	check(t, err)
+	if *ended.Status.ExitCode != 0 {
 		t.Errorf("the job ended with %d", *ended.Status.ExitCode)
 	}
 }
@@ -118,7 +120,8 @@ func TestABackgroundServerExitsOnlyWhenIdle(t *testing.T) {
 	}
 	config.IdleExit = 0
 	status, err := servertest.Start(t, config).Status(t.Context(), "job")
-	if check(t, err); status.FrameworkState != framework.FrameworkCompleted {
+	check(t, err)
+	if status.FrameworkState != framework.FrameworkCompleted {
 		t.Errorf("the server left the job in %s", status.FrameworkState)
 	}
 }
@@ -152,7 +155,10 @@ func TestAFailedStartNamesItsCause(t *testing.T) {
 		want   []string
 	}{
 		"taken port": {func(_ *testing.T, c *configs.Config) { c.Listen = dead }, []string{dead, "--listen"}},
-		"open API": {func(_ *testing.T, c *configs.Config) { c.Listen, c.Auth = ":0", configs.AuthHeader },
+		"open API": {func(_ *testing.T, c *configs.Config) {
+			c.Listen = ":0"
+			c.Auth = configs.AuthHeader
+		},
 			[]string{"--auth header", "--allow-unauthenticated"}},
 		"open RM":   {func(_ *testing.T, c *configs.Config) { c.Embedded.Listen = "0.0.0.0:0" }, []string{"--rm-listen", "--allow-unauthenticated"}},
 		"ZooKeeper": {func(_ *testing.T, c *configs.Config) { c.ZooKeeper = []string{dead} }, []string{"ZooKeeper", dead}},

@@ -37,7 +37,8 @@ func TestTLSLeavesOnlyTheBinaryInClear(t *testing.T) {
 	plain.Do(t, "GET", protocol.BinaryPath("unknown"), "").Require(t, 404)
 
 	trusted, err := os.ReadFile(server.CertificatesFile(config.DataDir))
-	if check(t, err); strings.Contains(string(trusted), "PRIVATE") {
+	check(t, err)
+	if strings.Contains(string(trusted), "PRIVATE") {
 		t.Error("what containers are given holds the private key")
 	}
 	for _, caFile := range []string{"", servertest.Certificate(t, "127.0.0.1").CAFile} {

@@ -61,7 +61,8 @@ func TestModules(t *testing.T) {
 		got, err := server.Request(t.Context(), "copy")
 		harness.Check(t, err)
 		// Whether "odd" had completed decides these two.
-		got.Descriptor.Version, got.Descriptor.ExecutionType = want.Descriptor.Version, want.Descriptor.ExecutionType
+		got.Descriptor.Version = want.Descriptor.Version
+		got.Descriptor.ExecutionType = want.Descriptor.ExecutionType
 		if diff := cmp.Diff(want.Descriptor, got.Descriptor); diff != "" {
 			t.Error(diff)
 		}

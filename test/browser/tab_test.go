@@ -159,7 +159,8 @@ func (b *tab) click(selector, text string) {
 	harness.Eventually(b.t, "a click on "+selector+" "+text, func() bool {
 		b.see(selector, text)
 		point, err := chromedp.Run(b.ctx, chromedp.Evaluate[[]float64](fmt.Sprintf(aim, element(selector, text))))
-		if harness.Check(b.t, err); len(point) == 0 {
+		harness.Check(b.t, err)
+		if len(point) == 0 {
 			return false
 		}
 		b.do(chromedp.MouseClickXY(point[0], point[1]))

@@ -56,7 +56,8 @@ func (s *stage) requireFree(job client.Snapshot) {
 func (s *stage) requireNoTrace() {
 	var names, applications []string
 	for _, job := range s.jobs {
-		names, applications = append(names, job.Name), append(applications, *job.Snapshot().Status.ApplicationID)
+		names = append(names, job.Name)
+		applications = append(applications, *job.Snapshot().Status.ApplicationID)
 		harness.Check(s, s.api().Delete(s.Context(), job.Name))
 	}
 	harness.Eventually(s, "the processes to end", func() bool { return len(s.api().ContainerPIDs()) == 0 })

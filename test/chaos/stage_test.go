@@ -45,7 +45,8 @@ type stage struct {
 func newStage(t *testing.T, cluster *rig.Cluster, options harness.Options) *stage {
 	harness.Check(t, cluster.Ready(t.Context()))
 	// The mark of a deleted framework stays for one or two of these intervals.
-	options.Cluster, options.Env = cluster, []string{"HEDDLE_SERVICE_REQUEST_PULL_INTERVAL=3s"}
+	options.Cluster = cluster
+	options.Env = []string{"HEDDLE_SERVICE_REQUEST_PULL_INTERVAL=3s"}
 	server := harness.Start(t, harness.Hadoop, options)
 	s := &stage{T: t, cluster: cluster, servers: []*harness.Server{server}, witness: server.Job("witness"), starts: map[string]int{}}
 	s.rm = must(yarn.NewClient(yarn.Config{URLs: cluster.RMURLs()}))(t)
@@ -80,7 +81,8 @@ func (s *stage) describe(tasks, gpus int, command string, edits ...func(*framewo
 func (s *stage) role(tasks, gpus int, command string) *framework.TaskRole {
 	role := framework.NewTaskRole(tasks, fmt.Sprintf("exec %s %s %s", must(filepath.Abs("testdata/witness.sh"))(s), s.witness.Dir, command))
 	resource := &role.TaskService.Resource
-	resource.GPUNumber, resource.Defaulted = gpus, false
+	resource.GPUNumber = gpus
+	resource.Defaulted = false
 	resource.PortDefinitions = framework.PortDefinitions{{Label: "main", Count: 1}}
 	return role
 }

@@ -32,7 +32,9 @@ func TestContainerOfTheLongestName(t *testing.T) {
 		literal := func(v value) string { return regexp.QuoteMeta(v.String()) }
 		zooKeeper, root, folder := "", "", ""
 		if setup == harness.Hadoop {
-			zooKeeper, root, folder = `.+:\d+`, l.server.Root, l.server.Root+`/n+%\w+`
+			zooKeeper = `.+:\d+`
+			root = l.server.Root
+			folder = l.server.Root + `/n+%\w+`
 		}
 		within := func(name string) string { return map[bool]string{true: folder + name}[folder != ""] }
 		output := j.Get(t, frameworks+j.name+"/TaskRoles/main/Tasks/0/Logs/stdout").Text

@@ -152,7 +152,8 @@ func placement(t *testing.T, j *job) {
 		role+platform+"samePortAllocation", "true", resource+"portDefinitions", `{"p1": {"count": 2}}`)
 	hosts, ports := map[string]bool{}, map[string]bool{}
 	for _, task := range j.awaitTasks(running, running, running).tasks("main").Items() {
-		hosts[task.At("containerHost").String()], ports[task.At("containerPorts").String()] = true, true
+		hosts[task.At("containerHost").String()] = true
+		ports[task.At("containerPorts").String()] = true
 	}
 	if len(hosts) != 3 || len(ports) != 1 {
 		t.Errorf("want three hosts with the same ports, got %v and %v", hosts, ports)

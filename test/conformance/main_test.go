@@ -74,7 +74,8 @@ func edit(t *testing.T, document string, pathsAndValues ...string) string {
 		if nested {
 			text = edit(t, string(object[key]), rest, text)
 		}
-		if object[key] = json.RawMessage(text); text == omitted {
+		object[key] = json.RawMessage(text)
+		if text == omitted {
 			delete(object, key)
 		}
 		edited, err := json.Marshal(object)

@@ -30,7 +30,8 @@ func simulate(t *testing.T, name string, play func(s simulated)) {
 	t.Run(name, func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			settings := protocol.DefaultSettings()
-			settings.Compat, settings.ExitSpec = true, framework.DefaultExitSpec()
+			settings.Compat = true
+			settings.ExitSpec = framework.DefaultExitSpec()
 			world, err := simulation.New(simulation.Config{
 				Nodes: 1, Servers: 1, NodeSize: yarn.Resource{MemoryMB: 4096, VCores: 4}, Settings: settings, Unchecked: true,
 			})
@@ -72,7 +73,8 @@ func await[T any](s simulated, path string, done func(T) bool) T {
 	s.t.Helper()
 	for wait := 100 * time.Millisecond; wait < 5*time.Minute; wait += wait / 4 {
 		var reply T
-		if s.call(get, path, "", &reply); done(reply) {
+		s.call(get, path, "", &reply)
+		if done(reply) {
 			return reply
 		}
 		time.Sleep(wait)

@@ -78,7 +78,8 @@ func TestKillingTheServerAtRandomMomentsLosesNothing(t *testing.T) {
 		final := server.Job(name).AwaitExit(0)
 		equal(t, "the counters of "+name, final.Status.RetryState, framework.RetryState{})
 		equal(t, "the retries that its tasks spent", retriesSpent(final.Tasks), 0)
-		names, want = append(names, name), append(want, name+"/0", name+"/1")
+		names = append(names, name)
+		want = append(want, name+"/0", name+"/1")
 	}
 	equal(t, "the acknowledged jobs that are lost", missing(strings.Join(names, " "), acknowledged), "")
 	equal(t, "the starts", slices.Sorted(strings.FieldsSeq(churn.File("starts"))), slices.Sorted(slices.Values(want)))

@@ -78,7 +78,8 @@ func TestAJobThatATaskSubmitsHasNothingOfThatTask(t *testing.T) {
 		for name := range outer {
 			_, inherited := callers[name]
 			descriptor := workers(2, "true", gpus(2), ports("http", 0, 1))
-			descriptor.Runtime, descriptor.Env = runtime, map[string]string{name: "mine"}
+			descriptor.Runtime = runtime
+			descriptor.Env = map[string]string{name: "mine"}
 			mayBeSet := inherited || slices.Contains(defaulted, name) || slices.Contains([]string{"_", "SHLVL", "PYTHONPATH"}, name)
 			if !mayBeSet && len(jobenv.Check(descriptor)) == 0 {
 				got := server.Output("run", "--runtime", string(runtime), "-e", name+"=mine", "--", "printenv", name)

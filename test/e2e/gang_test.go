@@ -90,7 +90,8 @@ func TestEveryPlannedStopGivesTheWholeGangItsGrace(t *testing.T) {
 
 func progressTimeout(seconds, startupSeconds int) func(*framework.Descriptor) {
 	return func(d *framework.Descriptor) {
-		worker(d).TaskService.ProgressTimeoutSec, worker(d).TaskService.StartupTimeoutSec = seconds, startupSeconds
+		worker(d).TaskService.ProgressTimeoutSec = seconds
+		worker(d).TaskService.StartupTimeoutSec = startupSeconds
 	}
 }
 
@@ -130,7 +131,8 @@ func TestAHungPythonProgramPrintsItsStack(t *testing.T) {
 
 func TestMaxRunTimeBoundsTheWholeJob(t *testing.T) {
 	job := submit(startEmbedded(t, harness.Options{}), "endless", workers(2, "exec sleep 600", retries(-1), func(d *framework.Descriptor) {
-		d.MaxRunTimeSec, d.RetryPolicy.MaxRetryCount = 1, 5
+		d.MaxRunTimeSec = 1
+		d.RetryPolicy.MaxRetryCount = 5
 	}))
 	equal(t, "the framework's counters", job.AwaitExit(framework.ExitMaxRunTimeExceeded).Status.RetryState, framework.RetryState{})
 }

@@ -124,7 +124,8 @@ func (r *rival) ask(t *testing.T, hosts []string, n int) {
 func (r *rival) beat(ctx context.Context) {
 	var request yarn.AllocateRequest
 	if len(r.held) == 8 {
-		request.Release, r.held = r.held[:1], r.held[1:]
+		request.Release = r.held[:1]
+		r.held = r.held[1:]
 	}
 	news, _ := r.Allocate(ctx, request) // If the rival fails, Heddle gets the contested nodes, and the test fails.
 	r.note(news)

@@ -54,7 +54,8 @@ func workers(n int, command string, edits ...func(*framework.Descriptor)) *frame
 func smallRole(n int, command string) *framework.TaskRole {
 	role := framework.NewTaskRole(n, command)
 	resource := &role.TaskService.Resource
-	resource.MemoryMB, resource.Defaulted = 256, false
+	resource.MemoryMB = 256
+	resource.Defaulted = false
 	return role
 }
 

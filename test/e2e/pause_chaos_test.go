@@ -31,7 +31,8 @@ func TestAFrozenAMDoesNotHaltAnUpdate(t *testing.T) {
 	const script = `trap 'echo yes >$SCRATCH/stopping; sleep 2; exit' TERM; echo yes >$SCRATCH/up-$SERVICE_VERSION; sleep 600 & wait`
 	server := startEmbedded(t, harness.Options{})
 	descriptor := workers(1, script, func(d *framework.Descriptor) {
-		worker(d).TaskService.Version, worker(d).TaskService.StopGraceSec = 1, new(3)
+		worker(d).TaskService.Version = 1
+		worker(d).TaskService.StopGraceSec = new(3)
 		worker(d).RollingUpdate = &framework.RollingUpdate{MaxUnavailable: 1, TimeoutSec: 10}
 	})
 	job := submit(server, "service", descriptor)

@@ -16,7 +16,8 @@ func TestTheFirstExampleRunsFromAClone(t *testing.T) {
 	t.Parallel()
 	harness.Build(t, "./cmd/heddle") // Compiling from nothing can take longer than a command may.
 	clone := harness.NewSandbox(t)
-	clone.Dir, clone.Binary = must(shareddata.RepositoryRoot())(t), "go"
+	clone.Dir = must(shareddata.RepositoryRoot())(t)
+	clone.Binary = "go"
 	output := clone.Output("run", "./cmd/heddle", "run", "examples/hello.yaml")
 	contains(t, output, "server", "worker", "http", "metrics", "data")
 	equal(t, "the processes left in containers", clone.ContainerPIDs(), nil)

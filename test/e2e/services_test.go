@@ -19,7 +19,9 @@ func healthCheck(target string, failures int, failureType framework.HealthFailur
 		IntervalSeconds: 1, TimeoutSeconds: 60, ConsecutiveFailures: failures, HealthCheckFailureType: failureType,
 	}
 	if strings.HasPrefix(target, "http://") {
-		check.HealthCheckType, check.EntryPoint, check.WebURL = framework.WebCheck, nil, &target
+		check.HealthCheckType = framework.WebCheck
+		check.EntryPoint = nil
+		check.WebURL = &target
 	}
 	return func(d *framework.Descriptor) { d.Platform.TaskServiceHealthCheck = &check }
 }

@@ -94,8 +94,10 @@ func TestATaskGetsItsVariablesByteForByte(t *testing.T) {
 	harness.Each(t, func(t *testing.T, setup harness.Setup) {
 		server := harness.Start(t, setup, harness.Options{})
 		job := submit(server, "variables", workers(1, `[ -d "$LAUNCHER_LOG_DIR" ] && env -0 >$SCRATCH/env`, ports("http", 0, 2), func(d *framework.Descriptor) {
-			d.Version, d.Env = 3, map[string]string{"FOR_ALL": awkward}
-			worker(d).TaskService.Version, worker(d).TaskService.Env = 4, map[string]string{"FOR_ROLE": awkward}
+			d.Version = 3
+			d.Env = map[string]string{"FOR_ALL": awkward}
+			worker(d).TaskService.Version = 4
+			worker(d).TaskService.Env = map[string]string{"FOR_ROLE": awkward}
 		}))
 		final := job.AwaitExit(0)
 		env := map[string]string{}

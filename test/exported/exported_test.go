@@ -107,9 +107,11 @@ func describeType(name string, definition ast.Expr) []string {
 	var members *ast.FieldList
 	switch definition := definition.(type) {
 	case *ast.StructType:
-		name, members = name+" struct", definition.Fields
+		name = name + " struct"
+		members = definition.Fields
 	case *ast.InterfaceType:
-		name, members = name+" interface", definition.Methods
+		name = name + " interface"
+		members = definition.Methods
 	default:
 		return []string{name + " " + signature(definition)}
 	}

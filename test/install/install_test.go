@@ -55,7 +55,8 @@ func runAsUser(t *testing.T, dir, binary string, args ...string) string {
 	harness.Check(t, os.RemoveAll(filepath.Join(dir, "src")))
 	harness.Check(t, os.Mkdir(home, 0o700))
 	command := exec.Command(binary, append([]string{"run"}, args...)...)
-	command.Dir, command.Env = home, []string{"HOME=" + home, "PATH=/usr/bin:/bin"}
+	command.Dir = home
+	command.Env = []string{"HOME=" + home, "PATH=/usr/bin:/bin"}
 	if os.Getuid() == 0 {
 		harness.Check(t, os.Chown(home, nobody, nobody))
 		command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}

@@ -88,10 +88,12 @@ func (m meter) tree(path string) (znodes, bytes float64) {
 		return 0, 0
 	}
 	harness.Check(m, err)
-	znodes, bytes = 1, float64(stat.DataLength)
+	znodes = 1
+	bytes = float64(stat.DataLength)
 	for _, child := range children {
 		moreZNodes, moreBytes := m.tree(path + "/" + child)
-		znodes, bytes = znodes+moreZNodes, bytes+moreBytes
+		znodes = znodes + moreZNodes
+		bytes = bytes + moreBytes
 	}
 	return znodes, bytes
 }

@@ -222,7 +222,9 @@ func (c *Cluster) launch(daemon Daemon) error {
 	}
 	defer log.Close()
 	command := exec.Command(argv[0], argv[1:]...)
-	command.Dir, command.Stdout, command.Stderr = c.dir, log, log
+	command.Dir = c.dir
+	command.Stdout = log
+	command.Stderr = log
 	command.Env = append(os.Environ(),
 		"JAVA_HOME="+home, "HADOOP_CONF_DIR="+c.ConfDir(), "HADOOP_HOME="+c.dir)
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}

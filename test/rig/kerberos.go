@@ -111,7 +111,8 @@ func kerberosEnvironment(dir string) []string {
 
 func runKerberos(ctx context.Context, dir, input string, argv ...string) error {
 	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	command.Env, command.Stdin = append(os.Environ(), kerberosEnvironment(dir)...), strings.NewReader(input)
+	command.Env = append(os.Environ(), kerberosEnvironment(dir)...)
+	command.Stdin = strings.NewReader(input)
 	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w\n%s", filepath.Base(argv[0]), err, lastLines(output))
 	}

@@ -105,7 +105,8 @@ func (n *network) checkUnused() error {
 
 func (n *network) add(name string) string {
 	namespace := n.namespace(name)
-	if n.ip("netns add %s", namespace); n.err == nil {
+	n.ip("netns add %s", namespace)
+	if n.err == nil {
 		path := filepath.Join(n.dir, namespacesFile)
 		made, _ := os.ReadFile(path) // There is none before the first.
 		n.err = os.WriteFile(path, fmt.Appendln(made, namespace), 0o644)

@@ -120,7 +120,8 @@ func claimNet(wanted int) (int, io.Closer, error) {
 	var err error
 	for _, candidate := range candidates {
 		var claim io.Closer
-		if claim, err = claimHost(Options{Net: candidate}.host(1)); err == nil {
+		claim, err = claimHost(Options{Net: candidate}.host(1))
+		if err == nil {
 			return candidate, claim, nil
 		}
 	}

@@ -177,7 +177,8 @@ func (c *Cluster) getJSON(url string, reply any) bool {
 	probes := &http.Client{Timeout: probeTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	if c.Secured() {
 		var err error
-		if probes.Transport, err = c.securedProbes(); err != nil {
+		probes.Transport, err = c.securedProbes()
+		if err != nil {
 			return false
 		}
 	}

@@ -66,7 +66,8 @@ func Up(ctx context.Context, dir string, options Options) (*Cluster, error) {
 		return nil, fmt.Errorf("the cluster in %s is up already", c.dir)
 	}
 	c.attached = !options.Detach
-	if options.Net, c.claim, err = claimNet(options.Net); err != nil {
+	options.Net, c.claim, err = claimNet(options.Net)
+	if err != nil {
 		return nil, err
 	}
 	if err := c.up(ctx, options); err != nil {
@@ -167,7 +168,8 @@ func (c *Cluster) readAddresses() error {
 	if c.has(NameNode) {
 		c.nameNode = strings.TrimPrefix(site.Get("fs.defaultFS"), "hdfs://")
 	}
-	if c.rmURLs, err = conf.WebURLs(site.Lookup); err != nil {
+	c.rmURLs, err = conf.WebURLs(site.Lookup)
+	if err != nil {
 		return err
 	}
 	c.schedulers, err = conf.SchedulerAddresses(site.Lookup, "localhost")

@@ -100,7 +100,8 @@ func TestAGangThatBlamesEveryMachineIsExcusedOnlyThreeTimes(t *testing.T) {
 
 func TestLiftingAGPUsQuarantineWakesTheTaskThatNeedsIt(t *testing.T) {
 	config := smallCluster(1)
-	config.Settings.RequestMinTimeout, config.Settings.RequestMaxTimeout = time.Hour, time.Hour
+	config.Settings.RequestMinTimeout = time.Hour
+	config.Settings.RequestMaxTimeout = time.Hour
 	simulate(t, config, func(c cluster) {
 		book, host := ledger.New(c.Store.Ledger()), c.nodes[0].host
 		_, err := book.AddQuarantine(c.ctx, time.Now(), ledger.Quarantine{Node: host, GPUs: framework.FirstGPUs(1)}, nil)

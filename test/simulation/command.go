@@ -95,7 +95,9 @@ func (c *command) prepare() {
 }
 
 func (c *command) start(spec *protocol.Spec) {
-	c.spec, c.live, c.startedAt = spec, true, time.Now()
+	c.spec = spec
+	c.live = true
+	c.startedAt = time.Now()
 	p := c.owner()
 	c.note("%s %s starts run %d in %s on %s", c.container.app.config.Framework, c.task(), c.run, c.name, c.container.Host)
 	c.checkStart(c)
@@ -139,7 +141,8 @@ func (c *command) misbehave() {
 			continue
 		}
 		c.soon(100*time.Millisecond, 3*time.Second, way, func() {
-			switch failures[c.key()]++; way {
+			failures[c.key()]++
+			switch way {
 			case "fail":
 				c.end(protocol.Exit{Cause: protocol.Finished, Code: 1})
 			case "xid":
@@ -155,7 +158,8 @@ func (c *command) misbehave() {
 
 func (c *command) loseGPU() {
 	c.stderr = "NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus.\n"
-	if _, c.stuck = c.word("linger"); !c.stuck {
+	_, c.stuck = c.word("linger")
+	if !c.stuck {
 		c.end(protocol.Exit{Cause: protocol.Finished, Code: 1})
 		return
 	}
@@ -193,19 +197,22 @@ func (c *command) stop(deadline time.Time) {
 }
 
 func (c *command) end(exit protocol.Exit) {
-	if exit.Timestamp, exit.StderrTail = time.Now().UnixMilli(), c.stderr; c.stopping {
+	exit.Timestamp, exit.StderrTail = time.Now().UnixMilli(), c.stderr
+	if c.stopping {
 		exit.Cause = protocol.Stopped
 	}
 	if p := c.owner(); c.live {
 		c.note("%s %s ends: %s %d", c.container.app.config.Framework, c.task(), exit.Cause, exit.Code)
-		if p.live[c.task()] = slices.DeleteFunc(p.live[c.task()], func(other *command) bool { return other == c }); len(p.live[c.task()]) == 0 {
+		p.live[c.task()] = slices.DeleteFunc(p.live[c.task()], func(other *command) bool { return other == c })
+		if len(p.live[c.task()]) == 0 {
 			delete(p.live, c.task())
 		}
 		if exit.Cause != protocol.Finished || exit.Code != 0 {
 			c.breakCollective()
 		}
 	}
-	c.live, c.ended = false, true
+	c.live = false
+	c.ended = true
 	c.apply(func() runstate.Action { return c.machine.Exited(exit) })
 	c.apply(c.machine.Cleared)
 }

@@ -111,7 +111,9 @@ taskRoles:
 
 func TestAGangsTimeoutDoesNotCountATasksBackOff(t *testing.T) {
 	config := smallCluster(1)
-	config.Settings.Compat, config.Settings.GangTimeout, config.Settings.RetryMinDelay = true, 20*time.Second, 30*time.Second
+	config.Settings.Compat = true
+	config.Settings.GangTimeout = 20 * time.Second
+	config.Settings.RetryMinDelay = 30 * time.Second
 	simulate(t, config, func(c cluster) {
 		c.put("the-job", oneRole(gang, 2, 0, retries(2), "entryPoint: work=90 fail=2 only=1"))
 		c.awaitExit("the-job", 0)

@@ -46,12 +46,14 @@ func (e *executor) follow(masterURL string) {
 		ctx, cancel := context.WithTimeout(e.life, protocol.PollPeriod+5*time.Second)
 		e.mu.Lock()
 		report := e.machine.Report()
-		report.Serial, e.interrupt = serial, cancel
+		report.Serial = serial
+		e.interrupt = cancel
 		e.mu.Unlock()
 		var order protocol.Order
 		err := protocol.Call(ctx, client, masterURL+protocol.SyncPath, e.name, e.secret, report, &order)
 		superseded := ctx.Err() == context.Canceled
-		if cancel(); err == nil && e.take(order) {
+		cancel()
+		if err == nil && e.take(order) {
 			e.fetchPeers(client, masterURL, order.PeersVersion)
 			continue
 		} else if superseded {

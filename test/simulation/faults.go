@@ -23,7 +23,8 @@ func (w *World) Inject(fault Fault, pick func(n int) int, length time.Duration) 
 func (w *World) SetRates(loss, crash float64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.lossRate, w.crashRate = loss, crash
+	w.lossRate = loss
+	w.crashRate = crash
 }
 
 // Disturb allows a framework's tasks to be interrupted from now on.

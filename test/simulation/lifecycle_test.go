@@ -230,7 +230,8 @@ taskRoles:
     taskService: {entryPoint: serve, resource: {cpuNumber: 1, memoryMB: 1024, portDefinitions: {a: {count: 2}}}}`)
 		hosts, ports := map[string]bool{}, map[string]bool{}
 		for _, task := range c.awaitRunning("the-job", "worker", 4) {
-			hosts[*task.Host], ports[*task.Ports] = true, true
+			hosts[*task.Host] = true
+			ports[*task.Ports] = true
 		}
 		if len(hosts) != 4 || len(ports) != 1 {
 			c.t.Errorf("the tasks are on %v with ports %v", hosts, ports)

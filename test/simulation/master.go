@@ -35,7 +35,8 @@ func (w *World) nextAttempt(app *application) {
 		id.Number = app.master.id.Number + 1
 	}
 	m := &master{process: w.newProcess(id.String()), id: id, app: app, asks: map[int64]*ask{}}
-	app.master, app.report.State = m, yarn.ApplicationAccepted
+	app.master = m
+	app.report.State = yarn.ApplicationAccepted
 	m.crash = m.kill
 	delay, seed := w.between(100*time.Millisecond, nodeHeartbeat, m.name), uint64(w.chance(m.name)*math.MaxInt64)
 	w.running.Go(func() {
@@ -75,7 +76,8 @@ func (w *World) failAttempt(m *master) {
 	}
 	w.note("%s has failed", m.name)
 	w.endAttempt(m)
-	m.app.news.Granted, m.app.news.Refused = nil, nil
+	m.app.news.Granted = nil
+	m.app.news.Refused = nil
 	for _, c := range sorted(m.app.containers) {
 		if c.reported {
 			continue
@@ -137,7 +139,8 @@ func (m *master) Allocate(ctx context.Context, request yarn.AllocateRequest) (ya
 		news, kept := m.app.news, &m.undelivered
 		kept.Granted, kept.Completed = append(kept.Granted, news.Granted...), append(kept.Completed, news.Completed...)
 		kept.Refused, kept.Preempting = append(kept.Refused, news.Refused...), append(kept.Preempting, news.Preempting...)
-		m.unsent, m.app.news = yarn.AllocateRequest{}, yarn.Allocation{}
+		m.unsent = yarn.AllocateRequest{}
+		m.app.news = yarn.Allocation{}
 		if m.chance(m.name, "repeat") < 10*m.lossRate {
 			m.app.news.Completed = news.Completed
 		}
@@ -189,7 +192,8 @@ func (m *master) StartContainer(ctx context.Context, granted yarn.Container, lau
 	case c.executor == nil:
 		m.checkLaunch(c)
 		m.startExecutor(c, boot, launch.Secrets[protocol.SecretAlias])
-		if c.reported = m.config.Unchecked; !c.reported {
+		c.reported = m.config.Unchecked
+		if !c.reported {
 			m.whenReachable(c.node, c.ID, func() { c.reported = true })
 		}
 	}

@@ -79,7 +79,8 @@ func (e *executor) deliver(ctx context.Context, request *http.Request, body []by
 		answer.Body = nil
 	}
 	l.handler.ServeHTTP(answer, copied)
-	if served(); l.master.hop(ctx, e.name) != nil {
+	served()
+	if l.master.hop(ctx, e.name) != nil {
 		return nil
 	}
 	e.mu.Lock()

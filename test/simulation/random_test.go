@@ -93,7 +93,8 @@ func storm(c cluster) error {
 		if c.Violations() != nil {
 			break
 		}
-		if o.dawdle(8 * time.Second); edits && o.random.IntN(3) == 0 {
+		o.dawdle(8 * time.Second)
+		if edits && o.random.IntN(3) == 0 {
 			o.edit(editedNames[o.random.IntN(len(editedNames))])
 		} else {
 			c.Inject(faults[o.random.IntN(len(faults))], o.random.IntN, o.faultLength())
@@ -179,7 +180,8 @@ func (o operator) edit(name string) {
 		}
 		return
 	default:
-		if o.remove(name); edit == "recreate" {
+		o.remove(name)
+		if edit == "recreate" {
 			o.submit(name)
 		}
 		return

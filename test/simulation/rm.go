@@ -67,7 +67,8 @@ func (p *process) callRM(ctx context.Context, name string, do func() error) erro
 		// A process that wakes up needs a moment to reconnect, and so does not learn
 		// at once that it has been replaced.
 		reconnecting := time.Now().Before(p.pausedUntil.Add(nodeHeartbeat))
-		if p.rm.requests++; reconnecting || time.Now().Before(p.rm.downUntil) || p.ctx.Err() != nil {
+		p.rm.requests++
+		if reconnecting || time.Now().Before(p.rm.downUntil) || p.ctx.Err() != nil {
 			return yarn.ErrUnreachable
 		}
 		return do()
@@ -78,7 +79,8 @@ func (p *process) callRM(ctx context.Context, name string, do func() error) erro
 	if fate == lostCall || fate == late {
 		return yarn.ErrUnreachable
 	}
-	if err = arrive(); fate == lostReply {
+	err = arrive()
+	if fate == lostReply {
 		err = yarn.ErrUnreachable
 	}
 	if ended := p.hop(ctx, name); ended != nil {
@@ -103,7 +105,8 @@ func (c rmClient) NewApplication(ctx context.Context) (created yarn.NewApplicati
 func (c rmClient) Submit(ctx context.Context, submission yarn.Submission) error {
 	app := &application{secret: submission.Launch.Secrets[protocol.SecretAlias], containers: map[string]*container{}}
 	var err error
-	if app.id, err = yarn.ParseApplicationID(submission.ID); err != nil {
+	app.id, err = yarn.ParseApplicationID(submission.ID)
+	if err != nil {
 		return err
 	}
 	if err := protocol.Decode(submission.Launch.Env[protocol.BootVariable], &app.config); err != nil {
@@ -195,7 +198,10 @@ func (w *World) endApplication(app *application, state yarn.ApplicationState, st
 		return
 	}
 	w.note("%s ends: %s", app.report.ID, status)
-	app.report.State, app.report.FinalStatus, app.report.Diagnostics, app.report.Finished = state, status, diagnostics, time.Now()
+	app.report.State = state
+	app.report.FinalStatus = status
+	app.report.Diagnostics = diagnostics
+	app.report.Finished = time.Now()
 	w.rm.live = slices.DeleteFunc(w.rm.live, func(other *application) bool { return other == app })
 	w.endAttempt(app.master)
 	w.after(w.between(0, nodeHeartbeat, app.report.ID), app.master.kill)

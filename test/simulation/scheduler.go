@@ -114,7 +114,8 @@ func (w *World) grant(n *node, a *ask) {
 	id := yarn.ContainerID{Attempt: a.master.id, Sequence: app.granted}.String()
 	c := &container{Container: yarn.Container{ID: id, AskID: a.ID, Host: n.host, HTTPAddress: n.host, Resource: a.Resource}, app: app, node: n}
 	app.containers[id], n.containers[id] = c, c
-	n.used, w.rm.usedGPUs = plus(n.used, a.Resource, 1), w.rm.usedGPUs+a.Resource.GPUs
+	n.used = plus(n.used, a.Resource, 1)
+	w.rm.usedGPUs = w.rm.usedGPUs + a.Resource.GPUs
 	app.news.Granted = append(app.news.Granted, c.Container)
 	if !w.config.Unchecked {
 		w.after(expiry, func() {
@@ -133,7 +134,8 @@ func (w *World) complete(c *container, status int, diagnostics string) {
 	c.ended = true
 	delete(c.app.containers, c.ID)
 	delete(c.node.containers, c.ID)
-	c.node.used, w.rm.usedGPUs = plus(c.node.used, c.Resource, -1), w.rm.usedGPUs-c.Resource.GPUs
+	c.node.used = plus(c.node.used, c.Resource, -1)
+	w.rm.usedGPUs = w.rm.usedGPUs - c.Resource.GPUs
 	c.app.news.Completed = append(c.app.news.Completed, yarn.ContainerStatus{ID: c.ID, ExitStatus: status, Diagnostics: diagnostics})
 	if e := c.executor; e != nil {
 		w.whenReachable(c.node, c.ID, func() { e.die("is killed by its node") })

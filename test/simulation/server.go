@@ -30,7 +30,8 @@ type server struct {
 
 func (w *World) startServer(s *server) {
 	p := w.newProcess(s.url)
-	s.process, s.capacity = p, nil
+	s.process = p
+	s.capacity = nil
 	p.crash = func() {
 		p.kill()
 		w.after(w.between(time.Second, 20*time.Second, p.name), func() { w.startServer(s) })
@@ -52,7 +53,8 @@ func (w *World) startServer(s *server) {
 			if running, err := service.New(p.life, config); err == nil {
 				w.mu.Lock()
 				s.capacity = capacity.Share(&capacity.Builder{Cluster: rmClient{p}, Store: store})
-				s.index, s.service = running.Index(), running
+				s.index = running.Index()
+				s.service = running
 				w.mu.Unlock()
 				running.Run(p.life)
 			}

@@ -35,7 +35,8 @@ func (s *session) open() (*zkstore.Store, error) {
 			return nil, err
 		}
 		s.mu.Lock()
-		if s.backend = backend; s.config.Unchecked {
+		s.backend = backend
+		if s.config.Unchecked {
 			s.mu.Unlock()
 			return zkstore.Open(s.life, backend)
 		}
@@ -82,7 +83,8 @@ func (s *session) call(ctx context.Context, call storetest.Call) error {
 		}
 		return zkstore.ErrUnavailable
 	}
-	if err = do(); fate == lostReply {
+	err = do()
+	if fate == lostReply {
 		err = zkstore.ErrUnavailable
 	}
 	if ended := s.hop(ctx, key); ended != nil {

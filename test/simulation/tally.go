@@ -30,10 +30,12 @@ func (w *World) Tally() (t Tally) {
 			if given.Overlaps(c.spec.GPUs) {
 				t.SharedGPUs++
 			}
-			if given = given.Union(c.spec.GPUs); !c.live {
+			given = given.Union(c.spec.GPUs)
+			if !c.live {
 				continue
 			}
-			t.Running, t.Reruns = t.Running+1, t.Reruns+c.run
+			t.Running = t.Running + 1
+			t.Reruns = t.Reruns + c.run
 			if e.masterAttempt > 1 {
 				t.Adopted++
 			}

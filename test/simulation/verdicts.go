@@ -16,7 +16,8 @@ func EndContainers(status int, diagnostics string) Fault {
 		for _, app := range w.rm.live {
 			w.program(app.config.Framework).disturbed = true
 			for _, c := range sorted(app.containers) {
-				if w.complete(c, status, diagnostics); c.executor != nil {
+				w.complete(c, status, diagnostics)
+				if c.executor != nil {
 					c.executor.die("is killed by its node")
 				}
 			}

@@ -81,7 +81,8 @@ func New(config Config) (*World, error) {
 		listeners: map[string]*listener{}, programs: map[string]*program{},
 	}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
-	if w.log.SetOutput(config.Log); config.Log == nil {
+	w.log.SetOutput(config.Log)
+	if config.Log == nil {
 		w.log.SetOutput(io.Discard)
 		w.log.SetLevel(logrus.PanicLevel)
 	}
@@ -92,15 +93,18 @@ func New(config Config) (*World, error) {
 	if err != nil {
 		return nil, err
 	}
-	if w.Store, err = zkstore.Open(w.ctx, backend); err != nil {
+	w.Store, err = zkstore.Open(w.ctx, backend)
+	if err != nil {
 		return nil, err
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.rm, w.checks = newResourceManager(), newChecks()
+	w.rm = newResourceManager()
+	w.checks = newChecks()
 	for i := range config.Nodes {
 		n := &node{host: fmt.Sprintf("node%05d", i), rack: fmt.Sprintf("/rack%d", i/2), containers: map[string]*container{}}
-		w.nodes, w.rm.hosts[n.host] = append(w.nodes, n), n
+		w.nodes = append(w.nodes, n)
+		w.rm.hosts[n.host] = n
 	}
 	for i := range config.Servers {
 		w.servers = append(w.servers, &server{url: fmt.Sprintf("http://server%d", i)})

@@ -80,7 +80,8 @@ func startDDP(t *testing.T, server *harness.Server, launch launcher, interruptio
 	text, err := os.ReadFile(example(t, "pytorch/job.yaml"))
 	harness.Check(t, err)
 	descriptor := harness.Descriptor(t, string(text))
-	descriptor.Name, descriptor.Env = "", map[string]string{"PATH": pytorch(t).path()}
+	descriptor.Name = ""
+	descriptor.Env = map[string]string{"PATH": pytorch(t).path()}
 	command, sources := launch(t, server)
 	service := &descriptor.TaskRoles["worker"].TaskService
 	service.SourceLocations = append([]string{upload(t, server, example(t, "pytorch/train.py"))}, sources...)

@@ -54,7 +54,8 @@ func main() {
 			go func() { check(master.StartContainer(ctx, container, launch)) }()
 		}
 		interval := idleInterval
-		if granted += len(news.Granted); granted < asked {
+		granted += len(news.Granted)
+		if granted < asked {
 			interval = eagerInterval
 		}
 		select {

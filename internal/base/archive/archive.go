@@ -80,7 +80,8 @@ func formatBytes(n int64) string {
 		if n%1024 != 0 {
 			break
 		}
-		n, unit = n/1024, larger
+		n = n / 1024
+		unit = larger
 	}
 	return fmt.Sprintf("%d %s", n, unit)
 }

@@ -81,13 +81,17 @@ func (w *jsonWalker) value(depth int) (*Node, error) {
 		node.Kind = List
 		return node, w.contents(node, ']', depth)
 	case '"':
-		node.Kind, node.Text = String, w.quoted()
+		node.Kind = String
+		node.Text = w.quoted()
 	case 'n':
-		node.Kind, node.Text = Null, w.word()
+		node.Kind = Null
+		node.Text = w.word()
 	case 't', 'f':
-		node.Kind, node.Text = Bool, w.word()
+		node.Kind = Bool
+		node.Text = w.word()
 	default:
-		node.Kind, node.Text = Number, w.word()
+		node.Kind = Number
+		node.Text = w.word()
 	}
 	return node, nil
 }
@@ -99,7 +103,8 @@ func (w *jsonWalker) contents(node *Node, closing byte, depth int) error {
 			member.Key = w.quoted()
 		}
 		var err error
-		if member.Value, err = w.value(depth + 1); err != nil {
+		member.Value, err = w.value(depth + 1)
+		if err != nil {
 			return err
 		}
 		if node.Kind == Map {

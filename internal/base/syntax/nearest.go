@@ -33,7 +33,8 @@ func Nearest(key string, known []string) string {
 			edits = min(edits, 2)
 		}
 		if edits < least {
-			nearest, least = candidate, edits
+			nearest = candidate
+			least = edits
 		}
 	}
 	return nearest

@@ -142,7 +142,8 @@ func Parse(data []byte, format Format, misfits Misfits) (Document, error) {
 	if jsonErr == nil {
 		return document, nil
 	}
-	if document, err = parseYAML(text, misfits); err != nil && format == Any {
+	document, err = parseYAML(text, misfits)
+	if err != nil && format == Any {
 		err = jsonErr
 	}
 	return document, err

@@ -198,7 +198,8 @@ func (c *yamlConverter) mapping(from *yaml.Node, depth int) (*Node, error) {
 		}
 	}
 	if from.ShortTag() == "!!set" {
-		node.Kind, node.Tag = List, ""
+		node.Kind = List
+		node.Tag = ""
 	}
 	return node, merge(node, merged)
 }

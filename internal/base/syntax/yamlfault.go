@@ -93,7 +93,8 @@ func findUsualSlip(lines []string, failing int) (line int, advice string) {
 		pattern := regexp.MustCompile(slip.pattern)
 		for i, text := range lines {
 			if (line == 0 || i+1 == failing) && pattern.MatchString(text) {
-				line, advice = i+1, slip.advice
+				line = i + 1
+				advice = slip.advice
 			}
 		}
 	}

@@ -75,7 +75,8 @@ func TestReadersSeeTheStreamAtItsOffsets(t *testing.T) {
 			if len(chunk.Data) == 0 || offset == 0 && chunk.Offset != 0 {
 				r.Fatalf("reading from %d gives %+v", offset, chunk)
 			}
-			read, offset = read+int64(len(chunk.Data)), chunk.Next()
+			read = read + int64(len(chunk.Data))
+			offset = chunk.Next()
 		}
 		if read < min(size, limit/2) {
 			r.Fatalf("only %d of %d bytes can be read", read, size)

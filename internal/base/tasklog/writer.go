@@ -46,7 +46,9 @@ func (w *Writer) Begin(run int, limit int64) error {
 	if limit <= 0 {
 		limit = math.MaxInt64
 	}
-	w.run, w.offset, w.limit = run, 0, max(limit, segmentsPerLimit)
+	w.run = run
+	w.offset = 0
+	w.limit = max(limit, segmentsPerLimit)
 	return w.open()
 }
 
@@ -63,7 +65,9 @@ func (w *Writer) Write(data []byte) (int, error) {
 		last := &w.kept[len(w.kept)-1]
 		room := min(w.segmentBytes()-last.Size, int64(len(data)-written))
 		n, err := w.file.Write(data[written:][:room])
-		written, last.Size, w.offset = written+n, last.Size+int64(n), w.offset+int64(n)
+		written = written + n
+		last.Size = last.Size + int64(n)
+		w.offset = w.offset + int64(n)
 		if err == nil && last.Size == w.segmentBytes() {
 			err = w.Close()
 		}

@@ -46,7 +46,10 @@ func examine(t *testing.T, change func(*configs.Config)) findings {
 func TestRealHadoop(t *testing.T) {
 	cluster := rig.Shared(t)
 	examine(t, func(c *configs.Config) {
-		c.YARN, c.ZooKeeper, c.ZooKeeperRoot, c.Service.AMMaxAttempts = cluster.RMURLs(), cluster.ZooKeeperHosts(), "/", 11
+		c.YARN = cluster.RMURLs()
+		c.ZooKeeper = cluster.ZooKeeperHosts()
+		c.ZooKeeperRoot = "/"
+		c.Service.AMMaxAttempts = 11
 	}).expect(t, map[string]string{
 		"resourcemanager": "ok active", "hadoop-version": "ok Hadoop 3.", "nodes": "ok 3 running", "gpus": "ok 12 GPUs",
 		"gpu-isolation": "warning resource-plugins", "rm-recovery": "warning recovery.enabled=true", "virtual-memory": "ok",
@@ -66,7 +69,10 @@ func TestAClosedRootOnRealZooKeeper(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	examine(t, func(c *configs.Config) { c.ZooKeeper, c.ZooKeeperRoot = servers, root }).
+	examine(t, func(c *configs.Config) {
+		c.ZooKeeper = servers
+		c.ZooKeeperRoot = root
+	}).
 		expect(t, map[string]string{"zookeeper-access": "ok closed"})
 }
 
@@ -77,7 +83,10 @@ func TestDaemonsThatAreDown(t *testing.T) {
 	}
 	address := listener.Addr().String()
 	listener.Close()
-	examine(t, func(c *configs.Config) { c.YARN, c.ZooKeeper = []string{"http://" + address}, []string{address} }).
+	examine(t, func(c *configs.Config) {
+		c.YARN = []string{"http://" + address}
+		c.ZooKeeper = []string{address}
+	}).
 		expect(t, map[string]string{"zookeeper": "failure " + address, "resourcemanager": "failure " + address})
 }
 

@@ -132,7 +132,8 @@ func (e *examination) judgeGPUs(ctx context.Context, rm *yarn.Client, nodes []ya
 	var total int64
 	var sample yarn.Node
 	for _, node := range nodes {
-		if total += node.Total.GPUs; node.Total.GPUs > 0 {
+		total += node.Total.GPUs
+		if node.Total.GPUs > 0 {
 			sample = node
 		}
 	}

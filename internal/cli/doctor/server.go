@@ -45,7 +45,8 @@ func (e *examination) server(ctx context.Context) (info client.ServerInfo, ready
 		e.Config.YARN = info.ResourceManagers
 	}
 	if len(e.Config.ZooKeeper) == 0 && info.ZooKeeper != "" {
-		e.Config.ZooKeeper, e.Config.ZooKeeperRoot = strings.Split(info.ZooKeeper, ","), info.ZooKeeperRoot
+		e.Config.ZooKeeper = strings.Split(info.ZooKeeper, ",")
+		e.Config.ZooKeeperRoot = info.ZooKeeperRoot
 	}
 	if err := e.Server.Ready(ctx); err != nil {
 		e.fail("server", "%s is not ready: %v", e.Server.URL(), err).fix("See the findings below, and the server's log.")
@@ -100,9 +101,12 @@ func (e *examination) submitProbe(ctx context.Context, name, user string) error 
 	role := framework.NewTaskRole(e.Probe.Tasks, "cat probe.txt")
 	role.TaskService.SourceLocations = []string{framework.UploadLocation(framework.UploadSource, hash, "probe.txt")}
 	job := framework.NewDescriptor()
-	job.TaskRoles[probeRole], job.User.Name, job.Description = role, user, new("The trial job of heddle doctor")
+	job.TaskRoles[probeRole] = role
+	job.User.Name = user
+	job.Description = new("The trial job of heddle doctor")
 	// Together these put the tasks on different nodes, however soon each ends.
-	job.Platform.AntiaffinityAllocation, job.Platform.GangAllocation = true, true
+	job.Platform.AntiaffinityAllocation = true
+	job.Platform.GangAllocation = true
 	if e.Probe.Queue != "" {
 		job.Platform.Queue = e.Probe.Queue
 	}

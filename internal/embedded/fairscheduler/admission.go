@@ -38,7 +38,8 @@ func (s *Scheduler) makeRunnable(a *app) {
 }
 
 func (s *Scheduler) countRunnable(a *app, change int) {
-	if s.userApps[a.user] += change; s.userApps[a.user] == 0 {
+	s.userApps[a.user] += change
+	if s.userApps[a.user] == 0 {
 		delete(s.userApps, a.user)
 	}
 	for q := a.leaf; q != nil; q = q.parent {

@@ -99,7 +99,8 @@ func (s *Scheduler) EndAttempt(appID string) {
 		a.reservations[0].unreserve()
 	}
 	s.dropPromises(func(p *promise) bool { return p.app == a })
-	a.asks, a.blacklist = nil, nil
+	a.asks = nil
+	a.blacklist = nil
 	s.account(a, amount{}, a.unmet().negated())
 }
 
@@ -126,7 +127,8 @@ func (s *Scheduler) account(a *app, used, demand amount) {
 		q.used, q.wanted = q.used.plus(used), q.wanted.plus(demand)
 		capped := q.wanted.atMost(q.max)
 		demand, q.demand = capped.minus(q.demand), capped
-		child, waits = &q.claimant, len(q.waiting) > 0
+		child = &q.claimant
+		waits = len(q.waiting) > 0
 	}
 }
 
@@ -171,7 +173,8 @@ func (s *Scheduler) Headroom(appID string) yarn.Resource {
 	}
 	unused := a.leaf.share.beyond(a.leaf.used)
 	if a.leaf.policy != allocfile.DRF {
-		unused.VCores, unused.GPUs = room.VCores, room.GPUs
+		unused.VCores = room.VCores
+		unused.GPUs = room.GPUs
 	}
 	return room.atMost(unused).resource()
 }

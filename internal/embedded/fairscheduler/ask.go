@@ -95,7 +95,8 @@ func (s *Scheduler) CancelAsk(appID string, askID int64) {
 	}
 	i, found := a.findAsk(askID)
 	if !found && len(a.asks) > 0 && a.asks[0].id == askID {
-		i, found = 0, true
+		i = 0
+		found = true
 	}
 	if found {
 		s.account(a, amount{}, a.closeAsk(i).size.negated())

@@ -15,11 +15,22 @@ func TestContainersPerHeartbeat(t *testing.T) {
 		change func(*Config)
 		want   int
 	}{
-		"one by default":           {func(*Config) {}, 1},
-		"just over half":           {func(c *Config) { c.AssignMultiple = true }, 5},
-		"up to max.assign":         {func(c *Config) { c.AssignMultiple, c.DynamicMaxAssign, c.MaxAssign = true, false, 3 }, 3},
-		"until the node is full":   {func(c *Config) { c.AssignMultiple, c.DynamicMaxAssign = true, false }, 8},
-		"max.assign 0 is no limit": {func(c *Config) { c.AssignMultiple, c.DynamicMaxAssign, c.MaxAssign = true, false, 0 }, 8},
+		"one by default": {func(*Config) {}, 1},
+		"just over half": {func(c *Config) { c.AssignMultiple = true }, 5},
+		"up to max.assign": {func(c *Config) {
+			c.AssignMultiple = true
+			c.DynamicMaxAssign = false
+			c.MaxAssign = 3
+		}, 3},
+		"until the node is full": {func(c *Config) {
+			c.AssignMultiple = true
+			c.DynamicMaxAssign = false
+		}, 8},
+		"max.assign 0 is no limit": {func(c *Config) {
+			c.AssignMultiple = true
+			c.DynamicMaxAssign = false
+			c.MaxAssign = 0
+		}, 8},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newCluster(t, configWith(c.change), "", eightSmall)
@@ -112,7 +123,10 @@ func TestWhereAnAskGoes(t *testing.T) {
 		"any node after two":         {Ask{Ask: yarn.Ask{Hosts: on("n9", "/z")}, Relax: true}, nil, "n2 at 11"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newCluster(t, configWith(func(c *Config) { c.LocalityThresholdNode, c.LocalityThresholdRack = 1, 1 }), "")
+			s := newCluster(t, configWith(func(c *Config) {
+				c.LocalityThresholdNode = 1
+				c.LocalityThresholdRack = 1
+			}), "")
 			s.SetNode(Node{Name: "n1", Rack: "/a", Capacity: small})
 			s.SetNode(Node{Name: "n2", Rack: "/b", Capacity: small})
 			s.SetNode(Node{Name: "n3", Rack: "/c", Capacity: small, Label: "x"})

@@ -54,7 +54,8 @@ func (s *Scheduler) track(described Container, a *app, n *node) {
 	s.containers[c.ID] = c
 	a.containers.add(c, inApp)
 	n.containers.add(c, inNode)
-	n.used, s.occupied = n.used.plus(c.size()), s.occupied.plus(c.size())
+	n.used = n.used.plus(c.size())
+	s.occupied = s.occupied.plus(c.size())
 	a.served = true
 	if c.AM {
 		a.leaf.amUsed = a.leaf.amUsed.plus(c.size())

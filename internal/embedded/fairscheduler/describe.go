@@ -49,7 +49,8 @@ func (s *Scheduler) describe(q *queue, steady amount) QueueInfo {
 
 func (s *Scheduler) describeApps(q *queue, info *QueueInfo) {
 	info.LeafInfo = &LeafInfo{Type: "fairSchedulerLeafQueueInfo"}
-	info.AMUsed, info.AMMax = Resource(q.amUsed), Resource(s.amLimit(q).atMost(s.cluster))
+	info.AMUsed = Resource(q.amUsed)
+	info.AMMax = Resource(s.amLimit(q).atMost(s.cluster))
 	for a := range q.apps {
 		if a.runnable && a.served {
 			info.ActiveApps++

@@ -32,8 +32,10 @@ func (s *Scheduler) settlesFor(k *ask, n *node) bool {
 	if thresholds[onHost] < 0 || thresholds[onRack] < 0 {
 		return true
 	}
-	if k.passed++; float64(k.passed) > float64(len(s.nodes))*min(thresholds[k.reach], 1) {
-		k.reach, k.passed = k.reach+1, 0
+	k.passed++
+	if float64(k.passed) > float64(len(s.nodes))*min(thresholds[k.reach], 1) {
+		k.reach = k.reach + 1
+		k.passed = 0
 	}
 	return k.distanceTo(n) <= k.reach
 }

@@ -122,9 +122,11 @@ func byDominance(used, cluster amount) (kinds [kindCount]kind, parts [kindCount]
 		}
 		i := k
 		for ; i > 0 && parts[i-1] < part; i-- {
-			kinds[i], parts[i] = kinds[i-1], parts[i-1]
+			kinds[i] = kinds[i-1]
+			parts[i] = parts[i-1]
 		}
-		kinds[i], parts[i] = k, part
+		kinds[i] = k
+		parts[i] = part
 	}
 	return kinds, parts
 }
@@ -162,12 +164,14 @@ func (w waitingList) search(c *claimant) int {
 }
 
 func (w *waitingList) add(c *claimant, r rank) {
-	c.rank, c.listed = r, true
+	c.rank = r
+	c.listed = true
 	*w = slices.Insert(*w, w.search(c), c)
 }
 
 func (w *waitingList) remove(c *claimant) {
-	*w, c.listed = without(*w, c), false
+	*w = without(*w, c)
+	c.listed = false
 }
 
 // move shifts only the claimants between c's old place and its new one. It finds

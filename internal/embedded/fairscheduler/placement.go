@@ -42,7 +42,8 @@ func (s *Scheduler) applyRule(rule allocfile.Rule, user User, requested string) 
 	parent := allocfile.RootName
 	if rule.Parent != nil {
 		var err error
-		if parent, err = s.applyRule(*rule.Parent, user, requested); parent == "" {
+		parent, err = s.applyRule(*rule.Parent, user, requested)
+		if parent == "" {
 			return "", err
 		}
 		if q := s.queues[parent]; q != nil && q.isLeaf {
@@ -66,7 +67,8 @@ func (s *Scheduler) applyRule(rule allocfile.Rule, user User, requested string) 
 		candidates = namedAfter(parent, user.Groups[:min(1, len(user.Groups))])
 	case allocfile.BySecondaryGroup:
 		// Despite the rule's name, Hadoop 3.4 tries the primary group too.
-		candidates, rule.Create = namedAfter(parent, user.Groups), false
+		candidates = namedAfter(parent, user.Groups)
+		rule.Create = false
 	}
 	for _, name := range candidates {
 		if q := s.queues[name]; rule.Create || q != nil && q.declared != nil {

@@ -37,7 +37,8 @@ func (s *Scheduler) preemptFor(a *app) (warned []Container) {
 		}
 		s.promise(a, k.size, n, victims)
 		for _, c := range victims {
-			c.warned, c.killAt = true, s.now.Add(s.config.WaitBeforeKill)
+			c.warned = true
+			c.killAt = s.now.Add(s.config.WaitBeforeKill)
 			c.app.doomed = c.app.doomed.plus(c.size())
 			s.warned = append(s.warned, c)
 			warned = append(warned, c.Container)
@@ -78,7 +79,9 @@ func (s *Scheduler) chooseVictims(a *app, k *ask) (best *node, victims []*contai
 			cost[0] += amCost(c)
 		}
 		if best == nil || slices.Compare(cost, lowest) < 0 {
-			best, victims, lowest = n, chosen, cost
+			best = n
+			victims = chosen
+			lowest = cost
 		}
 	}
 	return best, victims

@@ -20,7 +20,9 @@ func TestAnyHistoryKeepsTheBooks(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			d := newDice(seed)
 			config := configWith(func(c *Config) {
-				c.AssignMultiple, c.Backfill, c.SizeBasedWeight = d.IntN(2) == 0, d.IntN(2) == 0, d.IntN(4) == 0
+				c.AssignMultiple = d.IntN(2) == 0
+				c.Backfill = d.IntN(2) == 0
+				c.SizeBasedWeight = d.IntN(4) == 0
 			})
 			h := history{cluster: newCluster(t, config, "", res(8192, 8, 2)), dice: d}
 			h.reload()
@@ -28,7 +30,8 @@ func TestAnyHistoryKeepsTheBooks(t *testing.T) {
 				h.step()
 				h.audit()
 			}
-			grants, kills = grants+h.grants, kills+h.kills
+			grants = grants + h.grants
+			kills = kills + h.kills
 			h.drain()
 		})
 	}
@@ -45,7 +48,8 @@ type history struct {
 
 func (h *history) reload() {
 	file := parse(h.t, string(h.dice.allocationFile(pick(h.dice, anyTree, fairTree, drfTree))))
-	*file.Root.FairShareTimeout, *file.Root.MinShareTimeout = time.Second, time.Second
+	*file.Root.FairShareTimeout = time.Second
+	*file.Root.MinShareTimeout = time.Second
 	h.Reload(file)
 }
 
@@ -127,7 +131,8 @@ func (h *history) auditQueue(q *queue) {
 
 	var used, demand amount
 	for _, c := range children {
-		used, demand = used.plus(c.used), demand.plus(c.demand)
+		used = used.plus(c.used)
+		demand = demand.plus(c.demand)
 	}
 	h.agree(q.name+"'s usage", q.used, used)
 	h.agree(q.name+"'s demand", q.demand, demand.atMost(q.max))
@@ -138,7 +143,8 @@ func (h *history) auditQueue(q *queue) {
 	// This is Hadoop's way: sort afresh.
 	slices.SortFunc(waiting, func(a, b *claimant) int {
 		x, y := *a, *b
-		if x.rank, y.rank = a.rankUnder(q.policy, h.Scheduler.cluster), b.rankUnder(q.policy, h.Scheduler.cluster); x.precedes(&y) {
+		x.rank, y.rank = a.rankUnder(q.policy, h.Scheduler.cluster), b.rankUnder(q.policy, h.Scheduler.cluster)
+		if x.precedes(&y) {
 			return -1
 		}
 		return 1

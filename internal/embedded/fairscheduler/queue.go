@@ -133,7 +133,8 @@ func (s *Scheduler) leafNamed(name string) (*queue, error) {
 		child := s.queues[childName]
 		if child == nil {
 			var err error
-			if child, err = s.createChild(parent, childName, i == len(parts)-1); err != nil {
+			child, err = s.createChild(parent, childName, i == len(parts)-1)
+			if err != nil {
 				return nil, fmt.Errorf("queue %s cannot be created: %w", childName, err)
 			}
 		}

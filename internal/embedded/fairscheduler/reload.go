@@ -16,7 +16,8 @@ func (s *Scheduler) Reload(file *allocfile.File) {
 		file.Defaults.Policy = allocfile.DRF
 	}
 	s.file = file
-	if s.rules = file.Rules; len(s.rules) == 0 {
+	s.rules = file.Rules
+	if len(s.rules) == 0 {
 		s.rules = s.config.defaultRules()
 	}
 	s.applyFile()
@@ -133,9 +134,12 @@ func valueOr[T any](value *T, fallback T) T {
 // recount rebuilds what depends on the settings and on the cluster's size:
 // capped demands and every order of service.
 func (s *Scheduler) recount(q *queue) {
-	q.waiting, q.wanted, q.sharesStale = q.waiting[:0], amount{}, true
+	q.waiting = q.waiting[:0]
+	q.wanted = amount{}
+	q.sharesStale = true
 	count := func(child *claimant, waits bool) {
-		child.listed, child.rank = false, rank{}
+		child.listed = false
+		child.rank = rank{}
 		s.relist(q, child, waits)
 		q.wanted = q.wanted.plus(child.demand)
 	}

@@ -67,7 +67,8 @@ func divide(total int64, claims []claim) []int64 {
 			low = middle
 			continue
 		}
-		if high = middle; sum == target {
+		high = middle
+		if sum == target {
 			break
 		}
 	}
@@ -75,7 +76,8 @@ func divide(total int64, claims []claim) []int64 {
 	shares := make([]int64, len(claims))
 	for i, c := range claims {
 		var ok bool
-		if shares[i], ok = c.fixed(); !ok {
+		shares[i], ok = c.fixed()
+		if !ok {
 			shares[i] = c.at(high)
 		}
 	}
@@ -132,7 +134,8 @@ func (q *queue) setShare(share amount) {
 	if share == q.share && !q.sharesStale {
 		return
 	}
-	q.share, q.sharesStale = share, false
+	q.share = share
+	q.sharesStale = false
 	var active []*claimant
 	for _, child := range q.children {
 		if child.runnable > 0 {

@@ -34,7 +34,8 @@ func (s *Scheduler) isCrowded() bool {
 // applications in order of service.
 func (s *Scheduler) findStarved() []*app {
 	for _, a := range s.starved {
-		a.fairStarved, a.minStarved = amount{}, amount{}
+		a.fairStarved = amount{}
+		a.minStarved = amount{}
 	}
 	s.starved = nil
 	if s.config.Preemption && s.isCrowded() {
@@ -53,7 +54,8 @@ func (s *Scheduler) checkQueue(q *queue) {
 	}
 	var fairStarved amount
 	for _, c := range q.waiting {
-		if c.app.fairStarved = s.fairStarvation(c.app); c.app.fairStarved.isZero() {
+		c.app.fairStarved = s.fairStarvation(c.app)
+		if c.app.fairStarved.isZero() {
 			break
 		}
 		fairStarved = fairStarved.plus(c.app.fairStarved)

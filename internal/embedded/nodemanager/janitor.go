@@ -110,7 +110,8 @@ func (j *janitor) measure(folders []leftover) []leftover {
 		if !known && j.node.ctx.Err() == nil {
 			size = folderBytes(folder.path)
 		}
-		sizes[folder.path], folders[i].bytes = size, size
+		sizes[folder.path] = size
+		folders[i].bytes = size
 	}
 	j.logBytes = sizes
 	return folders

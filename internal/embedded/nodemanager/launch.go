@@ -85,7 +85,8 @@ func (m *Manager) launch(c *container, launch Launch) (process, error) {
 		return process{}, err
 	}
 	defer gate.Close()
-	if err = m.recordProcess(c, shell); err == nil {
+	err = m.recordProcess(c, shell)
+	if err == nil {
 		_, err = gate.WriteString("\n")
 	}
 	if err != nil {

@@ -62,7 +62,8 @@ func Detect(ctx context.Context, timeout time.Duration, log logrus.FieldLogger) 
 		log.WithError(topologyErr).Warn("Placing tasks without the GPUs' topology")
 	}
 	if visible, set := os.LookupEnv("CUDA_VISIBLE_DEVICES"); set && gpus != nil {
-		if gpus, err = visibleGPUs(gpus, visible); err != nil {
+		gpus, err = visibleGPUs(gpus, visible)
+		if err != nil {
 			log.WithError(err).Warn("Using only part of CUDA_VISIBLE_DEVICES")
 		}
 	}

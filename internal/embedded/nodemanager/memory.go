@@ -108,7 +108,8 @@ func (m *MemoryMonitor) scan(shells map[process]string) map[string][]procfs.Proc
 		if owner == "" && !seen {
 			owner = inheritedContainer(stat.PID)
 		}
-		owners[p], byPID[stat.PID] = owner, owner
+		owners[p] = owner
+		byPID[stat.PID] = owner
 		if owner != "" {
 			trees[owner] = append(trees[owner], stat)
 		}

@@ -46,7 +46,8 @@ func (m Machine) Topology(indexes []int) string {
 		}
 		row := []string{cells[0]}
 		if gpuLabel().MatchString(cells[0]) {
-			if row[0] = renamed[cells[0]]; row[0] == "" {
+			row[0] = renamed[cells[0]]
+			if row[0] == "" {
 				continue
 			}
 		}
@@ -74,7 +75,8 @@ func cutCells(line string, n int) (cells []string, tail string) {
 		if match == nil {
 			break
 		}
-		cells, line = append(cells, match[1]), line[len(match[0]):]
+		cells = append(cells, match[1])
+		line = line[len(match[0]):]
 	}
 	return cells, line
 }

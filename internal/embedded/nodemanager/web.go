@@ -71,7 +71,9 @@ func (m *Manager) serveContainer(r *http.Request) (any, error) {
 func (m *Manager) containerInfo(report Report) rest.Object {
 	state, exitCode, diagnostics := "RUNNING", ExitNotLaunched, ""
 	if report.Exit != nil {
-		state, exitCode, diagnostics = "DONE", report.Exit.ExitStatus, report.Exit.Diagnostics
+		state = "DONE"
+		exitCode = report.Exit.ExitStatus
+		diagnostics = report.Exit.Diagnostics
 	}
 	return rest.Object{
 		"id":                  report.ID,

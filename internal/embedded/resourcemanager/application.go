@@ -116,7 +116,8 @@ func (m *Manager) submit(s submission, user fairscheduler.User) error {
 		m.scheduler.RemoveApp(app.ID)
 		return rest.Unavailable("save the application: %v", err)
 	}
-	m.apps[app.ID], m.active[app.ID] = app, app
+	m.apps[app.ID] = app
+	m.active[app.ID] = app
 	m.totals.submitted++
 	if rejection != nil {
 		m.retire(app)
@@ -165,7 +166,8 @@ func (m *Manager) fail(app *application, diagnostics string) {
 // decide fixes the outcome, and drops the launch context with its secrets.
 func (a *application) decide(state yarn.ApplicationState, status yarn.FinalStatus, diagnostics string) {
 	a.Outcome = &outcome{State: state, Status: status, Diagnostics: tail(diagnostics, maxDiagnosticsBytes), Time: time.Now()}
-	a.Launch, a.Failures = yarn.LaunchContext{}, nil
+	a.Launch = yarn.LaunchContext{}
+	a.Failures = nil
 }
 
 // conclude saves the outcome and then stops the containers. An AM that has
@@ -201,7 +203,8 @@ func (m *Manager) retire(app *application) {
 		m.stopMaster(last)
 	}
 	m.scheduler.RemoveApp(app.ID)
-	m.offerDue, m.admissionDue = true, true
+	m.offerDue = true
+	m.admissionDue = true
 	app.exits.forgetAll()
 	close(app.ended)
 	delete(m.active, app.ID)

@@ -93,7 +93,8 @@ func (m *Manager) onAttemptDue(app *application) {
 	app.addAttempt()
 	if err := m.store.saveApp(app.appRecord); err != nil {
 		m.appLog(app).WithError(err).Warn("The next attempt waits until it can be saved")
-		app.Attempts, app.retry = before, m.clock.after(retryPause)
+		app.Attempts = before
+		app.retry = m.clock.after(retryPause)
 		return
 	}
 	m.scheduleMaster(app.current())
@@ -131,8 +132,10 @@ func (m *Manager) endAttempt(a *attempt, state attemptState, diagnostics string)
 		return
 	}
 	m.moveAttempt(a, state)
-	a.Finished, a.Diagnostics = time.Now(), tail(diagnostics, maxAttemptDiagnosticsBytes)
-	a.session, a.silence = nil, timer(0)
+	a.Finished = time.Now()
+	a.Diagnostics = tail(diagnostics, maxAttemptDiagnosticsBytes)
+	a.session = nil
+	a.silence = timer(0)
 	m.scheduler.EndAttempt(a.app.ID)
 	if state != attemptFinished {
 		m.stopMaster(a)

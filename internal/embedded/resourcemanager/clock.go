@@ -70,5 +70,6 @@ func (m *Manager) updateShares() {
 		}
 	}
 	// New shares can lift a queue's limit on its AMs.
-	m.offerDue, m.admissionDue = true, true
+	m.offerDue = true
+	m.admissionDue = true
 }

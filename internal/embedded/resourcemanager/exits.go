@@ -57,7 +57,8 @@ func (l *exitLog) forgetDue(clock clock) {
 		l.exits[due].node.Forget(l.exits[due].status.ID)
 		due++
 	}
-	l.exits, l.sent = slices.Delete(l.exits, 0, due), l.sent-due
+	l.exits = slices.Delete(l.exits, 0, due)
+	l.sent = l.sent - due
 }
 
 func (l *exitLog) forgetAll() {

@@ -67,7 +67,8 @@ func (m *Manager) masterLaunch(a *attempt) nodemanager.Launch {
 
 func (m *Manager) runInProcess(a *attempt) {
 	ctx, cancel := context.WithCancelCause(m.ctx)
-	a.running, a.cancel = true, cancel
+	a.running = true
+	a.cancel = cancel
 	given := Attempt{
 		ApplicationID: a.app.ID,
 		AttemptID:     a.id().String(),

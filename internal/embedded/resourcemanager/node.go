@@ -117,7 +117,8 @@ func (m *Manager) Heartbeat(heartbeat nodemanager.Heartbeat) {
 	m.notify(func() {
 		start := time.Now()
 		n := m.node(heartbeat.Host)
-		n.silence, n.lost = m.clock.after(m.config.NodeExpiry), false
+		n.silence = m.clock.after(m.config.NodeExpiry)
+		n.lost = false
 		m.setHealth(n, heartbeat.Health)
 		m.refreshNode(n)
 		for _, status := range heartbeat.Exits {
@@ -169,7 +170,8 @@ func (m *Manager) loseNode(n *node) {
 	for _, c := range n.containers {
 		m.post(containerEnded{yarn.ContainerStatus{ID: c.ID, ExitStatus: nodemanager.ExitAborted, Diagnostics: diagnostics}})
 	}
-	n.lost, n.silence = true, 0
+	n.lost = true
+	n.silence = 0
 	m.refreshNode(n)
 }
 
@@ -183,7 +185,8 @@ func (m *Manager) setDecommission(n *node, order *decommission) error {
 }
 
 func (m *Manager) applyDecommission(n *node, order *decommission) {
-	n.decommission, n.drain = order != nil, 0
+	n.decommission = order != nil
+	n.drain = 0
 	m.refreshNode(n)
 	if order == nil || order.Deadline.IsZero() {
 		return

@@ -74,7 +74,8 @@ func (m *Manager) reloadQueues() ([]allocfile.Problem, error) {
 	}
 	return file.Warnings, m.update(func() error {
 		m.scheduler.Reload(file)
-		m.offerDue, m.admissionDue = true, true
+		m.offerDue = true
+		m.admissionDue = true
 		m.log.Infof("Reloaded %s", m.queues.path)
 		return nil
 	})

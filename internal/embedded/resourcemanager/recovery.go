@@ -74,7 +74,9 @@ func bySubmission(a, b *application) int {
 func (m *Manager) resume(app *application) {
 	m.active[app.ID] = app
 	if a := app.current(); a != nil && !a.over() {
-		a.State, a.Finished, a.Diagnostics = attemptFailed, time.Now(), "The server restarted."
+		a.State = attemptFailed
+		a.Finished = time.Now()
+		a.Diagnostics = "The server restarted."
 	}
 	err := m.place(app, fairscheduler.User{Name: app.User})
 	if err != nil {

@@ -60,12 +60,14 @@ func readAppFilter(r *http.Request) (f appFilter, err error) {
 		"finishedTimeBegin": &f.finishFrom, "finishedTimeEnd": &f.finishUntil,
 	} {
 		if text := query.Get(name); text != "" {
-			if *field, err = strconv.ParseInt(text, 10, 64); err != nil || *field < 0 {
+			*field, err = strconv.ParseInt(text, 10, 64)
+			if err != nil || *field < 0 {
 				return f, rest.BadRequest("%s is %.100q; it must be a whole number, 0 or more", name, text)
 			}
 		}
 	}
-	if f.states, err = queryChoices(r, publicStates, "states", "state"); err != nil {
+	f.states, err = queryChoices(r, publicStates, "states", "state")
+	if err != nil {
 		return f, err
 	}
 	f.statuses, err = queryChoices(r, append(finalStatuses, yarn.Undefined), "finalStatus")
@@ -146,7 +148,10 @@ func (m *Manager) appReport(app *application) rest.Object {
 	used, reserved, containers, progress := standing.Used, standing.Reserved, len(app.containers), app.progress
 	if end.State != "" {
 		none := yarn.Resource{MemoryMB: -1, VCores: -1}
-		used, reserved, containers, progress = none, none, -1, 1
+		used = none
+		reserved = none
+		containers = -1
+		progress = 1
 	}
 	report := rest.Object{
 		"id":                     app.ID,

@@ -18,7 +18,9 @@ func (m *Manager) serveAttempts(_ *http.Request, app *application) (any, error) 
 		container, address, logs := "", "", ""
 		// An in-process AM's container, if it has one, is only a charge: no node has heard of it.
 		if n := m.node(a.Host); n != nil && !app.inProcess() {
-			container, address, logs = a.ContainerID, n.Address(), n.LogURL(a.ContainerID)
+			container = a.ContainerID
+			address = n.Address()
+			logs = n.LogURL(a.ContainerID)
 		}
 		reports = append(reports, rest.Object{
 			"id":               a.Number,

@@ -31,7 +31,9 @@ func (m *Manager) serveMetrics(*http.Request) (any, error) {
 	for _, n := range m.listedNodes() {
 		nodes[n.state]++
 		standing, _ := m.scheduler.Node(n.Host)
-		total, used, free = sum(total, standing.Capacity), sum(used, standing.Used), sum(free, n.available(standing))
+		total = sum(total, standing.Capacity)
+		used = sum(used, standing.Used)
+		free = sum(free, n.available(standing))
 		reserved = sum(reserved, standing.Reserved)
 	}
 	var running, asks, reservations int
@@ -40,7 +42,8 @@ func (m *Manager) serveMetrics(*http.Request) (any, error) {
 			running++
 		}
 		standing, _ := m.scheduler.App(app.ID)
-		asks, reservations = asks+standing.Asks, reservations+standing.ReservedNodes
+		asks = asks + standing.Asks
+		reservations = reservations + standing.ReservedNodes
 		pending.MemoryMB += standing.Demand.MemoryMB - standing.Used.MemoryMB
 		pending.VCores += standing.Demand.VCores - standing.Used.VCores
 	}

@@ -85,7 +85,8 @@ func queryList(r *http.Request, fold func(string) string, names ...string) []str
 	var values []string
 	for _, name := range names {
 		for value := range strings.SplitSeq(strings.Join(r.URL.Query()[name], ","), ",") {
-			if value = strings.TrimSpace(value); value != "" {
+			value = strings.TrimSpace(value)
+			if value != "" {
 				values = append(values, fold(value))
 			}
 		}

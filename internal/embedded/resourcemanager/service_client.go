@@ -61,7 +61,8 @@ func (m *Manager) serveKill(r *http.Request) (any, error) {
 	user := caller(r)
 	var app *application
 	err := m.update(func() (err error) {
-		if app, err = m.appOf(r); err != nil {
+		app, err = m.appOf(r)
+		if err != nil {
 			return err
 		}
 		return m.killAs(user, app, body.Diagnostics)

@@ -118,7 +118,8 @@ func (m *Manager) register(_ *http.Request, a *attempt, address yarn.RegisterReq
 	if err := m.heardFrom(a); err != nil {
 		return nil, err
 	}
-	a.Address, a.session.last = address, allocateReply{}
+	a.Address = address
+	a.session.last = allocateReply{}
 	app.exits.rewind()
 
 	standing, _ := m.scheduler.App(app.ID)

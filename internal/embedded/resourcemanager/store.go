@@ -97,7 +97,8 @@ func loadFolder[T any](dir string, log logrus.FieldLogger, check func(name strin
 			return nil, fmt.Errorf("%s has format %d, from a newer Heddle; this one reads format %d", path, header.Format, recordFormat)
 		}
 		var record T
-		if err = json.Unmarshal(data, &record); err == nil {
+		err = json.Unmarshal(data, &record)
+		if err == nil {
 			err = check(name, record)
 		}
 		if err != nil {
@@ -120,7 +121,8 @@ func writeSynced(path string, record any) error {
 		return err
 	}
 	_, err = draft.Write(data)
-	if err = errors.Join(err, draft.Sync(), draft.Close()); err == nil {
+	err = errors.Join(err, draft.Sync(), draft.Close())
+	if err == nil {
 		err = os.Rename(draft.Name(), path)
 	}
 	if err != nil {

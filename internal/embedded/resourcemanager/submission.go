@@ -107,10 +107,12 @@ func (b submissionBody) check(user string, maximum yarn.Resource) (submission, e
 	if b.Unmanaged {
 		return s, errors.New("unmanaged-AM is true, but the embedded cluster launches every ApplicationMaster itself")
 	}
-	if s.Tags, err = checkTags(b.Tags.Tag); err != nil {
+	s.Tags, err = checkTags(b.Tags.Tag)
+	if err != nil {
 		return s, fmt.Errorf("application-tags: %w", err)
 	}
-	if s.Launch, err = b.Launch.check(); err == nil && !s.inProcess() {
+	s.Launch, err = b.Launch.check()
+	if err == nil && !s.inProcess() {
 		err = nodemanager.CheckLaunch(s.Launch)
 	}
 	if err != nil {
@@ -158,7 +160,8 @@ func checkTags(given []string) ([]string, error) {
 		tags = append(tags, strings.ToLower(tag))
 	}
 	slices.Sort(tags)
-	if tags = slices.Compact(tags); len(tags) > maxTags {
+	tags = slices.Compact(tags)
+	if len(tags) > maxTags {
 		return nil, fmt.Errorf("there are %d tags; the limit is %d", len(tags), maxTags)
 	}
 	return tags, nil

@@ -178,7 +178,8 @@ func (k *Keeper) listen() {
 	close(k.gone)
 	k.setEmpty(true)
 	for _, p := range running {
-		p.Code, p.Orphaned = KilledCode, true
+		p.Code = KilledCode
+		p.Orphaned = true
 		p.Ended = time.Now()
 		close(p.Done)
 	}

@@ -68,7 +68,8 @@ func (s *server) serve() {
 		for {
 			var c call
 			var err error
-			if c.fds, err = receive(s.conn, &c.request); err != nil {
+			c.fds, err = receive(s.conn, &c.request)
+			if err != nil {
 				return
 			}
 			calls <- c

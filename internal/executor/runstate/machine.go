@@ -84,14 +84,16 @@ func (m *Machine) Take(order protocol.Order, now time.Time) Action {
 	if order.Want != protocol.Quit && (m.order.Want == protocol.Quit || order.Run < m.order.Run) {
 		return nil
 	}
-	m.order, m.orderedAt = order, now
+	m.order = order
+	m.orderedAt = now
 	return m.next()
 }
 
 // Abandon stops the run with its own grace and quits, for when no AM will ever
 // give that order.
 func (m *Machine) Abandon(now time.Time) Action {
-	m.order, m.orderedAt = protocol.Order{Want: protocol.Quit}, now
+	m.order = protocol.Order{Want: protocol.Quit}
+	m.orderedAt = now
 	if m.spec != nil {
 		m.order.Grace = m.spec.Grace
 	}
@@ -110,13 +112,20 @@ func (m *Machine) Busy(activity framework.Activity, source string) Action {
 
 // Prepared records that the run is ready to start, and what was learnt of the node.
 func (m *Machine) Prepared(topology string, isolated *framework.GPUSet) Action {
-	m.update(func(r *protocol.Report) { r.Phase, r.Topology, r.IsolatedGPUs = protocol.Prepared, topology, isolated })
+	m.update(func(r *protocol.Report) {
+		r.Phase = protocol.Prepared
+		r.Topology = topology
+		r.IsolatedGPUs = isolated
+	})
 	return m.next()
 }
 
 // Started records that the command runs.
 func (m *Machine) Started(pid int) Action {
-	m.update(func(r *protocol.Report) { r.Phase, r.PID = protocol.Running, pid })
+	m.update(func(r *protocol.Report) {
+		r.Phase = protocol.Running
+		r.PID = pid
+	})
 	return nil
 }
 
@@ -128,7 +137,10 @@ func (m *Machine) Probed(health framework.Health) Action {
 
 // Silent records since when the run has made no progress, or with 0 that it does.
 func (m *Machine) Silent(since int64, suspended bool) Action {
-	m.update(func(r *protocol.Report) { r.SilentSince, r.Suspended = since, suspended })
+	m.update(func(r *protocol.Report) {
+		r.SilentSince = since
+		r.Suspended = suspended
+	})
 	return nil
 }
 
@@ -144,17 +156,24 @@ func (m *Machine) FailedHealthCheck(message string, now time.Time) Action {
 // Exited records the end of the command, or that it will never start.
 func (m *Machine) Exited(exit protocol.Exit) Action {
 	if exit.Cause == protocol.Stopped && m.sickness != "" {
-		exit.Cause, exit.Message = protocol.Unhealthy, m.sickness
+		exit.Cause = protocol.Unhealthy
+		exit.Message = m.sickness
 	}
 	m.update(func(r *protocol.Report) {
-		r.Phase, r.Exit, r.SilentSince, r.Suspended = protocol.Exited, &exit, 0, false
+		r.Phase = protocol.Exited
+		r.Exit = &exit
+		r.SilentSince = 0
+		r.Suspended = false
 	})
 	return nil
 }
 
 // Cleared records that no process of the run is left.
 func (m *Machine) Cleared() Action {
-	m.active, m.started, m.deadline, m.sickness = false, false, time.Time{}, ""
+	m.active = false
+	m.started = false
+	m.deadline = time.Time{}
+	m.sickness = ""
 	return m.next()
 }
 
@@ -174,7 +193,8 @@ func (m *Machine) next() Action {
 	case laterRun:
 		return m.stop(m.orderedAt, order.DumpStacks)
 	case order.Want == protocol.Start && order.Spec != nil && m.report.Phase == protocol.Prepared && !m.started && !m.stopping():
-		m.started, m.spec = true, order.Spec
+		m.started = true
+		m.spec = order.Spec
 		return Start{Spec: order.Spec}
 	}
 	return nil
@@ -194,7 +214,8 @@ func (m *Machine) begin() Action {
 		enter(protocol.Exited, &protocol.Exit{Cause: protocol.Stopped, Timestamp: m.orderedAt.UnixMilli()})
 	case order.Spec != nil && (order.Want == protocol.Prepare || order.Want == protocol.Start):
 		enter(protocol.Preparing, nil)
-		m.active, m.spec = true, order.Spec
+		m.active = true
+		m.spec = order.Spec
 		return Prepare{Run: order.Run, Spec: order.Spec}
 	}
 	return nil
@@ -213,7 +234,8 @@ func (m *Machine) stop(deadline time.Time, dumpStacks bool) Action {
 // update changes the report, and raises its serial if that made a difference.
 func (m *Machine) update(change func(*protocol.Report)) {
 	before := m.report
-	if change(&m.report); m.report != before {
+	change(&m.report)
+	if m.report != before {
 		m.report.Serial++
 	}
 }

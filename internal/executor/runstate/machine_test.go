@@ -43,7 +43,8 @@ func (w *world) perform(action Action) {
 		if w.phase != "" || action.Run <= w.run || w.wanted.Want == protocol.Quit {
 			w.Fatalf("run %d is prepared while run %d is %q, under %+v", action.Run, w.run, w.phase, w.wanted)
 		}
-		w.run, w.phase = action.Run, protocol.Preparing
+		w.run = action.Run
+		w.phase = protocol.Preparing
 	case Start:
 		if w.phase != protocol.Prepared || w.starting || !w.deadline.IsZero() || w.wanted.Want != protocol.Start || w.wanted.Run != w.run {
 			w.Fatalf("run %d is started while %q, under %+v", w.run, w.phase, w.wanted)
@@ -91,7 +92,9 @@ func (w *world) order(t *rapid.T) {
 func (w *world) advance(mayFinish bool) bool {
 	switch {
 	case w.phase == protocol.Exited:
-		w.phase, w.starting, w.deadline = "", false, time.Time{}
+		w.phase = ""
+		w.starting = false
+		w.deadline = time.Time{}
 		w.perform(w.machine.Cleared())
 	case w.phase == protocol.Preparing:
 		w.phase = protocol.Prepared

@@ -25,7 +25,9 @@ func WebURLs(lookup Lookup) ([]string, error) {
 	}
 	scheme, key, port := "http://", "webapp.address", "8088"
 	if strings.EqualFold(policy, "HTTPS_ONLY") {
-		scheme, key, port = "https://", "webapp.https.address", "8090"
+		scheme = "https://"
+		key = "webapp.https.address"
+		port = "8090"
 	}
 	urls, err := addresses(lookup, key, port, "localhost")
 	for i := range urls {
@@ -60,7 +62,8 @@ func addresses(lookup Lookup, key, defaultPort, defaultHost string) ([]string, e
 		}
 		host, port, err := net.SplitHostPort(address)
 		if err != nil {
-			host, port = address, defaultPort
+			host = address
+			port = defaultPort
 		}
 		host = cmp.Or(specific(host), specific(hostname), defaultHost)
 		if strings.Contains(host, "${") {
@@ -90,7 +93,8 @@ func rmSuffixes(lookup Lookup) ([]string, error) {
 	}
 	var suffixes []string
 	for id := range strings.SplitSeq(ids, ",") {
-		if id = strings.TrimSpace(id); id != "" {
+		id = strings.TrimSpace(id)
+		if id != "" {
 			suffixes = append(suffixes, "."+id)
 		}
 	}

@@ -54,7 +54,8 @@ type reader struct {
 }
 
 func (r *reader) readFile(path string) error {
-	if r.files++; r.files > maxFiles {
+	r.files++
+	if r.files > maxFiles {
 		return fmt.Errorf("%s: more than %d files are included; do they include each other?", path, maxFiles)
 	}
 	file, err := os.Open(path)

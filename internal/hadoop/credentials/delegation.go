@@ -23,7 +23,8 @@ func (t Token) Delegation() (Delegation, error) {
 	r.take(1) // The version.
 	d := Delegation{Owner: string(r.item()), Renewer: string(r.item())}
 	r.item() // The proxy that asked for it.
-	d.Issued, d.Ends = time.UnixMilli(int64(r.number())), time.UnixMilli(int64(r.number()))
+	d.Issued = time.UnixMilli(int64(r.number()))
+	d.Ends = time.UnixMilli(int64(r.number()))
 	if r.damaged {
 		return Delegation{}, fmt.Errorf("the %s %w", t, errDamaged)
 	}

@@ -89,7 +89,8 @@ func (h *Holder) ask(ctx context.Context) (grant Grant, err error) {
 	}
 	err = errors.New("no server is known")
 	for _, server := range h.Servers() {
-		if err = protocol.Call(ctx, client, server+protocol.TokensPath, h.Caller.ContainerID, seal, Request{Held: h.held}, &grant); err == nil {
+		err = protocol.Call(ctx, client, server+protocol.TokensPath, h.Caller.ContainerID, seal, Request{Held: h.held}, &grant)
+		if err == nil {
 			break
 		}
 	}

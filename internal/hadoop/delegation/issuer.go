@@ -114,7 +114,8 @@ func (i *Issuer) Grant(ctx context.Context, caller protocol.Caller, request Requ
 	grant := Grant{AskAgain: maxPeriod}
 	attend := func(t *term, work func() error) {
 		wait, err := t.attend(work)
-		if grant.AskAgain = min(grant.AskAgain, wait); err != nil {
+		grant.AskAgain = min(grant.AskAgain, wait)
+		if err != nil {
 			i.log.WithError(err).WithField("user", user).Warn("Could not get or renew a delegation token")
 		}
 	}
@@ -135,7 +136,8 @@ func (a *account) keepRM(ctx context.Context) error {
 	}
 	token, expiry, err := a.IssueRM(ctx, a.user)
 	if err == nil {
-		a.rm, a.rmTerm = token, newTerm(time.Until(expiry), time.Until(expiry))
+		a.rm = token
+		a.rmTerm = newTerm(time.Until(expiry), time.Until(expiry))
 	}
 	return err
 }
@@ -178,7 +180,9 @@ func (a *account) replaceHDFS(ctx context.Context) error {
 	if err := errors.Join(renewErr, err); err != nil {
 		return err
 	}
-	a.hdfs, a.renewer, a.hdfsTerm = &token, d.Renewer, newTerm(expiry.Sub(d.Issued), d.Ends.Sub(d.Issued))
+	a.hdfs = &token
+	a.renewer = d.Renewer
+	a.hdfsTerm = newTerm(expiry.Sub(d.Issued), d.Ends.Sub(d.Issued))
 	a.renewed[string(token.Identifier)] = time.Now()
 	return nil
 }

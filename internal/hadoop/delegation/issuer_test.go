@@ -65,7 +65,8 @@ func (w *world) restartServer() {
 }
 
 func (w *world) issue(owner, renewer string) (credentials.Token, error) {
-	if w.calls++; !w.hdfsUp {
+	w.calls++
+	if !w.hdfsUp {
 		return credentials.Token{}, errors.New("down")
 	}
 	id := fmt.Appendf(nil, "\x00%c%s%c%s\x00", len(owner), owner, len(renewer), renewer)
@@ -78,7 +79,8 @@ func (w *world) issue(owner, renewer string) (credentials.Token, error) {
 }
 
 func (w *world) renew(_ context.Context, token credentials.Token) (time.Time, error) {
-	if w.calls++; !w.hdfsUp || !w.works(token) {
+	w.calls++
+	if !w.hdfsUp || !w.works(token) {
 		return time.Time{}, errors.New("refused")
 	}
 	w.expiries[string(token.Identifier)] = time.Now().Add(day)
@@ -184,7 +186,8 @@ func TestOthersTokensAreNotRenewed(t *testing.T) {
 	bobs, _ := w.issue("bob", "heddle")
 	submissions, _ := w.issue("alice", "yarn")
 	calls := w.calls
-	if w.grant(t, "alice", "c", bobs, submissions, credentials.Token{}); w.calls != calls {
+	w.grant(t, "alice", "c", bobs, submissions, credentials.Token{})
+	if w.calls != calls {
 		t.Errorf("%d of them went to the NameNode", w.calls-calls)
 	}
 }

@@ -35,7 +35,8 @@ func LogIn(access Access) (*Proxy, protocol.Hadoop, error) {
 	proxy, hadoop := &Proxy{}, protocol.Hadoop{Certificates: certificates}
 	var transport http.RoundTripper = hadoop.Transport()
 	if access.needsKerberos() {
-		if proxy.Login, err = kerberos.New(access.Kerberos); err != nil {
+		proxy.Login, err = kerberos.New(access.Kerberos)
+		if err != nil {
 			return nil, hadoop, err
 		}
 		hadoop.Operator, transport = proxy.Login.User(), proxy.Login.Transport(hadoop.Transport())

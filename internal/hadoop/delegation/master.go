@@ -45,7 +45,8 @@ func Connect(ctx context.Context, config protocol.MasterConfig, caller protocol.
 		// The first call is waited for: a later attempt starts with the submission's
 		// token, which may have ended long ago.
 		go holder.runAfter(ctx, holder.refresh(ctx))
-		master, transport = securedMaster{master, config.Hadoop.Operator}, rmTransport{transport, holder, config.ResourceManagers}
+		master = securedMaster{master, config.Hadoop.Operator}
+		transport = rmTransport{transport, holder, config.ResourceManagers}
 	}
 	client, err := yarn.NewClient(yarn.Config{URLs: config.ResourceManagers, Transport: transport})
 	if err != nil {

@@ -30,7 +30,8 @@ func (o *owners) of(ctx context.Context, applicationID string) (string, error) {
 	user := o.known[applicationID].user
 	if user == "" {
 		var err error
-		if user, err = o.ask(ctx, applicationID); err != nil {
+		user, err = o.ask(ctx, applicationID)
+		if err != nil {
 			return "", err
 		}
 		maps.DeleteFunc(o.known, func(_ string, other owner) bool { return time.Since(other.lastUsed) > 2*maxPeriod })

@@ -160,7 +160,8 @@ func downloadFile(client *native.Client, from, to string) error {
 	if err != nil {
 		return err
 	}
-	if _, err = io.Copy(target, source); err != nil {
+	_, err = io.Copy(target, source)
+	if err != nil {
 		err = fmt.Errorf("copy %s: %w", from, err)
 	}
 	return errors.Join(err, target.Close())

@@ -71,13 +71,15 @@ func New(config Config) (*FS, error) {
 	options := native.ClientOptionsFromConf(site)
 	options.KerberosClient = nil // See dialNameNode.
 	address := cmp.Or(config.Address, site["fs.defaultFS"], site["fs.default.name"])
-	if options.Addresses, err = nameNodes(address, site); err != nil {
+	options.Addresses, err = nameNodes(address, site)
+	if err != nil {
 		return nil, err
 	}
 	if config.Login != nil {
 		config.User = config.Login.User()
 	}
-	if options.User = cmp.Or(config.User, os.Getenv("HADOOP_USER_NAME")); options.User == "" {
+	options.User = cmp.Or(config.User, os.Getenv("HADOOP_USER_NAME"))
+	if options.User == "" {
 		current, err := user.Current()
 		if err != nil {
 			return nil, fmt.Errorf("no HDFS user is named: %w", err)
@@ -108,7 +110,8 @@ func loadConf(dir string) (nativeconf.HadoopConf, error) {
 func nameNodes(address string, site nativeconf.HadoopConf) ([]string, error) {
 	var all []string
 	for part := range strings.SplitSeq(address, ",") {
-		if part = strings.TrimSpace(part); !strings.Contains(part, "://") {
+		part = strings.TrimSpace(part)
+		if !strings.Contains(part, "://") {
 			part = "hdfs://" + part
 		}
 		u, err := url.Parse(part)

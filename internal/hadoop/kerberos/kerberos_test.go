@@ -28,7 +28,8 @@ func fromServer(text string, number uint64, seal bool, rotation int) []byte {
 		_, body, _ = s.cipher.EncryptMessage(s.key, slices.Concat([]byte(text), header), keyusage.GSSAPI_ACCEPTOR_SEAL)
 	} else {
 		sum, _ := s.cipher.GetChecksumHash(s.key, slices.Concat([]byte(text), header), keyusage.GSSAPI_ACCEPTOR_SEAL)
-		body, header[5] = append([]byte(text), sum...), byte(len(sum))
+		body = append([]byte(text), sum...)
+		header[5] = byte(len(sum))
 	}
 	header[7] = byte(rotation)
 	return slices.Concat(header, body[len(body)-rotation:], body[:len(body)-rotation])

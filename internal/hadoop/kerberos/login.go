@@ -73,7 +73,8 @@ func New(settings Config) (*Login, error) {
 	if _, err := l.current(); err != nil {
 		return nil, err
 	}
-	l.name, l.realm = l.held.client.PrincipalNameString(), l.held.realm
+	l.name = l.held.client.PrincipalNameString()
+	l.realm = l.held.realm
 	return l, nil
 }
 
@@ -139,8 +140,10 @@ func (l *Login) refresh() {
 	if err == nil {
 		next, err = fresh.newClient(l.conf)
 	}
-	if l.failure, l.retryAt = err, time.Now().Add(retryWait); err == nil {
-		l.held, l.client = fresh, next
+	l.failure, l.retryAt = err, time.Now().Add(retryWait)
+	if err == nil {
+		l.held = fresh
+		l.client = next
 	}
 }
 

@@ -85,7 +85,8 @@ func (l *Login) open(service string) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	if token.APReq, err = messages.NewAPReq(ticket, key, authenticator); err != nil {
+	token.APReq, err = messages.NewAPReq(ticket, key, authenticator)
+	if err != nil {
 		return nil, err
 	}
 	opening, err := token.Marshal()

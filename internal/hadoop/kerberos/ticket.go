@@ -48,9 +48,11 @@ func (t *ticket) newClient(conf *config.Config) (*client.Client, error) {
 		return nil, err
 	}
 	entry := &credentials.Credential{Key: t.key, AuthTime: time.Now(), StartTime: t.start, EndTime: t.end, RenewTill: t.renewUntil, Ticket: encoded}
-	entry.Server.PrincipalName, entry.Server.Realm = grantingService(t.realm), t.realm
+	entry.Server.PrincipalName = grantingService(t.realm)
+	entry.Server.Realm = t.realm
 	cache := &credentials.CCache{Credentials: []*credentials.Credential{entry}}
-	cache.DefaultPrincipal.PrincipalName, cache.DefaultPrincipal.Realm = t.client, t.realm
+	cache.DefaultPrincipal.PrincipalName = t.client
+	cache.DefaultPrincipal.Realm = t.realm
 	return client.NewFromCCache(cache, conf)
 }
 
@@ -118,7 +120,8 @@ type cacheSource struct {
 func (s cacheSource) obtain(held *ticket) (*ticket, error) {
 	newest, err := s.read()
 	if held != nil && (err != nil || newest.end.Before(held.end)) {
-		newest, err = held, nil
+		newest = held
+		err = nil
 	}
 	switch {
 	case err != nil:

@@ -86,7 +86,8 @@ func (c *Conn) Call(ctx context.Context, method string, request Message) (Fields
 	header := Message{}.Text(1, method).Text(2, c.protocol).Int(3, protocolVersion)
 	var body []byte
 	err := c.within(ctx, func() (err error) {
-		if _, err = c.stream.Write(requestFrame(id, c.clientID[:], header, request)); err == nil {
+		_, err = c.stream.Write(requestFrame(id, c.clientID[:], header, request))
+		if err == nil {
 			body, err = readReply(c.stream, id)
 		}
 		return err

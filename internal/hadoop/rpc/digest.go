@@ -40,7 +40,8 @@ type digest struct {
 // respond answers the challenge, choosing the strongest protection on offer.
 func (d *digest) respond(challenge string) (string, error) {
 	offer := parseDirectives(challenge)
-	if d.nonce = offer["nonce"]; d.nonce == "" {
+	d.nonce = offer["nonce"]
+	if d.nonce == "" {
 		return "", errors.New("the server's challenge has no nonce")
 	}
 	if err := d.choose(offer); err != nil {

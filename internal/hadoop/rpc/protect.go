@@ -56,7 +56,8 @@ func (s *protectedStream) Read(buffer []byte) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		if s.unread, err = s.unwrap(message.Bytes(3)); err != nil {
+		s.unread, err = s.unwrap(message.Bytes(3))
+		if err != nil {
 			return 0, err
 		}
 	}

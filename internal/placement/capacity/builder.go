@@ -81,7 +81,8 @@ func (b *Builder) recentTopologies(ctx context.Context, book ledger.Ledger) (map
 	topologies, err := book.Topologies(ctx)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.topologies, b.topologiesAt = topologies, time.Now()
+	b.topologies = topologies
+	b.topologiesAt = time.Now()
 	return topologies, err
 }
 

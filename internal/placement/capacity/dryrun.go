@@ -54,7 +54,8 @@ func DryRun(snapshot *Snapshot, descriptor *framework.Descriptor, settings proto
 		role := descriptor.TaskRoles[name]
 		resource := role.TaskService.Resource
 		request := Request(resource, snapshot.Label(descriptor.NodeLabel(role), d.queue), descriptor.GPUType(role))
-		request.NoGPUNodes, request.Waiting = !wantsGPUs && !settings.AllowCPUJobOnGPUNode, role.TaskNumber
+		request.NoGPUNodes = !wantsGPUs && !settings.AllowCPUJobOnGPUNode
+		request.Waiting = role.TaskNumber
 		outcomes = append(outcomes, d.place(name, request, Amount(resource, 1)))
 		if inGang(name) {
 			gang = append(gang, Member{
@@ -78,10 +79,12 @@ func (d *dryRun) place(role string, request selection.Request, each yarn.Resourc
 	for ; outcome.Waiting > 0; outcome.Waiting-- {
 		placement, err := d.manager.SelectSingleNode(d.neighbours.Apply(request))
 		if noFit, ok := errors.AsType[*selection.NoFitError](err); ok && noFit.Never {
-			outcome.Reason, outcome.Never = err.Error(), true
+			outcome.Reason = err.Error()
+			outcome.Never = true
 		} else if limit := d.queueLimitAfter(d.queue, d.granted, each); limit != "" {
 			ceiling := d.QueueCeiling(d.queue, each)
-			outcome.Reason, outcome.Never = cmp.Or(ceiling, limit), ceiling != ""
+			outcome.Reason = cmp.Or(ceiling, limit)
+			outcome.Never = ceiling != ""
 		} else if err != nil {
 			outcome.Reason = err.Error()
 		}
@@ -89,7 +92,8 @@ func (d *dryRun) place(role string, request selection.Request, each yarn.Resourc
 			d.manager.Release(placement)
 			break
 		}
-		outcome.Placed, d.granted = append(outcome.Placed, placement), sum(d.granted, each)
+		outcome.Placed = append(outcome.Placed, placement)
+		d.granted = sum(d.granted, each)
 		d.neighbours.Add(placement.Node)
 	}
 	return outcome

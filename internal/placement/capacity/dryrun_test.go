@@ -40,7 +40,9 @@ func TestADryRunCountsTheQueueAndTheWholeGang(t *testing.T) {
 			descriptor, role := framework.NewDescriptor(), framework.NewTaskRole(test.tasks, "true")
 			role.TaskService.Resource.GPUNumber = 1
 			descriptor.TaskRoles = map[string]*framework.TaskRole{"worker": role}
-			descriptor.User.Name, descriptor.Platform.Queue, descriptor.Runtime = "ann.lee", test.queue, test.runtime
+			descriptor.User.Name = "ann.lee"
+			descriptor.Platform.Queue = test.queue
+			descriptor.Runtime = test.runtime
 			got := DryRun(snapshot, &descriptor, protocol.DefaultSettings())[0]
 			if len(got.Placed) != test.placed || got.Waiting != test.tasks-test.placed || got.Never != test.never || !strings.Contains(got.Reason, test.reason) {
 				t.Errorf("%d tasks are placed and %d wait (never: %t) because %q", len(got.Placed), got.Waiting, got.Never, got.Reason)

@@ -108,7 +108,8 @@ func (s *Shared) run(ctx context.Context, b, previous *build) {
 		time.Sleep(time.Until(previous.restUntil))
 	}
 	s.mu.Lock()
-	s.next, s.last = nil, b
+	s.next = nil
+	s.last = b
 	s.mu.Unlock()
 
 	ctx, cancel := context.WithTimeout(ctx, buildTimeout)

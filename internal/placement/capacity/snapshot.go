@@ -110,7 +110,9 @@ func (s *Snapshot) AdmitsQuarantine(added ledger.Quarantine, inForce []ledger.Qu
 		}
 		node.Quarantines = slices.DeleteFunc(slices.Clone(all), func(q ledger.Quarantine) bool { return q.Node != node.Host })
 		aside, whole := node.Quarantined()
-		nodes, gpus, closedGPUs = nodes+1, gpus+node.GPUs, closedGPUs+aside.Len()
+		nodes = nodes + 1
+		gpus = gpus + node.GPUs
+		closedGPUs = closedGPUs + aside.Len()
 		if whole {
 			closedNodes++
 		}

@@ -107,7 +107,8 @@ func (v *View) SelectionNode(node *Node, leases []ledger.Lease) selection.Node {
 	}
 
 	var whole bool
-	if result.QuarantinedGPUs, whole = node.Quarantined(); whole {
+	result.QuarantinedGPUs, whole = node.Quarantined()
+	if whole {
 		result.Closed = "quarantined"
 	} else if older := v.kept[node.Host]; older != "" {
 		result.Closed = "kept for the older job " + older

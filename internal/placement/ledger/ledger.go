@@ -114,7 +114,8 @@ func update[T any](ctx context.Context, l Ledger, folder, key string, change fun
 		}
 		var data []byte
 		if empty := change(&value); !empty {
-			if data, err = json.Marshal(value); err != nil {
+			data, err = json.Marshal(value)
+			if err != nil {
 				return err
 			}
 		}
@@ -122,7 +123,8 @@ func update[T any](ctx context.Context, l Ledger, folder, key string, change fun
 			return nil
 		}
 		entry.Data = data
-		if _, err = l.records.Commit(ctx, entry); err == nil {
+		_, err = l.records.Commit(ctx, entry)
+		if err == nil {
 			return nil
 		} else if !errors.Is(err, zkstore.ErrConflict) {
 			return fmt.Errorf("write ledger record %s/%s: %w", folder, key, err)
@@ -145,7 +147,8 @@ func readAll[T any](ctx context.Context, l Ledger, folder string) (map[string]T,
 	}
 	values := make(map[string]T, len(entries))
 	for _, entry := range entries {
-		if values[entry.Key], err = decode[T](entry); err != nil {
+		values[entry.Key], err = decode[T](entry)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -70,7 +70,8 @@ func TestOfManyWhoRaceForAGPUOneGetsIt(t *testing.T) {
 			}
 		})
 	}
-	if racers.Wait(); winners.Load() != 1 {
+	racers.Wait()
+	if winners.Load() != 1 {
 		t.Errorf("%d racers got the GPU", winners.Load())
 	}
 }
@@ -101,7 +102,8 @@ func TestAQuarantineEndsWhenLiftedOrOver(t *testing.T) {
 	}
 	check(t, l.LiftQuarantine(t.Context(), "a", 0b01))
 	left, err := l.Quarantines(t.Context(), now.Add(time.Minute))
-	if check(t, err); len(left) != 1 || left[0].Node != "a" || left[0].GPUs != 0b10 {
+	check(t, err)
+	if len(left) != 1 || left[0].Node != "a" || left[0].GPUs != 0b10 {
 		t.Errorf("left are %+v, want GPU 1 of a", left)
 	}
 }

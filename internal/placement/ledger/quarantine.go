@@ -33,7 +33,8 @@ func (l Ledger) AddQuarantine(ctx context.Context, now time.Time, added Quaranti
 	var admitted bool
 	err := update(ctx, l, clusterFolder, quarantinesKey, func(all *[]Quarantine) bool {
 		*all = slices.DeleteFunc(*all, func(q Quarantine) bool { return q.over(now) })
-		if admitted = admit == nil || admit(*all); admitted {
+		admitted = admit == nil || admit(*all)
+		if admitted {
 			*all = slices.DeleteFunc(*all, func(q Quarantine) bool { return q.Node == added.Node && q.GPUs == added.GPUs })
 			*all = append(*all, added)
 		}
@@ -49,7 +50,8 @@ func (l Ledger) LiftQuarantine(ctx context.Context, node string, gpus framework.
 		var kept []Quarantine
 		for _, q := range *all {
 			if q.Node == node && (gpus == 0 || q.GPUs != 0) {
-				if q.GPUs = q.GPUs.Without(gpus); gpus == 0 || q.GPUs == 0 {
+				q.GPUs = q.GPUs.Without(gpus)
+				if gpus == 0 || q.GPUs == 0 {
 					continue
 				}
 			}

@@ -55,13 +55,17 @@ func raiseShare(pods []Pod, share float64, random *rand.Rand, isOfKind func(Pod)
 	var kind []Pod
 	var part, whole int
 	for _, pod := range pods {
-		if whole += weight(pod); isOfKind(pod) {
-			kind, part = append(kind, pod), part+weight(pod)
+		whole += weight(pod)
+		if isOfKind(pod) {
+			kind = append(kind, pod)
+			part = part + weight(pod)
 		}
 	}
 	for len(kind) > 0 && share < 1 && float64(part) < share*float64(whole) {
 		pod := kind[random.IntN(len(kind))]
-		pods, part, whole = append(pods, pod), part+weight(pod), whole+weight(pod)
+		pods = append(pods, pod)
+		part = part + weight(pod)
+		whole = whole + weight(pod)
 	}
 	return pods
 }
@@ -70,7 +74,8 @@ func drawSpec(specs []Spec, random *rand.Rand) []string {
 	var models []string
 	total := 0.0
 	for _, spec := range specs {
-		if total += spec.Weight; random.Float64()*total < spec.Weight {
+		total += spec.Weight
+		if random.Float64()*total < spec.Weight {
 			models = spec.Models
 		}
 	}

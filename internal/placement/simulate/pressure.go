@@ -26,7 +26,8 @@ func MeanPressure(trace Trace, firstSeed int64, seeds int) (Pressure, error) {
 	var gpus int
 	var milliCPU int64
 	for _, node := range trace.Nodes {
-		gpus, milliCPU = gpus+node.TotalGPUs, milliCPU+node.TotalMilliCPU
+		gpus = gpus + node.TotalGPUs
+		milliCPU = milliCPU + node.TotalMilliCPU
 	}
 	pods, models := trace.placeablePods(), modelsOf(trace.Nodes)
 	if len(models) > maxModels {

@@ -90,13 +90,15 @@ func Replay(trace Trace, policy selection.Policy, seed int64) (Result, error) {
 			continue
 		}
 		if request.GPUs > 0 && result.FirstRefusal == "" {
-			result.FirstRefusal, result.FirstRefusalAllocation = err.Error(), percent(allocated)
+			result.FirstRefusal = err.Error()
+			result.FirstRefusalAllocation = percent(allocated)
 		}
 		if requested <= result.GPUs {
 			refused += request.GPUs
 		}
 	}
-	result.FinalAllocation, result.Refused = percent(allocated), percent(refused)
+	result.FinalAllocation = percent(allocated)
+	result.Refused = percent(refused)
 	return result, nil
 }
 
@@ -106,7 +108,8 @@ func arrivals(pods []Pod, clusterGPUs int, seed int64) iter.Seq2[int, Pod] {
 		random := newRand(seed, arrivalStream)
 		for requested := 0; 100*requested < demandPercent*clusterGPUs; {
 			pod := pods[random.IntN(len(pods))]
-			if requested += pod.GPUs; !yield(requested, pod) {
+			requested += pod.GPUs
+			if !yield(requested, pod) {
 				return
 			}
 		}

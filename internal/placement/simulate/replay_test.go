@@ -12,10 +12,12 @@ func traceOf(t *testing.T, nodes, pods string) Trace {
 	t.Helper()
 	var trace Trace
 	var err error
-	if trace.Nodes, err = ReadNodes(strings.NewReader(nodes)); err != nil {
+	trace.Nodes, err = ReadNodes(strings.NewReader(nodes))
+	if err != nil {
 		t.Fatal(err)
 	}
-	if trace.Pods, err = ReadPods(strings.NewReader(pods)); err != nil {
+	trace.Pods, err = ReadPods(strings.NewReader(pods))
+	if err != nil {
 		t.Fatal(err)
 	}
 	return trace

@@ -73,7 +73,8 @@ func readTable(r io.Reader, required column, visit func(*row)) error {
 		if len(fields) > len(header) && !isBlank(fields[len(header):]) {
 			return fmt.Errorf("line %d has %d fields, but the header has %d", current.line, len(fields), len(header))
 		}
-		if visit(&current); current.err != nil {
+		visit(&current)
+		if current.err != nil {
 			return current.err
 		}
 	}
@@ -83,7 +84,9 @@ func readTable(r io.Reader, required column, visit func(*row)) error {
 func findHeader(data []byte, required column) (*csv.Reader, []string) {
 	for _, separator := range ",;\t|" {
 		reader := csv.NewReader(bytes.NewReader(data))
-		reader.Comma, reader.Comment, reader.FieldsPerRecord = separator, '#', -1
+		reader.Comma = separator
+		reader.Comment = '#'
+		reader.FieldsPerRecord = -1
 		reader.TrimLeadingSpace = separator != '\t'
 		for range maxTitleLines {
 			fields, _ := reader.Read() // a title need not be valid CSV

@@ -143,7 +143,8 @@ func (a *API) serve(c *call) (err error) {
 		a.config.Page.ServeHTTP(c.writer, c.request)
 		return nil
 	}
-	if c.route, err = findRoute(a.routes, c.request); err != nil {
+	c.route, err = findRoute(a.routes, c.request)
+	if err != nil {
 		return err
 	}
 	if err := a.authenticate(c); err != nil {

@@ -19,7 +19,8 @@ func (a *API) authenticate(c *call) (err error) {
 		return nil
 	case containers:
 		var known bool
-		if c.container, known = protocol.Authenticate(c.request, a.config.Service.ClusterKey()); !known {
+		c.container, known = protocol.Authenticate(c.request, a.config.Service.ClusterKey())
+		if !known {
 			return c.challenge(c.request.URL.Path + " is only for the containers of this cluster")
 		}
 		return nil
@@ -53,7 +54,8 @@ func (a *API) identifyPerson(c *call, secret string) error {
 	if errors.Is(err, errNoToken) {
 		return c.challenge("the token has expired or been revoked")
 	}
-	c.user, c.personal = user, true
+	c.user = user
+	c.personal = true
 	return err
 }
 

@@ -143,7 +143,8 @@ func (c *call) begin(status int) {
 	header, size := c.writer.Header(), 0
 	for i, warning := range c.warnings {
 		value := "299 - " + strconv.QuoteToASCII(warning)
-		if size += len("Warning: \r\n") + len(value); size > maxWarningHeaderBytes {
+		size += len("Warning: \r\n") + len(value)
+		if size > maxWarningHeaderBytes {
 			header.Add("Warning", fmt.Sprintf(`299 - "and %d more warnings"`, len(c.warnings)-i))
 			break
 		}

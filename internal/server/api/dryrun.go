@@ -14,7 +14,8 @@ func (a *API) dryRun(c *call, descriptor framework.Descriptor) (client.Plan, err
 	stored, _ := a.index.Summary(c.name())
 	claim := a.quota.begin()
 	err := claim.add(taskCount(&descriptor) - stored.TotalTaskNumber)
-	if claim.end(); err != nil {
+	claim.end()
+	if err != nil {
 		return client.Plan{}, err
 	}
 	snapshot, err := a.config.Capacity.Snapshot(c.ctx)

@@ -23,7 +23,8 @@ func FuzzRequestLine(f *testing.F) {
 			return
 		}
 		c := &call{request: &http.Request{Method: method, URL: parsed}}
-		if c.route, err = findRoute(routes, c.request); err == nil {
+		c.route, err = findRoute(routes, c.request)
+		if err == nil {
 			err = cmp.Or(c.checkNames(), c.parseQuery())
 		}
 		if err != nil {

@@ -74,7 +74,10 @@ func (f fixture) statusOf(t *testing.T, request string) int {
 }
 
 func TestEachCallerHasItsOwnRate(t *testing.T) {
-	f := start(t, func(c *configs.Config) { c.Limits.RequestsPerSecond, c.Limits.RequestBurst = 0.001, 5 })
+	f := start(t, func(c *configs.Config) {
+		c.Limits.RequestsPerSecond = 0.001
+		c.Limits.RequestBurst = 5
+	})
 	alice, bob := f.person(t, "alice"), f.person(t, "bob")
 	for range 5 {
 		alice.Get(t, "/v1")
@@ -134,7 +137,8 @@ func TestOddRequestsAreAnsweredAndHarmless(t *testing.T) {
 	f.stranger.Get(t, "/readyz")
 	f.admin.Get(t, frameworks+"job")
 	log, err := os.ReadFile(server.LogFile(f.DataDir))
-	if check(t, err); strings.Contains(strings.ToLower(string(log)), "panic") {
+	check(t, err)
+	if strings.Contains(strings.ToLower(string(log)), "panic") {
 		t.Errorf("the log tells of a panic:\n%s", log)
 	}
 }

@@ -109,7 +109,8 @@ func (a *API) presentAttempt(ctx context.Context, view *view, role string, index
 	if view.Current {
 		task, err := a.store.Task(ctx, view.Request.FrameworkName, role, index)
 		if !errors.Is(err, zkstore.ErrNotFound) {
-			attempt.Attempt, attempt.ContainerStatus = task.Attempt, task.ContainerStatus
+			attempt.Attempt = task.Attempt
+			attempt.ContainerStatus = task.ContainerStatus
 			return attempt, err
 		}
 	}
@@ -135,7 +136,8 @@ func (c *call) sendLog(source logSource) error {
 	if err != nil && source.over && source.kept != nil && offset <= 0 {
 		if tail := source.kept(); tail != "" {
 			c.warn("this is only the end of the log: %v", err)
-			chunk, err = tasklog.Chunk{Data: []byte(tail)}, nil
+			chunk = tasklog.Chunk{Data: []byte(tail)}
+			err = nil
 		}
 	}
 	if err != nil {

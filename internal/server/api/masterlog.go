@@ -26,7 +26,8 @@ func (a *API) getMasterLog(c *call) error {
 	switch {
 	case applicationID == nil:
 	case a.config.Embedded != nil:
-		source.folder, source.attempt = a.config.Embedded.MasterLogs(*applicationID), 1
+		source.folder = a.config.Embedded.MasterLogs(*applicationID)
+		source.attempt = 1
 	default:
 		cluster := a.config.YARN.As(view.Request.Descriptor.User.Name)
 		if err := findMasterContainer(c, cluster, *applicationID, &source); err != nil {
@@ -62,7 +63,8 @@ func findMasterContainer(c *call, cluster *yarn.Client, applicationID string, so
 	for i, attempt := range slices.Backward(attempts) {
 		if attempt.ContainerID != "" && attempt.NodeHTTPAddress != "" && c.query.number("Attempt", attempt.Number) == attempt.Number {
 			source.folder = nodeFolder{cluster, attempt.NodeHTTPAddress, attempt.ContainerID}
-			source.attempt, source.over = attempt.Number, source.over || i < len(attempts)-1
+			source.attempt = attempt.Number
+			source.over = source.over || i < len(attempts)-1
 			return nil
 		}
 	}

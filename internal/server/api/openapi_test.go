@@ -26,7 +26,8 @@ const busy = `{"taskRoles": {"main": {"taskNumber": 2, "applicationCompletionPol
 // Every operation is called, and must answer as the document says, with no key that it leaves out.
 func TestHandlersMatchTheOpenAPIDocument(t *testing.T) {
 	f := start(t, func(c *configs.Config) {
-		c.BlobDir, c.Embedded.AllocationFile = t.TempDir(), filepath.Join(t.TempDir(), "fair-scheduler.xml")
+		c.BlobDir = t.TempDir()
+		c.Embedded.AllocationFile = filepath.Join(t.TempDir(), "fair-scheduler.xml")
 		check(t, os.WriteFile(c.Embedded.AllocationFile, []byte(`<allocations><queue name="a"/></allocations>`), 0o644))
 		blobs, err := blob.OpenFolder(c.BlobDir)
 		check(t, err)

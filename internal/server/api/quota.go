@@ -30,14 +30,16 @@ func (c *claim) add(tasks int) error {
 	q := c.quota
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
-	q.claimed, c.tasks = q.claimed-c.tasks, 0
+	q.claimed = q.claimed - c.tasks
+	c.tasks = 0
 	if tasks <= 0 {
 		return nil
 	}
 	if total := q.stored() + q.claimed + tasks; total > q.limit {
 		return throttled.errorf("this would make %d tasks in all frameworks, completed ones included; the limit is %d", total, q.limit)
 	}
-	q.claimed, c.tasks = q.claimed+tasks, tasks
+	q.claimed = q.claimed + tasks
+	c.tasks = tasks
 	return nil
 }
 

@@ -64,7 +64,8 @@ func (a *API) probe(ctx context.Context) (struct{}, error) {
 			up := 1.0
 			if err := d.probe(ctx); err != nil {
 				// The cause is only quoted, or each request that reports it would count it again.
-				up, problems[i] = 0, fmt.Errorf("%s does not answer: %s", d.name, err.Error())
+				up = 0
+				problems[i] = fmt.Errorf("%s does not answer: %s", d.name, err.Error())
 				d.failures.Inc()
 			}
 			d.up.Set(up)

@@ -62,7 +62,8 @@ func (a *API) getAggregatedRequest(c *call) (framework.AggregatedRequest, error)
 
 func (a *API) aggregate(c *call, request framework.Request) (all framework.AggregatedRequest, err error) {
 	all.Request = request
-	if all.OverrideProgress, err = a.store.ProgressOverride(c.ctx, c.name()); err == nil {
+	all.OverrideProgress, err = a.store.ProgressOverride(c.ctx, c.name())
+	if err == nil {
 		all.Migrations, err = a.store.Migrations(c.ctx, c.name())
 	}
 	return all, err

@@ -21,6 +21,7 @@ func (a *API) getServer(c *call) (client.ServerInfo, error) {
 		MaxTotalTaskNumber: a.config.Limits.MaxTotalTasks,
 	}
 	admin, err := a.isAdmin(c)
-	info.Leader, info.Admin = a.config.Service.Leading(), admin
+	info.Leader = a.config.Service.Leading()
+	info.Admin = admin
 	return info, err
 }

@@ -107,7 +107,8 @@ func (a *API) measureFramework(ctx context.Context, name string) ([]framework.Ta
 	if slices.ContainsFunc(tasks, func(task framework.TaskStatus) bool {
 		return task.Attempt > 0 && millis(task.LaunchedTimestamp) > since
 	}) {
-		if history, err = a.store.TaskHistory(ctx, name); err != nil {
+		history, err = a.store.TaskHistory(ctx, name)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -151,7 +152,8 @@ func (m *taskMetrics) observeLaunches(runs map[runID]runTimes, since int64) int6
 		latest = max(latest, run.launched)
 		histogram, from := m.launch, run.taskCreated
 		if id.attempt > 0 {
-			histogram, from = m.restart, runs[runID{id.role, id.index, id.attempt - 1}].ended
+			histogram = m.restart
+			from = runs[runID{id.role, id.index, id.attempt - 1}].ended
 		}
 		if from != 0 {
 			histogram.Observe(float64(max(run.launched-from, 0)) / 1000)

@@ -45,7 +45,8 @@ func (a *API) getTasks(c *call) (client.Snapshot, error) {
 		case <-time.After(recheckEvery):
 		}
 		began := time.Now()
-		if snapshot, err = a.snapshot(c); err != nil || snapshot.Revision != c.query["Revision"] {
+		snapshot, err = a.snapshot(c)
+		if err != nil || snapshot.Revision != c.query["Revision"] {
 			return snapshot, err
 		}
 		time.Sleep(min(restFactor*time.Since(began), time.Second))
@@ -118,7 +119,8 @@ func selectTasks(roles map[string]framework.AggregatedRoleStatus, q query) (page
 			if !q.selects("Role", name) || !inState(task.TaskState) || !q.selects("Failed", strconv.FormatBool(failed(task))) {
 				continue
 			}
-			if matched++; matched > offset && len(page) < limit {
+			matched++
+			if matched > offset && len(page) < limit {
 				page = append(page, *task)
 			}
 		}

@@ -86,7 +86,8 @@ func (a *API) revokeToken(c *call) error {
 	} else if err != nil {
 		return err
 	}
-	if err = a.tokens.remove(c.ctx, record); err == nil {
+	err = a.tokens.remove(c.ctx, record)
+	if err == nil {
 		a.logToken(c, record.Token).Info("Revoked a token")
 	}
 	return err

@@ -127,7 +127,8 @@ func atTheirIndexes(role string, size int, stored []framework.TaskStatus) []fram
 	for i := range tasks {
 		tasks[i] = framework.TaskStatus{TaskIndex: i, TaskRoleName: role, TaskState: framework.TaskWaiting}
 		if len(stored) > 0 && stored[0].TaskIndex == i {
-			tasks[i], stored = stored[0], stored[1:]
+			tasks[i] = stored[0]
+			stored = stored[1:]
 		}
 	}
 	return tasks
@@ -142,9 +143,12 @@ func stopWithApplication(task *framework.TaskStatus, ended *int64) {
 	}
 	task.Activity = ""
 	task.ActivitySource = ""
-	task.TaskState, task.TaskCompletedTimestamp = framework.TaskCompleted, ended
-	task.ExitCode, task.ExitType = &stoppedWithApplication.Code, &stoppedWithApplication.Type
-	task.ExitDescription, task.ExitDiagnostics = &stoppedWithApplication.Description, nil
+	task.TaskState = framework.TaskCompleted
+	task.TaskCompletedTimestamp = ended
+	task.ExitCode = &stoppedWithApplication.Code
+	task.ExitType = &stoppedWithApplication.Type
+	task.ExitDescription = &stoppedWithApplication.Description
+	task.ExitDiagnostics = nil
 	if task.ContainerID != nil {
 		task.CompletedTimestamp = ended
 	}

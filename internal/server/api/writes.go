@@ -82,7 +82,8 @@ func (a *API) putFramework(c *call, descriptor framework.Descriptor) error {
 	replaced := false
 	err = a.store.PutRequest(c.ctx, c.name(), func(previous *framework.Request) (framework.Request, error) {
 		next, added := request, taskCount(&descriptor)
-		if replaced = previous != nil; replaced {
+		replaced = previous != nil
+		if replaced {
 			if err := c.mayTouch(previous); err != nil {
 				return next, err
 			}

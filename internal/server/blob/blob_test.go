@@ -165,7 +165,8 @@ func TestOwnersGoWithTheirBlob(t *testing.T) {
 	if _, err := folder.Collect(func(string) bool { return false }, time.Now().Add(time.Hour)); err != nil {
 		t.Fatal(err)
 	}
-	if put(); owns("alice") {
+	put()
+	if owns("alice") {
 		t.Error("the owner outlived the blob")
 	}
 }

@@ -73,7 +73,8 @@ func (c catalog) replace(old, next *entry) {
 		if slices.Contains(labels, l) {
 			continue
 		}
-		if c[l] = c[l].with(old.name, nil); len(c[l]) == 0 {
+		c[l] = c[l].with(old.name, nil)
+		if len(c[l]) == 0 {
 			delete(c, l)
 		}
 	}
@@ -117,7 +118,8 @@ func (c catalog) shortest(query *Query) []shelf {
 	total := 0
 	for _, state := range allStates {
 		if s := c[label{state: state}]; slices.Contains(query.States, state) {
-			byState, total = append(byState, s), total+len(s)
+			byState = append(byState, s)
+			total = total + len(s)
 		}
 	}
 	if len(query.States) > 0 && total < len(best) {

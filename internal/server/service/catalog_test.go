@@ -46,10 +46,12 @@ func BenchmarkListPage(b *testing.B) {
 			var found, encoded [2][]time.Duration
 			for round := 0; b.Loop(); round++ {
 				for i, index := range indexes {
-					query.Limit, query.After = 50, fmt.Sprintf("job-%06d", round*7919%(sizes[i]*4/10))
+					query.Limit = 50
+					query.After = fmt.Sprintf("job-%06d", round*7919%(sizes[i]*4/10))
 					began := time.Now()
 					page, _, err := index.List(b.Context(), query)
-					if found[i] = append(found[i], time.Since(began)); err != nil || len(page) != query.Limit {
+					found[i] = append(found[i], time.Since(began))
+					if err != nil || len(page) != query.Limit {
 						b.Fatal(len(page), err)
 					}
 					if err := json.NewEncoder(io.Discard).Encode(page); err != nil {

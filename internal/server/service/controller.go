@@ -55,7 +55,8 @@ func (c *controller) step(ctx context.Context, name string) (again, error) {
 	for range maxActions {
 		a := m.next(time.Now())
 		if a.savesFirst() {
-			if saved, err = c.save(ctx, m, a, saved); err != nil {
+			saved, err = c.save(ctx, m, a, saved)
+			if err != nil {
 				return again{}, err
 			}
 		}
@@ -89,7 +90,8 @@ func (c *controller) load(ctx context.Context, name string) (*machine, error) {
 	}
 	var parent zkstore.Snapshot
 	if request := effectiveRequest(&snapshot); request != nil && request.Descriptor.ParentFramework != nil {
-		if parent, err = c.config.Store.Snapshot(ctx, request.Descriptor.ParentFramework.ParentFrameworkName, nil); err != nil {
+		parent, err = c.config.Store.Snapshot(ctx, request.Descriptor.ParentFramework.ParentFrameworkName, nil)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -265,7 +267,8 @@ func (c *controller) obeyParent(ctx context.Context, m *machine, demand action) 
 			if request.UID != m.snapshot.UID || !reflect.DeepEqual(&request.Request, m.snapshot.Request) {
 				return errOvertaken
 			}
-			request.Descriptor.ExecutionType, request.LastRequestTimestamp = framework.Stop, time.Now().UnixMilli()
+			request.Descriptor.ExecutionType = framework.Stop
+			request.LastRequestTimestamp = time.Now().UnixMilli()
 			return nil
 		})
 	}

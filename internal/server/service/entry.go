@@ -49,18 +49,23 @@ func newEntry(snapshot *zkstore.Snapshot, old *entry, now time.Time) *entry {
 		cue: cue{requestModified: snapshot.RequestStat.Modified, atRest: atRest(snapshot)},
 	}
 	if view, ok := ViewOf(*snapshot); ok {
-		e.listed, e.summary = true, framework.Summarize(&view.Request, &view.Status)
-		e.clientType, e.parent = view.Request.LaunchClientType, view.Request.Descriptor.ParentFramework
+		e.listed = true
+		e.summary = framework.Summarize(&view.Request, &view.Status)
+		e.clientType = view.Request.LaunchClientType
+		e.parent = view.Request.Descriptor.ParentFramework
 		e.addUploads(&view.Request)
 	}
 	if record := snapshot.Record; record != nil {
-		e.applicationID, e.launched = valueOf(record.Status.ApplicationID), valueOf(record.Status.ApplicationLaunchedTimestamp)
-		if e.live = record.Live(); e.live {
+		e.applicationID = valueOf(record.Status.ApplicationID)
+		e.launched = valueOf(record.Status.ApplicationLaunchedTimestamp)
+		e.live = record.Live()
+		if e.live {
 			e.blobs = append(e.blobs, memoOf(record).Binaries...)
 		}
 	}
 	if job := snapshot.Job; job != nil {
-		e.cue.reported, e.cue.tasksRunning = job.Status != nil, job.TasksRunning
+		e.cue.reported = job.Status != nil
+		e.cue.tasksRunning = job.TasksRunning
 		e.cue.outcomeKnown = outcomeOf(job) != nil
 	}
 	e.started = e.cue.tasksRunning || old != nil && old.started && old.applicationID == e.applicationID

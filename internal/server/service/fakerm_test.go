@@ -114,7 +114,9 @@ func (rm *fakeRM) Attempts(ctx context.Context, id string) (attempts []yarn.Atte
 func (rm *fakeRM) Kill(ctx context.Context, id, diagnostics string) error {
 	return rm.with(ctx, "Kill", id, func(a *application) {
 		if !a.State.Ended() {
-			a.State, a.FinalStatus, a.Diagnostics = yarn.ApplicationKilled, yarn.Killed, diagnostics
+			a.State = yarn.ApplicationKilled
+			a.FinalStatus = yarn.Killed
+			a.Diagnostics = diagnostics
 		}
 	})
 }

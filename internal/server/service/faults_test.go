@@ -146,7 +146,10 @@ func TestOutagesSpendNothing(t *testing.T) {
 // forget is a restart of the RM. The function returned is its recovery.
 func (rm *fakeRM) forget() (restore func()) {
 	var known []*application
-	rm.locked(func() { known, rm.applications = rm.applications, nil })
+	rm.locked(func() {
+		known = rm.applications
+		rm.applications = nil
+	})
 	return func() { rm.locked(func() { rm.applications = append(rm.applications, known...) }) }
 }
 
@@ -196,7 +199,8 @@ func TestRMRestart(t *testing.T) {
 func TestAnAMThatAwaitsItsBinaryIsGivenUpOnlyIfNoneHasRun(t *testing.T) {
 	launch := func(w *world, attempt int) {
 		w.rm.change(*w.status("job").ApplicationID, func(a *application) {
-			a.State, a.AMLogsURL = yarn.ApplicationAccepted, fmt.Sprintf("http://node:8042/node/containerlogs/container_1_0001_%02d_000001/alice", attempt)
+			a.State = yarn.ApplicationAccepted
+			a.AMLogsURL = fmt.Sprintf("http://node:8042/node/containerlogs/container_1_0001_%02d_000001/alice", attempt)
 		})
 	}
 	simulate(t, func(w *world) {

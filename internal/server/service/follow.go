@@ -92,7 +92,8 @@ func (x *Index) followActive(ctx context.Context, missed chan<- struct{}) {
 		if err == nil && first {
 			err = x.refreshAll(ctx, names)
 		}
-		if listing.note(ctx, err); err != nil {
+		listing.note(ctx, err)
+		if err != nil {
 			pace.Pause(ctx, retryPause)
 			continue
 		}
@@ -108,7 +109,8 @@ func (x *Index) followActive(ctx context.Context, missed chan<- struct{}) {
 				x.stale.add(name)
 			}
 		}
-		known, knownChanges = names, changes
+		known = names
+		knownChanges = changes
 		_ = await(ctx, woken)
 	}
 }
@@ -140,7 +142,8 @@ func (x *Index) readAll(ctx context.Context) {
 		if err == nil {
 			err = x.refreshAll(ctx, names)
 		}
-		if reading.note(ctx, err); err == nil {
+		reading.note(ctx, err)
+		if err == nil {
 			return
 		}
 		pace.Pause(ctx, retryPause)
@@ -197,11 +200,14 @@ func symmetricDifference(a, b []string) []string {
 	for len(a) > 0 && len(b) > 0 {
 		switch {
 		case a[0] < b[0]:
-			only, a = append(only, a[0]), a[1:]
+			only = append(only, a[0])
+			a = a[1:]
 		case a[0] > b[0]:
-			only, b = append(only, b[0]), b[1:]
+			only = append(only, b[0])
+			b = b[1:]
 		default:
-			a, b = a[1:], b[1:]
+			a = a[1:]
+			b = b[1:]
 		}
 	}
 	return slices.Concat(only, a, b)

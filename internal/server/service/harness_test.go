@@ -62,7 +62,8 @@ func (w *world) newServer() *server {
 	s := &server{session: w.memory.Connect()}
 	s.backend = &storetest.Faulty{Backend: s.session}
 	config := w.config
-	config.Store, config.URL = must(zkstore.Open(w.Context(), s.backend))(w), fmt.Sprintf("http://%p", s)
+	config.Store = must(zkstore.Open(w.Context(), s.backend))(w)
+	config.URL = fmt.Sprintf("http://%p", s)
 	s.Service = must(service.New(w.Context(), config))(w)
 	return s
 }
@@ -202,7 +203,10 @@ func (w *world) startMaster(name string) *master {
 	submission := submissions[slices.IndexFunc(submissions, func(s yarn.Submission) bool { return s.ID == m.id })]
 	check(w, protocol.Decode(submission.Launch.Env[protocol.BootVariable], &m.config))
 	m.writer = must(w.store.Claim(w.Context(), name, framework.Epoch{UID: m.config.UID, FrameworkAttempt: m.config.FrameworkAttempt, MasterAttempt: 1}))(w)
-	w.rm.change(m.id, func(a *application) { a.State, a.TrackingURL = yarn.ApplicationRunning, "http://rm/"+m.id })
+	w.rm.change(m.id, func(a *application) {
+		a.State = yarn.ApplicationRunning
+		a.TrackingURL = "http://rm/" + m.id
+	})
 	check(w, ledger.New(m.writer.Ledger()).UpdateMachine(w.Context(), "node", func(machine *ledger.Machine) {
 		machine.Hold(ledger.Lease{Application: m.id, Container: m.id, Node: m.id, GPUs: 1})
 	}))
@@ -222,7 +226,10 @@ func (m *master) decide(code int) {
 }
 
 func (m *master) unregister() {
-	m.rm.change(m.id, func(a *application) { a.State, a.FinalStatus = yarn.ApplicationFinished, yarn.Succeeded })
+	m.rm.change(m.id, func(a *application) {
+		a.State = yarn.ApplicationFinished
+		a.FinalStatus = yarn.Succeeded
+	})
 }
 
 // prompt is how soon the end of an AM that ends at once must show.

@@ -237,7 +237,8 @@ func (x *Index) unlink(e *entry) {
 	}
 	if e.parent != nil {
 		parent := e.parent.ParentFrameworkName
-		if delete(x.children[parent], e.name); len(x.children[parent]) == 0 {
+		delete(x.children[parent], e.name)
+		if len(x.children[parent]) == 0 {
 			delete(x.children, parent)
 		}
 	}

@@ -30,7 +30,8 @@ func TestPagesAgreeWithAPlainFilter(t *testing.T) {
 				continue
 			}
 			w.put(name, version(round), func(d *framework.Descriptor) {
-				d.User.Name, d.Platform.Queue = pick(random, "ann", "bob", "cy"), pick(random, "cpu", "gpu")
+				d.User.Name = pick(random, "ann", "bob", "cy")
+				d.Platform.Queue = pick(random, "cpu", "gpu")
 				d.ExecutionType = pick(random, framework.Start, framework.Stop)
 			})
 		}
@@ -130,7 +131,8 @@ func (b *sweptBlobs) keeps(hash string) bool {
 func TestOldBinaryIsKeptWhileAnAMMayNeedIt(t *testing.T) {
 	simulate(t, func(w *world) {
 		blobs := &sweptBlobs{}
-		w.config.Blobs, w.config.Binary.SHA256 = blobs, "old"
+		w.config.Blobs = blobs
+		w.config.Binary.SHA256 = "old"
 		old := w.start()
 		w.put("job")
 		am := w.startMaster("job")

@@ -110,7 +110,8 @@ func (r *resync) run(ctx context.Context) {
 		return
 	}
 	reports, err := r.unfinishedApplications(ctx)
-	if r.asking.note(ctx, err); err != nil {
+	r.asking.note(ctx, err)
+	if err != nil {
 		return
 	}
 	present := make(map[string]appearance, len(reports))

@@ -51,7 +51,8 @@ func (c *controller) freeLeases(ctx context.Context) {
 	for await(ctx, c.ended.added) == nil {
 		began, ids := time.Now(), c.ended.take()
 		err := ledger.New(c.leader.Ledger()).Sweep(ctx, began, func(id string) bool { return ids[id] })
-		if freeing.note(ctx, err); err != nil {
+		freeing.note(ctx, err)
+		if err != nil {
 			for id := range ids {
 				c.ended.add(id)
 			}

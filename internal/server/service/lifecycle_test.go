@@ -15,7 +15,11 @@ import (
 func TestFrameworkRunsToItsEndWithoutWaitingForAPoll(t *testing.T) {
 	simulate(t, func(w *world) {
 		s := w.start()
-		w.put("job", func(d *framework.Descriptor) { d.Version, d.User.Name, d.Platform.Queue = 10, "ann", "gpu" })
+		w.put("job", func(d *framework.Descriptor) {
+			d.Version = 10
+			d.User.Name = "ann"
+			d.Platform.Queue = "gpu"
+		})
 		waiting := w.requireState("job", framework.ApplicationWaiting)
 		equal(w, "launched at", *waiting.ApplicationLaunchedTimestamp, waiting.FrameworkCreatedTimestamp)
 		equal(w, "idle", s.Idle(), false)
@@ -94,7 +98,11 @@ func TestExitOfAnApplicationWhoseAMSavedNone(t *testing.T) {
 			simulate(t, func(w *world) {
 				w.start()
 				w.put("job")
-				w.rm.change(*w.status("job").ApplicationID, func(a *application) { a.State, a.Diagnostics, a.attempts = c.state, c.diagnostics, c.attempts })
+				w.rm.change(*w.status("job").ApplicationID, func(a *application) {
+					a.State = c.state
+					a.Diagnostics = c.diagnostics
+					a.attempts = c.attempts
+				})
 				w.wait(time.Second)
 				if status := w.requireExit("job", c.code); c.shown != "" {
 					contains(w, *status.ExitDiagnostics, c.shown)
@@ -276,7 +284,8 @@ func TestDeleteThenPutStartsAfreshEvenUnseen(t *testing.T) {
 
 func TestRetention(t *testing.T) {
 	simulate(t, func(w *world) {
-		w.config.Settings.RetainCompleted, w.config.OutputRoot = time.Minute, "/outputs"
+		w.config.Settings.RetainCompleted = time.Minute
+		w.config.OutputRoot = "/outputs"
 		w.start()
 		kept := newRequest(stopped)
 		kept.LaunchClientType = "DATA_DEPLOYMENT"

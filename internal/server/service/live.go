@@ -71,7 +71,8 @@ var containerInURL = lazy.Regexp(`container_\w+`)
 func (m *machine) whileStuck(now time.Time) action {
 	m.status.WaitingReason = "its ApplicationMaster has failed to start: check that the nodes can reach " + m.binaryURL + ", or set --advertise-url"
 	m.memo.StuckSince = cmp.Or(m.memo.StuckSince, now.UnixMilli())
-	if m.wakeAt = m.memo.StuckSince + stuckAfter.Milliseconds(); now.UnixMilli() < m.wakeAt {
+	m.wakeAt = m.memo.StuckSince + stuckAfter.Milliseconds()
+	if now.UnixMilli() < m.wakeAt {
 		return sleep
 	}
 	m.endApplication(m.exitSpec.ApplicationExit(framework.ExitAppAMDiagnosticsDeserializationFailed, m.status.WaitingReason))
@@ -80,7 +81,8 @@ func (m *machine) whileStuck(now time.Time) action {
 
 func (m *machine) whileMissing(now time.Time) action {
 	m.memo.MissingSince = cmp.Or(m.memo.MissingSince, now.UnixMilli())
-	if m.wakeAt = m.memo.MissingSince + lostAfter.Milliseconds(); now.UnixMilli() < m.wakeAt {
+	m.wakeAt = m.memo.MissingSince + lostAfter.Milliseconds()
+	if now.UnixMilli() < m.wakeAt {
 		return sleep
 	}
 	m.endApplication(m.exitSpec.ApplicationExit(framework.ExitAppRMResyncLost, ""))
@@ -113,7 +115,8 @@ func (m *machine) follow(now time.Time) {
 	if status.ApplicationLaunchedTimestamp == nil {
 		status.ApplicationLaunchedTimestamp = new(now.UnixMilli())
 	}
-	status.FrameworkState, status.WaitingReason = framework.ApplicationWaiting, waitingReason(&report.Application)
+	status.FrameworkState = framework.ApplicationWaiting
+	status.WaitingReason = waitingReason(&report.Application)
 	if report.State == yarn.ApplicationRunning {
 		status.FrameworkState = framework.ApplicationRunning
 	}
@@ -125,11 +128,13 @@ func (m *machine) follow(now time.Time) {
 	if moved && !report.ended() && m.memo.Ending == "" {
 		status.ApplicationProgress = new(report.Progress)
 	}
-	m.memo.MasterLogURL, m.memo.MissingSince = cmp.Or(report.AMLogsURL, m.memo.MasterLogURL), 0
+	m.memo.MasterLogURL = cmp.Or(report.AMLogsURL, m.memo.MasterLogURL)
+	m.memo.MissingSince = 0
 }
 
 // endApplication sets the exit that stands unless the AM has saved its own.
 func (m *machine) endApplication(exit framework.ApplicationExit) {
-	m.status.FrameworkState, m.status.WaitingReason = framework.ApplicationRetrievingDiagnostics, ""
+	m.status.FrameworkState = framework.ApplicationRetrievingDiagnostics
+	m.status.WaitingReason = ""
 	m.status.ApplicationExit = exit
 }

@@ -103,7 +103,9 @@ func newMachine(r rules, snapshot zkstore.Snapshot, parent lineage) *machine {
 	m := &machine{rules: r, snapshot: snapshot, parent: parent}
 	m.status = &m.record.Status
 	if snapshot.Record != nil {
-		m.exists, m.record, m.memo = true, *snapshot.Record, memoOf(snapshot.Record)
+		m.exists = true
+		m.record = *snapshot.Record
+		m.memo = memoOf(snapshot.Record)
 	}
 	return m
 }
@@ -124,7 +126,8 @@ func (m *machine) next(now time.Time) action {
 			return demand
 		}
 	}
-	if m.adopt(now); !m.exists {
+	m.adopt(now)
+	if !m.exists {
 		return rest
 	}
 	for {
@@ -138,7 +141,9 @@ func (m *machine) next(now time.Time) action {
 func (m *machine) adopt(now time.Time) {
 	s := &m.snapshot
 	if !m.exists && s.UID != "" {
-		m.exists, m.record, m.memo = true, zkstore.Record{UID: s.UID, Status: freshStatus(s.Name, 0, now.UnixMilli())}, memo{}
+		m.exists = true
+		m.record = zkstore.Record{UID: s.UID, Status: freshStatus(s.Name, 0, now.UnixMilli())}
+		m.memo = memo{}
 	}
 	if !m.exists || m.deleted() || m.memo.Seen == s.RequestStat.Modified {
 		return
@@ -151,7 +156,8 @@ func (m *machine) adopt(now time.Time) {
 	if m.record.Request == nil {
 		*m.status = freshStatus(s.Name, s.Request.Descriptor.Version, cmp.Or(s.Request.FirstRequestTimestamp, now.UnixMilli()))
 	}
-	m.record.Request, m.status.RequestError = s.Request, ""
+	m.record.Request = s.Request
+	m.status.RequestError = ""
 	if m.record.Live() && !m.outdated() {
 		m.memo.GraceSec = max(m.memo.GraceSec, longestGraceSec(m.descriptor()))
 	}
@@ -201,7 +207,8 @@ func (m *machine) afterApplication(now time.Time) action {
 		}
 		m.memo.RetryAt = now.Add(delay).UnixMilli()
 	}
-	if m.wakeAt = m.memo.RetryAt; now.UnixMilli() < m.wakeAt {
+	m.wakeAt = m.memo.RetryAt
+	if now.UnixMilli() < m.wakeAt {
 		m.status.WaitingReason = "backing off until " + time.UnixMilli(m.wakeAt).UTC().Format(time.RFC3339)
 		return sleep
 	}
@@ -211,10 +218,15 @@ func (m *machine) afterApplication(now time.Time) action {
 
 func (m *machine) startAttempt(version int, counters framework.RetryState) {
 	status := freshStatus(m.snapshot.Name, version, m.status.FrameworkCreatedTimestamp)
-	status.RetryState, status.RequestError = counters, m.status.RequestError
-	*m.status, m.memo.attemptMemo = status, attemptMemo{}
+	status.RetryState = counters
+	status.RequestError = m.status.RequestError
+	*m.status = status
+	m.memo.attemptMemo = attemptMemo{}
 	m.record.Attempt++
-	m.sighting, m.allocated, m.killed, m.snapshot.Job = nil, false, false, nil
+	m.sighting = nil
+	m.allocated = false
+	m.killed = false
+	m.snapshot.Job = nil
 }
 
 func (m *machine) completeAsStopped(now time.Time) {
@@ -224,7 +236,8 @@ func (m *machine) completeAsStopped(now time.Time) {
 }
 
 func (m *machine) completeFramework(now time.Time) {
-	m.status.FrameworkState, m.status.WaitingReason = framework.FrameworkCompleted, ""
+	m.status.FrameworkState = framework.FrameworkCompleted
+	m.status.WaitingReason = ""
 	m.status.FrameworkCompletedTimestamp = new(now.UnixMilli())
 	m.memo.attemptMemo = attemptMemo{}
 }

@@ -100,12 +100,14 @@ func (q *queue) take() (name string, repeats int, ok bool) {
 	if len(q.waiting) == 0 {
 		return "", 0, false
 	}
-	name, q.waiting = q.waiting[0], q.waiting[1:]
+	name = q.waiting[0]
+	q.waiting = q.waiting[1:]
 	if len(q.waiting) > 0 {
 		pace.Nudge(q.ready)
 	}
 	it := q.items[name]
-	it.waiting, it.running = false, true
+	it.waiting = false
+	it.running = true
 	return name, it.repeats, true
 }
 

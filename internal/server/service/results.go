@@ -16,9 +16,13 @@ import (
 
 // onAllocated is the result of allocate.
 func (m *machine) onAllocated(application yarn.NewApplication) {
-	m.status.FrameworkState, m.status.WaitingReason = framework.ApplicationCreated, ""
-	m.status.ApplicationID, m.status.ApplicationProgress = &application.ID, new(float32(0))
-	m.memo.GraceSec, m.allocated, m.largest = longestGraceSec(m.descriptor()), true, application.Maximum
+	m.status.FrameworkState = framework.ApplicationCreated
+	m.status.WaitingReason = ""
+	m.status.ApplicationID = &application.ID
+	m.status.ApplicationProgress = new(float32(0))
+	m.memo.GraceSec = longestGraceSec(m.descriptor())
+	m.allocated = true
+	m.largest = application.Maximum
 	m.noteBinary()
 }
 
@@ -27,15 +31,18 @@ func (m *machine) onAllocated(application yarn.NewApplication) {
 // give one, so id may be empty.
 func (m *machine) onPlaceholder(id string, now time.Time) {
 	if id != "" {
-		m.status.ApplicationID, m.status.ApplicationProgress = &id, new(float32(0))
+		m.status.ApplicationID = &id
+		m.status.ApplicationProgress = new(float32(0))
 	}
 	m.completeAsStopped(now)
 }
 
 // onSubmitted is the result of a submit that the RM took.
 func (m *machine) onSubmitted(now time.Time) {
-	m.status.FrameworkState, m.status.WaitingReason = framework.ApplicationLaunched, ""
-	m.status.ApplicationLaunchedTimestamp, m.sighting = new(now.UnixMilli()), nil
+	m.status.FrameworkState = framework.ApplicationLaunched
+	m.status.WaitingReason = ""
+	m.status.ApplicationLaunchedTimestamp = new(now.UnixMilli())
+	m.sighting = nil
 }
 
 // onRefused is the result of a submit that would fail again.
@@ -61,7 +68,10 @@ func (m *machine) onRefused(err error) {
 func (m *machine) onSighted(s sighting) { m.sighting = &s }
 
 // onKilled is the result of kill.
-func (m *machine) onKilled() { m.killed, m.sighting = true, nil }
+func (m *machine) onKilled() {
+	m.killed = true
+	m.sighting = nil
+}
 
 // onCollected is the result of collect: the job as its fenced AM left it.
 func (m *machine) onCollected(job *zkstore.Job, now time.Time) {
@@ -70,7 +80,8 @@ func (m *machine) onCollected(job *zkstore.Job, now time.Time) {
 		job = &zkstore.Job{}
 	}
 	if job.Status != nil {
-		status.RestartCount, status.RestartReason = job.Status.RestartCount, job.Status.RestartReason
+		status.RestartCount = job.Status.RestartCount
+		status.RestartReason = job.Status.RestartReason
 	}
 	outcome := outcomeOf(job)
 	switch {
@@ -86,7 +97,8 @@ func (m *machine) onCollected(job *zkstore.Job, now time.Time) {
 	if status.ApplicationLaunchedTimestamp != nil && valueOf(status.ExitCode) != framework.ExitAppStopFrameworkRequested {
 		status.ApplicationProgress = new(float32(1))
 	}
-	status.FrameworkState, status.ApplicationCompletedTime = framework.ApplicationCompleted, new(now.UnixMilli())
+	status.FrameworkState = framework.ApplicationCompleted
+	status.ApplicationCompletedTime = new(now.UnixMilli())
 	m.record.History = append(slices.Clip(m.record.History), zkstore.FrameworkAttempt{
 		Attempt: m.record.Attempt, FrameworkVersion: status.FrameworkVersion,
 		ApplicationID: status.ApplicationID, TrackingURL: status.ApplicationTrackingURL, MasterLogURL: m.memo.MasterLogURL,
@@ -97,8 +109,12 @@ func (m *machine) onCollected(job *zkstore.Job, now time.Time) {
 
 // onRemoved is the result of remove.
 func (m *machine) onRemoved() {
-	m.exists, m.snapshot.Record, m.snapshot.Job = false, nil, nil
-	m.sighting, m.allocated, m.killed = nil, false, false
+	m.exists = false
+	m.snapshot.Record = nil
+	m.snapshot.Job = nil
+	m.sighting = nil
+	m.allocated = false
+	m.killed = false
 }
 
 // onBlocked records why an action failed, where that keeps a user waiting.
@@ -154,7 +170,8 @@ const rootQueueAdvice = "\nFairScheduler also chooses that queue for a user name
 func classified(spec framework.ExitSpec, exit framework.ApplicationExit) framework.ApplicationExit {
 	if exit.ExitType == nil {
 		known := spec.ApplicationExit(*exit.ExitCode, "")
-		exit.ExitType, exit.ExitDescription = known.ExitType, known.ExitDescription
+		exit.ExitType = known.ExitType
+		exit.ExitDescription = known.ExitDescription
 	}
 	return exit
 }

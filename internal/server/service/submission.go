@@ -96,8 +96,10 @@ func (c *controller) masterConfig(ctx context.Context, record *zkstore.Record) (
 		return protocol.MasterConfig{}, err
 	}
 	master := c.config.Master
-	master.Framework, master.FrameworkVersion = name, record.Status.FrameworkVersion
-	master.UID, master.FrameworkAttempt = record.UID, record.Attempt
+	master.Framework = name
+	master.FrameworkVersion = record.Status.FrameworkVersion
+	master.UID = record.UID
+	master.FrameworkAttempt = record.Attempt
 	master.BinarySHA256 = c.config.Binary.SHA256
 	master.Service.URLs = slices.Insert(slices.DeleteFunc(servers, func(url string) bool { return url == c.config.URL }), 0, c.config.URL)
 	master.TrackingURL = c.url("/?framework=" + name)

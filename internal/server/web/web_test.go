@@ -30,7 +30,8 @@ func TestThePageLeadsToEveryFileAndNoOther(t *testing.T) {
 		}
 		for _, match := range reference.FindAllStringSubmatch(response.Body.String(), -1) {
 			if target := path.Join(path.Dir(queue[0]), match[1]+match[2]); !reached[target] {
-				reached[target], queue = true, append(queue, target)
+				reached[target] = true
+				queue = append(queue, target)
 			}
 		}
 	}

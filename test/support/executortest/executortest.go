@@ -108,7 +108,8 @@ func (m *Master) Await(what string, wanted func(protocol.Report) bool) protocol.
 		m.mu.Unlock()
 		var latest protocol.Report
 		if len(reports) > 0 {
-			if latest = reports[len(reports)-1]; wanted(latest) {
+			latest = reports[len(reports)-1]
+			if wanted(latest) {
 				return latest
 			}
 		}
@@ -246,7 +247,9 @@ func Start(t testing.TB, binary string, env ...string) *Container {
 	defer log.Close()
 
 	c.process = exec.Command(binary, "executor")
-	c.process.Dir, c.process.Stdout, c.process.Stderr = c.Dir, log, log
+	c.process.Dir = c.Dir
+	c.process.Stdout = log
+	c.process.Stderr = log
 	c.process.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	c.process.Env = append([]string{
 		"PATH=" + os.Getenv("PATH"), "CONTAINER_ID=" + ContainerID, "LOG_DIRS=" + t.TempDir() + "," + c.LogDir,

@@ -103,7 +103,10 @@ func Play(ctx context.Context, classPath string, scenes []Scene, javaOptions ...
 	java := exec.CommandContext(ctx, "java", javaOptions...)
 	java.Args = append(java.Args, "-XX:+UseSerialGC", "--add-opens=java.base/java.lang=ALL-UNNAMED",
 		"-cp", dir+string(os.PathListSeparator)+classPath, "Peer.java")
-	java.Dir, java.Stdin, java.Stdout, java.Stderr = dir, &input, &output, &diagnostics
+	java.Dir = dir
+	java.Stdin = &input
+	java.Stdout = &output
+	java.Stderr = &diagnostics
 	if err := java.Run(); err != nil {
 		return nil, fmt.Errorf("run Hadoop's scheduler: %w\n%s", err, diagnostics.Bytes()[max(0, diagnostics.Len()-4000):])
 	}

@@ -63,7 +63,10 @@ func (s *Sandbox) spawn(env, argv []string) *Command {
 	defer stdout.Close()
 	defer stderr.Close()
 	c := &Command{t: s.t, command: exec.Command(argv[0], argv[1:]...), stdout: stdout.Name(), stderr: stderr.Name(), ended: make(chan struct{})}
-	c.command.Dir, c.command.Env, c.command.Stdout, c.command.Stderr = s.Dir, env, stdout, stderr
+	c.command.Dir = s.Dir
+	c.command.Env = env
+	c.command.Stdout = stdout
+	c.command.Stderr = stderr
 	c.command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	Check(s.t, c.command.Start())
 	go func() {
@@ -96,7 +99,8 @@ func (c *Command) Interrupt() {
 func (c *Command) AwaitOutput(text string) {
 	c.t.Helper()
 	written := func() bool { return strings.Contains(readText(c.stdout)+readText(c.stderr), text) }
-	if poll(Patience, func() bool { return written() || !c.Running() }); !written() {
+	poll(Patience, func() bool { return written() || !c.Running() })
+	if !written() {
 		c.t.Fatalf("%s has not written %q:\n%s%s", c.command, text, readText(c.stdout), readText(c.stderr))
 	}
 }

@@ -35,7 +35,8 @@ func startJanitor() (dismiss func() error, err error) {
 		return nil, err
 	}
 	command := exec.Command(self)
-	command.Env, command.Stderr = append(os.Environ(), janitorVariable+"="+runDir), os.Stderr
+	command.Env = append(os.Environ(), janitorVariable+"="+runDir)
+	command.Stderr = os.Stderr
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // Ctrl-C must not reach it.
 	input, err := command.StdinPipe()
 	if err != nil {
@@ -58,7 +59,8 @@ func runJanitor(input io.Reader) (code int) {
 		if notes.Decode(&n) != nil {
 			break
 		}
-		if open[n.Mark] = n.footprint; n.Erased {
+		open[n.Mark] = n.footprint
+		if n.Erased {
 			delete(open, n.Mark)
 		}
 	}
@@ -66,7 +68,8 @@ func runJanitor(input io.Reader) (code int) {
 	for _, left := range open {
 		err = errors.Join(err, left.erase())
 	}
-	if err = errors.Join(err, os.RemoveAll(os.Getenv(janitorVariable))); err != nil {
+	err = errors.Join(err, os.RemoveAll(os.Getenv(janitorVariable)))
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "harness:", err)
 		return 1
 	}

@@ -93,11 +93,13 @@ func (j *Job) Await(what string, done func(client.Snapshot) bool) client.Snapsho
 	satisfied := false
 	poll(Patience, func() bool {
 		var next client.Snapshot
-		if next, err = j.api().Tasks(ctx, j.Name, client.TaskOptions{}); err != nil {
+		next, err = j.api().Tasks(ctx, j.Name, client.TaskOptions{})
+		if err != nil {
 			return false
 		}
 		j.server.noteApplication(next)
-		last, satisfied = next, done(next)
+		last = next
+		satisfied = done(next)
 		return satisfied || last.Status.FrameworkState == framework.FrameworkCompleted
 	})
 	if !satisfied {

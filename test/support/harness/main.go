@@ -35,7 +35,8 @@ func run(m *testing.M) (code int, err error) {
 	if err := flag.Set("test.parallel", strconv.Itoa(max(runtime.GOMAXPROCS(0), minParallel))); err != nil {
 		return 0, err
 	}
-	if runDir, err = os.MkdirTemp("", "heddle-test-"); err != nil {
+	runDir, err = os.MkdirTemp("", "heddle-test-")
+	if err != nil {
 		return 0, err
 	}
 	dismiss, err := startJanitor()

@@ -72,7 +72,8 @@ func Start(t testing.TB, setup Setup, options Options) *Server {
 	shared := s.chooseCluster(t, options)
 	s.Sandbox = newSandbox(t, shared)
 	s.Binary = cmp.Or(options.Binary, s.Binary)
-	s.Root, s.DataDir = shared.root(), cmp.Or(options.DataDir, filepath.Join(shared.Dir, "server-1"))
+	s.Root = shared.root()
+	s.DataDir = cmp.Or(options.DataDir, filepath.Join(shared.Dir, "server-1"))
 	s.Env = append(s.Env, "HEDDLE_TOKEN="+s.Token)
 	s.serverEnv = slices.Concat(s.Env, options.Env)
 	s.Flags = append(s.flags(options), options.Flags...)
@@ -93,7 +94,8 @@ func (s *Server) chooseCluster(t testing.TB, options Options) (shared *footprint
 			s.Cluster = options.Cluster
 		}
 		if host, enter, err := options.Cluster.ServerHost(); err == nil {
-			s.host, s.enter = host, enter
+			s.host = host
+			s.enter = enter
 		}
 	case s.Setup == ZooKeeper:
 		s.zooKeeper = rig.ZooKeeper(t)
@@ -101,7 +103,8 @@ func (s *Server) chooseCluster(t testing.TB, options Options) (shared *footprint
 	default:
 		s.Cluster = rig.Shared(t)
 		s.zooKeeper = s.Cluster.ZooKeeperHosts()
-		shared.ZooKeeper, shared.ResourceManagers = s.zooKeeper, s.Cluster.RMURLs()
+		shared.ZooKeeper = s.zooKeeper
+		shared.ResourceManagers = s.Cluster.RMURLs()
 		if options.HDFS {
 			shared.NameNode = s.Cluster.NameNodeAddress()
 		}
@@ -140,7 +143,8 @@ func (s *Server) flags(options Options) []string {
 func (s *Server) StartPeer() *Server {
 	s.t.Helper()
 	peer := *s
-	peer.Sandbox, peer.Flags = new(*s.Sandbox), slices.Clone(s.Flags)
+	peer.Sandbox = new(*s.Sandbox)
+	peer.Flags = slices.Clone(s.Flags)
 	peer.DataDir = filepath.Join(s.footprint.Dir, fmt.Sprint("server-", len(*s.peers)+1))
 	*s.peers = append(*s.peers, &peer)
 	peer.Start()

@@ -50,7 +50,8 @@ func (c Caller) Do(t testing.TB, method, path, body string) Reply {
 		request.Header.Set("Content-Type", "application/json")
 	}
 	for key, value := range c.header {
-		if request.Header.Del(key); value != "" {
+		request.Header.Del(key)
+		if value != "" {
 			request.Header.Set(key, value)
 		}
 	}

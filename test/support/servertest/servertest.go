@@ -34,7 +34,9 @@ func Main(m *testing.M) int {
 // Config describes a server on a free port, with two nodes of 4 GPUs.
 func Config(t testing.TB) configs.Config {
 	config := configs.Default()
-	config.Listen, config.DataDir, config.HadoopConfDir = "127.0.0.1:0", t.TempDir(), ""
+	config.Listen = "127.0.0.1:0"
+	config.DataDir = t.TempDir()
+	config.HadoopConfDir = ""
 	node := embedded.Node{MemoryMB: 16384, CPUs: 16, GPUs: new(4)}
 	config.Embedded.Nodes = []embedded.Node{node, node}
 	return config

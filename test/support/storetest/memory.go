@@ -183,7 +183,8 @@ func (t *transaction) apply(op zkstore.Op) error {
 	case op.Version != zkstore.AnyVersion && op.Version != old.stat.Version:
 		return zkstore.ErrConflict
 	case op.Kind == zkstore.OpSet:
-		old.data, old.stat.Modified = bytes.Clone(op.Data), t.writes
+		old.data = bytes.Clone(op.Data)
+		old.stat.Modified = t.writes
 		old.stat.Version++
 		t.put(op.Path, &old)
 		t.changed = append(t.changed, watchKey{path: op.Path})
@@ -228,7 +229,8 @@ func (m *Memory) set(at string, next *node) {
 		delete(siblings, path.Base(at))
 		return
 	}
-	if m.nodes[at] = *next; at != "/" {
+	m.nodes[at] = *next
+	if at != "/" {
 		siblings[path.Base(at)] = struct{}{}
 	}
 }

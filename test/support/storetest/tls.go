@@ -59,7 +59,8 @@ func (id Identity) StartZooKeeper(t testing.TB) (cluster *rig.Cluster, address s
 	warmUp := zkstore.ZooKeeperConfig{Servers: address, Root: "/", Security: zkstore.Security{TLS: &id.TLS}}
 	for range 20 {
 		var backend zkstore.Backend
-		if backend, err = zkstore.DialZooKeeper(t.Context(), warmUp); err == nil {
+		backend, err = zkstore.DialZooKeeper(t.Context(), warmUp)
+		if err == nil {
 			err = backend.Close()
 			break
 		}

@@ -23,7 +23,8 @@ func parseACL(text string) *ACL {
 func splitList(text string) []string {
 	names := []string{}
 	for name := range strings.SplitSeq(text, ",") {
-		if name = trim(name); name != "" {
+		name = trim(name)
+		if name != "" {
 			names = append(names, name)
 		}
 	}

@@ -30,14 +30,16 @@ func toUTF8(data []byte) ([]byte, error) {
 	}
 	data = bytes.TrimPrefix(data, utf8BOM)
 	if decoder != unicode.UTF8 {
-		if data, err = decoder.NewDecoder().Bytes(data); err != nil {
+		data, err = decoder.NewDecoder().Bytes(data)
+		if err != nil {
 			return nil, problemf(1, "cannot decode the file: %v", err)
 		}
 	}
 	data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	number, isASCII := 0, declaresASCII().Match(data)
 	for line := range bytes.Lines(data) {
-		if number++; !utf8.Valid(line) {
+		number++
+		if !utf8.Valid(line) {
 			return nil, problemf(number, "the text is not UTF-8; save it as UTF-8, or name its encoding in <?xml ...?>")
 		}
 		// encoding/xml does not look for these in comments.

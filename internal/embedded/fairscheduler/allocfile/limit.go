@@ -125,7 +125,8 @@ func parseOldPercentages(text string) (Limit, error) {
 	limit := Limit{isPercent: true, omitsGPUs: true}
 	for index, unit := range []string{memory: "memory", vcores: "cpu"} {
 		var err error
-		if limit.percents[index], err = parsePercent(partWith(parts, unit), unit); err != nil {
+		limit.percents[index], err = parsePercent(partWith(parts, unit), unit)
+		if err != nil {
 			return Limit{}, err
 		}
 	}

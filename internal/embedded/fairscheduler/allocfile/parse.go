@@ -191,7 +191,8 @@ func read[T any](e *element, target *T, parse func(string) (T, error)) error {
 	if err != nil {
 		return err
 	}
-	if *target, err = parse(trim(text)); err != nil {
+	*target, err = parse(trim(text))
+	if err != nil {
 		return problemf(e.line, "<%s> is %q: %v", e.tag, clip(trim(text)), err)
 	}
 	return nil

@@ -172,7 +172,8 @@ func (p *parser) acl(e *element, target **ACL) error {
 
 func (p *parser) reservation(e *element, q *Queue) error {
 	p.warnf(e.line, "<reservation> makes %s a parent safe from preemption, as on Hadoop, but there is no advance booking", q.Name)
-	q.IsParent, q.Protected = true, true
+	q.IsParent = true
+	q.Protected = true
 	return nil
 }
 

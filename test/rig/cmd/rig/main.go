@@ -65,7 +65,8 @@ func optionFlags(command *cobra.Command) func() (rig.Options, error) {
 	flags.StringVar(&options.Protection, "protection", "", "with --kerberos: authentication, integrity or privacy (the default)")
 	flags.BoolVar(&options.Namespaces, "namespaces", false, "give each host a network namespace (needs root)")
 	return func() (rig.Options, error) {
-		options.NoGPUs, options.Settings = options.GPUs == 0, map[string]string{}
+		options.NoGPUs = options.GPUs == 0
+		options.Settings = map[string]string{}
 		for _, setting := range settings {
 			key, value, ok := strings.Cut(setting, "=")
 			if !ok {
@@ -159,7 +160,9 @@ func withCommand() *cobra.Command {
 
 func with(ctx context.Context, options rig.Options, argv []string) error {
 	child := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
+	child.Stdin = os.Stdin
+	child.Stdout = os.Stdout
+	child.Stderr = os.Stderr
 	child.Cancel, child.WaitDelay = func() error { return child.Process.Signal(os.Interrupt) }, 10*time.Second
 	if os.Getenv(rig.DirVariable) != "" {
 		return child.Run()

@@ -10,35 +10,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/servertest"
 )
 
 func TestMain(m *testing.M) { os.Exit(servertest.Main(m)) }
 
-var check = servertest.Check
-
 func start(t *testing.T) (*servertest.Server, context.Context) {
 	t.Parallel()
 	return servertest.Start(t, servertest.Config(t)), t.Context()
-}
-
-// must is for calls that have no reason to fail.
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func equal[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
 }
 
 func is(t *testing.T, err, want error, text string) {
@@ -63,19 +45,19 @@ func TestNewChecksItsConfig(t *testing.T) {
 			t.Errorf("%+v is accepted", config)
 		}
 	}
-	equal(t, "URL", must(client.New(client.Config{URLs: []string{" host:1/ "}})).URL(), "http://host:1")
+	must.Equal(t, "URL", must.Get(client.New(client.Config{URLs: []string{" host:1/ "}}))(t).URL(), "http://host:1")
 }
 
 func TestRefusalsHaveKinds(t *testing.T) {
 	s, ctx := start(t)
-	must(s.Create(ctx, "job", stopped(t)))
+	must.Get(s.Create(ctx, "job", stopped(t)))(t)
 	is(t, errorOf(s.Create(ctx, "job", stopped(t))), client.ErrExists, "job")
 	is(t, s.Scale(ctx, "job", "main", -1), client.ErrInvalid, "taskNumber")
 	is(t, s.Scale(ctx, "job", "other", 1), client.ErrNotFound, "[main]")
 	is(t, errorOf(s.With(t, "wrong").Get(ctx, "job")), client.ErrUnauthorized, "token")
-	bob := s.With(t, must(s.IssueToken(ctx, client.TokenRequest{User: "bob"})).Secret)
+	bob := s.With(t, must.Get(s.IssueToken(ctx, client.TokenRequest{User: "bob"}))(t).Secret)
 	is(t, errorOf(bob.Get(ctx, "job")), client.ErrForbidden, "another user")
-	check(t, bob.RevokeToken(ctx, must(bob.Tokens(ctx))[0].ID))
+	must.Succeed(t, bob.RevokeToken(ctx, must.Get(bob.Tokens(ctx))(t)[0].ID))
 	is(t, errorOf(bob.Tokens(ctx)), client.ErrUnauthorized, "revoked")
 
 	// None of these may reach some other route.
@@ -88,11 +70,11 @@ func TestACallMovesOnToAServerThatAnswers(t *testing.T) {
 	s, ctx := start(t)
 	broken := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
 	defer broken.Close()
-	both := must(client.New(client.Config{URLs: []string{broken.URL, s.URL()}, Token: s.Token + "\n"}))
-	must(both.Put(ctx, "job", stopped(t)))
-	equal(t, "URL", both.URL(), s.URL())
-	equal(t, "client type", must(both.Request(ctx, "job")).LaunchClientType, "LIB")
-	is(t, must(client.New(client.Config{URLs: []string{broken.URL}})).Ready(ctx), client.ErrUnreachable, broken.URL)
+	both := must.Get(client.New(client.Config{URLs: []string{broken.URL, s.URL()}, Token: s.Token + "\n"}))(t)
+	must.Get(both.Put(ctx, "job", stopped(t)))(t)
+	must.Equal(t, "URL", both.URL(), s.URL())
+	must.Equal(t, "client type", must.Get(both.Request(ctx, "job"))(t).LaunchClientType, "LIB")
+	is(t, must.Get(client.New(client.Config{URLs: []string{broken.URL}}))(t).Ready(ctx), client.ErrUnreachable, broken.URL)
 }
 
 func TestAnswersOfOtherProgramsAreExplained(t *testing.T) {
@@ -103,7 +85,7 @@ func TestAnswersOfOtherProgramsAreExplained(t *testing.T) {
 		_, _ = io.WriteString(w, "<html>")
 	}))
 	defer other.Close()
-	c := must(client.New(client.Config{URLs: []string{other.URL}}))
+	c := must.Get(client.New(client.Config{URLs: []string{other.URL}}))(t)
 	is(t, c.Ready(t.Context()), client.ErrUnavailable, "502")
 	if _, err := c.Server(t.Context()); err == nil || !strings.Contains(err.Error(), "not that of a Heddle server") {
 		t.Errorf("got %v", err)

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -23,7 +24,7 @@ func TestChaosProtectionLevels(t *testing.T) {
 	for _, level := range []string{"authentication", "integrity", "privacy"} {
 		t.Run(level, func(t *testing.T) {
 			c := hadoop(t, rig.Start(t, rig.Options{YARNOnly: true, Nodes: 1, Settings: map[string]string{"hadoop.rpc.protection": level}}))
-			equal(t, "the RM's protection", must(c.Conf(t.Context(), "hadoop.rpc.protection"))(t), level)
+			must.Equal(t, "the RM's protection", must.Get(c.Conf(t.Context(), "hadoop.rpc.protection"))(t), level)
 			runAll(t, c, map[string]contractCase{
 				"ContainerGetsItsContext": containerGetsItsContext,
 				"BadAsksHoldUpNoOthers":   badAsksHoldUpNoOthers,
@@ -42,11 +43,11 @@ func largeCalls(t *testing.T, c cluster) {
 		asks = append(asks, yarn.Ask{ID: id + 1, Resource: small, Hosts: []yarn.Host{{Name: "nowhere", Rack: "/none"}}})
 	}
 	am.ask(asks...)
-	equal(t, "open entries", openEntries(t, c, id), 3000)
+	must.Equal(t, "open entries", openEntries(t, c, id), 3000)
 
 	// The RM repeats a bad label in its refusal.
 	am.ask(yarn.Ask{ID: 2000, Resource: small, Label: new(strings.Repeat("x", 200000))})
-	equal(t, "the number of refusals", len(am.heard.Refused), 1)
+	must.Equal(t, "the number of refusals", len(am.heard.Refused), 1)
 	am.beat(yarn.AllocateRequest{})
 }
 
@@ -83,32 +84,32 @@ func survivesRMLoss(t *testing.T, c cluster, lose, regain func()) {
 
 	fresh := am.grant(4)
 	am.grant(5)
-	equal(t, "the epoch after one restart", must(yarn.ParseContainerID(fresh.ID))(t).Epoch, must(yarn.ParseContainerID(running.ID))(t).Epoch+1)
-	equal(t, "the status of the unstarted container", am.completion(unstarted).ExitStatus, -100)
+	must.Equal(t, "the epoch after one restart", must.Get(yarn.ParseContainerID(fresh.ID))(t).Epoch, must.Get(yarn.ParseContainerID(running.ID))(t).Epoch+1)
+	must.Equal(t, "the status of the unstarted container", am.completion(unstarted).ExitStatus, -100)
 	am.completion(released)
 	am.runSleeper(fresh)
-	equal(t, "the number of grants", len(am.heard.Granted), 5)
+	must.Equal(t, "the number of grants", len(am.heard.Granted), 5)
 	if slices.ContainsFunc(am.heard.Completed, func(s yarn.ContainerStatus) bool { return s.ID == running.ID }) {
 		t.Error("the running container did not survive")
 	}
-	check(t, am.StopContainer(t.Context(), running))
-	equal(t, "the status of the survivor once stopped", am.completion(running).ExitStatus, -105)
-	check(t, am.Finish(t.Context(), yarn.Succeeded, ""))
-	equal(t, "final status", c.awaitEnd(t, id).FinalStatus, yarn.Succeeded)
+	must.Succeed(t, am.StopContainer(t.Context(), running))
+	must.Equal(t, "the status of the survivor once stopped", am.completion(running).ExitStatus, -105)
+	must.Succeed(t, am.Finish(t.Context(), yarn.Succeeded, ""))
+	must.Equal(t, "final status", c.awaitEnd(t, id).FinalStatus, yarn.Succeeded)
 }
 
 func TestChaosRestartWithRecovery(t *testing.T) {
 	on := rig.Start(t, rig.Options{YARNOnly: true, Nodes: 1, Recovery: true, Settings: quickRecovery})
 	c, rm := hadoop(t, on), rig.ResourceManager(1)
-	survivesRMLoss(t, c, func() { check(t, on.Kill(rm)) }, func() { check(t, on.Restart(t.Context(), rm)) })
+	survivesRMLoss(t, c, func() { must.Succeed(t, on.Kill(rm)) }, func() { must.Succeed(t, on.Restart(t.Context(), rm)) })
 
 	t.Run("FinishWaitsForTheRM", func(t *testing.T) {
 		id, am := c.start(t)
-		check(t, on.Kill(rm))
-		check(t, on.Start(rm))
-		check(t, am.Finish(t.Context(), yarn.Succeeded, ""))
-		check(t, on.Ready(t.Context()))
-		equal(t, "final status", c.awaitEnd(t, id).FinalStatus, yarn.Succeeded)
+		must.Succeed(t, on.Kill(rm))
+		must.Succeed(t, on.Start(rm))
+		must.Succeed(t, am.Finish(t.Context(), yarn.Succeeded, ""))
+		must.Succeed(t, on.Ready(t.Context()))
+		must.Equal(t, "final status", c.awaitEnd(t, id).FinalStatus, yarn.Succeeded)
 	})
 }
 
@@ -117,13 +118,13 @@ func TestChaosRestartWithoutRecovery(t *testing.T) {
 	c := hadoop(t, on)
 	submission, attempts := c.submit(t, yarn.Submission{})
 	am := attempts(1)
-	equal(t, "whether GPUs are counted", am.register().CountsGPUs, false)
+	must.Equal(t, "whether GPUs are counted", am.register().CountsGPUs, false)
 
-	check(t, on.Kill(rig.ResourceManager(1)))
+	must.Succeed(t, on.Kill(rig.ResourceManager(1)))
 	if _, err := am.Allocate(t.Context(), yarn.AllocateRequest{}); !errors.Is(err, yarn.ErrUnreachable) || !strings.Contains(err.Error(), on.SchedulerAddresses()[0]) {
 		t.Errorf("a heartbeat to a dead RM gave %v", err)
 	}
-	check(t, on.Restart(t.Context(), rig.ResourceManager(1)))
+	must.Succeed(t, on.Restart(t.Context(), rig.ResourceManager(1)))
 	am.awaitOver()
 	if _, err := c.Application(t.Context(), submission.ID); !errors.Is(err, yarn.ErrNotFound) {
 		t.Errorf("the forgotten application gave %v", err)
@@ -133,26 +134,26 @@ func TestChaosRestartWithoutRecovery(t *testing.T) {
 func TestChaosFailover(t *testing.T) {
 	on := rig.Start(t, rig.Options{YARNOnly: true, Nodes: 1, HA: true, Settings: quickRecovery})
 	c := hadoop(t, on)
-	activeURL := must(c.Info(t.Context()))(t).URL
+	activeURL := must.Get(c.Info(t.Context()))(t).URL
 	standbyURL := slices.DeleteFunc(on.RMURLs(), func(url string) bool { return url == activeURL })
-	viaStandby := func() *yarn.Client { return must(yarn.NewClient(yarn.Config{URLs: standbyURL}))(t) }
-	equal(t, "the RM found through the standby", must(viaStandby().Info(t.Context()))(t).URL, activeURL)
-	must(viaStandby().NewApplication(t.Context()))(t)
-	if got := must(viaStandby().SchedulerAddresses(t.Context()))(t); !slices.Equal(got, on.SchedulerAddresses()) {
+	viaStandby := func() *yarn.Client { return must.Get(yarn.NewClient(yarn.Config{URLs: standbyURL}))(t) }
+	must.Equal(t, "the RM found through the standby", must.Get(viaStandby().Info(t.Context()))(t).URL, activeURL)
+	must.Get(viaStandby().NewApplication(t.Context()))(t)
+	if got := must.Get(viaStandby().SchedulerAddresses(t.Context()))(t); !slices.Equal(got, on.SchedulerAddresses()) {
 		t.Errorf("discovered the schedulers %v, want %v", got, on.SchedulerAddresses())
 	}
 
 	survivesRMLoss(t, c, func() {
-		check(t, on.Kill(must(on.ActiveResourceManager(t.Context()))(t)))
-		eventually(t, "the standby to take over", func() bool {
+		must.Succeed(t, on.Kill(must.Get(on.ActiveResourceManager(t.Context()))(t)))
+		must.Eventually(t, "the standby to take over", func() bool {
 			_, err := c.Nodes(t.Context())
 			if !errors.Is(err, yarn.ErrUnreachable) {
-				check(t, err)
+				must.Succeed(t, err)
 			}
 			return err == nil
 		})
 	}, func() {})
-	equal(t, "the active RM", must(c.Info(t.Context()))(t).URL, standbyURL[0])
+	must.Equal(t, "the active RM", must.Get(c.Info(t.Context()))(t).URL, standbyURL[0])
 }
 
 func TestChaosKeyRolls(t *testing.T) {
@@ -166,24 +167,24 @@ func TestChaosKeyRolls(t *testing.T) {
 	}})
 	c, rm := hadoop(t, on), rig.ResourceManager(1)
 	activations := func(manager string) int {
-		return strings.Count(string(must(os.ReadFile(on.LogFile(rm)))(t)), manager+": Activating next master key")
+		return strings.Count(string(must.Get(os.ReadFile(on.LogFile(rm)))(t)), manager+": Activating next master key")
 	}
 	_, am := c.start(t)
 	am.ask(yarn.Ask{ID: 1, Resource: small})
 	early := am.grant(1)
 	am.runSleeper(early)
 	masterKeys, nodeKeys := activations("AMRMTokenSecretManager"), activations("NMTokenSecretManagerInRM")
-	eventually(t, "two more keys of each kind", func() bool {
+	must.Eventually(t, "two more keys of each kind", func() bool {
 		am.beat(yarn.AllocateRequest{})
 		return activations("AMRMTokenSecretManager") >= masterKeys+2 && activations("NMTokenSecretManagerInRM") >= nodeKeys+2
 	})
 	am.ask(yarn.Ask{ID: 2, Resource: small})
 	am.runSleeper(am.grant(2))
-	check(t, am.StopContainer(t.Context(), early))
+	must.Succeed(t, am.StopContainer(t.Context(), early))
 
 	// Only a new connection shows the token, and a restart forces one.
-	check(t, on.Kill(rm))
-	check(t, on.Start(rm))
+	must.Succeed(t, on.Kill(rm))
+	must.Succeed(t, on.Start(rm))
 	am.ask(yarn.Ask{ID: 3, Resource: small})
 	am.grant(3)
 }

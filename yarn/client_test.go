@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -26,7 +27,7 @@ func answering(t *testing.T, status int, body string) string {
 }
 
 func clientOf(t *testing.T, urls ...string) *yarn.Client {
-	return must(yarn.NewClient(yarn.Config{URLs: urls, Secret: "secret"}))(t)
+	return must.Get(yarn.NewClient(yarn.Config{URLs: urls, Secret: "secret"}))(t)
 }
 
 func TestListsOfEveryReleaseReadAlike(t *testing.T) {
@@ -38,10 +39,10 @@ func TestListsOfEveryReleaseReadAlike(t *testing.T) {
 		`{"node":` + a + `,"node":` + b + `}`: "a8b9",
 	} {
 		got := ""
-		for _, node := range must(clientOf(t, answering(t, http.StatusOK, `{"nodes":`+nodes+`}`)).Nodes(t.Context()))(t) {
+		for _, node := range must.Get(clientOf(t, answering(t, http.StatusOK, `{"nodes":`+nodes+`}`)).Nodes(t.Context()))(t) {
 			got += fmt.Sprint(node.ID, node.Total.MemoryMB)
 		}
-		equal(t, nodes, got, want)
+		must.Equal(t, nodes, got, want)
 	}
 }
 
@@ -79,14 +80,14 @@ func TestOnlyTheRMsOwnWordMeansNotFound(t *testing.T) {
 
 func TestRedirectIsFollowedWithoutTheSecret(t *testing.T) {
 	active := serving(t, func(w http.ResponseWriter, r *http.Request) {
-		equal(t, "the header sent to an RM that was not named", r.Header.Get("Authorization"), "")
+		must.Equal(t, "the header sent to an RM that was not named", r.Header.Get("Authorization"), "")
 		_, _ = io.WriteString(w, `{"nodes":{"node":{"id":"a"}}}`)
 	})
 	standby := serving(t, func(w http.ResponseWriter, r *http.Request) {
-		equal(t, "the header sent to a named RM", r.Header.Get("Authorization"), "Bearer secret")
+		must.Equal(t, "the header sent to a named RM", r.Header.Get("Authorization"), "Bearer secret")
 		http.Redirect(w, r, active+r.URL.RequestURI(), http.StatusTemporaryRedirect)
 	})
-	equal(t, "the number of nodes", len(must(clientOf(t, answering(t, http.StatusBadGateway, ""), standby+"/cluster/").Nodes(t.Context()))(t)), 1)
+	must.Equal(t, "the number of nodes", len(must.Get(clientOf(t, answering(t, http.StatusBadGateway, ""), standby+"/cluster/").Nodes(t.Context()))(t)), 1)
 }
 
 func TestLaunchThatYARNWouldMangleIsNotSent(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -52,26 +53,26 @@ func TestContractOnHadoop(t *testing.T) {
 }
 
 func clusterIsDescribed(t *testing.T, c cluster) {
-	if info := must(c.Info(t.Context()))(t); info.HadoopVersion == "" || info.Started.IsZero() || info.URL == "" {
+	if info := must.Get(c.Info(t.Context()))(t); info.HadoopVersion == "" || info.Started.IsZero() || info.URL == "" {
 		t.Errorf("info is incomplete: %+v", info)
 	}
-	nodes := must(c.Nodes(t.Context(), yarn.NodeRunning))(t)
-	equal(t, "the number of nodes", len(nodes), 3)
+	nodes := must.Get(c.Nodes(t.Context(), yarn.NodeRunning))(t)
+	must.Equal(t, "the number of nodes", len(nodes), 3)
 	for _, node := range nodes {
-		equal(t, "state", node.State, yarn.NodeRunning)
-		equal(t, "rack", node.Rack, "/default-rack")
-		equal(t, "total", node.Total, yarn.Resource{MemoryMB: 16384, VCores: 32, GPUs: 4})
-		equal(t, "the number of isolated GPUs", len(must(c.GPUDevices(t.Context(), node.HTTPAddress))(t)), 0)
+		must.Equal(t, "state", node.State, yarn.NodeRunning)
+		must.Equal(t, "rack", node.Rack, "/default-rack")
+		must.Equal(t, "total", node.Total, yarn.Resource{MemoryMB: 16384, VCores: 32, GPUs: 4})
+		must.Equal(t, "the number of isolated GPUs", len(must.Get(c.GPUDevices(t.Context(), node.HTTPAddress))(t)), 0)
 	}
-	equal(t, "the number of lost nodes", len(must(c.Nodes(t.Context(), yarn.NodeLost))(t)), 0)
-	equal(t, "the root's maximum of GPUs", must(c.Scheduler(t.Context()))(t).Root.Max.GPUs, 12)
-	equal(t, "the largest container's GPUs", must(c.NewApplication(t.Context()))(t).Maximum.GPUs, 4)
+	must.Equal(t, "the number of lost nodes", len(must.Get(c.Nodes(t.Context(), yarn.NodeLost))(t)), 0)
+	must.Equal(t, "the root's maximum of GPUs", must.Get(c.Scheduler(t.Context()))(t).Root.Max.GPUs, 12)
+	must.Equal(t, "the largest container's GPUs", must.Get(c.NewApplication(t.Context()))(t).Maximum.GPUs, 4)
 }
 
 func unknownThingsAreNotFound(t *testing.T, c cluster) {
 	ctx := t.Context()
 	const application, container = "application_1_0001", "container_1_0001_01_000001"
-	node := must(c.Nodes(ctx))(t)[0].HTTPAddress
+	node := must.Get(c.Nodes(ctx))(t)[0].HTTPAddress
 	errorOf := func(_ any, err error) error { return err }
 	for what, err := range map[string]error{
 		"Application": errorOf(c.Application(ctx, application)),
@@ -87,48 +88,48 @@ func unknownThingsAreNotFound(t *testing.T, c cluster) {
 	if files, err := c.LogFiles(ctx, node, container); len(files) > 0 || err != nil && !errors.Is(err, yarn.ErrNotFound) {
 		t.Errorf("LogFiles gave %v, %v", files, err)
 	}
-	equal(t, "matches of an unused tag", len(must(c.Applications(ctx, yarn.ApplicationFilter{Tags: []string{"unused"}}))(t)), 0)
+	must.Equal(t, "matches of an unused tag", len(must.Get(c.Applications(ctx, yarn.ApplicationFilter{Tags: []string{"unused"}}))(t)), 0)
 }
 
 func applicationIsReported(t *testing.T, c cluster) {
 	ctx, secret := t.Context(), []byte("\x00\xfb\xff any bytes")
-	tag := must(c.NewApplication(ctx))(t).ID
+	tag := must.Get(c.NewApplication(ctx))(t).ID
 	submission, attempts := c.submit(t, yarn.Submission{
 		User: "alice", Queue: "default", Tags: []string{tag, "Upper"}, Launch: yarn.LaunchContext{Secrets: map[string][]byte{"key": secret}},
 	})
-	check(t, c.Submit(ctx, submission))
+	must.Succeed(t, c.Submit(ctx, submission))
 	am := attempts(1)
-	equal(t, "the AM's secret", string(am.secrets["key"]), string(secret))
+	must.Equal(t, "the AM's secret", string(am.secrets["key"]), string(secret))
 	registration := am.register()
 	if !registration.CountsGPUs || registration.Maximum.GPUs != 4 || len(registration.Containers) != 0 {
 		t.Errorf("registration is %+v", registration)
 	}
 	var app yarn.Application
-	eventually(t, "the progress to be reported", func() bool {
+	must.Eventually(t, "the progress to be reported", func() bool {
 		am.beat(yarn.AllocateRequest{Progress: 0.25})
-		app = must(c.Application(ctx, submission.ID))(t)
+		app = must.Get(c.Application(ctx, submission.ID))(t)
 		return app.State == yarn.ApplicationRunning && app.Progress == 0.25
 	})
-	equal(t, "user, name and type", [3]string{app.User, app.Name, app.Type}, [3]string{"alice", t.Name(), "CONTRACT"})
-	equal(t, "the AM's address", app.AMAddress, "localhost:4242")
+	must.Equal(t, "user, name and type", [3]string{app.User, app.Name, app.Type}, [3]string{"alice", t.Name(), "CONTRACT"})
+	must.Equal(t, "the AM's address", app.AMAddress, "localhost:4242")
 	if !slices.Contains(app.Tags, "upper") || app.Started.IsZero() || !app.Finished.IsZero() {
 		t.Errorf("report is %+v", app)
 	}
-	if queue, ok := must(c.Scheduler(ctx))(t).Find(registration.Queue); !ok || queue.Name != "root.default" || queue.RunningApps < 1 {
+	if queue, ok := must.Get(c.Scheduler(ctx))(t).Find(registration.Queue); !ok || queue.Name != "root.default" || queue.RunningApps < 1 {
 		t.Errorf("queue %s is %+v", registration.Queue, queue)
 	}
 	filter := yarn.ApplicationFilter{Tags: []string{tag}, Types: []string{"CONTRACT"}, User: "alice", States: []yarn.ApplicationState{app.State}}
-	if found := must(c.Applications(ctx, filter))(t); len(found) != 1 || found[0].ID != app.ID {
+	if found := must.Get(c.Applications(ctx, filter))(t); len(found) != 1 || found[0].ID != app.ID {
 		t.Errorf("the filter found %+v", found)
 	}
-	equal(t, "the number of attempts after submitting twice", len(must(c.Attempts(ctx, app.ID))(t)), 1)
+	must.Equal(t, "the number of attempts after submitting twice", len(must.Get(c.Attempts(ctx, app.ID))(t)), 1)
 
-	check(t, am.Finish(ctx, yarn.Failed, "out of café"))
+	must.Succeed(t, am.Finish(ctx, yarn.Failed, "out of café"))
 	app = c.awaitEnd(t, app.ID)
-	equal(t, "state", app.State, yarn.ApplicationFinished)
-	equal(t, "final status", app.FinalStatus, yarn.Failed)
-	equal(t, "diagnostics", app.Diagnostics, "out of café")
-	equal(t, "running matches", len(must(c.Applications(ctx, filter))(t)), 0)
+	must.Equal(t, "state", app.State, yarn.ApplicationFinished)
+	must.Equal(t, "final status", app.FinalStatus, yarn.Failed)
+	must.Equal(t, "diagnostics", app.Diagnostics, "out of café")
+	must.Equal(t, "running matches", len(must.Get(c.Applications(ctx, filter))(t)), 0)
 }
 
 func containerGetsItsContext(t *testing.T, c cluster) {
@@ -139,23 +140,23 @@ func containerGetsItsContext(t *testing.T, c cluster) {
 	size := yarn.Resource{MemoryMB: 256, VCores: 2, GPUs: 1}
 	am.ask(yarn.Ask{ID: 7, Resource: size, Hosts: c.hosts(t)})
 	container := am.grant(7)
-	equal(t, "size", container.Resource, size)
+	must.Equal(t, "size", container.Resource, size)
 	launch := yarn.LaunchContext{
 		Command: script(t, `echo "$CONTAINER_ID $GREETING $(cat input)"; echo >>`+dir+`/runs; cp "$HADOOP_TOKEN_FILE_LOCATION" `+dir+`/tokens; exit 3`),
 		Env:     map[string]string{"GREETING": "hello there"},
 		Files:   map[string]yarn.LocalFile{"input": {URL: files.URL + "/a/b", Size: -1}},
 		Secrets: map[string][]byte{"task": bytes.Repeat([]byte{0xfe}, 300)},
 	}
-	check(t, am.StartContainer(ctx, container, launch))
-	check(t, am.StartContainer(ctx, container, launch))
-	equal(t, "exit status", am.completion(container).ExitStatus, 3)
-	equal(t, "the number of runs", len(must(os.ReadFile(filepath.Join(dir, "runs")))(t)), 1)
-	equal(t, "secret", string(must(credentials.ReadFile(filepath.Join(dir, "tokens")))(t).Secrets["task"]), string(launch.Secrets["task"]))
+	must.Succeed(t, am.StartContainer(ctx, container, launch))
+	must.Succeed(t, am.StartContainer(ctx, container, launch))
+	must.Equal(t, "exit status", am.completion(container).ExitStatus, 3)
+	must.Equal(t, "the number of runs", len(must.Get(os.ReadFile(filepath.Join(dir, "runs")))(t)), 1)
+	must.Equal(t, "secret", string(must.Get(credentials.ReadFile(filepath.Join(dir, "tokens")))(t).Secrets["task"]), string(launch.Secrets["task"]))
 
 	want := container.ID + " hello there from /a/b\n"
-	chunk := must(c.ReadLog(ctx, yarn.LogRange{Node: container.HTTPAddress, ContainerID: container.ID, File: "stdout"}))(t)
-	equal(t, "output", string(chunk.Data), want)
-	if listed := must(c.LogFiles(ctx, container.HTTPAddress, container.ID))(t); !slices.Contains(listed, yarn.LogFile{Name: "stdout", Size: int64(len(want))}) {
+	chunk := must.Get(c.ReadLog(ctx, yarn.LogRange{Node: container.HTTPAddress, ContainerID: container.ID, File: "stdout"}))(t)
+	must.Equal(t, "output", string(chunk.Data), want)
+	if listed := must.Get(c.LogFiles(ctx, container.HTTPAddress, container.ID))(t); !slices.Contains(listed, yarn.LogFile{Name: "stdout", Size: int64(len(want))}) {
 		t.Errorf("the log files are %v", listed)
 	}
 	if _, err := c.ReadLog(ctx, yarn.LogRange{Node: container.HTTPAddress, ContainerID: container.ID, File: "absent"}); !errors.Is(err, yarn.ErrNotFound) {
@@ -183,11 +184,11 @@ func asksKeepToTheirHosts(t *testing.T, c cluster) {
 	// Lower ids are served first, so any surplus would come before this grant.
 	am.ask(yarn.Ask{ID: 200, Resource: small})
 	last := am.grant(200)
-	equal(t, "the number of grants", len(am.heard.Granted), len(asks)+1)
+	must.Equal(t, "the number of grants", len(am.heard.Granted), len(asks)+1)
 
-	attemptID := must(c.Attempts(t.Context(), id))(t)[0].ID
+	attemptID := must.Get(c.Attempts(t.Context(), id))(t)[0].ID
 	last.AskID = 0
-	if live := must(c.Containers(t.Context(), attemptID))(t); !slices.Contains(live, last) {
+	if live := must.Get(c.Containers(t.Context(), attemptID))(t); !slices.Contains(live, last) {
 		t.Errorf("the live containers %+v lack %+v", live, last)
 	}
 }
@@ -211,7 +212,7 @@ func badAsksHoldUpNoOthers(t *testing.T, c cluster) {
 		}
 	}
 	slices.Sort(refused)
-	equal(t, "the refused asks", fmt.Sprint(refused), "[1 3 4 5]")
+	must.Equal(t, "the refused asks", fmt.Sprint(refused), "[1 3 4 5]")
 }
 
 func containersStopAndReturn(t *testing.T, c cluster) {
@@ -221,13 +222,13 @@ func containersStopAndReturn(t *testing.T, c cluster) {
 	stopped, released, unused := am.grant(1), am.grant(2), am.grant(3)
 	am.runSleeper(stopped)
 	am.runSleeper(released)
-	check(t, am.StopContainer(t.Context(), stopped))
+	must.Succeed(t, am.StopContainer(t.Context(), stopped))
 	am.beat(yarn.AllocateRequest{Release: []string{released.ID, unused.ID}})
-	equal(t, "the status of the stopped container", am.completion(stopped).ExitStatus, -105)
-	equal(t, "the status of the released container", am.completion(released).ExitStatus, -100)
-	equal(t, "the status of the unused container", am.completion(unused).ExitStatus, -100)
-	check(t, am.StopContainer(t.Context(), stopped))
-	check(t, am.StopContainer(t.Context(), unused))
+	must.Equal(t, "the status of the stopped container", am.completion(stopped).ExitStatus, -105)
+	must.Equal(t, "the status of the released container", am.completion(released).ExitStatus, -100)
+	must.Equal(t, "the status of the unused container", am.completion(unused).ExitStatus, -100)
+	must.Succeed(t, am.StopContainer(t.Context(), stopped))
+	must.Succeed(t, am.StopContainer(t.Context(), unused))
 	if err := am.StartContainer(t.Context(), unused, yarn.LaunchContext{Command: "true"}); err == nil {
 		t.Error("a container that had been given back was started")
 	}
@@ -240,7 +241,7 @@ func containersOutliveTheirAM(t *testing.T, c cluster) {
 	first.ask(yarn.Ask{ID: 1, Resource: small})
 	container := first.grant(1)
 	first.runSleeper(container)
-	eventually(t, "the node to report the container", func() bool { return c.knowsRunning(container.ID) })
+	must.Eventually(t, "the node to report the container", func() bool { return c.knowsRunning(container.ID) })
 	first.crash()
 
 	second := attempts(2)
@@ -249,17 +250,17 @@ func containersOutliveTheirAM(t *testing.T, c cluster) {
 		t.Fatalf("the second attempt inherited %+v, want %+v", kept, container)
 	}
 	first.awaitOver()
-	if all := must(c.Attempts(t.Context(), submission.ID))(t); len(all) != 2 || all[1].Number != 2 || all[0].Finished.IsZero() {
+	if all := must.Get(c.Attempts(t.Context(), submission.ID))(t); len(all) != 2 || all[1].Number != 2 || all[0].Finished.IsZero() {
 		t.Errorf("the attempts are %+v", all)
 	}
-	check(t, second.StartContainer(t.Context(), kept[0], yarn.LaunchContext{Command: "exit 9"}))
-	check(t, second.StopContainer(t.Context(), kept[0]))
-	equal(t, "exit status", second.completion(container).ExitStatus, -105)
+	must.Succeed(t, second.StartContainer(t.Context(), kept[0], yarn.LaunchContext{Command: "exit 9"}))
+	must.Succeed(t, second.StopContainer(t.Context(), kept[0]))
+	must.Equal(t, "exit status", second.completion(container).ExitStatus, -105)
 }
 
 func killEndsTheAttempt(t *testing.T, c cluster) {
 	id, am := c.start(t)
-	check(t, c.Kill(t.Context(), id, "no longer wanted"))
+	must.Succeed(t, c.Kill(t.Context(), id, "no longer wanted"))
 	app := c.awaitEnd(t, id)
 	if app.State != yarn.ApplicationKilled || app.FinalStatus != yarn.Killed || !strings.Contains(app.Diagnostics, "no longer wanted") {
 		t.Errorf("report is %+v", app)
@@ -278,17 +279,17 @@ func growingLogIsReadExactly(t *testing.T, c cluster) {
 		fmt.Fprintln(&want, n)
 	}
 	want.WriteString("\xff end")
-	check(t, am.StartContainer(t.Context(), container, yarn.LaunchContext{Command: script(t, `
+	must.Succeed(t, am.StartContainer(t.Context(), container, yarn.LaunchContext{Command: script(t, `
 printf 'LogLength:1\nLogContents:\nEnd of LogType:stdout\n'
 for i in $(seq 0 19); do seq $((i * 5000 + 1)) $((i * 5000 + 5000)); sleep 0.05; done
 printf '\377 end'`)}))
 
 	at := yarn.LogRange{Node: container.HTTPAddress, ContainerID: container.ID, File: "stdout", Limit: 30000}
 	var got []byte
-	eventually(t, "the whole log", func() bool {
+	must.Eventually(t, "the whole log", func() bool {
 		chunk, err := c.ReadLog(t.Context(), at)
 		if !errors.Is(err, yarn.ErrNotFound) {
-			check(t, err)
+			must.Succeed(t, err)
 		}
 		got = append(got, chunk.Data...)
 		at.Offset = int64(len(got))
@@ -300,9 +301,9 @@ printf '\377 end'`)}))
 	size := int64(want.Len())
 	for offset, wantData := range map[int64]string{-3: "end", size: "", size + 100: ""} {
 		at.Offset = offset
-		chunk := must(c.ReadLog(t.Context(), at))(t)
-		equal(t, fmt.Sprint("the data at ", offset), string(chunk.Data), wantData)
-		equal(t, "size", chunk.Size, size)
+		chunk := must.Get(c.ReadLog(t.Context(), at))(t)
+		must.Equal(t, fmt.Sprint("the data at ", offset), string(chunk.Data), wantData)
+		must.Equal(t, "size", chunk.Size, size)
 	}
 }
 
@@ -312,7 +313,7 @@ func missingFileFailsContainer(t *testing.T, c cluster) {
 	_, am := c.start(t)
 	am.ask(yarn.Ask{ID: 1, Resource: small})
 	container := am.grant(1)
-	check(t, am.StartContainer(t.Context(), container, yarn.LaunchContext{
+	must.Succeed(t, am.StartContainer(t.Context(), container, yarn.LaunchContext{
 		Command: "true", Files: map[string]yarn.LocalFile{"input": {URL: files.URL + "/absent", Size: -1}},
 	}))
 	if status := am.completion(container); status.ExitStatus != -1000 || !strings.Contains(status.Diagnostics, "absent") {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/heddle/heddle/internal/embedded"
 	"github.com/heddle/heddle/internal/embedded/fairscheduler"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -31,7 +32,7 @@ func embeddedCluster(t *testing.T) cluster {
 	var attempts sync.Map
 	scheduler := fairscheduler.DefaultConfig()
 	scheduler.UserAsDefaultQueue = false
-	on := must(embedded.Start(context.Background(), embedded.Config{
+	on := must.Get(embedded.Start(context.Background(), embedded.Config{
 		DataDir: t.TempDir(), Secret: "secret", Scheduler: &scheduler,
 		Nodes: slices.Repeat([]embedded.Node{{MemoryMB: 16384, CPUs: 32, GPUs: new(4)}}, 3),
 		RunMaster: func(ctx context.Context, attempt embedded.Attempt) error {
@@ -42,22 +43,22 @@ func embeddedCluster(t *testing.T) cluster {
 			return errors.New("crashed")
 		},
 	}))(t)
-	client := must(yarn.NewClient(yarn.Config{URLs: []string{on.URL()}, Secret: "secret"}))(t)
+	client := must.Get(yarn.NewClient(yarn.Config{URLs: []string{on.URL()}, Secret: "secret"}))(t)
 	t.Cleanup(func() {
-		eventually(t, "the containers to end", on.Idle)
-		check(t, errors.Join(client.Close(), on.Close()))
+		must.Eventually(t, "the containers to end", on.Idle)
+		must.Succeed(t, errors.Join(client.Close(), on.Close()))
 	})
 	return cluster{client, func(t *testing.T, submission *yarn.Submission) func(int) *attempt {
 		submission.Launch.Command, submission.Tags = "unused", append(submission.Tags, embedded.InProcessTag)
-		application := must(yarn.ParseApplicationID(submission.ID))(t)
+		application := must.Get(yarn.ParseApplicationID(submission.ID))(t)
 		return func(number int) *attempt {
 			var found any
-			eventually(t, "the AM to start", func() (ok bool) {
+			must.Eventually(t, "the AM to start", func() (ok bool) {
 				found, ok = attempts.Load(yarn.AttemptID{Application: application, Number: number}.String())
 				return ok
 			})
 			am := found.(hosted)
-			master := must(yarn.NewRESTMaster(yarn.Config{URLs: []string{am.URL}, Secret: am.Token}, am.ApplicationID))(t)
+			master := must.Get(yarn.NewRESTMaster(yarn.Config{URLs: []string{am.URL}, Secret: am.Token}, am.ApplicationID))(t)
 			t.Cleanup(func() { _ = master.Close() })
 			return &attempt{Master: master, t: t, secrets: am.Secrets, crash: am.crash}
 		}

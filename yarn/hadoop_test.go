@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -25,24 +26,24 @@ func TestHadoopOnly(t *testing.T) {
 	t.Parallel()
 	on := rig.Shared(t)
 	c := hadoop(t, on)
-	if got := must(c.SchedulerAddresses(t.Context()))(t); !slices.Equal(got, on.SchedulerAddresses()) {
+	if got := must.Get(c.SchedulerAddresses(t.Context()))(t); !slices.Equal(got, on.SchedulerAddresses()) {
 		t.Errorf("discovered the schedulers %v, want %v", got, on.SchedulerAddresses())
 	}
-	equal(t, "a default setting", must(c.Conf(t.Context(), "yarn.nodemanager.vmem-pmem-ratio"))(t), "2.1")
+	must.Equal(t, "a default setting", must.Get(c.Conf(t.Context(), "yarn.nodemanager.vmem-pmem-ratio"))(t), "2.1")
 	runAll(t, c, hadoopOnly)
 }
 
 // openEntries counts the entries in the RM's own table of an application's asks.
 func openEntries(t *testing.T, c cluster, id string) int {
-	request := must(http.NewRequest(http.MethodGet, must(c.Info(t.Context()))(t).URL+"/ws/v1/cluster/apps/"+id, nil))(t)
+	request := must.Get(http.NewRequest(http.MethodGet, must.Get(c.Info(t.Context()))(t).URL+"/ws/v1/cluster/apps/"+id, nil))(t)
 	request.Header.Set("Accept", "application/json")
 	response, err := http.DefaultClient.Do(request)
-	check(t, err)
+	must.Succeed(t, err)
 	defer response.Body.Close()
 	var reply struct {
 		App struct{ ResourceRequests []struct{ NumContainers int } }
 	}
-	check(t, json.NewDecoder(response.Body).Decode(&reply))
+	must.Succeed(t, json.NewDecoder(response.Body).Decode(&reply))
 	open := 0
 	for _, entry := range reply.App.ResourceRequests {
 		open += entry.NumContainers
@@ -53,14 +54,14 @@ func openEntries(t *testing.T, c cluster, id string) int {
 func noEntryOutlivesItsAsk(t *testing.T, c cluster) {
 	id, am := c.start(t)
 	am.ask(yarn.Ask{ID: 1, Resource: small, Hosts: []yarn.Host{{Name: "a", Rack: "/one"}, {Name: "b", Rack: "/one"}, {Name: "c", Rack: "/two"}}})
-	equal(t, "entries for three hosts, two racks and any node", openEntries(t, c, id), 6)
+	must.Equal(t, "entries for three hosts, two racks and any node", openEntries(t, c, id), 6)
 	am.beat(yarn.AllocateRequest{Cancel: []int64{1}})
-	equal(t, "entries after cancelling", openEntries(t, c, id), 0)
+	must.Equal(t, "entries after cancelling", openEntries(t, c, id), 0)
 
 	am.ask(yarn.Ask{ID: 2, Resource: small, Hosts: c.hosts(t)})
 	am.grant(2)
 	am.beat(yarn.AllocateRequest{})
-	equal(t, "entries after a grant", openEntries(t, c, id), 0)
+	must.Equal(t, "entries after a grant", openEntries(t, c, id), 0)
 }
 
 func unknownLabelIsRefused(t *testing.T, c cluster) {
@@ -84,7 +85,7 @@ func secondRegisterIsRefused(t *testing.T, c cluster) {
 
 func oversizedAMIsRefused(t *testing.T, c cluster) {
 	err := c.Submit(t.Context(), yarn.Submission{
-		ID: must(c.NewApplication(t.Context()))(t).ID, Resource: yarn.Resource{MemoryMB: 1 << 30, VCores: 1}, Launch: yarn.LaunchContext{Command: "true"},
+		ID: must.Get(c.NewApplication(t.Context()))(t).ID, Resource: yarn.Resource{MemoryMB: 1 << 30, VCores: 1}, Launch: yarn.LaunchContext{Command: "true"},
 	})
 	if refusal, ok := errors.AsType[*yarn.RefusedError](err); !ok || errors.Is(err, yarn.ErrNotFound) || !strings.Contains(refusal.Message, "memory") {
 		t.Errorf("submitting gave %v", err)
@@ -93,7 +94,7 @@ func oversizedAMIsRefused(t *testing.T, c cluster) {
 
 func earlierAttemptsRelease(t *testing.T, c cluster) {
 	id, am := c.start(t)
-	other := yarn.ContainerID{Attempt: yarn.AttemptID{Application: must(yarn.ParseApplicationID(id))(t), Number: 9}, Sequence: 2}
+	other := yarn.ContainerID{Attempt: yarn.AttemptID{Application: must.Get(yarn.ParseApplicationID(id))(t), Number: 9}, Sequence: 2}
 	am.beat(yarn.AllocateRequest{Release: []string{other.String()}, Asks: []yarn.Ask{{ID: 1, Resource: small}}})
 	am.grant(1)
 }

@@ -11,10 +11,10 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -42,13 +42,13 @@ type attempt struct {
 
 // hadoop runs AMs that hand their token file to the test and sleep.
 func hadoop(t *testing.T, on *rig.Cluster) cluster {
-	client := must(yarn.NewClient(yarn.Config{URLs: on.RMURLs()}))(t)
+	client := must.Get(yarn.NewClient(yarn.Config{URLs: on.RMURLs()}))(t)
 	t.Cleanup(func() { _ = client.Close() })
-	schedulers := must(client.SchedulerAddresses(t.Context()))(t)
+	schedulers := must.Get(client.SchedulerAddresses(t.Context()))(t)
 	// For its first ten seconds an RM allows any number of GPUs, in case a larger node is yet to register.
-	eventually(t, "the largest container to fit a node", func() bool {
-		largest := must(client.NewApplication(t.Context()))(t).Maximum
-		return slices.ContainsFunc(must(client.Nodes(t.Context()))(t), func(node yarn.Node) bool { return largest.GPUs <= node.Total.GPUs })
+	must.Eventually(t, "the largest container to fit a node", func() bool {
+		largest := must.Get(client.NewApplication(t.Context()))(t).Maximum
+		return slices.ContainsFunc(must.Get(client.Nodes(t.Context()))(t), func(node yarn.Node) bool { return largest.GPUs <= node.Total.GPUs })
 	})
 	return cluster{client, func(t *testing.T, submission *yarn.Submission) func(int) *attempt {
 		dir := t.TempDir()
@@ -57,17 +57,17 @@ echo $$ >`+dir+`/pid && mv `+dir+`/pid `+dir+`/$CONTAINER_ID.pid
 exec sleep 900`)
 		return func(number int) *attempt {
 			var pidFiles []string
-			eventually(t, "the AM's container to start", func() bool {
+			must.Eventually(t, "the AM's container to start", func() bool {
 				pidFiles, _ = filepath.Glob(fmt.Sprintf("%s/container_*_%02d_000001.pid", dir, number))
 				return len(pidFiles) > 0
 			})
-			pid := must(strconv.Atoi(strings.TrimSpace(string(must(os.ReadFile(pidFiles[0]))(t)))))(t)
+			pid := must.Get(strconv.Atoi(strings.TrimSpace(string(must.Get(os.ReadFile(pidFiles[0]))(t)))))(t)
 			tokenFile := strings.TrimSuffix(pidFiles[0], ".pid")
-			master := must(yarn.NewIPCMaster(yarn.IPCConfig{Schedulers: schedulers, TokenFile: tokenFile}))(t)
+			master := must.Get(yarn.NewIPCMaster(yarn.IPCConfig{Schedulers: schedulers, TokenFile: tokenFile}))(t)
 			t.Cleanup(func() { _ = master.Close() })
 			return &attempt{
-				Master: master, t: t, secrets: must(credentials.ReadFile(tokenFile))(t).Secrets,
-				crash: func() { check(t, syscall.Kill(pid, syscall.SIGKILL)) },
+				Master: master, t: t, secrets: must.Get(credentials.ReadFile(tokenFile))(t).Secrets,
+				crash: func() { must.Succeed(t, syscall.Kill(pid, syscall.SIGKILL)) },
 			}
 		}
 	}, on.KnowsRunning}
@@ -76,15 +76,15 @@ exec sleep 900`)
 // submit submits an application that is killed when the test ends.
 func (c cluster) submit(t *testing.T, submission yarn.Submission) (yarn.Submission, func(number int) *attempt) {
 	t.Helper()
-	submission.ID = must(c.NewApplication(t.Context()))(t).ID
+	submission.ID = must.Get(c.NewApplication(t.Context()))(t).ID
 	submission.Name = t.Name()
 	submission.Type = "CONTRACT"
 	submission.Resource = small
 	attempts := c.prepare(t, &submission)
-	check(t, c.Submit(t.Context(), submission))
+	must.Succeed(t, c.Submit(t.Context(), submission))
 	t.Cleanup(func() {
 		if err := c.As(submission.User).Kill(context.Background(), submission.ID, "the test is over"); !errors.Is(err, yarn.ErrNotFound) {
-			check(t, err)
+			must.Succeed(t, err)
 		}
 	})
 	return submission, attempts
@@ -102,7 +102,7 @@ func (c cluster) start(t *testing.T) (string, *attempt) {
 func (c cluster) hosts(t *testing.T) []yarn.Host {
 	t.Helper()
 	var hosts []yarn.Host
-	for _, node := range must(c.Nodes(t.Context(), yarn.NodeRunning))(t) {
+	for _, node := range must.Get(c.Nodes(t.Context(), yarn.NodeRunning))(t) {
 		hosts = append(hosts, yarn.Host{Name: node.Host, Rack: node.Rack})
 	}
 	return hosts
@@ -111,8 +111,8 @@ func (c cluster) hosts(t *testing.T) []yarn.Host {
 func (c cluster) awaitEnd(t *testing.T, id string) yarn.Application {
 	t.Helper()
 	var application yarn.Application
-	eventually(t, id+" to end", func() bool {
-		application = must(c.Application(t.Context(), id))(t)
+	must.Eventually(t, id+" to end", func() bool {
+		application = must.Get(c.Application(t.Context(), id))(t)
 		return application.State.Ended()
 	})
 	return application
@@ -120,7 +120,7 @@ func (c cluster) awaitEnd(t *testing.T, id string) yarn.Application {
 
 func (a *attempt) register() yarn.Registration {
 	a.t.Helper()
-	return must(a.Register(a.t.Context(), yarn.RegisterRequest{Host: "localhost", Port: 4242}))(a.t)
+	return must.Get(a.Register(a.t.Context(), yarn.RegisterRequest{Host: "localhost", Port: 4242}))(a.t)
 }
 
 // beat is one heartbeat. It fails the test for any error but an unreachable RM.
@@ -128,7 +128,7 @@ func (a *attempt) beat(request yarn.AllocateRequest) {
 	a.t.Helper()
 	news, err := a.Allocate(a.t.Context(), request)
 	if !errors.Is(err, yarn.ErrUnreachable) {
-		check(a.t, err)
+		must.Succeed(a.t, err)
 	}
 	a.heard.Granted = append(a.heard.Granted, news.Granted...)
 	a.heard.Completed = append(a.heard.Completed, news.Completed...)
@@ -146,7 +146,7 @@ func (a *attempt) ask(asks ...yarn.Ask) {
 // await heartbeats until the list holds a match.
 func await[T any](a *attempt, what string, list *[]T, match func(T) bool) T {
 	a.t.Helper()
-	eventually(a.t, what, func() bool {
+	must.Eventually(a.t, what, func() bool {
 		if !slices.ContainsFunc(*list, match) {
 			a.beat(yarn.AllocateRequest{})
 		}
@@ -169,8 +169,8 @@ func (a *attempt) completion(container yarn.Container) yarn.ContainerStatus {
 func (a *attempt) runSleeper(container yarn.Container) {
 	a.t.Helper()
 	running := filepath.Join(a.t.TempDir(), "running")
-	check(a.t, a.StartContainer(a.t.Context(), container, yarn.LaunchContext{Command: script(a.t, "touch "+running+"\nexec sleep 900")}))
-	eventually(a.t, container.ID+" to run", func() bool {
+	must.Succeed(a.t, a.StartContainer(a.t.Context(), container, yarn.LaunchContext{Command: script(a.t, "touch "+running+"\nexec sleep 900")}))
+	must.Eventually(a.t, container.ID+" to run", func() bool {
 		_, err := os.Stat(running)
 		return err == nil
 	})
@@ -178,7 +178,7 @@ func (a *attempt) runSleeper(container yarn.Container) {
 
 func (a *attempt) awaitOver() {
 	a.t.Helper()
-	eventually(a.t, "the attempt to be over", func() bool {
+	must.Eventually(a.t, "the attempt to be over", func() bool {
 		_, err := a.Allocate(a.t.Context(), yarn.AllocateRequest{})
 		if err != nil && !errors.Is(err, yarn.ErrAttemptOver) && !errors.Is(err, yarn.ErrUnreachable) {
 			a.t.Fatal(err)
@@ -191,37 +191,6 @@ func (a *attempt) awaitOver() {
 func script(t *testing.T, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "script")
-	check(t, os.WriteFile(path, []byte(text+"\n"), 0o644))
+	must.Succeed(t, os.WriteFile(path, []byte(text+"\n"), 0o644))
 	return "exec sh " + path + " 1><LOG_DIR>/stdout 2><LOG_DIR>/stderr"
-}
-
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(3 * time.Minute); !done(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting for", what)
-		}
-	}
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func must[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		check(t, err)
-		return value
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s is %v, want %v", what, got, want)
-	}
 }

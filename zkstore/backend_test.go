@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -28,8 +29,8 @@ func TestMultiIsAllOrNothingAndNamesItsFailure(t *testing.T) {
 			err := backend.Multi(s.Context(), set("/a", "two"), c.op, create("/c", ""))
 			fails(s, err, c.want)
 			failure, _ := errors.AsType[*zkstore.OpError](err)
-			equal(s, name+": index", failure.Index, 1)
-			equal(s, name+": tree", dump(s, backend, "/"), map[string]string{"/": "", "/a": "one", "/a/b": ""})
+			must.Match(s, name+": index", failure.Index, 1)
+			must.Match(s, name+": tree", dump(s, backend, "/"), map[string]string{"/": "", "/a": "one", "/a/b": ""})
 		}
 	})
 }
@@ -42,7 +43,7 @@ func TestRandomWritesAgreeWithMemory(t *testing.T) {
 		kinds := []zkstore.OpKind{zkstore.OpCreate, zkstore.OpCreate, zkstore.OpSet, zkstore.OpDelete, zkstore.OpCheck}
 		backend, twin := s.connect(), storetest.NewMemory().Connect()
 		describe := func(b zkstore.Backend) (lines []string) {
-			check(s, walk(s.Context(), b, "/", func(path string, data []byte, stat zkstore.Stat) {
+			must.Succeed(s, walk(s.Context(), b, "/", func(path string, data []byte, stat zkstore.Stat) {
 				lines = append(lines, fmt.Sprintf("%s %q %d %t", path, data, stat.Version, stat.Created == stat.Modified))
 			}))
 			return lines
@@ -55,9 +56,9 @@ func TestRandomWritesAgreeWithMemory(t *testing.T) {
 					Data: []byte{byte(round)}, Version: int32(random.IntN(3) - 1),
 				}
 			}
-			equal(s, fmt.Sprint(ops), fmt.Sprint(backend.Multi(s.Context(), ops...)), fmt.Sprint(twin.Multi(s.Context(), ops...)))
+			must.Match(s, fmt.Sprint(ops), fmt.Sprint(backend.Multi(s.Context(), ops...)), fmt.Sprint(twin.Multi(s.Context(), ops...)))
 			if round%20 == 19 {
-				equal(s, "tree", describe(backend), describe(twin))
+				must.Match(s, "tree", describe(backend), describe(twin))
 			}
 		}
 	})
@@ -68,9 +69,9 @@ func TestChildChangesCountCreationsAndDeletions(t *testing.T) {
 		s.write(create("/a", ""), create("/a/1", ""), create("/a/2", ""))
 		s.write(remove("/a/1"))
 		names, stat, err := s.connect().Children(s.Context(), "/a", nil)
-		check(s, err)
-		equal(s, "children", names, []string{"2"})
-		equal(s, "changes", stat.ChildChanges, 3)
+		must.Succeed(s, err)
+		must.Match(s, "children", names, []string{"2"})
+		must.Match(s, "changes", stat.ChildChanges, 3)
 	})
 }
 
@@ -82,15 +83,15 @@ func TestWatcherIsWokenOnce(t *testing.T) {
 		last, lastWoken := newWatcher()
 		for _, path := range []string{"/a", "/a"} {
 			_, _, err := backend.Get(s.Context(), path, watcher)
-			check(s, err)
+			must.Succeed(s, err)
 		}
 		_, _, err := backend.Children(s.Context(), "/last", last)
-		check(s, err)
+		must.Succeed(s, err)
 		s.write(set("/a", "1"))
 		s.write(set("/a", "2"))
 		s.write(create("/last/child", ""))
 		await(s, "the last watch", lastWoken)
-		equal(s, "wakings", len(woken), 1)
+		must.Match(s, "wakings", len(woken), 1)
 	})
 }
 
@@ -100,8 +101,8 @@ func TestOversizedWriteIsRefusedAsSuch(t *testing.T) {
 		backend := s.connect()
 		err := backend.Multi(s.Context(), create("/big", strings.Repeat("x", 1<<20)))
 		fails(s, err, zkstore.ErrTooLarge)
-		equal(s, "unavailable", errors.Is(err, zkstore.ErrUnavailable), false)
-		check(s, backend.Multi(s.Context(), create("/big", strings.Repeat("x", 899<<10))))
-		equal(s, "size", len(dump(s, backend, "/big")["/big"]), 899<<10)
+		must.Match(s, "unavailable", errors.Is(err, zkstore.ErrUnavailable), false)
+		must.Succeed(s, backend.Multi(s.Context(), create("/big", strings.Repeat("x", 899<<10))))
+		must.Match(s, "size", len(dump(s, backend, "/big")["/big"]), 899<<10)
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -21,44 +22,44 @@ func (s *site) requireFenced(writer *zkstore.Writer) {
 	fails(s, writer.Ledger().Touch(ctx, "f"), zkstore.ErrFenced)
 	_, _, err := writer.Load(ctx)
 	fails(s, err, zkstore.ErrFenced)
-	equal(s, "the store", dump(s, backend, "/"), before)
+	must.Match(s, "the store", dump(s, backend, "/"), before)
 }
 
 func TestWhatFencesAnAM(t *testing.T) {
 	for name, supersede := range map[string]func(s *site, j *job, store *zkstore.Store){
 		"the next AM": func(s *site, j *job, store *zkstore.Store) {
-			_, tasks, err := must(j.claim(store, 0, 2))(s).Load(s.Context())
-			check(s, err)
-			equal(s, "the tasks that it adopts", tasks, workers(2, framework.ContainerRunning).Tasks)
+			_, tasks, err := must.Get(j.claim(store, 0, 2))(s).Load(s.Context())
+			must.Succeed(s, err)
+			must.Match(s, "the tasks that it adopts", tasks, workers(2, framework.ContainerRunning).Tasks)
 			fails(s, errOf(j.claim(store, 0, 1)), zkstore.ErrFenced, "AM 2 has taken over")
 		},
 		"the end of the attempt": func(s *site, j *job, store *zkstore.Store) {
-			check(s, j.enter(0, framework.ApplicationRetrievingDiagnostics))
+			must.Succeed(s, j.enter(0, framework.ApplicationRetrievingDiagnostics))
 			fails(s, errOf(j.claim(store, 0, 2)), zkstore.ErrFenced)
 			fails(s, j.enter(0, framework.ApplicationRunning), zkstore.ErrConflict)
 		},
 		"the next attempt": func(s *site, j *job, store *zkstore.Store) {
-			check(s, j.enter(1, framework.ApplicationCreated))
-			_, tasks, err := must(j.claim(store, 1, 1))(s).Load(s.Context())
-			check(s, err)
-			equal(s, "the tasks that it starts with", len(tasks), 0)
+			must.Succeed(s, j.enter(1, framework.ApplicationCreated))
+			_, tasks, err := must.Get(j.claim(store, 1, 1))(s).Load(s.Context())
+			must.Succeed(s, err)
+			must.Match(s, "the tasks that it starts with", len(tasks), 0)
 			fails(s, j.enter(0, framework.ApplicationRunning), zkstore.ErrConflict)
 		},
 		"removal": func(s *site, j *job, _ *zkstore.Store) {
-			check(s, j.leader.RemoveRecord(s.Context(), "job"))
-			equal(s, "what is left", dump(s, s.connect(), "/Statuses"), map[string]string{"/Statuses": ""})
+			must.Succeed(s, j.leader.RemoveRecord(s.Context(), "job"))
+			must.Match(s, "what is left", dump(s, s.connect(), "/Statuses"), map[string]string{"/Statuses": ""})
 		},
 		"the next life of the name": func(s *site, j *job, store *zkstore.Store) {
-			check(s, store.DeleteRequest(s.Context(), "job"))
-			check(s, j.leader.RemoveRecord(s.Context(), "job"))
-			must(launch(s, store, j.leader, "job").claim(store, 0, 1))(s)
+			must.Succeed(s, store.DeleteRequest(s.Context(), "job"))
+			must.Succeed(s, j.leader.RemoveRecord(s.Context(), "job"))
+			must.Get(launch(s, store, j.leader, "job").claim(store, 0, 1))(s)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			everywhere(t, func(s *site) {
 				store := s.open()
 				j, writer := running(s, store)
-				check(s, writer.Save(s.Context(), workers(2, framework.ContainerRunning)))
+				must.Succeed(s, writer.Save(s.Context(), workers(2, framework.ContainerRunning)))
 				supersede(s, j, store)
 				s.requireFenced(writer)
 			})
@@ -70,14 +71,14 @@ func TestNextLeaderFencesTheLast(t *testing.T) {
 	everywhere(t, func(s *site) {
 		ctx, store, rival := s.Context(), s.open(), s.open()
 		j, writer := running(s, store)
-		snapshot := must(store.Snapshot(ctx, "job", nil))(s)
+		snapshot := must.Get(store.Snapshot(ctx, "job", nil))(s)
 		elected := make(chan error, 1)
 		go func() { elected <- errOf(rival.Campaign(ctx, "http://rival")) }()
-		check(s, j.leader.Confirm(ctx))
-		equal(s, "leader", must(rival.LeaderURL(ctx))(s), "http://leader")
+		must.Succeed(s, j.leader.Confirm(ctx))
+		must.Match(s, "leader", must.Get(rival.LeaderURL(ctx))(s), "http://leader")
 
 		s.write(remove("/Leader")) // As the end of its session does.
-		check(s, await(s, "the rival", elected))
+		must.Succeed(s, await(s, "the rival", elected))
 		await(s, "the loss", j.leader.Lost())
 		for _, err := range []error{
 			j.leader.Confirm(ctx), j.enter(1, framework.ApplicationCreated), j.leader.RemoveRecord(ctx, "job"),
@@ -87,8 +88,8 @@ func TestNextLeaderFencesTheLast(t *testing.T) {
 			fails(s, err, zkstore.ErrFenced)
 		}
 		j.leader.Resign(ctx)
-		equal(s, "leader", must(rival.LeaderURL(ctx))(s), "http://rival")
-		check(s, writer.Save(ctx, workers(1, framework.ContainerRunning)))
+		must.Match(s, "leader", must.Get(rival.LeaderURL(ctx))(s), "http://rival")
+		must.Succeed(s, writer.Save(ctx, workers(1, framework.ContainerRunning)))
 	})
 }
 
@@ -96,33 +97,33 @@ func TestEveryWriteSurvivesALostReply(t *testing.T) {
 	everywhere(t, func(s *site) {
 		ctx, backend := s.Context(), &storetest.Faulty{Backend: s.connect()}
 		backend.Inject(storetest.LoseEveryOtherReply())
-		store := must(zkstore.Open(ctx, backend))(s)
+		store := must.Get(zkstore.Open(ctx, backend))(s)
 		j, writer := running(s, store)
 
-		check(s, store.UpdateRequest(ctx, "job", addTask))
-		equal(s, "tasks after one increment", taskNumber(s, store, "job"), 2)
-		check(s, store.PutMigration(ctx, "job", "container_1", framework.Migration{}))
-		check(s, writer.DeleteMigration(ctx, "container_1"))
+		must.Succeed(s, store.UpdateRequest(ctx, "job", addTask))
+		must.Match(s, "tasks after one increment", taskNumber(s, store, "job"), 2)
+		must.Succeed(s, store.PutMigration(ctx, "job", "container_1", framework.Migration{}))
+		must.Succeed(s, writer.DeleteMigration(ctx, "container_1"))
 
 		update := workers(40, framework.ContainerRunning)
 		update.History = []framework.TaskAttempt{{TaskRoleName: "worker"}}
-		check(s, writer.Save(ctx, update))
-		check(s, writer.Save(ctx, zkstore.Update{RoleSizes: map[string]int{"worker": 3}}))
+		must.Succeed(s, writer.Save(ctx, update))
+		must.Succeed(s, writer.Save(ctx, zkstore.Update{RoleSizes: map[string]int{"worker": 3}}))
 		_, tasks, err := writer.Load(ctx)
-		check(s, err)
-		equal(s, "tasks", tasks, update.Tasks[:3])
-		equal(s, "history", must(store.TaskHistory(ctx, "job"))(s), update.History)
+		must.Succeed(s, err)
+		must.Match(s, "tasks", tasks, update.Tasks[:3])
+		must.Match(s, "history", must.Get(store.TaskHistory(ctx, "job"))(s), update.History)
 
 		entry := zkstore.Entry{Folder: "f", Key: "k"}
 		for _, data := range [][]byte{[]byte("one"), []byte("two"), nil} {
 			entry.Data = data
-			entry.Version = must(writer.Ledger().Commit(ctx, entry))(s)[0]
+			entry.Version = must.Get(writer.Ledger().Commit(ctx, entry))(s)[0]
 		}
 
-		check(s, j.enter(0, framework.FrameworkCompleted))
-		check(s, store.DeleteRequest(ctx, "job"))
-		check(s, j.leader.RemoveRecord(ctx, "job"))
-		equal(s, "records", len(must(store.RecordNames(ctx))(s)), 0)
+		must.Succeed(s, j.enter(0, framework.FrameworkCompleted))
+		must.Succeed(s, store.DeleteRequest(ctx, "job"))
+		must.Succeed(s, j.leader.RemoveRecord(ctx, "job"))
+		must.Match(s, "records", len(must.Get(store.RecordNames(ctx))(s)), 0)
 	})
 }
 
@@ -132,7 +133,7 @@ func TestAbandonedSaveCannotOverwriteALaterOne(t *testing.T) {
 			everywhere(t, func(s *site) {
 				store, backend := s.openFaulty()
 				_, writer := running(s, store)
-				check(s, writer.Save(s.Context(), workers(1, framework.TaskWaiting)))
+				must.Succeed(s, writer.Save(s.Context(), workers(1, framework.TaskWaiting)))
 				var late func() error
 				backend.Inject(func(_ context.Context, call storetest.Call) error {
 					if call.Ops == nil {
@@ -148,9 +149,9 @@ func TestAbandonedSaveCannotOverwriteALaterOne(t *testing.T) {
 					}
 					return call.Do()
 				})
-				check(s, writer.Save(s.Context(), workers(1, framework.TaskCompleted)))
+				must.Succeed(s, writer.Save(s.Context(), workers(1, framework.TaskCompleted)))
 				fails(s, late(), zkstore.ErrConflict)
-				equal(s, "state", must(store.Task(s.Context(), "job", "worker", 0))(s).TaskState, framework.TaskCompleted)
+				must.Match(s, "state", must.Get(store.Task(s.Context(), "job", "worker", 0))(s).TaskState, framework.TaskCompleted)
 			})
 		})
 	}
@@ -167,13 +168,13 @@ func TestLedgerVersionsNeverRecur(t *testing.T) {
 			return e
 		}
 		var absent zkstore.Version
-		first := must(ledger.Commit(ctx, entry("..", "one", absent)))(s)[0]
+		first := must.Get(ledger.Commit(ctx, entry("..", "one", absent)))(s)[0]
 		fails(s, errOf(ledger.Commit(ctx, entry("..", "two", absent))), zkstore.ErrConflict)
-		must(ledger.Commit(ctx, entry("..", "", first)))(s)
-		must(ledger.Commit(ctx, entry("..", "one", absent)))(s)
+		must.Get(ledger.Commit(ctx, entry("..", "", first)))(s)
+		must.Get(ledger.Commit(ctx, entry("..", "one", absent)))(s)
 		fails(s, errOf(ledger.Commit(ctx, entry("other", "x", absent), entry("..", "stale", first))), zkstore.ErrConflict)
-		all := must(ledger.ReadAll(ctx, "a/b"))(s)
-		equal(s, "records", len(all), 1)
-		equal(s, "record", all[0].Key+"="+string(all[0].Data), "..=one")
+		all := must.Get(ledger.ReadAll(ctx, "a/b"))(s)
+		must.Match(s, "records", len(all), 1)
+		must.Match(s, "record", all[0].Key+"="+string(all[0].Data), "..=one")
 	})
 }

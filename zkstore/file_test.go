@@ -10,21 +10,22 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/zkstore"
 )
 
 func TestFileServesOneProcessAndForgetsItsSession(t *testing.T) {
 	t.Parallel()
 	path := filepath.Join(t.TempDir(), "new", "store.db")
-	store := must(zkstore.Open(t.Context(), openFile(t, path)))(t)
+	store := must.Get(zkstore.Open(t.Context(), openFile(t, path)))(t)
 	j, _ := running(t, store)
 	fails(t, errOf(zkstore.OpenFile(path)), zkstore.ErrLocked, path)
-	check(t, store.Close())
+	must.Succeed(t, store.Close())
 	fails(t, errOf(store.Request(t.Context(), "job")), zkstore.ErrClosed)
-	equal(t, "mode", must(os.Stat(path))(t).Mode(), 0o600)
+	must.Match(t, "mode", must.Get(os.Stat(path))(t).Mode(), 0o600)
 
-	store = must(zkstore.Open(t.Context(), openFile(t, path)))(t)
-	equal(t, "request", must(store.Request(t.Context(), "job"))(t), j.Request)
+	store = must.Get(zkstore.Open(t.Context(), openFile(t, path)))(t)
+	must.Match(t, "request", must.Get(store.Request(t.Context(), "job"))(t), j.Request)
 	fails(t, errOf(store.LeaderURL(t.Context())), zkstore.ErrNotFound)
 }
 
@@ -35,10 +36,10 @@ func filledFile(t *testing.T) (content []byte, nodes map[string]string) {
 	for i := range 200 {
 		ops = append(ops, create(fmt.Sprint("/node", i), fmt.Sprintf("needle %0100d", i)))
 	}
-	check(t, file.Multi(t.Context(), ops...))
+	must.Succeed(t, file.Multi(t.Context(), ops...))
 	nodes = dump(t, file, "/")
-	check(t, file.Close())
-	return must(os.ReadFile(path))(t), nodes
+	must.Succeed(t, file.Close())
+	return must.Get(os.ReadFile(path))(t), nodes
 }
 
 func TestDamagedFileIsRefusedAndLeftAsItIs(t *testing.T) {
@@ -54,9 +55,9 @@ func TestDamagedFileIsRefusedAndLeftAsItIs(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "store.db")
-			check(t, os.WriteFile(path, content, 0o600))
+			must.Succeed(t, os.WriteFile(path, content, 0o600))
 			fails(t, errOf(zkstore.OpenFile(path)), zkstore.ErrDamaged, path, "backup")
-			equal(t, "the file is as it was", bytes.Equal(must(os.ReadFile(path))(t), content), true)
+			must.Match(t, "the file is as it was", bytes.Equal(must.Get(os.ReadFile(path))(t), content), true)
 		})
 	}
 }
@@ -72,16 +73,16 @@ func TestDamageIsNeverReadAsData(t *testing.T) {
 		// commit records, and it takes damage to one for a commit that was cut short.
 		content, path := bytes.Clone(whole), filepath.Join(dir, fmt.Sprint(round))
 		content[(2+random.IntN(used-2))*page+random.IntN(64)] ^= 1 << random.IntN(8)
-		check(t, os.WriteFile(path, content, 0o600))
+		must.Succeed(t, os.WriteFile(path, content, 0o600))
 		file, err := zkstore.OpenFile(path)
 		if errors.Is(err, zkstore.ErrDamaged) {
 			refused++
 			continue
 		}
-		check(t, err)
-		check(t, file.Multi(t.Context(), set("/", "")))
-		equal(t, fmt.Sprint("nodes in round ", round), dump(t, file, "/"), nodes)
-		check(t, file.Close())
+		must.Succeed(t, err)
+		must.Succeed(t, file.Multi(t.Context(), set("/", "")))
+		must.Match(t, fmt.Sprint("nodes in round ", round), dump(t, file, "/"), nodes)
+		must.Succeed(t, file.Close())
 	}
 	if refused == 0 {
 		t.Fatal("no damage was found")
@@ -94,10 +95,10 @@ func TestFullDiskLosesNothingAndPasses(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "store.db")
 	file := openFile(t, path)
 	var roomy syscall.Rlimit
-	check(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &roomy))
-	free := func() { check(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &roomy)) }
+	must.Succeed(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &roomy))
+	free := func() { must.Succeed(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &roomy)) }
 	defer free()
-	check(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 2 << 20, Max: roomy.Max}))
+	must.Succeed(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 2 << 20, Max: roomy.Max}))
 
 	want := map[string]string{"/": ""}
 	var op zkstore.Op
@@ -110,11 +111,11 @@ func TestFullDiskLosesNothingAndPasses(t *testing.T) {
 		}
 	}
 	fails(t, err, nil, path, "free some disk space")
-	equal(t, "nodes while full", dump(t, file, "/"), want)
+	must.Match(t, "nodes while full", dump(t, file, "/"), want)
 
 	free()
-	check(t, file.Multi(t.Context(), op))
+	must.Succeed(t, file.Multi(t.Context(), op))
 	want[op.Path] = string(op.Data)
-	check(t, file.Close())
-	equal(t, "nodes after a restart", dump(t, openFile(t, path), "/"), want)
+	must.Succeed(t, file.Close())
+	must.Match(t, "nodes after a restart", dump(t, openFile(t, path), "/"), want)
 }

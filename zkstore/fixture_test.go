@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -34,8 +35,8 @@ func fill(t testing.TB, store *zkstore.Store) {
 	record := recordOf(done.Request, 0, framework.FrameworkCompleted)
 	record.Status.ApplicationExit = exit
 	record.Status.FrameworkCompletedTimestamp = new(int64(1700000000000))
-	check(t, leader.SaveRecord(ctx, "user~done", record))
-	check(t, leader.Retire(ctx, must(store.Snapshot(ctx, "user~done", nil))(t)))
+	must.Succeed(t, leader.SaveRecord(ctx, "user~done", record))
+	must.Succeed(t, leader.Retire(ctx, must.Get(store.Snapshot(ctx, "user~done", nil))(t)))
 	put(t, store, "..")
 
 	live := launch(t, store, leader, "live")
@@ -43,9 +44,9 @@ func fill(t testing.TB, store *zkstore.Store) {
 	record.Status.ApplicationID = new("application_1_0002")
 	record.Private = json.RawMessage(`{"seen":7}`)
 	record.History = []zkstore.FrameworkAttempt{{ApplicationID: new("application_1_0001"), ApplicationExit: exit}}
-	check(t, leader.SaveRecord(ctx, "live", record))
-	check(t, store.SetProgressOverride(ctx, "live", framework.ProgressOverride{ApplicationProgress: 0.5}))
-	check(t, store.PutMigration(ctx, "live", "container_1", framework.Migration{AntiAffinityLevel: new(framework.RackLevel)}))
+	must.Succeed(t, leader.SaveRecord(ctx, "live", record))
+	must.Succeed(t, store.SetProgressOverride(ctx, "live", framework.ProgressOverride{ApplicationProgress: 0.5}))
+	must.Succeed(t, store.PutMigration(ctx, "live", "container_1", framework.Migration{AntiAffinityLevel: new(framework.RackLevel)}))
 
 	update := workers(18, framework.ContainerRunning)
 	container := framework.ContainerStatus{ContainerID: new("container_1"), Host: new("node1"), Ports: new("http:2000;"), GPUs: new(framework.GPUSet(5))}
@@ -53,12 +54,12 @@ func fill(t testing.TB, store *zkstore.Store) {
 	update.Job = &framework.JobStatus{ApplicationID: "application_1_0002", MasterURL: "http://node1:1"}
 	update.JobPrivate = json.RawMessage(`{"own":2}`)
 	update.History = []framework.TaskAttempt{{TaskRoleName: "worker", ContainerStatus: container, StderrTail: "out of memory"}}
-	writer := must(live.claim(store, 1, 2))(t)
-	check(t, writer.Save(ctx, update))
+	writer := must.Get(live.claim(store, 1, 2))(t)
+	must.Succeed(t, writer.Save(ctx, update))
 	for _, ledger := range []zkstore.Ledger{writer.Ledger(), store.Private()} {
-		must(ledger.Commit(ctx, zkstore.Entry{Folder: "a folder", Key: "node:1", Data: []byte("any bytes\n\x00")}))(t)
+		must.Get(ledger.Commit(ctx, zkstore.Entry{Folder: "a folder", Key: "node:1", Data: []byte("any bytes\n\x00")}))(t)
 	}
-	check(t, store.UpdateLauncherRequest(ctx, func(request *framework.LauncherRequest) error {
+	must.Succeed(t, store.UpdateLauncherRequest(ctx, func(request *framework.LauncherRequest) error {
 		request.ClusterConfiguration.Nodes = map[string]*framework.NodeConfiguration{"node1": {GPUType: new("H100")}}
 		return nil
 	}))
@@ -95,9 +96,9 @@ func readEverything(ctx context.Context, store *zkstore.Store) (seen map[string]
 func seenAsJSON(t *testing.T, store *zkstore.Store) []byte {
 	seen, errs := readEverything(t.Context(), store)
 	for _, err := range errs {
-		check(t, err)
+		must.Succeed(t, err)
 	}
-	return must(json.Marshal(seen))(t)
+	return must.Get(json.Marshal(seen))(t)
 }
 
 // withoutAdditions drops from got the fields that later versions have added.
@@ -122,23 +123,23 @@ func withoutAdditions(got, want any) any {
 }
 
 func requireUsable(t *testing.T, backend zkstore.Backend, seenFile string) {
-	ctx, store := t.Context(), must(zkstore.Open(t.Context(), backend))(t)
+	ctx, store := t.Context(), must.Get(zkstore.Open(t.Context(), backend))(t)
 	var got, want any
-	check(t, json.Unmarshal(seenAsJSON(t, store), &got))
-	check(t, json.Unmarshal(readPacked(t, seenFile), &want))
-	equal(t, "what is read", withoutAdditions(got, want), want)
+	must.Succeed(t, json.Unmarshal(seenAsJSON(t, store), &got))
+	must.Succeed(t, json.Unmarshal(readPacked(t, seenFile), &want))
+	must.Match(t, "what is read", withoutAdditions(got, want), want)
 
-	record := must(store.Record(ctx, "live"))(t)
+	record := must.Get(store.Record(ctx, "live"))(t)
 	j := &job{t, zkstore.Request{UID: record.UID, Request: *record.Request}, lead(t, store)}
 	fails(t, errOf(j.claim(store, 1, 1)), zkstore.ErrFenced)
-	writer := must(j.claim(store, 1, 3))(t)
+	writer := must.Get(j.claim(store, 1, 3))(t)
 	_, tasks, err := writer.Load(ctx)
-	check(t, err)
-	equal(t, "the AM's own", string(tasks[17].Private), `{"own":1}`)
-	check(t, writer.Save(ctx, zkstore.Update{Tasks: []zkstore.Task{task("worker", 16, framework.TaskCompleted)}}))
-	must(writer.Ledger().Commit(ctx, must(store.Ledger().Get(ctx, "a folder", "node:1"))(t)))(t)
-	check(t, j.enter(1, framework.FrameworkCompleted))
-	check(t, j.leader.RemoveRecord(ctx, "live"))
+	must.Succeed(t, err)
+	must.Match(t, "the AM's own", string(tasks[17].Private), `{"own":1}`)
+	must.Succeed(t, writer.Save(ctx, zkstore.Update{Tasks: []zkstore.Task{task("worker", 16, framework.TaskCompleted)}}))
+	must.Get(writer.Ledger().Commit(ctx, must.Get(store.Ledger().Get(ctx, "a folder", "node:1"))(t)))(t)
+	must.Succeed(t, j.enter(1, framework.FrameworkCompleted))
+	must.Succeed(t, j.leader.RemoveRecord(ctx, "live"))
 }
 
 func TestEveryEarlierStoreOpens(t *testing.T) {
@@ -146,7 +147,7 @@ func TestEveryEarlierStoreOpens(t *testing.T) {
 	if *addFixture != "" {
 		writeFixture(t, filepath.Join(fixtures, *addFixture))
 	}
-	versions := must(os.ReadDir(fixtures))(t)
+	versions := must.Get(os.ReadDir(fixtures))(t)
 	if len(versions) == 0 {
 		t.Fatal("there is no fixture")
 	}
@@ -154,12 +155,12 @@ func TestEveryEarlierStoreOpens(t *testing.T) {
 		dir := filepath.Join(fixtures, version.Name())
 		t.Run(version.Name()+"/file", func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "store.db")
-			check(t, os.WriteFile(path, readPacked(t, dir+"/store.db.gz"), 0o600))
+			must.Succeed(t, os.WriteFile(path, readPacked(t, dir+"/store.db.gz"), 0o600))
 			requireUsable(t, openFile(t, path), dir+"/store.seen.json.gz")
 		})
 		t.Run(version.Name()+"/zookeeper", func(t *testing.T) {
 			var nodes map[string][]byte
-			check(t, json.Unmarshal(readPacked(t, dir+"/znodes.json.gz"), &nodes))
+			must.Succeed(t, json.Unmarshal(readPacked(t, dir+"/znodes.json.gz"), &nodes))
 			s, ops := inZooKeeper(t), []zkstore.Op{set("/", string(nodes["/"]))}
 			for _, path := range slices.Sorted(maps.Keys(nodes))[1:] {
 				ops = append(ops, create(path, string(nodes[path])))
@@ -171,18 +172,18 @@ func TestEveryEarlierStoreOpens(t *testing.T) {
 }
 
 func readPacked(t *testing.T, name string) []byte {
-	return must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(must(os.ReadFile(name))(t))))(t)))(t)
+	return must.Get(io.ReadAll(must.Get(gzip.NewReader(bytes.NewReader(must.Get(os.ReadFile(name))(t))))(t)))(t)
 }
 
 // writeFixture fails if the folder exists: a fixture is never rewritten.
 func writeFixture(t *testing.T, dir string) {
 	files := map[string][]byte{}
 	path := filepath.Join(t.TempDir(), "store.db")
-	store := must(zkstore.Open(t.Context(), openFile(t, path)))(t)
+	store := must.Get(zkstore.Open(t.Context(), openFile(t, path)))(t)
 	fill(t, store)
 	files["store.seen.json"] = seenAsJSON(t, store)
-	check(t, store.Close())
-	files["store.db"] = must(os.ReadFile(path))(t)
+	must.Succeed(t, store.Close())
+	files["store.db"] = must.Get(os.ReadFile(path))(t)
 
 	s, nodes := inZooKeeper(t), map[string][]byte{}
 	store = s.open()
@@ -190,14 +191,14 @@ func writeFixture(t *testing.T, dir string) {
 	for path, data := range dump(t, s.connect(), "/") {
 		nodes[path] = []byte(data)
 	}
-	files["znodes.json"], files["znodes.seen.json"] = must(json.Marshal(nodes))(t), seenAsJSON(t, store)
+	files["znodes.json"], files["znodes.seen.json"] = must.Get(json.Marshal(nodes))(t), seenAsJSON(t, store)
 
-	check(t, os.Mkdir(dir, 0o755))
+	must.Succeed(t, os.Mkdir(dir, 0o755))
 	for name, data := range files {
 		var packed bytes.Buffer
 		packer := gzip.NewWriter(&packed)
-		must(packer.Write(data))(t)
-		check(t, packer.Close())
-		check(t, os.WriteFile(filepath.Join(dir, name+".gz"), packed.Bytes(), 0o644))
+		must.Get(packer.Write(data))(t)
+		must.Succeed(t, packer.Close())
+		must.Succeed(t, os.WriteFile(filepath.Join(dir, name+".gz"), packed.Bytes(), 0o644))
 	}
 }

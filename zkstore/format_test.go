@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -25,7 +26,7 @@ func TestForeignRootIsRefusedAndUntouched(t *testing.T) {
 				s.write(op)
 				before := dump(s, s.connect(), "/")
 				fails(s, errOf(zkstore.Open(s.Context(), s.connect())), zkstore.ErrForeignRoot, "choose an empty root")
-				equal(s, "nodes", dump(s, s.connect(), "/"), before)
+				must.Match(s, "nodes", dump(s, s.connect(), "/"), before)
 			})
 		})
 	}
@@ -39,11 +40,11 @@ func TestNewerFormatIsRefusedByName(t *testing.T) {
 		s.write(set("/Statuses/job", newer))
 		fails(s, errOf(store.Snapshot(s.Context(), "job", nil)), nil, "/Statuses/job", "store format 2", "upgrade Heddle")
 		fails(s, j.enter(0, framework.ApplicationRunning), nil, "store format 2")
-		equal(s, "record", dump(s, s.connect(), "/Statuses/job")["/Statuses/job"], newer)
+		must.Match(s, "record", dump(s, s.connect(), "/Statuses/job")["/Statuses/job"], newer)
 
 		s.write(set("/", newer))
 		refusal, _ := errors.AsType[*zkstore.FormatError](errOf(zkstore.Open(s.Context(), s.connect())))
-		equal(s, "refusal", refusal, &zkstore.FormatError{Path: "/", Format: 2})
+		must.Match(s, "refusal", refusal, &zkstore.FormatError{Path: "/", Format: 2})
 	})
 }
 
@@ -56,9 +57,9 @@ func TestServersThatStartTogetherShareOneKey(t *testing.T) {
 			opening.Go(func() { stores[i], errs[i] = zkstore.Open(s.Context(), backend) })
 		}
 		opening.Wait()
-		check(s, errors.Join(errs...))
+		must.Succeed(s, errors.Join(errs...))
 		for _, store := range stores {
-			equal(s, "key", must(store.ClusterKey(s.Context()))(s), must(stores[0].ClusterKey(s.Context()))(s))
+			must.Match(s, "key", must.Get(store.ClusterKey(s.Context()))(s), must.Get(stores[0].ClusterKey(s.Context()))(s))
 		}
 	})
 }
@@ -67,8 +68,8 @@ func TestRecordThatExpandsWithoutEndIsDamaged(t *testing.T) {
 	t.Parallel()
 	var megabyte bytes.Buffer
 	packer := gzip.NewWriter(&megabyte)
-	must(packer.Write(make([]byte, 1<<20)))(t)
-	check(t, packer.Close())
+	must.Get(packer.Write(make([]byte, 1<<20)))(t)
+	must.Succeed(t, packer.Close())
 	s := inMemory(t)
 	store := s.open()
 	s.write(create("/Statuses/job", string(bytes.Repeat(megabyte.Bytes(), 500))))
@@ -78,7 +79,7 @@ func TestRecordThatExpandsWithoutEndIsDamaged(t *testing.T) {
 // FuzzRecords puts any bytes in any node of a full store, and then uses all of it.
 func FuzzRecords(f *testing.F) {
 	original := storetest.NewMemory().Connect()
-	fill(f, must(zkstore.Open(f.Context(), original))(f))
+	fill(f, must.Get(zkstore.Open(f.Context(), original))(f))
 	nodes := dump(f, original, "/")
 	paths := slices.Sorted(maps.Keys(nodes))
 	for i, path := range paths {
@@ -86,7 +87,7 @@ func FuzzRecords(f *testing.F) {
 		f.Add(uint8(i), []byte(`{"format":1}`+"\nnull"))
 		f.Add(uint8(i), []byte(`{"format":1}`+"\n"+`{"roleSizes":{"worker":-1,"ps":9},"status":{"taskIndex":-5}}`))
 	}
-	uid := must(must(zkstore.Open(f.Context(), original))(f).Request(f.Context(), "live"))(f).UID
+	uid := must.Get(must.Get(zkstore.Open(f.Context(), original))(f).Request(f.Context(), "live"))(f).UID
 	f.Fuzz(func(t *testing.T, node uint8, data []byte) {
 		s := inMemory(t)
 		ops := []zkstore.Op{set("/", nodes["/"])}

@@ -8,18 +8,16 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/go-zookeeper/zk"
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -61,7 +59,7 @@ func inFile(t *testing.T) *site {
 }
 
 func openFile(t *testing.T, path string) zkstore.Backend {
-	file := must(zkstore.OpenFile(path))(t)
+	file := must.Get(zkstore.OpenFile(path))(t)
 	t.Cleanup(func() { _ = file.Close() })
 	return file
 }
@@ -77,7 +75,7 @@ func newRoot(t *testing.T) zkstore.ZooKeeperConfig {
 	t.Cleanup(func() {
 		client := plainClient(t, config.Servers)
 		defer client.Close()
-		check(t, client.AddAuth("digest", []byte("heddle:"+secret)))
+		must.Succeed(t, client.AddAuth("digest", []byte("heddle:"+secret)))
 		removeTree(client, config.Root)
 	})
 	return config
@@ -89,7 +87,7 @@ func (silence) Printf(string, ...any) {}
 
 func plainClient(t *testing.T, server string) *zk.Conn {
 	client, _, err := zk.Connect([]string{server}, 30*time.Second, zk.WithLogger(silence{}))
-	check(t, err)
+	must.Succeed(t, err)
 	return client
 }
 
@@ -108,7 +106,7 @@ func removeTree(client *zk.Conn, root string) {
 }
 
 func dial(t *testing.T, config zkstore.ZooKeeperConfig) zkstore.Backend {
-	backend := must(zkstore.DialZooKeeper(t.Context(), config))(t)
+	backend := must.Get(zkstore.DialZooKeeper(t.Context(), config))(t)
 	t.Cleanup(func() { _ = backend.Close() })
 	return backend
 }
@@ -120,11 +118,11 @@ func (s *site) open() *zkstore.Store {
 
 func (s *site) openFaulty() (*zkstore.Store, *storetest.Faulty) {
 	backend := &storetest.Faulty{Backend: s.connect()}
-	return must(zkstore.Open(s.Context(), backend))(s), backend
+	return must.Get(zkstore.Open(s.Context(), backend))(s), backend
 }
 
 // write acts as a client that is not Heddle.
-func (s *site) write(ops ...zkstore.Op) { check(s, s.connect().Multi(s.Context(), ops...)) }
+func (s *site) write(ops ...zkstore.Op) { must.Succeed(s, s.connect().Multi(s.Context(), ops...)) }
 
 func create(path, data string) zkstore.Op {
 	return zkstore.Op{Kind: zkstore.OpCreate, Path: path, Data: []byte(data)}
@@ -146,12 +144,12 @@ func newRequest(tasks int) framework.Request {
 
 func put(t testing.TB, store *zkstore.Store, name string) zkstore.Request {
 	t.Helper()
-	check(t, store.PutRequest(t.Context(), name, func(*framework.Request) (framework.Request, error) { return newRequest(1), nil }))
-	return must(store.Request(t.Context(), name))(t)
+	must.Succeed(t, store.PutRequest(t.Context(), name, func(*framework.Request) (framework.Request, error) { return newRequest(1), nil }))
+	return must.Get(store.Request(t.Context(), name))(t)
 }
 
 func lead(t testing.TB, store *zkstore.Store) *zkstore.Leader {
-	return must(store.Campaign(t.Context(), "http://leader"))(t)
+	return must.Get(store.Campaign(t.Context(), "http://leader"))(t)
 }
 
 func recordOf(request zkstore.Request, attempt int, state framework.State) zkstore.Record {
@@ -168,7 +166,7 @@ type job struct {
 
 func launch(t testing.TB, store *zkstore.Store, leader *zkstore.Leader, name string) *job {
 	j := &job{t, put(t, store, name), leader}
-	check(t, j.enter(0, framework.ApplicationCreated))
+	must.Succeed(t, j.enter(0, framework.ApplicationCreated))
 	return j
 }
 
@@ -183,7 +181,7 @@ func (j *job) claim(store *zkstore.Store, attempt, master int) (*zkstore.Writer,
 // running returns the framework "job" and the writer of its first AM.
 func running(t testing.TB, store *zkstore.Store) (*job, *zkstore.Writer) {
 	j := launch(t, store, lead(t, store), "job")
-	return j, must(j.claim(store, 0, 1))(t)
+	return j, must.Get(j.claim(store, 0, 1))(t)
 }
 
 func task(role string, index int, state framework.TaskState) zkstore.Task {
@@ -204,21 +202,6 @@ func newWatcher() (*zkstore.Watcher, chan struct{}) {
 	return &zkstore.Watcher{Wake: func() { woken <- struct{}{} }}, woken
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func must[T any](value T, err error) func(testing.TB) T {
-	return func(t testing.TB) T {
-		t.Helper()
-		check(t, err)
-		return value
-	}
-}
-
 func errOf[T any](_ T, err error) error { return err }
 
 // fails requires an error that matches want, if that is not nil, and holds the parts.
@@ -234,16 +217,6 @@ func fails(t testing.TB, err, want error, parts ...string) {
 	}
 }
 
-func equal[T any](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if reflect.DeepEqual(got, want) {
-		return // It is far quicker than cmp.
-	}
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Fatalf("%s (-want +got):\n%.2000s", what, diff)
-	}
-}
-
 func await[T any](t testing.TB, what string, c <-chan T) (value T) {
 	t.Helper()
 	select {
@@ -252,15 +225,6 @@ func await[T any](t testing.TB, what string, c <-chan T) (value T) {
 		t.Fatalf("timed out waiting for %s", what)
 	}
 	return value
-}
-
-func eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting for %s", what)
-		}
-	}
 }
 
 // walk visits a node and all below it, parents first.
@@ -281,6 +245,6 @@ func walk(ctx context.Context, backend zkstore.Backend, path string, visit func(
 func dump(t testing.TB, backend zkstore.Backend, root string) map[string]string {
 	t.Helper()
 	nodes := map[string]string{}
-	check(t, walk(t.Context(), backend, root, func(path string, data []byte, _ zkstore.Stat) { nodes[path] = string(data) }))
+	must.Succeed(t, walk(t.Context(), backend, root, func(path string, data []byte, _ zkstore.Stat) { nodes[path] = string(data) }))
 	return nodes
 }

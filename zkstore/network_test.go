@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // relay stands between a client and ZooKeeper, as a network that can fail.
@@ -23,7 +25,7 @@ type relay struct {
 }
 
 func newRelay(t *testing.T, address, server string) *relay {
-	r := &relay{listener: must(net.Listen("tcp", address))(t)}
+	r := &relay{listener: must.Get(net.Listen("tcp", address))(t)}
 	t.Cleanup(r.close)
 	go func() {
 		for {

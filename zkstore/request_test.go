@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -18,7 +19,7 @@ func addTask(request *zkstore.Request) error {
 
 func taskNumber(t testing.TB, store *zkstore.Store, name string) int {
 	t.Helper()
-	return must(store.Request(t.Context(), name))(t).Descriptor.TaskRoles["worker"].TaskNumber
+	return must.Get(store.Request(t.Context(), name))(t).Descriptor.TaskRoles["worker"].TaskNumber
 }
 
 func TestEveryValidNameCanBeStored(t *testing.T) {
@@ -27,10 +28,10 @@ func TestEveryValidNameCanBeStored(t *testing.T) {
 		leader := lead(s, store)
 		names := []string{".", "..", strings.Repeat("n", 256), "user~job", "zookeeper"}
 		for _, name := range names {
-			equal(s, "name", launch(s, store, leader, name).FrameworkName, name)
+			must.Match(s, "name", launch(s, store, leader, name).FrameworkName, name)
 		}
-		equal(s, "requests", must(store.RequestNames(s.Context(), nil))(s), names)
-		equal(s, "records", must(store.RecordNames(s.Context()))(s), names)
+		must.Match(s, "requests", must.Get(store.RequestNames(s.Context(), nil))(s), names)
+		must.Match(s, "records", must.Get(store.RecordNames(s.Context()))(s), names)
 		fails(s, errOf(store.Request(s.Context(), "../ClusterKey")), zkstore.ErrNotFound)
 	})
 }
@@ -39,14 +40,14 @@ func TestUIDLastsAsLongAsTheRequest(t *testing.T) {
 	everywhere(t, func(s *site) {
 		store := s.open()
 		first := put(s, store, "job")
-		equal(s, "uid after a second put", put(s, store, "job").UID, first.UID)
-		check(s, store.PutMigration(s.Context(), "job", "container_1", framework.Migration{}))
+		must.Match(s, "uid after a second put", put(s, store, "job").UID, first.UID)
+		must.Succeed(s, store.PutMigration(s.Context(), "job", "container_1", framework.Migration{}))
 		for range 2 {
-			check(s, store.DeleteRequest(s.Context(), "job"))
+			must.Succeed(s, store.DeleteRequest(s.Context(), "job"))
 		}
 		fails(s, store.SetProgressOverride(s.Context(), "job", framework.ProgressOverride{}), zkstore.ErrNotFound)
-		equal(s, "the uid is reused", put(s, store, "job").UID == first.UID, false)
-		equal(s, "migrations", len(must(store.Migrations(s.Context(), "job"))(s)), 0)
+		must.Match(s, "the uid is reused", put(s, store, "job").UID == first.UID, false)
+		must.Match(s, "migrations", len(must.Get(store.Migrations(s.Context(), "job"))(s)), 0)
 	})
 }
 
@@ -65,7 +66,7 @@ func TestConcurrentUpdatesAreAllKept(t *testing.T) {
 			})
 		}
 		writers.Wait()
-		equal(s, "tasks", taskNumber(s, s.open(), "job"), 21)
+		must.Match(s, "tasks", taskNumber(s, s.open(), "job"), 21)
 	})
 }
 
@@ -73,15 +74,15 @@ func TestUpdateNeverLandsOnALaterLifeUnseen(t *testing.T) {
 	everywhere(t, func(s *site) {
 		store, other := s.open(), s.open()
 		first := put(s, store, "job")
-		check(s, store.UpdateRequest(s.Context(), "job", func(request *zkstore.Request) error {
+		must.Succeed(s, store.UpdateRequest(s.Context(), "job", func(request *zkstore.Request) error {
 			if request.UID == first.UID {
-				check(s, other.DeleteRequest(s.Context(), "job"))
+				must.Succeed(s, other.DeleteRequest(s.Context(), "job"))
 				put(s, other, "job")
 				request.Descriptor.TaskRoles["worker"].TaskNumber = 100
 			}
 			return addTask(request)
 		}))
-		equal(s, "tasks", taskNumber(s, store, "job"), 2)
+		must.Match(s, "tasks", taskNumber(s, store, "job"), 2)
 	})
 }
 
@@ -90,12 +91,12 @@ func TestAnyClientCanWriteARequest(t *testing.T) {
 		store := s.open()
 		request := put(s, store, "job")
 		var plain framework.Request
-		check(s, json.Unmarshal([]byte(dump(s, s.connect(), "/Requests/job")["/Requests/job"]), &plain))
-		equal(s, "the node as plain JSON", plain, request.Request)
+		must.Succeed(s, json.Unmarshal([]byte(dump(s, s.connect(), "/Requests/job")["/Requests/job"]), &plain))
+		must.Match(s, "the node as plain JSON", plain, request.Request)
 
 		const edited = `{"frameworkDescriptor": {"taskRoles": {"worker": {"taskNumber": "7", "taskService": {"entryPoint": "x"}}}}}`
 		s.write(set("/Requests/job", "\ufeff"+edited+"\r\n"))
-		equal(s, "tasks", taskNumber(s, store, "job"), 7)
+		must.Match(s, "tasks", taskNumber(s, store, "job"), 7)
 
 		for text, cause := range map[string]string{
 			strings.Replace(edited, `"7"`, "-1", 1):   "taskNumber",
@@ -106,9 +107,9 @@ func TestAnyClientCanWriteARequest(t *testing.T) {
 			_, err := store.Request(s.Context(), "job")
 			fails(s, err, nil, cause)
 			invalid, _ := errors.AsType[*zkstore.InvalidRequestError](err)
-			equal(s, "uid", invalid.UID, request.UID)
+			must.Match(s, "uid", invalid.UID, request.UID)
 		}
-		equal(s, "uid after mending", put(s, store, "job").UID, request.UID)
+		must.Match(s, "uid after mending", put(s, store, "job").UID, request.UID)
 	})
 }
 
@@ -120,7 +121,7 @@ func TestOversizedRequestChangesNothing(t *testing.T) {
 			request.Descriptor.TaskRoles["worker"].TaskService.EntryPoint = strings.Repeat("x", zkstore.MaxRequestBytes)
 			return nil
 		}), zkstore.ErrTooLarge, "524288")
-		equal(s, "request", must(store.Request(s.Context(), "job"))(s), before)
+		must.Match(s, "request", must.Get(store.Request(s.Context(), "job"))(s), before)
 	})
 }
 
@@ -139,17 +140,17 @@ func TestRequestWatchCoversEveryPart(t *testing.T) {
 		put(s, other, "job")
 		until("creation", exists)
 		for _, progress := range []float32{0.25, 0.5} {
-			check(s, other.SetProgressOverride(ctx, "job", framework.ProgressOverride{ApplicationProgress: progress}))
+			must.Succeed(s, other.SetProgressOverride(ctx, "job", framework.ProgressOverride{ApplicationProgress: progress}))
 			until("override", func() bool {
-				override := must(store.ProgressOverride(ctx, "job"))(s)
+				override := must.Get(store.ProgressOverride(ctx, "job"))(s)
 				return override != nil && override.ApplicationProgress == progress
 			})
 		}
 		for i, container := range []string{"container_1", "../a b/é"} {
-			check(s, other.PutMigration(ctx, "job", container, framework.Migration{}))
-			until("migration", func() bool { return len(must(store.Migrations(ctx, "job"))(s)) == i+1 })
+			must.Succeed(s, other.PutMigration(ctx, "job", container, framework.Migration{}))
+			until("migration", func() bool { return len(must.Get(store.Migrations(ctx, "job"))(s)) == i+1 })
 		}
-		check(s, other.DeleteRequest(ctx, "job"))
+		must.Succeed(s, other.DeleteRequest(ctx, "job"))
 		until("deletion", func() bool { return !exists() })
 	})
 }
@@ -159,12 +160,12 @@ func TestRetireYieldsToANewerWrite(t *testing.T) {
 		ctx, store := s.Context(), s.open()
 		leader := lead(s, store)
 		put(s, store, "job")
-		stale := must(store.Snapshot(ctx, "job", nil))(s)
-		check(s, store.UpdateRequest(ctx, "job", addTask))
+		stale := must.Get(store.Snapshot(ctx, "job", nil))(s)
+		must.Succeed(s, store.UpdateRequest(ctx, "job", addTask))
 		fails(s, leader.Retire(ctx, stale), zkstore.ErrConflict)
 		fails(s, leader.DeleteRequest(ctx, stale), zkstore.ErrConflict)
-		check(s, leader.Retire(ctx, must(store.Snapshot(ctx, "job", nil))(s)))
-		equal(s, "active", must(store.Snapshot(ctx, "job", nil))(s).Active, false)
+		must.Succeed(s, leader.Retire(ctx, must.Get(store.Snapshot(ctx, "job", nil))(s)))
+		must.Match(s, "active", must.Get(store.Snapshot(ctx, "job", nil))(s).Active, false)
 	})
 }
 
@@ -174,6 +175,6 @@ func TestInvalidLauncherRequestIsReportedAndKept(t *testing.T) {
 		s.write(set("/Requests", "{broken"))
 		fails(s, errOf(store.LauncherRequest(s.Context())), zkstore.ErrInvalidLauncherRequest)
 		fails(s, store.UpdateLauncherRequest(s.Context(), func(*framework.LauncherRequest) error { return nil }), zkstore.ErrInvalidLauncherRequest)
-		equal(s, "node", dump(s, s.connect(), "/Requests")["/Requests"], "{broken")
+		must.Match(s, "node", dump(s, s.connect(), "/Requests")["/Requests"], "{broken")
 	})
 }

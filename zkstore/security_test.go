@@ -10,6 +10,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -28,8 +29,8 @@ func securedRoot(t *testing.T) zkstore.ZooKeeperConfig {
 // asMaster connects as the framework's AM does.
 func (j *job) asMaster(t *testing.T, config zkstore.ZooKeeperConfig) zkstore.Backend {
 	config.Security = zkstore.Security{}
-	config.Access = must(j.leader.Admit(t.Context(), j.FrameworkName, j.UID))(t)
-	equal(t, "the AM is told the secret", bytes.Contains(config.Access, []byte(secret)), false)
+	config.Access = must.Get(j.leader.Admit(t.Context(), j.FrameworkName, j.UID))(t)
+	must.Match(t, "the AM is told the secret", bytes.Contains(config.Access, []byte(secret)), false)
 	return dial(t, config)
 }
 
@@ -37,17 +38,17 @@ func TestAMReachesOnlyItsOwnSubtreeAndTheLedger(t *testing.T) {
 	t.Parallel()
 	ctx, config := t.Context(), securedRoot(t)
 	backend := dial(t, config)
-	server := must(zkstore.Open(ctx, backend))(t)
+	server := must.Get(zkstore.Open(ctx, backend))(t)
 	leader := lead(t, server)
 	mine, theirs := launch(t, server, leader, "mine"), launch(t, server, leader, "theirs")
-	must(server.Private().Commit(ctx, zkstore.Entry{Folder: "f", Key: "k", Data: []byte("x")}))(t)
-	check(t, server.PutMigration(ctx, "mine", "before", framework.Migration{}))
+	must.Get(server.Private().Commit(ctx, zkstore.Entry{Folder: "f", Key: "k", Data: []byte("x")}))(t)
+	must.Succeed(t, server.PutMigration(ctx, "mine", "before", framework.Migration{}))
 	myBackend := mine.asMaster(t, config)
-	check(t, server.PutMigration(ctx, "mine", "after", framework.Migration{}))
-	check(t, server.SetProgressOverride(ctx, "mine", framework.ProgressOverride{ApplicationProgress: 1}))
+	must.Succeed(t, server.PutMigration(ctx, "mine", "after", framework.Migration{}))
+	must.Succeed(t, server.SetProgressOverride(ctx, "mine", framework.ProgressOverride{ApplicationProgress: 1}))
 
 	for j, backend := range map[*job]zkstore.Backend{mine: myBackend, theirs: theirs.asMaster(t, config)} {
-		store, name := must(zkstore.Open(ctx, backend))(t), j.FrameworkName
+		store, name := must.Get(zkstore.Open(ctx, backend))(t), j.FrameworkName
 		await(t, "the watch of the request", store.WatchRequest(ctx, name))
 		await(t, "the watch of the servers", store.WatchServers(ctx))
 		statuses := store.WatchStatus(ctx, name)
@@ -56,18 +57,18 @@ func TestAMReachesOnlyItsOwnSubtreeAndTheLedger(t *testing.T) {
 			errOf(store.Request(ctx, name)), errOf(store.Record(ctx, name)), errOf(store.Migrations(ctx, name)),
 			errOf(store.ProgressOverride(ctx, name)), errOf(store.LauncherRequest(ctx)), errOf(store.LeaderURL(ctx)),
 		} {
-			check(t, err)
+			must.Succeed(t, err)
 		}
-		writer := must(j.claim(store, 0, 1))(t)
+		writer := must.Get(j.claim(store, 0, 1))(t)
 		update := workers(20, framework.ContainerRunning)
 		update.History = []framework.TaskAttempt{{}}
-		check(t, writer.Save(ctx, update))
+		must.Succeed(t, writer.Save(ctx, update))
 		await(t, "word of the save", statuses)
-		check(t, writer.Save(ctx, workers(1, framework.TaskCompleted)))
-		check(t, writer.DeleteMigration(ctx, "before"))
-		entry := must(store.Ledger().Get(ctx, "f", "k"))(t)
+		must.Succeed(t, writer.Save(ctx, workers(1, framework.TaskCompleted)))
+		must.Succeed(t, writer.DeleteMigration(ctx, "before"))
+		entry := must.Get(store.Ledger().Get(ctx, "f", "k"))(t)
 		entry.Data = []byte(name)
-		must(writer.Ledger().Commit(ctx, entry))(t)
+		must.Get(writer.Ledger().Commit(ctx, entry))(t)
 	}
 
 	// Every node is tried, so that a new kind of node cannot be left open.
@@ -77,15 +78,15 @@ func TestAMReachesOnlyItsOwnSubtreeAndTheLedger(t *testing.T) {
 	for path, data := range dump(t, backend, "/") {
 		_, _, readErr := myBackend.Get(ctx, path, nil)
 		mayRead := path == "/" || path == "/Requests" || under(path, "/Leader", "/Servers", "/Ledger", "/Requests/mine", "/Statuses/mine")
-		equal(t, "may read "+path, readErr == nil, mayRead)
+		must.Match(t, "may read "+path, readErr == nil, mayRead)
 		mayChange := under(path, "/Ledger", "/Statuses/mine") && path != "/Statuses/mine"
 		writeErr, createErr := myBackend.Multi(ctx, set(path, data)), myBackend.Multi(ctx, create(path+"/new", ""), remove(path+"/new"))
-		equal(t, "may change "+path, writeErr == nil || createErr == nil, mayChange)
+		must.Match(t, "may change "+path, writeErr == nil || createErr == nil, mayChange)
 	}
 	fails(t, myBackend.Multi(ctx, remove("/Requests/theirs")), nil, refused)
 
-	check(t, server.DeleteRequest(ctx, "mine"))
-	check(t, leader.RemoveRecord(ctx, "mine"))
+	must.Succeed(t, server.DeleteRequest(ctx, "mine"))
+	must.Succeed(t, leader.RemoveRecord(ctx, "mine"))
 	launch(t, server, leader, "mine").asMaster(t, config)
 	mine.asMaster(t, config) // A late call for the earlier life.
 	for _, path := range []string{"/Requests/mine", "/Statuses/mine", "/Statuses/mine/Job"} {
@@ -99,8 +100,8 @@ func TestRootKeepsItsSecret(t *testing.T) {
 	ctx, config := t.Context(), securedRoot(t)
 	admin := plainClient(t, config.Servers)
 	defer admin.Close()
-	must(admin.Create(config.Root, nil, 0, zk.WorldACL(zk.PermAll)))(t)
-	must(zkstore.Open(ctx, dial(t, config)))(t)
+	must.Get(admin.Create(config.Root, nil, 0, zk.WorldACL(zk.PermAll)))(t)
+	must.Get(zkstore.Open(ctx, dial(t, config)))(t)
 	for _, wrong := range []string{"", "another secret of enough bytes"} {
 		config.Security.Secret = wrong
 		fails(t, errOf(zkstore.DialZooKeeper(ctx, config)), nil, refused, "zookeeper-secret")
@@ -109,7 +110,7 @@ func TestRootKeepsItsSecret(t *testing.T) {
 	fails(t, errOf(zkstore.DialZooKeeper(ctx, config)), nil, "at least 16")
 
 	open := newRoot(t)
-	must(zkstore.Open(ctx, dial(t, open)))(t)
+	must.Get(zkstore.Open(ctx, dial(t, open)))(t)
 	open.Security.Secret = secret
 	fails(t, errOf(zkstore.DialZooKeeper(ctx, open)), nil, "choose an empty root")
 }
@@ -117,7 +118,7 @@ func TestRootKeepsItsSecret(t *testing.T) {
 func TestLoginOutlastsAConnection(t *testing.T) {
 	_, through, network := relayed(t)
 	through.Security.Secret = secret
-	store := must(zkstore.Open(t.Context(), dial(t, through)))(t)
+	store := must.Get(zkstore.Open(t.Context(), dial(t, through)))(t)
 	network.hangUp()
 	put(t, store, "job")
 }
@@ -128,10 +129,10 @@ func TestTLSWithClientCertificates(t *testing.T) {
 	_, servers := identity.StartZooKeeper(t)
 	config := zkstore.ZooKeeperConfig{Servers: servers, Security: zkstore.Security{Secret: secret, TLS: &identity.TLS}}
 
-	server := must(zkstore.Open(ctx, dial(t, config)))(t)
+	server := must.Get(zkstore.Open(ctx, dial(t, config)))(t)
 	j := launch(t, server, lead(t, server), "job")
-	writer := must(j.claim(must(zkstore.Open(ctx, j.asMaster(t, config)))(t), 0, 1))(t)
-	check(t, writer.Save(ctx, workers(1, framework.ContainerRunning)))
+	writer := must.Get(j.claim(must.Get(zkstore.Open(ctx, j.asMaster(t, config)))(t), 0, 1))(t)
+	must.Succeed(t, writer.Save(ctx, workers(1, framework.ContainerRunning)))
 
 	causes := map[string]*zkstore.TLS{
 		"wants TLS": nil, "client certificate": {CA: identity.CA}, "unknown authority": {CA: stranger.CA},

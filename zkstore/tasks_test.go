@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -27,7 +28,7 @@ func TestTransitionCostsTheSameInARoleOfAnySize(t *testing.T) {
 		store, backend := s.openFaulty()
 		_, writer := running(s, store)
 		cost := func(size int) (calls, bytes int) {
-			check(s, writer.Save(s.Context(), workers(size, framework.TaskWaiting)))
+			must.Succeed(s, writer.Save(s.Context(), workers(size, framework.TaskWaiting)))
 			backend.Inject(func(_ context.Context, call storetest.Call) error {
 				if call.Path == "/Leader" {
 					return call.Do() // The leader's watch reads in the background.
@@ -39,16 +40,16 @@ func TestTransitionCostsTheSameInARoleOfAnySize(t *testing.T) {
 				return call.Do()
 			})
 			defer backend.Inject(nil)
-			check(s, writer.Save(s.Context(), zkstore.Update{Tasks: []zkstore.Task{task("worker", 20, framework.ContainerRequested)}}))
+			must.Succeed(s, writer.Save(s.Context(), zkstore.Update{Tasks: []zkstore.Task{task("worker", 20, framework.ContainerRequested)}}))
 			return calls, bytes
 		}
 		_, small := cost(32)
 		calls, large := cost(2000)
-		equal(s, "calls", calls, 1)
-		equal(s, "bytes", large, small)
+		must.Match(s, "calls", calls, 1)
+		must.Match(s, "bytes", large, small)
 		_, roles, err := store.Tasks(s.Context(), "job")
-		check(s, err)
-		equal(s, "tasks", len(roles["worker"]), 2000)
+		must.Succeed(s, err)
+		must.Match(s, "tasks", len(roles["worker"]), 2000)
 	})
 }
 
@@ -61,10 +62,10 @@ func TestLongDiagnosticsAreCutAndLargeSavesSplit(t *testing.T) {
 			update.Tasks[i].Status.ExitDiagnostics = new("first " + noise(17<<10) + " last")
 		}
 		update.Tasks[0].Status.ExitDiagnostics = new("first " + strings.Repeat("\x00", 2<<20) + " last")
-		check(s, writer.Save(s.Context(), update))
+		must.Succeed(s, writer.Save(s.Context(), update))
 		for _, index := range []int{0, 99} {
-			text := *must(store.Task(s.Context(), "job", "worker", index))(s).ExitDiagnostics
-			equal(s, "both ends are kept", text[:5]+text[len(text)-5:], "first last")
+			text := *must.Get(store.Task(s.Context(), "job", "worker", index))(s).ExitDiagnostics
+			must.Match(s, "both ends are kept", text[:5]+text[len(text)-5:], "first last")
 		}
 		for path, data := range dump(s, s.connect(), "/") {
 			if len(data) > 512<<10 {
@@ -107,13 +108,13 @@ func TestRandomSavesAgreeWithAMap(t *testing.T) {
 				anyRunning = anyRunning || slices.ContainsFunc(tasks, func(t framework.TaskStatus) bool { return t.TaskState == framework.ContainerRunning })
 			}
 			if round%7 == 0 {
-				writer = must(j.claim(store, 0, round+1))(s)
+				writer = must.Get(j.claim(store, 0, round+1))(s)
 			}
-			check(s, writer.Save(s.Context(), update))
+			must.Succeed(s, writer.Save(s.Context(), update))
 			stored, got, err := store.Tasks(s.Context(), "job")
-			check(s, err)
-			equal(s, "tasks", got, want)
-			equal(s, "some task runs", stored.TasksRunning, anyRunning)
+			must.Succeed(s, err)
+			must.Match(s, "tasks", got, want)
+			must.Match(s, "some task runs", stored.TasksRunning, anyRunning)
 		}
 	})
 }
@@ -128,12 +129,12 @@ func TestHistoryKeepsTheLatestAttemptsOnce(t *testing.T) {
 			for range count {
 				all = append(all, framework.TaskAttempt{TaskRoleName: "worker", Attempt: len(all)})
 			}
-			check(s, writer.Save(s.Context(), zkstore.Update{History: all[from:]}))
+			must.Succeed(s, writer.Save(s.Context(), zkstore.Update{History: all[from:]}))
 		}
-		got := must(store.TaskHistory(s.Context(), "job"))(s)
-		equal(s, "count", len(got), zkstore.MaxTaskAttempts)
-		equal(s, "ends", []int{got[0].Attempt, got[len(got)-1].Attempt}, []int{len(all) - len(got), len(all) - 1})
-		equal(s, "nodes", len(dump(s, s.connect(), "/Statuses/job/History")), 130)
+		got := must.Get(store.TaskHistory(s.Context(), "job"))(s)
+		must.Match(s, "count", len(got), zkstore.MaxTaskAttempts)
+		must.Match(s, "ends", []int{got[0].Attempt, got[len(got)-1].Attempt}, []int{len(all) - len(got), len(all) - 1})
+		must.Match(s, "nodes", len(dump(s, s.connect(), "/Statuses/job/History")), 130)
 	})
 }
 
@@ -148,9 +149,9 @@ func TestLargestRequestFitsBesideTheLargestStatus(t *testing.T) {
 		for i := range 2 * zkstore.MaxFrameworkAttempts {
 			record.History = append(record.History, zkstore.FrameworkAttempt{Attempt: i, ApplicationExit: record.Status.ApplicationExit})
 		}
-		check(s, j.leader.SaveRecord(s.Context(), "job", record))
-		stored := must(store.Record(s.Context(), "job"))(s)
-		equal(s, "oldest attempt kept", stored.History[0].Attempt, zkstore.MaxFrameworkAttempts)
-		equal(s, "request", *stored.Request, j.Request.Request)
+		must.Succeed(s, j.leader.SaveRecord(s.Context(), "job", record))
+		stored := must.Get(store.Record(s.Context(), "job"))(s)
+		must.Match(s, "oldest attempt kept", stored.History[0].Attempt, zkstore.MaxFrameworkAttempts)
+		must.Match(s, "request", *stored.Request, j.Request.Request)
 	})
 }

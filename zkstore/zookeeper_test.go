@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -42,8 +43,8 @@ func TestConnectStringMayHaveAChroot(t *testing.T) {
 	t.Parallel()
 	outer := newRoot(t)
 	inner := dial(t, zkstore.ZooKeeperConfig{Servers: outer.Servers + outer.Root + "/team", Root: "heddle/"})
-	check(t, inner.Multi(t.Context(), create("/a", "here")))
-	equal(t, "nodes", dump(t, dial(t, outer), "/"), map[string]string{"/": "", "/team": "", "/team/heddle": "", "/team/heddle/a": "here"})
+	must.Succeed(t, inner.Multi(t.Context(), create("/a", "here")))
+	must.Match(t, "nodes", dump(t, dial(t, outer), "/"), map[string]string{"/": "", "/team": "", "/team/heddle": "", "/team/heddle/a": "here"})
 }
 
 func TestServerIsFollowedToANewAddress(t *testing.T) {
@@ -57,7 +58,7 @@ func TestServerIsFollowedToANewAddress(t *testing.T) {
 	newRelay(t, net.JoinHostPort("127.0.0.2", port), direct.Servers)
 	movingAddress.Store(new(netip.MustParseAddr("127.0.0.2")))
 	first.close()
-	eventually(t, "a write", func() bool { return backend.Multi(t.Context(), set("/", "moved")) == nil })
+	must.Eventually(t, "a write", func() bool { return backend.Multi(t.Context(), set("/", "moved")) == nil })
 }
 
 // The library's channel holds six events.
@@ -69,13 +70,13 @@ func TestNoEventOfABurstIsDropped(t *testing.T) {
 		creations = append(creations, create(fmt.Sprint("/", i), ""))
 		changes = append(changes, set(fmt.Sprint("/", i), "x"))
 	}
-	check(t, backend.Multi(t.Context(), creations...))
+	must.Succeed(t, backend.Multi(t.Context(), creations...))
 	watcher, woken := newWatcher()
 	for _, op := range creations {
 		_, _, err := backend.Get(t.Context(), op.Path, watcher)
-		check(t, err)
+		must.Succeed(t, err)
 	}
-	check(t, backend.Multi(t.Context(), changes...))
+	must.Succeed(t, backend.Multi(t.Context(), changes...))
 	for range changes {
 		await(t, "an event", woken)
 	}
@@ -85,11 +86,11 @@ func TestExpiryIsNoticedWhileCutOffAndEndsNoAM(t *testing.T) {
 	direct, through, network := relayed(t)
 	through.SessionTimeout = 3 * time.Second
 	ctx := t.Context()
-	store, rival := must(zkstore.Open(ctx, dial(t, through)))(t), must(zkstore.Open(ctx, dial(t, direct)))(t)
+	store, rival := must.Get(zkstore.Open(ctx, dial(t, through)))(t), must.Get(zkstore.Open(ctx, dial(t, direct)))(t)
 	j, writer := running(t, store)
 	go func() { _ = store.Announce(ctx, "http://cut-off") }()
-	announced := func() bool { return slices.Contains(must(rival.Servers(ctx))(t), "http://cut-off") }
-	eventually(t, "the announcement", announced)
+	announced := func() bool { return slices.Contains(must.Get(rival.Servers(ctx))(t), "http://cut-off") }
+	must.Eventually(t, "the announcement", announced)
 	changed := store.WatchRequest(ctx, "job")
 	await(t, "the watch", changed)
 
@@ -97,30 +98,30 @@ func TestExpiryIsNoticedWhileCutOffAndEndsNoAM(t *testing.T) {
 	network.hangUp()
 	await(t, "the leader to doubt itself", j.leader.Lost())
 	lead(t, rival)
-	equal(t, "still announced", announced(), false)
-	check(t, rival.UpdateRequest(ctx, "job", addTask))
+	must.Match(t, "still announced", announced(), false)
+	must.Succeed(t, rival.UpdateRequest(ctx, "job", addTask))
 
 	network.cut.Store(false)
 	await(t, "the watch to be set again", changed)
-	equal(t, "tasks", taskNumber(t, store, "job"), 2)
-	eventually(t, "the announcement to return", announced)
+	must.Match(t, "tasks", taskNumber(t, store, "job"), 2)
+	must.Eventually(t, "the announcement to return", announced)
 	fails(t, j.leader.Confirm(ctx), zkstore.ErrFenced)
-	check(t, writer.Save(ctx, workers(1, framework.ContainerRunning)))
+	must.Succeed(t, writer.Save(ctx, workers(1, framework.ContainerRunning)))
 }
 
 func TestReplyLostOnTheWireIsSettledByReadingBack(t *testing.T) {
 	direct, through, network := relayed(t)
-	store, witness := must(zkstore.Open(t.Context(), dial(t, through)))(t), must(zkstore.Open(t.Context(), dial(t, direct)))(t)
+	store, witness := must.Get(zkstore.Open(t.Context(), dial(t, through)))(t), must.Get(zkstore.Open(t.Context(), dial(t, direct)))(t)
 	_, writer := running(t, store)
-	check(t, writer.Save(t.Context(), workers(1, framework.TaskWaiting)))
+	must.Succeed(t, writer.Save(t.Context(), workers(1, framework.TaskWaiting)))
 
 	network.deaf.Store(true)
 	saved := make(chan error, 1)
 	go func() { saved <- writer.Save(t.Context(), workers(20, framework.ContainerRunning)) }()
-	eventually(t, "the write to land", func() bool { return errOf(witness.Task(t.Context(), "job", "worker", 19)) == nil })
+	must.Eventually(t, "the write to land", func() bool { return errOf(witness.Task(t.Context(), "job", "worker", 19)) == nil })
 	network.hangUp()
 	network.deaf.Store(false)
-	check(t, await(t, "the save", saved))
+	must.Succeed(t, await(t, "the save", saved))
 }
 
 // With many watches, the library is still listing them for the new connection when
@@ -134,11 +135,11 @@ func TestWatchesSurviveReconnectsUnderLoad(t *testing.T) {
 	for i := range watches {
 		creations = append(creations, create(path(i), ""))
 	}
-	check(t, other.Multi(t.Context(), creations...))
+	must.Succeed(t, other.Multi(t.Context(), creations...))
 	woken := make(chan int, watches)
 	for i := range watches {
 		_, _, err := backend.Get(t.Context(), path(i), &zkstore.Watcher{Wake: func() { woken <- i }})
-		check(t, err)
+		must.Succeed(t, err)
 	}
 
 	ctx, stop := context.WithCancel(t.Context())
@@ -153,15 +154,15 @@ func TestWatchesSurviveReconnectsUnderLoad(t *testing.T) {
 		})
 	}
 	for i := range reconnects {
-		network.hangUpAround(func() { check(t, other.Multi(ctx, set(path(i), "changed"))) })
-		equal(t, "the watch that fired", await(t, "the change that was missed", woken), i)
+		network.hangUpAround(func() { must.Succeed(t, other.Multi(ctx, set(path(i), "changed"))) })
+		must.Match(t, "the watch that fired", await(t, "the change that was missed", woken), i)
 	}
 }
 
 func TestUnreachableZooKeeperIsNamedWithTheCause(t *testing.T) {
 	t.Parallel()
 	listen := func(greeting string) string {
-		listener := must(net.Listen("tcp", "127.0.0.1:0"))(t)
+		listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))(t)
 		t.Cleanup(func() { _ = listener.Close() })
 		go func() {
 			for socket, err := listener.Accept(); err == nil; socket, err = listener.Accept() {
@@ -202,12 +203,12 @@ func TestListOfMoreThanAMegabyte(t *testing.T) {
 			for i := range perWrite {
 				ops = append(ops, op(fmt.Sprintf("/%02000d", from+i)))
 			}
-			check(t, backend.Multi(t.Context(), ops...))
+			must.Succeed(t, backend.Multi(t.Context(), ops...))
 		}
 	}
 	each(func(path string) zkstore.Op { return create(path, "") })
 	names, _, err := backend.Children(t.Context(), "/", nil)
-	check(t, err)
-	equal(t, "names", len(names), count)
+	must.Succeed(t, err)
+	must.Match(t, "names", len(names), count)
 	each(remove)
 }

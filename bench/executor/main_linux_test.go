@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestMain(m *testing.M) {
@@ -26,7 +27,7 @@ func TestMain(m *testing.M) {
 // application has on each node.
 func nodeBinary(b *testing.B) string {
 	path := filepath.Join(b.TempDir(), "heddle")
-	harness.Check(b, exec.Command("cp", harness.Binary(b), path).Run())
+	must.Succeed(b, exec.Command("cp", harness.Binary(b), path).Run())
 	return path
 }
 
@@ -46,13 +47,13 @@ func cpuTime(b *testing.B, pids ...int) (total time.Duration) {
 
 func numberAfter(b *testing.B, path, label string) int64 {
 	text, err := os.ReadFile(path)
-	harness.Check(b, err)
+	must.Succeed(b, err)
 	_, rest, found := strings.Cut(string(text), label)
 	if !found {
 		b.Fatalf("%s lacks %q", path, label)
 	}
 	number, err := strconv.ParseInt(strings.Fields(rest)[0], 10, 64)
-	harness.Check(b, err)
+	must.Succeed(b, err)
 	return number
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/support/executortest"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 const (
@@ -31,7 +32,7 @@ const (
 // is what YARN alone gives it. The target is a ratio of 1.10.
 func BenchmarkOutput(b *testing.B) {
 	self, err := os.Executable()
-	harness.Check(b, err)
+	must.Succeed(b, err)
 	for _, size := range []int{256, 4 << 10, 64 << 10} {
 		b.Run(fmt.Sprint(size, "-byte-writes"), func(b *testing.B) {
 			c := executortest.Start(b, harness.Binary(b))
@@ -83,7 +84,7 @@ func toFile(b *testing.B, command string) cost {
 	path := filepath.Join(b.TempDir(), "stdout")
 	defer os.Remove(path)
 	stderr, err := exec.Command("bash", "-c", command+` >"$0"`, path).CombinedOutput()
-	harness.Check(b, err)
+	must.Succeed(b, err)
 	return parseCost(b, string(stderr))
 }
 

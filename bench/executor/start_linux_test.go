@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 const stampScript = `import os, time; os.write(1, f"running at {time.time_ns()}\n".encode())`
@@ -19,7 +20,7 @@ const stampScript = `import os, time; os.write(1, f"running at {time.time_ns()}\
 // later of two ranks. Heddle starts with no server and an empty data folder.
 func BenchmarkColdStart(b *testing.B) {
 	python, err := exec.LookPath(cmp.Or(os.Getenv("HEDDLE_TEST_PYTHON"), "python3"))
-	harness.Check(b, err)
+	must.Succeed(b, err)
 	var heddle, torchrun []float64
 	for b.Loop() {
 		sandbox := harness.NewSandbox(b)
@@ -51,7 +52,7 @@ func untilBothRun(b *testing.B, launch func() string) (seconds float64) {
 	}
 	for _, stamp := range stamps {
 		nanoseconds, err := strconv.ParseInt(stamp[1], 10, 64)
-		harness.Check(b, err)
+		must.Succeed(b, err)
 		seconds = max(seconds, time.Unix(0, nanoseconds).Sub(began).Seconds())
 	}
 	return seconds

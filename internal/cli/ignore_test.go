@@ -16,7 +16,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/heddle/heddle/internal/base/archive"
-	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
 )
 
@@ -24,8 +24,8 @@ var ignoreRounds = flag.Int("ignore-rounds", 600, "how many sets of patterns to 
 
 func writeFiles(t testing.TB, dir string, files map[string]string) {
 	for name, content := range files {
-		harness.Check(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))
-		harness.Check(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
+		must.Succeed(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))
+		must.Succeed(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
 	}
 }
 
@@ -51,7 +51,7 @@ func git(t testing.TB, dir string, args ...string) string {
 		shareddata.Missing(t, "git is not installed")
 	}
 	output, err := exec.Command("git", append([]string{"-C", dir}, args...)...).Output()
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	return string(output)
 }
 
@@ -92,7 +92,7 @@ func TestIgnoreFilesMatchAsGitDoes(t *testing.T) {
 		listed := git(t, dir, "-c", "core.ignoreCase=false", "ls-files", "-z", "--others", "--exclude-per-directory="+ignoreFile)
 		want := slices.DeleteFunc(strings.Split(listed, "\x00"), func(name string) bool { return name == "" || filepath.Base(name) == ignoreFile })
 		got, err := shippedFiles(t, dir)
-		harness.Check(t, err)
+		must.Succeed(t, err)
 		if !slices.Equal(want, got) {
 			t.Fatalf("with %q (-git +shipped):\n%s", patterns, cmp.Diff(want, got))
 		}
@@ -102,7 +102,7 @@ func TestIgnoreFilesMatchAsGitDoes(t *testing.T) {
 func TestIgnoreFilesFromWindows(t *testing.T) {
 	encoded := func(order unicode.Endianness, mark unicode.BOMPolicy) string {
 		text, err := unicode.UTF16(order, mark).NewEncoder().String("clé\r\n")
-		harness.Check(t, err)
+		must.Succeed(t, err)
 		return text
 	}
 	dir := t.TempDir()

@@ -19,6 +19,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
 )
 
@@ -28,7 +29,7 @@ const repository = "../../"
 
 func readPage(t *testing.T, page string) string {
 	text, err := os.ReadFile(repository + page)
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	return string(text)
 }
 
@@ -113,7 +114,7 @@ var savedAs = regexp.MustCompile(`\A# (\S+\.yaml)\n`)
 
 // follow does what a page says: it saves the files that name themselves, and runs the lines that are wanted.
 func follow(t *testing.T, box *harness.Sandbox, text string, wanted func(line string) bool) string {
-	harness.Check(t, os.CopyFS(filepath.Join(box.Dir, "examples"), os.DirFS(repository+"examples")))
+	must.Succeed(t, os.CopyFS(filepath.Join(box.Dir, "examples"), os.DirFS(repository+"examples")))
 	for _, block := range blocksOf(text, "yaml") {
 		if name := savedAs.FindStringSubmatch(block); name != nil {
 			box.WriteFile(name[1], block)
@@ -162,7 +163,7 @@ func TestDeployingOnHadoop(t *testing.T) {
 func checkGenerated(t *testing.T, page, heading, want string) {
 	written, generated, _ := strings.Cut(readPage(t, page), heading)
 	if *rewrite {
-		harness.Check(t, os.WriteFile(repository+page, []byte(written+heading+want), 0o644))
+		must.Succeed(t, os.WriteFile(repository+page, []byte(written+heading+want), 0o644))
 	} else if generated != want {
 		t.Errorf("%s is stale; run: go test ./internal/cli -run Reference -update", page)
 	}
@@ -234,7 +235,7 @@ func (s schema) tables(text *strings.Builder, path string) {
 
 func TestDescriptorReference(t *testing.T) {
 	var root schema
-	harness.Check(t, json.Unmarshal(framework.Schema(), &root))
+	must.Succeed(t, json.Unmarshal(framework.Schema(), &root))
 	var text strings.Builder
 	text.WriteString("\n`amResource` has the fields of `resource`, and `taskRetryPolicy` those of `retryPolicy`.\n")
 	root.tables(&text, "")

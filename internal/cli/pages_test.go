@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
 )
 
@@ -24,13 +25,13 @@ func TestTheQueuesPage(t *testing.T) {
 	t.Parallel()
 	page := readPage(t, "docs/queues.md")
 	file := filepath.Join(t.TempDir(), "fair-scheduler.xml")
-	harness.Check(t, os.WriteFile(file, []byte(blocksOf(page, "xml")[0]), 0o644))
+	must.Succeed(t, os.WriteFile(file, []byte(blocksOf(page, "xml")[0]), 0o644))
 	server := harness.Start(t, harness.Embedded, harness.Options{Flags: []string{"--fair-scheduler", file}})
 	job := server.Submit("students", `
 		platformSpecificParameters: {queue: students}
 		taskRoles: {worker: {taskNumber: 3, taskService: {entryPoint: exec sleep 600, resource: {cpuNumber: 1, memoryMB: 256, gpuNumber: 1}}}}`)
 	job.AwaitRunning(2)
-	harness.Eventually(t, "the limit that holds the third task", func() bool {
+	must.Eventually(t, "the limit that holds the third task", func() bool {
 		return strings.Contains(job.Snapshot().Status.WaitingReason, "maximum of 2 GPUs")
 	})
 

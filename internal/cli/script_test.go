@@ -13,6 +13,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestMain(m *testing.M) {
@@ -50,7 +51,7 @@ func runScripts(t *testing.T, dir string, sandbox func(testing.TB) *harness.Sand
 
 func withHeddleOnPath(t testing.TB, sandbox *harness.Sandbox) []string {
 	bin := t.TempDir()
-	harness.Check(t, os.Symlink(sandbox.Binary, filepath.Join(bin, "heddle")))
+	must.Succeed(t, os.Symlink(sandbox.Binary, filepath.Join(bin, "heddle")))
 	return append(sandbox.Env, "PATH="+bin+":"+os.Getenv("PATH"))
 }
 

@@ -10,14 +10,15 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // localServer is the process id of the data folder's server.
 func localServer(t *testing.T, box *harness.Sandbox) int {
 	text, err := os.ReadFile(filepath.Join(box.Dir, "data", "lock"))
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	return pid
 }
 
@@ -108,7 +109,7 @@ func TestRunReattachesToARestartedServer(t *testing.T) {
 func TestServeTakesOverFromABackgroundServer(t *testing.T) {
 	box := localSandbox(t)
 	box.Spawn("serve", "--listen=127.0.0.1:0", "--idle-exit=1h")
-	harness.Eventually(t, "the background server", func() bool {
+	must.Eventually(t, "the background server", func() bool {
 		_, err := os.Stat(filepath.Join(box.Dir, "data", startupFile))
 		return err == nil
 	})

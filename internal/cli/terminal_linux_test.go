@@ -11,28 +11,29 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // onTerminal runs a command on a pseudo-terminal, and returns what that received.
 func onTerminal(t *testing.T, box *harness.Sandbox, env string, args ...string) string {
 	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	defer screen.Close()
-	harness.Check(t, unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
+	must.Succeed(t, unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
 	number, err := unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN)
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	terminal, err := os.OpenFile(fmt.Sprintf("/dev/pts/%d", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	command := exec.Command(box.Binary, args...)
 	command.Dir = box.Dir
 	command.Env = box.Env
 	command.Stdout = terminal
 	command.Stderr = terminal
 	command.Env = append(command.Env, "TERM=xterm", env)
-	harness.Check(t, command.Start())
-	harness.Check(t, terminal.Close())
+	must.Succeed(t, command.Start())
+	must.Succeed(t, terminal.Close())
 	shown, _ := io.ReadAll(screen) // It ends in EIO.
-	harness.Check(t, command.Wait())
+	must.Succeed(t, command.Wait())
 	return string(shown)
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -19,7 +20,7 @@ func againstBash(b *testing.B, work func()) {
 		ours += time.Since(start)
 
 		start = time.Now()
-		check(b, exec.Command("bash", "-c", "true").Run())
+		must.Succeed(b, exec.Command("bash", "-c", "true").Run())
 		bash += time.Since(start)
 	}
 	b.ReportMetric(float64(ours.Nanoseconds())/float64(b.N), "ns/op")

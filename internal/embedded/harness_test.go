@@ -18,12 +18,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/sirupsen/logrus"
 	logtest "github.com/sirupsen/logrus/hooks/test"
 	"go.uber.org/goleak"
 
 	"github.com/heddle/heddle/internal/embedded"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -36,48 +36,6 @@ func TestMain(m *testing.M) {
 		runServer(dir)
 	}
 	goleak.VerifyTestMain(m)
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func must[T any](value T, err error) func(testing.TB) T {
-	return func(t testing.TB) T {
-		t.Helper()
-		check(t, err)
-		return value
-	}
-}
-
-func equal[T any](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Fatalf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
-func contains(t testing.TB, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Fatalf("%q lacks %q", text, part)
-		}
-	}
-}
-
-func eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	deadline := time.Now().Add(30 * time.Second)
-	for pause := 200 * time.Microsecond; !done(); pause = min(2*pause, 10*time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting for %s", what)
-		}
-		time.Sleep(pause)
-	}
 }
 
 func alive(pid int) bool {
@@ -131,7 +89,7 @@ func allocations(t testing.TB, body string) func(*embedded.Config) {
 }
 
 func writeAllocations(t testing.TB, path, body string) {
-	check(t, os.WriteFile(path, []byte("<allocations>\n"+body+"\n</allocations>\n"), 0o600))
+	must.Succeed(t, os.WriteFile(path, []byte("<allocations>\n"+body+"\n</allocations>\n"), 0o600))
 }
 
 func newCluster(t testing.TB, options ...func(*embedded.Config)) *cluster {
@@ -154,18 +112,18 @@ func start(t testing.TB, options ...func(*embedded.Config)) *cluster {
 
 func (c *cluster) open() {
 	c.t.Helper()
-	c.Cluster = must(embedded.Start(context.Background(), c.config))(c.t)
+	c.Cluster = must.Get(embedded.Start(context.Background(), c.config))(c.t)
 	c.connect(c.URL())
 }
 
 func (c *cluster) connect(url string) {
-	client := must(yarn.NewClient(yarn.Config{URLs: []string{url}, Secret: secret}))(c.t)
+	client := must.Get(yarn.NewClient(yarn.Config{URLs: []string{url}, Secret: secret}))(c.t)
 	c.url = url
 	c.Client = client
 }
 
 func (c *cluster) close() {
-	check(c.t, errors.Join(c.Client.Close(), c.Cluster.Close()))
+	must.Succeed(c.t, errors.Join(c.Client.Close(), c.Cluster.Close()))
 	c.Cluster = nil
 }
 
@@ -180,10 +138,10 @@ func (c *cluster) tearDown() {
 	if c.Cluster == nil {
 		c.open()
 	}
-	for _, app := range must(c.Applications(context.Background(), yarn.ApplicationFilter{}))(c.t) {
-		check(c.t, c.Kill(context.Background(), app.ID, ""))
+	for _, app := range must.Get(c.Applications(context.Background(), yarn.ApplicationFilter{}))(c.t) {
+		must.Succeed(c.t, c.Kill(context.Background(), app.ID, ""))
 	}
-	eventually(c.t, "the cluster to be idle", c.Idle)
+	must.Eventually(c.t, "the cluster to be idle", c.Idle)
 	c.close()
 	for _, entry := range c.logs.AllEntries() {
 		if entry.Level <= logrus.ErrorLevel {
@@ -226,12 +184,12 @@ func (c *cluster) findAttempt(app string, number int) (found hosted, ok bool) {
 // submit submits an in-process application, unless s has a command.
 func (c *cluster) submit(s yarn.Submission) string {
 	c.t.Helper()
-	s.ID = must(c.NewApplication(context.Background()))(c.t).ID
+	s.ID = must.Get(c.NewApplication(context.Background()))(c.t).ID
 	s.Name = "test"
 	if s.Launch.Command == "" {
 		s.Launch.Command, s.Tags = "true", append(s.Tags, embedded.InProcessTag)
 	}
-	check(c.t, c.Submit(context.Background(), s))
+	must.Succeed(c.t, c.Submit(context.Background(), s))
 	return s.ID
 }
 
@@ -243,7 +201,7 @@ func (c *cluster) run(s yarn.Submission) *master {
 
 func (c *cluster) attempt(app string, number int) (attempt hosted) {
 	c.t.Helper()
-	eventually(c.t, fmt.Sprintf("attempt %d of %s", number, app), func() (ok bool) {
+	must.Eventually(c.t, fmt.Sprintf("attempt %d of %s", number, app), func() (ok bool) {
 		attempt, ok = c.findAttempt(app, number)
 		return ok
 	})
@@ -257,12 +215,12 @@ func (c *cluster) master(app string, number int) *master {
 
 func (c *cluster) app(id string) yarn.Application {
 	c.t.Helper()
-	return must(c.Application(context.Background(), id))(c.t)
+	return must.Get(c.Application(context.Background(), id))(c.t)
 }
 
 func (c *cluster) await(id string, state yarn.ApplicationState) (app yarn.Application) {
 	c.t.Helper()
-	eventually(c.t, fmt.Sprintf("%s to be %s", id, state), func() bool {
+	must.Eventually(c.t, fmt.Sprintf("%s to be %s", id, state), func() bool {
 		app = c.app(id)
 		return app.State == state
 	})
@@ -270,7 +228,7 @@ func (c *cluster) await(id string, state yarn.ApplicationState) (app yarn.Applic
 }
 
 func (c *cluster) nodeStates() (states []yarn.NodeState) {
-	for _, node := range must(c.Client.Nodes(context.Background()))(c.t) {
+	for _, node := range must.Get(c.Client.Nodes(context.Background()))(c.t) {
 		states = append(states, node.State)
 	}
 	return states
@@ -278,7 +236,7 @@ func (c *cluster) nodeStates() (states []yarn.NodeState) {
 
 func (c *cluster) output(container yarn.Container) string {
 	c.t.Helper()
-	return string(must(c.ReadLog(context.Background(), yarn.LogRange{Node: container.HTTPAddress, ContainerID: container.ID, File: "prelaunch.out"}))(c.t).Data)
+	return string(must.Get(c.ReadLog(context.Background(), yarn.LogRange{Node: container.HTTPAddress, ContainerID: container.ID, File: "prelaunch.out"}))(c.t).Data)
 }
 
 // call makes a bare request under /ws/v1/cluster.
@@ -289,20 +247,20 @@ func (c *cluster) call(method, path, token, body string) (int, string) {
 
 func request(t testing.TB, method, url, token, body string) (int, string) {
 	t.Helper()
-	req := must(http.NewRequest(method, url, strings.NewReader(body)))(t)
+	req := must.Get(http.NewRequest(method, url, strings.NewReader(body)))(t)
 	req.Close = true
 	if token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)
 	}
 	response, err := http.DefaultClient.Do(req)
-	check(t, err)
+	must.Succeed(t, err)
 	defer response.Body.Close()
-	return response.StatusCode, string(must(io.ReadAll(response.Body))(t))
+	return response.StatusCode, string(must.Get(io.ReadAll(response.Body))(t))
 }
 
 func decode[T any](t testing.TB, text string) (value T) {
 	t.Helper()
-	check(t, json.Unmarshal([]byte(text), &value))
+	must.Succeed(t, json.Unmarshal([]byte(text), &value))
 	return value
 }
 
@@ -322,15 +280,15 @@ type master struct {
 func register(t testing.TB, attempt hosted) *master {
 	t.Helper()
 	am := &master{hosted: attempt, t: t, completed: map[string]yarn.ContainerStatus{}, warned: map[string]bool{}}
-	am.Master = must(yarn.NewRESTMaster(yarn.Config{URLs: []string{attempt.URL}, Secret: attempt.Token}, attempt.ApplicationID))(t)
+	am.Master = must.Get(yarn.NewRESTMaster(yarn.Config{URLs: []string{attempt.URL}, Secret: attempt.Token}, attempt.ApplicationID))(t)
 	t.Cleanup(func() { am.Close() })
-	am.welcome = must(am.Register(context.Background(), yarn.RegisterRequest{Host: "localhost", Port: 4242}))(t)
+	am.welcome = must.Get(am.Register(context.Background(), yarn.RegisterRequest{Host: "localhost", Port: 4242}))(t)
 	return am
 }
 
 func (am *master) beat(request yarn.AllocateRequest) yarn.Allocation {
 	am.t.Helper()
-	allocation := must(am.Allocate(context.Background(), request))(am.t)
+	allocation := must.Get(am.Allocate(context.Background(), request))(am.t)
 	am.granted, am.nodes = append(am.granted, allocation.Granted...), append(am.nodes, allocation.Nodes...)
 	for _, status := range allocation.Completed {
 		am.completed[status.ID] = status
@@ -351,26 +309,26 @@ func (am *master) ask(n int, ask yarn.Ask) []yarn.Container {
 		request.Asks = append(request.Asks, ask)
 	}
 	allocation := am.beat(request)
-	equal(am.t, "the refusals", allocation.Refused, nil)
+	must.Equal(am.t, "the refusals", allocation.Refused, nil)
 	return allocation.Granted
 }
 
 func (am *master) get(ask yarn.Ask) yarn.Container {
 	am.t.Helper()
 	granted := am.ask(1, ask)
-	equal(am.t, "the number of grants in the ask's own reply", len(granted), 1)
+	must.Equal(am.t, "the number of grants in the ask's own reply", len(granted), 1)
 	return granted[0]
 }
 
 func (am *master) launch(container yarn.Container, command string) yarn.Container {
 	am.t.Helper()
-	check(am.t, am.StartContainer(context.Background(), container, yarn.LaunchContext{Command: command}))
+	must.Succeed(am.t, am.StartContainer(context.Background(), container, yarn.LaunchContext{Command: command}))
 	return container
 }
 
 func (am *master) completion(container yarn.Container) yarn.ContainerStatus {
 	am.t.Helper()
-	eventually(am.t, container.ID+" to complete", func() bool {
+	must.Eventually(am.t, container.ID+" to complete", func() bool {
 		am.beat(yarn.AllocateRequest{})
 		return am.completed[container.ID].ID != ""
 	})
@@ -388,9 +346,9 @@ func (am *master) startTask(ask yarn.Ask) task {
 	am.t.Helper()
 	dir := am.t.TempDir()
 	script := filepath.Join(dir, "task.sh")
-	check(am.t, os.WriteFile(script, []byte("echo started; cd "+dir+"; mkfifo pipe; echo $$ >p; mv p pid; read -r status <pipe; exit $status"), 0o600))
+	must.Succeed(am.t, os.WriteFile(script, []byte("echo started; cd "+dir+"; mkfifo pipe; echo $$ >p; mv p pid; read -r status <pipe; exit $status"), 0o600))
 	started := task{Container: am.launch(am.get(ask), "exec sh "+script), pipe: filepath.Join(dir, "pipe")}
-	eventually(am.t, "the task to start", func() bool {
+	must.Eventually(am.t, "the task to start", func() bool {
 		text, _ := os.ReadFile(filepath.Join(dir, "pid"))
 		started.pid, _ = strconv.Atoi(strings.TrimSpace(string(text)))
 		return started.pid != 0
@@ -400,8 +358,8 @@ func (am *master) startTask(ask yarn.Ask) task {
 
 func (k task) end(t testing.TB, status int) {
 	t.Helper()
-	check(t, os.WriteFile(k.pipe, []byte(strconv.Itoa(status)+"\n"), 0o600))
-	eventually(t, "the task to end", func() bool { return !alive(k.pid) })
+	must.Succeed(t, os.WriteFile(k.pipe, []byte(strconv.Itoa(status)+"\n"), 0o600))
+	must.Eventually(t, "the task to end", func() bool { return !alive(k.pid) })
 }
 
 func on(host string) yarn.Ask {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/embedded"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
 	"github.com/heddle/heddle/yarn"
 )
@@ -23,10 +24,10 @@ func declare(declared ...embedded.Node) func(*embedded.Config) {
 // fakeDriver puts an nvidia-smi with the given body first on PATH.
 func fakeDriver(t *testing.T, body string) {
 	dir := t.TempDir()
-	check(t, os.WriteFile(filepath.Join(dir, "nvidia-smi"), []byte("#!/bin/sh\n"+body), 0o700))
+	must.Succeed(t, os.WriteFile(filepath.Join(dir, "nvidia-smi"), []byte("#!/bin/sh\n"+body), 0o700))
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
 	t.Setenv("CUDA_VISIBLE_DEVICES", "")
-	check(t, os.Unsetenv("CUDA_VISIBLE_DEVICES"))
+	must.Succeed(t, os.Unsetenv("CUDA_VISIBLE_DEVICES"))
 }
 
 func fourGPUs(t *testing.T) {
@@ -66,11 +67,11 @@ func TestNodesNeverShareARealGPU(t *testing.T) {
 			}
 			c := start(t, declare(test.nodes...))
 			var counts []int
-			for _, node := range must(c.Client.Nodes(t.Context()))(t) {
+			for _, node := range must.Get(c.Client.Nodes(t.Context()))(t) {
 				counts = append(counts, int(node.Total.GPUs))
 			}
-			equal(t, "the GPUs counted", counts, test.counts)
-			equal(t, "the devices", c.devices(), test.devices)
+			must.Equal(t, "the GPUs counted", counts, test.counts)
+			must.Equal(t, "the devices", c.devices(), test.devices)
 		})
 	}
 }
@@ -79,12 +80,12 @@ func TestANodeIsDescribedAsIfItWereAMachine(t *testing.T) {
 	fourGPUs(t)
 	c := start(t, declare(embedded.Node{}, embedded.Node{Label: "fast", Rack: "r2", GPUType: "a30"}))
 	first, second := c.Cluster.Nodes()[0], c.Cluster.Nodes()[1]
-	equal(t, "the types", []string{first.GPUType, second.GPUType}, []string{"NVIDIA A30", "a30"})
-	equal(t, "the CPUs reach Hadoop's default", first.CPUs >= 8, true)
-	equal(t, "the second node's first row", strings.Fields(strings.Split(second.GPUTopology, "\n")[1]), strings.Fields("GPU0 X NV4 PXB 24-47,72-95 1 N/A"))
-	reported := must(c.Client.Nodes(t.Context()))(t)[1]
-	equal(t, "host, rack and label", append([]string{reported.Host, reported.Rack}, reported.Labels...), []string{"127.0.0.2", "/r2", "fast"})
-	equal(t, "the host of a labelled ask", c.run(yarn.Submission{}).get(yarn.Ask{Resource: small, Label: new("fast")}).Host, "127.0.0.2")
+	must.Equal(t, "the types", []string{first.GPUType, second.GPUType}, []string{"NVIDIA A30", "a30"})
+	must.Equal(t, "the CPUs reach Hadoop's default", first.CPUs >= 8, true)
+	must.Equal(t, "the second node's first row", strings.Fields(strings.Split(second.GPUTopology, "\n")[1]), strings.Fields("GPU0 X NV4 PXB 24-47,72-95 1 N/A"))
+	reported := must.Get(c.Client.Nodes(t.Context()))(t)[1]
+	must.Equal(t, "host, rack and label", append([]string{reported.Host, reported.Rack}, reported.Labels...), []string{"127.0.0.2", "/r2", "fast"})
+	must.Equal(t, "the host of a labelled ask", c.run(yarn.Submission{}).get(yarn.Ask{Resource: small, Label: new("fast")}).Host, "127.0.0.2")
 }
 
 func TestABrokenDriverDoesNotStopTheServer(t *testing.T) {
@@ -92,8 +93,8 @@ func TestABrokenDriverDoesNotStopTheServer(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			fakeDriver(t, body)
 			c := start(t, func(config *embedded.Config) { config.DetectTimeout = 100 * time.Millisecond })
-			equal(t, "a warning is logged", c.logged("without the machine's GPUs"), true)
-			equal(t, "the devices", c.devices(), []string{"unset"})
+			must.Equal(t, "a warning is logged", c.logged("without the machine's GPUs"), true)
+			must.Equal(t, "the devices", c.devices(), []string{"unset"})
 		})
 	}
 }
@@ -107,15 +108,15 @@ func TestRealGPUsAreNotDealtAgainWhileTheyAreHeld(t *testing.T) {
 	c.close()
 	declare()(&c.config)
 	_, err := embedded.Start(t.Context(), c.config)
-	contains(t, errorText(err), holder.ID, "were [2 3]")
+	must.Contain(t, errorText(err), holder.ID, "were [2 3]")
 
 	holder.end(t, 0)
-	eventually(t, "a start to succeed", func() bool {
+	must.Eventually(t, "a start to succeed", func() bool {
 		c.Cluster, err = embedded.Start(t.Context(), c.config)
 		return err == nil
 	})
 	c.connect(c.URL())
-	equal(t, "the devices", c.devices(), []string{"0,1,2,3"})
+	must.Equal(t, "the devices", c.devices(), []string{"0,1,2,3"})
 }
 
 func TestBadConfigurationsAreRefused(t *testing.T) {
@@ -133,14 +134,14 @@ func TestBadConfigurationsAreRefused(t *testing.T) {
 		config := baseConfig(t.TempDir())
 		option(&config)
 		_, err := embedded.Start(t.Context(), config)
-		contains(t, errorText(err), want)
+		must.Contain(t, errorText(err), want)
 	}
 }
 
 func (c *cluster) admin(path, body string) {
 	c.t.Helper()
 	status, reply := c.call(http.MethodPost, path, secret, body)
-	equal(c.t, "the status of "+reply, status, http.StatusOK)
+	must.Equal(c.t, "the status of "+reply, status, http.StatusOK)
 }
 
 func TestDecommissioningLetsContainersFinish(t *testing.T) {
@@ -148,17 +149,17 @@ func TestDecommissioningLetsContainersFinish(t *testing.T) {
 	am := c.run(yarn.Submission{})
 	running := am.startTask(anywhere)
 	c.admin("/nodes/127.0.0.1/decommission", "")
-	equal(t, "grants on a draining node", len(am.ask(1, anywhere)), 0)
+	must.Equal(t, "grants on a draining node", len(am.ask(1, anywhere)), 0)
 	running.end(t, 0)
-	equal(t, "the status", am.completion(running.Container).ExitStatus, 0)
-	equal(t, "the updates", am.nodes, []yarn.NodeUpdate{{Host: "127.0.0.1", State: yarn.NodeDecommissioning}, {Host: "127.0.0.1", State: yarn.NodeDecommissioned}})
+	must.Equal(t, "the status", am.completion(running.Container).ExitStatus, 0)
+	must.Equal(t, "the updates", am.nodes, []yarn.NodeUpdate{{Host: "127.0.0.1", State: yarn.NodeDecommissioning}, {Host: "127.0.0.1", State: yarn.NodeDecommissioned}})
 
 	c.restart()
-	equal(t, "the state after a restart", c.nodeStates(), []yarn.NodeState{yarn.NodeDecommissioned})
+	must.Equal(t, "the state after a restart", c.nodeStates(), []yarn.NodeState{yarn.NodeDecommissioned})
 	am = c.master(am.ApplicationID, 2)
-	equal(t, "grants on a decommissioned node", len(am.ask(1, anywhere)), 0)
+	must.Equal(t, "grants on a decommissioned node", len(am.ask(1, anywhere)), 0)
 	c.admin("/nodes/"+running.HTTPAddress+"/restore", "")
-	equal(t, "grants on the restored node", len(am.beat(yarn.AllocateRequest{}).Granted), 1)
+	must.Equal(t, "grants on the restored node", len(am.beat(yarn.AllocateRequest{}).Granted), 1)
 }
 
 func TestDecommissioningStopsContainersAtItsTimeout(t *testing.T) {
@@ -167,20 +168,20 @@ func TestDecommissioningStopsContainersAtItsTimeout(t *testing.T) {
 	for host, body := range map[string]string{"127.0.0.1": `{"timeoutSec":0}`, "127.0.0.2": `{"timeoutSec":1}`} {
 		running := am.startTask(on(host))
 		c.admin("/nodes/"+host+"/decommission", body)
-		equal(t, "the status", am.completion(running.Container).ExitStatus, -100)
-		equal(t, "the task lives", alive(running.pid), false)
+		must.Equal(t, "the status", am.completion(running.Container).ExitStatus, -100)
+		must.Equal(t, "the task lives", alive(running.pid), false)
 	}
-	equal(t, "the states", c.nodeStates(), []yarn.NodeState{yarn.NodeDecommissioned, yarn.NodeDecommissioned})
+	must.Equal(t, "the states", c.nodeStates(), []yarn.NodeState{yarn.NodeDecommissioned, yarn.NodeDecommissioned})
 }
 
 // breakDisk makes the health check's write fail, even for root.
 func (c *cluster) breakDisk() (repair func()) {
 	probe := filepath.Join(c.config.DataDir, "nodes", "127.0.0.1", "health-probe")
-	eventually(c.t, "the node to be unhealthy", func() bool {
+	must.Eventually(c.t, "the node to be unhealthy", func() bool {
 		_ = os.MkdirAll(filepath.Join(probe, "in-the-way"), 0o700)
 		return c.nodeStates()[0] == yarn.NodeUnhealthy
 	})
-	return func() { check(c.t, os.RemoveAll(probe)) }
+	return func() { must.Succeed(c.t, os.RemoveAll(probe)) }
 }
 
 func TestAnUnhealthyNodeTakesNothingNewUntilItRecovers(t *testing.T) {
@@ -188,11 +189,11 @@ func TestAnUnhealthyNodeTakesNothingNewUntilItRecovers(t *testing.T) {
 	am := c.run(yarn.Submission{})
 	running := am.startTask(anywhere)
 	repair := c.breakDisk()
-	contains(t, must(c.Client.Nodes(t.Context()))(t)[0].HealthReport, "cannot be written")
-	equal(t, "grants", len(am.ask(1, anywhere)), 0)
+	must.Contain(t, must.Get(c.Client.Nodes(t.Context()))(t)[0].HealthReport, "cannot be written")
+	must.Equal(t, "grants", len(am.ask(1, anywhere)), 0)
 	repair()
-	eventually(t, "the grant", func() bool { return len(am.beat(yarn.AllocateRequest{}).Granted) == 1 })
-	equal(t, "the task lives", alive(running.pid), true)
+	must.Eventually(t, "the grant", func() bool { return len(am.beat(yarn.AllocateRequest{}).Granted) == 1 })
+	must.Equal(t, "the task lives", alive(running.pid), true)
 }
 
 func TestANodeThatStaysUnhealthyLosesItsContainers(t *testing.T) {
@@ -200,7 +201,7 @@ func TestANodeThatStaysUnhealthyLosesItsContainers(t *testing.T) {
 	am := c.run(yarn.Submission{})
 	running := am.startTask(anywhere)
 	c.breakDisk()
-	equal(t, "the status", am.completion(running.Container).ExitStatus, -101)
+	must.Equal(t, "the status", am.completion(running.Container).ExitStatus, -101)
 }
 
 func TestASilentNodeIsLostUntilItIsHeardAgain(t *testing.T) {
@@ -211,9 +212,9 @@ func TestASilentNodeIsLostUntilItIsHeardAgain(t *testing.T) {
 	c.config.ResourceManager.NodeExpiry = 200 * time.Millisecond
 	c.restart()
 	status := c.master(first.ApplicationID, 2).completion(running.Container)
-	equal(t, "the status", status.ExitStatus, -100)
-	contains(t, status.Diagnostics, "lost")
+	must.Equal(t, "the status", status.ExitStatus, -100)
+	must.Contain(t, status.Diagnostics, "lost")
 	// The stop makes the node report once, which brings it back until it expires again.
-	eventually(t, "the node to return", func() bool { return !alive(running.pid) && len(c.logs.AllEntries()) >= 2 })
-	equal(t, "it was lost and came back", c.logged("now LOST") && c.logged("now RUNNING"), true)
+	must.Eventually(t, "the node to return", func() bool { return !alive(running.pid) && len(c.logs.AllEntries()) >= 2 })
+	must.Equal(t, "it was lost and came back", c.logged("now LOST") && c.logged("now RUNNING"), true)
 }

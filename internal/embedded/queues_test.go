@@ -14,6 +14,7 @@ import (
 
 	"github.com/heddle/heddle/internal/embedded"
 	"github.com/heddle/heddle/internal/embedded/fairscheduler"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -52,20 +53,20 @@ func holdings(teams ...*team) (counts []int) {
 func TestWeightedQueuesSettleAtTheirWeights(t *testing.T) {
 	c := start(t, ticking, allocations(t, weightedQueues))
 	teams := []*team{c.join("qa", 50), c.join("sales", 50), c.join("develop", 50)}
-	equal(t, "what the first to come holds", holdings(teams...), []int{16, 0, 0})
+	must.Equal(t, "what the first to come holds", holdings(teams...), []int{16, 0, 0})
 
 	// Nothing is preempted: the shares move only as tasks end. They stay put once they are right.
 	for range 2 {
 		for _, m := range teams {
 			for _, container := range m.work() {
-				check(t, m.StopContainer(t.Context(), container))
+				must.Succeed(t, m.StopContainer(t.Context(), container))
 				m.completion(container)
 			}
 		}
-		equal(t, "what qa, sales and develop hold", holdings(teams...), []int{4, 4, 8})
+		must.Equal(t, "what qa, sales and develop hold", holdings(teams...), []int{4, 4, 8})
 	}
-	develop, _ := must(c.Scheduler(t.Context()))(t).Find("root.develop")
-	equal(t, "develop's use as reported", develop.Used.MemoryMB, 1024)
+	develop, _ := must.Get(c.Scheduler(t.Context()))(t).Find("root.develop")
+	must.Equal(t, "develop's use as reported", develop.Used.MemoryMB, 1024)
 }
 
 func TestAnIdleQueuesShareIsLentAndTakenBack(t *testing.T) {
@@ -81,27 +82,27 @@ func TestAnIdleQueuesShareIsLentAndTakenBack(t *testing.T) {
 			config.Metrics = registry
 		})
 	borrower := c.join("sales", 16)
-	equal(t, "what is lent", holdings(borrower), []int{16})
+	must.Equal(t, "what is lent", holdings(borrower), []int{16})
 
 	asked := time.Now()
 	owner := c.join("qa", 16)
-	eventually(t, "a container to be taken", func() bool { return len(borrower.work()) < 16 })
+	must.Eventually(t, "a container to be taken", func() bool { return len(borrower.work()) < 16 })
 	if waited := time.Since(asked); waited < wait {
 		t.Errorf("a container was taken after %s, before its warning of %s was over", waited, wait)
 	}
-	eventually(t, "equal shares", func() bool { return slices.Equal(holdings(borrower, owner), []int{8, 8}) })
-	equal(t, "the number of victims", len(borrower.completed), 8)
+	must.Eventually(t, "equal shares", func() bool { return slices.Equal(holdings(borrower, owner), []int{8, 8}) })
+	must.Equal(t, "the number of victims", len(borrower.completed), 8)
 	for id, status := range borrower.completed {
-		equal(t, "a victim's status", status.ExitStatus, -102)
-		equal(t, "the victim was warned", borrower.warned[id], true)
+		must.Equal(t, "a victim's status", status.ExitStatus, -102)
+		must.Equal(t, "the victim was warned", borrower.warned[id], true)
 	}
 
 	observed := map[string]bool{}
-	for _, family := range must(registry.Gather())(t) {
+	for _, family := range must.Get(registry.Gather())(t) {
 		metric := family.GetMetric()[0]
 		observed[family.GetName()] = metric.GetHistogram().GetSampleCount() > 0 || metric.GetCounter().GetValue() >= 8
 	}
-	equal(t, "the metrics", observed, map[string]bool{
+	must.Equal(t, "the metrics", observed, map[string]bool{
 		"heddle_scheduler_node_update_duration_seconds":  true,
 		"heddle_scheduler_assignment_duration_seconds":   true,
 		"heddle_scheduler_share_update_duration_seconds": true,
@@ -117,10 +118,10 @@ func TestARunningLimitHoldsAMasterAndSaysSo(t *testing.T) {
 	second := c.submit(yarn.Submission{Queue: "solo"})
 	c.restart()
 	c.master(first.ApplicationID, 2)
-	contains(t, c.await(second, yarn.ApplicationAccepted).Diagnostics, "root.solo", "maxRunningApps")
+	must.Contain(t, c.await(second, yarn.ApplicationAccepted).Diagnostics, "root.solo", "maxRunningApps")
 	_, launched := c.findAttempt(second, 2)
-	equal(t, "the held AM was launched", launched, false)
-	check(t, c.Kill(t.Context(), first.ApplicationID, ""))
+	must.Equal(t, "the held AM was launched", launched, false)
+	must.Succeed(t, c.Kill(t.Context(), first.ApplicationID, ""))
 	c.master(second, 2)
 }
 
@@ -130,34 +131,34 @@ func TestTheAllocationFileIsReloaded(t *testing.T) {
 	}
 	c := start(t, ticking, allocations(t, capped(128)))
 	lab := c.join("lab", 4)
-	equal(t, "the containers under the first limit", holdings(lab), []int{1})
-	contains(t, c.app(lab.ApplicationID).Diagnostics, "root.lab", "maxResources")
+	must.Equal(t, "the containers under the first limit", holdings(lab), []int{1})
+	must.Contain(t, c.app(lab.ApplicationID).Diagnostics, "root.lab", "maxResources")
 
 	writeAllocations(t, c.config.AllocationFile, capped(256))
-	eventually(t, "the new limit", func() bool { return len(lab.work()) == 2 })
+	must.Eventually(t, "the new limit", func() bool { return len(lab.work()) == 2 })
 
 	writeAllocations(t, c.config.AllocationFile, "\n<queue name='lab'><weight>heavy</weight></queue>")
-	eventually(t, "the complaint", func() bool { return c.logged("earlier settings stay in force") })
+	must.Eventually(t, "the complaint", func() bool { return c.logged("earlier settings stay in force") })
 	status, reply := c.call(http.MethodPost, "/queues/reload", secret, "")
-	equal(t, "the status for a bad file", status, http.StatusBadRequest)
-	contains(t, reply, "line 3", "heavy")
-	equal(t, "the containers under the bad file", holdings(lab), []int{2})
+	must.Equal(t, "the status for a bad file", status, http.StatusBadRequest)
+	must.Contain(t, reply, "line 3", "heavy")
+	must.Equal(t, "the containers under the bad file", holdings(lab), []int{2})
 
 	writeAllocations(t, c.config.AllocationFile, capped(384)+"<minMaps>1</minMaps>")
 	status, reply = c.call(http.MethodPost, "/queues/reload", secret, "")
-	equal(t, "the status for a good file", status, http.StatusOK)
-	contains(t, reply, "minMaps")
-	equal(t, "the containers as soon as the call returns", holdings(lab), []int{3})
+	must.Equal(t, "the status for a good file", status, http.StatusOK)
+	must.Contain(t, reply, "minMaps")
+	must.Equal(t, "the containers as soon as the call returns", holdings(lab), []int{3})
 }
 
 func TestABadAllocationFileStopsTheStart(t *testing.T) {
 	config := baseConfig(t.TempDir())
 	allocations(t, "<queue>")(&config)
 	_, err := embedded.Start(t.Context(), config)
-	contains(t, errorText(err), config.AllocationFile, "line ")
-	check(t, os.Remove(config.AllocationFile))
+	must.Contain(t, errorText(err), config.AllocationFile, "line ")
+	must.Succeed(t, os.Remove(config.AllocationFile))
 	_, err = embedded.Start(t.Context(), config)
-	contains(t, errorText(err), config.AllocationFile, "no such file")
+	must.Contain(t, errorText(err), config.AllocationFile, "no such file")
 }
 
 func TestAnApplicationWhoseQueueBecameAParentIsPlacedAgain(t *testing.T) {
@@ -168,26 +169,26 @@ func TestAnApplicationWhoseQueueBecameAParentIsPlacedAgain(t *testing.T) {
 		<queuePlacementPolicy><rule name="default" queue="root.rest"/></queuePlacementPolicy>`)
 	c.restart()
 	second := c.master(first.ApplicationID, 2)
-	equal(t, "the queue", second.welcome.Queue, "root.rest")
-	equal(t, "the containers", second.welcome.Containers, []yarn.Container{running.Container})
+	must.Equal(t, "the queue", second.welcome.Queue, "root.rest")
+	must.Equal(t, "the containers", second.welcome.Containers, []yarn.Container{running.Container})
 }
 
 func TestQueueACLs(t *testing.T) {
 	c := start(t, allocations(t, `<queue name="root"><aclSubmitApps> </aclSubmitApps><aclAdministerApps> </aclAdministerApps>
 		<queue name="lab"><aclSubmitApps>alice,bob</aclSubmitApps><aclAdministerApps>carol</aclAdministerApps></queue></queue>`))
-	contains(t, c.await(c.submit(yarn.Submission{User: "dave", Queue: "lab"}), yarn.ApplicationFailed).Diagnostics, "dave", "root.lab")
+	must.Contain(t, c.await(c.submit(yarn.Submission{User: "dave", Queue: "lab"}), yarn.ApplicationFailed).Diagnostics, "dave", "root.lab")
 
 	_, reply := c.call(http.MethodGet, "/queue-acls?user.name=bob", "", "")
-	equal(t, "bob's access", decode[struct{ Queues []fairscheduler.QueueAccess }](t, reply).Queues,
+	must.Equal(t, "bob's access", decode[struct{ Queues []fairscheduler.QueueAccess }](t, reply).Queues,
 		[]fairscheduler.QueueAccess{{Queue: "root"}, {Queue: "root.lab", Submit: true}})
 	for query, want := range map[string]bool{"user=bob": true, "user=dave": false, "user=bob&queue-acl-type=administer_queue": false} {
 		_, reply = c.call(http.MethodGet, "/queues/lab/access?"+query, "", "")
-		equal(t, query, decode[struct{ Allowed bool }](t, reply).Allowed, want)
+		must.Equal(t, query, decode[struct{ Allowed bool }](t, reply).Allowed, want)
 	}
 
 	for killer, allowed := range map[string]bool{"alice": true, "bob": false, "carol": true} {
 		id := c.submit(yarn.Submission{User: "alice", Queue: "lab"})
-		equal(t, killer+" may kill alice's application", c.As(killer).Kill(t.Context(), id, "") == nil, allowed)
-		equal(t, "it has ended", c.app(id).State.Ended(), allowed)
+		must.Equal(t, killer+" may kill alice's application", c.As(killer).Kill(t.Context(), id, "") == nil, allowed)
+		must.Equal(t, "it has ended", c.app(id).State.Ended(), allowed)
 	}
 }

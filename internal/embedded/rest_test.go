@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
 	"github.com/heddle/heddle/yarn"
 )
@@ -40,8 +41,8 @@ func TestWritesAndLogsNeedTheirSecret(t *testing.T) {
 		method, url, _ := strings.Cut(route, " ")
 		for _, token := range append(tokens, "", "wrong") {
 			status, reply := request(t, method, url, token, `{"state":"KILLED","status":"KILLED"}`)
-			equal(t, route+" with "+token, status, http.StatusUnauthorized)
-			equal(t, "the exception", decode[refusal](t, reply).RemoteException.Exception, "AuthorizationException")
+			must.Equal(t, route+" with "+token, status, http.StatusUnauthorized)
+			must.Equal(t, "the exception", decode[refusal](t, reply).RemoteException.Exception, "AuthorizationException")
 		}
 	}
 	for _, route := range []string{
@@ -56,8 +57,8 @@ func TestWritesAndLogsNeedTheirSecret(t *testing.T) {
 		refused("POST "+app+"/master/"+call, secret, other.Token)
 	}
 	status, _ := c.call(http.MethodPost, "/apps/"+other.ApplicationID+"/master/containers/"+running.ID+"/stop", other.Token, "")
-	equal(t, "the status for another application's container", status, http.StatusNotFound)
-	equal(t, "the task lives", alive(running.pid), true)
+	must.Equal(t, "the status for another application's container", status, http.StatusNotFound)
+	must.Equal(t, "the task lives", alive(running.pid), true)
 }
 
 func TestARepeatedAllocateGetsTheSameReply(t *testing.T) {
@@ -66,19 +67,19 @@ func TestARepeatedAllocateGetsTheSameReply(t *testing.T) {
 	call := func(name, body string, want int) string {
 		t.Helper()
 		status, reply := c.call(http.MethodPost, "/apps/"+attempt.ApplicationID+"/master/"+name, attempt.Token, body)
-		equal(t, "the status of "+reply, status, want)
+		must.Equal(t, "the status of "+reply, status, want)
 		return reply
 	}
 	const ask = `{"responseId":0,"request":{"asks":[{"id":1,"resource":{"memoryMB":128,"vCores":1}},{"id":0}]}}`
-	contains(t, call("allocate", ask, http.StatusConflict), "has not registered")
+	must.Contain(t, call("allocate", ask, http.StatusConflict), "has not registered")
 	call("register", "{}", http.StatusOK)
 	first := call("allocate", ask, http.StatusOK)
-	contains(t, first, `"responseId":1`, `"granted"`, "it must be positive")
-	equal(t, "the second reply", call("allocate", ask, http.StatusOK), first)
-	equal(t, "the number of containers", c.app(attempt.ApplicationID).Containers, 1)
-	contains(t, call("allocate", `{"responseId":5}`, http.StatusConflict), "the last reply had 1")
+	must.Contain(t, first, `"responseId":1`, `"granted"`, "it must be positive")
+	must.Equal(t, "the second reply", call("allocate", ask, http.StatusOK), first)
+	must.Equal(t, "the number of containers", c.app(attempt.ApplicationID).Containers, 1)
+	must.Contain(t, call("allocate", `{"responseId":5}`, http.StatusConflict), "the last reply had 1")
 
-	contains(t, call("finish", `{"status":"DONE"}`, http.StatusBadRequest), "SUCCEEDED")
+	must.Contain(t, call("finish", `{"status":"DONE"}`, http.StatusBadRequest), "SUCCEEDED")
 	call("finish", `{"status":"SUCCEEDED"}`, http.StatusOK)
 	call("finish", `{"status":"SUCCEEDED"}`, http.StatusOK)
 	call("allocate", `{"responseId":1}`, http.StatusGone)
@@ -111,8 +112,8 @@ func TestBadRequestsNameTheirFault(t *testing.T) {
 	} {
 		method, path, _ := strings.Cut(test.route, " ")
 		status, reply := c.call(method, path, secret, test.body)
-		equal(t, "the status of "+test.route+" "+test.body, status, test.status)
-		contains(t, decode[refusal](t, reply).RemoteException.Message, test.message)
+		must.Equal(t, "the status of "+test.route+" "+test.body, status, test.status)
+		must.Contain(t, decode[refusal](t, reply).RemoteException.Message, test.message)
 	}
-	equal(t, "idle", c.Idle(), true)
+	must.Equal(t, "idle", c.Idle(), true)
 }

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/embedded"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -46,8 +47,8 @@ func (c *cluster) openProcess() (kill func()) {
 	server := exec.Command(os.Args[0])
 	server.Env = append(os.Environ(), serverVariable+"="+c.config.DataDir)
 	server.Stderr = os.Stderr
-	lines := json.NewDecoder(must(server.StdoutPipe())(c.t))
-	check(c.t, server.Start())
+	lines := json.NewDecoder(must.Get(server.StdoutPipe())(c.t))
+	must.Succeed(c.t, server.Start())
 	url := make(chan string, 1)
 	go func() {
 		defer close(url)
@@ -84,24 +85,24 @@ func TestContainersOutliveTheServer(t *testing.T) {
 			// A second restart before any AM has called must lose nothing either.
 			open(c)()
 			open(c)
-			equal(t, "the URL", c.url, url)
+			must.Equal(t, "the URL", c.url, url)
 			third := c.master(first.ApplicationID, 3)
-			equal(t, "the status of the exit that no server saw", third.completion(quitter.Container).ExitStatus, 7)
+			must.Equal(t, "the status of the exit that no server saw", third.completion(quitter.Container).ExitStatus, 7)
 			for _, adopted := range []task{survivor, stubborn} {
-				equal(t, "a task lives", alive(adopted.pid), true)
-				equal(t, "it is listed", slices.Contains(third.welcome.Containers, adopted.Container), true)
+				must.Equal(t, "a task lives", alive(adopted.pid), true)
+				must.Equal(t, "it is listed", slices.Contains(third.welcome.Containers, adopted.Container), true)
 			}
-			equal(t, "an ended task's log, at its old address", c.output(quitter.Container), "started\n")
+			must.Equal(t, "an ended task's log, at its old address", c.output(quitter.Container), "started\n")
 			status, _ := c.call(http.MethodPost, "/apps/"+first.ApplicationID+"/master/allocate", first.Token, "{}")
-			equal(t, "the answer to the first attempt", status, http.StatusGone)
+			must.Equal(t, "the answer to the first attempt", status, http.StatusGone)
 
-			equal(t, "grants of the adopted GPUs", len(third.ask(1, gpus)), 0)
+			must.Equal(t, "grants of the adopted GPUs", len(third.ask(1, gpus)), 0)
 			survivor.end(t, 5)
-			equal(t, "an adopted task's status", third.completion(survivor.Container).ExitStatus, 5)
-			equal(t, "grants once they are free", len(third.granted), 1)
-			check(t, third.StopContainer(t.Context(), stubborn.Container))
-			equal(t, "a stopped task's status", third.completion(stubborn.Container).ExitStatus, -105)
-			equal(t, "the stopped task lives", alive(stubborn.pid), false)
+			must.Equal(t, "an adopted task's status", third.completion(survivor.Container).ExitStatus, 5)
+			must.Equal(t, "grants once they are free", len(third.granted), 1)
+			must.Succeed(t, third.StopContainer(t.Context(), stubborn.Container))
+			must.Equal(t, "a stopped task's status", third.completion(stubborn.Container).ExitStatus, -105)
+			must.Equal(t, "the stopped task lives", alive(stubborn.pid), false)
 		})
 	}
 }
@@ -130,7 +131,7 @@ func TestKillAtAnyMomentLosesNoContainer(t *testing.T) {
 	}
 	c.open()
 	last := c.master(app, rounds+1)
-	eventually(t, "every container to end", func() bool {
+	must.Eventually(t, "every container to end", func() bool {
 		last.beat(yarn.AllocateRequest{})
 		return c.app(app).Containers == 0
 	})
@@ -158,25 +159,25 @@ func TestAnAcknowledgedExitIsRepeatedOnlyWithinTheWindow(t *testing.T) {
 	c.config.ResourceManager.RedeliveryWindow = time.Millisecond
 	c.restart()
 	second := c.master(first.ApplicationID, 2)
-	equal(t, "the repeated status", second.completion(container).ExitStatus, 4)
-	eventually(t, "the node's records to go", func() bool {
+	must.Equal(t, "the repeated status", second.completion(container).ExitStatus, 4)
+	must.Eventually(t, "the node's records to go", func() bool {
 		second.beat(yarn.AllocateRequest{})
-		return len(must(filepath.Glob(filepath.Join(c.config.DataDir, "nodes/*/state/*")))(t)) == 0
+		return len(must.Get(filepath.Glob(filepath.Join(c.config.DataDir, "nodes/*/state/*")))(t)) == 0
 	})
 	c.restart()
-	equal(t, "completions", c.master(first.ApplicationID, 3).beat(yarn.AllocateRequest{}).Completed, nil)
-	equal(t, "the cause of the end of an AM's context", errors.Is(context.Cause(first.ctx), embedded.ErrClosed), true)
+	must.Equal(t, "completions", c.master(first.ApplicationID, 3).beat(yarn.AllocateRequest{}).Completed, nil)
+	must.Equal(t, "the cause of the end of an AM's context", errors.Is(context.Cause(first.ctx), embedded.ErrClosed), true)
 }
 
 func TestARestartReplacesAMasterInAContainer(t *testing.T) {
 	c, dir := start(t), t.TempDir()
 	id := c.submit(yarn.Submission{MaxAttempts: 1, Resource: small, Launch: yarn.LaunchContext{Command: "touch " + dir + "/$CONTAINER_ID; exec sleep 600"}})
-	started := func(n int) func() bool { return func() bool { return len(must(os.ReadDir(dir))(t)) == n } }
-	eventually(t, "the first AM", started(1))
+	started := func(n int) func() bool { return func() bool { return len(must.Get(os.ReadDir(dir))(t)) == n } }
+	must.Eventually(t, "the first AM", started(1))
 	c.restart()
-	eventually(t, "the second AM", started(2))
-	eventually(t, "the first to be stopped", func() bool { return c.app(id).Containers == 1 })
-	equal(t, "the state", c.app(id).State, yarn.ApplicationAccepted)
+	must.Eventually(t, "the second AM", started(2))
+	must.Eventually(t, "the first to be stopped", func() bool { return c.app(id).Containers == 1 })
+	must.Equal(t, "the state", c.app(id).State, yarn.ApplicationAccepted)
 }
 
 func TestANodeThatLeavesTheConfigurationSeesItsContainersOut(t *testing.T) {
@@ -185,32 +186,32 @@ func TestANodeThatLeavesTheConfigurationSeesItsContainersOut(t *testing.T) {
 	running := first.startTask(on("127.0.0.2"))
 	nodes(1)(&c.config)
 	c.restart()
-	equal(t, "the nodes", c.nodeStates(), []yarn.NodeState{yarn.NodeRunning, yarn.NodeDecommissioning})
+	must.Equal(t, "the nodes", c.nodeStates(), []yarn.NodeState{yarn.NodeRunning, yarn.NodeDecommissioning})
 	running.end(t, 6)
-	equal(t, "the status", c.master(first.ApplicationID, 2).completion(running.Container).ExitStatus, 6)
-	equal(t, "the nodes afterwards", c.nodeStates(), []yarn.NodeState{yarn.NodeRunning})
-	equal(t, "the log", c.output(running.Container), "started\n")
+	must.Equal(t, "the status", c.master(first.ApplicationID, 2).completion(running.Container).ExitStatus, 6)
+	must.Equal(t, "the nodes afterwards", c.nodeStates(), []yarn.NodeState{yarn.NodeRunning})
+	must.Equal(t, "the log", c.output(running.Container), "started\n")
 }
 
 func TestATakenPortIsReplaced(t *testing.T) {
 	c := start(t)
 	address := strings.TrimPrefix(c.url, "http://")
 	c.close()
-	squatter := must(net.Listen("tcp", address))(t)
+	squatter := must.Get(net.Listen("tcp", address))(t)
 	defer squatter.Close()
 	c.open()
-	equal(t, "the nodes, through the new port", len(c.nodeStates()), 1)
+	must.Equal(t, "the nodes, through the new port", len(c.nodeStates()), 1)
 
 	fixed := baseConfig(t.TempDir())
 	fixed.Listen = address
 	_, err := embedded.Start(t.Context(), fixed)
-	equal(t, "a port that was asked for is not replaced", errors.Is(err, syscall.EADDRINUSE), true)
+	must.Equal(t, "a port that was asked for is not replaced", errors.Is(err, syscall.EADDRINUSE), true)
 }
 
 func TestTwoServersCannotShareAFolder(t *testing.T) {
 	c := start(t)
 	_, err := embedded.Start(t.Context(), c.config)
-	contains(t, errorText(err), "another server is using the data folder "+c.config.DataDir)
+	must.Contain(t, errorText(err), "another server is using the data folder "+c.config.DataDir)
 }
 
 func errorText(err error) string {
@@ -229,66 +230,66 @@ func TestADamagedRecordCostsOnlyItsApplication(t *testing.T) {
 	lost, kept := c.run(yarn.Submission{}), c.run(yarn.Submission{})
 	orphan, survivor := lost.startTask(anywhere), kept.startTask(anywhere)
 	c.close()
-	check(t, os.Truncate(c.recordOf(lost.ApplicationID), 40))
-	check(t, os.WriteFile(filepath.Join(c.config.DataDir, "cluster.json"), []byte("\x00\x00"), 0o600))
+	must.Succeed(t, os.Truncate(c.recordOf(lost.ApplicationID), 40))
+	must.Succeed(t, os.WriteFile(filepath.Join(c.config.DataDir, "cluster.json"), []byte("\x00\x00"), 0o600))
 	c.open()
 
-	equal(t, "the damage is logged", c.logged("damaged record"), true)
+	must.Equal(t, "the damage is logged", c.logged("damaged record"), true)
 	_, err := c.Application(t.Context(), lost.ApplicationID)
-	equal(t, "the application is unknown", errors.Is(err, yarn.ErrNotFound), true)
-	eventually(t, "its task to be stopped", func() bool { return !alive(orphan.pid) })
-	equal(t, "the other's container", c.master(kept.ApplicationID, 2).welcome.Containers[0].ID, survivor.ID)
+	must.Equal(t, "the application is unknown", errors.Is(err, yarn.ErrNotFound), true)
+	must.Eventually(t, "its task to be stopped", func() bool { return !alive(orphan.pid) })
+	must.Equal(t, "the other's container", c.master(kept.ApplicationID, 2).welcome.Containers[0].ID, survivor.ID)
 }
 
 func TestARecordFromANewerVersionIsRefused(t *testing.T) {
 	config := baseConfig(t.TempDir())
 	path := filepath.Join(config.DataDir, "apps", "application_1_0001.json")
-	check(t, os.Mkdir(filepath.Dir(path), 0o700))
-	check(t, os.WriteFile(path, []byte(`{"format":2,"attempts":"something else"}`), 0o600))
+	must.Succeed(t, os.Mkdir(filepath.Dir(path), 0o700))
+	must.Succeed(t, os.WriteFile(path, []byte(`{"format":2,"attempts":"something else"}`), 0o600))
 	_, err := embedded.Start(t.Context(), config)
-	contains(t, errorText(err), path, "format 2, from a newer Heddle")
+	must.Contain(t, errorText(err), path, "format 2, from a newer Heddle")
 }
 
 // testdata/format1 is what the first release wrote. Every later one must open it.
 func TestTheFirstFormatStillOpens(t *testing.T) {
 	c := newCluster(t)
-	check(t, os.CopyFS(c.config.DataDir, os.DirFS("testdata/format1")))
+	must.Succeed(t, os.CopyFS(c.config.DataDir, os.DirFS("testdata/format1")))
 	c.open()
 	ended := c.app("application_1700000000000_0001")
-	equal(t, "the ended application", []string{string(ended.FinalStatus), ended.Diagnostics, ended.Queue}, []string{"SUCCEEDED", "all done", "root.alice"})
+	must.Equal(t, "the ended application", []string{string(ended.FinalStatus), ended.Diagnostics, ended.Queue}, []string{"SUCCEEDED", "all done", "root.alice"})
 	am := c.master("application_1700000000000_0002", 2)
-	equal(t, "the secret", string(am.Secrets["key"]), "value")
-	equal(t, "an exit", am.completion(yarn.Container{ID: "container_1700000000000_0002_01_000002"}).ExitStatus, 7)
+	must.Equal(t, "the secret", string(am.Secrets["key"]), "value")
+	must.Equal(t, "an exit", am.completion(yarn.Container{ID: "container_1700000000000_0002_01_000002"}).ExitStatus, 7)
 	rebooted := am.completion(yarn.Container{ID: "container_1700000000000_0002_01_000003"})
-	equal(t, "a container of an earlier boot", rebooted.ExitStatus, -100)
-	contains(t, rebooted.Diagnostics, "machine restarted")
-	equal(t, "the nodes", c.nodeStates(), []yarn.NodeState{yarn.NodeDecommissioned})
+	must.Equal(t, "a container of an earlier boot", rebooted.ExitStatus, -100)
+	must.Contain(t, rebooted.Diagnostics, "machine restarted")
+	must.Equal(t, "the nodes", c.nodeStates(), []yarn.NodeState{yarn.NodeDecommissioned})
 }
 
 // fillDisk makes the next write of an application's record fail with ENOSPC.
 func (c *cluster) fillDisk(app string) {
-	check(c.t, os.Symlink("/dev/full", c.recordOf(app)+".new"))
+	must.Succeed(c.t, os.Symlink("/dev/full", c.recordOf(app)+".new"))
 }
 
 func TestAFullDiskLosesNothing(t *testing.T) {
 	c := start(t, ticking)
-	id := must(c.NewApplication(t.Context()))(t).ID
+	id := must.Get(c.NewApplication(t.Context()))(t).ID
 	body := `{"application-id":"` + id + `","application-tags":{"tag":"heddle-in-process"}}`
 	c.fillDisk(id)
 	status, reply := c.call(http.MethodPost, "/apps", secret, body)
-	equal(t, "the status of a submission that cannot be saved", status, http.StatusServiceUnavailable)
-	contains(t, reply, "no space left on device")
-	equal(t, "idle", c.Idle(), true)
+	must.Equal(t, "the status of a submission that cannot be saved", status, http.StatusServiceUnavailable)
+	must.Contain(t, reply, "no space left on device")
+	must.Equal(t, "idle", c.Idle(), true)
 	status, _ = c.call(http.MethodPost, "/apps", secret, body)
-	equal(t, "the status once there is room", status, http.StatusAccepted)
+	must.Equal(t, "the status once there is room", status, http.StatusAccepted)
 
 	c.fillDisk(id)
 	c.attempt(id, 1).exit <- nil
 	second := c.master(id, 2)
-	equal(t, "the second attempt waited", c.logged("waits until it can be saved"), true)
+	must.Equal(t, "the second attempt waited", c.logged("waits until it can be saved"), true)
 
 	c.fillDisk(id)
-	check(t, second.Finish(t.Context(), yarn.Succeeded, ""))
+	must.Succeed(t, second.Finish(t.Context(), yarn.Succeeded, ""))
 	c.restart()
-	equal(t, "the final status", c.app(id).FinalStatus, yarn.Succeeded)
+	must.Equal(t, "the final status", c.app(id).FinalStatus, yarn.Succeeded)
 }

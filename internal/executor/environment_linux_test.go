@@ -22,6 +22,7 @@ import (
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/executortest"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func variables(t *testing.T, c *executortest.Container, run int, spec protocol.Spec) environment {
@@ -55,14 +56,14 @@ func TestVariables(t *testing.T) {
 		}
 	}
 	for _, name := range append(privateVariables, "GOMAXPROCS") {
-		equal(t, name, env[name], "")
+		must.Equal(t, name, env[name], "")
 	}
 	_, err := os.Stat(outputDir)
-	check(t, err)
+	must.Succeed(t, err)
 
 	env = variables(t, c, 1, protocol.Spec{Env: map[string]string{"PYTHONUNBUFFERED": ""}})
-	equal(t, "the user's PYTHONUNBUFFERED", env["PYTHONUNBUFFERED"], "")
-	equal(t, "GLOO_SOCKET_IFNAME without a runtime", env["GLOO_SOCKET_IFNAME"], "")
+	must.Equal(t, "the user's PYTHONUNBUFFERED", env["PYTHONUNBUFFERED"], "")
+	must.Equal(t, "GLOO_SOCKET_IFNAME without a runtime", env["GLOO_SOCKET_IFNAME"], "")
 }
 
 func TestTheCallersVariablesReplaceTheNodes(t *testing.T) {
@@ -80,17 +81,17 @@ func TestTheCallersVariablesReplaceTheNodes(t *testing.T) {
 		"SERVERS_OWN": "", "HOME": home, "odd name": "caf\xe9", "BOTH": "descriptor's", "CONTAINER_ID": executortest.ContainerID,
 		"OMP_NUM_THREADS": "7", "PET_MAX_RESTARTS": "0", protocol.DefaultsVariable: "PET_MAX_RESTARTS,PYTHONFAULTHANDLER,PYTHONUNBUFFERED",
 	} {
-		equal(t, name, env[name], want)
+		must.Equal(t, name, env[name], want)
 	}
 
 	c.Run(1, protocol.Spec{EntryPoint: "true", CallerEnv: strings.Repeat("0", 64)})
-	equal(t, "cause when the upload has been replaced", c.AwaitExit(1).Cause, protocol.SetupFailed)
+	must.Equal(t, "cause when the upload has been replaced", c.AwaitExit(1).Cause, protocol.SetupFailed)
 }
 
 func TestHomeCanBeWritten(t *testing.T) {
 	t.Parallel()
 	account, err := user.Current()
-	check(t, err)
+	must.Succeed(t, err)
 	admins := t.TempDir()
 	for name, test := range map[string]struct{ inherited, user, want string }{
 		"from YARN under a shared account": {"/home/", "someone-else", ".heddle-task/home"},
@@ -115,10 +116,10 @@ func TestNCCLsFilesChooseTheInterfaceFirst(t *testing.T) {
 		"NCCL_DEBUG=WARN\nNCCL_SOCKET_IFNAME=^lo\n":  "",
 	} {
 		files := []string{"/no/such/file", write(t, filepath.Join(t.TempDir(), "nccl.conf"), content)}
-		equal(t, "with "+content, interfaceVariables("eth1", files)["NCCL_SOCKET_IFNAME"], want)
+		must.Equal(t, "with "+content, interfaceVariables("eth1", files)["NCCL_SOCKET_IFNAME"], want)
 	}
-	equal(t, "the files", strings.Join(ncclFiles(environment{"HOME": "/h"}), " "), "/h/.nccl.conf /etc/nccl.conf")
-	equal(t, "the named file", ncclFiles(environment{"HOME": "/h", "NCCL_CONF_FILE": "/own"})[0], "/own")
+	must.Equal(t, "the files", strings.Join(ncclFiles(environment{"HOME": "/h"}), " "), "/h/.nccl.conf /etc/nccl.conf")
+	must.Equal(t, "the named file", ncclFiles(environment{"HOME": "/h", "NCCL_CONF_FILE": "/own"})[0], "/own")
 }
 
 func TestSecretIsKeptFromTheCommandAndTheLogs(t *testing.T) {
@@ -128,14 +129,14 @@ func TestSecretIsKeptFromTheCommandAndTheLogs(t *testing.T) {
 		Env:        map[string]string{"PASSWORD": "the user's password"},
 		EntryPoint: `env; cat /proc/$PPID/{cmdline,environ}; find . -type f -exec cat {} +`,
 	})
-	contains(t, "what the command sees", seen, "for the command", "the user's password")
+	must.Contain(t, seen, "for the command", "the user's password")
 	c.Order(protocol.Order{Want: protocol.Quit})
 	c.Wait()
 	log, secret := c.Log("executor.log"), executortest.Secret
 	for _, form := range []string{string(secret), hex.EncodeToString(secret), base64.RawStdEncoding.EncodeToString(secret)} {
-		equal(t, "the secret is shown", strings.Contains(seen+log, form), false)
+		must.Equal(t, "the secret is shown", strings.Contains(seen+log, form), false)
 	}
-	equal(t, "a variable is in the executor's log", strings.Contains(log, "password"), false)
+	must.Equal(t, "a variable is in the executor's log", strings.Contains(log, "password"), false)
 }
 
 func TestCommandInheritsNothingElse(t *testing.T) {
@@ -143,7 +144,7 @@ func TestCommandInheritsNothingElse(t *testing.T) {
 	// Signals above 31 are left out: the C library ignores its own in what make starts.
 	const ignored = `echo $((0x$(sed -n 's/^SigIgn:\t//p' /proc/self/status) & 0x7fffffff))`
 	got := succeed(t, start(t), 0, protocol.Spec{GPUs: 3, EntryPoint: "ls /proc/$$/fd; cat; " + ignored})
-	equal(t, "descriptors, input and ignored signals", got, "0\n1\n2\n0\n")
+	must.Equal(t, "descriptors, input and ignored signals", got, "0\n1\n2\n0\n")
 }
 
 func TestVisibleDevices(t *testing.T) {
@@ -167,13 +168,13 @@ func TestVisibleDevices(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := start(t, test.env...)
 			env := variables(t, c, 0, protocol.Spec{GPUs: framework.GPUsOf(0, 2)})
-			equal(t, "CUDA_VISIBLE_DEVICES", env["CUDA_VISIBLE_DEVICES"], test.want)
+			must.Equal(t, "CUDA_VISIBLE_DEVICES", env["CUDA_VISIBLE_DEVICES"], test.want)
 			isolated := ""
 			if gpus := c.AwaitPhase(0, protocol.Exited).IsolatedGPUs; gpus != nil {
 				isolated = gpus.String()
-				equal(t, "CONTAINER_GPUS", env["CONTAINER_GPUS"], "10")
+				must.Equal(t, "CONTAINER_GPUS", env["CONTAINER_GPUS"], "10")
 			}
-			equal(t, "isolated GPUs", isolated, test.isolated)
+			must.Equal(t, "isolated GPUs", isolated, test.isolated)
 		})
 	}
 }
@@ -182,8 +183,8 @@ func TestRealNodeManagerWithoutThePluginIsolatesNothing(t *testing.T) {
 	t.Setenv("NM_HOST", rig.Shared(t).NodeHosts()[0])
 	t.Setenv("NM_HTTP_PORT", "8042")
 	chosen, err := (&container{id: executortest.ContainerID}).askGPUPlugin(t.Context())
-	check(t, err)
-	equal(t, "isolated GPUs", chosen, 0)
+	must.Succeed(t, err)
+	must.Equal(t, "isolated GPUs", chosen, 0)
 }
 
 func TestTopologyIsReportedWhenAsked(t *testing.T) {
@@ -191,21 +192,21 @@ func TestTopologyIsReportedWhenAsked(t *testing.T) {
 	tool := write(t, filepath.Join(t.TempDir(), "nvidia-smi"), "#!/bin/sh\nprintf '\\tGPU0 %s\\n' \"$*\"")
 	c := start(t, "PATH="+filepath.Dir(tool))
 	c.Order(protocol.Order{Want: protocol.Prepare, Spec: &protocol.Spec{ReportTopology: true}})
-	equal(t, "topology", c.AwaitPhase(0, protocol.Prepared).Topology, "\tGPU0 topo -m")
+	must.Equal(t, "topology", c.AwaitPhase(0, protocol.Prepared).Topology, "\tGPU0 topo -m")
 }
 
 func TestPeerInterface(t *testing.T) {
-	equal(t, "all on loopback", peerInterface("127.0.1.1", "127.0.0.1"), "lo")
-	equal(t, "nothing known", peerInterface("", ""), "")
+	must.Equal(t, "all on loopback", peerInterface("127.0.1.1", "127.0.0.1"), "lo")
+	must.Equal(t, "nothing known", peerInterface("", ""), "")
 	interfaces, err := net.Interfaces()
-	check(t, err)
+	must.Succeed(t, err)
 	for _, own := range interfaces {
 		addresses, err := own.Addrs()
-		check(t, err)
+		must.Succeed(t, err)
 		for _, address := range addresses {
 			if ip := address.(*net.IPNet).IP; ip.IsGlobalUnicast() && ip.To4() != nil && own.Flags&net.FlagUp != 0 {
-				equal(t, "the holder of "+ip.String(), peerInterface(ip.String(), "127.0.0.1"), own.Name)
-				equal(t, "the route to "+ip.String(), peerInterface("127.0.1.1", ip.String()), own.Name)
+				must.Equal(t, "the holder of "+ip.String(), peerInterface(ip.String(), "127.0.0.1"), own.Name)
+				must.Equal(t, "the route to "+ip.String(), peerInterface("127.0.1.1", ip.String()), own.Name)
 			}
 		}
 	}
@@ -223,9 +224,9 @@ func TestCompatParsesTwice(t *testing.T) {
 		{"source /dev/null && echo yaml block\n", "yaml block\n"},
 	} {
 		got := succeed(t, c, run, protocol.Spec{Compat: true, EntryPoint: test.entryPoint, Env: map[string]string{"V": "outer"}})
-		equal(t, test.entryPoint, got, test.want)
+		must.Equal(t, test.entryPoint, got, test.want)
 	}
-	equal(t, "parsed once", succeed(t, c, 10, protocol.Spec{EntryPoint: `echo '$V' {{V}}`}), "$V {{V}}\n")
+	must.Equal(t, "parsed once", succeed(t, c, 10, protocol.Spec{EntryPoint: `echo '$V' {{V}}`}), "$V {{V}}\n")
 }
 
 func TestImpossibleCommands(t *testing.T) {
@@ -244,43 +245,43 @@ func TestImpossibleCommands(t *testing.T) {
 	} {
 		c.Run(run, test.spec)
 		exit := c.AwaitExit(run)
-		equal(t, "cause", exit.Cause, test.cause)
-		contains(t, "message", exit.Message, test.message)
+		must.Equal(t, "cause", exit.Cause, test.cause)
+		must.Contain(t, exit.Message, test.message)
 	}
 }
 
 func TestPorts(t *testing.T) {
 	t.Parallel()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	must.Succeed(t, err)
 	defer listener.Close()
 	spec := protocol.Spec{EntryPoint: "true", Ports: framework.PortsOf(listener.Addr().(*net.TCPAddr).Port)}
 	c := start(t)
 	c.Run(0, spec)
 	exit := c.AwaitExit(0)
-	equal(t, "cause", exit.Cause, protocol.PortsTaken)
-	equal(t, "ports", exit.Ports.String(), spec.Ports.String())
+	must.Equal(t, "cause", exit.Cause, protocol.PortsTaken)
+	must.Equal(t, "ports", exit.Ports.String(), spec.Ports.String())
 
 	// The side that closes first is left in TIME_WAIT.
 	client, err := net.Dial("tcp", listener.Addr().String())
-	check(t, err)
+	must.Succeed(t, err)
 	served, err := listener.Accept()
-	check(t, err)
+	must.Succeed(t, err)
 	served.Close()
 	_, err = io.ReadAll(client)
-	check(t, err)
+	must.Succeed(t, err)
 	client.Close()
 	listener.Close()
 	// A process that another test is forking holds the listener for a moment.
-	eventually(t, "a free port", func() bool { return checkPorts(spec.Ports) == nil })
+	must.Eventually(t, "a free port", func() bool { return checkPorts(spec.Ports) == nil })
 	c.Order(protocol.Order{Run: 1, Want: protocol.Prepare, Spec: &spec})
 	c.AwaitPhase(1, protocol.Prepared)
 
 	thief, err := net.Listen("tcp", listener.Addr().String())
-	check(t, err)
+	must.Succeed(t, err)
 	defer thief.Close()
 	c.Run(1, spec)
-	equal(t, "cause when taken at the barrier", c.AwaitExit(1).Cause, protocol.PortsTaken)
+	must.Equal(t, "cause when taken at the barrier", c.AwaitExit(1).Cause, protocol.PortsTaken)
 }
 
 func TestPeersAreThereFirstAndKeptCurrent(t *testing.T) {
@@ -297,13 +298,13 @@ func TestPeersAreThereFirstAndKeptCurrent(t *testing.T) {
 		until grep -q n9 $HEDDLE_HOST_FILE; do sleep 0.01; done`}
 	c.Run(0, spec)
 	c.AwaitLog("stdout", "n1")
-	equal(t, "hosts", c.Log("stdout"), "n2 slots=3\nn1 slots=1\n")
+	must.Equal(t, "hosts", c.Log("stdout"), "n2 slots=3\nn1 slots=1\n")
 	text, err := os.ReadFile(filepath.Join(c.Dir, "first.json"))
-	check(t, err)
+	must.Succeed(t, err)
 	var got protocol.Peers
-	check(t, json.Unmarshal(text, &got))
+	must.Succeed(t, json.Unmarshal(text, &got))
 	peers.Version = peers.Files().Version
-	equal(t, "difference of the peers", cmp.Diff(peers, got), "")
+	must.Equal(t, "difference of the peers", cmp.Diff(peers, got), "")
 
 	c.SetPeers(protocol.Peers{Tasks: []protocol.Peer{{Host: "n9"}}})
 	succeed(t, c, 0, spec)

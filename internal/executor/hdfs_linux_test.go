@@ -8,23 +8,24 @@ import (
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestSourcesOnRealHDFS(t *testing.T) {
 	t.Parallel()
 	url := "hdfs://" + rig.Shared(t).NameNodeAddress()
 	files, err := hdfs.New(hdfs.Config{Address: url})
-	check(t, err)
+	must.Succeed(t, err)
 	user := "executor-" + rand.Text()
 	home := "/user/" + user
-	check(t, files.MakeOwned(t.Context(), home, 0o755))
-	defer func() { check(t, files.RemoveOwned(t.Context(), home)) }()
+	must.Succeed(t, files.MakeOwned(t.Context(), home, 0o755))
+	defer func() { must.Succeed(t, files.RemoveOwned(t.Context(), home)) }()
 	for name, content := range map[string]string{
 		"run me.sh": "#!/bin/sh\nprintf 'script '", "code/deep/f": "folder ", "code/empty": "",
 		"env.tar.gz": packed(t, "f", "archive "), "relative": "home",
 	} {
-		check(t, files.MkdirAll(t.Context(), path.Dir(home+"/"+name), 0o755))
-		check(t, files.Replace(t.Context(), home+"/"+name, []byte(content)))
+		must.Succeed(t, files.MkdirAll(t.Context(), path.Dir(home+"/"+name), 0o755))
+		must.Succeed(t, files.Replace(t.Context(), home+"/"+name, []byte(content)))
 	}
 
 	c := start(t)
@@ -32,7 +33,7 @@ func TestSourcesOnRealHDFS(t *testing.T) {
 		HDFS: url, User: user, EntryPoint: `./run\ me.sh && cat code/deep/f code/empty env/f relative`,
 		Sources: []string{url + home + "/run me.sh", " " + home + "/code/ ", "hdfs://" + home + "/env.tar.gz", "relative"},
 	}
-	equal(t, "content", succeed(t, c, 0, spec), "script folder archive home")
+	must.Equal(t, "content", succeed(t, c, 0, spec), "script folder archive home")
 
 	spec.Compat = true
 	spec.ServiceVersion = 1
@@ -41,6 +42,6 @@ func TestSourcesOnRealHDFS(t *testing.T) {
 
 	c.Run(2, protocol.Spec{User: user, Sources: []string{url + home + "/missing"}})
 	exit := c.AwaitExit(2)
-	equal(t, "cause", exit.Cause, protocol.BadSpec)
-	contains(t, "message", exit.Message, home+"/missing", "does not exist")
+	must.Equal(t, "cause", exit.Cause, protocol.BadSpec)
+	must.Contain(t, exit.Message, home+"/missing", "does not exist")
 }

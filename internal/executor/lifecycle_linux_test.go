@@ -12,6 +12,7 @@ import (
 	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/support/executortest"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestRunsFollowOneAnother(t *testing.T) {
@@ -20,29 +21,29 @@ func TestRunsFollowOneAnother(t *testing.T) {
 	spec := protocol.Spec{EntryPoint: "echo out $N; echo err >&2; exit 3"}
 	c.Order(protocol.Order{Want: protocol.Prepare, Spec: &spec})
 	c.AwaitPhase(0, protocol.Prepared)
-	equal(t, "output at the barrier", c.Log("stdout"), "")
+	must.Equal(t, "output at the barrier", c.Log("stdout"), "")
 
 	spec2 := spec
 	spec2.Env = map[string]string{"N": "given at the start"}
 	c.Run(0, spec2)
 	exit := c.AwaitExit(0)
-	equal(t, "cause", exit.Cause, protocol.Finished)
-	equal(t, "code", exit.Code, 3)
-	equal(t, "tail", exit.StderrTail, "err\n")
-	equal(t, "stdout", c.Log("stdout"), "out given at the start\n")
+	must.Equal(t, "cause", exit.Cause, protocol.Finished)
+	must.Equal(t, "code", exit.Code, 3)
+	must.Equal(t, "tail", exit.StderrTail, "err\n")
+	must.Equal(t, "stdout", c.Log("stdout"), "out given at the start\n")
 
 	c.Run(1, protocol.Spec{EntryPoint: "echo again; " + forever})
 	pid := c.AwaitPhase(1, protocol.Running).PID
 	c.AwaitLog("stdout.run1", "again")
-	check(t, syscall.Kill(pid, syscall.SIGKILL))
+	must.Succeed(t, syscall.Kill(pid, syscall.SIGKILL))
 	exit = c.AwaitExit(1)
-	equal(t, "code after kill -9", exit.Code, 137)
-	equal(t, "the second run's tail", exit.StderrTail, "")
+	must.Equal(t, "code after kill -9", exit.Code, 137)
+	must.Equal(t, "the second run's tail", exit.StderrTail, "")
 
 	keeperPID := c.KeeperPID()
 	c.Order(protocol.Order{Want: protocol.Quit})
-	equal(t, "status", c.Wait(), 0)
-	equal(t, "keeper alive", alive(keeperPID), false)
+	must.Equal(t, "status", c.Wait(), 0)
+	must.Equal(t, "keeper alive", alive(keeperPID), false)
 }
 
 func TestStopLetsEveryDescendantFinish(t *testing.T) {
@@ -53,9 +54,9 @@ func TestStopLetsEveryDescendantFinish(t *testing.T) {
 	pidIn(t, c, "worker.pid")
 	c.Order(protocol.Order{Want: protocol.Stop, Grace: longGrace})
 	exit := c.AwaitExit(0)
-	equal(t, "cause", exit.Cause, protocol.Stopped)
-	equal(t, "code", exit.Code, 143)
-	equal(t, "stdout", c.Log("stdout"), "saved\n")
+	must.Equal(t, "cause", exit.Cause, protocol.Stopped)
+	must.Equal(t, "code", exit.Code, 143)
+	must.Equal(t, "stdout", c.Log("stdout"), "saved\n")
 }
 
 func TestLaterOrderShortensTheGrace(t *testing.T) {
@@ -66,10 +67,10 @@ func TestLaterOrderShortensTheGrace(t *testing.T) {
 	c.Order(protocol.Order{Want: protocol.Stop, Grace: longGrace})
 	c.AwaitLog("stdout", "term")
 	c.Order(protocol.Order{Want: protocol.Quit, Grace: time.Millisecond})
-	equal(t, "status", c.Wait(), 0)
-	equal(t, "code in the last report", c.AwaitExit(0).Code, 137)
-	equal(t, "stdout", c.Log("stdout"), "up\nterm\n")
-	equal(t, "daemon alive", alive(pidIn(t, c, "daemon.pid")), false)
+	must.Equal(t, "status", c.Wait(), 0)
+	must.Equal(t, "code in the last report", c.AwaitExit(0).Code, 137)
+	must.Equal(t, "stdout", c.Log("stdout"), "up\nterm\n")
+	must.Equal(t, "daemon alive", alive(pidIn(t, c, "daemon.pid")), false)
 }
 
 const noDaemon = `! kill -0 $DAEMON 2>/dev/null`
@@ -95,17 +96,17 @@ func TestGPUIsNotReusedWhileADaemonLives(t *testing.T) {
 
 	// With the keeper frozen, only its share in the lock keeps the next container out.
 	keeperPID := first.KeeperPID()
-	check(t, syscall.Kill(keeperPID, syscall.SIGSTOP))
-	check(t, syscall.Kill(-first.PID, syscall.SIGKILL))
+	must.Succeed(t, syscall.Kill(keeperPID, syscall.SIGSTOP))
+	must.Succeed(t, syscall.Kill(-first.PID, syscall.SIGKILL))
 	first.Wait()
 	second.Run(0, protocol.Spec{EntryPoint: "DAEMON=$(<" + first.Dir + "/daemon.pid); " + noDaemon, GPUs: framework.GPUsOf(2)})
 	second.AwaitPhase(0, protocol.Preparing)
 	succeed(t, start(t, locks), 0, protocol.Spec{EntryPoint: "true", GPUs: framework.GPUsOf(1)})
 	second.AwaitPhase(0, protocol.Preparing)
-	equal(t, "daemon alive before the keeper wakes", alive(pid), true)
+	must.Equal(t, "daemon alive before the keeper wakes", alive(pid), true)
 
-	check(t, syscall.Kill(keeperPID, syscall.SIGCONT))
-	equal(t, "code of the check for the daemon", second.AwaitExit(0).Code, 0)
+	must.Succeed(t, syscall.Kill(keeperPID, syscall.SIGCONT))
+	must.Equal(t, "code of the check for the daemon", second.AwaitExit(0).Code, 0)
 }
 
 func TestExecutorTakesOverFromAKilledKeeper(t *testing.T) {
@@ -114,15 +115,15 @@ func TestExecutorTakesOverFromAKilledKeeper(t *testing.T) {
 	c.Run(0, protocol.Spec{EntryPoint: daemon + forever, GPUs: 1})
 	pid := pidIn(t, c, "daemon.pid")
 	c.AwaitPhase(0, protocol.Running)
-	check(t, syscall.Kill(c.KeeperPID(), syscall.SIGKILL))
+	must.Succeed(t, syscall.Kill(c.KeeperPID(), syscall.SIGKILL))
 	exit := c.AwaitExit(0)
-	equal(t, "code", exit.Code, 137)
-	contains(t, "message", exit.Message, "keeper")
-	equal(t, "daemon alive", alive(pid), false)
-	equal(t, "the next run's output", succeed(t, c, 1, protocol.Spec{EntryPoint: "echo ok", GPUs: 1}), "ok\n")
+	must.Equal(t, "code", exit.Code, 137)
+	must.Contain(t, exit.Message, "keeper")
+	must.Equal(t, "daemon alive", alive(pid), false)
+	must.Equal(t, "the next run's output", succeed(t, c, 1, protocol.Spec{EntryPoint: "echo ok", GPUs: 1}), "ok\n")
 
-	check(t, syscall.Kill(c.KeeperPID(), syscall.SIGKILL))
-	equal(t, "output after an idle keeper's death", succeed(t, c, 2, protocol.Spec{EntryPoint: "echo ok", GPUs: 1}), "ok\n")
+	must.Succeed(t, syscall.Kill(c.KeeperPID(), syscall.SIGKILL))
+	must.Equal(t, "output after an idle keeper's death", succeed(t, c, 2, protocol.Spec{EntryPoint: "echo ok", GPUs: 1}), "ok\n")
 }
 
 func TestSIGTERMIsPassedOnAndNotReported(t *testing.T) {
@@ -130,9 +131,9 @@ func TestSIGTERMIsPassedOnAndNotReported(t *testing.T) {
 	c := start(t)
 	c.Run(0, protocol.Spec{EntryPoint: "trap 'echo term; exit 1' TERM; sleep 600 & echo up; wait", Grace: longGrace})
 	c.AwaitLog("stdout", "up")
-	check(t, syscall.Kill(-c.PID, syscall.SIGTERM))
-	equal(t, "status", c.Wait(), 143)
-	equal(t, "stdout", c.Log("stdout"), "up\nterm\n")
+	must.Succeed(t, syscall.Kill(-c.PID, syscall.SIGTERM))
+	must.Equal(t, "status", c.Wait(), 143)
+	must.Equal(t, "stdout", c.Log("stdout"), "up\nterm\n")
 	for _, report := range c.Reports() {
 		if report.Exit != nil {
 			t.Errorf("reported %+v", *report.Exit)
@@ -152,22 +153,22 @@ func TestNextMasterAdoptsTheTask(t *testing.T) {
 	stale := executortest.NewMaster(t)
 	stale.Order(protocol.Order{Epoch: epoch(1), Want: protocol.Quit})
 	c.Service.Master.Store(stale)
-	eventually(t, "a second call to the stale AM", func() bool { return len(stale.Reports()) > 1 })
+	must.Eventually(t, "a second call to the stale AM", func() bool { return len(stale.Reports()) > 1 })
 
 	next := executortest.NewMaster(t)
 	next.Order(protocol.Order{Epoch: epoch(3), Want: protocol.Start, Spec: spec})
 	c.Service.Master.Store(next)
-	equal(t, "pid", next.AwaitPhase(0, protocol.Running).PID, pid)
+	must.Equal(t, "pid", next.AwaitPhase(0, protocol.Running).PID, pid)
 
 	// The server restarts elsewhere, and the command ends meanwhile.
 	c.Service.Master.Store(nil)
 	next.Close()
 	write(t, filepath.Join(c.Dir, "finish"), "")
-	eventually(t, "the command's end", func() bool { return !alive(pid) })
+	must.Eventually(t, "the command's end", func() bool { return !alive(pid) })
 	moved, last := executortest.NewService(t), executortest.NewMaster(t)
 	moved.Master.Store(last)
 	write(t, c.AddressFile, moved.URL+"\n")
-	equal(t, "code", last.AwaitExit(0).Code, 7)
+	must.Equal(t, "code", last.AwaitExit(0).Code, 7)
 }
 
 func TestEndOfTheApplicationStopsTheTask(t *testing.T) {
@@ -179,8 +180,8 @@ func TestEndOfTheApplicationStopsTheTask(t *testing.T) {
 	}})
 	c.AwaitLog("stdout", "up")
 	c.Close()
-	equal(t, "status", c.Wait(), 0)
-	equal(t, "stdout", c.Log("stdout"), "up\nterm\n")
+	must.Equal(t, "status", c.Wait(), 0)
+	must.Equal(t, "stdout", c.Log("stdout"), "up\nterm\n")
 }
 
 func TestStopAtTheBarrierStartsNothing(t *testing.T) {
@@ -189,7 +190,7 @@ func TestStopAtTheBarrierStartsNothing(t *testing.T) {
 	c.Order(protocol.Order{Want: protocol.Prepare, Spec: &protocol.Spec{EntryPoint: "touch started"}})
 	c.AwaitPhase(0, protocol.Prepared)
 	c.Order(protocol.Order{Want: protocol.Stop, Grace: longGrace})
-	equal(t, "cause", c.AwaitExit(0).Cause, protocol.Stopped)
+	must.Equal(t, "cause", c.AwaitExit(0).Cause, protocol.Stopped)
 	if _, err := os.Stat(filepath.Join(c.Dir, "started")); err == nil {
 		t.Error("the command ran")
 	}
@@ -207,7 +208,7 @@ func TestOutputIsBoundedAndItsTailReported(t *testing.T) {
 	c.Order(protocol.Order{Want: protocol.Quit})
 	c.Wait()
 	files, err := filepath.Glob(filepath.Join(c.LogDir, "stderr*"))
-	check(t, err)
+	must.Succeed(t, err)
 	total := 0
 	for _, file := range files {
 		total += len(c.Log(filepath.Base(file)))

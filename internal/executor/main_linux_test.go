@@ -15,6 +15,7 @@ import (
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/executortest"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // TestMain lets the test binary stand in for heddle.
@@ -39,15 +40,13 @@ const (
 )
 
 var (
-	check      = executortest.Check
-	eventually = executortest.Eventually
-	alive      = executortest.Alive
+	alive = executortest.Alive
 )
 
 func start(t *testing.T, env ...string) *executortest.Container {
 	t.Helper()
 	binary, err := os.Executable()
-	check(t, err)
+	must.Succeed(t, err)
 	return executortest.Start(t, binary, env...)
 }
 
@@ -63,7 +62,7 @@ func succeed(t *testing.T, c *executortest.Container, run int, spec protocol.Spe
 
 func pidIn(t *testing.T, c *executortest.Container, file string) (pid int) {
 	t.Helper()
-	eventually(t, file, func() bool {
+	must.Eventually(t, file, func() bool {
 		text, _ := os.ReadFile(filepath.Join(c.Dir, file))
 		pid, _ = strconv.Atoi(strings.TrimSpace(string(text)))
 		return pid != 0
@@ -73,25 +72,9 @@ func pidIn(t *testing.T, c *executortest.Container, file string) (pid int) {
 
 func write(t *testing.T, path, content string) string {
 	t.Helper()
-	check(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	check(t, os.WriteFile(path, []byte(content), 0o755))
+	must.Succeed(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	must.Succeed(t, os.WriteFile(path, []byte(content), 0o755))
 	return path
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s = %#v, want %#v", what, got, want)
-	}
-}
-
-func contains(t *testing.T, what, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%s lacks %q:\n%s", what, part, text)
-		}
-	}
 }
 
 func TestRunByHandSaysWhoStartsIt(t *testing.T) {
@@ -100,6 +83,6 @@ func TestRunByHandSaysWhoStartsIt(t *testing.T) {
 		if err == nil {
 			t.Errorf("%s succeeded", command)
 		}
-		contains(t, "the message", string(text), "starts this command")
+		must.Contain(t, string(text), "starts this command")
 	}
 }

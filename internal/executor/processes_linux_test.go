@@ -12,6 +12,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // ranks are the processes 4, 5… of a job, each with a GPU of its own.
@@ -31,7 +32,7 @@ func TestATaskEndsWithItsLastProcess(t *testing.T) {
 		EntryPoint: `if [ $LOCAL = 0 ]; then echo $$ >first; else until [ -s first ] && ! kill -0 $(<first) 2>&-; do sleep 0.01; done; fi
 			echo "$LOCAL has GPU $CUDA_VISIBLE_DEVICES"`,
 	})
-	equal(t, "stdout", sortedLines(got), "[rank 4] 0 has GPU 3\n[rank 5] 1 has GPU 5\n")
+	must.Equal(t, "stdout", sortedLines(got), "[rank 4] 0 has GPU 3\n[rank 5] 1 has GPU 5\n")
 }
 
 func TestTheFirstProcessToFailEndsTheOthers(t *testing.T) {
@@ -43,10 +44,10 @@ func TestTheFirstProcessToFailEndsTheOthers(t *testing.T) {
 		2) trap '' TERM; touch 2; exec sleep 600;;
 	esac`})
 	exit := c.AwaitExit(0)
-	equal(t, "cause", exit.Cause, protocol.Finished)
-	equal(t, "code", exit.Code, 9)
-	equal(t, "rank", *exit.Rank, 5)
-	equal(t, "tail", exit.StderrTail, "[rank 4] lost a peer\n[rank 5] out of memory\n")
+	must.Equal(t, "cause", exit.Cause, protocol.Finished)
+	must.Equal(t, "code", exit.Code, 9)
+	must.Equal(t, "rank", *exit.Rank, 5)
+	must.Equal(t, "tail", exit.StderrTail, "[rank 4] lost a peer\n[rank 5] out of memory\n")
 }
 
 func TestEveryProcessGetsItsGrace(t *testing.T) {
@@ -56,8 +57,8 @@ func TestEveryProcessGetsItsGrace(t *testing.T) {
 	c.AwaitLog("stdout", "[rank 4] up")
 	c.AwaitLog("stdout", "[rank 5] up")
 	c.Order(protocol.Order{Want: protocol.Stop, Grace: longGrace})
-	equal(t, "cause", c.AwaitExit(0).Cause, protocol.Stopped)
-	contains(t, "stdout", c.Log("stdout"), "[rank 4] saved\n", "[rank 5] saved\n")
+	must.Equal(t, "cause", c.AwaitExit(0).Cause, protocol.Stopped)
+	must.Contain(t, c.Log("stdout"), "[rank 4] saved\n", "[rank 5] saved\n")
 }
 
 func TestALineWithNoEndIsShown(t *testing.T) {
@@ -65,7 +66,7 @@ func TestALineWithNoEndIsShown(t *testing.T) {
 	c := start(t)
 	c.Run(0, protocol.Spec{Processes: ranks(2), EntryPoint: `[ $LOCAL = 0 ] || printf '\r10%%\r20%%'; ` + forever})
 	c.AwaitLog("stdout", "20%")
-	equal(t, "stdout", c.Log("stdout"), "\r[rank 5] 10%\r[rank 5] 20%")
+	must.Equal(t, "stdout", c.Log("stdout"), "\r[rank 5] 10%\r[rank 5] 20%")
 }
 
 func TestEachRanksOutputSurvivesAnyInterleaving(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/support/executortest"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func packed(t *testing.T, name, content string) string {
@@ -24,7 +25,7 @@ func packed(t *testing.T, name, content string) string {
 	dir := t.TempDir()
 	write(t, filepath.Join(dir, name), content)
 	var buffer bytes.Buffer
-	check(t, archive.Pack(&buffer, dir, archive.PackOptions{}))
+	must.Succeed(t, archive.Pack(&buffer, dir, archive.PackOptions{}))
 	return buffer.String()
 }
 
@@ -46,9 +47,9 @@ func TestEveryKindOfSource(t *testing.T) {
 	defer web.Close()
 	node := t.TempDir()
 	write(t, filepath.Join(node, "tmp/deep/f"), "folder ")
-	check(t, os.Symlink("deep/f", filepath.Join(node, "tmp/link")))
+	must.Succeed(t, os.Symlink("deep/f", filepath.Join(node, "tmp/link")))
 	c := start(t)
-	check(t, os.Mkdir(filepath.Join(c.Dir, "tmp"), 0o755))
+	must.Succeed(t, os.Mkdir(filepath.Join(c.Dir, "tmp"), 0o755))
 
 	got := succeed(t, c, 0, protocol.Spec{
 		Sources: []string{
@@ -62,7 +63,7 @@ func TestEveryKindOfSource(t *testing.T) {
 		WorkingDir: "code",
 		EntryPoint: `../run\ me.sh && cat f ../env/bin/f ../env.TGZ/bin/f ../wéb ../tmp/link ../bare`,
 	})
-	equal(t, "content", got, "script code env env web folder bare")
+	must.Equal(t, "content", got, "script code env env web folder bare")
 }
 
 func TestSourcesAreFetchedAgainOnlyForANewVersion(t *testing.T) {
@@ -72,11 +73,11 @@ func TestSourcesAreFetchedAgainOnlyForANewVersion(t *testing.T) {
 	spec := protocol.Spec{Sources: []string{model, old}, EntryPoint: "cat model; echo; ls"}
 	succeed(t, c, 0, spec)
 	write(t, model, "2")
-	equal(t, "a retry", succeed(t, c, 1, spec), "1\ncontainer_tokens\nmodel\nold\nold.tar.gz\n")
+	must.Equal(t, "a retry", succeed(t, c, 1, spec), "1\ncontainer_tokens\nmodel\nold\nold.tar.gz\n")
 	spec.ServiceVersion++
-	equal(t, "a new version", succeed(t, c, 2, spec), "2\ncontainer_tokens\nmodel\nold\nold.tar.gz\n")
+	must.Equal(t, "a new version", succeed(t, c, 2, spec), "2\ncontainer_tokens\nmodel\nold\nold.tar.gz\n")
 	spec.Sources = spec.Sources[:1]
-	equal(t, "fewer sources", succeed(t, c, 3, spec), "2\ncontainer_tokens\nmodel\n")
+	must.Equal(t, "fewer sources", succeed(t, c, 3, spec), "2\ncontainer_tokens\nmodel\n")
 }
 
 func TestCompatUnpacksOnlyUploadedFolders(t *testing.T) {
@@ -120,9 +121,9 @@ func TestBadSources(t *testing.T) {
 	} {
 		c.Run(run, protocol.Spec{Sources: test.sources, EntryPoint: "true"})
 		exit := c.AwaitExit(run)
-		equal(t, "cause for "+test.sources[0], exit.Cause, protocol.BadSpec)
-		contains(t, "message", exit.Message, test.message)
-		equal(t, "signature in the message", strings.Contains(exit.Message, "hidden"), false)
+		must.Equal(t, "cause for "+test.sources[0], exit.Cause, protocol.BadSpec)
+		must.Contain(t, exit.Message, test.message)
+		must.Equal(t, "signature in the message", strings.Contains(exit.Message, "hidden"), false)
 	}
 }
 
@@ -136,7 +137,7 @@ func TestStopInterruptsADownload(t *testing.T) {
 	t.Cleanup(web.Close)
 	c := start(t)
 	c.Run(0, protocol.Spec{Sources: []string{web.URL + "/slow"}})
-	eventually(t, "the request", func() bool { return len(asked) > 0 })
+	must.Eventually(t, "the request", func() bool { return len(asked) > 0 })
 	c.Order(protocol.Order{Want: protocol.Stop, Grace: longGrace})
-	equal(t, "cause", c.AwaitExit(0).Cause, protocol.Stopped)
+	must.Equal(t, "cause", c.AwaitExit(0).Cause, protocol.Stopped)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/executor/cache"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestAllDisksOfANodeShareOneCacheForEachUser(t *testing.T) {
@@ -24,14 +25,14 @@ func TestAllDisksOfANodeShareOneCacheForEachUser(t *testing.T) {
 		return (&container{dir: application(disk) + "/container_1"}).findStores(user)
 	}
 	first := on("c", "alice", "c", "b")
-	equal(t, "the cache's place", filepath.Dir(first.cache.Dir), top+"/b/usercache/yarn/"+cacheName)
-	equal(t, "the copies' place", first.copies.Dir, application("c")+"/"+cache.CopiesDir)
-	equal(t, "the cache after a disk is added", on("a", "alice", "a", "b", "c").cache.Dir, first.cache.Dir)
-	equal(t, "two users share", on("c", "bob", "c", "b").cache.Dir == first.cache.Dir, false)
+	must.Equal(t, "the cache's place", filepath.Dir(first.cache.Dir), top+"/b/usercache/yarn/"+cacheName)
+	must.Equal(t, "the copies' place", first.copies.Dir, application("c")+"/"+cache.CopiesDir)
+	must.Equal(t, "the cache after a disk is added", on("a", "alice", "a", "b", "c").cache.Dir, first.cache.Dir)
+	must.Equal(t, "two users share", on("c", "bob", "c", "b").cache.Dir == first.cache.Dir, false)
 
-	check(t, os.RemoveAll(filepath.Dir(first.cache.Dir)))
+	must.Succeed(t, os.RemoveAll(filepath.Dir(first.cache.Dir)))
 	write(t, filepath.Dir(first.cache.Dir), "in the way")
-	equal(t, "with no room in the user's folder", filepath.Dir(on("b", "alice", "b").cache.Dir), application("b")+"/"+cacheName)
+	must.Equal(t, "with no room in the user's folder", filepath.Dir(on("b", "alice", "b").cache.Dir), application("b")+"/"+cacheName)
 }
 
 func TestWhichWebFilesHaveAVersion(t *testing.T) {
@@ -61,10 +62,10 @@ func TestWhichWebFilesHaveAVersion(t *testing.T) {
 	} {
 		web := httptest.NewServer(http.HandlerFunc(test.handle))
 		from, err := newWebOrigin(framework.Source{Location: web.URL})
-		check(t, err)
+		must.Succeed(t, err)
 		version, err := from.version(t.Context())
-		check(t, err)
-		equal(t, name+" has a version", version != "", test.want)
+		must.Succeed(t, err)
+		must.Equal(t, name+" has a version", version != "", test.want)
 		web.Close()
 	}
 }

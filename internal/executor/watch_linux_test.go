@@ -13,6 +13,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func health(want framework.Health) func(protocol.Report) bool {
@@ -43,9 +44,9 @@ func TestWebCheck(t *testing.T) {
 	broken.Store(true)
 	c.Await("one failed probe", health(framework.Unhealthy))
 	exit := c.AwaitExit(0)
-	equal(t, "cause", exit.Cause, protocol.Unhealthy)
-	equal(t, "failed probes", failures.Load(), 2)
-	contains(t, "message", exit.Message, "2 times", "503")
+	must.Equal(t, "cause", exit.Cause, protocol.Unhealthy)
+	must.Equal(t, "failed probes", failures.Load(), 2)
+	must.Contain(t, exit.Message, "2 times", "503")
 }
 
 func TestCommandCheckIsForgivenDuringItsGrace(t *testing.T) {
@@ -56,7 +57,7 @@ func TestCommandCheckIsForgivenDuringItsGrace(t *testing.T) {
 	}})
 	c.Await("a failed probe", health(framework.Unhealthy))
 	write(t, filepath.Join(c.Dir, "ready"), "")
-	equal(t, "phase", c.Await("health", health(framework.Healthy)).Phase, protocol.Running)
+	must.Equal(t, "phase", c.Await("health", health(framework.Healthy)).Phase, protocol.Running)
 }
 
 func TestHungCommandCheckIsKilled(t *testing.T) {
@@ -65,9 +66,9 @@ func TestHungCommandCheckIsKilled(t *testing.T) {
 	c.Run(0, protocol.Spec{EntryPoint: forever, HealthCheck: &framework.HealthCheck{
 		EntryPoint: new("echo asking; echo $$ >probe.pid; sleep 600"), TimeoutSeconds: 2, ConsecutiveFailures: 1,
 	}})
-	contains(t, "message", c.AwaitExit(0).Message, "no answer within 2s", "asking")
-	equal(t, "probe alive", alive(pidIn(t, c, "probe.pid")), false)
-	equal(t, "the task's stdout", c.Log("stdout"), "")
+	must.Contain(t, c.AwaitExit(0).Message, "no answer within 2s", "asking")
+	must.Equal(t, "probe alive", alive(pidIn(t, c, "probe.pid")), false)
+	must.Equal(t, "the task's stdout", c.Log("stdout"), "")
 }
 
 func TestSilentAt(t *testing.T) {
@@ -89,18 +90,18 @@ func TestSilentAt(t *testing.T) {
 		"only a startup timeout, by touch": {startup: 60, touched: 105},
 	} {
 		p := progress{seconds(test.progress), seconds(test.startup), at(100), at(test.written), at(test.touched)}
-		equal(t, name, p.silentAt().Unix(), at(test.want).Unix())
+		must.Equal(t, name, p.silentAt().Unix(), at(test.want).Unix())
 	}
 }
 
 func TestTouchInTheFutureCountsOnce(t *testing.T) {
 	watch := touchWatch{path: filepath.Join(t.TempDir(), "progress"), seen: untouched}
-	check(t, resetProgressFile(watch.path))
-	equal(t, "untouched", watch.lastTouched().IsZero(), true)
-	check(t, os.Chtimes(watch.path, untouched, time.Now().Add(time.Hour)))
+	must.Succeed(t, resetProgressFile(watch.path))
+	must.Equal(t, "untouched", watch.lastTouched().IsZero(), true)
+	must.Succeed(t, os.Chtimes(watch.path, untouched, time.Now().Add(time.Hour)))
 	first := watch.lastTouched()
-	equal(t, "counted as now", !first.IsZero() && !first.After(time.Now()), true)
-	equal(t, "a second look", watch.lastTouched(), first)
+	must.Equal(t, "counted as now", !first.IsZero() && !first.After(time.Now()), true)
+	must.Equal(t, "a second look", watch.lastTouched(), first)
 }
 
 func TestSilenceComesAndGoes(t *testing.T) {
@@ -111,13 +112,13 @@ func TestSilenceComesAndGoes(t *testing.T) {
 	silent := func(r protocol.Report) bool { return r.SilentSince != 0 }
 	report := c.Await("silence", silent)
 	for _, way := range []string{"print", "touch"} {
-		equal(t, "suspended", report.Suspended, false)
+		must.Equal(t, "suspended", report.Suspended, false)
 		path := write(t, filepath.Join(c.Dir, way), "")
 		c.Await("progress by "+way, func(r protocol.Report) bool { return !silent(r) })
-		check(t, os.Remove(path))
+		must.Succeed(t, os.Remove(path))
 		since := report.SilentSince
 		report = c.Await("a later silence", func(r protocol.Report) bool { return r.SilentSince > since })
 	}
-	check(t, syscall.Kill(-report.PID, syscall.SIGSTOP))
+	must.Succeed(t, syscall.Kill(-report.PID, syscall.SIGSTOP))
 	c.Await("a suspended process", func(r protocol.Report) bool { return r.Suspended })
 }

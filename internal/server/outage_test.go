@@ -8,19 +8,20 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/internal/embedded"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/servertest"
 )
 
 func TestAnOutageShowsInReadinessAndMetrics(t *testing.T) {
 	t.Parallel()
 	cluster, err := embedded.Start(t.Context(), embedded.Config{DataDir: t.TempDir(), Secret: "secret"})
-	check(t, err)
+	must.Succeed(t, err)
 	defer cluster.Close()
 	config := servertest.Config(t)
 	config.YARN = []string{cluster.URL()}
 	config.HadoopConfDir = t.TempDir()
 	// The embedded ResourceManager does not tell its scheduler's address, as a closed Hadoop does not.
-	check(t, os.WriteFile(filepath.Join(config.HadoopConfDir, "yarn-site.xml"), []byte("<configuration/>"), 0o644))
+	must.Succeed(t, os.WriteFile(filepath.Join(config.HadoopConfDir, "yarn-site.xml"), []byte("<configuration/>"), 0o644))
 	s := servertest.Start(t, config).Caller()
 	expectMetrics := func(lines ...string) {
 		t.Helper()
@@ -36,8 +37,8 @@ func TestAnOutageShowsInReadinessAndMetrics(t *testing.T) {
 		t.Errorf("an admin verb on another cluster gives %s", refusal.Text)
 	}
 
-	check(t, cluster.Close())
-	servertest.Eventually(t, "the server to be unready", func() bool { return s.Do(t, "GET", "/readyz", "").Status == 503 })
+	must.Succeed(t, cluster.Close())
+	must.Eventually(t, "the server to be unready", func() bool { return s.Do(t, "GET", "/readyz", "").Status == 503 })
 	if refusal := s.Do(t, "GET", "/v1/Nodes", "").Require(t, 503); !strings.Contains(refusal.Text, strings.TrimPrefix(cluster.URL(), "http://")) {
 		t.Errorf("the refusal does not name the ResourceManager: %s", refusal.Text)
 	}

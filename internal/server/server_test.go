@@ -14,12 +14,11 @@ import (
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/server"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/servertest"
 )
 
 func TestMain(m *testing.M) { os.Exit(servertest.Main(m)) }
-
-var check = servertest.Check
 
 // refusal returns why a server does not start.
 func refusal(t *testing.T, config configs.Config) error {
@@ -43,13 +42,13 @@ func TestAFolderHasOneServer(t *testing.T) {
 	if err := refusal(t, config); !errors.Is(err, server.ErrLocked) || !strings.Contains(err.Error(), first.URL()) {
 		t.Errorf("a second server gives %v", err)
 	}
-	check(t, first.Ready(t.Context()))
+	must.Succeed(t, first.Ready(t.Context()))
 	if stat, err := os.Stat(server.TokenFile(config.DataDir)); err != nil || stat.Mode().Perm() != 0o600 {
 		t.Errorf("the token file is %v: %v", stat, err)
 	}
 	first.Stop(t)
 	// This is what a killed server leaves.
-	check(t, os.WriteFile(filepath.Join(config.DataDir, "address"), []byte(first.URL()), 0o600))
+	must.Succeed(t, os.WriteFile(filepath.Join(config.DataDir, "address"), []byte(first.URL()), 0o600))
 	if _, _, err := server.Find(config.DataDir); !errors.Is(err, server.ErrNotRunning) {
 		t.Errorf("after the stop, Find gives %v", err)
 	}
@@ -63,14 +62,14 @@ func submitUntil(t *testing.T, s *servertest.Server) (pid int, release func()) {
 	flag := filepath.Join(t.TempDir(), "flag")
 	_, err := s.Put(t.Context(), "job", servertest.Descriptor(t,
 		`{taskRoles: {main: {taskNumber: 1, taskService: {entryPoint: "until [ -e `+flag+` ]; do sleep 0.05; done"}}}}`))
-	check(t, err)
-	return awaitPID(t, s), func() { check(t, os.WriteFile(flag, nil, 0o600)) }
+	must.Succeed(t, err)
+	return awaitPID(t, s), func() { must.Succeed(t, os.WriteFile(flag, nil, 0o600)) }
 }
 
 func awaitPID(t *testing.T, s *servertest.Server) (pid int) {
-	servertest.Eventually(t, "the task to run", func() bool {
+	must.Eventually(t, "the task to run", func() bool {
 		snapshot, err := s.Tasks(t.Context(), "job", client.TaskOptions{States: []framework.TaskState{framework.ContainerRunning}})
-		check(t, err)
+		must.Succeed(t, err)
 		if len(snapshot.Tasks) > 0 {
 			pid = snapshot.Tasks[0].PID
 		}
@@ -85,7 +84,7 @@ func TestTasksAndTokensOutliveTheServer(t *testing.T) {
 	first := servertest.Start(t, config)
 	pid, release := submitUntil(t, first)
 	issued, err := first.IssueToken(t.Context(), client.TokenRequest{User: "default"})
-	check(t, err)
+	must.Succeed(t, err)
 	first.Stop(t)
 
 	second := servertest.Start(t, config)
@@ -94,7 +93,7 @@ func TestTasksAndTokensOutliveTheServer(t *testing.T) {
 	}
 	release()
 	ended, err := second.With(t, issued.Secret).Wait(t.Context(), "job")
-	check(t, err)
+	must.Succeed(t, err)
 	if *ended.Status.ExitCode != 0 {
 		t.Errorf("the job ended with %d", *ended.Status.ExitCode)
 	}
@@ -116,11 +115,11 @@ func TestABackgroundServerExitsOnlyWhenIdle(t *testing.T) {
 		t.Errorf("the server left a running task: %v", err)
 	case <-time.After(25 * config.IdleExit):
 		release()
-		check(t, <-exited)
+		must.Succeed(t, <-exited)
 	}
 	config.IdleExit = 0
 	status, err := servertest.Start(t, config).Status(t.Context(), "job")
-	check(t, err)
+	must.Succeed(t, err)
 	if status.FrameworkState != framework.FrameworkCompleted {
 		t.Errorf("the server left the job in %s", status.FrameworkState)
 	}
@@ -130,14 +129,14 @@ func TestStoppingIsCalledWhileTheServerCanStillBeFound(t *testing.T) {
 	t.Parallel()
 	config, found := servertest.Config(t), errors.New("it was not called")
 	config.IdleExit = time.Millisecond
-	check(t, server.Run(t.Context(), config, server.Options{Stopping: func() { _, _, found = server.Find(config.DataDir) }}))
-	check(t, found)
+	must.Succeed(t, server.Run(t.Context(), config, server.Options{Stopping: func() { _, _, found = server.Find(config.DataDir) }}))
+	must.Succeed(t, found)
 }
 
 // deadAddress is a port of the test's own, where every call is hung up on.
 func deadAddress(t *testing.T) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { listener.Close() })
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {

@@ -11,6 +11,7 @@ import (
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/servertest"
 )
 
@@ -23,9 +24,9 @@ func TestTLSLeavesOnlyTheBinaryInClear(t *testing.T) {
 	address := strings.TrimPrefix(s.URL(), "https://")
 
 	silent, err := net.Dial("tcp", address)
-	check(t, err)
+	must.Succeed(t, err)
 	defer silent.Close()
-	check(t, s.Ready(t.Context()))
+	must.Succeed(t, s.Ready(t.Context()))
 
 	plain := s.Caller()
 	plain.URL = "http://" + address
@@ -37,13 +38,13 @@ func TestTLSLeavesOnlyTheBinaryInClear(t *testing.T) {
 	plain.Do(t, "GET", protocol.BinaryPath("unknown"), "").Require(t, 404)
 
 	trusted, err := os.ReadFile(server.CertificatesFile(config.DataDir))
-	check(t, err)
+	must.Succeed(t, err)
 	if strings.Contains(string(trusted), "PRIVATE") {
 		t.Error("what containers are given holds the private key")
 	}
 	for _, caFile := range []string{"", servertest.Certificate(t, "127.0.0.1").CAFile} {
 		wary, err := client.New(client.Config{URLs: []string{s.URL()}, CAFile: caFile})
-		check(t, err)
+		must.Succeed(t, err)
 		if err := wary.Ready(t.Context()); !errors.Is(err, client.ErrUnreachable) || !strings.Contains(err.Error(), "certificate") {
 			t.Errorf("a client that trusts %q gets %v", caFile, err)
 		}

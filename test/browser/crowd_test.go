@@ -9,6 +9,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 const crowdNodes = `
@@ -42,9 +43,9 @@ const (
 // crowdedCluster has frameworks in every phase, on virtual nodes with one GPU in quarantine.
 func crowdedCluster(t *testing.T) *harness.Server {
 	queues := filepath.Join(t.TempDir(), "queues.xml")
-	harness.Check(t, os.WriteFile(queues, []byte(crowdQueues), 0o600))
+	must.Succeed(t, os.WriteFile(queues, []byte(crowdQueues), 0o600))
 	server := harness.Start(t, harness.Embedded, harness.Options{Config: crowdNodes, Flags: []string{"--fair-scheduler", queues, "--node-memory-mb", "262144"}})
-	harness.Check(t, server.Quarantine(t.Context(), "127.0.0.6", client.QuarantineRequest{GPUs: []int{7}, Reason: "Xid 79: fell off the bus"}))
+	must.Succeed(t, server.Quarantine(t.Context(), "127.0.0.6", client.QuarantineRequest{GPUs: []int{7}, Reason: "Xid 79: fell off the bus"}))
 	submit := func(name, description, user, queue, model string, tasks, gpus int, command string) *harness.Job {
 		return server.Submit(name, fmt.Sprintf(`
 			description: %q

@@ -14,6 +14,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 const markup = `<script>document.title="ran"</script><img src=x onerror=alert(1)>`
@@ -87,7 +88,7 @@ func TestSubmitWatchScaleStop(t *testing.T) {
 // calls itself localhost, where it does not listen, so only the path is believed.
 func trackingURL(t *testing.T, server *harness.Server, job *harness.Job) string {
 	reported, err := url.Parse(*job.Snapshot().Status.ApplicationTrackingURL)
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	if server.Cluster != nil {
 		return server.Cluster.RMURLs()[0] + reported.RequestURI()
 	}
@@ -118,9 +119,9 @@ func TestRetriesAndExitReasons(t *testing.T) {
 	b.seeCount(".terminal .line", 1)
 
 	_, err := chromedp.CallBrowser(b.ctx, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: job.Dir})
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	b.click("[aria-label^=Download]", "")
-	harness.Eventually(t, "the whole log to be saved", func() bool {
+	must.Eventually(t, "the whole log to be saved", func() bool {
 		saved, _ := os.ReadFile(filepath.Join(job.Dir, "flaky-main-0-stdout.log"))
 		return strings.Count(string(saved), "\n") == 60000
 	})
@@ -194,7 +195,7 @@ func TestPageOutlastsARestartAndChangesUser(t *testing.T) {
 	b.await("sessionStorage.length + localStorage.length === 0")
 
 	personal, err := server.IssueToken(t.Context(), client.TokenRequest{User: "grace"})
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	b.signIn(personal.Secret)
 	b.see("#account", "grace")
 	b.see("[role=alert]", "steady")

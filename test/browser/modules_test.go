@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // TestModules calls the page's modules directly, for the cases that no job makes easily.
@@ -47,19 +48,19 @@ func TestModules(t *testing.T) {
 			env[string(rune('a'+i))] = value
 		}
 		values, err := json.Marshal(env)
-		harness.Check(t, err)
+		must.Succeed(t, err)
 		server.Submit("odd", `{"executionType": "STOP", "env": `+string(values)+`, "taskRoles": {
 			"1": {"taskNumber": 1, "applicationCompletionPolicy": {"minFailedTaskCount": null}, "taskService": {"entryPoint": "true"}},
 			"no": {"taskNumber": 1, "dependsOn": ["1"], "taskService": {"entryPoint": "a\nb", "resource":
 				{"cpuNumber": 1, "memoryMB": 1, "gpuNumber": 2, "gpuAttribute": 4611686018427387905, "portDefinitions": {"http": {"start": 0, "count": 2}}}}}}}`)
 		want, err := server.Request(t.Context(), "odd")
-		harness.Check(t, err)
+		must.Succeed(t, err)
 		b.open("submit?from=odd")
 		b.fill("[name=name]", "copy")
 		b.click("button", "Submit")
 		b.see("h1", "copy")
 		got, err := server.Request(t.Context(), "copy")
-		harness.Check(t, err)
+		must.Succeed(t, err)
 		// Whether "odd" had completed decides these two.
 		got.Descriptor.Version = want.Descriptor.Version
 		got.Descriptor.ExecutionType = want.Descriptor.ExecutionType

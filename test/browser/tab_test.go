@@ -16,6 +16,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
 )
 
@@ -36,7 +37,7 @@ func newTab(t *testing.T, server *harness.Server) *tab {
 		shareddata.Missing(t, "Chromium is not installed: "+err.Error())
 	}
 	options := slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
-		chromedp.ExecPath(chromium), chromedp.DisableGPU, chromedp.StartTimeout(harness.Patience),
+		chromedp.ExecPath(chromium), chromedp.DisableGPU, chromedp.StartTimeout(must.Patience),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		// Chromium refuses to start as root with its sandbox.
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
@@ -81,7 +82,7 @@ func (b *tab) signIn(token string) {
 
 func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	harness.Check(b.t, chromedp.Do(b.ctx, steps...))
+	must.Succeed(b.t, chromedp.Do(b.ctx, steps...))
 }
 
 // open loads the page if need be, and goes to a route such as "frameworks/a".
@@ -107,14 +108,14 @@ func script(format string, arguments ...any) string {
 func evaluate[T any](b *tab, format string, arguments ...any) T {
 	b.t.Helper()
 	result, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](script(format, arguments...), chromedp.EvalAwaitPromise))
-	harness.Check(b.t, err)
+	must.Succeed(b.t, err)
 	return result
 }
 
 // await waits until an expression is true. It outlasts a navigation.
 func (b *tab) await(expression string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(harness.Patience); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(must.Patience); ; time.Sleep(50 * time.Millisecond) {
 		done, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("Boolean("+expression+")"))
 		if err == nil && done {
 			return
@@ -156,10 +157,10 @@ func (b *tab) click(selector, text string) {
 		const box = target.getBoundingClientRect();
 		return [box.x + box.width / 2, box.y + box.height / 2];
 	})()`
-	harness.Eventually(b.t, "a click on "+selector+" "+text, func() bool {
+	must.Eventually(b.t, "a click on "+selector+" "+text, func() bool {
 		b.see(selector, text)
 		point, err := chromedp.Run(b.ctx, chromedp.Evaluate[[]float64](fmt.Sprintf(aim, element(selector, text))))
-		harness.Check(b.t, err)
+		must.Succeed(b.t, err)
 		if len(point) == 0 {
 			return false
 		}
@@ -174,7 +175,7 @@ func (b *tab) fill(selector, text string) {
 	b.click(selector, "")
 	evaluate[chromedp.Void](b, "document.activeElement.select()")
 	_, err := chromedp.Call(b.ctx, input.InsertText, input.InsertTextParams{Text: text})
-	harness.Check(b.t, err)
+	must.Succeed(b.t, err)
 }
 
 func (b *tab) press(keys string) {

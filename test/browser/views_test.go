@@ -12,6 +12,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 var screenshots = flag.String("screenshots", "", "save each view in this folder: light, dark and on a phone")
@@ -38,8 +39,8 @@ func (b *tab) capture(name string) {
 		return
 	}
 	image, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
-	harness.Check(b.t, err)
-	harness.Check(b.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), image, 0o644))
+	must.Succeed(b.t, err)
+	must.Succeed(b.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), image, 0o644))
 }
 
 type view struct{ name, route, selector, text string }
@@ -101,7 +102,7 @@ func TestCrowdedViews(t *testing.T) {
 		b.click("dialog button", "Quarantine")
 		b.seeMarkupAsText(".holders")
 		nodes, err := server.Nodes(t.Context())
-		harness.Check(t, err)
+		must.Succeed(t, err)
 		node := nodes[slices.IndexFunc(nodes, func(node client.Node) bool { return node.Host == "127.0.0.6" })]
 		if node.Quarantine != nil || node.GPUs[2].Quarantine == nil || node.GPUs[7].Quarantine != nil {
 			t.Errorf("got %+v, want only GPU 2 in quarantine", node)

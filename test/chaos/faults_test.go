@@ -15,6 +15,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // expiry stands for YARN's ten minutes of patience with a node, an AM or an unused container.
@@ -75,7 +76,7 @@ func masterKilledTwice(s *stage) {
 	s.open(func(d *framework.Descriptor) { d.RetryPolicy.FancyRetryPolicy = true })
 	s.killMaster()
 	s.awaitResubmission(s.killMaster())
-	ended := must(s.api().History(s.Context(), s.steady.Name, client.HistoryOptions{}))(s).Frameworks[0]
+	ended := must.Get(s.api().History(s.Context(), s.steady.Name, client.HistoryOptions{}))(s).Frameworks[0]
 	s.equal("the first application's exit code", *ended.ExitCode, framework.ExitAppAMDiagnosticsDeserializationFailed)
 	s.close()
 }
@@ -87,12 +88,12 @@ func masterAndOnlyServerKilled(s *stage) {
 		server, master := s.servers[0], s.steady.MasterPID()
 		server.Kill()
 		harness.Signal(s, master, syscall.SIGKILL)
-		harness.Eventually(s, "a third attempt", func() bool {
+		must.Eventually(s, "a third attempt", func() bool {
 			id := *s.before.Status.ApplicationID
-			if report := must(s.rm.Application(s.Context(), id))(s); report.State.Ended() {
+			if report := must.Get(s.rm.Application(s.Context(), id))(s); report.State.Ended() {
 				s.Fatalf("the application has ended: %s", report.Diagnostics)
 			}
-			return len(must(s.rm.Attempts(s.Context(), id))(s)) >= 3
+			return len(must.Get(s.rm.Attempts(s.Context(), id))(s)) >= 3
 		})
 		restarted := time.Now()
 		server.Start()
@@ -100,11 +101,13 @@ func masterAndOnlyServerKilled(s *stage) {
 	})
 }
 
-func leads(s *stage, server *harness.Server) bool { return must(server.Server(s.Context()))(s).Leader }
+func leads(s *stage, server *harness.Server) bool {
+	return must.Get(server.Server(s.Context()))(s).Leader
+}
 
 func leadingServerKilled(s *stage) {
 	leader := s.servers[0]
-	harness.Eventually(s, "the first server to lead", func() bool { return leads(s, leader) })
+	must.Eventually(s, "the first server to lead", func() bool { return leads(s, leader) })
 	s.servers = append(s.servers, leader.StartPeer())
 	acknowledged := s.open().submit("acknowledged", s.describe(1, 1, "true"))
 	killed := time.Now()
@@ -118,7 +121,7 @@ func leadingServerKilled(s *stage) {
 }
 
 func zooKeeperLeaderKilled(s *stage) {
-	s.open().survive(func() time.Time { return s.crash(must(s.cluster.ZooKeeperLeader(s.Context()))(s)) })
+	s.open().survive(func() time.Time { return s.crash(must.Get(s.cluster.ZooKeeperLeader(s.Context()))(s)) })
 }
 
 // zooKeeperCutOff drops the traffic of the server and the AMs until their sessions are over.
@@ -130,14 +133,14 @@ func zooKeeperCutOff(s *stage) {
 	conn := server.ZooKeeper()
 	hasLeader := func() bool {
 		exists, _, err := conn.Exists(server.Root + "/Leader")
-		harness.Check(s, err)
+		must.Succeed(s, err)
 		return exists
 	}
 	s.open().survive(func() time.Time {
 		master := s.steady.MasterPID()
 		s.equal("a server leads", hasLeader(), true)
 		mend := link.cut(s.Context())
-		harness.Eventually(s, "the server's session to expire", func() bool { return !hasLeader() })
+		must.Eventually(s, "the server's session to expire", func() bool { return !hasLeader() })
 		// The AM's session began to run out at the same time. YARN's patience must run out too.
 		time.Sleep(expiry)
 		s.equal("the AM is alive", harness.Alive(master), true)
@@ -210,7 +213,7 @@ func virtualMemory(s *stage) {
 
 // nodeStalled freezes the node that Heddle would choose for the next task, for less than the expiry.
 func nodeStalled(s *stage) {
-	plan := must(s.open().api().DryRun(s.Context(), "next", s.describe(1, 1, forever)))(s)
+	plan := must.Get(s.open().api().DryRun(s.Context(), "next", s.describe(1, 1, forever)))(s)
 	thaw := s.freeze(s.nodeManager(plan.Placements[0].Host))
 	s.awaitControl(time.Now())
 	thaw()
@@ -222,7 +225,7 @@ func nodeStalledForLong(s *stage) {
 	thaw := s.freeze(node)
 	s.awaitRerun(time.Now(), task)
 	thaw()
-	harness.Check(s, s.cluster.Ready(s.Context()))
+	must.Succeed(s, s.cluster.Ready(s.Context()))
 	s.survive(time.Now)
 }
 
@@ -233,7 +236,9 @@ func nodeManagerKilled(s *stage) {
 	s.survive(func() time.Time { return s.restart(node) })
 }
 
-func (s *stage) activeRM() rig.Daemon { return must(s.cluster.ActiveResourceManager(s.Context()))(s) }
+func (s *stage) activeRM() rig.Daemon {
+	return must.Get(s.cluster.ActiveResourceManager(s.Context()))(s)
+}
 
 func rmFailover(s *stage) {
 	s.open().survive(func() time.Time { return s.crash(s.activeRM()) })
@@ -251,10 +256,10 @@ func rmRestarted(s *stage) {
 func keysRolled(s *stage) {
 	s.open()
 	log := s.cluster.LogFile(s.activeRM())
-	earlier := len(must(os.ReadFile(log))(s))
+	earlier := len(must.Get(os.ReadFile(log))(s))
 	for _, manager := range []string{"AMRMTokenSecretManager", "NMTokenSecretManagerInRM", "RMContainerTokenSecretManager"} {
-		harness.Eventually(s, "two new keys of "+manager, func() bool {
-			return strings.Count(string(must(os.ReadFile(log))(s)[earlier:]), manager+": Activating next master key") >= 2
+		must.Eventually(s, "two new keys of "+manager, func() bool {
+			return strings.Count(string(must.Get(os.ReadFile(log))(s)[earlier:]), manager+": Activating next master key") >= 2
 		})
 	}
 	master := s.steady.MasterPID()

@@ -18,6 +18,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -58,10 +59,10 @@ func (s *stage) requireNoTrace() {
 	for _, job := range s.jobs {
 		names = append(names, job.Name)
 		applications = append(applications, *job.Snapshot().Status.ApplicationID)
-		harness.Check(s, s.api().Delete(s.Context(), job.Name))
+		must.Succeed(s, s.api().Delete(s.Context(), job.Name))
 	}
-	harness.Eventually(s, "the processes to end", func() bool { return len(s.api().ContainerPIDs()) == 0 })
-	harness.Eventually(s, "YARN to have no container of theirs", func() bool {
+	must.Eventually(s, "the processes to end", func() bool { return len(s.api().ContainerPIDs()) == 0 })
+	must.Eventually(s, "YARN to have no container of theirs", func() bool {
 		return !slices.ContainsFunc(applications, func(id string) bool {
 			report, err := s.rm.Application(s.Context(), id)
 			return !errors.Is(err, yarn.ErrNotFound) && (err != nil || !report.State.Ended() || report.Containers > 0)
@@ -74,7 +75,7 @@ func (s *stage) requireNoTrace() {
 			s.Logf("this is left: %s", found)
 		}
 	}()
-	harness.Eventually(s, "the leases and records to go", func() bool {
+	must.Eventually(s, "the leases and records to go", func() bool {
 		found = mention(conn, s.api().Root, names)
 		return found == ""
 	})
@@ -119,8 +120,8 @@ func TestTheWitnessNoticesASecondHolder(t *testing.T) {
 	twice := exec.Command(witness, dir, witness, dir, "true")
 	twice.Env = append(os.Environ(), "FRAMEWORK_NAME=job", "TASK_ROLE_NAME=worker", "TASK_INDEX=0",
 		"HEDDLE_PORT_MAIN=4000", "CONTAINER_IP=node", "CUDA_VISIBLE_DEVICES=0,2")
-	harness.Check(t, twice.Run())
-	clashes := string(must(os.ReadFile(filepath.Join(dir, "clashes")))(t))
+	must.Succeed(t, twice.Run())
+	clashes := string(must.Get(os.ReadFile(filepath.Join(dir, "clashes")))(t))
 	for _, held := range []string{"job-worker-0", "port-4000", "gpu-node-0", "gpu-node-2"} {
 		if !strings.Contains(clashes, "another holder of "+held+"\n") {
 			t.Errorf("%s is not among:\n%s", held, clashes)

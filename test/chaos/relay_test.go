@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // relay stands in front of some servers. While it is cut it holds back all traffic
@@ -21,8 +21,8 @@ type relay struct {
 func startRelay(t *testing.T, servers []string) *relay {
 	r := &relay{}
 	for _, server := range servers {
-		listener := must(net.Listen("tcp", "127.0.0.1:0"))(t)
-		t.Cleanup(func() { harness.Check(t, listener.Close()) })
+		listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))(t)
+		t.Cleanup(func() { must.Succeed(t, listener.Close()) })
 		r.addresses = append(r.addresses, listener.Addr().String())
 		go func() {
 			for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {

@@ -17,6 +17,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -43,14 +44,14 @@ type stage struct {
 }
 
 func newStage(t *testing.T, cluster *rig.Cluster, options harness.Options) *stage {
-	harness.Check(t, cluster.Ready(t.Context()))
+	must.Succeed(t, cluster.Ready(t.Context()))
 	// The mark of a deleted framework stays for one or two of these intervals.
 	options.Cluster = cluster
 	options.Env = []string{"HEDDLE_SERVICE_REQUEST_PULL_INTERVAL=3s"}
 	server := harness.Start(t, harness.Hadoop, options)
 	s := &stage{T: t, cluster: cluster, servers: []*harness.Server{server}, witness: server.Job("witness"), starts: map[string]int{}}
-	s.rm = must(yarn.NewClient(yarn.Config{URLs: cluster.RMURLs()}))(t)
-	t.Cleanup(func() { harness.Check(t, s.rm.Close()) })
+	s.rm = must.Get(yarn.NewClient(yarn.Config{URLs: cluster.RMURLs()}))(t)
+	t.Cleanup(func() { must.Succeed(t, s.rm.Close()) })
 	return s
 }
 
@@ -79,7 +80,7 @@ func (s *stage) describe(tasks, gpus int, command string, edits ...func(*framewo
 }
 
 func (s *stage) role(tasks, gpus int, command string) *framework.TaskRole {
-	role := framework.NewTaskRole(tasks, fmt.Sprintf("exec %s %s %s", must(filepath.Abs("testdata/witness.sh"))(s), s.witness.Dir, command))
+	role := framework.NewTaskRole(tasks, fmt.Sprintf("exec %s %s %s", must.Get(filepath.Abs("testdata/witness.sh"))(s), s.witness.Dir, command))
 	resource := &role.TaskService.Resource
 	resource.GPUNumber = gpus
 	resource.Defaulted = false
@@ -129,7 +130,7 @@ func (s *stage) recovered(what string, since time.Time) {
 }
 
 func (s *stage) scale(extra int) {
-	harness.Eventually(s, "a server to take the request", func() bool {
+	must.Eventually(s, "a server to take the request", func() bool {
 		ctx, cancel := context.WithTimeout(s.Context(), 30*time.Second)
 		defer cancel()
 		return s.api().Scale(ctx, s.steady.Name, "extra", extra) == nil
@@ -137,7 +138,7 @@ func (s *stage) scale(extra int) {
 }
 
 func (s *stage) awaitStarts(task string) {
-	harness.Eventually(s, task+" to start", func() bool { return strings.Count(s.witness.File("starts"), task+"\n") >= s.starts[task] })
+	must.Eventually(s, task+" to start", func() bool { return strings.Count(s.witness.File("starts"), task+"\n") >= s.starts[task] })
 }
 
 // awaitRerun waits for the steady tasks that the fault must restart, and takes
@@ -173,7 +174,7 @@ func (s *stage) killMaster() time.Time {
 
 // bystander returns a steady task that is not on the AM's node, and its NodeManager.
 func (s *stage) bystander() (framework.TaskStatus, rig.Daemon) {
-	master := must(s.rm.Application(s.Context(), *s.before.Status.ApplicationID))(s).AMNodeHTTPAddress
+	master := must.Get(s.rm.Application(s.Context(), *s.before.Status.ApplicationID))(s).AMNodeHTTPAddress
 	task := s.before.Tasks[slices.IndexFunc(s.before.Tasks, func(task framework.TaskStatus) bool { return task.NodeHTTPAddress != master })]
 	return task, s.nodeManager(*task.Host)
 }
@@ -185,32 +186,24 @@ func (s *stage) nodeManager(host string) rig.Daemon {
 // crash kills a daemon, which is started again when the test ends, if not before.
 func (s *stage) crash(daemon rig.Daemon) time.Time {
 	killed := time.Now()
-	harness.Check(s, s.cluster.Kill(daemon))
+	must.Succeed(s, s.cluster.Kill(daemon))
 	s.Cleanup(func() {
 		if !s.cluster.Running(daemon) {
-			harness.Check(s, s.cluster.Start(daemon))
+			must.Succeed(s, s.cluster.Start(daemon))
 		}
 	})
 	return killed
 }
 
 func (s *stage) restart(daemon rig.Daemon) time.Time {
-	harness.Check(s, s.cluster.Start(daemon))
+	must.Succeed(s, s.cluster.Start(daemon))
 	return time.Now()
 }
 
 // freeze pauses a daemon until thaw is called, or the test ends.
 func (s *stage) freeze(daemon rig.Daemon) (thaw func()) {
-	harness.Check(s, s.cluster.Pause(daemon))
-	thaw = func() { harness.Check(s, s.cluster.Resume(daemon)) }
+	must.Succeed(s, s.cluster.Pause(daemon))
+	thaw = func() { must.Succeed(s, s.cluster.Resume(daemon)) }
 	s.Cleanup(thaw)
 	return thaw
-}
-
-func must[T any](value T, err error) func(testing.TB) T {
-	return func(t testing.TB) T {
-		t.Helper()
-		harness.Check(t, err)
-		return value
-	}
 }

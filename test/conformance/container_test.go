@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // The name is the longest that is valid, and longer than file systems allow.
@@ -18,7 +19,7 @@ func TestContainerOfTheLongestName(t *testing.T) {
 		l := start(t, setup, harness.Options{GPUs: true, HDFS: true, Config: "amVersion: 7"})
 		j := l.job(t, strings.Repeat("n", 256))
 		archive := filepath.Join(j.dir, "kept.zip")
-		harness.Check(t, os.WriteFile(archive, []byte("as it was\n"), 0o644))
+		must.Succeed(t, os.WriteFile(archive, []byte("as it was\n"), 0o644))
 		fixed := freePort(t)
 		j.submit("", "version", "3", "user.name", `"alice"`, service+"version", "4", service+"sourceLocations", "["+quote(" file://"+archive+"/ ")+"]",
 			service+"entryPoint", quote(`echo first; { env; cat kept.zip; echo \"two  words\" '$TASK_ROLE_NAME'; }`),
@@ -61,7 +62,7 @@ func TestContainerOfTheLongestName(t *testing.T) {
 
 func freePort(t *testing.T) int {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	defer listener.Close()
 	return listener.Addr().(*net.TCPAddr).Port
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // job is one framework of a lifecycle case.
@@ -31,10 +32,10 @@ func (l launcher) job(t *testing.T, name string) *job {
 // script returns an entryPoint, as JSON, that runs text in a shell with DIR set.
 func (j *job) script(text string) string {
 	file, err := os.CreateTemp(j.dir, "script-")
-	harness.Check(j.t, err)
+	must.Succeed(j.t, err)
 	_, err = file.WriteString("DIR=" + j.dir + "\n" + text + "\n")
-	harness.Check(j.t, err)
-	harness.Check(j.t, file.Close())
+	must.Succeed(j.t, err)
+	must.Succeed(j.t, file.Close())
 	return quote("bash " + file.Name())
 }
 
@@ -62,7 +63,7 @@ func (j *job) put(path, body string) {
 }
 
 func (j *job) touch(name string) {
-	harness.Check(j.t, os.WriteFile(filepath.Join(j.dir, name), nil, 0o644))
+	must.Succeed(j.t, os.WriteFile(filepath.Join(j.dir, name), nil, 0o644))
 }
 
 // status is an AggregatedFrameworkStatus.
@@ -77,7 +78,7 @@ func (s status) tasks(role string) value {
 // await gives up at once when the framework completes in some other way.
 func (j *job) await(what string, done func(status) bool) status {
 	j.t.Helper()
-	for deadline := time.Now().Add(harness.Patience); ; time.Sleep(40 * time.Millisecond) {
+	for deadline := time.Now().Add(must.Patience); ; time.Sleep(40 * time.Millisecond) {
 		info := j.Get(j.t, frameworks+j.name).JSON
 		checkInfo(j.t, info)
 		current := status{info.At("aggregatedFrameworkStatus")}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestLifecycle(t *testing.T) {
@@ -142,7 +143,7 @@ func migration(t *testing.T, j *job) {
 	})
 	moved.tasks("main").At("0.taskRetryPolicyState.retriedCount").Expect(t, "0")
 	j.Get(t, frameworks+j.name+"/History").At("taskAttempts").Expect(t, `[{"containerExitCode": -7153, "containerExitType": "TRANSIENT_NORMAL", "containerExitDiagnostics": null}]`)
-	harness.Eventually(t, "the AM to delete the request", func() bool {
+	must.Eventually(t, "the AM to delete the request", func() bool {
 		return j.Get(t, frameworks+j.name+"/AggregatedFrameworkRequest").At("migrateTaskRequests").Matches(t, "{}")
 	})
 }
@@ -179,7 +180,7 @@ func parents(t *testing.T, j *job) {
 	}
 	j.Do(t, remove, frameworks+j.name, "").Require(t, 202)
 	for _, follower := range []*job{child, grandchild, late} { // Differs: the deletion cascades at once.
-		harness.Eventually(t, follower.name+" to be deleted", func() bool { return j.Do(t, get, frameworks+follower.name, "").Status == 404 })
+		must.Eventually(t, follower.name+" to be deleted", func() bool { return j.Do(t, get, frameworks+follower.name, "").Status == 404 })
 	}
 	executionType(free).Expect(t, `"START"`)
 }
@@ -201,7 +202,7 @@ func (j *job) resourceManager() caller {
 // awaitYARN waits until YARN says that a status's application has ended.
 func (j *job) awaitYARN(status value) {
 	j.t.Helper()
-	harness.Eventually(j.t, "the old application to end", func() bool {
+	must.Eventually(j.t, "the old application to end", func() bool {
 		return j.resourceManager().Get(j.t, status.At("applicationId").String()).At("app.finalStatus").String() != "UNDEFINED"
 	})
 }
@@ -255,7 +256,7 @@ func TestRetention(t *testing.T) {
 		l.With("LaunchClientType", "DATA_DEPLOYMENT").Do(t, put, frameworks+kept.name, kept.descriptor("true", "executionType", "1")).Require(t, 202)
 		kept.end(stopped)
 		expiring.submit("true", "executionType", "1")
-		harness.Eventually(t, "the deletion", func() bool { return l.Do(t, get, frameworks+expiring.name, "").Status == 404 })
+		must.Eventually(t, "the deletion", func() bool { return l.Do(t, get, frameworks+expiring.name, "").Status == 404 })
 		l.Get(t, frameworks+kept.name)
 	})
 }

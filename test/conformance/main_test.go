@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/servertest"
 )
 
@@ -68,7 +69,7 @@ func edit(t *testing.T, document string, pathsAndValues ...string) string {
 		key, rest, nested := strings.Cut(pathsAndValues[i], ".")
 		object := map[string]json.RawMessage{}
 		if document != "" {
-			harness.Check(t, json.Unmarshal([]byte(document), &object))
+			must.Succeed(t, json.Unmarshal([]byte(document), &object))
 		}
 		text := pathsAndValues[i+1]
 		if nested {
@@ -79,7 +80,7 @@ func edit(t *testing.T, document string, pathsAndValues ...string) string {
 			delete(object, key)
 		}
 		edited, err := json.Marshal(object)
-		harness.Check(t, err)
+		must.Succeed(t, err)
 		document = string(edited)
 	}
 	return document

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // The rows run in order, and later ones read what earlier ones wrote.
@@ -95,7 +95,7 @@ func TestRoutes(t *testing.T) {
 	}
 	log := l.Get(t, "/v1/Logs/heddle.log")
 	unzipped, err := gzip.NewReader(strings.NewReader(log.Text))
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	text, err := io.ReadAll(unzipped)
 	if disposition := log.Header.Get("Content-Disposition"); err != nil || !strings.Contains(string(text), "Serving") || disposition != "attachment; filename=heddle.log.gz" {
 		t.Errorf("the log is %q, as %q: %v", text, disposition, err)
@@ -196,7 +196,7 @@ func TestRequestTimestamps(t *testing.T) {
 	created, _ := times()
 	for path, body := range map[string]string{"": minimal, "/ExecutionType": `{"executionType": 0}`, "/TaskRoles/main/TaskNumber": `{"taskNumber": 0}`} {
 		_, before := times()
-		harness.Eventually(t, "the clock to move", func() bool { return float64(time.Now().UnixMilli()) > before })
+		must.Eventually(t, "the clock to move", func() bool { return float64(time.Now().UnixMilli()) > before })
 		l.Do(t, put, f+path, body).Require(t, 202)
 		if first, last := times(); first != created || last <= before {
 			t.Errorf("PUT F%s moved the timestamps from %f, %f to %f, %f", path, created, before, first, last)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // exitSpec also has each kind of entry that is dropped, defaulted or overridden.
@@ -74,7 +75,7 @@ func (r retryRule) state(t *testing.T) string {
 func TestRetries(t *testing.T) {
 	harness.In(t, clusters, func(t *testing.T, setup harness.Setup) {
 		spec := filepath.Join(t.TempDir(), "user-container-exit-spec.yml")
-		harness.Check(t, os.WriteFile(spec, []byte(exitSpec), 0o644))
+		must.Succeed(t, os.WriteFile(spec, []byte(exitSpec), 0o644))
 		l := start(t, setup, harness.Options{Config: "exit-spec: " + spec +
 			"\napplicationTransientConflictMinDelaySec: 1\napplicationTransientConflictMaxDelaySec: 1"})
 		l.Get(t, "/v1/LauncherStatus").At("userContainerExitSpec.spec").Expect(t, `[{"code": 71, "type": "TRANSIENT_NORMAL", "description": "flaky"},

@@ -20,6 +20,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
 )
 
@@ -73,16 +74,16 @@ func TestKillingTheServerAtRandomMomentsLosesNothing(t *testing.T) {
 
 	// A request whose reply was lost may have been stored. If so it must run like any other.
 	var names, want []string
-	for _, summary := range must(server.List(t.Context(), client.ListOptions{Search: "job-"}))(t).Summaries {
+	for _, summary := range must.Get(server.List(t.Context(), client.ListOptions{Search: "job-"}))(t).Summaries {
 		name := summary.FrameworkName
 		final := server.Job(name).AwaitExit(0)
-		equal(t, "the counters of "+name, final.Status.RetryState, framework.RetryState{})
-		equal(t, "the retries that its tasks spent", retriesSpent(final.Tasks), 0)
+		must.Equal(t, "the counters of "+name, final.Status.RetryState, framework.RetryState{})
+		must.Equal(t, "the retries that its tasks spent", retriesSpent(final.Tasks), 0)
 		names = append(names, name)
 		want = append(want, name+"/0", name+"/1")
 	}
-	equal(t, "the acknowledged jobs that are lost", missing(strings.Join(names, " "), acknowledged), "")
-	equal(t, "the starts", slices.Sorted(strings.FieldsSeq(churn.File("starts"))), slices.Sorted(slices.Values(want)))
+	must.Equal(t, "the acknowledged jobs that are lost", missing(strings.Join(names, " "), acknowledged), "")
+	must.Equal(t, "the starts", slices.Sorted(strings.FieldsSeq(churn.File("starts"))), slices.Sorted(slices.Values(want)))
 	untouched(t, steady.AwaitRunning(2), before)
 	t.Logf("%d kills; %d jobs acknowledged, %d run", *kills, len(acknowledged), len(names))
 
@@ -96,20 +97,20 @@ func smallDisk(t *testing.T) string {
 	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=256m"); err != nil {
 		shareddata.Missing(t, "a disk that can be filled needs the right to mount: "+err.Error())
 	}
-	t.Cleanup(func() { harness.Check(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
+	t.Cleanup(func() { must.Succeed(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
 	return dir
 }
 
 // fill takes all the room on a disk, and whatever room becomes free, until free is called.
 func fill(t *testing.T, disk string) (free func()) {
-	file := must(os.Create(filepath.Join(disk, "ballast")))(t)
+	file := must.Get(os.Create(filepath.Join(disk, "ballast")))(t)
 	grow := func() (err error) {
 		for page := make([]byte, os.Getpagesize()); err == nil; {
 			_, err = file.Write(page)
 		}
 		return err
 	}
-	equal(t, "the disk is full", errors.Is(grow(), syscall.ENOSPC), true)
+	must.Equal(t, "the disk is full", errors.Is(grow(), syscall.ENOSPC), true)
 	ctx, stop := context.WithCancel(t.Context())
 	var filler sync.WaitGroup
 	filler.Go(func() {
@@ -120,7 +121,7 @@ func fill(t *testing.T, disk string) (free func()) {
 	return func() {
 		stop()
 		filler.Wait()
-		harness.Check(t, errors.Join(file.Close(), os.Remove(file.Name())))
+		must.Succeed(t, errors.Join(file.Close(), os.Remove(file.Name())))
 	}
 }
 
@@ -161,7 +162,7 @@ func TestAFullDiskLosesNothing(t *testing.T) {
 // within it, but otherwise must say why not.
 func startOnFullDisk(t *testing.T, server *harness.Server) {
 	attempt := server.Launch()
-	harness.Eventually(t, "the server to start or give up", func() bool { return !attempt.Running() || server.Ready(t.Context()) == nil })
+	must.Eventually(t, "the server to start or give up", func() bool { return !attempt.Running() || server.Ready(t.Context()) == nil })
 	if attempt.Running() {
 		harness.Signal(t, attempt.PID(), syscall.SIGKILL)
 	}
@@ -175,7 +176,7 @@ func submitUntilRefused(t *testing.T, server *harness.Server) (acknowledged []st
 	for i := range 100 {
 		name := fmt.Sprint("late-", i)
 		if _, err := server.Put(t.Context(), name, workers(1, "true # "+strings.Repeat("padding ", 500))); err != nil {
-			contains(t, err.Error(), "free some disk space")
+			must.Contain(t, err.Error(), "free some disk space")
 			return acknowledged
 		}
 		acknowledged = append(acknowledged, name)

@@ -13,6 +13,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol/jobenv"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // variablesIn reads the output of env -0.
@@ -42,22 +43,22 @@ func TestAJobHasItsOwnCallersEnvironment(t *testing.T) {
 
 	for _, job := range [][]string{{"job.yaml"}, {"--", "greet >&2; env -0"}} {
 		result := second.Run(append([]string{"run", "--name", "second"}, job...)...)
-		contains(t, result.Stderr, "hello\n")
+		must.Contain(t, result.Stderr, "hello\n")
 		got := variablesIn(result.Stdout)
 		for name, want := range variablesIn(strings.Join(own, "\x00")) {
 			if value, set := got[name]; !set || value != want {
 				t.Errorf("%s: %s is %q, want %q", job, name, value, want)
 			}
 		}
-		equal(t, "the variable of the shell that started the server", got["FIRST_SHELL"], "")
-		equal(t, "the status shows the secret", strings.Contains(shell.Output("status", "second", "-o", "json"), "hunter2"), false)
+		must.Equal(t, "the variable of the shell that started the server", got["FIRST_SHELL"], "")
+		must.Equal(t, "the status shows the secret", strings.Contains(shell.Output("status", "second", "-o", "json"), "hunter2"), false)
 	}
 
 	result := with(shell, "RANK=3", "MASTER_PORT=1", "SLURM_NTASKS=8", "SLURM_CONF=/etc/s", "HEDDLE_PORT_HTTP=1").Run("run", "--", "env", "-0")
-	contains(t, result.Stderr, "does not inherit HEDDLE_PORT_HTTP, MASTER_PORT, RANK, SLURM_NTASKS,")
+	must.Contain(t, result.Stderr, "does not inherit HEDDLE_PORT_HTTP, MASTER_PORT, RANK, SLURM_NTASKS,")
 	got := variablesIn(result.Stdout)
-	equal(t, "what describes another job", got["RANK"]+got["MASTER_PORT"]+got["SLURM_NTASKS"]+got["HEDDLE_PORT_HTTP"], "")
-	equal(t, "SLURM_CONF", got["SLURM_CONF"], "/etc/s")
+	must.Equal(t, "what describes another job", got["RANK"]+got["MASTER_PORT"]+got["SLURM_NTASKS"]+got["HEDDLE_PORT_HTTP"], "")
+	must.Equal(t, "SLURM_CONF", got["SLURM_CONF"], "/etc/s")
 }
 
 // This also keeps jobenv's list of Heddle's variables complete.
@@ -69,10 +70,10 @@ func TestAJobThatATaskSubmitsHasNothingOfThatTask(t *testing.T) {
 		server.Output("run", "-n", "2", "--gpus", "2", "--port", "http", "--grace", "1m", "--runtime", string(runtime), "-e", "HEDDLE_TOKEN", "--",
 			"[ $TASK_INDEX = 1 ] || { env -0 >outer; "+server.Binary+" run -- env -0 >inner; }")
 		read := func(file string) map[string]string {
-			return variablesIn(string(must(os.ReadFile(filepath.Join(server.Dir, file)))(t)))
+			return variablesIn(string(must.Get(os.ReadFile(filepath.Join(server.Dir, file)))(t)))
 		}
 		inner, outer := read("inner"), read("outer")
-		equal(t, string(runtime)+": the names", slices.Sorted(maps.Keys(inner)), slices.Sorted(maps.Keys(plain)))
+		must.Equal(t, string(runtime)+": the names", slices.Sorted(maps.Keys(inner)), slices.Sorted(maps.Keys(plain)))
 
 		defaulted := strings.Split(outer["HEDDLE_DEFAULTED"], ",")
 		for name := range outer {
@@ -83,7 +84,7 @@ func TestAJobThatATaskSubmitsHasNothingOfThatTask(t *testing.T) {
 			mayBeSet := inherited || slices.Contains(defaulted, name) || slices.Contains([]string{"_", "SHLVL", "PYTHONPATH"}, name)
 			if !mayBeSet && len(jobenv.Check(descriptor)) == 0 {
 				got := server.Output("run", "--runtime", string(runtime), "-e", name+"=mine", "--", "printenv", name)
-				equal(t, name+", which is not refused", got, "mine\n")
+				must.Equal(t, name+", which is not refused", got, "mine\n")
 			}
 		}
 	}
@@ -102,13 +103,13 @@ func TestAVariableThatHeddleWouldOverrideIsRefused(t *testing.T) {
 		"run -- echo\tcaf\xe9":     "UTF-8",
 	} {
 		result := server.Run(strings.Split(line, " ")...)
-		equal(t, line, result.Code, 2)
-		contains(t, result.Stderr, want)
+		must.Equal(t, line, result.Code, 2)
+		must.Contain(t, result.Stderr, want)
 	}
 	_, err := server.Put(t.Context(), "by-api", workers(1, "true", func(d *framework.Descriptor) { d.Env = map[string]string{"TASK_INDEX": "1"} }))
-	contains(t, err.Error(), "env.TASK_INDEX")
-	equal(t, "without a runtime", server.Output("run", "-e", "PET_NNODES=1:2", "--", "printenv", "PET_NNODES"), "1:2\n")
-	equal(t, "an argument that is not UTF-8", server.Output("run", "--", "echo", "caf\xe9 'a\\'"), "caf\xe9 'a\\'\n")
+	must.Contain(t, err.Error(), "env.TASK_INDEX")
+	must.Equal(t, "without a runtime", server.Output("run", "-e", "PET_NNODES=1:2", "--", "printenv", "PET_NNODES"), "1:2\n")
+	must.Equal(t, "an argument that is not UTF-8", server.Output("run", "--", "echo", "caf\xe9 'a\\'"), "caf\xe9 'a\\'\n")
 }
 
 func TestAJobGetsOnlyItsCallersGPUs(t *testing.T) {
@@ -123,29 +124,29 @@ func TestAJobGetsOnlyItsCallersGPUs(t *testing.T) {
 
 	// The first caller's limit is not the server's.
 	seeing("3").Output("submit", "--name", "holder", "--nodes", "2", "--gpus", "1", "--", show+" >held; exec sleep 600")
-	harness.Eventually(t, "the first job", func() bool {
+	must.Eventually(t, "the first job", func() bool {
 		held, _ := os.ReadFile(filepath.Join(shell.Dir, "held"))
 		return string(held) == "3\n"
 	})
-	equal(t, "by number", seeing("1").Output("run", "--gpus", "1", "--", show), "1\n")
-	equal(t, "by UUID", seeing("GPU-22,3").Output("run", "--gpus", "1", "--", show), "2\n")
-	equal(t, "with no limit", shell.Output("run", "--gpus", "2", "--", show), "0,1\n")
-	equal(t, "with no GPU wanted", seeing("").Output("run", "--", show), "\n")
+	must.Equal(t, "by number", seeing("1").Output("run", "--gpus", "1", "--", show), "1\n")
+	must.Equal(t, "by UUID", seeing("GPU-22,3").Output("run", "--gpus", "1", "--", show), "2\n")
+	must.Equal(t, "with no limit", shell.Output("run", "--gpus", "2", "--", show), "0,1\n")
+	must.Equal(t, "with no GPU wanted", seeing("").Output("run", "--", show), "\n")
 
 	for _, devices := range []string{"", "-1,0", "7", "1,2"} {
 		result := seeing(devices).Run("run", "--gpus", "2", "--", "true")
-		equal(t, "the status with "+devices, result.Code, 2)
-		contains(t, result.Stderr, "CUDA_VISIBLE_DEVICES")
+		must.Equal(t, "the status with "+devices, result.Code, 2)
+		must.Contain(t, result.Stderr, "CUDA_VISIBLE_DEVICES")
 	}
 	var plan client.Plan
 	gang := seeing("0").Run("submit", "--dry-run", "-o", "json", "-n", "2", "--gpus", "1", "--runtime", "pytorch", "--", "true")
-	harness.Check(t, json.Unmarshal([]byte(gang.Stdout), &plan))
-	equal(t, "a gang of two on one GPU can never start", plan.Unplaced[0].Never, true)
+	must.Succeed(t, json.Unmarshal([]byte(gang.Stdout), &plan))
+	must.Equal(t, "a gang of two on one GPU can never start", plan.Unplaced[0].Never, true)
 
 	waiter := seeing("3").Spawn("run", "--gpus", "1", "--", show)
 	waiter.AwaitOutput("its caller's CUDA_VISIBLE_DEVICES")
 	shell.Output("stop", "holder")
-	equal(t, "once its GPU is free", waiter.Wait().Stdout, "3\n")
+	must.Equal(t, "once its GPU is free", waiter.Wait().Stdout, "3\n")
 }
 
 func TestTasksGetThreadsAndAHome(t *testing.T) {
@@ -160,7 +161,7 @@ func TestTasksGetThreadsAndAHome(t *testing.T) {
 			"--cpus 4 --procs 2":            "2.",
 			"--cpus 4 -e OMP_NUM_THREADS=9": "9.",
 		} {
-			contains(t, server.Output(slices.Concat([]string{"run", "--no-folder"}, strings.Fields(flags), []string{"--", show})...), want)
+			must.Contain(t, server.Output(slices.Concat([]string{"run", "--no-folder"}, strings.Fields(flags), []string{"--", show})...), want)
 		}
 	})
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
 )
 
@@ -77,14 +78,14 @@ func TestEnvironmentIsFetchedOnceForANodeAndKeptClean(t *testing.T) {
 
 		written, hosts := outputs(t, server, "first", 6, `[ $(command -v python) = $VIRTUAL_ENV/bin/python -a $VIRTUAL_ENV = $HEDDLE_CONTAINER_DIR/py ]
 			tool; mkdir py/installed; rm py/bin/python3; echo junk >>py/pyvenv.cfg`, url)
-		equal(t, "what the tasks saw", written, slices.Repeat([]string{"first"}, 6))
+		must.Equal(t, "what the tasks saw", written, slices.Repeat([]string{"first"}, 6))
 		written, more := outputs(t, server, "second", 6, `tool; test ! -e py/installed -a -e py/bin/python3; grep -c junk py/pyvenv.cfg || true`, url)
-		equal(t, "what the next job saw", written, slices.Repeat([]string{"first\n0"}, 6))
-		equal(t, "downloads", int(downloads.Load()), len(slices.Compact(slices.Sorted(slices.Values(append(hosts, more...))))))
+		must.Equal(t, "what the next job saw", written, slices.Repeat([]string{"first\n0"}, 6))
+		must.Equal(t, "downloads", int(downloads.Load()), len(slices.Compact(slices.Sorted(slices.Values(append(hosts, more...))))))
 
 		inBash(t, dir, "echo later >v/mark; tar czf env.tar.gz -C v .")
 		written, _ = outputs(t, server, "third", 3, "tool", url)
-		equal(t, "after a change at the same URL", written, slices.Repeat([]string{"later"}, 3))
+		must.Equal(t, "after a change at the same URL", written, slices.Repeat([]string{"later"}, 3))
 	})
 }
 
@@ -92,15 +93,15 @@ func TestEnvironmentOnHDFS(t *testing.T) {
 	t.Parallel()
 	server, dir := harness.Start(t, harness.Hadoop, harness.Options{}), smallVenv(t)
 	url, home := "hdfs://"+rig.Shared(t).NameNodeAddress(), "/tmp/envs-"+rand.Text()
-	files := must(hdfs.New(hdfs.Config{Address: url}))(t)
-	harness.Check(t, files.MakeOwned(t.Context(), home, 0o755))
-	defer func() { harness.Check(t, files.RemoveOwned(t.Context(), home)) }()
-	harness.Check(t, files.Replace(t.Context(), home+"/real#name", []byte("kept")))
+	files := must.Get(hdfs.New(hdfs.Config{Address: url}))(t)
+	must.Succeed(t, files.MakeOwned(t.Context(), home, 0o755))
+	defer func() { must.Succeed(t, files.RemoveOwned(t.Context(), home)) }()
+	must.Succeed(t, files.Replace(t.Context(), home+"/real#name", []byte("kept")))
 	for _, mark := range []string{"one", "two"} { // The two archives have the same size.
 		inBash(t, dir, "echo "+mark+" >v/mark; tar cf env.tar v; echo unshipped >v/mark")
-		harness.Check(t, files.Replace(t.Context(), home+"/env.tar", must(os.ReadFile(dir+"/env.tar"))(t)))
+		must.Succeed(t, files.Replace(t.Context(), home+"/env.tar", must.Get(os.ReadFile(dir+"/env.tar"))(t)))
 		written, _ := outputs(t, server, mark, 3, "tool; py/v/bin/tool; cat real#name", url+home+"/env.tar#py", url+home+"/real#name")
-		equal(t, "output", written, slices.Repeat([]string{mark + "\n" + mark + "\nkept"}, 3))
+		must.Equal(t, "output", written, slices.Repeat([]string{mark + "\n" + mark + "\nkept"}, 3))
 	}
 }
 
@@ -118,7 +119,7 @@ func TestPackedEnvironments(t *testing.T) {
 	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
 		server := harness.Start(t, setup, harness.Options{})
 		written, _ := outputs(t, server, "packed", 1, command, "file://"+dir+"/conda.tar.gz#env", "file://"+dir+"/venv.tar.gz")
-		equal(t, "output", written[0], "./env ./env ./env/share set none\n./env/lib/\n./venv/lib/\nTrue")
+		must.Equal(t, "output", written[0], "./env ./env ./env/share set none\n./env/lib/\n./venv/lib/\nTrue")
 	})
 }
 
@@ -128,12 +129,12 @@ func TestVenvFolderAsASource(t *testing.T) {
 		inBash(t, dir, "echo "+mark+" >v/mark")
 		for _, location := range []string{dir + "/v", "file://" + dir + "/v"} {
 			result := server.Run("run", "--no-folder", "--source", location, "--", "tool; echo own >v/mark; source v/bin/activate; tool")
-			equal(t, location, result.Stdout, mark+"\nown\n")
-			harness.Eventually(t, "the container to end", func() bool { return len(server.ContainerPIDs()) == 0 })
+			must.Equal(t, location, result.Stdout, mark+"\nown\n")
+			must.Eventually(t, "the container to end", func() bool { return len(server.ContainerPIDs()) == 0 })
 		}
 	}
-	for _, store := range must(filepath.Glob(server.DataDir + "/cluster/nodes/*/heddle-env-copies"))(t) {
-		if left := must(os.ReadDir(store))(t); len(left) > 1 {
+	for _, store := range must.Get(filepath.Glob(server.DataDir + "/cluster/nodes/*/heddle-env-copies"))(t) {
+		if left := must.Get(os.ReadDir(store))(t); len(left) > 1 {
 			t.Errorf("%s keeps the copies of %d ended jobs", store, len(left))
 		}
 	}
@@ -165,18 +166,18 @@ func TestStatusTellsOfSourcesAndAKillLeavesNoHalfEnvironment(t *testing.T) {
 	for _, step := range []framework.Activity{framework.Fetching, framework.Unpacking} {
 		job.Await(string(step), func(now client.Snapshot) bool { return len(now.Tasks) == 1 && now.Tasks[0].Activity == step })
 		word := strings.ToLower(string(step))
-		contains(t, server.Run("status", job.Name).Stdout, word+" py (1 task)", "worker/0  "+word)
-		contains(t, server.Run("why", job.Name).Stdout, word+" py (1 task)")
+		must.Contain(t, server.Run("status", job.Name).Stdout, word+" py (1 task)", "worker/0  "+word)
+		must.Contain(t, server.Run("why", job.Name).Stdout, word+" py (1 task)")
 		release()
 	}
 	var executor int
-	harness.Eventually(t, "the unpacking to stall", func() bool {
+	must.Eventually(t, "the unpacking to stall", func() bool {
 		text, _ := os.ReadFile(filepath.Join(dir, "executor"))
 		_, err := fmt.Sscan(string(text), &executor)
 		return err == nil
 	})
 	harness.Signal(t, executor, syscall.SIGKILL)
-	equal(t, "the activity at the end", job.AwaitExit(0).Tasks[0].Activity, "")
+	must.Equal(t, "the activity at the end", job.AwaitExit(0).Tasks[0].Activity, "")
 	written, _ := outputs(t, server, "next", 3, "tool", web.URL+"/env.tar#py")
-	equal(t, "output", written, slices.Repeat([]string{"first"}, 3))
+	must.Equal(t, "output", written, slices.Repeat([]string{"first"}, 3))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
 )
 
@@ -41,14 +42,14 @@ func TestRanksThatDieOneAfterAnotherCauseOneRestart(t *testing.T) {
 		job.Touch("follow")
 
 		final := job.AwaitExit(0)
-		equal(t, "the restarts", final.Status.RestartCount, 1)
-		contains(t, final.Status.RestartReason, "worker/17", "exit code 9")
-		equal(t, "the containers", containers(final.Tasks), containers(before))
-		equal(t, "the retries spent", retriesSpent(final.Tasks), 1)
-		equal(t, "those of rank 17", final.Tasks[17].RetryState.RetriedCount, 1)
+		must.Equal(t, "the restarts", final.Status.RestartCount, 1)
+		must.Contain(t, final.Status.RestartReason, "worker/17", "exit code 9")
+		must.Equal(t, "the containers", containers(final.Tasks), containers(before))
+		must.Equal(t, "the retries spent", retriesSpent(final.Tasks), 1)
+		must.Equal(t, "those of rank 17", final.Tasks[17].RetryState.RetriedCount, 1)
 
 		starts := strings.Split(strings.TrimSpace(job.File("starts")), "\n")
-		equal(t, "the starts", starts, slices.Concat(slices.Repeat(starts[:1], 32), slices.Repeat(starts[len(starts)-1:], 32)))
+		must.Equal(t, "the starts", starts, slices.Concat(slices.Repeat(starts[:1], 32), slices.Repeat(starts[len(starts)-1:], 32)))
 		differs(t, "the rendezvous port", strings.Fields(starts[63])[1], strings.Fields(starts[0])[1])
 	})
 }
@@ -59,31 +60,31 @@ func TestEveryPlannedStopGivesTheWholeGangItsGrace(t *testing.T) {
 		job := submit(server, "polite", workers(3, "echo of $WORLD_SIZE; "+checkpointOnStop, pytorch))
 		saves := func(what string, want int) {
 			t.Helper()
-			equal(t, "the checkpoints after "+what, len(strings.Fields(job.File("saved"))), want)
+			must.Equal(t, "the checkpoints after "+what, len(strings.Fields(job.File("saved"))), want)
 		}
 		first := awaitReady(job, 3)
 
-		harness.Check(t, server.Migrate(t.Context(), job.Name, *first[1].ContainerID, framework.AnyLevel))
+		must.Succeed(t, server.Migrate(t.Context(), job.Name, *first[1].ContainerID, framework.AnyLevel))
 		moved := awaitGeneration(job, 1, 3).Tasks
 		saves("a migration", 3)
 		differs(t, "the container of the task that moved", *moved[1].ContainerID, *first[1].ContainerID)
-		equal(t, "the others' containers", []string{*moved[0].ContainerID, *moved[2].ContainerID}, []string{*first[0].ContainerID, *first[2].ContainerID})
+		must.Equal(t, "the others' containers", []string{*moved[0].ContainerID, *moved[2].ContainerID}, []string{*first[0].ContainerID, *first[2].ContainerID})
 
 		awaitReady(job, 3)
-		harness.Check(t, server.Scale(t.Context(), job.Name, "worker", 2))
-		equal(t, "the containers", containers(awaitGeneration(job, 2, 2).Tasks), containers(moved[:2]))
+		must.Succeed(t, server.Scale(t.Context(), job.Name, "worker", 2))
+		must.Equal(t, "the containers", containers(awaitGeneration(job, 2, 2).Tasks), containers(moved[:2]))
 		saves("scaling down", 6)
 		job.AwaitLog("worker", 0, "of 2")
 
 		awaitReady(job, 2)
-		harness.Check(t, server.Scale(t.Context(), job.Name, "worker", 4))
-		equal(t, "the containers", containers(awaitGeneration(job, 3, 4).Tasks[:2]), containers(moved[:2]))
+		must.Succeed(t, server.Scale(t.Context(), job.Name, "worker", 4))
+		must.Equal(t, "the containers", containers(awaitGeneration(job, 3, 4).Tasks[:2]), containers(moved[:2]))
 		saves("scaling up", 8)
 		job.AwaitLog("worker", 0, "of 4")
 
 		awaitReady(job, 4)
 		job.Stop()
-		equal(t, "the retries spent", retriesSpent(job.AwaitExit(framework.ExitAppStopFrameworkRequested).Tasks), 0)
+		must.Equal(t, "the retries spent", retriesSpent(job.AwaitExit(framework.ExitAppStopFrameworkRequested).Tasks), 0)
 		saves("a stop", 12)
 	})
 }
@@ -107,10 +108,10 @@ func TestAGangHangsOnlyWhenNoRankMakesProgress(t *testing.T) {
 	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
 		job := submit(harness.Start(t, setup, harness.Options{}), "stuck", workers(2, script, gangRestart, retries(1), progressTimeout(3, 8)))
 		final := job.AwaitExit(0)
-		equal(t, "it was left alone while it worked", job.File("got-through"), "yes\n")
-		contains(t, final.Status.RestartReason, "hung", "since 20")
-		equal(t, "the restarts", final.Status.RestartCount, 1)
-		equal(t, "the retries spent", retriesSpent(final.Tasks), 1)
+		must.Equal(t, "it was left alone while it worked", job.File("got-through"), "yes\n")
+		must.Contain(t, final.Status.RestartReason, "hung", "since 20")
+		must.Equal(t, "the restarts", final.Status.RestartCount, 1)
+		must.Equal(t, "the retries spent", retriesSpent(final.Tasks), 1)
 	})
 }
 
@@ -126,7 +127,7 @@ func TestAHungPythonProgramPrintsItsStack(t *testing.T) {
 		print("step 1")
 		wait_for_the_others()`)
 	final := submit(server, "stuck", workers(1, "python3 "+script, progressTimeout(1, 60))).AwaitExit(framework.ExitTaskHung)
-	contains(t, *final.Status.ExitDiagnostics, "hung", "since 20", "wait_for_the_others")
+	must.Contain(t, *final.Status.ExitDiagnostics, "hung", "since 20", "wait_for_the_others")
 }
 
 func TestMaxRunTimeBoundsTheWholeJob(t *testing.T) {
@@ -134,5 +135,5 @@ func TestMaxRunTimeBoundsTheWholeJob(t *testing.T) {
 		d.MaxRunTimeSec = 1
 		d.RetryPolicy.MaxRetryCount = 5
 	}))
-	equal(t, "the framework's counters", job.AwaitExit(framework.ExitMaxRunTimeExceeded).Status.RetryState, framework.RetryState{})
+	must.Equal(t, "the framework's counters", job.AwaitExit(framework.ExitMaxRunTimeExceeded).Status.RetryState, framework.RetryState{})
 }

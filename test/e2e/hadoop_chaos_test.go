@@ -18,6 +18,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -25,7 +26,7 @@ import (
 func TestOnAClusterOfItsOwn(t *testing.T) {
 	const queues = "yarn.scheduler.capacity.root."
 	excluded := filepath.Join(t.TempDir(), "excluded")
-	harness.Check(t, os.WriteFile(excluded, nil, 0o644))
+	must.Succeed(t, os.WriteFile(excluded, nil, 0o644))
 	cluster := rig.Start(t, rig.Options{Settings: map[string]string{
 		"yarn.resourcemanager.nodes.exclude-path": excluded,
 
@@ -45,8 +46,8 @@ func TestOnAClusterOfItsOwn(t *testing.T) {
 	})
 	t.Run("a decommissioning node is drained", func(t *testing.T) {
 		checkDrained(t, start(t, ""), func(host string) {
-			harness.Check(t, os.WriteFile(excluded, []byte(host+"\n"), 0o644))
-			classPath := cluster.ConfDir() + ":" + must(rig.HadoopClassPath(t.Context()))(t)
+			must.Succeed(t, os.WriteFile(excluded, []byte(host+"\n"), 0o644))
+			classPath := cluster.ConfDir() + ":" + must.Get(rig.HadoopClassPath(t.Context()))(t)
 			rmadmin := exec.CommandContext(t.Context(), "java", "-XX:TieredStopAtLevel=1", "-cp", classPath,
 				"org.apache.hadoop.yarn.client.cli.RMAdminCLI", "-refreshNodes", "-g", "600", "-server")
 			if output, err := rmadmin.CombinedOutput(); err != nil {
@@ -64,22 +65,22 @@ func checkStartsDespiteRival(t *testing.T, server *harness.Server) {
 	// Heddle packs, so it chooses the nodes that are partly taken.
 	rival.ask(t, contested, 1)
 	descriptor := workers(2, "true", gpus(2))
-	harness.Eventually(t, "Heddle to prefer the contested nodes", func() bool {
+	must.Eventually(t, "Heddle to prefer the contested nodes", func() bool {
 		rival.beat(t.Context())
-		plan := must(server.DryRun(t.Context(), "job", descriptor))(t)
+		plan := must.Get(server.DryRun(t.Context(), "job", descriptor))(t)
 		return len(rival.held) == 2 && plan.Fits && !slices.ContainsFunc(plan.Placements, func(p client.Placement) bool { return p.Host == spare })
 	})
 
 	// YARN grants a node's room at its heartbeat. Holding those back lets Heddle see room that the rival then gets.
-	harness.Check(t, errors.Join(cluster.Pause(rig.NodeManager(1)), cluster.Pause(rig.NodeManager(2))))
+	must.Succeed(t, errors.Join(cluster.Pause(rig.NodeManager(1)), cluster.Pause(rig.NodeManager(2))))
 	rival.ask(t, contested, 500)
 	job := submit(server, "job", descriptor)
 	job.AwaitTask("worker", 1, "its ask", func(task framework.TaskStatus) bool { return task.TaskState != framework.TaskWaiting })
-	harness.Check(t, errors.Join(cluster.Resume(rig.NodeManager(1)), cluster.Resume(rig.NodeManager(2))))
+	must.Succeed(t, errors.Join(cluster.Resume(rig.NodeManager(1)), cluster.Resume(rig.NodeManager(2))))
 	rival.keepFilling(t)
 
 	for _, task := range job.AwaitExit(0).Tasks {
-		equal(t, "the node", *task.Host, spare)
+		must.Equal(t, "the node", *task.Host, spare)
 		t.Logf("task %d started %d ms after it was created", task.TaskIndex, *task.LaunchedTimestamp-task.TaskCreatedTimestamp)
 	}
 }
@@ -92,19 +93,19 @@ type rival struct {
 }
 
 func startRival(t *testing.T, server *harness.Server) *rival {
-	rm := must(yarn.NewClient(yarn.Config{URLs: server.Cluster.RMURLs()}))(t)
-	id := must(rm.NewApplication(t.Context()))(t).ID
-	t.Cleanup(func() { harness.Check(t, errors.Join(rm.Kill(context.Background(), id, ""), rm.Close())) })
+	rm := must.Get(yarn.NewClient(yarn.Config{URLs: server.Cluster.RMURLs()}))(t)
+	id := must.Get(rm.NewApplication(t.Context()))(t).ID
+	t.Cleanup(func() { must.Succeed(t, errors.Join(rm.Kill(context.Background(), id, ""), rm.Close())) })
 	mailbox := server.Job("rival")
 	script := server.WriteFile("rival.sh", "echo $HADOOP_TOKEN_FILE_LOCATION >"+mailbox.Dir+"/tokens; exec sleep 600")
-	harness.Check(t, rm.Submit(t.Context(), yarn.Submission{
+	must.Succeed(t, rm.Submit(t.Context(), yarn.Submission{
 		ID: id, Name: "rival", Type: "SHELL",
 		Resource: yarn.Resource{MemoryMB: 128, VCores: 1}, Launch: yarn.LaunchContext{Command: "sh " + script},
 	}))
 	tokens := strings.TrimSpace(mailbox.AwaitFile("tokens"))
-	master := must(yarn.NewIPCMaster(yarn.IPCConfig{Schedulers: server.Cluster.SchedulerAddresses(), TokenFile: tokens}))(t)
+	master := must.Get(yarn.NewIPCMaster(yarn.IPCConfig{Schedulers: server.Cluster.SchedulerAddresses(), TokenFile: tokens}))(t)
 	t.Cleanup(func() { _ = master.Close() })
-	must(master.Register(t.Context(), yarn.RegisterRequest{Host: "localhost"}))(t)
+	must.Get(master.Register(t.Context(), yarn.RegisterRequest{Host: "localhost"}))(t)
 	return &rival{Master: master}
 }
 
@@ -117,7 +118,7 @@ func (r *rival) ask(t *testing.T, hosts []string, n int) {
 			ID: r.asks, Resource: yarn.Resource{MemoryMB: 128, VCores: 1, GPUs: 1}, Hosts: []yarn.Host{{Name: host, Rack: "/default-rack"}},
 		})
 	}
-	r.note(must(r.Allocate(t.Context(), request))(t))
+	r.note(must.Get(r.Allocate(t.Context(), request))(t))
 }
 
 // beat gives a container back whenever both nodes are full, as if its work were done.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // paiRole has the shape that OpenPAI's rest-server sends.
@@ -44,25 +45,25 @@ func TestAJobAsOpenPAISendsItRunsOnHadoop(t *testing.T) {
 
 	nameNode, _, _ := strings.Cut(server.Cluster.NameNodeAddress(), ":")
 	scripts := server.Root + "/Container/alice/mnist/YarnContainerScripts"
-	files := must(hdfs.New(hdfs.Config{Address: server.Cluster.NameNodeAddress()}))(t)
-	harness.Check(t, files.MkdirAll(t.Context(), scripts, 0o755))
-	harness.Check(t, files.Replace(t.Context(), scripts+"/0.sh", fmt.Appendf(nil, `
+	files := must.Get(hdfs.New(hdfs.Config{Address: server.Cluster.NameNodeAddress()}))(t)
+	must.Succeed(t, files.MkdirAll(t.Context(), scripts, 0o755))
+	must.Succeed(t, files.Replace(t.Context(), scripts+"/0.sh", fmt.Appendf(nil, `
 		echo "arguments: [$1] [$2]"
 		SCRATCH=%s %s meet "http://%s:9870/webhdfs/v1$HDFS_FRAMEWORK_INFO_FILE?op=OPEN"`, job.Dir, program, nameNode)))
 
 	body := fmt.Sprintf(paiDescriptor, fmt.Sprintf(paiRole, 1, scripts), fmt.Sprintf(paiRole, 2, scripts))
-	request := must(http.NewRequestWithContext(t.Context(), http.MethodPut, server.URL()+"/v1/Frameworks/"+job.Name, strings.NewReader(body)))(t)
+	request := must.Get(http.NewRequestWithContext(t.Context(), http.MethodPut, server.URL()+"/v1/Frameworks/"+job.Name, strings.NewReader(body)))(t)
 	request.Header = http.Header{"Content-Type": {"application/json"}, "UserName": {"alice"}}
 	response, err := web.Do(request)
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	defer response.Body.Close()
-	equal(t, "the status", response.StatusCode, http.StatusAccepted)
+	must.Equal(t, "the status", response.StatusCode, http.StatusAccepted)
 
 	for _, task := range job.AwaitRunning(3) {
-		contains(t, job.AwaitLog(task.TaskRoleName, task.TaskIndex, "met everyone"),
+		must.Contain(t, job.AwaitLog(task.TaskRoleName, task.TaskIndex, "met everyone"),
 			"arguments: [two  words] ["+task.TaskRoleName+"]", "met ps-0", "met worker-0", "met worker-1")
-		equal(t, "the number of GPUs", task.GPUs.Len(), 2)
-		equal(t, "the ports", *task.Ports, fmt.Sprintf("http:%d;ssh:%d;", portsOf(task)[0], portsOf(task)[1]))
+		must.Equal(t, "the number of GPUs", task.GPUs.Len(), 2)
+		must.Equal(t, "the ports", *task.Ports, fmt.Sprintf("http:%d;ssh:%d;", portsOf(task)[0], portsOf(task)[1]))
 	}
 	job.Touch("done")
 	job.AwaitExit(0)

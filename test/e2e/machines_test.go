@@ -10,13 +10,14 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 const eccError = `echo 'RuntimeError: CUDA error: uncorrectable ECC error encountered' >&2; exit 1`
 
 // quarantined lists the GPUs that are put aside, as HOST/INDEX.
 func quarantined(t *testing.T, server *harness.Server) (found []string) {
-	for _, node := range must(server.Nodes(t.Context()))(t) {
+	for _, node := range must.Get(server.Nodes(t.Context()))(t) {
 		for _, gpu := range node.GPUs {
 			if gpu.Quarantine != nil || node.Quarantine != nil {
 				found = append(found, fmt.Sprint(node.Host, "/", gpu.Index))
@@ -28,7 +29,7 @@ func quarantined(t *testing.T, server *harness.Server) (found []string) {
 
 func awaitQuarantined(t *testing.T, server *harness.Server, want ...string) {
 	t.Helper()
-	harness.Eventually(t, fmt.Sprint("the quarantine of ", want), func() bool { return slices.Equal(quarantined(t, server), want) })
+	must.Eventually(t, fmt.Sprint("the quarantine of ", want), func() bool { return slices.Equal(quarantined(t, server), want) })
 }
 
 func TestAFaultyGPUIsQuarantinedAtNoCostToTheJob(t *testing.T) {
@@ -36,12 +37,12 @@ func TestAFaultyGPUIsQuarantinedAtNoCostToTheJob(t *testing.T) {
 		server := harness.Start(t, setup, harness.Options{GPUs: true})
 		job := submit(server, "unlucky", workers(1, `mkdir $SCRATCH/once || exit 0; `+eccError, gpus(1)))
 		final := job.AwaitExit(0)
-		equal(t, "the retries spent", retriesSpent(final.Tasks), 0)
+		must.Equal(t, "the retries spent", retriesSpent(final.Tasks), 0)
 		fault := history(t, server, job, 2)[0]
-		equal(t, "the first exit code", *fault.ExitCode, framework.ExitMachineFault)
+		must.Equal(t, "the first exit code", *fault.ExitCode, framework.ExitMachineFault)
 		differs(t, "the node", *final.Tasks[0].Host, *fault.Host)
 		awaitQuarantined(t, server, *fault.Host+"/"+fault.GPUs.String())
-		contains(t, server.Output("nodes"), "uncorrectable ECC error")
+		must.Contain(t, server.Output("nodes"), "uncorrectable ECC error")
 
 		other := submit(server, "other", workers(3, "exec sleep 600", gpus(4)))
 		other.AwaitRunning(2)
@@ -55,7 +56,7 @@ func TestOneBrokenJobCannotQuarantineTheCluster(t *testing.T) {
 	server := startEmbedded(t, harness.Options{Config: "am: {retry-min-delay: 10ms}"})
 	job := submit(server, "broken", workers(4, eccError, gpus(1)))
 	job.AwaitExit(1)
-	harness.Eventually(t, "a quarantine", func() bool { return len(quarantined(t, server)) > 0 })
+	must.Eventually(t, "a quarantine", func() bool { return len(quarantined(t, server)) > 0 })
 	if aside := quarantined(t, server); len(aside) > 3 {
 		t.Fatalf("more than a quarter of the 12 GPUs are put aside: %v", aside)
 	}
@@ -64,13 +65,13 @@ func TestOneBrokenJobCannotQuarantineTheCluster(t *testing.T) {
 func TestAnAdminQuarantinesANodeAndNamesItsFaults(t *testing.T) {
 	server := startEmbedded(t, harness.Options{Config: `quarantine: {node-faults: ["scratch disk is \\w+"], max-share: 0.7}`})
 	server.Output("nodes", "quarantine", "127.0.0.2", "--reason", "a fan rattles")
-	contains(t, server.Output("nodes"), "a fan rattles")
+	must.Contain(t, server.Output("nodes"), "a fan rattles")
 
 	job := submit(server, "unlucky", workers(1, `mkdir $SCRATCH/once || exit 0; echo the scratch disk is gone >&2; exit 1`))
 	job.AwaitExit(0)
 	hosts := each(history(t, server, job, 2), func(attempt framework.TaskAttempt) string { return *attempt.Host })
-	equal(t, "the nodes that it tried", slices.Sorted(slices.Values(hosts)), []string{"127.0.0.1", "127.0.0.3"})
-	harness.Eventually(t, "two nodes in quarantine", func() bool { return len(quarantined(t, server)) == 8 })
+	must.Equal(t, "the nodes that it tried", slices.Sorted(slices.Values(hosts)), []string{"127.0.0.1", "127.0.0.3"})
+	must.Eventually(t, "two nodes in quarantine", func() bool { return len(quarantined(t, server)) == 8 })
 }
 
 func TestADynamicPortThatIsTakenIsReplaced(t *testing.T) {
@@ -81,16 +82,16 @@ func TestADynamicPortThatIsTakenIsReplaced(t *testing.T) {
 			mkdir $SCRATCH/once || exec `+taskProgram(t)+` hold .
 			until [ -e $SCRATCH/fail ]; do sleep 0.2; done; exit 1`, ports("http", 0, 1), retries(1)))
 		first := job.AwaitRunning(1)[0]
-		squatter := must(net.Listen("tcp", fmt.Sprint(*first.IP, ":", portsOf(first)[0])))(t)
+		squatter := must.Get(net.Listen("tcp", fmt.Sprint(*first.IP, ":", portsOf(first)[0])))(t)
 		defer squatter.Close()
 		job.Touch("fail")
 
 		job.AwaitLog("worker", 0, "holding")
 		second := awaitRerun(job, 0, 1)
 		differs(t, "the port", *second.Ports, *first.Ports)
-		equal(t, "the container", *second.ContainerID, *first.ContainerID)
-		equal(t, "the counters, which know only of the failure", second.RetryState, framework.RetryState{RetriedCount: 1, UnknownRetriedCount: 1})
-		equal(t, "the answer on the new port", fetch(fmt.Sprint(*second.IP, ":", portsOf(second)[0])), "worker-0 v0")
+		must.Equal(t, "the container", *second.ContainerID, *first.ContainerID)
+		must.Equal(t, "the counters, which know only of the failure", second.RetryState, framework.RetryState{RetriedCount: 1, UnknownRetriedCount: 1})
+		must.Equal(t, "the answer on the new port", fetch(fmt.Sprint(*second.IP, ":", portsOf(second)[0])), "worker-0 v0")
 	})
 }
 
@@ -108,10 +109,10 @@ func TestAFixedPortThatIsTakenMovesTheTask(t *testing.T) {
 		}
 		return len(tried) > 1
 	})
-	equal(t, "the runs while it is taken", job.File("runs"), "")
-	harness.Check(t, listener.Close())
-	equal(t, "the counters", job.AwaitExit(0).Tasks[0].RetryState, framework.RetryState{})
-	equal(t, "the runs", job.File("runs"), fmt.Sprintf("http:%d;\n", port))
+	must.Equal(t, "the runs while it is taken", job.File("runs"), "")
+	must.Succeed(t, listener.Close())
+	must.Equal(t, "the counters", job.AwaitExit(0).Tasks[0].RetryState, framework.RetryState{})
+	must.Equal(t, "the runs", job.File("runs"), fmt.Sprintf("http:%d;\n", port))
 }
 
 func TestMigrationLeavesTheNode(t *testing.T) {
@@ -119,11 +120,11 @@ func TestMigrationLeavesTheNode(t *testing.T) {
 		server := harness.Start(t, setup, harness.Options{})
 		job := submit(server, "nomad", workers(2, checkpointOnStop))
 		before := awaitReady(job, 2)
-		harness.Check(t, server.Migrate(t.Context(), job.Name, *before[1].ContainerID, framework.NodeLevel))
+		must.Succeed(t, server.Migrate(t.Context(), job.Name, *before[1].ContainerID, framework.NodeLevel))
 		moved := awaitRerun(job, 1, 1)
 		differs(t, "the node", *moved.Host, *before[1].Host)
-		equal(t, "the retries spent", moved.RetryState.RetriedCount, 0)
-		equal(t, "the tasks that saved their work", job.File("saved"), "1\n")
+		must.Equal(t, "the retries spent", moved.RetryState.RetriedCount, 0)
+		must.Equal(t, "the tasks that saved their work", job.File("saved"), "1\n")
 		untouched(t, job.AwaitRunning(2)[:1], before[:1])
 	})
 }
@@ -134,14 +135,14 @@ func TestMigrationLeavesTheRack(t *testing.T) {
 	job := submit(server, "nomad", workers(1, "exec sleep 600"))
 	for attempt := range 4 {
 		before := awaitRerun(job, 0, attempt)
-		harness.Check(t, server.Migrate(t.Context(), job.Name, *before.ContainerID, framework.RackLevel))
+		must.Succeed(t, server.Migrate(t.Context(), job.Name, *before.ContainerID, framework.RackLevel))
 		differs(t, "the rack", racks[*awaitRerun(job, 0, attempt+1).Host], racks[*before.Host])
 	}
 }
 
 func TestADecommissionedNodeIsDrained(t *testing.T) {
 	server := startEmbedded(t, harness.Options{})
-	checkDrained(t, server, func(host string) { harness.Check(t, server.Decommission(t.Context(), host)) })
+	checkDrained(t, server, func(host string) { must.Succeed(t, server.Decommission(t.Context(), host)) })
 }
 
 func checkDrained(t *testing.T, server *harness.Server, decommission func(host string)) {
@@ -150,8 +151,8 @@ func checkDrained(t *testing.T, server *harness.Server, decommission func(host s
 	decommission(*before[1].Host)
 	moved := awaitRerun(job, 1, 1)
 	differs(t, "the node", *moved.Host, *before[1].Host)
-	equal(t, "the retries spent", moved.RetryState.RetriedCount, 0)
-	equal(t, "the tasks that saved their work", job.File("saved"), "1\n")
-	equal(t, "the exit code", *history(t, server, job, 1)[0].ExitCode, framework.ExitNodeDrained)
+	must.Equal(t, "the retries spent", moved.RetryState.RetriedCount, 0)
+	must.Equal(t, "the tasks that saved their work", job.File("saved"), "1\n")
+	must.Equal(t, "the exit code", *history(t, server, job, 1)[0].ExitCode, framework.ExitNodeDrained)
 	untouched(t, job.AwaitRunning(2)[:1], before[:1])
 }

@@ -13,11 +13,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
@@ -117,10 +116,10 @@ func each[From, To any](values []From, f func(From) To) (results []To) {
 // untouched requires that now lists the same live processes as before, with no retry counted.
 func untouched(t *testing.T, now, before []framework.TaskStatus) {
 	t.Helper()
-	equal(t, "the tasks", identities(now), identities(before))
+	must.Equal(t, "the tasks", identities(now), identities(before))
 	for _, task := range now {
-		equal(t, fmt.Sprintf("process %d is alive", task.PID), harness.Alive(task.PID), true)
-		equal(t, "its retries", task.RetryState, framework.RetryState{})
+		must.Equal(t, fmt.Sprintf("process %d is alive", task.PID), harness.Alive(task.PID), true)
+		must.Equal(t, "its retries", task.RetryState, framework.RetryState{})
 	}
 }
 
@@ -147,11 +146,11 @@ func awaitReason(job *harness.Job, parts ...string) client.Snapshot {
 // history waits for n finished task attempts.
 func history(t *testing.T, server *harness.Server, job *harness.Job, n int) (attempts []framework.TaskAttempt) {
 	t.Helper()
-	harness.Eventually(t, fmt.Sprint(n, " attempts in the history"), func() bool {
-		attempts = must(server.History(t.Context(), job.Name, client.HistoryOptions{}))(t).Tasks
+	must.Eventually(t, fmt.Sprint(n, " attempts in the history"), func() bool {
+		attempts = must.Get(server.History(t.Context(), job.Name, client.HistoryOptions{}))(t).Tasks
 		return len(attempts) >= n
 	})
-	equal(t, "the number of attempts in the history", len(attempts), n)
+	must.Equal(t, "the number of attempts in the history", len(attempts), n)
 	return attempts
 }
 
@@ -182,37 +181,15 @@ func fetch(address string) string {
 // listen holds a free loopback port until the test ends.
 func listen(t *testing.T) (net.Listener, int) {
 	t.Helper()
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))(t)
 	t.Cleanup(func() { _ = listener.Close() })
 	return listener, listener.Addr().(*net.TCPAddr).Port
-}
-
-func must[T any](value T, err error) func(testing.TB) T {
-	return func(t testing.TB) T {
-		t.Helper()
-		harness.Check(t, err)
-		return value
-	}
-}
-
-func equal[T any](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Fatalf("%s (-want +got):\n%s", what, diff)
-	}
 }
 
 func differs[T comparable](t testing.TB, what string, got, old T) {
 	t.Helper()
 	if got == old {
 		t.Fatalf("%s is still %v", what, got)
-	}
-}
-
-func contains(t testing.TB, text string, parts ...string) {
-	t.Helper()
-	if part := missing(text, parts); part != "" {
-		t.Fatalf("this lacks %q:\n%s", part, text)
 	}
 }
 
@@ -231,7 +208,7 @@ func fails(t testing.TB, result harness.Result, parts ...string) {
 	if result.Code <= 0 || strings.Contains(result.Stderr, "goroutine ") {
 		t.Fatalf("the command did not fail cleanly: %s", result)
 	}
-	contains(t, result.Stderr, parts...)
+	must.Contain(t, result.Stderr, parts...)
 }
 
 // replaceFlag is for flags whose values would add up if they were repeated.

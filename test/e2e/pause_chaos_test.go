@@ -10,6 +10,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestAFrozenAMDoesNotTakeItsGangForHung(t *testing.T) {
@@ -23,7 +24,7 @@ func TestAFrozenAMDoesNotTakeItsGangForHung(t *testing.T) {
 	time.Sleep(protocol.PollPeriod + 15*time.Second)
 	harness.Signal(t, server.PID(), syscall.SIGCONT)
 	time.Sleep(10 * time.Second)
-	equal(t, "the reason for a restart", job.Snapshot().Status.RestartReason, "")
+	must.Equal(t, "the reason for a restart", job.Snapshot().Status.RestartReason, "")
 	untouched(t, job.AwaitRunning(2), before)
 }
 
@@ -46,6 +47,6 @@ func TestAFrozenAMDoesNotHaltAnUpdate(t *testing.T) {
 	time.Sleep(15 * time.Second)
 	harness.Signal(t, server.PID(), syscall.SIGCONT)
 	after := job.AwaitTask("worker", 0, "its next run", func(task framework.TaskStatus) bool { return harness.IsRunning(task) && task.Attempt > 0 })
-	equal(t, "its version", after.TaskServiceStatus.ServiceVersion, 2)
-	equal(t, "its container", *after.ContainerID, *before.ContainerID)
+	must.Equal(t, "its version", after.TaskServiceStatus.ServiceVersion, 2)
+	must.Equal(t, "its container", *after.ContainerID, *before.ContainerID)
 }

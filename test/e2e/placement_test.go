@@ -9,6 +9,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestNoGPUOrPortIsHeldTwice(t *testing.T) {
@@ -21,8 +22,8 @@ func TestNoGPUOrPortIsHeldTwice(t *testing.T) {
 
 		fourth := submit(server, "d", holders)
 		waiting := awaitReason(fourth, "0 of 3 nodes fit", "lack 1 free GPU")
-		equal(t, "the fourth's running tasks", len(harness.Running(waiting)), 0)
-		contains(t, server.Output("why", "d"), "0 of 3 nodes fit", "lack 1 free GPU")
+		must.Equal(t, "the fourth's running tasks", len(harness.Running(waiting)), 0)
+		must.Contain(t, server.Output("why", "d"), "0 of 3 nodes fit", "lack 1 free GPU")
 
 		jobs[0].Touch("done")
 		jobs[0].AwaitExit(0)
@@ -39,14 +40,14 @@ func checkHeldOnce(t *testing.T, jobs []*harness.Job) {
 			gpus[*task.Host] = gpus[*task.Host].Union(*task.GPUs)
 			for _, port := range portsOf(task) {
 				ports[port] = true
-				equal(t, "the answer on a task's port", fetch(fmt.Sprint(*task.IP, ":", port)), fmt.Sprintf("worker-%d v0", task.TaskIndex))
+				must.Equal(t, "the answer on a task's port", fetch(fmt.Sprint(*task.IP, ":", port)), fmt.Sprintf("worker-%d v0", task.TaskIndex))
 			}
 		}
 	}
-	equal(t, "the number of ports", len(ports), 36)
-	equal(t, "the number of nodes", len(gpus), 3)
+	must.Equal(t, "the number of ports", len(ports), 36)
+	must.Equal(t, "the number of nodes", len(gpus), 3)
 	for host, held := range gpus {
-		equal(t, "the GPUs held on "+host, held, framework.FirstGPUs(4))
+		must.Equal(t, "the GPUs held on "+host, held, framework.FirstGPUs(4))
 	}
 }
 
@@ -63,17 +64,17 @@ func checkGangsTakeTurns(t *testing.T, server *harness.Server, queueName string)
 		job.MasterPID()
 	}
 	for _, job := range jobs {
-		harness.Check(t, server.Scale(t.Context(), job.Name, "worker", 3))
+		must.Succeed(t, server.Scale(t.Context(), job.Name, "worker", 3))
 		awaitReason(job, "3 of 3 tasks wait")
 	}
 	for left := 3; left >= 0; left-- {
-		harness.Check(t, server.Scale(t.Context(), blocker.Name, "worker", left))
+		must.Succeed(t, server.Scale(t.Context(), blocker.Name, "worker", left))
 		blocker.AwaitRunning(left)
 	}
 	for _, job := range jobs {
 		final := job.AwaitExit(0)
-		equal(t, "the framework's counters", final.Status.RetryState, framework.RetryState{})
-		equal(t, "the retries spent", retriesSpent(final.Tasks), 0)
+		must.Equal(t, "the framework's counters", final.Status.RetryState, framework.RetryState{})
+		must.Equal(t, "the retries spent", retriesSpent(final.Tasks), 0)
 	}
 }
 
@@ -104,9 +105,9 @@ func TestWhyTellsNotNowFromNever(t *testing.T) {
 	}
 	const idle = "exec sleep 600"
 	listener, port := listen(t)
-	harness.Check(t, listener.Close())
+	must.Succeed(t, listener.Close())
 	submit(server, "holder", workers(1, idle, gpus(3), gpuType("A100"), ports("http", port, 1), queue("solo"))).AwaitRunning(1)
-	harness.Check(t, server.Quarantine(t.Context(), "127.0.0.2", client.QuarantineRequest{GPUs: []int{0}, Reason: "it smokes"}))
+	must.Succeed(t, server.Quarantine(t.Context(), "127.0.0.2", client.QuarantineRequest{GPUs: []int{0}, Reason: "it smokes"}))
 
 	for name, test := range map[string]struct {
 		descriptor *framework.Descriptor
@@ -123,8 +124,8 @@ func TestWhyTellsNotNowFromNever(t *testing.T) {
 			[]string{"root.masters", "maxAMShare"}},
 	} {
 		reason := awaitReason(submit(server, name, test.descriptor), test.reason...).Status.WaitingReason
-		equal(t, name+" can never run", strings.Contains(reason, never), test.reason[len(test.reason)-1] == never)
-		contains(t, server.Output("why", name), test.reason...)
+		must.Equal(t, name+" can never run", strings.Contains(reason, never), test.reason[len(test.reason)-1] == never)
+		must.Contain(t, server.Output("why", name), test.reason...)
 	}
 }
 
@@ -140,19 +141,19 @@ func TestADryRunPlacesTasksAndChangesNothing(t *testing.T) {
 			      entryPoint: "true"
 			      resource: {cpuNumber: 1, memoryMB: 256, gpuNumber: 4}`)
 		var plan client.Plan
-		harness.Check(t, json.Unmarshal([]byte(server.Run("submit", "--dry-run", "-o", "json", file).Stdout), &plan))
-		equal(t, "it fits", plan.Fits, false)
-		equal(t, "the number of tasks placed", len(plan.Placements), 2)
+		must.Succeed(t, json.Unmarshal([]byte(server.Run("submit", "--dry-run", "-o", "json", file).Stdout), &plan))
+		must.Equal(t, "it fits", plan.Fits, false)
+		must.Equal(t, "the number of tasks placed", len(plan.Placements), 2)
 		differs(t, "the second node", plan.Placements[1].Host, plan.Placements[0].Host)
 		for _, placement := range plan.Placements {
 			differs(t, "the node", placement.Host, busy)
-			equal(t, "the GPUs", placement.GPUs, []int{0, 1, 2, 3})
+			must.Equal(t, "the GPUs", placement.GPUs, []int{0, 1, 2, 3})
 		}
-		contains(t, plan.Unplaced[0].Reason, "lack 4 free GPUs")
-		equal(t, "the third can never run", plan.Unplaced[0].Never, false)
+		must.Contain(t, plan.Unplaced[0].Reason, "lack 4 free GPUs")
+		must.Equal(t, "the third can never run", plan.Unplaced[0].Never, false)
 
-		contains(t, server.Run("submit", "--dry-run", file).Stdout, plan.Placements[0].Host, "lack 4 free GPUs")
-		equal(t, "the number of frameworks", len(must(server.List(t.Context(), client.ListOptions{}))(t).Summaries), 1)
+		must.Contain(t, server.Run("submit", "--dry-run", file).Stdout, plan.Placements[0].Host, "lack 4 free GPUs")
+		must.Equal(t, "the number of frameworks", len(must.Get(server.List(t.Context(), client.ListOptions{}))(t).Summaries), 1)
 		submit(server, "real", workers(2, "true", gpus(4), gangAllocation)).AwaitExit(0)
 	})
 }
@@ -167,10 +168,10 @@ func TestATaskGetsTheBestLinkedGPUs(t *testing.T) {
 	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
 		server := harness.Start(t, setup, harness.Options{GPUs: true})
 		cluster := framework.ClusterConfiguration{Nodes: map[string]*framework.NodeConfiguration{}}
-		for _, node := range must(server.Nodes(t.Context()))(t) {
+		for _, node := range must.Get(server.Nodes(t.Context()))(t) {
 			cluster.Nodes[node.Host] = &framework.NodeConfiguration{GPUTopology: topology}
 		}
-		must(server.SetClusterConfiguration(t.Context(), cluster))(t)
+		must.Get(server.SetClusterConfiguration(t.Context(), cluster))(t)
 		submit(server, "pair", workers(1, "echo has $CUDA_VISIBLE_DEVICES.; exec sleep 600", gpus(2))).AwaitLog("worker", 0, "has 0,3.")
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestEachProcessHasItsRank(t *testing.T) {
@@ -17,7 +18,7 @@ func TestEachProcessHasItsRank(t *testing.T) {
 		server := harness.Start(t, setup, harness.Options{GPUs: true})
 		output := server.Output("run", "--no-folder", "-n", "2", "--gpus", "2", "--procs", "gpu", "--runtime", "pytorch", "--",
 			`set -- ${CUDA_VISIBLE_DEVICES//,/ }; echo $RANK of $WORLD_SIZE, $LOCAL_RANK of $LOCAL_WORLD_SIZE in $GROUP_RANK, $# GPUs`)
-		equal(t, "the output", slices.Sorted(strings.Lines(output)), []string{
+		must.Equal(t, "the output", slices.Sorted(strings.Lines(output)), []string{
 			"worker/0 | [rank 0] 0 of 4, 0 of 2 in 0, 2 GPUs\n", "worker/0 | [rank 1] 1 of 4, 1 of 2 in 0, 2 GPUs\n",
 			"worker/1 | [rank 2] 2 of 4, 0 of 2 in 1, 2 GPUs\n", "worker/1 | [rank 3] 3 of 4, 1 of 2 in 1, 2 GPUs\n",
 		})
@@ -29,15 +30,15 @@ func TestTheRankThatFailedFirstIsNamed(t *testing.T) {
 		server := harness.Start(t, setup, harness.Options{})
 		result := server.Run("run", "--no-folder", "--name", "job", "-n", "2", "--procs", "2", "--runtime", "tensorflow", "--retries", "1", "--",
 			`[ $HEDDLE_RANK = 3 ] || exec sleep 600; echo "$TF_CONFIG"; echo broken >&2; exit 7`)
-		equal(t, "the exit status", result.Code, 7)
-		contains(t, result.Stderr, "worker/1 (rank 3) ended with exit code 7")
+		must.Equal(t, "the exit status", result.Code, 7)
+		must.Contain(t, result.Stderr, "worker/1 (rank 3) ended with exit code 7")
 		status := server.Job("job").Snapshot().Status
-		contains(t, status.RestartReason, "task worker/1 (rank 3)")
-		contains(t, *status.TriggerMessage, "worker/1 (rank 3) failed")
-		contains(t, *status.ExitDiagnostics, "[rank 3] broken")
+		must.Contain(t, status.RestartReason, "task worker/1 (rank 3)")
+		must.Contain(t, *status.TriggerMessage, "worker/1 (rank 3) failed")
+		must.Contain(t, *status.ExitDiagnostics, "[rank 3] broken")
 
 		ports := slices.DeleteFunc(strings.Split(result.Stdout, `"`), func(word string) bool { return !strings.HasPrefix(word, "127.") })
-		equal(t, "distinct addresses in two generations", len(slices.Compact(slices.Sorted(slices.Values(ports)))), 8)
+		must.Equal(t, "distinct addresses in two generations", len(slices.Compact(slices.Sorted(slices.Values(ports)))), 8)
 	})
 }
 
@@ -51,7 +52,7 @@ func TestSeveralGPUsForOneProcessDrawAHint(t *testing.T) {
 		"--gpus 2 --runtime pytorch -- true torchrun x": 0,
 	} {
 		result := server.Run(append([]string{"run"}, strings.Fields(flags)...)...)
-		equal(t, flags, strings.Count(result.Stderr, "--procs gpu"), want)
+		must.Equal(t, flags, strings.Count(result.Stderr, "--procs gpu"), want)
 	}
 }
 
@@ -62,9 +63,9 @@ func TestEveryPlannedStopLetsTheProgramSave(t *testing.T) {
 	for name, stop := range map[string]func(*harness.Job){
 		"stop": (*harness.Job).Stop,
 		"migration": func(job *harness.Job) {
-			harness.Check(t, server.Migrate(t.Context(), job.Name, *job.Task("worker", 1).ContainerID, framework.AnyLevel))
+			must.Succeed(t, server.Migrate(t.Context(), job.Name, *job.Task("worker", 1).ContainerID, framework.AnyLevel))
 		},
-		"scaling": func(job *harness.Job) { harness.Check(t, server.Scale(t.Context(), job.Name, "worker", 1)) },
+		"scaling": func(job *harness.Job) { must.Succeed(t, server.Scale(t.Context(), job.Name, "worker", 1)) },
 		"limit": func(job *harness.Job) {
 			job.Put(workers(2, command, func(d *framework.Descriptor) { d.MaxRunTimeSec = 1 }))
 		},
@@ -72,12 +73,12 @@ func TestEveryPlannedStopLetsTheProgramSave(t *testing.T) {
 		job := submit(server, name, workers(2, command))
 		job.AwaitFile("up1")
 		stop(job)
-		equal(t, name, job.AwaitFile("log1"), "saved")
+		must.Equal(t, name, job.AwaitFile("log1"), "saved")
 		job.Stop()
 		job.Await("its end", func(s client.Snapshot) bool { return s.Status.FrameworkState == framework.FrameworkCompleted })
 		if _, err := os.Stat(filepath.Join(job.Dir, "next")); err == nil {
 			t.Errorf("after the %s, the shell ran its next command", name)
 		}
 	}
-	harness.Eventually(t, "the end of every process", func() bool { return len(server.ContainerPIDs()) == 0 })
+	must.Eventually(t, "the end of every process", func() bool { return len(server.ContainerPIDs()) == 0 })
 }

@@ -10,12 +10,13 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // withQueues gives the embedded cluster an allocation file and a config file.
 func withQueues(t *testing.T, allocations, config string) harness.Options {
 	path := filepath.Join(t.TempDir(), "fair-scheduler.xml")
-	harness.Check(t, os.WriteFile(path, []byte(allocations), 0o644))
+	must.Succeed(t, os.WriteFile(path, []byte(allocations), 0o644))
 	return harness.Options{Flags: []string{"--fair-scheduler", path}, Config: config}
 }
 
@@ -51,12 +52,12 @@ func TestAnIdleQueuesShareIsLentAndTakenBack(t *testing.T) {
 	for _, task := range harness.Running(final) {
 		untouched(t, []framework.TaskStatus{task}, borrowed[task.TaskIndex:][:1])
 	}
-	equal(t, "the retries spent", retriesSpent(final.Tasks), 0)
+	must.Equal(t, "the retries spent", retriesSpent(final.Tasks), 0)
 	for _, attempt := range history(t, server, sales, 9) {
-		equal(t, "a victim's exit code", *attempt.ExitCode, framework.ExitContainerPreempted)
-		equal(t, "it saved its work", slices.Contains(strings.Fields(sales.File("saved")), fmt.Sprint(attempt.TaskIndex)), true)
+		must.Equal(t, "a victim's exit code", *attempt.ExitCode, framework.ExitContainerPreempted)
+		must.Equal(t, "it saved its work", slices.Contains(strings.Fields(sales.File("saved")), fmt.Sprint(attempt.TaskIndex)), true)
 	}
-	contains(t, server.Output("queues"), "develop", "sales", "qa")
+	must.Contain(t, server.Output("queues"), "develop", "sales", "qa")
 
 	// What one queue gives up goes to the others by their weights.
 	qa.Stop()
@@ -65,7 +66,7 @@ func TestAnIdleQueuesShareIsLentAndTakenBack(t *testing.T) {
 
 func awaitShares(t *testing.T, jobs []*harness.Job, want ...int) {
 	t.Helper()
-	harness.Eventually(t, fmt.Sprint("these numbers of running tasks: ", want), func() bool {
+	must.Eventually(t, fmt.Sprint("these numbers of running tasks: ", want), func() bool {
 		return slices.Equal(each(jobs, func(job *harness.Job) int { return len(harness.Running(job.Snapshot())) }), want)
 	})
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // exitOnRequest makes task N exit with 3 once the file "exit-N" exists.
@@ -25,13 +26,13 @@ func checkAdopted(t *testing.T, server *harness.Server, job *harness.Job, before
 	t.Helper()
 	last := len(before) - 1
 	ended := job.AwaitTask("worker", last, "its end", func(task framework.TaskStatus) bool { return task.TaskState == framework.TaskCompleted })
-	equal(t, "the exit code", *ended.ExitCode, 3)
+	must.Equal(t, "the exit code", *ended.ExitCode, 3)
 	untouched(t, job.AwaitRunning(last), before[:last])
 
-	harness.Check(t, server.Scale(t.Context(), job.Name, "worker", 1))
+	must.Succeed(t, server.Scale(t.Context(), job.Name, "worker", 1))
 	harness.AwaitGone(t, pids(before[1:])...)
 	untouched(t, job.AwaitRunning(1), before[:1])
-	equal(t, "the framework's counters", job.Snapshot().Status.RetryState, framework.RetryState{})
+	must.Equal(t, "the framework's counters", job.Snapshot().Status.RetryState, framework.RetryState{})
 }
 
 func TestTasksOutliveTheServer(t *testing.T) {
@@ -75,9 +76,9 @@ func TestAGrandchildIsGoneBeforeItsGPUIsUsedAgain(t *testing.T) {
 			host, grandchild := *first.AwaitRunning(1)[0].Host, first.AwaitFile("grandchild")
 			next := submit(server, "after-"+name, workers(1, `! grep -s '^State:\s[^ZX]' /proc/`+grandchild+`/status`, gpus(4)))
 			awaitReason(next, "lack 4 free GPUs")
-			equal(t, "the grandchild is alive", harness.Alive(must(strconv.Atoi(grandchild))(t)), true)
+			must.Equal(t, "the grandchild is alive", harness.Alive(must.Get(strconv.Atoi(grandchild))(t)), true)
 			end(first)
-			equal(t, "the next task's node", *next.AwaitExit(0).Tasks[0].Host, host)
+			must.Equal(t, "the next task's node", *next.AwaitExit(0).Tasks[0].Host, host)
 		}
 	})
 }

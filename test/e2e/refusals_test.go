@@ -5,12 +5,13 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // deadAddress was free a moment ago, and so refuses connections.
 func deadAddress(t *testing.T) string {
 	listener, _ := listen(t)
-	harness.Check(t, listener.Close())
+	must.Succeed(t, listener.Close())
 	return listener.Addr().String()
 }
 
@@ -47,7 +48,7 @@ func TestABadDescriptorIsRefusedWithEveryCause(t *testing.T) {
 		}
 		_, err := server.Put(t.Context(), "bad", workers(-1, "true"))
 		differs(t, "the API's error", err, nil)
-		contains(t, err.Error(), "taskRoles.worker.taskNumber", "-1")
-		equal(t, "the frameworks", len(must(server.List(t.Context(), client.ListOptions{}))(t).Summaries), 0)
+		must.Contain(t, err.Error(), "taskRoles.worker.taskNumber", "-1")
+		must.Equal(t, "the frameworks", len(must.Get(server.List(t.Context(), client.ListOptions{}))(t).Summaries), 0)
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
 )
 
@@ -16,11 +17,11 @@ func TestTheFirstExampleRunsFromAClone(t *testing.T) {
 	t.Parallel()
 	harness.Build(t, "./cmd/heddle") // Compiling from nothing can take longer than a command may.
 	clone := harness.NewSandbox(t)
-	clone.Dir = must(shareddata.RepositoryRoot())(t)
+	clone.Dir = must.Get(shareddata.RepositoryRoot())(t)
 	clone.Binary = "go"
 	output := clone.Output("run", "./cmd/heddle", "run", "examples/hello.yaml")
-	contains(t, output, "server", "worker", "http", "metrics", "data")
-	equal(t, "the processes left in containers", clone.ContainerPIDs(), nil)
+	must.Contain(t, output, "server", "worker", "http", "metrics", "data")
+	must.Equal(t, "the processes left in containers", clone.ContainerPIDs(), nil)
 }
 
 // startForAlice keeps commands from acting as root, to whom Hadoop's FairScheduler gives no queue.
@@ -44,8 +45,8 @@ func TestRunSaysWhichTaskFailedAndWhy(t *testing.T) {
 			        [ $TASK_INDEX = 1 ] || exec sleep 600
 			        echo loading; echo the dataset is missing >&2; exit 7`))
 		fails(t, result, "task trainer/1 ended with exit code 7", "the dataset is missing")
-		equal(t, "the exit code", result.Code, 7)
-		contains(t, result.Stdout, "loading")
+		must.Equal(t, "the exit code", result.Code, 7)
+		must.Contain(t, result.Stdout, "loading")
 	})
 }
 
@@ -57,7 +58,7 @@ func TestRunUsesTheCallersFolderAndEnvironment(t *testing.T) {
 	for _, value := range []string{"first", `second "$(id)"`} {
 		shell.Env = append(shell.Env, "GREETING="+value)
 		output := shell.Output("run", "--", "sh", "-c", `cat data.txt; echo "$GREETING" "$1"`, "sh", "two  words")
-		contains(t, output, "from the folder", value+" two  words")
+		must.Contain(t, output, "from the folder", value+" two  words")
 	}
 }
 
@@ -68,8 +69,8 @@ func TestCtrlCStopsTheJobAndLeavesNoProcess(t *testing.T) {
 	run.AwaitOutput("started 42")
 	run.Interrupt()
 	differs(t, "the exit code", run.Wait().Code, 0)
-	equal(t, "the processes left in containers", shell.ContainerPIDs(), nil)
-	equal(t, "the checkpoint", string(must(os.ReadFile(filepath.Join(shell.Dir, "checkpoint")))(t)), "saved\n")
+	must.Equal(t, "the processes left in containers", shell.ContainerPIDs(), nil)
+	must.Equal(t, "the checkpoint", string(must.Get(os.ReadFile(filepath.Join(shell.Dir, "checkpoint")))(t)), "saved\n")
 }
 
 func TestTwoTerminalsNeverGetTheSameGPU(t *testing.T) {
@@ -91,7 +92,7 @@ func TestAJobIsDrivenFromTheCommandLine(t *testing.T) {
 	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
 		server := startForAlice(t, setup)
 		server.WriteFile("job/code/greet.sh", `echo "hello $(cat "$1") $TASK_INDEX"`)
-		harness.Check(t, os.WriteFile(filepath.Join(server.Dir, "job/assets.zip"), zipOf(t, "who.txt", "world"), 0o644))
+		must.Succeed(t, os.WriteFile(filepath.Join(server.Dir, "job/assets.zip"), zipOf(t, "who.txt", "world"), 0o644))
 		server.Output("submit", server.WriteFile("job/greeter.yaml", `
 			platformSpecificParameters:
 			  amResource: {cpuNumber: 1, memoryMB: 512}
@@ -102,30 +103,30 @@ func TestAJobIsDrivenFromTheCommandLine(t *testing.T) {
 			      sourceLocations: [code, assets.zip]
 			      entryPoint: code/greet.sh $(find -L . -name who.txt); exec sleep 600`))
 		// What was uploaded no longer depends on the files.
-		harness.Check(t, os.RemoveAll(filepath.Join(server.Dir, "job")))
+		must.Succeed(t, os.RemoveAll(filepath.Join(server.Dir, "job")))
 
 		job := server.Job("greeter")
 		server.Output("scale", "greeter", "worker", "2")
 		tasks := job.AwaitRunning(2)
 		job.AwaitLog("worker", 0, "hello world 0")
 		job.AwaitLog("worker", 1, "hello world 1")
-		contains(t, server.Output("logs", "greeter"), "hello world 0", "hello world 1")
-		contains(t, server.Output("status", "greeter"), "worker", *tasks[1].Host)
-		contains(t, server.Output("list"), "greeter")
+		must.Contain(t, server.Output("logs", "greeter"), "hello world 0", "hello world 1")
+		must.Contain(t, server.Output("status", "greeter"), "worker", *tasks[1].Host)
+		must.Contain(t, server.Output("list"), "greeter")
 
 		server.Output("stop", "greeter")
 		differs(t, "the exit code of wait", server.Run("wait", "greeter").Code, 0)
 		harness.AwaitGone(t, pids(tasks)...)
 		server.Output("delete", "greeter")
 		fails(t, server.Run("status", "greeter"), "greeter")
-		equal(t, "it is listed", strings.Contains(server.Output("list"), "greeter"), false)
+		must.Equal(t, "it is listed", strings.Contains(server.Output("list"), "greeter"), false)
 	})
 }
 
 func zipOf(t *testing.T, name, content string) []byte {
 	var archive bytes.Buffer
 	writer := zip.NewWriter(&archive)
-	must(must(writer.Create(name))(t).Write([]byte(content)))(t)
-	harness.Check(t, writer.Close())
+	must.Get(must.Get(writer.Create(name))(t).Write([]byte(content)))(t)
+	must.Succeed(t, writer.Close())
 	return archive.Bytes()
 }

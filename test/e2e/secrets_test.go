@@ -18,6 +18,7 @@ import (
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestNoSecretReachesALogOrLaunchScript(t *testing.T) {
@@ -36,7 +37,7 @@ func TestNoSecretReachesALogOrLaunchScript(t *testing.T) {
 	texts := containerFiles(t, server, *running.Status.ApplicationID)
 	texts["FrameworkInfo.json"] = publishedInfo(t, server, job.Name)
 	texts["the server's log"] = server.Log()
-	texts["the server's settings"] = string(must(json.Marshal(must(server.LauncherStatus(t.Context()))(t)))(t))
+	texts["the server's settings"] = string(must.Get(json.Marshal(must.Get(server.LauncherStatus(t.Context()))(t)))(t))
 
 	secrets := masterSecrets(t, job.MasterPID())
 	secrets["the task's secret"] = string(protocol.TaskSecret([]byte(secrets["the application's secret"]), *running.Tasks[0].ContainerID))
@@ -59,11 +60,11 @@ func TestNoSecretReachesALogOrLaunchScript(t *testing.T) {
 func containerFiles(t *testing.T, server *harness.Server, application string) map[string]string {
 	texts, scripts := map[string]string{}, 0
 	boot := regexp.MustCompile(protocol.BootVariable + `="([\w-]+)"`)
-	for _, path := range must(filepath.Glob(filepath.Join(server.Cluster.Dir(), "nm*", "logs", application, "*", "*")))(t) {
+	for _, path := range must.Get(filepath.Glob(filepath.Join(server.Cluster.Dir(), "nm*", "logs", application, "*", "*")))(t) {
 		text, _ := os.ReadFile(path) // Some are folders.
 		texts[path] = string(text)
 		if match := boot.FindStringSubmatch(texts[path]); match != nil {
-			texts[path] += string(must(base64.RawURLEncoding.DecodeString(match[1]))(t))
+			texts[path] += string(must.Get(base64.RawURLEncoding.DecodeString(match[1]))(t))
 			scripts++
 		}
 	}
@@ -74,12 +75,12 @@ func containerFiles(t *testing.T, server *harness.Server, application string) ma
 }
 
 func publishedInfo(t *testing.T, server *harness.Server, name string) string {
-	files, to := must(hdfs.New(hdfs.Config{Address: server.Cluster.NameNodeAddress(), User: "stranger"}))(t), filepath.Join(t.TempDir(), "info")
+	files, to := must.Get(hdfs.New(hdfs.Config{Address: server.Cluster.NameNodeAddress(), User: "stranger"}))(t), filepath.Join(t.TempDir(), "info")
 	var text string
-	harness.Eventually(t, "the running task in FrameworkInfo.json", func() bool {
+	must.Eventually(t, "the running task in FrameworkInfo.json", func() bool {
 		if files.Download(t.Context(), hdfs.FrameworkDir(server.Root, name)+"/FrameworkInfo.json", to, archive.Limits{}) == nil {
-			text = string(must(os.ReadFile(to))(t))
-			harness.Check(t, os.Remove(to))
+			text = string(must.Get(os.ReadFile(to))(t))
+			must.Succeed(t, os.Remove(to))
 		}
 		return strings.Contains(text, "CONTAINER_RUNNING")
 	})
@@ -88,11 +89,11 @@ func publishedInfo(t *testing.T, server *harness.Server, name string) string {
 
 // masterSecrets reads an AM's token file.
 func masterSecrets(t *testing.T, pid int) map[string]string {
-	environment := must(os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid)))(t)
+	environment := must.Get(os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid)))(t)
 	path := regexp.MustCompile(credentials.FileVariable + "=([^\x00]+)").FindSubmatch(environment)[1]
-	held := must(credentials.ReadFile(string(path)))(t).Secrets
+	held := must.Get(credentials.ReadFile(string(path)))(t).Secrets
 	logins := regexp.MustCompile(`"password":"(\w+)"`).FindAllStringSubmatch(string(held[protocol.StoreAlias]), -1)
-	equal(t, "the AM's logins to ZooKeeper", len(logins), 2)
+	must.Equal(t, "the AM's logins to ZooKeeper", len(logins), 2)
 	return map[string]string{
 		"the application's secret": string(held[protocol.SecretAlias]),
 		"a login to ZooKeeper":     logins[0][1],

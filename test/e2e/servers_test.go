@@ -17,16 +17,17 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
 func leads(t *testing.T, server *harness.Server) bool {
-	return must(server.Server(t.Context()))(t).Leader
+	return must.Get(server.Server(t.Context()))(t).Leader
 }
 
 func awaitLead(t *testing.T, server *harness.Server) {
 	t.Helper()
-	harness.Eventually(t, "the server to lead", func() bool { return leads(t, server) })
+	must.Eventually(t, "the server to lead", func() bool { return leads(t, server) })
 }
 
 // replaceMaster kills a job's AM, and has the last task end so that only the next AM can tell.
@@ -46,7 +47,7 @@ func TestAnotherServerTakesOverFromTheLeader(t *testing.T) {
 			leader := harness.Start(t, harness.Hadoop, harness.Options{HDFS: hdfs})
 			awaitLead(t, leader)
 			standby := leader.StartPeer()
-			equal(t, "the second server leads", leads(t, standby), false)
+			must.Equal(t, "the second server leads", leads(t, standby), false)
 			job := submit(standby, "survivor", workers(3, exitOnRequest, toleratesFailures))
 			before := job.AwaitRunning(3)
 
@@ -67,24 +68,24 @@ func upgradeFrom(t *testing.T, older string) {
 		server := harness.Start(t, setup, harness.Options{Binary: older})
 		server.Stop()
 		installed := server.Dir + "/heddle"
-		harness.Check(t, os.Link(older, installed))
+		must.Succeed(t, os.Link(older, installed))
 		server.Binary = installed
 		server.Start()
 		job := submit(server, "survivor", workers(3, exitOnRequest, toleratesFailures))
 		before := job.AwaitRunning(3)
 
 		server.Stop()
-		harness.Check(t, os.Remove(installed))
-		harness.Check(t, os.Link(newer, installed))
+		must.Succeed(t, os.Remove(installed))
+		must.Succeed(t, os.Link(newer, installed))
 		server.Start()
-		contains(t, must(server.Server(t.Context()))(t).Version, "99.0.0")
+		must.Contain(t, must.Get(server.Server(t.Context()))(t).Version, "99.0.0")
 		if setup == harness.Hadoop {
 			replaceMaster(t, job, before)
 		} else {
 			endTask(t, job, before[2])
 		}
 		checkAdopted(t, server, job, before)
-		harness.Check(t, server.Scale(t.Context(), job.Name, "worker", 2))
+		must.Succeed(t, server.Scale(t.Context(), job.Name, "worker", 2))
 		job.AwaitRunning(2)
 	})
 }
@@ -106,26 +107,26 @@ func TestALeaderThatDiesInMidSubmissionSubmitsOnce(t *testing.T) {
 			job := submit(standby, "once-"+rand.Text(), workers(1, "echo $APP_ID >>$SCRATCH/runs"))
 			select {
 			case <-caught:
-			case <-time.After(harness.Patience):
+			case <-time.After(must.Patience):
 				t.Fatal("the leader submitted nothing")
 			}
 			leader.Kill()
 
 			final := job.AwaitExit(0)
-			equal(t, "the framework's counters", final.Status.RetryState, framework.RetryState{})
-			equal(t, "the runs", job.File("runs"), *final.Status.ApplicationID+"\n")
-			rm := must(yarn.NewClient(yarn.Config{URLs: cluster.RMURLs()}))(t)
+			must.Equal(t, "the framework's counters", final.Status.RetryState, framework.RetryState{})
+			must.Equal(t, "the runs", job.File("runs"), *final.Status.ApplicationID+"\n")
+			rm := must.Get(yarn.NewClient(yarn.Config{URLs: cluster.RMURLs()}))(t)
 			defer rm.Close()
-			applications := slices.DeleteFunc(must(rm.Applications(t.Context(), yarn.ApplicationFilter{}))(t),
+			applications := slices.DeleteFunc(must.Get(rm.Applications(t.Context(), yarn.ApplicationFilter{}))(t),
 				func(app yarn.Application) bool { return !strings.Contains(app.Name, job.Name) })
-			equal(t, "the applications that YARN has", len(applications), 1)
+			must.Equal(t, "the applications that YARN has", len(applications), 1)
 		})
 	}
 }
 
 // catchFirstSubmission is a proxy of the RM that never answers the first submission.
 func catchFirstSubmission(t *testing.T, rm string, deliver bool) (address string, caught <-chan struct{}) {
-	proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(rm))(t))
+	proxy := httputil.NewSingleHostReverseProxy(must.Get(url.Parse(rm))(t))
 	signal := make(chan struct{})
 	var once sync.Once
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -10,6 +10,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // healthCheck probes each second. The target is a URL or a command.
@@ -41,9 +42,9 @@ func TestAFailedHealthCheckEndsTheRunWithItsFailureType(t *testing.T) {
 			job.AwaitTask("worker", 0, "health", healthy)
 			job.Touch("sick")
 		}
-		contains(t, *fatal.AwaitExit(framework.ExitHealthCheckFatal).Status.ExitDiagnostics, "2 times in a row", "the pool is exhausted")
+		must.Contain(t, *fatal.AwaitExit(framework.ExitHealthCheckFatal).Status.ExitDiagnostics, "2 times in a row", "the pool is exhausted")
 		again := transient.AwaitTask("worker", 0, "a healthy retry", func(task framework.TaskStatus) bool { return task.Attempt == 1 && healthy(task) })
-		equal(t, "the counters", again.RetryState, framework.RetryState{TransientNormalRetriedCount: 1})
+		must.Equal(t, "the counters", again.RetryState, framework.RetryState{TransientNormalRetriedCount: 1})
 	})
 }
 
@@ -79,18 +80,18 @@ func TestARollingUpdateKeepsTheServiceUp(t *testing.T) {
 		release(2, serve+"300ms", 600)
 		updated := settled(2, framework.RolloutSucceeded, 2).Tasks
 		for name, address := range serving(job) {
-			equal(t, "the answer", fetch(address), name+" v2")
+			must.Equal(t, "the answer", fetch(address), name+" v2")
 		}
 
 		release(3, "echo bad build >&2; exit 1", 600)
-		contains(t, settled(3, framework.RolloutFailed, 2).Roles[0].Rollout.Message, "version 3 halted", "exited with 1")
+		must.Contain(t, settled(3, framework.RolloutFailed, 2).Roles[0].Rollout.Message, "version 3 halted", "exited with 1")
 		release(4, serve+"1h", 3)
 		final := settled(4, framework.RolloutFailed, 2)
-		contains(t, final.Roles[0].Rollout.Message, "version 4 halted", "not ready within 3 s")
+		must.Contain(t, final.Roles[0].Rollout.Message, "version 4 halted", "not ready within 3 s")
 		untouched(t, final.Tasks[1:], updated[1:])
-		equal(t, "the retries spent", retriesSpent(final.Tasks), 0)
-		equal(t, "the times that the client found two tasks down", outages(), 0)
-		equal(t, "the fewest tasks that served", fewestServing(job), 5)
+		must.Equal(t, "the retries spent", retriesSpent(final.Tasks), 0)
+		must.Equal(t, "the times that the client found two tasks down", outages(), 0)
+		must.Equal(t, "the fewest tasks that served", fewestServing(job), 5)
 	})
 }
 
@@ -159,7 +160,7 @@ func TestRolesComeAndGoAndWaitForEachOther(t *testing.T) {
 		job.Put(descriptor)
 		job.AwaitTask("database", 0, "a failed probe", func(task framework.TaskStatus) bool { return task.Health == framework.Unhealthy })
 		awaitReason(job, "frontend", "database")
-		equal(t, "the state of the task that waits", job.Task("frontend", 0).TaskState, framework.TaskWaiting)
+		must.Equal(t, "the state of the task that waits", job.Task("frontend", 0).TaskState, framework.TaskWaiting)
 		job.Touch("done")
 		job.AwaitRunning(3)
 

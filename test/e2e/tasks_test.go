@@ -9,6 +9,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestATaskThatFailsTwiceIsRetriedAndRemembered(t *testing.T) {
@@ -19,17 +20,17 @@ func TestATaskThatFailsTwiceIsRetriedAndRemembered(t *testing.T) {
 			echo "out $run"; echo "err $run" >&2
 			[ $run = 3 ] || exit $((40 + run))`, retries(2)))
 		final := job.AwaitExit(0)
-		equal(t, "the task's counters", final.Tasks[0].RetryState, framework.RetryState{RetriedCount: 2, UnknownRetriedCount: 2})
-		equal(t, "the framework's counters", final.Status.RetryState, framework.RetryState{})
+		must.Equal(t, "the task's counters", final.Tasks[0].RetryState, framework.RetryState{RetriedCount: 2, UnknownRetriedCount: 2})
+		must.Equal(t, "the framework's counters", final.Status.RetryState, framework.RetryState{})
 
 		for i, attempt := range history(t, server, job, 3) {
-			equal(t, "the exit code", *attempt.ExitCode, []int{41, 42, 0}[i])
-			equal(t, "the container", *attempt.ContainerID, *final.Tasks[0].ContainerID)
-			equal(t, "the node", *attempt.Host, *final.Tasks[0].Host)
-			equal(t, "the end of stderr", attempt.StderrTail, fmt.Sprintln("err", i+1))
-			equal(t, "it ended after it began", *attempt.CompletedTimestamp >= *attempt.LaunchedTimestamp, true)
-			log := must(server.Logs(t.Context(), job.Name, "worker", 0, client.LogOptions{Attempt: &attempt.Attempt}))(t)
-			equal(t, "its log", string(log.Data), fmt.Sprintln("out", i+1))
+			must.Equal(t, "the exit code", *attempt.ExitCode, []int{41, 42, 0}[i])
+			must.Equal(t, "the container", *attempt.ContainerID, *final.Tasks[0].ContainerID)
+			must.Equal(t, "the node", *attempt.Host, *final.Tasks[0].Host)
+			must.Equal(t, "the end of stderr", attempt.StderrTail, fmt.Sprintln("err", i+1))
+			must.Equal(t, "it ended after it began", *attempt.CompletedTimestamp >= *attempt.LaunchedTimestamp, true)
+			log := must.Get(server.Logs(t.Context(), job.Name, "worker", 0, client.LogOptions{Attempt: &attempt.Attempt}))(t)
+			must.Equal(t, "its log", string(log.Data), fmt.Sprintln("out", i+1))
 		}
 	})
 }
@@ -39,16 +40,16 @@ func TestTheHistorySpansFrameworkAttempts(t *testing.T) {
 		server := harness.Start(t, setup, harness.Options{})
 		job := submit(server, "twice", workers(1, `echo $APP_ID; mkdir $SCRATCH/first 2>/dev/null || exit 0; echo broken >&2; exit 9`,
 			func(d *framework.Descriptor) { d.RetryPolicy.MaxRetryCount = 1 }))
-		equal(t, "the framework's counters", job.AwaitExit(0).Status.RetryState, framework.RetryState{RetriedCount: 1, UnknownRetriedCount: 1})
+		must.Equal(t, "the framework's counters", job.AwaitExit(0).Status.RetryState, framework.RetryState{RetriedCount: 1, UnknownRetriedCount: 1})
 
 		tasks := history(t, server, job, 2)
-		contains(t, tasks[0].StderrTail, "broken")
-		applications := must(server.History(t.Context(), job.Name, client.HistoryOptions{}))(t).Frameworks
-		equal(t, "the applications' exit codes", each(applications, func(a client.FrameworkAttempt) int { return *a.ExitCode }), []int{9, 0})
+		must.Contain(t, tasks[0].StderrTail, "broken")
+		applications := must.Get(server.History(t.Context(), job.Name, client.HistoryOptions{}))(t).Frameworks
+		must.Equal(t, "the applications' exit codes", each(applications, func(a client.FrameworkAttempt) int { return *a.ExitCode }), []int{9, 0})
 		for _, application := range applications {
 			options := client.LogOptions{FrameworkAttempt: &application.Attempt}
-			equal(t, "the task's log", string(must(server.Logs(t.Context(), job.Name, "worker", 0, options))(t).Data), *application.ApplicationID+"\n")
-			contains(t, string(must(server.MasterLogs(t.Context(), job.Name, options))(t).Data), "The application ends")
+			must.Equal(t, "the task's log", string(must.Get(server.Logs(t.Context(), job.Name, "worker", 0, options))(t).Data), *application.ApplicationID+"\n")
+			must.Contain(t, string(must.Get(server.MasterLogs(t.Context(), job.Name, options))(t).Data), "The application ends")
 		}
 	})
 }
@@ -57,7 +58,7 @@ func TestScalingLeavesRunningTasksAlone(t *testing.T) {
 	harness.Each(t, func(t *testing.T, setup harness.Setup) {
 		server := harness.Start(t, setup, harness.Options{})
 		job := submit(server, "elastic", workers(2, "exec sleep 600"))
-		ways := []func(int){func(n int) { harness.Check(t, server.Scale(t.Context(), job.Name, "worker", n)) }}
+		ways := []func(int){func(n int) { must.Succeed(t, server.Scale(t.Context(), job.Name, "worker", n)) }}
 		if setup != harness.Embedded {
 			ways = append(ways, func(n int) { scaleInZooKeeper(t, server, job, n) })
 		}
@@ -78,15 +79,15 @@ func TestScalingLeavesRunningTasksAlone(t *testing.T) {
 func scaleInZooKeeper(t *testing.T, server *harness.Server, job *harness.Job, n int) {
 	conn, path := server.ZooKeeper(), server.Root+"/Requests/"+job.Name
 	text, stat, err := conn.Get(path)
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	var request map[string]any
-	harness.Check(t, json.Unmarshal(text, &request))
+	must.Succeed(t, json.Unmarshal(text, &request))
 	role := request
 	for _, key := range []string{"frameworkDescriptor", "taskRoles", "worker"} {
 		role = role[key].(map[string]any)
 	}
 	role["taskNumber"] = n
-	must(conn.Set(path, must(json.Marshal(request))(t), stat.Version))(t)
+	must.Get(conn.Set(path, must.Get(json.Marshal(request))(t), stat.Version))(t)
 }
 
 func TestATaskGetsItsVariablesByteForByte(t *testing.T) {
@@ -119,9 +120,9 @@ func TestATaskGetsItsVariablesByteForByte(t *testing.T) {
 		}
 		for name, value := range want {
 			got, set := env[name]
-			equal(t, name+" is set", set, true)
-			equal(t, name, got, value)
+			must.Equal(t, name+" is set", set, true)
+			must.Equal(t, name, got, value)
 		}
-		equal(t, "the server's token is among them", strings.Contains(job.File("env"), server.Token), false)
+		must.Equal(t, "the server's token is among them", strings.Contains(job.File("env"), server.Token), false)
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/servertest"
 )
 
@@ -24,29 +25,29 @@ func TestAJobRunsThroughAServerWithAPrivateCertificate(t *testing.T) {
 		s.Flags = append(s.Flags, "--tls-cert-file", files.CertFile, "--tls-key-file", files.KeyFile, "--tls-ca-file", files.CAFile)
 		process := s.Launch()
 		var url string
-		harness.Eventually(t, "the server", func() bool {
+		must.Eventually(t, "the server", func() bool {
 			url, _, _ = server.Find(s.DataDir)
 			return url != "" || !process.Running()
 		})
 		connect := func(token string) *client.Client {
 			api, err := client.New(client.Config{URLs: []string{url}, Token: token, CAFile: files.CAFile})
-			harness.Check(t, err)
+			must.Succeed(t, err)
 			return api
 		}
 		issued, err := connect(s.Token).IssueToken(ctx, client.TokenRequest{User: "alice"})
-		harness.Check(t, err)
+		must.Succeed(t, err)
 
 		alice := connect(issued.Secret)
 		const script = `echo "run by $HADOOP_USER_NAME"; cat $LAUNCHER_LOG_DIR/launch_container.sh; env`
 		hash, err := alice.Upload(ctx, strings.NewReader(script), int64(len(script)))
-		harness.Check(t, err)
+		must.Succeed(t, err)
 		_, err = alice.Put(ctx, "job", harness.Descriptor(t, `
 			platformSpecificParameters: {amResource: {cpuNumber: 1, memoryMB: 512}}
 			taskRoles:
 			  main: {taskNumber: 1, taskService: {entryPoint: bash run.sh, sourceLocations: ["`+framework.UploadLocation(framework.UploadSource, hash, "run.sh")+`"]}}`))
-		harness.Check(t, err)
+		must.Succeed(t, err)
 		ended, err := alice.Wait(ctx, "job")
-		harness.Check(t, err)
+		must.Succeed(t, err)
 		log, err := alice.Logs(ctx, "job", "main", 0, client.LogOptions{})
 		if output := string(log.Data); err != nil || *ended.Status.ExitCode != 0 || !strings.HasPrefix(output, "run by alice\n") {
 			t.Fatalf("the job ended with %d and wrote %q: %v", *ended.Status.ExitCode, output, err)
@@ -54,7 +55,7 @@ func TestAJobRunsThroughAServerWithAPrivateCertificate(t *testing.T) {
 			t.Error("a token reached the task's launch script or variables")
 		}
 		listed := s.Output("list", "--server", url, "--data-dir", t.TempDir(), "--ca-file", files.CAFile)
-		contains(t, listed, "job")
+		must.Contain(t, listed, "job")
 		fails(t, s.Run("list", "--server", url, "--data-dir", t.TempDir()), "unknown authority", "--ca-file")
 		if metrics := metricsOf(t, url, files.CAFile); setup == harness.Hadoop && !strings.Contains(metrics, `code="200",route="GET `+protocol.CapacityPath) {
 			t.Error("the AM did not reach the server")
@@ -64,12 +65,12 @@ func TestAJobRunsThroughAServerWithAPrivateCertificate(t *testing.T) {
 
 func metricsOf(t *testing.T, url, caFile string) string {
 	authority, err := os.ReadFile(caFile)
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	scraper := http.Client{Transport: &http.Transport{TLSClientConfig: protocol.Service{Certificates: string(authority)}.TLSConfig(), DisableKeepAlives: true}}
 	response, err := scraper.Get(url + "/metrics")
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	return string(text)
 }

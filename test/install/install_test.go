@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
 )
 
@@ -24,11 +25,11 @@ const nobody = 65534
 // clone returns a folder that all may enter, with the repository's last commit in src.
 func clone(t *testing.T) string {
 	repository, err := shareddata.RepositoryRoot()
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	dir, err := os.MkdirTemp("", "heddle-install-")
-	harness.Check(t, err)
-	t.Cleanup(func() { harness.Check(t, os.RemoveAll(dir)) })
-	harness.Check(t, os.Chmod(dir, 0o755))
+	must.Succeed(t, err)
+	t.Cleanup(func() { must.Succeed(t, os.RemoveAll(dir)) })
+	must.Succeed(t, os.Chmod(dir, 0o755))
 	shell(t, dir, `git clone --quiet "$1" src`, repository)
 	return dir
 }
@@ -52,13 +53,13 @@ func output(t *testing.T, command *exec.Cmd) string {
 // runAsUser deletes the checkout, and runs a job from a new home as a user who is not root.
 func runAsUser(t *testing.T, dir, binary string, args ...string) string {
 	home := filepath.Join(dir, "home")
-	harness.Check(t, os.RemoveAll(filepath.Join(dir, "src")))
-	harness.Check(t, os.Mkdir(home, 0o700))
+	must.Succeed(t, os.RemoveAll(filepath.Join(dir, "src")))
+	must.Succeed(t, os.Mkdir(home, 0o700))
 	command := exec.Command(binary, append([]string{"run"}, args...)...)
 	command.Dir = home
 	command.Env = []string{"HOME=" + home, "PATH=/usr/bin:/bin"}
 	if os.Getuid() == 0 {
-		harness.Check(t, os.Chown(home, nobody, nobody))
+		must.Succeed(t, os.Chown(home, nobody, nobody))
 		command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	}
 	defer func() {
@@ -78,7 +79,7 @@ func TestFromTheArchive(t *testing.T) {
 		t.Errorf("the version is %q", version)
 	}
 	binary, err := elf.Open(filepath.Join(unpacked, "heddle"))
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	defer binary.Close()
 	if slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
 		t.Error("the binary is not static")

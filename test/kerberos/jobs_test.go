@@ -16,6 +16,7 @@ import (
 	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -32,7 +33,7 @@ func submit(server *harness.Server, user string, retries int, script string) *ha
 }
 
 func tokenIn(t *testing.T, job *harness.Job, name string) credentials.Token {
-	file := must(credentials.ReadFile(filepath.Join(job.Dir, name)))(t)
+	file := must.Get(credentials.ReadFile(filepath.Join(job.Dir, name)))(t)
 	token, ok := file.TokenOfKind(credentials.KindHDFS)
 	if !ok || len(file.Tokens) != 1 || len(file.Secrets) != 0 {
 		t.Fatalf("a task has the tokens %v and %d secrets, want only an HDFS token", file.Tokens, len(file.Secrets))
@@ -43,25 +44,25 @@ func tokenIn(t *testing.T, job *harness.Job, name string) credentials.Token {
 func jobRunsAsItsUser(t *testing.T, c cluster) {
 	server := c.serve(t)
 	job := submit(server, "alice", 0, `echo "$USER $(cat private)" >$SCRATCH/source; `+c.hadoopCat(t)+` >$SCRATCH/java; sleep 900`)
-	equal(t, "the user and the source", job.AwaitFile("source"), "alice "+privateText)
-	equal(t, "what Hadoop's client read", job.AwaitFile("java"), privateText)
+	must.Equal(t, "the user and the source", job.AwaitFile("source"), "alice "+privateText)
+	must.Equal(t, "what Hadoop's client read", job.AwaitFile("java"), privateText)
 
 	task := job.AwaitRunning(1)[0]
-	id := must(yarn.ParseContainerID(*task.ContainerID))(t).Attempt.Application.String()
-	operator := c.yarn(t, must(c.Login(rig.ProxyUser))(t))
-	equal(t, "the application's user", must(operator.Application(t.Context(), id))(t).User, "alice")
-	mentions(t, must(operator.LogFiles(t.Context(), task.NodeHTTPAddress, *task.ContainerID))(t), "executor.log")
-	harness.Eventually(t, "the AM to write to HDFS as alice", func() bool {
+	id := must.Get(yarn.ParseContainerID(*task.ContainerID))(t).Attempt.Application.String()
+	operator := c.yarn(t, must.Get(c.Login(rig.ProxyUser))(t))
+	must.Equal(t, "the application's user", must.Get(operator.Application(t.Context(), id))(t).User, "alice")
+	mentions(t, must.Get(operator.LogFiles(t.Context(), task.NodeHTTPAddress, *task.ContainerID))(t), "executor.log")
+	must.Eventually(t, "the AM to write to HDFS as alice", func() bool {
 		info, err := c.superuser.Stat(t.Context(), path.Join(hdfsRoot, job.Name, "FrameworkInfo.json"))
 		return err == nil && info.(interface{ Owner() string }).Owner() == "alice"
 	})
 
-	intrusion := c.files(t, must(c.Login("bob"))(t)).Replace(t.Context(), path.Join(hdfsRoot, job.Name, "FrameworkInfo.json"), nil)
+	intrusion := c.files(t, must.Get(c.Login("bob"))(t)).Replace(t.Context(), path.Join(hdfsRoot, job.Name, "FrameworkInfo.json"), nil)
 	mentions(t, intrusion, "permission denied")
 
 	// The server is no admin of YARN's, and another user is nobody.
-	mentions(t, c.yarn(t, must(c.Login("bob"))(t)).Kill(t.Context(), id, ""), "403")
-	harness.Check(t, operator.Kill(t.Context(), id, "by its operator"))
+	mentions(t, c.yarn(t, must.Get(c.Login("bob"))(t)).Kill(t.Context(), id, ""), "403")
+	must.Succeed(t, operator.Kill(t.Context(), id, "by its operator"))
 	harness.AwaitGone(t, task.PID)
 }
 
@@ -83,26 +84,26 @@ func jobOutlivesItsTokens(t *testing.T, c cluster) {
 	server := c.serve(t)
 	job := submit(server, "alice", 1, readingScript(t, c))
 	first := job.AwaitRunning(1)[0]
-	equal(t, "the first source", job.AwaitFile(*first.ContainerID+".source"), privateText)
+	must.Equal(t, "the first source", job.AwaitFile(*first.ContainerID+".source"), privateText)
 	token := tokenIn(t, job, *first.ContainerID+".tokens")
 	server.Kill()
 	server.Start()
 	// The submission's token is no younger, so it has ended too.
-	harness.Eventually(t, "the first token to end", func() bool { return !c.accepts(t, token) })
+	must.Eventually(t, "the first token to end", func() bool { return !c.accepts(t, token) })
 
 	job.Touch(*first.ContainerID + ".ask")
-	equal(t, "what the task that kept running read", job.AwaitFile(*first.ContainerID+".java"), privateText)
+	must.Equal(t, "what the task that kept running read", job.AwaitFile(*first.ContainerID+".java"), privateText)
 
 	master := job.MasterPID()
 	job.AwaitReported()
 	harness.Signal(t, master, syscall.SIGKILL)
 	harness.AwaitGone(t, master)
 	second := moveTask(t, job, first)
-	equal(t, "the restarted task's source", job.AwaitFile(*second.ContainerID+".source"), privateText)
+	must.Equal(t, "the restarted task's source", job.AwaitFile(*second.ContainerID+".source"), privateText)
 	job.Touch(*second.ContainerID + ".ask")
-	equal(t, "what the restarted task read", job.AwaitFile(*second.ContainerID+".java"), privateText)
-	equal(t, "the token's owner", must(tokenIn(t, job, *second.ContainerID+".tokens").Delegation())(t).Owner, "alice")
-	equal(t, "the AM attempt that restarted it", must(yarn.ParseContainerID(*second.ContainerID))(t).Attempt.Number, 2)
+	must.Equal(t, "what the restarted task read", job.AwaitFile(*second.ContainerID+".java"), privateText)
+	must.Equal(t, "the token's owner", must.Get(tokenIn(t, job, *second.ContainerID+".tokens").Delegation())(t).Owner, "alice")
+	must.Equal(t, "the AM attempt that restarted it", must.Get(yarn.ParseContainerID(*second.ContainerID))(t).Attempt.Number, 2)
 }
 
 // Without a server, an AM lists the nodes itself, with the ResourceManager's token.
@@ -113,7 +114,7 @@ func masterNeedsNoServer(t *testing.T, c cluster) {
 	job.AwaitFile("runs")
 	server.Kill()
 	harness.Signal(t, executor, syscall.SIGKILL)
-	harness.Eventually(t, "the task to run again", func() bool { return len(strings.Fields(job.File("runs"))) == 2 })
+	must.Eventually(t, "the task to run again", func() bool { return len(strings.Fields(job.File("runs"))) == 2 })
 	server.Start()
 }
 
@@ -129,7 +130,7 @@ func usersAreKeptApart(t *testing.T, c cluster) {
 
 func serverLogsInFromTicketCache(t *testing.T, c cluster) {
 	cache := filepath.Join(t.TempDir(), "cache")
-	harness.Check(t, c.Kinit(t.Context(), rig.ProxyUser, cache, "-r", "1h"))
+	must.Succeed(t, c.Kinit(t.Context(), rig.ProxyUser, cache, "-r", "1h"))
 	server := c.serve(t, "--ticket-cache", cache)
 	submit(server, "alice", 0, fmt.Sprintf("sleep %.0f", rig.TicketLifetime.Seconds())).AwaitExit(0)
 	submit(server, "alice", 0, "grep eyes private").AwaitExit(0)

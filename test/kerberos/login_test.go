@@ -16,21 +16,21 @@ import (
 	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/internal/hadoop/kerberos"
 	"github.com/heddle/heddle/test/rig"
-	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func (c cluster) loginFromCache(t *testing.T, user string, kinitFlags ...string) (login *kerberos.Login, cache string) {
 	cache = filepath.Join(t.TempDir(), "cache")
-	harness.Check(t, c.Kinit(t.Context(), user, cache, kinitFlags...))
-	return must(kerberos.New(kerberos.Config{Cache: "FILE:" + cache, ConfigFile: c.KerberosConfig()}))(t), cache
+	must.Succeed(t, c.Kinit(t.Context(), user, cache, kinitFlags...))
+	return must.Get(kerberos.New(kerberos.Config{Cache: "FILE:" + cache, ConfigFile: c.KerberosConfig()}))(t), cache
 }
 
 func loginOutlivesItsTicket(t *testing.T, c cluster) {
 	fromCache, _ := c.loginFromCache(t, rig.ProxyUser, "-r", "1h")
-	logins := []*kerberos.Login{must(c.Login(rig.ProxyUser))(t), fromCache}
+	logins := []*kerberos.Login{must.Get(c.Login(rig.ProxyUser))(t), fromCache}
 	for end := time.Now().Add(2 * rig.TicketLifetime); time.Now().Before(end); time.Sleep(time.Second) {
 		for _, login := range logins {
-			must(c.yarn(t, login).Info(t.Context()))(t)
+			must.Get(c.yarn(t, login).Info(t.Context()))(t)
 		}
 	}
 }
@@ -42,23 +42,25 @@ func expiredCacheIsReadAgain(t *testing.T, c cluster) {
 		_, err = c.yarn(t, login).Info(t.Context())
 		return err == nil
 	}
-	harness.Eventually(t, "the ticket to expire", func() bool { return !call() })
+	must.Eventually(t, "the ticket to expire", func() bool { return !call() })
 	mentions(t, err, "run kinit")
-	harness.Check(t, c.Kinit(t.Context(), "alice", cache))
-	harness.Eventually(t, "the new ticket to be used", call)
+	must.Succeed(t, c.Kinit(t.Context(), "alice", cache))
+	must.Eventually(t, "the new ticket to be used", call)
 }
 
 func renewalKeepsATokenAlive(t *testing.T, c cluster) {
-	login := must(c.Login(rig.ProxyUser))(t)
+	login := must.Get(c.Login(rig.ProxyUser))(t)
 	files := c.files(t, login)
-	issue := func() credentials.Token { return must(files.As("alice").IssueToken(t.Context(), login.Principal()))(t) }
+	issue := func() credentials.Token {
+		return must.Get(files.As("alice").IssueToken(t.Context(), login.Principal()))(t)
+	}
 	renewed, neglected := issue(), issue()
-	harness.Eventually(t, "the neglected token to lapse", func() bool {
-		must(files.RenewToken(t.Context(), renewed))(t)
+	must.Eventually(t, "the neglected token to lapse", func() bool {
+		must.Get(files.RenewToken(t.Context(), renewed))(t)
 		time.Sleep(time.Second)
 		return !c.accepts(t, neglected)
 	})
-	equal(t, "whether the renewed token works", c.accepts(t, renewed), true)
+	must.Equal(t, "whether the renewed token works", c.accepts(t, renewed), true)
 }
 
 // A request and a reply span several SASL messages.
@@ -70,21 +72,21 @@ func largeCallsAreProtected(t *testing.T, c cluster) {
 	const folders = 300
 	dir := "/" + rand.Text()
 	for range folders {
-		harness.Check(t, c.superuser.MkdirAll(t.Context(), path.Join(dir, strings.Repeat("x", 220)+rand.Text()), 0o755))
+		must.Succeed(t, c.superuser.MkdirAll(t.Context(), path.Join(dir, strings.Repeat("x", 220)+rand.Text()), 0o755))
 	}
-	equal(t, "the number of folders", len(must(c.superuser.List(t.Context(), dir))(t)), folders)
+	must.Equal(t, "the number of folders", len(must.Get(c.superuser.List(t.Context(), dir))(t)), folders)
 }
 
 func tokenAdmitsToTheResourceManager(t *testing.T, c cluster) {
-	token, expiry, err := c.yarn(t, must(c.Login(rig.ProxyUser))(t)).As("alice").DelegationToken(t.Context())
-	harness.Check(t, err)
-	equal(t, "whether the expiry is ahead", expiry.After(time.Now()), true)
+	token, expiry, err := c.yarn(t, must.Get(c.Login(rig.ProxyUser))(t)).As("alice").DelegationToken(t.Context())
+	must.Succeed(t, err)
+	must.Equal(t, "whether the expiry is ahead", expiry.After(time.Now()), true)
 	for header, want := range map[string]int{"X-Hadoop-Delegation-Token": http.StatusOK, "X-Other": http.StatusUnauthorized} {
-		request := must(http.NewRequest(http.MethodGet, c.RMURLs()[0]+"/ws/v1/cluster/nodes?user.name=alice", nil))(t)
+		request := must.Get(http.NewRequest(http.MethodGet, c.RMURLs()[0]+"/ws/v1/cluster/nodes?user.name=alice", nil))(t)
 		request.Header.Set(header, token)
-		response, err := must(c.Transport())(t).RoundTrip(request)
-		harness.Check(t, err)
+		response, err := must.Get(c.Transport())(t).RoundTrip(request)
+		must.Succeed(t, err)
 		response.Body.Close()
-		equal(t, "the status with the token in "+header, response.StatusCode, want)
+		must.Equal(t, "the status with the token in "+header, response.StatusCode, want)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/heddle/heddle/internal/hadoop/rpc"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -49,21 +50,21 @@ func secured(t *testing.T, protection string) cluster {
 		}})
 	}
 	ctx := t.Context()
-	c.superuser = c.files(t, must(c.Login(rig.Superuser))(t))
+	c.superuser = c.files(t, must.Get(c.Login(rig.Superuser))(t))
 	for dir, owner := range map[string]string{hdfsRoot: rig.ProxyUser, path.Dir(private): "alice"} {
-		harness.Check(t, errors.Join(c.superuser.MkdirAll(ctx, dir, 0o755), c.superuser.Chown(ctx, dir, owner)))
+		must.Succeed(t, errors.Join(c.superuser.MkdirAll(ctx, dir, 0o755), c.superuser.Chown(ctx, dir, owner)))
 	}
-	harness.Check(t, errors.Join(
+	must.Succeed(t, errors.Join(
 		c.superuser.Replace(ctx, private, []byte(privateText+"\n")), c.superuser.Chown(ctx, private, "alice"), c.superuser.Chmod(ctx, private, 0o600)))
 	return c
 }
 
 func (c cluster) files(t *testing.T, login *kerberos.Login) *hdfs.FS {
-	return must(hdfs.New(hdfs.Config{ConfDir: c.ConfDir(), Login: login}))(t)
+	return must.Get(hdfs.New(hdfs.Config{ConfDir: c.ConfDir(), Login: login}))(t)
 }
 
 func (c cluster) yarn(t *testing.T, login *kerberos.Login) *yarn.Client {
-	return must(yarn.NewClient(yarn.Config{URLs: c.RMURLs(), User: login.User(), Transport: login.Transport(must(c.Transport())(t))}))(t)
+	return must.Get(yarn.NewClient(yarn.Config{URLs: c.RMURLs(), User: login.User(), Transport: login.Transport(must.Get(c.Transport())(t))}))(t)
 }
 
 // serve starts a server that logs in as the flags say.
@@ -83,30 +84,15 @@ func (c cluster) accepts(t *testing.T, token credentials.Token) bool {
 	if remote, ok := errors.AsType[*rpc.RemoteError](err); ok && remote.Exception() == "InvalidToken" {
 		return false
 	}
-	harness.Check(t, err)
-	harness.Check(t, conn.Close())
+	must.Succeed(t, err)
+	must.Succeed(t, conn.Close())
 	return true
 }
 
 // hadoopCat is a command with which Hadoop's own client prints the private file.
 func (c cluster) hadoopCat(t *testing.T) string {
 	return fmt.Sprintf("$JAVA_HOME/bin/java -XX:TieredStopAtLevel=1 -Djava.security.krb5.conf=%s -cp '%s:%s' org.apache.hadoop.fs.FsShell -cat %s | grep -F eyes",
-		c.KerberosConfig(), c.ConfDir(), must(rig.HadoopClassPath(t.Context()))(t), private)
-}
-
-func must[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		harness.Check(t, err)
-		return value
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s is %v, want %v", what, got, want)
-	}
+		c.KerberosConfig(), c.ConfDir(), must.Get(rig.HadoopClassPath(t.Context()))(t), private)
 }
 
 func mentions(t *testing.T, what any, parts ...string) {
@@ -145,7 +131,7 @@ func TestOtherProtectionLevels(t *testing.T) {
 	for _, level := range []string{"authentication", "integrity"} {
 		t.Run(level, func(t *testing.T) {
 			c := secured(t, level)
-			equal(t, "the protection", must(c.yarn(t, must(c.Login("alice"))(t)).Conf(t.Context(), "hadoop.rpc.protection"))(t), level)
+			must.Equal(t, "the protection", must.Get(c.yarn(t, must.Get(c.Login("alice"))(t)).Conf(t.Context(), "hadoop.rpc.protection"))(t), level)
 			jobRunsAsItsUser(t, c)
 			largeCallsAreProtected(t, c)
 		})

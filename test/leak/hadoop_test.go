@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // afterRestartsOnHadoop bounds the growth of an AM in a container. Its disk is its log.
@@ -41,18 +42,18 @@ func TestTaskRestartsLeakNothingInAContainer(t *testing.T) {
 func endAndRead(t *testing.T, pid int) usage {
 	time.Sleep(5 * time.Second) // It sheds the pages that only its start has touched.
 	process, err := procfs.NewProc(pid)
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	stat, err := process.Stat()
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	files, err := process.FileDescriptorsLen()
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	logFile, err := filepath.EvalSymlinks(fmt.Sprintf("/proc/%d/fd/2", pid))
-	harness.Check(t, err)
+	must.Succeed(t, err)
 
 	harness.Signal(t, pid, syscall.SIGQUIT)
 	harness.AwaitGone(t, pid)
 	text, err := os.ReadFile(logFile)
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	log, dump, _ := strings.Cut(string(text), "SIGQUIT")
 	goroutines := len(regexp.MustCompile(`(?m)^goroutine \d+ `).FindAllString(dump, -1))
 	if goroutines == 0 {

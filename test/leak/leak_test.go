@@ -12,6 +12,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
@@ -41,7 +42,7 @@ func start(t *testing.T) meter {
 func (m meter) requireWithin(before, growth usage) {
 	m.Logf("before: %s", before)
 	now := m.read()
-	for deadline := time.Now().Add(harness.Patience); !now.within(before, growth); now = m.read() {
+	for deadline := time.Now().Add(must.Patience); !now.within(before, growth); now = m.read() {
 		if time.Now().After(deadline) {
 			m.Fatalf("after:  %s\nwhich has grown by more than: %s", now, growth)
 		}
@@ -119,11 +120,11 @@ func TestFinishedFrameworksLeakNothing(t *testing.T) {
 	run := func(count int) {
 		for range count {
 			_, err := m.server.Put(t.Context(), fmt.Sprintf("job-%05d", submitted), descriptor)
-			harness.Check(t, err)
+			must.Succeed(t, err)
 			submitted++
-			harness.Eventually(t, "room for another job", func() bool { return runs(tally) > submitted-batch })
+			must.Eventually(t, "room for another job", func() bool { return runs(tally) > submitted-batch })
 		}
-		harness.Eventually(t, "retention to remove every job", func() bool {
+		must.Eventually(t, "retention to remove every job", func() bool {
 			list, err := m.server.List(t.Context(), client.ListOptions{Limit: 1})
 			return err == nil && len(list.Summaries) == 0
 		})

@@ -16,6 +16,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 const mebibyte = 1 << 20
@@ -67,7 +68,7 @@ func (m meter) read() usage {
 
 func (m meter) metrics() map[string]float64 {
 	response, err := http.Get(m.server.URL() + "/metrics")
-	harness.Check(m, err)
+	must.Succeed(m, err)
 	defer response.Body.Close()
 	values := map[string]float64{}
 	for lines := bufio.NewScanner(response.Body); lines.Scan(); {
@@ -87,7 +88,7 @@ func (m meter) tree(path string) (znodes, bytes float64) {
 	if errors.Is(err, zk.ErrNoNode) {
 		return 0, 0
 	}
-	harness.Check(m, err)
+	must.Succeed(m, err)
 	znodes = 1
 	bytes = float64(stat.DataLength)
 	for _, child := range children {

@@ -11,14 +11,8 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/must"
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func TestChaosNamespacesKeepHostsApart(t *testing.T) {
 	cluster := rig.Start(t, rig.Options{Namespaces: true, YARNOnly: true, Nodes: 2})
@@ -26,21 +20,21 @@ func TestChaosNamespacesKeepHostsApart(t *testing.T) {
 		conn, err := net.DialTimeout("tcp", net.JoinHostPort(cluster.NodeHosts()[node-1], "8042"), 3*time.Second)
 		return err == nil && conn.Close() == nil
 	}
-	check(t, cluster.CutOff(rig.NodeManager(1)))
+	must.Succeed(t, cluster.CutOff(rig.NodeManager(1)))
 	if answers(1) || !answers(2) {
 		t.Error("cutting off the first node should silence it, and it alone")
 	}
-	check(t, cluster.Reconnect(rig.NodeManager(1)))
-	check(t, cluster.Ready(t.Context()))
+	must.Succeed(t, cluster.Reconnect(rig.NodeManager(1)))
+	must.Succeed(t, cluster.Ready(t.Context()))
 
 	address, prefix, err := cluster.ServerHost()
-	check(t, err)
+	must.Succeed(t, err)
 	own, err := exec.Command(prefix[0], append(prefix[1:], "ip", "-brief", "address")...).Output()
-	check(t, err)
+	must.Succeed(t, err)
 	if !strings.Contains(string(own), address+"/") || strings.Contains(string(own), cluster.NodeHosts()[0]+"/") {
 		t.Errorf("the server's namespace has the addresses %s", own)
 	}
-	check(t, cluster.Down())
+	must.Succeed(t, cluster.Down())
 	if _, err := os.Stat("/run/netns/" + prefix[len(prefix)-1]); err == nil {
 		t.Error("the server's namespace outlived the cluster")
 	}
@@ -49,12 +43,12 @@ func TestChaosNamespacesKeepHostsApart(t *testing.T) {
 func TestChaosZooKeeperElectsAnotherLeader(t *testing.T) {
 	cluster := rig.Start(t, rig.Options{ZooKeeperOnly: true, ZooKeeperServers: 3})
 	first, err := cluster.ZooKeeperLeader(t.Context())
-	check(t, err)
-	check(t, cluster.Kill(first))
+	must.Succeed(t, err)
+	must.Succeed(t, cluster.Kill(first))
 	second, err := cluster.ZooKeeperLeader(t.Context())
-	check(t, err)
+	must.Succeed(t, err)
 	if second == first || cluster.Running(first) {
 		t.Errorf("%s leads after %s was killed", second, first)
 	}
-	check(t, cluster.Restart(t.Context(), first))
+	must.Succeed(t, cluster.Restart(t.Context(), first))
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // occupy runs "the-hog" on some GPUs of every node, until the function is called.
@@ -44,7 +45,7 @@ func TestAWaitingTaskGetsTheResourceOfTheLatestEdit(t *testing.T) {
 		c.put("the-job", oneRole("", 1, 2, "", "entryPoint: serve"))
 		c.awaitReason("the-job", "0 of 4 nodes fit")
 		c.put("the-job", oneRole("", 1, 1, "", "entryPoint: serve"))
-		if !eventually(5*time.Second, func() bool { return c.Running("the-job")["worker@0"] == 1 }) {
+		if !must.Poll(5*time.Second, pollStep, func() bool { return c.Running("the-job")["worker@0"] == 1 }) {
 			c.t.Errorf("it fits now, but waits because %s", c.job("the-job").WaitingReason)
 		}
 	})
@@ -97,7 +98,7 @@ taskRoles:
 				vacate := c.occupy(4)
 				c.Disturb("the-job")
 				c.put("the-job", yaml)
-				if eventually(10*time.Second, func() bool { return len(c.Running("the-job")) > 0 }) {
+				if must.Poll(10*time.Second, pollStep, func() bool { return len(c.Running("the-job")) > 0 }) {
 					c.t.Fatalf("%v started without the rest of the gang", c.Running("the-job"))
 				}
 				vacate()
@@ -142,7 +143,7 @@ func TestAVersionThatFitsNowhereDoesNotHoldBackTheOldOne(t *testing.T) {
 			task := c.tasks("the-job", "worker")[1]
 			return task.TaskState == framework.ContainerRunning && *task.ContainerID != container
 		}
-		if !eventually(time.Minute, moved) {
+		if !must.Poll(time.Minute, pollStep, moved) {
 			c.t.Errorf("the migrated task waits because %s", c.job("the-job").WaitingReason)
 		}
 	})

@@ -11,6 +11,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -90,20 +91,12 @@ func (c cluster) must(err error) {
 	}
 }
 
-// eventually lets simulated time pass until the condition holds or the time is up.
-func eventually(limit time.Duration, condition func() bool) bool {
-	for deadline, step := time.Now().Add(limit), 50*time.Millisecond; !condition(); step = min(step+step/4, 2*time.Second) {
-		if time.Now().After(deadline) {
-			return false
-		}
-		time.Sleep(step)
-	}
-	return true
-}
+// pollStep is the first pause of a wait, in simulated time.
+const pollStep = 50 * time.Millisecond
 
 func (c cluster) await(what string, condition func() bool) {
 	c.t.Helper()
-	if !eventually(10*time.Minute, condition) {
+	if !must.Poll(10*time.Minute, pollStep, condition) {
 		c.t.Fatalf("never saw %s", what)
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/placement/ledger"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // oneRole is a descriptor with the role "worker", whose tasks have the given GPUs.
@@ -147,7 +148,7 @@ func TestAWaitingJobSaysWhy(t *testing.T) {
 				c.put("the-hog", oneRole("", 4, 3, "", "entryPoint: serve"))
 				c.awaitRunning("the-hog", "worker", 4)
 				c.put("the-job", test.descriptor)
-				if !eventually(time.Minute, func() bool { return strings.Contains(c.job("the-job").WaitingReason, test.want) }) {
+				if !must.Poll(time.Minute, pollStep, func() bool { return strings.Contains(c.job("the-job").WaitingReason, test.want) }) {
 					c.t.Errorf("it waits because %q, want %q", c.job("the-job").WaitingReason, test.want)
 				}
 			})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -136,7 +137,7 @@ func TestAGangHangsWhenItsOnlyTalkerIsUnheard(t *testing.T) {
 		c.Inject(SilenceNode, func(int) int {
 			return slices.IndexFunc(c.nodes, func(n *node) bool { return n.host == *talker.Host })
 		}, time.Hour)
-		if !eventually(2*time.Minute, func() bool { return c.job("the-job").RestartCount == 1 }) {
+		if !must.Poll(2*time.Minute, pollStep, func() bool { return c.job("the-job").RestartCount == 1 }) {
 			c.t.Fatal("the gang did not restart")
 		}
 		if reason := c.job("the-job").RestartReason; !strings.Contains(reason, "worker/0") {

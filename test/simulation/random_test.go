@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -102,13 +103,13 @@ func storm(c cluster) error {
 	}
 	c.SetRates(0, 0)
 
-	if !eventually(20*time.Minute, func() bool { return c.Violations() != nil || o.unmet() == nil }) || c.Violations() != nil {
+	if !must.Poll(20*time.Minute, pollStep, func() bool { return c.Violations() != nil || o.unmet() == nil }) || c.Violations() != nil {
 		return cmp.Or(c.Violations(), o.unmet())
 	}
 	for _, name := range workloadNames {
 		o.remove(name)
 	}
-	if !eventually(5*time.Minute, func() bool { return len(c.Leftovers()) == 0 }) {
+	if !must.Poll(5*time.Minute, pollStep, func() bool { return len(c.Leftovers()) == 0 }) {
 		return fmt.Errorf("the frameworks are deleted, but these remain: %s", strings.Join(c.Leftovers(), ", "))
 	}
 	return c.Violations()

@@ -13,6 +13,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestTorchrunSurvivesOnHadoop(t *testing.T) { surviveFaults(t, harness.Hadoop, torchrun) }
@@ -24,7 +25,7 @@ func TestPackedPythonSurvivesOnTheEmbeddedCluster(t *testing.T) {
 // bystander returns a rank that is not on the AM's node, and its NodeManager.
 func (d *ddp) bystander(cluster *rig.Cluster) (int, rig.Daemon) {
 	environment, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", d.MasterPID()))
-	harness.Check(d.t, err)
+	must.Succeed(d.t, err)
 	masterHost := find(d.t, "\x00NM_HOST=([^\x00]+)", "\x00"+string(environment))
 	rank := slices.IndexFunc(d.before.Tasks, func(task framework.TaskStatus) bool { return *task.Host != masterHost })
 	return rank, rig.NodeManager(slices.Index(cluster.NodeHosts(), *d.before.Tasks[rank].Host) + 1)
@@ -41,7 +42,7 @@ func TestLossOfANodeManager(t *testing.T) {
 
 	// The machine takes its container with it, and nobody is left to say so.
 	executor := d.ExecutorPID(lost)
-	harness.Check(t, cluster.Kill(node))
+	must.Succeed(t, cluster.Kill(node))
 	harness.Signal(t, executor, syscall.SIGKILL)
 
 	d.awaitRecovery(outcome{kept: []int{1 - rank}, reason: []string{*lost.Host}})

@@ -15,6 +15,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 const finalWeights = `final weights (\w+) on 2 ranks`
@@ -52,9 +53,9 @@ func packedPython(t *testing.T, server *harness.Server) (string, []string) {
 
 func upload(t *testing.T, server *harness.Server, path string) string {
 	content, err := os.ReadFile(path)
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	hash, err := server.Upload(t.Context(), bytes.NewReader(content), int64(len(content)))
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	return framework.UploadLocation(framework.UploadSource, hash, filepath.Base(path))
 }
 
@@ -78,7 +79,7 @@ func startServer(t *testing.T, setup harness.Setup, options harness.Options) *ha
 // interruption is over, so that it cannot finish before one.
 func startDDP(t *testing.T, server *harness.Server, launch launcher, interruptions int, adjust ...func(*framework.Descriptor)) *ddp {
 	text, err := os.ReadFile(example(t, "pytorch/job.yaml"))
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	descriptor := harness.Descriptor(t, string(text))
 	descriptor.Name = ""
 	descriptor.Env = map[string]string{"PATH": pytorch(t).path()}
@@ -110,14 +111,14 @@ func (d *ddp) awaitCheckpoint() string {
 // pid is that of the process that trains, which under torchrun is not the task's.
 func (d *ddp) pid(rank int) int {
 	pid, err := strconv.Atoi(find(d.t, `is process (\d+)`, d.AwaitLog("worker", rank, "is process")))
-	harness.Check(d.t, err)
+	must.Succeed(d.t, err)
 	return pid
 }
 
 // log returns a rank's output in the generation that was last interrupted.
 func (d *ddp) log(rank int, stream client.Stream) string {
 	chunk, err := d.server.Logs(d.t.Context(), d.Name, "worker", rank, client.LogOptions{Stream: stream, Attempt: new(d.generation - 1)})
-	harness.Check(d.t, err)
+	must.Succeed(d.t, err)
 	return string(chunk.Data)
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestHelloExample(t *testing.T) {
@@ -28,7 +29,7 @@ func TestModelServerExample(t *testing.T) {
 		for index := range 3 {
 			job.AwaitTask("server", index, "health", func(task framework.TaskStatus) bool { return task.Health == framework.Healthy })
 			response, err := http.Get(find(t, `serves (\S+)`, job.AwaitLog("server", index, "serves")))
-			harness.Check(t, err)
+			must.Succeed(t, err)
 			body, err := io.ReadAll(response.Body)
 			response.Body.Close()
 			if err != nil || string(body) != `{"version": 1, "y": 4.5}`+"\n" {

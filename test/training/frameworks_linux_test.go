@@ -15,6 +15,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 const (
@@ -94,7 +95,7 @@ func TestEachLibraryIsOneWorld(t *testing.T) {
 	cluster := rig.Start(t, rig.Options{Namespaces: true})
 	t.Run("embedded-namespaces", func(t *testing.T) {
 		enter, err := filepath.Abs("testdata/in_namespace.sh")
-		harness.Check(t, err)
+		must.Succeed(t, err)
 		network := strings.Split(cluster.NodeHosts()[0], ".")[2]
 		checkAll(t, harness.Start(t, harness.Embedded, harness.Options{}), func(service *framework.TaskService) {
 			service.EntryPoint = fmt.Sprintf("%s %s '%s'", enter, network, service.EntryPoint)
@@ -114,7 +115,7 @@ func TestOtherLaunchersLetAScriptSave(t *testing.T) {
 
 func TestTheRanksThatFabricStartsAreSignalledToo(t *testing.T) {
 	script, err := filepath.Abs("testdata/save_with_fabric.py")
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	job := harness.Start(t, harness.Embedded, harness.Options{}).Job("fabric")
 	job.Put(world{tasks: 1, command: "python " + script}.descriptor(t, frameworks(t)))
 	job.AwaitFile("training")
@@ -127,11 +128,11 @@ func TestTheRanksThatFabricStartsAreSignalledToo(t *testing.T) {
 func TestTheHuggingFaceExampleOutlivesARank(t *testing.T) {
 	interpreter := frameworks(t)
 	script, err := os.ReadFile(example(t, "huggingface/train.py"))
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	for _, setup := range clusters {
 		t.Run(string(setup), func(t *testing.T) {
 			server := harness.Start(t, setup, harness.Options{})
-			harness.Check(t, os.WriteFile(server.Dir+"/train.py", script, 0o644))
+			must.Succeed(t, os.WriteFile(server.Dir+"/train.py", script, 0o644))
 			arguments := []string{"run", "--name", "tune", "--env", "PATH=" + interpreter.path()}
 			// A machine may need these to reach the model, and Hadoop's tasks do not inherit them.
 			for _, entry := range os.Environ() {
@@ -143,7 +144,7 @@ func TestTheHuggingFaceExampleOutlivesARank(t *testing.T) {
 			job := server.Job("tune")
 			run.AwaitOutput("saved step 4")
 			pid, err := strconv.Atoi(find(t, `\[rank 3\] process (\d+)`, job.AwaitLog("worker", 1, "[rank 3] process")))
-			harness.Check(t, err)
+			must.Succeed(t, err)
 			harness.Signal(t, pid, syscall.SIGKILL)
 
 			result := run.Wait()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
 )
 
@@ -20,7 +21,7 @@ var clusters = []harness.Setup{harness.Embedded, harness.Hadoop}
 
 func example(t *testing.T, name string) string {
 	root, err := shareddata.RepositoryRoot()
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	return filepath.Join(root, "examples", name)
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // TestANodeThatIsCutOffLeavesNoSecondRank gives the server and each node a network
@@ -23,14 +24,14 @@ func TestANodeThatIsCutOffLeavesNoSecondRank(t *testing.T) {
 	rank, node := d.bystander(cluster)
 	stranded := []int{d.pid(rank), d.before.Tasks[rank].PID, d.ExecutorPID(d.before.Tasks[rank])}
 
-	harness.Check(t, cluster.CutOff(node))
+	must.Succeed(t, cluster.CutOff(node))
 	d.awaitRecovery(outcome{kept: []int{1 - rank}, reason: []string{*d.before.Tasks[rank].Host}})
 	if !slices.ContainsFunc(stranded, harness.Alive) {
 		t.Fatal("the node was not cut off, since something ended its container")
 	}
 
 	ranks, mended := []int{d.pid(0), d.pid(1)}, time.Now()
-	harness.Check(t, cluster.Reconnect(node))
+	must.Succeed(t, cluster.Reconnect(node))
 	harness.AwaitGone(t, stranded...)
 	t.Logf("recovery: the old copy gone after %.1f s", time.Since(mended).Seconds())
 	if now := []int{d.pid(0), d.pid(1)}; !slices.Equal(now, ranks) {
@@ -38,8 +39,8 @@ func TestANodeThatIsCutOffLeavesNoSecondRank(t *testing.T) {
 	}
 
 	// The only node that is free is the one that came back.
-	harness.Check(t, cluster.Ready(t.Context()))
-	harness.Check(t, d.server.Migrate(t.Context(), d.Name, *d.before.Tasks[rank].ContainerID, framework.NodeLevel))
+	must.Succeed(t, cluster.Ready(t.Context()))
+	must.Succeed(t, d.server.Migrate(t.Context(), d.Name, *d.before.Tasks[rank].ContainerID, framework.NodeLevel))
 	d.awaitRecovery(outcome{kept: []int{1 - rank}, graceful: true})
 	d.awaitSameWeights()
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // The chaos suite has the other two pairs of launcher and cluster.
@@ -36,7 +37,7 @@ func surviveFaults(t *testing.T, setup harness.Setup, launch launcher) {
 	}
 
 	t.Log("migration of rank 1")
-	harness.Check(t, d.server.Migrate(t.Context(), d.Name, *d.before.Tasks[1].ContainerID, framework.AnyLevel))
+	must.Succeed(t, d.server.Migrate(t.Context(), d.Name, *d.before.Tasks[1].ContainerID, framework.AnyLevel))
 	d.awaitRecovery(outcome{kept: []int{0}, graceful: true})
 
 	d.awaitSameWeights()
@@ -47,8 +48,8 @@ func TestRunNeedsNoDescriptorOnHadoop(t *testing.T) {
 	path := pytorch(t).path()
 	server := harness.Start(t, harness.Hadoop, harness.Options{})
 	script, err := os.ReadFile(example(t, "pytorch/train.py"))
-	harness.Check(t, err)
-	harness.Check(t, os.WriteFile(server.Dir+"/train.py", script, 0o644))
+	must.Succeed(t, err)
+	must.Succeed(t, os.WriteFile(server.Dir+"/train.py", script, 0o644))
 	output := server.Output("run", "-n", "2", "--runtime", "pytorch", "--env", "PATH="+path, "--", "torchrun", "train.py")
 	if got, want := find(t, finalWeights, output), undisturbedWeights(t); got != want {
 		t.Errorf("the final weights are %s, and %s without torchrun", got, want)

@@ -10,6 +10,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestAScriptWithADataLoaderSavesWhenStopped(t *testing.T) {
@@ -39,7 +40,7 @@ func TestTorchrunInAScriptSharesTheTasksCPUs(t *testing.T) {
 // saveWhenStopped runs one task, whose launcher starts so many ranks.
 func saveWhenStopped(t *testing.T, job *harness.Job, interpreter python, launcher string, ranks int) {
 	script, err := filepath.Abs("testdata/save_on_stop.py")
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	descriptor := world{tasks: 1, command: launcher + " " + script + " 2>&1 | tee log"}.descriptor(t, interpreter)
 	descriptor.TaskRoles["worker"].TaskService.StopGraceSec = new(600)
 	job.Put(descriptor)

@@ -12,6 +12,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // samples is the size of the data set of testdata/worlds.
@@ -54,7 +55,7 @@ func TestLightningIsOneWorld(t *testing.T) {
 
 func (w world) descriptor(t *testing.T, interpreter python) *framework.Descriptor {
 	scripts, err := filepath.Abs("testdata/worlds")
-	harness.Check(t, err)
+	must.Succeed(t, err)
 	role := framework.NewTaskRole(cmp.Or(w.tasks, 2), "cp "+scripts+"/*.py .; "+w.command)
 	role.TaskService.Processes = framework.Processes(w.processes)
 	role.TaskService.Resource = framework.Resource{CPUNumber: 1, MemoryMB: 6144, GPUNumber: w.gpus, DiskType: "HDD"}

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // member is an entry of an archive that a test builds. Its text is a file's
@@ -46,11 +48,11 @@ func tarOf(t testing.TB, members ...member) []byte {
 	writer := tar.NewWriter(&buffer)
 	for _, m := range members {
 		header := m.header()
-		check(t, writer.WriteHeader(header))
+		must.Succeed(t, writer.WriteHeader(header))
 		_, err := writer.Write([]byte(m.text[:header.Size]))
-		check(t, err)
+		must.Succeed(t, err)
 	}
-	check(t, writer.Close())
+	must.Succeed(t, writer.Close())
 	return buffer.Bytes()
 }
 
@@ -58,8 +60,8 @@ func tgzOf(t testing.TB, members ...member) []byte {
 	var buffer bytes.Buffer
 	writer := gzip.NewWriter(&buffer)
 	_, err := writer.Write(tarOf(t, members...))
-	check(t, err)
-	check(t, writer.Close())
+	must.Succeed(t, err)
+	must.Succeed(t, writer.Close())
 	return buffer.Bytes()
 }
 
@@ -72,11 +74,11 @@ func zipOf(t testing.TB, members ...member) []byte {
 			header.SetMode(m.header().FileInfo().Mode())
 		}
 		content, err := writer.CreateHeader(header)
-		check(t, err)
+		must.Succeed(t, err)
 		_, err = content.Write([]byte(m.text))
-		check(t, err)
+		must.Succeed(t, err)
 	}
-	check(t, writer.Close())
+	must.Succeed(t, writer.Close())
 	return buffer.Bytes()
 }
 
@@ -84,22 +86,22 @@ func zipOf(t testing.TB, members ...member) []byte {
 // a file named "victim" waits for whatever escapes.
 func unpack(t testing.TB, content []byte, limits Limits) (string, error) {
 	parent, source := t.TempDir(), filepath.Join(t.TempDir(), "archive")
-	check(t, os.WriteFile(source, content, 0o644))
-	check(t, os.WriteFile(filepath.Join(parent, "victim"), []byte("untouched"), 0o644))
+	must.Succeed(t, os.WriteFile(source, content, 0o644))
+	must.Succeed(t, os.WriteFile(filepath.Join(parent, "victim"), []byte("untouched"), 0o644))
 	return parent, Unpack(t.Context(), source, filepath.Join(parent, "in"), limits)
 }
 
 func checkConfined(t testing.TB, parent string) {
 	t.Helper()
 	victim, err := os.Stat(filepath.Join(parent, "victim"))
-	check(t, err)
-	check(t, filepath.Walk(filepath.Join(parent, "in"), func(path string, info fs.FileInfo, err error) error {
+	must.Succeed(t, err)
+	must.Succeed(t, filepath.Walk(filepath.Join(parent, "in"), func(path string, info fs.FileInfo, err error) error {
 		if err == nil && os.SameFile(info, victim) {
 			t.Errorf("%s is a hard link to a file outside", path)
 		}
 		return nil // A path may be too long to visit.
 	}))
-	check(t, os.RemoveAll(filepath.Join(parent, "in")))
+	must.Succeed(t, os.RemoveAll(filepath.Join(parent, "in")))
 	checkTree(t, parent, tree{"victim": "untouched"})
 }
 
@@ -109,7 +111,7 @@ type tree map[string]string
 func checkTree(t testing.TB, dir string, want tree) {
 	t.Helper()
 	got := tree{}
-	check(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+	must.Succeed(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || path == dir {
 			return err
 		}
@@ -130,12 +132,5 @@ func checkTree(t testing.TB, dir string, want tree) {
 	}))
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("the folder differs (-want +got):\n%s", diff)
-	}
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

@@ -9,19 +9,21 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // layOut makes a tree in a new folder, for which $TOP stands in a link's target.
 func layOut(t *testing.T, content tree) string {
 	top, err := filepath.EvalSymlinks(t.TempDir())
-	check(t, err)
+	must.Succeed(t, err)
 	for name, text := range content {
 		name = filepath.Join(top, name)
-		check(t, os.MkdirAll(filepath.Dir(name), 0o755))
+		must.Succeed(t, os.MkdirAll(filepath.Dir(name), 0o755))
 		if target, isLink := strings.CutPrefix(text, "-> "); isLink {
-			check(t, os.Symlink(strings.ReplaceAll(target, "$TOP", top), name))
+			must.Succeed(t, os.Symlink(strings.ReplaceAll(target, "$TOP", top), name))
 		} else {
-			check(t, os.WriteFile(name, []byte(text), 0o644))
+			must.Succeed(t, os.WriteFile(name, []byte(text), 0o644))
 		}
 	}
 	return top
@@ -52,7 +54,7 @@ func TestPackedLinksWork(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			parent, err := unpack(t, pack(t, layOut(t, test.here)+"/p", PackOptions{}), Limits{})
-			check(t, err)
+			must.Succeed(t, err)
 			checkTree(t, parent+"/in", test.there)
 		})
 	}

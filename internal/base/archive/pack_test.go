@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func project(t *testing.T) string {
@@ -15,24 +17,24 @@ func project(t *testing.T) string {
 		file("train.py", "code"), member{'0', "bin/run", "#!", 0o700}, folder("empty"),
 		symlink("data", "bin/run"), file(".git/HEAD", "ref"),
 	), Limits{})
-	check(t, err)
+	must.Succeed(t, err)
 	return parent + "/in"
 }
 
 func pack(t *testing.T, dir string, options PackOptions) []byte {
 	var buffer bytes.Buffer
-	check(t, Pack(&buffer, dir, options))
+	must.Succeed(t, Pack(&buffer, dir, options))
 	return buffer.Bytes()
 }
 
 func TestPackAndUnpack(t *testing.T) {
 	skipGit := func(item Item) (bool, error) { return item.Name == ".git", nil }
 	parent, err := unpack(t, pack(t, project(t), PackOptions{Skip: skipGit}), Limits{})
-	check(t, err)
+	must.Succeed(t, err)
 	checkTree(t, parent+"/in", tree{"train.py": "code", "bin": "/", "bin/run": "#!", "empty": "/", "data": "-> bin/run"})
 	for name, want := range map[string]fs.FileMode{"bin/run": 0o755, "train.py": 0o644} {
 		info, err := os.Stat(parent + "/in/" + name)
-		check(t, err)
+		must.Succeed(t, err)
 		if info.Mode() != want {
 			t.Errorf("%s has mode %v, want %v", name, info.Mode(), want)
 		}
@@ -41,11 +43,11 @@ func TestPackAndUnpack(t *testing.T) {
 
 func TestOnlyContentChangesThePackedBytes(t *testing.T) {
 	first, dir := pack(t, project(t), PackOptions{}), project(t)
-	check(t, os.Chtimes(dir+"/train.py", time.Now(), time.Now()))
+	must.Succeed(t, os.Chtimes(dir+"/train.py", time.Now(), time.Now()))
 	if !bytes.Equal(first, pack(t, dir, PackOptions{})) {
 		t.Error("a copy with other times is packed differently")
 	}
-	check(t, os.WriteFile(dir+"/train.py", []byte("edit"), 0o644))
+	must.Succeed(t, os.WriteFile(dir+"/train.py", []byte("edit"), 0o644))
 	if bytes.Equal(first, pack(t, dir, PackOptions{})) {
 		t.Error("an edit is not packed")
 	}

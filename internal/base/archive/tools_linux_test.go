@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
 )
 
@@ -40,7 +41,7 @@ func checkAgainst(t *testing.T, tool, name, script string) (dir string) {
 	dir = t.TempDir()
 	bash(t, dir, fmt.Sprintf("A=$PWD/%s; mkdir want; %s %s", name, sample, script))
 	bash(t, dir+"/want", fmt.Sprintf("A=../%s; %s", name, tool))
-	check(t, Unpack(t.Context(), filepath.Join(dir, name), dir+"/got", Limits{}))
+	must.Succeed(t, Unpack(t.Context(), filepath.Join(dir, name), dir+"/got", Limits{}))
 	bash(t, dir, "diff -r --no-dereference want got")
 	return dir
 }
@@ -79,7 +80,7 @@ func TestSparseFilesKeepTheirHoles(t *testing.T) {
 	for _, format := range []string{"gnu", "pax"} {
 		dir := checkAgainst(t, "tar xf $A", "a.tar", "truncate -s 20M zeros; tar cSf $A . --format="+format)
 		var stat syscall.Stat_t
-		check(t, syscall.Stat(dir+"/got/zeros", &stat))
+		must.Succeed(t, syscall.Stat(dir+"/got/zeros", &stat))
 		if stat.Blocks*512 > 1<<20 {
 			t.Errorf("%s: the file takes %d blocks", format, stat.Blocks)
 		}
@@ -109,7 +110,7 @@ func TestANodeWithNoPrograms(t *testing.T) {
 	dir := t.TempDir()
 	bash(t, dir, "echo x >f; tar cJf xz.tar f; tar c f | lzip >lzip.tar")
 	t.Setenv("PATH", "")
-	check(t, Unpack(t.Context(), dir+"/xz.tar", dir+"/out", Limits{}))
+	must.Succeed(t, Unpack(t.Context(), dir+"/xz.tar", dir+"/out", Limits{}))
 	checkTree(t, dir+"/out", tree{"f": "x\n"})
 	err := Unpack(t.Context(), dir+"/lzip.tar", dir+"/out", Limits{})
 	if err == nil || !strings.Contains(err.Error(), "needs the program lzip") {
@@ -122,7 +123,7 @@ func TestDamageIsFoundInEveryCompression(t *testing.T) {
 		dir := t.TempDir()
 		bash(t, dir, "head -c 9999 /dev/urandom >f; tar c f | "+program+" >a")
 		content, err := os.ReadFile(dir + "/a")
-		check(t, err)
+		must.Succeed(t, err)
 		content[len(content)/2] ^= 1
 		if _, err := unpack(t, content, Limits{}); err == nil {
 			t.Errorf("%s: a changed bit went unnoticed", program)
@@ -146,10 +147,10 @@ func FuzzDeflate64(f *testing.F) {
 			fmt.Fprintf(&text, "%s<%d>", bytes.ReplaceAll(data[i:min(len(data), i+100)], []byte("<"), nil), i)
 		}
 		writer, err := flate.NewWriter(&packed, int(level%10))
-		check(t, err)
+		must.Succeed(t, err)
 		_, err = writer.Write(text.Bytes())
-		check(t, err)
-		check(t, writer.Close())
+		must.Succeed(t, err)
+		must.Succeed(t, writer.Close())
 		got, err := io.ReadAll(newDeflate64(&packed))
 		if err != nil || !bytes.Equal(got, text.Bytes()) {
 			t.Errorf("got %d of %d bytes, and %v", len(got), text.Len(), err)

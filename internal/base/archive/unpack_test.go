@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestPythonEnvironmentSurvives(t *testing.T) {
@@ -20,13 +22,13 @@ func TestPythonEnvironmentSurvives(t *testing.T) {
 				member{tar.TypeReg, "bin/tool", "#!", 0o4755},
 				symlink("bin/python", "/usr/bin/python3"), symlink("lib64", "lib"),
 			), Limits{})
-			check(t, err)
+			must.Succeed(t, err)
 			checkTree(t, parent+"/in", tree{
 				"lib": "/", "lib/é 名.py": "code", "lib64": "-> lib",
 				"bin": "/", "bin/tool": "#!", "bin/python": "-> /usr/bin/python3",
 			})
 			tool, err := os.Stat(parent + "/in/bin/tool")
-			check(t, err)
+			must.Succeed(t, err)
 			if tool.Mode() != 0o755 || !tool.ModTime().Equal(modified) {
 				t.Errorf("the tool has mode %v and time %v", tool.Mode(), tool.ModTime())
 			}
@@ -51,7 +53,7 @@ func TestWhatRealToolsWrite(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			parent, err := unpack(t, test.content, Limits{})
-			check(t, err)
+			must.Succeed(t, err)
 			checkTree(t, parent+"/in", test.want)
 		})
 	}
@@ -97,7 +99,7 @@ func TestNothingIsWrittenOutside(t *testing.T) {
 
 func TestFileReplacesALinkInsteadOfFollowingIt(t *testing.T) {
 	parent, err := unpack(t, tarOf(t, symlink("f", "../victim"), file("f", "hit")), Limits{})
-	check(t, err)
+	must.Succeed(t, err)
 	checkTree(t, parent, tree{"in": "/", "in/f": "hit", "victim": "untouched"})
 }
 
@@ -106,7 +108,7 @@ func TestLimits(t *testing.T) {
 	for name, build := range formats {
 		t.Run(name, func(t *testing.T) {
 			_, err := unpack(t, build(t, members...), Limits{Bytes: 1025, Entries: 2})
-			check(t, err)
+			must.Succeed(t, err)
 			for message, limits := range map[string]Limits{"more than 1 KiB": {Bytes: 1024}, "more than 1 files": {Entries: 1}} {
 				parent, err := unpack(t, build(t, members...), limits)
 				if !errors.Is(err, ErrTooLarge) || !strings.Contains(err.Error(), message) {
@@ -120,7 +122,7 @@ func TestLimits(t *testing.T) {
 
 func TestImpliedFoldersCountAsEntries(t *testing.T) {
 	_, err := unpack(t, tarOf(t, file("a/b/c", ""), file("a/b/d", "")), Limits{Entries: 4})
-	check(t, err)
+	must.Succeed(t, err)
 	for _, deep := range []member{file("a/b/c/d/e", ""), folder("a/b/c/d/e")} {
 		if _, err := unpack(t, tarOf(t, deep), Limits{Entries: 4}); !errors.Is(err, ErrTooLarge) {
 			t.Errorf("%s: got %v, want too large", deep.name, err)
@@ -161,7 +163,7 @@ func TestOtherErrorsAreNotTheArchives(t *testing.T) {
 	if err := Unpack(t.Context(), source, t.TempDir(), Limits{}); !errors.Is(err, fs.ErrNotExist) || errors.Is(err, ErrInvalid) {
 		t.Errorf("a missing file gives %v", err)
 	}
-	check(t, os.WriteFile(source, tarOf(t, file("f", "")), 0o644))
+	must.Succeed(t, os.WriteFile(source, tarOf(t, file("f", "")), 0o644))
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	if err := Unpack(ctx, source, t.TempDir(), Limits{}); !errors.Is(err, context.Canceled) || errors.Is(err, ErrInvalid) {

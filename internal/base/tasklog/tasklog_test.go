@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestMain(m *testing.M) {
@@ -18,22 +20,15 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func check(t rapid.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func write(t rapid.TB, w *Writer, text string) {
 	t.Helper()
 	_, err := w.Write([]byte(text))
-	check(t, err)
+	must.Succeed(t, err)
 }
 
 func keptBytes(t rapid.TB, dir string) (total int64) {
 	files, err := Dir(dir).List(context.Background())
-	check(t, err)
+	must.Succeed(t, err)
 	for _, file := range files {
 		total += file.Size
 	}
@@ -49,21 +44,21 @@ func TestReadersSeeTheStreamAtItsOffsets(t *testing.T) {
 		var whole []byte
 		run := rapid.IntRange(0, 2).Draw(r, "last run")
 		for number := range run + 1 {
-			check(r, w.Begin(number, limit))
+			must.Succeed(r, w.Begin(number, limit))
 			whole = nil
 			for _, data := range rapid.SliceOfN(rapid.SliceOfN(rapid.Byte(), 0, 60), 0, 8).Draw(r, "writes") {
 				write(r, w, string(data))
 				whole = append(whole, data...)
 			}
 		}
-		check(r, w.Close())
+		must.Succeed(r, w.Close())
 		if kept := keptBytes(r, dir); kept > limit {
 			r.Fatalf("%d bytes are kept", kept)
 		}
 
 		size, step := int64(len(whole)), rapid.Int64Range(1, 100).Draw(r, "step")
 		matches := func(chunk Chunk, err error) Chunk {
-			check(r, err)
+			must.Succeed(r, err)
 			if chunk.Size != size || int64(len(chunk.Data)) > step || !bytes.Equal(chunk.Data, whole[chunk.Offset:chunk.Next()]) {
 				r.Fatalf("%+v is no part of %v", chunk, whole)
 			}
@@ -91,10 +86,10 @@ func TestCrashLoopLeavesFewFiles(t *testing.T) {
 	dir := t.TempDir()
 	w := NewWriter(dir, Stdout)
 	for run := range maxFiles + 10 {
-		check(t, w.Begin(run, 0))
+		must.Succeed(t, w.Begin(run, 0))
 		write(t, w, "x")
 	}
-	check(t, w.Close())
+	must.Succeed(t, w.Close())
 	if kept := keptBytes(t, dir); kept != maxFiles {
 		t.Errorf("%d files are kept", kept)
 	}
@@ -106,15 +101,15 @@ func TestCrashLoopLeavesFewFiles(t *testing.T) {
 func TestWritingGoesOnAfterAnError(t *testing.T) {
 	dir := t.TempDir()
 	w := NewWriter(dir, Stdout)
-	check(t, w.Begin(0, 4*segmentsPerLimit))
+	must.Succeed(t, w.Begin(0, 4*segmentsPerLimit))
 	obstacle := filepath.Join(dir, "stdout.at4")
-	check(t, os.Mkdir(obstacle, 0o755))
+	must.Succeed(t, os.Mkdir(obstacle, 0o755))
 	if n, err := w.Write([]byte("keptlost")); n != 4 || err == nil {
 		t.Fatalf("wrote %d bytes: %v", n, err)
 	}
-	check(t, os.Remove(obstacle))
+	must.Succeed(t, os.Remove(obstacle))
 	write(t, w, " more")
-	check(t, w.Close())
+	must.Succeed(t, w.Close())
 	if chunk, err := Read(t.Context(), Dir(dir), 0, Stdout, 0, 100); string(chunk.Data) != "kept more" {
 		t.Errorf("read %q: %v", chunk.Data, err)
 	}
@@ -136,11 +131,11 @@ func (r *rotating) List(ctx context.Context) ([]File, error) {
 func TestReadSurvivesRotation(t *testing.T) {
 	dir := t.TempDir()
 	w := NewWriter(dir, Stdout)
-	check(t, w.Begin(0, segmentsPerLimit))
+	must.Succeed(t, w.Begin(0, segmentsPerLimit))
 	write(t, w, "old")
 	chunk, err := Tail(t.Context(), &rotating{Dir(dir), func() {
 		write(t, w, strings.Repeat(".", 50)+"new")
-		check(t, w.Close())
+		must.Succeed(t, w.Close())
 	}}, 0, Stdout, 3)
 	if string(chunk.Data) != "new" {
 		t.Errorf("read %q: %v", chunk.Data, err)

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -35,7 +36,7 @@ func TestContainersPerHeartbeat(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newCluster(t, configWith(c.change), "", eightSmall)
 			s.submit("a", "q", 20, small)
-			equal(t, "grants", len(s.Offer("n1")), c.want)
+			must.Match(t, "grants", len(s.Offer("n1")), c.want)
 		})
 	}
 }
@@ -60,7 +61,7 @@ func TestOrderOfService(t *testing.T) {
 			s := newCluster(t, DefaultConfig(), c.xml, res(16384, 16, 8))
 			s.submit("a", "a", 6, small)
 			s.submit("b", c.queueOfB, 6, c.sizeOfB)
-			equal(t, "order", strings.Join(owners(s.OfferAll())[:8], ""), c.want)
+			must.Match(t, "order", strings.Join(owners(s.OfferAll())[:8], ""), c.want)
 		})
 	}
 }
@@ -78,15 +79,15 @@ func TestAsksThatCouldNeverBeGranted(t *testing.T) {
 	} {
 		s := newCluster(t, DefaultConfig(), `<queue name="q">`+c.setting+"</queue>", res(8192, 8, 2))
 		s.submit("a", "q", 0, small)
-		contains(t, fmt.Sprint(s.AddAsk("a", c.ask)), want)
-		equal(t, "open asks", s.info("a").Asks, 0)
+		must.Contain(t, fmt.Sprint(s.AddAsk("a", c.ask)), want)
+		must.Match(t, "open asks", s.info("a").Asks, 0)
 	}
 }
 
 func TestMemoryIsRoundedUp(t *testing.T) {
 	s := newCluster(t, DefaultConfig(), "", eightSmall)
 	s.submit("a", "q", 1, res(129, 1, 0))
-	equal(t, "size", s.OfferAll()[0].Resource, res(256, 1, 0))
+	must.Match(t, "size", s.OfferAll()[0].Resource, res(256, 1, 0))
 }
 
 func TestAMShare(t *testing.T) {
@@ -95,11 +96,11 @@ func TestAMShare(t *testing.T) {
 		s.submit("halves the share of q", "other", 0, small)
 		for i := range 8 {
 			s.submit(fmt.Sprint(i), "q", 0, small)
-			must(t, s.AddAsk(fmt.Sprint(i), Ask{Ask: yarn.Ask{Resource: small}, AM: true}))
+			must.Succeed(t, s.AddAsk(fmt.Sprint(i), Ask{Ask: yarn.Ask{Resource: small}, AM: true}))
 		}
-		equal(t, "AMs at a share of "+share, len(s.OfferAll()), want)
+		must.Match(t, "AMs at a share of "+share, len(s.OfferAll()), want)
 		if want < 8 {
-			contains(t, s.Why("7"), "queue root.q is at its maxAMShare of "+share)
+			must.Contain(t, s.Why("7"), "queue root.q is at its maxAMShare of "+share)
 		}
 	}
 }
@@ -133,14 +134,14 @@ func TestWhereAnAskGoes(t *testing.T) {
 			s.submit("a", "q", 0, small)
 			s.SetBlacklist("a", c.blacklist)
 			c.ask.Resource = small
-			must(t, s.AddAsk("a", c.ask))
+			must.Succeed(t, s.AddAsk("a", c.ask))
 			got := "nowhere"
 			for i := range 20 {
 				for _, granted := range s.Offer(fmt.Sprint("n", 1+i%3)) {
 					got = fmt.Sprint(granted.Node, " at ", i+1)
 				}
 			}
-			equal(t, "grant", got, c.want)
+			must.Match(t, "grant", got, c.want)
 		})
 	}
 }
@@ -152,12 +153,12 @@ func TestAReservationGathersRoomForALargeAsk(t *testing.T) {
 	s.submit("large", "b", 1, res(3072, 3, 0))
 	for _, c := range running[:2] {
 		s.vacate(c)
-		equal(t, "grants while it gathers", s.OfferAll(), nil)
+		must.Match(t, "grants while it gathers", s.OfferAll(), nil)
 	}
-	equal(t, "reserved", s.queue("b").Reserved, Resource(res(3072, 3, 0)))
-	contains(t, s.Why("stream"), "node n1 is reserved for large of queue root.b")
+	must.Match(t, "reserved", s.queue("b").Reserved, Resource(res(3072, 3, 0)))
+	must.Contain(t, s.Why("stream"), "node n1 is reserved for large of queue root.b")
 	s.vacate(running[2])
-	equal(t, "grants", owners(s.OfferAll()), []string{"large"})
+	must.Match(t, "grants", owners(s.OfferAll()), []string{"large"})
 }
 
 func TestReservableNodes(t *testing.T) {
@@ -166,10 +167,10 @@ func TestReservableNodes(t *testing.T) {
 	s.OfferAll()
 	s.submit("second", "b", 3, small)
 	s.OfferAll()
-	equal(t, "reserved nodes", s.info("second").ReservedNodes, 2)
+	must.Match(t, "reserved nodes", s.info("second").ReservedNodes, 2)
 	s.SetBlacklist("second", []string{"/rack"})
 	s.OfferAll()
-	equal(t, "reserved nodes once they are unwanted", s.info("second").ReservedNodes, 0)
+	must.Match(t, "reserved nodes once they are unwanted", s.info("second").ReservedNodes, 0)
 }
 
 func TestBackfill(t *testing.T) {
@@ -180,7 +181,7 @@ func TestBackfill(t *testing.T) {
 		s.submit("wants it", "b", 1, oneGPU)
 		s.OfferAll()
 		s.submit("needs none", "c", 8, small)
-		equal(t, "grants", len(s.OfferAll()), want)
+		must.Match(t, "grants", len(s.OfferAll()), want)
 	}
 }
 
@@ -189,19 +190,19 @@ func TestAReleasedContainerFillsItsNodeUntilItLeaves(t *testing.T) {
 	s.submit("a", "q", 2, small)
 	first := s.OfferAll()[0]
 	s.Release(first.ID)
-	equal(t, "usage", s.queue("q").Used, Resource{})
-	equal(t, "grants", s.OfferAll(), nil)
+	must.Match(t, "usage", s.queue("q").Used, Resource{})
+	must.Match(t, "grants", s.OfferAll(), nil)
 	s.vacate(first)
-	equal(t, "grants", owners(s.OfferAll()), []string{"a"})
+	must.Match(t, "grants", owners(s.OfferAll()), []string{"a"})
 }
 
 func TestWhyAndHeadroomAtAMaximum(t *testing.T) {
 	s := newCluster(t, DefaultConfig(), `<queue name="p"><maxResources>vcores=2</maxResources><queue name="q"/></queue>`, eightSmall)
 	s.submit("a", "p.q", 3, small)
-	equal(t, "why, with room to spare", s.Why("a"), "")
+	must.Match(t, "why, with room to spare", s.Why("a"), "")
 	s.OfferAll()
-	equal(t, "why", s.Why("a"), "queue root.p is at its maxResources: it may hold 2 vcores, it holds 2 vcores, and the next container needs 1 vcore")
-	equal(t, "headroom", s.Headroom("a"), res(6144, 0, 0))
+	must.Match(t, "why", s.Why("a"), "queue root.p is at its maxResources: it may hold 2 vcores, it holds 2 vcores, and the next container needs 1 vcore")
+	must.Match(t, "headroom", s.Headroom("a"), res(6144, 0, 0))
 	s.submit("b", "p.q", 1, res(1024, 3, 0))
-	contains(t, s.Why("b"), "a container of 3 vcores can never start")
+	must.Contain(t, s.Why("b"), "a container of 3 vcores can never start")
 }

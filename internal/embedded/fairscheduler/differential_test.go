@@ -20,6 +20,7 @@ import (
 	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/hadooppeer"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
 	"github.com/heddle/heddle/yarn"
 )
@@ -39,7 +40,7 @@ func TestAgainstHadoop(t *testing.T) {
 		shareddata.Missing(t, err.Error())
 	}
 	classPath, err := rig.HadoopClassPath(t.Context())
-	must(t, err)
+	must.Succeed(t, err)
 
 	scenes := map[string]hadooppeer.Scene{}
 	addVerdictScenes(t, scenes)
@@ -55,7 +56,7 @@ func TestAgainstHadoop(t *testing.T) {
 		ordered = append(ordered, scenes[name])
 	}
 	outcomes, err := hadooppeer.Play(t.Context(), classPath, ordered, "-XX:TieredStopAtLevel=1")
-	must(t, err)
+	must.Succeed(t, err)
 
 	grants := 0
 	for i, name := range names {
@@ -72,7 +73,7 @@ var oddCluster = []yarn.Resource{res(100_003, 101, 7)}
 
 func addVerdictScenes(t *testing.T, scenes map[string]hadooppeer.Scene) {
 	verdicts, err := hadooppeer.Verdicts()
-	must(t, err)
+	must.Succeed(t, err)
 	for i, verdict := range verdicts {
 		scenes[fmt.Sprint("verdict/", i)] = hadooppeer.Scene{File: verdict.File, Nodes: oddCluster}
 	}
@@ -81,7 +82,7 @@ func addVerdictScenes(t *testing.T, scenes map[string]hadooppeer.Scene) {
 func addSharedScenes(t *testing.T, scenes map[string]hadooppeer.Scene) {
 	for _, path := range shareddata.Glob(t, "fair-scheduler/*.xml") {
 		data, err := os.ReadFile(path)
-		must(t, err)
+		must.Succeed(t, err)
 		name, leaves := "shared/"+filepath.Base(path), leavesOf(data)
 		for i, nodes := range [][]yarn.Resource{oddCluster, {res(24576, 12, 0)}, {res(9_000_001, 3001, 64)}} {
 			for _, every := range []int{1, 2, 3} {
@@ -200,7 +201,7 @@ func playScene(t *testing.T, scene hadooppeer.Scene, file *allocfile.File) (outc
 		}
 		outcome.Queues = append(outcome.Queues, queue)
 		for j, size := range app.Asks {
-			must(t, s.AddAsk(id, askFor(int64(j+1), size)))
+			must.Succeed(t, s.AddAsk(id, askFor(int64(j+1), size)))
 		}
 	}
 	// Hadoop keeps an empty undeclared queue until its reload timer next fires.
@@ -216,7 +217,7 @@ func playScene(t *testing.T, scene hadooppeer.Scene, file *allocfile.File) (outc
 	}
 	var err error
 	outcome.Report, err = json.Marshal(s.Report())
-	must(t, err)
+	must.Succeed(t, err)
 	return outcome
 }
 

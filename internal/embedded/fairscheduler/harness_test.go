@@ -2,14 +2,11 @@ package fairscheduler
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
-	gocmp "github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
-
 	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -21,24 +18,10 @@ type failer interface {
 	Fatalf(format string, args ...any)
 }
 
-func must(t failer, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-}
-
-func equal[T any](t failer, what string, got, want T) {
-	t.Helper()
-	if diff := gocmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Fatalf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
 func parse(t failer, xml string) *allocfile.File {
 	t.Helper()
 	file, err := allocfile.Parse([]byte(xml))
-	must(t, err)
+	must.Succeed(t, err)
 	return file
 }
 
@@ -82,7 +65,7 @@ func newCluster(t *testing.T, config Config, queues string, nodes ...yarn.Resour
 func (c *cluster) submit(id, queue string, count int, size yarn.Resource) {
 	c.t.Helper()
 	_, err := c.AddApp(App{ID: id, User: User{Name: "alice"}, Queue: queue, Submitted: epoch.Add(time.Duration(c.lastAsk))}, c.clock)
-	must(c.t, err)
+	must.Succeed(c.t, err)
 	c.lastAsk++
 	c.ask(id, count, size)
 }
@@ -91,7 +74,7 @@ func (c *cluster) ask(id string, count int, size yarn.Resource) {
 	c.t.Helper()
 	for range count {
 		c.lastAsk++
-		must(c.t, c.AddAsk(id, askFor(c.lastAsk, size)))
+		must.Succeed(c.t, c.AddAsk(id, askFor(c.lastAsk, size)))
 	}
 }
 
@@ -142,13 +125,6 @@ func tally(containers []Container) map[string]int {
 		counts[c.AppID]++
 	}
 	return counts
-}
-
-func contains(t failer, got, want string) {
-	t.Helper()
-	if !strings.Contains(got, want) {
-		t.Fatalf("got %q, want it to contain %q", got, want)
-	}
 }
 
 func configWith(change func(*Config)) Config {

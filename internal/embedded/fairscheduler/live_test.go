@@ -13,6 +13,7 @@ import (
 	gocmp "github.com/google/go-cmp/cmp"
 
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -26,7 +27,7 @@ func TestAgainstARunningResourceManager(t *testing.T) {
 				[]byte("<allocations>"), []byte("<allocations><queueMaxAMShareDefault>0</queueMaxAMShareDefault>"), 1)
 			cluster := rig.Start(t, rig.Options{YARNOnly: true, Nodes: 1, Allocations: string(file)})
 			client, err := yarn.NewClient(yarn.Config{URLs: cluster.RMURLs(), User: "bob"})
-			must(t, err)
+			must.Succeed(t, err)
 			defer client.Close()
 
 			ours := New(DefaultConfig(), parse(t, string(file)), epoch)
@@ -36,12 +37,12 @@ func TestAgainstARunningResourceManager(t *testing.T) {
 					continue
 				}
 				fresh, err := client.NewApplication(t.Context())
-				must(t, err)
-				must(t, client.Submit(t.Context(), yarn.Submission{
+				must.Succeed(t, err)
+				must.Succeed(t, client.Submit(t.Context(), yarn.Submission{
 					ID: fresh.ID, Name: leaf, Queue: leaf, Resource: res(128, 1, 0), Launch: yarn.LaunchContext{Command: "true"},
 				}))
 				_, err = ours.AddApp(App{ID: fresh.ID, User: User{Name: "bob"}, Queue: leaf}, epoch)
-				must(t, err)
+				must.Succeed(t, err)
 			}
 
 			want := sharesIn(ours.Report())
@@ -61,12 +62,12 @@ func TestAgainstARunningResourceManager(t *testing.T) {
 
 func liveReport(t *testing.T, cluster *rig.Cluster) (report Report) {
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, cluster.RMURLs()[0]+"/ws/v1/cluster/scheduler", nil)
-	must(t, err)
+	must.Succeed(t, err)
 	request.Header.Set("Accept", "application/json")
 	reply, err := http.DefaultClient.Do(request)
-	must(t, err)
+	must.Succeed(t, err)
 	defer reply.Body.Close()
-	must(t, json.NewDecoder(reply.Body).Decode(&report))
+	must.Succeed(t, json.NewDecoder(reply.Body).Decode(&report))
 	return report
 }
 

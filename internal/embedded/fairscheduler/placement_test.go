@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 var maryAnn = User{Name: "mary.ann", Groups: []string{"staff", "games", "ops", "dev"}}
@@ -41,19 +43,19 @@ func TestPlacementRules(t *testing.T) {
 			s := newCluster(t, DefaultConfig(), queues+c.rules)
 			queue, err := s.AddApp(App{ID: "a", User: maryAnn, Queue: c.requested}, epoch)
 			if err != nil && !strings.HasPrefix(c.want, "root.") {
-				contains(t, fmt.Sprint(err), c.want)
+				must.Contain(t, fmt.Sprint(err), c.want)
 				return
 			}
-			equal(t, "queue", queue, c.want)
+			must.Match(t, "queue", queue, c.want)
 		})
 	}
 }
 
 func TestWithNoFileEachUserHasADRFQueue(t *testing.T) {
 	s := &cluster{Scheduler: New(DefaultConfig(), nil, epoch), t: t}
-	equal(t, "queues", s.queueNames(), []string{"root"})
+	must.Match(t, "queues", s.queueNames(), []string{"root"})
 	s.submit("a", "", 0, small)
-	equal(t, "policies", []string{s.queue("root").Policy, s.queue("alice").Policy}, []string{"DRF", "DRF"})
+	must.Match(t, "policies", []string{s.queue("root").Policy, s.queue("alice").Policy}, []string{"DRF", "DRF"})
 }
 
 func TestACLs(t *testing.T) {
@@ -62,13 +64,13 @@ func TestACLs(t *testing.T) {
 		<queue name="a"><aclAdministerApps> ops</aclAdministerApps><queue name="below"/></queue>
 		<queue name="b"><aclSubmitApps>bob,mary.ann</aclSubmitApps></queue>
 		<queue name="c"/></queue>`)
-	equal(t, "access", s.Access(maryAnn), []QueueAccess{
+	must.Match(t, "access", s.Access(maryAnn), []QueueAccess{
 		{"root", false, false}, {"root.a", true, true}, {"root.a.below", true, true}, {"root.b", true, false}, {"root.c", false, false},
 	})
-	equal(t, "who administers c", []bool{s.MayAdminister(User{Name: "boss"}, "c"), s.MayAdminister(maryAnn, "c")}, []bool{true, false})
+	must.Match(t, "who administers c", []bool{s.MayAdminister(User{Name: "boss"}, "c"), s.MayAdminister(maryAnn, "c")}, []bool{true, false})
 	for queue, denied := range map[string]bool{"c": true, "new": true, "a.new": false} {
 		_, err := s.AddApp(App{ID: queue, User: maryAnn, Queue: queue}, epoch)
-		equal(t, "denial in "+queue, errors.Is(err, ErrAccessDenied), denied)
+		must.Match(t, "denial in "+queue, errors.Is(err, ErrAccessDenied), denied)
 	}
 }
 
@@ -84,11 +86,11 @@ func TestRunningApplicationLimits(t *testing.T) {
 		for _, id := range []string{"z", "y", "x"} {
 			s.submit(id, "p."+id, 1, small)
 		}
-		equal(t, "grants", owners(s.OfferAll()), []string{"z"})
-		contains(t, s.Why("y"), why)
+		must.Match(t, "grants", owners(s.OfferAll()), []string{"z"})
+		must.Contain(t, s.Why("y"), why)
 		s.RemoveApp("z")
-		equal(t, "grants after the first ends", owners(s.OfferAll()), []string{"y"})
+		must.Match(t, "grants after the first ends", owners(s.OfferAll()), []string{"y"})
 		s.Reload(nil)
-		equal(t, "grants after the limit is lifted", owners(s.OfferAll()), []string{"x"})
+		must.Match(t, "grants after the limit is lifted", owners(s.OfferAll()), []string{"x"})
 	}
 }

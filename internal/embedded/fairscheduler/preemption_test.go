@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -40,8 +41,8 @@ func TestFairShareStarvation(t *testing.T) {
 		t.Run(fmt.Sprint(c.threshold, " after ", c.elapsed), func(t *testing.T) {
 			s := fullCluster(t, DefaultConfig(), starvesAfter5s(c.threshold)+threeQueues)
 			warned := s.after(c.elapsed).Warned
-			equal(t, "starvation", valueOr(s.queue("qa").FairShareStarvation, Resource{}).MemoryMB, c.starvedMB)
-			equal(t, "victims", len(warned), c.victims)
+			must.Match(t, "starvation", valueOr(s.queue("qa").FairShareStarvation, Resource{}).MemoryMB, c.starvedMB)
+			must.Match(t, "victims", len(warned), c.victims)
 			for app, count := range tally(warned) {
 				if count > 2 {
 					t.Errorf("%s loses %d containers, which takes it below its share", app, count)
@@ -65,12 +66,12 @@ func TestMinShareStarvation(t *testing.T) {
 		for i, mb := range c.unmet {
 			s.submit(fmt.Sprint(i), "q", 1, res(mb, 1, 0))
 		}
-		equal(t, "victims before the timeout", s.after(4*time.Second).Warned, nil)
+		must.Match(t, "victims before the timeout", s.after(4*time.Second).Warned, nil)
 		if len(s.after(time.Second).Warned) == 0 {
 			t.Error("nothing is preempted for the minimum")
 		}
 		for i, want := range c.credited {
-			equal(t, fmt.Sprint("credit ", i), s.apps[fmt.Sprint(i)].minStarved.MemoryMB, want)
+			must.Match(t, fmt.Sprint("credit ", i), s.apps[fmt.Sprint(i)].minStarved.MemoryMB, want)
 		}
 	}
 }
@@ -78,23 +79,23 @@ func TestMinShareStarvation(t *testing.T) {
 func TestVictimsAreWarnedThenKilledAndTheirSpaceIsKept(t *testing.T) {
 	s := fullCluster(t, DefaultConfig(), starvesAfter5s(0.8)+threeQueues)
 	warned := s.after(5 * time.Second).Warned
-	equal(t, "announced", len(s.Preempting(warned[0].AppID)), tally(warned)[warned[0].AppID])
-	contains(t, s.Why("late"), "containers are being preempted for it")
-	equal(t, "during the wait", s.after(15*time.Second-1), Preemptions{})
-	equal(t, "after it", s.after(1), Preemptions{Killed: warned})
+	must.Match(t, "announced", len(s.Preempting(warned[0].AppID)), tally(warned)[warned[0].AppID])
+	must.Contain(t, s.Why("late"), "containers are being preempted for it")
+	must.Match(t, "during the wait", s.after(15*time.Second-1), Preemptions{})
+	must.Match(t, "after it", s.after(1), Preemptions{Killed: warned})
 	for _, victim := range warned {
 		s.ask(victim.AppID, 1, small)
 		s.vacate(victim)
-		equal(t, "grants", owners(s.OfferAll()), []string{"late"})
+		must.Match(t, "grants", owners(s.OfferAll()), []string{"late"})
 	}
-	equal(t, "for the last 819 MB, less than a container", s.after(time.Minute), Preemptions{})
+	must.Match(t, "for the last 819 MB, less than a container", s.after(time.Minute), Preemptions{})
 }
 
 func TestAVictimThatEndsInTimeIsNotKilled(t *testing.T) {
 	s := fullCluster(t, DefaultConfig(), starvesAfter5s(0.5)+threeQueues)
 	warned := s.after(5 * time.Second).Warned
 	s.vacate(warned[0])
-	equal(t, "killed", s.after(15*time.Second).Killed, warned[1:])
+	must.Match(t, "killed", s.after(15*time.Second).Killed, warned[1:])
 }
 
 func TestWhatPreventsPreemption(t *testing.T) {
@@ -111,7 +112,7 @@ func TestWhatPreventsPreemption(t *testing.T) {
 		"a protected queue":    {func(*Config) {}, starvesAfter5s(1) + `<queue name="develop"><weight>2</weight>` + protected + "</queue>", map[string]int{"sales": 2}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			equal(t, "victims", tally(fullCluster(t, configWith(c.change), c.xml).after(time.Hour).Warned), c.want)
+			must.Match(t, "victims", tally(fullCluster(t, configWith(c.change), c.xml).after(time.Hour).Warned), c.want)
 		})
 	}
 }
@@ -129,14 +130,14 @@ func TestAMsAreTheLastVictims(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newCluster(t, configWith(func(config *Config) { config.SpareAMsIn = c.spareIn }), starvesAfter5s(1), small, c.worker)
 			s.submit("first", "a", 0, small)
-			must(t, s.Restore(Container{ID: "am", AppID: "first", Node: "n1", Resource: small, AM: true}))
-			must(t, s.Restore(Container{ID: "worker", AppID: "first", Node: "n2", Resource: c.worker}))
+			must.Succeed(t, s.Restore(Container{ID: "am", AppID: "first", Node: "n1", Resource: small, AM: true}))
+			must.Succeed(t, s.Restore(Container{ID: "worker", AppID: "first", Node: "n2", Resource: c.worker}))
 			s.submit("second", "b", 1, small)
 			var areAMs []bool
 			for _, victim := range s.after(5 * time.Second).Warned {
 				areAMs = append(areAMs, victim.AM)
 			}
-			equal(t, "whether victims are AMs", areAMs, c.want)
+			must.Match(t, "whether victims are AMs", areAMs, c.want)
 		})
 	}
 }
@@ -158,11 +159,11 @@ func TestGPUsAloneTriggerPreemption(t *testing.T) {
 			s.OfferAll()
 			s.submit("second", "b", 8, oneGPU)
 			warned := s.after(5 * time.Second).Warned
-			equal(t, "victims", len(warned), c.want)
+			must.Match(t, "victims", len(warned), c.want)
 			s.vacate(warned...)
 			s.ask("first", c.want, oneGPU)
-			equal(t, "grants", tally(s.OfferAll()), map[string]int{"second": c.want})
-			equal(t, "later", s.after(time.Hour), Preemptions{})
+			must.Match(t, "grants", tally(s.OfferAll()), map[string]int{"second": c.want})
+			must.Match(t, "later", s.after(time.Hour), Preemptions{})
 		})
 	}
 }
@@ -173,5 +174,5 @@ func TestAnApplicationWithAllItsGPUsCanStarveForMemory(t *testing.T) {
 	s.submit("large", "b", 14, small)
 	s.OfferAll()
 	s.ask("mixed", 3, small)
-	equal(t, "victims", tally(s.after(5*time.Second).Warned), map[string]int{"large": 3})
+	must.Match(t, "victims", tally(s.after(5*time.Second).Warned), map[string]int{"large": 3})
 }

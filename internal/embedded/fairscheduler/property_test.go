@@ -10,6 +10,7 @@ import (
 
 	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 	"github.com/heddle/heddle/test/support/hadooppeer"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // TestAnyHistoryKeepsTheBooks does everything to a scheduler in random order,
@@ -177,14 +178,14 @@ func (h *history) drain() {
 	}
 	h.Reload(nil)
 	h.after(0)
-	equal(h.t, "leftovers", []int{len(h.queues) - 1, len(h.held), len(h.userApps), len(h.warned), len(h.promises), len(h.resized)}, make([]int, 6))
+	must.Match(h.t, "leftovers", []int{len(h.queues) - 1, len(h.held), len(h.userApps), len(h.warned), len(h.promises), len(h.resized)}, make([]int, 6))
 	h.agree("the cluster", h.occupied.plus(h.root.demand), amount{})
 }
 
 // FuzzSimulate checks that any file that loads gives a report.
 func FuzzSimulate(f *testing.F) {
 	verdicts, err := hadooppeer.Verdicts()
-	must(f, err)
+	must.Succeed(f, err)
 	for _, verdict := range verdicts {
 		f.Add(verdict.File)
 	}
@@ -195,9 +196,9 @@ func FuzzSimulate(f *testing.F) {
 			return
 		}
 		report, err := Simulate(file, oddCluster[0], leavesOf(data))
-		must(t, err)
+		must.Succeed(t, err)
 		_, err = json.Marshal(report)
-		must(t, err)
+		must.Succeed(t, err)
 		for _, q := range report.Root().Flatten() {
 			if !(amount{}).fitsIn(amount(q.SteadyShare).atMost(amount(q.FairShare))) {
 				t.Errorf("%s has the shares %v and %v", q.Name, q.SteadyShare, q.FairShare)

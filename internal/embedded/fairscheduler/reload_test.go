@@ -8,6 +8,7 @@ import (
 	gocmp "github.com/google/go-cmp/cmp"
 
 	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestDefaultsAndInheritance(t *testing.T) {
@@ -30,11 +31,11 @@ func TestDefaultsAndInheritance(t *testing.T) {
 	}
 	for name, maximum := range map[string]amount{"root.p.declared": {4096, 4, 0}, "root.p.undeclared": {2048, 2, 0}} {
 		q := s.queues[name]
-		equal(t, name, gocmp.Diff(want, q.limits, gocmp.AllowUnexported(limits{})), "")
-		equal(t, name, []any{q.weight, q.max}, []any{float32(1), maximum})
+		must.Match(t, name, gocmp.Diff(want, q.limits, gocmp.AllowUnexported(limits{})), "")
+		must.Match(t, name, []any{q.weight, q.max}, []any{float32(1), maximum})
 	}
 	s.SetNode(Node{Name: "n2", Capacity: eightSmall})
-	equal(t, "the maximum in a larger cluster", s.queue("p.undeclared").Max, Resource(res(4096, 4, 0)))
+	must.Match(t, "the maximum in a larger cluster", s.queue("p.undeclared").Max, Resource(res(4096, 4, 0)))
 }
 
 func TestAQueueChangesShapeOnlyOnceItIsEmpty(t *testing.T) {
@@ -43,12 +44,12 @@ func TestAQueueChangesShapeOnlyOnceItIsEmpty(t *testing.T) {
 	s.submit("b", "split", 1, small)
 	s.Reload(allocations(t, `<queue name="split"><queue name="x"/></queue>`))
 	s.after(0)
-	equal(t, "queues", s.queueNames(), []string{"root", "root.busy", "root.split"})
-	equal(t, "grants", owners(s.OfferAll()), []string{"a", "b"})
+	must.Match(t, "queues", s.queueNames(), []string{"root", "root.busy", "root.split"})
+	must.Match(t, "grants", owners(s.OfferAll()), []string{"a", "b"})
 	s.RemoveApp("a")
 	s.RemoveApp("b")
 	s.after(0)
-	equal(t, "queues", s.queueNames(), []string{"root", "root.split", "root.split.x"})
+	must.Match(t, "queues", s.queueNames(), []string{"root", "root.split", "root.split.x"})
 }
 
 func TestLowerLimitsKillNothing(t *testing.T) {
@@ -57,18 +58,18 @@ func TestLowerLimitsKillNothing(t *testing.T) {
 	s.OfferAll()
 	s.Reload(allocations(t, `<queue name="q"><maxResources>vcores=1</maxResources><maxRunningApps>0</maxRunningApps></queue>`))
 	s.ask("a", 1, small)
-	equal(t, "preemptions", s.after(time.Hour), Preemptions{})
-	equal(t, "grants", s.OfferAll(), nil)
-	equal(t, "containers", s.info("a").Containers, 4)
+	must.Match(t, "preemptions", s.after(time.Hour), Preemptions{})
+	must.Match(t, "grants", s.OfferAll(), nil)
+	must.Match(t, "containers", s.info("a").Containers, 4)
 }
 
 func TestAnIllegalPolicy(t *testing.T) {
 	const illegal = `<queue name="q"><schedulingPolicy>drf</schedulingPolicy></queue>`
 	s := newCluster(t, DefaultConfig(), illegal)
 	_, err := s.AddApp(App{ID: "a", Queue: "q"}, epoch)
-	contains(t, fmt.Sprint(err), "queue root.q cannot be created: its policy is drf")
+	must.Contain(t, fmt.Sprint(err), "queue root.q cannot be created: its policy is drf")
 
 	s.Reload(allocations(t, `<queue name="q"><schedulingPolicy>fifo</schedulingPolicy></queue>`))
 	s.Reload(allocations(t, illegal))
-	equal(t, "the policy after a reload", s.queue("q").Policy, "FIFO")
+	must.Match(t, "the policy after a reload", s.queue("q").Policy, "FIFO")
 }

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // presentOnly matches the fields that both reports must have, but whose values
@@ -31,7 +33,7 @@ func compareReports(t *testing.T, ours, hadoops []byte) {
 // flatReport keys each value by its path, in which the items of a list go by name.
 func flatReport(t *testing.T, report []byte) map[string]any {
 	var document any
-	must(t, json.Unmarshal(report, &document))
+	must.Succeed(t, json.Unmarshal(report, &document))
 	fields := map[string]any{}
 	var flatten func(path string, value any)
 	flatten = func(path string, value any) {
@@ -66,9 +68,9 @@ func TestAReportSurvivesJSON(t *testing.T) {
 	s.submit("a", "qa", 3, oneGPU)
 	s.OfferAll()
 	data, err := json.Marshal(s.Report())
-	must(t, err)
+	must.Succeed(t, err)
 	var decoded Report
-	must(t, json.Unmarshal(data, &decoded))
-	equal(t, "report", decoded, s.Report())
-	equal(t, "usage", decoded.Root().Used, Resource(res(4096, 2, 2)))
+	must.Succeed(t, json.Unmarshal(data, &decoded))
+	must.Match(t, "report", decoded, s.Report())
+	must.Match(t, "usage", decoded.Root().Used, Resource(res(4096, 2, 2)))
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -26,7 +27,7 @@ func TestDivide(t *testing.T) {
 		"a minimum, a weight and a cap":    {100, []claim{{1, 70, none}, {3, 0, none}, {1, 0, 10}}, []int64{70, 23, 7}},
 		"maximums can leave some unshared": {100, []claim{{1, 0, 10}, {1, 0, 0}}, []int64{10, 0}},
 	} {
-		t.Run(name, func(t *testing.T) { equal(t, "shares", divide(c.total, c.claims), c.want) })
+		t.Run(name, func(t *testing.T) { must.Match(t, "shares", divide(c.total, c.claims), c.want) })
 	}
 }
 
@@ -46,10 +47,10 @@ func TestSimulatedShares(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			report, err := Simulate(allocations(t, c.policy+threeQueues), cluster, strings.Fields(c.active))
-			must(t, err)
+			must.Succeed(t, err)
 			queues := report.Root().ChildQueues.Queues
 			for i, q := range []QueueInfo{queues[0], queues[2], queues[1]} {
-				equal(t, q.Name, []yarn.Resource{yarn.Resource(q.SteadyShare), yarn.Resource(q.FairShare)}, []yarn.Resource{c.steady[i], c.instant[i]})
+				must.Match(t, q.Name, []yarn.Resource{yarn.Resource(q.SteadyShare), yarn.Resource(q.FairShare)}, []yarn.Resource{c.steady[i], c.instant[i]})
 			}
 		})
 	}
@@ -64,10 +65,10 @@ func TestSimulateChecksItsInput(t *testing.T) {
 		"users.ann": "<nil>",
 	} {
 		_, err := Simulate(file, small, []string{active})
-		contains(t, fmt.Sprint(err), want)
+		must.Contain(t, fmt.Sprint(err), want)
 	}
 	_, err := Simulate(file, res(-1, 1, 0), nil)
-	contains(t, fmt.Sprint(err), "a cluster cannot have -1 MB")
+	must.Contain(t, fmt.Sprint(err), "a cluster cannot have -1 MB")
 }
 
 func TestSharesOfApplications(t *testing.T) {
@@ -87,7 +88,7 @@ func TestSharesOfApplications(t *testing.T) {
 			s.submit("old", "q", 1, small)
 			s.submit("new", "q", 16, small)
 			s.after(0)
-			equal(t, "MB", []int64{s.info("old").FairShare.MemoryMB, s.info("new").FairShare.MemoryMB}, c.want)
+			must.Match(t, "MB", []int64{s.info("old").FairShare.MemoryMB, s.info("new").FairShare.MemoryMB}, c.want)
 		})
 	}
 }

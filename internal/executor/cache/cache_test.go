@@ -10,14 +10,9 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
-)
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/heddle/heddle/test/support/must"
+)
 
 func write(entry *Entry, bytes int) error {
 	return errors.Join(entry.Clear(), os.Mkdir(entry.Content(), 0o755), os.WriteFile(entry.Content()+"/f", make([]byte, bytes), 0o644))
@@ -26,17 +21,17 @@ func write(entry *Entry, bytes int) error {
 // filled returns an open entry that was last used some hours ago.
 func filled(t *testing.T, store Store, key string, bytes int, hours time.Duration) *Entry {
 	entry, err := store.Open(t.Context(), key)
-	check(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(entry.Close)
-	check(t, errors.Join(write(entry, bytes), entry.Commit()))
-	check(t, os.Chtimes(filepath.Join(entry.dir, doneFile), time.Time{}, time.Now().Add(-hours*time.Hour)))
+	must.Succeed(t, errors.Join(write(entry, bytes), entry.Commit()))
+	must.Succeed(t, os.Chtimes(filepath.Join(entry.dir, doneFile), time.Time{}, time.Now().Add(-hours*time.Hour)))
 	return entry
 }
 
 func keysAfterSweep(t *testing.T, store Store) string {
-	check(t, store.Sweep())
+	must.Succeed(t, store.Sweep())
 	entries, err := os.ReadDir(store.Dir)
-	check(t, err)
+	must.Succeed(t, err)
 	var keys []string
 	for _, entry := range entries {
 		keys = append(keys, entry.Name())
@@ -52,7 +47,7 @@ func TestSweep(t *testing.T) {
 	inUse := filled(t, store, "in-use", 100<<10, 200)
 	for _, key := range []string{"reused", "killed"} {
 		entry, err := store.Open(t.Context(), key)
-		check(t, err)
+		must.Succeed(t, err)
 		entry.Close()
 	}
 	for _, step := range []struct {
@@ -80,7 +75,7 @@ func TestDamageIsNoticed(t *testing.T) {
 	} {
 		entry := filled(t, Store{Dir: t.TempDir()}, "key", 10, 0)
 		before := entry.Intact()
-		check(t, damage(entry.Content()))
+		must.Succeed(t, damage(entry.Content()))
 		if !before || entry.Intact() || entry.IsNote() {
 			t.Errorf("%s: intact before %v and after %v, a note %v", name, before, entry.Intact(), entry.IsNote())
 		}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // TestMain lets the test binary stand in for heddle. No test may run in parallel,
@@ -24,17 +25,10 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func launch(t *testing.T) *Keeper {
 	t.Setenv("GORACE", "atexit_sleep_ms=0")
 	k, err := Launch()
-	check(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(k.Close)
 	return k
 }
@@ -48,19 +42,19 @@ type script struct {
 
 func start(t *testing.T, k *Keeper, text string, env ...string) script {
 	output, err := os.Create(filepath.Join(t.TempDir(), "output"))
-	check(t, err)
+	must.Succeed(t, err)
 	defer output.Close()
 	process, err := k.Start(Command{
 		Args: []string{"/bin/bash", "-c", text}, Env: append(env, "PATH="+os.Getenv("PATH")),
 		Dir: t.TempDir(), Stdout: output, Stderr: output,
 	})
-	check(t, err)
+	must.Succeed(t, err)
 	return script{process, t, output.Name()}
 }
 
 func (s script) output() string {
 	text, err := os.ReadFile(s.path)
-	check(s.t, err)
+	must.Succeed(s.t, err)
 	return string(text)
 }
 
@@ -76,7 +70,7 @@ func (s script) await(text string) {
 func (s script) printedPID() process {
 	s.await("\n")
 	pid, err := strconv.Atoi(strings.TrimSpace(s.output()))
-	check(s.t, err)
+	must.Succeed(s.t, err)
 	return process{pid: pid}
 }
 
@@ -143,7 +137,7 @@ stuck_in_all_reduce()' & wait`, FaultHandlerVariable+"=1", "PYTHON="+python)
 	if k.Suspended() {
 		t.Error("it counts as suspended while it runs")
 	}
-	check(t, syscall.Kill(-s.PID, syscall.SIGSTOP))
+	must.Succeed(t, syscall.Kill(-s.PID, syscall.SIGSTOP))
 	for !k.Suspended() {
 		time.Sleep(time.Millisecond)
 	}
@@ -169,19 +163,19 @@ func TestGPULocks(t *testing.T) {
 	defer syscall.Umask(syscall.Umask(0o077))
 	k := launch(t)
 	locks, err := LockGPUs(t.Context(), dir, framework.GPUsOf(1, 63))
-	check(t, err)
-	check(t, k.Hold(locks))
+	must.Succeed(t, err)
+	must.Succeed(t, k.Hold(locks))
 	locks.Release()
 	if err := try(0, 1); err == nil || !strings.Contains(err.Error(), "GPU 1") {
 		t.Errorf("a GPU that the keeper holds gives %v", err)
 	}
-	check(t, try(0))
+	must.Succeed(t, try(0))
 	k.Close()
-	check(t, try(1, 63))
+	must.Succeed(t, try(1, 63))
 
 	for path, want := range map[string]fs.FileMode{dir: fs.ModeDir | fs.ModeSticky | 0o777, dir + "/gpu1.lock": 0o444} {
 		info, err := os.Stat(path)
-		check(t, err)
+		must.Succeed(t, err)
 		if info.Mode() != want {
 			t.Errorf("%s has mode %v, which shuts other users out", path, info.Mode())
 		}

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // saver counts its signals, and takes long enough over its checkpoint for a
@@ -67,9 +69,9 @@ func stopScript(t *testing.T, text string, programs int) (output, dir string) {
 	t.Helper()
 	dir = t.TempDir()
 	for name, content := range map[string]string{"train.py": saver, "cache.py": cache, "launch.py": launcher} {
-		check(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
+		must.Succeed(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
 	}
-	check(t, os.Symlink(pythonPath(t), filepath.Join(dir, "python")))
+	must.Succeed(t, os.Symlink(pythonPath(t), filepath.Join(dir, "python")))
 	k := launch(t)
 	s := start(t, k, "cd $DIR; PATH=$DIR:$PATH; "+text, "DIR="+dir)
 	s.await(strings.Repeat("ready\n", programs))
@@ -165,10 +167,10 @@ func TestAShellMayBeTheProgramThatSaves(t *testing.T) {
 func TestACheckpointThatIsPipedIsWrittenWhole(t *testing.T) {
 	_, dir := stopScript(t, "READY=2 python train.py | (sleep 0.8; exec gzip >checkpoint.gz)", 1)
 	file, err := os.Open(filepath.Join(dir, "checkpoint.gz"))
-	check(t, err)
+	must.Succeed(t, err)
 	defer file.Close()
 	unpacked, err := gzip.NewReader(file)
-	check(t, err)
+	must.Succeed(t, err)
 	text, err := io.ReadAll(unpacked)
 	if err != nil || string(text) != saved {
 		t.Errorf("it holds %q, %v", text, err)

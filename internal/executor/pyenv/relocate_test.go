@@ -8,22 +8,16 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
 )
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func TestScriptsRunThePythonBesideThem(t *testing.T) {
 	if _, err := exec.LookPath("python3"); err != nil {
 		shareddata.Missing(t, "python3 is not installed")
 	}
 	made := filepath.Join(t.TempDir(), "made")
-	check(t, exec.Command("python3", "-m", "venv", "--without-pip", made).Run())
+	must.Succeed(t, exec.Command("python3", "-m", "venv", "--without-pip", made).Run())
 	const body = "'doc'\nfrom __future__ import annotations\nimport sys\nprint(__doc__, sys.prefix, sys.argv[1:], sys.flags.ignore_environment)\n"
 	starts := map[string]string{
 		"plain":    "#!/gone/bin/python3\n",
@@ -36,21 +30,21 @@ func TestScriptsRunThePythonBesideThem(t *testing.T) {
 		"conda":    "#!/bin/sh\n'''exec' \"/gone/bin/python\" \"$0\" \"$@\" #'''\n",
 	}
 	for name, start := range starts {
-		check(t, os.WriteFile(made+"/bin/"+name, []byte(start+body), 0o555))
+		must.Succeed(t, os.WriteFile(made+"/bin/"+name, []byte(start+body), 0o555))
 	}
-	check(t, Env(made).Relocate("/bin/bash"))
+	must.Succeed(t, Env(made).Relocate("/bin/bash"))
 
 	top, err := filepath.EvalSymlinks(t.TempDir())
-	check(t, err)
+	must.Succeed(t, err)
 	moved := filepath.Join(top, strings.Repeat("long ", 50), "it's $here")
-	check(t, os.Mkdir(filepath.Dir(moved), 0o755))
-	check(t, os.Rename(made, moved))
+	must.Succeed(t, os.Mkdir(filepath.Dir(moved), 0o755))
+	must.Succeed(t, os.Rename(made, moved))
 	for name := range starts {
 		want := "doc " + moved + " ['a b', ''] 0\n"
 		if name == "options" {
 			want = strings.Replace(want, "] 0", "] 1", 1)
 		}
-		check(t, os.Symlink(moved+"/bin/"+name, top+"/"+name))
+		must.Succeed(t, os.Symlink(moved+"/bin/"+name, top+"/"+name))
 		for _, script := range []string{moved + "/bin/" + name, top + "/" + name} {
 			command := exec.Command(script, "a b", "")
 			command.Env = append(os.Environ(), "SHELLOPTS=errexit")
@@ -68,13 +62,13 @@ func TestAnyShellCanSourceActivate(t *testing.T) {
 	if exec.Command("python3", "-m", "venv", "--without-pip", top+"/made").Run() != nil {
 		shareddata.Missing(t, "python3 cannot make a venv")
 	}
-	check(t, os.MkdirAll(filepath.Dir(moved), 0o755))
-	check(t, os.Rename(top+"/made", moved))
+	must.Succeed(t, os.MkdirAll(filepath.Dir(moved), 0o755))
+	must.Succeed(t, os.Rename(top+"/made", moved))
 	env, found := Find(top)
 	if !found {
 		t.Fatal("an environment that was packed by its path is not found")
 	}
-	check(t, env.Relocate("/bin/bash"))
+	must.Succeed(t, env.Relocate("/bin/bash"))
 	for _, shell := range []string{"sh", "bash"} {
 		got, err := exec.Command(shell, "-c", `. "$0/bin/activate"; echo "$VIRTUAL_ENV"`, moved).CombinedOutput()
 		if string(got) != moved+"\n" {
@@ -85,9 +79,9 @@ func TestAnyShellCanSourceActivate(t *testing.T) {
 
 func TestAMissingInterpreterIsNamed(t *testing.T) {
 	dir := t.TempDir()
-	check(t, os.Mkdir(dir+"/bin", 0o755))
-	check(t, os.Symlink("python3", dir+"/bin/python"))
-	check(t, os.Symlink("/gone/python3", dir+"/bin/python3"))
+	must.Succeed(t, os.Mkdir(dir+"/bin", 0o755))
+	must.Succeed(t, os.Symlink("python3", dir+"/bin/python"))
+	must.Succeed(t, os.Symlink("/gone/python3", dir+"/bin/python3"))
 	if err := Env(dir).CheckPython(); err == nil || !strings.Contains(err.Error(), "/gone/python3") {
 		t.Errorf("got %v", err)
 	}
@@ -95,8 +89,8 @@ func TestAMissingInterpreterIsNamed(t *testing.T) {
 
 func FuzzRelocateScript(f *testing.F) {
 	dir := f.TempDir()
-	check(f, os.Mkdir(dir+"/bin", 0o755))
-	check(f, os.WriteFile(dir+"/bin/python", nil, 0o755))
+	must.Succeed(f, os.Mkdir(dir+"/bin", 0o755))
+	must.Succeed(f, os.WriteFile(dir+"/bin/python", nil, 0o755))
 	f.Add([]byte("#!/a/python -E\n# coding: ascii"))
 	f.Add([]byte("#!/bin/sh\n'''exec' /a/python \"$0\" \"$@\"\n' '''"))
 	f.Fuzz(func(t *testing.T, start []byte) {

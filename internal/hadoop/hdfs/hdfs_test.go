@@ -19,16 +19,10 @@ import (
 	"github.com/heddle/heddle/internal/base/archive"
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func wantError(t *testing.T, what string, got, want error) {
 	t.Helper()
@@ -40,7 +34,7 @@ func wantError(t *testing.T, what string, got, want error) {
 func open(t *testing.T, config hdfs.Config) *hdfs.FS {
 	t.Helper()
 	f, err := hdfs.New(config)
-	check(t, err)
+	must.Succeed(t, err)
 	return f
 }
 
@@ -49,8 +43,8 @@ func scratch(t *testing.T) (*hdfs.FS, string) {
 	t.Helper()
 	t.Setenv("HADOOP_CONF_DIR", "/no/such/folder")
 	f, dir := open(t, hdfs.Config{Address: "hdfs://" + rig.Shared(t).NameNodeAddress() + "/"}), "/test-"+rand.Text()
-	check(t, f.MakeOwned(t.Context(), dir, 0o755))
-	t.Cleanup(func() { check(t, f.RemoveOwned(context.Background(), dir)) })
+	must.Succeed(t, f.MakeOwned(t.Context(), dir, 0o755))
+	t.Cleanup(func() { must.Succeed(t, f.RemoveOwned(context.Background(), dir)) })
 	return f, dir
 }
 
@@ -59,15 +53,15 @@ func TestDownloadCopiesFilesAndFolders(t *testing.T) {
 	large := make([]byte, 1<<20+17)
 	_, _ = mathrand.NewChaCha8([32]byte{}).Read(large)
 	files := map[string][]byte{"run.sh": []byte("echo hi\n"), "empty": nil, "deep/er/naïve name%20": large}
-	check(t, f.MkdirAll(t.Context(), dir+"/src/deep/er", 0o755))
-	check(t, f.MkdirAll(t.Context(), dir+"/src/hollow", 0o755))
+	must.Succeed(t, f.MkdirAll(t.Context(), dir+"/src/deep/er", 0o755))
+	must.Succeed(t, f.MkdirAll(t.Context(), dir+"/src/hollow", 0o755))
 	for name, data := range files {
-		check(t, f.Replace(t.Context(), dir+"/src/"+name, data))
+		must.Succeed(t, f.Replace(t.Context(), dir+"/src/"+name, data))
 	}
 
 	local := t.TempDir()
-	check(t, open(t, hdfs.Config{ConfDir: rig.Shared(t).ConfDir(), User: "reader"}).Download(t.Context(), dir+"/src", local+"/src", archive.Limits{}))
-	check(t, f.Download(t.Context(), dir+"/src/run.sh", local+"/src/alone", archive.Limits{}))
+	must.Succeed(t, open(t, hdfs.Config{ConfDir: rig.Shared(t).ConfDir(), User: "reader"}).Download(t.Context(), dir+"/src", local+"/src", archive.Limits{}))
+	must.Succeed(t, f.Download(t.Context(), dir+"/src/run.sh", local+"/src/alone", archive.Limits{}))
 	files["alone"] = files["run.sh"]
 	for name, want := range files {
 		if got, err := os.ReadFile(filepath.Join(local, "src", name)); err != nil || !bytes.Equal(got, want) {
@@ -82,7 +76,7 @@ func TestDownloadCopiesFilesAndFolders(t *testing.T) {
 	wantError(t, "downloading a missing file", f.Download(t.Context(), dir+"/absent", local+"/absent", archive.Limits{}), fs.ErrNotExist)
 
 	whole := archive.Limits{Bytes: int64(len(large) + len(files["run.sh"])), Entries: 7}
-	check(t, f.Download(t.Context(), dir+"/src", local+"/whole", whole))
+	must.Succeed(t, f.Download(t.Context(), dir+"/src", local+"/whole", whole))
 	for _, limits := range []archive.Limits{{Bytes: whole.Bytes - 1}, {Entries: whole.Entries - 1}} {
 		wantError(t, "downloading past a limit", f.Download(t.Context(), dir+"/src", t.TempDir(), limits), archive.ErrTooLarge)
 	}
@@ -91,10 +85,10 @@ func TestDownloadCopiesFilesAndFolders(t *testing.T) {
 func TestReplaceLeavesOnlyTheNewFile(t *testing.T) {
 	f, dir := scratch(t)
 	for _, text := range []string{"a longer first text", "second"} {
-		check(t, f.Replace(t.Context(), dir+"/info.json", []byte(text)))
+		must.Succeed(t, f.Replace(t.Context(), dir+"/info.json", []byte(text)))
 	}
 	local := filepath.Join(t.TempDir(), "copy")
-	check(t, f.Download(t.Context(), dir+"/info.json", local, archive.Limits{}))
+	must.Succeed(t, f.Download(t.Context(), dir+"/info.json", local, archive.Limits{}))
 	if got, _ := os.ReadFile(local); string(got) != "second" {
 		t.Errorf("the file holds %q", got)
 	}
@@ -103,27 +97,27 @@ func TestReplaceLeavesOnlyTheNewFile(t *testing.T) {
 	}
 	stranger := open(t, hdfs.Config{Address: rig.Shared(t).NameNodeAddress(), User: "stranger"})
 	wantError(t, "writing as a stranger", stranger.Replace(t.Context(), dir+"/info.json", nil), fs.ErrPermission)
-	check(t, f.Chmod(t.Context(), dir+"/info.json", 0o600))
+	must.Succeed(t, f.Chmod(t.Context(), dir+"/info.json", 0o600))
 	wantError(t, "reading as a stranger", stranger.Download(t.Context(), dir+"/info.json", t.TempDir()+"/copy", archive.Limits{}), fs.ErrPermission)
-	check(t, f.Share(t.Context(), dir, "friend"))
-	check(t, f.As("friend").Replace(t.Context(), dir+"/note", nil))
+	must.Succeed(t, f.Share(t.Context(), dir, "friend"))
+	must.Succeed(t, f.As("friend").Replace(t.Context(), dir+"/note", nil))
 	wantError(t, "writing in a folder shared with another", stranger.Replace(t.Context(), dir+"/note", nil), fs.ErrPermission)
-	check(t, f.Chown(t.Context(), dir, "stranger"))
-	check(t, stranger.Replace(t.Context(), dir+"/info.json", nil))
-	check(t, f.Chmod(t.Context(), dir, 0o500))
+	must.Succeed(t, f.Chown(t.Context(), dir, "stranger"))
+	must.Succeed(t, stranger.Replace(t.Context(), dir+"/info.json", nil))
+	must.Succeed(t, f.Chmod(t.Context(), dir, 0o500))
 	wantError(t, "writing to a read-only folder", stranger.Replace(t.Context(), dir+"/info.json", nil), fs.ErrPermission)
 }
 
 func TestOnlyOwnedFoldersAreRemoved(t *testing.T) {
 	f, dir := scratch(t)
 	ctx := t.Context()
-	check(t, f.MkdirAll(ctx, dir+"/theirs", 0o755))
-	check(t, f.Replace(ctx, dir+"/file", []byte("x")))
+	must.Succeed(t, f.MkdirAll(ctx, dir+"/theirs", 0o755))
+	must.Succeed(t, f.Replace(ctx, dir+"/file", []byte("x")))
 	for _, name := range []string{dir + "/theirs", dir + "/file"} {
 		wantError(t, "claiming "+name, f.MakeOwned(ctx, name, 0o755), hdfs.ErrNotOwned)
 		wantError(t, "removing "+name, f.RemoveOwned(ctx, name), hdfs.ErrNotOwned)
 		_, err := f.Stat(ctx, name)
-		check(t, err)
+		must.Succeed(t, err)
 	}
 
 	ours := dir + "/root/ours"
@@ -132,15 +126,15 @@ func TestOnlyOwnedFoldersAreRemoved(t *testing.T) {
 		servers.Go(func() { wantError(t, "making a folder at once", f.MakeOwned(ctx, ours, 0o777), nil) })
 	}
 	servers.Wait()
-	check(t, open(t, hdfs.Config{Address: rig.Shared(t).NameNodeAddress(), User: "alice"}).Replace(ctx, ours+"/data", []byte("x")))
-	check(t, f.Replace(ctx, dir+"/theirs/file", nil))
+	must.Succeed(t, open(t, hdfs.Config{Address: rig.Shared(t).NameNodeAddress(), User: "alice"}).Replace(ctx, ours+"/data", []byte("x")))
+	must.Succeed(t, f.Replace(ctx, dir+"/theirs/file", nil))
 	wantError(t, "removing their file", f.RemoveFile(ctx, dir+"/theirs/file"), hdfs.ErrNotOwned)
-	check(t, f.RemoveFile(ctx, ours+"/data"))
+	must.Succeed(t, f.RemoveFile(ctx, ours+"/data"))
 	_, err := f.Stat(ctx, ours+"/data")
 	wantError(t, "Stat of a removed file", err, fs.ErrNotExist)
 	wantError(t, "removing the parent", f.RemoveOwned(ctx, dir+"/root"), hdfs.ErrNotOwned)
-	check(t, f.RemoveOwned(ctx, ours))
-	check(t, f.RemoveOwned(ctx, ours))
+	must.Succeed(t, f.RemoveOwned(ctx, ours))
+	must.Succeed(t, f.RemoveOwned(ctx, ours))
 	if entries, err := f.List(ctx, dir+"/root"); err != nil || len(entries) != 0 {
 		t.Errorf("%d entries are left: %v", len(entries), err)
 	}
@@ -173,7 +167,7 @@ func TestFrameworkDirsAreDistinctAndInsideTheRoot(t *testing.T) {
 func TestHDFSTakesEveryFrameworkDir(t *testing.T) {
 	f, root := scratch(t)
 	for _, name := range awkwardNames {
-		check(t, f.MakeOwned(t.Context(), hdfs.FrameworkDir(root, name), 0o755))
+		must.Succeed(t, f.MakeOwned(t.Context(), hdfs.FrameworkDir(root, name), 0o755))
 	}
 	if entries, err := f.List(t.Context(), root); err != nil || len(entries) != len(awkwardNames)+1 {
 		t.Errorf("the root holds %d entries, want the marker and %d: %v", len(entries), len(awkwardNames), err)
@@ -183,21 +177,21 @@ func TestHDFSTakesEveryFrameworkDir(t *testing.T) {
 func listen(t *testing.T) net.Listener {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	return listener
 }
 
 func TestNameServiceSkipsADeadNameNode(t *testing.T) {
 	dead := listen(t)
-	check(t, dead.Close())
+	must.Succeed(t, dead.Close())
 	site := t.TempDir()
-	check(t, os.WriteFile(filepath.Join(site, "hdfs-site.xml"), fmt.Appendf(nil, `<configuration>
+	must.Succeed(t, os.WriteFile(filepath.Join(site, "hdfs-site.xml"), fmt.Appendf(nil, `<configuration>
 <property name="dfs.nameservices" value="prod"/><property name="dfs.ha.namenodes.prod" value="a,b"/>
 <property name="dfs.namenode.rpc-address.prod.a" value="%s"/><property name="dfs.namenode.rpc-address.prod.b" value="%s"/>
 </configuration>`, dead.Addr(), rig.Shared(t).NameNodeAddress()), 0o644))
 	_, err := open(t, hdfs.Config{Address: "hdfs://prod", ConfDir: site}).Stat(t.Context(), "/")
-	check(t, err)
+	must.Succeed(t, err)
 
 	_, err = open(t, hdfs.Config{Address: dead.Addr().String()}).Stat(t.Context(), "/")
 	if err == nil || !strings.Contains(err.Error(), dead.Addr().String()) {

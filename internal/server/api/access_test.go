@@ -11,6 +11,7 @@ import (
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/servertest"
 )
 
@@ -157,12 +158,12 @@ func TestTokensEnd(t *testing.T) {
 	f := start(t, nil)
 	issue := func(user string, seconds int) client.IssuedToken {
 		issued, err := f.IssueToken(t.Context(), client.TokenRequest{User: user, DurationSec: seconds})
-		check(t, err)
+		must.Succeed(t, err)
 		return issued
 	}
 	hers, his, brief := issue("alice", 0), issue("bob", 3600), issue("alice", 1)
 	alice, bob := f.bearer(hers.Secret), f.bearer(his.Secret)
-	servertest.Eventually(t, "a token to expire", func() bool { return f.bearer(brief.Secret).Do(t, get, "/v1", "").Status == 401 })
+	must.Eventually(t, "a token to expire", func() bool { return f.bearer(brief.Secret).Do(t, get, "/v1", "").Status == 401 })
 	alice.Get(t, "/v1/Tokens").Expect(t, `{"tokens": [{"id": "`+hers.ID+`", "user": "alice", "expiresTimestamp": 0}]}`)
 	f.admin.Get(t, "/v1/Tokens").Expect(t, `{"tokens": [{"id": "*"}, {"id": "*"}]}`)
 
@@ -178,7 +179,7 @@ func TestTokensEnd(t *testing.T) {
 	}
 	for _, name := range []string{server.LogFile(f.DataDir), filepath.Join(f.DataDir, "store.db")} {
 		text, err := os.ReadFile(name)
-		check(t, err)
+		must.Succeed(t, err)
 		if !strings.Contains(string(text), hers.ID) || strings.Contains(string(text), hers.Secret) || strings.Contains(string(text), f.Token) {
 			t.Errorf("%s lacks a token's id, or holds a secret", name)
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/server"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/servertest"
 )
 
@@ -63,12 +64,12 @@ func TestLimitsOnRequests(t *testing.T) {
 func (f fixture) statusOf(t *testing.T, request string) int {
 	t.Helper()
 	conn, err := net.Dial("tcp", strings.TrimPrefix(f.URL(), "http://"))
-	check(t, err)
+	must.Succeed(t, err)
 	defer conn.Close()
 	_, err = conn.Write([]byte(request))
-	check(t, err)
+	must.Succeed(t, err)
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-	check(t, err)
+	must.Succeed(t, err)
 	defer response.Body.Close()
 	return response.StatusCode
 }
@@ -137,7 +138,7 @@ func TestOddRequestsAreAnsweredAndHarmless(t *testing.T) {
 	f.stranger.Get(t, "/readyz")
 	f.admin.Get(t, frameworks+"job")
 	log, err := os.ReadFile(server.LogFile(f.DataDir))
-	check(t, err)
+	must.Succeed(t, err)
 	if strings.Contains(strings.ToLower(string(log)), "panic") {
 		t.Errorf("the log tells of a panic:\n%s", log)
 	}

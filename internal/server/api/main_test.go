@@ -11,6 +11,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/configs"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/servertest"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -28,8 +29,6 @@ const (
 	noTasks = `{"taskRoles": {"main": {"taskNumber": 0, "taskService": {"entryPoint": "true"}}}}`
 )
 
-var check = servertest.Check
-
 // fixture is a server whose secrets the test knows.
 type fixture struct {
 	*servertest.Server
@@ -45,12 +44,12 @@ func start(t *testing.T, change func(*configs.Config)) fixture {
 		change(&config)
 	}
 	backend, err := zkstore.OpenFile(filepath.Join(config.DataDir, "store.db"))
-	check(t, err)
+	must.Succeed(t, err)
 	store, err := zkstore.Open(t.Context(), backend)
-	check(t, err)
+	must.Succeed(t, err)
 	key, err := store.ClusterKey(t.Context())
-	check(t, err)
-	check(t, store.Close())
+	must.Succeed(t, err)
+	must.Succeed(t, store.Close())
 	server := servertest.Start(t, config)
 	return fixture{server, server.Caller(), servertest.Caller{URL: server.URL()}, key}
 }
@@ -63,7 +62,7 @@ func (f fixture) bearer(token string) servertest.Caller {
 func (f fixture) person(t *testing.T, user string) servertest.Caller {
 	t.Helper()
 	issued, err := f.IssueToken(t.Context(), client.TokenRequest{User: user})
-	check(t, err)
+	must.Succeed(t, err)
 	return f.bearer(issued.Secret)
 }
 
@@ -71,7 +70,7 @@ func (f fixture) person(t *testing.T, user string) servertest.Caller {
 func (f fixture) application(t *testing.T, name string) string {
 	t.Helper()
 	var status servertest.Reply
-	servertest.Eventually(t, "the AM of "+name, func() bool {
+	must.Eventually(t, "the AM of "+name, func() bool {
 		status = f.admin.Get(t, frameworks+name+"/AggregatedFrameworkStatus")
 		return len(status.At("aggregatedTaskRoleStatuses").Keys()) > 0
 	})

@@ -15,6 +15,7 @@ import (
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/blob"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/servertest"
 )
 
@@ -28,15 +29,15 @@ func TestHandlersMatchTheOpenAPIDocument(t *testing.T) {
 	f := start(t, func(c *configs.Config) {
 		c.BlobDir = t.TempDir()
 		c.Embedded.AllocationFile = filepath.Join(t.TempDir(), "fair-scheduler.xml")
-		check(t, os.WriteFile(c.Embedded.AllocationFile, []byte(`<allocations><queue name="a"/></allocations>`), 0o644))
+		must.Succeed(t, os.WriteFile(c.Embedded.AllocationFile, []byte(`<allocations><queue name="a"/></allocations>`), 0o644))
 		blobs, err := blob.OpenFolder(c.BlobDir)
-		check(t, err)
+		must.Succeed(t, err)
 		_, err = blobs.Put(hashOf("content"), strings.NewReader("content"), 100)
-		check(t, cmp.Or(err, blobs.MakePublic(hashOf("content"))))
+		must.Succeed(t, cmp.Or(err, blobs.MakePublic(hashOf("content"))))
 	})
 	descriptor := strings.Replace(busy, "HASH", hashOf("content"), 1)
 	f.admin.Do(t, put, frameworks+"job", descriptor).Require(t, 202)
-	servertest.Eventually(t, "one task to run and one to fail", func() bool {
+	must.Eventually(t, "one task to run and one to fail", func() bool {
 		return f.admin.Get(t, frameworks+"job/Tasks").Matches(t, `{"taskStatuses": [{"taskState": "CONTAINER_RUNNING"}, {"taskState": "TASK_COMPLETED"}]}`)
 	})
 	container := f.container(f.application(t, "job"), "c")
@@ -76,7 +77,7 @@ func TestHandlersMatchTheOpenAPIDocument(t *testing.T) {
 			validate(t, route.String()+" gives", schema, components, reply.Text)
 		}
 	}
-	servertest.Eventually(t, "the deleted framework's GPU to be free", func() bool { return !strings.Contains(f.admin.Get(t, "/v1/Nodes").Text, "holder") })
+	must.Eventually(t, "the deleted framework's GPU to be free", func() bool { return !strings.Contains(f.admin.Get(t, "/v1/Nodes").Text, "holder") })
 }
 
 // idleNode can be taken out of service without moving a task.
@@ -100,11 +101,11 @@ func closed(components servertest.JSON) servertest.JSON {
 func validate(t *testing.T, what string, schema, components servertest.JSON, text string) {
 	t.Helper()
 	compiler := jsonschema.NewCompiler()
-	check(t, compiler.AddResource("schema.json", map[string]any{"allOf": []any{schema.Value}, "components": components.Value}))
+	must.Succeed(t, compiler.AddResource("schema.json", map[string]any{"allOf": []any{schema.Value}, "components": components.Value}))
 	compiled, err := compiler.Compile("schema.json")
-	check(t, err)
+	must.Succeed(t, err)
 	var value any
-	check(t, json.Unmarshal([]byte(text), &value))
+	must.Succeed(t, json.Unmarshal([]byte(text), &value))
 	if err := compiled.Validate(value); err != nil {
 		t.Errorf("%s what the document does not describe: %v", what, err)
 	}
@@ -113,7 +114,7 @@ func validate(t *testing.T, what string, schema, components servertest.JSON, tex
 func TestTheManualListsEveryRoute(t *testing.T) {
 	f := start(t, nil)
 	manual, err := os.ReadFile("../../../docs/api.md")
-	check(t, err)
+	must.Succeed(t, err)
 	short := strings.NewReplacer("/v1/Frameworks/{name}", "F", "/v1/LauncherRequest", "L")
 	for _, route := range f.operations(t) {
 		if !slices.ContainsFunc(strings.Split(string(manual), "\n"), func(line string) bool {

@@ -9,6 +9,7 @@ import (
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/server/service"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -20,21 +21,21 @@ const waitingFrameworks = 100
 func crowdedStore(b *testing.B, finished int) *zkstore.Store {
 	const first, uid, seen = "job-first", "UID", "1234567890"
 	ctx, backend := b.Context(), storetest.NewMemory().Connect()
-	store := must(zkstore.Open(ctx, backend))(b)
-	leader, request := must(store.Campaign(ctx, ""))(b), newRequest()
+	store := must.Get(zkstore.Open(ctx, backend))(b)
+	leader, request := must.Get(store.Campaign(ctx, ""))(b), newRequest()
 	defer leader.Resign(ctx)
 	putRequest(b, store, first, request)
-	check(b, leader.SaveRecord(ctx, first, zkstore.Record{
+	must.Succeed(b, leader.SaveRecord(ctx, first, zkstore.Record{
 		UID: uid, Request: &request, Private: []byte(`{"seen":` + seen + `}`),
 		Status: framework.Status{FrameworkName: first, FrameworkState: framework.FrameworkCompleted, FrameworkCompletedTimestamp: new(time.Now().UnixMilli())},
 	}))
 	copyNode := func(folder, name string, changes ...string) zkstore.Stat {
 		data, _, err := backend.Get(ctx, folder+first, nil)
-		check(b, err)
+		must.Succeed(b, err)
 		data = []byte(strings.NewReplacer(append(changes, first, name)...).Replace(string(data)))
-		check(b, backend.Multi(ctx, zkstore.Op{Kind: zkstore.OpCreate, Path: folder + name, Data: data}))
+		must.Succeed(b, backend.Multi(ctx, zkstore.Op{Kind: zkstore.OpCreate, Path: folder + name, Data: data}))
 		_, stat, err := backend.Get(ctx, folder+name, nil)
-		check(b, err)
+		must.Succeed(b, err)
 		return stat
 	}
 	for i := range finished {
@@ -45,7 +46,7 @@ func crowdedStore(b *testing.B, finished int) *zkstore.Store {
 		stat := copyNode("/Requests/", name)
 		copyNode("/Statuses/", name, uid, fmt.Sprintf("%x", stat.Created), seen, fmt.Sprint(stat.Modified))
 	}
-	check(b, store.DeleteRequest(ctx, first))
+	must.Succeed(b, store.DeleteRequest(ctx, first))
 	return store
 }
 
@@ -56,7 +57,7 @@ func BenchmarkTakeover(b *testing.B) {
 		b.Run(fmt.Sprint(finished), func(b *testing.B) {
 			for b.Loop() {
 				rm, store := &fakeRM{}, crowdedStore(b, finished)
-				s := must(service.New(b.Context(), service.Config{Store: store, RM: rm, Settings: configs.Default().Service}))(b)
+				s := must.Get(service.New(b.Context(), service.Config{Store: store, RM: rm, Settings: configs.Default().Service}))(b)
 				began := time.Now()
 				stop := background(b, s.Run)
 				for len(rm.submissions()) < waitingFrameworks {
@@ -73,7 +74,7 @@ func BenchmarkTakeover(b *testing.B) {
 				<-s.Index().Ready()
 				b.ReportMetric(time.Since(began).Seconds(), "s-to-read-all")
 				stop()
-				equal(b, "submissions", len(rm.submissions()), waitingFrameworks)
+				must.Match(b, "submissions", len(rm.submissions()), waitingFrameworks)
 			}
 		})
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestRealRMRestartWithoutRecoveryResubmitsOnce(t *testing.T) {
@@ -18,10 +19,10 @@ func TestRealRMRestartWithoutRecoveryResubmitsOnce(t *testing.T) {
 	old := job.AwaitRunning(1)[0]
 	first := *job.Snapshot().Status.ApplicationID
 
-	check(t, cluster.Restart(t.Context(), rig.ResourceManager(1)))
+	must.Succeed(t, cluster.Restart(t.Context(), rig.ResourceManager(1)))
 	job.Await("a second application", func(s client.Snapshot) bool { return s.Status.ApplicationID != nil && *s.Status.ApplicationID != first })
 	job.AwaitRunning(1)
 	harness.AwaitGone(t, old.PID)
-	equal(t, "retries spent", job.Snapshot().Status.RetryState.RetriedCount, 0)
-	equal(t, "attempt", job.Snapshot().FrameworkAttempt, 1)
+	must.Match(t, "retries spent", job.Snapshot().Status.RetryState.RetriedCount, 0)
+	must.Match(t, "attempt", job.Snapshot().FrameworkAttempt, 1)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/yarn"
 )
@@ -23,7 +24,7 @@ func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
 
 func awaitDeleted(t *testing.T, server *harness.Server, name string) {
 	t.Helper()
-	harness.Eventually(t, name+" to be deleted", func() bool {
+	must.Eventually(t, name+" to be deleted", func() bool {
 		_, err := server.Status(t.Context(), name)
 		return errors.Is(err, client.ErrNotFound)
 	})
@@ -42,29 +43,29 @@ func TestRetryUpgradeAndDeletionOnRealClusters(t *testing.T) {
 			    taskService: {entryPoint: 'cd $HEDDLE_OUTPUT_DIR; echo $FRAMEWORK_VERSION >>runs; %s'}`
 		job := server.Submit("job", fmt.Sprintf(descriptor, 1, `[ $(wc -l <runs) = 2 ] || exit 3; echo $PWD >$SCRATCH/output; sleep 600`))
 		output := job.AwaitFile("output")
-		equal(t, "retries", job.Snapshot().Status.RetryState.RetriedCount, 1)
+		must.Match(t, "retries", job.Snapshot().Status.RetryState.RetriedCount, 1)
 		server.Submit("child", `
 			executionType: STOP
 			parentFramework: {parentFrameworkName: job, deleteOnParentDeleted: true}
 			taskRoles: {main: {taskNumber: 1, taskService: {entryPoint: "true"}}}`).AwaitExit(-7351)
 
 		job.Put(harness.Descriptor(t, fmt.Sprintf(descriptor, 2, "true")))
-		equal(t, "retries", job.AwaitExit(0).Status.RetryState.RetriedCount, 0)
+		must.Match(t, "retries", job.AwaitExit(0).Status.RetryState.RetriedCount, 0)
 		hasFolder := func() bool { return false }
 		if setup == harness.Hadoop {
-			files := must(hdfs.New(hdfs.Config{Address: server.Cluster.NameNodeAddress()}))(t)
+			files := must.Get(hdfs.New(hdfs.Config{Address: server.Cluster.NameNodeAddress()}))(t)
 			hasFolder = func() bool {
 				_, err := files.Stat(t.Context(), server.Root+"/job/UserStore")
 				return !errors.Is(err, os.ErrNotExist)
 			}
-			equal(t, "it has an HDFS folder", hasFolder(), true)
+			must.Match(t, "it has an HDFS folder", hasFolder(), true)
 		}
 
-		check(t, server.Delete(t.Context(), "job"))
+		must.Succeed(t, server.Delete(t.Context(), "job"))
 		awaitDeleted(t, server, "child")
-		harness.Eventually(t, "the removal", func() bool { return strings.Contains(server.Log(), "keptOutput") })
-		equal(t, "it has an HDFS folder", hasFolder(), false)
-		equal(t, "runs", string(must(os.ReadFile(filepath.Join(output, "runs")))(t)), "1\n1\n2\n")
+		must.Eventually(t, "the removal", func() bool { return strings.Contains(server.Log(), "keptOutput") })
+		must.Match(t, "it has an HDFS folder", hasFolder(), false)
+		must.Match(t, "runs", string(must.Get(os.ReadFile(filepath.Join(output, "runs")))(t)), "1\n1\n2\n")
 	})
 }
 
@@ -75,14 +76,14 @@ func TestWhatHadoopDoesToAnApplicationGivesItsExit(t *testing.T) {
 	lost := server.Submit("lost", roles+"platformSpecificParameters: {queue: nowhere}")
 	huge := server.Submit("huge", roles+"platformSpecificParameters: {amResource: {cpuNumber: 1, memoryMB: 1000000}}")
 	killed := server.Submit("killed", roles)
-	contains(t, *lost.AwaitExit(-7300).Status.ExitDiagnostics, "nowhere")
-	contains(t, *huge.AwaitExit(-7300).Status.ExitDiagnostics, "amResource asks for 1000000 MB")
+	must.Contain(t, *lost.AwaitExit(-7300).Status.ExitDiagnostics, "nowhere")
+	must.Contain(t, *huge.AwaitExit(-7300).Status.ExitDiagnostics, "amResource asks for 1000000 MB")
 
 	launched := killed.Await("the submission", func(s client.Snapshot) bool { return s.Status.ApplicationLaunchedTimestamp != nil })
-	rm := must(yarn.NewClient(yarn.Config{URLs: server.Cluster.RMURLs()}))(t)
+	rm := must.Get(yarn.NewClient(yarn.Config{URLs: server.Cluster.RMURLs()}))(t)
 	defer rm.Close()
-	check(t, rm.Kill(t.Context(), *launched.Status.ApplicationID, "by an admin"))
-	contains(t, *killed.AwaitExit(-7303).Status.ExitDiagnostics, "by an admin")
+	must.Succeed(t, rm.Kill(t.Context(), *launched.Status.ApplicationID, "by an admin"))
+	must.Contain(t, *killed.AwaitExit(-7303).Status.ExitDiagnostics, "by an admin")
 }
 
 func TestJobRunsOnHadoopWithASecuredZooKeeper(t *testing.T) {
@@ -92,26 +93,26 @@ func TestJobRunsOnHadoopWithASecuredZooKeeper(t *testing.T) {
 	ensemble, address := identity.StartZooKeeper(t)
 	var config strings.Builder
 	for key, content := range map[string][]byte{"secret": []byte(secret + "\r\n"), "ca": identity.CA, "cert": identity.Certificate, "key": identity.Key} {
-		check(t, os.WriteFile(filepath.Join(dir, key), content, 0o600))
+		must.Succeed(t, os.WriteFile(filepath.Join(dir, key), content, 0o600))
 		fmt.Fprintf(&config, "zookeeper-%s-file: %s\n", key, filepath.Join(dir, key))
 	}
 	server := harness.Start(t, harness.Hadoop, harness.Options{Config: config.String(), Flags: []string{"--zookeeper", address}})
 
 	job := server.Submit("job", "taskRoles: {main: {taskNumber: 1, taskService: {entryPoint: sleep 600, resource: {cpuNumber: 1, memoryMB: 128, portDefinitions: {http: {count: 1}}}}}}")
 	job.AwaitRunning(1)
-	check(t, server.Scale(t.Context(), "job", "main", 2))
+	must.Succeed(t, server.Scale(t.Context(), "job", "main", 2))
 	job.AwaitRunning(2)
 
-	stranger, _, err := zk.Connect(ensemble.ZooKeeperHosts(), harness.Patience, zk.WithLogInfo(false))
-	check(t, err)
+	stranger, _, err := zk.Connect(ensemble.ZooKeeperHosts(), must.Patience, zk.WithLogInfo(false))
+	must.Succeed(t, err)
 	defer stranger.Close()
 	_, _, err = stranger.Get(server.Root + "/Requests/job")
-	equal(t, "a stranger's read", err, zk.ErrNoAuth)
-	check(t, stranger.AddAuth("digest", []byte("heddle:"+secret)))
+	must.Match(t, "a stranger's read", err, zk.ErrNoAuth)
+	must.Succeed(t, stranger.AddAuth("digest", []byte("heddle:"+secret)))
 	_, _, err = stranger.Get(server.Root + "/Requests/job")
-	check(t, err)
+	must.Succeed(t, err)
 
 	job.Stop()
 	job.AwaitExit(-7351)
-	equal(t, "the log holds the secret", strings.Contains(server.Log(), secret), false)
+	must.Match(t, "the log holds the secret", strings.Contains(server.Log(), secret), false)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/server/service"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
@@ -79,8 +80,8 @@ func liveThrough(t *testing.T, befall mishap, step int64) (reached bool) {
 			w.startMaster("job").finish(code)
 		}
 		w.until("the end", func() bool { return w.status("job").FrameworkCompletedTimestamp != nil && w.leaseHolders() == nil })
-		equal(w, "counters", w.requireExit("job", 0).RetryState, framework.RetryState{RetriedCount: 1, UnknownRetriedCount: 1})
-		equal(w, "history", len(must(w.store.Record(w.Context(), "job"))(w).History), 2)
+		must.Match(w, "counters", w.requireExit("job", 0).RetryState, framework.RetryState{RetriedCount: 1, UnknownRetriedCount: 1})
+		must.Match(w, "history", len(must.Get(w.store.Record(w.Context(), "job"))(w).History), 2)
 		w.delete("job")
 		w.wait(20 * time.Second) // A paused leader wakes.
 		w.requireGone("job")
@@ -95,16 +96,16 @@ func TestTakeoverLeavesARunningFrameworkAlone(t *testing.T) {
 		w.put("job")
 		am := w.startMaster("job")
 		before := w.status("job")
-		equal(w, "leading", []bool{first.Leading(), second.Leading()}, []bool{true, false})
-		equal(w, "servers that the AM knows", len(am.config.Service.URLs), 2)
+		must.Match(w, "leading", []bool{first.Leading(), second.Leading()}, []bool{true, false})
+		must.Match(w, "servers that the AM knows", len(am.config.Service.URLs), 2)
 		summary, _ := second.Index().Summary("job")
-		equal(w, "state on the follower", summary.FrameworkState, framework.ApplicationRunning)
+		must.Match(w, "state on the follower", summary.FrameworkState, framework.ApplicationRunning)
 
 		first.crash()
-		equal(w, "leading", second.Leading(), true)
+		must.Match(w, "leading", second.Leading(), true)
 		w.wait(time.Minute)
-		equal(w, "status", w.status("job"), before)
-		equal(w, "leases", w.leaseHolders(), []string{am.id})
+		must.Match(w, "status", w.status("job"), before)
+		must.Match(w, "leases", w.leaseHolders(), []string{am.id})
 		am.finish(0)
 		w.requireExit("job", 0)
 	})
@@ -119,7 +120,7 @@ func TestOutagesSpendNothing(t *testing.T) {
 		w.put("new")
 		w.put("unwanted", stopped)
 		w.wait(5 * time.Minute)
-		contains(w, w.requireState("new", framework.FrameworkWaiting).WaitingReason, "rm1: unreachable")
+		must.Contain(w, w.requireState("new", framework.FrameworkWaiting).WaitingReason, "rm1: unreachable")
 		w.requireExit("unwanted", -7351)
 
 		s.backend.Inject(storetest.Unreachable)
@@ -127,16 +128,16 @@ func TestOutagesSpendNothing(t *testing.T) {
 		w.rm.inject(nil)
 		w.put("newer")
 		w.wait(5 * time.Minute)
-		equal(w, "leading", s.Leading(), false)
+		must.Match(w, "leading", s.Leading(), false)
 		s.backend.Inject(nil)
 		w.wait(10 * time.Second)
 		for _, name := range []string{"new", "newer"} {
 			status := w.requireState(name, framework.ApplicationWaiting)
-			equal(w, "reason", status.WaitingReason, "")
-			equal(w, "counters", status.RetryState, framework.RetryState{})
+			must.Match(w, "reason", status.WaitingReason, "")
+			must.Match(w, "counters", status.RetryState, framework.RetryState{})
 		}
-		equal(w, "application", *w.requireState("running", framework.ApplicationRunning).ApplicationID, am.id)
-		equal(w, "leases", w.leaseHolders(), []string{am.id})
+		must.Match(w, "application", *w.requireState("running", framework.ApplicationRunning).ApplicationID, am.id)
+		must.Match(w, "leases", w.leaseHolders(), []string{am.id})
 		if lines := len(w.logs.AllEntries()); lines > 40 {
 			w.Errorf("ten minutes of outage made %d lines of log", lines)
 		}
@@ -156,10 +157,10 @@ func (rm *fakeRM) forget() (restore func()) {
 func TestRMRestart(t *testing.T) {
 	resubmitted := func(w *world) {
 		w.wait(time.Minute)
-		equal(w, "retries spent", w.requireState("job", framework.ApplicationWaiting).RetryState.RetriedCount, 0)
+		must.Match(w, "retries spent", w.requireState("job", framework.ApplicationWaiting).RetryState.RetriedCount, 0)
 		w.requireSubmissions(2)
-		equal(w, "applications", w.rm.unfinished(), []string{*w.status("job").ApplicationID})
-		equal(w, "leases", w.leaseHolders(), nil)
+		must.Match(w, "applications", w.rm.unfinished(), []string{*w.status("job").ApplicationID})
+		must.Match(w, "leases", w.leaseHolders(), nil)
 	}
 	for name, then := range map[string]func(w *world, am *master, restore func()){
 		"without recovery": func(w *world, _ *master, _ func()) { resubmitted(w) },
@@ -177,7 +178,7 @@ func TestRMRestart(t *testing.T) {
 			restore()
 			w.wait(time.Minute)
 			w.requireState("job", framework.ApplicationRunning)
-			equal(w, "leases", w.leaseHolders(), []string{am.id})
+			must.Match(w, "leases", w.leaseHolders(), []string{am.id})
 		},
 		"with recovery that comes too late": func(w *world, _ *master, restore func()) {
 			w.wait(20 * time.Second)
@@ -208,13 +209,13 @@ func TestAnAMThatAwaitsItsBinaryIsGivenUpOnlyIfNoneHasRun(t *testing.T) {
 		w.put("job")
 		launch(w, 1)
 		w.wait(5 * time.Minute)
-		equal(w, "the reason for a slow first attempt", w.requireState("job", framework.ApplicationWaiting).WaitingReason, "")
+		must.Match(w, "the reason for a slow first attempt", w.requireState("job", framework.ApplicationWaiting).WaitingReason, "")
 		launch(w, 2)
 		w.wait(5 * time.Second)
-		contains(w, w.requireState("job", framework.ApplicationWaiting).WaitingReason, "check that the nodes can reach http://")
+		must.Contain(w, w.requireState("job", framework.ApplicationWaiting).WaitingReason, "check that the nodes can reach http://")
 		w.wait(2 * time.Minute)
-		contains(w, *w.requireExit("job", -7353).ExitDiagnostics, "--advertise-url")
-		equal(w, "applications", w.rm.unfinished(), nil)
+		must.Contain(w, *w.requireExit("job", -7353).ExitDiagnostics, "--advertise-url")
+		must.Match(w, "applications", w.rm.unfinished(), nil)
 	})
 	simulate(t, func(w *world) {
 		w.start()
@@ -222,7 +223,7 @@ func TestAnAMThatAwaitsItsBinaryIsGivenUpOnlyIfNoneHasRun(t *testing.T) {
 		w.startMaster("job")
 		launch(w, 2)
 		w.wait(5 * time.Minute)
-		equal(w, "applications", w.rm.unfinished(), []string{*w.status("job").ApplicationID})
+		must.Match(w, "applications", w.rm.unfinished(), []string{*w.status("job").ApplicationID})
 	})
 }
 
@@ -242,34 +243,34 @@ func TestSubmissionThatArrivesAfterAStopIsKilled(t *testing.T) {
 		w.requireExit("job", -7351)
 		w.wait(time.Minute)
 		w.requireSubmissions(1)
-		equal(w, "applications", w.rm.unfinished(), []string{"another Heddle's"})
+		must.Match(w, "applications", w.rm.unfinished(), []string{"another Heddle's"})
 	})
 }
 
 // overwrite acts as a ZooKeeper client that is not Heddle.
 func (w *world) overwrite(path, data string) {
-	check(w, w.memory.Connect().Multi(w.Context(), zkstore.Op{Kind: zkstore.OpSet, Path: path, Data: []byte(data), Version: zkstore.AnyVersion}))
+	must.Succeed(w, w.memory.Connect().Multi(w.Context(), zkstore.Op{Kind: zkstore.OpSet, Path: path, Data: []byte(data), Version: zkstore.AnyVersion}))
 }
 
 func TestRequestsOfOtherClients(t *testing.T) {
 	const plain = `{"frameworkDescriptor": {"version": %d, "taskRoles": {"w": {"taskNumber": %d, "taskService": {"entryPoint": "x"}}}}}`
 	simulate(t, func(w *world) {
 		w.start()
-		check(w, w.memory.Connect().Multi(w.Context(), zkstore.Op{Kind: zkstore.OpCreate, Path: "/Requests/job", Data: fmt.Appendf(nil, plain, 1, 1)}))
+		must.Succeed(w, w.memory.Connect().Multi(w.Context(), zkstore.Op{Kind: zkstore.OpCreate, Path: "/Requests/job", Data: fmt.Appendf(nil, plain, 1, 1)}))
 		w.wait(0)
 		am := w.startMaster("job")
 
 		w.overwrite("/Requests/job", fmt.Sprintf(plain, 2, -1))
 		w.wait(time.Minute)
-		contains(w, w.requireState("job", framework.ApplicationRunning).RequestError, "taskNumber")
+		must.Contain(w, w.requireState("job", framework.ApplicationRunning).RequestError, "taskNumber")
 		w.overwrite("/Requests/job", fmt.Sprintf(plain, 1, 1))
 		am.finish(0)
-		equal(w, "error once mended", w.requireExit("job", 0).RequestError, "")
+		must.Match(w, "error once mended", w.requireExit("job", 0).RequestError, "")
 
 		w.wait(time.Minute)
 		w.overwrite("/Requests/job", fmt.Sprintf(plain, 2, 1))
 		w.wait(5 * time.Second)
-		equal(w, "version", w.requireState("job", framework.ApplicationWaiting).FrameworkVersion, 2)
+		must.Match(w, "version", w.requireState("job", framework.ApplicationWaiting).FrameworkVersion, 2)
 	})
 }
 
@@ -291,11 +292,11 @@ func TestLostWatchCostsOnePoll(t *testing.T) {
 			w.Helper()
 			w.wait(4 * time.Second)
 			summary, _ := s.Index().Summary("job")
-			equal(w, "state", summary.FrameworkState, want)
+			must.Match(w, "state", summary.FrameworkState, want)
 		}
 		am := w.startMaster("job")
 		shows(framework.ApplicationRunning)
-		check(w, am.writer.Save(w.Context(), zkstore.Update{RoleSizes: map[string]int{}}))
+		must.Succeed(w, am.writer.Save(w.Context(), zkstore.Update{RoleSizes: map[string]int{}}))
 		shows(framework.ApplicationWaiting)
 		am.finish(0)
 		shows(framework.FrameworkCompleted)
@@ -324,10 +325,10 @@ func TestUnreadableRecordsHarmNothingElse(t *testing.T) {
 		w.requireExit("job", 0)
 		w.requireExit("scribbled", -7351)
 		w.requireGone("damaged")
-		equal(w, "the log names the format", w.logged("store format 99"), true)
-		report := must(w.rm.Application(w.Context(), masters["newer"].id))(w)
-		equal(w, "state of the newer one", report.State, yarn.ApplicationRunning)
+		must.Match(w, "the log names the format", w.logged("store format 99"), true)
+		report := must.Get(w.rm.Application(w.Context(), masters["newer"].id))(w)
+		must.Match(w, "state of the newer one", report.State, yarn.ApplicationRunning)
 		_, err := s.Index().Application(w.Context(), report.ID)
-		equal(w, "its executors are told to stop", errors.Is(err, service.ErrNoApplication), false)
+		must.Match(w, "its executors are told to stop", errors.Is(err, service.ErrNoApplication), false)
 	})
 }

@@ -3,15 +3,12 @@ package service_test
 import (
 	"context"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/sirupsen/logrus"
 	logtest "github.com/sirupsen/logrus/hooks/test"
 
@@ -20,6 +17,7 @@ import (
 	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/service"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
@@ -41,7 +39,7 @@ func simulate(t *testing.T, test func(w *world)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{T: t, memory: storetest.NewMemory(), rm: &fakeRM{}}
-		w.store = must(zkstore.Open(t.Context(), w.memory.Connect()))(t)
+		w.store = must.Get(zkstore.Open(t.Context(), w.memory.Connect()))(t)
 		defaults := configs.Default()
 		var log *logrus.Logger
 		log, w.logs = logtest.NewNullLogger()
@@ -62,9 +60,9 @@ func (w *world) newServer() *server {
 	s := &server{session: w.memory.Connect()}
 	s.backend = &storetest.Faulty{Backend: s.session}
 	config := w.config
-	config.Store = must(zkstore.Open(w.Context(), s.backend))(w)
+	config.Store = must.Get(zkstore.Open(w.Context(), s.backend))(w)
 	config.URL = fmt.Sprintf("http://%p", s)
-	s.Service = must(service.New(w.Context(), config))(w)
+	s.Service = must.Get(service.New(w.Context(), config))(w)
 	return s
 }
 
@@ -136,7 +134,7 @@ func newRequest(edits ...edit) framework.Request {
 
 func putRequest(t testing.TB, store *zkstore.Store, name string, request framework.Request) {
 	t.Helper()
-	check(t, store.PutRequest(t.Context(), name, func(*framework.Request) (framework.Request, error) { return request, nil }))
+	must.Succeed(t, store.PutRequest(t.Context(), name, func(*framework.Request) (framework.Request, error) { return request, nil }))
 }
 
 func (w *world) put(name string, edits ...edit) {
@@ -145,13 +143,13 @@ func (w *world) put(name string, edits ...edit) {
 }
 
 func (w *world) delete(name string) {
-	check(w, w.store.DeleteRequest(w.Context(), name))
+	must.Succeed(w, w.store.DeleteRequest(w.Context(), name))
 	synctest.Wait()
 }
 
 func statusOf(t testing.TB, store *zkstore.Store, name string) framework.Status {
 	t.Helper()
-	view, _ := service.ViewOf(must(store.Snapshot(t.Context(), name, nil))(t))
+	view, _ := service.ViewOf(must.Get(store.Snapshot(t.Context(), name, nil))(t))
 	return view.Status
 }
 
@@ -160,26 +158,26 @@ func (w *world) status(name string) framework.Status { return statusOf(w, w.stor
 func (w *world) requireState(name string, want framework.State) framework.Status {
 	w.Helper()
 	status := w.status(name)
-	equal(w, "state of "+name, status.FrameworkState, want)
+	must.Match(w, "state of "+name, status.FrameworkState, want)
 	return status
 }
 
 func (w *world) requireExit(name string, code int) framework.Status {
 	w.Helper()
 	status := w.requireState(name, framework.FrameworkCompleted)
-	equal(w, "exit of "+name, *status.ExitCode, code)
+	must.Match(w, "exit of "+name, *status.ExitCode, code)
 	return status
 }
 
 func (w *world) requireGone(name string) {
 	w.Helper()
 	w.wait(8 * time.Second) // A few rounds of housekeeping.
-	equal(w, "nodes left", slices.DeleteFunc(w.memory.Paths(), func(path string) bool { return !strings.Contains(path+"/", "/"+name+"/") }), nil)
+	must.Match(w, "nodes left", slices.DeleteFunc(w.memory.Paths(), func(path string) bool { return !strings.Contains(path+"/", "/"+name+"/") }), nil)
 }
 
 func (w *world) requireSubmissions(count int) {
 	w.Helper()
-	equal(w, "submissions", len(w.rm.submissions()), count)
+	must.Match(w, "submissions", len(w.rm.submissions()), count)
 }
 
 func (w *world) logged(part string) bool {
@@ -201,16 +199,16 @@ func (w *world) startMaster(name string) *master {
 	w.Helper()
 	m, submissions := &master{world: w, id: *w.status(name).ApplicationID}, w.rm.submissions()
 	submission := submissions[slices.IndexFunc(submissions, func(s yarn.Submission) bool { return s.ID == m.id })]
-	check(w, protocol.Decode(submission.Launch.Env[protocol.BootVariable], &m.config))
-	m.writer = must(w.store.Claim(w.Context(), name, framework.Epoch{UID: m.config.UID, FrameworkAttempt: m.config.FrameworkAttempt, MasterAttempt: 1}))(w)
+	must.Succeed(w, protocol.Decode(submission.Launch.Env[protocol.BootVariable], &m.config))
+	m.writer = must.Get(w.store.Claim(w.Context(), name, framework.Epoch{UID: m.config.UID, FrameworkAttempt: m.config.FrameworkAttempt, MasterAttempt: 1}))(w)
 	w.rm.change(m.id, func(a *application) {
 		a.State = yarn.ApplicationRunning
 		a.TrackingURL = "http://rm/" + m.id
 	})
-	check(w, ledger.New(m.writer.Ledger()).UpdateMachine(w.Context(), "node", func(machine *ledger.Machine) {
+	must.Succeed(w, ledger.New(m.writer.Ledger()).UpdateMachine(w.Context(), "node", func(machine *ledger.Machine) {
 		machine.Hold(ledger.Lease{Application: m.id, Container: m.id, Node: m.id, GPUs: 1})
 	}))
-	check(w, m.writer.Save(w.Context(), zkstore.Update{
+	must.Succeed(w, m.writer.Save(w.Context(), zkstore.Update{
 		Job: &framework.JobStatus{ApplicationID: m.id}, RoleSizes: map[string]int{"worker": 1},
 		Tasks: []zkstore.Task{{Status: framework.TaskStatus{TaskRoleName: "worker", TaskState: framework.ContainerRunning}}},
 	}))
@@ -221,7 +219,7 @@ func (w *world) startMaster(name string) *master {
 // decide saves the outcome, as an AM does before it stops its tasks.
 func (m *master) decide(code int) {
 	outcome := framework.DefaultExitSpec().ApplicationExit(code, "from the AM")
-	check(m, m.writer.Save(m.Context(), zkstore.Update{Job: &framework.JobStatus{ApplicationID: m.id, Outcome: &outcome}}))
+	must.Succeed(m, m.writer.Save(m.Context(), zkstore.Update{Job: &framework.JobStatus{ApplicationID: m.id, Outcome: &outcome}}))
 	synctest.Wait()
 }
 
@@ -242,40 +240,8 @@ func (m *master) finish(code int) {
 }
 
 func (w *world) leaseHolders() (applications []string) {
-	for _, lease := range must(ledger.New(w.store.Ledger()).Machines(w.Context()))(w)["node"].Leases {
+	for _, lease := range must.Get(ledger.New(w.store.Ledger()).Machines(w.Context()))(w)["node"].Leases {
 		applications = append(applications, lease.Application)
 	}
 	return applications
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func must[T any](value T, err error) func(testing.TB) T {
-	return func(t testing.TB) T {
-		t.Helper()
-		check(t, err)
-		return value
-	}
-}
-
-func equal[T any](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if reflect.DeepEqual(got, want) {
-		return // It is far quicker than cmp.
-	}
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateErrors()); diff != "" {
-		t.Fatalf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
-func contains(t testing.TB, text, part string) {
-	t.Helper()
-	if !strings.Contains(text, part) {
-		t.Fatalf("%q lacks %q", text, part)
-	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/heddle/heddle/internal/server/blob"
 	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // hdfsRoot is a folder of the real HDFS that lasts as long as the test.
@@ -28,15 +29,15 @@ type hdfsRoot struct {
 
 func newHDFSRoot(t *testing.T) *hdfsRoot {
 	t.Parallel()
-	r := &hdfsRoot{t, "hdfs://" + rig.Shared(t).NameNodeAddress(), "/service-test-" + rand.Text(), must(blob.OpenFolder(t.TempDir()))(t)}
-	check(t, r.as("").MakeOwned(t.Context(), r.path, 0o777))
-	t.Cleanup(func() { check(t, r.as("").RemoveOwned(context.Background(), r.path)) })
+	r := &hdfsRoot{t, "hdfs://" + rig.Shared(t).NameNodeAddress(), "/service-test-" + rand.Text(), must.Get(blob.OpenFolder(t.TempDir()))(t)}
+	must.Succeed(t, r.as("").MakeOwned(t.Context(), r.path, 0o777))
+	t.Cleanup(func() { must.Succeed(t, r.as("").RemoveOwned(context.Background(), r.path)) })
 	return r
 }
 
 // as takes "" for HDFS's superuser.
 func (r *hdfsRoot) as(user string) *hdfs.FS {
-	return must(hdfs.New(hdfs.Config{Address: r.url, User: user}))(r)
+	return must.Get(hdfs.New(hdfs.Config{Address: r.url, User: user}))(r)
 }
 
 func (r *hdfsRoot) files(serverUser string) service.Files {
@@ -47,7 +48,7 @@ func (r *hdfsRoot) files(serverUser string) service.Files {
 func (r *hdfsRoot) exists(name string) bool {
 	_, err := r.as("").Stat(r.Context(), name)
 	if err != nil {
-		equal(r, "error", err, fs.ErrNotExist)
+		must.Match(r, "error", err, fs.ErrNotExist)
 	}
 	return err == nil
 }
@@ -58,19 +59,19 @@ func TestFolderIsItsUsersAndGoesWithTheFramework(t *testing.T) {
 			r := newHDFSRoot(t)
 			ctx, files := t.Context(), r.files(serverUser)
 			for _, name := range []string{"..", strings.Repeat("n", 256)} {
-				dir := must(files.MakeFolder(ctx, name, "ann"))(t)
-				equal(t, "parent", path.Dir(dir), r.path)
-				check(t, r.as("ann").Replace(ctx, dir+"/FrameworkInfo.json", nil))
-				check(t, r.as("ann").Replace(ctx, dir+"/UserStore/checkpoint", nil))
+				dir := must.Get(files.MakeFolder(ctx, name, "ann"))(t)
+				must.Match(t, "parent", path.Dir(dir), r.path)
+				must.Succeed(t, r.as("ann").Replace(ctx, dir+"/FrameworkInfo.json", nil))
+				must.Succeed(t, r.as("ann").Replace(ctx, dir+"/UserStore/checkpoint", nil))
 				if serverUser == "" {
-					equal(t, "another user's write", r.as("bob").Replace(ctx, dir+"/UserStore/x", nil), fs.ErrPermission)
+					must.Match(t, "another user's write", r.as("bob").Replace(ctx, dir+"/UserStore/x", nil), fs.ErrPermission)
 				}
-				must(files.MakeFolder(ctx, name, "ann"))(t)
-				equal(t, "the store outlasts a retry", r.exists(dir+"/UserStore/checkpoint"), true)
+				must.Get(files.MakeFolder(ctx, name, "ann"))(t)
+				must.Match(t, "the store outlasts a retry", r.exists(dir+"/UserStore/checkpoint"), true)
 				for range 2 {
-					check(t, files.RemoveFolder(ctx, name))
+					must.Succeed(t, files.RemoveFolder(ctx, name))
 				}
-				equal(t, "the folder exists", r.exists(dir), false)
+				must.Match(t, "the folder exists", r.exists(dir), false)
 			}
 		})
 	}
@@ -79,28 +80,28 @@ func TestFolderIsItsUsersAndGoesWithTheFramework(t *testing.T) {
 func TestFolderThatHeddleDidNotMakeIsUsedAndNeverDeleted(t *testing.T) {
 	r := newHDFSRoot(t)
 	ctx, files, dir := t.Context(), r.files(""), r.path+"/job"
-	check(t, r.as("bob").MkdirAll(ctx, dir, 0o755))
-	check(t, r.as("bob").Replace(ctx, dir+"/data", nil))
-	equal(t, "folder", must(files.MakeFolder(ctx, "job", "ann"))(t), dir)
-	check(t, r.as("ann").Replace(ctx, dir+"/UserStore/checkpoint", nil))
-	equal(t, "ann's write to bob's folder", r.as("ann").Replace(ctx, dir+"/data", nil), fs.ErrPermission)
-	check(t, files.RemoveFolder(ctx, "job"))
-	equal(t, "the data exists", r.exists(dir+"/data"), true)
+	must.Succeed(t, r.as("bob").MkdirAll(ctx, dir, 0o755))
+	must.Succeed(t, r.as("bob").Replace(ctx, dir+"/data", nil))
+	must.Match(t, "folder", must.Get(files.MakeFolder(ctx, "job", "ann"))(t), dir)
+	must.Succeed(t, r.as("ann").Replace(ctx, dir+"/UserStore/checkpoint", nil))
+	must.Match(t, "ann's write to bob's folder", r.as("ann").Replace(ctx, dir+"/data", nil), fs.ErrPermission)
+	must.Succeed(t, files.RemoveFolder(ctx, "job"))
+	must.Match(t, "the data exists", r.exists(dir+"/data"), true)
 }
 
 func TestBinaryIsPutOnceAndCollectedWhenUnused(t *testing.T) {
 	r := newHDFSRoot(t)
 	ctx, files, local := t.Context(), r.files(""), filepath.Join(t.TempDir(), "heddle")
-	check(t, os.WriteFile(local, []byte("a build"), 0o600))
-	hash := must(r.blobs.PutFile(local))(t).SHA256
-	first := must(files.PutBinary(ctx, hash))(t)
-	equal(t, "size", first.Size, 7)
-	equal(t, "the file as another server finds it", must(r.files("").PutBinary(ctx, hash))(t), first)
+	must.Succeed(t, os.WriteFile(local, []byte("a build"), 0o600))
+	hash := must.Get(r.blobs.PutFile(local))(t).SHA256
+	first := must.Get(files.PutBinary(ctx, hash))(t)
+	must.Match(t, "size", first.Size, 7)
+	must.Match(t, "the file as another server finds it", must.Get(r.files("").PutBinary(ctx, hash))(t), first)
 
 	name, later := strings.TrimPrefix(first.URL, r.url), time.Now().Add(time.Hour)
-	check(t, files.CollectBinaries(ctx, func(string) bool { return true }, later))
-	check(t, files.CollectBinaries(ctx, func(string) bool { return false }, time.UnixMilli(first.ModifiedMillis)))
-	equal(t, "kept", r.exists(name), true)
-	check(t, files.CollectBinaries(ctx, func(string) bool { return false }, later))
-	equal(t, "kept", r.exists(name), false)
+	must.Succeed(t, files.CollectBinaries(ctx, func(string) bool { return true }, later))
+	must.Succeed(t, files.CollectBinaries(ctx, func(string) bool { return false }, time.UnixMilli(first.ModifiedMillis)))
+	must.Match(t, "kept", r.exists(name), true)
+	must.Succeed(t, files.CollectBinaries(ctx, func(string) bool { return false }, later))
+	must.Match(t, "kept", r.exists(name), false)
 }

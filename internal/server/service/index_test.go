@@ -15,6 +15,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/server/blob"
 	"github.com/heddle/heddle/internal/server/service"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/storetest"
 )
 
@@ -35,8 +36,8 @@ func TestPagesAgreeWithAPlainFilter(t *testing.T) {
 				d.ExecutionType = pick(random, framework.Start, framework.Stop)
 			})
 		}
-		names := must(w.store.RequestNames(w.Context(), nil))(w)
-		equal(w, "total tasks", index.TotalTasks(names[0]), 2*(len(names)-1))
+		names := must.Get(w.store.RequestNames(w.Context(), nil))(w)
+		must.Match(w, "total tasks", index.TotalTasks(names[0]), 2*(len(names)-1))
 
 		for range 200 {
 			query := service.Query{
@@ -51,16 +52,16 @@ func TestPagesAgreeWithAPlainFilter(t *testing.T) {
 			var got []string
 			for more := true; more; more = query.After != "" {
 				page, next, err := index.List(w.Context(), query)
-				check(w, err)
+				must.Succeed(w, err)
 				if next != "" {
-					equal(w, "size of a page", len(page), query.Limit)
+					must.Match(w, "size of a page", len(page), query.Limit)
 				}
 				for _, summary := range page {
 					got = append(got, summary.FrameworkName)
 				}
 				query.After = next
 			}
-			equal(w, fmt.Sprintf("%+v", query), got, want)
+			must.Match(w, fmt.Sprintf("%+v", query), got, want)
 		}
 	})
 }
@@ -87,9 +88,9 @@ func TestNewLeaderServesRunningFrameworksBeforeItReadsFinishedOnes(t *testing.T)
 		unblock := sync.OnceFunc(func() { close(release) })
 		defer unblock()
 		page, _, err := s.Index().List(w.Context(), service.Query{States: []framework.State{framework.ApplicationRunning}})
-		check(w, err)
-		equal(w, "running frameworks", len(page), 1)
-		equal(w, "owner", must(s.Index().Application(w.Context(), am.id))(w).Name, "running")
+		must.Succeed(w, err)
+		must.Match(w, "running frameworks", len(page), 1)
+		must.Match(w, "owner", must.Get(s.Index().Application(w.Context(), am.id))(w).Name, "running")
 		am.finish(0)
 		w.requireExit("running", 0)
 		w.put("new")
@@ -98,13 +99,13 @@ func TestNewLeaderServesRunningFrameworksBeforeItReadsFinishedOnes(t *testing.T)
 		impatient, cancel := context.WithTimeout(w.Context(), time.Second)
 		defer cancel()
 		_, _, err = s.Index().List(impatient, service.Query{})
-		equal(w, "a list of part of them", err, context.DeadlineExceeded)
+		must.Match(w, "a list of part of them", err, context.DeadlineExceeded)
 		unblock()
 		page, _, err = s.Index().List(w.Context(), service.Query{})
-		check(w, err)
-		equal(w, "all frameworks", len(page), 42)
+		must.Succeed(w, err)
+		must.Match(w, "all frameworks", len(page), 42)
 		_, err = s.Index().Application(w.Context(), am.id)
-		equal(w, "owner of an ended application", err, service.ErrNoApplication)
+		must.Match(w, "owner of an ended application", err, service.ErrNoApplication)
 	})
 }
 
@@ -139,10 +140,10 @@ func TestOldBinaryIsKeptWhileAnAMMayNeedIt(t *testing.T) {
 		old.stop()
 		w.config.Binary.SHA256 = "new"
 		w.start()
-		equal(w, "kept", []bool{blobs.keeps("old"), blobs.keeps("new"), blobs.keeps("other")}, []bool{true, true, false})
+		must.Match(w, "kept", []bool{blobs.keeps("old"), blobs.keeps("new"), blobs.keeps("other")}, []bool{true, true, false})
 		am.finish(0)
 		w.wait(10 * time.Minute)
-		equal(w, "kept", []bool{blobs.keeps("old"), blobs.keeps("new")}, []bool{false, true})
+		must.Match(w, "kept", []bool{blobs.keeps("old"), blobs.keeps("new")}, []bool{false, true})
 	})
 }
 
@@ -156,7 +157,7 @@ func TestMetrics(t *testing.T) {
 		w.wait(3 * time.Second)
 		w.startMaster("runs").finish(0)
 		got := map[string]float64{}
-		for _, family := range must(registry.Gather())(w) {
+		for _, family := range must.Get(registry.Gather())(w) {
 			for _, m := range family.GetMetric() {
 				name := family.GetName()
 				for _, label := range m.GetLabel() {
@@ -167,7 +168,7 @@ func TestMetrics(t *testing.T) {
 				}
 			}
 		}
-		equal(w, "metrics", got, map[string]float64{
+		must.Match(w, "metrics", got, map[string]float64{
 			"heddle_leader": 1, "heddle_frameworks APPLICATION_WAITING": 1, "heddle_frameworks FRAMEWORK_COMPLETED": 1,
 			"heddle_applications_completed_total SUCCEEDED": 1, "heddle_framework_waiting_seconds": 3,
 		})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -21,24 +22,24 @@ func TestFrameworkRunsToItsEndWithoutWaitingForAPoll(t *testing.T) {
 			d.Platform.Queue = "gpu"
 		})
 		waiting := w.requireState("job", framework.ApplicationWaiting)
-		equal(w, "launched at", *waiting.ApplicationLaunchedTimestamp, waiting.FrameworkCreatedTimestamp)
-		equal(w, "idle", s.Idle(), false)
+		must.Match(w, "launched at", *waiting.ApplicationLaunchedTimestamp, waiting.FrameworkCreatedTimestamp)
+		must.Match(w, "idle", s.Idle(), false)
 
 		sent := w.rm.submissions()[0]
-		equal(w, "submission", []string{sent.Name, sent.Type, sent.User, sent.Queue}, []string{"[job]_[10]_[CLI]_[]_[]", "LAUNCHER", "ann", "gpu"})
-		equal(w, "containers are kept", sent.KeepContainers, true)
-		equal(w, "heap limit of a 4 GiB AM", sent.Launch.Env["GOMEMLIMIT"], "3276MiB")
-		equal(w, "secrets", sent.Launch.Secrets, map[string][]byte{protocol.SecretAlias: protocol.AppSecret(s.ClusterKey(), sent.ID)})
+		must.Match(w, "submission", []string{sent.Name, sent.Type, sent.User, sent.Queue}, []string{"[job]_[10]_[CLI]_[]_[]", "LAUNCHER", "ann", "gpu"})
+		must.Match(w, "containers are kept", sent.KeepContainers, true)
+		must.Match(w, "heap limit of a 4 GiB AM", sent.Launch.Env["GOMEMLIMIT"], "3276MiB")
+		must.Match(w, "secrets", sent.Launch.Secrets, map[string][]byte{protocol.SecretAlias: protocol.AppSecret(s.ClusterKey(), sent.ID)})
 
 		am := w.startMaster("job")
-		equal(w, "tracking URL", *w.requireState("job", framework.ApplicationRunning).ApplicationTrackingURL, "http://rm/"+am.id)
+		must.Match(w, "tracking URL", *w.requireState("job", framework.ApplicationRunning).ApplicationTrackingURL, "http://rm/"+am.id)
 		am.finish(0)
 		done := w.requireExit("job", 0)
-		equal(w, "type", *done.ExitType, framework.Succeeded)
-		equal(w, "progress", *done.ApplicationProgress, 1)
-		equal(w, "leases", w.leaseHolders(), nil)
-		equal(w, "idle", s.Idle(), true)
-		equal(w, "the AM's next save", am.writer.Save(w.Context(), zkstore.Update{}), zkstore.ErrFenced)
+		must.Match(w, "type", *done.ExitType, framework.Succeeded)
+		must.Match(w, "progress", *done.ApplicationProgress, 1)
+		must.Match(w, "leases", w.leaseHolders(), nil)
+		must.Match(w, "idle", s.Idle(), true)
+		must.Match(w, "the AM's next save", am.writer.Save(w.Context(), zkstore.Update{}), zkstore.ErrFenced)
 	})
 }
 
@@ -67,12 +68,12 @@ func TestStatusFollowsTheRM(t *testing.T) {
 			a.Diagnostics = "[Fri Dec 25] Queue's AM resource limit exceeded. Details : many"
 		})
 		w.wait(time.Second)
-		equal(w, "reason", w.status("job").WaitingReason, "Queue's AM resource limit exceeded.")
+		must.Match(w, "reason", w.status("job").WaitingReason, "Queue's AM resource limit exceeded.")
 		w.startMaster("job")
 		for _, step := range []struct{ reported, shown float32 }{{0.05, 0}, {0.1, 0.1}, {0.19, 0.1}, {0.5, 0.5}} {
 			w.rm.change(id, func(a *application) { a.Progress = step.reported })
 			w.wait(time.Second)
-			equal(w, "progress", *w.status("job").ApplicationProgress, step.shown)
+			must.Match(w, "progress", *w.status("job").ApplicationProgress, step.shown)
 		}
 	})
 }
@@ -105,7 +106,7 @@ func TestExitOfAnApplicationWhoseAMSavedNone(t *testing.T) {
 				})
 				w.wait(time.Second)
 				if status := w.requireExit("job", c.code); c.shown != "" {
-					contains(w, *status.ExitDiagnostics, c.shown)
+					must.Contain(w, *status.ExitDiagnostics, c.shown)
 				}
 			})
 		})
@@ -127,8 +128,8 @@ func TestRefusedSubmission(t *testing.T) {
 			w.requireState("job", framework.ApplicationCompleted)
 			w.wait(time.Second)
 			done := w.requireExit("job", code)
-			contains(w, *done.ExitDiagnostics, "the AM is too large")
-			equal(w, "launched", done.ApplicationLaunchedTimestamp, nil)
+			must.Contain(w, *done.ExitDiagnostics, "the AM is too large")
+			must.Match(w, "launched", done.ApplicationLaunchedTimestamp, nil)
 		})
 	}
 }
@@ -155,16 +156,16 @@ func TestFrameworkRetry(t *testing.T) {
 				w.put("job", c.policy)
 				for _, code := range c.exits {
 					status := w.requireState("job", framework.ApplicationWaiting)
-					equal(w, "exit of a new attempt", status.ApplicationExit, framework.ApplicationExit{})
+					must.Match(w, "exit of a new attempt", status.ApplicationExit, framework.ApplicationExit{})
 					w.startMaster("job").finish(code)
-					equal(w, "leases", w.leaseHolders(), nil)
+					must.Match(w, "leases", w.leaseHolders(), nil)
 				}
-				equal(w, "counters", w.requireExit("job", c.exits[len(c.exits)-1]).RetryState, c.want)
+				must.Match(w, "counters", w.requireExit("job", c.exits[len(c.exits)-1]).RetryState, c.want)
 				var history []int
-				for _, attempt := range must(w.store.Record(w.Context(), "job"))(w).History {
+				for _, attempt := range must.Get(w.store.Record(w.Context(), "job"))(w).History {
 					history = append(history, *attempt.ExitCode)
 				}
-				equal(w, "history", history, c.exits)
+				must.Match(w, "history", history, c.exits)
 			})
 		})
 	}
@@ -181,9 +182,9 @@ func TestConflictBacksOffLongerEachTimeAndAcrossLeaders(t *testing.T) {
 			s.crash()
 			s = w.start()
 			w.wait(delay - time.Second)
-			contains(w, w.requireState("job", framework.ApplicationCompleted).WaitingReason, "backing off until")
+			must.Contain(w, w.requireState("job", framework.ApplicationCompleted).WaitingReason, "backing off until")
 			w.wait(time.Second)
-			equal(w, "counters", w.requireState("job", framework.ApplicationWaiting).RetryState, framework.RetryState{TransientConflictRetriedCount: conflicts + 1})
+			must.Match(w, "counters", w.requireState("job", framework.ApplicationWaiting).RetryState, framework.RetryState{TransientConflictRetriedCount: conflicts + 1})
 		}
 	})
 }
@@ -215,7 +216,7 @@ func TestStop(t *testing.T) {
 			w.startMaster("job")
 			w.put("job", stopped)
 			w.wait(69 * time.Second)
-			equal(w, "applications", len(w.rm.unfinished()), 1)
+			must.Match(w, "applications", len(w.rm.unfinished()), 1)
 			w.wait(2 * time.Second)
 		},
 	} {
@@ -224,11 +225,11 @@ func TestStop(t *testing.T) {
 				w.start()
 				stopAt(w)
 				done := w.requireExit("job", -7351)
-				contains(w, *done.ApplicationID, "application_")
-				equal(w, "applications", w.rm.unfinished(), nil)
+				must.Contain(w, *done.ApplicationID, "application_")
+				must.Match(w, "applications", w.rm.unfinished(), nil)
 				w.put("job")
 				w.wait(time.Minute)
-				equal(w, "status after START", w.status("job"), done)
+				must.Match(w, "status after START", w.status("job"), done)
 			})
 		})
 	}
@@ -244,16 +245,16 @@ func TestAnyOtherVersionStartsAfresh(t *testing.T) {
 		old := w.startMaster("job")
 
 		w.put("job", version(4))
-		contains(w, w.requireState("job", framework.FrameworkWaiting).WaitingReason, "still ending")
+		must.Contain(w, w.requireState("job", framework.FrameworkWaiting).WaitingReason, "still ending")
 		w.requireSubmissions(2)
 		old.finish(framework.ExitAppStopFrameworkRequested)
 		status := w.requireState("job", framework.ApplicationWaiting)
-		equal(w, "counters", status.RetryState, framework.RetryState{})
-		equal(w, "created", status.FrameworkCreatedTimestamp, created)
+		must.Match(w, "counters", status.RetryState, framework.RetryState{})
+		must.Match(w, "created", status.FrameworkCreatedTimestamp, created)
 
 		next := w.startMaster("job")
-		equal(w, "version", next.config.FrameworkVersion, 4)
-		equal(w, "output folder", next.config.OutputDir, old.config.OutputDir)
+		must.Match(w, "version", next.config.FrameworkVersion, 4)
+		must.Match(w, "output folder", next.config.OutputDir, old.config.OutputDir)
 		next.finish(0)
 		w.put("job", version(6))
 		w.requireState("job", framework.ApplicationWaiting)
@@ -272,9 +273,9 @@ func TestDeleteThenPutStartsAfreshEvenUnseen(t *testing.T) {
 		w.start()
 		w.wait(time.Minute)
 		next := w.startMaster("job")
-		equal(w, "applications", w.rm.unfinished(), []string{next.id})
-		equal(w, "leases", w.leaseHolders(), []string{next.id})
-		equal(w, "the output folder is shared", next.config.OutputDir == old.config.OutputDir, false)
+		must.Match(w, "applications", w.rm.unfinished(), []string{next.id})
+		must.Match(w, "leases", w.leaseHolders(), []string{next.id})
+		must.Match(w, "the output folder is shared", next.config.OutputDir == old.config.OutputDir, false)
 
 		w.delete("job")
 		next.finish(framework.ExitAppStopFrameworkRequested)
@@ -297,7 +298,7 @@ func TestRetention(t *testing.T) {
 		w.wait(59 * time.Second)
 		w.requireExit("job", 0)
 		w.requireGone("job")
-		equal(w, "the log names the output that stays", w.logged("keptOutput:"+am.config.OutputDir), true)
+		must.Match(w, "the log names the output that stays", w.logged("keptOutput:"+am.config.OutputDir), true)
 		w.requireExit("kept", -7351)
 		w.requireState("long", framework.ApplicationWaiting)
 	})
@@ -317,7 +318,7 @@ func TestParents(t *testing.T) {
 		w.put("grandchild", childOf("child", true, true))
 		w.put("untied", childOf("parent", false, false))
 		w.put("self", childOf("self", true, true))
-		equal(w, "children", s.Index().Children("parent"), []string{"child", "untied"})
+		must.Match(w, "children", s.Index().Children("parent"), []string{"child", "untied"})
 		w.startMaster("parent").finish(0)
 		w.requireState("child", framework.ApplicationWaiting)
 

@@ -25,6 +25,7 @@ import (
 	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // The ids that every executor here has.
@@ -32,9 +33,6 @@ const (
 	ApplicationID = "application_1_0001"
 	ContainerID   = "container_1_0001_01_000002"
 )
-
-// Patience bounds every wait.
-const Patience = time.Minute
 
 var (
 	clusterKey = []byte("the cluster's key")
@@ -101,7 +99,7 @@ func (m *Master) Reports() []protocol.Report {
 // Await returns the latest report as soon as that is as wanted.
 func (m *Master) Await(what string, wanted func(protocol.Report) bool) protocol.Report {
 	m.t.Helper()
-	timeout := time.After(Patience)
+	timeout := time.After(must.Patience)
 	for {
 		m.mu.Lock()
 		reports, changed := m.reports, m.changed
@@ -235,15 +233,15 @@ func Start(t testing.TB, binary string, env ...string) *Container {
 		ApplicationID: ApplicationID, MasterURL: c.URL(),
 		Service: protocol.Service{URLs: []string{c.Service.URL}, AddressFile: c.AddressFile},
 	})
-	Check(t, err)
+	must.Succeed(t, err)
 	tokens := credentials.Credentials{
 		Secrets: map[string][]byte{protocol.SecretAlias: Secret},
 		Tokens:  map[string]credentials.Token{"other": {Kind: "OTHER", Password: []byte("for the command")}},
 	}
 	tokenFile := filepath.Join(c.Dir, "container_tokens")
-	Check(t, os.WriteFile(tokenFile, tokens.Marshal(credentials.Writable), 0o600))
+	must.Succeed(t, os.WriteFile(tokenFile, tokens.Marshal(credentials.Writable), 0o600))
 	log, err := os.Create(filepath.Join(c.LogDir, tasklog.ExecutorLog))
-	Check(t, err)
+	must.Succeed(t, err)
 	defer log.Close()
 
 	c.process = exec.Command(binary, "executor")
@@ -256,7 +254,7 @@ func Start(t testing.TB, binary string, env ...string) *Container {
 		protocol.BootVariable + "=" + boot, credentials.FileVariable + "=" + tokenFile, keeper.LockDirVariable + "=" + t.TempDir(),
 		"GORACE=atexit_sleep_ms=0",
 	}, env...)
-	Check(t, c.process.Start())
+	must.Succeed(t, c.process.Start())
 	c.PID = c.process.Process.Pid
 	go func() {
 		_ = c.process.Wait() // Wait gives the status.
@@ -271,7 +269,7 @@ func (c *Container) destroy() {
 	keeperPID := c.KeeperPID()
 	_ = c.process.Process.Kill() // It may have ended.
 	<-c.ended
-	Eventually(c.t, "the keeper's end", func() bool { return !Alive(keeperPID) })
+	must.Eventually(c.t, "the keeper's end", func() bool { return !Alive(keeperPID) })
 	log := c.Log(tasklog.ExecutorLog)
 	if strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic:") {
 		c.t.Fail()
@@ -286,7 +284,7 @@ func (c *Container) Wait() int {
 	c.t.Helper()
 	select {
 	case <-c.ended:
-	case <-time.After(Patience):
+	case <-time.After(must.Patience):
 		c.t.Fatal("the executor does not end")
 	}
 	return c.process.ProcessState.ExitCode()
@@ -306,7 +304,7 @@ func (c *Container) Log(name string) string {
 // AwaitLog waits until a file of the log folder holds the text.
 func (c *Container) AwaitLog(name, text string) {
 	c.t.Helper()
-	Eventually(c.t, fmt.Sprintf("%q in %s", text, name), func() bool { return strings.Contains(c.Log(name), text) })
+	must.Eventually(c.t, fmt.Sprintf("%q in %s", text, name), func() bool { return strings.Contains(c.Log(name), text) })
 }
 
 // KeeperPID returns the executor's live child, or 0.
@@ -331,22 +329,4 @@ func Alive(pid int) bool {
 func stat(pid int) []string {
 	line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	return strings.Fields(string(line[strings.LastIndexByte(string(line), ')')+1:]))
-}
-
-// Eventually waits for a condition.
-func Eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited in vain for %s", what)
-		}
-	}
-}
-
-// Check ends the test on an error.
-func Check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
 )
 
@@ -36,11 +37,11 @@ func Build(t testing.TB, pkg string, flags ...string) string {
 	t.Helper()
 	needMain(t)
 	root, err := shareddata.RepositoryRoot()
-	Check(t, err)
+	must.Succeed(t, err)
 	key := fmt.Sprintf("%.6x", sha256.Sum256(fmt.Appendln(nil, root, pkg, flags)))
 	once, _ := builds.LoadOrStore(key, sync.OnceValues(func() (string, error) { return build(root, key, pkg, flags) }))
 	path, err := once.(func() (string, error))()
-	Check(t, err)
+	must.Succeed(t, err)
 	return path
 }
 

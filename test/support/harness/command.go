@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // Command is a running heddle command.
@@ -56,7 +58,7 @@ func (s *Sandbox) spawn(env, argv []string) *Command {
 	s.t.Helper()
 	output := func(stream string) *os.File {
 		file, err := os.CreateTemp(s.footprint.Dir, "command-*."+stream)
-		Check(s.t, err)
+		must.Succeed(s.t, err)
 		return file
 	}
 	stdout, stderr := output("stdout"), output("stderr")
@@ -68,7 +70,7 @@ func (s *Sandbox) spawn(env, argv []string) *Command {
 	c.command.Stdout = stdout
 	c.command.Stderr = stderr
 	c.command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	Check(s.t, c.command.Start())
+	must.Succeed(s.t, c.command.Start())
 	go func() {
 		_ = c.command.Wait() // Wait reports the exit code.
 		close(c.ended)
@@ -92,14 +94,14 @@ func (c *Command) Running() bool {
 // Interrupt does what Ctrl-C does: it sends SIGINT to the command's whole process group.
 func (c *Command) Interrupt() {
 	c.t.Helper()
-	Check(c.t, syscall.Kill(-c.PID(), syscall.SIGINT))
+	must.Succeed(c.t, syscall.Kill(-c.PID(), syscall.SIGINT))
 }
 
 // AwaitOutput waits until the command has written text to either stream.
 func (c *Command) AwaitOutput(text string) {
 	c.t.Helper()
 	written := func() bool { return strings.Contains(readText(c.stdout)+readText(c.stderr), text) }
-	poll(Patience, func() bool { return written() || !c.Running() })
+	must.Await(func() bool { return written() || !c.Running() })
 	if !written() {
 		c.t.Fatalf("%s has not written %q:\n%s%s", c.command, text, readText(c.stdout), readText(c.stderr))
 	}
@@ -110,8 +112,8 @@ func (c *Command) Wait() Result {
 	c.t.Helper()
 	select {
 	case <-c.ended:
-	case <-time.After(Patience):
-		c.t.Fatalf("waited %s for %s to end:\n%s%s", Patience, c.command, readText(c.stdout), readText(c.stderr))
+	case <-time.After(must.Patience):
+		c.t.Fatalf("waited %s for %s to end:\n%s%s", must.Patience, c.command, readText(c.stdout), readText(c.stderr))
 	}
 	return Result{Code: c.command.ProcessState.ExitCode(), Stdout: readText(c.stdout), Stderr: readText(c.stderr)}
 }

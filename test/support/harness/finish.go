@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/heddle/heddle/client"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // finish ends a test's use of its servers. If one is running, this checks the
@@ -19,10 +20,10 @@ func (s *Server) finish() {
 	if live == nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), must.Patience)
 	defer cancel()
 	list, err := live.List(ctx, client.ListOptions{})
-	Check(s.t, err)
+	must.Succeed(s.t, err)
 	failed := s.t.Failed()
 	for i, summary := range list.Summaries {
 		snapshot, _ := live.Tasks(ctx, summary.FrameworkName, client.TaskOptions{Limit: maxDumped}) // It may just have expired.
@@ -31,12 +32,12 @@ func (s *Server) finish() {
 			status, _ := json.Marshal(snapshot)
 			s.t.Logf("status of %s: %s", summary.FrameworkName, status)
 		} else if !failed {
-			Check(s.t, live.Delete(ctx, summary.FrameworkName))
+			must.Succeed(s.t, live.Delete(ctx, summary.FrameworkName))
 		}
 	}
 	var left []process
-	if !failed && !poll(Patience, func() bool { left = s.containerProcesses(); return len(left) == 0 }) {
-		s.t.Errorf("%s after every framework was deleted, these processes still run: %q", Patience, left)
+	if !failed && !must.Await(func() bool { left = s.containerProcesses(); return len(left) == 0 }) {
+		s.t.Errorf("%s after every framework was deleted, these processes still run: %q", must.Patience, left)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -78,7 +79,7 @@ func (f *footprint) killApplications() error {
 		return err
 	}
 	defer rm.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), must.Patience)
 	defer cancel()
 	for _, id := range f.Applications {
 		if app, lookupErr := rm.Application(ctx, id); lookupErr == nil && !app.State.Ended() {
@@ -90,7 +91,7 @@ func (f *footprint) killApplications() error {
 
 func (f *footprint) killProcesses() error {
 	var left []process
-	if !poll(Patience, func() bool {
+	if !must.Await(func() bool {
 		left = f.processes()
 		for _, p := range left {
 			_ = syscall.Kill(p.PID, syscall.SIGKILL) // It may have gone by itself.

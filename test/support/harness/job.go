@@ -13,6 +13,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // Job is a framework under test. It talks to whichever of the test's servers runs.
@@ -29,7 +30,7 @@ type Job struct {
 func (s *Server) Job(name string) *Job {
 	s.t.Helper()
 	job := &Job{Name: name, Dir: filepath.Join(s.footprint.Dir, "scratch", fmt.Sprintf("%.100s", name)), t: s.t, server: s}
-	Check(s.t, os.MkdirAll(job.Dir, 0o755))
+	must.Succeed(s.t, os.MkdirAll(job.Dir, 0o755))
 	return job
 }
 
@@ -64,7 +65,7 @@ func (j *Job) Put(descriptor *framework.Descriptor) {
 		master.MemoryMB = sharedMasterMB
 	}
 	_, err := j.api().Put(j.t.Context(), j.Name, &sent)
-	Check(j.t, err)
+	must.Succeed(j.t, err)
 }
 
 func (j *Job) api() *client.Client {
@@ -86,12 +87,12 @@ func (j *Job) Snapshot() client.Snapshot {
 // and gives up at once if the framework completes first.
 func (j *Job) Await(what string, done func(client.Snapshot) bool) client.Snapshot {
 	j.t.Helper()
-	ctx, cancel := context.WithTimeout(j.t.Context(), 2*Patience)
+	ctx, cancel := context.WithTimeout(j.t.Context(), 2*must.Patience)
 	defer cancel()
 	var last client.Snapshot
 	var err error
 	satisfied := false
-	poll(Patience, func() bool {
+	must.Await(func() bool {
 		var next client.Snapshot
 		next, err = j.api().Tasks(ctx, j.Name, client.TaskOptions{})
 		if err != nil {
@@ -156,7 +157,7 @@ func (j *Job) AwaitLog(role string, index int, text string) string {
 	j.t.Helper()
 	var chunk client.LogChunk
 	var err error
-	if !poll(Patience, func() bool {
+	if !must.Await(func() bool {
 		chunk, err = j.api().Logs(j.t.Context(), j.Name, role, index, client.LogOptions{})
 		return strings.Contains(string(chunk.Data), text)
 	}) {
@@ -168,7 +169,7 @@ func (j *Job) AwaitLog(role string, index int, text string) string {
 // Touch creates a file in Dir.
 func (j *Job) Touch(name string) {
 	j.t.Helper()
-	Check(j.t, os.WriteFile(filepath.Join(j.Dir, name), nil, 0o644))
+	must.Succeed(j.t, os.WriteFile(filepath.Join(j.Dir, name), nil, 0o644))
 }
 
 // File returns the content of a file in Dir, or "" if there is none.
@@ -177,7 +178,7 @@ func (j *Job) File(name string) string { return readText(filepath.Join(j.Dir, na
 // AwaitFile waits until a file in Dir ends with a newline, and returns it without that.
 func (j *Job) AwaitFile(name string) (text string) {
 	j.t.Helper()
-	Eventually(j.t, j.Name+" to write "+name, func() (whole bool) {
+	must.Eventually(j.t, j.Name+" to write "+name, func() (whole bool) {
 		text, whole = strings.CutSuffix(j.File(name), "\n")
 		return whole
 	})
@@ -187,7 +188,7 @@ func (j *Job) AwaitFile(name string) (text string) {
 // Stop asks the framework to stop.
 func (j *Job) Stop() {
 	j.t.Helper()
-	Check(j.t, j.api().SetExecutionType(j.t.Context(), j.Name, framework.Stop))
+	must.Succeed(j.t, j.api().SetExecutionType(j.t.Context(), j.Name, framework.Stop))
 }
 
 // ExecutorPID is the process id of the executor of a task that runs.
@@ -210,13 +211,13 @@ func (j *Job) MasterPID() int {
 func (j *Job) AwaitReported() {
 	j.t.Helper()
 	for _, task := range Running(j.Snapshot()) {
-		Eventually(j.t, "the RM to hear of "+*task.ContainerID, func() bool { return j.server.Cluster.KnowsRunning(*task.ContainerID) })
+		must.Eventually(j.t, "the RM to hear of "+*task.ContainerID, func() bool { return j.server.Cluster.KnowsRunning(*task.ContainerID) })
 	}
 }
 
 func (j *Job) findPID(subcommand string, matches func(process) bool) (pid int) {
 	j.t.Helper()
-	Eventually(j.t, "one "+subcommand+" process of "+j.Name, func() bool {
+	must.Eventually(j.t, "one "+subcommand+" process of "+j.Name, func() bool {
 		// Between fork and exec, a child looks like its parent.
 		found := slices.DeleteFunc(j.server.containerProcesses(), func(p process) bool { return !matches(p) || !p.is(subcommand) })
 		if len(found) == 1 {

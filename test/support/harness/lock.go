@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // LockGPUs gives the test all of a cluster's GPUs until it ends, waiting for
@@ -17,7 +18,7 @@ import (
 func LockGPUs(t testing.TB, cluster *rig.Cluster) {
 	t.Helper()
 	lock, err := lockFile(filepath.Join(cluster.Dir(), "gpus.lock"))
-	Check(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { _ = lock.Close() })
 }
 

@@ -77,11 +77,3 @@ func In(t *testing.T, setups []Setup, test func(*testing.T, Setup)) {
 		})
 	}
 }
-
-// Check fails the test on an error.
-func Check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}

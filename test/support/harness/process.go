@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -27,14 +28,14 @@ func Signal(t testing.TB, pid int, signal syscall.Signal) {
 	if pid <= 1 {
 		t.Fatalf("%d is not the id of a test's process", pid)
 	}
-	Check(t, syscall.Kill(pid, signal))
+	must.Succeed(t, syscall.Kill(pid, signal))
 }
 
 // AwaitGone waits until the processes have ended.
 func AwaitGone(t testing.TB, pids ...int) {
 	t.Helper()
-	if !poll(Patience, func() bool { return !slices.ContainsFunc(pids, Alive) }) {
-		t.Fatalf("waited %s for these processes to end: %v", Patience, slices.DeleteFunc(pids, func(pid int) bool { return !Alive(pid) }))
+	if !must.Await(func() bool { return !slices.ContainsFunc(pids, Alive) }) {
+		t.Fatalf("waited %s for these processes to end: %v", must.Patience, slices.DeleteFunc(pids, func(pid int) bool { return !Alive(pid) }))
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // Sandbox is a folder and an environment for heddle commands. Whatever they
@@ -39,8 +41,8 @@ func newSandbox(t testing.TB, f *footprint) *Sandbox {
 	s.Env = append(slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		return strings.HasPrefix(entry, "HEDDLE_") || strings.HasPrefix(entry, "HADOOP_")
 	}), markVariable+"="+f.Mark, "XDG_STATE_HOME="+filepath.Join(f.Dir, "state"))
-	Check(t, os.MkdirAll(s.Dir, 0o755))
-	Check(t, tellJanitor(note{footprint: *f}))
+	must.Succeed(t, os.MkdirAll(s.Dir, 0o755))
+	must.Succeed(t, tellJanitor(note{footprint: *f}))
 	t.Cleanup(func() {
 		if t.Failed() {
 			s.dumpFiles()
@@ -48,7 +50,7 @@ func newSandbox(t testing.TB, f *footprint) *Sandbox {
 		if err := f.erase(); err != nil {
 			t.Errorf("clean up: %v", err)
 		}
-		Check(t, tellJanitor(note{footprint: *f, Erased: true}))
+		must.Succeed(t, tellJanitor(note{footprint: *f, Erased: true}))
 	})
 	return s
 }
@@ -58,8 +60,8 @@ func newSandbox(t testing.TB, f *footprint) *Sandbox {
 func (s *Sandbox) WriteFile(name, text string) string {
 	s.t.Helper()
 	path := filepath.Join(s.Dir, name)
-	Check(s.t, os.MkdirAll(filepath.Dir(path), 0o755))
-	Check(s.t, os.WriteFile(path, []byte(unindent(text)), 0o755))
+	must.Succeed(s.t, os.MkdirAll(filepath.Dir(path), 0o755))
+	must.Succeed(s.t, os.WriteFile(path, []byte(unindent(text)), 0o755))
 	return path
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // Options shape a server. By default the embedded cluster is like the rig's:
@@ -162,13 +163,13 @@ func (s *Server) Start() {
 	s.t.Helper()
 	s.process = s.Launch()
 	var err error
-	if !poll(Patience, func() bool { err = s.connect(); return err == nil || !s.Running() }) || err != nil {
+	if !must.Await(func() bool { err = s.connect(); return err == nil || !s.Running() }) || err != nil {
 		s.t.Fatalf("the server did not become ready: %v\n%s", err, tail(readText(s.process.stderr)))
 	}
 }
 
 func (s *Server) connect() error {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), must.Patience)
 	defer cancel()
 	url := strings.TrimSpace(readText(filepath.Join(s.DataDir, "address")))
 	api, err := client.New(client.Config{URLs: []string{url}, Token: s.Token})
@@ -214,7 +215,7 @@ func (s *Server) Stop() {
 func (s *Server) ZooKeeper() *zk.Conn {
 	s.t.Helper()
 	conn, err := dialZooKeeper(s.zooKeeper)
-	Check(s.t, err)
+	must.Succeed(s.t, err)
 	s.t.Cleanup(conn.Close)
 	return conn
 }

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // Caller makes HTTP requests, and knows nothing of Heddle's Go types.
@@ -42,10 +44,10 @@ type Reply struct {
 // Do makes a request. A body is labelled as JSON unless With has said otherwise.
 func (c Caller) Do(t testing.TB, method, path, body string) Reply {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), must.Patience)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, c.URL+path, strings.NewReader(body))
-	Check(t, err)
+	must.Succeed(t, err)
 	if method == http.MethodPut || method == http.MethodPost {
 		request.Header.Set("Content-Type", "application/json")
 	}
@@ -57,10 +59,10 @@ func (c Caller) Do(t testing.TB, method, path, body string) Reply {
 	}
 	request.Host = c.header["Host"]
 	response, err := http.DefaultClient.Do(request)
-	Check(t, err)
+	must.Succeed(t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	Check(t, err)
+	must.Succeed(t, err)
 	reply := Reply{Status: response.StatusCode, Header: response.Header, Text: string(text), request: fmt.Sprintf("%s %.300s %.500s", method, path, body)}
 	_ = json.Unmarshal(text, &reply.Value) // Some routes answer with plain text.
 	return reply

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/configs"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // Certificate makes an authority, and has it vouch for an IP address. The
@@ -23,7 +24,7 @@ func Certificate(t testing.TB, ip string) configs.TLS {
 	t.Helper()
 	newKey := func() *ecdsa.PrivateKey {
 		key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-		Check(t, err)
+		must.Succeed(t, err)
 		return key
 	}
 	authorityKey, key, end := newKey(), newKey(), time.Now().Add(time.Hour)
@@ -32,16 +33,16 @@ func Certificate(t testing.TB, ip string) configs.TLS {
 	}
 	sign := func(subject *x509.Certificate, key *ecdsa.PrivateKey) []byte {
 		signed, err := x509.CreateCertificate(rand.Reader, subject, authority, key.Public(), authorityKey)
-		Check(t, err)
+		must.Succeed(t, err)
 		return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})
 	}
 	leaf := sign(&x509.Certificate{Subject: pkix.Name{CommonName: "server"}, NotAfter: end, IPAddresses: []net.IP{net.ParseIP(ip)}}, key)
 	private, err := x509.MarshalPKCS8PrivateKey(key)
-	Check(t, err)
+	must.Succeed(t, err)
 
 	dir := t.TempDir()
 	files := configs.TLS{CertFile: filepath.Join(dir, "server.pem"), KeyFile: filepath.Join(dir, "server.pem"), CAFile: filepath.Join(dir, "ca.pem")}
-	Check(t, os.WriteFile(files.CAFile, sign(authority, authorityKey), 0o600))
-	Check(t, os.WriteFile(files.CertFile, slices.Concat(leaf, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})), 0o600))
+	must.Succeed(t, os.WriteFile(files.CAFile, sign(authority, authorityKey), 0o600))
+	must.Succeed(t, os.WriteFile(files.CertFile, slices.Concat(leaf, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})), 0o600))
 	return files
 }

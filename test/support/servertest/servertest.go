@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/configs"
@@ -17,6 +16,7 @@ import (
 	"github.com/heddle/heddle/internal/executor"
 	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/server"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // Main runs a package's tests. The server puts its own program in containers,
@@ -75,7 +75,7 @@ func Start(t testing.TB, config configs.Config) *Server {
 		s.Stop(t)
 	})
 	url, token, err := server.Find(config.DataDir)
-	Check(t, err)
+	must.Succeed(t, err)
 	s.Token, s.Client = token, s.connect(t, url, token)
 	return s
 }
@@ -93,7 +93,7 @@ func (s *Server) connect(t testing.TB, url, token string) *client.Client {
 		config.CAFile = server.CertificatesFile(s.DataDir)
 	}
 	api, err := client.New(config)
-	Check(t, err)
+	must.Succeed(t, err)
 	return api
 }
 
@@ -106,19 +106,19 @@ func (s *Server) Caller() Caller {
 func (s *Server) Stop(t testing.TB) {
 	t.Helper()
 	s.cancel()
-	Check(t, s.Exit())
+	must.Succeed(t, s.Exit())
 }
 
 // stopFrameworks leaves alone those that it may not stop, or that a server which
 // has gone by itself has left. Tests of those kinds start no task.
 func (s *Server) stopFrameworks(t testing.TB) {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), must.Patience)
 	defer cancel()
 	list, _ := s.List(ctx, client.ListOptions{})
 	for _, summary := range list.Summaries {
 		if s.SetExecutionType(ctx, summary.FrameworkName, framework.Stop) == nil {
 			_, err := s.Wait(ctx, summary.FrameworkName)
-			Check(t, err)
+			must.Succeed(t, err)
 		}
 	}
 }
@@ -127,27 +127,6 @@ func (s *Server) stopFrameworks(t testing.TB) {
 func Descriptor(t testing.TB, text string) *framework.Descriptor {
 	t.Helper()
 	descriptor, _, err := framework.Decode[framework.Descriptor]([]byte(text), framework.AnyFormat)
-	Check(t, err)
+	must.Succeed(t, err)
 	return &descriptor
-}
-
-// Patience bounds every wait. Only a failing test pays it.
-const Patience = 2 * time.Minute
-
-// Eventually waits until done reports true.
-func Eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(Patience); !done(); time.Sleep(25 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %s for %s", Patience, what)
-		}
-	}
-}
-
-// Check fails the test on an error.
-func Check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

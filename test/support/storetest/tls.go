@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -25,16 +26,16 @@ type Identity struct{ zkstore.TLS }
 // NewIdentity makes a key and its certificate.
 func NewIdentity(t testing.TB) Identity {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(t, err)
+	must.Succeed(t, err)
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: "localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,
 	}
 	signed, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	check(t, err)
+	must.Succeed(t, err)
 	private, err := x509.MarshalPKCS8PrivateKey(key)
-	check(t, err)
+	must.Succeed(t, err)
 	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})
 	return Identity{zkstore.TLS{CA: certificate, Certificate: certificate, Key: pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})}}
 }
@@ -43,13 +44,13 @@ func NewIdentity(t testing.TB) Identity {
 // certificates, and returns that port's address.
 func (id Identity) StartZooKeeper(t testing.TB) (cluster *rig.Cluster, address string) {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	must.Succeed(t, err)
 	address = free.Addr().String()
-	check(t, free.Close())
+	must.Succeed(t, free.Close())
 	_, port, _ := net.SplitHostPort(address)
 	keys, trusted := filepath.Join(t.TempDir(), "keys.pem"), filepath.Join(t.TempDir(), "trusted.pem")
-	check(t, os.WriteFile(keys, slices.Concat(id.Key, id.Certificate), 0o600))
-	check(t, os.WriteFile(trusted, id.CA, 0o600))
+	must.Succeed(t, os.WriteFile(keys, slices.Concat(id.Key, id.Certificate), 0o600))
+	must.Succeed(t, os.WriteFile(trusted, id.CA, 0o600))
 	cluster = rig.Start(t, rig.Options{ZooKeeperOnly: true, ZooKeeperSettings: []string{
 		"secureClientPortAddress=127.0.0.1", "secureClientPort=" + port,
 		"serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory",
@@ -65,13 +66,6 @@ func (id Identity) StartZooKeeper(t testing.TB) (cluster *rig.Cluster, address s
 			break
 		}
 	}
-	check(t, err)
+	must.Succeed(t, err)
 	return cluster, address
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

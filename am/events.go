@@ -14,7 +14,7 @@ type event interface{ applyTo(j *job) }
 
 type (
 	requestChanged requestmanager.Change
-	allocated      yarn.Allocation
+	allocated      yarn.AllocateResponse
 	capacityFreed  struct{}
 	// rmAway says whether the RM has stopped answering.
 	rmAway bool

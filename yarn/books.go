@@ -31,7 +31,7 @@ type books struct {
 	cancels  []Ask
 	releases map[string]bool
 	// news is what the caller has yet to hear.
-	news Allocation
+	news AllocateResponse
 
 	// mu guards what the container calls share with the heartbeat.
 	mu       sync.Mutex
@@ -146,7 +146,7 @@ func (b *books) refuse(asks []Ask, reason string) {
 }
 
 // apply enters the RM's reply.
-func (b *books) apply(reply Allocation) {
+func (b *books) apply(reply AllocateResponse) {
 	b.news.Recovered = append(b.news.Recovered, b.adopt(reply.Recovered)...)
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -206,9 +206,9 @@ func (b *books) restate() {
 
 // takeNews also completes the unstarted grants of an earlier RM. Nodes refuse to
 // start those, and the present RM, which never knew them, would not report them.
-func (b *books) takeNews() Allocation {
+func (b *books) takeNews() AllocateResponse {
 	news := b.news
-	b.news = Allocation{}
+	b.news = AllocateResponse{}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.restarts == 0 {

@@ -37,7 +37,7 @@ type attempt struct {
 	t       *testing.T
 	secrets map[string][]byte
 	crash   func()
-	heard   yarn.Allocation
+	heard   yarn.AllocateResponse
 }
 
 // hadoop runs AMs that hand their token file to the test and sleep.

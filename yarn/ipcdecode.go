@@ -40,8 +40,8 @@ func decodeRegistration(reply fields) (Registration, grantedTokens) {
 	}, grantedTokens{nodes: decodeNodeTokens(reply.Messages(6))}
 }
 
-func decodeAllocation(reply fields) (responseID int32, allocation Allocation, tokens grantedTokens) {
-	allocation = Allocation{
+func decodeAllocation(reply fields) (responseID int32, allocation AllocateResponse, tokens grantedTokens) {
+	allocation = AllocateResponse{
 		Completed:  convert(reply.Messages(4), decodeStatus),
 		Headroom:   decodeResource(reply.Message(5)),
 		Nodes:      convert(reply.Messages(6), decodeNodeUpdate),

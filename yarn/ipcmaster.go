@@ -102,14 +102,14 @@ func (t *ipcTransport) register(ctx context.Context, request RegisterRequest) (R
 	return registration, reply.Err()
 }
 
-func (t *ipcTransport) allocate(ctx context.Context, responseID int32, changes batch) (int32, Allocation, error) {
+func (t *ipcTransport) allocate(ctx context.Context, responseID int32, changes batch) (int32, AllocateResponse, error) {
 	reply, err := t.call(ctx, "allocate", encodeAllocate(responseID, changes, t.countsGPUs))
 	if err != nil {
-		return 0, Allocation{}, err
+		return 0, AllocateResponse{}, err
 	}
 	next, allocation, tokens := decodeAllocation(reply)
 	if err := reply.Err(); err != nil {
-		return 0, Allocation{}, err
+		return 0, AllocateResponse{}, err
 	}
 	t.remember(tokens)
 	// After a key roll, only the new token opens connections. The token file keeps the old one.

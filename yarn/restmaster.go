@@ -38,7 +38,7 @@ func (t *restTransport) register(ctx context.Context, request RegisterRequest) (
 	return registration, err
 }
 
-func (t *restTransport) allocate(ctx context.Context, responseID int32, changes batch) (int32, Allocation, error) {
+func (t *restTransport) allocate(ctx context.Context, responseID int32, changes batch) (int32, AllocateResponse, error) {
 	body := struct {
 		ResponseID int32           `json:"responseId"`
 		Request    AllocateRequest `json:"request"`
@@ -47,8 +47,8 @@ func (t *restTransport) allocate(ctx context.Context, responseID int32, changes 
 		Release: changes.releases, Progress: changes.progress,
 	}}
 	var reply struct {
-		ResponseID int32      `json:"responseId"`
-		Allocation Allocation `json:"allocation"`
+		ResponseID int32            `json:"responseId"`
+		Allocation AllocateResponse `json:"allocation"`
 	}
 	err := t.post(ctx, "/allocate", body, &reply)
 	return reply.ResponseID, reply.Allocation, err

@@ -26,7 +26,7 @@ const (
 // transport carries an ApplicationMaster's calls, one attempt at each.
 type transport interface {
 	register(ctx context.Context, request RegisterRequest) (Registration, error)
-	allocate(ctx context.Context, responseID int32, changes batch) (next int32, reply Allocation, err error)
+	allocate(ctx context.Context, responseID int32, changes batch) (next int32, reply AllocateResponse, err error)
 	finish(ctx context.Context, status FinalStatus, diagnostics string) (confirmed bool, err error)
 	// start returns a *RefusedError only if the container has certainly not started.
 	start(ctx context.Context, container Container, launch LaunchContext) error
@@ -76,14 +76,14 @@ func (s *session) Register(ctx context.Context, request RegisterRequest) (Regist
 	return registration, nil
 }
 
-func (s *session) Allocate(ctx context.Context, request AllocateRequest) (Allocation, error) {
+func (s *session) Allocate(ctx context.Context, request AllocateRequest) (AllocateResponse, error) {
 	request.Release = slices.DeleteFunc(slices.Clone(request.Release), s.isForeign)
 	s.books.record(request)
 	if s.registered == nil {
-		return Allocation{}, errNotRegistered
+		return AllocateResponse{}, errNotRegistered
 	}
 	if err := s.flush(ctx, clampProgress(request.Progress)); err != nil {
-		return Allocation{}, wrap(err, "heartbeat")
+		return AllocateResponse{}, wrap(err, "heartbeat")
 	}
 	news := s.books.takeNews()
 	for _, status := range news.Completed {

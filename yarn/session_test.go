@@ -18,7 +18,7 @@ type lossyRM struct {
 
 	registered bool
 	responseID int32
-	last       Allocation
+	last       AllocateResponse
 	open       map[int64]bool
 	granted    map[int64]int
 }
@@ -34,19 +34,19 @@ func (rm *lossyRM) register(context.Context, RegisterRequest) (Registration, err
 	return Registration{}, nil
 }
 
-func (rm *lossyRM) allocate(_ context.Context, responseID int32, changes batch) (int32, Allocation, error) {
+func (rm *lossyRM) allocate(_ context.Context, responseID int32, changes batch) (int32, AllocateResponse, error) {
 	switch {
 	case rm.lose("call"):
-		return 0, Allocation{}, ErrUnreachable
+		return 0, AllocateResponse{}, ErrUnreachable
 	case !rm.registered:
-		return 0, Allocation{}, &RefusedError{Exception: "ApplicationMasterNotRegisteredException"}
+		return 0, AllocateResponse{}, &RefusedError{Exception: "ApplicationMasterNotRegisteredException"}
 	case responseID+1 == rm.responseID:
 		return rm.responseID, rm.last, nil
 	case slices.ContainsFunc(changes.asks, tooLarge):
-		return 0, Allocation{}, &RefusedError{Exception: "InvalidResourceRequestException", Message: "too large"}
+		return 0, AllocateResponse{}, &RefusedError{Exception: "InvalidResourceRequestException", Message: "too large"}
 	}
 	rm.responseID = responseID + 1
-	rm.last = Allocation{}
+	rm.last = AllocateResponse{}
 	for _, id := range slices.Sorted(maps.Keys(rm.open)) {
 		rm.granted[id]++
 		rm.last.Granted = append(rm.last.Granted, Container{ID: fmt.Sprint(id), AskID: id})
@@ -56,7 +56,7 @@ func (rm *lossyRM) allocate(_ context.Context, responseID int32, changes batch) 
 		rm.open[ask.ID] = true
 	}
 	if rm.lose("reply") {
-		return 0, Allocation{}, ErrUnreachable
+		return 0, AllocateResponse{}, ErrUnreachable
 	}
 	return rm.responseID, rm.last, nil
 }

@@ -33,7 +33,7 @@ type Master interface {
 	// A grant that had not been started when the RM restarted can no longer be,
 	// and comes back in Completed with status -100. A completion may be reported
 	// twice, and for a container that was never reported as granted.
-	Allocate(ctx context.Context, request AllocateRequest) (Allocation, error)
+	Allocate(ctx context.Context, request AllocateRequest) (AllocateResponse, error)
 
 	// Finish ends the application for good, repeating until the RM confirms.
 	Finish(ctx context.Context, status FinalStatus, diagnostics string) error
@@ -101,8 +101,8 @@ type AllocateRequest struct {
 	Progress float32  `json:"progress"`
 }
 
-// Allocation is what happened since the last heartbeat.
-type Allocation struct {
+// AllocateResponse is what happened since the last heartbeat.
+type AllocateResponse struct {
 	Granted   []Container       `json:"granted,omitempty"`
 	Completed []ContainerStatus `json:"completed,omitempty"`
 	Refused   []Refusal         `json:"refused,omitempty"`

@@ -286,7 +286,7 @@ func register(t testing.TB, attempt hosted) *master {
 	return am
 }
 
-func (am *master) beat(request yarn.AllocateRequest) yarn.Allocation {
+func (am *master) beat(request yarn.AllocateRequest) yarn.AllocateResponse {
 	am.t.Helper()
 	allocation := must.Get(am.Allocate(context.Background(), request))(am.t)
 	am.granted, am.nodes = append(am.granted, allocation.Granted...), append(am.nodes, allocation.Nodes...)

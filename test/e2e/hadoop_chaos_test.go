@@ -132,7 +132,7 @@ func (r *rival) beat(ctx context.Context) {
 	r.note(news)
 }
 
-func (r *rival) note(news yarn.Allocation) {
+func (r *rival) note(news yarn.AllocateResponse) {
 	for _, container := range news.Granted {
 		r.held = append(r.held, container.ID)
 	}

@@ -26,7 +26,7 @@ type master struct {
 	asks map[int64]*ask
 	// unsent and undelivered are what a failed call leaves to the next.
 	unsent      yarn.AllocateRequest
-	undelivered yarn.Allocation
+	undelivered yarn.AllocateResponse
 }
 
 func (w *World) nextAttempt(app *application) {
@@ -118,7 +118,7 @@ func (m *master) Register(ctx context.Context, _ yarn.RegisterRequest) (registra
 	return registration, err
 }
 
-func (m *master) Allocate(ctx context.Context, request yarn.AllocateRequest) (yarn.Allocation, error) {
+func (m *master) Allocate(ctx context.Context, request yarn.AllocateRequest) (yarn.AllocateResponse, error) {
 	u := &m.unsent
 	u.Asks, u.Cancel, u.Release = append(u.Asks, request.Asks...), append(u.Cancel, request.Cancel...), append(u.Release, request.Release...)
 	err := m.call(ctx, "allocate", func() {
@@ -140,16 +140,16 @@ func (m *master) Allocate(ctx context.Context, request yarn.AllocateRequest) (ya
 		kept.Granted, kept.Completed = append(kept.Granted, news.Granted...), append(kept.Completed, news.Completed...)
 		kept.Refused, kept.Preempting = append(kept.Refused, news.Refused...), append(kept.Preempting, news.Preempting...)
 		m.unsent = yarn.AllocateRequest{}
-		m.app.news = yarn.Allocation{}
+		m.app.news = yarn.AllocateResponse{}
 		if m.chance(m.name, "repeat") < 10*m.lossRate {
 			m.app.news.Completed = news.Completed
 		}
 	})
 	if err != nil {
-		return yarn.Allocation{}, err
+		return yarn.AllocateResponse{}, err
 	}
 	news := m.undelivered
-	m.undelivered = yarn.Allocation{}
+	m.undelivered = yarn.AllocateResponse{}
 	return news, nil
 }
 

@@ -45,7 +45,7 @@ type application struct {
 	granted    int64
 	containers map[string]*container
 	// news is what the next heartbeat returns.
-	news yarn.Allocation
+	news yarn.AllocateResponse
 }
 
 // RMRequests counts the calls that the RM has had.

@@ -35,8 +35,8 @@ type allocateBody struct {
 }
 
 type allocateReply struct {
-	ResponseID int64           `json:"responseId"`
-	Allocation yarn.Allocation `json:"allocation"`
+	ResponseID int64                 `json:"responseId"`
+	Allocation yarn.AllocateResponse `json:"allocation"`
 }
 
 type finishBody struct {
@@ -186,8 +186,8 @@ func (m *Manager) addAsk(app *application, ask yarn.Ask, open int) error {
 }
 
 // collect hands over what has happened since the last reply.
-func (m *Manager) collect(app *application, s *session) yarn.Allocation {
-	allocation := yarn.Allocation{
+func (m *Manager) collect(app *application, s *session) yarn.AllocateResponse {
+	allocation := yarn.AllocateResponse{
 		Completed:  app.exits.send(),
 		Preempting: m.scheduler.Preempting(app.ID),
 		Headroom:   m.scheduler.Headroom(app.ID),

@@ -56,7 +56,7 @@ func fill(t testing.TB, store *zkstore.Store) {
 	update.History = []framework.TaskAttempt{{TaskRoleName: "worker", ContainerStatus: container, StderrTail: "out of memory"}}
 	writer := must.Get(live.claim(store, 1, 2))(t)
 	must.Succeed(t, writer.Save(ctx, update))
-	for _, ledger := range []zkstore.Ledger{writer.Ledger(), store.Private()} {
+	for _, ledger := range []zkstore.Table{writer.Ledger(), store.Private()} {
 		must.Get(ledger.Commit(ctx, zkstore.Entry{Folder: "a folder", Key: "node:1", Data: []byte("any bytes\n\x00")}))(t)
 	}
 	must.Succeed(t, store.UpdateLauncherRequest(ctx, func(request *framework.LauncherRequest) error {
@@ -86,7 +86,7 @@ func readEverything(ctx context.Context, store *zkstore.Store) (seen map[string]
 	note("history")(store.TaskHistory(ctx, "live"))
 	note("override")(store.ProgressOverride(ctx, "live"))
 	note("migrations")(store.Migrations(ctx, "live"))
-	for name, ledger := range map[string]zkstore.Ledger{"ledger": store.Ledger(), "private": store.Private()} {
+	for name, ledger := range map[string]zkstore.Table{"ledger": store.Ledger(), "private": store.Private()} {
 		entry, err := ledger.Get(ctx, "a folder", "node:1")
 		note(name)(entry.Data, err)
 	}

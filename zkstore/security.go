@@ -174,9 +174,9 @@ func masterRights(path string) (shared, own int32) {
 	return 0, 0
 }
 
-// Admit lets the AMs of one life of a name read its request, and returns the
+// GrantAccess lets the AMs of one life of a name read its request, and returns the
 // secret that they need as ZooKeeperConfig.Access. It returns nil if they need none.
-func (l *Leader) Admit(ctx context.Context, name, uid string) ([]byte, error) {
+func (l *Leader) GrantAccess(ctx context.Context, name, uid string) ([]byte, error) {
 	z, ok := l.store.backend.(*zooKeeper)
 	if !ok || z.access.TLS == nil && z.access.secret == "" {
 		return nil, nil

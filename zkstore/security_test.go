@@ -29,7 +29,7 @@ func securedRoot(t *testing.T) zkstore.ZooKeeperConfig {
 // asMaster connects as the framework's AM does.
 func (j *job) asMaster(t *testing.T, config zkstore.ZooKeeperConfig) zkstore.Backend {
 	config.Security = zkstore.Security{}
-	config.Access = must.Get(j.leader.Admit(t.Context(), j.FrameworkName, j.UID))(t)
+	config.Access = must.Get(j.leader.GrantAccess(t.Context(), j.FrameworkName, j.UID))(t)
 	must.Match(t, "the AM is told the secret", bytes.Contains(config.Access, []byte(secret)), false)
 	return dial(t, config)
 }

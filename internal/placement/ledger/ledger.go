@@ -40,11 +40,11 @@ const (
 
 // Ledger gives the store's ledger records their meaning.
 type Ledger struct {
-	records zkstore.Ledger
+	records zkstore.Table
 }
 
 // New returns the ledger in the given records, whose fence its writes pass.
-func New(records zkstore.Ledger) Ledger { return Ledger{records} }
+func New(records zkstore.Table) Ledger { return Ledger{records} }
 
 // SignalFreed wakes the AMs that wait for capacity.
 func (l Ledger) SignalFreed(ctx context.Context) error { return l.records.Touch(ctx, freedFolder) }

@@ -30,7 +30,7 @@ var errNoToken = errors.New("no such token")
 // tokenStore keeps personal tokens, by hash, where every server finds them. A
 // token is also signed, so that a made-up one costs the store nothing.
 type tokenStore struct {
-	records zkstore.Ledger
+	records zkstore.Table
 	key     []byte
 }
 

@@ -42,7 +42,7 @@ func (c *controller) prepare(ctx context.Context, record *zkstore.Record) (yarn.
 	}
 	// Go would let garbage double the heap, and the node would kill a large job's AM for it.
 	submission.Launch.Env["GOMEMLIMIT"] = fmt.Sprintf("%dMiB", submission.Resource.MemoryMB*4/5)
-	access, err := c.leader.Admit(ctx, record.Status.FrameworkName, record.UID)
+	access, err := c.leader.GrantAccess(ctx, record.Status.FrameworkName, record.UID)
 	if err != nil {
 		return yarn.Submission{}, err
 	}

@@ -8,26 +8,26 @@ import (
 	"slices"
 )
 
-// Ledger holds small shared records that are changed by compare-and-set. The
+// Table holds small shared records that are changed by compare-and-set. The
 // store gives them no meaning. A record is named by a folder and a key, either of
 // which may be any text, and folders come into being as they are needed.
-type Ledger struct {
+type Table struct {
 	store *Store
 	fence fence
 	root  string
 }
 
 // Ledger returns the ledger with no fence on its writes.
-func (s *Store) Ledger() Ledger { return Ledger{store: s, root: ledgerPath} }
+func (s *Store) Ledger() Table { return Table{store: s, root: ledgerPath} }
 
 // Private returns a second ledger, which ACLs keep from the AMs.
-func (s *Store) Private() Ledger { return Ledger{store: s, root: privatePath} }
+func (s *Store) Private() Table { return Table{store: s, root: privatePath} }
 
 // Ledger returns the ledger behind the AM's fence.
-func (w *Writer) Ledger() Ledger { return Ledger{store: w.store, fence: w.fence, root: ledgerPath} }
+func (w *Writer) Ledger() Table { return Table{store: w.store, fence: w.fence, root: ledgerPath} }
 
 // Ledger returns the ledger behind the leader's fence.
-func (l *Leader) Ledger() Ledger { return Ledger{store: l.store, fence: l.fence, root: ledgerPath} }
+func (l *Leader) Ledger() Table { return Table{store: l.store, fence: l.fence, root: ledgerPath} }
 
 // Entry is a record of the ledger.
 type Entry struct {
@@ -49,15 +49,15 @@ type Version struct {
 // Exists reports whether the version is that of a stored record.
 func (v Version) Exists() bool { return v.life != "" }
 
-func (l Ledger) folderPath(folder string) string { return l.root + "/" + element(folder) }
+func (l Table) folderPath(folder string) string { return l.root + "/" + element(folder) }
 
-func (l Ledger) entryPath(folder, key string) string {
+func (l Table) entryPath(folder, key string) string {
 	return l.folderPath(folder) + "/" + element(key)
 }
 
 // Get reads a record. A missing one is no error: it has no data and the zero
 // Version, with which Commit creates it.
-func (l Ledger) Get(ctx context.Context, folder, key string) (Entry, error) {
+func (l Table) Get(ctx context.Context, folder, key string) (Entry, error) {
 	entry, path := Entry{Folder: folder, Key: key}, l.entryPath(folder, key)
 	data, stat, err := l.store.backend.Get(ctx, path, nil)
 	if err != nil {
@@ -76,13 +76,13 @@ func (l Ledger) Get(ctx context.Context, folder, key string) (Entry, error) {
 }
 
 // List returns a folder's keys, sorted.
-func (l Ledger) List(ctx context.Context, folder string) ([]string, error) {
+func (l Table) List(ctx context.Context, folder string) ([]string, error) {
 	keys, _, err := l.store.names(ctx, l.folderPath(folder), nil)
 	return keys, ignoreNotFound(err)
 }
 
 // ReadAll returns a folder's records in key order.
-func (l Ledger) ReadAll(ctx context.Context, folder string) ([]Entry, error) {
+func (l Table) ReadAll(ctx context.Context, folder string) ([]Entry, error) {
 	keys, err := l.List(ctx, folder)
 	if err != nil {
 		return nil, err
@@ -105,7 +105,7 @@ func (l Ledger) ReadAll(ctx context.Context, folder string) ([]Entry, error) {
 // It returns the records' new versions, or ErrConflict. If a reply is lost and
 // another writer is quick, ErrConflict may be the answer to a commit that did
 // land, so decide what to do from what a fresh read holds.
-func (l Ledger) Commit(ctx context.Context, entries ...Entry) ([]Version, error) {
+func (l Table) Commit(ctx context.Context, entries ...Entry) ([]Version, error) {
 	var ops []Op
 	versions := make([]Version, len(entries))
 	for i, entry := range entries {
@@ -172,7 +172,7 @@ func missingFolder(err error, ops []Op) (string, bool) {
 
 // Touch wakes the watchers of a folder, and never conflicts. A folder with no
 // records serves as a plain signal.
-func (l Ledger) Touch(ctx context.Context, folder string) error {
+func (l Table) Touch(ctx context.Context, folder string) error {
 	path := l.folderPath(folder)
 	err := l.store.commit(ctx, l.fence, []Op{setOp(path, nil, AnyVersion)}, nil)
 	if errors.Is(err, ErrNotFound) {
@@ -186,7 +186,7 @@ func (l Ledger) Touch(ctx context.Context, folder string) error {
 
 // WatchFolder signals when a folder is touched, or gains or loses a record,
 // until ctx ends.
-func (l Ledger) WatchFolder(ctx context.Context, folder string) <-chan struct{} {
+func (l Table) WatchFolder(ctx context.Context, folder string) <-chan struct{} {
 	return follow(ctx, func(watcher *Watcher) error {
 		if err := l.store.armData(ctx, l.folderPath(folder), watcher); err != nil {
 			return err
@@ -197,6 +197,6 @@ func (l Ledger) WatchFolder(ctx context.Context, folder string) <-chan struct{} 
 }
 
 // Watch signals changes to one record until ctx ends.
-func (l Ledger) Watch(ctx context.Context, folder, key string) <-chan struct{} {
+func (l Table) Watch(ctx context.Context, folder, key string) <-chan struct{} {
 	return follow(ctx, func(watcher *Watcher) error { return l.store.armData(ctx, l.entryPath(folder, key), watcher) })
 }

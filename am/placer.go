@@ -149,8 +149,8 @@ func (p *placer) snapshot(ctx context.Context, maxAge time.Duration) (*capacity.
 }
 
 // waiter is this job as the others see it.
-func (p *placer) waiter(c company) ledger.Waiter {
-	return ledger.Waiter{
+func (p *placer) waiter(c company) ledger.PendingJob {
+	return ledger.PendingJob{
 		Application: p.application, Framework: p.config.Framework, Queue: p.registration.Queue,
 		Submitted: c.submitted, Gang: c.gang, WantsGPUs: c.wantsGPUs,
 	}

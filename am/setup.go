@@ -111,7 +111,7 @@ func (p *placer) newBatch(snapshot *capacity.Snapshot, work *placement, needs []
 // queueKeeper names an older job for which this one must leave its queue to drain.
 func (b *batch) queueKeeper() string {
 	for _, older := range b.view.OlderThan(b.waiter(b.company)) {
-		if older.KeepsQueue && older.Queue == b.registration.Queue && !b.underway {
+		if older.ReservesQueue && older.Queue == b.registration.Queue && !b.underway {
 			return older.Framework
 		}
 	}

@@ -35,7 +35,7 @@ func (p *placer) stand(ctx context.Context, s *standing) error {
 	notice.Label = request.Label
 	notice.Expires = time.Now().Add(noticeLife)
 	older := snapshot.OlderThan(notice)
-	checked := standingChecked{role: s.largest.role, olderGangWaits: slices.ContainsFunc(older, func(w ledger.Waiter) bool {
+	checked := standingChecked{role: s.largest.role, olderGangWaits: slices.ContainsFunc(older, func(w ledger.PendingJob) bool {
 		return w.Gang && (w.Label == notice.Label || w.Queue == notice.Queue)
 	})}
 
@@ -46,20 +46,20 @@ func (p *placer) stand(ctx context.Context, s *standing) error {
 	if never {
 		return p.withdrawNotice(ctx)
 	}
-	keepers := slices.DeleteFunc(older, func(w ledger.Waiter) bool { return len(w.Keep) == 0 && !w.KeepsQueue })
+	keepers := slices.DeleteFunc(older, func(w ledger.PendingJob) bool { return len(w.ReservedNodes) == 0 && !w.ReservesQueue })
 	if s.starved && len(keepers) < maxKeepers {
-		notice.KeepsQueue = snapshot.QueueLimit(notice.Queue, capacity.Amount(s.largest.resource, s.copies)) != ""
-		if !notice.KeepsQueue {
-			notice.Keep = snapshot.ManagerFor(notice, p.options(snapshot)).NodesToKeep(request, s.copies)
+		notice.ReservesQueue = snapshot.QueueLimit(notice.Queue, capacity.Amount(s.largest.resource, s.copies)) != ""
+		if !notice.ReservesQueue {
+			notice.ReservedNodes = snapshot.ManagerFor(notice, p.options(snapshot)).NodesToReserve(request, s.copies)
 		}
 	}
-	return p.ledger.PostWaiter(ctx, notice)
+	return p.ledger.PutPendingJob(ctx, notice)
 }
 
 // hopeless reports whether the tasks could not run together on an empty cluster.
 // It says why, unless the placement of a single one already does.
 func (p *placer) hopeless(snapshot *capacity.Snapshot, s *standing, request selection.Request) (bool, string) {
-	manager := snapshot.ManagerFor(ledger.Waiter{}, p.options(snapshot))
+	manager := snapshot.ManagerFor(ledger.PendingJob{}, p.options(snapshot))
 	gang := p.gangOf(snapshot, s.whole, s.company)
 	if why := cmp.Or(snapshot.QueueCeiling(p.registration.Queue, gang.Amount()), gang.TooFewNodes(manager)); why != "" {
 		return true, neverStarts + why
@@ -83,7 +83,7 @@ func (p *placer) futile(snapshot *capacity.Snapshot, work *placement) string {
 	if snapshot.Queues.Type != yarn.CapacityScheduler && !slices.ContainsFunc(work.whole, tooLarge) {
 		why = snapshot.QueueCeiling(queue, gang.Amount())
 	}
-	why = cmp.Or(why, gang.TooFewNodes(snapshot.ManagerFor(ledger.Waiter{}, p.options(snapshot))))
+	why = cmp.Or(why, gang.TooFewNodes(snapshot.ManagerFor(ledger.PendingJob{}, p.options(snapshot))))
 	if why == "" {
 		return ""
 	}
@@ -98,7 +98,7 @@ func (p *placer) gangOf(snapshot *capacity.Snapshot, parts []part, c company) (g
 }
 
 func (p *placer) withdrawNotice(ctx context.Context) error {
-	kept, err := p.ledger.WithdrawWaiter(ctx, p.application)
+	kept, err := p.ledger.RemovePendingJob(ctx, p.application)
 	if err != nil || !kept {
 		return err
 	}

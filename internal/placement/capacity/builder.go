@@ -58,7 +58,7 @@ func (b *Builder) Snapshot(ctx context.Context) (*Snapshot, error) {
 	group.Go(func() (err error) { read.machines, err = book.Machines(ctx); return })
 	group.Go(func() (err error) { read.quarantines, err = book.Quarantines(ctx, snapshot.Taken); return })
 	group.Go(func() (err error) { read.topologies, err = b.recentTopologies(ctx, book); return })
-	group.Go(func() (err error) { snapshot.Waiters, err = book.Waiters(ctx, snapshot.Taken); return })
+	group.Go(func() (err error) { snapshot.PendingJobs, err = book.PendingJobs(ctx, snapshot.Taken); return })
 	group.Go(func() (err error) { snapshot.Demand, err = book.Demand(ctx); return })
 	// Neither a scheduler that we cannot read nor a hand-written ClusterConfiguration
 	// that is invalid should stop all placement.

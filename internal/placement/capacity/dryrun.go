@@ -44,7 +44,7 @@ func DryRun(snapshot *Snapshot, descriptor *framework.Descriptor, settings proto
 	platform, options := &descriptor.Platform, snapshot.Options(settings)
 	d := dryRun{
 		Snapshot: snapshot, queue: ExpectedQueue(snapshot.Queues, descriptor),
-		manager:    snapshot.ManagerFor(ledger.Waiter{Submitted: math.MaxInt64, WantsGPUs: wantsGPUs}, options),
+		manager:    snapshot.ManagerFor(ledger.PendingJob{Submitted: math.MaxInt64, WantsGPUs: wantsGPUs}, options),
 		neighbours: Neighbours{Gang: platform.GangAllocation || len(plan.Members) > 0, AntiAffinity: platform.AntiaffinityAllocation, Remaining: total},
 	}
 	var outcomes []Outcome
@@ -64,7 +64,7 @@ func DryRun(snapshot *Snapshot, descriptor *framework.Descriptor, settings proto
 			})
 		}
 	}
-	why := cmp.Or(snapshot.QueueCeiling(d.queue, gang.Amount()), gang.TooFewNodes(snapshot.ManagerFor(ledger.Waiter{}, options)))
+	why := cmp.Or(snapshot.QueueCeiling(d.queue, gang.Amount()), gang.TooFewNodes(snapshot.ManagerFor(ledger.PendingJob{}, options)))
 	for i, o := range outcomes {
 		if why != "" && inGang(o.Role) && !o.Never {
 			outcomes[i] = Outcome{Role: o.Role, Waiting: len(o.Placed) + o.Waiting, Reason: why, Never: true}

@@ -44,7 +44,7 @@ func (g Gang) TooFewNodes(manager *selection.SelectionManager) string {
 		if request.FixedPorts.IsZero() && request.GPUMask == 0 {
 			copies = g.tasksAtLeast(request)
 		}
-		if copies > 1 && manager.NodesToKeep(request, copies) == nil && len(manager.Eligible(request)) > 0 {
+		if copies > 1 && manager.NodesToReserve(request, copies) == nil && len(manager.Eligible(request)) > 0 {
 			return fmt.Sprintf("even empty, the nodes that are open to it hold fewer than %d such tasks", copies)
 		}
 	}

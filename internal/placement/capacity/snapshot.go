@@ -32,10 +32,10 @@ type Snapshot struct {
 	// Nodes are sorted by host, and are in any state.
 	Nodes []Node `json:"nodes"`
 	// Topologies holds each distinct text once, since most nodes are alike.
-	Topologies []string         `json:"topologies,omitempty"`
-	Waiters    []ledger.Waiter  `json:"waiters,omitempty"`
-	Demand     selection.Demand `json:"demand"`
-	Queues     yarn.Scheduler   `json:"queues"`
+	Topologies  []string            `json:"topologies,omitempty"`
+	PendingJobs []ledger.PendingJob `json:"waiters,omitempty"`
+	Demand      selection.Demand    `json:"demand"`
+	Queues      yarn.Scheduler      `json:"queues"`
 
 	// allowed is set by Within.
 	allowed map[string]framework.GPUSet

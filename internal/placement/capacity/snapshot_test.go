@@ -30,18 +30,18 @@ func TestQuarantinesStopAtTheirShare(t *testing.T) {
 func TestAgeDoesNotOverruleTheScheduler(t *testing.T) {
 	full := yarn.Resource{GPUs: 4}
 	snapshot := &Snapshot{
-		Waiters: []ledger.Waiter{{Submitted: 1, Queue: "root.full", WantsGPUs: true}},
-		Queues:  yarn.Scheduler{Root: yarn.Queue{Children: []yarn.Queue{{Name: "root.full", Used: full, Share: full}, {Name: "root.starved", Share: full}}}},
+		PendingJobs: []ledger.PendingJob{{Submitted: 1, Queue: "root.full", WantsGPUs: true}},
+		Queues:      yarn.Scheduler{Root: yarn.Queue{Children: []yarn.Queue{{Name: "root.full", Used: full, Share: full}, {Name: "root.starved", Share: full}}}},
 	}
 	for _, test := range []struct {
 		name string
-		job  ledger.Waiter
+		job  ledger.PendingJob
 		want int
 	}{
-		{"a younger job of the queue", ledger.Waiter{Submitted: 2, Queue: "root.full", WantsGPUs: true}, 1},
-		{"an older job", ledger.Waiter{Queue: "root.full", WantsGPUs: true}, 0},
-		{"a job with no GPU", ledger.Waiter{Submitted: 2, Queue: "root.full"}, 0},
-		{"a job of a queue below its share", ledger.Waiter{Submitted: 2, Queue: "root.starved", WantsGPUs: true}, 0},
+		{"a younger job of the queue", ledger.PendingJob{Submitted: 2, Queue: "root.full", WantsGPUs: true}, 1},
+		{"an older job", ledger.PendingJob{Queue: "root.full", WantsGPUs: true}, 0},
+		{"a job with no GPU", ledger.PendingJob{Submitted: 2, Queue: "root.full"}, 0},
+		{"a job of a queue below its share", ledger.PendingJob{Submitted: 2, Queue: "root.starved", WantsGPUs: true}, 0},
 	} {
 		if got := len(snapshot.OlderThan(test.job)); got != test.want {
 			t.Errorf("%s gives way to %d jobs, want %d", test.name, got, test.want)

@@ -22,10 +22,10 @@ type View struct {
 }
 
 // ViewOf returns the view of a job that gives way to the waiters older than it.
-func (s *Snapshot) ViewOf(job ledger.Waiter) *View {
+func (s *Snapshot) ViewOf(job ledger.PendingJob) *View {
 	view := &View{Snapshot: s, kept: map[string]string{}, topologies: map[int]*selection.Topology{}}
 	for _, waiter := range s.OlderThan(job) {
-		for _, host := range waiter.Keep {
+		for _, host := range waiter.ReservedNodes {
 			view.kept[host] = waiter.Framework
 		}
 	}
@@ -33,14 +33,14 @@ func (s *Snapshot) ViewOf(job ledger.Waiter) *View {
 }
 
 // ManagerFor returns a selector of the nodes as a job sees them.
-func (s *Snapshot) ManagerFor(job ledger.Waiter, options selection.Options) *selection.SelectionManager {
+func (s *Snapshot) ManagerFor(job ledger.PendingJob, options selection.Options) *selection.SelectionManager {
 	return selection.New(s.ViewOf(job).SelectionNodes(func(ledger.Lease) bool { return false }), options)
 }
 
 // OlderThan lists the waiters that go before a job and compete with it. Age does
 // not overrule the scheduler: a queue that has its share makes no other wait.
-func (s *Snapshot) OlderThan(job ledger.Waiter) []ledger.Waiter {
-	return slices.DeleteFunc(slices.Clone(s.Waiters), func(other ledger.Waiter) bool {
+func (s *Snapshot) OlderThan(job ledger.PendingJob) []ledger.PendingJob {
+	return slices.DeleteFunc(slices.Clone(s.PendingJobs), func(other ledger.PendingJob) bool {
 		return other.Compare(job) >= 0 || other.WantsGPUs && !job.WantsGPUs ||
 			other.Queue != job.Queue && s.hasItsShare(other.Queue) && !s.hasItsShare(job.Queue)
 	})

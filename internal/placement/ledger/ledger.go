@@ -28,11 +28,11 @@ import (
 
 // The ledger's folders, and the keys of those that hold one record each.
 const (
-	machinesFolder   = "Machines"
-	waitersFolder    = "Waiters"
-	topologiesFolder = "Topologies"
-	freedFolder      = "Freed"
-	clusterFolder    = "Cluster"
+	machinesFolder    = "Machines"
+	pendingJobsFolder = "Waiters"
+	topologiesFolder  = "Topologies"
+	freedFolder       = "Freed"
+	clusterFolder     = "Cluster"
 
 	quarantinesKey = "Quarantines"
 	demandKey      = "Demand"
@@ -61,13 +61,13 @@ func (l Ledger) Sweep(ctx context.Context, now time.Time, ended func(application
 	if err != nil {
 		return err
 	}
-	waiters, err := readAll[Waiter](ctx, l, waitersFolder)
+	waiters, err := readAll[PendingJob](ctx, l, pendingJobsFolder)
 	if err != nil {
 		return err
 	}
 	for _, application := range slices.Sorted(maps.Keys(waiters)) {
 		if ended(application) || waiters[application].Expires.Before(now) {
-			if _, err := l.WithdrawWaiter(ctx, application); err != nil {
+			if _, err := l.RemovePendingJob(ctx, application); err != nil {
 				return err
 			}
 			freed = true

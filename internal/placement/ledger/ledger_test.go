@@ -82,12 +82,12 @@ func TestASweepLeavesOnlyWhatIsAlive(t *testing.T) {
 		m.Leases = []Lease{{Application: "live", Container: "kept"}, {Application: "ended", Container: "c"}, {Application: "live", Expires: now}}
 	}))
 	for _, application := range []string{"live", "ended"} {
-		check(t, l.PostWaiter(t.Context(), Waiter{Application: application, Expires: now.Add(time.Hour)}))
+		check(t, l.PutPendingJob(t.Context(), PendingJob{Application: application, Expires: now.Add(time.Hour)}))
 	}
 	check(t, l.Sweep(t.Context(), now, func(application string) bool { return application == "ended" }))
 	machines, err := l.Machines(t.Context())
 	check(t, err)
-	waiters, err := l.Waiters(t.Context(), now)
+	waiters, err := l.PendingJobs(t.Context(), now)
 	check(t, err)
 	if leases := machines["m"].Leases; len(leases) != 1 || leases[0].Container != "kept" || len(waiters) != 1 || waiters[0].Application != "live" {
 		t.Errorf("left are %+v and %+v", leases, waiters)

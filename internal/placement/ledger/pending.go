@@ -10,8 +10,8 @@ import (
 	"github.com/heddle/heddle/selection"
 )
 
-// Waiter is the notice of a gang, or a large task, that waits for containers.
-type Waiter struct {
+// PendingJob is the notice of a gang, or a large task, that waits for containers.
+type PendingJob struct {
 	Application string `json:"application"`
 	Framework   string `json:"framework"`
 	Queue       string `json:"queue"`
@@ -20,42 +20,42 @@ type Waiter struct {
 	Submitted int64 `json:"submitted"`
 	Gang      bool  `json:"gang,omitempty"`
 	WantsGPUs bool  `json:"wantsGpus,omitempty"`
-	// Keep are the nodes that younger jobs must leave to drain.
-	Keep []string `json:"keep,omitempty"`
-	// KeepsQueue says that the queue's maximum is in its way, so that younger jobs
+	// ReservedNodes are the nodes that younger jobs must leave to drain.
+	ReservedNodes []string `json:"keep,omitempty"`
+	// ReservesQueue says that the queue's maximum is in its way, so that younger jobs
 	// in the queue must not start.
-	KeepsQueue bool      `json:"keepsQueue,omitempty"`
-	Expires    time.Time `json:"expires"`
+	ReservesQueue bool      `json:"keepsQueue,omitempty"`
+	Expires       time.Time `json:"expires"`
 }
 
 // Compare orders waiters, the oldest first.
-func (w Waiter) Compare(other Waiter) int {
+func (w PendingJob) Compare(other PendingJob) int {
 	return cmp.Or(cmp.Compare(w.Submitted, other.Submitted), cmp.Compare(w.Framework, other.Framework))
 }
 
-// PostWaiter adds or renews an application's notice.
-func (l Ledger) PostWaiter(ctx context.Context, waiter Waiter) error {
-	return update(ctx, l, waitersFolder, waiter.Application, func(stored *Waiter) bool {
+// PutPendingJob adds or renews an application's notice.
+func (l Ledger) PutPendingJob(ctx context.Context, waiter PendingJob) error {
+	return update(ctx, l, pendingJobsFolder, waiter.Application, func(stored *PendingJob) bool {
 		*stored = waiter
 		return false
 	})
 }
 
-// WithdrawWaiter removes an application's notice, and reports whether it kept
+// RemovePendingJob removes an application's notice, and reports whether it kept
 // anything from other jobs.
-func (l Ledger) WithdrawWaiter(ctx context.Context, application string) (kept bool, err error) {
-	err = update(ctx, l, waitersFolder, application, func(stored *Waiter) bool {
-		kept = kept || len(stored.Keep) > 0 || stored.KeepsQueue
+func (l Ledger) RemovePendingJob(ctx context.Context, application string) (kept bool, err error) {
+	err = update(ctx, l, pendingJobsFolder, application, func(stored *PendingJob) bool {
+		kept = kept || len(stored.ReservedNodes) > 0 || stored.ReservesQueue
 		return true
 	})
 	return kept, err
 }
 
-// Waiters lists the notices in force, the oldest first.
-func (l Ledger) Waiters(ctx context.Context, now time.Time) ([]Waiter, error) {
-	all, err := readAll[Waiter](ctx, l, waitersFolder)
-	waiters := slices.SortedFunc(maps.Values(all), Waiter.Compare)
-	return slices.DeleteFunc(waiters, func(w Waiter) bool { return w.Expires.Before(now) }), err
+// PendingJobs lists the notices in force, the oldest first.
+func (l Ledger) PendingJobs(ctx context.Context, now time.Time) ([]PendingJob, error) {
+	all, err := readAll[PendingJob](ctx, l, pendingJobsFolder)
+	waiters := slices.SortedFunc(maps.Values(all), PendingJob.Compare)
+	return slices.DeleteFunc(waiters, func(w PendingJob) bool { return w.Expires.Before(now) }), err
 }
 
 // AddDemand merges requests that have not been shared yet into the cluster's demand.

@@ -30,13 +30,13 @@ func (m *SelectionManager) eligible(q *query) []*nodeState {
 	return nodes
 }
 
-// NodesToKeep names a few eligible nodes that, once drained, hold the given
+// NodesToReserve names a few eligible nodes that, once drained, hold the given
 // number of copies of the request: those with the least to drain for each copy.
 // Closing them to younger jobs ends a gang's starvation. Draining only improves
 // a node's standing, so repeated calls settle on the same nodes.
 //
 // It returns nil if even all the eligible nodes, empty, hold too few copies.
-func (m *SelectionManager) NodesToKeep(request Request, copies int) []string {
+func (m *SelectionManager) NodesToReserve(request Request, copies int) []string {
 	q, err := newQuery(request, m.defaultPorts)
 	if err != nil || copies <= 0 {
 		return nil

@@ -28,7 +28,7 @@ func TestNodesToKeep(t *testing.T) {
 		{"a fixed port once on a machine", Request{GPUs: 4, FixedPorts: framework.PortsOf(80)}, 2, nil},
 		{"a node with its port free", Request{GPUs: 1, FixedPorts: framework.PortsOf(80)}, 1, []string{"small"}},
 	} {
-		if got := manager.NodesToKeep(test.request, test.copies); !slices.Equal(got, test.want) {
+		if got := manager.NodesToReserve(test.request, test.copies); !slices.Equal(got, test.want) {
 			t.Errorf("%s: got %v, want %v", test.name, got, test.want)
 		}
 	}
@@ -65,7 +65,7 @@ func TestKeepingNodesEndsStarvation(t *testing.T) {
 	if gangStarts(func(*SelectionManager, Request) []string { return nil }) {
 		t.Fatal("the gang does not starve even when nothing is kept")
 	}
-	if !gangStarts(func(m *SelectionManager, gang Request) []string { return m.NodesToKeep(gang, 2) }) {
+	if !gangStarts(func(m *SelectionManager, gang Request) []string { return m.NodesToReserve(gang, 2) }) {
 		t.Error("the gang starves")
 	}
 }

@@ -80,6 +80,9 @@ const (
 	JAX        Runtime = "jax"
 )
 
+// RuntimeNames lists every runtime. Each has an adapter in internal/runtimes.
+func RuntimeNames() []string { return names(PyTorch, TensorFlow, JAX) }
+
 // RestartScope says what a task's failure restarts.
 type RestartScope string
 

@@ -3,7 +3,7 @@ package framework
 // MaxTaskNumber is the most tasks that a role may have.
 const MaxTaskNumber = 50000
 
-var executionTypes = []string{string(Start), string(Stop)}
+var executionTypes = names(Start, Stop)
 
 func init() {
 	describeFramework()
@@ -24,8 +24,8 @@ func describeFramework() {
 		"taskRoles":                  {doc: "The roles, by name.", required: true, keys: namePattern},
 		"platformSpecificParameters": {doc: "Queue, placement and health checks."},
 		"env":                        {doc: "Variables for every task.", keys: variablePattern},
-		"runtime":                    {doc: "The library whose rendezvous variables tasks get.", enum: []string{string(PyTorch), string(TensorFlow), string(JAX)}},
-		"restartScope":               {doc: "What one task's failure restarts. The default is gang with a runtime, else task.", enum: []string{string(RestartTask), string(RestartGang)}},
+		"runtime":                    {doc: "The library whose rendezvous variables tasks get.", enum: RuntimeNames()},
+		"restartScope":               {doc: "What one task's failure restarts. The default is gang with a runtime, else task.", enum: names(RestartTask, RestartGang)},
 		"maxRunTimeSec":              {doc: "How long the application may run; 0 is no limit.", bounds: atLeast(0), seconds: true},
 		"caller":                     {doc: "Set by the command line for a job on its own machine: what the job takes from the shell."},
 	})
@@ -67,7 +67,7 @@ func describePlatform() {
 		"taskServiceHealthCheck":            {doc: "A probe for every task."},
 	})
 	describe(defaultHealthCheck, rules{
-		"healthCheckType":        {doc: "COMMAND runs entryPoint; WEB fetches webUrl.", enum: []string{string(CommandCheck), string(WebCheck)}},
+		"healthCheckType":        {doc: "COMMAND runs entryPoint; WEB fetches webUrl.", enum: names(CommandCheck, WebCheck)},
 		"entryPoint":             {doc: "A command that exits 0 while the task is healthy."},
 		"webUrl":                 {doc: "A URL that answers with success while the task is healthy."},
 		"delaySeconds":           {doc: "The wait before the first probe.", seconds: true},
@@ -75,7 +75,7 @@ func describePlatform() {
 		"timeoutSeconds":         {doc: "How long a probe may take.", seconds: true},
 		"consecutiveFailures":    {doc: "How many failed probes in a row end the task."},
 		"gracePeriodSeconds":     {doc: "How long after the start failed probes do not count.", seconds: true},
-		"healthCheckFailureType": {doc: "How the retry policy sees the failure.", enum: []string{string(NonTransientError), string(TransientError)}},
+		"healthCheckFailureType": {doc: "How the retry policy sees the failure.", enum: names(NonTransientError, TransientError)},
 	})
 }
 

@@ -15,9 +15,7 @@ func init() {
 	describe(func() ExitInfo { return ExitInfo{Type: UnknownExit} }, rules{
 		"code":        {nullOmits: true},
 		"description": {nullOmits: true},
-		"type": {nullOmits: true, enum: []string{
-			string(Succeeded), string(TransientNormal), string(TransientConflict), string(NonTransient), string(UnknownExit),
-		}},
+		"type":        {nullOmits: true, enum: names(Succeeded, TransientNormal, TransientConflict, NonTransient, UnknownExit)},
 	})
 }
 

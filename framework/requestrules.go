@@ -26,7 +26,7 @@ func describeFrameworkRequests() {
 	describe[TaskNumberRequest](nil, rules{"taskNumber": {required: true, bounds: between(0, MaxTaskNumber)}})
 	describe[ProgressOverride](nil, rules{"applicationProgress": {required: true, bounds: between(0, 1)}})
 	describe(func() Migration { return Migration{new(AnyLevel)} }, rules{
-		"antiAffinityLevel": {enum: []string{string(AnyLevel), string(NodeLevel), string(RackLevel)}},
+		"antiAffinityLevel": {enum: names(AnyLevel, NodeLevel, RackLevel)},
 	})
 }
 

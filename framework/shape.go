@@ -47,6 +47,13 @@ func (r *rule) countsAsOmitted(value *syntax.Node) bool {
 	return false
 }
 
+func names[T ~string](values ...T) (names []string) {
+	for _, value := range values {
+		names = append(names, string(value))
+	}
+	return names
+}
+
 type bounds struct{ least, most int64 }
 
 func atLeast(least int64) *bounds       { return &bounds{least, math.MaxInt64} }

@@ -55,7 +55,9 @@ func (f *jobFlags) addTo(command *cobra.Command) {
 	only.StringVar(&f.gpuType, "gpu-type", "", "accept only these GPU `TYPES`, as in V100,A100")
 	only.StringVar(&f.label, "node-label", "", "run in the partition of this `LABEL`")
 	only.StringArrayVar(&f.ports, "port", nil, "give each task a free port, or a fixed one, under `LABEL[=PORT]`")
-	only.StringVar(&f.runtime, "runtime", "", "set the rendezvous variables of this `LIBRARY`: pytorch, tensorflow or jax")
+	runtimes := framework.RuntimeNames()
+	last := len(runtimes) - 1
+	only.StringVar(&f.runtime, "runtime", "", "set the rendezvous variables of this `LIBRARY`: "+strings.Join(runtimes[:last], ", ")+" or "+runtimes[last])
 	only.Var(numberFlag(&f.retries, 0), "retries", "retry a failed task up to `N` times; -1 is for ever")
 	timeFlag(only, &f.progressTimeout, "progress-timeout", "fail a task that shows no progress for this TIME")
 	f.grace = time.Duration(new(framework.TaskService).GraceSec()) * time.Second
@@ -73,7 +75,7 @@ func (f *jobFlags) addTo(command *cobra.Command) {
 	timeFlag(flags, &f.timeLimit, "time-limit", "end the job after this TIME, as in 90m, 1h30 or 1-12:00:00")
 	flags.AddFlagSet(only)
 	configs.AddFlags(flags, shapeFlags...)
-	completeFlag(command, "runtime", string(framework.PyTorch), string(framework.TensorFlow), string(framework.JAX))
+	completeFlag(command, "runtime", runtimes...)
 	completeFlag(command, "procs", "gpu")
 	command.Args = f.checkArguments
 }

@@ -3,16 +3,15 @@ package executor
 import (
 	"context"
 	"maps"
-	"net"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/internal/runtimes"
 	"github.com/heddle/heddle/internal/runtimes/worldcheck"
 )
 
@@ -99,15 +98,10 @@ func defaults(spec *protocol.Spec, user environment) environment {
 	if spec.Grace > torchrunGrace {
 		env["TORCH_ELASTIC_SHUTDOWN_TIMEOUT"] = strconv.Itoa(int(spec.Grace / time.Second))
 	}
-	switch spec.Runtime {
-	case framework.PyTorch:
-		maps.Copy(env, interfaceVariables(peerInterface(spec.Env["CONTAINER_IP"], spec.Env["MASTER_ADDR"]), ncclFiles(user)))
-	case framework.JAX:
-		coordinator, _, _ := net.SplitHostPort(spec.Env["JAX_COORDINATOR_ADDRESS"]) // A helper role has none.
-		if name := peerInterface(spec.Env["CONTAINER_IP"], coordinator); name != "" {
-			env[glooInterfaceVariable] = name
-		}
-	}
+	maps.Copy(env, runtimes.NodeDefaults(spec.Runtime, runtimes.Node{
+		FromAM: spec.Env, Env: user, ReadFile: os.ReadFile,
+		InterfaceTo: func(peer string) string { return peerInterface(spec.Env["CONTAINER_IP"], peer) },
+	}))
 	return env
 }
 

@@ -108,20 +108,6 @@ func TestHomeCanBeWritten(t *testing.T) {
 	}
 }
 
-func TestNCCLsFilesChooseTheInterfaceFirst(t *testing.T) {
-	for content, want := range map[string]string{
-		"": "=eth1",
-		"#NCCL_SOCKET_IFNAME=ib0\nNCCL_DEBUG=WARN\n": "=eth1",
-		"NCCL_SOCKET_IFNAME=ib0":                     "",
-		"NCCL_DEBUG=WARN\nNCCL_SOCKET_IFNAME=^lo\n":  "",
-	} {
-		files := []string{"/no/such/file", write(t, filepath.Join(t.TempDir(), "nccl.conf"), content)}
-		must.Equal(t, "with "+content, interfaceVariables("eth1", files)["NCCL_SOCKET_IFNAME"], want)
-	}
-	must.Equal(t, "the files", strings.Join(ncclFiles(environment{"HOME": "/h"}), " "), "/h/.nccl.conf /etc/nccl.conf")
-	must.Equal(t, "the named file", ncclFiles(environment{"HOME": "/h", "NCCL_CONF_FILE": "/own"})[0], "/own")
-}
-
 func TestSecretIsKeptFromTheCommandAndTheLogs(t *testing.T) {
 	t.Parallel()
 	c := start(t)

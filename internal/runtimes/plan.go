@@ -1,5 +1,3 @@
-// Package runtimes decides which roles train together, ranks their tasks, and
-// renders the variables by which PyTorch, TensorFlow and JAX find each other.
 package runtimes
 
 import (
@@ -25,7 +23,9 @@ var wellKnown = []string{chief, master, worker, parameterServer, evaluator}
 
 // Plan says what part each role of a framework plays.
 type Plan struct {
-	runtime framework.Runtime
+	// adapter is nil, and traits are zero, for a job with no runtime.
+	adapter adapter
+	traits  traits
 	// Roles are all the roles: a chief or master first, then workers, parameter
 	// servers, evaluators, and the rest by name.
 	Roles []string
@@ -36,7 +36,10 @@ type Plan struct {
 
 // NewPlan reads a descriptor.
 func NewPlan(descriptor *framework.Descriptor) Plan {
-	plan := Plan{runtime: descriptor.Runtime, Roles: slices.Collect(maps.Keys(descriptor.TaskRoles))}
+	plan := Plan{adapter: adapters[descriptor.Runtime], Roles: slices.Collect(maps.Keys(descriptor.TaskRoles))}
+	if plan.adapter != nil {
+		plan.traits = plan.adapter.traits()
+	}
 	slices.SortFunc(plan.Roles, func(a, b string) int {
 		return cmp.Or(cmp.Compare(precedence(a), precedence(b)), cmp.Compare(a, b))
 	})
@@ -45,14 +48,16 @@ func NewPlan(descriptor *framework.Descriptor) Plan {
 	}
 	hasWellKnown := slices.ContainsFunc(plan.Roles, isWellKnown)
 	for _, name := range plan.Roles {
-		if isMember(descriptor, name, hasWellKnown) {
+		if plan.admits(descriptor, name, hasWellKnown) {
 			plan.Members = append(plan.Members, name)
 		}
 	}
 	return plan
 }
 
-func isMember(descriptor *framework.Descriptor, name string, hasWellKnown bool) bool {
+// admits decides whether a role is one of the Members. Sidecars, and the roles
+// that others wait for, are not.
+func (p Plan) admits(descriptor *framework.Descriptor, name string, hasWellKnown bool) bool {
 	switch {
 	case descriptor.Runtime == "":
 		return !isDependedOn(descriptor, name)
@@ -61,7 +66,7 @@ func isMember(descriptor *framework.Descriptor, name string, hasWellKnown bool) 
 	case strings.EqualFold(name, tensorBoard), isDependedOn(descriptor, name):
 		return false
 	case hasWellKnown:
-		return descriptor.Runtime != framework.TensorFlow && len(descriptor.TaskRoles[name].DependsOn) == 0
+		return !p.traits.onlyWellKnownRoles && len(descriptor.TaskRoles[name].DependsOn) == 0
 	}
 	// With no well-known role at all, the others are the workers.
 	return true
@@ -91,24 +96,45 @@ func (p Plan) IsMember(role string) bool { return slices.Contains(p.Members, rol
 // Essential reports whether the job's success waits for a role's tasks. In a
 // training job, parameter servers and sidecars run until they are stopped.
 func (p Plan) Essential(role string) bool {
-	if p.runtime == "" || len(p.Members) == 0 {
+	if p.adapter == nil || len(p.Members) == 0 {
 		return true
 	}
-	return p.IsMember(role) && (p.runtime != framework.TensorFlow || !strings.EqualFold(role, parameterServer))
+	return p.IsMember(role) && !strings.EqualFold(role, p.traits.serverRole)
 }
 
-// Ports is how many ports a task listens on at the rendezvous. In PyTorch and JAX
-// only rank 0 has one, but any role's first task becomes that when the roles
+// Ports is how many ports a task listens on at the rendezvous. Where only rank 0
+// listens, each role's first task gets a port, since it becomes rank 0 when the roles
 // before it are scaled to nothing.
 func (p Plan) Ports(role string, index, processes int) int {
 	switch {
-	case p.runtime == "" || !p.IsMember(role):
+	case p.adapter == nil || !p.IsMember(role):
 		return 0
-	case p.runtime == framework.TensorFlow:
+	case p.traits.allListen:
 		return processes
 	case index == 0:
 		return 1
 	default:
 		return 0
 	}
+}
+
+// Variables names the variables that the runtime sets in a role's tasks, each
+// with the setting that decides it.
+func (p Plan) Variables(role string, service *framework.TaskService) map[string]Setting {
+	if p.adapter == nil || !p.IsMember(role) {
+		return nil
+	}
+	settings := map[string]Setting{}
+	for name := range sampleVariables(p.adapter, Member{GPUs: service.Resource.GPUNumber, Processes: service.ProcessCount()}) {
+		settings[name] = p.traits.decidedBy[name]
+	}
+	return settings
+}
+
+// Hint is the runtime's advice on a role that will probably waste resources, or "".
+func (p Plan) Hint(role string, service *framework.TaskService) string {
+	if p.traits.hint == nil || !p.IsMember(role) {
+		return ""
+	}
+	return p.traits.hint(service)
 }

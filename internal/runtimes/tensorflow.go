@@ -2,32 +2,43 @@ package runtimes
 
 import (
 	"encoding/json"
-	"fmt"
+	"maps"
 	"strings"
+
+	"github.com/heddle/heddle/framework"
 )
 
+func init() { adapters[framework.TensorFlow] = tensorFlow{} }
+
 // tensorFlow renders TF_CONFIG, in which each process is a task with a port of its own.
-type tensorFlow struct {
-	cluster map[string][]string
-	// tasks are by rank.
-	tasks []tfTask
+type tensorFlow struct{}
+
+func (tensorFlow) traits() traits {
+	return traits{allListen: true, onlyWellKnownRoles: true, serverRole: parameterServer}
 }
 
-type tfTask struct {
-	Type  string `json:"type"`
-	Index int    `json:"index"`
-}
-
-func newTensorFlow(members []Member) tensorFlow {
-	t := tensorFlow{cluster: map[string][]string{}}
-	for _, member := range members {
+func (tensorFlow) variables(t *Table) func(position) map[string]string {
+	type task struct {
+		Type  string `json:"type"`
+		Index int    `json:"index"`
+	}
+	var byRank []task
+	cluster := map[string][]string{}
+	for _, member := range t.members {
 		for local := range member.Processes {
 			kind := tfType(member.Role, local)
-			t.tasks = append(t.tasks, tfTask{kind, len(t.cluster[kind])})
-			t.cluster[kind] = append(t.cluster[kind], member.address(local))
+			byRank = append(byRank, task{kind, len(cluster[kind])})
+			cluster[kind] = append(cluster[kind], member.address(local))
 		}
 	}
-	return t
+	return func(p position) map[string]string {
+		own, peers := byRank[p.rank], maps.Clone(cluster)
+		if own.Type != evaluator {
+			delete(peers, evaluator) // Trainers would wait for them to join.
+		}
+		config, _ := json.Marshal(map[string]any{"cluster": peers, "task": own}) // It holds only strings and numbers.
+		return map[string]string{"TF_CONFIG": string(config)}
+	}
 }
 
 // tfType makes workers of a chief's other processes, since a cluster has one chief.
@@ -39,19 +50,6 @@ func tfType(role string, local int) string {
 	return kind
 }
 
-// variables lists evaluators only to themselves: the others would wait for them.
-func (t tensorFlow) variables(p place) map[string]string {
-	task, cluster := t.tasks[p.rank], map[string][]string{}
-	for kind, addresses := range t.cluster {
-		if kind != evaluator || task.Type == evaluator {
-			cluster[kind] = addresses
-		}
-	}
-	config, err := json.Marshal(map[string]any{"cluster": cluster, "task": task})
-	if err != nil {
-		panic(fmt.Sprintf("strings and numbers failed to marshal: %v", err))
-	}
-	return map[string]string{"TF_CONFIG": string(config)}
-}
+func (tensorFlow) defaults(*Table, Member) map[string]string { return nil }
 
-func (tensorFlow) defaults(int) map[string]string { return nil }
+func (tensorFlow) nodeDefaults(Node) map[string]string { return nil }

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/runtimes"
 	"github.com/heddle/heddle/internal/runtimes/worldcheck"
@@ -60,10 +59,7 @@ func Inherit(environ []string) (packed []byte, leftOut []string) {
 }
 
 func describingAJob(env map[string]string) (found []string) {
-	var ofRuntimes []string
-	for _, runtime := range []framework.Runtime{framework.PyTorch, framework.TensorFlow, framework.JAX} {
-		ofRuntimes = append(ofRuntimes, runtimes.VariableNames(runtime, 1, 1)...)
-	}
+	ofRuntimes := runtimes.VariableNames()
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		ofLauncher := slices.ContainsFunc(otherLaunchers, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 		ofTask := taskVariables[name] != "" || strings.HasPrefix(name, protocol.PortVariable(""))

@@ -18,7 +18,6 @@ const (
 	useTasks     = "the job's size comes from -n N (taskNumber) and --procs N (taskService.processes)"
 	useProcs     = "start several processes in each task with --procs N (taskService.processes)"
 	usePort      = "ask for a port with --port LABEL[=PORT] (resource.portDefinitions)"
-	useNoRuntime = "to choose it yourself, leave out --runtime (runtime)"
 	useOtherName = "leave it out, or give your variable another name"
 )
 
@@ -46,10 +45,11 @@ var taskVariables = map[string]string{
 	"HEDDLE_PROGRESS_FILE": useOtherName, protocol.DefaultsVariable: useOtherName,
 }
 
-// runtimeRemedies replace useNoRuntime for the variables that a flag decides.
-var runtimeRemedies = map[string]string{
-	"WORLD_SIZE": useTasks, "PET_NNODES": useTasks, "GROUP_WORLD_SIZE": useTasks, "JAX_NUM_PROCESSES": useTasks,
-	"OMPI_COMM_WORLD_SIZE": useTasks, "LOCAL_WORLD_SIZE": useProcs, "LOCAL_RANK": useProcs,
+// runtimeRemedies are the same for a runtime's variables, by the setting that decides them.
+var runtimeRemedies = map[runtimes.Setting]string{
+	runtimes.RuntimeSetting:    "to choose it yourself, leave out --runtime (runtime)",
+	runtimes.TaskNumberSetting: useTasks,
+	runtimes.ProcessesSetting:  useProcs,
 }
 
 // Overridden is a variable of a descriptor that would not reach a task as written.
@@ -93,11 +93,8 @@ func Check(descriptor *framework.Descriptor) (found []Overridden) {
 // remediesFor has every variable that Heddle sets in a role's tasks.
 func remediesFor(plan runtimes.Plan, role string, service *framework.TaskService) map[string]string {
 	remedies := maps.Clone(taskVariables)
-	for _, name := range plan.VariableNames(role, service) {
-		remedies[name] = useNoRuntime
-		if remedy, special := runtimeRemedies[name]; special {
-			remedies[name] = remedy
-		}
+	for name, setting := range plan.Variables(role, service) {
+		remedies[name] = runtimeRemedies[setting]
 	}
 	for _, port := range service.Resource.PortDefinitions {
 		remedies[protocol.PortVariable(port.Label)] = usePort

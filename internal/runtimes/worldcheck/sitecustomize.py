@@ -220,7 +220,7 @@ RUNTIMES = {
     },
     "tensorflow": {"tensorflow.python.distribute.mirrored_strategy": {"MirroredStrategy.__init__": mirror}},
 }  # type: dict[str, dict[str, dict[str, Callable]]]
-WATCHED = RUNTIMES[os.path.dirname(__file__).rpartition("-")[2]]
+WATCHED = RUNTIMES.get(os.path.dirname(__file__).rpartition("-")[2], {})
 
 
 def watch(module: "Any", path: str, watcher: "Callable") -> None:

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
 )
 
@@ -19,9 +20,7 @@ func TestPythonStartsAsItWouldWithoutTheCheck(t *testing.T) {
 		shareddata.Missing(t, "python3 is not installed")
 	}
 	own := t.TempDir()
-	if err := os.WriteFile(filepath.Join(own, "sitecustomize.py"), []byte("print('the own one ran')"), 0o644); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, os.WriteFile(filepath.Join(own, "sitecustomize.py"), []byte("print('the own one ran')"), 0o644))
 	start := func(env map[string]string) string {
 		command := exec.Command(python, "-c", "import sys; print(sys.path, sorted(set(sys.modules) - {'sitecustomize'}))")
 		command.Env = append(os.Environ(), pathVariable+"="+env[pathVariable])
@@ -31,9 +30,9 @@ func TestPythonStartsAsItWouldWithoutTheCheck(t *testing.T) {
 		}
 		return string(output)
 	}
-	for _, plain := range []map[string]string{{}, {pathVariable: own}} {
+	for runtime, plain := range map[framework.Runtime]map[string]string{framework.PyTorch: {}, framework.JAX: {pathVariable: own}, "unwatched": {}} {
 		checked := maps.Clone(plain)
-		if err := Install(t.TempDir(), framework.PyTorch, checked); err != nil || maps.Equal(checked, plain) {
+		if err := Install(t.TempDir(), runtime, checked); err != nil || maps.Equal(checked, plain) {
 			t.Fatalf("nothing was installed: %v", err)
 		}
 		if got, want := start(checked), start(plain); got != want {

@@ -3,8 +3,10 @@ package runtimes
 import (
 	"slices"
 	"testing"
+	"testing/fstest"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func planOf(runtime framework.Runtime, roles ...string) Plan {
@@ -13,6 +15,34 @@ func planOf(runtime framework.Runtime, roles ...string) Plan {
 		descriptor.TaskRoles[role] = framework.NewTaskRole(1, "true")
 	}
 	return NewPlan(&descriptor)
+}
+
+func TestEveryNameHasAnAdapter(t *testing.T) {
+	var adapted []string
+	for runtime := range adapters {
+		adapted = append(adapted, string(runtime))
+	}
+	slices.Sort(adapted)
+	must.Equal(t, "the runtimes with adapters", adapted, slices.Sorted(slices.Values(framework.RuntimeNames())))
+}
+
+func TestNCCLsFilesChooseTheInterfaceFirst(t *testing.T) {
+	for _, test := range []struct{ named, file, content, want string }{
+		{"", "/etc/nccl.conf", "", "=eth1"},
+		{"", "/etc/nccl.conf", "#NCCL_SOCKET_IFNAME=ib0\nNCCL_DEBUG=WARN\n", "=eth1"},
+		{"", "/etc/nccl.conf", "NCCL_SOCKET_IFNAME=ib0", ""},
+		{"", "/h/.nccl.conf", "NCCL_DEBUG=WARN\nNCCL_SOCKET_IFNAME=^lo\n", ""},
+		{"/own", "/own", "NCCL_SOCKET_IFNAME=ib0", ""},
+		{"/own", "/h/.nccl.conf", "NCCL_SOCKET_IFNAME=ib0", "=eth1"},
+	} {
+		files := fstest.MapFS{test.file[1:]: {Data: []byte(test.content)}}
+		defaults := NodeDefaults(framework.PyTorch, Node{
+			Env:         map[string]string{"HOME": "/h", "NCCL_CONF_FILE": test.named},
+			InterfaceTo: func(string) string { return "eth1" },
+			ReadFile:    func(name string) ([]byte, error) { return files.ReadFile(name[1:]) },
+		})
+		must.Equal(t, test.file+" with "+test.content, defaults["NCCL_SOCKET_IFNAME"], test.want)
+	}
 }
 
 func TestWhoGetsARank(t *testing.T) {

@@ -42,7 +42,7 @@ func (s *session) describeCaller(ctx context.Context, j *job) error {
 func callersGPUs(descriptor *framework.Descriptor, all []client.EmbeddedGPU) (map[string]framework.GPUSet, error) {
 	setting, set := os.LookupEnv(visibleDevicesVariable)
 	// In one of Heddle's tasks the variable describes that task, which holds those GPUs itself.
-	_, inTask := os.LookupEnv("HEDDLE_CONTAINER_DIR")
+	inTask := jobenv.InTask(os.Environ())
 	needed := 0
 	for _, role := range descriptor.TaskRoles {
 		needed = max(needed, role.TaskService.Resource.GPUNumber)

@@ -16,7 +16,7 @@ import (
 )
 
 // privateVariables are meant for the executor and the NodeManager alone.
-var privateVariables = []string{protocol.BootVariable, keeper.LockDirVariable, devicesVariable, "HEDDLE_MEMORY_ENFORCED"}
+var privateVariables = []string{protocol.BootVariable, keeper.LockDirVariable, devicesVariable, protocol.MemoryEnforcedVariable}
 
 // torchrunGrace is how long torchrun by default lets its workers take to stop.
 const torchrunGrace = 30 * time.Second
@@ -108,14 +108,14 @@ func defaults(spec *protocol.Spec, user environment) environment {
 // nodeVariables are what only the node knows.
 func (c *container) nodeVariables(spec *protocol.Spec) environment {
 	env := environment{
-		"PWD":                  c.workingDir(spec),
-		"LAUNCHER_LOG_DIR":     c.logDir,
-		"HEDDLE_CONTAINER_DIR": c.dir,
-		"HEDDLE_PEERS_FILE":    c.peers.jsonPath,
-		"HEDDLE_HOST_FILE":     c.peers.hostPath,
-		"HEDDLE_PROGRESS_FILE": c.progressFile(),
-		"CUDA_DEVICE_ORDER":    "PCI_BUS_ID",
-		"CUDA_VISIBLE_DEVICES": c.gpus.visible,
+		"PWD":                         c.workingDir(spec),
+		"LAUNCHER_LOG_DIR":            c.logDir,
+		protocol.ContainerDirVariable: c.dir,
+		"HEDDLE_PEERS_FILE":           c.peers.jsonPath,
+		"HEDDLE_HOST_FILE":            c.peers.hostPath,
+		"HEDDLE_PROGRESS_FILE":        c.progressFile(),
+		"CUDA_DEVICE_ORDER":           "PCI_BUS_ID",
+		"CUDA_VISIBLE_DEVICES":        c.gpus.visible,
 	}
 	if spec.OutputDir != "" {
 		env["HEDDLE_OUTPUT_DIR"] = spec.OutputDir

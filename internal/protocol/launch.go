@@ -112,7 +112,3 @@ func checksum(sha256 string) string {
 	return `{ [[ \$(openssl dgst -sha256 -r ` + BinaryName + " 2>/dev/null) == " + sha256 + "* ]] || " +
 		"echo '" + sha256 + "  " + BinaryName + "' | sha256sum -c --quiet >&2; }"
 }
-
-// MemoryEnforcedVariable is "false" where the embedded node is to count a
-// container's memory without enforcing it. Hadoop ignores it.
-const MemoryEnforcedVariable = "HEDDLE_MEMORY_ENFORCED"

@@ -9,6 +9,13 @@ var ContainerVariables = []string{"CONTAINER_ID", "NM_HOST", "NM_PORT", "NM_HTTP
 // its user had not set them. A job that the task submits does not inherit those.
 const DefaultsVariable = "HEDDLE_DEFAULTED"
 
+// ContainerDirVariable names the container's folder. Every task has it.
+const ContainerDirVariable = "HEDDLE_CONTAINER_DIR"
+
+// MemoryEnforcedVariable is "false" where the embedded node is to count a
+// container's memory without enforcing it. Hadoop ignores it.
+const MemoryEnforcedVariable = "HEDDLE_MEMORY_ENFORCED"
+
 // PortVariable names a label's first port: HEDDLE_PORT_WEB_UI for "web-ui".
 func PortVariable(label string) string {
 	return "HEDDLE_PORT_" + strings.NewReplacer("-", "_", ".", "_", "~", "_").Replace(strings.ToUpper(label))

@@ -8,11 +8,9 @@ import (
 	"unicode"
 
 	"golang.org/x/sys/unix"
-)
 
-// rankVariable is in the environment of a rank that a script has started as a copy
-// of itself, and to which it will not pass a signal on. The world check sets it.
-const rankVariable = "HEDDLE_SIGNAL_RANK"
+	"github.com/heddle/heddle/internal/runtimes/worldcheck"
+)
 
 // node is a process in the tree of a command that is being stopped.
 type node struct {
@@ -89,7 +87,7 @@ func (n *node) isOwnRank() bool { return n.isMarkedAsRank() && !n.above.isMarked
 
 func (p process) isMarkedAsRank() bool {
 	environment, _ := os.ReadFile(procPath(p.pid, "environ")) // Another user's is not signalled either.
-	return bytes.Contains(environment, []byte(rankVariable+"="))
+	return bytes.Contains(environment, []byte(worldcheck.RankVariable+"="))
 }
 
 func (n *node) readsFrom(writers []*node) bool {

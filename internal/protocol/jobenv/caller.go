@@ -41,7 +41,6 @@ func Inherit(environ []string) (packed []byte, leftOut []string) {
 			env[name] = value
 		}
 	}
-	_, inTask := env["HEDDLE_CONTAINER_DIR"]
 	worldcheck.Uninstall(env)
 	own := slices.Concat(shellVariables, protocol.ContainerVariables, strings.Split(env[protocol.DefaultsVariable], ","))
 	maps.DeleteFunc(env, func(name, _ string) bool { return slices.Contains(own, name) })
@@ -52,10 +51,15 @@ func Inherit(environ []string) (packed []byte, leftOut []string) {
 			packed = append(packed, name+"="+env[name]+"\x00"...)
 		}
 	}
-	if inTask {
+	if InTask(environ) {
 		return packed, nil
 	}
 	return packed, leftOut
+}
+
+// InTask reports whether an environment is that of one of Heddle's tasks.
+func InTask(environ []string) bool {
+	return slices.ContainsFunc(environ, func(entry string) bool { return strings.HasPrefix(entry, protocol.ContainerDirVariable+"=") })
 }
 
 func describingAJob(env map[string]string) (found []string) {

@@ -41,7 +41,7 @@ var taskVariables = map[string]string{
 	"HDFS_ROOT_DIR": useOtherName, "HDFS_USER_STORE_ROOT_DIR": useOtherName, "HDFS_FRAMEWORK_INFO_FILE": useOtherName,
 	"ZK_CONNECT_STRING": useOtherName, "ZK_ROOT_DIR": useOtherName, "LAUNCHER_LOG_DIR": useOtherName,
 	"HEDDLE_RESTART_COUNT": useOtherName, "HEDDLE_RANK": useOtherName, "HEDDLE_LOCAL_RANK": useOtherName,
-	"HEDDLE_CONTAINER_DIR": useOtherName, "HEDDLE_PEERS_FILE": useOtherName, "HEDDLE_HOST_FILE": useOtherName,
+	protocol.ContainerDirVariable: useOtherName, "HEDDLE_PEERS_FILE": useOtherName, "HEDDLE_HOST_FILE": useOtherName,
 	"HEDDLE_PROGRESS_FILE": useOtherName, protocol.DefaultsVariable: useOtherName,
 }
 

@@ -22,13 +22,16 @@ import (
 // folderPrefix and the runtime name the folder that holds the module.
 const folderPrefix = "heddle-world-check-"
 
+// RankVariable marks a rank that a script has started as a copy of itself, and to
+// which it will not pass a signal on. The module sets it, so that the keeper
+// signals that rank too.
+const RankVariable = "HEDDLE_SIGNAL_RANK"
+
 const (
 	// switchVariable turns the check off when it is 0.
 	switchVariable = "HEDDLE_CHECK_WORLD"
 	// joinedVariable is set by the module, in a process that is in its job's world.
 	joinedVariable = "HEDDLE_WORLD_JOINED"
-	// signalVariable is set by the module too, for the keeper to read.
-	signalVariable = "HEDDLE_SIGNAL_RANK"
 	pathVariable   = "PYTHONPATH"
 )
 
@@ -58,7 +61,7 @@ func Install(parent string, runtime framework.Runtime, env map[string]string) er
 // Uninstall undoes Install, in the environment of a task that submits another job.
 func Uninstall(env map[string]string) {
 	delete(env, joinedVariable)
-	delete(env, signalVariable)
+	delete(env, RankVariable)
 	entries := strings.Split(env[pathVariable], ":")
 	kept := slices.DeleteFunc(slices.Clone(entries), func(entry string) bool { return strings.HasPrefix(filepath.Base(entry), folderPrefix) })
 	switch {

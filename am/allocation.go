@@ -108,7 +108,7 @@ func (j *job) needOf(t *task, askID int64) need {
 // sharedPorts are the ports that a task must have to match its live siblings.
 func (j *job) sharedPorts(t *task) framework.PortSet {
 	shared, defs := j.state.Roles[t.TaskRoleName].SharedPorts, j.service(t).Resource.PortDefinitions
-	if !suits(shared, defs) || j.tasks.Count(seated, t.TaskRoleName) == 0 {
+	if !suits(shared, defs) || j.tasks.Count(allocated, t.TaskRoleName) == 0 {
 		return framework.PortSet{}
 	}
 	return shared
@@ -147,9 +147,9 @@ func (j *job) company() company {
 // hostsByRole lists where the job's tasks are or are about to be.
 func (j *job) hostsByRole() map[string][]string {
 	hosts := map[string][]string{}
-	for t := range j.tasks.In(seated|asking, j.plan.Roles...) {
-		if t.Detail.Seat != nil {
-			hosts[t.TaskRoleName] = append(hosts[t.TaskRoleName], t.Detail.Seat.Host)
+	for t := range j.tasks.In(allocated|asking, j.plan.Roles...) {
+		if t.Detail.Allocation != nil {
+			hosts[t.TaskRoleName] = append(hosts[t.TaskRoleName], t.Detail.Allocation.Host)
 		} else if spot := t.Detail.ask.spot; spot != nil {
 			hosts[t.TaskRoleName] = append(hosts[t.TaskRoleName], spot.Host)
 		}
@@ -265,7 +265,7 @@ func (j *job) retryDeferred() {
 // awaitsCapacity holds from the first ask that freed capacity could improve until
 // no task waits. A watch fires when it is set, so it must not flicker.
 func (j *job) awaitsCapacity() bool {
-	j.asks.watching = j.status.Outcome == nil && j.tasks.Count(unseated, j.plan.Roles...) > 0 &&
+	j.asks.watching = j.status.Outcome == nil && j.tasks.Count(unallocated, j.plan.Roles...) > 0 &&
 		(j.asks.watching || j.asks.incomplete > 0 || j.asks.deferral > 0)
 	return j.asks.watching
 }
@@ -304,7 +304,7 @@ func (j *job) askRefused(refusal yarn.Refusal) {
 func (j *job) explainWait() {
 	reason := ""
 	for _, role := range j.plan.Roles {
-		waiting := j.tasks.Count(unseated, role)
+		waiting := j.tasks.Count(unallocated, role)
 		if waiting == 0 {
 			delete(j.reasons, role)
 			continue

@@ -163,7 +163,7 @@ func (p *placer) replacePorts(ctx context.Context, replacements []portReplacemen
 	picker, results := p.newPicker(ctx, replacementAge, company{}), make(portsReplaced, len(replacements))
 	work := map[string][]int{}
 	for i, r := range replacements {
-		machine := ledger.MachineOf(r.seat.Host)
+		machine := ledger.MachineOf(r.Allocation.Host)
 		work[machine] = append(work[machine], i)
 	}
 	err := updateMachines(ctx, p, work, func(m *ledger.Machine, indexes []int) {
@@ -180,8 +180,8 @@ func (p *placer) replacePorts(ctx context.Context, replacements []portReplacemen
 func (p *picker) replace(m *ledger.Machine, r portReplacement) replacementResult {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s, stale := r.seat.spot, r.seat.StalePorts.Intersect(r.seat.allPorts())
-	result := replacementResult{container: r.seat.Container.ID}
+	s, stale := r.Allocation.spot, r.Allocation.StalePorts.Intersect(r.Allocation.allPorts())
+	result := replacementResult{container: r.Allocation.Container.ID}
 	if !m.Holds(result.container) {
 		return result // It was given back meanwhile, and nothing would end a new lease.
 	}
@@ -210,7 +210,7 @@ func (p *picker) replace(m *ledger.Machine, r portReplacement) replacementResult
 }
 
 // free ends the leases of containers that were given back.
-func (p *placer) free(ctx context.Context, seats []seat) error {
+func (p *placer) free(ctx context.Context, seats []Allocation) error {
 	work := map[string][]string{}
 	for _, s := range seats {
 		if machine := ledger.MachineOf(s.Host); s.GPUs != 0 || !s.allPorts().IsZero() {

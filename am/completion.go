@@ -15,7 +15,7 @@ func (j *job) complete(t *task) {
 	j.tasks.Transition(t, framework.TaskCompleted)
 	// A member that is done keeps its seat, since its gang may yet restart.
 	if *t.ExitCode != framework.ExitSucceeded || !j.restartsWithGang(t) {
-		j.unseat(t)
+		j.deallocate(t)
 	}
 	j.applyCompletionPolicy(t)
 }
@@ -74,7 +74,7 @@ func (j *job) end(exit framework.ApplicationExit) {
 	j.status.WaitingReason = ""
 	j.changed = true
 	j.log.WithField("exitCode", *exit.ExitCode).Info("The application ends")
-	for t := range j.tasks.In(unseated|started, j.plan.Roles...) {
+	for t := range j.tasks.In(unallocated|started, j.plan.Roles...) {
 		j.withdraw(t)
 		if hasStarted(t) {
 			j.stop(t, stopOrder{Code: framework.ExitTaskStoppedOnAppCompletion, Grace: j.grace(t)})

@@ -23,7 +23,7 @@ func (j *job) dropAll(tasks []*task) {
 	for _, t := range tasks {
 		j.withdraw(t)
 		if !hasStarted(t) {
-			j.unseat(t)
+			j.deallocate(t)
 			continue
 		}
 		j.dropped[name(t)] = t
@@ -33,7 +33,7 @@ func (j *job) dropAll(tasks []*task) {
 
 // forgetDropped is called when the run of a task that was scaled away has ended.
 func (j *job) forgetDropped(t *task) {
-	j.unseat(t)
+	j.deallocate(t)
 	delete(j.dropped, name(t))
 	j.delaySuccessor(t, false)
 	// A record that still lists it only makes the next AM wait for its container.
@@ -52,12 +52,12 @@ func (j *job) droppedToSave() (saved []droppedTask) {
 func (j *job) restoreDropped() {
 	for _, saved := range j.state.Dropped {
 		t := &task{TaskStatus: saved.Status, Detail: saved.Detail}
-		if j.owners[t.Detail.Seat.Container.ID] != nil {
+		if j.owners[t.Detail.Allocation.Container.ID] != nil {
 			continue // A large save was cut short, and left it in its role.
 		}
 		j.dropped[name(t)] = t
 		j.delaySuccessor(t, true)
-		j.inheritSeat(t)
+		j.inheritAllocation(t)
 		j.awaitReunion(t)
 		j.awaitStop(t)
 		j.gatherOrder(t)

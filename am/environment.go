@@ -100,7 +100,7 @@ func (j *job) hint(t *task) string {
 
 // taskVariables are the same for all of a task's processes.
 func (j *job) taskVariables(t *task) map[string]string {
-	s, service, ports := t.Detail.Seat, j.service(t), j.labelledPorts(t)
+	s, service, ports := t.Detail.Allocation, j.service(t), j.labelledPorts(t)
 	restarts := t.Attempt
 	if j.restartsWithGang(t) {
 		restarts = j.status.RestartCount

@@ -14,7 +14,7 @@ type event interface{ applyTo(j *job) }
 
 type (
 	requestChanged requestmanager.Change
-	allocated      yarn.AllocateResponse
+	RMReplied      yarn.AllocateResponse
 	capacityFreed  struct{}
 	// rmAway says whether the RM has stopped answering.
 	rmAway bool
@@ -79,7 +79,7 @@ type chores struct {
 	// attempt takes over. The application's other leases are left over.
 	inherited    map[string]bool
 	quarantines  []quarantine
-	frees        []seat
+	frees        []Allocation
 	topologies   map[string]string
 	replacements []portReplacement
 	claims       []claim
@@ -177,7 +177,7 @@ type leaseResult struct {
 // portReplacement asks for a seat's stale ports to be swapped for others.
 type portReplacement struct {
 	need
-	seat seat
+	Allocation Allocation
 }
 
 type replacementResult struct {

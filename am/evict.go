@@ -26,7 +26,7 @@ func (j *job) stop(t *task, order stopOrder) {
 	t.Detail.Stop, t.Detail.Want = &order, protocol.Stop
 	j.tasks.Update(t)
 	j.gatherOrder(t)
-	if s := t.Detail.Seat; !s.heard && !s.inherited {
+	if s := t.Detail.Allocation; !s.heard && !s.inherited {
 		// The executor is not up yet, so nothing runs that deserves a grace period.
 		j.runEnded(t, result{code: order.Code, diagnostics: order.Message, lost: true})
 		return
@@ -36,14 +36,14 @@ func (j *job) stop(t *task, order stopOrder) {
 
 func (j *job) awaitStop(t *task) {
 	order, patience := t.Detail.Stop, t.Detail.Stop.Grace+stopMargin
-	if !t.Detail.Seat.heard {
+	if !t.Detail.Allocation.heard {
 		patience += reunionTime
 	}
 	j.allow(patience, func() {
 		if t.Detail.Stop == order {
 			j.leave(t, "where its executor fell silent")
 			j.loseContainer(t, framework.ExitContainerRMResyncLost,
-				fmt.Sprintf("The executor on %s did not answer the order to stop within %s.", t.Detail.Seat.Host, patience))
+				fmt.Sprintf("The executor on %s did not answer the order to stop within %s.", t.Detail.Allocation.Host, patience))
 		}
 	})
 }
@@ -56,7 +56,7 @@ func (j *job) abandon(t *task, code int) {
 // evict moves a task out of its container. If that interrupts a gang, all its
 // members get their grace period together, since a checkpoint may need them all.
 func (j *job) evict(t *task, code int, message string) {
-	t.Detail.Seat.Leaving = true
+	t.Detail.Allocation.Leaving = true
 	j.tasks.Update(t)
 	switch {
 	case hasStarted(t):
@@ -67,14 +67,14 @@ func (j *job) evict(t *task, code int, message string) {
 	case hasLiveRun(t):
 		j.abandon(t, code)
 	default:
-		j.unseat(t)
+		j.deallocate(t)
 	}
 }
 
 // evictable returns the task that a container belongs to, if it is still wanted there.
 func (j *job) evictable(container string) *task {
 	t := j.owners[container]
-	if t == nil || !j.tasks.Holds(t) || t.Detail.Seat.Leaving || j.status.Outcome != nil {
+	if t == nil || !j.tasks.Holds(t) || t.Detail.Allocation.Leaving || j.status.Outcome != nil {
 		return nil
 	}
 	return t
@@ -87,7 +87,7 @@ func (j *job) migrate(container string, migration framework.Migration) {
 	if t == nil {
 		return
 	}
-	if level, s := migration.AntiAffinityLevel, t.Detail.Seat; level != nil && *level != framework.AnyLevel {
+	if level, s := migration.AntiAffinityLevel, t.Detail.Allocation; level != nil && *level != framework.AnyLevel {
 		t.Detail.Avoid = avoidance{Hosts: []string{s.Host}, Reason: "being migrated from", Firm: true}
 		if *level == framework.RackLevel {
 			t.Detail.Avoid.Rack = s.Rack
@@ -103,8 +103,8 @@ func (j *job) preempt(container string) {
 }
 
 func (j *job) drain(host string) {
-	for t := range j.tasks.In(seated, j.plan.Roles...) {
-		if s := t.Detail.Seat; s.Host == host && j.evictable(s.Container.ID) != nil {
+	for t := range j.tasks.In(allocated, j.plan.Roles...) {
+		if s := t.Detail.Allocation; s.Host == host && j.evictable(s.Container.ID) != nil {
 			t.IsDecommissioning = new(true)
 			j.evict(t, framework.ExitNodeDrained, "Node "+host+" is being decommissioned.")
 		}

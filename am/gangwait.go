@@ -46,7 +46,7 @@ func (j *job) watchGangWait() {
 		roles = j.gangRoles()
 	}
 	w := &j.wait
-	if j.tasks.Count(unseated, roles...) == 0 {
+	if j.tasks.Count(unallocated, roles...) == 0 {
 		if w.posted {
 			j.out.chores.standing = &standing{}
 		}
@@ -57,7 +57,7 @@ func (j *job) watchGangWait() {
 		w.since = j.now
 		w.checkedAt = j.now
 	}
-	if !j.isGang() || j.tasks.Count(seated, roles...) == 0 {
+	if !j.isGang() || j.tasks.Count(allocated, roles...) == 0 {
 		w.partialSince = time.Time{}
 	} else if w.partialSince.IsZero() {
 		w.partialSince = j.now
@@ -82,8 +82,8 @@ func (j *job) watchGangWait() {
 // partsOf lists the tasks of the roles that have a container or wait for one.
 func (j *job) partsOf(roles []string) (parts []part) {
 	for _, role := range roles {
-		for t := range j.tasks.In(unseated|seated, role) {
-			parts = append(parts, part{j.needOf(t, 0), j.tasks.Count(unseated|seated, role)})
+		for t := range j.tasks.In(unallocated|allocated, role) {
+			parts = append(parts, part{j.needOf(t, 0), j.tasks.Count(unallocated|allocated, role)})
 			break
 		}
 	}
@@ -94,12 +94,12 @@ func (j *job) partsOf(roles []string) (parts []part) {
 func (j *job) postStanding(roles []string) {
 	s := standing{company: j.company(), whole: j.partsOf(roles), starved: j.now.Sub(j.wait.since) >= j.settings.StarvedAfter}
 	for _, role := range roles {
-		for t := range j.tasks.In(unseated, role) {
+		for t := range j.tasks.In(unallocated, role) {
 			n := j.needOf(t, 0)
 			if cmp.Or(cmp.Compare(n.resource.GPUNumber, s.largest.resource.GPUNumber),
 				cmp.Compare(n.resource.MemoryMB, s.largest.resource.MemoryMB)) > 0 {
 				s.largest = n
-				s.copies = j.tasks.Count(unseated, role)
+				s.copies = j.tasks.Count(unallocated, role)
 			}
 			break
 		}
@@ -136,7 +136,7 @@ func (e standingChecked) applyTo(j *job) {
 func (j *job) gangTimedOut(roles []string) {
 	if j.descriptor.Platform.GangAllocation && (j.state.StartedAt.IsZero() || !j.descriptor.RestartsAsGang()) {
 		j.end(j.exit(framework.ExitAMGangAllocationTimeout, fmt.Sprintf("%d of %d tasks still had no container after %s. %s",
-			j.tasks.Count(unseated, roles...), j.size(roles...), j.settings.GangTimeout, j.status.WaitingReason)))
+			j.tasks.Count(unallocated, roles...), j.size(roles...), j.settings.GangTimeout, j.status.WaitingReason)))
 		return
 	}
 	j.yield(roles, "the gang could not get all its containers, and gave back the rest")
@@ -159,7 +159,7 @@ func (j *job) yield(roles []string, reason string) {
 		}
 		j.reasons[t.TaskRoleName] = reason
 	}
-	if j.tasks.Count(seated, roles...) == 0 || !j.descriptor.Platform.GangAllocation || j.descriptor.RestartsAsGang() {
+	if j.tasks.Count(allocated, roles...) == 0 || !j.descriptor.Platform.GangAllocation || j.descriptor.RestartsAsGang() {
 		j.wait.partialSince = time.Time{}
 	}
 	j.due(j.now.Add(firstStanding))

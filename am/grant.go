@@ -8,7 +8,7 @@ import (
 	"github.com/heddle/heddle/yarn"
 )
 
-func (allocation allocated) applyTo(j *job) {
+func (allocation RMReplied) applyTo(j *job) {
 	for _, container := range allocation.Recovered {
 		j.adopt(container)
 	}
@@ -76,7 +76,7 @@ func (j *job) claim(a *ask) {
 func (results leased) applyTo(j *job) {
 	for _, result := range results {
 		a := j.asks.granted[result.container.ID]
-		held := seat{spot: result.spot, Container: result.container, IP: result.ip}
+		held := Allocation{spot: result.spot, Container: result.container, IP: result.ip}
 		switch {
 		case a == nil:
 			// The ask was withdrawn, and its grant released, while the lease was made.
@@ -89,7 +89,7 @@ func (results leased) applyTo(j *job) {
 			j.withdraw(a.task)
 		default:
 			j.closeAsk(a)
-			j.seatTask(a.task, &held)
+			j.allocate(a.task, &held)
 		}
 	}
 }
@@ -110,7 +110,7 @@ func (j *job) claimRefused(a *ask, result leaseResult) {
 
 // objection is why a task cannot take a seat beside the job's other tasks, or "".
 // Asks for many hosts are granted independently, so only here is it certain.
-func (j *job) objection(t *task, s seat) string {
+func (j *job) objection(t *task, s Allocation) string {
 	if j.descriptor.Platform.AntiaffinityAllocation && j.occupants[s.Host] > 0 {
 		return "YARN granted a node that has a task of this framework already"
 	}
@@ -120,9 +120,9 @@ func (j *job) objection(t *task, s seat) string {
 	return ""
 }
 
-// seatTask gives a task its container and starts the executor there. A gang's
+// allocate gives a task its container and starts the executor there. A gang's
 // executors wait at the barrier, since YARN takes back a container left unused.
-func (j *job) seatTask(t *task, s *seat) {
+func (j *job) allocate(t *task, s *Allocation) {
 	s.Shape = j.shape(t)
 	s.lastContact = j.now
 	if state := j.state.Roles[t.TaskRoleName]; j.descriptor.TaskRoles[t.TaskRoleName].Platform.SamePortAllocation &&
@@ -130,13 +130,13 @@ func (j *job) seatTask(t *task, s *seat) {
 		state.SharedPorts = s.Ports
 		j.changed = true
 	}
-	t.Detail.Seat = s
+	t.Detail.Allocation = s
 	t.Detail.FailuresHere = 0
 	if t.Detail.Avoid.Firm {
 		t.Detail.Avoid = avoidance{}
 	}
 	j.own(t)
-	j.describeSeat(t, 0)
+	j.resetStatus(t, 0)
 	j.tasks.Transition(t, framework.ContainerAllocated)
 	j.beginRun(t)
 	service := j.service(t)
@@ -150,14 +150,14 @@ func (j *job) seatTask(t *task, s *seat) {
 }
 
 func (j *job) own(t *task) {
-	j.owners[t.Detail.Seat.Container.ID] = t
-	j.occupants[t.Detail.Seat.Host]++
+	j.owners[t.Detail.Allocation.Container.ID] = t
+	j.occupants[t.Detail.Allocation.Host]++
 	j.roster.stale = true
 }
 
-// describeSeat resets the public status to that of a run about to begin.
-func (j *job) describeSeat(t *task, run int) {
-	s := t.Detail.Seat
+// resetStatus resets the public status to that of a run about to begin.
+func (j *job) resetStatus(t *task, run int) {
+	s := t.Detail.Allocation
 	t.ContainerStatus = framework.ContainerStatus{
 		ContainerID:         new(s.Container.ID),
 		Host:                new(s.Host),
@@ -172,12 +172,12 @@ func (j *job) describeSeat(t *task, run int) {
 }
 
 func (j *job) labelledPorts(t *task) framework.LabelledPorts {
-	return j.service(t).Resource.PortDefinitions.Assign(t.Detail.Seat.Ports)
+	return j.service(t).Resource.PortDefinitions.Assign(t.Detail.Allocation.Ports)
 }
 
-// unseat gives up a task's container, if it has one, and what is leased to it.
-func (j *job) unseat(t *task) {
-	s := t.Detail.Seat
+// deallocate gives up a task's container, if it has one, and what is leased to it.
+func (j *job) deallocate(t *task) {
+	s := t.Detail.Allocation
 	if s == nil {
 		return
 	}
@@ -189,7 +189,7 @@ func (j *job) unseat(t *task) {
 	if j.occupants[s.Host] == 0 {
 		delete(j.occupants, s.Host)
 	}
-	t.Detail.Seat = nil
+	t.Detail.Allocation = nil
 	t.Detail.Want = ""
 	j.roster.stale = true
 	j.tasks.Update(t)

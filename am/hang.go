@@ -25,7 +25,7 @@ func (j *job) listen() time.Duration {
 
 // isCutOff reports whether an executor has stayed away while others were heard. The
 // extra period is for a gap in the AM's own hearing, after which one must call first.
-func (j *job) isCutOff(s *seat) bool {
+func (j *job) isCutOff(s *Allocation) bool {
 	return s.heard && j.listened-s.listened >= contactTimeout+protocol.PollPeriod
 }
 
@@ -87,7 +87,7 @@ func (j *job) exitIsOld(roles []string) bool {
 // allSilent reports whether no task makes progress that the AM can hear of.
 func (j *job) allSilent(roles []string) bool {
 	for t := range j.tasks.In(started, roles...) {
-		if t.Detail.silentSince.IsZero() && !j.isCutOff(t.Detail.Seat) {
+		if t.Detail.silentSince.IsZero() && !j.isCutOff(t.Detail.Allocation) {
 			return false
 		}
 	}
@@ -142,8 +142,8 @@ func (j *job) resync() {
 	if limit == -2 {
 		limit = j.settings.ResyncFrequency
 	}
-	for t := range j.tasks.In(seated, j.plan.Roles...) {
-		s := t.Detail.Seat
+	for t := range j.tasks.In(allocated, j.plan.Roles...) {
+		s := t.Detail.Allocation
 		silence := j.now.Sub(later(s.lastContact, j.stalls.thawedAt))
 		if !hasLiveRun(t) || s.awaitsReunion() || silence < max(contactTimeout, j.settings.ResyncInterval) {
 			continue

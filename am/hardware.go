@@ -16,7 +16,7 @@ func (j *job) checkForMachineFault(t *task, stderr string, r *result) {
 	if !mayBeHardware(r.code) || t.Detail.Excused >= maxExcuses && !j.ranLong(t) {
 		return
 	}
-	s := t.Detail.Seat
+	s := t.Detail.Allocation
 	var suspects framework.GPUSet
 	sign, line := findSign(j.nodeFaults, stderr)
 	if sign == "" && *t.GPUs != 0 {

@@ -123,7 +123,7 @@ func (h *heartbeat) beat(ctx context.Context) error {
 	}
 	allocation.Headroom = (yarn.Resource{})
 	if !reflect.ValueOf(allocation).IsZero() {
-		h.events.put(allocated(allocation))
+		h.events.put(RMReplied(allocation))
 	}
 	return nil
 }

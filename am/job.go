@@ -203,8 +203,8 @@ func (j *job) healthCheck() *framework.HealthCheck {
 
 func (j *job) logFor(t *task) logrus.FieldLogger {
 	fields := logrus.Fields{"role": t.TaskRoleName, "index": t.TaskIndex}
-	if t.Detail.Seat != nil {
-		fields["container"] = t.Detail.Seat.Container.ID
+	if t.Detail.Allocation != nil {
+		fields["container"] = t.Detail.Allocation.Container.ID
 	}
 	return j.log.WithFields(fields)
 }

@@ -16,7 +16,7 @@ func (j *job) order(container string, order protocol.Order) {
 // gatherOrder adds a seated task's order to the output, if it has changed.
 func (j *job) gatherOrder(t *task) {
 	d := &t.Detail
-	if d.Seat == nil || j.finished {
+	if d.Allocation == nil || j.finished {
 		return
 	}
 	order := protocol.Order{Run: t.Run, Want: d.Want}
@@ -24,21 +24,21 @@ func (j *job) gatherOrder(t *task) {
 		order = protocol.Order{Run: t.Run - 1, Want: protocol.Stop}
 	}
 	order.Version = fmt.Sprintf("%d.%d.%s", j.attempt.Number, order.Run, order.Want)
-	if order.Version == d.Seat.ordered {
+	if order.Version == d.Allocation.ordered {
 		return
 	}
-	d.Seat.ordered = order.Version
+	d.Allocation.ordered = order.Version
 	if d.Stop != nil {
 		order.Grace = d.Stop.Grace
 		order.DumpStacks = d.Stop.DumpStacks
 	} else if order.Want != protocol.Stop {
 		order.Spec = j.spec(t)
 	}
-	j.order(d.Seat.Container.ID, order)
+	j.order(d.Allocation.Container.ID, order)
 }
 
 func (j *job) spec(t *task) *protocol.Spec {
-	s, service := t.Detail.Seat, j.service(t)
+	s, service := t.Detail.Allocation, j.service(t)
 	spec := &protocol.Spec{
 		EntryPoint:     service.EntryPoint,
 		Hint:           j.hint(t),

@@ -32,13 +32,13 @@ func TestAChangeOfPortsDoesNotReviveAFreedLease(t *testing.T) {
 	}
 	var work chores
 	for i, id := range []string{"kept", "freed"} {
-		s := seat{spot: spot{Host: "node", Rendezvous: 20000 + i}, Container: yarn.Container{ID: id}, StalePorts: framework.PortsOf(20000 + i)}
+		s := Allocation{spot: spot{Host: "node", Rendezvous: 20000 + i}, Container: yarn.Container{ID: id}, StalePorts: framework.PortsOf(20000 + i)}
 		must(p.ledger.UpdateMachine(t.Context(), "node", func(m *ledger.Machine) {
 			m.Hold(ledger.Lease{Container: id, Node: "node", Ports: s.allPorts()})
 		}))
-		work.replacements = append(work.replacements, portReplacement{seat: s})
+		work.replacements = append(work.replacements, portReplacement{Allocation: s})
 	}
-	work.frees = []seat{work.replacements[1].seat}
+	work.frees = []Allocation{work.replacements[1].Allocation}
 	must(p.do(t.Context(), work))
 
 	machines, err := p.ledger.Machines(t.Context())

@@ -90,7 +90,7 @@ func (j *job) restore(from inheritance) error {
 		}
 		fill(t.TaskRoleName, t.TaskIndex)
 		j.tasks.Restore(t)
-		j.inheritSeat(t)
+		j.inheritAllocation(t)
 	}
 	for _, role := range slices.Sorted(maps.Keys(from.job.RoleSizes)) {
 		fill(role, from.job.RoleSizes[role])
@@ -99,8 +99,8 @@ func (j *job) restore(from inheritance) error {
 	return nil
 }
 
-func (j *job) inheritSeat(t *task) {
-	if s := t.Detail.Seat; s != nil {
+func (j *job) inheritAllocation(t *task) {
+	if s := t.Detail.Allocation; s != nil {
 		s.inherited = true
 		s.missing = true
 		s.lastContact = j.now
@@ -123,7 +123,7 @@ func (j *job) lastDescriptor(sizes map[string]int) *framework.Descriptor {
 // granted, or given up, too late for the last save.
 func (j *job) adopt(container yarn.Container) {
 	if t := j.owners[container.ID]; t != nil {
-		t.Detail.Seat.missing = false
+		t.Detail.Allocation.missing = false
 	} else if j.asks.granted[container.ID] == nil {
 		j.release(container.ID)
 	}
@@ -136,7 +136,7 @@ func (j *job) resume(t *task) {
 		j.tasks.Transition(t, framework.TaskWaiting)
 	}
 	j.renewTrial(t)
-	if d.Seat != nil {
+	if d.Allocation != nil {
 		j.awaitReunion(t)
 	}
 	if d.Stop != nil {
@@ -176,10 +176,10 @@ func (j *job) carryOn(t *task) {
 // that the RM lists is waited for without end: its executor cannot find this AM
 // while no server is up.
 func (j *job) awaitReunion(t *task) {
-	s := t.Detail.Seat
+	s := t.Detail.Allocation
 	j.allow(reunionTime, func() {
 		switch {
-		case t.Detail.Seat != s || !s.missing:
+		case t.Detail.Allocation != s || !s.missing:
 		case t.TaskState != framework.ContainerRunning:
 			j.loseContainer(t, framework.ExitContainerAbortedOnAMRestart, "The last attempt ended before the container's executor had reported.")
 		default:

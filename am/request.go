@@ -72,7 +72,7 @@ func (j *job) refit(role string) {
 		switch d := &t.Detail; {
 		case d.ask != nil && d.ask.shape != j.shape(t):
 			j.withdraw(t)
-		case t.TaskState == framework.ContainerAllocated && d.Seat.Shape != j.shape(t):
+		case t.TaskState == framework.ContainerAllocated && d.Allocation.Shape != j.shape(t):
 			j.abandon(t, framework.ExitGangRestarted)
 		}
 	}

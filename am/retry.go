@@ -69,7 +69,7 @@ func (j *job) chargeRetry(t *task) bool {
 	}
 	switch d.Ending.Blame {
 	case blameNobody:
-		if *t.ExitCode == framework.ExitContainerPortConflict && d.Seat != nil && d.Seat.Leaving {
+		if *t.ExitCode == framework.ExitContainerPortConflict && d.Allocation != nil && d.Allocation.Leaving {
 			j.backOff(t)
 		}
 		return true
@@ -131,18 +131,18 @@ func (j *job) rerun(t *task) {
 	d.Ending = nil
 	t.TaskCompletedTimestamp = nil
 
-	if s := d.Seat; s != nil && !s.Leaving && s.Shape == j.shape(t) && (!ran || !j.settings.Compat) {
+	if s := d.Allocation; s != nil && !s.Leaving && s.Shape == j.shape(t) && (!ran || !j.settings.Compat) {
 		if ran && s.Rendezvous != 0 && j.restartsWithGang(t) {
 			// A straggler of the last generation must not reach this one.
 			s.StalePorts = s.StalePorts.Union(s.rendezvousPorts())
 		}
 		d.Want = ""
-		j.describeSeat(t, t.Run+1)
+		j.resetStatus(t, t.Run+1)
 		j.tasks.Transition(t, framework.ContainerAllocated)
 		j.unpark(t)
 		return
 	}
-	j.unseat(t)
+	j.deallocate(t)
 	t.ContainerStatus = framework.ContainerStatus{}
 	j.tasks.Transition(t, framework.TaskWaiting)
 	j.delayAsk(t)
@@ -151,7 +151,7 @@ func (j *job) rerun(t *task) {
 // unpark begins the next run of a task that kept its container, once its stale
 // ports are replaced and its back-off is over.
 func (j *job) unpark(t *task) {
-	s := t.Detail.Seat
+	s := t.Detail.Allocation
 	switch {
 	case !s.StalePorts.IsZero():
 		j.out.chores.replacements = append(j.out.chores.replacements, portReplacement{j.needOf(t, 0), *s})
@@ -167,8 +167,8 @@ func (j *job) unpark(t *task) {
 	}
 }
 
-func (j *job) isParked(t *task, s *seat) bool {
-	return t.Detail.Seat == s && t.Detail.Want == "" && j.status.Outcome == nil
+func (j *job) isParked(t *task, s *Allocation) bool {
+	return t.Detail.Allocation == s && t.Detail.Want == "" && j.status.Outcome == nil
 }
 
 func (j *job) delayAsk(t *task) {
@@ -186,17 +186,17 @@ func (j *job) delayAsk(t *task) {
 func (results portsReplaced) applyTo(j *job) {
 	for _, result := range results {
 		t := j.owners[result.container]
-		if t == nil || !j.isParked(t, t.Detail.Seat) {
+		if t == nil || !j.isParked(t, t.Detail.Allocation) {
 			continue
 		}
 		if !result.ok {
 			j.abandon(t, framework.ExitContainerPortConflict)
 			continue
 		}
-		t.Detail.Seat.spot = result.spot
-		t.Detail.Seat.StalePorts = framework.PortSet{}
+		t.Detail.Allocation.spot = result.spot
+		t.Detail.Allocation.StalePorts = framework.PortSet{}
 		j.roster.stale = true
-		j.describeSeat(t, t.Run)
+		j.resetStatus(t, t.Run)
 		j.tasks.Update(t)
 		j.unpark(t)
 	}
@@ -205,7 +205,7 @@ func (results portsReplaced) applyTo(j *job) {
 // giveUpPorts deals with ports that another program has bound: dynamic ones are
 // replaced, and any other moves the task.
 func (j *job) giveUpPorts(t *task, taken framework.PortSet) {
-	s := t.Detail.Seat
+	s := t.Detail.Allocation
 	if !j.tasks.Holds(t) {
 		return
 	}
@@ -221,7 +221,7 @@ func (j *job) giveUpPorts(t *task, taken framework.PortSet) {
 // leave makes a task's next run take a new container, on another node if one has
 // room. The reason completes "3 nodes are …".
 func (j *job) leave(t *task, reason string) {
-	s := t.Detail.Seat
+	s := t.Detail.Allocation
 	if s == nil {
 		return
 	}

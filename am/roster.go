@@ -53,7 +53,7 @@ func (j *job) rendezvous(t *task) (*runtimes.Table, int) {
 func (j *job) member(t *task) runtimes.Member {
 	service := j.service(t)
 	member := runtimes.Member{Role: t.TaskRoleName, Processes: service.ProcessCount()}
-	if s := t.Detail.Seat; s != nil {
+	if s := t.Detail.Allocation; s != nil {
 		member.IP = s.IP
 		member.Ports = s.rendezvousPorts().Ports()
 		member.GPUs = s.GPUs.Len()
@@ -85,8 +85,8 @@ func (j *job) gatherPeers() {
 
 	peers := protocol.Peers{RestartCount: j.status.RestartCount}
 	ranks := j.firstRanks()
-	for t := range j.tasks.In(seated, j.plan.Roles...) {
-		s := t.Detail.Seat
+	for t := range j.tasks.In(allocated, j.plan.Roles...) {
+		s := t.Detail.Allocation
 		peer := protocol.Peer{Role: t.TaskRoleName, Index: t.TaskIndex, Host: s.Host, IP: s.IP, GPUs: s.GPUs.Indexes(), Ports: portsByLabel(*t.Ports)}
 		if rank, isMember := ranks[t]; isMember {
 			peer.Rank = &rank

@@ -37,7 +37,7 @@ func (j *job) startRun(t *task) {
 
 func (e reported) applyTo(j *job) {
 	t, report := j.owners[e.container], e.report
-	if t == nil || report.Serial < t.Detail.Seat.serial {
+	if t == nil || report.Serial < t.Detail.Allocation.serial {
 		return
 	}
 	j.noteContact(t, report)
@@ -59,7 +59,7 @@ func (e reported) applyTo(j *job) {
 }
 
 func (j *job) noteContact(t *task, report protocol.Report) {
-	s := t.Detail.Seat
+	s := t.Detail.Allocation
 	if s.awaitsReunion() {
 		j.renewTrial(t)
 	}
@@ -135,7 +135,7 @@ func (j *job) runExited(t *task, exit protocol.Exit, pid int) {
 		r.code = exit.Code
 		r.ran = true
 		if exit.Code != 0 {
-			r.diagnostics = fmt.Sprintf("Container id: %s\nExit code: %d", t.Detail.Seat.Container.ID, exit.Code)
+			r.diagnostics = fmt.Sprintf("Container id: %s\nExit code: %d", t.Detail.Allocation.Container.ID, exit.Code)
 		}
 		if stop := t.Detail.Stop; stop != nil && j.overrules(stop, t, exit.Code) {
 			r.code = stop.Code
@@ -194,7 +194,7 @@ func (j *job) containerCompleted(status yarn.ContainerStatus) {
 
 func (e launchFailed) applyTo(j *job) {
 	// An executor that has called in was started, whatever became of the reply.
-	if t := j.owners[e.container]; t != nil && !t.Detail.Seat.heard {
+	if t := j.owners[e.container]; t != nil && !t.Detail.Allocation.heard {
 		j.loseContainer(t, framework.ExitContainerNMLaunchFailed, e.err.Error())
 	}
 }
@@ -205,10 +205,10 @@ func (j *job) loseContainer(t *task, code int, diagnostics string) {
 		if t.Detail.Ending != nil && j.tasks.Holds(t) {
 			j.leave(t, "where its container was lost")
 		}
-		j.unseat(t)
+		j.deallocate(t)
 		return
 	}
-	s := t.Detail.Seat
+	s := t.Detail.Allocation
 	ran := hasStarted(t) && (t.PID != 0 || s.heard)
 	if stop := t.Detail.Stop; stop != nil && stop.Code != framework.ExitGangRestarted {
 		code = stop.Code
@@ -252,7 +252,7 @@ func (j *job) runEnded(t *task, r result) {
 	t.ContainerStatus, d.Ending = exit, &ending{Blame: j.blameFor(t, r.code, r.ran), Ran: r.ran, Lost: r.lost}
 	j.tasks.Transition(t, framework.ContainerCompleted)
 	if r.lost {
-		j.unseat(t)
+		j.deallocate(t)
 	}
 	switch {
 	case j.status.Outcome != nil:

@@ -48,7 +48,7 @@ func (j *job) noteStall(now time.Time) {
 func (away rmAway) applyTo(j *job) {
 	j.stalls.rmAway = bool(away)
 	for t := range j.tasks.In(updating, j.plan.Roles...) {
-		if t.Detail.Seat == nil {
+		if t.Detail.Allocation == nil {
 			j.renewTrial(t)
 		}
 	}

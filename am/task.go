@@ -15,7 +15,7 @@ type task = statusmanager.Task[detail]
 // detail is what the AM knows of a task beyond its public status. The exported
 // fields are stored, so their JSON is part of the store's format.
 type detail struct {
-	Seat *seat `json:"seat,omitempty"`
+	Allocation *Allocation `json:"seat,omitempty"`
 	// Want is the order for the task's current run. It is empty while the task is
 	// parked in its container between two runs.
 	Want protocol.Want `json:"want,omitempty"`
@@ -78,8 +78,8 @@ func (s *spot) setRendezvous(ports []int) {
 
 func (s spot) allPorts() framework.PortSet { return s.Ports.Union(s.rendezvousPorts()) }
 
-// seat is a container that a task holds.
-type seat struct {
+// Allocation is a container that a task holds.
+type Allocation struct {
 	spot
 	Container yarn.Container `json:"container"`
 	IP        string         `json:"ip"`
@@ -106,7 +106,7 @@ type seat struct {
 }
 
 // awaitsReunion reports whether an earlier attempt's executor has yet to find this one.
-func (s *seat) awaitsReunion() bool { return s.inherited && !s.heard }
+func (s *Allocation) awaitsReunion() bool { return s.inherited && !s.heard }
 
 // stopOrder says why and how a run is being stopped.
 type stopOrder struct {
@@ -151,9 +151,9 @@ func culprit(t *task) string {
 
 // The classes that tasks are indexed by, so that no event needs a scan.
 const (
-	// unseated tasks need a container, and seated ones hold one.
-	unseated statusmanager.Class = 1 << iota
-	seated
+	// unallocated tasks need a container, and seated ones hold one.
+	unallocated statusmanager.Class = 1 << iota
+	allocated
 	// An unseated task is placeable if an ask can be set up now, deferred if that
 	// has failed, and asking while its ask is with the RM.
 	placeable
@@ -189,8 +189,8 @@ func (j *job) classify(t *task) statusmanager.Class {
 		(!d.Probed || j.healthCheck() == nil || t.Health == framework.Healthy)
 	outdated := !done && t.TaskServiceStatus.ServiceVersion != j.wantedVersion(t.TaskRoleName)
 
-	set(unseated, waiting || t.TaskState == framework.ContainerRequested)
-	set(seated, d.Seat != nil)
+	set(unallocated, waiting || t.TaskState == framework.ContainerRequested)
+	set(allocated, d.Allocation != nil)
 	set(placeable, waiting && d.ask == nil && !d.deferred && !d.delayed)
 	set(deferred, d.deferred)
 	set(asking, t.TaskState == framework.ContainerRequested && d.ask != nil && d.ask.grant == nil)

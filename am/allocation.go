@@ -30,7 +30,7 @@ type ask struct {
 	sent []int64
 	// pending is the id that the placer is setting up, or 0.
 	pending    int64
-	spot       *spot
+	placement  *Placement
 	incomplete bool
 	grant      *yarn.Container
 	refusals   int
@@ -56,13 +56,13 @@ func (j *job) requestPlacement() {
 	if j.asks.placing || len(j.asks.widen) == 0 && j.tasks.Count(placeable, roles...) == 0 {
 		return
 	}
-	batch := &placement{company: j.company()}
+	batch := &AskBatch{company: j.company()}
 	if batch.gang && !j.descriptor.Platform.GangAllocation { // That kind is ended by the gang timeout.
 		batch.whole = j.partsOf(j.gangRoles())
 	}
 	for _, a := range j.asks.widen {
 		if a.isCurrent() && a.grant == nil {
-			a.spot = nil
+			a.placement = nil
 			batch.widen = append(batch.widen, j.prepareAsk(a))
 		}
 	}
@@ -76,7 +76,7 @@ func (j *job) requestPlacement() {
 	}
 	j.asks.widen = nil
 	j.asks.placing = true
-	j.out.chores.placement = batch
+	j.out.chores.Asks = batch
 }
 
 func (a *ask) isCurrent() bool { return a.task.Detail.ask == a }
@@ -150,7 +150,7 @@ func (j *job) hostsByRole() map[string][]string {
 	for t := range j.tasks.In(allocated|asking, j.plan.Roles...) {
 		if t.Detail.Allocation != nil {
 			hosts[t.TaskRoleName] = append(hosts[t.TaskRoleName], t.Detail.Allocation.Host)
-		} else if spot := t.Detail.ask.spot; spot != nil {
+		} else if spot := t.Detail.ask.placement; spot != nil {
 			hosts[t.TaskRoleName] = append(hosts[t.TaskRoleName], spot.Host)
 		}
 	}
@@ -183,7 +183,7 @@ func (j *job) sendAsk(a *ask, p proposal) {
 	j.out.allocate.Asks = append(j.out.allocate.Asks, yarn.Ask{ID: p.ask, Resource: n.amount(), Hosts: p.hosts, Label: n.label})
 	a.sent = append(a.sent, p.ask)
 	a.pending = 0
-	a.spot = p.spot
+	a.placement = p.Placement
 	if p.incomplete {
 		a.incomplete = true
 		j.asks.incomplete++
@@ -192,7 +192,7 @@ func (j *job) sendAsk(a *ask, p proposal) {
 		j.tasks.Transition(t, framework.ContainerRequested)
 	}
 	unanswered := func() bool { return a.isCurrent() && a.grant == nil }
-	if p.spot != nil {
+	if p.Placement != nil {
 		j.after(j.settings.WidenAfter, func() {
 			if unanswered() {
 				j.asks.widen = append(j.asks.widen, a)

@@ -93,7 +93,7 @@ func (p *picker) hold(m *ledger.Machine, c claim, result *leaseResult) {
 		result.lasting = lasting
 		return
 	}
-	result.spot, result.refusal = chosen, ""
+	result.Placement, result.refusal = chosen, ""
 	if c.samePort {
 		p.sharedPorts[c.role] = chosen.Ports
 	}
@@ -101,17 +101,17 @@ func (p *picker) hold(m *ledger.Machine, c claim, result *leaseResult) {
 
 // pick tries for the GPUs that were intended, then for what nobody else intends,
 // and then for anything that is not held.
-func (p *picker) pick(m *ledger.Machine, c claim) (chosen spot, lasting bool, err error) {
+func (p *picker) pick(m *ledger.Machine, c claim) (chosen Placement, lasting bool, err error) {
 	report, known := p.view.Node(c.container.Host)
 	if !known {
-		return spot{}, false, errors.New("it is not among the nodes that the ResourceManager lists")
+		return Placement{}, false, errors.New("it is not among the nodes that the ResourceManager lists")
 	}
 	request := p.request(p.view.Snapshot, c.need, c.company)
 	if !c.sharedPorts.IsZero() {
 		request.FixedPorts = c.sharedPorts
 		request.DynamicPorts = request.DynamicPorts - c.resource.PortDefinitions.DynamicCount()
 	}
-	own := p.leaseOf(c.need, spot{Host: c.container.Host})
+	own := p.leaseOf(c.need, Placement{Host: c.container.Host})
 	others := slices.Clone(m.Leases)
 	for i, other := range others {
 		if c.samePort && other.Node != own.Node && other.Application == own.Application && other.Role == own.Role {
@@ -132,9 +132,9 @@ func (p *picker) pick(m *ledger.Machine, c claim) (chosen spot, lasting bool, er
 	}
 	if err != nil {
 		_, never := selection.PickOnNode(node.Emptied(), request, p.options)
-		return spot{}, never != nil || node.Closed != "", err
+		return Placement{}, never != nil || node.Closed != "", err
 	}
-	return spotOf(placement, c.need), false, nil
+	return placementOf(placement, c.need), false, nil
 }
 
 func refusalOf(err error) string {
@@ -144,7 +144,7 @@ func refusalOf(err error) string {
 	return err.Error()
 }
 
-func (p *placer) leaseOf(n need, s spot) ledger.Lease {
+func (p *placer) leaseOf(n need, s Placement) ledger.Lease {
 	lease := ledger.Lease{
 		Application: p.application, Framework: p.config.Framework, Role: n.role, Index: n.index,
 		Node: s.Host, GPUs: s.GPUs, Ports: s.allPorts(),
@@ -180,7 +180,7 @@ func (p *placer) replacePorts(ctx context.Context, replacements []portReplacemen
 func (p *picker) replace(m *ledger.Machine, r portReplacement) replacementResult {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s, stale := r.Allocation.spot, r.Allocation.StalePorts.Intersect(r.Allocation.allPorts())
+	s, stale := r.Allocation.Placement, r.Allocation.StalePorts.Intersect(r.Allocation.allPorts())
 	result := replacementResult{container: r.Allocation.Container.ID}
 	if !m.Holds(result.container) {
 		return result // It was given back meanwhile, and nothing would end a new lease.
@@ -204,7 +204,7 @@ func (p *picker) replace(m *ledger.Machine, r portReplacement) replacementResult
 	s.Ports = s.Ports.Without(stale).Union(framework.PortsOf(fresh...))
 	lease := p.leaseOf(r.need, s)
 	lease.Container = result.container
-	result.spot = s
+	result.Placement = s
 	result.ok = m.Hold(lease)
 	return result
 }

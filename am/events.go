@@ -83,7 +83,7 @@ type chores struct {
 	topologies   map[string]string
 	replacements []portReplacement
 	claims       []claim
-	placement    *placement
+	Asks         *AskBatch
 	standing     *standing
 }
 
@@ -127,8 +127,8 @@ type company struct {
 	underway bool
 }
 
-// placement asks for the asks of a batch of tasks to be set up.
-type placement struct {
+// AskBatch asks for the asks of a batch of tasks to be set up.
+type AskBatch struct {
 	company
 	// hosts are where the job's tasks are or are about to be, by role.
 	hosts map[string][]string
@@ -145,8 +145,8 @@ type proposal struct {
 	// viable says that an ask should be made: for hosts, or any host if none.
 	viable bool
 	hosts  []yarn.Host
-	// spot is set when the ask names the one host on which it was chosen.
-	spot *spot
+	// Placement is set when the ask names the one host on which it was chosen.
+	Placement *Placement
 	// incomplete says that hosts lacks some that could serve once capacity is freed.
 	incomplete bool
 	// contested says that another AM took the spot first.
@@ -161,12 +161,12 @@ type claim struct {
 	company   company
 	container yarn.Container
 	// wanted is the spot that the ask was made for, if any.
-	wanted *spot
+	wanted *Placement
 }
 
 type leaseResult struct {
 	container yarn.Container
-	spot      spot
+	Placement Placement
 	ip        string
 	// refusal, unless empty, says why nothing was leased, and lasting that asking
 	// again is no use.
@@ -182,7 +182,7 @@ type portReplacement struct {
 
 type replacementResult struct {
 	container string
-	spot      spot
+	Placement Placement
 	ok        bool
 }
 

@@ -44,7 +44,7 @@ func (j *job) granted(container yarn.Container) {
 	if last := a.sent[len(a.sent)-1]; last != container.AskID {
 		j.out.allocate.Cancel = append(j.out.allocate.Cancel, last)
 	}
-	if a.spot == nil {
+	if a.placement == nil {
 		j.passToLowestIndex(a)
 	}
 	a.grant = &container
@@ -70,13 +70,13 @@ func (j *job) passToLowestIndex(a *ask) {
 
 func (j *job) claim(a *ask) {
 	j.out.chores.claims = append(j.out.chores.claims,
-		claim{need: j.needOf(a.task, a.grant.AskID), company: j.company(), container: *a.grant, wanted: a.spot})
+		claim{need: j.needOf(a.task, a.grant.AskID), company: j.company(), container: *a.grant, wanted: a.placement})
 }
 
 func (results leased) applyTo(j *job) {
 	for _, result := range results {
 		a := j.asks.granted[result.container.ID]
-		held := Allocation{spot: result.spot, Container: result.container, IP: result.ip}
+		held := Allocation{Placement: result.Placement, Container: result.container, IP: result.ip}
 		switch {
 		case a == nil:
 			// The ask was withdrawn, and its grant released, while the lease was made.

@@ -21,7 +21,7 @@ func TestAContainerThatNoSaveNamesIsNotLaunched(t *testing.T) {
 	tasks := j.tasks.Tasks("worker")
 	for i, id := range []string{"kept", "given up"} {
 		j.tasks.Transition(tasks[i], framework.ContainerRequested)
-		j.allocate(tasks[i], &Allocation{spot: spot{Host: "node"}, Container: yarn.Container{ID: id}})
+		j.allocate(tasks[i], &Allocation{Placement: Placement{Host: "node"}, Container: yarn.Container{ID: id}})
 	}
 	j.abandon(tasks[1], framework.ExitGangRestarted)
 

@@ -84,8 +84,8 @@ func merge(batches []chores) chores {
 		if c.inherited != nil {
 			all.inherited = c.inherited
 		}
-		if c.placement != nil {
-			all.placement = c.placement
+		if c.Asks != nil {
+			all.Asks = c.Asks
 		}
 		if c.standing != nil {
 			all.standing = c.standing
@@ -96,7 +96,7 @@ func merge(batches []chores) chores {
 
 func (c *chores) isEmpty() bool {
 	return len(c.quarantines)+len(c.frees)+len(c.topologies)+len(c.replacements)+len(c.claims) == 0 &&
-		c.inherited == nil && c.placement == nil && c.standing == nil
+		c.inherited == nil && c.Asks == nil && c.standing == nil
 }
 
 func (p *placer) do(ctx context.Context, c chores) error {
@@ -118,8 +118,8 @@ func (p *placer) do(ctx context.Context, c chores) error {
 	if err := p.lease(ctx, c.claims); err != nil {
 		return err
 	}
-	if c.placement != nil {
-		p.events.put(p.place(ctx, c.placement))
+	if c.Asks != nil {
+		p.events.put(p.place(ctx, c.Asks))
 	}
 	if c.standing != nil {
 		p.bestEffort(ctx, "tell other jobs of the wait", p.stand(ctx, c.standing))

@@ -32,7 +32,7 @@ func TestAChangeOfPortsDoesNotReviveAFreedLease(t *testing.T) {
 	}
 	var work chores
 	for i, id := range []string{"kept", "freed"} {
-		s := Allocation{spot: spot{Host: "node", Rendezvous: 20000 + i}, Container: yarn.Container{ID: id}, StalePorts: framework.PortsOf(20000 + i)}
+		s := Allocation{Placement: Placement{Host: "node", Rendezvous: 20000 + i}, Container: yarn.Container{ID: id}, StalePorts: framework.PortsOf(20000 + i)}
 		must(p.ledger.UpdateMachine(t.Context(), "node", func(m *ledger.Machine) {
 			m.Hold(ledger.Lease{Container: id, Node: "node", Ports: s.allPorts()})
 		}))

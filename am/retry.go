@@ -193,7 +193,7 @@ func (results portsReplaced) applyTo(j *job) {
 			j.abandon(t, framework.ExitContainerPortConflict)
 			continue
 		}
-		t.Detail.Allocation.spot = result.spot
+		t.Detail.Allocation.Placement = result.Placement
 		t.Detail.Allocation.StalePorts = framework.PortSet{}
 		j.roster.stale = true
 		j.resetStatus(t, t.Run)

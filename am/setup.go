@@ -46,7 +46,7 @@ type intent struct {
 }
 
 // place sets up the asks of a batch of tasks. The nodes are fetched once for all.
-func (p *placer) place(ctx context.Context, work *placement) proposed {
+func (p *placer) place(ctx context.Context, work *AskBatch) proposed {
 	needs := slices.Concat(work.widen, work.needs)
 	proposals := make(proposed, len(needs))
 	refuseAll := func(reason string) proposed {
@@ -81,7 +81,7 @@ func (p *placer) place(ctx context.Context, work *placement) proposed {
 	return proposals
 }
 
-func (p *placer) newBatch(snapshot *capacity.Snapshot, work *placement, needs []need) *batch {
+func (p *placer) newBatch(snapshot *capacity.Snapshot, work *AskBatch, needs []need) *batch {
 	b := &batch{
 		placer: p, company: work.company, view: p.view(snapshot, work.company), hosts: work.hosts,
 		neighbours: capacity.Neighbours{Gang: work.gang, AntiAffinity: work.antiAffinity, Remaining: len(work.needs)},
@@ -129,19 +129,19 @@ func (b *batch) setupContainerRequest(n need, result *proposal) {
 	}
 	b.neighbours.Add(placement.Node)
 	b.hosts[n.role] = append(b.hosts[n.role], placement.Node)
-	chosen := spotOf(placement, n)
+	chosen := placementOf(placement, n)
 	if n.samePort && b.portsToShare(n).IsZero() {
 		b.sharedPorts[n.role] = chosen.Ports
 	}
 	*result = proposal{
-		ask: n.ask, viable: true, hosts: []yarn.Host{{Name: placement.Node, Rack: placement.Rack}}, spot: &chosen,
+		ask: n.ask, viable: true, hosts: []yarn.Host{{Name: placement.Node, Rack: placement.Rack}}, Placement: &chosen,
 		reason: b.view.QueueLimit(b.registration.Queue, n.amount()),
 	}
 
 	// Dynamic ports are drawn at random at the grant, and need no intent.
 	fixed := n.resource.PortDefinitions.Fixed()
 	if chosen.GPUs != 0 || !fixed.IsZero() {
-		lease := b.leaseOf(n, spot{Host: chosen.Host, GPUs: chosen.GPUs, Ports: fixed})
+		lease := b.leaseOf(n, Placement{Host: chosen.Host, GPUs: chosen.GPUs, Ports: fixed})
 		lease.Expires = time.Now().Add(b.config.Settings.WidenAfter + intentMargin)
 		lease.MemoryMB = n.amount().MemoryMB
 		lease.CPUs = n.amount().VCores
@@ -249,9 +249,9 @@ func avoiding(request selection.Request, avoid avoidance) selection.Request {
 	return request
 }
 
-// spotOf splits a placement's ports into the labelled ones and the runtime's.
-func spotOf(placement selection.Placement, n need) spot {
-	s := spot{Host: placement.Node, Rack: placement.Rack, GPUs: placement.GPUs, Ports: placement.Ports}
+// placementOf splits a placement's ports into the labelled ones and the runtime's.
+func placementOf(placement selection.Placement, n need) Placement {
+	s := Placement{Host: placement.Node, Rack: placement.Rack, GPUs: placement.GPUs, Ports: placement.Ports}
 	dynamic := s.Ports.Without(n.resource.PortDefinitions.Fixed()).Without(n.sharedPorts).Ports()
 	s.setRendezvous(dynamic[len(dynamic)-n.rendezvous:])
 	s.Ports = s.Ports.Without(s.rendezvousPorts())

@@ -73,7 +73,7 @@ func (p *placer) hopeless(snapshot *capacity.Snapshot, s *standing, request sele
 // A mistake here would stop a job for good, so it does not trust the maximums of
 // CapacityScheduler, which depend on the partition and may not count CPUs. A task
 // that is too large for its queue by itself is left for YARN to refuse.
-func (p *placer) futile(snapshot *capacity.Snapshot, work *placement) string {
+func (p *placer) futile(snapshot *capacity.Snapshot, work *AskBatch) string {
 	if len(work.whole) == 0 {
 		return ""
 	}

@@ -50,8 +50,8 @@ type detail struct {
 	suspended         bool
 }
 
-// spot is a place for a task: a node, and the GPUs and ports leased on it.
-type spot struct {
+// Placement is a place for a task: a node, and the GPUs and ports leased on it.
+type Placement struct {
 	Host  string            `json:"host"`
 	Rack  string            `json:"rack,omitempty"`
 	GPUs  framework.GPUSet  `json:"gpus,omitempty"`
@@ -62,25 +62,25 @@ type spot struct {
 	MoreRendezvous framework.PortSet `json:"moreRendezvous,omitzero"`
 }
 
-func (s spot) rendezvousPorts() framework.PortSet {
+func (s Placement) rendezvousPorts() framework.PortSet {
 	if s.Rendezvous == 0 {
 		return framework.PortSet{}
 	}
 	return s.MoreRendezvous.Union(framework.PortsOf(s.Rendezvous))
 }
 
-func (s *spot) setRendezvous(ports []int) {
+func (s *Placement) setRendezvous(ports []int) {
 	if len(ports) > 0 {
 		s.Rendezvous = ports[0]
 		s.MoreRendezvous = framework.PortsOf(ports[1:]...)
 	}
 }
 
-func (s spot) allPorts() framework.PortSet { return s.Ports.Union(s.rendezvousPorts()) }
+func (s Placement) allPorts() framework.PortSet { return s.Ports.Union(s.rendezvousPorts()) }
 
 // Allocation is a container that a task holds.
 type Allocation struct {
-	spot
+	Placement
 	Container yarn.Container `json:"container"`
 	IP        string         `json:"ip"`
 	// Shape is what the container was chosen for. A task whose shape has changed

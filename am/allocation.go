@@ -58,7 +58,7 @@ func (j *job) requestPlacement() {
 	}
 	batch := &AskBatch{company: j.company()}
 	if batch.gang && !j.descriptor.Platform.GangAllocation { // That kind is ended by the gang timeout.
-		batch.whole = j.partsOf(j.gangRoles())
+		batch.whole = j.gangParts(j.gangRoles())
 	}
 	for _, a := range j.asks.widen {
 		if a.isCurrent() && a.grant == nil {
@@ -72,7 +72,7 @@ func (j *job) requestPlacement() {
 	for _, t := range waiting {
 		t.Detail.ask = &ask{task: t, shape: j.shape(t)}
 		j.tasks.Reindex(t)
-		batch.needs = append(batch.needs, j.prepareAsk(t.Detail.ask))
+		batch.New = append(batch.New, j.prepareAsk(t.Detail.ask))
 	}
 	j.asks.widen = nil
 	j.asks.placing = true
@@ -81,16 +81,16 @@ func (j *job) requestPlacement() {
 
 func (a *ask) isCurrent() bool { return a.task.Detail.ask == a }
 
-func (j *job) prepareAsk(a *ask) need {
+func (j *job) prepareAsk(a *ask) TaskRequest {
 	j.asks.last++
 	a.pending = j.asks.last
 	j.asks.open[a.pending] = a
-	return j.needOf(a.task, a.pending)
+	return j.taskRequest(a.task, a.pending)
 }
 
-func (j *job) needOf(t *task, askID int64) need {
+func (j *job) taskRequest(t *task, askID int64) TaskRequest {
 	role, service := j.descriptor.TaskRoles[t.TaskRoleName], j.service(t)
-	return need{
+	return TaskRequest{
 		ask:         askID,
 		role:        t.TaskRoleName,
 		index:       t.TaskIndex,
@@ -121,7 +121,7 @@ func suits(ports framework.PortSet, defs framework.PortDefinitions) bool {
 
 // shape sums up what a container for the task must be like.
 func (j *job) shape(t *task) string {
-	n := j.needOf(t, 0)
+	n := j.taskRequest(t, 0)
 	r := n.resource
 	text := func(value *string) string { return *cmp.Or(value, new("")) }
 	shape := fmt.Sprint(r.CPUNumber, r.MemoryMB, r.GPUNumber, uint64(r.GPUAttribute), r.PortDefinitions.Fixed(),
@@ -178,7 +178,7 @@ func (proposals proposed) applyTo(j *job) {
 }
 
 func (j *job) sendAsk(a *ask, p proposal) {
-	t, n := a.task, j.needOf(a.task, p.ask)
+	t, n := a.task, j.taskRequest(a.task, p.ask)
 	j.out.allocate.Cancel = append(j.out.allocate.Cancel, a.sent...)
 	j.out.allocate.Asks = append(j.out.allocate.Asks, yarn.Ask{ID: p.ask, Resource: n.amount(), Hosts: p.hosts, Label: n.label})
 	a.sent = append(a.sent, p.ask)

@@ -78,10 +78,10 @@ func (p *picker) hold(m *ledger.Machine, c claim, result *leaseResult) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	m.Release(c.container.ID)
-	c.sharedPorts = p.portsToShare(c.need)
+	c.sharedPorts = p.portsToShare(c.TaskRequest)
 	chosen, lasting, err := p.pick(m, c)
 	if err == nil {
-		lease := p.leaseOf(c.need, chosen)
+		lease := p.leaseOf(c.TaskRequest, chosen)
 		lease.Container = c.container.ID
 		if !m.Hold(lease) {
 			err = errors.New("its GPUs or ports are leased to another task")
@@ -106,12 +106,12 @@ func (p *picker) pick(m *ledger.Machine, c claim) (chosen Placement, lasting boo
 	if !known {
 		return Placement{}, false, errors.New("it is not among the nodes that the ResourceManager lists")
 	}
-	request := p.request(p.view.Snapshot, c.need, c.company)
+	request := p.request(p.view.Snapshot, c.TaskRequest, c.company)
 	if !c.sharedPorts.IsZero() {
 		request.FixedPorts = c.sharedPorts
 		request.DynamicPorts = request.DynamicPorts - c.resource.PortDefinitions.DynamicCount()
 	}
-	own := p.leaseOf(c.need, Placement{Host: c.container.Host})
+	own := p.leaseOf(c.TaskRequest, Placement{Host: c.container.Host})
 	others := slices.Clone(m.Leases)
 	for i, other := range others {
 		if c.samePort && other.Node != own.Node && other.Application == own.Application && other.Role == own.Role {
@@ -134,7 +134,7 @@ func (p *picker) pick(m *ledger.Machine, c claim) (chosen Placement, lasting boo
 		_, never := selection.PickOnNode(node.Emptied(), request, p.options)
 		return Placement{}, never != nil || node.Closed != "", err
 	}
-	return placementOf(placement, c.need), false, nil
+	return placementOf(placement, c.TaskRequest), false, nil
 }
 
 func refusalOf(err error) string {
@@ -144,7 +144,7 @@ func refusalOf(err error) string {
 	return err.Error()
 }
 
-func (p *placer) leaseOf(n need, s Placement) ledger.Lease {
+func (p *placer) leaseOf(n TaskRequest, s Placement) ledger.Lease {
 	lease := ledger.Lease{
 		Application: p.application, Framework: p.config.Framework, Role: n.role, Index: n.index,
 		Node: s.Host, GPUs: s.GPUs, Ports: s.allPorts(),
@@ -202,7 +202,7 @@ func (p *picker) replace(m *ledger.Machine, r portReplacement) replacementResult
 	s.setRendezvous(append(s.rendezvousPorts().Without(stale).Ports(), fresh[:staleRendezvous]...))
 	fresh = fresh[staleRendezvous:]
 	s.Ports = s.Ports.Without(stale).Union(framework.PortsOf(fresh...))
-	lease := p.leaseOf(r.need, s)
+	lease := p.leaseOf(r.TaskRequest, s)
 	lease.Container = result.container
 	result.Placement = s
 	result.ok = m.Hold(lease)

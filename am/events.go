@@ -87,8 +87,8 @@ type chores struct {
 	standing     *standing
 }
 
-// need is what one task wants of a node.
-type need struct {
+// TaskRequest is what one task wants of a node.
+type TaskRequest struct {
 	ask      int64
 	role     string
 	index    int
@@ -111,9 +111,9 @@ type kind struct {
 	version int
 }
 
-func (n need) kind() kind { return kind{n.role, n.version} }
+func (n TaskRequest) kind() kind { return kind{n.role, n.version} }
 
-func (n need) amount() yarn.Resource { return capacity.Amount(n.resource, 1) }
+func (n TaskRequest) amount() yarn.Resource { return capacity.Amount(n.resource, 1) }
 
 // company is how a job's tasks relate to each other and to other jobs.
 type company struct {
@@ -132,11 +132,11 @@ type AskBatch struct {
 	company
 	// hosts are where the job's tasks are or are about to be, by role.
 	hosts map[string][]string
-	needs []need
+	New   []TaskRequest
 	// widen are needs whose ask for one host has gone unanswered.
-	widen []need
+	widen []TaskRequest
 	// whole is what a gang needs at once, if it would wait for that without end.
-	whole []part
+	whole []GangPart
 }
 
 // proposal is the ask to make for a need, or the reason that there is none.
@@ -157,7 +157,7 @@ type proposal struct {
 
 // claim asks for GPUs and ports to be leased to a granted container.
 type claim struct {
-	need
+	TaskRequest
 	company   company
 	container yarn.Container
 	// wanted is the spot that the ask was made for, if any.
@@ -176,7 +176,7 @@ type leaseResult struct {
 
 // portReplacement asks for a seat's stale ports to be swapped for others.
 type portReplacement struct {
-	need
+	TaskRequest
 	Allocation Allocation
 }
 
@@ -197,15 +197,15 @@ type quarantine struct {
 // copies withdraws it.
 type standing struct {
 	company
-	largest need
+	largest TaskRequest
 	// copies of largest wait, and whole is all that must run together.
 	copies  int
-	whole   []part
+	whole   []GangPart
 	starved bool
 }
 
-// part is so many tasks of a role.
-type part struct {
-	need
+// GangPart is so many tasks of a role.
+type GangPart struct {
+	TaskRequest
 	tasks int
 }

@@ -79,11 +79,11 @@ func (j *job) watchGangWait() {
 	}
 }
 
-// partsOf lists the tasks of the roles that have a container or wait for one.
-func (j *job) partsOf(roles []string) (parts []part) {
+// gangParts lists the tasks of the roles that have a container or wait for one.
+func (j *job) gangParts(roles []string) (parts []GangPart) {
 	for _, role := range roles {
 		for t := range j.tasks.In(unallocated|allocated, role) {
-			parts = append(parts, part{j.needOf(t, 0), j.tasks.Count(unallocated|allocated, role)})
+			parts = append(parts, GangPart{j.taskRequest(t, 0), j.tasks.Count(unallocated|allocated, role)})
 			break
 		}
 	}
@@ -92,10 +92,10 @@ func (j *job) partsOf(roles []string) (parts []part) {
 
 // postStanding makes the wait known, if it is one that small jobs could prolong.
 func (j *job) postStanding(roles []string) {
-	s := standing{company: j.company(), whole: j.partsOf(roles), starved: j.now.Sub(j.wait.since) >= j.settings.StarvedAfter}
+	s := standing{company: j.company(), whole: j.gangParts(roles), starved: j.now.Sub(j.wait.since) >= j.settings.StarvedAfter}
 	for _, role := range roles {
 		for t := range j.tasks.In(unallocated, role) {
-			n := j.needOf(t, 0)
+			n := j.taskRequest(t, 0)
 			if cmp.Or(cmp.Compare(n.resource.GPUNumber, s.largest.resource.GPUNumber),
 				cmp.Compare(n.resource.MemoryMB, s.largest.resource.MemoryMB)) > 0 {
 				s.largest = n
@@ -109,7 +109,7 @@ func (j *job) postStanding(roles []string) {
 			return
 		}
 		s.copies = 1
-		s.whole = []part{{s.largest, 1}}
+		s.whole = []GangPart{{s.largest, 1}}
 	}
 	j.wait.posted = true
 	j.out.chores.standing = &s

@@ -172,7 +172,7 @@ func (p *placer) options(snapshot *capacity.Snapshot) selection.Options {
 }
 
 // request is what the selector is asked for a need, apart from its neighbours.
-func (p *placer) request(snapshot *capacity.Snapshot, n need, c company) selection.Request {
+func (p *placer) request(snapshot *capacity.Snapshot, n TaskRequest, c company) selection.Request {
 	request := capacity.Request(n.resource, snapshot.Label(n.label, p.registration.Queue), snapshot.GPUType(n.gpuType, p.config.Settings))
 	request.NoGPUNodes = !c.wantsGPUs && !p.config.Settings.AllowCPUJobOnGPUNode
 	request.DynamicPorts += n.rendezvous

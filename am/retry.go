@@ -154,7 +154,7 @@ func (j *job) unpark(t *task) {
 	s := t.Detail.Allocation
 	switch {
 	case !s.StalePorts.IsZero():
-		j.out.chores.replacements = append(j.out.chores.replacements, portReplacement{j.needOf(t, 0), *s})
+		j.out.chores.replacements = append(j.out.chores.replacements, portReplacement{j.taskRequest(t, 0), *s})
 	case j.now.Before(t.Detail.NotBefore):
 		run := t.Run
 		j.after(t.Detail.NotBefore.Sub(j.now), func() {
@@ -209,7 +209,7 @@ func (j *job) giveUpPorts(t *task, taken framework.PortSet) {
 	if !j.tasks.Holds(t) {
 		return
 	}
-	n := j.needOf(t, 0)
+	n := j.taskRequest(t, 0)
 	if n.samePort && taken.Overlaps(s.Ports) || taken.Overlaps(n.resource.PortDefinitions.Fixed()) {
 		j.leave(t, "running another program on port "+taken.String())
 		j.reasons[t.TaskRoleName] = fmt.Sprintf("another program has port %s on %s", taken, s.Host)

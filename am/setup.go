@@ -47,7 +47,7 @@ type intent struct {
 
 // place sets up the asks of a batch of tasks. The nodes are fetched once for all.
 func (p *placer) place(ctx context.Context, work *AskBatch) proposed {
-	needs := slices.Concat(work.widen, work.needs)
+	needs := slices.Concat(work.widen, work.New)
 	proposals := make(proposed, len(needs))
 	refuseAll := func(reason string) proposed {
 		for i, n := range needs {
@@ -81,10 +81,10 @@ func (p *placer) place(ctx context.Context, work *AskBatch) proposed {
 	return proposals
 }
 
-func (p *placer) newBatch(snapshot *capacity.Snapshot, work *AskBatch, needs []need) *batch {
+func (p *placer) newBatch(snapshot *capacity.Snapshot, work *AskBatch, needs []TaskRequest) *batch {
 	b := &batch{
 		placer: p, company: work.company, view: p.view(snapshot, work.company), hosts: work.hosts,
-		neighbours: capacity.Neighbours{Gang: work.gang, AntiAffinity: work.antiAffinity, Remaining: len(work.needs)},
+		neighbours: capacity.Neighbours{Gang: work.gang, AntiAffinity: work.antiAffinity, Remaining: len(work.New)},
 		waiting:    map[string]int{}, misfits: map[kind]error{}, wide: map[kind]wideAsk{},
 		hostBudget: maxHostsPerBatch, intents: map[string][]intent{},
 	}
@@ -120,7 +120,7 @@ func (b *batch) queueKeeper() string {
 
 // setupContainerRequest chooses one node for a task. If none fits now, the ask
 // names all that could, since YARN preempts only for demand that it can see.
-func (b *batch) setupContainerRequest(n need, result *proposal) {
+func (b *batch) setupContainerRequest(n TaskRequest, result *proposal) {
 	b.observe(n)
 	placement, err := b.selectNode(n)
 	if err != nil {
@@ -151,7 +151,7 @@ func (b *batch) setupContainerRequest(n need, result *proposal) {
 }
 
 // observe adds a task to the cluster's demand, once, and warns of one too large.
-func (b *batch) observe(n need) {
+func (b *batch) observe(n TaskRequest) {
 	if n.index < b.observed[n.role] {
 		return
 	}
@@ -169,15 +169,15 @@ func (b *batch) observe(n need) {
 	}
 }
 
-func (b *batch) exceedsMaximum(n need) bool {
+func (b *batch) exceedsMaximum(n TaskRequest) bool {
 	return b.exceedsMemoryOrCPU(n) || b.registration.CountsGPUs && n.amount().GPUs > b.registration.Maximum.GPUs
 }
 
-func (b *batch) exceedsMemoryOrCPU(n need) bool {
+func (b *batch) exceedsMemoryOrCPU(n TaskRequest) bool {
 	return n.amount().MemoryMB > b.registration.Maximum.MemoryMB || n.amount().VCores > b.registration.Maximum.VCores
 }
 
-func (b *batch) selectNode(n need) (selection.Placement, error) {
+func (b *batch) selectNode(n TaskRequest) (selection.Placement, error) {
 	if !n.avoid.isEmpty() {
 		placement, err := b.manager.SelectSingleNode(avoiding(b.requestFor(n), n.avoid))
 		if err == nil || n.avoid.Firm {
@@ -193,7 +193,7 @@ func (b *batch) selectNode(n need) (selection.Placement, error) {
 }
 
 // requestFor is the selector's request for a need among the job's other tasks.
-func (b *batch) requestFor(n need) selection.Request {
+func (b *batch) requestFor(n TaskRequest) selection.Request {
 	request := b.neighbours.Apply(b.request(b.view.Snapshot, n, b.company))
 	request.Waiting = b.waiting[n.role]
 	if shared := b.portsToShare(n); !shared.IsZero() {
@@ -226,7 +226,7 @@ func (b *batch) hostsUsing(ports framework.PortSet, role string) []string {
 
 // portsToShare are the ports that a task of a same-port role must get, if any are
 // settled: its live siblings', or else those chosen for the last of them.
-func (p *placer) portsToShare(n need) framework.PortSet {
+func (p *placer) portsToShare(n TaskRequest) framework.PortSet {
 	if !n.samePort || !n.sharedPorts.IsZero() {
 		return n.sharedPorts
 	}
@@ -250,7 +250,7 @@ func avoiding(request selection.Request, avoid avoidance) selection.Request {
 }
 
 // placementOf splits a placement's ports into the labelled ones and the runtime's.
-func placementOf(placement selection.Placement, n need) Placement {
+func placementOf(placement selection.Placement, n TaskRequest) Placement {
 	s := Placement{Host: placement.Node, Rack: placement.Rack, GPUs: placement.GPUs, Ports: placement.Ports}
 	dynamic := s.Ports.Without(n.resource.PortDefinitions.Fixed()).Without(n.sharedPorts).Ports()
 	s.setRendezvous(dynamic[len(dynamic)-n.rendezvous:])
@@ -259,7 +259,7 @@ func placementOf(placement selection.Placement, n need) Placement {
 }
 
 // misfit is the ask for a task that no node fits now.
-func (b *batch) misfit(n need, err error) proposal {
+func (b *batch) misfit(n TaskRequest, err error) proposal {
 	noFit, isNoFit := errors.AsType[*selection.NoFitError](err)
 	if isNoFit && !noFit.Never {
 		result := b.askWide(n)

@@ -79,7 +79,7 @@ func (p *placer) futile(snapshot *capacity.Snapshot, work *AskBatch) string {
 	}
 	snapshot = snapshot.Within(work.allowedGPUs)
 	why, queue, gang := "", p.registration.Queue, p.gangOf(snapshot, work.whole, work.company)
-	tooLarge := func(role part) bool { return snapshot.QueueCeiling(queue, role.amount()) != "" }
+	tooLarge := func(role GangPart) bool { return snapshot.QueueCeiling(queue, role.amount()) != "" }
 	if snapshot.Queues.Type != yarn.CapacityScheduler && !slices.ContainsFunc(work.whole, tooLarge) {
 		why = snapshot.QueueCeiling(queue, gang.Amount())
 	}
@@ -90,9 +90,9 @@ func (p *placer) futile(snapshot *capacity.Snapshot, work *AskBatch) string {
 	return neverStarts + why
 }
 
-func (p *placer) gangOf(snapshot *capacity.Snapshot, parts []part, c company) (gang capacity.Gang) {
+func (p *placer) gangOf(snapshot *capacity.Snapshot, parts []GangPart, c company) (gang capacity.Gang) {
 	for _, role := range parts {
-		gang = append(gang, capacity.Member{Request: p.request(snapshot, role.need, c), Tasks: role.tasks, SamePort: role.samePort, Alone: c.antiAffinity})
+		gang = append(gang, capacity.Member{Request: p.request(snapshot, role.TaskRequest, c), Tasks: role.tasks, SamePort: role.samePort, Alone: c.antiAffinity})
 	}
 	return gang
 }

@@ -22,7 +22,7 @@ type wideAsk struct {
 
 // widen is the ask for a task whose one host has not answered: other applications
 // compete for it, or the queue is full.
-func (b *batch) widen(n need) proposal {
+func (b *batch) widen(n TaskRequest) proposal {
 	result := b.askWide(n)
 	result.reason = b.view.QueueLimit(b.registration.Queue, n.amount())
 	if result.reason == "" {
@@ -38,7 +38,7 @@ func (b *batch) widen(n need) proposal {
 }
 
 // askWide names every host that could serve. GPUs and ports are chosen at the grant.
-func (b *batch) askWide(n need) proposal {
+func (b *batch) askWide(n TaskRequest) proposal {
 	wide, known := b.wide[n.kind()]
 	if n.avoid.Firm {
 		wide = b.candidates(avoiding(b.requestFor(n), n.avoid))

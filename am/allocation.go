@@ -56,7 +56,7 @@ func (j *job) requestPlacement() {
 	if j.asks.placing || len(j.asks.widen) == 0 && j.tasks.Count(placeable, roles...) == 0 {
 		return
 	}
-	batch := &AskBatch{company: j.company()}
+	batch := &AskBatch{Constraints: j.constraints()}
 	if batch.gang && !j.descriptor.Platform.GangAllocation { // That kind is ended by the gang timeout.
 		batch.whole = j.gangParts(j.gangRoles())
 	}
@@ -133,8 +133,8 @@ func (j *job) shape(t *task) string {
 	return shape
 }
 
-func (j *job) company() company {
-	c := company{gang: j.isGang(), antiAffinity: j.descriptor.Platform.AntiaffinityAllocation}
+func (j *job) constraints() Constraints {
+	c := Constraints{gang: j.isGang(), antiAffinity: j.descriptor.Platform.AntiaffinityAllocation}
 	c.allowedGPUs = j.descriptor.AllowedGPUs()
 	c.submitted = j.submitted
 	c.underway = !j.state.StartedAt.IsZero()

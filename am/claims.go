@@ -30,7 +30,7 @@ type picker struct {
 	options selection.Options
 }
 
-func (p *placer) newPicker(ctx context.Context, maxAge time.Duration, c company) *picker {
+func (p *placer) newPicker(ctx context.Context, maxAge time.Duration, c Constraints) *picker {
 	snapshot, err := p.snapshot(ctx, maxAge)
 	p.bestEffort(ctx, "read the nodes", err)
 	if snapshot == nil {
@@ -48,7 +48,7 @@ func (p *placer) lease(ctx context.Context, claims []claim) error {
 	if slices.ContainsFunc(claims, func(c claim) bool { return c.wanted == nil }) {
 		maxAge = wideClaimAge
 	}
-	picker, results := p.newPicker(ctx, maxAge, claims[0].company), make(leased, len(claims))
+	picker, results := p.newPicker(ctx, maxAge, claims[0].Constraints), make(leased, len(claims))
 	work := map[string][]int{}
 	for i, c := range claims {
 		ip, err := p.resolve(ctx, c.container.Host)
@@ -106,7 +106,7 @@ func (p *picker) pick(m *ledger.Machine, c claim) (chosen Placement, lasting boo
 	if !known {
 		return Placement{}, false, errors.New("it is not among the nodes that the ResourceManager lists")
 	}
-	request := p.request(p.view.Snapshot, c.TaskRequest, c.company)
+	request := p.request(p.view.Snapshot, c.TaskRequest, c.Constraints)
 	if !c.sharedPorts.IsZero() {
 		request.FixedPorts = c.sharedPorts
 		request.DynamicPorts = request.DynamicPorts - c.resource.PortDefinitions.DynamicCount()
@@ -160,7 +160,7 @@ func (p *placer) replacePorts(ctx context.Context, replacements []portReplacemen
 	if len(replacements) == 0 {
 		return nil
 	}
-	picker, results := p.newPicker(ctx, replacementAge, company{}), make(portsReplaced, len(replacements))
+	picker, results := p.newPicker(ctx, replacementAge, Constraints{}), make(portsReplaced, len(replacements))
 	work := map[string][]int{}
 	for i, r := range replacements {
 		machine := ledger.MachineOf(r.Allocation.Host)

@@ -115,8 +115,8 @@ func (n TaskRequest) kind() kind { return kind{n.role, n.version} }
 
 func (n TaskRequest) amount() yarn.Resource { return capacity.Amount(n.resource, 1) }
 
-// company is how a job's tasks relate to each other and to other jobs.
-type company struct {
+// Constraints is how a job's tasks relate to each other and to other jobs.
+type Constraints struct {
 	gang         bool
 	antiAffinity bool
 	wantsGPUs    bool
@@ -129,7 +129,7 @@ type company struct {
 
 // AskBatch asks for the asks of a batch of tasks to be set up.
 type AskBatch struct {
-	company
+	Constraints
 	// hosts are where the job's tasks are or are about to be, by role.
 	hosts map[string][]string
 	New   []TaskRequest
@@ -158,8 +158,8 @@ type proposal struct {
 // claim asks for GPUs and ports to be leased to a granted container.
 type claim struct {
 	TaskRequest
-	company   company
-	container yarn.Container
+	Constraints Constraints
+	container   yarn.Container
 	// wanted is the spot that the ask was made for, if any.
 	wanted *Placement
 }
@@ -196,7 +196,7 @@ type quarantine struct {
 // standing tells other AMs that this job waits, and for what. One with no
 // copies withdraws it.
 type standing struct {
-	company
+	Constraints
 	largest TaskRequest
 	// copies of largest wait, and whole is all that must run together.
 	copies  int

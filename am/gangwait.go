@@ -92,7 +92,7 @@ func (j *job) gangParts(roles []string) (parts []GangPart) {
 
 // postStanding makes the wait known, if it is one that small jobs could prolong.
 func (j *job) postStanding(roles []string) {
-	s := standing{company: j.company(), whole: j.gangParts(roles), starved: j.now.Sub(j.wait.since) >= j.settings.StarvedAfter}
+	s := standing{Constraints: j.constraints(), whole: j.gangParts(roles), starved: j.now.Sub(j.wait.since) >= j.settings.StarvedAfter}
 	for _, role := range roles {
 		for t := range j.tasks.In(unallocated, role) {
 			n := j.taskRequest(t, 0)

@@ -70,7 +70,7 @@ func (j *job) passToLowestIndex(a *ask) {
 
 func (j *job) claim(a *ask) {
 	j.out.chores.claims = append(j.out.chores.claims,
-		claim{TaskRequest: j.taskRequest(a.task, a.grant.AskID), company: j.company(), container: *a.grant, wanted: a.placement})
+		claim{TaskRequest: j.taskRequest(a.task, a.grant.AskID), Constraints: j.constraints(), container: *a.grant, wanted: a.placement})
 }
 
 func (results leased) applyTo(j *job) {

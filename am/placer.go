@@ -149,7 +149,7 @@ func (p *placer) snapshot(ctx context.Context, maxAge time.Duration) (*capacity.
 }
 
 // waiter is this job as the others see it.
-func (p *placer) waiter(c company) ledger.PendingJob {
+func (p *placer) waiter(c Constraints) ledger.PendingJob {
 	return ledger.PendingJob{
 		Application: p.application, Framework: p.config.Framework, Queue: p.registration.Queue,
 		Submitted: c.submitted, Gang: c.gang, WantsGPUs: c.wantsGPUs,
@@ -158,7 +158,7 @@ func (p *placer) waiter(c company) ledger.PendingJob {
 
 // view closes the nodes that older jobs keep, except to a gang that has run: it
 // might hold what they wait for, while it waits for a node that they keep.
-func (p *placer) view(snapshot *capacity.Snapshot, c company) *capacity.View {
+func (p *placer) view(snapshot *capacity.Snapshot, c Constraints) *capacity.View {
 	if c.gang && c.underway {
 		c.submitted = 0
 	}
@@ -172,7 +172,7 @@ func (p *placer) options(snapshot *capacity.Snapshot) selection.Options {
 }
 
 // request is what the selector is asked for a need, apart from its neighbours.
-func (p *placer) request(snapshot *capacity.Snapshot, n TaskRequest, c company) selection.Request {
+func (p *placer) request(snapshot *capacity.Snapshot, n TaskRequest, c Constraints) selection.Request {
 	request := capacity.Request(n.resource, snapshot.Label(n.label, p.registration.Queue), snapshot.GPUType(n.gpuType, p.config.Settings))
 	request.NoGPUNodes = !c.wantsGPUs && !p.config.Settings.AllowCPUJobOnGPUNode
 	request.DynamicPorts += n.rendezvous

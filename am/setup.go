@@ -23,7 +23,7 @@ const intentMargin = 2 * time.Second
 // batch is the setting up of one placement, on one snapshot.
 type batch struct {
 	*placer
-	company
+	Constraints
 	view       *capacity.View
 	manager    *selection.SelectionManager
 	neighbours capacity.Neighbours
@@ -83,7 +83,7 @@ func (p *placer) place(ctx context.Context, work *AskBatch) proposed {
 
 func (p *placer) newBatch(snapshot *capacity.Snapshot, work *AskBatch, needs []TaskRequest) *batch {
 	b := &batch{
-		placer: p, company: work.company, view: p.view(snapshot, work.company), hosts: work.hosts,
+		placer: p, Constraints: work.Constraints, view: p.view(snapshot, work.Constraints), hosts: work.hosts,
 		neighbours: capacity.Neighbours{Gang: work.gang, AntiAffinity: work.antiAffinity, Remaining: len(work.New)},
 		waiting:    map[string]int{}, misfits: map[kind]error{}, wide: map[kind]wideAsk{},
 		hostBudget: maxHostsPerBatch, intents: map[string][]intent{},
@@ -110,7 +110,7 @@ func (p *placer) newBatch(snapshot *capacity.Snapshot, work *AskBatch, needs []T
 
 // queueKeeper names an older job for which this one must leave its queue to drain.
 func (b *batch) queueKeeper() string {
-	for _, older := range b.view.OlderThan(b.waiter(b.company)) {
+	for _, older := range b.view.OlderThan(b.waiter(b.Constraints)) {
 		if older.ReservesQueue && older.Queue == b.registration.Queue && !b.underway {
 			return older.Framework
 		}
@@ -160,7 +160,7 @@ func (b *batch) observe(n TaskRequest) {
 	}
 	b.observed[n.role] = n.index + 1
 	if n.resource.GPUNumber > 0 {
-		b.unshared.Observe(b.request(b.view.Snapshot, n, b.company), 1)
+		b.unshared.Observe(b.request(b.view.Snapshot, n, b.Constraints), 1)
 		if b.shareAt.IsZero() {
 			delay, wake := time.Duration(b.random.Int64N(int64(demandDelay))), b.outbox.ready
 			b.shareAt = time.Now().Add(delay)
@@ -194,7 +194,7 @@ func (b *batch) selectNode(n TaskRequest) (selection.Placement, error) {
 
 // requestFor is the selector's request for a need among the job's other tasks.
 func (b *batch) requestFor(n TaskRequest) selection.Request {
-	request := b.neighbours.Apply(b.request(b.view.Snapshot, n, b.company))
+	request := b.neighbours.Apply(b.request(b.view.Snapshot, n, b.Constraints))
 	request.Waiting = b.waiting[n.role]
 	if shared := b.portsToShare(n); !shared.IsZero() {
 		// Siblings may have the same ports on other nodes of one machine, which the

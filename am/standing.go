@@ -31,7 +31,7 @@ func (p *placer) stand(ctx context.Context, s *standing) error {
 		return err
 	}
 	snapshot = snapshot.Within(s.allowedGPUs)
-	notice, request := p.waiter(s.company), p.request(snapshot, s.largest, s.company)
+	notice, request := p.waiter(s.Constraints), p.request(snapshot, s.largest, s.Constraints)
 	notice.Label = request.Label
 	notice.Expires = time.Now().Add(noticeLife)
 	older := snapshot.OlderThan(notice)
@@ -60,7 +60,7 @@ func (p *placer) stand(ctx context.Context, s *standing) error {
 // It says why, unless the placement of a single one already does.
 func (p *placer) hopeless(snapshot *capacity.Snapshot, s *standing, request selection.Request) (bool, string) {
 	manager := snapshot.ManagerFor(ledger.PendingJob{}, p.options(snapshot))
-	gang := p.gangOf(snapshot, s.whole, s.company)
+	gang := p.gangOf(snapshot, s.whole, s.Constraints)
 	if why := cmp.Or(snapshot.QueueCeiling(p.registration.Queue, gang.Amount()), gang.TooFewNodes(manager)); why != "" {
 		return true, neverStarts + why
 	}
@@ -78,7 +78,7 @@ func (p *placer) futile(snapshot *capacity.Snapshot, work *AskBatch) string {
 		return ""
 	}
 	snapshot = snapshot.Within(work.allowedGPUs)
-	why, queue, gang := "", p.registration.Queue, p.gangOf(snapshot, work.whole, work.company)
+	why, queue, gang := "", p.registration.Queue, p.gangOf(snapshot, work.whole, work.Constraints)
 	tooLarge := func(role GangPart) bool { return snapshot.QueueCeiling(queue, role.amount()) != "" }
 	if snapshot.Queues.Type != yarn.CapacityScheduler && !slices.ContainsFunc(work.whole, tooLarge) {
 		why = snapshot.QueueCeiling(queue, gang.Amount())
@@ -90,7 +90,7 @@ func (p *placer) futile(snapshot *capacity.Snapshot, work *AskBatch) string {
 	return neverStarts + why
 }
 
-func (p *placer) gangOf(snapshot *capacity.Snapshot, parts []GangPart, c company) (gang capacity.Gang) {
+func (p *placer) gangOf(snapshot *capacity.Snapshot, parts []GangPart, c Constraints) (gang capacity.Gang) {
 	for _, role := range parts {
 		gang = append(gang, capacity.Member{Request: p.request(snapshot, role.TaskRequest, c), Tasks: role.tasks, SamePort: role.samePort, Alone: c.antiAffinity})
 	}

@@ -76,7 +76,7 @@ func (j *job) requestPlacement() {
 	}
 	j.asks.widen = nil
 	j.asks.placing = true
-	j.out.chores.Asks = batch
+	j.out.Allocator.Asks = batch
 }
 
 func (a *ask) isCurrent() bool { return a.task.Detail.ask == a }

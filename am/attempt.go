@@ -185,10 +185,10 @@ func (a *attempt) inherit(ctx context.Context, from *inheritance) (err error) {
 // serveJob starts the transition queue, and those who act for it.
 func (a *attempt) serveJob(ctx context.Context, group *errgroup.Group, j *job) {
 	book := ledger.New(a.writer.Ledger())
-	placer := &placer{
+	placer := &Allocator{
 		config: a.Config, application: a.Attempt.Application.String(), registration: a.registration,
 		ledger: book, source: a.Capacity(a.servers.list), resolve: a.Resolve, random: a.fork(),
-		events: a.events, outbox: newMailbox[chores](), log: a.Log,
+		events: a.events, outbox: newMailbox[AllocatorWork](), log: a.Log,
 		sharedPorts: map[string]framework.PortSet{}, observed: map[string]int{},
 	}
 	launcher := a.newLauncher()
@@ -201,8 +201,8 @@ func (a *attempt) serveJob(ctx context.Context, group *errgroup.Group, j *job) {
 			launcher.outbox.put(out.launches)
 		}
 		a.heartbeat.outbox.put(tidings{out.allocate, out.awaitsGrants, out.finish})
-		if !out.chores.isEmpty() {
-			placer.outbox.put(out.chores)
+		if !out.Allocator.isEmpty() {
+			placer.outbox.put(out.Allocator)
 		}
 		for _, container := range out.served {
 			served.put(container)

@@ -23,24 +23,24 @@ const (
 
 // picker chooses GPUs and ports on granted nodes, for many machines at once.
 type picker struct {
-	*placer
+	*Allocator
 	// mu guards the view's and the placer's caches, and the random source.
 	mu      sync.Mutex
 	view    *capacity.View
 	options selection.Options
 }
 
-func (p *placer) newPicker(ctx context.Context, maxAge time.Duration, c Constraints) *picker {
+func (p *Allocator) newPicker(ctx context.Context, maxAge time.Duration, c Constraints) *picker {
 	snapshot, err := p.snapshot(ctx, maxAge)
 	p.bestEffort(ctx, "read the nodes", err)
 	if snapshot == nil {
 		snapshot = &capacity.Snapshot{}
 	}
-	return &picker{placer: p, view: p.view(snapshot, c), options: p.options(snapshot)}
+	return &picker{Allocator: p, view: p.view(snapshot, c), options: p.options(snapshot)}
 }
 
 // lease gives each granted container its GPUs and ports.
-func (p *placer) lease(ctx context.Context, claims []claim) error {
+func (p *Allocator) lease(ctx context.Context, claims []claim) error {
 	if len(claims) == 0 {
 		return nil
 	}
@@ -144,7 +144,7 @@ func refusalOf(err error) string {
 	return err.Error()
 }
 
-func (p *placer) leaseOf(n TaskRequest, s Placement) ledger.Lease {
+func (p *Allocator) leaseOf(n TaskRequest, s Placement) ledger.Lease {
 	lease := ledger.Lease{
 		Application: p.application, Framework: p.config.Framework, Role: n.role, Index: n.index,
 		Node: s.Host, GPUs: s.GPUs, Ports: s.allPorts(),
@@ -156,7 +156,7 @@ func (p *placer) leaseOf(n TaskRequest, s Placement) ledger.Lease {
 }
 
 // replacePorts swaps the stale ports of seats for free ones.
-func (p *placer) replacePorts(ctx context.Context, replacements []portReplacement) error {
+func (p *Allocator) replacePorts(ctx context.Context, replacements []portReplacement) error {
 	if len(replacements) == 0 {
 		return nil
 	}
@@ -210,7 +210,7 @@ func (p *picker) replace(m *ledger.Machine, r portReplacement) replacementResult
 }
 
 // free ends the leases of containers that were given back.
-func (p *placer) free(ctx context.Context, seats []Allocation) error {
+func (p *Allocator) free(ctx context.Context, seats []Allocation) error {
 	work := map[string][]string{}
 	for _, s := range seats {
 		if machine := ledger.MachineOf(s.Host); s.GPUs != 0 || !s.allPorts().IsZero() {
@@ -233,7 +233,7 @@ func (p *placer) free(ctx context.Context, seats []Allocation) error {
 
 // dropLeftovers ends the leases that an earlier attempt made or gave up too late
 // for its last save.
-func (p *placer) dropLeftovers(ctx context.Context, inherited map[string]bool) error {
+func (p *Allocator) dropLeftovers(ctx context.Context, inherited map[string]bool) error {
 	if inherited == nil {
 		return nil
 	}

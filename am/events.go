@@ -53,8 +53,8 @@ type output struct {
 	// launches come after orders, so that no executor finds itself unknown.
 	launches []launch
 
-	allocate yarn.AllocateRequest
-	chores   chores
+	allocate  yarn.AllocateRequest
+	Allocator AllocatorWork
 	// served are the migration requests that may be deleted.
 	served []string
 	// awaitsCapacity says whether the job wants to hear of freed capacity.
@@ -72,9 +72,9 @@ type launch struct {
 	runtimeEnv map[string]string
 }
 
-// chores are the placer's work. It does them in the order of the fields, so that
+// AllocatorWork are the placer's work. It does them in the order of the fields, so that
 // a placement sees what was freed and quarantined before it.
-type chores struct {
+type AllocatorWork struct {
 	// inherited, unless nil, are the containers that keep their leases when an
 	// attempt takes over. The application's other leases are left over.
 	inherited    map[string]bool

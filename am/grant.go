@@ -69,7 +69,7 @@ func (j *job) passToLowestIndex(a *ask) {
 }
 
 func (j *job) claim(a *ask) {
-	j.out.chores.claims = append(j.out.chores.claims,
+	j.out.Allocator.claims = append(j.out.Allocator.claims,
 		claim{TaskRequest: j.taskRequest(a.task, a.grant.AskID), Constraints: j.constraints(), container: *a.grant, wanted: a.placement})
 }
 
@@ -80,12 +80,12 @@ func (results leased) applyTo(j *job) {
 		switch {
 		case a == nil:
 			// The ask was withdrawn, and its grant released, while the lease was made.
-			j.out.chores.frees = append(j.out.chores.frees, held)
+			j.out.Allocator.frees = append(j.out.Allocator.frees, held)
 		case result.refusal != "":
 			j.claimRefused(a, result)
 		case j.objection(a.task, held) != "":
 			j.reasons[a.task.TaskRoleName] = j.objection(a.task, held)
-			j.out.chores.frees = append(j.out.chores.frees, held)
+			j.out.Allocator.frees = append(j.out.Allocator.frees, held)
 			j.withdraw(a.task)
 		default:
 			j.closeAsk(a)
@@ -183,7 +183,7 @@ func (j *job) deallocate(t *task) {
 	}
 	j.release(s.Container.ID)
 	j.order(s.Container.ID, protocol.Order{})
-	j.out.chores.frees = append(j.out.chores.frees, *s)
+	j.out.Allocator.frees = append(j.out.Allocator.frees, *s)
 	delete(j.owners, s.Container.ID)
 	j.occupants[s.Host]--
 	if j.occupants[s.Host] == 0 {

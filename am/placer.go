@@ -25,12 +25,12 @@ const (
 	demandDelay = 2 * time.Second
 )
 
-// placer does the job's chores that need the cluster's nodes or the ledger:
+// Allocator does the job's chores that need the cluster's nodes or the ledger:
 //
 //	setup.go     the ask for each task, and its intent
 //	claims.go    the leases of granted containers
 //	standing.go  notices to other jobs, and quarantines
-type placer struct {
+type Allocator struct {
 	config       protocol.MasterConfig
 	application  string
 	registration yarn.Registration
@@ -39,7 +39,7 @@ type placer struct {
 	resolve      func(ctx context.Context, host string) (string, error)
 	random       *rand.Rand
 	events       *mailbox[event]
-	outbox       *mailbox[chores]
+	outbox       *mailbox[AllocatorWork]
 	log          logrus.FieldLogger
 
 	// last is the latest snapshot, and lastAt when it came by this machine's clock.
@@ -54,7 +54,7 @@ type placer struct {
 	shareAt  time.Time
 }
 
-func (p *placer) run(ctx context.Context) error {
+func (p *Allocator) run(ctx context.Context) error {
 	for {
 		select {
 		case <-ctx.Done():
@@ -75,8 +75,8 @@ func (p *placer) run(ctx context.Context) error {
 // merge joins chores that have queued up. That is safe since each waits for the
 // answer to any that it depends on, and the job has one placement at a time. Only a
 // free does not wait, so a change of ports may find its lease gone.
-func merge(batches []chores) chores {
-	all := chores{topologies: map[string]string{}}
+func merge(batches []AllocatorWork) AllocatorWork {
+	all := AllocatorWork{topologies: map[string]string{}}
 	for _, c := range batches {
 		all.quarantines, all.frees = append(all.quarantines, c.quarantines...), append(all.frees, c.frees...)
 		all.replacements, all.claims = append(all.replacements, c.replacements...), append(all.claims, c.claims...)
@@ -94,12 +94,12 @@ func merge(batches []chores) chores {
 	return all
 }
 
-func (c *chores) isEmpty() bool {
+func (c *AllocatorWork) isEmpty() bool {
 	return len(c.quarantines)+len(c.frees)+len(c.topologies)+len(c.replacements)+len(c.claims) == 0 &&
 		c.inherited == nil && c.Asks == nil && c.standing == nil
 }
 
-func (p *placer) do(ctx context.Context, c chores) error {
+func (p *Allocator) do(ctx context.Context, c AllocatorWork) error {
 	if err := p.dropLeftovers(ctx, c.inherited); err != nil {
 		return err
 	}
@@ -128,7 +128,7 @@ func (p *placer) do(ctx context.Context, c chores) error {
 }
 
 // bestEffort logs the failure of a step that only steers placement.
-func (p *placer) bestEffort(ctx context.Context, step string, err error) {
+func (p *Allocator) bestEffort(ctx context.Context, step string, err error) {
 	if err != nil && ctx.Err() == nil {
 		p.log.WithError(err).Warn("Could not " + step)
 	}
@@ -136,7 +136,7 @@ func (p *placer) bestEffort(ctx context.Context, step string, err error) {
 
 // snapshot returns the last snapshot if it is younger than maxAge, and otherwise
 // a new one. If none can be had, it returns the last, if any, with the error.
-func (p *placer) snapshot(ctx context.Context, maxAge time.Duration) (*capacity.Snapshot, error) {
+func (p *Allocator) snapshot(ctx context.Context, maxAge time.Duration) (*capacity.Snapshot, error) {
 	if p.last != nil && time.Since(p.lastAt) < maxAge {
 		return p.last, nil
 	}
@@ -149,7 +149,7 @@ func (p *placer) snapshot(ctx context.Context, maxAge time.Duration) (*capacity.
 }
 
 // waiter is this job as the others see it.
-func (p *placer) waiter(c Constraints) ledger.PendingJob {
+func (p *Allocator) waiter(c Constraints) ledger.PendingJob {
 	return ledger.PendingJob{
 		Application: p.application, Framework: p.config.Framework, Queue: p.registration.Queue,
 		Submitted: c.submitted, Gang: c.gang, WantsGPUs: c.wantsGPUs,
@@ -158,21 +158,21 @@ func (p *placer) waiter(c Constraints) ledger.PendingJob {
 
 // view closes the nodes that older jobs keep, except to a gang that has run: it
 // might hold what they wait for, while it waits for a node that they keep.
-func (p *placer) view(snapshot *capacity.Snapshot, c Constraints) *capacity.View {
+func (p *Allocator) view(snapshot *capacity.Snapshot, c Constraints) *capacity.View {
 	if c.gang && c.underway {
 		c.submitted = 0
 	}
 	return snapshot.Within(c.allowedGPUs).ViewOf(p.waiter(c))
 }
 
-func (p *placer) options(snapshot *capacity.Snapshot) selection.Options {
+func (p *Allocator) options(snapshot *capacity.Snapshot) selection.Options {
 	options := snapshot.Options(p.config.Settings)
 	options.Rand = p.random
 	return options
 }
 
 // request is what the selector is asked for a need, apart from its neighbours.
-func (p *placer) request(snapshot *capacity.Snapshot, n TaskRequest, c Constraints) selection.Request {
+func (p *Allocator) request(snapshot *capacity.Snapshot, n TaskRequest, c Constraints) selection.Request {
 	request := capacity.Request(n.resource, snapshot.Label(n.label, p.registration.Queue), snapshot.GPUType(n.gpuType, p.config.Settings))
 	request.NoGPUNodes = !c.wantsGPUs && !p.config.Settings.AllowCPUJobOnGPUNode
 	request.DynamicPorts += n.rendezvous
@@ -180,7 +180,7 @@ func (p *placer) request(snapshot *capacity.Snapshot, n TaskRequest, c Constrain
 }
 
 // updateMachines changes the record of each machine that has work, several at once.
-func updateMachines[T any](ctx context.Context, p *placer, work map[string][]T, change func(*ledger.Machine, []T)) error {
+func updateMachines[T any](ctx context.Context, p *Allocator, work map[string][]T, change func(*ledger.Machine, []T)) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(ledgerWriters)
 	for _, name := range slices.Sorted(maps.Keys(work)) {

@@ -25,12 +25,12 @@ func TestAChangeOfPortsDoesNotReviveAFreedLease(t *testing.T) {
 	}
 	store, err := zkstore.Open(t.Context(), storetest.NewMemory().Connect())
 	must(err)
-	p := &placer{
+	p := &Allocator{
 		config: protocol.MasterConfig{Settings: protocol.DefaultSettings()}, ledger: ledger.New(store.Ledger()),
 		random: rand.New(rand.NewPCG(1, 1)), events: newMailbox[event](), log: logrus.New(),
 		last: &capacity.Snapshot{}, lastAt: time.Now(),
 	}
-	var work chores
+	var work AllocatorWork
 	for i, id := range []string{"kept", "freed"} {
 		s := Allocation{Placement: Placement{Host: "node", Rendezvous: 20000 + i}, Container: yarn.Container{ID: id}, StalePorts: framework.PortsOf(20000 + i)}
 		must(p.ledger.UpdateMachine(t.Context(), "node", func(m *ledger.Machine) {

@@ -78,10 +78,10 @@ func (j *job) noteContact(t *task, report protocol.Report) {
 	}
 	if report.Topology != "" && s.surveys {
 		s.surveys = false
-		if j.out.chores.topologies == nil {
-			j.out.chores.topologies = map[string]string{}
+		if j.out.Allocator.topologies == nil {
+			j.out.Allocator.topologies = map[string]string{}
 		}
-		j.out.chores.topologies[s.Host] = report.Topology
+		j.out.Allocator.topologies[s.Host] = report.Topology
 	}
 }
 

@@ -22,7 +22,7 @@ const intentMargin = 2 * time.Second
 
 // batch is the setting up of one placement, on one snapshot.
 type batch struct {
-	*placer
+	*Allocator
 	Constraints
 	view       *capacity.View
 	manager    *selection.SelectionManager
@@ -46,7 +46,7 @@ type intent struct {
 }
 
 // place sets up the asks of a batch of tasks. The nodes are fetched once for all.
-func (p *placer) place(ctx context.Context, work *AskBatch) proposed {
+func (p *Allocator) place(ctx context.Context, work *AskBatch) proposed {
 	needs := slices.Concat(work.widen, work.New)
 	proposals := make(proposed, len(needs))
 	refuseAll := func(reason string) proposed {
@@ -81,9 +81,9 @@ func (p *placer) place(ctx context.Context, work *AskBatch) proposed {
 	return proposals
 }
 
-func (p *placer) newBatch(snapshot *capacity.Snapshot, work *AskBatch, needs []TaskRequest) *batch {
+func (p *Allocator) newBatch(snapshot *capacity.Snapshot, work *AskBatch, needs []TaskRequest) *batch {
 	b := &batch{
-		placer: p, Constraints: work.Constraints, view: p.view(snapshot, work.Constraints), hosts: work.hosts,
+		Allocator: p, Constraints: work.Constraints, view: p.view(snapshot, work.Constraints), hosts: work.hosts,
 		neighbours: capacity.Neighbours{Gang: work.gang, AntiAffinity: work.antiAffinity, Remaining: len(work.New)},
 		waiting:    map[string]int{}, misfits: map[kind]error{}, wide: map[kind]wideAsk{},
 		hostBudget: maxHostsPerBatch, intents: map[string][]intent{},
@@ -226,7 +226,7 @@ func (b *batch) hostsUsing(ports framework.PortSet, role string) []string {
 
 // portsToShare are the ports that a task of a same-port role must get, if any are
 // settled: its live siblings', or else those chosen for the last of them.
-func (p *placer) portsToShare(n TaskRequest) framework.PortSet {
+func (p *Allocator) portsToShare(n TaskRequest) framework.PortSet {
 	if !n.samePort || !n.sharedPorts.IsZero() {
 		return n.sharedPorts
 	}

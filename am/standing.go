@@ -22,7 +22,7 @@ const (
 )
 
 // stand posts or withdraws the job's notice, and tells it who goes first.
-func (p *placer) stand(ctx context.Context, s *standing) error {
+func (p *Allocator) stand(ctx context.Context, s *standing) error {
 	if s.copies == 0 {
 		return p.withdrawNotice(ctx)
 	}
@@ -58,7 +58,7 @@ func (p *placer) stand(ctx context.Context, s *standing) error {
 
 // hopeless reports whether the tasks could not run together on an empty cluster.
 // It says why, unless the placement of a single one already does.
-func (p *placer) hopeless(snapshot *capacity.Snapshot, s *standing, request selection.Request) (bool, string) {
+func (p *Allocator) hopeless(snapshot *capacity.Snapshot, s *standing, request selection.Request) (bool, string) {
 	manager := snapshot.ManagerFor(ledger.PendingJob{}, p.options(snapshot))
 	gang := p.gangOf(snapshot, s.whole, s.Constraints)
 	if why := cmp.Or(snapshot.QueueCeiling(p.registration.Queue, gang.Amount()), gang.TooFewNodes(manager)); why != "" {
@@ -73,7 +73,7 @@ func (p *placer) hopeless(snapshot *capacity.Snapshot, s *standing, request sele
 // A mistake here would stop a job for good, so it does not trust the maximums of
 // CapacityScheduler, which depend on the partition and may not count CPUs. A task
 // that is too large for its queue by itself is left for YARN to refuse.
-func (p *placer) futile(snapshot *capacity.Snapshot, work *AskBatch) string {
+func (p *Allocator) futile(snapshot *capacity.Snapshot, work *AskBatch) string {
 	if len(work.whole) == 0 {
 		return ""
 	}
@@ -90,14 +90,14 @@ func (p *placer) futile(snapshot *capacity.Snapshot, work *AskBatch) string {
 	return neverStarts + why
 }
 
-func (p *placer) gangOf(snapshot *capacity.Snapshot, parts []GangPart, c Constraints) (gang capacity.Gang) {
+func (p *Allocator) gangOf(snapshot *capacity.Snapshot, parts []GangPart, c Constraints) (gang capacity.Gang) {
 	for _, role := range parts {
 		gang = append(gang, capacity.Member{Request: p.request(snapshot, role.TaskRequest, c), Tasks: role.tasks, SamePort: role.samePort, Alone: c.antiAffinity})
 	}
 	return gang
 }
 
-func (p *placer) withdrawNotice(ctx context.Context) error {
+func (p *Allocator) withdrawNotice(ctx context.Context) error {
 	kept, err := p.ledger.RemovePendingJob(ctx, p.application)
 	if err != nil || !kept {
 		return err
@@ -106,7 +106,7 @@ func (p *placer) withdrawNotice(ctx context.Context) error {
 }
 
 // quarantine sets hardware aside for all frameworks, unless too much is already.
-func (p *placer) quarantine(ctx context.Context, q quarantine) error {
+func (p *Allocator) quarantine(ctx context.Context, q quarantine) error {
 	snapshot, err := p.snapshot(ctx, 0)
 	if snapshot == nil {
 		return err

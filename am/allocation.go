@@ -76,7 +76,7 @@ func (j *job) requestPlacement() {
 	}
 	j.asks.widen = nil
 	j.asks.placing = true
-	j.out.Allocator.Asks = batch
+	j.ready.Allocator.Asks = batch
 }
 
 func (a *ask) isCurrent() bool { return a.task.Detail.ask == a }
@@ -179,8 +179,8 @@ func (proposals proposed) applyTo(j *job) {
 
 func (j *job) sendAsk(a *ask, p proposal) {
 	t, n := a.task, j.taskRequest(a.task, p.ask)
-	j.out.allocate.Cancel = append(j.out.allocate.Cancel, a.sent...)
-	j.out.allocate.Asks = append(j.out.allocate.Asks, yarn.Ask{ID: p.ask, Resource: n.amount(), Hosts: p.hosts, Label: n.label})
+	j.ready.allocate.Cancel = append(j.ready.allocate.Cancel, a.sent...)
+	j.ready.allocate.Asks = append(j.ready.allocate.Asks, yarn.Ask{ID: p.ask, Resource: n.amount(), Hosts: p.hosts, Label: n.label})
 	a.sent = append(a.sent, p.ask)
 	a.pending = 0
 	a.placement = p.Placement
@@ -216,7 +216,7 @@ func (j *job) withdraw(t *task) {
 	if a.grant != nil {
 		j.release(a.grant.ID)
 	} else {
-		j.out.allocate.Cancel = append(j.out.allocate.Cancel, a.sent...)
+		j.ready.allocate.Cancel = append(j.ready.allocate.Cancel, a.sent...)
 	}
 	j.closeAsk(a)
 	if t.TaskState == framework.ContainerRequested {

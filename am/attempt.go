@@ -195,7 +195,7 @@ func (a *attempt) serveJob(ctx context.Context, group *errgroup.Group, j *job) {
 	watch := &capacityWatch{ledger: book, random: a.fork(), changed: make(chan struct{}, 1), freed: func() { a.events.put(capacityFreed{}) }}
 	served := newMailbox[string]()
 
-	queue := &transitionQueue{job: j, events: a.events, writer: a.writer, log: a.Log, act: func(out output) {
+	queue := &transitionQueue{job: j, events: a.events, writer: a.writer, log: a.Log, act: func(out Ready) {
 		a.gateway.publish(out.orders, out.peers)
 		if len(out.launches) > 0 {
 			launcher.outbox.put(out.launches)

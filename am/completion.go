@@ -89,7 +89,7 @@ func (j *job) finishWhenStopped() {
 		return
 	}
 	j.finished = true
-	j.out.finish = j.status.Outcome
+	j.ready.finish = j.status.Outcome
 	for container := range j.owners {
 		j.order(container, protocol.Order{})
 	}

@@ -42,9 +42,9 @@ type (
 	}
 )
 
-// output is what the job wants done. None of it may be acted on before save is
+// Ready is what the job wants done. None of it may be acted on before save is
 // in the store.
-type output struct {
+type Ready struct {
 	save zkstore.Update
 
 	// orders are by container. One with no Version disowns its container.

@@ -82,7 +82,7 @@ func (j *job) evictable(container string) *task {
 
 func (j *job) migrate(container string, migration framework.Migration) {
 	// The stop is saved with the task, so the request has served either way.
-	j.out.served = append(j.out.served, container)
+	j.ready.served = append(j.ready.served, container)
 	t := j.evictable(container)
 	if t == nil {
 		return

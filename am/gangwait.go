@@ -48,7 +48,7 @@ func (j *job) watchGangWait() {
 	w := &j.wait
 	if j.tasks.Count(unallocated, roles...) == 0 {
 		if w.posted {
-			j.out.Allocator.standing = &standing{}
+			j.ready.Allocator.standing = &standing{}
 		}
 		*w = gangWait{}
 		return
@@ -112,7 +112,7 @@ func (j *job) postStanding(roles []string) {
 		s.whole = []GangPart{{s.largest, 1}}
 	}
 	j.wait.posted = true
-	j.out.Allocator.standing = &s
+	j.ready.Allocator.standing = &s
 }
 
 func (e standingChecked) applyTo(j *job) {

@@ -42,7 +42,7 @@ func (j *job) granted(container yarn.Container) {
 		return
 	}
 	if last := a.sent[len(a.sent)-1]; last != container.AskID {
-		j.out.allocate.Cancel = append(j.out.allocate.Cancel, last)
+		j.ready.allocate.Cancel = append(j.ready.allocate.Cancel, last)
 	}
 	if a.placement == nil {
 		j.passToLowestIndex(a)
@@ -69,7 +69,7 @@ func (j *job) passToLowestIndex(a *ask) {
 }
 
 func (j *job) claim(a *ask) {
-	j.out.Allocator.claims = append(j.out.Allocator.claims,
+	j.ready.Allocator.claims = append(j.ready.Allocator.claims,
 		claim{TaskRequest: j.taskRequest(a.task, a.grant.AskID), Constraints: j.constraints(), container: *a.grant, wanted: a.placement})
 }
 
@@ -80,12 +80,12 @@ func (results leased) applyTo(j *job) {
 		switch {
 		case a == nil:
 			// The ask was withdrawn, and its grant released, while the lease was made.
-			j.out.Allocator.frees = append(j.out.Allocator.frees, held)
+			j.ready.Allocator.frees = append(j.ready.Allocator.frees, held)
 		case result.refusal != "":
 			j.claimRefused(a, result)
 		case j.objection(a.task, held) != "":
 			j.reasons[a.task.TaskRoleName] = j.objection(a.task, held)
-			j.out.Allocator.frees = append(j.out.Allocator.frees, held)
+			j.ready.Allocator.frees = append(j.ready.Allocator.frees, held)
 			j.withdraw(a.task)
 		default:
 			j.closeAsk(a)
@@ -140,7 +140,7 @@ func (j *job) allocate(t *task, s *Allocation) {
 	j.tasks.Transition(t, framework.ContainerAllocated)
 	j.beginRun(t)
 	service := j.service(t)
-	j.out.launches = append(j.out.launches, launch{s.Container, !service.Resource.Defaulted, j.descriptor.ContainerRuntimeEnv(service)})
+	j.ready.launches = append(j.ready.launches, launch{s.Container, !service.Resource.Defaulted, j.descriptor.ContainerRuntimeEnv(service)})
 	j.logFor(t).Infof("Placed on %s with GPUs [%s] and ports [%s]", s.Host, s.GPUs, s.Ports)
 
 	if j.tasks.Count(asking, t.TaskRoleName) == 0 {
@@ -183,7 +183,7 @@ func (j *job) deallocate(t *task) {
 	}
 	j.release(s.Container.ID)
 	j.order(s.Container.ID, protocol.Order{})
-	j.out.Allocator.frees = append(j.out.Allocator.frees, *s)
+	j.ready.Allocator.frees = append(j.ready.Allocator.frees, *s)
 	delete(j.owners, s.Container.ID)
 	j.occupants[s.Host]--
 	if j.occupants[s.Host] == 0 {
@@ -196,5 +196,5 @@ func (j *job) deallocate(t *task) {
 }
 
 func (j *job) release(container string) {
-	j.out.allocate.Release = append(j.out.allocate.Release, container)
+	j.ready.allocate.Release = append(j.ready.allocate.Release, container)
 }

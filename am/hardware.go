@@ -30,7 +30,7 @@ func (j *job) checkForMachineFault(t *task, stderr string, r *result) {
 	r.code = framework.ExitMachineFault
 	j.leave(t, "where the hardware failed")
 	// Every user sees a quarantine's reason, so it holds no more of the log than the sign.
-	j.out.Allocator.quarantines = append(j.out.Allocator.quarantines,
+	j.ready.Allocator.quarantines = append(j.ready.Allocator.quarantines,
 		quarantine{s.Host, suspects, fmt.Sprintf("task %s of %s: %s", name(t), j.config.Framework, sign)})
 }
 

@@ -59,7 +59,7 @@ type job struct {
 	surveyed map[string]bool // the hosts that were asked for their topology
 	finished bool
 
-	out output
+	ready Ready
 }
 
 // jobState is what the AM stores of a job beyond its public status.
@@ -143,17 +143,17 @@ func (j *job) settle() {
 	}
 }
 
-// takeOutput returns all that has gathered since the last call.
-func (j *job) takeOutput() output {
+// Ready returns all that has gathered since the last call.
+func (j *job) Ready() Ready {
 	j.gatherChanges()
 	j.gatherPeers()
-	out := j.out
+	out := j.ready
 	// A container that was taken and given up between two saves is in neither.
 	out.launches = slices.DeleteFunc(out.launches, func(l launch) bool { return j.owners[l.container.ID] == nil })
 	out.allocate.Progress = j.progress()
 	out.awaitsCapacity = j.awaitsCapacity()
 	out.awaitsGrants = j.tasks.Count(asking, j.plan.Roles...) > 0
-	j.out = output{}
+	j.ready = Ready{}
 	return out
 }
 

@@ -25,7 +25,7 @@ func TestAContainerThatNoSaveNamesIsNotLaunched(t *testing.T) {
 	}
 	j.abandon(tasks[1], framework.ExitGangRestarted)
 
-	if launches := j.takeOutput().launches; len(launches) != 1 || launches[0].container.ID != "kept" {
+	if launches := j.Ready().launches; len(launches) != 1 || launches[0].container.ID != "kept" {
 		t.Errorf("the launches are %+v, want only that of the kept container", launches)
 	}
 }

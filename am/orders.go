@@ -7,10 +7,10 @@ import (
 )
 
 func (j *job) order(container string, order protocol.Order) {
-	if j.out.orders == nil {
-		j.out.orders = map[string]protocol.Order{}
+	if j.ready.orders == nil {
+		j.ready.orders = map[string]protocol.Order{}
 	}
-	j.out.orders[container] = order
+	j.ready.orders[container] = order
 }
 
 // gatherOrder adds a seated task's order to the output, if it has changed.

@@ -21,7 +21,7 @@ type transitionQueue struct {
 	events *mailbox[event]
 	writer *zkstore.Writer
 	// act must not block.
-	act func(output)
+	act func(Ready)
 	log logrus.FieldLogger
 }
 
@@ -48,7 +48,7 @@ func (q *transitionQueue) run(ctx context.Context) error {
 		q.job.step(time.Now(), q.events.take()...)
 		if !saving {
 			q.job.stalls.saveEnded()
-			if out := q.job.takeOutput(); out.savesNothing() {
+			if out := q.job.Ready(); out.savesNothing() {
 				q.act(out)
 			} else {
 				saving = true
@@ -62,7 +62,7 @@ func (q *transitionQueue) run(ctx context.Context) error {
 	}
 }
 
-func (q *transitionQueue) commit(ctx context.Context, out output) error {
+func (q *transitionQueue) commit(ctx context.Context, out Ready) error {
 	err := persist(ctx, q.log, "save the status", func() error { return q.writer.Save(ctx, out.save) })
 	if err == nil {
 		q.act(out)

@@ -40,9 +40,9 @@ func (j *job) begin(now time.Time, from inheritance, masterURL string) error {
 		j.adopt(container)
 	}
 	if j.attempt.Number > 1 {
-		j.out.Allocator.inherited = map[string]bool{}
+		j.ready.Allocator.inherited = map[string]bool{}
 		for container := range j.owners {
-			j.out.Allocator.inherited[container] = true
+			j.ready.Allocator.inherited[container] = true
 		}
 	}
 	if j.status.Outcome == nil && from.request.Withdrawn == "" {

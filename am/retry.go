@@ -154,7 +154,7 @@ func (j *job) unpark(t *task) {
 	s := t.Detail.Allocation
 	switch {
 	case !s.StalePorts.IsZero():
-		j.out.Allocator.replacements = append(j.out.Allocator.replacements, portReplacement{j.taskRequest(t, 0), *s})
+		j.ready.Allocator.replacements = append(j.ready.Allocator.replacements, portReplacement{j.taskRequest(t, 0), *s})
 	case j.now.Before(t.Detail.NotBefore):
 		run := t.Run
 		j.after(t.Detail.NotBefore.Sub(j.now), func() {

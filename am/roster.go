@@ -93,7 +93,7 @@ func (j *job) gatherPeers() {
 		}
 		peers.Tasks = append(peers.Tasks, peer)
 	}
-	j.out.peers = new(peers.Files())
+	j.ready.peers = new(peers.Files())
 }
 
 // portsByLabel reads a status's containerPorts. They are what the run was told,

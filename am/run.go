@@ -78,10 +78,10 @@ func (j *job) noteContact(t *task, report protocol.Report) {
 	}
 	if report.Topology != "" && s.surveys {
 		s.surveys = false
-		if j.out.Allocator.topologies == nil {
-			j.out.Allocator.topologies = map[string]string{}
+		if j.ready.Allocator.topologies == nil {
+			j.ready.Allocator.topologies = map[string]string{}
 		}
-		j.out.Allocator.topologies[s.Host] = report.Topology
+		j.ready.Allocator.topologies[s.Host] = report.Topology
 	}
 }
 
@@ -284,7 +284,7 @@ func (j *job) exitStatus(t *task, r result) framework.ContainerStatus {
 }
 
 func (j *job) recordAttempt(t *task, exit framework.ContainerStatus, stderrTail string) {
-	j.out.save.History = append(j.out.save.History, framework.TaskAttempt{
+	j.ready.save.History = append(j.ready.save.History, framework.TaskAttempt{
 		FrameworkAttempt: j.config.FrameworkAttempt,
 		TaskRoleName:     t.TaskRoleName,
 		TaskIndex:        t.TaskIndex,

@@ -11,7 +11,7 @@ import (
 // gatherChanges copies what has changed into the output, which is then safe to
 // hand to another goroutine. A task that changed many times is written once.
 func (j *job) gatherChanges() {
-	changes, save := j.tasks.TakeChanges(), &j.out.save
+	changes, save := j.tasks.TakeChanges(), &j.ready.save
 	save.RoleSizes = changes.Sizes
 	if j.changed {
 		status, state := j.status, j.state
@@ -27,7 +27,7 @@ func (j *job) gatherChanges() {
 	}
 }
 
-func (out *output) savesNothing() bool {
+func (out *Ready) savesNothing() bool {
 	save := &out.save
 	return save.Job == nil && save.RoleSizes == nil && len(save.Tasks) == 0 && len(save.History) == 0
 }

@@ -242,7 +242,7 @@ func (p *Allocator) dropLeftovers(ctx context.Context, inherited map[string]bool
 			return lease.Application == p.application && !inherited[lease.Container]
 		})
 		if err == nil {
-			err = p.withdrawNotice(ctx)
+			err = p.withdrawPending(ctx)
 		}
 		if err == nil && freed {
 			err = p.ledger.SignalFreed(ctx)

@@ -25,8 +25,8 @@ type (
 	leased []leaseResult
 	// portsReplaced answers portReplacements.
 	portsReplaced []replacementResult
-	// standingChecked answers a standing.
-	standingChecked struct {
+	// PendingChecked answers a standing.
+	PendingChecked struct {
 		olderGangWaits bool
 		// hopeless, unless empty, says why the role's tasks can never run together.
 		role, hopeless string
@@ -84,7 +84,7 @@ type AllocatorWork struct {
 	replacements []portReplacement
 	claims       []claim
 	Asks         *AskBatch
-	standing     *standing
+	Pending      *PendingJob
 }
 
 // TaskRequest is what one task wants of a node.
@@ -193,9 +193,9 @@ type quarantine struct {
 	reason string
 }
 
-// standing tells other AMs that this job waits, and for what. One with no
+// PendingJob tells other AMs that this job waits, and for what. One with no
 // copies withdraws it.
-type standing struct {
+type PendingJob struct {
 	Constraints
 	largest TaskRequest
 	// copies of largest wait, and whole is all that must run together.

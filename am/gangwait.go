@@ -8,11 +8,11 @@ import (
 	"github.com/heddle/heddle/framework"
 )
 
-// A job that waits says so to the others after firstStanding, and again at
-// intervals that grow with the wait up to standingRefresh.
+// A job that waits says so to the others after FirstPost, and again at
+// intervals that grow with the wait up to LongestRepost.
 const (
-	firstStanding   = time.Second
-	standingRefresh = 30 * time.Second
+	FirstPost     = time.Second
+	LongestRepost = 30 * time.Second
 )
 
 // gangWait follows a job that lacks containers.
@@ -36,7 +36,7 @@ type gangWait struct {
 
 // answerOverdue is for how long a partial gang has lacked an answer to its standing.
 func (j *job) answerOverdue() time.Duration {
-	patience := 2 * max(min(j.settings.GangYieldAfter, standingRefresh), firstStanding)
+	patience := 2 * max(min(j.settings.GangYieldAfter, LongestRepost), FirstPost)
 	return max(j.now.Sub(j.wait.answeredAt)-patience, 0)
 }
 
@@ -48,7 +48,7 @@ func (j *job) watchGangWait() {
 	w := &j.wait
 	if j.tasks.Count(unallocated, roles...) == 0 {
 		if w.posted {
-			j.ready.Allocator.standing = &standing{}
+			j.ready.Allocator.Pending = &PendingJob{}
 		}
 		*w = gangWait{}
 		return
@@ -64,7 +64,7 @@ func (j *job) watchGangWait() {
 		w.answeredAt = j.now
 		w.outage = 0
 	}
-	interval := min(max(j.now.Sub(w.since)/4, firstStanding), standingRefresh)
+	interval := min(max(j.now.Sub(w.since)/4, FirstPost), LongestRepost)
 	if !w.partialSince.IsZero() {
 		interval = min(interval, j.settings.GangYieldAfter)
 		if j.answerOverdue() == 0 && j.due(later(w.partialSince, w.backOffEnds).Add(j.settings.GangTimeout+w.outage)) {
@@ -75,7 +75,7 @@ func (j *job) watchGangWait() {
 	if j.due(w.checkedAt.Add(interval)) {
 		w.checkedAt = j.now
 		j.due(j.now.Add(interval))
-		j.postStanding(roles)
+		j.postPending(roles)
 	}
 }
 
@@ -90,9 +90,9 @@ func (j *job) gangParts(roles []string) (parts []GangPart) {
 	return parts
 }
 
-// postStanding makes the wait known, if it is one that small jobs could prolong.
-func (j *job) postStanding(roles []string) {
-	s := standing{Constraints: j.constraints(), whole: j.gangParts(roles), starved: j.now.Sub(j.wait.since) >= j.settings.StarvedAfter}
+// postPending makes the wait known, if it is one that small jobs could prolong.
+func (j *job) postPending(roles []string) {
+	s := PendingJob{Constraints: j.constraints(), whole: j.gangParts(roles), starved: j.now.Sub(j.wait.since) >= j.settings.StarvedAfter}
 	for _, role := range roles {
 		for t := range j.tasks.In(unallocated, role) {
 			n := j.taskRequest(t, 0)
@@ -112,10 +112,10 @@ func (j *job) postStanding(roles []string) {
 		s.whole = []GangPart{{s.largest, 1}}
 	}
 	j.wait.posted = true
-	j.ready.Allocator.standing = &s
+	j.ready.Allocator.Pending = &s
 }
 
-func (e standingChecked) applyTo(j *job) {
+func (e PendingChecked) applyTo(j *job) {
 	if e.hopeless != "" {
 		j.reasons[e.role] = e.hopeless
 	}
@@ -162,5 +162,5 @@ func (j *job) yield(roles []string, reason string) {
 	if j.tasks.Count(allocated, roles...) == 0 || !j.descriptor.Platform.GangAllocation || j.descriptor.RestartsAsGang() {
 		j.wait.partialSince = time.Time{}
 	}
-	j.due(j.now.Add(firstStanding))
+	j.due(j.now.Add(FirstPost))
 }

@@ -87,8 +87,8 @@ func merge(batches []AllocatorWork) AllocatorWork {
 		if c.Asks != nil {
 			all.Asks = c.Asks
 		}
-		if c.standing != nil {
-			all.standing = c.standing
+		if c.Pending != nil {
+			all.Pending = c.Pending
 		}
 	}
 	return all
@@ -96,7 +96,7 @@ func merge(batches []AllocatorWork) AllocatorWork {
 
 func (c *AllocatorWork) isEmpty() bool {
 	return len(c.quarantines)+len(c.frees)+len(c.topologies)+len(c.replacements)+len(c.claims) == 0 &&
-		c.inherited == nil && c.Asks == nil && c.standing == nil
+		c.inherited == nil && c.Asks == nil && c.Pending == nil
 }
 
 func (p *Allocator) do(ctx context.Context, c AllocatorWork) error {
@@ -121,8 +121,8 @@ func (p *Allocator) do(ctx context.Context, c AllocatorWork) error {
 	if c.Asks != nil {
 		p.events.put(p.place(ctx, c.Asks))
 	}
-	if c.standing != nil {
-		p.bestEffort(ctx, "tell other jobs of the wait", p.stand(ctx, c.standing))
+	if c.Pending != nil {
+		p.bestEffort(ctx, "tell other jobs of the wait", p.post(ctx, c.Pending))
 	}
 	return nil
 }

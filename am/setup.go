@@ -63,7 +63,7 @@ func (p *Allocator) place(ctx context.Context, work *AskBatch) proposed {
 		return refuseAll(why)
 	}
 	b := p.newBatch(snapshot, work, needs)
-	if older := b.queueKeeper(); older != "" {
+	if older := b.queueReservedBy(); older != "" {
 		return refuseAll(fmt.Sprintf("queue %s is kept for the older job %s", p.registration.Queue, older))
 	}
 	for i, n := range needs {
@@ -108,8 +108,8 @@ func (p *Allocator) newBatch(snapshot *capacity.Snapshot, work *AskBatch, needs 
 	return b
 }
 
-// queueKeeper names an older job for which this one must leave its queue to drain.
-func (b *batch) queueKeeper() string {
+// queueReservedBy names an older job for which this one must leave its queue to drain.
+func (b *batch) queueReservedBy() string {
 	for _, older := range b.view.OlderThan(b.waiter(b.Constraints)) {
 		if older.ReservesQueue && older.Queue == b.registration.Queue && !b.underway {
 			return older.Framework

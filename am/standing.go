@@ -13,29 +13,29 @@ import (
 )
 
 const (
-	noticeLife = 3 * standingRefresh
-	// maxKeepers is how many starved jobs may have nodes drained for them at once.
+	pendingLife = 3 * LongestRepost
+	// maxReservations is how many starved jobs may have nodes drained for them at once.
 	// Each idles some of the cluster.
-	maxKeepers = 3
+	maxReservations = 3
 
 	neverStarts = "it can never start: "
 )
 
-// stand posts or withdraws the job's notice, and tells it who goes first.
-func (p *Allocator) stand(ctx context.Context, s *standing) error {
+// post posts or withdraws the job's notice, and tells it who goes first.
+func (p *Allocator) post(ctx context.Context, s *PendingJob) error {
 	if s.copies == 0 {
-		return p.withdrawNotice(ctx)
+		return p.withdrawPending(ctx)
 	}
-	snapshot, err := p.snapshot(ctx, firstStanding/2)
+	snapshot, err := p.snapshot(ctx, FirstPost/2)
 	if err != nil {
 		return err
 	}
 	snapshot = snapshot.Within(s.allowedGPUs)
 	notice, request := p.waiter(s.Constraints), p.request(snapshot, s.largest, s.Constraints)
 	notice.Label = request.Label
-	notice.Expires = time.Now().Add(noticeLife)
+	notice.Expires = time.Now().Add(pendingLife)
 	older := snapshot.OlderThan(notice)
-	checked := standingChecked{role: s.largest.role, olderGangWaits: slices.ContainsFunc(older, func(w ledger.PendingJob) bool {
+	checked := PendingChecked{role: s.largest.role, olderGangWaits: slices.ContainsFunc(older, func(w ledger.PendingJob) bool {
 		return w.Gang && (w.Label == notice.Label || w.Queue == notice.Queue)
 	})}
 
@@ -44,10 +44,10 @@ func (p *Allocator) stand(ctx context.Context, s *standing) error {
 	checked.hopeless = why
 	p.events.put(checked)
 	if never {
-		return p.withdrawNotice(ctx)
+		return p.withdrawPending(ctx)
 	}
 	keepers := slices.DeleteFunc(older, func(w ledger.PendingJob) bool { return len(w.ReservedNodes) == 0 && !w.ReservesQueue })
-	if s.starved && len(keepers) < maxKeepers {
+	if s.starved && len(keepers) < maxReservations {
 		notice.ReservesQueue = snapshot.QueueLimit(notice.Queue, capacity.Amount(s.largest.resource, s.copies)) != ""
 		if !notice.ReservesQueue {
 			notice.ReservedNodes = snapshot.ManagerFor(notice, p.options(snapshot)).NodesToReserve(request, s.copies)
@@ -58,7 +58,7 @@ func (p *Allocator) stand(ctx context.Context, s *standing) error {
 
 // hopeless reports whether the tasks could not run together on an empty cluster.
 // It says why, unless the placement of a single one already does.
-func (p *Allocator) hopeless(snapshot *capacity.Snapshot, s *standing, request selection.Request) (bool, string) {
+func (p *Allocator) hopeless(snapshot *capacity.Snapshot, s *PendingJob, request selection.Request) (bool, string) {
 	manager := snapshot.ManagerFor(ledger.PendingJob{}, p.options(snapshot))
 	gang := p.gangOf(snapshot, s.whole, s.Constraints)
 	if why := cmp.Or(snapshot.QueueCeiling(p.registration.Queue, gang.Amount()), gang.TooFewNodes(manager)); why != "" {
@@ -97,7 +97,7 @@ func (p *Allocator) gangOf(snapshot *capacity.Snapshot, parts []GangPart, c Cons
 	return gang
 }
 
-func (p *Allocator) withdrawNotice(ctx context.Context) error {
+func (p *Allocator) withdrawPending(ctx context.Context) error {
 	kept, err := p.ledger.RemovePendingJob(ctx, p.application)
 	if err != nil || !kept {
 		return err

@@ -58,7 +58,7 @@ func (j *job) restoreDropped() {
 		j.dropped[name(t)] = t
 		j.delaySuccessor(t, true)
 		j.inheritAllocation(t)
-		j.awaitReunion(t)
+		j.awaitReconnect(t)
 		j.awaitStop(t)
 		j.gatherOrder(t)
 	}

@@ -37,7 +37,7 @@ func (j *job) stop(t *task, order stopOrder) {
 func (j *job) awaitStop(t *task) {
 	order, patience := t.Detail.Stop, t.Detail.Stop.Grace+stopMargin
 	if !t.Detail.Allocation.heard {
-		patience += reunionTime
+		patience += reconnectTimeout
 	}
 	j.allow(patience, func() {
 		if t.Detail.Stop == order {

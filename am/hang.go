@@ -145,7 +145,7 @@ func (j *job) resync() {
 	for t := range j.tasks.In(allocated, j.plan.Roles...) {
 		s := t.Detail.Allocation
 		silence := j.now.Sub(later(s.lastContact, j.stalls.thawedAt))
-		if !hasLiveRun(t) || s.awaitsReunion() || silence < max(contactTimeout, j.settings.ResyncInterval) {
+		if !hasLiveRun(t) || s.awaitingReconnect() || silence < max(contactTimeout, j.settings.ResyncInterval) {
 			continue
 		}
 		t.ConnectionLostCount = new(*t.ConnectionLostCount + 1)

@@ -14,9 +14,9 @@ import (
 	"github.com/heddle/heddle/zkstore"
 )
 
-// reunionTime is how long an executor of an earlier attempt has to find this one,
+// reconnectTimeout is how long an executor of an earlier attempt has to find this one,
 // when nothing else shows that it lives.
-const reunionTime = 30 * time.Second
+const reconnectTimeout = 30 * time.Second
 
 // inheritance is what an attempt starts from. The first has only a request.
 type inheritance struct {
@@ -137,7 +137,7 @@ func (j *job) resume(t *task) {
 	}
 	j.renewTrial(t)
 	if d.Allocation != nil {
-		j.awaitReunion(t)
+		j.awaitReconnect(t)
 	}
 	if d.Stop != nil {
 		j.awaitStop(t)
@@ -172,12 +172,12 @@ func (j *job) carryOn(t *task) {
 	}
 }
 
-// awaitReunion gives up an inherited container that shows no sign of life. One
+// awaitReconnect gives up an inherited container that shows no sign of life. One
 // that the RM lists is waited for without end: its executor cannot find this AM
 // while no server is up.
-func (j *job) awaitReunion(t *task) {
+func (j *job) awaitReconnect(t *task) {
 	s := t.Detail.Allocation
-	j.allow(reunionTime, func() {
+	j.allow(reconnectTimeout, func() {
 		switch {
 		case t.Detail.Allocation != s || !s.missing:
 		case t.TaskState != framework.ContainerRunning:

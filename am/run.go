@@ -60,7 +60,7 @@ func (e reported) applyTo(j *job) {
 
 func (j *job) noteContact(t *task, report protocol.Report) {
 	s := t.Detail.Allocation
-	if s.awaitsReunion() {
+	if s.awaitingReconnect() {
 		j.renewTrial(t)
 	}
 	s.heard = true

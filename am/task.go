@@ -105,8 +105,8 @@ type Allocation struct {
 	ordered string
 }
 
-// awaitsReunion reports whether an earlier attempt's executor has yet to find this one.
-func (s *Allocation) awaitsReunion() bool { return s.inherited && !s.heard }
+// awaitingReconnect reports whether an earlier attempt's executor has yet to find this one.
+func (s *Allocation) awaitingReconnect() bool { return s.inherited && !s.heard }
 
 // stopOrder says why and how a run is being stopped.
 type stopOrder struct {

@@ -39,8 +39,8 @@ func (j *job) openBarrier() {
 		j.restartGang("the gang was scaled up")
 		return
 	}
-	j.roster.table = nil
-	j.roster.urgent = true
+	j.membership.table = nil
+	j.membership.urgent = true
 	for t := range j.tasks.In(atBarrier, j.plan.Roles...) {
 		j.startRun(t)
 	}

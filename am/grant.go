@@ -152,7 +152,7 @@ func (j *job) allocate(t *task, s *Allocation) {
 func (j *job) own(t *task) {
 	j.owners[t.Detail.Allocation.Container.ID] = t
 	j.occupants[t.Detail.Allocation.Host]++
-	j.roster.stale = true
+	j.membership.stale = true
 }
 
 // resetStatus resets the public status to that of a run about to begin.
@@ -191,7 +191,7 @@ func (j *job) deallocate(t *task) {
 	}
 	t.Detail.Allocation = nil
 	t.Detail.Want = ""
-	j.roster.stale = true
+	j.membership.stale = true
 	j.tasks.Update(t)
 }
 

@@ -50,14 +50,14 @@ type job struct {
 	// gangExitAt is when a run in the gang last ended, or this attempt began.
 	gangExitAt time.Time
 
-	asks     askBook
-	wait     gangWait
-	reasons  map[string]string
-	roster   roster
-	timers   timers
-	stalls   stalls
-	surveyed map[string]bool // the hosts that were asked for their topology
-	finished bool
+	asks       askBook
+	wait       gangWait
+	reasons    map[string]string
+	membership membership
+	timers     timers
+	stalls     stalls
+	surveyed   map[string]bool // the hosts that were asked for their topology
+	finished   bool
 
 	ready Ready
 }

@@ -195,7 +195,7 @@ func (results portsReplaced) applyTo(j *job) {
 		}
 		t.Detail.Allocation.Placement = result.Placement
 		t.Detail.Allocation.StalePorts = framework.PortSet{}
-		j.roster.stale = true
+		j.membership.stale = true
 		j.resetStatus(t, t.Run)
 		j.tasks.Update(t)
 		j.unpark(t)

@@ -14,8 +14,8 @@ import (
 // job's size. So lists are spaced by peersDelayPerTask for each task.
 const peersDelayPerTask = 5 * time.Millisecond
 
-// roster is what the tasks are told of each other.
-type roster struct {
+// membership is what the tasks are told of each other.
+type membership struct {
 	// table and each task's place in it are the present generation's, and are made on first use.
 	table  *runtimes.Table
 	places map[*task]int
@@ -31,7 +31,7 @@ func (j *job) rendezvous(t *task) (*runtimes.Table, int) {
 	if j.descriptor.Runtime == "" || t.Detail.Want != protocol.Start {
 		return nil, 0
 	}
-	r := &j.roster
+	r := &j.membership
 	if r.table == nil {
 		r.places = map[*task]int{}
 		var members []runtimes.Member
@@ -75,7 +75,7 @@ func (j *job) firstRanks() map[*task]int {
 }
 
 func (j *job) gatherPeers() {
-	r := &j.roster
+	r := &j.membership
 	if j.status.Outcome != nil || !r.urgent && (!r.stale || !j.due(r.notBefore)) {
 		return
 	}

@@ -77,7 +77,7 @@ func Run(ctx context.Context, parts Parts) error {
 	parts.Log = parts.Log.WithFields(logrus.Fields{"framework": config.Framework, "attempt": parts.Attempt.String()})
 	a := &attempt{Parts: parts, random: rand.New(rand.NewPCG(parts.Seed, 0)), events: newMailbox[event](), servers: newServers(config.Service.URLs)}
 	a.requests = requestmanager.New(a.Store, requestmanager.Framework{Name: config.Framework, UID: config.UID, Version: config.FrameworkVersion}, a.Log)
-	a.heartbeat = &heartbeat{cluster: a.Cluster, settings: config.Settings, events: a.events, outbox: newMailbox[tidings](), log: a.Log}
+	a.heartbeat = &heartbeat{cluster: a.Cluster, settings: config.Settings, events: a.events, outbox: newMailbox[rmUpdate](), log: a.Log}
 	a.gateway = newGateway(epochOf(config, a.Attempt), a.events, a.heartbeat.expectNews)
 
 	masterURL, stop, err := a.Serve(a.routes())
@@ -200,7 +200,7 @@ func (a *attempt) serveJob(ctx context.Context, group *errgroup.Group, j *job) {
 		if len(out.launches) > 0 {
 			launcher.outbox.put(out.launches)
 		}
-		a.heartbeat.outbox.put(tidings{out.allocate, out.awaitsGrants, out.finish})
+		a.heartbeat.outbox.put(rmUpdate{out.allocate, out.awaitsGrants, out.finish})
 		if !out.Allocator.isEmpty() {
 			placer.outbox.put(out.Allocator)
 		}

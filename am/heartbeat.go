@@ -33,7 +33,7 @@ type heartbeat struct {
 	events   *mailbox[event]
 	log      logrus.FieldLogger
 
-	outbox *mailbox[tidings]
+	outbox *mailbox[rmUpdate]
 	// expecting says that a container has probably ended.
 	expecting atomic.Bool
 
@@ -45,8 +45,8 @@ type heartbeat struct {
 	failing                      bool
 }
 
-// tidings are the part of an output that concerns the RM.
-type tidings struct {
+// rmUpdate are the part of an output that concerns the RM.
+type rmUpdate struct {
 	allocate     yarn.AllocateRequest
 	awaitsGrants bool
 	finish       *framework.ApplicationExit

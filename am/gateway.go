@@ -38,25 +38,25 @@ type gateway struct {
 	// replying holds a token for each reply with the peers that is on its way.
 	replying chan struct{}
 
-	mu    sync.Mutex
-	desks map[string]*desk
+	mu       sync.Mutex
+	sessions map[string]*executorSession
 	// peers are packed once, however many executors fetch them.
 	peers        func() protocol.Verbatim
 	peersVersion string
 	servers      []string
-	// notices counts the changes to what all executors are told.
-	notices int
+	// broadcasts counts the changes to what all executors are told.
+	broadcasts int
 }
 
-// desk is one container's place at the gateway.
-type desk struct {
+// executorSession is one container's place at the gateway.
+type executorSession struct {
 	order protocol.Order
 	// changed is closed, and replaced, to wake the calls that wait.
 	changed chan struct{}
 	calls   int
 }
 
-func (d *desk) wake() {
+func (d *executorSession) wake() {
 	close(d.changed)
 	d.changed = make(chan struct{})
 }
@@ -65,7 +65,7 @@ func newGateway(epoch framework.Epoch, events *mailbox[event], hungUp func()) *g
 	return &gateway{
 		epoch: epoch, events: events, hungUp: hungUp,
 		open: make(chan struct{}), closed: make(chan struct{}), replying: make(chan struct{}, peerReplies),
-		desks: map[string]*desk{}, peers: sync.OnceValue(protocol.Peers{}.Files().Pack),
+		sessions: map[string]*executorSession{}, peers: sync.OnceValue(protocol.Peers{}.Files().Pack),
 	}
 }
 
@@ -84,14 +84,14 @@ func (g *gateway) publish(orders map[string]protocol.Order, peers *protocol.Peer
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for container, order := range orders {
-		d := g.desks[container]
+		d := g.sessions[container]
 		if d == nil {
-			d = &desk{changed: make(chan struct{})}
+			d = &executorSession{changed: make(chan struct{})}
 		}
-		d.order, g.desks[container] = order, d
+		d.order, g.sessions[container] = order, d
 		d.wake()
 		if order.Version == "" {
-			delete(g.desks, container)
+			delete(g.sessions, container)
 		}
 	}
 	if peers != nil && peers.Version != g.peersVersion {
@@ -114,8 +114,8 @@ func (g *gateway) setServers(urls []string) {
 }
 
 func (g *gateway) notifyAll() {
-	g.notices++
-	for _, d := range g.desks {
+	g.broadcasts++
+	for _, d := range g.sessions {
 		d.wake()
 	}
 }
@@ -166,7 +166,7 @@ func (g *gateway) sync(ctx context.Context, container string, report protocol.Re
 func (g *gateway) receive(container string, report protocol.Report) int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	d := g.desks[container]
+	d := g.sessions[container]
 	if d == nil {
 		return 0
 	}
@@ -180,7 +180,7 @@ func (g *gateway) receive(container string, report protocol.Report) int {
 
 func (g *gateway) checkBack(container string, call int) {
 	g.mu.Lock()
-	d := g.desks[container]
+	d := g.sessions[container]
 	gone := d != nil && d.calls == call
 	g.mu.Unlock()
 	if gone {
@@ -191,7 +191,7 @@ func (g *gateway) checkBack(container string, call int) {
 func (g *gateway) orderFor(container string) (protocol.Order, <-chan struct{}) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	d := g.desks[container]
+	d := g.sessions[container]
 	if d == nil {
 		return protocol.Order{Epoch: g.epoch, Version: string(protocol.Quit), Want: protocol.Quit}, nil
 	}
@@ -199,7 +199,7 @@ func (g *gateway) orderFor(container string) (protocol.Order, <-chan struct{}) {
 	order.Epoch = g.epoch
 	order.PeersVersion = g.peersVersion
 	order.ServiceURLs = g.servers
-	order.Version = fmt.Sprintf("%s.%d", order.Version, g.notices)
+	order.Version = fmt.Sprintf("%s.%d", order.Version, g.broadcasts)
 	return order, d.changed
 }
 

@@ -119,7 +119,7 @@ func (j *job) concludeRestart() {
 		}
 		// A gang shares its excuses, or a broken job would get some for each rank.
 		for _, t := range ended {
-			t.Detail.Excused = cause.Detail.Excused
+			t.Detail.MachineFailures = cause.Detail.MachineFailures
 		}
 	}
 	if j.status.Outcome != nil {

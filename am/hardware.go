@@ -13,7 +13,7 @@ import (
 // checkForMachineFault turns a failure whose stderr points at the hardware into
 // the machine's, and has the hardware quarantined.
 func (j *job) checkForMachineFault(t *task, stderr string, r *result) {
-	if !mayBeHardware(r.code) || t.Detail.Excused >= maxExcuses && !j.ranLong(t) {
+	if !mayBeHardware(r.code) || t.Detail.MachineFailures >= maxMachineFailures && !j.ranLong(t) {
 		return
 	}
 	s := t.Detail.Allocation

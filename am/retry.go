@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// maxExcuses bounds the failures in a row that are put down to machines on
+	// maxMachineFailures bounds the failures in a row that are put down to machines on
 	// circumstantial evidence. A job that fails everywhere is itself the fault.
-	maxExcuses = 3
+	maxMachineFailures = 3
 	// maxFailuresHere is how many failures in a row move a task to another node.
 	maxFailuresHere = 3
 	maxAvoidedHosts = 8
@@ -43,7 +43,7 @@ func (j *job) blameFor(t *task, code int, ran bool) blame {
 	case framework.ExitAMNonTransientException:
 		return blameTask
 	}
-	if code == framework.ExitMachineFault || !ran && t.Detail.Excused < maxExcuses {
+	if code == framework.ExitMachineFault || !ran && t.Detail.MachineFailures < maxMachineFailures {
 		return blameMachine
 	}
 	return blameTask
@@ -65,7 +65,7 @@ func (j *job) chargeRetry(t *task) bool {
 	if j.ranLong(t) {
 		d.Streak = 0
 		d.FailuresHere = 0
-		d.Excused = 0
+		d.MachineFailures = 0
 	}
 	switch d.Ending.Blame {
 	case blameNobody:
@@ -78,7 +78,7 @@ func (j *job) chargeRetry(t *task) bool {
 		return true
 	case blameMachine:
 		t.RetryState = t.RetryState.Count(framework.TransientNormal)
-		d.Excused++
+		d.MachineFailures++
 	default:
 		next, retry := j.policy(t).Decide(t.RetryState, *t.ExitType)
 		if !retry || *t.ExitCode == framework.ExitAMNonTransientException {

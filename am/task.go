@@ -33,10 +33,10 @@ type detail struct {
 	NotBefore time.Time `json:"notBefore,omitzero"`
 	// Streak counts the short runs in a row, FailuresHere those that failed in
 	// this container, and Excused those that were put down to the machine.
-	Streak       int       `json:"streak,omitempty"`
-	FailuresHere int       `json:"failuresHere,omitempty"`
-	Excused      int       `json:"excused,omitempty"`
-	Avoid        avoidance `json:"avoid,omitzero"`
+	Streak          int       `json:"streak,omitempty"`
+	FailuresHere    int       `json:"failuresHere,omitempty"`
+	MachineFailures int       `json:"excused,omitempty"`
+	Avoid           avoidance `json:"avoid,omitzero"`
 	// UpdatingSince is set from a rolling update's stop until the task counts again.
 	UpdatingSince time.Time `json:"updatingSince,omitzero"`
 

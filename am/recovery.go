@@ -135,7 +135,7 @@ func (j *job) resume(t *task) {
 	if t.TaskState == framework.ContainerRequested {
 		j.tasks.Transition(t, framework.TaskWaiting)
 	}
-	j.renewTrial(t)
+	j.renewCanaryTimeout(t)
 	if d.Allocation != nil {
 		j.awaitReconnect(t)
 	}

@@ -53,7 +53,7 @@ func (j *job) updateUnstarted(role string) {
 		return
 	}
 	for t := range j.tasks.In(outdatedDown, role) {
-		j.rollWithoutTrial(t)
+		j.rollWithoutDeadline(t)
 	}
 }
 
@@ -104,7 +104,7 @@ func (j *job) reviewUpdating(role string, pace framework.RollingUpdate) (unprove
 			d.UpdatingSince = time.Time{}
 			j.tasks.Update(t)
 		case d.Allocation == nil && j.stalls.rmAway, d.Allocation != nil && d.Allocation.awaitingReconnect():
-		case j.onTrial(t) && j.due(d.UpdatingSince.Add(seconds(pace.TimeoutSec))):
+		case j.isCanary(t) && j.due(d.UpdatingSince.Add(seconds(pace.TimeoutSec))):
 			j.endRollout(role, framework.RolloutFailed, fmt.Sprintf("task %s was not ready within %d s", name(t), pace.TimeoutSec))
 			j.roll(t)
 		}
@@ -112,9 +112,9 @@ func (j *job) reviewUpdating(role string, pace framework.RollingUpdate) (unprove
 	return unproven
 }
 
-// renewTrial gives a task that is being updated its whole timeout again, after a
+// renewCanaryTimeout gives a task that is being updated its whole timeout again, after a
 // time in which no AM was there for it.
-func (j *job) renewTrial(t *task) {
+func (j *job) renewCanaryTimeout(t *task) {
 	if !t.Detail.UpdatingSince.IsZero() {
 		t.Detail.UpdatingSince = j.now
 	}
@@ -156,12 +156,12 @@ func (j *job) updateGang(role string) {
 			j.restartGang(fmt.Sprintf("role %s was updated to service version %d", role, j.wantedVersion(role)))
 			return
 		}
-		j.rollWithoutTrial(t)
+		j.rollWithoutDeadline(t)
 	}
 }
 
-// rollWithoutTrial updates a task that has not started, and sets it no deadline.
-func (j *job) rollWithoutTrial(t *task) {
+// rollWithoutDeadline updates a task that has not started, and sets it no deadline.
+func (j *job) rollWithoutDeadline(t *task) {
 	j.roll(t)
 	t.Detail.UpdatingSince = time.Time{}
 	j.tasks.Update(t)
@@ -195,8 +195,8 @@ func (j *job) noteStep(role string) {
 	j.setRollout(role, rollout)
 }
 
-// onTrial reports whether a task runs a version that has not been rolled out whole.
-func (j *job) onTrial(t *task) bool {
+// isCanary reports whether a task runs a version that has not been rolled out whole.
+func (j *job) isCanary(t *task) bool {
 	state := j.state.Roles[t.TaskRoleName]
 	return t.TaskServiceStatus.ServiceVersion == state.Target && state.Target != state.Stable
 }
@@ -205,7 +205,7 @@ func (j *job) onTrial(t *task) bool {
 // update then halts and the task falls back, at no cost in retries: by the usual
 // policy one bad release would end a service that was healthy.
 func (j *job) haltsRollout(t *task) bool {
-	if !j.onTrial(t) || t.Detail.Ending.Blame != blameTask || *t.ExitCode == framework.ExitSucceeded || j.restartsWithGang(t) {
+	if !j.isCanary(t) || t.Detail.Ending.Blame != blameTask || *t.ExitCode == framework.ExitSucceeded || j.restartsWithGang(t) {
 		return false
 	}
 	j.endRollout(t.TaskRoleName, framework.RolloutFailed, fmt.Sprintf("task %s exited with %d", name(t), *t.ExitCode))

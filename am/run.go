@@ -61,7 +61,7 @@ func (e reported) applyTo(j *job) {
 func (j *job) noteContact(t *task, report protocol.Report) {
 	s := t.Detail.Allocation
 	if s.awaitingReconnect() {
-		j.renewTrial(t)
+		j.renewCanaryTimeout(t)
 	}
 	s.heard = true
 	s.missing = false

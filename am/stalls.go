@@ -49,7 +49,7 @@ func (away rmAway) applyTo(j *job) {
 	j.stalls.rmAway = bool(away)
 	for t := range j.tasks.In(updating, j.plan.Roles...) {
 		if t.Detail.Allocation == nil {
-			j.renewTrial(t)
+			j.renewCanaryTimeout(t)
 		}
 	}
 }

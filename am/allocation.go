@@ -36,7 +36,7 @@ type ask struct {
 	refusals   int
 }
 
-type askBook struct {
+type askTracker struct {
 	last    int64
 	open    map[int64]*ask
 	granted map[string]*ask

@@ -50,7 +50,7 @@ type job struct {
 	// gangExitAt is when a run in the gang last ended, or this attempt began.
 	gangExitAt time.Time
 
-	asks       askBook
+	asks       askTracker
 	wait       gangWait
 	reasons    map[string]string
 	membership membership
@@ -99,7 +99,7 @@ func newJob(config protocol.MasterConfig, attempt yarn.AttemptID, random *rand.R
 		owners:     map[string]*task{},
 		dropped:    map[string]*task{},
 		occupants:  map[string]int{},
-		asks:       askBook{open: map[int64]*ask{}, granted: map[string]*ask{}},
+		asks:       askTracker{open: map[int64]*ask{}, granted: map[string]*ask{}},
 		reasons:    map[string]string{},
 		surveyed:   map[string]bool{},
 	}

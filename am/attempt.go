@@ -24,8 +24,8 @@ import (
 	"github.com/heddle/heddle/zkstore"
 )
 
-// dismissalTimeout bounds the last call of an AM that has been fenced.
-const dismissalTimeout = 5 * time.Second
+// fencedTimeout bounds the last call of an AM that has been fenced.
+const fencedTimeout = 5 * time.Second
 
 // Parts are all that an attempt reaches outside itself. Main and InProcess put
 // in the real ones, and simulations their own.
@@ -78,7 +78,7 @@ func Run(ctx context.Context, parts Parts) error {
 	a := &attempt{Parts: parts, random: rand.New(rand.NewPCG(parts.Seed, 0)), events: newMailbox[event](), servers: newServers(config.Service.URLs)}
 	a.requests = requestmanager.New(a.Store, requestmanager.Framework{Name: config.Framework, UID: config.UID, Version: config.FrameworkVersion}, a.Log)
 	a.heartbeat = &heartbeat{cluster: a.Cluster, settings: config.Settings, events: a.events, outbox: newMailbox[rmUpdate](), log: a.Log}
-	a.gateway = newGateway(epochOf(config, a.Attempt), a.events, a.heartbeat.expectNews)
+	a.gateway = newGateway(epochOf(config, a.Attempt), a.events, a.heartbeat.expectCompletion)
 
 	masterURL, stop, err := a.Serve(a.routes())
 	if err != nil {
@@ -93,7 +93,7 @@ func Run(ctx context.Context, parts Parts) error {
 		return nil
 	case errors.Is(err, zkstore.ErrFenced):
 		// The RM takes this only from its current attempt, which then has no framework.
-		last, cancel := context.WithTimeout(ctx, dismissalTimeout)
+		last, cancel := context.WithTimeout(ctx, fencedTimeout)
 		defer cancel()
 		return errors.Join(err, a.Cluster.Finish(last, yarn.Killed, "The framework no longer wants this application."))
 	case ctx.Err() != nil:
@@ -118,7 +118,7 @@ func (a *attempt) routes() http.Handler {
 
 func (a *attempt) run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	var from inheritance
+	var from Saved
 	registered := make(chan struct{})
 	// The RM keeps the attempt alive however long the store takes to answer.
 	group.Go(func() error {
@@ -129,7 +129,7 @@ func (a *attempt) run(ctx context.Context) error {
 		return a.heartbeat.run(ctx)
 	})
 	group.Go(contain(func() error {
-		err := persist(ctx, a.Log, "read the framework", func() error { return a.inherit(ctx, &from) })
+		err := persist(ctx, a.Log, "read the framework", func() error { return a.load(ctx, &from) })
 		select {
 		case <-ctx.Done():
 			return err
@@ -144,7 +144,7 @@ func (a *attempt) run(ctx context.Context) error {
 			return err
 		}
 		a.Log.Infof("Listening at %s, with %d containers of earlier attempts", a.masterURL, len(j.owners))
-		from = inheritance{}
+		from = Saved{}
 		a.serveJob(ctx, group, j)
 		return nil
 	}))
@@ -165,8 +165,8 @@ func (a *attempt) register(ctx context.Context) error {
 	}
 }
 
-// inherit fences the earlier attempts, and only then reads what they saved.
-func (a *attempt) inherit(ctx context.Context, from *inheritance) (err error) {
+// load fences the earlier attempts, and only then reads what they saved.
+func (a *attempt) load(ctx context.Context, from *Saved) (err error) {
 	a.writer, err = a.Store.Claim(ctx, a.Config.Framework, epochOf(a.Config, a.Attempt))
 	if err != nil {
 		return err

@@ -30,7 +30,7 @@ func (j *job) applyCompletionPolicy(t *task) {
 	case *t.ExitCode == framework.ExitSucceeded:
 		j.endBecauseOf(t, fmt.Sprintf("Task %s succeeded, and role %s reached its minSucceededTaskCount with %d", name(t), role, successes))
 	default:
-		j.endBecauseOf(t, fmt.Sprintf("Task %s failed, and role %s reached its minFailedTaskCount with %d", culprit(t), role, failures))
+		j.endBecauseOf(t, fmt.Sprintf("Task %s failed, and role %s reached its minFailedTaskCount with %d", nameWithRank(t), role, failures))
 	}
 }
 

@@ -16,8 +16,8 @@ type (
 	requestChanged requestmanager.Change
 	RMReplied      yarn.AllocateResponse
 	capacityFreed  struct{}
-	// rmAway says whether the RM has stopped answering.
-	rmAway bool
+	// RMUnreachable says whether the RM has stopped answering.
+	RMUnreachable bool
 
 	// proposed answers a placement.
 	proposed []proposal

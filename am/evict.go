@@ -39,9 +39,9 @@ func (j *job) awaitStop(t *task) {
 	if !t.Detail.Allocation.heard {
 		patience += reconnectTimeout
 	}
-	j.allow(patience, func() {
+	j.deadline(patience, func() {
 		if t.Detail.Stop == order {
-			j.leave(t, "where its executor fell silent")
+			j.moveAway(t, "where its executor fell silent")
 			j.loseContainer(t, framework.ExitContainerRMResyncLost,
 				fmt.Sprintf("The executor on %s did not answer the order to stop within %s.", t.Detail.Allocation.Host, patience))
 		}

@@ -144,16 +144,16 @@ func (j *job) concludeRestart() {
 func (j *job) giveUpMember(t *task) {
 	j.complete(t)
 	if j.descriptor.Runtime != "" && *t.ExitCode != 0 {
-		j.endBecauseOf(t, fmt.Sprintf("Task %s failed, and the other ranks cannot run without it", culprit(t)))
+		j.endBecauseOf(t, fmt.Sprintf("Task %s failed, and the other ranks cannot run without it", nameWithRank(t)))
 	}
 }
 
 // moreLikelyCause orders the members of a stopped gang, its cause first.
 func moreLikelyCause(a, b *task) int {
-	return cmp.Or(cmp.Compare(suspicion(b), suspicion(a)), cmp.Compare(*a.CompletedTimestamp, *b.CompletedTimestamp))
+	return cmp.Or(cmp.Compare(causeRank(b), causeRank(a)), cmp.Compare(*a.CompletedTimestamp, *b.CompletedTimestamp))
 }
 
-func suspicion(t *task) int {
+func causeRank(t *task) int {
 	switch end, code := t.Detail.Ending, *t.ExitCode; {
 	case code == framework.ExitGangRestarted:
 		return 0
@@ -171,7 +171,7 @@ func suspicion(t *task) int {
 }
 
 func describeEnd(t *task) string {
-	text := fmt.Sprintf("task %s on %s ended first, with exit code %d", culprit(t), *t.Host, *t.ExitCode)
+	text := fmt.Sprintf("task %s on %s ended first, with exit code %d", nameWithRank(t), *t.Host, *t.ExitCode)
 	if *t.ExitCode < 0 && t.ExitDescription != nil {
 		text += ": " + *t.ExitDescription
 	}

@@ -12,9 +12,9 @@ import (
 	"github.com/heddle/heddle/internal/protocol"
 )
 
-// hangUpPatience is how soon an executor that drops a call to report something
+// hangUpTimeout is how soon an executor that drops a call to report something
 // new is back. One that is not has probably been killed.
-const hangUpPatience = 50 * time.Millisecond
+const hangUpTimeout = 50 * time.Millisecond
 
 // Each reply with the peers is a sealed copy of them, so few are sent at once. One
 // to a node that has stalled stops counting after a while.
@@ -156,7 +156,7 @@ func (g *gateway) sync(ctx context.Context, container string, report protocol.Re
 		case <-g.closed:
 			leaving = true
 		case <-ctx.Done():
-			time.AfterFunc(hangUpPatience, func() { g.checkBack(container, call) })
+			time.AfterFunc(hangUpTimeout, func() { g.checkBack(container, call) })
 			return protocol.Order{}, ctx.Err()
 		}
 	}

@@ -106,7 +106,7 @@ func (j *job) gangHung(tasks []*task) {
 	}
 	// A rank that is cut off or suspended holds up the others. Failing that, no
 	// rank is more to blame than the first.
-	suspect := slices.MaxFunc(tasks, func(a, b *task) int { return cmp.Compare(hangSuspicion(a), hangSuspicion(b)) })
+	suspect := slices.MaxFunc(tasks, func(a, b *task) int { return cmp.Compare(hangCauseRank(a), hangCauseRank(b)) })
 	j.state.Restarting = new("")
 	j.changed = true
 	for _, t := range tasks {
@@ -118,7 +118,7 @@ func (j *job) gangHung(tasks []*task) {
 	}
 }
 
-func hangSuspicion(t *task) int {
+func hangCauseRank(t *task) int {
 	switch {
 	case t.Detail.silentSince.IsZero():
 		return 2
@@ -144,7 +144,7 @@ func (j *job) resync() {
 	}
 	for t := range j.tasks.In(allocated, j.plan.Roles...) {
 		s := t.Detail.Allocation
-		silence := j.now.Sub(later(s.lastContact, j.stalls.thawedAt))
+		silence := j.now.Sub(later(s.lastContact, j.stalls.resumedAt))
 		if !hasLiveRun(t) || s.awaitingReconnect() || silence < max(contactTimeout, j.settings.ResyncInterval) {
 			continue
 		}

@@ -18,17 +18,17 @@ func (j *job) checkForMachineFault(t *task, stderr string, r *result) {
 	}
 	s := t.Detail.Allocation
 	var suspects framework.GPUSet
-	sign, line := findSign(j.nodeFaults, stderr)
+	sign, line := findMatch(j.nodeFaults, stderr)
 	if sign == "" && *t.GPUs != 0 {
 		suspects = *t.GPUs
-		sign, line = findSign(j.gpuFaults, stderr)
+		sign, line = findMatch(j.gpuFaults, stderr)
 	}
 	if sign == "" {
 		return
 	}
 	r.diagnostics = fmt.Sprintf("The run ended with %d on %s, and its stderr points at the machine: %s", r.code, s.Host, line)
 	r.code = framework.ExitMachineFault
-	j.leave(t, "where the hardware failed")
+	j.moveAway(t, "where the hardware failed")
 	// Every user sees a quarantine's reason, so it holds no more of the log than the sign.
 	j.ready.Allocator.quarantines = append(j.ready.Allocator.quarantines,
 		quarantine{s.Host, suspects, fmt.Sprintf("task %s of %s: %s", name(t), j.config.Framework, sign)})
@@ -44,8 +44,8 @@ func mayBeHardware(code int) bool {
 	return code > 0
 }
 
-// findSign returns the first text that a pattern matches, and its surroundings.
-func findSign(patterns []*regexp.Regexp, text string) (sign, excerpt string) {
+// findMatch returns the first text that a pattern matches, and its surroundings.
+func findMatch(patterns []*regexp.Regexp, text string) (sign, excerpt string) {
 	const maxBytes = 200
 	for line := range strings.Lines(text) {
 		cut := func(from, to int) string {

@@ -17,10 +17,10 @@ import (
 )
 
 // The RM cannot call an AM, and grants when a node next reports, within a second.
-// So while news is likely the AM asks every eagerInterval, for up to eagerSpell.
+// So while news is likely the AM asks every eagerInterval, for up to eagerFor.
 const (
 	eagerInterval = 20 * time.Millisecond
-	eagerSpell    = 2 * time.Second
+	eagerFor      = 2 * time.Second
 )
 
 // errFinished ends an attempt that has told the RM how the application ended.
@@ -41,8 +41,8 @@ type heartbeat struct {
 	awaitsGrants bool
 	finish       *framework.ApplicationExit
 	// The AM is eager until the later of these: for grants only while it has asks.
-	eagerForGrants, eagerForNews time.Time
-	failing                      bool
+	eagerForGrants, eagerForCompletion time.Time
+	failing                            bool
 }
 
 // rmUpdate are the part of an output that concerns the RM.
@@ -77,8 +77,8 @@ func (h *heartbeat) run(ctx context.Context) error {
 	}
 }
 
-// expectNews makes the heartbeat eager. Any goroutine may call it.
-func (h *heartbeat) expectNews() {
+// expectCompletion makes the heartbeat eager. Any goroutine may call it.
+func (h *heartbeat) expectCompletion() {
 	h.expecting.Store(true)
 	pace.Nudge(h.outbox.ready)
 }
@@ -96,7 +96,7 @@ func (h *heartbeat) collect() bool {
 		}
 	}
 	if h.expecting.Swap(false) {
-		h.eagerForNews = time.Now().Add(eagerSpell)
+		h.eagerForCompletion = time.Now().Add(eagerFor)
 		return true
 	}
 	return h.finish != nil || len(r.Asks)+len(r.Cancel)+len(r.Release) > 0
@@ -116,10 +116,10 @@ func (h *heartbeat) beat(ctx context.Context) error {
 	}
 	if failing := err != nil; failing != h.failing {
 		h.failing = failing
-		h.events.put(rmAway(failing))
+		h.events.put(RMUnreachable(failing))
 	}
 	if len(request.Asks)+len(allocation.Granted) > 0 {
-		h.eagerForGrants = time.Now().Add(eagerSpell)
+		h.eagerForGrants = time.Now().Add(eagerFor)
 	}
 	allocation.Headroom = (yarn.Resource{})
 	if !reflect.ValueOf(allocation).IsZero() {
@@ -130,7 +130,7 @@ func (h *heartbeat) beat(ctx context.Context) error {
 
 func (h *heartbeat) interval() time.Duration {
 	now := time.Now()
-	if !h.failing && (now.Before(h.eagerForNews) || h.awaitsGrants && now.Before(h.eagerForGrants)) {
+	if !h.failing && (now.Before(h.eagerForCompletion) || h.awaitsGrants && now.Before(h.eagerForGrants)) {
 		return min(eagerInterval, h.settings.HeartbeatInterval)
 	}
 	return h.settings.HeartbeatInterval

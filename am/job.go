@@ -50,14 +50,14 @@ type job struct {
 	// gangExitAt is when a run in the gang last ended, or this attempt began.
 	gangExitAt time.Time
 
-	asks       askTracker
-	wait       gangWait
-	reasons    map[string]string
-	membership membership
-	timers     timers
-	stalls     stalls
-	surveyed   map[string]bool // the hosts that were asked for their topology
-	finished   bool
+	asks          askTracker
+	wait          gangWait
+	reasons       map[string]string
+	membership    membership
+	timers        timers
+	stalls        stalls
+	topologyAsked map[string]bool // the hosts that were asked for their topology
+	finished      bool
 
 	ready Ready
 }
@@ -87,21 +87,21 @@ type roleState struct {
 
 func newJob(config protocol.MasterConfig, attempt yarn.AttemptID, random *rand.Rand, log logrus.FieldLogger) *job {
 	j := &job{
-		config:     config,
-		settings:   config.Settings,
-		attempt:    attempt,
-		random:     random,
-		log:        log,
-		gpuFaults:  compilePatterns(config.Settings.GPUFaults, log),
-		nodeFaults: compilePatterns(config.Settings.NodeFaults, log),
-		status:     framework.JobStatus{Roles: map[string]framework.TaskRoleStatus{}},
-		state:      jobState{Roles: map[string]*roleState{}},
-		owners:     map[string]*task{},
-		dropped:    map[string]*task{},
-		occupants:  map[string]int{},
-		asks:       askTracker{open: map[int64]*ask{}, granted: map[string]*ask{}},
-		reasons:    map[string]string{},
-		surveyed:   map[string]bool{},
+		config:        config,
+		settings:      config.Settings,
+		attempt:       attempt,
+		random:        random,
+		log:           log,
+		gpuFaults:     compilePatterns(config.Settings.GPUFaults, log),
+		nodeFaults:    compilePatterns(config.Settings.NodeFaults, log),
+		status:        framework.JobStatus{Roles: map[string]framework.TaskRoleStatus{}},
+		state:         jobState{Roles: map[string]*roleState{}},
+		owners:        map[string]*task{},
+		dropped:       map[string]*task{},
+		occupants:     map[string]int{},
+		asks:          askTracker{open: map[int64]*ask{}, granted: map[string]*ask{}},
+		reasons:       map[string]string{},
+		topologyAsked: map[string]bool{},
 	}
 	j.tasks = statusmanager.New(j.classify)
 	return j

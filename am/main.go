@@ -25,8 +25,8 @@ import (
 
 const (
 	headerTimeout = 10 * time.Second
-	// farewellTimeout is how long the last orders have to reach the executors.
-	farewellTimeout = time.Second
+	// shutdownTimeout is how long the last orders have to reach the executors.
+	shutdownTimeout = time.Second
 )
 
 // Main is the ApplicationMaster of a container on Hadoop. It takes all that it
@@ -158,7 +158,7 @@ func serve(ip string, handler http.Handler) (url string, stop func(), err error)
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: 3 * protocol.PollPeriod}
 	go server.Serve(listener) //nolint:errcheck // It returns only when stopped.
 	return "http://" + listener.Addr().String(), func() {
-		ctx, cancel := context.WithTimeout(context.Background(), farewellTimeout)
+		ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
 		defer cancel()
 		if server.Shutdown(ctx) != nil {
 			server.Close()

@@ -64,10 +64,10 @@ func (j *job) spec(t *task) *protocol.Spec {
 		// own address, and a test of all addresses would find them taken.
 		spec.Ports = spec.Ports.Without(s.Ports)
 	}
-	if s.GPUs != 0 && !j.surveyed[s.Host] {
-		j.surveyed[s.Host] = true
-		s.surveys = true
+	if s.GPUs != 0 && !j.topologyAsked[s.Host] {
+		j.topologyAsked[s.Host] = true
+		s.reportsTopology = true
 	}
-	spec.ReportTopology = s.surveys
+	spec.ReportTopology = s.reportsTopology
 	return spec
 }

@@ -18,8 +18,8 @@ import (
 // when nothing else shows that it lives.
 const reconnectTimeout = 30 * time.Second
 
-// inheritance is what an attempt starts from. The first has only a request.
-type inheritance struct {
+// Saved is what an attempt starts from. The first has only a request.
+type Saved struct {
 	request requestmanager.Change
 	job     zkstore.Job
 	tasks   []zkstore.Task
@@ -28,7 +28,7 @@ type inheritance struct {
 }
 
 // begin takes over from the earlier attempts, and announces this one's address.
-func (j *job) begin(now time.Time, from inheritance, masterURL string) error {
+func (j *job) begin(now time.Time, from Saved, masterURL string) error {
 	j.now, j.gangExitAt = now, now
 	if err := j.restore(from); err != nil {
 		return fmt.Errorf("read what the last attempt saved: %w", err)
@@ -58,7 +58,7 @@ func (j *job) begin(now time.Time, from inheritance, masterURL string) error {
 	return nil
 }
 
-func (j *job) restore(from inheritance) error {
+func (j *job) restore(from Saved) error {
 	if from.job.Status != nil {
 		j.status = *from.job.Status
 		if err := json.Unmarshal(from.job.Private, &j.state); err != nil {
@@ -147,13 +147,13 @@ func (j *job) resume(t *task) {
 			j.stop(t, stopOrder{Code: framework.ExitTaskStoppedOnAppCompletion, Grace: j.grace(t)})
 		}
 	} else {
-		j.carryOn(t)
+		j.finishDecision(t)
 	}
 	j.gatherOrder(t)
 }
 
-// carryOn also finishes a decision of which only a part was saved.
-func (j *job) carryOn(t *task) {
+// finishDecision also finishes a decision of which only a part was saved.
+func (j *job) finishDecision(t *task) {
 	restarting := j.state.Restarting != nil && j.restartsWithGang(t)
 	switch {
 	case t.TaskState == framework.TaskWaiting:
@@ -177,7 +177,7 @@ func (j *job) carryOn(t *task) {
 // while no server is up.
 func (j *job) awaitReconnect(t *task) {
 	s := t.Detail.Allocation
-	j.allow(reconnectTimeout, func() {
+	j.deadline(reconnectTimeout, func() {
 		switch {
 		case t.Detail.Allocation != s || !s.missing:
 		case t.TaskState != framework.ContainerRunning:

@@ -57,7 +57,7 @@ func (j *job) follow(descriptor *framework.Descriptor) {
 	}
 	for _, role := range j.plan.Roles {
 		j.updateUnstarted(role)
-		j.refit(role)
+		j.dropOutdatedShapes(role)
 	}
 	if lostMember && descriptor.RestartsAsGang() {
 		j.shrinkGang()
@@ -65,9 +65,9 @@ func (j *job) follow(descriptor *framework.Descriptor) {
 	j.retryDeferred()
 }
 
-// refit gives up the asks, and the containers not yet in use, that an edit has
+// dropOutdatedShapes gives up the asks, and the containers not yet in use, that an edit has
 // left unsuited to their tasks.
-func (j *job) refit(role string) {
+func (j *job) dropOutdatedShapes(role string) {
 	for _, t := range j.tasks.Tasks(role) {
 		switch d := &t.Detail; {
 		case d.ask != nil && d.ask.shape != j.shape(t):

@@ -89,7 +89,7 @@ func (j *job) chargeRetry(t *task) bool {
 			d.FailuresHere++
 		}
 		if d.FailuresHere >= maxFailuresHere {
-			j.leave(t, "where it kept failing")
+			j.moveAway(t, "where it kept failing")
 		}
 	}
 	j.backOff(t)
@@ -211,16 +211,16 @@ func (j *job) giveUpPorts(t *task, taken framework.PortSet) {
 	}
 	n := j.taskRequest(t, 0)
 	if n.samePort && taken.Overlaps(s.Ports) || taken.Overlaps(n.resource.PortDefinitions.Fixed()) {
-		j.leave(t, "running another program on port "+taken.String())
+		j.moveAway(t, "running another program on port "+taken.String())
 		j.reasons[t.TaskRoleName] = fmt.Sprintf("another program has port %s on %s", taken, s.Host)
 		return
 	}
 	s.StalePorts = taken
 }
 
-// leave makes a task's next run take a new container, on another node if one has
+// moveAway makes a task's next run take a new container, on another node if one has
 // room. The reason completes "3 nodes are …".
-func (j *job) leave(t *task, reason string) {
+func (j *job) moveAway(t *task, reason string) {
 	s := t.Detail.Allocation
 	if s == nil {
 		return

@@ -103,7 +103,7 @@ func (j *job) reviewUpdating(role string, pace framework.RollingUpdate) (unprove
 			}
 			d.UpdatingSince = time.Time{}
 			j.tasks.Update(t)
-		case d.Allocation == nil && j.stalls.rmAway, d.Allocation != nil && d.Allocation.awaitingReconnect():
+		case d.Allocation == nil && j.stalls.rmUnreachable, d.Allocation != nil && d.Allocation.awaitingReconnect():
 		case j.isCanary(t) && j.due(d.UpdatingSince.Add(seconds(pace.TimeoutSec))):
 			j.endRollout(role, framework.RolloutFailed, fmt.Sprintf("task %s was not ready within %d s", name(t), pace.TimeoutSec))
 			j.roll(t)

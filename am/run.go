@@ -76,8 +76,8 @@ func (j *job) noteContact(t *task, report protocol.Report) {
 		t.GPUs = report.IsolatedGPUs
 		j.tasks.Update(t)
 	}
-	if report.Topology != "" && s.surveys {
-		s.surveys = false
+	if report.Topology != "" && s.reportsTopology {
+		s.reportsTopology = false
 		if j.ready.Allocator.topologies == nil {
 			j.ready.Allocator.topologies = map[string]string{}
 		}
@@ -162,7 +162,7 @@ func (j *job) runExited(t *task, exit protocol.Exit, pid int) {
 		r.code = framework.ExitAMNonTransientException
 	default:
 		r.code = framework.ExitContainerNMLaunchFailed
-		j.leave(t, "where it could not be started")
+		j.moveAway(t, "where it could not be started")
 	}
 	j.checkForMachineFault(t, exit.StderrTail, &r)
 	j.runEnded(t, r)
@@ -203,7 +203,7 @@ func (e launchFailed) applyTo(j *job) {
 func (j *job) loseContainer(t *task, code int, diagnostics string) {
 	if !hasLiveRun(t) {
 		if t.Detail.Ending != nil && j.tasks.Holds(t) {
-			j.leave(t, "where its container was lost")
+			j.moveAway(t, "where its container was lost")
 		}
 		j.deallocate(t)
 		return
@@ -215,7 +215,7 @@ func (j *job) loseContainer(t *task, code int, diagnostics string) {
 		diagnostics = stop.Message
 	}
 	if code == framework.ExitContainerRMResyncLost || !ran && j.blameFor(t, code, ran) != blameNobody {
-		j.leave(t, "where its container was lost")
+		j.moveAway(t, "where its container was lost")
 	}
 	j.runEnded(t, result{code: code, diagnostics: diagnostics, ran: ran, lost: true})
 }

@@ -31,10 +31,10 @@ type batch struct {
 	hosts map[string][]string
 	// waiting counts each role's needs.
 	waiting map[string]int
-	// misfits remembers that no node fits a task with nothing to avoid,
+	// noFit remembers that no node fits a task with nothing to avoid,
 	// and wide the hosts that its ask then names. Both cost a look at every node.
-	misfits map[kind]error
-	wide    map[kind]wideAsk
+	noFit map[kind]error
+	wide  map[kind]wideAsk
 	// hostBudget is how many more hosts the batch's wide asks may name.
 	hostBudget int
 	intents    map[string][]intent
@@ -59,7 +59,7 @@ func (p *Allocator) place(ctx context.Context, work *AskBatch) proposed {
 	if err != nil {
 		return refuseAll(err.Error())
 	}
-	if why := p.futile(snapshot, work); why != "" {
+	if why := p.gangCannotStart(snapshot, work); why != "" {
 		return refuseAll(why)
 	}
 	b := p.newBatch(snapshot, work, needs)
@@ -85,7 +85,7 @@ func (p *Allocator) newBatch(snapshot *capacity.Snapshot, work *AskBatch, needs 
 	b := &batch{
 		Allocator: p, Constraints: work.Constraints, view: p.view(snapshot, work.Constraints), hosts: work.hosts,
 		neighbours: capacity.Neighbours{Gang: work.gang, AntiAffinity: work.antiAffinity, Remaining: len(work.New)},
-		waiting:    map[string]int{}, misfits: map[kind]error{}, wide: map[kind]wideAsk{},
+		waiting:    map[string]int{}, noFit: map[kind]error{}, wide: map[kind]wideAsk{},
 		hostBudget: maxHostsPerBatch, intents: map[string][]intent{},
 	}
 	type key struct {
@@ -124,7 +124,7 @@ func (b *batch) setupContainerRequest(n TaskRequest, result *proposal) {
 	b.observe(n)
 	placement, err := b.selectNode(n)
 	if err != nil {
-		*result = b.misfit(n, err)
+		*result = b.askWithoutFit(n, err)
 		return
 	}
 	b.neighbours.Add(placement.Node)
@@ -184,11 +184,11 @@ func (b *batch) selectNode(n TaskRequest) (selection.Placement, error) {
 			return placement, err
 		}
 	}
-	if err := b.misfits[n.kind()]; err != nil {
+	if err := b.noFit[n.kind()]; err != nil {
 		return selection.Placement{}, err
 	}
 	placement, err := b.manager.SelectSingleNode(b.requestFor(n))
-	b.misfits[n.kind()] = err
+	b.noFit[n.kind()] = err
 	return placement, err
 }
 
@@ -258,8 +258,8 @@ func placementOf(placement selection.Placement, n TaskRequest) Placement {
 	return s
 }
 
-// misfit is the ask for a task that no node fits now.
-func (b *batch) misfit(n TaskRequest, err error) proposal {
+// askWithoutFit is the ask for a task that no node fits now.
+func (b *batch) askWithoutFit(n TaskRequest, err error) proposal {
 	noFit, isNoFit := errors.AsType[*selection.NoFitError](err)
 	if isNoFit && !noFit.Never {
 		result := b.askWide(n)

@@ -10,31 +10,31 @@ const slowStep = time.Second
 // its process was frozen. The deadlines that it sets others leave that time out.
 type stalls struct {
 	total time.Duration
-	// savePatience is when the save that is under way adds to total next, or zero.
-	savePatience time.Time
-	// thawedAt is the end of the last freeze.
-	thawedAt time.Time
-	// rmAway is true while no container can be had, which holds up only tasks that need one.
-	rmAway bool
+	// saveSlowAt is when the save that is under way adds to total next, or zero.
+	saveSlowAt time.Time
+	// resumedAt is the end of the last freeze.
+	resumedAt time.Time
+	// rmUnreachable is true while no container can be had, which holds up only tasks that need one.
+	rmUnreachable bool
 }
 
-func (s *stalls) saveBegan(now time.Time) { s.savePatience = now.Add(slowStep) }
+func (s *stalls) saveBegan(now time.Time) { s.saveSlowAt = now.Add(slowStep) }
 
-func (s *stalls) saveEnded() { s.savePatience = time.Time{} }
+func (s *stalls) saveEnded() { s.saveSlowAt = time.Time{} }
 
 // noteStall accounts for the time since the last step.
 func (j *job) noteStall(now time.Time) {
 	var length time.Duration
 	s := &j.stalls
-	if !s.savePatience.IsZero() && !now.Before(s.savePatience) {
+	if !s.saveSlowAt.IsZero() && !now.Before(s.saveSlowAt) {
 		// It counts a little ahead, so that a deadline which is near does not spin the queue.
-		length = now.Sub(s.savePatience) + slowStep
+		length = now.Sub(s.saveSlowAt) + slowStep
 		s.saveBegan(now)
 	}
 	if alarm := j.timers.next(); !alarm.IsZero() && now.Sub(alarm) > slowStep {
 		// When it froze is not known, only that it was after the last step.
 		length = max(length, now.Sub(j.now))
-		s.thawedAt = now
+		s.resumedAt = now
 	}
 	if length == 0 {
 		return
@@ -45,8 +45,8 @@ func (j *job) noteStall(now time.Time) {
 	}
 }
 
-func (away rmAway) applyTo(j *job) {
-	j.stalls.rmAway = bool(away)
+func (away RMUnreachable) applyTo(j *job) {
+	j.stalls.rmUnreachable = bool(away)
 	for t := range j.tasks.In(updating, j.plan.Roles...) {
 		if t.Detail.Allocation == nil {
 			j.renewCanaryTimeout(t)
@@ -54,12 +54,12 @@ func (away rmAway) applyTo(j *job) {
 	}
 }
 
-// allow is after, with the time of stalls added.
-func (j *job) allow(patience time.Duration, fire func()) {
+// deadline is after, with the time of stalls added.
+func (j *job) deadline(patience time.Duration, fire func()) {
 	before := j.stalls.total
 	j.after(patience, func() {
 		if stalled := j.stalls.total - before; stalled > 0 {
-			j.allow(min(stalled, patience), fire) // The wait itself lost no more than its length.
+			j.deadline(min(stalled, patience), fire) // The wait itself lost no more than its length.
 		} else {
 			fire()
 		}

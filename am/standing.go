@@ -40,7 +40,7 @@ func (p *Allocator) post(ctx context.Context, s *PendingJob) error {
 	})}
 
 	// A job that can never run must not make others wait for it.
-	never, why := p.hopeless(snapshot, s, request)
+	never, why := p.neverFits(snapshot, s, request)
 	checked.hopeless = why
 	p.events.put(checked)
 	if never {
@@ -56,9 +56,9 @@ func (p *Allocator) post(ctx context.Context, s *PendingJob) error {
 	return p.ledger.PutPendingJob(ctx, notice)
 }
 
-// hopeless reports whether the tasks could not run together on an empty cluster.
+// neverFits reports whether the tasks could not run together on an empty cluster.
 // It says why, unless the placement of a single one already does.
-func (p *Allocator) hopeless(snapshot *capacity.Snapshot, s *PendingJob, request selection.Request) (bool, string) {
+func (p *Allocator) neverFits(snapshot *capacity.Snapshot, s *PendingJob, request selection.Request) (bool, string) {
 	manager := snapshot.ManagerFor(ledger.PendingJob{}, p.options(snapshot))
 	gang := p.gangOf(snapshot, s.whole, s.Constraints)
 	if why := cmp.Or(snapshot.QueueCeiling(p.registration.Queue, gang.Amount()), gang.TooFewNodes(manager)); why != "" {
@@ -67,13 +67,13 @@ func (p *Allocator) hopeless(snapshot *capacity.Snapshot, s *PendingJob, request
 	return len(manager.Eligible(request)) == 0, ""
 }
 
-// futile says why a gang should ask for nothing. One that cannot get all its
+// gangCannotStart says why a gang should ask for nothing. One that cannot get all its
 // containers would hold the rest idle, and YARN would preempt others for them.
 //
 // A mistake here would stop a job for good, so it does not trust the maximums of
 // CapacityScheduler, which depend on the partition and may not count CPUs. A task
 // that is too large for its queue by itself is left for YARN to refuse.
-func (p *Allocator) futile(snapshot *capacity.Snapshot, work *AskBatch) string {
+func (p *Allocator) gangCannotStart(snapshot *capacity.Snapshot, work *AskBatch) string {
 	if len(work.whole) == 0 {
 		return ""
 	}

@@ -99,8 +99,8 @@ type Allocation struct {
 	serial             int64
 	// listened is the job's listening time at the last contact.
 	listened time.Duration
-	// surveys says that the executor is to report its node's topology.
-	surveys bool
+	// reportsTopology says that the executor is to report its node's topology.
+	reportsTopology bool
 	// ordered is the version of the last order handed to the gateway.
 	ordered string
 }
@@ -141,8 +141,8 @@ func (a avoidance) isEmpty() bool { return len(a.Hosts) == 0 && a.Rack == "" }
 
 func name(t *task) string { return fmt.Sprintf("%s/%d", t.TaskRoleName, t.TaskIndex) }
 
-// culprit names a task whose run has ended, with the rank that failed if it has several.
-func culprit(t *task) string {
+// nameWithRank names a task whose run has ended, with the rank that failed if it has several.
+func nameWithRank(t *task) string {
 	if t.ExitRank != nil {
 		return fmt.Sprintf("%s (rank %d)", name(t), *t.ExitRank)
 	}

@@ -51,22 +51,22 @@ type askTracker struct {
 }
 
 // requestPlacement hands the placer the tasks that need an ask, lowest index first.
-func (j *job) requestPlacement() {
+func (j *Job) requestPlacement() {
 	roles := j.admitted(j.plan.Roles)
 	if j.asks.placing || len(j.asks.widen) == 0 && j.tasks.Count(placeable, roles...) == 0 {
 		return
 	}
 	batch := &AskBatch{Constraints: j.constraints()}
-	if batch.gang && !j.descriptor.Platform.GangAllocation { // That kind is ended by the gang timeout.
-		batch.whole = j.gangParts(j.gangRoles())
+	if batch.Gang && !j.descriptor.Platform.GangAllocation { // That kind is ended by the gang timeout.
+		batch.Whole = j.gangParts(j.gangRoles())
 	}
 	for _, a := range j.asks.widen {
 		if a.isCurrent() && a.grant == nil {
 			a.placement = nil
-			batch.widen = append(batch.widen, j.prepareAsk(a))
+			batch.Widen = append(batch.Widen, j.prepareAsk(a))
 		}
 	}
-	batch.hosts = j.hostsByRole()
+	batch.Hosts = j.hostsByRole()
 	waiting := slices.Collect(j.tasks.In(placeable, roles...))
 	slices.SortStableFunc(waiting, func(a, b *task) int { return a.TaskIndex - b.TaskIndex })
 	for _, t := range waiting {
@@ -81,71 +81,71 @@ func (j *job) requestPlacement() {
 
 func (a *ask) isCurrent() bool { return a.task.Detail.ask == a }
 
-func (j *job) prepareAsk(a *ask) TaskRequest {
+func (j *Job) prepareAsk(a *ask) TaskRequest {
 	j.asks.last++
 	a.pending = j.asks.last
 	j.asks.open[a.pending] = a
 	return j.taskRequest(a.task, a.pending)
 }
 
-func (j *job) taskRequest(t *task, askID int64) TaskRequest {
+func (j *Job) taskRequest(t *task, askID int64) TaskRequest {
 	role, service := j.descriptor.TaskRoles[t.TaskRoleName], j.service(t)
 	return TaskRequest{
-		ask:         askID,
-		role:        t.TaskRoleName,
-		index:       t.TaskIndex,
-		version:     t.TaskServiceStatus.ServiceVersion,
-		resource:    service.Resource,
-		label:       j.descriptor.NodeLabel(role),
-		gpuType:     j.descriptor.GPUType(role),
-		rendezvous:  j.plan.Ports(t.TaskRoleName, t.TaskIndex, service.ProcessCount()),
-		samePort:    role.Platform.SamePortAllocation,
-		sharedPorts: j.sharedPorts(t),
-		avoid:       t.Detail.Avoid,
+		Ask:         askID,
+		Role:        t.TaskRoleName,
+		Index:       t.TaskIndex,
+		Version:     t.TaskServiceStatus.ServiceVersion,
+		Resource:    service.Resource,
+		Label:       j.descriptor.NodeLabel(role),
+		GPUType:     j.descriptor.GPUType(role),
+		Rendezvous:  j.plan.Ports(t.TaskRoleName, t.TaskIndex, service.ProcessCount()),
+		SamePort:    role.Platform.SamePortAllocation,
+		SharedPorts: j.sharedPorts(t),
+		Avoid:       t.Detail.Avoid,
 	}
 }
 
 // sharedPorts are the ports that a task must have to match its live siblings.
-func (j *job) sharedPorts(t *task) framework.PortSet {
+func (j *Job) sharedPorts(t *task) framework.PortSet {
 	shared, defs := j.state.Roles[t.TaskRoleName].SharedPorts, j.service(t).Resource.PortDefinitions
-	if !suits(shared, defs) || j.tasks.Count(allocated, t.TaskRoleName) == 0 {
+	if !PortsSuit(shared, defs) || j.tasks.Count(allocated, t.TaskRoleName) == 0 {
 		return framework.PortSet{}
 	}
 	return shared
 }
 
-// suits reports whether ports that were chosen earlier still meet the definitions.
-func suits(ports framework.PortSet, defs framework.PortDefinitions) bool {
+// PortsSuit reports whether ports that were chosen earlier still meet the definitions.
+func PortsSuit(ports framework.PortSet, defs framework.PortDefinitions) bool {
 	return ports.Len() == defs.Fixed().Len()+defs.DynamicCount() && defs.Fixed().Without(ports).IsZero()
 }
 
 // shape sums up what a container for the task must be like.
-func (j *job) shape(t *task) string {
+func (j *Job) shape(t *task) string {
 	n := j.taskRequest(t, 0)
-	r := n.resource
+	r := n.Resource
 	text := func(value *string) string { return *cmp.Or(value, new("")) }
 	shape := fmt.Sprint(r.CPUNumber, r.MemoryMB, r.GPUNumber, uint64(r.GPUAttribute), r.PortDefinitions.Fixed(),
-		r.PortDefinitions.DynamicCount(), n.rendezvous > 0, []string{text(n.label), text(n.gpuType)}, j.descriptor.ContainerRuntimeEnv(j.service(t)))
+		r.PortDefinitions.DynamicCount(), n.Rendezvous > 0, []string{text(n.Label), text(n.GPUType)}, j.descriptor.ContainerRuntimeEnv(j.service(t)))
 	// Shapes are stored, so what is rare is appended, and leaves the others' text as it is.
-	if n.rendezvous > 1 {
-		shape += fmt.Sprint(" rendezvous ", n.rendezvous)
+	if n.Rendezvous > 1 {
+		shape += fmt.Sprint(" rendezvous ", n.Rendezvous)
 	}
 	return shape
 }
 
-func (j *job) constraints() Constraints {
-	c := Constraints{gang: j.isGang(), antiAffinity: j.descriptor.Platform.AntiaffinityAllocation}
-	c.allowedGPUs = j.descriptor.AllowedGPUs()
-	c.submitted = j.submitted
-	c.underway = !j.state.StartedAt.IsZero()
+func (j *Job) constraints() Constraints {
+	c := Constraints{Gang: j.isGang(), AntiAffinity: j.descriptor.Platform.AntiaffinityAllocation}
+	c.AllowedGPUs = j.descriptor.AllowedGPUs()
+	c.Submitted = j.submitted
+	c.Underway = !j.state.StartedAt.IsZero()
 	for _, role := range j.descriptor.TaskRoles {
-		c.wantsGPUs = c.wantsGPUs || role.TaskService.Resource.GPUNumber > 0
+		c.WantsGPUs = c.WantsGPUs || role.TaskService.Resource.GPUNumber > 0
 	}
 	return c
 }
 
 // hostsByRole lists where the job's tasks are or are about to be.
-func (j *job) hostsByRole() map[string][]string {
+func (j *Job) hostsByRole() map[string][]string {
 	hosts := map[string][]string{}
 	for t := range j.tasks.In(allocated|asking, j.plan.Roles...) {
 		if t.Detail.Allocation != nil {
@@ -157,19 +157,19 @@ func (j *job) hostsByRole() map[string][]string {
 	return hosts
 }
 
-func (proposals proposed) applyTo(j *job) {
+func (proposals AsksProposed) applyTo(j *Job) {
 	j.asks.placing = false
 	for _, p := range proposals {
-		a := j.asks.open[p.ask]
+		a := j.asks.open[p.Ask]
 		if a == nil || a.grant != nil {
 			continue
 		}
 		t := a.task
-		j.reasons[t.TaskRoleName] = p.reason
+		j.reasons[t.TaskRoleName] = p.Reason
 		switch {
-		case p.contested:
+		case p.Contested:
 			j.withdraw(t)
-		case !p.viable:
+		case !p.Viable:
 			j.deferAsk(t)
 		default:
 			j.sendAsk(a, p)
@@ -177,14 +177,14 @@ func (proposals proposed) applyTo(j *job) {
 	}
 }
 
-func (j *job) sendAsk(a *ask, p proposal) {
-	t, n := a.task, j.taskRequest(a.task, p.ask)
-	j.ready.allocate.Cancel = append(j.ready.allocate.Cancel, a.sent...)
-	j.ready.allocate.Asks = append(j.ready.allocate.Asks, yarn.Ask{ID: p.ask, Resource: n.amount(), Hosts: p.hosts, Label: n.label})
-	a.sent = append(a.sent, p.ask)
+func (j *Job) sendAsk(a *ask, p Proposal) {
+	t, n := a.task, j.taskRequest(a.task, p.Ask)
+	j.ready.Allocate.Cancel = append(j.ready.Allocate.Cancel, a.sent...)
+	j.ready.Allocate.Asks = append(j.ready.Allocate.Asks, yarn.Ask{ID: p.Ask, Resource: n.Amount(), Hosts: p.Hosts, Label: n.Label})
+	a.sent = append(a.sent, p.Ask)
 	a.pending = 0
 	a.placement = p.Placement
-	if p.incomplete {
+	if p.Incomplete {
 		a.incomplete = true
 		j.asks.incomplete++
 	}
@@ -208,7 +208,7 @@ func (j *job) sendAsk(a *ask, p proposal) {
 }
 
 // withdraw takes back a task's ask, and any grant that it has had.
-func (j *job) withdraw(t *task) {
+func (j *Job) withdraw(t *task) {
 	a := t.Detail.ask
 	if a == nil {
 		return
@@ -216,7 +216,7 @@ func (j *job) withdraw(t *task) {
 	if a.grant != nil {
 		j.release(a.grant.ID)
 	} else {
-		j.ready.allocate.Cancel = append(j.ready.allocate.Cancel, a.sent...)
+		j.ready.Allocate.Cancel = append(j.ready.Allocate.Cancel, a.sent...)
 	}
 	j.closeAsk(a)
 	if t.TaskState == framework.ContainerRequested {
@@ -225,7 +225,7 @@ func (j *job) withdraw(t *task) {
 	j.tasks.Reindex(t)
 }
 
-func (j *job) closeAsk(a *ask) {
+func (j *Job) closeAsk(a *ask) {
 	for _, id := range a.sent {
 		delete(j.asks.open, id)
 	}
@@ -240,7 +240,7 @@ func (j *job) closeAsk(a *ask) {
 }
 
 // deferAsk leaves a task without an ask until capacity is freed or time passes.
-func (j *job) deferAsk(t *task) {
+func (j *Job) deferAsk(t *task) {
 	t.Detail.deferred = true
 	j.withdraw(t)
 	j.tasks.Reindex(t)
@@ -255,7 +255,7 @@ func (j *job) deferAsk(t *task) {
 	})
 }
 
-func (j *job) retryDeferred() {
+func (j *Job) retryDeferred() {
 	for t := range j.tasks.In(deferred, j.plan.Roles...) {
 		t.Detail.deferred = false
 		j.tasks.Reindex(t)
@@ -264,13 +264,13 @@ func (j *job) retryDeferred() {
 
 // awaitsCapacity holds from the first ask that freed capacity could improve until
 // no task waits. A watch fires when it is set, so it must not flicker.
-func (j *job) awaitsCapacity() bool {
+func (j *Job) awaitsCapacity() bool {
 	j.asks.watching = j.status.Outcome == nil && j.tasks.Count(unallocated, j.plan.Roles...) > 0 &&
 		(j.asks.watching || j.asks.incomplete > 0 || j.asks.deferral > 0)
 	return j.asks.watching
 }
 
-func (capacityFreed) applyTo(j *job) {
+func (CapacityFreed) applyTo(j *Job) {
 	j.retryDeferred()
 	if j.asks.incomplete == 0 {
 		return
@@ -282,7 +282,7 @@ func (capacityFreed) applyTo(j *job) {
 	}
 }
 
-func (j *job) askRefused(refusal yarn.Refusal) {
+func (j *Job) askRefused(refusal yarn.Refusal) {
 	a := j.asks.open[refusal.AskID]
 	if a == nil {
 		return
@@ -301,7 +301,7 @@ func (j *job) askRefused(refusal yarn.Refusal) {
 }
 
 // explainWait puts the reason for the first role that waits in the status.
-func (j *job) explainWait() {
+func (j *Job) explainWait() {
 	reason := ""
 	for _, role := range j.plan.Roles {
 		waiting := j.tasks.Count(unallocated, role)

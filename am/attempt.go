@@ -57,7 +57,7 @@ type Parts struct {
 type attempt struct {
 	Parts
 	random    *rand.Rand
-	events    *mailbox[event]
+	events    *mailbox[Event]
 	servers   *servers
 	requests  *requestmanager.RequestManager
 	gateway   *gateway
@@ -75,7 +75,7 @@ type attempt struct {
 func Run(ctx context.Context, parts Parts) error {
 	config := parts.Config
 	parts.Log = parts.Log.WithFields(logrus.Fields{"framework": config.Framework, "attempt": parts.Attempt.String()})
-	a := &attempt{Parts: parts, random: rand.New(rand.NewPCG(parts.Seed, 0)), events: newMailbox[event](), servers: newServers(config.Service.URLs)}
+	a := &attempt{Parts: parts, random: rand.New(rand.NewPCG(parts.Seed, 0)), events: newMailbox[Event](), servers: newServers(config.Service.URLs)}
 	a.requests = requestmanager.New(a.Store, requestmanager.Framework{Name: config.Framework, UID: config.UID, Version: config.FrameworkVersion}, a.Log)
 	a.heartbeat = &heartbeat{cluster: a.Cluster, settings: config.Settings, events: a.events, outbox: newMailbox[rmUpdate](), log: a.Log}
 	a.gateway = newGateway(epochOf(config, a.Attempt), a.events, a.heartbeat.expectCompletion)
@@ -138,9 +138,9 @@ func (a *attempt) run(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("read the framework: %w", err)
 		}
-		from.containers = a.registration.Containers
-		j := newJob(a.Config, a.Attempt, a.fork(), a.Log)
-		if err := j.begin(time.Now(), from, a.masterURL); err != nil {
+		from.Containers = a.registration.Containers
+		j := New(a.Config, a.Attempt, a.fork(), a.Log)
+		if err := j.Recover(time.Now(), from, a.masterURL); err != nil {
 			return err
 		}
 		a.Log.Infof("Listening at %s, with %d containers of earlier attempts", a.masterURL, len(j.owners))
@@ -171,19 +171,19 @@ func (a *attempt) load(ctx context.Context, from *Saved) (err error) {
 	if err != nil {
 		return err
 	}
-	from.job, from.tasks, err = a.writer.Load(ctx)
+	from.Job, from.Tasks, err = a.writer.Load(ctx)
 	if err != nil {
 		return err
 	}
-	from.request, _, err = a.requests.Pull(ctx)
-	if err == nil && from.request.Request == nil && from.request.Withdrawn == "" {
+	from.Request, _, err = a.requests.Pull(ctx)
+	if err == nil && from.Request.Request == nil && from.Request.Withdrawn == "" {
 		return errors.New("the store holds no valid request")
 	}
 	return err
 }
 
 // serveJob starts the transition queue, and those who act for it.
-func (a *attempt) serveJob(ctx context.Context, group *errgroup.Group, j *job) {
+func (a *attempt) serveJob(ctx context.Context, group *errgroup.Group, j *Job) {
 	book := ledger.New(a.writer.Ledger())
 	placer := &Allocator{
 		config: a.Config, application: a.Attempt.Application.String(), registration: a.registration,
@@ -192,22 +192,22 @@ func (a *attempt) serveJob(ctx context.Context, group *errgroup.Group, j *job) {
 		sharedPorts: map[string]framework.PortSet{}, observed: map[string]int{},
 	}
 	launcher := a.newLauncher()
-	watch := &capacityWatch{ledger: book, random: a.fork(), changed: make(chan struct{}, 1), freed: func() { a.events.put(capacityFreed{}) }}
+	watch := &capacityWatch{ledger: book, random: a.fork(), changed: make(chan struct{}, 1), freed: func() { a.events.put(CapacityFreed{}) }}
 	served := newMailbox[string]()
 
 	queue := &transitionQueue{job: j, events: a.events, writer: a.writer, log: a.Log, act: func(out Ready) {
-		a.gateway.publish(out.orders, out.peers)
-		if len(out.launches) > 0 {
-			launcher.outbox.put(out.launches)
+		a.gateway.publish(out.Orders, out.Peers)
+		if len(out.Launches) > 0 {
+			launcher.outbox.put(out.Launches)
 		}
-		a.heartbeat.outbox.put(rmUpdate{out.allocate, out.awaitsGrants, out.finish})
-		if !out.Allocator.isEmpty() {
+		a.heartbeat.outbox.put(rmUpdate{out.Allocate, out.AwaitsGrants, out.Finish})
+		if !out.Allocator.IsEmpty() {
 			placer.outbox.put(out.Allocator)
 		}
-		for _, container := range out.served {
+		for _, container := range out.ServedMigrations {
 			served.put(container)
 		}
-		watch.want(out.awaitsCapacity)
+		watch.want(out.AwaitsCapacity)
 	}}
 	for _, run := range []func(context.Context) error{queue.run, placer.run, launcher.run, watch.run} {
 		group.Go(contain(func() error { return run(ctx) }))
@@ -215,7 +215,7 @@ func (a *attempt) serveJob(ctx context.Context, group *errgroup.Group, j *job) {
 	group.Go(func() error { return a.deleteMigrations(ctx, served) })
 	group.Go(func() error { return a.servers.follow(ctx, a.Store, a.gateway.setServers) })
 	group.Go(func() error {
-		a.requests.Run(ctx, a.Config.Settings.RequestPullInterval, func(change requestmanager.Change) { a.events.put(requestChanged(change)) })
+		a.requests.Run(ctx, a.Config.Settings.RequestPullInterval, func(change requestmanager.Change) { a.events.put(RequestChanged(change)) })
 		return nil
 	})
 	if a.ReplaceFile != nil {
@@ -226,7 +226,7 @@ func (a *attempt) serveJob(ctx context.Context, group *errgroup.Group, j *job) {
 
 func (a *attempt) newLauncher() *launcher {
 	l := &launcher{
-		cluster: a.Cluster, secret: a.Secret, events: a.events, outbox: newMailbox[[]launch](),
+		cluster: a.Cluster, secret: a.Secret, events: a.events, outbox: newMailbox[[]Launch](),
 		boot: func() protocol.Boot {
 			service := a.Config.Service
 			service.URLs = a.servers.list()

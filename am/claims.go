@@ -40,23 +40,23 @@ func (p *Allocator) newPicker(ctx context.Context, maxAge time.Duration, c Const
 }
 
 // lease gives each granted container its GPUs and ports.
-func (p *Allocator) lease(ctx context.Context, claims []claim) error {
+func (p *Allocator) lease(ctx context.Context, claims []Claim) error {
 	if len(claims) == 0 {
 		return nil
 	}
 	maxAge := p.config.Settings.WidenAfter + intentMargin
-	if slices.ContainsFunc(claims, func(c claim) bool { return c.wanted == nil }) {
+	if slices.ContainsFunc(claims, func(c Claim) bool { return c.Wanted == nil }) {
 		maxAge = wideClaimAge
 	}
-	picker, results := p.newPicker(ctx, maxAge, claims[0].Constraints), make(leased, len(claims))
+	picker, results := p.newPicker(ctx, maxAge, claims[0].Constraints), make(Leased, len(claims))
 	work := map[string][]int{}
 	for i, c := range claims {
-		ip, err := p.resolve(ctx, c.container.Host)
-		results[i] = leaseResult{container: c.container, ip: ip}
-		switch machine := ledger.MachineOf(c.container.Host); {
+		ip, err := p.resolve(ctx, c.Container.Host)
+		results[i] = LeaseResult{Container: c.Container, IP: ip}
+		switch machine := ledger.MachineOf(c.Container.Host); {
 		case err != nil:
-			results[i].refusal, results[i].lasting = "its address is not known: "+err.Error(), true
-		case c.resource.GPUNumber == 0 && len(c.resource.PortDefinitions) == 0 && c.rendezvous == 0:
+			results[i].Refusal, results[i].Lasting = "its address is not known: "+err.Error(), true
+		case c.Resource.GPUNumber == 0 && len(c.Resource.PortDefinitions) == 0 && c.Rendezvous == 0:
 			picker.hold(&ledger.Machine{}, c, &results[i])
 		default:
 			work[machine] = append(work[machine], i)
@@ -74,47 +74,47 @@ func (p *Allocator) lease(ctx context.Context, claims []claim) error {
 }
 
 // hold picks for one claim and adds its lease. It may be repeated.
-func (p *picker) hold(m *ledger.Machine, c claim, result *leaseResult) {
+func (p *picker) hold(m *ledger.Machine, c Claim, result *LeaseResult) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	m.Release(c.container.ID)
-	c.sharedPorts = p.portsToShare(c.TaskRequest)
+	m.Release(c.Container.ID)
+	c.SharedPorts = p.portsToShare(c.TaskRequest)
 	chosen, lasting, err := p.pick(m, c)
 	if err == nil {
 		lease := p.leaseOf(c.TaskRequest, chosen)
-		lease.Container = c.container.ID
+		lease.Container = c.Container.ID
 		if !m.Hold(lease) {
 			err = errors.New("its GPUs or ports are leased to another task")
 		}
 	}
 	if err != nil {
-		delete(p.sharedPorts, c.role)
-		result.refusal = refusalOf(err)
-		result.lasting = lasting
+		delete(p.sharedPorts, c.Role)
+		result.Refusal = refusalOf(err)
+		result.Lasting = lasting
 		return
 	}
-	result.Placement, result.refusal = chosen, ""
-	if c.samePort {
-		p.sharedPorts[c.role] = chosen.Ports
+	result.Placement, result.Refusal = chosen, ""
+	if c.SamePort {
+		p.sharedPorts[c.Role] = chosen.Ports
 	}
 }
 
 // pick tries for the GPUs that were intended, then for what nobody else intends,
 // and then for anything that is not held.
-func (p *picker) pick(m *ledger.Machine, c claim) (chosen Placement, lasting bool, err error) {
-	report, known := p.view.Node(c.container.Host)
+func (p *picker) pick(m *ledger.Machine, c Claim) (chosen Placement, lasting bool, err error) {
+	report, known := p.view.Node(c.Container.Host)
 	if !known {
 		return Placement{}, false, errors.New("it is not among the nodes that the ResourceManager lists")
 	}
 	request := p.request(p.view.Snapshot, c.TaskRequest, c.Constraints)
-	if !c.sharedPorts.IsZero() {
-		request.FixedPorts = c.sharedPorts
-		request.DynamicPorts = request.DynamicPorts - c.resource.PortDefinitions.DynamicCount()
+	if !c.SharedPorts.IsZero() {
+		request.FixedPorts = c.SharedPorts
+		request.DynamicPorts = request.DynamicPorts - c.Resource.PortDefinitions.DynamicCount()
 	}
-	own := p.leaseOf(c.TaskRequest, Placement{Host: c.container.Host})
+	own := p.leaseOf(c.TaskRequest, Placement{Host: c.Container.Host})
 	others := slices.Clone(m.Leases)
 	for i, other := range others {
-		if c.samePort && other.Node != own.Node && other.Application == own.Application && other.Role == own.Role {
+		if c.SamePort && other.Node != own.Node && other.Application == own.Application && other.Role == own.Role {
 			others[i].Ports = other.Ports.Without(other.SharedPorts)
 		}
 	}
@@ -122,7 +122,7 @@ func (p *picker) pick(m *ledger.Machine, c claim) (chosen Placement, lasting boo
 	polite := p.view.SelectionNode(report, others)
 	node := p.view.SelectionNode(report, slices.DeleteFunc(others, func(l ledger.Lease) bool { return !l.Held() }))
 
-	if w := c.wanted; w != nil && w.Host == node.Name && node.FreeGPUs.Without(node.QuarantinedGPUs).Contains(w.GPUs) {
+	if w := c.Wanted; w != nil && w.Host == node.Name && node.FreeGPUs.Without(node.QuarantinedGPUs).Contains(w.GPUs) {
 		request.GPUMask = w.GPUs
 		polite.FreeGPUs = node.FreeGPUs
 	}
@@ -146,21 +146,21 @@ func refusalOf(err error) string {
 
 func (p *Allocator) leaseOf(n TaskRequest, s Placement) ledger.Lease {
 	lease := ledger.Lease{
-		Application: p.application, Framework: p.config.Framework, Role: n.role, Index: n.index,
-		Node: s.Host, GPUs: s.GPUs, Ports: s.allPorts(),
+		Application: p.application, Framework: p.config.Framework, Role: n.Role, Index: n.Index,
+		Node: s.Host, GPUs: s.GPUs, Ports: s.AllPorts(),
 	}
-	if n.samePort {
+	if n.SamePort {
 		lease.SharedPorts = s.Ports
 	}
 	return lease
 }
 
 // replacePorts swaps the stale ports of seats for free ones.
-func (p *Allocator) replacePorts(ctx context.Context, replacements []portReplacement) error {
+func (p *Allocator) replacePorts(ctx context.Context, replacements []PortReplacement) error {
 	if len(replacements) == 0 {
 		return nil
 	}
-	picker, results := p.newPicker(ctx, replacementAge, Constraints{}), make(portsReplaced, len(replacements))
+	picker, results := p.newPicker(ctx, replacementAge, Constraints{}), make(PortsReplaced, len(replacements))
 	work := map[string][]int{}
 	for i, r := range replacements {
 		machine := ledger.MachineOf(r.Allocation.Host)
@@ -177,12 +177,12 @@ func (p *Allocator) replacePorts(ctx context.Context, replacements []portReplace
 	return err
 }
 
-func (p *picker) replace(m *ledger.Machine, r portReplacement) replacementResult {
+func (p *picker) replace(m *ledger.Machine, r PortReplacement) ReplacementResult {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s, stale := r.Allocation.Placement, r.Allocation.StalePorts.Intersect(r.Allocation.allPorts())
-	result := replacementResult{container: r.Allocation.Container.ID}
-	if !m.Holds(result.container) {
+	s, stale := r.Allocation.Placement, r.Allocation.StalePorts.Intersect(r.Allocation.AllPorts())
+	result := ReplacementResult{Container: r.Allocation.Container.ID}
+	if !m.Holds(result.Container) {
 		return result // It was given back meanwhile, and nothing would end a new lease.
 	}
 	report := capacity.Node{}
@@ -191,21 +191,21 @@ func (p *picker) replace(m *ledger.Machine, r portReplacement) replacementResult
 	}
 	report.Host = s.Host
 	node := p.view.SelectionNode(&report, m.Leases)
-	node.TakenPorts = node.TakenPorts.Union(s.allPorts())
+	node.TakenPorts = node.TakenPorts.Union(s.AllPorts())
 	node.Closed = ""
 	placement, err := selection.PickOnNode(node, selection.Request{DynamicPorts: stale.Len()}, p.options)
 	if err != nil {
 		return result
 	}
 	fresh := placement.Ports.Ports()
-	staleRendezvous := s.rendezvousPorts().Intersect(stale).Len()
-	s.setRendezvous(append(s.rendezvousPorts().Without(stale).Ports(), fresh[:staleRendezvous]...))
+	staleRendezvous := s.RendezvousPorts().Intersect(stale).Len()
+	s.SetRendezvous(append(s.RendezvousPorts().Without(stale).Ports(), fresh[:staleRendezvous]...))
 	fresh = fresh[staleRendezvous:]
 	s.Ports = s.Ports.Without(stale).Union(framework.PortsOf(fresh...))
 	lease := p.leaseOf(r.TaskRequest, s)
-	lease.Container = result.container
+	lease.Container = result.Container
 	result.Placement = s
-	result.ok = m.Hold(lease)
+	result.OK = m.Hold(lease)
 	return result
 }
 
@@ -213,7 +213,7 @@ func (p *picker) replace(m *ledger.Machine, r portReplacement) replacementResult
 func (p *Allocator) free(ctx context.Context, seats []Allocation) error {
 	work := map[string][]string{}
 	for _, s := range seats {
-		if machine := ledger.MachineOf(s.Host); s.GPUs != 0 || !s.allPorts().IsZero() {
+		if machine := ledger.MachineOf(s.Host); s.GPUs != 0 || !s.AllPorts().IsZero() {
 			work[machine] = append(work[machine], s.Container.ID)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 // complete ends a task for good, and applies its role's completion policy.
-func (j *job) complete(t *task) {
+func (j *Job) complete(t *task) {
 	t.Detail.Ending = nil
 	t.TaskCompletedTimestamp = j.timestamp()
 	j.tasks.Transition(t, framework.TaskCompleted)
@@ -20,7 +20,7 @@ func (j *job) complete(t *task) {
 	j.applyCompletionPolicy(t)
 }
 
-func (j *job) applyCompletionPolicy(t *task) {
+func (j *Job) applyCompletionPolicy(t *task) {
 	role := t.TaskRoleName
 	failures, successes := j.tasks.Count(failed, role), j.tasks.Count(succeeded, role)
 	switch {
@@ -36,7 +36,7 @@ func (j *job) applyCompletionPolicy(t *task) {
 
 // checkAllCompleted ends an application whose essential tasks have all completed,
 // or that has run out of time.
-func (j *job) checkAllCompleted() {
+func (j *Job) checkAllCompleted() {
 	essential := slices.DeleteFunc(slices.Clone(j.plan.Roles), func(role string) bool { return !j.plan.Essential(role) })
 	if total := j.size(essential...); total > 0 && j.tasks.Count(succeeded|failed, essential...) == total && j.state.Restarting == nil {
 		exit := j.exit(framework.ExitSucceeded, "")
@@ -50,12 +50,12 @@ func (j *job) checkAllCompleted() {
 	}
 }
 
-func (j *job) exit(code int, diagnostics string) framework.ApplicationExit {
+func (j *Job) exit(code int, diagnostics string) framework.ApplicationExit {
 	return j.settings.ExitSpec.ApplicationExit(code, diagnostics)
 }
 
 // endBecauseOf ends the application with a completed task's exit.
-func (j *job) endBecauseOf(t *task, message string) {
+func (j *Job) endBecauseOf(t *task, message string) {
 	exit := j.exit(*t.ExitCode, "")
 	exit.ExitDiagnostics = t.ExitDiagnostics
 	exit.TriggerMessage = &message
@@ -66,7 +66,7 @@ func (j *job) endBecauseOf(t *task, message string) {
 }
 
 // end settles the application's outcome, unless it has one, and stops all tasks.
-func (j *job) end(exit framework.ApplicationExit) {
+func (j *Job) end(exit framework.ApplicationExit) {
 	if j.status.Outcome != nil {
 		return
 	}
@@ -84,12 +84,12 @@ func (j *job) end(exit framework.ApplicationExit) {
 
 // finishWhenStopped lets the executors go once no command runs. Their leases stay
 // for the service to free, so that no status shows a GPU that another job has.
-func (j *job) finishWhenStopped() {
+func (j *Job) finishWhenStopped() {
 	if j.finished || j.tasks.Count(started, j.plan.Roles...) > 0 || len(j.dropped) > 0 {
 		return
 	}
 	j.finished = true
-	j.ready.finish = j.status.Outcome
+	j.ready.Finish = j.status.Outcome
 	for container := range j.owners {
 		j.order(container, protocol.Order{})
 	}

@@ -19,7 +19,7 @@ type droppedTask struct {
 
 // dropAll disposes of tasks that were scaled away. Those that had started get their
 // grace period, but are no longer in any status.
-func (j *job) dropAll(tasks []*task) {
+func (j *Job) dropAll(tasks []*task) {
 	for _, t := range tasks {
 		j.withdraw(t)
 		if !hasStarted(t) {
@@ -32,7 +32,7 @@ func (j *job) dropAll(tasks []*task) {
 }
 
 // forgetDropped is called when the run of a task that was scaled away has ended.
-func (j *job) forgetDropped(t *task) {
+func (j *Job) forgetDropped(t *task) {
 	j.deallocate(t)
 	delete(j.dropped, name(t))
 	j.delaySuccessor(t, false)
@@ -40,7 +40,7 @@ func (j *job) forgetDropped(t *task) {
 	j.changed = j.changed || len(j.dropped) < maxSavedDropped
 }
 
-func (j *job) droppedToSave() (saved []droppedTask) {
+func (j *Job) droppedToSave() (saved []droppedTask) {
 	names := slices.Sorted(maps.Keys(j.dropped))
 	for _, name := range names[:min(len(names), maxSavedDropped)] {
 		saved = append(saved, droppedTask{j.dropped[name].TaskStatus, j.dropped[name].Detail})
@@ -49,7 +49,7 @@ func (j *job) droppedToSave() (saved []droppedTask) {
 }
 
 // restoreDropped goes on stopping the tasks that the last attempt scaled away.
-func (j *job) restoreDropped() {
+func (j *Job) restoreDropped() {
 	for _, saved := range j.state.Dropped {
 		t := &task{TaskStatus: saved.Status, Detail: saved.Detail}
 		if j.owners[t.Detail.Allocation.Container.ID] != nil {
@@ -66,7 +66,7 @@ func (j *job) restoreDropped() {
 }
 
 // delaySuccessor holds back, or lets go, the task that now has a dropped one's name.
-func (j *job) delaySuccessor(t *task, delayed bool) {
+func (j *Job) delaySuccessor(t *task, delayed bool) {
 	if successor := j.tasks.Task(t.TaskRoleName, t.TaskIndex); successor != nil {
 		successor.Detail.delayed = delayed
 		j.tasks.Reindex(successor)

@@ -13,7 +13,7 @@ import (
 
 // describeProcesses gives a run its variables, and its processes if it has several.
 // Heddle's own variables come last, so that no other job's can mislead this one.
-func (j *job) describeProcesses(t *task, spec *protocol.Spec) {
+func (j *Job) describeProcesses(t *task, spec *protocol.Spec) {
 	service := j.service(t)
 	if caller := j.descriptor.Caller; caller != nil {
 		spec.CallerEnv = caller.Env
@@ -39,7 +39,7 @@ func (j *job) describeProcesses(t *task, spec *protocol.Spec) {
 
 // process describes one of a task's processes. Those of a runtime's gang are ranked
 // among all of its roles, and others within their own.
-func (j *job) process(t *task, local int) protocol.Process {
+func (j *Job) process(t *task, local int) protocol.Process {
 	service := j.service(t)
 	count := service.ProcessCount()
 	p := protocol.Process{Rank: t.TaskIndex*count + local, Env: map[string]string{}}
@@ -61,7 +61,7 @@ func (j *job) process(t *task, local int) protocol.Process {
 }
 
 // defaultVariables are those that the user may override.
-func (j *job) defaultVariables(t *task) map[string]string {
+func (j *Job) defaultVariables(t *task) map[string]string {
 	defaults := map[string]string{}
 	if table, member := j.rendezvous(t); table != nil {
 		maps.Copy(defaults, table.Defaults(member))
@@ -75,7 +75,7 @@ func (j *job) defaultVariables(t *task) map[string]string {
 // threads is each process's share of its task's CPUs. Left alone, every process
 // would start a thread for each core of the machine. It is 0 for a lone process
 // whose size nobody chose, which may as well have them all.
-func (j *job) threads(t *task) int {
+func (j *Job) threads(t *task) int {
 	service := j.service(t)
 	resource, processes := service.Resource, service.ProcessCount()
 	processes *= max(runtimes.LaunchedProcesses(&service), 1)
@@ -87,7 +87,7 @@ func (j *job) threads(t *task) int {
 }
 
 // hint tells, once for a role, of GPUs that will probably stay idle.
-func (j *job) hint(t *task) string {
+func (j *Job) hint(t *task) string {
 	service := j.service(t)
 	onePythonForAll := j.descriptor.Runtime == framework.PyTorch && j.plan.IsMember(t.TaskRoleName) &&
 		service.Processes == 0 && runtimes.LaunchedProcesses(&service) == 0
@@ -99,7 +99,7 @@ func (j *job) hint(t *task) string {
 }
 
 // taskVariables are the same for all of a task's processes.
-func (j *job) taskVariables(t *task) map[string]string {
+func (j *Job) taskVariables(t *task) map[string]string {
 	s, service, ports := t.Detail.Allocation, j.service(t), j.labelledPorts(t)
 	restarts := t.Attempt
 	if j.restartsWithGang(t) {
@@ -119,7 +119,7 @@ func (j *job) taskVariables(t *task) map[string]string {
 		"CONTAINER_PORTS":          ports.String(),
 		"HDFS_ROOT_DIR":            j.config.HDFSRoot,
 		"HDFS_USER_STORE_ROOT_DIR": j.hdfsPath(userStoreName),
-		"HDFS_FRAMEWORK_INFO_FILE": j.hdfsPath(infoFileName),
+		"HDFS_FRAMEWORK_INFO_FILE": j.hdfsPath(InfoFileName),
 		"ZK_CONNECT_STRING":        j.config.ZooKeeper,
 		"ZK_ROOT_DIR":              j.config.ZooKeeperRoot,
 		"HEDDLE_CPUS":              strconv.Itoa(service.Resource.CPUNumber),
@@ -137,10 +137,10 @@ func (j *job) taskVariables(t *task) map[string]string {
 // The names, in a framework's folder on HDFS, that FrameworkLauncher's tasks know.
 const (
 	userStoreName = "UserStore"
-	infoFileName  = "FrameworkInfo.json"
+	InfoFileName  = "FrameworkInfo.json"
 )
 
-func (j *job) hdfsPath(name string) string {
+func (j *Job) hdfsPath(name string) string {
 	if j.config.HDFSDir == "" {
 		return ""
 	}

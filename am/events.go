@@ -9,99 +9,99 @@ import (
 	"github.com/heddle/heddle/zkstore"
 )
 
-// event is something that happened, for the job to apply.
-type event interface{ applyTo(j *job) }
+// Event is something that happened, for the job to apply.
+type Event interface{ applyTo(j *Job) }
 
 type (
-	requestChanged requestmanager.Change
+	RequestChanged requestmanager.Change
 	RMReplied      yarn.AllocateResponse
-	capacityFreed  struct{}
+	CapacityFreed  struct{}
 	// RMUnreachable says whether the RM has stopped answering.
 	RMUnreachable bool
 
-	// proposed answers a placement.
-	proposed []proposal
-	// leased answers claims.
-	leased []leaseResult
-	// portsReplaced answers portReplacements.
-	portsReplaced []replacementResult
+	// AsksProposed answers a placement.
+	AsksProposed []Proposal
+	// Leased answers claims.
+	Leased []LeaseResult
+	// PortsReplaced answers portReplacements.
+	PortsReplaced []ReplacementResult
 	// PendingChecked answers a standing.
 	PendingChecked struct {
-		olderGangWaits bool
-		// hopeless, unless empty, says why the role's tasks can never run together.
-		role, hopeless string
+		OlderGangWaits bool
+		// NeverFits, unless empty, says why the Role's tasks can never run together.
+		Role, NeverFits string
 	}
 
-	reported struct {
-		container string
-		report    protocol.Report
+	Reported struct {
+		Container string
+		Report    protocol.Report
 	}
-	launchFailed struct {
-		container string
-		err       error
+	LaunchFailed struct {
+		Container string
+		Err       error
 	}
 )
 
 // Ready is what the job wants done. None of it may be acted on before save is
 // in the store.
 type Ready struct {
-	save zkstore.Update
+	Save zkstore.Update
 
-	// orders are by container. One with no Version disowns its container.
-	orders map[string]protocol.Order
-	peers  *protocol.PeerFiles
-	// launches come after orders, so that no executor finds itself unknown.
-	launches []launch
+	// Orders are by container. One with no Version disowns its container.
+	Orders map[string]protocol.Order
+	Peers  *protocol.PeerFiles
+	// Launches come after orders, so that no executor finds itself unknown.
+	Launches []Launch
 
-	allocate  yarn.AllocateRequest
+	Allocate  yarn.AllocateRequest
 	Allocator AllocatorWork
-	// served are the migration requests that may be deleted.
-	served []string
-	// awaitsCapacity says whether the job wants to hear of freed capacity.
-	awaitsCapacity bool
-	awaitsGrants   bool
-	finish         *framework.ApplicationExit
+	// ServedMigrations are the migration requests that may be deleted.
+	ServedMigrations []string
+	// AwaitsCapacity says whether the job wants to hear of freed capacity.
+	AwaitsCapacity bool
+	AwaitsGrants   bool
+	Finish         *framework.ApplicationExit
 }
 
-// launch is a container in which to start an executor.
-type launch struct {
-	container yarn.Container
-	// enforceMemory is false for a task whose size nobody chose.
-	enforceMemory bool
-	// runtimeEnv selects a container runtime. No other variable of the user's is shown to YARN.
-	runtimeEnv map[string]string
+// Launch is a container in which to start an executor.
+type Launch struct {
+	Container yarn.Container
+	// EnforceMemory is false for a task whose size nobody chose.
+	EnforceMemory bool
+	// RuntimeEnv selects a container runtime. No other variable of the user's is shown to YARN.
+	RuntimeEnv map[string]string
 }
 
 // AllocatorWork are the placer's work. It does them in the order of the fields, so that
 // a placement sees what was freed and quarantined before it.
 type AllocatorWork struct {
-	// inherited, unless nil, are the containers that keep their leases when an
+	// Inherited, unless nil, are the containers that keep their leases when an
 	// attempt takes over. The application's other leases are left over.
-	inherited    map[string]bool
-	quarantines  []quarantine
-	frees        []Allocation
-	topologies   map[string]string
-	replacements []portReplacement
-	claims       []claim
+	Inherited    map[string]bool
+	Quarantines  []Quarantine
+	Frees        []Allocation
+	Topologies   map[string]string
+	Replacements []PortReplacement
+	Claims       []Claim
 	Asks         *AskBatch
 	Pending      *PendingJob
 }
 
 // TaskRequest is what one task wants of a node.
 type TaskRequest struct {
-	ask      int64
-	role     string
-	index    int
-	version  int
-	resource framework.Resource
-	label    *string
-	gpuType  *string
-	// rendezvous is how many ports the runtime needs.
-	rendezvous int
-	// samePort makes the role's tasks share their ports: sharedPorts, once chosen.
-	samePort    bool
-	sharedPorts framework.PortSet
-	avoid       avoidance
+	Ask      int64
+	Role     string
+	Index    int
+	Version  int
+	Resource framework.Resource
+	Label    *string
+	GPUType  *string
+	// Rendezvous is how many ports the runtime needs.
+	Rendezvous int
+	// SamePort makes the role's tasks share their ports: sharedPorts, once chosen.
+	SamePort    bool
+	SharedPorts framework.PortSet
+	Avoid       Avoidance
 }
 
 // kind is shared by needs that the same nodes suit. While a role is updated, its
@@ -111,101 +111,101 @@ type kind struct {
 	version int
 }
 
-func (n TaskRequest) kind() kind { return kind{n.role, n.version} }
+func (n TaskRequest) kind() kind { return kind{n.Role, n.Version} }
 
-func (n TaskRequest) amount() yarn.Resource { return capacity.Amount(n.resource, 1) }
+func (n TaskRequest) Amount() yarn.Resource { return capacity.Amount(n.Resource, 1) }
 
 // Constraints is how a job's tasks relate to each other and to other jobs.
 type Constraints struct {
-	gang         bool
-	antiAffinity bool
-	wantsGPUs    bool
-	// allowedGPUs, unless nil, are the only ones that the job may have, by node.
-	allowedGPUs map[string]framework.GPUSet
-	submitted   int64
-	// underway says that some task has run.
-	underway bool
+	Gang         bool
+	AntiAffinity bool
+	WantsGPUs    bool
+	// AllowedGPUs, unless nil, are the only ones that the job may have, by node.
+	AllowedGPUs map[string]framework.GPUSet
+	Submitted   int64
+	// Underway says that some task has run.
+	Underway bool
 }
 
 // AskBatch asks for the asks of a batch of tasks to be set up.
 type AskBatch struct {
 	Constraints
-	// hosts are where the job's tasks are or are about to be, by role.
-	hosts map[string][]string
+	// Hosts are where the job's tasks are or are about to be, by role.
+	Hosts map[string][]string
 	New   []TaskRequest
-	// widen are needs whose ask for one host has gone unanswered.
-	widen []TaskRequest
-	// whole is what a gang needs at once, if it would wait for that without end.
-	whole []GangPart
+	// Widen are needs whose ask for one host has gone unanswered.
+	Widen []TaskRequest
+	// Whole is what a gang needs at once, if it would wait for that without end.
+	Whole []GangPart
 }
 
-// proposal is the ask to make for a need, or the reason that there is none.
-type proposal struct {
-	ask int64
-	// viable says that an ask should be made: for hosts, or any host if none.
-	viable bool
-	hosts  []yarn.Host
+// Proposal is the ask to make for a need, or the reason that there is none.
+type Proposal struct {
+	Ask int64
+	// Viable says that an ask should be made: for hosts, or any host if none.
+	Viable bool
+	Hosts  []yarn.Host
 	// Placement is set when the ask names the one host on which it was chosen.
 	Placement *Placement
-	// incomplete says that hosts lacks some that could serve once capacity is freed.
-	incomplete bool
-	// contested says that another AM took the spot first.
-	contested bool
-	// reason says why the task is likely to wait.
-	reason string
+	// Incomplete says that hosts lacks some that could serve once capacity is freed.
+	Incomplete bool
+	// Contested says that another AM took the spot first.
+	Contested bool
+	// Reason says why the task is likely to wait.
+	Reason string
 }
 
-// claim asks for GPUs and ports to be leased to a granted container.
-type claim struct {
+// Claim asks for GPUs and ports to be leased to a granted container.
+type Claim struct {
 	TaskRequest
 	Constraints Constraints
-	container   yarn.Container
-	// wanted is the spot that the ask was made for, if any.
-	wanted *Placement
+	Container   yarn.Container
+	// Wanted is the spot that the ask was made for, if any.
+	Wanted *Placement
 }
 
-type leaseResult struct {
-	container yarn.Container
+type LeaseResult struct {
+	Container yarn.Container
 	Placement Placement
-	ip        string
-	// refusal, unless empty, says why nothing was leased, and lasting that asking
+	IP        string
+	// Refusal, unless empty, says why nothing was leased, and lasting that asking
 	// again is no use.
-	refusal string
-	lasting bool
+	Refusal string
+	Lasting bool
 }
 
-// portReplacement asks for a seat's stale ports to be swapped for others.
-type portReplacement struct {
+// PortReplacement asks for a seat's stale ports to be swapped for others.
+type PortReplacement struct {
 	TaskRequest
 	Allocation Allocation
 }
 
-type replacementResult struct {
-	container string
+type ReplacementResult struct {
+	Container string
 	Placement Placement
-	ok        bool
+	OK        bool
 }
 
-// quarantine sets GPUs aside, or the whole node if there are none.
-type quarantine struct {
-	host   string
-	gpus   framework.GPUSet
-	reason string
+// Quarantine sets GPUs aside, or the whole node if there are none.
+type Quarantine struct {
+	Host   string
+	GPUs   framework.GPUSet
+	Reason string
 }
 
 // PendingJob tells other AMs that this job waits, and for what. One with no
 // copies withdraws it.
 type PendingJob struct {
 	Constraints
-	largest TaskRequest
-	// copies of largest wait, and whole is all that must run together.
-	copies  int
-	whole   []GangPart
-	starved bool
+	Largest TaskRequest
+	// Copies of largest wait, and whole is all that must run together.
+	Copies  int
+	Whole   []GangPart
+	Starved bool
 }
 
 // GangPart is so many tasks of a role.
 type GangPart struct {
 	TaskRequest
-	tasks int
+	Tasks int
 }

@@ -14,7 +14,7 @@ const stopMargin = 5 * time.Second
 
 // stop orders the end of a run that has started. A run that is being stopped
 // already keeps its cause, unless that is only another task's restart.
-func (j *job) stop(t *task, order stopOrder) {
+func (j *Job) stop(t *task, order stopOrder) {
 	if earlier := t.Detail.Stop; earlier != nil {
 		if earlier.Code == framework.ExitGangRestarted {
 			earlier.Code = order.Code
@@ -34,7 +34,7 @@ func (j *job) stop(t *task, order stopOrder) {
 	j.awaitStop(t)
 }
 
-func (j *job) awaitStop(t *task) {
+func (j *Job) awaitStop(t *task) {
 	order, patience := t.Detail.Stop, t.Detail.Stop.Grace+stopMargin
 	if !t.Detail.Allocation.heard {
 		patience += reconnectTimeout
@@ -49,13 +49,13 @@ func (j *job) awaitStop(t *task) {
 }
 
 // abandon gives up the container of a task whose run has not started.
-func (j *job) abandon(t *task, code int) {
+func (j *Job) abandon(t *task, code int) {
 	j.runEnded(t, result{code: code, lost: true})
 }
 
 // evict moves a task out of its container. If that interrupts a gang, all its
 // members get their grace period together, since a checkpoint may need them all.
-func (j *job) evict(t *task, code int, message string) {
+func (j *Job) evict(t *task, code int, message string) {
 	t.Detail.Allocation.Leaving = true
 	j.tasks.Update(t)
 	switch {
@@ -72,7 +72,7 @@ func (j *job) evict(t *task, code int, message string) {
 }
 
 // evictable returns the task that a container belongs to, if it is still wanted there.
-func (j *job) evictable(container string) *task {
+func (j *Job) evictable(container string) *task {
 	t := j.owners[container]
 	if t == nil || !j.tasks.Holds(t) || t.Detail.Allocation.Leaving || j.status.Outcome != nil {
 		return nil
@@ -80,15 +80,15 @@ func (j *job) evictable(container string) *task {
 	return t
 }
 
-func (j *job) migrate(container string, migration framework.Migration) {
+func (j *Job) migrate(container string, migration framework.Migration) {
 	// The stop is saved with the task, so the request has served either way.
-	j.ready.served = append(j.ready.served, container)
+	j.ready.ServedMigrations = append(j.ready.ServedMigrations, container)
 	t := j.evictable(container)
 	if t == nil {
 		return
 	}
 	if level, s := migration.AntiAffinityLevel, t.Detail.Allocation; level != nil && *level != framework.AnyLevel {
-		t.Detail.Avoid = avoidance{Hosts: []string{s.Host}, Reason: "being migrated from", Firm: true}
+		t.Detail.Avoid = Avoidance{Hosts: []string{s.Host}, Reason: "being migrated from", Firm: true}
 		if *level == framework.RackLevel {
 			t.Detail.Avoid.Rack = s.Rack
 		}
@@ -96,13 +96,13 @@ func (j *job) migrate(container string, migration framework.Migration) {
 	j.evict(t, framework.ExitContainerMigrateTaskRequested, "")
 }
 
-func (j *job) preempt(container string) {
+func (j *Job) preempt(container string) {
 	if t := j.evictable(container); t != nil {
 		j.evict(t, framework.ExitContainerPreempted, "The scheduler gave notice that it needs the container for another queue.")
 	}
 }
 
-func (j *job) drain(host string) {
+func (j *Job) drain(host string) {
 	for t := range j.tasks.In(allocated, j.plan.Roles...) {
 		if s := t.Detail.Allocation; s.Host == host && j.evictable(s.Container.ID) != nil {
 			t.IsDecommissioning = new(true)

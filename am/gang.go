@@ -10,26 +10,26 @@ import (
 	"github.com/heddle/heddle/internal/protocol"
 )
 
-func (j *job) isGang() bool {
+func (j *Job) isGang() bool {
 	return j.descriptor.Platform.GangAllocation || len(j.plan.Members) > 0
 }
 
 // inGang reports whether a role's tasks wait at the barrier.
-func (j *job) inGang(role string) bool {
+func (j *Job) inGang(role string) bool {
 	return j.descriptor.Platform.GangAllocation || j.plan.IsMember(role)
 }
 
 // gangRoles are the roles that the barrier waits for.
-func (j *job) gangRoles() []string {
+func (j *Job) gangRoles() []string {
 	return slices.DeleteFunc(j.admitted(j.plan.Roles), func(role string) bool { return !j.inGang(role) })
 }
 
-func (j *job) restartsWithGang(t *task) bool {
+func (j *Job) restartsWithGang(t *task) bool {
 	return j.descriptor.RestartsAsGang() && j.plan.IsMember(t.TaskRoleName)
 }
 
 // openBarrier starts the prepared tasks once none of their gang is behind.
-func (j *job) openBarrier() {
+func (j *Job) openBarrier() {
 	if j.state.Restarting != nil || j.tasks.Count(atBarrier, j.plan.Roles...) == 0 || j.tasks.Count(behind, j.gangRoles()...) > 0 {
 		return
 	}
@@ -48,7 +48,7 @@ func (j *job) openBarrier() {
 
 // restartGang stops a running gang, with full grace, to start it again. An empty
 // reason leaves the explanation to the member that is being evicted.
-func (j *job) restartGang(reason string) {
+func (j *Job) restartGang(reason string) {
 	if j.descriptor.RestartsAsGang() && j.tasks.Count(started, j.plan.Members...) > 0 {
 		j.stopMembers(reason, j.grace)
 	}
@@ -57,7 +57,7 @@ func (j *job) restartGang(reason string) {
 // shrinkGang restarts a gang that has had members scaled away. Even if none is left,
 // those that come later are a new generation. A restart that is under way loses its
 // culprit, who may have been among them.
-func (j *job) shrinkGang() {
+func (j *Job) shrinkGang() {
 	const reason = "the gang was scaled down"
 	j.stopMembers(reason, j.grace)
 	if *j.state.Restarting == "" {
@@ -71,7 +71,7 @@ func hasRunInGeneration(t *task) bool {
 	return hasStarted(t) || t.TaskState == framework.ContainerCompleted
 }
 
-func (j *job) stopMembers(reason string, grace func(*task) time.Duration) {
+func (j *Job) stopMembers(reason string, grace func(*task) time.Duration) {
 	if j.state.Restarting != nil {
 		return
 	}
@@ -86,7 +86,7 @@ func (j *job) stopMembers(reason string, grace func(*task) time.Duration) {
 
 // memberEnded is called when a member's run has ended. Nothing is decided until
 // all have: the ranks that die of a fault are often heard of before its victim.
-func (j *job) memberEnded(t *task) {
+func (j *Job) memberEnded(t *task) {
 	if _, again := j.policy(t).Decide(t.RetryState, *t.ExitType); *t.ExitCode == 0 && !again && j.state.Restarting == nil {
 		j.complete(t)
 		return
@@ -96,7 +96,7 @@ func (j *job) memberEnded(t *task) {
 
 // concludeRestart begins the next generation once the last has stopped. However
 // many members failed, only the one that caused it pays.
-func (j *job) concludeRestart() {
+func (j *Job) concludeRestart() {
 	if j.state.Restarting == nil || j.tasks.Count(started, j.plan.Members...) > 0 || len(j.dropped) > 0 {
 		return
 	}
@@ -141,7 +141,7 @@ func (j *job) concludeRestart() {
 
 // giveUpMember completes a member that has no retry left. A runtime's ranks
 // cannot meet without it, whatever the completion policy tolerates.
-func (j *job) giveUpMember(t *task) {
+func (j *Job) giveUpMember(t *task) {
 	j.complete(t)
 	if j.descriptor.Runtime != "" && *t.ExitCode != 0 {
 		j.endBecauseOf(t, fmt.Sprintf("Task %s failed, and the other ranks cannot run without it", nameWithRank(t)))

@@ -35,12 +35,12 @@ type gangWait struct {
 }
 
 // answerOverdue is for how long a partial gang has lacked an answer to its standing.
-func (j *job) answerOverdue() time.Duration {
+func (j *Job) answerOverdue() time.Duration {
 	patience := 2 * max(min(j.settings.GangYieldAfter, LongestRepost), FirstPost)
 	return max(j.now.Sub(j.wait.answeredAt)-patience, 0)
 }
 
-func (j *job) watchGangWait() {
+func (j *Job) watchGangWait() {
 	roles := j.admitted(j.plan.Roles)
 	if j.isGang() {
 		roles = j.gangRoles()
@@ -80,7 +80,7 @@ func (j *job) watchGangWait() {
 }
 
 // gangParts lists the tasks of the roles that have a container or wait for one.
-func (j *job) gangParts(roles []string) (parts []GangPart) {
+func (j *Job) gangParts(roles []string) (parts []GangPart) {
 	for _, role := range roles {
 		for t := range j.tasks.In(unallocated|allocated, role) {
 			parts = append(parts, GangPart{j.taskRequest(t, 0), j.tasks.Count(unallocated|allocated, role)})
@@ -91,40 +91,40 @@ func (j *job) gangParts(roles []string) (parts []GangPart) {
 }
 
 // postPending makes the wait known, if it is one that small jobs could prolong.
-func (j *job) postPending(roles []string) {
-	s := PendingJob{Constraints: j.constraints(), whole: j.gangParts(roles), starved: j.now.Sub(j.wait.since) >= j.settings.StarvedAfter}
+func (j *Job) postPending(roles []string) {
+	s := PendingJob{Constraints: j.constraints(), Whole: j.gangParts(roles), Starved: j.now.Sub(j.wait.since) >= j.settings.StarvedAfter}
 	for _, role := range roles {
 		for t := range j.tasks.In(unallocated, role) {
 			n := j.taskRequest(t, 0)
-			if cmp.Or(cmp.Compare(n.resource.GPUNumber, s.largest.resource.GPUNumber),
-				cmp.Compare(n.resource.MemoryMB, s.largest.resource.MemoryMB)) > 0 {
-				s.largest = n
-				s.copies = j.tasks.Count(unallocated, role)
+			if cmp.Or(cmp.Compare(n.Resource.GPUNumber, s.Largest.Resource.GPUNumber),
+				cmp.Compare(n.Resource.MemoryMB, s.Largest.Resource.MemoryMB)) > 0 {
+				s.Largest = n
+				s.Copies = j.tasks.Count(unallocated, role)
 			}
 			break
 		}
 	}
-	if !s.gang {
-		if s.largest.resource.GPUNumber < 2 {
+	if !s.Gang {
+		if s.Largest.Resource.GPUNumber < 2 {
 			return
 		}
-		s.copies = 1
-		s.whole = []GangPart{{s.largest, 1}}
+		s.Copies = 1
+		s.Whole = []GangPart{{s.Largest, 1}}
 	}
 	j.wait.posted = true
 	j.ready.Allocator.Pending = &s
 }
 
-func (e PendingChecked) applyTo(j *job) {
-	if e.hopeless != "" {
-		j.reasons[e.role] = e.hopeless
+func (e PendingChecked) applyTo(j *Job) {
+	if e.NeverFits != "" {
+		j.reasons[e.Role] = e.NeverFits
 	}
 	since := j.wait.partialSince
 	if !since.IsZero() {
 		j.wait.outage += j.answerOverdue()
 		j.wait.answeredAt = j.now
 	}
-	if !e.olderGangWaits || j.status.Outcome != nil || since.IsZero() || j.now.Sub(since) < j.settings.GangYieldAfter {
+	if !e.OlderGangWaits || j.status.Outcome != nil || since.IsZero() || j.now.Sub(since) < j.settings.GangYieldAfter {
 		return
 	}
 	j.yield(j.gangRoles(), "an older gang waits, and goes first")
@@ -133,7 +133,7 @@ func (e PendingChecked) applyTo(j *job) {
 // gangTimedOut ends a gang that asked for gangAllocation, as FrameworkLauncher
 // does. A training job that is under way only lets go and waits on: it may have
 // been preempted, and queueing is no failure.
-func (j *job) gangTimedOut(roles []string) {
+func (j *Job) gangTimedOut(roles []string) {
 	if j.descriptor.Platform.GangAllocation && (j.state.StartedAt.IsZero() || !j.descriptor.RestartsAsGang()) {
 		j.end(j.exit(framework.ExitAMGangAllocationTimeout, fmt.Sprintf("%d of %d tasks still had no container after %s. %s",
 			j.tasks.Count(unallocated, roles...), j.size(roles...), j.settings.GangTimeout, j.status.WaitingReason)))
@@ -144,7 +144,7 @@ func (j *job) gangTimedOut(roles []string) {
 
 // yield gives back the containers of the tasks that have not started, and holds
 // their asks back long enough for another gang to get them.
-func (j *job) yield(roles []string, reason string) {
+func (j *Job) yield(roles []string, reason string) {
 	pause := j.now.Add(j.between(j.settings.GangYieldAfter, 2*j.settings.GangYieldAfter))
 	for t := range j.tasks.In(atBarrier|behind, roles...) {
 		if t.TaskState == framework.ContainerCompleted || t.Detail.delayed {

@@ -29,7 +29,7 @@ var errLeaving = errors.New("this ApplicationMaster is leaving")
 // and holds each reply until there is a new order, which has been saved.
 type gateway struct {
 	epoch  framework.Epoch
-	events *mailbox[event]
+	events *mailbox[Event]
 	// hungUp is called when an executor drops its call and makes no other.
 	hungUp func()
 	// open is closed by the first orders. Until then no container can be told
@@ -61,7 +61,7 @@ func (d *executorSession) wake() {
 	d.changed = make(chan struct{})
 }
 
-func newGateway(epoch framework.Epoch, events *mailbox[event], hungUp func()) *gateway {
+func newGateway(epoch framework.Epoch, events *mailbox[Event], hungUp func()) *gateway {
 	return &gateway{
 		epoch: epoch, events: events, hungUp: hungUp,
 		open: make(chan struct{}), closed: make(chan struct{}), replying: make(chan struct{}, peerReplies),
@@ -170,7 +170,7 @@ func (g *gateway) receive(container string, report protocol.Report) int {
 	if d == nil {
 		return 0
 	}
-	g.events.put(reported{container, report})
+	g.events.put(Reported{container, report})
 	if report.Run == d.order.Run && (report.Phase == protocol.Running || report.Phase == protocol.Exited) {
 		d.order.Spec = nil // It has served, and is most of what a task costs in memory.
 	}

@@ -14,7 +14,7 @@ import (
 func TestAFetchOfThePeersLeavesNoConnectionOpen(t *testing.T) {
 	const container = "container"
 	secret, mux := []byte("secret"), http.NewServeMux()
-	g := newGateway(framework.Epoch{}, newMailbox[event](), func() {})
+	g := newGateway(framework.Epoch{}, newMailbox[Event](), func() {})
 	g.route(mux, secret)
 	g.publish(nil, new(protocol.Peers{}.Files()))
 	server, closed := httptest.NewUnstartedServer(mux), make(chan struct{})

@@ -8,7 +8,7 @@ import (
 	"github.com/heddle/heddle/yarn"
 )
 
-func (allocation RMReplied) applyTo(j *job) {
+func (allocation RMReplied) applyTo(j *Job) {
 	for _, container := range allocation.Recovered {
 		j.adopt(container)
 	}
@@ -31,7 +31,7 @@ func (allocation RMReplied) applyTo(j *job) {
 	}
 }
 
-func (j *job) granted(container yarn.Container) {
+func (j *Job) granted(container yarn.Container) {
 	if j.owners[container.ID] != nil || j.asks.granted[container.ID] != nil {
 		return
 	}
@@ -42,7 +42,7 @@ func (j *job) granted(container yarn.Container) {
 		return
 	}
 	if last := a.sent[len(a.sent)-1]; last != container.AskID {
-		j.ready.allocate.Cancel = append(j.ready.allocate.Cancel, last)
+		j.ready.Allocate.Cancel = append(j.ready.Allocate.Cancel, last)
 	}
 	if a.placement == nil {
 		j.passToLowestIndex(a)
@@ -56,10 +56,10 @@ func (j *job) granted(container yarn.Container) {
 // passToLowestIndex swaps a granted ask with that of the role's first waiting
 // task, if either would do for both. Asks time out at random and are made anew,
 // so the RM's order is not the tasks'.
-func (j *job) passToLowestIndex(a *ask) {
+func (j *Job) passToLowestIndex(a *ask) {
 	t := a.task
 	for first := range j.tasks.In(asking, t.TaskRoleName) {
-		if first.TaskServiceStatus == t.TaskServiceStatus && first.Detail.Avoid.isEmpty() && t.Detail.Avoid.isEmpty() {
+		if first.TaskServiceStatus == t.TaskServiceStatus && first.Detail.Avoid.IsEmpty() && t.Detail.Avoid.IsEmpty() {
 			other := first.Detail.ask
 			a.task, first.Detail.ask = first, a
 			other.task, t.Detail.ask = t, other
@@ -68,24 +68,24 @@ func (j *job) passToLowestIndex(a *ask) {
 	}
 }
 
-func (j *job) claim(a *ask) {
-	j.ready.Allocator.claims = append(j.ready.Allocator.claims,
-		claim{TaskRequest: j.taskRequest(a.task, a.grant.AskID), Constraints: j.constraints(), container: *a.grant, wanted: a.placement})
+func (j *Job) claim(a *ask) {
+	j.ready.Allocator.Claims = append(j.ready.Allocator.Claims,
+		Claim{TaskRequest: j.taskRequest(a.task, a.grant.AskID), Constraints: j.constraints(), Container: *a.grant, Wanted: a.placement})
 }
 
-func (results leased) applyTo(j *job) {
+func (results Leased) applyTo(j *Job) {
 	for _, result := range results {
-		a := j.asks.granted[result.container.ID]
-		held := Allocation{Placement: result.Placement, Container: result.container, IP: result.ip}
+		a := j.asks.granted[result.Container.ID]
+		held := Allocation{Placement: result.Placement, Container: result.Container, IP: result.IP}
 		switch {
 		case a == nil:
 			// The ask was withdrawn, and its grant released, while the lease was made.
-			j.ready.Allocator.frees = append(j.ready.Allocator.frees, held)
-		case result.refusal != "":
+			j.ready.Allocator.Frees = append(j.ready.Allocator.Frees, held)
+		case result.Refusal != "":
 			j.claimRefused(a, result)
 		case j.objection(a.task, held) != "":
 			j.reasons[a.task.TaskRoleName] = j.objection(a.task, held)
-			j.ready.Allocator.frees = append(j.ready.Allocator.frees, held)
+			j.ready.Allocator.Frees = append(j.ready.Allocator.Frees, held)
 			j.withdraw(a.task)
 		default:
 			j.closeAsk(a)
@@ -94,8 +94,8 @@ func (results leased) applyTo(j *job) {
 	}
 }
 
-func (j *job) claimRefused(a *ask, result leaseResult) {
-	if !result.lasting && a.refusals < claimRetries {
+func (j *Job) claimRefused(a *ask, result LeaseResult) {
+	if !result.Lasting && a.refusals < claimRetries {
 		j.after(claimRetryDelay<<a.refusals, func() {
 			if a.isCurrent() {
 				j.claim(a)
@@ -104,13 +104,13 @@ func (j *job) claimRefused(a *ask, result leaseResult) {
 		a.refusals++
 		return
 	}
-	j.reasons[a.task.TaskRoleName] = fmt.Sprintf("YARN granted a container on %s, but %s", result.container.Host, result.refusal)
+	j.reasons[a.task.TaskRoleName] = fmt.Sprintf("YARN granted a container on %s, but %s", result.Container.Host, result.Refusal)
 	j.deferAsk(a.task)
 }
 
 // objection is why a task cannot take a seat beside the job's other tasks, or "".
 // Asks for many hosts are granted independently, so only here is it certain.
-func (j *job) objection(t *task, s Allocation) string {
+func (j *Job) objection(t *task, s Allocation) string {
 	if j.descriptor.Platform.AntiaffinityAllocation && j.occupants[s.Host] > 0 {
 		return "YARN granted a node that has a task of this framework already"
 	}
@@ -122,7 +122,7 @@ func (j *job) objection(t *task, s Allocation) string {
 
 // allocate gives a task its container and starts the executor there. A gang's
 // executors wait at the barrier, since YARN takes back a container left unused.
-func (j *job) allocate(t *task, s *Allocation) {
+func (j *Job) allocate(t *task, s *Allocation) {
 	s.Shape = j.shape(t)
 	s.lastContact = j.now
 	if state := j.state.Roles[t.TaskRoleName]; j.descriptor.TaskRoles[t.TaskRoleName].Platform.SamePortAllocation &&
@@ -133,14 +133,14 @@ func (j *job) allocate(t *task, s *Allocation) {
 	t.Detail.Allocation = s
 	t.Detail.FailuresHere = 0
 	if t.Detail.Avoid.Firm {
-		t.Detail.Avoid = avoidance{}
+		t.Detail.Avoid = Avoidance{}
 	}
 	j.own(t)
 	j.resetStatus(t, 0)
 	j.tasks.Transition(t, framework.ContainerAllocated)
 	j.beginRun(t)
 	service := j.service(t)
-	j.ready.launches = append(j.ready.launches, launch{s.Container, !service.Resource.Defaulted, j.descriptor.ContainerRuntimeEnv(service)})
+	j.ready.Launches = append(j.ready.Launches, Launch{s.Container, !service.Resource.Defaulted, j.descriptor.ContainerRuntimeEnv(service)})
 	j.logFor(t).Infof("Placed on %s with GPUs [%s] and ports [%s]", s.Host, s.GPUs, s.Ports)
 
 	if j.tasks.Count(asking, t.TaskRoleName) == 0 {
@@ -149,14 +149,14 @@ func (j *job) allocate(t *task, s *Allocation) {
 	}
 }
 
-func (j *job) own(t *task) {
+func (j *Job) own(t *task) {
 	j.owners[t.Detail.Allocation.Container.ID] = t
 	j.occupants[t.Detail.Allocation.Host]++
 	j.membership.stale = true
 }
 
 // resetStatus resets the public status to that of a run about to begin.
-func (j *job) resetStatus(t *task, run int) {
+func (j *Job) resetStatus(t *task, run int) {
 	s := t.Detail.Allocation
 	t.ContainerStatus = framework.ContainerStatus{
 		ContainerID:         new(s.Container.ID),
@@ -171,19 +171,19 @@ func (j *job) resetStatus(t *task, run int) {
 	}
 }
 
-func (j *job) labelledPorts(t *task) framework.LabelledPorts {
+func (j *Job) labelledPorts(t *task) framework.LabelledPorts {
 	return j.service(t).Resource.PortDefinitions.Assign(t.Detail.Allocation.Ports)
 }
 
 // deallocate gives up a task's container, if it has one, and what is leased to it.
-func (j *job) deallocate(t *task) {
+func (j *Job) deallocate(t *task) {
 	s := t.Detail.Allocation
 	if s == nil {
 		return
 	}
 	j.release(s.Container.ID)
 	j.order(s.Container.ID, protocol.Order{})
-	j.ready.Allocator.frees = append(j.ready.Allocator.frees, *s)
+	j.ready.Allocator.Frees = append(j.ready.Allocator.Frees, *s)
 	delete(j.owners, s.Container.ID)
 	j.occupants[s.Host]--
 	if j.occupants[s.Host] == 0 {
@@ -195,6 +195,6 @@ func (j *job) deallocate(t *task) {
 	j.tasks.Update(t)
 }
 
-func (j *job) release(container string) {
-	j.ready.allocate.Release = append(j.ready.allocate.Release, container)
+func (j *Job) release(container string) {
+	j.ready.Allocate.Release = append(j.ready.Allocate.Release, container)
 }

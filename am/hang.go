@@ -17,7 +17,7 @@ const contactTimeout = protocol.PollPeriod + 10*time.Second
 
 // listen advances the job's listening time, a clock that runs only while executors
 // are heard. However long the AM was frozen or cut off, that counts as one poll.
-func (j *job) listen() time.Duration {
+func (j *Job) listen() time.Duration {
 	j.listened += min(j.now.Sub(j.lastHeard), protocol.PollPeriod)
 	j.lastHeard = j.now
 	return j.listened
@@ -25,13 +25,13 @@ func (j *job) listen() time.Duration {
 
 // isCutOff reports whether an executor has stayed away while others were heard. The
 // extra period is for a gap in the AM's own hearing, after which one must call first.
-func (j *job) isCutOff(s *Allocation) bool {
+func (j *Job) isCutOff(s *Allocation) bool {
 	return s.heard && j.listened-s.listened >= contactTimeout+protocol.PollPeriod
 }
 
 // progressRoles are the roles in which any task's progress counts for all, since
 // often only rank 0 prints.
-func (j *job) progressRoles() []string {
+func (j *Job) progressRoles() []string {
 	if len(j.plan.Members) > 0 || !j.descriptor.Platform.GangAllocation {
 		return j.plan.Members
 	}
@@ -41,7 +41,7 @@ func (j *job) progressRoles() []string {
 // silenceLimits are the progress and startup timeouts that a task's executor
 // watches. One with none of its own borrows those of its gang, so that the AM
 // hears whether it makes progress.
-func (j *job) silenceLimits(t *task) (progress, startup time.Duration) {
+func (j *Job) silenceLimits(t *task) (progress, startup time.Duration) {
 	service := j.service(t)
 	if group := j.progressRoles(); !watchesProgress(service) && slices.Contains(group, t.TaskRoleName) {
 		for _, role := range group {
@@ -58,7 +58,7 @@ func watchesProgress(service framework.TaskService) bool {
 	return service.ProgressTimeoutSec > 0 || service.StartupTimeoutSec > 0
 }
 
-func (j *job) detectHangs() {
+func (j *Job) detectHangs() {
 	if j.tasks.Count(silent, j.plan.Roles...) == 0 {
 		return
 	}
@@ -77,7 +77,7 @@ func (j *job) detectHangs() {
 
 // exitIsOld reports whether a gang has a silent task whose timeout has passed since
 // the last member's exit. That may have been the only one that printed.
-func (j *job) exitIsOld(roles []string) bool {
+func (j *Job) exitIsOld(roles []string) bool {
 	for t := range j.tasks.In(silent, roles...) {
 		return j.due(j.gangExitAt.Add(cmp.Or(j.silenceLimits(t))))
 	}
@@ -85,7 +85,7 @@ func (j *job) exitIsOld(roles []string) bool {
 }
 
 // allSilent reports whether no task makes progress that the AM can hear of.
-func (j *job) allSilent(roles []string) bool {
+func (j *Job) allSilent(roles []string) bool {
 	for t := range j.tasks.In(started, roles...) {
 		if t.Detail.silentSince.IsZero() && !j.isCutOff(t.Detail.Allocation) {
 			return false
@@ -94,7 +94,7 @@ func (j *job) allSilent(roles []string) bool {
 	return true
 }
 
-func (j *job) gangHung(tasks []*task) {
+func (j *Job) gangHung(tasks []*task) {
 	since := slices.MaxFunc(tasks, func(a, b *task) int { return a.Detail.silentSince.Compare(b.Detail.silentSince) }).Detail.silentSince
 	if !j.descriptor.RestartsAsGang() {
 		for _, t := range tasks {
@@ -128,7 +128,7 @@ func hangCauseRank(t *task) int {
 	return 0
 }
 
-func (j *job) stopHung(t *task, code int, since time.Time) {
+func (j *Job) stopHung(t *task, code int, since time.Time) {
 	message := fmt.Sprintf("It hung: no output or progress since %s.", since.UTC().Format(time.RFC3339))
 	j.stop(t, stopOrder{Code: code, Message: message, Grace: min(j.grace(t), protocol.FaultGrace), DumpStacks: true})
 }
@@ -136,7 +136,7 @@ func (j *job) stopHung(t *task, code int, since time.Time) {
 // resync counts the periods in which an executor was not heard, and gives up its
 // container past the descriptor's limit. One that this AM has never heard but the
 // RM lists is spared: it may be unable to find the AM only because no server is up.
-func (j *job) resync() {
+func (j *Job) resync() {
 	j.after(j.settings.ResyncInterval, j.resync)
 	limit := j.descriptor.Platform.ContainerConnectionMaxLostCount
 	if limit == -2 {

@@ -12,7 +12,7 @@ import (
 
 // checkForMachineFault turns a failure whose stderr points at the hardware into
 // the machine's, and has the hardware quarantined.
-func (j *job) checkForMachineFault(t *task, stderr string, r *result) {
+func (j *Job) checkForMachineFault(t *task, stderr string, r *result) {
 	if !mayBeHardware(r.code) || t.Detail.MachineFailures >= maxMachineFailures && !j.ranLong(t) {
 		return
 	}
@@ -30,8 +30,8 @@ func (j *job) checkForMachineFault(t *task, stderr string, r *result) {
 	r.code = framework.ExitMachineFault
 	j.moveAway(t, "where the hardware failed")
 	// Every user sees a quarantine's reason, so it holds no more of the log than the sign.
-	j.ready.Allocator.quarantines = append(j.ready.Allocator.quarantines,
-		quarantine{s.Host, suspects, fmt.Sprintf("task %s of %s: %s", name(t), j.config.Framework, sign)})
+	j.ready.Allocator.Quarantines = append(j.ready.Allocator.Quarantines,
+		Quarantine{s.Host, suspects, fmt.Sprintf("task %s of %s: %s", name(t), j.config.Framework, sign)})
 }
 
 // mayBeHardware is true of a command's own failures, and of the codes of a run that

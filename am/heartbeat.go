@@ -30,7 +30,7 @@ var errFinished = errors.New("the application has finished")
 type heartbeat struct {
 	cluster  yarn.Master
 	settings protocol.Settings
-	events   *mailbox[event]
+	events   *mailbox[Event]
 	log      logrus.FieldLogger
 
 	outbox *mailbox[rmUpdate]

@@ -15,8 +15,8 @@ import (
 	"github.com/heddle/heddle/yarn"
 )
 
-// job is the state of one application, and the rules that change it.
-type job struct {
+// Job is the state of one application, and the rules that change it.
+type Job struct {
 	config   protocol.MasterConfig
 	settings protocol.Settings
 	attempt  yarn.AttemptID
@@ -85,8 +85,8 @@ type roleState struct {
 	SharedPorts framework.PortSet `json:"sharedPorts,omitzero"`
 }
 
-func newJob(config protocol.MasterConfig, attempt yarn.AttemptID, random *rand.Rand, log logrus.FieldLogger) *job {
-	j := &job{
+func New(config protocol.MasterConfig, attempt yarn.AttemptID, random *rand.Rand, log logrus.FieldLogger) *Job {
+	j := &Job{
 		config:        config,
 		settings:      config.Settings,
 		attempt:       attempt,
@@ -107,8 +107,8 @@ func newJob(config protocol.MasterConfig, attempt yarn.AttemptID, random *rand.R
 	return j
 }
 
-// step applies a batch of events, and the timers that are due.
-func (j *job) step(now time.Time, events ...event) {
+// Step applies a batch of events, and the timers that are due.
+func (j *Job) Step(now time.Time, events ...Event) {
 	j.noteStall(now)
 	j.now = now
 	for _, e := range events {
@@ -120,7 +120,7 @@ func (j *job) step(now time.Time, events ...event) {
 
 // settle draws the conclusions that concern more than one task. Each rule first
 // checks a count, so a step that changes little costs little.
-func (j *job) settle() {
+func (j *Job) settle() {
 	rules := []func(){
 		j.concludeRestart,
 		j.checkAllCompleted,
@@ -144,20 +144,20 @@ func (j *job) settle() {
 }
 
 // Ready returns all that has gathered since the last call.
-func (j *job) Ready() Ready {
+func (j *Job) Ready() Ready {
 	j.gatherChanges()
 	j.gatherPeers()
 	out := j.ready
 	// A container that was taken and given up between two saves is in neither.
-	out.launches = slices.DeleteFunc(out.launches, func(l launch) bool { return j.owners[l.container.ID] == nil })
-	out.allocate.Progress = j.progress()
-	out.awaitsCapacity = j.awaitsCapacity()
-	out.awaitsGrants = j.tasks.Count(asking, j.plan.Roles...) > 0
+	out.Launches = slices.DeleteFunc(out.Launches, func(l Launch) bool { return j.owners[l.Container.ID] == nil })
+	out.Allocate.Progress = j.progress()
+	out.AwaitsCapacity = j.awaitsCapacity()
+	out.AwaitsGrants = j.tasks.Count(asking, j.plan.Roles...) > 0
 	j.ready = Ready{}
 	return out
 }
 
-func (j *job) progress() float32 {
+func (j *Job) progress() float32 {
 	if j.override != nil {
 		return j.override.ApplicationProgress
 	}
@@ -167,7 +167,7 @@ func (j *job) progress() float32 {
 	return 0
 }
 
-func (j *job) size(roles ...string) int {
+func (j *Job) size(roles ...string) int {
 	total := 0
 	for _, role := range roles {
 		total += len(j.tasks.Tasks(role))
@@ -176,17 +176,17 @@ func (j *job) size(roles ...string) int {
 }
 
 // service is the version of its role's service that a task runs.
-func (j *job) service(t *task) framework.TaskService {
+func (j *Job) service(t *task) framework.TaskService {
 	return j.state.Roles[t.TaskRoleName].Services[t.TaskServiceStatus.ServiceVersion]
 }
 
-func (j *job) grace(t *task) time.Duration {
+func (j *Job) grace(t *task) time.Duration {
 	service := j.service(t)
 	return seconds(service.GraceSec())
 }
 
 // healthCheck is the framework's health check, if it has something to probe.
-func (j *job) healthCheck() *framework.HealthCheck {
+func (j *Job) healthCheck() *framework.HealthCheck {
 	check := j.descriptor.Platform.TaskServiceHealthCheck
 	if check == nil {
 		return nil
@@ -201,7 +201,7 @@ func (j *job) healthCheck() *framework.HealthCheck {
 	return check
 }
 
-func (j *job) logFor(t *task) logrus.FieldLogger {
+func (j *Job) logFor(t *task) logrus.FieldLogger {
 	fields := logrus.Fields{"role": t.TaskRoleName, "index": t.TaskIndex}
 	if t.Detail.Allocation != nil {
 		fields["container"] = t.Detail.Allocation.Container.ID
@@ -209,10 +209,10 @@ func (j *job) logFor(t *task) logrus.FieldLogger {
 	return j.log.WithFields(fields)
 }
 
-func (j *job) timestamp() *int64 { return new(j.now.UnixMilli()) }
+func (j *Job) timestamp() *int64 { return new(j.now.UnixMilli()) }
 
 // between returns a random duration from low to high.
-func (j *job) between(low, high time.Duration) time.Duration {
+func (j *Job) between(low, high time.Duration) time.Duration {
 	return low + time.Duration(j.random.Int64N(int64(max(high-low, 0))+1))
 }
 

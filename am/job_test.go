@@ -15,7 +15,7 @@ import (
 func TestAContainerThatNoSaveNamesIsNotLaunched(t *testing.T) {
 	descriptor := framework.NewDescriptor()
 	descriptor.TaskRoles = map[string]*framework.TaskRole{"worker": {TaskNumber: 2}}
-	j := newJob(protocol.MasterConfig{Settings: protocol.DefaultSettings()}, yarn.AttemptID{Number: 1}, rand.New(rand.NewPCG(1, 1)), logrus.New())
+	j := New(protocol.MasterConfig{Settings: protocol.DefaultSettings()}, yarn.AttemptID{Number: 1}, rand.New(rand.NewPCG(1, 1)), logrus.New())
 	j.now = time.Now()
 	j.follow(&descriptor)
 	tasks := j.tasks.Tasks("worker")
@@ -25,7 +25,7 @@ func TestAContainerThatNoSaveNamesIsNotLaunched(t *testing.T) {
 	}
 	j.abandon(tasks[1], framework.ExitGangRestarted)
 
-	if launches := j.Ready().launches; len(launches) != 1 || launches[0].container.ID != "kept" {
+	if launches := j.Ready().Launches; len(launches) != 1 || launches[0].Container.ID != "kept" {
 		t.Errorf("the launches are %+v, want only that of the kept container", launches)
 	}
 }

@@ -23,8 +23,8 @@ type launcher struct {
 	boot    func() protocol.Boot
 	files   map[string]yarn.LocalFile
 	command string
-	events  *mailbox[event]
-	outbox  *mailbox[[]launch]
+	events  *mailbox[Event]
+	outbox  *mailbox[[]Launch]
 }
 
 func (l *launcher) run(ctx context.Context) error {
@@ -43,10 +43,10 @@ func (l *launcher) run(ctx context.Context) error {
 		}
 		for _, batch := range l.outbox.take() {
 			for _, order := range batch {
-				if nodes[order.container.Host] == nil {
-					nodes[order.container.Host] = semaphore.NewWeighted(launchesPerNode)
+				if nodes[order.Container.Host] == nil {
+					nodes[order.Container.Host] = semaphore.NewWeighted(launchesPerNode)
 				}
-				turns := nodes[order.container.Host]
+				turns := nodes[order.Container.Host]
 				calls.Go(func() {
 					if turns.Acquire(ctx, 1) == nil {
 						defer turns.Release(1)
@@ -58,19 +58,19 @@ func (l *launcher) run(ctx context.Context) error {
 	}
 }
 
-func (l *launcher) start(ctx context.Context, order launch, boot string) {
+func (l *launcher) start(ctx context.Context, order Launch, boot string) {
 	env := map[string]string{protocol.BootVariable: boot}
-	maps.Copy(env, order.runtimeEnv)
-	if !order.enforceMemory {
+	maps.Copy(env, order.RuntimeEnv)
+	if !order.EnforceMemory {
 		env[protocol.MemoryEnforcedVariable] = "false"
 	}
-	err := l.cluster.StartContainer(ctx, order.container, yarn.LaunchContext{
+	err := l.cluster.StartContainer(ctx, order.Container, yarn.LaunchContext{
 		Command: l.command,
 		Env:     env,
 		Files:   l.files,
-		Secrets: map[string][]byte{protocol.SecretAlias: protocol.TaskSecret(l.secret, order.container.ID)},
+		Secrets: map[string][]byte{protocol.SecretAlias: protocol.TaskSecret(l.secret, order.Container.ID)},
 	})
 	if err != nil && ctx.Err() == nil {
-		l.events.put(launchFailed{order.container.ID, err})
+		l.events.put(LaunchFailed{order.Container.ID, err})
 	}
 }

@@ -6,15 +6,15 @@ import (
 	"github.com/heddle/heddle/internal/protocol"
 )
 
-func (j *job) order(container string, order protocol.Order) {
-	if j.ready.orders == nil {
-		j.ready.orders = map[string]protocol.Order{}
+func (j *Job) order(container string, order protocol.Order) {
+	if j.ready.Orders == nil {
+		j.ready.Orders = map[string]protocol.Order{}
 	}
-	j.ready.orders[container] = order
+	j.ready.Orders[container] = order
 }
 
 // gatherOrder adds a seated task's order to the output, if it has changed.
-func (j *job) gatherOrder(t *task) {
+func (j *Job) gatherOrder(t *task) {
 	d := &t.Detail
 	if d.Allocation == nil || j.finished {
 		return
@@ -37,7 +37,7 @@ func (j *job) gatherOrder(t *task) {
 	j.order(d.Allocation.Container.ID, order)
 }
 
-func (j *job) spec(t *task) *protocol.Spec {
+func (j *Job) spec(t *task) *protocol.Spec {
 	s, service := t.Detail.Allocation, j.service(t)
 	spec := &protocol.Spec{
 		EntryPoint:     service.EntryPoint,
@@ -49,7 +49,7 @@ func (j *job) spec(t *task) *protocol.Spec {
 		User:           j.descriptor.User.Name,
 		Compat:         j.settings.Compat,
 		GPUs:           s.GPUs,
-		Ports:          s.allPorts(),
+		Ports:          s.AllPorts(),
 		Runtime:        j.descriptor.Runtime,
 		Ranked:         j.descriptor.Runtime != "" && j.plan.IsMember(t.TaskRoleName),
 		OutputDir:      j.config.OutputDir,

@@ -38,7 +38,7 @@ type Allocator struct {
 	source       capacity.Source
 	resolve      func(ctx context.Context, host string) (string, error)
 	random       *rand.Rand
-	events       *mailbox[event]
+	events       *mailbox[Event]
 	outbox       *mailbox[AllocatorWork]
 	log          logrus.FieldLogger
 
@@ -76,13 +76,13 @@ func (p *Allocator) run(ctx context.Context) error {
 // answer to any that it depends on, and the job has one placement at a time. Only a
 // free does not wait, so a change of ports may find its lease gone.
 func merge(batches []AllocatorWork) AllocatorWork {
-	all := AllocatorWork{topologies: map[string]string{}}
+	all := AllocatorWork{Topologies: map[string]string{}}
 	for _, c := range batches {
-		all.quarantines, all.frees = append(all.quarantines, c.quarantines...), append(all.frees, c.frees...)
-		all.replacements, all.claims = append(all.replacements, c.replacements...), append(all.claims, c.claims...)
-		maps.Copy(all.topologies, c.topologies)
-		if c.inherited != nil {
-			all.inherited = c.inherited
+		all.Quarantines, all.Frees = append(all.Quarantines, c.Quarantines...), append(all.Frees, c.Frees...)
+		all.Replacements, all.Claims = append(all.Replacements, c.Replacements...), append(all.Claims, c.Claims...)
+		maps.Copy(all.Topologies, c.Topologies)
+		if c.Inherited != nil {
+			all.Inherited = c.Inherited
 		}
 		if c.Asks != nil {
 			all.Asks = c.Asks
@@ -94,28 +94,28 @@ func merge(batches []AllocatorWork) AllocatorWork {
 	return all
 }
 
-func (c *AllocatorWork) isEmpty() bool {
-	return len(c.quarantines)+len(c.frees)+len(c.topologies)+len(c.replacements)+len(c.claims) == 0 &&
-		c.inherited == nil && c.Asks == nil && c.Pending == nil
+func (c *AllocatorWork) IsEmpty() bool {
+	return len(c.Quarantines)+len(c.Frees)+len(c.Topologies)+len(c.Replacements)+len(c.Claims) == 0 &&
+		c.Inherited == nil && c.Asks == nil && c.Pending == nil
 }
 
 func (p *Allocator) do(ctx context.Context, c AllocatorWork) error {
-	if err := p.dropLeftovers(ctx, c.inherited); err != nil {
+	if err := p.dropLeftovers(ctx, c.Inherited); err != nil {
 		return err
 	}
-	for _, q := range c.quarantines {
-		p.bestEffort(ctx, "quarantine "+q.host, p.quarantine(ctx, q))
+	for _, q := range c.Quarantines {
+		p.bestEffort(ctx, "quarantine "+q.Host, p.quarantine(ctx, q))
 	}
-	if err := p.free(ctx, c.frees); err != nil {
+	if err := p.free(ctx, c.Frees); err != nil {
 		return err
 	}
-	for host, text := range c.topologies {
+	for host, text := range c.Topologies {
 		p.bestEffort(ctx, "record the topology of "+host, p.ledger.SetTopology(ctx, host, text))
 	}
-	if err := p.replacePorts(ctx, c.replacements); err != nil {
+	if err := p.replacePorts(ctx, c.Replacements); err != nil {
 		return err
 	}
-	if err := p.lease(ctx, c.claims); err != nil {
+	if err := p.lease(ctx, c.Claims); err != nil {
 		return err
 	}
 	if c.Asks != nil {
@@ -152,17 +152,17 @@ func (p *Allocator) snapshot(ctx context.Context, maxAge time.Duration) (*capaci
 func (p *Allocator) waiter(c Constraints) ledger.PendingJob {
 	return ledger.PendingJob{
 		Application: p.application, Framework: p.config.Framework, Queue: p.registration.Queue,
-		Submitted: c.submitted, Gang: c.gang, WantsGPUs: c.wantsGPUs,
+		Submitted: c.Submitted, Gang: c.Gang, WantsGPUs: c.WantsGPUs,
 	}
 }
 
 // view closes the nodes that older jobs keep, except to a gang that has run: it
 // might hold what they wait for, while it waits for a node that they keep.
 func (p *Allocator) view(snapshot *capacity.Snapshot, c Constraints) *capacity.View {
-	if c.gang && c.underway {
-		c.submitted = 0
+	if c.Gang && c.Underway {
+		c.Submitted = 0
 	}
-	return snapshot.Within(c.allowedGPUs).ViewOf(p.waiter(c))
+	return snapshot.Within(c.AllowedGPUs).ViewOf(p.waiter(c))
 }
 
 func (p *Allocator) options(snapshot *capacity.Snapshot) selection.Options {
@@ -173,9 +173,9 @@ func (p *Allocator) options(snapshot *capacity.Snapshot) selection.Options {
 
 // request is what the selector is asked for a need, apart from its neighbours.
 func (p *Allocator) request(snapshot *capacity.Snapshot, n TaskRequest, c Constraints) selection.Request {
-	request := capacity.Request(n.resource, snapshot.Label(n.label, p.registration.Queue), snapshot.GPUType(n.gpuType, p.config.Settings))
-	request.NoGPUNodes = !c.wantsGPUs && !p.config.Settings.AllowCPUJobOnGPUNode
-	request.DynamicPorts += n.rendezvous
+	request := capacity.Request(n.Resource, snapshot.Label(n.Label, p.registration.Queue), snapshot.GPUType(n.GPUType, p.config.Settings))
+	request.NoGPUNodes = !c.WantsGPUs && !p.config.Settings.AllowCPUJobOnGPUNode
+	request.DynamicPorts += n.Rendezvous
 	return request
 }
 

@@ -27,18 +27,18 @@ func TestAChangeOfPortsDoesNotReviveAFreedLease(t *testing.T) {
 	must(err)
 	p := &Allocator{
 		config: protocol.MasterConfig{Settings: protocol.DefaultSettings()}, ledger: ledger.New(store.Ledger()),
-		random: rand.New(rand.NewPCG(1, 1)), events: newMailbox[event](), log: logrus.New(),
+		random: rand.New(rand.NewPCG(1, 1)), events: newMailbox[Event](), log: logrus.New(),
 		last: &capacity.Snapshot{}, lastAt: time.Now(),
 	}
 	var work AllocatorWork
 	for i, id := range []string{"kept", "freed"} {
 		s := Allocation{Placement: Placement{Host: "node", Rendezvous: 20000 + i}, Container: yarn.Container{ID: id}, StalePorts: framework.PortsOf(20000 + i)}
 		must(p.ledger.UpdateMachine(t.Context(), "node", func(m *ledger.Machine) {
-			m.Hold(ledger.Lease{Container: id, Node: "node", Ports: s.allPorts()})
+			m.Hold(ledger.Lease{Container: id, Node: "node", Ports: s.AllPorts()})
 		}))
-		work.replacements = append(work.replacements, portReplacement{Allocation: s})
+		work.Replacements = append(work.Replacements, PortReplacement{Allocation: s})
 	}
-	work.frees = []Allocation{work.replacements[1].Allocation}
+	work.Frees = []Allocation{work.Replacements[1].Allocation}
 	must(p.do(t.Context(), work))
 
 	machines, err := p.ledger.Machines(t.Context())

@@ -49,7 +49,7 @@ func (p *publisher) run(ctx context.Context) error {
 		}
 		began := time.Now()
 		if err := p.publish(ctx); err != nil && ctx.Err() == nil {
-			p.log.WithError(err).Warn("Could not publish " + infoFileName)
+			p.log.WithError(err).Warn("Could not publish " + InfoFileName)
 			retry = time.After(publishRetry)
 		}
 		pace.Pause(ctx, min(publishRestFactor*time.Since(began), p.config.Settings.RequestPullInterval))
@@ -65,7 +65,7 @@ func (p *publisher) publish(ctx context.Context) error {
 	if err != nil || bytes.Equal(text, p.published) {
 		return err
 	}
-	if err := p.replace(ctx, path.Join(p.config.HDFSDir, infoFileName), text); err != nil {
+	if err := p.replace(ctx, path.Join(p.config.HDFSDir, InfoFileName), text); err != nil {
 		return err
 	}
 	p.published = text

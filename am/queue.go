@@ -17,8 +17,8 @@ import (
 // One save is under way at a time. The job goes on deciding meanwhile, and all
 // that gathers is the next save. So the busier the job, the larger the batches.
 type transitionQueue struct {
-	job    *job
-	events *mailbox[event]
+	job    *Job
+	events *mailbox[Event]
 	writer *zkstore.Writer
 	// act must not block.
 	act func(Ready)
@@ -45,10 +45,10 @@ func (q *transitionQueue) run(ctx context.Context) error {
 				return fmt.Errorf("save the status: %w", err)
 			}
 		}
-		q.job.step(time.Now(), q.events.take()...)
+		q.job.Step(time.Now(), q.events.take()...)
 		if !saving {
 			q.job.stalls.saveEnded()
-			if out := q.job.Ready(); out.savesNothing() {
+			if out := q.job.Ready(); out.SavesNothing() {
 				q.act(out)
 			} else {
 				saving = true
@@ -63,7 +63,7 @@ func (q *transitionQueue) run(ctx context.Context) error {
 }
 
 func (q *transitionQueue) commit(ctx context.Context, out Ready) error {
-	err := persist(ctx, q.log, "save the status", func() error { return q.writer.Save(ctx, out.save) })
+	err := persist(ctx, q.log, "save the status", func() error { return q.writer.Save(ctx, out.Save) })
 	if err == nil {
 		q.act(out)
 	}

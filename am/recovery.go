@@ -20,15 +20,15 @@ const reconnectTimeout = 30 * time.Second
 
 // Saved is what an attempt starts from. The first has only a request.
 type Saved struct {
-	request requestmanager.Change
-	job     zkstore.Job
-	tasks   []zkstore.Task
-	// containers are those that the RM has kept for the application.
-	containers []yarn.Container
+	Request requestmanager.Change
+	Job     zkstore.Job
+	Tasks   []zkstore.Task
+	// Containers are those that the RM has kept for the application.
+	Containers []yarn.Container
 }
 
-// begin takes over from the earlier attempts, and announces this one's address.
-func (j *job) begin(now time.Time, from Saved, masterURL string) error {
+// Recover takes over from the earlier attempts, and announces this one's address.
+func (j *Job) Recover(now time.Time, from Saved, masterURL string) error {
 	j.now, j.gangExitAt = now, now
 	if err := j.restore(from); err != nil {
 		return fmt.Errorf("read what the last attempt saved: %w", err)
@@ -36,16 +36,16 @@ func (j *job) begin(now time.Time, from Saved, masterURL string) error {
 	j.status.Epoch, j.status.ApplicationID, j.status.MasterURL = epochOf(j.config, j.attempt), j.attempt.Application.String(), masterURL
 	j.changed = true
 
-	for _, container := range from.containers {
+	for _, container := range from.Containers {
 		j.adopt(container)
 	}
 	if j.attempt.Number > 1 {
-		j.ready.Allocator.inherited = map[string]bool{}
+		j.ready.Allocator.Inherited = map[string]bool{}
 		for container := range j.owners {
-			j.ready.Allocator.inherited[container] = true
+			j.ready.Allocator.Inherited[container] = true
 		}
 	}
-	if j.status.Outcome == nil && from.request.Withdrawn == "" {
+	if j.status.Outcome == nil && from.Request.Withdrawn == "" {
 		j.follow(j.descriptor)
 	}
 	for _, role := range j.plan.Roles {
@@ -54,24 +54,24 @@ func (j *job) begin(now time.Time, from Saved, masterURL string) error {
 		}
 	}
 	j.after(j.settings.ResyncInterval, j.resync)
-	j.step(now, requestChanged(from.request))
+	j.Step(now, RequestChanged(from.Request))
 	return nil
 }
 
-func (j *job) restore(from Saved) error {
-	if from.job.Status != nil {
-		j.status = *from.job.Status
-		if err := json.Unmarshal(from.job.Private, &j.state); err != nil {
+func (j *Job) restore(from Saved) error {
+	if from.Job.Status != nil {
+		j.status = *from.Job.Status
+		if err := json.Unmarshal(from.Job.Private, &j.state); err != nil {
 			return err
 		}
 	}
 	if j.status.Roles == nil {
 		j.status.Roles = map[string]framework.TaskRoleStatus{}
 	}
-	if j.status.Outcome == nil && from.request.Withdrawn == "" {
-		j.descriptor = &from.request.Request.Descriptor
+	if j.status.Outcome == nil && from.Request.Withdrawn == "" {
+		j.descriptor = &from.Request.Request.Descriptor
 	} else {
-		j.descriptor = j.lastDescriptor(from.job.RoleSizes)
+		j.descriptor = j.lastDescriptor(from.Job.RoleSizes)
 	}
 	j.plan = runtimes.NewPlan(j.descriptor)
 
@@ -83,7 +83,7 @@ func (j *job) restore(from Saved) error {
 			j.tasks.Update(t)
 		}
 	}
-	for _, saved := range from.tasks {
+	for _, saved := range from.Tasks {
 		t := &task{TaskStatus: saved.Status}
 		if err := json.Unmarshal(saved.Private, &t.Detail); err != nil {
 			return fmt.Errorf("task %s: %w", name(t), err)
@@ -92,14 +92,14 @@ func (j *job) restore(from Saved) error {
 		j.tasks.Restore(t)
 		j.inheritAllocation(t)
 	}
-	for _, role := range slices.Sorted(maps.Keys(from.job.RoleSizes)) {
-		fill(role, from.job.RoleSizes[role])
+	for _, role := range slices.Sorted(maps.Keys(from.Job.RoleSizes)) {
+		fill(role, from.Job.RoleSizes[role])
 	}
 	j.restoreDropped()
 	return nil
 }
 
-func (j *job) inheritAllocation(t *task) {
+func (j *Job) inheritAllocation(t *task) {
 	if s := t.Detail.Allocation; s != nil {
 		s.inherited = true
 		s.missing = true
@@ -110,7 +110,7 @@ func (j *job) inheritAllocation(t *task) {
 
 // lastDescriptor describes the saved roles well enough to stop them. The request
 // of a job that is ending may be gone, or be another version's.
-func (j *job) lastDescriptor(sizes map[string]int) *framework.Descriptor {
+func (j *Job) lastDescriptor(sizes map[string]int) *framework.Descriptor {
 	descriptor := framework.NewDescriptor()
 	descriptor.TaskRoles = map[string]*framework.TaskRole{}
 	for role, state := range j.state.Roles {
@@ -121,7 +121,7 @@ func (j *job) lastDescriptor(sizes map[string]int) *framework.Descriptor {
 
 // adopt takes the RM's word that a container lives. One that no task holds was
 // granted, or given up, too late for the last save.
-func (j *job) adopt(container yarn.Container) {
+func (j *Job) adopt(container yarn.Container) {
 	if t := j.owners[container.ID]; t != nil {
 		t.Detail.Allocation.missing = false
 	} else if j.asks.granted[container.ID] == nil {
@@ -130,7 +130,7 @@ func (j *job) adopt(container yarn.Container) {
 }
 
 // resume sets the alarms, and takes the steps, that a task's saved state implies.
-func (j *job) resume(t *task) {
+func (j *Job) resume(t *task) {
 	d := &t.Detail
 	if t.TaskState == framework.ContainerRequested {
 		j.tasks.Transition(t, framework.TaskWaiting)
@@ -153,7 +153,7 @@ func (j *job) resume(t *task) {
 }
 
 // finishDecision also finishes a decision of which only a part was saved.
-func (j *job) finishDecision(t *task) {
+func (j *Job) finishDecision(t *task) {
 	restarting := j.state.Restarting != nil && j.restartsWithGang(t)
 	switch {
 	case t.TaskState == framework.TaskWaiting:
@@ -175,7 +175,7 @@ func (j *job) finishDecision(t *task) {
 // awaitReconnect gives up an inherited container that shows no sign of life. One
 // that the RM lists is waited for without end: its executor cannot find this AM
 // while no server is up.
-func (j *job) awaitReconnect(t *task) {
+func (j *Job) awaitReconnect(t *task) {
 	s := t.Detail.Allocation
 	j.deadline(reconnectTimeout, func() {
 		switch {

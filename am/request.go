@@ -9,7 +9,7 @@ import (
 	"github.com/heddle/heddle/internal/runtimes"
 )
 
-func (change requestChanged) applyTo(j *job) {
+func (change RequestChanged) applyTo(j *Job) {
 	if change.Withdrawn != "" {
 		j.end(j.exit(framework.ExitAppStopFrameworkRequested, ""))
 		j.log.Info("Stopping: " + change.Withdrawn)
@@ -31,7 +31,7 @@ func (change requestChanged) applyTo(j *job) {
 }
 
 // follow brings the roles and their sizes in line with a descriptor.
-func (j *job) follow(descriptor *framework.Descriptor) {
+func (j *Job) follow(descriptor *framework.Descriptor) {
 	formerMembers := j.plan.Members
 	lostMember := false
 	drop := func(role string, tasks []*task) {
@@ -67,7 +67,7 @@ func (j *job) follow(descriptor *framework.Descriptor) {
 
 // dropOutdatedShapes gives up the asks, and the containers not yet in use, that an edit has
 // left unsuited to their tasks.
-func (j *job) dropOutdatedShapes(role string) {
+func (j *Job) dropOutdatedShapes(role string) {
 	for _, t := range j.tasks.Tasks(role) {
 		switch d := &t.Detail; {
 		case d.ask != nil && d.ask.shape != j.shape(t):
@@ -78,7 +78,7 @@ func (j *job) dropOutdatedShapes(role string) {
 	}
 }
 
-func (j *job) newTask(role string, index int) *task {
+func (j *Job) newTask(role string, index int) *task {
 	t := &task{TaskStatus: framework.TaskStatus{
 		TaskIndex:            index,
 		TaskRoleName:         role,
@@ -92,7 +92,7 @@ func (j *job) newTask(role string, index int) *task {
 }
 
 // admitRoles lets roles start whose dependencies are met.
-func (j *job) admitRoles() {
+func (j *Job) admitRoles() {
 	for _, role := range j.plan.Roles {
 		state := j.state.Roles[role]
 		if state.Admitted {
@@ -112,7 +112,7 @@ func (j *job) admitRoles() {
 }
 
 // awaitedRole is a role that must get ready before the given one starts, or "".
-func (j *job) awaitedRole(role string) string {
+func (j *Job) awaitedRole(role string) string {
 	for _, other := range j.dependencies(role) {
 		if j.tasks.Count(ready|succeeded, other) < j.size(other) {
 			return other
@@ -123,7 +123,7 @@ func (j *job) awaitedRole(role string) string {
 
 // dependencies are the roles that a role waits for. Members start at one barrier,
 // so none can wait for another, and all wait for what any of them needs.
-func (j *job) dependencies(role string) []string {
+func (j *Job) dependencies(role string) []string {
 	if !j.plan.IsMember(role) {
 		return j.descriptor.TaskRoles[role].DependsOn
 	}
@@ -134,6 +134,6 @@ func (j *job) dependencies(role string) []string {
 	return slices.DeleteFunc(needed, j.plan.IsMember)
 }
 
-func (j *job) admitted(roles []string) []string {
+func (j *Job) admitted(roles []string) []string {
 	return slices.DeleteFunc(slices.Clone(roles), func(role string) bool { return !j.state.Roles[role].Admitted })
 }

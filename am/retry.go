@@ -31,7 +31,7 @@ const (
 	blameNobody blame = "nobody"
 )
 
-func (j *job) blameFor(t *task, code int, ran bool) blame {
+func (j *Job) blameFor(t *task, code int, ran bool) blame {
 	switch code {
 	case framework.ExitGangRestarted, framework.ExitRolledOver, framework.ExitContainerPortConflict,
 		framework.ExitContainerAbortedOnAMRestart, framework.ExitContainerExpired:
@@ -50,7 +50,7 @@ func (j *job) blameFor(t *task, code int, ran bool) blame {
 }
 
 // retryOrComplete decides on a task whose run has ended outside a gang restart.
-func (j *job) retryOrComplete(t *task) {
+func (j *Job) retryOrComplete(t *task) {
 	if j.haltsRollout(t) || j.chargeRetry(t) {
 		j.rerun(t)
 		return
@@ -60,7 +60,7 @@ func (j *job) retryOrComplete(t *task) {
 
 // chargeRetry books a retry to whoever is to blame, or reports that the task has
 // none left.
-func (j *job) chargeRetry(t *task) bool {
+func (j *Job) chargeRetry(t *task) bool {
 	d := &t.Detail
 	if j.ranLong(t) {
 		d.Streak = 0
@@ -97,16 +97,16 @@ func (j *job) chargeRetry(t *task) bool {
 }
 
 // ranLong reports whether a task's last run wipes out the failures before it.
-func (j *job) ranLong(t *task) bool {
+func (j *Job) ranLong(t *task) bool {
 	return t.LaunchedTimestamp != nil && j.now.Sub(time.UnixMilli(*t.LaunchedTimestamp)) > j.settings.RetryMaxDelay
 }
 
-func (j *job) policy(t *task) framework.RetryPolicy {
+func (j *Job) policy(t *task) framework.RetryPolicy {
 	return j.descriptor.TaskRoles[t.TaskRoleName].TaskRetryPolicy
 }
 
 // backOff delays every retry in a row but the first.
-func (j *job) backOff(t *task) {
+func (j *Job) backOff(t *task) {
 	d := &t.Detail
 	if d.Streak > 0 {
 		delay := min(j.settings.RetryMinDelay<<min(d.Streak-1, 20), j.settings.RetryMaxDelay)
@@ -119,7 +119,7 @@ func (j *job) backOff(t *task) {
 }
 
 // rerun readies a task for its next run, in its container if that will do.
-func (j *job) rerun(t *task) {
+func (j *Job) rerun(t *task) {
 	d := &t.Detail
 	ran := d.Ending == nil || d.Ending.Ran
 	if ran {
@@ -134,7 +134,7 @@ func (j *job) rerun(t *task) {
 	if s := d.Allocation; s != nil && !s.Leaving && s.Shape == j.shape(t) && (!ran || !j.settings.Compat) {
 		if ran && s.Rendezvous != 0 && j.restartsWithGang(t) {
 			// A straggler of the last generation must not reach this one.
-			s.StalePorts = s.StalePorts.Union(s.rendezvousPorts())
+			s.StalePorts = s.StalePorts.Union(s.RendezvousPorts())
 		}
 		d.Want = ""
 		j.resetStatus(t, t.Run+1)
@@ -150,11 +150,11 @@ func (j *job) rerun(t *task) {
 
 // unpark begins the next run of a task that kept its container, once its stale
 // ports are replaced and its back-off is over.
-func (j *job) unpark(t *task) {
+func (j *Job) unpark(t *task) {
 	s := t.Detail.Allocation
 	switch {
 	case !s.StalePorts.IsZero():
-		j.ready.Allocator.replacements = append(j.ready.Allocator.replacements, portReplacement{j.taskRequest(t, 0), *s})
+		j.ready.Allocator.Replacements = append(j.ready.Allocator.Replacements, PortReplacement{j.taskRequest(t, 0), *s})
 	case j.now.Before(t.Detail.NotBefore):
 		run := t.Run
 		j.after(t.Detail.NotBefore.Sub(j.now), func() {
@@ -167,11 +167,11 @@ func (j *job) unpark(t *task) {
 	}
 }
 
-func (j *job) isParked(t *task, s *Allocation) bool {
+func (j *Job) isParked(t *task, s *Allocation) bool {
 	return t.Detail.Allocation == s && t.Detail.Want == "" && j.status.Outcome == nil
 }
 
-func (j *job) delayAsk(t *task) {
+func (j *Job) delayAsk(t *task) {
 	if !j.now.Before(t.Detail.NotBefore) {
 		return
 	}
@@ -183,13 +183,13 @@ func (j *job) delayAsk(t *task) {
 	})
 }
 
-func (results portsReplaced) applyTo(j *job) {
+func (results PortsReplaced) applyTo(j *Job) {
 	for _, result := range results {
-		t := j.owners[result.container]
+		t := j.owners[result.Container]
 		if t == nil || !j.isParked(t, t.Detail.Allocation) {
 			continue
 		}
-		if !result.ok {
+		if !result.OK {
 			j.abandon(t, framework.ExitContainerPortConflict)
 			continue
 		}
@@ -204,13 +204,13 @@ func (results portsReplaced) applyTo(j *job) {
 
 // giveUpPorts deals with ports that another program has bound: dynamic ones are
 // replaced, and any other moves the task.
-func (j *job) giveUpPorts(t *task, taken framework.PortSet) {
+func (j *Job) giveUpPorts(t *task, taken framework.PortSet) {
 	s := t.Detail.Allocation
 	if !j.tasks.Holds(t) {
 		return
 	}
 	n := j.taskRequest(t, 0)
-	if n.samePort && taken.Overlaps(s.Ports) || taken.Overlaps(n.resource.PortDefinitions.Fixed()) {
+	if n.SamePort && taken.Overlaps(s.Ports) || taken.Overlaps(n.Resource.PortDefinitions.Fixed()) {
 		j.moveAway(t, "running another program on port "+taken.String())
 		j.reasons[t.TaskRoleName] = fmt.Sprintf("another program has port %s on %s", taken, s.Host)
 		return
@@ -220,7 +220,7 @@ func (j *job) giveUpPorts(t *task, taken framework.PortSet) {
 
 // moveAway makes a task's next run take a new container, on another node if one has
 // room. The reason completes "3 nodes are …".
-func (j *job) moveAway(t *task, reason string) {
+func (j *Job) moveAway(t *task, reason string) {
 	s := t.Detail.Allocation
 	if s == nil {
 		return

@@ -11,7 +11,7 @@ import (
 
 // followService takes in a role's service. A new version starts a rolling update;
 // any other edit applies to the runs that begin from now on.
-func (j *job) followService(role string) {
+func (j *Job) followService(role string) {
 	service := j.descriptor.TaskRoles[role].TaskService
 	state := j.state.Roles[role]
 	if state == nil {
@@ -47,7 +47,7 @@ func (j *job) followService(role string) {
 
 // updateUnstarted moves a role that has never run to its wanted version at once.
 // It has nothing to keep available, and no proven version to fall back to.
-func (j *job) updateUnstarted(role string) {
+func (j *Job) updateUnstarted(role string) {
 	hasRun := func(t *task) bool { return t.Attempt > 0 || t.LaunchedTimestamp != nil || t.ExitCode != nil }
 	if slices.ContainsFunc(j.tasks.Tasks(role), hasRun) {
 		return
@@ -57,9 +57,9 @@ func (j *job) updateUnstarted(role string) {
 	}
 }
 
-func (j *job) rollout(role string) framework.RolloutStatus { return j.status.Roles[role].Rollout }
+func (j *Job) rollout(role string) framework.RolloutStatus { return j.status.Roles[role].Rollout }
 
-func (j *job) setRollout(role string, rollout framework.RolloutStatus) {
+func (j *Job) setRollout(role string, rollout framework.RolloutStatus) {
 	status := j.status.Roles[role]
 	status.Rollout = rollout
 	j.status.Roles[role] = status
@@ -67,14 +67,14 @@ func (j *job) setRollout(role string, rollout framework.RolloutStatus) {
 }
 
 // wantedVersion is the service version for a role's new and updated tasks.
-func (j *job) wantedVersion(role string) int {
+func (j *Job) wantedVersion(role string) int {
 	if j.rollout(role).OverallStatus == framework.RolloutFailed {
 		return j.state.Roles[role].Stable
 	}
 	return j.state.Roles[role].Target
 }
 
-func (j *job) advanceRollouts() {
+func (j *Job) advanceRollouts() {
 	for _, role := range j.plan.Roles {
 		pace := j.descriptor.TaskRoles[role].Rollout()
 		unproven := j.reviewUpdating(role, pace)
@@ -91,7 +91,7 @@ func (j *job) advanceRollouts() {
 
 // reviewUpdating passes the updated tasks that have stayed ready, halts at one
 // that takes too long, and counts those that are ready but not yet for long enough.
-func (j *job) reviewUpdating(role string, pace framework.RollingUpdate) (unproven int) {
+func (j *Job) reviewUpdating(role string, pace framework.RollingUpdate) (unproven int) {
 	for t := range j.tasks.In(updating, role) {
 		d := &t.Detail
 		switch {
@@ -114,7 +114,7 @@ func (j *job) reviewUpdating(role string, pace framework.RollingUpdate) (unprove
 
 // renewCanaryTimeout gives a task that is being updated its whole timeout again, after a
 // time in which no AM was there for it.
-func (j *job) renewCanaryTimeout(t *task) {
+func (j *Job) renewCanaryTimeout(t *task) {
 	if !t.Detail.UpdatingSince.IsZero() {
 		t.Detail.UpdatingSince = j.now
 	}
@@ -122,7 +122,7 @@ func (j *job) renewCanaryTimeout(t *task) {
 
 // updateMore updates as many tasks as may be unavailable. Those that are down
 // anyway go first, since they cost nothing.
-func (j *job) updateMore(role string, pace framework.RollingUpdate, unproven int) {
+func (j *Job) updateMore(role string, pace framework.RollingUpdate, unproven int) {
 	if j.descriptor.RestartsAsGang() && j.plan.IsMember(role) {
 		j.updateGang(role)
 		return
@@ -147,7 +147,7 @@ func (j *job) updateMore(role string, pace framework.RollingUpdate, unproven int
 }
 
 // updateGang restarts a gang whose members cannot be replaced one at a time.
-func (j *job) updateGang(role string) {
+func (j *Job) updateGang(role string) {
 	if j.state.Restarting != nil {
 		return
 	}
@@ -161,14 +161,14 @@ func (j *job) updateGang(role string) {
 }
 
 // rollWithoutDeadline updates a task that has not started, and sets it no deadline.
-func (j *job) rollWithoutDeadline(t *task) {
+func (j *Job) rollWithoutDeadline(t *task) {
 	j.roll(t)
 	t.Detail.UpdatingSince = time.Time{}
 	j.tasks.Update(t)
 }
 
 // roll moves a task to its role's wanted version.
-func (j *job) roll(t *task) {
+func (j *Job) roll(t *task) {
 	t.Detail.UpdatingSince = j.now
 	switch {
 	case hasStarted(t):
@@ -182,7 +182,7 @@ func (j *job) roll(t *task) {
 	j.tasks.Update(t)
 }
 
-func (j *job) noteStep(role string) {
+func (j *Job) noteStep(role string) {
 	rollout := j.rollout(role)
 	rollout.CurrentScaleUnit = new(j.tasks.Count(updating, role))
 	rollout.CurrentTaskIndexes = nil
@@ -196,7 +196,7 @@ func (j *job) noteStep(role string) {
 }
 
 // isCanary reports whether a task runs a version that has not been rolled out whole.
-func (j *job) isCanary(t *task) bool {
+func (j *Job) isCanary(t *task) bool {
 	state := j.state.Roles[t.TaskRoleName]
 	return t.TaskServiceStatus.ServiceVersion == state.Target && state.Target != state.Stable
 }
@@ -204,7 +204,7 @@ func (j *job) isCanary(t *task) bool {
 // haltsRollout reports whether a task failed on a version that is on trial. The
 // update then halts and the task falls back, at no cost in retries: by the usual
 // policy one bad release would end a service that was healthy.
-func (j *job) haltsRollout(t *task) bool {
+func (j *Job) haltsRollout(t *task) bool {
 	if !j.isCanary(t) || t.Detail.Ending.Blame != blameTask || *t.ExitCode == framework.ExitSucceeded || j.restartsWithGang(t) {
 		return false
 	}
@@ -213,7 +213,7 @@ func (j *job) haltsRollout(t *task) bool {
 	return true
 }
 
-func (j *job) endRollout(role string, state framework.RolloutState, why string) {
+func (j *Job) endRollout(role string, state framework.RolloutState, why string) {
 	rollout := j.rollout(role)
 	if rollout.OverallStatus != framework.RolloutInProgress {
 		return

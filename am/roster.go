@@ -27,7 +27,7 @@ type membership struct {
 }
 
 // rendezvous returns the table, and the place in it, of a task that is to start, if it has one.
-func (j *job) rendezvous(t *task) (*runtimes.Table, int) {
+func (j *Job) rendezvous(t *task) (*runtimes.Table, int) {
 	if j.descriptor.Runtime == "" || t.Detail.Want != protocol.Start {
 		return nil, 0
 	}
@@ -50,19 +50,19 @@ func (j *job) rendezvous(t *task) (*runtimes.Table, int) {
 	return r.table, place
 }
 
-func (j *job) member(t *task) runtimes.Member {
+func (j *Job) member(t *task) runtimes.Member {
 	service := j.service(t)
 	member := runtimes.Member{Role: t.TaskRoleName, Processes: service.ProcessCount()}
 	if s := t.Detail.Allocation; s != nil {
 		member.IP = s.IP
-		member.Ports = s.rendezvousPorts().Ports()
+		member.Ports = s.RendezvousPorts().Ports()
 		member.GPUs = s.GPUs.Len()
 	}
 	return member
 }
 
 // firstRanks has the rank of each member's first process.
-func (j *job) firstRanks() map[*task]int {
+func (j *Job) firstRanks() map[*task]int {
 	ranks, next := map[*task]int{}, 0
 	for _, role := range j.plan.Members {
 		for _, t := range j.tasks.Tasks(role) {
@@ -74,7 +74,7 @@ func (j *job) firstRanks() map[*task]int {
 	return ranks
 }
 
-func (j *job) gatherPeers() {
+func (j *Job) gatherPeers() {
 	r := &j.membership
 	if j.status.Outcome != nil || !r.urgent && (!r.stale || !j.due(r.notBefore)) {
 		return
@@ -93,7 +93,7 @@ func (j *job) gatherPeers() {
 		}
 		peers.Tasks = append(peers.Tasks, peer)
 	}
-	j.ready.peers = new(peers.Files())
+	j.ready.Peers = new(peers.Files())
 }
 
 // portsByLabel reads a status's containerPorts. They are what the run was told,

@@ -15,7 +15,7 @@ import (
 const keptTailBytes = 4 << 10
 
 // beginRun orders the current run of a seated task.
-func (j *job) beginRun(t *task) {
+func (j *Job) beginRun(t *task) {
 	if j.inGang(t.TaskRoleName) {
 		t.Detail.Want = protocol.Prepare
 		j.tasks.Update(t)
@@ -24,7 +24,7 @@ func (j *job) beginRun(t *task) {
 	j.startRun(t)
 }
 
-func (j *job) startRun(t *task) {
+func (j *Job) startRun(t *task) {
 	t.Detail.Want = protocol.Start
 	t.LaunchedTimestamp = j.timestamp()
 	t.Detail.Probed = j.healthCheck() != nil
@@ -35,8 +35,8 @@ func (j *job) startRun(t *task) {
 	}
 }
 
-func (e reported) applyTo(j *job) {
-	t, report := j.owners[e.container], e.report
+func (e Reported) applyTo(j *Job) {
+	t, report := j.owners[e.Container], e.Report
 	if t == nil || report.Serial < t.Detail.Allocation.serial {
 		return
 	}
@@ -58,7 +58,7 @@ func (e reported) applyTo(j *job) {
 	}
 }
 
-func (j *job) noteContact(t *task, report protocol.Report) {
+func (j *Job) noteContact(t *task, report protocol.Report) {
 	s := t.Detail.Allocation
 	if s.awaitingReconnect() {
 		j.renewCanaryTimeout(t)
@@ -78,14 +78,14 @@ func (j *job) noteContact(t *task, report protocol.Report) {
 	}
 	if report.Topology != "" && s.reportsTopology {
 		s.reportsTopology = false
-		if j.ready.Allocator.topologies == nil {
-			j.ready.Allocator.topologies = map[string]string{}
+		if j.ready.Allocator.Topologies == nil {
+			j.ready.Allocator.Topologies = map[string]string{}
 		}
-		j.ready.Allocator.topologies[s.Host] = report.Topology
+		j.ready.Allocator.Topologies[s.Host] = report.Topology
 	}
 }
 
-func (j *job) noteActivity(t *task, report protocol.Report) {
+func (j *Job) noteActivity(t *task, report protocol.Report) {
 	if report.Activity == t.Activity && report.ActivitySource == t.ActivitySource {
 		return
 	}
@@ -94,7 +94,7 @@ func (j *job) noteActivity(t *task, report protocol.Report) {
 	j.tasks.Update(t)
 }
 
-func (j *job) noteRunning(t *task, report protocol.Report) {
+func (j *Job) noteRunning(t *task, report protocol.Report) {
 	if t.TaskState == framework.ContainerLaunched {
 		t.PID = report.PID
 		j.tasks.Transition(t, framework.ContainerRunning)
@@ -127,7 +127,7 @@ type result struct {
 }
 
 // runExited reads an executor's account of the end of a run.
-func (j *job) runExited(t *task, exit protocol.Exit, pid int) {
+func (j *Job) runExited(t *task, exit protocol.Exit, pid int) {
 	t.PID = cmp.Or(t.PID, pid)
 	r := result{diagnostics: exit.Message, stderrTail: tail(exit.StderrTail, keptTailBytes), at: exit.Timestamp, ran: t.PID != 0}
 	switch exit.Cause {
@@ -171,12 +171,12 @@ func (j *job) runExited(t *task, exit protocol.Exit, pid int) {
 // overrules reports whether an order to stop explains an exit that came before the
 // order did. The other ranks may have had theirs sooner, and so have brought this
 // one down, or agreed with it to save and leave.
-func (j *job) overrules(stop *stopOrder, t *task, code int) bool {
+func (j *Job) overrules(stop *stopOrder, t *task, code int) bool {
 	return stop.Code != framework.ExitGangRestarted && (code != 0 || j.restartsWithGang(t) && j.status.Outcome == nil)
 }
 
 // containerCompleted takes YARN's word that a container is gone.
-func (j *job) containerCompleted(status yarn.ContainerStatus) {
+func (j *Job) containerCompleted(status yarn.ContainerStatus) {
 	if a := j.asks.granted[status.ID]; a != nil {
 		j.withdraw(a.task)
 	}
@@ -192,15 +192,15 @@ func (j *job) containerCompleted(status yarn.ContainerStatus) {
 	j.loseContainer(t, code, status.Diagnostics)
 }
 
-func (e launchFailed) applyTo(j *job) {
+func (e LaunchFailed) applyTo(j *Job) {
 	// An executor that has called in was started, whatever became of the reply.
-	if t := j.owners[e.container]; t != nil && !t.Detail.Allocation.heard {
-		j.loseContainer(t, framework.ExitContainerNMLaunchFailed, e.err.Error())
+	if t := j.owners[e.Container]; t != nil && !t.Detail.Allocation.heard {
+		j.loseContainer(t, framework.ExitContainerNMLaunchFailed, e.Err.Error())
 	}
 }
 
 // loseContainer ends whatever a task has in a container that is gone or given up.
-func (j *job) loseContainer(t *task, code int, diagnostics string) {
+func (j *Job) loseContainer(t *task, code int, diagnostics string) {
 	if !hasLiveRun(t) {
 		if t.Detail.Ending != nil && j.tasks.Holds(t) {
 			j.moveAway(t, "where its container was lost")
@@ -221,7 +221,7 @@ func (j *job) loseContainer(t *task, code int, diagnostics string) {
 }
 
 // runEnded records the end of a task's run, and decides what follows.
-func (j *job) runEnded(t *task, r result) {
+func (j *Job) runEnded(t *task, r result) {
 	hadStarted := hasStarted(t)
 	t.Activity = ""
 	t.ActivitySource = ""
@@ -264,7 +264,7 @@ func (j *job) runEnded(t *task, r result) {
 	}
 }
 
-func (j *job) exitStatus(t *task, r result) framework.ContainerStatus {
+func (j *Job) exitStatus(t *task, r result) framework.ContainerStatus {
 	status, info := t.ContainerStatus, j.settings.ExitSpec.Lookup(r.code)
 	status.ExitCode = &r.code
 	status.ExitType = &info.Type
@@ -283,8 +283,8 @@ func (j *job) exitStatus(t *task, r result) framework.ContainerStatus {
 	return status
 }
 
-func (j *job) recordAttempt(t *task, exit framework.ContainerStatus, stderrTail string) {
-	j.ready.save.History = append(j.ready.save.History, framework.TaskAttempt{
+func (j *Job) recordAttempt(t *task, exit framework.ContainerStatus, stderrTail string) {
+	j.ready.Save.History = append(j.ready.Save.History, framework.TaskAttempt{
 		FrameworkAttempt: j.config.FrameworkAttempt,
 		TaskRoleName:     t.TaskRoleName,
 		TaskIndex:        t.TaskIndex,

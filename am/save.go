@@ -10,8 +10,8 @@ import (
 
 // gatherChanges copies what has changed into the output, which is then safe to
 // hand to another goroutine. A task that changed many times is written once.
-func (j *job) gatherChanges() {
-	changes, save := j.tasks.TakeChanges(), &j.ready.save
+func (j *Job) gatherChanges() {
+	changes, save := j.tasks.TakeChanges(), &j.ready.Save
 	save.RoleSizes = changes.Sizes
 	if j.changed {
 		status, state := j.status, j.state
@@ -27,8 +27,8 @@ func (j *job) gatherChanges() {
 	}
 }
 
-func (out *Ready) savesNothing() bool {
-	save := &out.save
+func (out *Ready) SavesNothing() bool {
+	save := &out.Save
 	return save.Job == nil && save.RoleSizes == nil && len(save.Tasks) == 0 && len(save.History) == 0
 }
 

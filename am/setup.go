@@ -42,16 +42,16 @@ type batch struct {
 
 type intent struct {
 	lease    ledger.Lease
-	proposal *proposal
+	proposal *Proposal
 }
 
 // place sets up the asks of a batch of tasks. The nodes are fetched once for all.
-func (p *Allocator) place(ctx context.Context, work *AskBatch) proposed {
-	needs := slices.Concat(work.widen, work.New)
-	proposals := make(proposed, len(needs))
-	refuseAll := func(reason string) proposed {
+func (p *Allocator) place(ctx context.Context, work *AskBatch) AsksProposed {
+	needs := slices.Concat(work.Widen, work.New)
+	proposals := make(AsksProposed, len(needs))
+	refuseAll := func(reason string) AsksProposed {
 		for i, n := range needs {
-			proposals[i] = proposal{ask: n.ask, reason: reason}
+			proposals[i] = Proposal{Ask: n.Ask, Reason: reason}
 		}
 		return proposals
 	}
@@ -67,7 +67,7 @@ func (p *Allocator) place(ctx context.Context, work *AskBatch) proposed {
 		return refuseAll(fmt.Sprintf("queue %s is kept for the older job %s", p.registration.Queue, older))
 	}
 	for i, n := range needs {
-		if i < len(work.widen) {
+		if i < len(work.Widen) {
 			proposals[i] = b.widen(n)
 		} else {
 			b.setupContainerRequest(n, &proposals[i])
@@ -75,7 +75,7 @@ func (p *Allocator) place(ctx context.Context, work *AskBatch) proposed {
 	}
 	p.bestEffort(ctx, "record the intents", updateMachines(ctx, p, b.intents, func(m *ledger.Machine, intents []intent) {
 		for _, i := range intents {
-			i.proposal.contested = !m.Intend(i.lease)
+			i.proposal.Contested = !m.Intend(i.lease)
 		}
 	}))
 	return proposals
@@ -83,8 +83,8 @@ func (p *Allocator) place(ctx context.Context, work *AskBatch) proposed {
 
 func (p *Allocator) newBatch(snapshot *capacity.Snapshot, work *AskBatch, needs []TaskRequest) *batch {
 	b := &batch{
-		Allocator: p, Constraints: work.Constraints, view: p.view(snapshot, work.Constraints), hosts: work.hosts,
-		neighbours: capacity.Neighbours{Gang: work.gang, AntiAffinity: work.antiAffinity, Remaining: len(work.New)},
+		Allocator: p, Constraints: work.Constraints, view: p.view(snapshot, work.Constraints), hosts: work.Hosts,
+		neighbours: capacity.Neighbours{Gang: work.Gang, AntiAffinity: work.AntiAffinity, Remaining: len(work.New)},
 		waiting:    map[string]int{}, noFit: map[kind]error{}, wide: map[kind]wideAsk{},
 		hostBudget: maxHostsPerBatch, intents: map[string][]intent{},
 	}
@@ -94,14 +94,14 @@ func (p *Allocator) newBatch(snapshot *capacity.Snapshot, work *AskBatch, needs 
 	}
 	replaced := map[key]bool{}
 	for _, n := range needs {
-		replaced[key{n.role, n.index}] = true
-		b.waiting[n.role]++
+		replaced[key{n.Role, n.Index}] = true
+		b.waiting[n.Role]++
 	}
 	b.manager = selection.New(b.view.SelectionNodes(func(lease ledger.Lease) bool {
 		return !lease.Held() && lease.Application == p.application && replaced[key{lease.Role, lease.Index}]
 	}), p.options(snapshot))
-	for _, role := range slices.Sorted(maps.Keys(work.hosts)) {
-		for _, host := range work.hosts[role] {
+	for _, role := range slices.Sorted(maps.Keys(work.Hosts)) {
+		for _, host := range work.Hosts[role] {
 			b.neighbours.Occupy(host)
 		}
 	}
@@ -111,7 +111,7 @@ func (p *Allocator) newBatch(snapshot *capacity.Snapshot, work *AskBatch, needs 
 // queueReservedBy names an older job for which this one must leave its queue to drain.
 func (b *batch) queueReservedBy() string {
 	for _, older := range b.view.OlderThan(b.waiter(b.Constraints)) {
-		if older.ReservesQueue && older.Queue == b.registration.Queue && !b.underway {
+		if older.ReservesQueue && older.Queue == b.registration.Queue && !b.Underway {
 			return older.Framework
 		}
 	}
@@ -120,7 +120,7 @@ func (b *batch) queueReservedBy() string {
 
 // setupContainerRequest chooses one node for a task. If none fits now, the ask
 // names all that could, since YARN preempts only for demand that it can see.
-func (b *batch) setupContainerRequest(n TaskRequest, result *proposal) {
+func (b *batch) setupContainerRequest(n TaskRequest, result *Proposal) {
 	b.observe(n)
 	placement, err := b.selectNode(n)
 	if err != nil {
@@ -128,23 +128,23 @@ func (b *batch) setupContainerRequest(n TaskRequest, result *proposal) {
 		return
 	}
 	b.neighbours.Add(placement.Node)
-	b.hosts[n.role] = append(b.hosts[n.role], placement.Node)
+	b.hosts[n.Role] = append(b.hosts[n.Role], placement.Node)
 	chosen := placementOf(placement, n)
-	if n.samePort && b.portsToShare(n).IsZero() {
-		b.sharedPorts[n.role] = chosen.Ports
+	if n.SamePort && b.portsToShare(n).IsZero() {
+		b.sharedPorts[n.Role] = chosen.Ports
 	}
-	*result = proposal{
-		ask: n.ask, viable: true, hosts: []yarn.Host{{Name: placement.Node, Rack: placement.Rack}}, Placement: &chosen,
-		reason: b.view.QueueLimit(b.registration.Queue, n.amount()),
+	*result = Proposal{
+		Ask: n.Ask, Viable: true, Hosts: []yarn.Host{{Name: placement.Node, Rack: placement.Rack}}, Placement: &chosen,
+		Reason: b.view.QueueLimit(b.registration.Queue, n.Amount()),
 	}
 
 	// Dynamic ports are drawn at random at the grant, and need no intent.
-	fixed := n.resource.PortDefinitions.Fixed()
+	fixed := n.Resource.PortDefinitions.Fixed()
 	if chosen.GPUs != 0 || !fixed.IsZero() {
 		lease := b.leaseOf(n, Placement{Host: chosen.Host, GPUs: chosen.GPUs, Ports: fixed})
 		lease.Expires = time.Now().Add(b.config.Settings.WidenAfter + intentMargin)
-		lease.MemoryMB = n.amount().MemoryMB
-		lease.CPUs = n.amount().VCores
+		lease.MemoryMB = n.Amount().MemoryMB
+		lease.CPUs = n.Amount().VCores
 		machine := ledger.MachineOf(chosen.Host)
 		b.intents[machine] = append(b.intents[machine], intent{lease, result})
 	}
@@ -152,14 +152,14 @@ func (b *batch) setupContainerRequest(n TaskRequest, result *proposal) {
 
 // observe adds a task to the cluster's demand, once, and warns of one too large.
 func (b *batch) observe(n TaskRequest) {
-	if n.index < b.observed[n.role] {
+	if n.Index < b.observed[n.Role] {
 		return
 	}
-	if b.observed[n.role] == 0 && b.exceedsMaximum(n) {
-		b.log.WithField("role", n.role).Warnf("The request %+v exceeds the cluster's maximum %+v", n.amount(), b.registration.Maximum)
+	if b.observed[n.Role] == 0 && b.exceedsMaximum(n) {
+		b.log.WithField("role", n.Role).Warnf("The request %+v exceeds the cluster's maximum %+v", n.Amount(), b.registration.Maximum)
 	}
-	b.observed[n.role] = n.index + 1
-	if n.resource.GPUNumber > 0 {
+	b.observed[n.Role] = n.Index + 1
+	if n.Resource.GPUNumber > 0 {
 		b.unshared.Observe(b.request(b.view.Snapshot, n, b.Constraints), 1)
 		if b.shareAt.IsZero() {
 			delay, wake := time.Duration(b.random.Int64N(int64(demandDelay))), b.outbox.ready
@@ -170,17 +170,17 @@ func (b *batch) observe(n TaskRequest) {
 }
 
 func (b *batch) exceedsMaximum(n TaskRequest) bool {
-	return b.exceedsMemoryOrCPU(n) || b.registration.CountsGPUs && n.amount().GPUs > b.registration.Maximum.GPUs
+	return b.exceedsMemoryOrCPU(n) || b.registration.CountsGPUs && n.Amount().GPUs > b.registration.Maximum.GPUs
 }
 
 func (b *batch) exceedsMemoryOrCPU(n TaskRequest) bool {
-	return n.amount().MemoryMB > b.registration.Maximum.MemoryMB || n.amount().VCores > b.registration.Maximum.VCores
+	return n.Amount().MemoryMB > b.registration.Maximum.MemoryMB || n.Amount().VCores > b.registration.Maximum.VCores
 }
 
 func (b *batch) selectNode(n TaskRequest) (selection.Placement, error) {
-	if !n.avoid.isEmpty() {
-		placement, err := b.manager.SelectSingleNode(avoiding(b.requestFor(n), n.avoid))
-		if err == nil || n.avoid.Firm {
+	if !n.Avoid.IsEmpty() {
+		placement, err := b.manager.SelectSingleNode(avoiding(b.requestFor(n), n.Avoid))
+		if err == nil || n.Avoid.Firm {
 			return placement, err
 		}
 	}
@@ -195,13 +195,13 @@ func (b *batch) selectNode(n TaskRequest) (selection.Placement, error) {
 // requestFor is the selector's request for a need among the job's other tasks.
 func (b *batch) requestFor(n TaskRequest) selection.Request {
 	request := b.neighbours.Apply(b.request(b.view.Snapshot, n, b.Constraints))
-	request.Waiting = b.waiting[n.role]
+	request.Waiting = b.waiting[n.Role]
 	if shared := b.portsToShare(n); !shared.IsZero() {
 		// Siblings may have the same ports on other nodes of one machine, which the
 		// selector would refuse. So it is told instead which nodes will not do.
 		request.FixedPorts = framework.PortSet{}
-		request.DynamicPorts = request.DynamicPorts - n.resource.PortDefinitions.DynamicCount()
-		request = avoiding(request, avoidance{Hosts: b.hostsUsing(shared, n.role), Reason: "using the role's ports " + shared.String()})
+		request.DynamicPorts = request.DynamicPorts - n.Resource.PortDefinitions.DynamicCount()
+		request = avoiding(request, Avoidance{Hosts: b.hostsUsing(shared, n.Role), Reason: "using the role's ports " + shared.String()})
 	}
 	return request
 }
@@ -227,16 +227,16 @@ func (b *batch) hostsUsing(ports framework.PortSet, role string) []string {
 // portsToShare are the ports that a task of a same-port role must get, if any are
 // settled: its live siblings', or else those chosen for the last of them.
 func (p *Allocator) portsToShare(n TaskRequest) framework.PortSet {
-	if !n.samePort || !n.sharedPorts.IsZero() {
-		return n.sharedPorts
+	if !n.SamePort || !n.SharedPorts.IsZero() {
+		return n.SharedPorts
 	}
-	if last := p.sharedPorts[n.role]; suits(last, n.resource.PortDefinitions) {
+	if last := p.sharedPorts[n.Role]; PortsSuit(last, n.Resource.PortDefinitions) {
 		return last
 	}
 	return framework.PortSet{}
 }
 
-func avoiding(request selection.Request, avoid avoidance) selection.Request {
+func avoiding(request selection.Request, avoid Avoidance) selection.Request {
 	hosts := map[string]string{}
 	maps.Copy(hosts, request.AvoidHosts)
 	for _, host := range avoid.Hosts {
@@ -252,18 +252,18 @@ func avoiding(request selection.Request, avoid avoidance) selection.Request {
 // placementOf splits a placement's ports into the labelled ones and the runtime's.
 func placementOf(placement selection.Placement, n TaskRequest) Placement {
 	s := Placement{Host: placement.Node, Rack: placement.Rack, GPUs: placement.GPUs, Ports: placement.Ports}
-	dynamic := s.Ports.Without(n.resource.PortDefinitions.Fixed()).Without(n.sharedPorts).Ports()
-	s.setRendezvous(dynamic[len(dynamic)-n.rendezvous:])
-	s.Ports = s.Ports.Without(s.rendezvousPorts())
+	dynamic := s.Ports.Without(n.Resource.PortDefinitions.Fixed()).Without(n.SharedPorts).Ports()
+	s.SetRendezvous(dynamic[len(dynamic)-n.Rendezvous:])
+	s.Ports = s.Ports.Without(s.RendezvousPorts())
 	return s
 }
 
 // askWithoutFit is the ask for a task that no node fits now.
-func (b *batch) askWithoutFit(n TaskRequest, err error) proposal {
+func (b *batch) askWithoutFit(n TaskRequest, err error) Proposal {
 	noFit, isNoFit := errors.AsType[*selection.NoFitError](err)
 	if isNoFit && !noFit.Never {
 		result := b.askWide(n)
-		result.reason = cmp.Or(b.view.QueueLimit(b.registration.Queue, n.amount()), err.Error())
+		result.Reason = cmp.Or(b.view.QueueLimit(b.registration.Queue, n.Amount()), err.Error())
 		return result
 	}
 	// What YARN itself cannot grant is put to it, and its refusal ends the job.
@@ -271,5 +271,5 @@ func (b *batch) askWithoutFit(n TaskRequest, err error) proposal {
 	// except where FrameworkLauncher's clients expect the refusal.
 	refusable := b.exceedsMemoryOrCPU(n) ||
 		b.config.Settings.Compat && (b.exceedsMaximum(n) || isNoFit && noFit.UnknownLabel != nil)
-	return proposal{ask: n.ask, viable: refusable, reason: err.Error()}
+	return Proposal{Ask: n.Ask, Viable: refusable, Reason: err.Error()}
 }

@@ -23,7 +23,7 @@ func (s *stalls) saveBegan(now time.Time) { s.saveSlowAt = now.Add(slowStep) }
 func (s *stalls) saveEnded() { s.saveSlowAt = time.Time{} }
 
 // noteStall accounts for the time since the last step.
-func (j *job) noteStall(now time.Time) {
+func (j *Job) noteStall(now time.Time) {
 	var length time.Duration
 	s := &j.stalls
 	if !s.saveSlowAt.IsZero() && !now.Before(s.saveSlowAt) {
@@ -45,7 +45,7 @@ func (j *job) noteStall(now time.Time) {
 	}
 }
 
-func (away RMUnreachable) applyTo(j *job) {
+func (away RMUnreachable) applyTo(j *Job) {
 	j.stalls.rmUnreachable = bool(away)
 	for t := range j.tasks.In(updating, j.plan.Roles...) {
 		if t.Detail.Allocation == nil {
@@ -55,7 +55,7 @@ func (away RMUnreachable) applyTo(j *job) {
 }
 
 // deadline is after, with the time of stalls added.
-func (j *job) deadline(patience time.Duration, fire func()) {
+func (j *Job) deadline(patience time.Duration, fire func()) {
 	before := j.stalls.total
 	j.after(patience, func() {
 		if stalled := j.stalls.total - before; stalled > 0 {

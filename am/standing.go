@@ -23,34 +23,34 @@ const (
 
 // post posts or withdraws the job's notice, and tells it who goes first.
 func (p *Allocator) post(ctx context.Context, s *PendingJob) error {
-	if s.copies == 0 {
+	if s.Copies == 0 {
 		return p.withdrawPending(ctx)
 	}
 	snapshot, err := p.snapshot(ctx, FirstPost/2)
 	if err != nil {
 		return err
 	}
-	snapshot = snapshot.Within(s.allowedGPUs)
-	notice, request := p.waiter(s.Constraints), p.request(snapshot, s.largest, s.Constraints)
+	snapshot = snapshot.Within(s.AllowedGPUs)
+	notice, request := p.waiter(s.Constraints), p.request(snapshot, s.Largest, s.Constraints)
 	notice.Label = request.Label
 	notice.Expires = time.Now().Add(pendingLife)
 	older := snapshot.OlderThan(notice)
-	checked := PendingChecked{role: s.largest.role, olderGangWaits: slices.ContainsFunc(older, func(w ledger.PendingJob) bool {
+	checked := PendingChecked{Role: s.Largest.Role, OlderGangWaits: slices.ContainsFunc(older, func(w ledger.PendingJob) bool {
 		return w.Gang && (w.Label == notice.Label || w.Queue == notice.Queue)
 	})}
 
 	// A job that can never run must not make others wait for it.
 	never, why := p.neverFits(snapshot, s, request)
-	checked.hopeless = why
+	checked.NeverFits = why
 	p.events.put(checked)
 	if never {
 		return p.withdrawPending(ctx)
 	}
 	keepers := slices.DeleteFunc(older, func(w ledger.PendingJob) bool { return len(w.ReservedNodes) == 0 && !w.ReservesQueue })
-	if s.starved && len(keepers) < maxReservations {
-		notice.ReservesQueue = snapshot.QueueLimit(notice.Queue, capacity.Amount(s.largest.resource, s.copies)) != ""
+	if s.Starved && len(keepers) < maxReservations {
+		notice.ReservesQueue = snapshot.QueueLimit(notice.Queue, capacity.Amount(s.Largest.Resource, s.Copies)) != ""
 		if !notice.ReservesQueue {
-			notice.ReservedNodes = snapshot.ManagerFor(notice, p.options(snapshot)).NodesToReserve(request, s.copies)
+			notice.ReservedNodes = snapshot.ManagerFor(notice, p.options(snapshot)).NodesToReserve(request, s.Copies)
 		}
 	}
 	return p.ledger.PutPendingJob(ctx, notice)
@@ -60,7 +60,7 @@ func (p *Allocator) post(ctx context.Context, s *PendingJob) error {
 // It says why, unless the placement of a single one already does.
 func (p *Allocator) neverFits(snapshot *capacity.Snapshot, s *PendingJob, request selection.Request) (bool, string) {
 	manager := snapshot.ManagerFor(ledger.PendingJob{}, p.options(snapshot))
-	gang := p.gangOf(snapshot, s.whole, s.Constraints)
+	gang := p.gangOf(snapshot, s.Whole, s.Constraints)
 	if why := cmp.Or(snapshot.QueueCeiling(p.registration.Queue, gang.Amount()), gang.TooFewNodes(manager)); why != "" {
 		return true, neverStarts + why
 	}
@@ -74,13 +74,13 @@ func (p *Allocator) neverFits(snapshot *capacity.Snapshot, s *PendingJob, reques
 // CapacityScheduler, which depend on the partition and may not count CPUs. A task
 // that is too large for its queue by itself is left for YARN to refuse.
 func (p *Allocator) gangCannotStart(snapshot *capacity.Snapshot, work *AskBatch) string {
-	if len(work.whole) == 0 {
+	if len(work.Whole) == 0 {
 		return ""
 	}
-	snapshot = snapshot.Within(work.allowedGPUs)
-	why, queue, gang := "", p.registration.Queue, p.gangOf(snapshot, work.whole, work.Constraints)
-	tooLarge := func(role GangPart) bool { return snapshot.QueueCeiling(queue, role.amount()) != "" }
-	if snapshot.Queues.Type != yarn.CapacityScheduler && !slices.ContainsFunc(work.whole, tooLarge) {
+	snapshot = snapshot.Within(work.AllowedGPUs)
+	why, queue, gang := "", p.registration.Queue, p.gangOf(snapshot, work.Whole, work.Constraints)
+	tooLarge := func(role GangPart) bool { return snapshot.QueueCeiling(queue, role.Amount()) != "" }
+	if snapshot.Queues.Type != yarn.CapacityScheduler && !slices.ContainsFunc(work.Whole, tooLarge) {
 		why = snapshot.QueueCeiling(queue, gang.Amount())
 	}
 	why = cmp.Or(why, gang.TooFewNodes(snapshot.ManagerFor(ledger.PendingJob{}, p.options(snapshot))))
@@ -92,7 +92,7 @@ func (p *Allocator) gangCannotStart(snapshot *capacity.Snapshot, work *AskBatch)
 
 func (p *Allocator) gangOf(snapshot *capacity.Snapshot, parts []GangPart, c Constraints) (gang capacity.Gang) {
 	for _, role := range parts {
-		gang = append(gang, capacity.Member{Request: p.request(snapshot, role.TaskRequest, c), Tasks: role.tasks, SamePort: role.samePort, Alone: c.antiAffinity})
+		gang = append(gang, capacity.Member{Request: p.request(snapshot, role.TaskRequest, c), Tasks: role.Tasks, SamePort: role.SamePort, Alone: c.AntiAffinity})
 	}
 	return gang
 }
@@ -106,19 +106,19 @@ func (p *Allocator) withdrawPending(ctx context.Context) error {
 }
 
 // quarantine sets hardware aside for all frameworks, unless too much is already.
-func (p *Allocator) quarantine(ctx context.Context, q quarantine) error {
+func (p *Allocator) quarantine(ctx context.Context, q Quarantine) error {
 	snapshot, err := p.snapshot(ctx, 0)
 	if snapshot == nil {
 		return err
 	}
 	now, settings := time.Now(), p.config.Settings
-	added := ledger.Quarantine{Node: q.host, GPUs: q.gpus, Reason: q.reason, Until: now.Add(settings.QuarantineFor)}
+	added := ledger.Quarantine{Node: q.Host, GPUs: q.GPUs, Reason: q.Reason, Until: now.Add(settings.QuarantineFor)}
 	admitted, err := p.ledger.AddQuarantine(ctx, now, added, func(inForce []ledger.Quarantine) bool {
 		return snapshot.AdmitsQuarantine(added, inForce, settings.QuarantineShare)
 	})
 	if admitted && err == nil {
 		p.last = nil
-		p.log.Warnf("Quarantined %s, GPUs [%s], for %s: %s", q.host, q.gpus, settings.QuarantineFor, q.reason)
+		p.log.Warnf("Quarantined %s, GPUs [%s], for %s: %s", q.Host, q.GPUs, settings.QuarantineFor, q.Reason)
 	}
 	return err
 }

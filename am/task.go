@@ -36,7 +36,7 @@ type detail struct {
 	Streak          int       `json:"streak,omitempty"`
 	FailuresHere    int       `json:"failuresHere,omitempty"`
 	MachineFailures int       `json:"excused,omitempty"`
-	Avoid           avoidance `json:"avoid,omitzero"`
+	Avoid           Avoidance `json:"avoid,omitzero"`
 	// UpdatingSince is set from a rolling update's stop until the task counts again.
 	UpdatingSince time.Time `json:"updatingSince,omitzero"`
 
@@ -62,21 +62,21 @@ type Placement struct {
 	MoreRendezvous framework.PortSet `json:"moreRendezvous,omitzero"`
 }
 
-func (s Placement) rendezvousPorts() framework.PortSet {
+func (s Placement) RendezvousPorts() framework.PortSet {
 	if s.Rendezvous == 0 {
 		return framework.PortSet{}
 	}
 	return s.MoreRendezvous.Union(framework.PortsOf(s.Rendezvous))
 }
 
-func (s *Placement) setRendezvous(ports []int) {
+func (s *Placement) SetRendezvous(ports []int) {
 	if len(ports) > 0 {
 		s.Rendezvous = ports[0]
 		s.MoreRendezvous = framework.PortsOf(ports[1:]...)
 	}
 }
 
-func (s Placement) allPorts() framework.PortSet { return s.Ports.Union(s.rendezvousPorts()) }
+func (s Placement) AllPorts() framework.PortSet { return s.Ports.Union(s.RendezvousPorts()) }
 
 // Allocation is a container that a task holds.
 type Allocation struct {
@@ -126,8 +126,8 @@ type ending struct {
 	Lost bool `json:"lost,omitempty"`
 }
 
-// avoidance is where a task's next container should not be.
-type avoidance struct {
+// Avoidance is where a task's next container should not be.
+type Avoidance struct {
 	Hosts []string `json:"hosts,omitempty"`
 	Rack  string   `json:"rack,omitempty"`
 	// Reason completes "3 nodes are …".
@@ -137,7 +137,7 @@ type avoidance struct {
 	Firm bool `json:"firm,omitempty"`
 }
 
-func (a avoidance) isEmpty() bool { return len(a.Hosts) == 0 && a.Rack == "" }
+func (a Avoidance) IsEmpty() bool { return len(a.Hosts) == 0 && a.Rack == "" }
 
 func name(t *task) string { return fmt.Sprintf("%s/%d", t.TaskRoleName, t.TaskIndex) }
 
@@ -175,7 +175,7 @@ const (
 	updating
 )
 
-func (j *job) classify(t *task) statusmanager.Class {
+func (j *Job) classify(t *task) statusmanager.Class {
 	var classes statusmanager.Class
 	set := func(class statusmanager.Class, member bool) {
 		if member {

@@ -21,14 +21,14 @@ type timer struct {
 	fire  func()
 }
 
-func (j *job) after(delay time.Duration, fire func()) {
+func (j *Job) after(delay time.Duration, fire func()) {
 	j.timers.set++
 	heap.Push(&j.timers.queue, timer{j.now.Add(delay), j.timers.set, fire})
 }
 
 // due reports whether the time has come, and otherwise has the job settle again
 // when it does. It suits rules that run at every step.
-func (j *job) due(at time.Time) bool {
+func (j *Job) due(at time.Time) bool {
 	if !j.now.Before(at) {
 		return true
 	}

@@ -22,14 +22,14 @@ type wideAsk struct {
 
 // widen is the ask for a task whose one host has not answered: other applications
 // compete for it, or the queue is full.
-func (b *batch) widen(n TaskRequest) proposal {
+func (b *batch) widen(n TaskRequest) Proposal {
 	result := b.askWide(n)
-	result.reason = b.view.QueueLimit(b.registration.Queue, n.amount())
-	if result.reason == "" {
+	result.Reason = b.view.QueueLimit(b.registration.Queue, n.Amount())
+	if result.Reason == "" {
 		placement, err := b.selectNode(n)
-		result.reason = "YARN has not granted the containers yet"
+		result.Reason = "YARN has not granted the containers yet"
 		if err != nil {
-			result.reason = err.Error()
+			result.Reason = err.Error()
 		} else {
 			b.manager.Release(placement)
 		}
@@ -38,29 +38,29 @@ func (b *batch) widen(n TaskRequest) proposal {
 }
 
 // askWide names every host that could serve. GPUs and ports are chosen at the grant.
-func (b *batch) askWide(n TaskRequest) proposal {
+func (b *batch) askWide(n TaskRequest) Proposal {
 	wide, known := b.wide[n.kind()]
-	if n.avoid.Firm {
-		wide = b.candidates(avoiding(b.requestFor(n), n.avoid))
+	if n.Avoid.Firm {
+		wide = b.candidates(avoiding(b.requestFor(n), n.Avoid))
 	} else if !known {
 		wide = b.candidates(b.requestFor(n))
 		b.wide[n.kind()] = wide
 	}
-	result := proposal{ask: n.ask, viable: len(wide.hosts) > 0, hosts: wide.hosts, incomplete: wide.incomplete}
+	result := Proposal{Ask: n.Ask, Viable: len(wide.hosts) > 0, Hosts: wide.hosts, Incomplete: wide.incomplete}
 	switch {
 	case wide.anywhere && (len(wide.hosts) > maxHostsPerAsk || b.hostBudget <= 0):
-		result.hosts = nil
+		result.Hosts = nil
 	case b.hostBudget <= 0:
-		result.viable = false
+		result.Viable = false
 	case len(wide.hosts) > maxHostsPerAsk:
 		first := b.random.IntN(len(wide.hosts))
-		result.hosts = make([]yarn.Host, maxHostsPerAsk)
-		result.incomplete = true
-		for i := range result.hosts {
-			result.hosts[i] = wide.hosts[(first+i)%len(wide.hosts)]
+		result.Hosts = make([]yarn.Host, maxHostsPerAsk)
+		result.Incomplete = true
+		for i := range result.Hosts {
+			result.Hosts[i] = wide.hosts[(first+i)%len(wide.hosts)]
 		}
 	}
-	b.hostBudget -= len(result.hosts)
+	b.hostBudget -= len(result.Hosts)
 	return result
 }
 

@@ -125,8 +125,3 @@ func addressTowards(hosts []string) (netip.Addr, bool) {
 	}
 	return netip.Addr{}, false
 }
-
-func isLoopback(ip string) bool {
-	address, err := netip.ParseAddr(ip)
-	return err == nil && address.IsLoopback()
-}

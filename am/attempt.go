@@ -14,7 +14,10 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/am/internal/allocator"
+	"github.com/heddle/heddle/am/internal/job"
+	"github.com/heddle/heddle/am/internal/mailbox"
+	"github.com/heddle/heddle/am/internal/persist"
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/placement/ledger"
@@ -57,7 +60,7 @@ type Parts struct {
 type attempt struct {
 	Parts
 	random    *rand.Rand
-	events    *mailbox[Event]
+	events    *mailbox.Mailbox[job.Event]
 	servers   *servers
 	requests  *requestmanager.RequestManager
 	gateway   *gateway
@@ -75,10 +78,10 @@ type attempt struct {
 func Run(ctx context.Context, parts Parts) error {
 	config := parts.Config
 	parts.Log = parts.Log.WithFields(logrus.Fields{"framework": config.Framework, "attempt": parts.Attempt.String()})
-	a := &attempt{Parts: parts, random: rand.New(rand.NewPCG(parts.Seed, 0)), events: newMailbox[Event](), servers: newServers(config.Service.URLs)}
+	a := &attempt{Parts: parts, random: rand.New(rand.NewPCG(parts.Seed, 0)), events: mailbox.New[job.Event](), servers: newServers(config.Service.URLs)}
 	a.requests = requestmanager.New(a.Store, requestmanager.Framework{Name: config.Framework, UID: config.UID, Version: config.FrameworkVersion}, a.Log)
-	a.heartbeat = &heartbeat{cluster: a.Cluster, settings: config.Settings, events: a.events, outbox: newMailbox[rmUpdate](), log: a.Log}
-	a.gateway = newGateway(epochOf(config, a.Attempt), a.events, a.heartbeat.expectCompletion)
+	a.heartbeat = &heartbeat{cluster: a.Cluster, settings: config.Settings, events: a.events, outbox: mailbox.New[rmUpdate](), log: a.Log}
+	a.gateway = newGateway(job.EpochOf(config, a.Attempt), a.events, a.heartbeat.expectCompletion)
 
 	masterURL, stop, err := a.Serve(a.routes())
 	if err != nil {
@@ -103,10 +106,6 @@ func Run(ctx context.Context, parts Parts) error {
 	}
 }
 
-func epochOf(config protocol.MasterConfig, attempt yarn.AttemptID) framework.Epoch {
-	return framework.Epoch{UID: config.UID, FrameworkAttempt: config.FrameworkAttempt, MasterAttempt: attempt.Number}
-}
-
 func (a *attempt) routes() http.Handler {
 	mux := http.NewServeMux()
 	a.gateway.route(mux, a.Secret)
@@ -118,7 +117,7 @@ func (a *attempt) routes() http.Handler {
 
 func (a *attempt) run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	var from Saved
+	var from job.Saved
 	registered := make(chan struct{})
 	// The RM keeps the attempt alive however long the store takes to answer.
 	group.Go(func() error {
@@ -129,7 +128,7 @@ func (a *attempt) run(ctx context.Context) error {
 		return a.heartbeat.run(ctx)
 	})
 	group.Go(contain(func() error {
-		err := persist(ctx, a.Log, "read the framework", func() error { return a.load(ctx, &from) })
+		err := persist.Retry(ctx, a.Log, "read the framework", func() error { return a.load(ctx, &from) })
 		select {
 		case <-ctx.Done():
 			return err
@@ -139,12 +138,11 @@ func (a *attempt) run(ctx context.Context) error {
 			return fmt.Errorf("read the framework: %w", err)
 		}
 		from.Containers = a.registration.Containers
-		j := New(a.Config, a.Attempt, a.fork(), a.Log)
+		j := job.New(a.Config, a.Attempt, a.fork(), a.Log)
 		if err := j.Recover(time.Now(), from, a.masterURL); err != nil {
 			return err
 		}
-		a.Log.Infof("Listening at %s, with %d containers of earlier attempts", a.masterURL, len(j.owners))
-		from = Saved{}
+		from = job.Saved{}
 		a.serveJob(ctx, group, j)
 		return nil
 	}))
@@ -157,7 +155,7 @@ func (a *attempt) register(ctx context.Context) error {
 		return err
 	}
 	port, _ := strconv.Atoi(address.Port()) // The RM only displays it.
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	for pause := persist.FirstPause; ; pause = min(2*pause, persist.LongestPause) {
 		a.registration, err = a.Cluster.Register(ctx, yarn.RegisterRequest{Host: address.Hostname(), Port: port, TrackingURL: a.Config.TrackingURL})
 		if !errors.Is(err, yarn.ErrUnreachable) || pace.Sleep(ctx, pause) != nil {
 			return err
@@ -166,8 +164,8 @@ func (a *attempt) register(ctx context.Context) error {
 }
 
 // load fences the earlier attempts, and only then reads what they saved.
-func (a *attempt) load(ctx context.Context, from *Saved) (err error) {
-	a.writer, err = a.Store.Claim(ctx, a.Config.Framework, epochOf(a.Config, a.Attempt))
+func (a *attempt) load(ctx context.Context, from *job.Saved) (err error) {
+	a.writer, err = a.Store.Claim(ctx, a.Config.Framework, job.EpochOf(a.Config, a.Attempt))
 	if err != nil {
 		return err
 	}
@@ -183,39 +181,38 @@ func (a *attempt) load(ctx context.Context, from *Saved) (err error) {
 }
 
 // serveJob starts the transition queue, and those who act for it.
-func (a *attempt) serveJob(ctx context.Context, group *errgroup.Group, j *Job) {
-	book := ledger.New(a.writer.Ledger())
-	placer := &Allocator{
-		config: a.Config, application: a.Attempt.Application.String(), registration: a.registration,
-		ledger: book, source: a.Capacity(a.servers.list), resolve: a.Resolve, random: a.fork(),
-		events: a.events, outbox: newMailbox[AllocatorWork](), log: a.Log,
-		sharedPorts: map[string]framework.PortSet{}, observed: map[string]int{},
-	}
+func (a *attempt) serveJob(ctx context.Context, group *errgroup.Group, j *job.Job) {
+	leases := ledger.New(a.writer.Ledger())
+	allocate := allocator.New(allocator.Config{
+		Master: a.Config, Application: a.Attempt.Application.String(), Registration: a.registration,
+		Ledger: leases, Source: a.Capacity(a.servers.list), Resolve: a.Resolve, Random: a.fork(),
+		Events: a.events, Log: a.Log,
+	})
 	launcher := a.newLauncher()
-	watch := &capacityWatch{ledger: book, random: a.fork(), changed: make(chan struct{}, 1), freed: func() { a.events.put(CapacityFreed{}) }}
-	served := newMailbox[string]()
+	watch := &capacityWatch{ledger: leases, random: a.fork(), changed: make(chan struct{}, 1), freed: func() { a.events.Put(job.CapacityFreed{}) }}
+	served := mailbox.New[string]()
 
-	queue := &transitionQueue{job: j, events: a.events, writer: a.writer, log: a.Log, act: func(out Ready) {
+	queue := &transitionQueue{job: j, events: a.events, writer: a.writer, log: a.Log, act: func(out job.Ready) {
 		a.gateway.publish(out.Orders, out.Peers)
 		if len(out.Launches) > 0 {
-			launcher.outbox.put(out.Launches)
+			launcher.outbox.Put(out.Launches)
 		}
-		a.heartbeat.outbox.put(rmUpdate{out.Allocate, out.AwaitsGrants, out.Finish})
+		a.heartbeat.outbox.Put(rmUpdate{out.Allocate, out.AwaitsGrants, out.Finish})
 		if !out.Allocator.IsEmpty() {
-			placer.outbox.put(out.Allocator)
+			allocate.Submit(out.Allocator)
 		}
 		for _, container := range out.ServedMigrations {
-			served.put(container)
+			served.Put(container)
 		}
 		watch.want(out.AwaitsCapacity)
 	}}
-	for _, run := range []func(context.Context) error{queue.run, placer.run, launcher.run, watch.run} {
+	for _, run := range []func(context.Context) error{queue.run, allocate.Run, launcher.run, watch.run} {
 		group.Go(contain(func() error { return run(ctx) }))
 	}
 	group.Go(func() error { return a.deleteMigrations(ctx, served) })
 	group.Go(func() error { return a.servers.follow(ctx, a.Store, a.gateway.setServers) })
 	group.Go(func() error {
-		a.requests.Run(ctx, a.Config.Settings.RequestPullInterval, func(change requestmanager.Change) { a.events.put(RequestChanged(change)) })
+		a.requests.Run(ctx, a.Config.Settings.RequestPullInterval, func(change requestmanager.Change) { a.events.Put(job.RequestChanged(change)) })
 		return nil
 	})
 	if a.ReplaceFile != nil {
@@ -226,7 +223,7 @@ func (a *attempt) serveJob(ctx context.Context, group *errgroup.Group, j *Job) {
 
 func (a *attempt) newLauncher() *launcher {
 	l := &launcher{
-		cluster: a.Cluster, secret: a.Secret, events: a.events, outbox: newMailbox[[]Launch](),
+		cluster: a.Cluster, secret: a.Secret, events: a.events, outbox: mailbox.New[[]job.Launch](),
 		boot: func() protocol.Boot {
 			service := a.Config.Service
 			service.URLs = a.servers.list()
@@ -252,15 +249,15 @@ func (a *attempt) executorLaunch() (command string, files map[string]yarn.LocalF
 	return protocol.ExecutorCommand(hash), map[string]yarn.LocalFile{protocol.BinaryName: file}
 }
 
-func (a *attempt) deleteMigrations(ctx context.Context, served *mailbox[string]) error {
+func (a *attempt) deleteMigrations(ctx context.Context, served *mailbox.Mailbox[string]) error {
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-served.ready:
+		case <-served.Ready:
 		}
-		for _, container := range served.take() {
-			if err := persist(ctx, a.Log, "delete a migration request", func() error { return a.writer.DeleteMigration(ctx, container) }); err != nil {
+		for _, container := range served.Take() {
+			if err := persist.Retry(ctx, a.Log, "delete a migration request", func() error { return a.writer.DeleteMigration(ctx, container) }); err != nil {
 				return err
 			}
 		}

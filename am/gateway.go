@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/heddle/heddle/am/internal/job"
+	"github.com/heddle/heddle/am/internal/mailbox"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
 )
@@ -29,7 +31,7 @@ var errLeaving = errors.New("this ApplicationMaster is leaving")
 // and holds each reply until there is a new order, which has been saved.
 type gateway struct {
 	epoch  framework.Epoch
-	events *mailbox[Event]
+	events *mailbox.Mailbox[job.Event]
 	// hungUp is called when an executor drops its call and makes no other.
 	hungUp func()
 	// open is closed by the first orders. Until then no container can be told
@@ -61,7 +63,7 @@ func (d *executorSession) wake() {
 	d.changed = make(chan struct{})
 }
 
-func newGateway(epoch framework.Epoch, events *mailbox[Event], hungUp func()) *gateway {
+func newGateway(epoch framework.Epoch, events *mailbox.Mailbox[job.Event], hungUp func()) *gateway {
 	return &gateway{
 		epoch: epoch, events: events, hungUp: hungUp,
 		open: make(chan struct{}), closed: make(chan struct{}), replying: make(chan struct{}, peerReplies),
@@ -170,7 +172,7 @@ func (g *gateway) receive(container string, report protocol.Report) int {
 	if d == nil {
 		return 0
 	}
-	g.events.put(Reported{container, report})
+	g.events.Put(job.Reported{Container: container, Report: report})
 	if report.Run == d.order.Run && (report.Phase == protocol.Running || report.Phase == protocol.Exited) {
 		d.order.Spec = nil // It has served, and is most of what a task costs in memory.
 	}

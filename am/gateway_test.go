@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/heddle/heddle/am/internal/job"
+	"github.com/heddle/heddle/am/internal/mailbox"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
 )
@@ -14,7 +16,7 @@ import (
 func TestAFetchOfThePeersLeavesNoConnectionOpen(t *testing.T) {
 	const container = "container"
 	secret, mux := []byte("secret"), http.NewServeMux()
-	g := newGateway(framework.Epoch{}, newMailbox[Event](), func() {})
+	g := newGateway(framework.Epoch{}, mailbox.New[job.Event](), func() {})
 	g.route(mux, secret)
 	g.publish(nil, new(protocol.Peers{}.Files()))
 	server, closed := httptest.NewUnstartedServer(mux), make(chan struct{})

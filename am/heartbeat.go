@@ -10,6 +10,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/heddle/heddle/am/internal/job"
+	"github.com/heddle/heddle/am/internal/mailbox"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/protocol"
@@ -30,10 +32,10 @@ var errFinished = errors.New("the application has finished")
 type heartbeat struct {
 	cluster  yarn.Master
 	settings protocol.Settings
-	events   *mailbox[Event]
+	events   *mailbox.Mailbox[job.Event]
 	log      logrus.FieldLogger
 
-	outbox *mailbox[rmUpdate]
+	outbox *mailbox.Mailbox[rmUpdate]
 	// expecting says that a container has probably ended.
 	expecting atomic.Bool
 
@@ -62,7 +64,7 @@ func (h *heartbeat) run(ctx context.Context) error {
 			return nil
 		case <-next.C:
 			due = true
-		case <-h.outbox.ready:
+		case <-h.outbox.Ready:
 		}
 		if urgent := h.collect(); !urgent && !due {
 			continue
@@ -80,13 +82,13 @@ func (h *heartbeat) run(ctx context.Context) error {
 // expectCompletion makes the heartbeat eager. Any goroutine may call it.
 func (h *heartbeat) expectCompletion() {
 	h.expecting.Store(true)
-	pace.Nudge(h.outbox.ready)
+	pace.Nudge(h.outbox.Ready)
 }
 
 // collect reports whether the RM should hear of what has come at once.
 func (h *heartbeat) collect() bool {
 	r := &h.request
-	for _, news := range h.outbox.take() {
+	for _, news := range h.outbox.Take() {
 		r.Asks, r.Cancel = append(r.Asks, news.allocate.Asks...), append(r.Cancel, news.allocate.Cancel...)
 		r.Release = append(r.Release, news.allocate.Release...)
 		r.Progress = news.allocate.Progress
@@ -116,14 +118,14 @@ func (h *heartbeat) beat(ctx context.Context) error {
 	}
 	if failing := err != nil; failing != h.failing {
 		h.failing = failing
-		h.events.put(RMUnreachable(failing))
+		h.events.Put(job.RMUnreachable(failing))
 	}
 	if len(request.Asks)+len(allocation.Granted) > 0 {
 		h.eagerForGrants = time.Now().Add(eagerFor)
 	}
 	allocation.Headroom = (yarn.Resource{})
 	if !reflect.ValueOf(allocation).IsZero() {
-		h.events.put(RMReplied(allocation))
+		h.events.Put(job.RMReplied(allocation))
 	}
 	return nil
 }

@@ -7,6 +7,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/heddle/heddle/am/internal/job"
+	"github.com/heddle/heddle/am/internal/mailbox"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
@@ -23,8 +25,8 @@ type launcher struct {
 	boot    func() protocol.Boot
 	files   map[string]yarn.LocalFile
 	command string
-	events  *mailbox[Event]
-	outbox  *mailbox[[]Launch]
+	events  *mailbox.Mailbox[job.Event]
+	outbox  *mailbox.Mailbox[[]job.Launch]
 }
 
 func (l *launcher) run(ctx context.Context) error {
@@ -35,13 +37,13 @@ func (l *launcher) run(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-l.outbox.ready:
+		case <-l.outbox.Ready:
 		}
 		boot, err := protocol.Encode(l.boot())
 		if err != nil {
 			return err
 		}
-		for _, batch := range l.outbox.take() {
+		for _, batch := range l.outbox.Take() {
 			for _, order := range batch {
 				if nodes[order.Container.Host] == nil {
 					nodes[order.Container.Host] = semaphore.NewWeighted(launchesPerNode)
@@ -58,7 +60,7 @@ func (l *launcher) run(ctx context.Context) error {
 	}
 }
 
-func (l *launcher) start(ctx context.Context, order Launch, boot string) {
+func (l *launcher) start(ctx context.Context, order job.Launch, boot string) {
 	env := map[string]string{protocol.BootVariable: boot}
 	maps.Copy(env, order.RuntimeEnv)
 	if !order.EnforceMemory {
@@ -71,6 +73,6 @@ func (l *launcher) start(ctx context.Context, order Launch, boot string) {
 		Secrets: map[string][]byte{protocol.SecretAlias: protocol.TaskSecret(l.secret, order.Container.ID)},
 	})
 	if err != nil && ctx.Err() == nil {
-		l.events.put(LaunchFailed{order.Container.ID, err})
+		l.events.Put(job.LaunchFailed{Container: order.Container.ID, Err: err})
 	}
 }

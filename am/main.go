@@ -13,7 +13,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/heddle/heddle/internal/embedded"
+	"github.com/heddle/heddle/am/internal/persist"
 	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/internal/hadoop/delegation"
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
@@ -77,7 +77,7 @@ func Main(ctx context.Context) error {
 }
 
 func openStore(ctx context.Context, config protocol.MasterConfig, secrets map[string][]byte, log logrus.FieldLogger) (store *zkstore.Store, err error) {
-	err = persist(ctx, log, "open the store", func() error {
+	err = persist.Retry(ctx, log, "open the store", func() error {
 		backend, err := zkstore.DialZooKeeper(ctx, zkstore.ZooKeeperConfig{
 			Servers: config.ZooKeeper, Root: config.ZooKeeperRoot, Access: secrets[protocol.StoreAlias], Log: log,
 		})
@@ -98,9 +98,20 @@ type Host struct {
 	Log    logrus.FieldLogger
 }
 
+// Attempt is what the embedded ResourceManager gives an AM in place of a container.
+type Attempt struct {
+	ApplicationID string
+	AttemptID     string
+	// Env and Secrets are those of the submission.
+	Env     map[string]string
+	Secrets map[string][]byte
+	// URL is the ResourceManager's, and Token the bearer token of this attempt's calls.
+	URL, Token string
+}
+
 // InProcess is an attempt on the embedded cluster. A panic in it fails only the
 // attempt, as it would on Hadoop.
-func InProcess(ctx context.Context, attempt embedded.Attempt, host Host) error {
+func InProcess(ctx context.Context, attempt Attempt, host Host) error {
 	parts, err := newParts(ctx, attempt.Env[protocol.BootVariable], attempt.Secrets, "127.0.0.1", host.Log)
 	if err != nil {
 		return err

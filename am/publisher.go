@@ -11,6 +11,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/heddle/heddle/am/internal/job"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/protocol"
@@ -49,7 +50,7 @@ func (p *publisher) run(ctx context.Context) error {
 		}
 		began := time.Now()
 		if err := p.publish(ctx); err != nil && ctx.Err() == nil {
-			p.log.WithError(err).Warn("Could not publish " + InfoFileName)
+			p.log.WithError(err).Warn("Could not publish " + job.InfoFileName)
 			retry = time.After(publishRetry)
 		}
 		pace.Pause(ctx, min(publishRestFactor*time.Since(began), p.config.Settings.RequestPullInterval))
@@ -65,7 +66,7 @@ func (p *publisher) publish(ctx context.Context) error {
 	if err != nil || bytes.Equal(text, p.published) {
 		return err
 	}
-	if err := p.replace(ctx, path.Join(p.config.HDFSDir, InfoFileName), text); err != nil {
+	if err := p.replace(ctx, path.Join(p.config.HDFSDir, job.InfoFileName), text); err != nil {
 		return err
 	}
 	p.published = text

@@ -8,6 +8,9 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/heddle/heddle/am/internal/job"
+	"github.com/heddle/heddle/am/internal/mailbox"
+	"github.com/heddle/heddle/am/internal/persist"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -17,11 +20,11 @@ import (
 // One save is under way at a time. The job goes on deciding meanwhile, and all
 // that gathers is the next save. So the busier the job, the larger the batches.
 type transitionQueue struct {
-	job    *Job
-	events *mailbox[Event]
+	job    *job.Job
+	events *mailbox.Mailbox[job.Event]
 	writer *zkstore.Writer
 	// act must not block.
-	act func(Ready)
+	act func(job.Ready)
 	log logrus.FieldLogger
 }
 
@@ -37,7 +40,7 @@ func (q *transitionQueue) run(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-q.events.ready:
+		case <-q.events.Ready:
 		case <-alarm.C:
 		case err := <-saved:
 			saving = false
@@ -45,25 +48,23 @@ func (q *transitionQueue) run(ctx context.Context) error {
 				return fmt.Errorf("save the status: %w", err)
 			}
 		}
-		q.job.Step(time.Now(), q.events.take()...)
+		q.job.Step(time.Now(), q.events.Take()...)
 		if !saving {
-			q.job.stalls.saveEnded()
-			if out := q.job.Ready(); out.SavesNothing() {
+			if out := q.job.Ready(time.Now()); out.SavesNothing() {
 				q.act(out)
 			} else {
 				saving = true
-				q.job.stalls.saveBegan(time.Now())
 				commits.Go(func() { saved <- q.commit(ctx, out) })
 			}
 		}
-		if next := q.job.timers.next(); !next.IsZero() {
+		if next := q.job.NextWake(); !next.IsZero() {
 			alarm.Reset(time.Until(next))
 		}
 	}
 }
 
-func (q *transitionQueue) commit(ctx context.Context, out Ready) error {
-	err := persist(ctx, q.log, "save the status", func() error { return q.writer.Save(ctx, out.Save) })
+func (q *transitionQueue) commit(ctx context.Context, out job.Ready) error {
+	err := persist.Retry(ctx, q.log, "save the status", func() error { return q.writer.Save(ctx, out.Save) })
 	if err == nil {
 		q.act(out)
 	}

@@ -96,7 +96,7 @@ func passesThroughMaster(stack []uintptr) bool {
 		switch {
 		case strings.Contains(frame.Function, "/test/simulation."):
 			return false
-		case strings.Contains(frame.Function, "/heddle/am."), strings.Contains(frame.Function, "/heddle/zkstore."):
+		case strings.Contains(frame.Function, "/heddle/am"), strings.Contains(frame.Function, "/heddle/zkstore."):
 			return true
 		case !more:
 			return false

@@ -1,0 +1,327 @@
+package job
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/yarn"
+)
+
+const (
+	// firstDeferral doubles with each failure to set up an ask, up to the settings'.
+	firstDeferral = 500 * time.Millisecond
+	// YARN can grant a finished container's GPUs again before their lease is
+	// freed, so a refused claim is repeated for a while before the grant is lost.
+	claimRetryDelay = 20 * time.Millisecond
+	claimRetries    = 8
+)
+
+// ask follows one request for a container, from its setup to the lease.
+type ask struct {
+	task *task
+	// shape is what the task needed when the ask was begun.
+	shape string
+	// sent are the ids under which the RM has been asked: for one host, and then
+	// perhaps for many. A grant under either will do.
+	sent []int64
+	// pending is the id that the placer is setting up, or 0.
+	pending    int64
+	placement  *Placement
+	incomplete bool
+	grant      *yarn.Container
+	refusals   int
+}
+
+type askTracker struct {
+	last    int64
+	open    map[int64]*ask
+	granted map[string]*ask
+	// widen are the asks to widen in the next placement.
+	widen []*ask
+	// placing keeps to one placement at a time, so that each sees the last's asks.
+	placing    bool
+	incomplete int
+	deferral   time.Duration
+	retryArmed bool
+	watching   bool
+}
+
+// requestPlacement hands the placer the tasks that need an ask, lowest index first.
+func (j *Job) requestPlacement() {
+	roles := j.admitted(j.plan.Roles)
+	if j.asks.placing || len(j.asks.widen) == 0 && j.tasks.Count(placeable, roles...) == 0 {
+		return
+	}
+	batch := &AskBatch{Constraints: j.constraints()}
+	if batch.Gang && !j.descriptor.Platform.GangAllocation { // That kind is ended by the gang timeout.
+		batch.Whole = j.gangParts(j.gangRoles())
+	}
+	for _, a := range j.asks.widen {
+		if a.isCurrent() && a.grant == nil {
+			a.placement = nil
+			batch.Widen = append(batch.Widen, j.prepareAsk(a))
+		}
+	}
+	batch.Hosts = j.hostsByRole()
+	waiting := slices.Collect(j.tasks.In(placeable, roles...))
+	slices.SortStableFunc(waiting, func(a, b *task) int { return a.TaskIndex - b.TaskIndex })
+	for _, t := range waiting {
+		t.Detail.ask = &ask{task: t, shape: j.shape(t)}
+		j.tasks.Reindex(t)
+		batch.New = append(batch.New, j.prepareAsk(t.Detail.ask))
+	}
+	j.asks.widen = nil
+	j.asks.placing = true
+	j.ready.Allocator.Asks = batch
+}
+
+func (a *ask) isCurrent() bool { return a.task.Detail.ask == a }
+
+func (j *Job) prepareAsk(a *ask) TaskRequest {
+	j.asks.last++
+	a.pending = j.asks.last
+	j.asks.open[a.pending] = a
+	return j.taskRequest(a.task, a.pending)
+}
+
+func (j *Job) taskRequest(t *task, askID int64) TaskRequest {
+	role, service := j.descriptor.TaskRoles[t.TaskRoleName], j.service(t)
+	return TaskRequest{
+		Ask:         askID,
+		Role:        t.TaskRoleName,
+		Index:       t.TaskIndex,
+		Version:     t.TaskServiceStatus.ServiceVersion,
+		Resource:    service.Resource,
+		Label:       j.descriptor.NodeLabel(role),
+		GPUType:     j.descriptor.GPUType(role),
+		Rendezvous:  j.plan.Ports(t.TaskRoleName, t.TaskIndex, service.ProcessCount()),
+		SamePort:    role.Platform.SamePortAllocation,
+		SharedPorts: j.sharedPorts(t),
+		Avoid:       t.Detail.Avoid,
+	}
+}
+
+// sharedPorts are the ports that a task must have to match its live siblings.
+func (j *Job) sharedPorts(t *task) framework.PortSet {
+	shared, defs := j.state.Roles[t.TaskRoleName].SharedPorts, j.service(t).Resource.PortDefinitions
+	if !PortsSuit(shared, defs) || j.tasks.Count(allocated, t.TaskRoleName) == 0 {
+		return framework.PortSet{}
+	}
+	return shared
+}
+
+// PortsSuit reports whether ports that were chosen earlier still meet the definitions.
+func PortsSuit(ports framework.PortSet, defs framework.PortDefinitions) bool {
+	return ports.Len() == defs.Fixed().Len()+defs.DynamicCount() && defs.Fixed().Without(ports).IsZero()
+}
+
+// shape sums up what a container for the task must be like.
+func (j *Job) shape(t *task) string {
+	n := j.taskRequest(t, 0)
+	r := n.Resource
+	text := func(value *string) string { return *cmp.Or(value, new("")) }
+	shape := fmt.Sprint(r.CPUNumber, r.MemoryMB, r.GPUNumber, uint64(r.GPUAttribute), r.PortDefinitions.Fixed(),
+		r.PortDefinitions.DynamicCount(), n.Rendezvous > 0, []string{text(n.Label), text(n.GPUType)}, j.descriptor.ContainerRuntimeEnv(j.service(t)))
+	// Shapes are stored, so what is rare is appended, and leaves the others' text as it is.
+	if n.Rendezvous > 1 {
+		shape += fmt.Sprint(" rendezvous ", n.Rendezvous)
+	}
+	return shape
+}
+
+func (j *Job) constraints() Constraints {
+	c := Constraints{Gang: j.isGang(), AntiAffinity: j.descriptor.Platform.AntiaffinityAllocation}
+	c.AllowedGPUs = j.descriptor.AllowedGPUs()
+	c.Submitted = j.submitted
+	c.Underway = !j.state.StartedAt.IsZero()
+	for _, role := range j.descriptor.TaskRoles {
+		c.WantsGPUs = c.WantsGPUs || role.TaskService.Resource.GPUNumber > 0
+	}
+	return c
+}
+
+// hostsByRole lists where the job's tasks are or are about to be.
+func (j *Job) hostsByRole() map[string][]string {
+	hosts := map[string][]string{}
+	for t := range j.tasks.In(allocated|asking, j.plan.Roles...) {
+		if t.Detail.Allocation != nil {
+			hosts[t.TaskRoleName] = append(hosts[t.TaskRoleName], t.Detail.Allocation.Host)
+		} else if spot := t.Detail.ask.placement; spot != nil {
+			hosts[t.TaskRoleName] = append(hosts[t.TaskRoleName], spot.Host)
+		}
+	}
+	return hosts
+}
+
+func (proposals AsksProposed) applyTo(j *Job) {
+	j.asks.placing = false
+	for _, p := range proposals {
+		a := j.asks.open[p.Ask]
+		if a == nil || a.grant != nil {
+			continue
+		}
+		t := a.task
+		j.reasons[t.TaskRoleName] = p.Reason
+		switch {
+		case p.Contested:
+			j.withdraw(t)
+		case !p.Viable:
+			j.deferAsk(t)
+		default:
+			j.sendAsk(a, p)
+		}
+	}
+}
+
+func (j *Job) sendAsk(a *ask, p Proposal) {
+	t, n := a.task, j.taskRequest(a.task, p.Ask)
+	j.ready.Allocate.Cancel = append(j.ready.Allocate.Cancel, a.sent...)
+	j.ready.Allocate.Asks = append(j.ready.Allocate.Asks, yarn.Ask{ID: p.Ask, Resource: n.Amount(), Hosts: p.Hosts, Label: n.Label})
+	a.sent = append(a.sent, p.Ask)
+	a.pending = 0
+	a.placement = p.Placement
+	if p.Incomplete {
+		a.incomplete = true
+		j.asks.incomplete++
+	}
+	if t.TaskState == framework.TaskWaiting {
+		j.tasks.Transition(t, framework.ContainerRequested)
+	}
+	unanswered := func() bool { return a.isCurrent() && a.grant == nil }
+	if p.Placement != nil {
+		j.after(j.settings.WidenAfter, func() {
+			if unanswered() {
+				j.asks.widen = append(j.asks.widen, a)
+			}
+		})
+		return
+	}
+	j.after(j.between(j.settings.RequestMinTimeout, j.settings.RequestMaxTimeout), func() {
+		if unanswered() {
+			j.withdraw(a.task)
+		}
+	})
+}
+
+// withdraw takes back a task's ask, and any grant that it has had.
+func (j *Job) withdraw(t *task) {
+	a := t.Detail.ask
+	if a == nil {
+		return
+	}
+	if a.grant != nil {
+		j.release(a.grant.ID)
+	} else {
+		j.ready.Allocate.Cancel = append(j.ready.Allocate.Cancel, a.sent...)
+	}
+	j.closeAsk(a)
+	if t.TaskState == framework.ContainerRequested {
+		j.tasks.Transition(t, framework.TaskWaiting)
+	}
+	j.tasks.Reindex(t)
+}
+
+func (j *Job) closeAsk(a *ask) {
+	for _, id := range a.sent {
+		delete(j.asks.open, id)
+	}
+	delete(j.asks.open, a.pending)
+	if a.grant != nil {
+		delete(j.asks.granted, a.grant.ID)
+	}
+	if a.incomplete {
+		j.asks.incomplete--
+	}
+	a.task.Detail.ask = nil
+}
+
+// deferAsk leaves a task without an ask until capacity is freed or time passes.
+func (j *Job) deferAsk(t *task) {
+	t.Detail.deferred = true
+	j.withdraw(t)
+	j.tasks.Reindex(t)
+	if j.asks.retryArmed {
+		return
+	}
+	j.asks.retryArmed = true
+	j.asks.deferral = min(max(2*j.asks.deferral, firstDeferral), j.between(j.settings.SetupMinRetry, j.settings.SetupMaxRetry))
+	j.after(j.asks.deferral, func() {
+		j.asks.retryArmed = false
+		j.retryDeferred()
+	})
+}
+
+func (j *Job) retryDeferred() {
+	for t := range j.tasks.In(deferred, j.plan.Roles...) {
+		t.Detail.deferred = false
+		j.tasks.Reindex(t)
+	}
+}
+
+// awaitsCapacity holds from the first ask that freed capacity could improve until
+// no task waits. A watch fires when it is set, so it must not flicker.
+func (j *Job) awaitsCapacity() bool {
+	j.asks.watching = j.status.Outcome == nil && j.tasks.Count(unallocated, j.plan.Roles...) > 0 &&
+		(j.asks.watching || j.asks.incomplete > 0 || j.asks.deferral > 0)
+	return j.asks.watching
+}
+
+func (CapacityFreed) applyTo(j *Job) {
+	j.retryDeferred()
+	if j.asks.incomplete == 0 {
+		return
+	}
+	for t := range j.tasks.In(asking, j.plan.Roles...) {
+		if t.Detail.ask.incomplete {
+			j.withdraw(t)
+		}
+	}
+}
+
+func (j *Job) askRefused(refusal yarn.Refusal) {
+	a := j.asks.open[refusal.AskID]
+	if a == nil {
+		return
+	}
+	role := a.task.TaskRoleName
+	reason := "YARN refuses the request: " + refusal.Reason
+	if j.reasons[role] != "" {
+		reason = j.reasons[role] + ". " + reason
+	}
+	j.reasons[role] = reason
+	j.deferAsk(a.task)
+	// YARN's maximum shrinks when nodes are lost. That must not end a job that runs.
+	if j.state.StartedAt.IsZero() {
+		j.end(j.exit(framework.ExitAMRMHeartbeatYARNException, "Role "+role+": "+reason))
+	}
+}
+
+// explainWait puts the reason for the first role that waits in the status.
+func (j *Job) explainWait() {
+	reason := ""
+	for _, role := range j.plan.Roles {
+		waiting := j.tasks.Count(unallocated, role)
+		if waiting == 0 {
+			delete(j.reasons, role)
+			continue
+		}
+		why := j.reasons[role]
+		if !j.state.Roles[role].Admitted {
+			why = "role " + j.awaitedRole(role) + " is not ready"
+		}
+		if why != "" && reason == "" {
+			reason = fmt.Sprintf("%s: %d of %d tasks wait: %s", role, waiting, j.size(role), why)
+		}
+	}
+	if j.descriptor.AllowedGPUs() != nil && strings.Contains(reason, "GPU") {
+		reason += "; only the GPUs in its caller's CUDA_VISIBLE_DEVICES count"
+	}
+	if reason != j.status.WaitingReason {
+		j.status.WaitingReason = reason
+		j.changed = true
+	}
+}

@@ -1,0 +1,96 @@
+package job
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/protocol"
+)
+
+// complete ends a task for good, and applies its role's completion policy.
+func (j *Job) complete(t *task) {
+	t.Detail.Ending = nil
+	t.TaskCompletedTimestamp = j.timestamp()
+	j.tasks.Transition(t, framework.TaskCompleted)
+	// A member that is done keeps its seat, since its gang may yet restart.
+	if *t.ExitCode != framework.ExitSucceeded || !j.restartsWithGang(t) {
+		j.deallocate(t)
+	}
+	j.applyCompletionPolicy(t)
+}
+
+func (j *Job) applyCompletionPolicy(t *task) {
+	role := t.TaskRoleName
+	failures, successes := j.tasks.Count(failed, role), j.tasks.Count(succeeded, role)
+	switch {
+	case *t.ExitCode == framework.ExitAMNonTransientException:
+		j.endBecauseOf(t, fmt.Sprintf("Task %s cannot be started", name(t)))
+	case !j.descriptor.TaskRoles[role].CompletionPolicy.Reached(*t.ExitType, failures, successes):
+	case *t.ExitCode == framework.ExitSucceeded:
+		j.endBecauseOf(t, fmt.Sprintf("Task %s succeeded, and role %s reached its minSucceededTaskCount with %d", name(t), role, successes))
+	default:
+		j.endBecauseOf(t, fmt.Sprintf("Task %s failed, and role %s reached its minFailedTaskCount with %d", nameWithRank(t), role, failures))
+	}
+}
+
+// checkAllCompleted ends an application whose essential tasks have all completed,
+// or that has run out of time.
+func (j *Job) checkAllCompleted() {
+	essential := slices.DeleteFunc(slices.Clone(j.plan.Roles), func(role string) bool { return !j.plan.Essential(role) })
+	if total := j.size(essential...); total > 0 && j.tasks.Count(succeeded|failed, essential...) == total && j.state.Restarting == nil {
+		exit := j.exit(framework.ExitSucceeded, "")
+		exit.TriggerMessage = new(fmt.Sprintf("All %d tasks completed, of which %d failed, and no role reached a threshold",
+			total, j.tasks.Count(failed, essential...)))
+		j.end(exit)
+	}
+	limit, since := j.descriptor.MaxRunTimeSec, j.state.StartedAt
+	if limit > 0 && !since.IsZero() && j.due(since.Add(seconds(limit))) {
+		j.end(j.exit(framework.ExitMaxRunTimeExceeded, fmt.Sprintf("The job ran for its maxRunTimeSec of %d.", limit)))
+	}
+}
+
+func (j *Job) exit(code int, diagnostics string) framework.ApplicationExit {
+	return j.settings.ExitSpec.ApplicationExit(code, diagnostics)
+}
+
+// endBecauseOf ends the application with a completed task's exit.
+func (j *Job) endBecauseOf(t *task, message string) {
+	exit := j.exit(*t.ExitCode, "")
+	exit.ExitDiagnostics = t.ExitDiagnostics
+	exit.TriggerMessage = &message
+	exit.TriggerTaskRoleName = new(t.TaskRoleName)
+	exit.TriggerTaskIndex = new(t.TaskIndex)
+	exit.TriggerRank = t.ExitRank
+	j.end(exit)
+}
+
+// end settles the application's outcome, unless it has one, and stops all tasks.
+func (j *Job) end(exit framework.ApplicationExit) {
+	if j.status.Outcome != nil {
+		return
+	}
+	j.status.Outcome = &exit
+	j.status.WaitingReason = ""
+	j.changed = true
+	j.log.WithField("exitCode", *exit.ExitCode).Info("The application ends")
+	for t := range j.tasks.In(unallocated|started, j.plan.Roles...) {
+		j.withdraw(t)
+		if hasStarted(t) {
+			j.stop(t, stopOrder{Code: framework.ExitTaskStoppedOnAppCompletion, Grace: j.grace(t)})
+		}
+	}
+}
+
+// finishWhenStopped lets the executors go once no command runs. Their leases stay
+// for the service to free, so that no status shows a GPU that another job has.
+func (j *Job) finishWhenStopped() {
+	if j.finished || j.tasks.Count(started, j.plan.Roles...) > 0 || len(j.dropped) > 0 {
+		return
+	}
+	j.finished = true
+	j.ready.Finish = j.status.Outcome
+	for container := range j.owners {
+		j.order(container, protocol.Order{})
+	}
+}

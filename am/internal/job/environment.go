@@ -1,0 +1,148 @@
+package job
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+
+	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/internal/runtimes"
+)
+
+// describeProcesses gives a run its variables, and its processes if it has several.
+// Heddle's own variables come last, so that no other job's can mislead this one.
+func (j *Job) describeProcesses(t *task, spec *protocol.Spec) {
+	service := j.service(t)
+	if caller := j.descriptor.Caller; caller != nil {
+		spec.CallerEnv = caller.Env
+	}
+	spec.Env = map[string]string{}
+	maps.Copy(spec.Env, j.descriptor.Env)
+	maps.Copy(spec.Env, service.Env)
+	for name, value := range j.defaultVariables(t) {
+		if _, set := spec.Env[name]; !set {
+			spec.Env[name] = value
+			spec.Defaults = append(spec.Defaults, name)
+		}
+	}
+	slices.Sort(spec.Defaults)
+	maps.Copy(spec.Env, j.taskVariables(t))
+	maps.Copy(spec.Env, j.process(t, 0).Env)
+	if count := service.ProcessCount(); count > 1 {
+		for local := range count {
+			spec.Processes = append(spec.Processes, j.process(t, local))
+		}
+	}
+}
+
+// process describes one of a task's processes. Those of a runtime's gang are ranked
+// among all of its roles, and others within their own.
+func (j *Job) process(t *task, local int) protocol.Process {
+	service := j.service(t)
+	count := service.ProcessCount()
+	p := protocol.Process{Rank: t.TaskIndex*count + local, Env: map[string]string{}}
+	size := j.size(t.TaskRoleName) * count
+	table, member := j.rendezvous(t)
+	if table != nil {
+		p.Rank = table.FirstRank(member) + local
+		p.Env = table.Variables(member, local)
+		size = table.Size()
+	}
+	if table == nil || !runtimes.PicksDevices(j.descriptor.Runtime) {
+		p.Devices = runtimes.Devices(service.Resource.GPUNumber, count, local)
+	}
+	p.Env["HEDDLE_RANK"] = strconv.Itoa(p.Rank)
+	p.Env["HEDDLE_WORLD_SIZE"] = strconv.Itoa(size)
+	p.Env["HEDDLE_LOCAL_RANK"] = strconv.Itoa(local)
+	p.Env["HEDDLE_LOCAL_WORLD_SIZE"] = strconv.Itoa(count)
+	return p
+}
+
+// defaultVariables are those that the user may override.
+func (j *Job) defaultVariables(t *task) map[string]string {
+	defaults := map[string]string{}
+	if table, member := j.rendezvous(t); table != nil {
+		maps.Copy(defaults, table.Defaults(member))
+	}
+	if threads := j.threads(t); threads > 0 {
+		defaults["OMP_NUM_THREADS"] = strconv.Itoa(threads)
+	}
+	return defaults
+}
+
+// threads is each process's share of its task's CPUs. Left alone, every process
+// would start a thread for each core of the machine. It is 0 for a lone process
+// whose size nobody chose, which may as well have them all.
+func (j *Job) threads(t *task) int {
+	service := j.service(t)
+	resource, processes := service.Resource, service.ProcessCount()
+	processes *= max(runtimes.LaunchedProcesses(&service), 1)
+	unsized := resource.Defaulted && resource.CPUNumber == 1 && resource.GPUNumber == 0
+	if j.settings.Compat || unsized && processes == 1 && j.size(j.plan.Roles...) == 1 {
+		return 0
+	}
+	return max(resource.CPUNumber/processes, 1)
+}
+
+// hint tells, once for a role, of GPUs that will probably stay idle.
+func (j *Job) hint(t *task) string {
+	service := j.service(t)
+	onePythonForAll := j.descriptor.Runtime == framework.PyTorch && j.plan.IsMember(t.TaskRoleName) &&
+		service.Processes == 0 && runtimes.LaunchedProcesses(&service) == 0
+	if !onePythonForAll || service.Resource.GPUNumber < 2 || t.TaskIndex > 0 || t.Attempt > 0 {
+		return ""
+	}
+	return "this task has " + strconv.Itoa(service.Resource.GPUNumber) + " GPUs and one process; " +
+		"unless the script starts more itself, --procs gpu (taskService.processes) starts one for each GPU"
+}
+
+// taskVariables are the same for all of a task's processes.
+func (j *Job) taskVariables(t *task) map[string]string {
+	s, service, ports := t.Detail.Allocation, j.service(t), j.labelledPorts(t)
+	restarts := t.Attempt
+	if j.restartsWithGang(t) {
+		restarts = j.status.RestartCount
+	}
+	env := map[string]string{
+		"FRAMEWORK_NAME":           j.config.Framework,
+		"FRAMEWORK_VERSION":        strconv.Itoa(j.config.FrameworkVersion),
+		"SERVICE_VERSION":          strconv.Itoa(service.Version),
+		"TASK_ROLE_NAME":           t.TaskRoleName,
+		"TASK_INDEX":               strconv.Itoa(t.TaskIndex),
+		"HADOOP_USER_NAME":         j.descriptor.User.Name,
+		"APP_ID":                   j.attempt.Application.String(),
+		"ATTEMPT_ID":               j.attempt.String(),
+		"CONTAINER_IP":             s.IP,
+		"CONTAINER_GPUS":           strconv.FormatInt(int64(s.GPUs), 10),
+		"CONTAINER_PORTS":          ports.String(),
+		"HDFS_ROOT_DIR":            j.config.HDFSRoot,
+		"HDFS_USER_STORE_ROOT_DIR": j.hdfsPath(userStoreName),
+		"HDFS_FRAMEWORK_INFO_FILE": j.hdfsPath(InfoFileName),
+		"ZK_CONNECT_STRING":        j.config.ZooKeeper,
+		"ZK_ROOT_DIR":              j.config.ZooKeeperRoot,
+		"HEDDLE_CPUS":              strconv.Itoa(service.Resource.CPUNumber),
+		"AM_VERSION":               strconv.Itoa(j.settings.AMVersion),
+		"HEDDLE_RESTART_COUNT":     strconv.Itoa(restarts),
+	}
+	for _, group := range ports {
+		if len(group.Ports) > 0 {
+			env[protocol.PortVariable(group.Label)] = strconv.Itoa(group.Ports[0])
+		}
+	}
+	return env
+}
+
+// The names, in a framework's folder on HDFS, that FrameworkLauncher's tasks know.
+const (
+	userStoreName = "UserStore"
+	InfoFileName  = "FrameworkInfo.json"
+)
+
+func (j *Job) hdfsPath(name string) string {
+	if j.config.HDFSDir == "" {
+		return ""
+	}
+	return path.Join(j.config.HDFSDir, name)
+}

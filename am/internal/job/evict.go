@@ -1,0 +1,112 @@
+package job
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/protocol"
+)
+
+// stopMargin is how long after a grace period an executor may take to report the
+// exit, before its container is given up.
+const stopMargin = 5 * time.Second
+
+// stop orders the end of a run that has started. A run that is being stopped
+// already keeps its cause, unless that is only another task's restart.
+func (j *Job) stop(t *task, order stopOrder) {
+	if earlier := t.Detail.Stop; earlier != nil {
+		if earlier.Code == framework.ExitGangRestarted {
+			earlier.Code = order.Code
+			earlier.Message = order.Message
+			j.tasks.Update(t)
+		}
+		return
+	}
+	t.Detail.Stop, t.Detail.Want = &order, protocol.Stop
+	j.tasks.Update(t)
+	j.gatherOrder(t)
+	if s := t.Detail.Allocation; !s.heard && !s.inherited {
+		// The executor is not up yet, so nothing runs that deserves a grace period.
+		j.runEnded(t, result{code: order.Code, diagnostics: order.Message, lost: true})
+		return
+	}
+	j.awaitStop(t)
+}
+
+func (j *Job) awaitStop(t *task) {
+	order, patience := t.Detail.Stop, t.Detail.Stop.Grace+stopMargin
+	if !t.Detail.Allocation.heard {
+		patience += reconnectTimeout
+	}
+	j.deadline(patience, func() {
+		if t.Detail.Stop == order {
+			j.moveAway(t, "where its executor fell silent")
+			j.loseContainer(t, framework.ExitContainerRMResyncLost,
+				fmt.Sprintf("The executor on %s did not answer the order to stop within %s.", t.Detail.Allocation.Host, patience))
+		}
+	})
+}
+
+// abandon gives up the container of a task whose run has not started.
+func (j *Job) abandon(t *task, code int) {
+	j.runEnded(t, result{code: code, lost: true})
+}
+
+// evict moves a task out of its container. If that interrupts a gang, all its
+// members get their grace period together, since a checkpoint may need them all.
+func (j *Job) evict(t *task, code int, message string) {
+	t.Detail.Allocation.Leaving = true
+	j.tasks.Update(t)
+	switch {
+	case hasStarted(t):
+		j.stop(t, stopOrder{Code: code, Message: message, Grace: j.grace(t)})
+		if j.restartsWithGang(t) {
+			j.restartGang("")
+		}
+	case hasLiveRun(t):
+		j.abandon(t, code)
+	default:
+		j.deallocate(t)
+	}
+}
+
+// evictable returns the task that a container belongs to, if it is still wanted there.
+func (j *Job) evictable(container string) *task {
+	t := j.owners[container]
+	if t == nil || !j.tasks.Holds(t) || t.Detail.Allocation.Leaving || j.status.Outcome != nil {
+		return nil
+	}
+	return t
+}
+
+func (j *Job) migrate(container string, migration framework.Migration) {
+	// The stop is saved with the task, so the request has served either way.
+	j.ready.ServedMigrations = append(j.ready.ServedMigrations, container)
+	t := j.evictable(container)
+	if t == nil {
+		return
+	}
+	if level, s := migration.AntiAffinityLevel, t.Detail.Allocation; level != nil && *level != framework.AnyLevel {
+		t.Detail.Avoid = Avoidance{Hosts: []string{s.Host}, Reason: "being migrated from", Firm: true}
+		if *level == framework.RackLevel {
+			t.Detail.Avoid.Rack = s.Rack
+		}
+	}
+	j.evict(t, framework.ExitContainerMigrateTaskRequested, "")
+}
+
+func (j *Job) preempt(container string) {
+	if t := j.evictable(container); t != nil {
+		j.evict(t, framework.ExitContainerPreempted, "The scheduler gave notice that it needs the container for another queue.")
+	}
+}
+
+func (j *Job) drain(host string) {
+	for t := range j.tasks.In(allocated, j.plan.Roles...) {
+		if s := t.Detail.Allocation; s.Host == host && j.evictable(s.Container.ID) != nil {
+			t.IsDecommissioning = new(true)
+			j.evict(t, framework.ExitNodeDrained, "Node "+host+" is being decommissioned.")
+		}
+	}
+}

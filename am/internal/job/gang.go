@@ -1,0 +1,182 @@
+package job
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/protocol"
+)
+
+func (j *Job) isGang() bool {
+	return j.descriptor.Platform.GangAllocation || len(j.plan.Members) > 0
+}
+
+// inGang reports whether a role's tasks wait at the barrier.
+func (j *Job) inGang(role string) bool {
+	return j.descriptor.Platform.GangAllocation || j.plan.IsMember(role)
+}
+
+// gangRoles are the roles that the barrier waits for.
+func (j *Job) gangRoles() []string {
+	return slices.DeleteFunc(j.admitted(j.plan.Roles), func(role string) bool { return !j.inGang(role) })
+}
+
+func (j *Job) restartsWithGang(t *task) bool {
+	return j.descriptor.RestartsAsGang() && j.plan.IsMember(t.TaskRoleName)
+}
+
+// openBarrier starts the prepared tasks once none of their gang is behind.
+func (j *Job) openBarrier() {
+	if j.state.Restarting != nil || j.tasks.Count(atBarrier, j.plan.Roles...) == 0 || j.tasks.Count(behind, j.gangRoles()...) > 0 {
+		return
+	}
+	members := j.plan.Members
+	if j.descriptor.RestartsAsGang() && j.tasks.Count(atBarrier, members...) > 0 && j.tasks.Count(started, members...) > 0 {
+		// The gang kept working while its new members got their containers.
+		j.restartGang("the gang was scaled up")
+		return
+	}
+	j.membership.table = nil
+	j.membership.urgent = true
+	for t := range j.tasks.In(atBarrier, j.plan.Roles...) {
+		j.startRun(t)
+	}
+}
+
+// restartGang stops a running gang, with full grace, to start it again. An empty
+// reason leaves the explanation to the member that is being evicted.
+func (j *Job) restartGang(reason string) {
+	if j.descriptor.RestartsAsGang() && j.tasks.Count(started, j.plan.Members...) > 0 {
+		j.stopMembers(reason, j.grace)
+	}
+}
+
+// shrinkGang restarts a gang that has had members scaled away. Even if none is left,
+// those that come later are a new generation. A restart that is under way loses its
+// culprit, who may have been among them.
+func (j *Job) shrinkGang() {
+	const reason = "the gang was scaled down"
+	j.stopMembers(reason, j.grace)
+	if *j.state.Restarting == "" {
+		j.state.Restarting = new(reason)
+		j.changed = true
+	}
+}
+
+// hasRunInGeneration reports whether a member runs, or has ended and waits for the others.
+func hasRunInGeneration(t *task) bool {
+	return hasStarted(t) || t.TaskState == framework.ContainerCompleted
+}
+
+func (j *Job) stopMembers(reason string, grace func(*task) time.Duration) {
+	if j.state.Restarting != nil {
+		return
+	}
+	j.state.Restarting = &reason
+	j.changed = true
+	for t := range j.tasks.In(started, j.plan.Members...) {
+		if t.Detail.Stop == nil {
+			j.stop(t, stopOrder{Code: framework.ExitGangRestarted, Grace: grace(t)})
+		}
+	}
+}
+
+// memberEnded is called when a member's run has ended. Nothing is decided until
+// all have: the ranks that die of a fault are often heard of before its victim.
+func (j *Job) memberEnded(t *task) {
+	if _, again := j.policy(t).Decide(t.RetryState, *t.ExitType); *t.ExitCode == 0 && !again && j.state.Restarting == nil {
+		j.complete(t)
+		return
+	}
+	j.stopMembers("", func(t *task) time.Duration { return min(j.grace(t), protocol.FaultGrace) })
+}
+
+// concludeRestart begins the next generation once the last has stopped. However
+// many members failed, only the one that caused it pays.
+func (j *Job) concludeRestart() {
+	if j.state.Restarting == nil || j.tasks.Count(started, j.plan.Members...) > 0 || len(j.dropped) > 0 {
+		return
+	}
+	var ended []*task
+	for _, role := range j.plan.Roles {
+		for _, t := range j.tasks.Tasks(role) {
+			if t.TaskState == framework.ContainerCompleted {
+				ended = append(ended, t)
+			}
+		}
+	}
+	reason := *j.state.Restarting
+	j.state.Restarting = nil
+	j.changed = true
+	if reason == "" && len(ended) > 0 {
+		cause := slices.MinFunc(ended, moreLikelyCause)
+		reason = describeEnd(cause)
+		if !j.chargeRetry(cause) {
+			j.giveUpMember(cause)
+		}
+		// A gang shares its excuses, or a broken job would get some for each rank.
+		for _, t := range ended {
+			t.Detail.MachineFailures = cause.Detail.MachineFailures
+		}
+	}
+	if j.status.Outcome != nil {
+		return
+	}
+	j.status.RestartCount++
+	j.status.RestartReason = reason
+	j.log.Infof("Restarting the gang (restart %d): %s", j.status.RestartCount, reason)
+	for t := range j.tasks.In(succeeded, j.plan.Members...) {
+		j.tasks.Transition(t, framework.ContainerCompleted)
+		j.rerun(t)
+	}
+	for _, t := range ended {
+		if t.TaskState == framework.ContainerCompleted {
+			j.rerun(t)
+		}
+	}
+}
+
+// giveUpMember completes a member that has no retry left. A runtime's ranks
+// cannot meet without it, whatever the completion policy tolerates.
+func (j *Job) giveUpMember(t *task) {
+	j.complete(t)
+	if j.descriptor.Runtime != "" && *t.ExitCode != 0 {
+		j.endBecauseOf(t, fmt.Sprintf("Task %s failed, and the other ranks cannot run without it", nameWithRank(t)))
+	}
+}
+
+// moreLikelyCause orders the members of a stopped gang, its cause first.
+func moreLikelyCause(a, b *task) int {
+	return cmp.Or(cmp.Compare(causeRank(b), causeRank(a)), cmp.Compare(*a.CompletedTimestamp, *b.CompletedTimestamp))
+}
+
+func causeRank(t *task) int {
+	switch end, code := t.Detail.Ending, *t.ExitCode; {
+	case code == framework.ExitGangRestarted:
+		return 0
+	case code == framework.ExitSucceeded:
+		return 1
+	case end.Blame != blameTask:
+		return 5
+	case code == framework.ExitTaskHung:
+		return 4
+	case end.Lost:
+		// YARN tells of a lost container a heartbeat after its peers have noticed.
+		return 3
+	}
+	return 2
+}
+
+func describeEnd(t *task) string {
+	text := fmt.Sprintf("task %s on %s ended first, with exit code %d", nameWithRank(t), *t.Host, *t.ExitCode)
+	if *t.ExitCode < 0 && t.ExitDescription != nil {
+		text += ": " + *t.ExitDescription
+	}
+	if *t.ExitCode == framework.ExitTaskHung && t.ExitDiagnostics != nil {
+		text += " " + firstLine(*t.ExitDiagnostics)
+	}
+	return text
+}

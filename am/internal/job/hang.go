@@ -1,0 +1,163 @@
+package job
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/protocol"
+)
+
+// contactTimeout is how long an executor may go unheard. A live one calls at
+// least once in each poll period.
+const contactTimeout = protocol.PollPeriod + 10*time.Second
+
+// listen advances the job's listening time, a clock that runs only while executors
+// are heard. However long the AM was frozen or cut off, that counts as one poll.
+func (j *Job) listen() time.Duration {
+	j.listened += min(j.now.Sub(j.lastHeard), protocol.PollPeriod)
+	j.lastHeard = j.now
+	return j.listened
+}
+
+// isCutOff reports whether an executor has stayed away while others were heard. The
+// extra period is for a gap in the AM's own hearing, after which one must call first.
+func (j *Job) isCutOff(s *Allocation) bool {
+	return s.heard && j.listened-s.listened >= contactTimeout+protocol.PollPeriod
+}
+
+// progressRoles are the roles in which any task's progress counts for all, since
+// often only rank 0 prints.
+func (j *Job) progressRoles() []string {
+	if len(j.plan.Members) > 0 || !j.descriptor.Platform.GangAllocation {
+		return j.plan.Members
+	}
+	return j.plan.Roles
+}
+
+// silenceLimits are the progress and startup timeouts that a task's executor
+// watches. One with none of its own borrows those of its gang, so that the AM
+// hears whether it makes progress.
+func (j *Job) silenceLimits(t *task) (progress, startup time.Duration) {
+	service := j.service(t)
+	if group := j.progressRoles(); !watchesProgress(service) && slices.Contains(group, t.TaskRoleName) {
+		for _, role := range group {
+			if other := j.descriptor.TaskRoles[role].TaskService; watchesProgress(other) {
+				service = other
+				break
+			}
+		}
+	}
+	return seconds(service.ProgressTimeoutSec), seconds(service.StartupTimeoutSec)
+}
+
+func watchesProgress(service framework.TaskService) bool {
+	return service.ProgressTimeoutSec > 0 || service.StartupTimeoutSec > 0
+}
+
+func (j *Job) detectHangs() {
+	if j.tasks.Count(silent, j.plan.Roles...) == 0 {
+		return
+	}
+	group := j.progressRoles()
+	for _, role := range j.plan.Roles {
+		if !slices.Contains(group, role) {
+			for t := range j.tasks.In(silent, role) {
+				j.stopHung(t, framework.ExitTaskHung, t.Detail.silentSince)
+			}
+		}
+	}
+	if j.state.Restarting == nil && j.allSilent(group) && j.exitIsOld(group) {
+		j.gangHung(slices.Collect(j.tasks.In(started, group...)))
+	}
+}
+
+// exitIsOld reports whether a gang has a silent task whose timeout has passed since
+// the last member's exit. That may have been the only one that printed.
+func (j *Job) exitIsOld(roles []string) bool {
+	for t := range j.tasks.In(silent, roles...) {
+		return j.due(j.gangExitAt.Add(cmp.Or(j.silenceLimits(t))))
+	}
+	return false
+}
+
+// allSilent reports whether no task makes progress that the AM can hear of.
+func (j *Job) allSilent(roles []string) bool {
+	for t := range j.tasks.In(started, roles...) {
+		if t.Detail.silentSince.IsZero() && !j.isCutOff(t.Detail.Allocation) {
+			return false
+		}
+	}
+	return true
+}
+
+func (j *Job) gangHung(tasks []*task) {
+	since := slices.MaxFunc(tasks, func(a, b *task) int { return a.Detail.silentSince.Compare(b.Detail.silentSince) }).Detail.silentSince
+	if !j.descriptor.RestartsAsGang() {
+		for _, t := range tasks {
+			if watchesProgress(j.service(t)) {
+				j.stopHung(t, framework.ExitTaskHung, since)
+			}
+		}
+		return
+	}
+	// A rank that is cut off or suspended holds up the others. Failing that, no
+	// rank is more to blame than the first.
+	suspect := slices.MaxFunc(tasks, func(a, b *task) int { return cmp.Compare(hangCauseRank(a), hangCauseRank(b)) })
+	j.state.Restarting = new("")
+	j.changed = true
+	for _, t := range tasks {
+		if t == suspect && !t.Detail.silentSince.IsZero() {
+			j.stopHung(t, framework.ExitTaskHung, since)
+		} else {
+			j.stopHung(t, framework.ExitGangRestarted, since)
+		}
+	}
+}
+
+func hangCauseRank(t *task) int {
+	switch {
+	case t.Detail.silentSince.IsZero():
+		return 2
+	case t.Detail.suspended:
+		return 1
+	}
+	return 0
+}
+
+func (j *Job) stopHung(t *task, code int, since time.Time) {
+	message := fmt.Sprintf("It hung: no output or progress since %s.", since.UTC().Format(time.RFC3339))
+	j.stop(t, stopOrder{Code: code, Message: message, Grace: min(j.grace(t), protocol.FaultGrace), DumpStacks: true})
+}
+
+// resync counts the periods in which an executor was not heard, and gives up its
+// container past the descriptor's limit. One that this AM has never heard but the
+// RM lists is spared: it may be unable to find the AM only because no server is up.
+func (j *Job) resync() {
+	j.after(j.settings.ResyncInterval, j.resync)
+	limit := j.descriptor.Platform.ContainerConnectionMaxLostCount
+	if limit == -2 {
+		limit = j.settings.ResyncFrequency
+	}
+	for t := range j.tasks.In(allocated, j.plan.Roles...) {
+		s := t.Detail.Allocation
+		silence := j.now.Sub(later(s.lastContact, j.stalls.resumedAt))
+		if !hasLiveRun(t) || s.awaitingReconnect() || silence < max(contactTimeout, j.settings.ResyncInterval) {
+			continue
+		}
+		t.ConnectionLostCount = new(*t.ConnectionLostCount + 1)
+		j.tasks.Update(t)
+		if limit >= 0 && *t.ConnectionLostCount > limit {
+			j.loseContainer(t, framework.ExitContainerRMResyncLost,
+				fmt.Sprintf("The executor on %s has not been heard since %s.", s.Host, s.lastContact.UTC().Format(time.RFC3339)))
+		}
+	}
+}
+
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return line
+}

@@ -1,0 +1,226 @@
+package job
+
+import (
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/internal/runtimes"
+	"github.com/heddle/heddle/statusmanager"
+	"github.com/heddle/heddle/yarn"
+)
+
+// Job is the state of one application, and the rules that change it.
+type Job struct {
+	config   protocol.MasterConfig
+	settings protocol.Settings
+	attempt  yarn.AttemptID
+	random   *rand.Rand
+	log      logrus.FieldLogger
+	now      time.Time
+
+	gpuFaults, nodeFaults []*regexp.Regexp
+
+	descriptor *framework.Descriptor
+	plan       runtimes.Plan
+	override   *framework.ProgressOverride
+	// submitted is when the framework was first requested, which gives it its age.
+	submitted int64
+
+	// status and state are stored together whenever changed is set.
+	status  framework.JobStatus
+	state   jobState
+	changed bool
+	tasks   *statusmanager.StatusManager[detail]
+
+	// owners finds a container's task, which may be one of dropped: the tasks that
+	// were scaled away and are still stopping, by name.
+	owners  map[string]*task
+	dropped map[string]*task
+	// occupants counts the seats on each host.
+	occupants map[string]int
+	// lastHeard is when any executor last reported, and listened the listening time then.
+	lastHeard time.Time
+	listened  time.Duration
+	// gangExitAt is when a run in the gang last ended, or this attempt began.
+	gangExitAt time.Time
+
+	asks          askTracker
+	wait          gangWait
+	reasons       map[string]string
+	membership    membership
+	timers        timers
+	stalls        stalls
+	topologyAsked map[string]bool // the hosts that were asked for their topology
+	finished      bool
+
+	ready Ready
+}
+
+// jobState is what the AM stores of a job beyond its public status.
+type jobState struct {
+	Roles map[string]*roleState `json:"roles"`
+	// StartedAt is when the first task was told to start.
+	StartedAt time.Time `json:"startedAt,omitzero"`
+	// Restarting is set while the gang's members are being stopped. It says why,
+	// unless a member's exit will.
+	Restarting *string `json:"restarting,omitempty"`
+	// Dropped is set only in the record.
+	Dropped []droppedTask `json:"dropped,omitempty"`
+}
+
+type roleState struct {
+	// Services are the versions of the role's service that tasks run or may fall
+	// back to. Target is the descriptor's, and Stable the last that all tasks ran.
+	Services map[int]framework.TaskService `json:"services"`
+	Target   int                           `json:"target"`
+	Stable   int                           `json:"stable"`
+	// Admitted is set for good once the role's dependencies have been met.
+	Admitted    bool              `json:"admitted,omitempty"`
+	SharedPorts framework.PortSet `json:"sharedPorts,omitzero"`
+}
+
+func New(config protocol.MasterConfig, attempt yarn.AttemptID, random *rand.Rand, log logrus.FieldLogger) *Job {
+	j := &Job{
+		config:        config,
+		settings:      config.Settings,
+		attempt:       attempt,
+		random:        random,
+		log:           log,
+		gpuFaults:     compilePatterns(config.Settings.GPUFaults, log),
+		nodeFaults:    compilePatterns(config.Settings.NodeFaults, log),
+		status:        framework.JobStatus{Roles: map[string]framework.TaskRoleStatus{}},
+		state:         jobState{Roles: map[string]*roleState{}},
+		owners:        map[string]*task{},
+		dropped:       map[string]*task{},
+		occupants:     map[string]int{},
+		asks:          askTracker{open: map[int64]*ask{}, granted: map[string]*ask{}},
+		reasons:       map[string]string{},
+		topologyAsked: map[string]bool{},
+	}
+	j.tasks = statusmanager.New(j.classify)
+	return j
+}
+
+// Step applies a batch of events, and the timers that are due.
+func (j *Job) Step(now time.Time, events ...Event) {
+	j.noteStall(now)
+	j.now = now
+	for _, e := range events {
+		e.applyTo(j)
+	}
+	j.timers.fire(now)
+	j.settle()
+}
+
+// settle draws the conclusions that concern more than one task. Each rule first
+// checks a count, so a step that changes little costs little.
+func (j *Job) settle() {
+	rules := []func(){
+		j.concludeRestart,
+		j.checkAllCompleted,
+		j.admitRoles,
+		j.advanceRollouts,
+		j.detectHangs,
+		j.openBarrier,
+		j.watchGangWait,
+		j.requestPlacement,
+		j.explainWait,
+	}
+	for _, rule := range rules {
+		if j.status.Outcome != nil {
+			break
+		}
+		rule()
+	}
+	if j.status.Outcome != nil {
+		j.finishWhenStopped()
+	}
+}
+
+// Ready returns all that has gathered since the last call.
+func (j *Job) Ready(now time.Time) Ready {
+	j.gatherChanges()
+	j.gatherPeers()
+	out := j.ready
+	// A container that was taken and given up between two saves is in neither.
+	out.Launches = slices.DeleteFunc(out.Launches, func(l Launch) bool { return j.owners[l.Container.ID] == nil })
+	out.Allocate.Progress = j.progress()
+	out.AwaitsCapacity = j.awaitsCapacity()
+	out.AwaitsGrants = j.tasks.Count(asking, j.plan.Roles...) > 0
+	j.ready = Ready{}
+	j.stalls.saveEnded()
+	if !out.SavesNothing() {
+		j.stalls.saveBegan(now)
+	}
+	return out
+}
+
+// NextWake is when Step must be called even if nothing happens, or zero.
+func (j *Job) NextWake() time.Time { return j.timers.next() }
+
+func (j *Job) progress() float32 {
+	if j.override != nil {
+		return j.override.ApplicationProgress
+	}
+	if total := j.size(j.plan.Roles...); total > 0 {
+		return float32(j.tasks.Count(succeeded|failed, j.plan.Roles...)) / float32(total)
+	}
+	return 0
+}
+
+func (j *Job) size(roles ...string) int {
+	total := 0
+	for _, role := range roles {
+		total += len(j.tasks.Tasks(role))
+	}
+	return total
+}
+
+// service is the version of its role's service that a task runs.
+func (j *Job) service(t *task) framework.TaskService {
+	return j.state.Roles[t.TaskRoleName].Services[t.TaskServiceStatus.ServiceVersion]
+}
+
+func (j *Job) grace(t *task) time.Duration {
+	service := j.service(t)
+	return seconds(service.GraceSec())
+}
+
+// healthCheck is the framework's health check, if it has something to probe.
+func (j *Job) healthCheck() *framework.HealthCheck {
+	check := j.descriptor.Platform.TaskServiceHealthCheck
+	if check == nil {
+		return nil
+	}
+	probe := check.EntryPoint
+	if check.HealthCheckType == framework.WebCheck {
+		probe = check.WebURL
+	}
+	if probe == nil || *probe == "" {
+		return nil
+	}
+	return check
+}
+
+func (j *Job) logFor(t *task) logrus.FieldLogger {
+	fields := logrus.Fields{"role": t.TaskRoleName, "index": t.TaskIndex}
+	if t.Detail.Allocation != nil {
+		fields["container"] = t.Detail.Allocation.Container.ID
+	}
+	return j.log.WithFields(fields)
+}
+
+func (j *Job) timestamp() *int64 { return new(j.now.UnixMilli()) }
+
+// between returns a random duration from low to high.
+func (j *Job) between(low, high time.Duration) time.Duration {
+	return low + time.Duration(j.random.Int64N(int64(max(high-low, 0))+1))
+}
+
+func seconds(n int) time.Duration { return time.Duration(n) * time.Second }

@@ -1,0 +1,196 @@
+package job
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/internal/runtimes"
+	"github.com/heddle/heddle/requestmanager"
+	"github.com/heddle/heddle/yarn"
+	"github.com/heddle/heddle/zkstore"
+)
+
+// reconnectTimeout is how long an executor of an earlier attempt has to find this one,
+// when nothing else shows that it lives.
+const reconnectTimeout = 30 * time.Second
+
+// Saved is what an attempt starts from. The first has only a request.
+type Saved struct {
+	Request requestmanager.Change
+	Job     zkstore.Job
+	Tasks   []zkstore.Task
+	// Containers are those that the RM has kept for the application.
+	Containers []yarn.Container
+}
+
+// Recover takes over from the earlier attempts, and announces this one's address.
+func (j *Job) Recover(now time.Time, from Saved, masterURL string) error {
+	j.now, j.gangExitAt = now, now
+	if err := j.restore(from); err != nil {
+		return fmt.Errorf("read what the last attempt saved: %w", err)
+	}
+	j.status.Epoch, j.status.ApplicationID, j.status.MasterURL = EpochOf(j.config, j.attempt), j.attempt.Application.String(), masterURL
+	j.changed = true
+
+	for _, container := range from.Containers {
+		j.adopt(container)
+	}
+	if j.attempt.Number > 1 {
+		j.ready.Allocator.Inherited = map[string]bool{}
+		for container := range j.owners {
+			j.ready.Allocator.Inherited[container] = true
+		}
+	}
+	if j.status.Outcome == nil && from.Request.Withdrawn == "" {
+		j.follow(j.descriptor)
+	}
+	for _, role := range j.plan.Roles {
+		for _, t := range j.tasks.Tasks(role) {
+			j.resume(t)
+		}
+	}
+	j.after(j.settings.ResyncInterval, j.resync)
+	j.Step(now, RequestChanged(from.Request))
+	j.log.Infof("Listening at %s, with %d containers of earlier attempts", masterURL, len(j.owners))
+	return nil
+}
+
+func (j *Job) restore(from Saved) error {
+	if from.Job.Status != nil {
+		j.status = *from.Job.Status
+		if err := json.Unmarshal(from.Job.Private, &j.state); err != nil {
+			return err
+		}
+	}
+	if j.status.Roles == nil {
+		j.status.Roles = map[string]framework.TaskRoleStatus{}
+	}
+	if j.status.Outcome == nil && from.Request.Withdrawn == "" {
+		j.descriptor = &from.Request.Request.Descriptor
+	} else {
+		j.descriptor = j.lastDescriptor(from.Job.RoleSizes)
+	}
+	j.plan = runtimes.NewPlan(j.descriptor)
+
+	// A large save that was cut short leaves gaps.
+	fill := func(role string, size int) {
+		for index := len(j.tasks.Tasks(role)); index < size; index++ {
+			t := j.newTask(role, index)
+			j.tasks.Restore(t)
+			j.tasks.Update(t)
+		}
+	}
+	for _, saved := range from.Tasks {
+		t := &task{TaskStatus: saved.Status}
+		if err := json.Unmarshal(saved.Private, &t.Detail); err != nil {
+			return fmt.Errorf("task %s: %w", name(t), err)
+		}
+		fill(t.TaskRoleName, t.TaskIndex)
+		j.tasks.Restore(t)
+		j.inheritAllocation(t)
+	}
+	for _, role := range slices.Sorted(maps.Keys(from.Job.RoleSizes)) {
+		fill(role, from.Job.RoleSizes[role])
+	}
+	j.restoreDropped()
+	return nil
+}
+
+func (j *Job) inheritAllocation(t *task) {
+	if s := t.Detail.Allocation; s != nil {
+		s.inherited = true
+		s.missing = true
+		s.lastContact = j.now
+		j.own(t)
+	}
+}
+
+// lastDescriptor describes the saved roles well enough to stop them. The request
+// of a job that is ending may be gone, or be another version's.
+func (j *Job) lastDescriptor(sizes map[string]int) *framework.Descriptor {
+	descriptor := framework.NewDescriptor()
+	descriptor.TaskRoles = map[string]*framework.TaskRole{}
+	for role, state := range j.state.Roles {
+		descriptor.TaskRoles[role] = &framework.TaskRole{TaskNumber: sizes[role], TaskService: state.Services[state.Target]}
+	}
+	return &descriptor
+}
+
+// adopt takes the RM's word that a container lives. One that no task holds was
+// granted, or given up, too late for the last save.
+func (j *Job) adopt(container yarn.Container) {
+	if t := j.owners[container.ID]; t != nil {
+		t.Detail.Allocation.missing = false
+	} else if j.asks.granted[container.ID] == nil {
+		j.release(container.ID)
+	}
+}
+
+// resume sets the alarms, and takes the steps, that a task's saved state implies.
+func (j *Job) resume(t *task) {
+	d := &t.Detail
+	if t.TaskState == framework.ContainerRequested {
+		j.tasks.Transition(t, framework.TaskWaiting)
+	}
+	j.renewCanaryTimeout(t)
+	if d.Allocation != nil {
+		j.awaitReconnect(t)
+	}
+	if d.Stop != nil {
+		j.awaitStop(t)
+	}
+	if j.status.Outcome != nil {
+		if hasStarted(t) {
+			j.stop(t, stopOrder{Code: framework.ExitTaskStoppedOnAppCompletion, Grace: j.grace(t)})
+		}
+	} else {
+		j.finishDecision(t)
+	}
+	j.gatherOrder(t)
+}
+
+// finishDecision also finishes a decision of which only a part was saved.
+func (j *Job) finishDecision(t *task) {
+	restarting := j.state.Restarting != nil && j.restartsWithGang(t)
+	switch {
+	case t.TaskState == framework.TaskWaiting:
+		j.delayAsk(t)
+	case t.TaskState == framework.ContainerAllocated && t.Detail.Want == "":
+		j.unpark(t)
+	case t.TaskState == framework.TaskCompleted:
+		j.applyCompletionPolicy(t)
+	case restarting && hasStarted(t):
+		j.stop(t, stopOrder{Code: framework.ExitGangRestarted, Grace: j.grace(t)})
+	case restarting || t.TaskState != framework.ContainerCompleted:
+	case j.restartsWithGang(t):
+		j.rerun(t)
+	default:
+		j.retryOrComplete(t)
+	}
+}
+
+// awaitReconnect gives up an inherited container that shows no sign of life. One
+// that the RM lists is waited for without end: its executor cannot find this AM
+// while no server is up.
+func (j *Job) awaitReconnect(t *task) {
+	s := t.Detail.Allocation
+	j.deadline(reconnectTimeout, func() {
+		switch {
+		case t.Detail.Allocation != s || !s.missing:
+		case t.TaskState != framework.ContainerRunning:
+			j.loseContainer(t, framework.ExitContainerAbortedOnAMRestart, "The last attempt ended before the container's executor had reported.")
+		default:
+			j.loseContainer(t, framework.ExitContainerRMResyncLost, "YARN no longer lists the container, and its executor does not call.")
+		}
+	})
+}
+
+// EpochOf is what fences an attempt's writes and orders against those of earlier ones.
+func EpochOf(config protocol.MasterConfig, attempt yarn.AttemptID) framework.Epoch {
+	return framework.Epoch{UID: config.UID, FrameworkAttempt: config.FrameworkAttempt, MasterAttempt: attempt.Number}
+}

@@ -1,0 +1,139 @@
+package job
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/runtimes"
+)
+
+func (change RequestChanged) applyTo(j *Job) {
+	if change.Withdrawn != "" {
+		j.end(j.exit(framework.ExitAppStopFrameworkRequested, ""))
+		j.log.Info("Stopping: " + change.Withdrawn)
+	}
+	if j.status.Outcome != nil {
+		return
+	}
+	j.override = change.Progress
+	if change.Request != nil {
+		j.submitted = change.Request.FirstRequestTimestamp
+		j.follow(&change.Request.Descriptor)
+	}
+	for _, role := range slices.Sorted(maps.Keys(change.TaskNumbers)) {
+		j.log.WithField("role", role).Infof("The task number is %d", change.TaskNumbers[role])
+	}
+	for _, container := range slices.Sorted(maps.Keys(change.Migrations)) {
+		j.migrate(container, change.Migrations[container])
+	}
+}
+
+// follow brings the roles and their sizes in line with a descriptor.
+func (j *Job) follow(descriptor *framework.Descriptor) {
+	formerMembers := j.plan.Members
+	lostMember := false
+	drop := func(role string, tasks []*task) {
+		lostMember = lostMember || slices.Contains(formerMembers, role) && slices.ContainsFunc(tasks, hasRunInGeneration)
+		j.dropAll(tasks)
+	}
+	for _, role := range j.tasks.Roles() {
+		if descriptor.TaskRoles[role] == nil {
+			drop(role, j.tasks.RemoveRole(role))
+			delete(j.state.Roles, role)
+			delete(j.status.Roles, role)
+		}
+	}
+	j.descriptor, j.plan, j.changed = descriptor, runtimes.NewPlan(descriptor), true
+	for _, role := range j.plan.Roles {
+		j.followService(role)
+		create := func(index int) *task { return j.newTask(role, index) }
+		drop(role, j.tasks.Resize(role, descriptor.TaskRoles[role].TaskNumber, create))
+		// Readiness and the wanted version may both have a new meaning.
+		for _, t := range j.tasks.Tasks(role) {
+			j.tasks.Reindex(t)
+		}
+	}
+	for _, role := range j.plan.Roles {
+		j.updateUnstarted(role)
+		j.dropOutdatedShapes(role)
+	}
+	if lostMember && descriptor.RestartsAsGang() {
+		j.shrinkGang()
+	}
+	j.retryDeferred()
+}
+
+// dropOutdatedShapes gives up the asks, and the containers not yet in use, that an edit has
+// left unsuited to their tasks.
+func (j *Job) dropOutdatedShapes(role string) {
+	for _, t := range j.tasks.Tasks(role) {
+		switch d := &t.Detail; {
+		case d.ask != nil && d.ask.shape != j.shape(t):
+			j.withdraw(t)
+		case t.TaskState == framework.ContainerAllocated && d.Allocation.Shape != j.shape(t):
+			j.abandon(t, framework.ExitGangRestarted)
+		}
+	}
+}
+
+func (j *Job) newTask(role string, index int) *task {
+	t := &task{TaskStatus: framework.TaskStatus{
+		TaskIndex:            index,
+		TaskRoleName:         role,
+		TaskState:            framework.TaskWaiting,
+		TaskCreatedTimestamp: j.now.UnixMilli(),
+		TaskServiceStatus:    framework.TaskServiceStatus{ServiceVersion: j.wantedVersion(role)},
+	}}
+	// A task never has two live copies, even across a scale down and up.
+	t.Detail.delayed = j.dropped[name(t)] != nil
+	return t
+}
+
+// admitRoles lets roles start whose dependencies are met.
+func (j *Job) admitRoles() {
+	for _, role := range j.plan.Roles {
+		state := j.state.Roles[role]
+		if state.Admitted {
+			continue
+		}
+		awaited := j.awaitedRole(role)
+		if awaited == "" {
+			state.Admitted = true
+			j.changed = true
+			continue
+		}
+		for t := range j.tasks.In(failed, awaited) {
+			j.endBecauseOf(t, fmt.Sprintf("Task %s failed, so role %s, which depends on it, can never start", name(t), role))
+			return
+		}
+	}
+}
+
+// awaitedRole is a role that must get ready before the given one starts, or "".
+func (j *Job) awaitedRole(role string) string {
+	for _, other := range j.dependencies(role) {
+		if j.tasks.Count(ready|succeeded, other) < j.size(other) {
+			return other
+		}
+	}
+	return ""
+}
+
+// dependencies are the roles that a role waits for. Members start at one barrier,
+// so none can wait for another, and all wait for what any of them needs.
+func (j *Job) dependencies(role string) []string {
+	if !j.plan.IsMember(role) {
+		return j.descriptor.TaskRoles[role].DependsOn
+	}
+	var needed []string
+	for _, member := range j.plan.Members {
+		needed = append(needed, j.descriptor.TaskRoles[member].DependsOn...)
+	}
+	return slices.DeleteFunc(needed, j.plan.IsMember)
+}
+
+func (j *Job) admitted(roles []string) []string {
+	return slices.DeleteFunc(slices.Clone(roles), func(role string) bool { return !j.state.Roles[role].Admitted })
+}

@@ -1,0 +1,304 @@
+package job
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/yarn"
+)
+
+// keptTailBytes is how much of a run's stderr its status and history keep.
+const keptTailBytes = 4 << 10
+
+// beginRun orders the current run of a seated task.
+func (j *Job) beginRun(t *task) {
+	if j.inGang(t.TaskRoleName) {
+		t.Detail.Want = protocol.Prepare
+		j.tasks.Update(t)
+		return
+	}
+	j.startRun(t)
+}
+
+func (j *Job) startRun(t *task) {
+	t.Detail.Want = protocol.Start
+	t.LaunchedTimestamp = j.timestamp()
+	t.Detail.Probed = j.healthCheck() != nil
+	j.tasks.Transition(t, framework.ContainerLaunched)
+	if j.state.StartedAt.IsZero() {
+		j.state.StartedAt = j.now
+		j.changed = true
+	}
+}
+
+func (e Reported) applyTo(j *Job) {
+	t, report := j.owners[e.Container], e.Report
+	if t == nil || report.Serial < t.Detail.Allocation.serial {
+		return
+	}
+	j.noteContact(t, report)
+	if report.Phase == protocol.Idle || report.Run != t.Run || t.Detail.Want == "" || !hasLiveRun(t) {
+		return
+	}
+	j.noteActivity(t, report)
+	switch report.Phase {
+	case protocol.Prepared:
+		t.Detail.prepared = true
+		j.tasks.Reindex(t)
+	case protocol.Running:
+		j.noteRunning(t, report)
+	case protocol.Exited:
+		if report.Exit != nil {
+			j.runExited(t, *report.Exit, report.PID)
+		}
+	}
+}
+
+func (j *Job) noteContact(t *task, report protocol.Report) {
+	s := t.Detail.Allocation
+	if s.awaitingReconnect() {
+		j.renewCanaryTimeout(t)
+	}
+	s.heard = true
+	s.missing = false
+	s.lastContact = j.now
+	s.serial = report.Serial
+	s.listened = j.listen()
+	if t.ConnectionLostCount != nil && *t.ConnectionLostCount > 0 {
+		t.ConnectionLostCount = new(0)
+		j.tasks.Update(t)
+	}
+	if report.IsolatedGPUs != nil && t.GPUs != nil && *report.IsolatedGPUs != *t.GPUs {
+		t.GPUs = report.IsolatedGPUs
+		j.tasks.Update(t)
+	}
+	if report.Topology != "" && s.reportsTopology {
+		s.reportsTopology = false
+		if j.ready.Allocator.Topologies == nil {
+			j.ready.Allocator.Topologies = map[string]string{}
+		}
+		j.ready.Allocator.Topologies[s.Host] = report.Topology
+	}
+}
+
+func (j *Job) noteActivity(t *task, report protocol.Report) {
+	if report.Activity == t.Activity && report.ActivitySource == t.ActivitySource {
+		return
+	}
+	t.Activity = report.Activity
+	t.ActivitySource = report.ActivitySource
+	j.tasks.Update(t)
+}
+
+func (j *Job) noteRunning(t *task, report protocol.Report) {
+	if t.TaskState == framework.ContainerLaunched {
+		t.PID = report.PID
+		j.tasks.Transition(t, framework.ContainerRunning)
+	}
+	if report.Health != t.Health {
+		t.Health = report.Health
+		j.tasks.Update(t)
+	}
+	t.Detail.silentSince = time.Time{}
+	t.Detail.suspended = report.Suspended
+	if report.SilentSince != 0 {
+		t.Detail.silentSince = time.UnixMilli(report.SilentSince)
+	}
+	j.tasks.Reindex(t)
+}
+
+// result is how a run ended.
+type result struct {
+	code        int
+	diagnostics string
+	stderrTail  string
+	// at is the executor's time of the exit, or 0.
+	at int64
+	// ran is false if the command never started.
+	ran bool
+	// lost means that the container is gone, or is given up.
+	lost bool
+	// rank is the process that failed first, in a task of several.
+	rank *int
+}
+
+// runExited reads an executor's account of the end of a run.
+func (j *Job) runExited(t *task, exit protocol.Exit, pid int) {
+	t.PID = cmp.Or(t.PID, pid)
+	r := result{diagnostics: exit.Message, stderrTail: tail(exit.StderrTail, keptTailBytes), at: exit.Timestamp, ran: t.PID != 0}
+	switch exit.Cause {
+	case protocol.Finished:
+		r.code = exit.Code
+		r.ran = true
+		if exit.Code != 0 {
+			r.diagnostics = fmt.Sprintf("Container id: %s\nExit code: %d", t.Detail.Allocation.Container.ID, exit.Code)
+		}
+		if stop := t.Detail.Stop; stop != nil && j.overrules(stop, t, exit.Code) {
+			r.code = stop.Code
+			r.diagnostics = stop.Message
+		} else {
+			r.rank = exit.Rank
+		}
+	case protocol.Stopped:
+		r.code = framework.ExitContainerKilledByAM
+		if stop := t.Detail.Stop; stop != nil {
+			r.code = stop.Code
+			r.diagnostics = stop.Message
+		}
+	case protocol.Unhealthy:
+		r.code = framework.ExitHealthCheckFailed
+		r.ran = true
+		if check := j.healthCheck(); check != nil && check.HealthCheckFailureType == framework.NonTransientError {
+			r.code = framework.ExitHealthCheckFatal
+		}
+	case protocol.PortsTaken:
+		r.code = framework.ExitContainerPortConflict
+		j.giveUpPorts(t, exit.Ports)
+	case protocol.BadSpec:
+		r.code = framework.ExitAMNonTransientException
+	default:
+		r.code = framework.ExitContainerNMLaunchFailed
+		j.moveAway(t, "where it could not be started")
+	}
+	j.checkForMachineFault(t, exit.StderrTail, &r)
+	j.runEnded(t, r)
+}
+
+// overrules reports whether an order to stop explains an exit that came before the
+// order did. The other ranks may have had theirs sooner, and so have brought this
+// one down, or agreed with it to save and leave.
+func (j *Job) overrules(stop *stopOrder, t *task, code int) bool {
+	return stop.Code != framework.ExitGangRestarted && (code != 0 || j.restartsWithGang(t) && j.status.Outcome == nil)
+}
+
+// containerCompleted takes YARN's word that a container is gone.
+func (j *Job) containerCompleted(status yarn.ContainerStatus) {
+	if a := j.asks.granted[status.ID]; a != nil {
+		j.withdraw(a.task)
+	}
+	t := j.owners[status.ID]
+	if t == nil {
+		return
+	}
+	code := framework.ExitCodeOf(status.ExitStatus, status.Diagnostics)
+	if code == framework.ExitSucceeded {
+		// Only an executor's report is a success. Its own exit says nothing of the command.
+		code = framework.ExitContainerAborted
+	}
+	j.loseContainer(t, code, status.Diagnostics)
+}
+
+func (e LaunchFailed) applyTo(j *Job) {
+	// An executor that has called in was started, whatever became of the reply.
+	if t := j.owners[e.Container]; t != nil && !t.Detail.Allocation.heard {
+		j.loseContainer(t, framework.ExitContainerNMLaunchFailed, e.Err.Error())
+	}
+}
+
+// loseContainer ends whatever a task has in a container that is gone or given up.
+func (j *Job) loseContainer(t *task, code int, diagnostics string) {
+	if !hasLiveRun(t) {
+		if t.Detail.Ending != nil && j.tasks.Holds(t) {
+			j.moveAway(t, "where its container was lost")
+		}
+		j.deallocate(t)
+		return
+	}
+	s := t.Detail.Allocation
+	ran := hasStarted(t) && (t.PID != 0 || s.heard)
+	if stop := t.Detail.Stop; stop != nil && stop.Code != framework.ExitGangRestarted {
+		code = stop.Code
+		diagnostics = stop.Message
+	}
+	if code == framework.ExitContainerRMResyncLost || !ran && j.blameFor(t, code, ran) != blameNobody {
+		j.moveAway(t, "where its container was lost")
+	}
+	j.runEnded(t, result{code: code, diagnostics: diagnostics, ran: ran, lost: true})
+}
+
+// runEnded records the end of a task's run, and decides what follows.
+func (j *Job) runEnded(t *task, r result) {
+	hadStarted := hasStarted(t)
+	t.Activity = ""
+	t.ActivitySource = ""
+	exit := j.exitStatus(t, r)
+	if r.ran || r.code == framework.ExitContainerNMLaunchFailed || r.code == framework.ExitAMNonTransientException {
+		j.recordAttempt(t, exit, r.stderrTail)
+	}
+	j.logFor(t).WithField("exitCode", r.code).Info("The run ended")
+	if hadStarted && j.inGang(t.TaskRoleName) {
+		j.gangExitAt = j.now
+	}
+
+	d := &t.Detail
+	d.Want = protocol.Stop
+	d.Stop = nil
+	d.prepared = false
+	d.silentSince = time.Time{}
+	switch {
+	case !j.tasks.Holds(t):
+		j.forgetDropped(t)
+		return
+	case j.status.Outcome != nil && r.code != framework.ExitSucceeded:
+		// The API shows such a task as stopped with its application.
+		d.Halted = true
+		j.tasks.Update(t)
+		return
+	}
+	t.ContainerStatus, d.Ending = exit, &ending{Blame: j.blameFor(t, r.code, r.ran), Ran: r.ran, Lost: r.lost}
+	j.tasks.Transition(t, framework.ContainerCompleted)
+	if r.lost {
+		j.deallocate(t)
+	}
+	switch {
+	case j.status.Outcome != nil:
+		j.complete(t)
+	case hadStarted && j.restartsWithGang(t):
+		j.memberEnded(t)
+	default:
+		j.retryOrComplete(t)
+	}
+}
+
+func (j *Job) exitStatus(t *task, r result) framework.ContainerStatus {
+	status, info := t.ContainerStatus, j.settings.ExitSpec.Lookup(r.code)
+	status.ExitCode = &r.code
+	status.ExitType = &info.Type
+	status.ExitRank = r.rank
+	status.CompletedTimestamp = new(cmp.Or(r.at, j.now.UnixMilli()))
+	if info.Description != "" {
+		status.ExitDescription = &info.Description
+	}
+	diagnostics := tail(r.diagnostics, 2*keptTailBytes)
+	if diagnostics != "" && r.stderrTail != "" {
+		diagnostics += "\nThe end of stderr:\n" + r.stderrTail
+	}
+	if diagnostics != "" || r.code == framework.ExitSucceeded {
+		status.ExitDiagnostics = &diagnostics
+	}
+	return status
+}
+
+func (j *Job) recordAttempt(t *task, exit framework.ContainerStatus, stderrTail string) {
+	j.ready.Save.History = append(j.ready.Save.History, framework.TaskAttempt{
+		FrameworkAttempt: j.config.FrameworkAttempt,
+		TaskRoleName:     t.TaskRoleName,
+		TaskIndex:        t.TaskIndex,
+		Attempt:          t.Attempt,
+		ServiceVersion:   t.TaskServiceStatus.ServiceVersion,
+		ContainerStatus:  exit,
+		StderrTail:       stderrTail,
+	})
+}
+
+// tail returns at most the last n bytes of text, starting at a whole character.
+func tail(text string, n int) string {
+	if len(text) <= n {
+		return text
+	}
+	return strings.ToValidUTF8(text[len(text)-n:], "")
+}

@@ -1,0 +1,67 @@
+package job
+
+import "time"
+
+// slowStep is how long a save may take, or how late an alarm may ring, before the
+// AM counts as stalled.
+const slowStep = time.Second
+
+// stalls is the time in which the AM could give no order, because a save hung or
+// its process was frozen. The deadlines that it sets others leave that time out.
+type stalls struct {
+	total time.Duration
+	// saveSlowAt is when the save that is under way adds to total next, or zero.
+	saveSlowAt time.Time
+	// resumedAt is the end of the last freeze.
+	resumedAt time.Time
+	// rmUnreachable is true while no container can be had, which holds up only tasks that need one.
+	rmUnreachable bool
+}
+
+func (s *stalls) saveBegan(now time.Time) { s.saveSlowAt = now.Add(slowStep) }
+
+func (s *stalls) saveEnded() { s.saveSlowAt = time.Time{} }
+
+// noteStall accounts for the time since the last step.
+func (j *Job) noteStall(now time.Time) {
+	var length time.Duration
+	s := &j.stalls
+	if !s.saveSlowAt.IsZero() && !now.Before(s.saveSlowAt) {
+		// It counts a little ahead, so that a deadline which is near does not spin the queue.
+		length = now.Sub(s.saveSlowAt) + slowStep
+		s.saveBegan(now)
+	}
+	if alarm := j.timers.next(); !alarm.IsZero() && now.Sub(alarm) > slowStep {
+		// When it froze is not known, only that it was after the last step.
+		length = max(length, now.Sub(j.now))
+		s.resumedAt = now
+	}
+	if length == 0 {
+		return
+	}
+	s.total += length
+	for t := range j.tasks.In(updating, j.plan.Roles...) {
+		t.Detail.UpdatingSince = t.Detail.UpdatingSince.Add(length)
+	}
+}
+
+func (away RMUnreachable) applyTo(j *Job) {
+	j.stalls.rmUnreachable = bool(away)
+	for t := range j.tasks.In(updating, j.plan.Roles...) {
+		if t.Detail.Allocation == nil {
+			j.renewCanaryTimeout(t)
+		}
+	}
+}
+
+// deadline is after, with the time of stalls added.
+func (j *Job) deadline(patience time.Duration, fire func()) {
+	before := j.stalls.total
+	j.after(patience, func() {
+		if stalled := j.stalls.total - before; stalled > 0 {
+			j.deadline(min(stalled, patience), fire) // The wait itself lost no more than its length.
+		} else {
+			fire()
+		}
+	})
+}

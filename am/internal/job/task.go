@@ -1,0 +1,224 @@
+package job
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/statusmanager"
+	"github.com/heddle/heddle/yarn"
+)
+
+type task = statusmanager.Task[detail]
+
+// detail is what the AM knows of a task beyond its public status. The exported
+// fields are stored, so their JSON is part of the store's format.
+type detail struct {
+	Allocation *Allocation `json:"seat,omitempty"`
+	// Want is the order for the task's current run. It is empty while the task is
+	// parked in its container between two runs.
+	Want protocol.Want `json:"want,omitempty"`
+	// Stop is set from the order to stop a run until the run has ended.
+	Stop *stopOrder `json:"stop,omitempty"`
+	// Ending is set from the end of a run until the decision on a retry.
+	Ending *ending `json:"ending,omitempty"`
+	// Probed says that the run began with a health check. One that is added later
+	// does not reach it.
+	Probed bool `json:"probed,omitempty"`
+	// Halted marks a run that was stopped because the application ends.
+	Halted bool `json:"halted,omitempty"`
+
+	// NotBefore delays the next run.
+	NotBefore time.Time `json:"notBefore,omitzero"`
+	// Streak counts the short runs in a row, FailuresHere those that failed in
+	// this container, and Excused those that were put down to the machine.
+	Streak          int       `json:"streak,omitempty"`
+	FailuresHere    int       `json:"failuresHere,omitempty"`
+	MachineFailures int       `json:"excused,omitempty"`
+	Avoid           Avoidance `json:"avoid,omitzero"`
+	// UpdatingSince is set from a rolling update's stop until the task counts again.
+	UpdatingSince time.Time `json:"updatingSince,omitzero"`
+
+	ask *ask
+	// deferred means that no ask could be made, and delayed that NotBefore or a
+	// dropped task of the same index holds the ask back.
+	deferred, delayed bool
+	prepared          bool
+	readySince        time.Time
+	silentSince       time.Time
+	suspended         bool
+}
+
+// Placement is a place for a task: a node, and the GPUs and ports leased on it.
+type Placement struct {
+	Host  string            `json:"host"`
+	Rack  string            `json:"rack,omitempty"`
+	GPUs  framework.GPUSet  `json:"gpus,omitempty"`
+	Ports framework.PortSet `json:"ports,omitzero"`
+	// Rendezvous is the runtime's port, and MoreRendezvous those of the task's other
+	// processes where each has one. They are not among the labelled Ports.
+	Rendezvous     int               `json:"rendezvous,omitempty"`
+	MoreRendezvous framework.PortSet `json:"moreRendezvous,omitzero"`
+}
+
+func (s Placement) RendezvousPorts() framework.PortSet {
+	if s.Rendezvous == 0 {
+		return framework.PortSet{}
+	}
+	return s.MoreRendezvous.Union(framework.PortsOf(s.Rendezvous))
+}
+
+func (s *Placement) SetRendezvous(ports []int) {
+	if len(ports) > 0 {
+		s.Rendezvous = ports[0]
+		s.MoreRendezvous = framework.PortsOf(ports[1:]...)
+	}
+}
+
+func (s Placement) AllPorts() framework.PortSet { return s.Ports.Union(s.RendezvousPorts()) }
+
+// Allocation is a container that a task holds.
+type Allocation struct {
+	Placement
+	Container yarn.Container `json:"container"`
+	IP        string         `json:"ip"`
+	// Shape is what the container was chosen for. A task whose shape has changed
+	// needs another.
+	Shape string `json:"shape"`
+	// Leaving forbids another run in this container.
+	Leaving bool `json:"leaving,omitempty"`
+	// StalePorts must be replaced before the next run.
+	StalePorts framework.PortSet `json:"stalePorts,omitzero"`
+
+	// inherited marks a container of an earlier attempt, and missing one of those
+	// that the RM has not listed.
+	inherited, missing bool
+	heard              bool
+	lastContact        time.Time
+	serial             int64
+	// listened is the job's listening time at the last contact.
+	listened time.Duration
+	// reportsTopology says that the executor is to report its node's topology.
+	reportsTopology bool
+	// ordered is the version of the last order handed to the gateway.
+	ordered string
+}
+
+// awaitingReconnect reports whether an earlier attempt's executor has yet to find this one.
+func (s *Allocation) awaitingReconnect() bool { return s.inherited && !s.heard }
+
+// stopOrder says why and how a run is being stopped.
+type stopOrder struct {
+	// Code becomes the run's exit code, whatever its command returns.
+	Code       int           `json:"code"`
+	Message    string        `json:"message,omitempty"`
+	Grace      time.Duration `json:"grace"`
+	DumpStacks bool          `json:"dumpStacks,omitempty"`
+}
+
+// ending is what the decision on a retry needs to know of the last run.
+type ending struct {
+	Blame blame `json:"blame"`
+	// Ran is false if the command never started.
+	Ran bool `json:"ran,omitempty"`
+	// Lost means that the container went without a word from its executor.
+	Lost bool `json:"lost,omitempty"`
+}
+
+// Avoidance is where a task's next container should not be.
+type Avoidance struct {
+	Hosts []string `json:"hosts,omitempty"`
+	Rack  string   `json:"rack,omitempty"`
+	// Reason completes "3 nodes are …".
+	Reason string `json:"reason,omitempty"`
+	// Firm waits for room elsewhere. Otherwise the task goes back to an avoided
+	// node when no other has room.
+	Firm bool `json:"firm,omitempty"`
+}
+
+func (a Avoidance) IsEmpty() bool { return len(a.Hosts) == 0 && a.Rack == "" }
+
+func name(t *task) string { return fmt.Sprintf("%s/%d", t.TaskRoleName, t.TaskIndex) }
+
+// nameWithRank names a task whose run has ended, with the rank that failed if it has several.
+func nameWithRank(t *task) string {
+	if t.ExitRank != nil {
+		return fmt.Sprintf("%s (rank %d)", name(t), *t.ExitRank)
+	}
+	return name(t)
+}
+
+// The classes that tasks are indexed by, so that no event needs a scan.
+const (
+	// unallocated tasks need a container, and seated ones hold one.
+	unallocated statusmanager.Class = 1 << iota
+	allocated
+	// An unseated task is placeable if an ask can be set up now, deferred if that
+	// has failed, and asking while its ask is with the RM.
+	placeable
+	deferred
+	asking
+	// atBarrier tasks are prepared and wait for those that are behind.
+	atBarrier
+	behind
+	// started tasks have been told to start, and their run has not ended.
+	started
+	stopping
+	ready
+	silent
+	succeeded
+	failed
+	// Outdated tasks run another service version than their role wants.
+	outdatedReady
+	outdatedDown
+	updating
+)
+
+func (j *Job) classify(t *task) statusmanager.Class {
+	var classes statusmanager.Class
+	set := func(class statusmanager.Class, member bool) {
+		if member {
+			classes |= class
+		}
+	}
+	d := &t.Detail
+	waiting, done := t.TaskState == framework.TaskWaiting, t.TaskState == framework.TaskCompleted
+	waitsAtBarrier := t.TaskState == framework.ContainerAllocated && d.prepared
+	isReady := t.TaskState == framework.ContainerRunning && d.Stop == nil &&
+		(!d.Probed || j.healthCheck() == nil || t.Health == framework.Healthy)
+	outdated := !done && t.TaskServiceStatus.ServiceVersion != j.wantedVersion(t.TaskRoleName)
+
+	set(unallocated, waiting || t.TaskState == framework.ContainerRequested)
+	set(allocated, d.Allocation != nil)
+	set(placeable, waiting && d.ask == nil && !d.deferred && !d.delayed)
+	set(deferred, d.deferred)
+	set(asking, t.TaskState == framework.ContainerRequested && d.ask != nil && d.ask.grant == nil)
+	set(atBarrier, waitsAtBarrier)
+	set(behind, !done && !waitsAtBarrier && !hasStarted(t))
+	set(started, hasStarted(t))
+	set(stopping, d.Stop != nil)
+	set(ready, isReady)
+	set(silent, !d.silentSince.IsZero() && d.Stop == nil)
+	set(succeeded, done && *t.ExitCode == 0)
+	set(failed, done && *t.ExitCode != 0)
+	set(outdatedReady, outdated && isReady)
+	set(outdatedDown, outdated && !isReady && d.UpdatingSince.IsZero())
+	set(updating, !done && !d.UpdatingSince.IsZero())
+
+	if !isReady {
+		d.readySince = time.Time{}
+	} else if d.readySince.IsZero() {
+		d.readySince = j.now
+	}
+	return classes
+}
+
+func hasStarted(t *task) bool {
+	return (t.TaskState == framework.ContainerLaunched || t.TaskState == framework.ContainerRunning) && !t.Detail.Halted
+}
+
+// hasLiveRun reports whether the task's current run has yet to end.
+func hasLiveRun(t *task) bool {
+	return t.TaskState == framework.ContainerAllocated || hasStarted(t)
+}

@@ -14,19 +14,19 @@ func init() {
 
 func describeFramework() {
 	describe(NewDescriptor, rules{
-		"name":                       {doc: "The framework's name. Only files use it; the default is the file's base name.", pattern: namePattern},
+		"name":                       {doc: "The job's name. Only files use it; the default is the file's base name.", pattern: namePattern},
 		"description":                {doc: "Free text.", prose: true},
-		"version":                    {doc: "Any change restarts the framework."},
-		"executionType":              {doc: "STOP ends the framework.", enum: executionTypes},
-		"retryPolicy":                {doc: "Which exits of the whole application are retried."},
-		"parentFramework":            {doc: "Ties this framework's life to another's."},
-		"user":                       {doc: "Who the application is submitted as."},
+		"version":                    {doc: "Any change restarts the job."},
+		"executionType":              {doc: "STOP ends the job.", enum: executionTypes},
+		"retryPolicy":                {doc: "Which exits of the whole job are retried."},
+		"parentFramework":            {doc: "Ties this job's life to another's."},
+		"user":                       {doc: "Who the job is submitted as."},
 		"taskRoles":                  {doc: "The roles, by name.", required: true, keys: namePattern},
 		"platformSpecificParameters": {doc: "Queue, placement and health checks."},
 		"env":                        {doc: "Variables for every task.", keys: variablePattern},
 		"runtime":                    {doc: "The library whose rendezvous variables tasks get.", enum: RuntimeNames()},
 		"restartScope":               {doc: "What one task's failure restarts. The default is gang with a runtime, else task.", enum: names(RestartTask, RestartGang)},
-		"maxRunTimeSec":              {doc: "How long the application may run; 0 is no limit.", bounds: atLeast(0), seconds: true},
+		"maxRunTimeSec":              {doc: "How long an attempt of the job may run; 0 is no limit.", bounds: atLeast(0), seconds: true},
 		"caller":                     {doc: "Set by the command line for a job on its own machine: what the job takes from the shell."},
 	})
 	describe[Caller](nil, rules{
@@ -39,8 +39,8 @@ func describeFramework() {
 	})
 	describe[ParentFramework](nil, rules{
 		"parentFrameworkName":   {doc: "The parent's name.", required: true, pattern: namePattern},
-		"deleteOnParentDeleted": {doc: "Delete this framework when the parent is deleted.", nullOmits: true},
-		"stopOnParentStopped":   {doc: "Stop this framework when the parent is stopped.", nullOmits: true},
+		"deleteOnParentDeleted": {doc: "Delete this job when the parent is deleted.", nullOmits: true},
+		"stopOnParentStopped":   {doc: "Stop this job when the parent is stopped.", nullOmits: true},
 	})
 	describe(defaultUser, rules{
 		"name": {doc: "The user's name.", pattern: namePattern},
@@ -50,11 +50,11 @@ func describeFramework() {
 func describePlatform() {
 	describe(defaultPlatform, rules{
 		"amResource":                        {doc: "The ApplicationMaster's container."},
-		"amNodeLabel":                       {doc: "The ApplicationMaster's partition, and the default for tasks."},
-		"taskNodeLabel":                     {doc: "The tasks' partition."},
+		"amNodeLabel":                       {doc: "The ApplicationMaster's node label, and the default for tasks."},
+		"taskNodeLabel":                     {doc: "The tasks' node label."},
 		"taskNodeGpuType":                   {doc: "The GPU types that tasks accept, separated by commas.", pattern: gpuTypesPattern},
 		"queue":                             {doc: "The YARN queue."},
-		"containerConnectionMaxLostCount":   {doc: "How many resyncs in a row may miss a container; -1 is no limit, and -2 the server's default.", bounds: atLeast(-2)},
+		"containerConnectionMaxLostCount":   {doc: "For how many checks in a row a container may be silent; -1 is no limit, and -2 the server's default.", bounds: atLeast(-2)},
 		"containerConnectionMaxExceedCount": {inert: true, bounds: atLeast(0)},
 		"antiaffinityAllocation":            {doc: "Put each task on a node of its own."},
 		"gangAllocation":                    {doc: "Start no task until all have a container."},
@@ -74,7 +74,7 @@ func describePlatform() {
 		"intervalSeconds":        {doc: "The wait between probes.", seconds: true},
 		"timeoutSeconds":         {doc: "How long a probe may take.", seconds: true},
 		"consecutiveFailures":    {doc: "How many failed probes in a row end the task."},
-		"gracePeriodSeconds":     {doc: "How long after the start failed probes do not count.", seconds: true},
+		"gracePeriodSeconds":     {doc: "Failed probes are ignored for this long after the start.", seconds: true},
 		"healthCheckFailureType": {doc: "How the retry policy sees the failure.", enum: names(NonTransientError, TransientError)},
 	})
 }
@@ -85,32 +85,32 @@ func describeRole() {
 		"scaleUnitNumber":             {inert: true},
 		"scaleUnitTimeoutSec":         {inert: true, seconds: true},
 		"taskRetryPolicy":             {doc: "Which exits of a task are retried."},
-		"applicationCompletionPolicy": {doc: "How many finished tasks of this role end the application."},
+		"applicationCompletionPolicy": {doc: "How many finished tasks of this role end the job's attempt."},
 		"taskService":                 {doc: "What each task runs.", required: true},
 		"platformSpecificParameters":  {doc: "This role's placement."},
-		"dependsOn":                   {doc: "Roles whose tasks must be ready, or have succeeded, before this role's start."},
+		"dependsOn":                   {doc: "Roles whose tasks must be ready, or have succeeded, before this role's tasks start."},
 		"rollingUpdate":               {doc: "The pace at which tasks move to a new taskService.version."},
 	})
 	describe(defaultCompletionPolicy, rules{
-		"minFailedTaskCount":    {doc: "So many failed tasks fail the application; null never does.", bounds: atLeast(1)},
-		"minSucceededTaskCount": {doc: "So many successful tasks end it with success; null never does.", bounds: atLeast(1)},
+		"minFailedTaskCount":    {doc: "This many failed tasks fail the attempt; null is no limit.", bounds: atLeast(1)},
+		"minSucceededTaskCount": {doc: "This many successful tasks end it with success; null is no limit.", bounds: atLeast(1)},
 	})
 	describe[RolePlatform](nil, rules{
-		"taskNodeLabel":      {doc: "Overrides the framework's partition."},
-		"taskNodeGpuType":    {doc: "Overrides the framework's GPU types.", pattern: gpuTypesPattern},
+		"taskNodeLabel":      {doc: "Overrides the job's node label."},
+		"taskNodeGpuType":    {doc: "Overrides the job's GPU types.", pattern: gpuTypesPattern},
 		"samePortAllocation": {doc: "Give all tasks of the role the same dynamic ports."},
 	})
 	describe(func() RollingUpdate { return defaultRollingUpdate }, rules{
 		"maxUnavailable": {doc: "How many tasks may be not ready at once.", bounds: atLeast(1)},
-		"minReadySec":    {doc: "How long an updated task must stay ready to count.", bounds: atLeast(0), seconds: true},
-		"timeoutSec":     {doc: "How long it may take to count before the update halts.", bounds: atLeast(1), seconds: true},
+		"minReadySec":    {doc: "How long a task must stay ready before it counts as updated.", bounds: atLeast(0), seconds: true},
+		"timeoutSec":     {doc: "The update halts if a task takes longer than this to be updated.", bounds: atLeast(1), seconds: true},
 	})
 	describe(defaultTaskService, rules{
 		"version":            {doc: "Any change starts a rolling update of the role."},
 		"entryPoint":         {doc: "The command, which bash runs.", required: true, pattern: nonEmptyPattern},
 		"sourceLocations":    {doc: "Files, folders and archives that appear in the container's folder."},
 		"resource":           {doc: "What each task needs."},
-		"env":                {doc: "Variables for this role's tasks, which override the framework's.", keys: variablePattern},
+		"env":                {doc: "Variables for this role's tasks, which override the job's.", keys: variablePattern},
 		"workingDir":         {doc: "Where the command runs: a path on the node, or one relative to the container's folder."},
 		"stopGraceSec":       {doc: "The time between SIGTERM and SIGKILL. The default is 10.", bounds: atLeast(0), seconds: true},
 		"progressTimeoutSec": {doc: "How long a task may show no progress; 0 is no limit.", bounds: atLeast(0), seconds: true},

@@ -152,7 +152,7 @@ func TestTheExampleFilesLoadWithoutANote(t *testing.T) {
 }
 
 func TestTheReferenceListsEverySettingWithItsDefault(t *testing.T) {
-	page, err := os.ReadFile("../docs/configuration.md")
+	page, err := os.ReadFile("../docs/reference/configuration.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -165,13 +165,13 @@ func TestTheReferenceListsEverySettingWithItsDefault(t *testing.T) {
 		listed, found := rows[s.key]
 		delete(rows, s.key)
 		if standard := s.value.show(); !found || (listed.flag != "") != (s.usage != "") {
-			t.Errorf("docs/configuration.md needs a row for %s, with -- if it is a flag", s.key)
+			t.Errorf("docs/reference/configuration.md needs a row for %s, with -- if it is a flag", s.key)
 		} else if listed.standard != "" && (s.value.set(input{words: []string{listed.standard}}) != nil || s.value.show() != standard) {
-			t.Errorf("docs/configuration.md gives %s the default %s, but it is %s", s.key, listed.standard, standard)
+			t.Errorf("docs/reference/configuration.md gives %s the default %s, but it is %s", s.key, listed.standard, standard)
 		}
 	}
 	for key := range rows {
-		t.Errorf("docs/configuration.md lists %s, which is no setting", key)
+		t.Errorf("docs/reference/configuration.md lists %s, which is no setting", key)
 	}
 }
 

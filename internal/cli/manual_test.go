@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"os/exec"
@@ -31,6 +32,16 @@ func readPage(t *testing.T, page string) string {
 	text, err := os.ReadFile(repository + page)
 	must.Succeed(t, err)
 	return string(text)
+}
+
+// allPages lists the manual, the README and the changelog, by their paths in the repository.
+func allPages(t *testing.T) (pages []string) {
+	for _, pattern := range []string{"*.md", "docs/*.md", "docs/*/*.md"} {
+		matches, err := fs.Glob(os.DirFS(repository), pattern)
+		must.Succeed(t, err)
+		pages = append(pages, matches...)
+	}
+	return pages
 }
 
 var fence = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$")
@@ -89,11 +100,9 @@ func TestEveryCommandHasAnExampleThatParses(t *testing.T) {
 }
 
 func TestTheManualsCommandsAndDescriptorsAreValid(t *testing.T) {
-	pages, _ := filepath.Glob(repository + "docs/*.md")
-	readmes, _ := filepath.Glob(repository + "*.md")
 	commands, descriptors := 0, 0
-	for _, page := range append(pages, readmes...) {
-		text := readPage(t, strings.TrimPrefix(page, repository))
+	for _, page := range allPages(t) {
+		text := readPage(t, page)
 		commands += checkCommandLines(t, page, strings.Join(blocksOf(text, "sh", "bash", "console"), "\n"))
 		for _, block := range blocksOf(text, "yaml") {
 			if !strings.Contains("\n"+block, "\ntaskRoles:") {
@@ -138,7 +147,7 @@ func isCommand(line string) bool {
 }
 
 func TestQuickStart(t *testing.T) {
-	follow(t, localSandbox(t), readPage(t, "docs/quickstart.md"), isCommand)
+	follow(t, localSandbox(t), readPage(t, "docs/guide/quickstart.md"), isCommand)
 }
 
 func TestReadmesFirstJob(t *testing.T) {
@@ -152,7 +161,7 @@ func TestDeployingOnHadoop(t *testing.T) {
 	t.Parallel()
 	server := harness.Start(t, harness.Hadoop, harness.Options{})
 	page := strings.NewReplacer("http://rm:8088", server.Cluster.RMURLs()[0], "zk1:2181,zk2:2181,zk3:2181", server.Cluster.ZooKeeperHosts()[0]).
-		Replace(readPage(t, "docs/hadoop.md"))
+		Replace(readPage(t, "docs/operations/hadoop.md"))
 	output := follow(t, server.Sandbox, page, func(line string) bool { return isCommand(line) && !strings.Contains(line, "token") })
 	if !regexp.MustCompile(`(?m)^ok +container .*\nok +logs `).MatchString(output) {
 		t.Errorf("the doctor's trial job is missing:\n%s", output)
@@ -170,28 +179,61 @@ func checkGenerated(t *testing.T, page, heading, want string) {
 }
 
 func TestCommandReference(t *testing.T) {
-	shared := &cobra.Command{}
-	new(app).addServerFlags(shared)
-	var text strings.Builder
-	for _, command := range allCommands(newRoot()) {
-		fmt.Fprintf(&text, "\n### %s\n\n%s.\n\n```sh\n%s\n```\n", command.CommandPath(), command.Short, strings.ReplaceAll(command.Example[2:], "\n  ", "\n"))
-		header := "\n| Flag | Meaning |\n|---|---|\n"
-		command.Flags().VisitAll(func(flag *pflag.Flag) {
-			if shared.Flags().Lookup(flag.Name) != nil || command.Name() == "serve" { // configuration.md has serve's.
-				return
-			}
-			value, usage := pflag.UnquoteUsage(flag)
-			if !slices.Contains([]string{"", "0", "false", "[]"}, flag.DefValue) {
-				usage += " (default " + flag.DefValue + ")"
-			}
-			names := strings.TrimPrefix(fmt.Sprintf("-%s, --%s %s", flag.Shorthand, flag.Name, value), "-, ")
-			names = strings.ReplaceAll(names, "|", `\|`)
-			fmt.Fprintf(&text, "%s| `%s` | %s |\n", header, strings.TrimSpace(names), usage)
-			header = ""
-		})
+	common := &cobra.Command{}
+	new(app).addServerFlags(common)
+	commands := allCommands(newRoot())
+	flagsOf := func(name string) *pflag.FlagSet {
+		return commands[slices.IndexFunc(commands, func(command *cobra.Command) bool { return command.Name() == name })].Flags()
 	}
-	checkGenerated(t, "docs/cli.md", "## Commands\n", text.String())
+	// A flag that several commands take is described once. The others only name it.
+	borrowed := map[string]struct {
+		flags *pflag.FlagSet
+		intro string
+	}{
+		"submit": {flagsOf("run"), "As for [run](#heddle-run)"},
+		"serve":  {flagsOf("serve"), "[Settings](configuration.md)"},
+		"doctor": {flagsOf("serve"), "[Settings](configuration.md)"},
+	}
+
+	var text strings.Builder
+	for _, command := range commands {
+		usage := strings.TrimSuffix(command.UseLine(), " [flags]")
+		fmt.Fprintf(&text, "\n### %s\n\n%s.\n", command.CommandPath(), command.Short)
+		if usage != command.CommandPath() {
+			fmt.Fprintf(&text, "Usage: `%s`\n", usage)
+		}
+		var rows, named []string
+		elsewhere := borrowed[command.Name()]
+		command.Flags().VisitAll(func(flag *pflag.Flag) {
+			switch {
+			case common.Flags().Lookup(flag.Name) != nil:
+			case elsewhere.flags != nil && elsewhere.flags.Lookup(flag.Name) != nil:
+				named = append(named, "--"+flag.Name)
+			default:
+				rows = append(rows, flagRow(flag))
+			}
+		})
+		if len(rows) > 0 {
+			text.WriteString("\n| Flag | Meaning |\n|---|---|\n" + strings.Join(rows, ""))
+		}
+		if len(named) > 0 {
+			fmt.Fprintf(&text, "\n%s: %s.\n", elsewhere.intro, codeList(named))
+		}
+	}
+	checkGenerated(t, "docs/reference/cli.md", "## Commands\n", text.String())
 }
+
+func flagRow(flag *pflag.Flag) string {
+	value, usage := pflag.UnquoteUsage(flag)
+	if !slices.Contains([]string{"", "0", "false", "[]"}, flag.DefValue) {
+		usage += " (default " + flag.DefValue + ")"
+	}
+	names := strings.TrimPrefix(fmt.Sprintf("-%s, --%s %s", flag.Shorthand, flag.Name, value), "-, ")
+	inCell := strings.NewReplacer("|", `\|`).Replace
+	return fmt.Sprintf("| `%s` | %s |\n", inCell(strings.TrimSpace(names)), inCell(usage))
+}
+
+func codeList(names []string) string { return "`" + strings.Join(names, "`, `") + "`" }
 
 // schema is as much of JSON Schema as the reference shows.
 type schema struct {
@@ -214,8 +256,13 @@ func (s schema) tables(text *strings.Builder, path string) {
 	title := "`" + strings.TrimPrefix(path, ".") + "`"
 	fmt.Fprintf(text, "\n### %s\n\n| Field | Default | Meaning |\n|---|---|---|\n", strings.Replace(title, "``", "Top level", 1))
 	names := slices.Sorted(maps.Keys(s.Properties))
+	var inert []string
 	for _, name := range names {
 		field, standard := s.Properties[name], ""
+		if field.Description == "Stored, but has no effect." {
+			inert = append(inert, name)
+			continue
+		}
 		if slices.Contains(s.Required, name) {
 			standard = "required"
 		} else if len(field.Default) > 0 && !bytes.ContainsAny(field.Default, "{\n") {
@@ -225,6 +272,9 @@ func (s schema) tables(text *strings.Builder, path string) {
 			field.Description += " One of " + strings.ReplaceAll(strings.Trim(fmt.Sprint(choices), "[]"), " ", ", ") + "."
 		}
 		fmt.Fprintf(text, "| `%s` | %s | %s |\n", name, standard, field.Description)
+	}
+	if len(inert) > 0 {
+		fmt.Fprintf(text, "\nThese have no effect: %s.\n", codeList(inert))
 	}
 	for _, name := range names {
 		if name != "amResource" && name != "taskRetryPolicy" { // They have the fields of resource and retryPolicy.
@@ -239,5 +289,5 @@ func TestDescriptorReference(t *testing.T) {
 	var text strings.Builder
 	text.WriteString("\n`amResource` has the fields of `resource`, and `taskRetryPolicy` those of `retryPolicy`.\n")
 	root.tables(&text, "")
-	checkGenerated(t, "docs/descriptor.md", "## Fields\n", text.String())
+	checkGenerated(t, "docs/reference/descriptor.md", "## Fields\n", text.String())
 }

@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	tabledCommand = regexp.MustCompile("(?m)^\\| `heddle ([^`]+)` \\|")
+	listedCommand = regexp.MustCompile(`(?m)^heddle (.*)$`)
 	shownCommand  = regexp.MustCompile(`(?m)^\$ heddle (.*)\n(.*)$`)
 	link          = regexp.MustCompile(`\]\(([^)#]*)#?([^)]*)\)`)
 	heading       = regexp.MustCompile(`(?m)^#+ (.*)$`)
@@ -23,7 +23,7 @@ var (
 
 func TestTheQueuesPage(t *testing.T) {
 	t.Parallel()
-	page := readPage(t, "docs/queues.md")
+	page := readPage(t, "docs/reference/queues.md")
 	file := filepath.Join(t.TempDir(), "fair-scheduler.xml")
 	must.Succeed(t, os.WriteFile(file, []byte(blocksOf(page, "xml")[0]), 0o644))
 	server := harness.Start(t, harness.Embedded, harness.Options{Flags: []string{"--fair-scheduler", file}})
@@ -41,7 +41,7 @@ func TestTheQueuesPage(t *testing.T) {
 		"queues":   `root.students +drf +512MiB/2/2 `,
 		"why":      `root.students uses \d of its maximum of 2 GPUs`,
 	}
-	for _, row := range tabledCommand.FindAllStringSubmatch(page, -1) {
+	for _, row := range listedCommand.FindAllStringSubmatch(page, -1) {
 		args := strings.Fields(strings.NewReplacer("fair-scheduler.xml", file, "NAME", job.Name).Replace(row[1]))
 		if args[0] == "serve" { // The harness has run it.
 			continue
@@ -58,7 +58,7 @@ func TestTheQueuesPage(t *testing.T) {
 
 func TestThePlacementPageShowsRealOutput(t *testing.T) {
 	topology := shareddata.Path(t, "gpu-topology", "dgx1-v100-cube-mesh-8gpu.txt")
-	box, shown := harness.NewSandbox(t), shownCommand.FindAllStringSubmatch(readPage(t, "docs/placement.md"), -1)
+	box, shown := harness.NewSandbox(t), shownCommand.FindAllStringSubmatch(readPage(t, "docs/guide/placement.md"), -1)
 	for _, example := range shown {
 		args := strings.Fields(example[1])
 		args[slices.Index(args, "dgx1.txt")] = topology
@@ -72,25 +72,45 @@ func TestThePlacementPageShowsRealOutput(t *testing.T) {
 }
 
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
-	prose := func(page string) string { return fence.ReplaceAllString(readPage(t, page), "") }
-	pages, _ := filepath.Glob(repository + "docs/*.md")
-	for _, page := range append(pages, "README.md") {
-		page = strings.TrimPrefix(page, repository)
-		for _, match := range link.FindAllStringSubmatch(prose(page), -1) {
-			target, anchor := page, match[2]
+	for _, page := range allPages(t) {
+		for _, match := range link.FindAllStringSubmatch(proseOf(t, page), -1) {
+			target := page
 			if match[1] != "" {
 				target = filepath.Join(filepath.Dir(page), match[1])
 			}
-			if strings.Contains(match[1], "://") {
-				continue
-			} else if _, err := os.Stat(repository + target); err != nil {
-				t.Errorf("%s: %v", page, err)
-			} else if anchor != "" && !slices.Contains(anchorsOf(prose(target)), anchor) {
-				t.Errorf("%s: %s has no heading for #%s", page, target, anchor)
+			if !strings.Contains(match[1], "://") {
+				checkLink(t, page, target, match[2])
 			}
 		}
 	}
 }
+
+func TestTheReadmeIndexesEveryPage(t *testing.T) {
+	readme := readPage(t, "README.md")
+	for _, page := range allPages(t) {
+		if page != "README.md" && !strings.Contains(readme, "]("+page+")") {
+			t.Errorf("README.md has no link to %s", page)
+		}
+	}
+}
+
+func TestTheReadmeNamesTheGoVersion(t *testing.T) {
+	version := regexp.MustCompile(`(?m)^go (\S+)$`).FindStringSubmatch(readPage(t, "go.mod"))[1]
+	if want := "Go " + version + " or later"; !strings.Contains(readPage(t, "README.md"), want) {
+		t.Errorf("README.md should say %q, as go.mod does", want)
+	}
+}
+
+func checkLink(t *testing.T, origin, target, anchor string) {
+	t.Helper()
+	if _, err := os.Stat(repository + target); err != nil {
+		t.Errorf("%s: %v", origin, err)
+	} else if anchor != "" && !slices.Contains(anchorsOf(proseOf(t, target)), anchor) {
+		t.Errorf("%s: %s has no heading for #%s", origin, target, anchor)
+	}
+}
+
+func proseOf(t *testing.T, page string) string { return fence.ReplaceAllString(readPage(t, page), "") }
 
 func anchorsOf(text string) (anchors []string) {
 	for _, match := range heading.FindAllStringSubmatch(text, -1) {

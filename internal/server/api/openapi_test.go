@@ -113,7 +113,7 @@ func validate(t *testing.T, what string, schema, components servertest.JSON, tex
 
 func TestTheManualListsEveryRoute(t *testing.T) {
 	f := start(t, nil)
-	manual, err := os.ReadFile("../../../docs/api.md")
+	manual, err := os.ReadFile("../../../docs/reference/api.md")
 	must.Succeed(t, err)
 	short := strings.NewReplacer("/v1/Frameworks/{name}", "F", "/v1/LauncherRequest", "L")
 	for _, route := range f.operations(t) {
@@ -121,7 +121,7 @@ func TestTheManualListsEveryRoute(t *testing.T) {
 			cells := strings.Split(line, "|")
 			return len(cells) > 2 && strings.Contains(cells[1], route.method) && strings.Contains(cells[1], "`"+short.Replace(route.path)+"`")
 		}) {
-			t.Errorf("docs/api.md has no row for %s", route)
+			t.Errorf("docs/reference/api.md has no row for %s", route)
 		}
 	}
 }

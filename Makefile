@@ -1,4 +1,4 @@
-# Run `make` for the list of targets. docs/testing.md explains the suites.
+# Run `make` for the list of targets. docs/contributing/testing.md explains the suites.
 
 GO            ?= go
 GOLANGCI_LINT ?= golangci-lint

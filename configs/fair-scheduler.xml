@@ -1,5 +1,5 @@
 <?xml version="1.0"?>
-<!-- Two queues that share one machine 2:1. See docs/queues.md. -->
+<!-- Two queues that share one machine 2:1. See docs/reference/queues.md. -->
 <allocations>
   <defaultQueueSchedulingPolicy>drf</defaultQueueSchedulingPolicy>
   <!-- A queue that is below half its share for this many seconds takes it back. -->

@@ -1,7 +1,7 @@
 # A server for a Hadoop cluster:  heddle serve --config hadoop.yaml
 #
 # Check it first with:  heddle doctor --config hadoop.yaml
-# docs/configuration.md lists every key.
+# docs/reference/configuration.md lists every key.
 
 # The web address of each ResourceManager.
 yarn: [http://rm1.example.org:8088, http://rm2.example.org:8088]

@@ -1,6 +1,6 @@
 # One machine, shared by a team:  heddle serve --config heddle.yaml
 #
-# Every key is optional, and docs/configuration.md lists them all. Relative paths
+# Every key is optional, and docs/reference/configuration.md lists them all. Relative paths
 # start at this file's folder.
 
 listen: 127.0.0.1:9086

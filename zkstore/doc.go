@@ -17,5 +17,5 @@
 // watch is in place and then after changes, which are coalesced, so a reader
 // that reads after every receive misses nothing. The channel is never closed.
 //
-// The layout is described in docs/storage.md.
+// The layout is described in docs/contributing/storage.md.
 package zkstore

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -82,6 +83,24 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 				checkLink(t, page, target, match[2])
 			}
 		}
+	}
+}
+
+// Comments, messages and example files name pages by their path in the repository.
+func TestPagesThatTheSourceNamesExist(t *testing.T) {
+	if _, err := exec.LookPath("git"); err != nil {
+		shareddata.Missing(t, err.Error())
+	}
+	// With --no-index this also works in an unpacked archive, and still skips what git ignores.
+	grep := exec.Command("git", "grep", "--no-index", "--exclude-standard", "-I", "--only-matching", "--no-line-number", "--no-color",
+		"--extended-regexp", `docs/[a-zA-Z0-9_/-]+\.md(#[a-z0-9_-]+)?`)
+	grep.Dir = repository
+	found, err := grep.Output()
+	must.Succeed(t, err)
+	for line := range strings.Lines(string(found)) {
+		file, mention, _ := strings.Cut(strings.TrimSpace(line), ":")
+		page, anchor, _ := strings.Cut(mention, "#")
+		checkLink(t, file, page, anchor)
 	}
 }
 

@@ -3,5 +3,5 @@
 // that launcher's clients do, and have one row for each row of its contract.
 //
 // A row marked "differs" is a deliberate departure, and is listed in
-// docs/frameworklauncher.md.
+// docs/operations/frameworklauncher.md.
 package conformance

@@ -22,7 +22,7 @@ var (
 	frameworks = flag.Int("frameworks", 1_000, "frameworks that run to their end")
 )
 
-// How far usage may grow. Keep docs/failures.md the same.
+// How far usage may grow.
 var (
 	afterRestarts   = usage{HeapMiB: 8, ResidentMiB: 48, Goroutines: 20, Files: 20, ZNodes: 135, StoreMiB: 1, DiskMiB: 128}
 	afterFrameworks = usage{HeapMiB: 16, ResidentMiB: 64, Goroutines: 20, Files: 20, ZNodes: 5, StoreMiB: 0.01, DiskMiB: 128}

@@ -13,14 +13,14 @@ import (
 const MaxDocumentBytes = syntax.MaxBytes
 
 // Format is the syntax of a document.
-type Format = syntax.Format
+type Format int
 
 // The formats. JSON keeps every refusal of FrameworkLauncher's. The others also
 // take an enum's name in any case, and one value in place of a list of one.
 const (
-	AnyFormat = syntax.Any
-	JSON      = syntax.JSON
-	YAML      = syntax.YAML
+	AnyFormat = Format(syntax.Any)
+	JSON      = Format(syntax.JSON)
+	YAML      = Format(syntax.YAML)
 )
 
 // Document is a type that users write.
@@ -33,7 +33,7 @@ type Document interface {
 // validates it. The error, if any, is a Problems. Warnings come either way.
 // What json.Marshal makes of the result decodes to the same value.
 func Decode[T Document](data []byte, format Format) (document T, warnings []Problem, err error) {
-	parsed, err := syntax.Parse(data, format, misfits[T])
+	parsed, err := syntax.Parse(data, syntax.Format(format), misfits[T])
 	if fault, ok := errors.AsType[*syntax.Error](err); ok {
 		return document, nil, Problems{{Kind: Malformed, Line: fault.Line, Message: fault.Message}}
 	}

@@ -1,144 +1,201 @@
-// Package exported keeps the list of what Heddle exports, all of which must keep
-// working in every later release.
+// Package exported guards the Go API that Heddle promises to keep: the packages
+// client and framework, and the types of other packages that they expose.
+// api.txt lists it. Every other exported name may change in any release.
 package exported
 
 import (
 	"flag"
 	"fmt"
-	"go/ast"
-	"go/parser"
+	"go/importer"
 	"go/token"
 	"go/types"
-	"io/fs"
+	"io"
+	"maps"
 	"os"
-	"path/filepath"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 var update = flag.Bool("update", false, "add what is newly exported to api.txt")
 
-const root = "../.."
+const module = "github.com/heddle/heddle/"
 
-func TestTheExportedAPIIsTheListedOne(t *testing.T) {
-	text, err := os.ReadFile("api.txt")
-	if err != nil {
-		t.Fatal(err)
+func TestThePromisedAPIIsTheListedOne(t *testing.T) {
+	promised := api{entries: map[string]bool{}, seen: map[types.Object]bool{}}
+	for _, pkg := range load(t, module+"client", module+"framework") {
+		for _, name := range pkg.Scope().Names() {
+			promised.add(pkg.Scope().Lookup(name))
+		}
 	}
-	listed, exported := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' }), exports(t)
-	for _, line := range listed {
-		if !slices.Contains(exported, line) {
-			t.Errorf("removed or changed, which breaks programs: %s", line)
+	entries := slices.Sorted(maps.Keys(promised.entries))
+	for _, entry := range entries {
+		if strings.Contains(entry, "internal/") {
+			t.Errorf("names an internal type, which no program can import: %s", entry)
+		}
+	}
+	listed := strings.FieldsFunc(string(must.Get(os.ReadFile("api.txt"))(t)), func(r rune) bool { return r == '\n' })
+	for _, entry := range listed {
+		if !promised.entries[entry] {
+			t.Errorf("removed or changed, which breaks programs: %s", entry)
 		}
 	}
 	if *update && !t.Failed() {
-		if err := os.WriteFile("api.txt", []byte(strings.Join(exported, "\n")+"\n"), 0o644); err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, os.WriteFile("api.txt", []byte(strings.Join(entries, "\n")+"\n"), 0o644))
 		return
 	}
-	for _, line := range exported {
-		if !slices.Contains(listed, line) {
-			t.Errorf("not listed; unexport it, or promise it with -update: %s", line)
+	for _, entry := range entries {
+		if !slices.Contains(listed, entry) {
+			t.Errorf("not listed; unexport it, or promise it with -update: %s", entry)
 		}
 	}
 }
 
-func exports(t *testing.T) []string {
-	var lines []string
-	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
+// load reads packages as the compiler describes them to their importers.
+func load(t *testing.T, paths ...string) (packages []*types.Package) {
+	list := exec.Command("go", append([]string{"list", "-export", "-deps", "-f", "{{.ImportPath}}\t{{.Export}}\t{{.Dir}}"}, paths...)...)
+	list.Stderr = os.Stderr
+	exportFiles := map[string]string{}
+	for line := range strings.Lines(string(must.Get(list.Output())(t))) {
+		fields := strings.Split(strings.TrimSpace(line), "\t")
+		exportFiles[fields[0]] = fields[1]
+		// go test reuses a result until something that the test itself has opened changes.
+		must.Get(os.ReadDir(fields[2]))(t)
+	}
+	compiled := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(exportFiles[path]) })
+	// A package's description has only the parts of its imports that it uses, and so lacks their constants.
+	for path := range exportFiles {
+		if strings.HasPrefix(path, module) {
+			must.Get(compiled.Import(path))(t)
 		}
-		name := entry.Name()
-		if entry.IsDir() && path != root && (name[0] == '.' || slices.Contains([]string{"internal", "test", "testdata", "bench", "examples"}, name)) {
-			return fs.SkipDir
+	}
+	for _, path := range paths {
+		packages = append(packages, must.Get(compiled.Import(path))(t))
+	}
+	return packages
+}
+
+// api collects one entry for each name that a program can reach.
+type api struct {
+	entries map[string]bool
+	seen    map[types.Object]bool
+}
+
+// add lists a declaration of this module, and every type that it mentions.
+func (a api) add(object types.Object) {
+	if a.seen[object] || !object.Exported() || !strings.HasPrefix(object.Pkg().Path(), module) {
+		return
+	}
+	a.seen[object] = true
+	switch object := object.(type) {
+	case *types.Const:
+		a.list(object, "const "+object.Name(), object.Type())
+	case *types.Var:
+		a.list(object, "var "+object.Name(), object.Type())
+	case *types.Func:
+		a.list(object, object.Name(), object.Type())
+	case *types.TypeName:
+		a.addType(object)
+	}
+}
+
+func (a api) addType(name *types.TypeName) {
+	prefix := "type " + name.Name()
+	if name.IsAlias() {
+		a.list(name, prefix+" =", types.Unalias(name.Type()))
+		return
+	}
+	if structure, isStruct := name.Type().Underlying().(*types.Struct); isStruct {
+		a.entries[folder(name.Pkg())+": "+prefix+" struct"] = true
+		a.addFields(name, structure)
+	} else {
+		a.list(name, prefix, name.Type().Underlying())
+	}
+	ofValue := types.NewMethodSet(name.Type())
+	for method := range types.NewMethodSet(types.NewPointer(name.Type())).Methods() {
+		if !method.Obj().Exported() {
+			continue
 		}
-		if !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") {
-			return nil
+		receiver := name.Name()
+		if ofValue.Lookup(nil, method.Obj().Name()) == nil {
+			receiver = "*" + receiver
 		}
-		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
-		if err != nil || !ast.FileExports(file) {
-			return err
+		a.list(name, fmt.Sprintf("(%s).%s", receiver, method.Obj().Name()), method.Type())
+	}
+	scope := name.Pkg().Scope()
+	for _, other := range scope.Names() {
+		if constant, ok := scope.Lookup(other).(*types.Const); ok && constant.Type() == name.Type() {
+			a.add(constant)
 		}
-		folder, err := filepath.Rel(root, filepath.Dir(path))
-		for _, declaration := range file.Decls {
-			for _, line := range describe(declaration) {
-				lines = append(lines, folder+": "+line)
-			}
+	}
+}
+
+func (a api) addFields(name *types.TypeName, structure *types.Struct) {
+	for field := range structure.Fields() {
+		inner, isStruct := field.Type().Underlying().(*types.Struct)
+		switch {
+		case field.Exported() && field.Embedded():
+			a.list(name, "type "+name.Name()+" embeds", field.Type())
+		case field.Exported():
+			a.list(name, "field "+name.Name()+"."+field.Name(), field.Type())
+		case field.Embedded() && isStruct:
+			a.addFields(name, inner)
 		}
-		return err
+	}
+}
+
+// list adds an entry, and then the types that the entry mentions.
+func (a api) list(owner types.Object, what string, typ types.Type) {
+	if function, ok := typ.(*types.Signature); ok {
+		typ = types.NewSignatureType(nil, nil, nil, unnamed(function.Params()), unnamed(function.Results()), function.Variadic())
+	}
+	text := types.TypeString(typ, func(pkg *types.Package) string {
+		if pkg == owner.Pkg() {
+			return ""
+		}
+		return folder(pkg)
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	slices.Sort(lines)
-	return slices.Compact(lines)
+	a.entries[folder(owner.Pkg())+": "+what+" "+text] = true
+	a.follow(typ)
 }
 
-func describe(declaration ast.Decl) (lines []string) {
-	if function, isFunction := declaration.(*ast.FuncDecl); isFunction {
-		name := function.Name.Name
-		if function.Recv != nil {
-			receiver := types.ExprString(function.Recv.List[0].Type)
-			if !ast.IsExported(strings.TrimPrefix(receiver, "*")) {
-				return nil
-			}
-			name = "(" + receiver + ") " + name
-		}
-		return []string{"func " + name + signature(function.Type)}
+func folder(pkg *types.Package) string { return strings.TrimPrefix(pkg.Path(), module) }
+
+// unnamed drops the names of parameters, which no caller depends on.
+func unnamed(parameters *types.Tuple) *types.Tuple {
+	var bare []*types.Var
+	for parameter := range parameters.Variables() {
+		bare = append(bare, types.NewParam(token.NoPos, nil, "", parameter.Type()))
 	}
-	group := declaration.(*ast.GenDecl)
-	for _, spec := range group.Specs {
-		switch spec := spec.(type) {
-		case *ast.ValueSpec:
-			for _, name := range spec.Names {
-				lines = append(lines, fmt.Sprint(group.Tok, " ", name))
-			}
-		case *ast.TypeSpec:
-			lines = append(lines, describeType("type "+spec.Name.Name, spec.Type)...)
-		}
-	}
-	return lines
+	return types.NewTuple(bare...)
 }
 
-func describeType(name string, definition ast.Expr) []string {
-	var members *ast.FieldList
-	switch definition := definition.(type) {
-	case *ast.StructType:
-		name = name + " struct"
-		members = definition.Fields
-	case *ast.InterfaceType:
-		name = name + " interface"
-		members = definition.Methods
-	default:
-		return []string{name + " " + signature(definition)}
-	}
-	lines := []string{name}
-	for _, member := range members.List {
-		if len(member.Names) == 0 {
-			lines = append(lines, name+", embeds "+signature(member.Type))
+func (a api) follow(typ types.Type) {
+	switch typ := types.Unalias(typ).(type) {
+	case *types.Named:
+		a.add(typ.Obj())
+		for argument := range typ.TypeArgs().Types() {
+			a.follow(argument)
 		}
-		for _, field := range member.Names {
-			lines = append(lines, name+", "+field.Name+" "+signature(member.Type))
+	case *types.Map:
+		a.follow(typ.Key())
+		a.follow(typ.Elem())
+	case interface{ Elem() types.Type }:
+		a.follow(typ.Elem())
+	case *types.Signature:
+		for _, variable := range slices.AppendSeq(slices.Collect(typ.Params().Variables()), typ.Results().Variables()) {
+			a.follow(variable.Type())
+		}
+	case *types.Struct:
+		for field := range typ.Fields() {
+			a.follow(field.Type())
+		}
+	case *types.Interface:
+		for method := range typ.Methods() {
+			a.follow(method.Type())
 		}
 	}
-	return lines
-}
-
-// signature leaves out the names of parameters, which no caller depends on.
-func signature(expression ast.Expr) string {
-	function, isFunction := expression.(*ast.FuncType)
-	if !isFunction {
-		return types.ExprString(expression)
-	}
-	list := func(fields *ast.FieldList) string {
-		var parts []string
-		for i := 0; fields != nil && i < len(fields.List); i++ {
-			parts = append(parts, slices.Repeat([]string{signature(fields.List[i].Type)}, max(1, len(fields.List[i].Names)))...)
-		}
-		return "(" + strings.Join(parts, ", ") + ")"
-	}
-	return strings.TrimSuffix(list(function.Params)+" "+list(function.Results), " ()")
 }

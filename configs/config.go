@@ -12,8 +12,6 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/embedded"
-	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -115,12 +113,12 @@ type Limits struct {
 // Embedded describes the cluster that is used when Config.YARN is empty.
 type Embedded struct {
 	// Nodes is empty for one node as detected.
-	Nodes []embedded.Node
+	Nodes []Node
 	// Listen is the ResourceManager's host:port, or empty for a free loopback port.
 	Listen string
 	// AllocationFile is a fair-scheduler.xml.
 	AllocationFile string
-	Scheduler      fairscheduler.Config
+	Scheduler      Scheduler
 }
 
 // Default is the configuration of a server that is told nothing.
@@ -152,7 +150,7 @@ func Default() Config {
 			RequestsPerSecond: 1000,
 			RequestBurst:      5000,
 		},
-		Embedded: Embedded{Scheduler: fairscheduler.DefaultConfig()},
+		Embedded: Embedded{Scheduler: DefaultScheduler()},
 		Master:   master,
 	}
 }

@@ -31,7 +31,7 @@ type file struct {
 	path    string
 	keys    []string
 	entries map[string]entry
-	nodes   []nodeDraft
+	nodes   []Node
 
 	notes []string
 	// problems may hold nil errors, which errors.Join drops.

@@ -6,7 +6,6 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/syntax"
-	"github.com/heddle/heddle/internal/embedded"
 )
 
 const (
@@ -15,18 +14,27 @@ const (
 	maxNodes = 200
 )
 
-type nodeDraft embedded.Node
+// Node declares a virtual node of the embedded cluster. A size left out is detected.
+type Node struct {
+	MemoryMB int64
+	CPUs     int
+	// GPUs is nil for an equal part of the machine's. Declared GPUs need no hardware.
+	GPUs    *int
+	Label   string
+	Rack    string
+	GPUType string
+}
 
-func (n *nodeDraft) cpus() value   { return number(&n.CPUs, 1, unbounded) }
-func (n *nodeDraft) memory() value { return megabytes(&n.MemoryMB, 1) }
+func (n *Node) cpus() value   { return number(&n.CPUs, 1, unbounded) }
+func (n *Node) memory() value { return megabytes(&n.MemoryMB, 1) }
 
-func (n *nodeDraft) gpus() value {
+func (n *Node) gpus() value {
 	count := new(int)
 	gpus := number(count, 0, framework.MaxGPUs)
 	return value{func(in input) error { n.GPUs = count; return gpus.set(in) }, gpus.show, gpus.placeholder}
 }
 
-func (n *nodeDraft) settings() []setting {
+func (n *Node) settings() []setting {
 	return []setting{
 		{key: "gpus", value: n.gpus()},
 		{key: "cpus", value: n.cpus()},
@@ -42,7 +50,7 @@ func (f *file) readNodes(list *syntax.Node) {
 		f.fail(list.Line, "%s lists %d nodes, but may list at most %d", nodesKey, len(list.Items), maxNodes)
 		return
 	}
-	f.nodes = make([]nodeDraft, len(list.Items))
+	f.nodes = make([]Node, len(list.Items))
 	for i, item := range list.Items {
 		if item.Kind != syntax.Map {
 			f.fail(item.Line, "a node is %s, but must be an object with keys such as gpus and label", item)
@@ -60,16 +68,16 @@ func (f *file) readNodes(list *syntax.Node) {
 }
 
 // nodes merges the node settings. A number of nodes overrides the file's list.
-func (d *draft) nodes(listed []nodeDraft) []embedded.Node {
-	if d.nodeCount > 0 || len(listed) == 0 && d.everyNode != (nodeDraft{}) {
-		return slices.Repeat([]embedded.Node{embedded.Node(d.everyNode)}, max(d.nodeCount, 1))
+func (d *draft) nodes(listed []Node) []Node {
+	if d.nodeCount > 0 || len(listed) == 0 && d.everyNode != (Node{}) {
+		return slices.Repeat([]Node{d.everyNode}, max(d.nodeCount, 1))
 	}
-	var nodes []embedded.Node
+	var nodes []Node
 	for _, node := range listed {
 		node.GPUs = cmp.Or(node.GPUs, d.everyNode.GPUs)
 		node.CPUs = cmp.Or(node.CPUs, d.everyNode.CPUs)
 		node.MemoryMB = cmp.Or(node.MemoryMB, d.everyNode.MemoryMB)
-		nodes = append(nodes, embedded.Node(node))
+		nodes = append(nodes, node)
 	}
 	return nodes
 }

@@ -23,14 +23,14 @@ type draft struct {
 	zooKeeper    zooKeeperDraft
 	nodeCount    int
 	// everyNode has the sizes of each node that does not give its own.
-	everyNode nodeDraft
+	everyNode Node
 }
 
 // period is the least time between two rounds of anything.
 const period = 10 * time.Millisecond
 
 func (d *draft) settings() []setting {
-	return slices.Concat(d.serverSettings(), d.TLS.settings(), d.clusterSettings(), d.Kerberos.settings(), d.zooKeeper.settings(), d.serviceSettings(), d.masterSettings(), d.schedulerSettings())
+	return slices.Concat(d.serverSettings(), d.TLS.settings(), d.clusterSettings(), d.Kerberos.settings(), d.zooKeeper.settings(), d.serviceSettings(), d.masterSettings(), d.Embedded.Scheduler.settings())
 }
 
 func (d *draft) serverSettings() []setting {
@@ -118,28 +118,6 @@ func (d *draft) masterSettings() []setting {
 		{key: "quarantine.node-faults", value: patterns(&m.NodeFaults)},
 		{key: "quarantine.duration", value: duration(&m.QuarantineFor, 0)},
 		{key: "quarantine.max-share", value: number(&m.QuarantineShare, 0, 1)},
-	}
-}
-
-func (d *draft) schedulerSettings() []setting {
-	s := &d.Embedded.Scheduler
-	return []setting{
-		{key: "scheduler.assign-multiple", value: boolean(&s.AssignMultiple)},
-		{key: "scheduler.dynamic-max-assign", value: boolean(&s.DynamicMaxAssign)},
-		{key: "scheduler.max-assign", value: number(&s.MaxAssign, -1, unbounded)},
-		{key: "scheduler.locality-threshold-node", value: number(&s.LocalityThresholdNode, -1, 1)},
-		{key: "scheduler.locality-threshold-rack", value: number(&s.LocalityThresholdRack, -1, 1)},
-		{key: "scheduler.reservable-nodes", value: number(&s.ReservableNodes, 0, 1)},
-		{key: "scheduler.backfill", value: boolean(&s.Backfill)},
-		{key: "scheduler.size-based-weight", value: boolean(&s.SizeBasedWeight)},
-		{key: "scheduler.preemption", value: boolean(&s.Preemption)},
-		{key: "scheduler.utilization-threshold", value: number(&s.UtilizationThreshold, 0, 1)},
-		{key: "scheduler.spare-ams-in", value: several(&s.SpareAMsIn, "QUEUES", func(name string) (string, error) { return name, nil })},
-		{key: "scheduler.wait-before-kill", value: duration(&s.WaitBeforeKill, 0)},
-		{key: "scheduler.wait-before-next-starvation-check", value: duration(&s.WaitBeforeNextStarvationCheck, 0)},
-		{key: "scheduler.heartbeat-interval", value: duration(&s.HeartbeatInterval, period)},
-		{key: "scheduler.user-as-default-queue", value: boolean(&s.UserAsDefaultQueue)},
-		{key: "scheduler.allow-undeclared-pools", value: boolean(&s.AllowUndeclaredPools)},
 	}
 }
 

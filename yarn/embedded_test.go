@@ -8,8 +8,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/embedded"
-	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
@@ -30,11 +30,11 @@ type hosted struct {
 
 func embeddedCluster(t *testing.T) cluster {
 	var attempts sync.Map
-	scheduler := fairscheduler.DefaultConfig()
+	scheduler := configs.DefaultScheduler()
 	scheduler.UserAsDefaultQueue = false
 	on := must.Get(embedded.Start(context.Background(), embedded.Config{
 		DataDir: t.TempDir(), Secret: "secret", Scheduler: &scheduler,
-		Nodes: slices.Repeat([]embedded.Node{{MemoryMB: 16384, CPUs: 32, GPUs: new(4)}}, 3),
+		Nodes: slices.Repeat([]configs.Node{{MemoryMB: 16384, CPUs: 32, GPUs: new(4)}}, 3),
 		RunMaster: func(ctx context.Context, attempt embedded.Attempt) error {
 			ctx, crash := context.WithCancel(ctx)
 			defer crash()

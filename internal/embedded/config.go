@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/sirupsen/logrus"
 
+	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/base/lazy"
 	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/embedded/nodemanager"
@@ -37,10 +38,10 @@ type Config struct {
 	// Secret is the bearer token that writes and logs need.
 	Secret string
 	// Nodes are the virtual nodes. The default is one node. For N equal nodes,
-	// pass slices.Repeat([]Node{{...}}, N).
-	Nodes []Node
-	// Scheduler is nil for fairscheduler.DefaultConfig.
-	Scheduler *fairscheduler.Config
+	// pass slices.Repeat([]configs.Node{{...}}, N).
+	Nodes []configs.Node
+	// Scheduler is nil for configs.DefaultScheduler.
+	Scheduler *configs.Scheduler
 	// AllocationFile is a fair-scheduler.xml, which is reloaded when it changes.
 	AllocationFile string
 	// RunMaster runs one attempt of an application tagged InProcessTag, perhaps
@@ -59,17 +60,6 @@ type Config struct {
 	// Metrics receives the cluster's metrics, if it is set.
 	Metrics prometheus.Registerer
 	Log     logrus.FieldLogger
-}
-
-// Node declares a virtual node. A size left out is detected.
-type Node struct {
-	MemoryMB int64
-	CPUs     int
-	// GPUs is nil for an equal part of the machine's. Declared GPUs need no hardware.
-	GPUs    *int
-	Label   string
-	Rack    string
-	GPUType string
 }
 
 const (
@@ -98,14 +88,14 @@ func (c Config) validate() error {
 		return fmt.Errorf("there are %d nodes; the limit is %d", len(c.Nodes), maxNodes)
 	}
 	for i, node := range c.Nodes {
-		if err := node.validate(); err != nil {
+		if err := validateNode(node); err != nil {
 			problems = append(problems, fmt.Errorf("node %d: %w", i+1, err))
 		}
 	}
 	return errors.Join(append(problems, negativeSettings("", reflect.ValueOf(c))...)...)
 }
 
-func (n Node) validate() error {
+func validateNode(n configs.Node) error {
 	switch {
 	case n.MemoryMB != 0 && (n.MemoryMB < fairscheduler.MemoryStepMB || n.MemoryMB > maxMemoryMB):
 		return fmt.Errorf("the memory is %d MB; allowed are %d to %d", n.MemoryMB, fairscheduler.MemoryStepMB, int64(maxMemoryMB))

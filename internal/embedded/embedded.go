@@ -135,7 +135,7 @@ func (c *Cluster) openNodes(folder *folder, plans []nodePlan, listeners []net.Li
 func (c *Cluster) openResourceManager() (err error) {
 	scheduler := fairscheduler.DefaultConfig()
 	if c.config.Scheduler != nil {
-		scheduler = *c.config.Scheduler
+		scheduler.Scheduler = *c.config.Scheduler
 	}
 	scheduler.HeartbeatInterval = cmp.Or(c.config.NodeManager.HeartbeatInterval, scheduler.HeartbeatInterval)
 	c.rm, err = resourcemanager.Open(resourcemanager.Config{

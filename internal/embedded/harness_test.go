@@ -22,6 +22,7 @@ import (
 	logtest "github.com/sirupsen/logrus/hooks/test"
 	"go.uber.org/goleak"
 
+	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/embedded"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
@@ -64,7 +65,7 @@ type cluster struct {
 
 // baseConfig has one node, and heartbeats and ticks so rare that no test can come to lean on them.
 func baseConfig(dir string) embedded.Config {
-	config := embedded.Config{DataDir: dir, Secret: secret, Nodes: []embedded.Node{{MemoryMB: 2048, CPUs: 16, GPUs: new(2)}}}
+	config := embedded.Config{DataDir: dir, Secret: secret, Nodes: []configs.Node{{MemoryMB: 2048, CPUs: 16, GPUs: new(2)}}}
 	config.NodeManager.HeartbeatInterval = time.Hour
 	config.ResourceManager.UpdateInterval = time.Hour
 	return config

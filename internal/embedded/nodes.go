@@ -7,6 +7,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/embedded/nodemanager"
 	"github.com/heddle/heddle/yarn"
@@ -55,9 +56,9 @@ func hostName(number int) string { return "127.0.0." + strconv.Itoa(number) }
 
 // divide shares the machine among the nodes. Real GPUs are dealt in order, so
 // that neighbours, which are best connected, stay on one node.
-func divide(machine nodemanager.Machine, nodes []Node, log logrus.FieldLogger) []nodePlan {
+func divide(machine nodemanager.Machine, nodes []configs.Node, log logrus.FieldLogger) []nodePlan {
 	if len(nodes) == 0 {
-		nodes = []Node{{}}
+		nodes = []configs.Node{{}}
 	}
 	memoryMB := max(machine.MemoryMB/int64(len(nodes)), min(machine.MemoryMB, floorMemoryMB))
 	memoryMB -= memoryMB % fairscheduler.MemoryStepMB
@@ -89,7 +90,7 @@ func divide(machine nodemanager.Machine, nodes []Node, log logrus.FieldLogger) [
 }
 
 // gpuCounts gives the nodes that declare no number equal parts of what the others leave.
-func gpuCounts(detected int, nodes []Node) []int {
+func gpuCounts(detected int, nodes []configs.Node) []int {
 	undeclared := 0
 	for _, node := range nodes {
 		if node.GPUs == nil {

@@ -11,13 +11,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/embedded"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
 	"github.com/heddle/heddle/yarn"
 )
 
-func declare(declared ...embedded.Node) func(*embedded.Config) {
+func declare(declared ...configs.Node) func(*embedded.Config) {
 	return func(config *embedded.Config) { config.Nodes = declared }
 }
 
@@ -49,16 +50,16 @@ func (c *cluster) devices() (lists []string) {
 func TestNodesNeverShareARealGPU(t *testing.T) {
 	for name, test := range map[string]struct {
 		visible *string
-		nodes   []embedded.Node
+		nodes   []configs.Node
 		counts  []int
 		devices []string
 	}{
 		"one node as detected": {counts: []int{4}, devices: []string{"0,1,2,3"}},
-		"equal parts":          {nodes: make([]embedded.Node, 3), counts: []int{2, 1, 1}, devices: []string{"0,1", "2", "3"}},
-		"some declared":        {nodes: []embedded.Node{{}, {GPUs: new(3)}, {GPUs: new(0)}}, counts: []int{1, 3, 0}, devices: []string{"0", "1,2,3", ""}},
-		"more than are real":   {nodes: slices.Repeat([]embedded.Node{{GPUs: new(3)}}, 3), counts: []int{3, 3, 3}, devices: []string{"0,1,2", "3", ""}},
-		"some hidden":          {visible: new("3,GPU-1f"), nodes: make([]embedded.Node, 2), counts: []int{1, 1}, devices: []string{"1", "3"}},
-		"all hidden":           {visible: new(""), nodes: []embedded.Node{{GPUs: new(2)}}, counts: []int{2}, devices: []string{""}},
+		"equal parts":          {nodes: make([]configs.Node, 3), counts: []int{2, 1, 1}, devices: []string{"0,1", "2", "3"}},
+		"some declared":        {nodes: []configs.Node{{}, {GPUs: new(3)}, {GPUs: new(0)}}, counts: []int{1, 3, 0}, devices: []string{"0", "1,2,3", ""}},
+		"more than are real":   {nodes: slices.Repeat([]configs.Node{{GPUs: new(3)}}, 3), counts: []int{3, 3, 3}, devices: []string{"0,1,2", "3", ""}},
+		"some hidden":          {visible: new("3,GPU-1f"), nodes: make([]configs.Node, 2), counts: []int{1, 1}, devices: []string{"1", "3"}},
+		"all hidden":           {visible: new(""), nodes: []configs.Node{{GPUs: new(2)}}, counts: []int{2}, devices: []string{""}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			fourGPUs(t)
@@ -78,7 +79,7 @@ func TestNodesNeverShareARealGPU(t *testing.T) {
 
 func TestANodeIsDescribedAsIfItWereAMachine(t *testing.T) {
 	fourGPUs(t)
-	c := start(t, declare(embedded.Node{}, embedded.Node{Label: "fast", Rack: "r2", GPUType: "a30"}))
+	c := start(t, declare(configs.Node{}, configs.Node{Label: "fast", Rack: "r2", GPUType: "a30"}))
 	first, second := c.Cluster.Nodes()[0], c.Cluster.Nodes()[1]
 	must.Equal(t, "the types", []string{first.GPUType, second.GPUType}, []string{"NVIDIA A30", "a30"})
 	must.Equal(t, "the CPUs reach Hadoop's default", first.CPUs >= 8, true)
@@ -101,7 +102,7 @@ func TestABrokenDriverDoesNotStopTheServer(t *testing.T) {
 
 func TestRealGPUsAreNotDealtAgainWhileTheyAreHeld(t *testing.T) {
 	fourGPUs(t)
-	c := start(t, declare(make([]embedded.Node, 2)...))
+	c := start(t, declare(make([]configs.Node, 2)...))
 	ask := on("127.0.0.2")
 	ask.Resource.GPUs = 1
 	holder := c.run(yarn.Submission{}).startTask(ask)
@@ -126,10 +127,10 @@ func TestBadConfigurationsAreRefused(t *testing.T) {
 		"has a comma":                           func(config *embedded.Config) { config.DataDir += "/a,b" },
 		"NodeManager.Retention.LogAge is -1s":   func(config *embedded.Config) { config.NodeManager.Retention.LogAge = -time.Second },
 		"255 nodes; the limit is 254":           nodes(255),
-		"node 2: there are 65 GPUs":             declare(embedded.Node{}, embedded.Node{GPUs: new(65)}),
-		"node 1: the memory is 8 MB":            declare(embedded.Node{MemoryMB: 8}),
-		`node 1: the label is "a b"`:            declare(embedded.Node{Label: "a b"}),
-		"node 1: there are -1 CPUs; allowed ar": declare(embedded.Node{CPUs: -1}),
+		"node 2: there are 65 GPUs":             declare(configs.Node{}, configs.Node{GPUs: new(65)}),
+		"node 1: the memory is 8 MB":            declare(configs.Node{MemoryMB: 8}),
+		`node 1: the label is "a b"`:            declare(configs.Node{Label: "a b"}),
+		"node 1: there are -1 CPUs; allowed ar": declare(configs.Node{CPUs: -1}),
 	} {
 		config := baseConfig(t.TempDir())
 		option(&config)

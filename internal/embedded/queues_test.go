@@ -12,6 +12,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/embedded"
 	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/test/support/must"
@@ -76,7 +77,7 @@ func TestAnIdleQueuesShareIsLentAndTakenBack(t *testing.T) {
 		<defaultFairSharePreemptionTimeout>0</defaultFairSharePreemptionTimeout>
 		<defaultFairSharePreemptionThreshold>1</defaultFairSharePreemptionThreshold>`),
 		func(config *embedded.Config) {
-			scheduler := fairscheduler.DefaultConfig()
+			scheduler := configs.DefaultScheduler()
 			scheduler.WaitBeforeKill = wait
 			config.Scheduler = &scheduler
 			config.Metrics = registry

@@ -1,76 +1,18 @@
 package fairscheduler
 
-import "time"
+import "github.com/heddle/heddle/configs"
 
 // MemoryStepMB is the step in which container sizes go.
 const MemoryStepMB = 128
 
-// Config holds the settings that Hadoop keeps in yarn-site.xml under
-// yarn.scheduler.fair. Start from DefaultConfig.
+// Config is what a Scheduler is told. Start from DefaultConfig.
 type Config struct {
-	// AssignMultiple lets one offer grant more than one container.
-	AssignMultiple bool
-	// DynamicMaxAssign ends such an offer once it has granted more than half of
-	// what was free. Without it the limit is MaxAssign, where 0 or less is none.
-	DynamicMaxAssign bool
-	MaxAssign        int
-
-	// An ask with Relax passes up nodes x LocalityThresholdNode offers before it
-	// settles for its racks, and nodes x LocalityThresholdRack more before it
-	// settles for any node. If either is negative it never waits.
-	LocalityThresholdNode float64
-	LocalityThresholdRack float64
-
-	// ReservableNodes is the fraction of the nodes that one application may
-	// reserve for asks that do not name them.
-	ReservableNodes float64
-	// Backfill grants what is left of a reserved node once the whole reservation
-	// is set aside, so that a wait for a GPU does not idle the CPUs. Hadoop
-	// grants nothing on a reserved node.
-	Backfill bool
-
-	// SizeBasedWeight weighs an application by log2(1 + its demand in MB).
-	SizeBasedWeight bool
-
-	// Preemption does nothing until the allocation file sets a timeout.
-	Preemption bool
-	// UtilizationThreshold is the fraction of memory, vcores or GPUs that must
-	// be exceeded before anything is preempted.
-	UtilizationThreshold float64
-	// WaitBeforeKill is the time between a victim's warning and its kill.
-	WaitBeforeKill time.Duration
-	// A starved application is next examined after WaitBeforeKill, four times
-	// HeartbeatInterval, and WaitBeforeNextStarvationCheck.
-	WaitBeforeNextStarvationCheck time.Duration
-	HeartbeatInterval             time.Duration
-	// SpareAMsIn names the queues beneath which no AM's container is preempted.
-	SpareAMsIn []string
-
-	// UserAsDefaultQueue and AllowUndeclaredPools shape the placement rules of
-	// an allocation file that has none.
-	UserAsDefaultQueue   bool
-	AllowUndeclaredPools bool
+	configs.Scheduler
 
 	// NameContainer returns an unused id for a container about to be granted.
 	// It must not call the Scheduler. Nil numbers containers from 1.
 	NameContainer func(appID string) string
 }
 
-// DefaultConfig returns Hadoop's defaults, but with Preemption and Backfill on.
-func DefaultConfig() Config {
-	return Config{
-		DynamicMaxAssign:              true,
-		MaxAssign:                     -1,
-		LocalityThresholdNode:         -1,
-		LocalityThresholdRack:         -1,
-		ReservableNodes:               0.05,
-		Backfill:                      true,
-		Preemption:                    true,
-		UtilizationThreshold:          0.8,
-		WaitBeforeKill:                15 * time.Second,
-		WaitBeforeNextStarvationCheck: 10 * time.Second,
-		HeartbeatInterval:             time.Second,
-		UserAsDefaultQueue:            true,
-		AllowUndeclaredPools:          true,
-	}
-}
+// DefaultConfig returns the settings of a server that is told nothing.
+func DefaultConfig() Config { return Config{Scheduler: configs.DefaultScheduler()} }

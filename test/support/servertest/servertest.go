@@ -12,7 +12,6 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/embedded"
 	"github.com/heddle/heddle/internal/executor"
 	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/server"
@@ -37,8 +36,8 @@ func Config(t testing.TB) configs.Config {
 	config.Listen = "127.0.0.1:0"
 	config.DataDir = t.TempDir()
 	config.HadoopConfDir = ""
-	node := embedded.Node{MemoryMB: 16384, CPUs: 16, GPUs: new(4)}
-	config.Embedded.Nodes = []embedded.Node{node, node}
+	node := configs.Node{MemoryMB: 16384, CPUs: 16, GPUs: new(4)}
+	config.Embedded.Nodes = []configs.Node{node, node}
 	return config
 }
 

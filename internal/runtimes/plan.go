@@ -29,9 +29,7 @@ type Plan struct {
 	// Roles are all the roles: a chief or master first, then workers, parameter
 	// servers, evaluators, and the rest by name.
 	Roles []string
-	// Members are the roles that meet at the rendezvous and restart together, in
-	// rank order. There are none without a runtime or a gang restart scope.
-	Members []string
+	Gang  GangPolicy
 }
 
 // NewPlan reads a descriptor.
@@ -43,19 +41,16 @@ func NewPlan(descriptor *framework.Descriptor) Plan {
 	slices.SortFunc(plan.Roles, func(a, b string) int {
 		return cmp.Or(cmp.Compare(precedence(a), precedence(b)), cmp.Compare(a, b))
 	})
-	if descriptor.Runtime == "" && !descriptor.RestartsAsGang() {
-		return plan
+	var members Roles
+	if descriptor.Runtime != "" || descriptor.RestartsAsGang() {
+		hasWellKnown := slices.ContainsFunc(plan.Roles, isWellKnown)
+		members = slices.DeleteFunc(slices.Clone(plan.Roles), func(name string) bool { return !plan.admits(descriptor, name, hasWellKnown) })
 	}
-	hasWellKnown := slices.ContainsFunc(plan.Roles, isWellKnown)
-	for _, name := range plan.Roles {
-		if plan.admits(descriptor, name, hasWellKnown) {
-			plan.Members = append(plan.Members, name)
-		}
-	}
+	plan.Gang = gangPolicy(descriptor, plan.Roles, members)
 	return plan
 }
 
-// admits decides whether a role is one of the Members. Sidecars, and the roles
+// admits decides whether a role is one of the gang's members. Sidecars, and the roles
 // that others wait for, are not.
 func (p Plan) admits(descriptor *framework.Descriptor, name string, hasWellKnown bool) bool {
 	switch {
@@ -90,16 +85,13 @@ func precedence(name string) int {
 	return len(wellKnown)
 }
 
-// IsMember reports whether a role is one of the Members.
-func (p Plan) IsMember(role string) bool { return slices.Contains(p.Members, role) }
-
 // Essential reports whether the job's success waits for a role's tasks. In a
 // training job, parameter servers and sidecars run until they are stopped.
 func (p Plan) Essential(role string) bool {
-	if p.adapter == nil || len(p.Members) == 0 {
+	if p.adapter == nil || len(p.Gang.Members) == 0 {
 		return true
 	}
-	return p.IsMember(role) && !strings.EqualFold(role, p.traits.serverRole)
+	return p.Gang.Members.Has(role) && !strings.EqualFold(role, p.traits.serverRole)
 }
 
 // Ports is how many ports a task listens on at the rendezvous. Where only rank 0
@@ -107,7 +99,7 @@ func (p Plan) Essential(role string) bool {
 // before it are scaled to nothing.
 func (p Plan) Ports(role string, index, processes int) int {
 	switch {
-	case p.adapter == nil || !p.IsMember(role):
+	case p.adapter == nil || !p.Gang.Members.Has(role):
 		return 0
 	case p.traits.allListen:
 		return processes
@@ -121,7 +113,7 @@ func (p Plan) Ports(role string, index, processes int) int {
 // Variables names the variables that the runtime sets in a role's tasks, each
 // with the setting that decides it.
 func (p Plan) Variables(role string, service *framework.TaskService) map[string]Setting {
-	if p.adapter == nil || !p.IsMember(role) {
+	if p.adapter == nil || !p.Gang.Members.Has(role) {
 		return nil
 	}
 	settings := map[string]Setting{}
@@ -133,7 +125,7 @@ func (p Plan) Variables(role string, service *framework.TaskService) map[string]
 
 // Hint is the runtime's advice on a role that will probably waste resources, or "".
 func (p Plan) Hint(role string, service *framework.TaskService) string {
-	if p.traits.hint == nil || !p.IsMember(role) {
+	if p.traits.hint == nil || !p.Gang.Members.Has(role) {
 		return ""
 	}
 	return p.traits.hint(service)

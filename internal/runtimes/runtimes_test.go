@@ -55,7 +55,7 @@ func TestWhoGetsARank(t *testing.T) {
 		{framework.TensorFlow, []string{"trainer"}, []string{"trainer"}},
 		{"", []string{"worker"}, nil},
 	} {
-		if got := planOf(test.runtime, test.roles...).Members; !slices.Equal(got, test.want) {
+		if got := planOf(test.runtime, test.roles...).Gang.Members; !slices.Equal(got, test.want) {
 			t.Errorf("%s with %v ranks %v, want %v", test.runtime, test.roles, got, test.want)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/runtimes"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -57,8 +58,8 @@ func (j *Job) requestPlacement() {
 		return
 	}
 	batch := &AskBatch{Constraints: j.constraints()}
-	if batch.Gang && !j.descriptor.Platform.GangAllocation { // That kind is ended by the gang timeout.
-		batch.Whole = j.gangParts(j.gangRoles())
+	if j.plan.Gang.OnTimeout == runtimes.Yield {
+		batch.Whole = j.gangParts(j.admitted(j.plan.Gang.Barrier))
 	}
 	for _, a := range j.asks.widen {
 		if a.isCurrent() && a.grant == nil {
@@ -134,7 +135,7 @@ func (j *Job) shape(t *task) string {
 }
 
 func (j *Job) constraints() Constraints {
-	c := Constraints{Gang: j.isGang(), AntiAffinity: j.descriptor.Platform.AntiaffinityAllocation}
+	c := Constraints{Gang: len(j.plan.Gang.Barrier) > 0, AntiAffinity: j.descriptor.Platform.AntiaffinityAllocation}
 	c.AllowedGPUs = j.descriptor.AllowedGPUs()
 	c.Submitted = j.submitted
 	c.Underway = !j.state.StartedAt.IsZero()

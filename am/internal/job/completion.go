@@ -14,7 +14,7 @@ func (j *Job) complete(t *task) {
 	t.TaskCompletedTimestamp = j.timestamp()
 	j.tasks.Transition(t, framework.TaskCompleted)
 	// A member that is done keeps its seat, since its gang may yet restart.
-	if *t.ExitCode != framework.ExitSucceeded || !j.restartsWithGang(t) {
+	if *t.ExitCode != framework.ExitSucceeded || !j.plan.Gang.Restart.Has(t.TaskRoleName) {
 		j.deallocate(t)
 	}
 	j.applyCompletionPolicy(t)

@@ -89,7 +89,7 @@ func (j *Job) threads(t *task) int {
 // hint tells, once for a role, of GPUs that will probably stay idle.
 func (j *Job) hint(t *task) string {
 	service := j.service(t)
-	onePythonForAll := j.descriptor.Runtime == framework.PyTorch && j.plan.IsMember(t.TaskRoleName) &&
+	onePythonForAll := j.descriptor.Runtime == framework.PyTorch && j.plan.Gang.Members.Has(t.TaskRoleName) &&
 		service.Processes == 0 && runtimes.LaunchedProcesses(&service) == 0
 	if !onePythonForAll || service.Resource.GPUNumber < 2 || t.TaskIndex > 0 || t.Attempt > 0 {
 		return ""
@@ -102,7 +102,7 @@ func (j *Job) hint(t *task) string {
 func (j *Job) taskVariables(t *task) map[string]string {
 	s, service, ports := t.Detail.Allocation, j.service(t), j.labelledPorts(t)
 	restarts := t.Attempt
-	if j.restartsWithGang(t) {
+	if j.plan.Gang.Restart.Has(t.TaskRoleName) {
 		restarts = j.status.RestartCount
 	}
 	env := map[string]string{

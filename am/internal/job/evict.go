@@ -61,7 +61,7 @@ func (j *Job) evict(t *task, code int, message string) {
 	switch {
 	case hasStarted(t):
 		j.stop(t, stopOrder{Code: code, Message: message, Grace: j.grace(t)})
-		if j.restartsWithGang(t) {
+		if j.plan.Gang.Restart.Has(t.TaskRoleName) {
 			j.restartGang("")
 		}
 	case hasLiveRun(t):

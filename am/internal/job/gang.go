@@ -10,31 +10,12 @@ import (
 	"github.com/heddle/heddle/internal/protocol"
 )
 
-func (j *Job) isGang() bool {
-	return j.descriptor.Platform.GangAllocation || len(j.plan.Members) > 0
-}
-
-// inGang reports whether a role's tasks wait at the barrier.
-func (j *Job) inGang(role string) bool {
-	return j.descriptor.Platform.GangAllocation || j.plan.IsMember(role)
-}
-
-// gangRoles are the roles that the barrier waits for.
-func (j *Job) gangRoles() []string {
-	return slices.DeleteFunc(j.admitted(j.plan.Roles), func(role string) bool { return !j.inGang(role) })
-}
-
-func (j *Job) restartsWithGang(t *task) bool {
-	return j.descriptor.RestartsAsGang() && j.plan.IsMember(t.TaskRoleName)
-}
-
 // openBarrier starts the prepared tasks once none of their gang is behind.
 func (j *Job) openBarrier() {
-	if j.state.Restarting != nil || j.tasks.Count(atBarrier, j.plan.Roles...) == 0 || j.tasks.Count(behind, j.gangRoles()...) > 0 {
+	if j.state.Restarting != nil || j.tasks.Count(atBarrier, j.plan.Roles...) == 0 || j.tasks.Count(behind, j.admitted(j.plan.Gang.Barrier)...) > 0 {
 		return
 	}
-	members := j.plan.Members
-	if j.descriptor.RestartsAsGang() && j.tasks.Count(atBarrier, members...) > 0 && j.tasks.Count(started, members...) > 0 {
+	if roles := j.plan.Gang.Restart; j.tasks.Count(atBarrier, roles...) > 0 && j.tasks.Count(started, roles...) > 0 {
 		// The gang kept working while its new members got their containers.
 		j.restartGang("the gang was scaled up")
 		return
@@ -49,7 +30,7 @@ func (j *Job) openBarrier() {
 // restartGang stops a running gang, with full grace, to start it again. An empty
 // reason leaves the explanation to the member that is being evicted.
 func (j *Job) restartGang(reason string) {
-	if j.descriptor.RestartsAsGang() && j.tasks.Count(started, j.plan.Members...) > 0 {
+	if j.tasks.Count(started, j.plan.Gang.Restart...) > 0 {
 		j.stopMembers(reason, j.grace)
 	}
 }
@@ -77,7 +58,7 @@ func (j *Job) stopMembers(reason string, grace func(*task) time.Duration) {
 	}
 	j.state.Restarting = &reason
 	j.changed = true
-	for t := range j.tasks.In(started, j.plan.Members...) {
+	for t := range j.tasks.In(started, j.plan.Gang.Members...) {
 		if t.Detail.Stop == nil {
 			j.stop(t, stopOrder{Code: framework.ExitGangRestarted, Grace: grace(t)})
 		}
@@ -97,7 +78,7 @@ func (j *Job) memberEnded(t *task) {
 // concludeRestart begins the next generation once the last has stopped. However
 // many members failed, only the one that caused it pays.
 func (j *Job) concludeRestart() {
-	if j.state.Restarting == nil || j.tasks.Count(started, j.plan.Members...) > 0 || len(j.dropped) > 0 {
+	if j.state.Restarting == nil || j.tasks.Count(started, j.plan.Gang.Members...) > 0 || len(j.dropped) > 0 {
 		return
 	}
 	var ended []*task
@@ -128,7 +109,7 @@ func (j *Job) concludeRestart() {
 	j.status.RestartCount++
 	j.status.RestartReason = reason
 	j.log.Infof("Restarting the gang (restart %d): %s", j.status.RestartCount, reason)
-	for t := range j.tasks.In(succeeded, j.plan.Members...) {
+	for t := range j.tasks.In(succeeded, j.plan.Gang.Members...) {
 		j.tasks.Transition(t, framework.ContainerCompleted)
 		j.rerun(t)
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/runtimes"
 )
 
 // A job that waits says so to the others after FirstPost, and again at
@@ -42,8 +43,9 @@ func (j *Job) answerOverdue() time.Duration {
 
 func (j *Job) watchGangWait() {
 	roles := j.admitted(j.plan.Roles)
-	if j.isGang() {
-		roles = j.gangRoles()
+	gang := len(j.plan.Gang.Barrier) > 0
+	if gang {
+		roles = j.admitted(j.plan.Gang.Barrier)
 	}
 	w := &j.wait
 	if j.tasks.Count(unallocated, roles...) == 0 {
@@ -57,7 +59,7 @@ func (j *Job) watchGangWait() {
 		w.since = j.now
 		w.checkedAt = j.now
 	}
-	if !j.isGang() || j.tasks.Count(allocated, roles...) == 0 {
+	if !gang || j.tasks.Count(allocated, roles...) == 0 {
 		w.partialSince = time.Time{}
 	} else if w.partialSince.IsZero() {
 		w.partialSince = j.now
@@ -127,14 +129,11 @@ func (e PendingChecked) applyTo(j *Job) {
 	if !e.OlderGangWaits || j.status.Outcome != nil || since.IsZero() || j.now.Sub(since) < j.settings.GangYieldAfter {
 		return
 	}
-	j.yield(j.gangRoles(), "an older gang waits, and goes first")
+	j.yield(j.admitted(j.plan.Gang.Barrier), "an older gang waits, and goes first")
 }
 
-// gangTimedOut ends a gang that asked for gangAllocation, as FrameworkLauncher
-// does. A training job that is under way only lets go and waits on: it may have
-// been preempted, and queueing is no failure.
 func (j *Job) gangTimedOut(roles []string) {
-	if j.descriptor.Platform.GangAllocation && (j.state.StartedAt.IsZero() || !j.descriptor.RestartsAsGang()) {
+	if action := j.plan.Gang.OnTimeout; action == runtimes.Fail || action == runtimes.FailIfUnstarted && j.state.StartedAt.IsZero() {
 		j.end(j.exit(framework.ExitAMGangAllocationTimeout, fmt.Sprintf("%d of %d tasks still had no container after %s. %s",
 			j.tasks.Count(unallocated, roles...), j.size(roles...), j.settings.GangTimeout, j.status.WaitingReason)))
 		return
@@ -159,7 +158,7 @@ func (j *Job) yield(roles []string, reason string) {
 		}
 		j.reasons[t.TaskRoleName] = reason
 	}
-	if j.tasks.Count(allocated, roles...) == 0 || !j.descriptor.Platform.GangAllocation || j.descriptor.RestartsAsGang() {
+	if j.tasks.Count(allocated, roles...) == 0 || j.plan.Gang.OnTimeout != runtimes.Fail {
 		j.wait.partialSince = time.Time{}
 	}
 	j.due(j.now.Add(FirstPost))

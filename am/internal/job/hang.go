@@ -29,21 +29,12 @@ func (j *Job) isCutOff(s *Allocation) bool {
 	return s.heard && j.listened-s.listened >= contactTimeout+protocol.PollPeriod
 }
 
-// progressRoles are the roles in which any task's progress counts for all, since
-// often only rank 0 prints.
-func (j *Job) progressRoles() []string {
-	if len(j.plan.Members) > 0 || !j.descriptor.Platform.GangAllocation {
-		return j.plan.Members
-	}
-	return j.plan.Roles
-}
-
 // silenceLimits are the progress and startup timeouts that a task's executor
 // watches. One with none of its own borrows those of its gang, so that the AM
 // hears whether it makes progress.
 func (j *Job) silenceLimits(t *task) (progress, startup time.Duration) {
 	service := j.service(t)
-	if group := j.progressRoles(); !watchesProgress(service) && slices.Contains(group, t.TaskRoleName) {
+	if group := j.plan.Gang.Progress; !watchesProgress(service) && group.Has(t.TaskRoleName) {
 		for _, role := range group {
 			if other := j.descriptor.TaskRoles[role].TaskService; watchesProgress(other) {
 				service = other
@@ -62,9 +53,9 @@ func (j *Job) detectHangs() {
 	if j.tasks.Count(silent, j.plan.Roles...) == 0 {
 		return
 	}
-	group := j.progressRoles()
+	group := j.plan.Gang.Progress
 	for _, role := range j.plan.Roles {
-		if !slices.Contains(group, role) {
+		if !group.Has(role) {
 			for t := range j.tasks.In(silent, role) {
 				j.stopHung(t, framework.ExitTaskHung, t.Detail.silentSince)
 			}
@@ -96,7 +87,7 @@ func (j *Job) allSilent(roles []string) bool {
 
 func (j *Job) gangHung(tasks []*task) {
 	since := slices.MaxFunc(tasks, func(a, b *task) int { return a.Detail.silentSince.Compare(b.Detail.silentSince) }).Detail.silentSince
-	if !j.descriptor.RestartsAsGang() {
+	if !j.plan.Gang.Generations {
 		for _, t := range tasks {
 			if watchesProgress(j.service(t)) {
 				j.stopHung(t, framework.ExitTaskHung, since)

@@ -35,7 +35,7 @@ func (j *Job) rendezvous(t *task) (*runtimes.Table, int) {
 	if r.table == nil {
 		r.places = map[*task]int{}
 		var members []runtimes.Member
-		for _, role := range j.plan.Members {
+		for _, role := range j.plan.Gang.Members {
 			for _, member := range j.tasks.Tasks(role) {
 				r.places[member] = len(members)
 				members = append(members, j.member(member))
@@ -64,7 +64,7 @@ func (j *Job) member(t *task) runtimes.Member {
 // firstRanks has the rank of each member's first process.
 func (j *Job) firstRanks() map[*task]int {
 	ranks, next := map[*task]int{}, 0
-	for _, role := range j.plan.Members {
+	for _, role := range j.plan.Gang.Members {
 		for _, t := range j.tasks.Tasks(role) {
 			service := j.service(t)
 			ranks[t] = next

@@ -52,7 +52,7 @@ func (j *Job) spec(t *task) *protocol.Spec {
 		GPUs:           s.GPUs,
 		Ports:          s.AllPorts(),
 		Runtime:        j.descriptor.Runtime,
-		Ranked:         j.descriptor.Runtime != "" && j.plan.IsMember(t.TaskRoleName),
+		Ranked:         j.descriptor.Runtime != "" && j.plan.Gang.Members.Has(t.TaskRoleName),
 		OutputDir:      j.config.OutputDir,
 		HealthCheck:    j.healthCheck(),
 		Grace:          j.grace(t),

@@ -156,7 +156,7 @@ func (j *Job) resume(t *task) {
 
 // finishDecision also finishes a decision of which only a part was saved.
 func (j *Job) finishDecision(t *task) {
-	restarting := j.state.Restarting != nil && j.restartsWithGang(t)
+	restarting := j.state.Restarting != nil && j.plan.Gang.Restart.Has(t.TaskRoleName)
 	switch {
 	case t.TaskState == framework.TaskWaiting:
 		j.delayAsk(t)
@@ -167,7 +167,7 @@ func (j *Job) finishDecision(t *task) {
 	case restarting && hasStarted(t):
 		j.stop(t, stopOrder{Code: framework.ExitGangRestarted, Grace: j.grace(t)})
 	case restarting || t.TaskState != framework.ContainerCompleted:
-	case j.restartsWithGang(t):
+	case j.plan.Gang.Restart.Has(t.TaskRoleName):
 		j.rerun(t)
 	default:
 		j.retryOrComplete(t)

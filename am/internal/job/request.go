@@ -32,10 +32,10 @@ func (change RequestChanged) applyTo(j *Job) {
 
 // follow brings the roles and their sizes in line with a descriptor.
 func (j *Job) follow(descriptor *framework.Descriptor) {
-	formerMembers := j.plan.Members
+	formerMembers := j.plan.Gang.Members
 	lostMember := false
 	drop := func(role string, tasks []*task) {
-		lostMember = lostMember || slices.Contains(formerMembers, role) && slices.ContainsFunc(tasks, hasRunInGeneration)
+		lostMember = lostMember || formerMembers.Has(role) && slices.ContainsFunc(tasks, hasRunInGeneration)
 		j.dropAll(tasks)
 	}
 	for _, role := range j.tasks.Roles() {
@@ -59,7 +59,7 @@ func (j *Job) follow(descriptor *framework.Descriptor) {
 		j.updateUnstarted(role)
 		j.dropOutdatedShapes(role)
 	}
-	if lostMember && descriptor.RestartsAsGang() {
+	if lostMember && j.plan.Gang.Generations {
 		j.shrinkGang()
 	}
 	j.retryDeferred()
@@ -124,14 +124,14 @@ func (j *Job) awaitedRole(role string) string {
 // dependencies are the roles that a role waits for. Members start at one barrier,
 // so none can wait for another, and all wait for what any of them needs.
 func (j *Job) dependencies(role string) []string {
-	if !j.plan.IsMember(role) {
+	if !j.plan.Gang.Members.Has(role) {
 		return j.descriptor.TaskRoles[role].DependsOn
 	}
 	var needed []string
-	for _, member := range j.plan.Members {
+	for _, member := range j.plan.Gang.Members {
 		needed = append(needed, j.descriptor.TaskRoles[member].DependsOn...)
 	}
-	return slices.DeleteFunc(needed, j.plan.IsMember)
+	return slices.DeleteFunc(needed, j.plan.Gang.Members.Has)
 }
 
 func (j *Job) admitted(roles []string) []string {

@@ -111,7 +111,7 @@ func (j *Job) backOff(t *task) {
 	if d.Streak > 0 {
 		delay := min(j.settings.RetryMinDelay<<min(d.Streak-1, 20), j.settings.RetryMaxDelay)
 		d.NotBefore = j.now.Add(delay)
-		if j.inGang(t.TaskRoleName) {
+		if j.plan.Gang.Barrier.Has(t.TaskRoleName) {
 			j.wait.backOffEnds = later(j.wait.backOffEnds, d.NotBefore)
 		}
 	}
@@ -125,14 +125,14 @@ func (j *Job) rerun(t *task) {
 	if ran {
 		t.Attempt++
 	}
-	if *t.ExitCode == framework.ExitRolledOver || j.restartsWithGang(t) || !d.UpdatingSince.IsZero() {
+	if *t.ExitCode == framework.ExitRolledOver || j.plan.Gang.Restart.Has(t.TaskRoleName) || !d.UpdatingSince.IsZero() {
 		t.TaskServiceStatus.ServiceVersion = j.wantedVersion(t.TaskRoleName)
 	}
 	d.Ending = nil
 	t.TaskCompletedTimestamp = nil
 
 	if s := d.Allocation; s != nil && !s.Leaving && s.Shape == j.shape(t) && (!ran || !j.settings.Compat) {
-		if ran && s.Rendezvous != 0 && j.restartsWithGang(t) {
+		if ran && s.Rendezvous != 0 && j.plan.Gang.Restart.Has(t.TaskRoleName) {
 			// A straggler of the last generation must not reach this one.
 			s.StalePorts = s.StalePorts.Union(s.RendezvousPorts())
 		}

@@ -123,7 +123,7 @@ func (j *Job) renewCanaryTimeout(t *task) {
 // updateMore updates as many tasks as may be unavailable. Those that are down
 // anyway go first, since they cost nothing.
 func (j *Job) updateMore(role string, pace framework.RollingUpdate, unproven int) {
-	if j.descriptor.RestartsAsGang() && j.plan.IsMember(role) {
+	if j.plan.Gang.Restart.Has(role) {
 		j.updateGang(role)
 		return
 	}
@@ -205,7 +205,7 @@ func (j *Job) isCanary(t *task) bool {
 // update then halts and the task falls back, at no cost in retries: by the usual
 // policy one bad release would end a service that was healthy.
 func (j *Job) haltsRollout(t *task) bool {
-	if !j.isCanary(t) || t.Detail.Ending.Blame != blameTask || *t.ExitCode == framework.ExitSucceeded || j.restartsWithGang(t) {
+	if !j.isCanary(t) || t.Detail.Ending.Blame != blameTask || *t.ExitCode == framework.ExitSucceeded || j.plan.Gang.Restart.Has(t.TaskRoleName) {
 		return false
 	}
 	j.endRollout(t.TaskRoleName, framework.RolloutFailed, fmt.Sprintf("task %s exited with %d", name(t), *t.ExitCode))

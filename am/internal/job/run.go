@@ -16,7 +16,7 @@ const keptTailBytes = 4 << 10
 
 // beginRun orders the current run of a seated task.
 func (j *Job) beginRun(t *task) {
-	if j.inGang(t.TaskRoleName) {
+	if j.plan.Gang.Barrier.Has(t.TaskRoleName) {
 		t.Detail.Want = protocol.Prepare
 		j.tasks.Update(t)
 		return
@@ -172,7 +172,7 @@ func (j *Job) runExited(t *task, exit protocol.Exit, pid int) {
 // order did. The other ranks may have had theirs sooner, and so have brought this
 // one down, or agreed with it to save and leave.
 func (j *Job) overrules(stop *stopOrder, t *task, code int) bool {
-	return stop.Code != framework.ExitGangRestarted && (code != 0 || j.restartsWithGang(t) && j.status.Outcome == nil)
+	return stop.Code != framework.ExitGangRestarted && (code != 0 || j.plan.Gang.Restart.Has(t.TaskRoleName) && j.status.Outcome == nil)
 }
 
 // containerCompleted takes YARN's word that a container is gone.
@@ -230,7 +230,7 @@ func (j *Job) runEnded(t *task, r result) {
 		j.recordAttempt(t, exit, r.stderrTail)
 	}
 	j.logFor(t).WithField("exitCode", r.code).Info("The run ended")
-	if hadStarted && j.inGang(t.TaskRoleName) {
+	if hadStarted && j.plan.Gang.Barrier.Has(t.TaskRoleName) {
 		j.gangExitAt = j.now
 	}
 
@@ -257,7 +257,7 @@ func (j *Job) runEnded(t *task, r result) {
 	switch {
 	case j.status.Outcome != nil:
 		j.complete(t)
-	case hadStarted && j.restartsWithGang(t):
+	case hadStarted && j.plan.Gang.Restart.Has(t.TaskRoleName):
 		j.memberEnded(t)
 	default:
 		j.retryOrComplete(t)

@@ -45,11 +45,10 @@ func DryRun(snapshot *Snapshot, descriptor *framework.Descriptor, settings proto
 	d := dryRun{
 		Snapshot: snapshot, queue: ExpectedQueue(snapshot.Queues, descriptor),
 		manager:    snapshot.ManagerFor(ledger.PendingJob{Submitted: math.MaxInt64, WantsGPUs: wantsGPUs}, options),
-		neighbours: Neighbours{Gang: platform.GangAllocation || len(plan.Members) > 0, AntiAffinity: platform.AntiaffinityAllocation, Remaining: total},
+		neighbours: Neighbours{Gang: len(plan.Gang.Barrier) > 0, AntiAffinity: platform.AntiaffinityAllocation, Remaining: total},
 	}
 	var outcomes []Outcome
 	var gang Gang
-	inGang := func(role string) bool { return platform.GangAllocation || plan.IsMember(role) }
 	for _, name := range plan.Roles {
 		role := descriptor.TaskRoles[name]
 		resource := role.TaskService.Resource
@@ -57,7 +56,7 @@ func DryRun(snapshot *Snapshot, descriptor *framework.Descriptor, settings proto
 		request.NoGPUNodes = !wantsGPUs && !settings.AllowCPUJobOnGPUNode
 		request.Waiting = role.TaskNumber
 		outcomes = append(outcomes, d.place(name, request, Amount(resource, 1)))
-		if inGang(name) {
+		if plan.Gang.Barrier.Has(name) {
 			gang = append(gang, Member{
 				Request: request, Tasks: role.TaskNumber,
 				SamePort: role.Platform.SamePortAllocation, Alone: descriptor.Platform.AntiaffinityAllocation,
@@ -66,7 +65,7 @@ func DryRun(snapshot *Snapshot, descriptor *framework.Descriptor, settings proto
 	}
 	why := cmp.Or(snapshot.QueueCeiling(d.queue, gang.Amount()), gang.TooFewNodes(snapshot.ManagerFor(ledger.PendingJob{}, options)))
 	for i, o := range outcomes {
-		if why != "" && inGang(o.Role) && !o.Never {
+		if why != "" && plan.Gang.Barrier.Has(o.Role) && !o.Never {
 			outcomes[i] = Outcome{Role: o.Role, Waiting: len(o.Placed) + o.Waiting, Reason: why, Never: true}
 		}
 	}

@@ -81,7 +81,7 @@ func Run(ctx context.Context, parts Parts) error {
 	a := &attempt{Parts: parts, random: rand.New(rand.NewPCG(parts.Seed, 0)), events: mailbox.New[job.Event](), servers: newServers(config.Service.URLs)}
 	a.requests = requestmanager.New(a.Store, requestmanager.Framework{Name: config.Framework, UID: config.UID, Version: config.FrameworkVersion}, a.Log)
 	a.heartbeat = &heartbeat{cluster: a.Cluster, settings: config.Settings, events: a.events, outbox: mailbox.New[rmUpdate](), log: a.Log}
-	a.gateway = newGateway(job.EpochOf(config, a.Attempt), a.events, a.heartbeat.expectCompletion)
+	a.gateway = newGateway(a.jobConfig().Epoch(), a.events, a.heartbeat.expectCompletion)
 
 	masterURL, stop, err := a.Serve(a.routes())
 	if err != nil {
@@ -104,6 +104,10 @@ func Run(ctx context.Context, parts Parts) error {
 	default:
 		return err
 	}
+}
+
+func (a *attempt) jobConfig() job.Config {
+	return job.Config{MasterConfig: a.Config, Attempt: a.Attempt, Log: a.Log}
 }
 
 func (a *attempt) routes() http.Handler {
@@ -138,7 +142,9 @@ func (a *attempt) run(ctx context.Context) error {
 			return fmt.Errorf("read the framework: %w", err)
 		}
 		from.Containers = a.registration.Containers
-		j := job.New(a.Config, a.Attempt, a.fork(), a.Log)
+		config := a.jobConfig()
+		config.Random = a.fork()
+		j := job.New(config)
 		if err := j.Recover(time.Now(), from, a.masterURL); err != nil {
 			return err
 		}
@@ -165,7 +171,7 @@ func (a *attempt) register(ctx context.Context) error {
 
 // load fences the earlier attempts, and only then reads what they saved.
 func (a *attempt) load(ctx context.Context, from *job.Saved) (err error) {
-	a.writer, err = a.Store.Claim(ctx, a.Config.Framework, job.EpochOf(a.Config, a.Attempt))
+	a.writer, err = a.Store.Claim(ctx, a.Config.Framework, a.jobConfig().Epoch())
 	if err != nil {
 		return err
 	}

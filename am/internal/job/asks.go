@@ -49,6 +49,8 @@ type askTracker struct {
 	deferral   time.Duration
 	retryArmed bool
 	watching   bool
+	// reasons say, by role, why tasks wait.
+	reasons map[string]string
 }
 
 // requestPlacement hands the placer the tasks that need an ask, lowest index first.
@@ -166,7 +168,7 @@ func (proposals AsksProposed) applyTo(j *Job) {
 			continue
 		}
 		t := a.task
-		j.reasons[t.TaskRoleName] = p.Reason
+		j.asks.reasons[t.TaskRoleName] = p.Reason
 		switch {
 		case p.Contested:
 			j.withdraw(t)
@@ -194,14 +196,14 @@ func (j *Job) sendAsk(a *ask, p Proposal) {
 	}
 	unanswered := func() bool { return a.isCurrent() && a.grant == nil }
 	if p.Placement != nil {
-		j.after(j.settings.WidenAfter, func() {
+		j.after(j.Settings.WidenAfter, func() {
 			if unanswered() {
 				j.asks.widen = append(j.asks.widen, a)
 			}
 		})
 		return
 	}
-	j.after(j.between(j.settings.RequestMinTimeout, j.settings.RequestMaxTimeout), func() {
+	j.after(j.between(j.Settings.RequestMinTimeout, j.Settings.RequestMaxTimeout), func() {
 		if unanswered() {
 			j.withdraw(a.task)
 		}
@@ -249,7 +251,7 @@ func (j *Job) deferAsk(t *task) {
 		return
 	}
 	j.asks.retryArmed = true
-	j.asks.deferral = min(max(2*j.asks.deferral, firstDeferral), j.between(j.settings.SetupMinRetry, j.settings.SetupMaxRetry))
+	j.asks.deferral = min(max(2*j.asks.deferral, firstDeferral), j.between(j.Settings.SetupMinRetry, j.Settings.SetupMaxRetry))
 	j.after(j.asks.deferral, func() {
 		j.asks.retryArmed = false
 		j.retryDeferred()
@@ -290,10 +292,10 @@ func (j *Job) askRefused(refusal yarn.Refusal) {
 	}
 	role := a.task.TaskRoleName
 	reason := "YARN refuses the request: " + refusal.Reason
-	if j.reasons[role] != "" {
-		reason = j.reasons[role] + ". " + reason
+	if j.asks.reasons[role] != "" {
+		reason = j.asks.reasons[role] + ". " + reason
 	}
-	j.reasons[role] = reason
+	j.asks.reasons[role] = reason
 	j.deferAsk(a.task)
 	// YARN's maximum shrinks when nodes are lost. That must not end a job that runs.
 	if j.state.StartedAt.IsZero() {
@@ -307,10 +309,10 @@ func (j *Job) explainWait() {
 	for _, role := range j.plan.Roles {
 		waiting := j.tasks.Count(unallocated, role)
 		if waiting == 0 {
-			delete(j.reasons, role)
+			delete(j.asks.reasons, role)
 			continue
 		}
-		why := j.reasons[role]
+		why := j.asks.reasons[role]
 		if !j.state.Roles[role].Admitted {
 			why = "role " + j.awaitedRole(role) + " is not ready"
 		}

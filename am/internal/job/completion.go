@@ -51,7 +51,7 @@ func (j *Job) checkAllCompleted() {
 }
 
 func (j *Job) exit(code int, diagnostics string) framework.ApplicationExit {
-	return j.settings.ExitSpec.ApplicationExit(code, diagnostics)
+	return j.Settings.ExitSpec.ApplicationExit(code, diagnostics)
 }
 
 // endBecauseOf ends the application with a completed task's exit.
@@ -73,7 +73,7 @@ func (j *Job) end(exit framework.ApplicationExit) {
 	j.status.Outcome = &exit
 	j.status.WaitingReason = ""
 	j.changed = true
-	j.log.WithField("exitCode", *exit.ExitCode).Info("The application ends")
+	j.Log.WithField("exitCode", *exit.ExitCode).Info("The application ends")
 	for t := range j.tasks.In(unallocated|started, j.plan.Roles...) {
 		j.withdraw(t)
 		if hasStarted(t) {
@@ -90,7 +90,7 @@ func (j *Job) finishWhenStopped() {
 	}
 	j.finished = true
 	j.ready.Finish = j.status.Outcome
-	for container := range j.owners {
+	for container := range j.containers.owners {
 		j.order(container, protocol.Order{})
 	}
 }

@@ -52,7 +52,7 @@ func (j *Job) droppedToSave() (saved []droppedTask) {
 func (j *Job) restoreDropped() {
 	for _, saved := range j.state.Dropped {
 		t := &task{TaskStatus: saved.Status, Detail: saved.Detail}
-		if j.owners[t.Detail.Allocation.Container.ID] != nil {
+		if j.containers.owners[t.Detail.Allocation.Container.ID] != nil {
 			continue // A large save was cut short, and left it in its role.
 		}
 		j.dropped[name(t)] = t

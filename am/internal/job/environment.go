@@ -80,7 +80,7 @@ func (j *Job) threads(t *task) int {
 	resource, processes := service.Resource, service.ProcessCount()
 	processes *= max(runtimes.LaunchedProcesses(&service), 1)
 	unsized := resource.Defaulted && resource.CPUNumber == 1 && resource.GPUNumber == 0
-	if j.settings.Compat || unsized && processes == 1 && j.size(j.plan.Roles...) == 1 {
+	if j.Settings.Compat || unsized && processes == 1 && j.size(j.plan.Roles...) == 1 {
 		return 0
 	}
 	return max(resource.CPUNumber/processes, 1)
@@ -106,24 +106,24 @@ func (j *Job) taskVariables(t *task) map[string]string {
 		restarts = j.status.RestartCount
 	}
 	env := map[string]string{
-		"FRAMEWORK_NAME":           j.config.Framework,
-		"FRAMEWORK_VERSION":        strconv.Itoa(j.config.FrameworkVersion),
+		"FRAMEWORK_NAME":           j.Framework,
+		"FRAMEWORK_VERSION":        strconv.Itoa(j.FrameworkVersion),
 		"SERVICE_VERSION":          strconv.Itoa(service.Version),
 		"TASK_ROLE_NAME":           t.TaskRoleName,
 		"TASK_INDEX":               strconv.Itoa(t.TaskIndex),
 		"HADOOP_USER_NAME":         j.descriptor.User.Name,
-		"APP_ID":                   j.attempt.Application.String(),
-		"ATTEMPT_ID":               j.attempt.String(),
+		"APP_ID":                   j.Attempt.Application.String(),
+		"ATTEMPT_ID":               j.Attempt.String(),
 		"CONTAINER_IP":             s.IP,
 		"CONTAINER_GPUS":           strconv.FormatInt(int64(s.GPUs), 10),
 		"CONTAINER_PORTS":          ports.String(),
-		"HDFS_ROOT_DIR":            j.config.HDFSRoot,
+		"HDFS_ROOT_DIR":            j.HDFSRoot,
 		"HDFS_USER_STORE_ROOT_DIR": j.hdfsPath(userStoreName),
 		"HDFS_FRAMEWORK_INFO_FILE": j.hdfsPath(InfoFileName),
-		"ZK_CONNECT_STRING":        j.config.ZooKeeper,
-		"ZK_ROOT_DIR":              j.config.ZooKeeperRoot,
+		"ZK_CONNECT_STRING":        j.ZooKeeper,
+		"ZK_ROOT_DIR":              j.ZooKeeperRoot,
 		"HEDDLE_CPUS":              strconv.Itoa(service.Resource.CPUNumber),
-		"AM_VERSION":               strconv.Itoa(j.settings.AMVersion),
+		"AM_VERSION":               strconv.Itoa(j.Settings.AMVersion),
 		"HEDDLE_RESTART_COUNT":     strconv.Itoa(restarts),
 	}
 	for _, group := range ports {
@@ -141,8 +141,8 @@ const (
 )
 
 func (j *Job) hdfsPath(name string) string {
-	if j.config.HDFSDir == "" {
+	if j.HDFSDir == "" {
 		return ""
 	}
-	return path.Join(j.config.HDFSDir, name)
+	return path.Join(j.HDFSDir, name)
 }

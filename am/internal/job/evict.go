@@ -73,7 +73,7 @@ func (j *Job) evict(t *task, code int, message string) {
 
 // evictable returns the task that a container belongs to, if it is still wanted there.
 func (j *Job) evictable(container string) *task {
-	t := j.owners[container]
+	t := j.containers.owners[container]
 	if t == nil || !j.tasks.Holds(t) || t.Detail.Allocation.Leaving || j.status.Outcome != nil {
 		return nil
 	}

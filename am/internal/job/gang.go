@@ -108,7 +108,7 @@ func (j *Job) concludeRestart() {
 	}
 	j.status.RestartCount++
 	j.status.RestartReason = reason
-	j.log.Infof("Restarting the gang (restart %d): %s", j.status.RestartCount, reason)
+	j.Log.Infof("Restarting the gang (restart %d): %s", j.status.RestartCount, reason)
 	for t := range j.tasks.In(succeeded, j.plan.Gang.Members...) {
 		j.tasks.Transition(t, framework.ContainerCompleted)
 		j.rerun(t)

@@ -37,7 +37,7 @@ type gangWait struct {
 
 // answerOverdue is for how long a partial gang has lacked an answer to its standing.
 func (j *Job) answerOverdue() time.Duration {
-	patience := 2 * max(min(j.settings.GangYieldAfter, LongestRepost), FirstPost)
+	patience := 2 * max(min(j.Settings.GangYieldAfter, LongestRepost), FirstPost)
 	return max(j.now.Sub(j.wait.answeredAt)-patience, 0)
 }
 
@@ -68,8 +68,8 @@ func (j *Job) watchGangWait() {
 	}
 	interval := min(max(j.now.Sub(w.since)/4, FirstPost), LongestRepost)
 	if !w.partialSince.IsZero() {
-		interval = min(interval, j.settings.GangYieldAfter)
-		if j.answerOverdue() == 0 && j.due(later(w.partialSince, w.backOffEnds).Add(j.settings.GangTimeout+w.outage)) {
+		interval = min(interval, j.Settings.GangYieldAfter)
+		if j.answerOverdue() == 0 && j.due(later(w.partialSince, w.backOffEnds).Add(j.Settings.GangTimeout+w.outage)) {
 			j.gangTimedOut(roles)
 			return
 		}
@@ -94,7 +94,7 @@ func (j *Job) gangParts(roles []string) (parts []GangPart) {
 
 // postPending makes the wait known, if it is one that small jobs could prolong.
 func (j *Job) postPending(roles []string) {
-	s := PendingJob{Constraints: j.constraints(), Whole: j.gangParts(roles), Starved: j.now.Sub(j.wait.since) >= j.settings.StarvedAfter}
+	s := PendingJob{Constraints: j.constraints(), Whole: j.gangParts(roles), Starved: j.now.Sub(j.wait.since) >= j.Settings.StarvedAfter}
 	for _, role := range roles {
 		for t := range j.tasks.In(unallocated, role) {
 			n := j.taskRequest(t, 0)
@@ -119,14 +119,14 @@ func (j *Job) postPending(roles []string) {
 
 func (e PendingChecked) applyTo(j *Job) {
 	if e.NeverFits != "" {
-		j.reasons[e.Role] = e.NeverFits
+		j.asks.reasons[e.Role] = e.NeverFits
 	}
 	since := j.wait.partialSince
 	if !since.IsZero() {
 		j.wait.outage += j.answerOverdue()
 		j.wait.answeredAt = j.now
 	}
-	if !e.OlderGangWaits || j.status.Outcome != nil || since.IsZero() || j.now.Sub(since) < j.settings.GangYieldAfter {
+	if !e.OlderGangWaits || j.status.Outcome != nil || since.IsZero() || j.now.Sub(since) < j.Settings.GangYieldAfter {
 		return
 	}
 	j.yield(j.admitted(j.plan.Gang.Barrier), "an older gang waits, and goes first")
@@ -135,7 +135,7 @@ func (e PendingChecked) applyTo(j *Job) {
 func (j *Job) gangTimedOut(roles []string) {
 	if action := j.plan.Gang.OnTimeout; action == runtimes.Fail || action == runtimes.FailIfUnstarted && j.state.StartedAt.IsZero() {
 		j.end(j.exit(framework.ExitAMGangAllocationTimeout, fmt.Sprintf("%d of %d tasks still had no container after %s. %s",
-			j.tasks.Count(unallocated, roles...), j.size(roles...), j.settings.GangTimeout, j.status.WaitingReason)))
+			j.tasks.Count(unallocated, roles...), j.size(roles...), j.Settings.GangTimeout, j.status.WaitingReason)))
 		return
 	}
 	j.yield(roles, "the gang could not get all its containers, and gave back the rest")
@@ -144,7 +144,7 @@ func (j *Job) gangTimedOut(roles []string) {
 // yield gives back the containers of the tasks that have not started, and holds
 // their asks back long enough for another gang to get them.
 func (j *Job) yield(roles []string, reason string) {
-	pause := j.now.Add(j.between(j.settings.GangYieldAfter, 2*j.settings.GangYieldAfter))
+	pause := j.now.Add(j.between(j.Settings.GangYieldAfter, 2*j.Settings.GangYieldAfter))
 	for t := range j.tasks.In(atBarrier|behind, roles...) {
 		if t.TaskState == framework.ContainerCompleted || t.Detail.delayed {
 			continue
@@ -156,7 +156,7 @@ func (j *Job) yield(roles []string, reason string) {
 			j.withdraw(t)
 			j.delayAsk(t)
 		}
-		j.reasons[t.TaskRoleName] = reason
+		j.asks.reasons[t.TaskRoleName] = reason
 	}
 	if j.tasks.Count(allocated, roles...) == 0 || j.plan.Gang.OnTimeout != runtimes.Fail {
 		j.wait.partialSince = time.Time{}

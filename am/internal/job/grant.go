@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -32,12 +31,12 @@ func (allocation RMReplied) applyTo(j *Job) {
 }
 
 func (j *Job) granted(container yarn.Container) {
-	if j.owners[container.ID] != nil || j.asks.granted[container.ID] != nil {
+	if j.containers.owners[container.ID] != nil || j.asks.granted[container.ID] != nil {
 		return
 	}
 	a := j.asks.open[container.AskID]
 	if a == nil || a.grant != nil || a.task.TaskState != framework.ContainerRequested {
-		j.log.WithField("container", container.ID).Debug("Releasing a surplus container")
+		j.Log.WithField("container", container.ID).Debug("Releasing a surplus container")
 		j.release(container.ID)
 		return
 	}
@@ -84,7 +83,7 @@ func (results Leased) applyTo(j *Job) {
 		case result.Refusal != "":
 			j.claimRefused(a, result)
 		case j.objection(a.task, held) != "":
-			j.reasons[a.task.TaskRoleName] = j.objection(a.task, held)
+			j.asks.reasons[a.task.TaskRoleName] = j.objection(a.task, held)
 			j.ready.Allocator.Frees = append(j.ready.Allocator.Frees, held)
 			j.withdraw(a.task)
 		default:
@@ -104,97 +103,18 @@ func (j *Job) claimRefused(a *ask, result LeaseResult) {
 		a.refusals++
 		return
 	}
-	j.reasons[a.task.TaskRoleName] = fmt.Sprintf("YARN granted a container on %s, but %s", result.Container.Host, result.Refusal)
+	j.asks.reasons[a.task.TaskRoleName] = fmt.Sprintf("YARN granted a container on %s, but %s", result.Container.Host, result.Refusal)
 	j.deferAsk(a.task)
 }
 
 // objection is why a task cannot take a seat beside the job's other tasks, or "".
 // Asks for many hosts are granted independently, so only here is it certain.
 func (j *Job) objection(t *task, s Allocation) string {
-	if j.descriptor.Platform.AntiaffinityAllocation && j.occupants[s.Host] > 0 {
+	if j.descriptor.Platform.AntiaffinityAllocation && j.containers.onHost[s.Host] > 0 {
 		return "YARN granted a node that has a task of this framework already"
 	}
 	if shared := j.sharedPorts(t); !shared.IsZero() && !shared.Equal(s.Ports) {
 		return "its ports differ from those of the role's other tasks"
 	}
 	return ""
-}
-
-// allocate gives a task its container and starts the executor there. A gang's
-// executors wait at the barrier, since YARN takes back a container left unused.
-func (j *Job) allocate(t *task, s *Allocation) {
-	s.Shape = j.shape(t)
-	s.lastContact = j.now
-	if state := j.state.Roles[t.TaskRoleName]; j.descriptor.TaskRoles[t.TaskRoleName].Platform.SamePortAllocation &&
-		!state.SharedPorts.Equal(s.Ports) {
-		state.SharedPorts = s.Ports
-		j.changed = true
-	}
-	t.Detail.Allocation = s
-	t.Detail.FailuresHere = 0
-	if t.Detail.Avoid.Firm {
-		t.Detail.Avoid = Avoidance{}
-	}
-	j.own(t)
-	j.resetStatus(t, 0)
-	j.tasks.Transition(t, framework.ContainerAllocated)
-	j.beginRun(t)
-	service := j.service(t)
-	j.ready.Launches = append(j.ready.Launches, Launch{s.Container, !service.Resource.Defaulted, j.descriptor.ContainerRuntimeEnv(service)})
-	j.logFor(t).Infof("Placed on %s with GPUs [%s] and ports [%s]", s.Host, s.GPUs, s.Ports)
-
-	if j.tasks.Count(asking, t.TaskRoleName) == 0 {
-		j.asks.deferral = 0
-		j.retryDeferred()
-	}
-}
-
-func (j *Job) own(t *task) {
-	j.owners[t.Detail.Allocation.Container.ID] = t
-	j.occupants[t.Detail.Allocation.Host]++
-	j.membership.stale = true
-}
-
-// resetStatus resets the public status to that of a run about to begin.
-func (j *Job) resetStatus(t *task, run int) {
-	s := t.Detail.Allocation
-	t.ContainerStatus = framework.ContainerStatus{
-		ContainerID:         new(s.Container.ID),
-		Host:                new(s.Host),
-		IP:                  new(s.IP),
-		Ports:               new(j.labelledPorts(t).String()),
-		GPUs:                new(s.GPUs),
-		LogHTTPAddress:      new(fmt.Sprintf("http://%s/node/containerlogs/%s/%s/", s.Container.HTTPAddress, s.Container.ID, j.descriptor.User.Name)),
-		ConnectionLostCount: new(0),
-		NodeHTTPAddress:     s.Container.HTTPAddress,
-		Run:                 run,
-	}
-}
-
-func (j *Job) labelledPorts(t *task) framework.LabelledPorts {
-	return j.service(t).Resource.PortDefinitions.Assign(t.Detail.Allocation.Ports)
-}
-
-// deallocate gives up a task's container, if it has one, and what is leased to it.
-func (j *Job) deallocate(t *task) {
-	s := t.Detail.Allocation
-	if s == nil {
-		return
-	}
-	j.release(s.Container.ID)
-	j.order(s.Container.ID, protocol.Order{})
-	j.ready.Allocator.Frees = append(j.ready.Allocator.Frees, *s)
-	delete(j.owners, s.Container.ID)
-	j.occupants[s.Host]--
-	if j.occupants[s.Host] == 0 {
-		delete(j.occupants, s.Host)
-	}
-	t.Detail.Allocation = nil
-	t.Detail.Want = ""
-	j.membership.stale = true
-	j.tasks.Update(t)
-}
-
-func (j *Job) release(container string) {
-	j.ready.Allocate.Release = append(j.ready.Allocate.Release, container)
 }

@@ -15,18 +15,27 @@ import (
 // least once in each poll period.
 const contactTimeout = protocol.PollPeriod + 10*time.Second
 
+// hangWatch is what the job needs to tell a hung task from one that it cannot hear.
+type hangWatch struct {
+	// lastHeard is when any executor last reported, and listened the listening time then.
+	lastHeard time.Time
+	listened  time.Duration
+	// gangExitAt is when a run in the gang last ended, or this attempt began.
+	gangExitAt time.Time
+}
+
 // listen advances the job's listening time, a clock that runs only while executors
 // are heard. However long the AM was frozen or cut off, that counts as one poll.
 func (j *Job) listen() time.Duration {
-	j.listened += min(j.now.Sub(j.lastHeard), protocol.PollPeriod)
-	j.lastHeard = j.now
-	return j.listened
+	j.hangs.listened += min(j.now.Sub(j.hangs.lastHeard), protocol.PollPeriod)
+	j.hangs.lastHeard = j.now
+	return j.hangs.listened
 }
 
 // isCutOff reports whether an executor has stayed away while others were heard. The
 // extra period is for a gap in the AM's own hearing, after which one must call first.
 func (j *Job) isCutOff(s *Allocation) bool {
-	return s.heard && j.listened-s.listened >= contactTimeout+protocol.PollPeriod
+	return s.heard && j.hangs.listened-s.listened >= contactTimeout+protocol.PollPeriod
 }
 
 // silenceLimits are the progress and startup timeouts that a task's executor
@@ -70,7 +79,7 @@ func (j *Job) detectHangs() {
 // the last member's exit. That may have been the only one that printed.
 func (j *Job) exitIsOld(roles []string) bool {
 	for t := range j.tasks.In(silent, roles...) {
-		return j.due(j.gangExitAt.Add(cmp.Or(j.silenceLimits(t))))
+		return j.due(j.hangs.gangExitAt.Add(cmp.Or(j.silenceLimits(t))))
 	}
 	return false
 }
@@ -128,15 +137,15 @@ func (j *Job) stopHung(t *task, code int, since time.Time) {
 // container past the descriptor's limit. One that this AM has never heard but the
 // RM lists is spared: it may be unable to find the AM only because no server is up.
 func (j *Job) resync() {
-	j.after(j.settings.ResyncInterval, j.resync)
+	j.after(j.Settings.ResyncInterval, j.resync)
 	limit := j.descriptor.Platform.ContainerConnectionMaxLostCount
 	if limit == -2 {
-		limit = j.settings.ResyncFrequency
+		limit = j.Settings.ResyncFrequency
 	}
 	for t := range j.tasks.In(allocated, j.plan.Roles...) {
 		s := t.Detail.Allocation
 		silence := j.now.Sub(later(s.lastContact, j.stalls.resumedAt))
-		if !hasLiveRun(t) || s.awaitingReconnect() || silence < max(contactTimeout, j.settings.ResyncInterval) {
+		if !hasLiveRun(t) || s.awaitingReconnect() || silence < max(contactTimeout, j.Settings.ResyncInterval) {
 			continue
 		}
 		t.ConnectionLostCount = new(*t.ConnectionLostCount + 1)

@@ -10,6 +10,9 @@ import (
 	"github.com/heddle/heddle/framework"
 )
 
+// faultPatterns match the lines of stderr that point at a GPU, or at its whole node.
+type faultPatterns struct{ gpu, node []*regexp.Regexp }
+
 // checkForMachineFault turns a failure whose stderr points at the hardware into
 // the machine's, and has the hardware quarantined.
 func (j *Job) checkForMachineFault(t *task, stderr string, r *result) {
@@ -18,10 +21,10 @@ func (j *Job) checkForMachineFault(t *task, stderr string, r *result) {
 	}
 	s := t.Detail.Allocation
 	var suspects framework.GPUSet
-	sign, line := findMatch(j.nodeFaults, stderr)
+	sign, line := findMatch(j.faults.node, stderr)
 	if sign == "" && *t.GPUs != 0 {
 		suspects = *t.GPUs
-		sign, line = findMatch(j.gpuFaults, stderr)
+		sign, line = findMatch(j.faults.gpu, stderr)
 	}
 	if sign == "" {
 		return
@@ -31,7 +34,7 @@ func (j *Job) checkForMachineFault(t *task, stderr string, r *result) {
 	j.moveAway(t, "where the hardware failed")
 	// Every user sees a quarantine's reason, so it holds no more of the log than the sign.
 	j.ready.Allocator.Quarantines = append(j.ready.Allocator.Quarantines,
-		Quarantine{s.Host, suspects, fmt.Sprintf("task %s of %s: %s", name(t), j.config.Framework, sign)})
+		Quarantine{s.Host, suspects, fmt.Sprintf("task %s of %s: %s", name(t), j.Framework, sign)})
 }
 
 // mayBeHardware is true of a command's own failures, and of the codes of a run that

@@ -2,7 +2,6 @@ package job
 
 import (
 	"math/rand/v2"
-	"regexp"
 	"slices"
 	"time"
 
@@ -17,49 +16,56 @@ import (
 
 // Job is the state of one application, and the rules that change it.
 type Job struct {
-	config   protocol.MasterConfig
-	settings protocol.Settings
-	attempt  yarn.AttemptID
-	random   *rand.Rand
-	log      logrus.FieldLogger
-	now      time.Time
+	Config
+	clock
+	requested
+	stored
 
-	gpuFaults, nodeFaults []*regexp.Regexp
+	tasks *statusmanager.StatusManager[detail]
+	// dropped are the tasks that were scaled away and are still stopping, by name.
+	dropped    map[string]*task
+	containers containerIndex
 
+	asks       askTracker
+	wait       gangWait
+	membership membership
+	hangs      hangWatch
+	faults     faultPatterns
+
+	// ready gathers what Ready returns next.
+	ready Ready
+	// finished says that a Ready has announced the end of the application.
+	finished bool
+}
+
+// Config is what stays the same for one attempt of an AM.
+type Config struct {
+	protocol.MasterConfig
+	Attempt yarn.AttemptID
+	Random  *rand.Rand
+	Log     logrus.FieldLogger
+}
+
+// Epoch fences the attempt's writes and orders against those of earlier attempts.
+func (c Config) Epoch() framework.Epoch {
+	return framework.Epoch{UID: c.UID, FrameworkAttempt: c.FrameworkAttempt, MasterAttempt: c.Attempt.Number}
+}
+
+// requested is what the user asks for.
+type requested struct {
 	descriptor *framework.Descriptor
 	plan       runtimes.Plan
 	override   *framework.ProgressOverride
-	// submitted is when the framework was first requested, which gives it its age.
+	// submitted is when the job was first requested, which gives it its age.
 	submitted int64
+}
 
-	// status and state are stored together whenever changed is set.
-	status  framework.JobStatus
-	state   jobState
+// stored is the job's own record in the store. Its tasks have theirs.
+type stored struct {
+	status framework.JobStatus
+	state  jobState
+	// changed must be set with every change to the others, or it is not saved.
 	changed bool
-	tasks   *statusmanager.StatusManager[detail]
-
-	// owners finds a container's task, which may be one of dropped: the tasks that
-	// were scaled away and are still stopping, by name.
-	owners  map[string]*task
-	dropped map[string]*task
-	// occupants counts the seats on each host.
-	occupants map[string]int
-	// lastHeard is when any executor last reported, and listened the listening time then.
-	lastHeard time.Time
-	listened  time.Duration
-	// gangExitAt is when a run in the gang last ended, or this attempt began.
-	gangExitAt time.Time
-
-	asks          askTracker
-	wait          gangWait
-	reasons       map[string]string
-	membership    membership
-	timers        timers
-	stalls        stalls
-	topologyAsked map[string]bool // the hosts that were asked for their topology
-	finished      bool
-
-	ready Ready
 }
 
 // jobState is what the AM stores of a job beyond its public status.
@@ -85,23 +91,15 @@ type roleState struct {
 	SharedPorts framework.PortSet `json:"sharedPorts,omitzero"`
 }
 
-func New(config protocol.MasterConfig, attempt yarn.AttemptID, random *rand.Rand, log logrus.FieldLogger) *Job {
+// New returns a job that knows nothing yet. Recover must be called first.
+func New(config Config) *Job {
 	j := &Job{
-		config:        config,
-		settings:      config.Settings,
-		attempt:       attempt,
-		random:        random,
-		log:           log,
-		gpuFaults:     compilePatterns(config.Settings.GPUFaults, log),
-		nodeFaults:    compilePatterns(config.Settings.NodeFaults, log),
-		status:        framework.JobStatus{Roles: map[string]framework.TaskRoleStatus{}},
-		state:         jobState{Roles: map[string]*roleState{}},
-		owners:        map[string]*task{},
-		dropped:       map[string]*task{},
-		occupants:     map[string]int{},
-		asks:          askTracker{open: map[int64]*ask{}, granted: map[string]*ask{}},
-		reasons:       map[string]string{},
-		topologyAsked: map[string]bool{},
+		Config:     config,
+		stored:     stored{state: jobState{Roles: map[string]*roleState{}}},
+		dropped:    map[string]*task{},
+		containers: containerIndex{owners: map[string]*task{}, onHost: map[string]int{}, topologyAsked: map[string]bool{}},
+		asks:       askTracker{open: map[int64]*ask{}, granted: map[string]*ask{}, reasons: map[string]string{}},
+		faults:     faultPatterns{gpu: compilePatterns(config.Settings.GPUFaults, config.Log), node: compilePatterns(config.Settings.NodeFaults, config.Log)},
 	}
 	j.tasks = statusmanager.New(j.classify)
 	return j
@@ -143,13 +141,15 @@ func (j *Job) settle() {
 	}
 }
 
-// Ready returns all that has gathered since the last call.
+// Ready returns what the job has decided since the last call. It must not be called
+// again until that has been saved, though Step may be.
 func (j *Job) Ready(now time.Time) Ready {
 	j.gatherChanges()
 	j.gatherPeers()
 	out := j.ready
-	// A container that was taken and given up between two saves is in neither.
-	out.Launches = slices.DeleteFunc(out.Launches, func(l Launch) bool { return j.owners[l.Container.ID] == nil })
+	// If a container was taken and given up since the last save, the store never
+	// learns of it. So it must not be launched.
+	out.Launches = slices.DeleteFunc(out.Launches, func(l Launch) bool { return j.containers.owners[l.Container.ID] == nil })
 	out.Allocate.Progress = j.progress()
 	out.AwaitsCapacity = j.awaitsCapacity()
 	out.AwaitsGrants = j.tasks.Count(asking, j.plan.Roles...) > 0
@@ -192,7 +192,7 @@ func (j *Job) grace(t *task) time.Duration {
 	return seconds(service.GraceSec())
 }
 
-// healthCheck is the framework's health check, if it has something to probe.
+// healthCheck is the job's health check, if it has something to probe.
 func (j *Job) healthCheck() *framework.HealthCheck {
 	check := j.descriptor.Platform.TaskServiceHealthCheck
 	if check == nil {
@@ -213,14 +213,14 @@ func (j *Job) logFor(t *task) logrus.FieldLogger {
 	if t.Detail.Allocation != nil {
 		fields["container"] = t.Detail.Allocation.Container.ID
 	}
-	return j.log.WithFields(fields)
+	return j.Log.WithFields(fields)
 }
 
 func (j *Job) timestamp() *int64 { return new(j.now.UnixMilli()) }
 
 // between returns a random duration from low to high.
 func (j *Job) between(low, high time.Duration) time.Duration {
-	return low + time.Duration(j.random.Int64N(int64(max(high-low, 0))+1))
+	return low + time.Duration(j.Random.Int64N(int64(max(high-low, 0))+1))
 }
 
 func seconds(n int) time.Duration { return time.Duration(n) * time.Second }

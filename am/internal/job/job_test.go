@@ -15,7 +15,8 @@ import (
 func TestAContainerThatNoSaveNamesIsNotLaunched(t *testing.T) {
 	descriptor := framework.NewDescriptor()
 	descriptor.TaskRoles = map[string]*framework.TaskRole{"worker": {TaskNumber: 2}}
-	j := New(protocol.MasterConfig{Settings: protocol.DefaultSettings()}, yarn.AttemptID{Number: 1}, rand.New(rand.NewPCG(1, 1)), logrus.New())
+	j := New(Config{protocol.MasterConfig{Settings: protocol.DefaultSettings()}, yarn.AttemptID{Number: 1}, rand.New(rand.NewPCG(1, 1)), logrus.New()})
+	j.status.Roles = map[string]framework.TaskRoleStatus{}
 	j.now = time.Now()
 	j.follow(&descriptor)
 	tasks := j.tasks.Tasks("worker")

@@ -41,7 +41,7 @@ func (j *Job) rendezvous(t *task) (*runtimes.Table, int) {
 				members = append(members, j.member(member))
 			}
 		}
-		r.table = j.plan.Table(fmt.Sprintf("%s-%d", j.attempt.Application, j.status.RestartCount), members)
+		r.table = j.plan.Table(fmt.Sprintf("%s-%d", j.Attempt.Application, j.status.RestartCount), members)
 	}
 	place, isMember := r.places[t]
 	if !isMember {
@@ -81,7 +81,7 @@ func (j *Job) gatherPeers() {
 	}
 	r.stale = false
 	r.urgent = false
-	r.notBefore = j.now.Add(time.Duration(len(j.owners)) * peersDelayPerTask)
+	r.notBefore = j.now.Add(time.Duration(len(j.containers.owners)) * peersDelayPerTask)
 
 	peers := protocol.Peers{RestartCount: j.status.RestartCount}
 	ranks := j.firstRanks()

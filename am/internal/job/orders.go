@@ -24,7 +24,7 @@ func (j *Job) gatherOrder(t *task) {
 	if d.Want == "" {
 		order = protocol.Order{Run: t.Run - 1, Want: protocol.Stop}
 	}
-	order.Version = fmt.Sprintf("%d.%d.%s", j.attempt.Number, order.Run, order.Want)
+	order.Version = fmt.Sprintf("%d.%d.%s", j.Attempt.Number, order.Run, order.Want)
 	if order.Version == d.Allocation.ordered {
 		return
 	}
@@ -46,17 +46,17 @@ func (j *Job) spec(t *task) *protocol.Spec {
 		WorkingDir:     service.WorkingDir,
 		Sources:        service.SourceLocations,
 		ServiceVersion: service.Version,
-		HDFS:           j.config.HDFS,
+		HDFS:           j.HDFS,
 		User:           j.descriptor.User.Name,
-		Compat:         j.settings.Compat,
+		Compat:         j.Settings.Compat,
 		GPUs:           s.GPUs,
 		Ports:          s.AllPorts(),
 		Runtime:        j.descriptor.Runtime,
 		Ranked:         j.descriptor.Runtime != "" && j.plan.Gang.Members.Has(t.TaskRoleName),
-		OutputDir:      j.config.OutputDir,
+		OutputDir:      j.OutputDir,
 		HealthCheck:    j.healthCheck(),
 		Grace:          j.grace(t),
-		LogLimitBytes:  j.settings.LogLimitBytes,
+		LogLimitBytes:  j.Settings.LogLimitBytes,
 	}
 	j.describeProcesses(t, spec)
 	spec.ProgressTimeout, spec.StartupTimeout = j.silenceLimits(t)
@@ -65,8 +65,8 @@ func (j *Job) spec(t *task) *protocol.Spec {
 		// own address, and a test of all addresses would find them taken.
 		spec.Ports = spec.Ports.Without(s.Ports)
 	}
-	if s.GPUs != 0 && !j.topologyAsked[s.Host] {
-		j.topologyAsked[s.Host] = true
+	if s.GPUs != 0 && !j.containers.topologyAsked[s.Host] {
+		j.containers.topologyAsked[s.Host] = true
 		s.reportsTopology = true
 	}
 	spec.ReportTopology = s.reportsTopology

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/runtimes"
 	"github.com/heddle/heddle/requestmanager"
 	"github.com/heddle/heddle/yarn"
@@ -30,19 +29,19 @@ type Saved struct {
 
 // Recover takes over from the earlier attempts, and announces this one's address.
 func (j *Job) Recover(now time.Time, from Saved, masterURL string) error {
-	j.now, j.gangExitAt = now, now
+	j.now, j.hangs.gangExitAt = now, now
 	if err := j.restore(from); err != nil {
 		return fmt.Errorf("read what the last attempt saved: %w", err)
 	}
-	j.status.Epoch, j.status.ApplicationID, j.status.MasterURL = EpochOf(j.config, j.attempt), j.attempt.Application.String(), masterURL
+	j.status.Epoch, j.status.ApplicationID, j.status.MasterURL = j.Epoch(), j.Attempt.Application.String(), masterURL
 	j.changed = true
 
 	for _, container := range from.Containers {
 		j.adopt(container)
 	}
-	if j.attempt.Number > 1 {
+	if j.Attempt.Number > 1 {
 		j.ready.Allocator.Inherited = map[string]bool{}
-		for container := range j.owners {
+		for container := range j.containers.owners {
 			j.ready.Allocator.Inherited[container] = true
 		}
 	}
@@ -54,9 +53,9 @@ func (j *Job) Recover(now time.Time, from Saved, masterURL string) error {
 			j.resume(t)
 		}
 	}
-	j.after(j.settings.ResyncInterval, j.resync)
+	j.after(j.Settings.ResyncInterval, j.resync)
 	j.Step(now, RequestChanged(from.Request))
-	j.log.Infof("Listening at %s, with %d containers of earlier attempts", masterURL, len(j.owners))
+	j.Log.Infof("Listening at %s, with %d containers of earlier attempts", masterURL, len(j.containers.owners))
 	return nil
 }
 
@@ -124,7 +123,7 @@ func (j *Job) lastDescriptor(sizes map[string]int) *framework.Descriptor {
 // adopt takes the RM's word that a container lives. One that no task holds was
 // granted, or given up, too late for the last save.
 func (j *Job) adopt(container yarn.Container) {
-	if t := j.owners[container.ID]; t != nil {
+	if t := j.containers.owners[container.ID]; t != nil {
 		t.Detail.Allocation.missing = false
 	} else if j.asks.granted[container.ID] == nil {
 		j.release(container.ID)
@@ -188,9 +187,4 @@ func (j *Job) awaitReconnect(t *task) {
 			j.loseContainer(t, framework.ExitContainerRMResyncLost, "YARN no longer lists the container, and its executor does not call.")
 		}
 	})
-}
-
-// EpochOf is what fences an attempt's writes and orders against those of earlier ones.
-func EpochOf(config protocol.MasterConfig, attempt yarn.AttemptID) framework.Epoch {
-	return framework.Epoch{UID: config.UID, FrameworkAttempt: config.FrameworkAttempt, MasterAttempt: attempt.Number}
 }

@@ -12,7 +12,7 @@ import (
 func (change RequestChanged) applyTo(j *Job) {
 	if change.Withdrawn != "" {
 		j.end(j.exit(framework.ExitAppStopFrameworkRequested, ""))
-		j.log.Info("Stopping: " + change.Withdrawn)
+		j.Log.Info("Stopping: " + change.Withdrawn)
 	}
 	if j.status.Outcome != nil {
 		return
@@ -23,7 +23,7 @@ func (change RequestChanged) applyTo(j *Job) {
 		j.follow(&change.Request.Descriptor)
 	}
 	for _, role := range slices.Sorted(maps.Keys(change.TaskNumbers)) {
-		j.log.WithField("role", role).Infof("The task number is %d", change.TaskNumbers[role])
+		j.Log.WithField("role", role).Infof("The task number is %d", change.TaskNumbers[role])
 	}
 	for _, container := range slices.Sorted(maps.Keys(change.Migrations)) {
 		j.migrate(container, change.Migrations[container])

@@ -98,7 +98,7 @@ func (j *Job) chargeRetry(t *task) bool {
 
 // ranLong reports whether a task's last run wipes out the failures before it.
 func (j *Job) ranLong(t *task) bool {
-	return t.LaunchedTimestamp != nil && j.now.Sub(time.UnixMilli(*t.LaunchedTimestamp)) > j.settings.RetryMaxDelay
+	return t.LaunchedTimestamp != nil && j.now.Sub(time.UnixMilli(*t.LaunchedTimestamp)) > j.Settings.RetryMaxDelay
 }
 
 func (j *Job) policy(t *task) framework.RetryPolicy {
@@ -109,7 +109,7 @@ func (j *Job) policy(t *task) framework.RetryPolicy {
 func (j *Job) backOff(t *task) {
 	d := &t.Detail
 	if d.Streak > 0 {
-		delay := min(j.settings.RetryMinDelay<<min(d.Streak-1, 20), j.settings.RetryMaxDelay)
+		delay := min(j.Settings.RetryMinDelay<<min(d.Streak-1, 20), j.Settings.RetryMaxDelay)
 		d.NotBefore = j.now.Add(delay)
 		if j.plan.Gang.Barrier.Has(t.TaskRoleName) {
 			j.wait.backOffEnds = later(j.wait.backOffEnds, d.NotBefore)
@@ -131,7 +131,7 @@ func (j *Job) rerun(t *task) {
 	d.Ending = nil
 	t.TaskCompletedTimestamp = nil
 
-	if s := d.Allocation; s != nil && !s.Leaving && s.Shape == j.shape(t) && (!ran || !j.settings.Compat) {
+	if s := d.Allocation; s != nil && !s.Leaving && s.Shape == j.shape(t) && (!ran || !j.Settings.Compat) {
 		if ran && s.Rendezvous != 0 && j.plan.Gang.Restart.Has(t.TaskRoleName) {
 			// A straggler of the last generation must not reach this one.
 			s.StalePorts = s.StalePorts.Union(s.RendezvousPorts())
@@ -185,7 +185,7 @@ func (j *Job) delayAsk(t *task) {
 
 func (results PortsReplaced) applyTo(j *Job) {
 	for _, result := range results {
-		t := j.owners[result.Container]
+		t := j.containers.owners[result.Container]
 		if t == nil || !j.isParked(t, t.Detail.Allocation) {
 			continue
 		}
@@ -212,7 +212,7 @@ func (j *Job) giveUpPorts(t *task, taken framework.PortSet) {
 	n := j.taskRequest(t, 0)
 	if n.SamePort && taken.Overlaps(s.Ports) || taken.Overlaps(n.Resource.PortDefinitions.Fixed()) {
 		j.moveAway(t, "running another program on port "+taken.String())
-		j.reasons[t.TaskRoleName] = fmt.Sprintf("another program has port %s on %s", taken, s.Host)
+		j.asks.reasons[t.TaskRoleName] = fmt.Sprintf("another program has port %s on %s", taken, s.Host)
 		return
 	}
 	s.StalePorts = taken

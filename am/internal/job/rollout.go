@@ -19,7 +19,7 @@ func (j *Job) followService(role string) {
 		j.state.Roles[role] = state
 		j.status.Roles[role] = framework.TaskRoleStatus{
 			TaskRoleName:     role,
-			FrameworkVersion: j.config.FrameworkVersion,
+			FrameworkVersion: j.FrameworkVersion,
 			Rollout:          framework.RolloutStatus{OverallStatus: framework.RolloutUnknown, CurrentStatus: framework.RolloutUnknown},
 		}
 	}
@@ -224,7 +224,7 @@ func (j *Job) endRollout(role string, state framework.RolloutState, why string) 
 	rollout.CurrentEndTimestamp = j.timestamp()
 	if state == framework.RolloutFailed {
 		rollout.Message = fmt.Sprintf("The update to service version %d halted: %s.", *rollout.OverallServiceVersion, why)
-		j.log.WithField("role", role).Warn(rollout.Message)
+		j.Log.WithField("role", role).Warn(rollout.Message)
 	}
 	j.setRollout(role, rollout)
 }

@@ -36,7 +36,7 @@ func (j *Job) startRun(t *task) {
 }
 
 func (e Reported) applyTo(j *Job) {
-	t, report := j.owners[e.Container], e.Report
+	t, report := j.containers.owners[e.Container], e.Report
 	if t == nil || report.Serial < t.Detail.Allocation.serial {
 		return
 	}
@@ -180,7 +180,7 @@ func (j *Job) containerCompleted(status yarn.ContainerStatus) {
 	if a := j.asks.granted[status.ID]; a != nil {
 		j.withdraw(a.task)
 	}
-	t := j.owners[status.ID]
+	t := j.containers.owners[status.ID]
 	if t == nil {
 		return
 	}
@@ -194,7 +194,7 @@ func (j *Job) containerCompleted(status yarn.ContainerStatus) {
 
 func (e LaunchFailed) applyTo(j *Job) {
 	// An executor that has called in was started, whatever became of the reply.
-	if t := j.owners[e.Container]; t != nil && !t.Detail.Allocation.heard {
+	if t := j.containers.owners[e.Container]; t != nil && !t.Detail.Allocation.heard {
 		j.loseContainer(t, framework.ExitContainerNMLaunchFailed, e.Err.Error())
 	}
 }
@@ -231,7 +231,7 @@ func (j *Job) runEnded(t *task, r result) {
 	}
 	j.logFor(t).WithField("exitCode", r.code).Info("The run ended")
 	if hadStarted && j.plan.Gang.Barrier.Has(t.TaskRoleName) {
-		j.gangExitAt = j.now
+		j.hangs.gangExitAt = j.now
 	}
 
 	d := &t.Detail
@@ -265,7 +265,7 @@ func (j *Job) runEnded(t *task, r result) {
 }
 
 func (j *Job) exitStatus(t *task, r result) framework.ContainerStatus {
-	status, info := t.ContainerStatus, j.settings.ExitSpec.Lookup(r.code)
+	status, info := t.ContainerStatus, j.Settings.ExitSpec.Lookup(r.code)
 	status.ExitCode = &r.code
 	status.ExitType = &info.Type
 	status.ExitRank = r.rank
@@ -285,7 +285,7 @@ func (j *Job) exitStatus(t *task, r result) framework.ContainerStatus {
 
 func (j *Job) recordAttempt(t *task, exit framework.ContainerStatus, stderrTail string) {
 	j.ready.Save.History = append(j.ready.Save.History, framework.TaskAttempt{
-		FrameworkAttempt: j.config.FrameworkAttempt,
+		FrameworkAttempt: j.FrameworkAttempt,
 		TaskRoleName:     t.TaskRoleName,
 		TaskIndex:        t.TaskIndex,
 		Attempt:          t.Attempt,

@@ -55,11 +55,11 @@ func (away RMUnreachable) applyTo(j *Job) {
 }
 
 // deadline is after, with the time of stalls added.
-func (j *Job) deadline(patience time.Duration, fire func()) {
+func (j *Job) deadline(timeout time.Duration, fire func()) {
 	before := j.stalls.total
-	j.after(patience, func() {
+	j.after(timeout, func() {
 		if stalled := j.stalls.total - before; stalled > 0 {
-			j.deadline(min(stalled, patience), fire) // The wait itself lost no more than its length.
+			j.deadline(min(stalled, timeout), fire) // The wait itself lost no more than its length.
 		} else {
 			fire()
 		}

@@ -5,8 +5,15 @@ import (
 	"time"
 )
 
+// clock is the job's sense of time. It moves only when Step is called.
+type clock struct {
+	now    time.Time
+	timers timers
+	stalls stalls
+}
+
 // timers are the job's alarms. None is ever cancelled: each checks when it fires
-// that the ask, run or seat that it was set for is still the current one.
+// that the ask, run or allocation that it was set for is still the current one.
 type timers struct {
 	queue timerQueue
 	set   int
@@ -21,19 +28,20 @@ type timer struct {
 	fire  func()
 }
 
-func (j *Job) after(delay time.Duration, fire func()) {
-	j.timers.set++
-	heap.Push(&j.timers.queue, timer{j.now.Add(delay), j.timers.set, fire})
+// after calls fire in the first step that comes once delay has passed.
+func (c *clock) after(delay time.Duration, fire func()) {
+	c.timers.set++
+	heap.Push(&c.timers.queue, timer{c.now.Add(delay), c.timers.set, fire})
 }
 
 // due reports whether the time has come, and otherwise has the job settle again
 // when it does. It suits rules that run at every step.
-func (j *Job) due(at time.Time) bool {
-	if !j.now.Before(at) {
+func (c *clock) due(at time.Time) bool {
+	if !c.now.Before(at) {
 		return true
 	}
-	if j.timers.wake.IsZero() || at.Before(j.timers.wake) {
-		j.timers.wake = at
+	if c.timers.wake.IsZero() || at.Before(c.timers.wake) {
+		c.timers.wake = at
 	}
 	return false
 }

@@ -81,7 +81,7 @@ func (e *executor) abandon() {
 func (e *executor) apply(change event) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	before := e.machine.Report().Serial
+	before := e.machine.Report()
 	switch action := change(&e.machine).(type) {
 	case runstate.Prepare:
 		e.run = newRun(e.container, action.Run, e.apply)
@@ -94,7 +94,7 @@ func (e *executor) apply(change event) {
 	case runstate.Quit:
 		e.quit()
 	}
-	if e.machine.Report().Serial != before {
+	if e.machine.Report() != before {
 		pace.Nudge(e.changed)
 	}
 }
@@ -108,8 +108,6 @@ func (e *executor) report() protocol.Report {
 	}
 	return e.machine.Report()
 }
-
-func (e *executor) changes() <-chan struct{} { return e.changed }
 
 func (e *executor) take(order protocol.Order) (accepted bool) {
 	e.apply(func(m *runstate.Machine) runstate.Action {

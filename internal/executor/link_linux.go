@@ -50,14 +50,6 @@ type link struct {
 	service protocol.Service
 }
 
-// follower is the side of the executor that the link serves.
-type follower interface {
-	report() protocol.Report
-	// changes fires when the last report is out of date.
-	changes() <-chan struct{}
-	take(protocol.Order) (accepted bool)
-}
-
 func newLink(boot protocol.Boot, containerID string, secret []byte, log logrus.FieldLogger) *link {
 	// The kernel's probes notice a machine that is lost while a reply is held.
 	dialer := net.Dialer{Timeout: dialTimeout, KeepAliveConfig: net.KeepAliveConfig{
@@ -79,13 +71,13 @@ func noRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastRe
 
 // follow trades reports for orders until ctx or the application ends, and
 // reports whether the application did.
-func (l *link) follow(ctx context.Context, f follower) bool {
+func (l *link) follow(ctx context.Context, e *executor) bool {
 	var retry backoff
 	lost := false
 	for ctx.Err() == nil {
 		keeper.ShedPagesSoon()
 		began := time.Now()
-		news, err := l.exchange(ctx, f)
+		news, err := l.exchange(ctx, e)
 		switch {
 		case errors.Is(err, errSuperseded), ctx.Err() != nil:
 		case err != nil:
@@ -98,18 +90,18 @@ func (l *link) follow(ctx context.Context, f follower) bool {
 				return true
 			}
 			if !moved {
-				pause(ctx, retry.next(), f.changes())
+				pause(ctx, retry.next(), e.changed)
 			}
 		case !news && time.Since(began) < time.Second:
-			pause(ctx, retry.next(), f.changes()) // An AM that does not hold its replies.
+			pause(ctx, retry.next(), e.changed) // An AM that does not hold its replies.
 		default:
 			if lost {
 				l.log.Info("An AM answers again")
 			}
 			retry = backoff{}
 			lost = false
-			if news && f.report().Phase == protocol.Preparing {
-				pause(ctx, preparingTime, f.changes())
+			if news && e.report().Phase == protocol.Preparing {
+				pause(ctx, preparingTime, e.changed)
 			}
 		}
 	}
@@ -117,15 +109,15 @@ func (l *link) follow(ctx context.Context, f follower) bool {
 }
 
 // exchange makes one call, and reports whether it brought a new order.
-func (l *link) exchange(ctx context.Context, f follower) (bool, error) {
+func (l *link) exchange(ctx context.Context, e *executor) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
-	report := f.report()
+	report := e.report()
 	var order protocol.Order
 	answered := make(chan error, 1)
 	go func() { answered <- l.sync(ctx, report, &order) }()
 	select {
-	case <-f.changes():
+	case <-e.changed:
 		cancel()
 		<-answered
 		return false, errSuperseded
@@ -134,7 +126,7 @@ func (l *link) exchange(ctx context.Context, f follower) (bool, error) {
 			return false, err
 		}
 	}
-	if !f.take(order) {
+	if !e.take(order) {
 		return false, errFenced
 	}
 	if len(order.ServiceURLs) > 0 {

@@ -2,7 +2,7 @@
 // with no clock, process or network.
 //
 // The caller feeds it orders and the events of the present run, performs the
-// Action that each returns, and sends Report whenever its Serial has risen. A run
+// Action that each returns, and sends Report whenever that has changed. A run
 // begins with a Prepare action, and its events come in this order:
 //
 //	{Busy}  [Prepared  [Started  {Probed | Silent | FailedHealthCheck}]]  Exited  Cleared
@@ -61,10 +61,9 @@ type Machine struct {
 	sickness string
 }
 
-// Report is the state to tell the AM.
+// Report is the state to tell the AM. Its sender gives it a Serial.
 func (m *Machine) Report() protocol.Report {
 	report := m.report
-	report.Serial++
 	if report.Phase == "" {
 		report.Phase = protocol.Idle
 	}
@@ -80,7 +79,7 @@ func (m *Machine) Take(order protocol.Order, now time.Time) Action {
 		return nil
 	}
 	m.epoch = order.Epoch
-	m.update(func(r *protocol.Report) { r.Seen = order.Version })
+	m.report.Seen = order.Version
 	if order.Want != protocol.Quit && (m.order.Want == protocol.Quit || order.Run < m.order.Run) {
 		return nil
 	}
@@ -103,44 +102,36 @@ func (m *Machine) Abandon(now time.Time) Action {
 // Busy records what the preparing run is doing with a source, or with an empty
 // activity that it is done with them.
 func (m *Machine) Busy(activity framework.Activity, source string) Action {
-	m.update(func(r *protocol.Report) {
-		r.Activity = activity
-		r.ActivitySource = source
-	})
+	m.report.Activity = activity
+	m.report.ActivitySource = source
 	return nil
 }
 
 // Prepared records that the run is ready to start, and what was learnt of the node.
 func (m *Machine) Prepared(topology string, isolated *framework.GPUSet) Action {
-	m.update(func(r *protocol.Report) {
-		r.Phase = protocol.Prepared
-		r.Topology = topology
-		r.IsolatedGPUs = isolated
-	})
+	m.report.Phase = protocol.Prepared
+	m.report.Topology = topology
+	m.report.IsolatedGPUs = isolated
 	return m.next()
 }
 
 // Started records that the command runs.
 func (m *Machine) Started(pid int) Action {
-	m.update(func(r *protocol.Report) {
-		r.Phase = protocol.Running
-		r.PID = pid
-	})
+	m.report.Phase = protocol.Running
+	m.report.PID = pid
 	return nil
 }
 
 // Probed records the verdict of a health probe.
 func (m *Machine) Probed(health framework.Health) Action {
-	m.update(func(r *protocol.Report) { r.Health = health })
+	m.report.Health = health
 	return nil
 }
 
 // Silent records since when the run has made no progress, or with 0 that it does.
 func (m *Machine) Silent(since int64, suspended bool) Action {
-	m.update(func(r *protocol.Report) {
-		r.SilentSince = since
-		r.Suspended = suspended
-	})
+	m.report.SilentSince = since
+	m.report.Suspended = suspended
 	return nil
 }
 
@@ -159,12 +150,10 @@ func (m *Machine) Exited(exit protocol.Exit) Action {
 		exit.Cause = protocol.Unhealthy
 		exit.Message = m.sickness
 	}
-	m.update(func(r *protocol.Report) {
-		r.Phase = protocol.Exited
-		r.Exit = &exit
-		r.SilentSince = 0
-		r.Suspended = false
-	})
+	m.report.Phase = protocol.Exited
+	m.report.Exit = &exit
+	m.report.SilentSince = 0
+	m.report.Suspended = false
 	return nil
 }
 
@@ -204,16 +193,15 @@ func (m *Machine) next() Action {
 // a newer AM might give, is waited out.
 func (m *Machine) begin() Action {
 	order := m.order
-	enter := func(phase protocol.Phase, exit *protocol.Exit) {
-		m.update(func(r *protocol.Report) {
-			*r = protocol.Report{Seen: r.Seen, Serial: r.Serial, IsolatedGPUs: r.IsolatedGPUs, Run: order.Run, Phase: phase, Exit: exit}
-		})
-	}
+	next := protocol.Report{Seen: m.report.Seen, IsolatedGPUs: m.report.IsolatedGPUs, Run: order.Run}
 	switch {
 	case order.Want == protocol.Stop:
-		enter(protocol.Exited, &protocol.Exit{Cause: protocol.Stopped, Timestamp: m.orderedAt.UnixMilli()})
+		next.Phase = protocol.Exited
+		next.Exit = &protocol.Exit{Cause: protocol.Stopped, Timestamp: m.orderedAt.UnixMilli()}
+		m.report = next
 	case order.Spec != nil && (order.Want == protocol.Prepare || order.Want == protocol.Start):
-		enter(protocol.Preparing, nil)
+		next.Phase = protocol.Preparing
+		m.report = next
 		m.active = true
 		m.spec = order.Spec
 		return Prepare{Run: order.Run, Spec: order.Spec}
@@ -229,13 +217,4 @@ func (m *Machine) stop(deadline time.Time, dumpStacks bool) Action {
 	}
 	m.deadline = deadline
 	return Stop{Deadline: deadline, DumpStacks: dumpStacks}
-}
-
-// update changes the report, and raises its serial if that made a difference.
-func (m *Machine) update(change func(*protocol.Report)) {
-	before := m.report
-	change(&m.report)
-	if m.report != before {
-		m.report.Serial++
-	}
 }

@@ -120,7 +120,7 @@ func TestAnyOrdersAreFollowedSafelyAndToTheEnd(t *testing.T) {
 			"advance": func(*rapid.T) { w.advance(true) },
 			"": func(t *rapid.T) {
 				report := w.machine.Report()
-				if report != last && report.Serial <= last.Serial || report.Run < last.Run {
+				if report.Run < last.Run {
 					t.Fatalf("%+v follows %+v", report, last)
 				}
 				last = report

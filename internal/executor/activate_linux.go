@@ -86,9 +86,6 @@ func (c *container) source(ctx context.Context, scripts []string, env environmen
 		return badSpec(fmt.Errorf("a script in etc/conda/activate.d ended the shell\n%s", output))
 	}
 	clear(env)
-	for variable := range strings.SplitSeq(strings.TrimSuffix(string(listed), "\x00"), "\x00") {
-		name, value, _ := strings.Cut(variable, "=")
-		env[name] = value
-	}
+	maps.Copy(env, unpackEnvironment(string(listed)))
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"strings"
 )
 
 // callerEnv is the environment of the command that submitted the job. It comes as
@@ -13,8 +12,8 @@ type callerEnv struct {
 	path string
 	link *link
 
-	hash    string
-	entries []string
+	hash string
+	env  environment
 }
 
 // load fetches the upload with the given hash, unless that is empty or loaded.
@@ -37,6 +36,6 @@ func (c *callerEnv) load(ctx context.Context, hash string) error {
 		return err
 	}
 	c.hash = hash
-	c.entries = strings.FieldsFunc(string(text), func(r rune) bool { return r == 0 })
+	c.env = unpackEnvironment(string(text))
 	return nil
 }

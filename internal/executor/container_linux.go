@@ -37,7 +37,7 @@ func openContainer(id, dir, logDir string, link *link, log logrus.FieldLogger) (
 		id: id, dir: dir, logDir: logDir, log: log,
 		stdout: tasklog.NewWriter(logDir, tasklog.Stdout), stderr: tasklog.NewWriter(logDir, tasklog.Stderr),
 	}
-	c.sources = newSources(c, link)
+	c.sources = &sources{container: c, link: link}
 	c.caller = &callerEnv{path: c.private("caller-env"), link: link}
 	c.peers = newPeerFiles(c.private("peers.json"), c.private("hosts"), link, log)
 	if err := os.MkdirAll(c.private(""), 0o755); err != nil {
@@ -55,7 +55,7 @@ func (c *container) progressFile() string { return c.private("progress") }
 
 func (c *container) close() {
 	c.keeper.Close()
-	c.sources.close()
+	c.sources.release()
 	if err := errors.Join(c.stdout.Close(), c.stderr.Close()); err != nil {
 		c.log.WithError(err).Warn("Could not close the logs")
 	}

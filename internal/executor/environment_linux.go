@@ -71,7 +71,7 @@ func (c *container) inherited(ctx context.Context, spec *protocol.Spec) (environ
 	if err := c.caller.load(ctx, spec.CallerEnv); err != nil {
 		return nil, err
 	}
-	env := parseEnvironment(c.caller.entries)
+	env := maps.Clone(c.caller.env)
 	for _, name := range protocol.ContainerVariables {
 		if value, set := own[name]; set {
 			env[name] = value
@@ -87,6 +87,11 @@ func parseEnvironment(entries []string) environment {
 		env[name] = value
 	}
 	return env
+}
+
+// unpackEnvironment reads entries that each end in a NUL, as `env -0` writes them.
+func unpackEnvironment(packed string) environment {
+	return parseEnvironment(strings.FieldsFunc(packed, func(r rune) bool { return r == 0 }))
 }
 
 // defaults are the variables that a task gets unless its user has set them.

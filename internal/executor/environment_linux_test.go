@@ -28,12 +28,7 @@ import (
 func variables(t *testing.T, c *executortest.Container, run int, spec protocol.Spec) environment {
 	t.Helper()
 	spec.EntryPoint = "env -0"
-	env := environment{}
-	for entry := range strings.SplitSeq(succeed(t, c, run, spec), "\x00") {
-		name, value, _ := strings.Cut(entry, "=")
-		env[name] = value
-	}
-	return env
+	return unpackEnvironment(succeed(t, c, run, spec))
 }
 
 func TestVariables(t *testing.T) {

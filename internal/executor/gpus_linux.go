@@ -9,8 +9,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/executor/keeper"
@@ -134,10 +135,9 @@ func (c *container) askGPUPlugin(ctx context.Context) (framework.GPUSet, error) 
 // someDeviceIsDenied reports whether a control group hides a GPU. Asking for
 // access consults the group without waking the device, as opening it would.
 func someDeviceIsDenied() bool {
-	const readable = 4
 	devices, _ := filepath.Glob("/dev/nvidia[0-9]*") // The pattern is well formed.
 	for _, device := range devices {
-		if errors.Is(syscall.Access(device, readable), syscall.EPERM) {
+		if errors.Is(unix.Access(device, unix.R_OK), unix.EPERM) {
 			return true
 		}
 	}

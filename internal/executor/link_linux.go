@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -85,8 +86,8 @@ func (l *link) follow(ctx context.Context, e *executor) bool {
 				l.log.WithError(err).Warn("The AM does not answer; the command goes on")
 			}
 			lost = true
-			moved, err := l.locate(ctx)
-			if errors.Is(err, errEnded) {
+			moved, ended := l.locate(ctx)
+			if ended {
 				return true
 			}
 			if !moved {
@@ -161,25 +162,27 @@ func (l *link) call(ctx context.Context, path string, request, reply any) error 
 	return protocol.Call(ctx, l.client, master+path, l.caller.ContainerID, l.secret, request, reply)
 }
 
-// locate asks the service where the AM is, and reports whether that is somewhere new.
-func (l *link) locate(ctx context.Context) (moved bool, err error) {
+// locate asks the service where the AM is, and reports whether that is somewhere
+// new, or the application has ended.
+func (l *link) locate(ctx context.Context) (moved, ended bool) {
 	for _, server := range l.servers() {
-		var master string
-		master, err = l.askForMaster(ctx, server)
+		master, err := l.askForMaster(ctx, server)
 		if errors.Is(err, errEnded) {
-			break
+			return false, true
 		}
 		if err == nil {
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			moved = master != "" && master != l.master
-			if moved {
-				l.master = master
-			}
-			break
+			return l.moveTo(master), false
 		}
 	}
-	return moved, err
+	return false, false
+}
+
+func (l *link) moveTo(master string) (moved bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	moved = master != "" && master != l.master
+	l.master = cmp.Or(master, l.master)
+	return moved
 }
 
 func (l *link) askForMaster(ctx context.Context, server string) (string, error) {

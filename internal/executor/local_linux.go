@@ -15,7 +15,7 @@ import (
 	"github.com/heddle/heddle/internal/executor/pyenv"
 )
 
-// sourceMode is that of a source that is one file. YARN too makes each executable.
+// sourceMode is that of fetched files and folders. YARN too makes every file executable.
 const sourceMode = 0o755
 
 // localOrigin is a path on the node.
@@ -76,24 +76,12 @@ func copyLocal(ctx context.Context, from, to string) error {
 		if err := errors.Join(ctx.Err(), budget.Spend(info.Size())); err != nil {
 			return err
 		}
-		target := filepath.Join(to, path[len(from):])
-		switch {
-		case entry.Name() == privateDir: // The source holds this container, and so the copy.
+		if entry.Name() == privateDir { // The source holds this container, and so the copy too.
 			return fs.SkipDir
-		case entry.IsDir():
-			return os.Mkdir(target, 0o755)
-		case entry.Type() == fs.ModeSymlink:
-			link, err := os.Readlink(path)
-			if err != nil {
-				return err
-			}
-			return os.Symlink(link, target)
-		case entry.Type().IsRegular():
-			return cache.CopyFile(ctx, path, target, info, sourceMode)
-		case path == from:
-			return badSpec(fmt.Errorf("%s is neither a file nor a folder", from))
-		default:
-			return nil
 		}
+		if path == from && !entry.IsDir() && !entry.Type().IsRegular() {
+			return badSpec(fmt.Errorf("%s is neither a file nor a folder", from))
+		}
+		return cache.CopyEntry(ctx, path, filepath.Join(to, path[len(from):]), info, sourceMode)
 	})
 }

@@ -102,7 +102,7 @@ func (p *peerFiles) update(ctx context.Context) bool {
 			}
 		}
 		p.written = files.Version
-		err = errors.Join(replaceFile(p.hostPath, files.Hosts, 0o644), replaceFile(p.jsonPath, files.List, 0o644))
+		err = errors.Join(replaceFile(p.hostPath, files.Hosts), replaceFile(p.jsonPath, files.List))
 		if err != nil {
 			p.log.WithError(err).Error("Could not write the peers")
 			p.written = ""
@@ -111,8 +111,10 @@ func (p *peerFiles) update(ctx context.Context) bool {
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	// The list may change back to the version that was asked for.
-	p.served, p.err = request, err
+	p.served = request
+	p.err = err
+	// The fetch may have brought a newer list than was asked for. If the list then
+	// changes back, want has to see that as a change.
 	if err == nil && p.asked == request {
 		p.version = p.written
 	}
@@ -130,9 +132,11 @@ func (p *peerFiles) fetch(ctx context.Context) (protocol.PeerFiles, error) {
 	return protocol.UnpackPeers(packed)
 }
 
-// replaceFile lets no reader see a part. It does not sync: the file dies with the machine.
-func replaceFile(path string, content []byte, mode os.FileMode) error {
-	if err := os.WriteFile(path+".new", content, mode); err != nil {
+// replaceFile writes and renames, so that no reader sees a part. It does not use
+// renameio, which always syncs: every task of a restarting gang waits for these two
+// files, a sync can wait behind a checkpoint's writes, and a crash ends the container anyway.
+func replaceFile(path string, content []byte) error {
+	if err := os.WriteFile(path+".new", content, 0o644); err != nil {
 		return err
 	}
 	return os.Rename(path+".new", path)

@@ -35,21 +35,19 @@ func (s *sources) stageShared(ctx context.Context, j *fetchJob) (string, error) 
 	if store.Has(key) {
 		s.activity.begin(framework.Unpacking, j.source.Name) // It may wait while another task does.
 	}
-	original, err := store.Open(ctx, key)
+	original, err := s.open(ctx, store, key)
 	if err != nil {
-		return "", fmt.Errorf("open the node's cache: %w", err)
+		return "", err
 	}
-	s.held = append(s.held, original)
 	defer original.EndTurn()
 	if original.IsNote() {
 		original.EndTurn() // It is no environment, so all may fetch it at once.
 		return s.stage(ctx, j)
 	}
-	copied, err := stores.copies.Open(ctx, cache.Key(key, s.link.caller.ApplicationID, strconv.Itoa(j.spec.ServiceVersion), j.spec.User))
+	copied, err := s.open(ctx, stores.copies, cache.Key(key, s.link.caller.ApplicationID, strconv.Itoa(j.spec.ServiceVersion), j.spec.User))
 	if err != nil {
-		return "", fmt.Errorf("open the node's cache: %w", err)
+		return "", err
 	}
-	s.held = append(s.held, copied)
 	defer copied.EndTurn()
 
 	if !copied.Done() && !original.Intact() {
@@ -126,6 +124,16 @@ func (s *sources) install(ctx context.Context, j *fetchJob, original, copied *ca
 	return copied.Commit()
 }
 
+// open locks an entry, and keeps it from being swept until release.
+func (s *sources) open(ctx context.Context, store cache.Store, key string) (*cache.Entry, error) {
+	entry, err := store.Open(ctx, key)
+	if err != nil {
+		return nil, fmt.Errorf("open the node's cache: %w", err)
+	}
+	s.held = append(s.held, entry)
+	return entry, nil
+}
+
 // release lets go of the entries that the sources in place came from.
 func (s *sources) release() {
 	for _, entry := range s.held {
@@ -136,6 +144,6 @@ func (s *sources) release() {
 
 func (s *sources) sweep(store cache.Store) {
 	if err := store.Sweep(); err != nil {
-		s.log.WithError(err).Warn("Could not remove an old environment")
+		s.container.log.WithError(err).Warn("Could not remove an old environment")
 	}
 }

@@ -12,8 +12,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sirupsen/logrus"
-
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/archive"
 	"github.com/heddle/heddle/internal/executor/cache"
@@ -26,7 +24,6 @@ import (
 type sources struct {
 	container *container
 	link      *link
-	log       logrus.FieldLogger
 	activity  *activity
 
 	// present is the Spec whose sources are all in place, or nil.
@@ -70,12 +67,6 @@ type fetchJob struct {
 	isEnvironment bool
 }
 
-func newSources(c *container, link *link) *sources {
-	return &sources{container: c, link: link, log: c.log}
-}
-
-func (s *sources) close() { s.release() }
-
 func (s *sources) staged(name string) string {
 	return filepath.Join(s.container.private("staging"), name)
 }
@@ -98,7 +89,7 @@ func (s *sources) provide(ctx context.Context, spec *protocol.Spec, tell func(fr
 		if err := s.add(ctx, source, spec); err != nil {
 			return fmt.Errorf("source %s: %w", describe(source), err)
 		}
-		s.log.WithField("took", time.Since(began).Round(time.Millisecond)).Infof("Fetched %s", describe(source))
+		s.container.log.WithField("took", time.Since(began).Round(time.Millisecond)).Infof("Fetched %s", describe(source))
 	}
 	if !spec.Compat && slices.Contains(s.placed, spec.WorkingDir) {
 		if err := s.linkInto(spec.WorkingDir); err != nil {

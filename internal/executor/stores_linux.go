@@ -5,8 +5,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/heddle/heddle/internal/executor/cache"
 )
@@ -76,9 +77,8 @@ func userCaches(applicationDir string) []string {
 }
 
 func firstUsable(dirs []string, last string) string {
-	const writable = 2
 	for _, dir := range dirs {
-		if os.MkdirAll(dir, 0o700) == nil && syscall.Access(dir, writable) == nil {
+		if os.MkdirAll(dir, 0o700) == nil && unix.Access(dir, unix.W_OK) == nil {
 			return dir
 		}
 	}
@@ -86,8 +86,8 @@ func firstUsable(dirs []string, last string) string {
 }
 
 func cacheBytes(dir string) int64 {
-	var disk syscall.Statfs_t
-	if syscall.Statfs(dir, &disk) != nil {
+	var disk unix.Statfs_t
+	if unix.Statfs(dir, &disk) != nil {
 		return maxCacheBytes
 	}
 	return int64(min(maxCacheBytes, disk.Blocks*uint64(disk.Bsize)/diskShares))

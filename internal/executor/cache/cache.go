@@ -20,6 +20,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"github.com/heddle/heddle/internal/base/pace"
 )
 
 const (
@@ -126,10 +128,8 @@ func lock(ctx context.Context, file *os.File, how int) error {
 		if !errors.Is(err, syscall.EWOULDBLOCK) {
 			return os.NewSyscallError("flock", err)
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
+		if err := pace.Sleep(ctx, pause); err != nil {
+			return err
 		}
 	}
 }
@@ -161,13 +161,11 @@ func (e *Entry) Intact() bool {
 }
 
 // Clear empties the entry.
-func (e *Entry) Clear() error { return clearEntry(e.dir) }
-
-func clearEntry(dir string) error {
-	if err := os.RemoveAll(filepath.Join(dir, doneFile)); err != nil {
+func (e *Entry) Clear() error {
+	if err := os.RemoveAll(filepath.Join(e.dir, doneFile)); err != nil {
 		return err
 	}
-	return os.RemoveAll(filepath.Join(dir, contentDir))
+	return os.RemoveAll(e.Content())
 }
 
 // Commit marks the entry as done.

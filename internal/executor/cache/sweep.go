@@ -77,7 +77,7 @@ func removeUnused(dir string) error {
 		return nil
 	}
 	// The hold goes last, since from then on another executor may take the entry.
-	if err := errors.Join(clearEntry(dir), os.RemoveAll(filepath.Join(dir, turnFile)), os.Remove(hold.Name())); err != nil {
+	if err := errors.Join((&Entry{dir: dir}).Clear(), os.RemoveAll(filepath.Join(dir, turnFile)), os.Remove(hold.Name())); err != nil {
 		return err
 	}
 	_ = os.Remove(dir) // It is not empty if one has.

@@ -12,20 +12,11 @@ import (
 
 // Copy makes a folder that shares nothing with the original. Modes, links and the
 // files' times are kept. On XFS and Btrfs the kernel copies no data.
-func Copy(ctx context.Context, from, to string) error {
-	return mirror(ctx, from, to, func(from, to string, entry fs.DirEntry) error { return copyEntry(ctx, from, to, entry) })
-}
+func Copy(ctx context.Context, from, to string) error { return mirror(ctx, from, to, false) }
 
 // Link is Copy with hard links where it can make them. Adding, removing or
 // replacing a file then changes one folder, and writing into a file changes both.
-func Link(ctx context.Context, from, to string) error {
-	return mirror(ctx, from, to, func(from, to string, entry fs.DirEntry) error {
-		if os.Link(from, to) == nil {
-			return nil
-		}
-		return copyEntry(ctx, from, to, entry)
-	})
-}
+func Link(ctx context.Context, from, to string) error { return mirror(ctx, from, to, true) }
 
 // Move renames a folder, or copies it to another disk.
 func Move(ctx context.Context, from, to string) error {
@@ -36,42 +27,43 @@ func Move(ctx context.Context, from, to string) error {
 	return err
 }
 
-func mirror(ctx context.Context, from, to string, file func(from, to string, entry fs.DirEntry) error) error {
+func mirror(ctx context.Context, from, to string, hardLinks bool) error {
 	return filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return err
 		}
 		target := to + path[len(from):]
-		switch entry.Type() {
-		case fs.ModeDir:
-			info, err := entry.Info()
-			if err != nil {
-				return err
-			}
-			return os.Mkdir(target, info.Mode().Perm())
-		case fs.ModeSymlink:
-			text, err := os.Readlink(path)
-			if err != nil {
-				return err
-			}
-			return os.Symlink(text, target)
-		case 0:
-			return file(path, target, entry)
+		if hardLinks && entry.Type().IsRegular() && os.Link(path, target) == nil {
+			return nil
 		}
-		return nil
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		return CopyEntry(ctx, path, target, info, info.Mode().Perm())
 	})
 }
 
-func copyEntry(ctx context.Context, from, to string, entry fs.DirEntry) error {
-	info, err := entry.Info()
-	if err != nil {
-		return err
+// CopyEntry copies a file or a link, or makes an empty folder for a folder. It
+// passes over anything else, such as a socket.
+func CopyEntry(ctx context.Context, from, to string, info fs.FileInfo, mode fs.FileMode) error {
+	switch info.Mode().Type() {
+	case fs.ModeDir:
+		return os.Mkdir(to, mode)
+	case fs.ModeSymlink:
+		target, err := os.Readlink(from)
+		if err != nil {
+			return err
+		}
+		return os.Symlink(target, to)
+	case 0:
+		return copyFile(ctx, from, to, info, mode)
 	}
-	return CopyFile(ctx, from, to, info, info.Mode().Perm())
+	return nil
 }
 
-// CopyFile makes a new file with the given mode, and with the time that info has.
-func CopyFile(ctx context.Context, from, to string, info fs.FileInfo, mode fs.FileMode) error {
+// copyFile makes a new file with the given mode, and with the time that info has.
+func copyFile(ctx context.Context, from, to string, info fs.FileInfo, mode fs.FileMode) error {
 	source, err := os.Open(from)
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/pace"
 )
 
 // LockDirVariable names the folder of a node's GPU locks.
@@ -21,10 +23,7 @@ const LockDirVariable = "HEDDLE_GPU_LOCK_DIR"
 // LockDir is the folder of this node's GPU locks. The default ignores TMPDIR,
 // since all users' containers have to agree on it.
 func LockDir() string {
-	if dir := os.Getenv(LockDirVariable); dir != "" {
-		return dir
-	}
-	return "/tmp/heddle-gpu-locks-" + url.PathEscape(os.Getenv("NM_HOST"))
+	return cmp.Or(os.Getenv(LockDirVariable), "/tmp/heddle-gpu-locks-"+url.PathEscape(os.Getenv("NM_HOST")))
 }
 
 // GPULocks are a container's locks on its GPUs. The kernel frees them when every
@@ -68,10 +67,8 @@ func awaitLock(ctx context.Context, path string) (*os.File, error) {
 		default:
 			return file, err
 		}
-		select {
-		case <-ctx.Done():
+		if pace.Sleep(ctx, pause) != nil {
 			return nil, err
-		case <-time.After(pause):
 		}
 	}
 }

@@ -57,6 +57,12 @@ type Process struct {
 	Ended time.Time
 }
 
+func (p *Process) end(code int) {
+	p.Code = code
+	p.Ended = time.Now()
+	close(p.Done)
+}
+
 // KillGroup kills the process and the descendants that stayed in its group.
 func (p *Process) KillGroup() {
 	_ = unix.Kill(-p.PID, unix.SIGKILL) // The group may be empty.
@@ -165,9 +171,7 @@ func (k *Keeper) listen() {
 			k.setEmpty(false)
 			k.replies <- reply{process: running[n.PID]}
 		case n.Kind == exited:
-			running[n.PID].Code = n.Code
-			running[n.PID].Ended = time.Now()
-			close(running[n.PID].Done)
+			running[n.PID].end(n.Code)
 			delete(running, n.PID)
 		case n.Kind == emptied:
 			k.setEmpty(true)
@@ -178,10 +182,8 @@ func (k *Keeper) listen() {
 	close(k.gone)
 	k.setEmpty(true)
 	for _, p := range running {
-		p.Code = KilledCode
 		p.Orphaned = true
-		p.Ended = time.Now()
-		close(p.Done)
+		p.end(KilledCode)
 	}
 }
 

@@ -1,5 +1,7 @@
 package framework
 
+import "cmp"
+
 // Descriptor describes a framework: its roles, their tasks and what they need.
 type Descriptor struct {
 	// Name is read from files only. The API takes the name from the path.
@@ -44,21 +46,12 @@ func (d *Descriptor) RestartsAsGang() bool {
 
 // NodeLabel is the partition of a role's tasks, or nil for the queue's default.
 func (d *Descriptor) NodeLabel(role *TaskRole) *string {
-	return firstSet(role.Platform.TaskNodeLabel, d.Platform.TaskNodeLabel, d.Platform.AMNodeLabel)
+	return cmp.Or(role.Platform.TaskNodeLabel, d.Platform.TaskNodeLabel, d.Platform.AMNodeLabel)
 }
 
 // GPUType is the comma-separated GPU types that a role accepts, or nil for any.
 func (d *Descriptor) GPUType(role *TaskRole) *string {
-	return firstSet(role.Platform.TaskNodeGPUType, d.Platform.TaskNodeGPUType)
-}
-
-func firstSet(values ...*string) *string {
-	for _, value := range values {
-		if value != nil {
-			return value
-		}
-	}
-	return nil
+	return cmp.Or(role.Platform.TaskNodeGPUType, d.Platform.TaskNodeGPUType)
 }
 
 // ExecutionType says whether a framework should run.

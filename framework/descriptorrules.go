@@ -6,13 +6,6 @@ const MaxTaskNumber = 50000
 var executionTypes = names(Start, Stop)
 
 func init() {
-	describeFramework()
-	describePlatform()
-	describeRole()
-	describeResource()
-}
-
-func describeFramework() {
 	describe(NewDescriptor, rules{
 		"name":                       {doc: "The job's name. Only files use it; the default is the file's base name.", pattern: namePattern},
 		"description":                {doc: "Free text.", prose: true},
@@ -45,9 +38,7 @@ func describeFramework() {
 	describe(defaultUser, rules{
 		"name": {doc: "The user's name.", pattern: namePattern},
 	})
-}
 
-func describePlatform() {
 	describe(defaultPlatform, rules{
 		"amResource":                        {doc: "The ApplicationMaster's container."},
 		"amNodeLabel":                       {doc: "The ApplicationMaster's node label, and the default for tasks."},
@@ -77,9 +68,7 @@ func describePlatform() {
 		"gracePeriodSeconds":     {doc: "Failed probes are ignored for this long after the start.", seconds: true},
 		"healthCheckFailureType": {doc: "How the retry policy sees the failure.", enum: names(NonTransientError, TransientError)},
 	})
-}
 
-func describeRole() {
 	describe(defaultTaskRole, rules{
 		"taskNumber":                  {doc: "How many tasks run.", required: true, bounds: between(0, MaxTaskNumber)},
 		"scaleUnitNumber":             {inert: true},
@@ -117,9 +106,7 @@ func describeRole() {
 		"startupTimeoutSec":  {doc: "How long a task may take to show its first progress.", bounds: atLeast(0), seconds: true},
 		"processes":          {doc: "How many copies of the command each task runs: 1 to 256, or gpu for one for each GPU. The default is 1."},
 	})
-}
 
-func describeResource() {
 	describe(func() Resource { return Resource{DiskType: "HDD"} }, rules{
 		"cpuNumber":       {doc: "Virtual cores.", required: true, bounds: atLeast(1)},
 		"memoryMB":        {doc: "Memory, in MB or with a unit such as 8Gi.", required: true, bounds: atLeast(1), megabytes: true},

@@ -75,9 +75,11 @@ func (defs PortDefinitions) MarshalJSON() ([]byte, error) {
 func (defs *PortDefinitions) UnmarshalJSON(data []byte) error {
 	*defs = nil
 	decoder := json.NewDecoder(bytes.NewReader(data))
-	if opening, err := decoder.Token(); err != nil || opening == nil {
+	opening, err := decoder.Token()
+	if err != nil || opening == nil {
 		return err
-	} else if opening != json.Delim('{') {
+	}
+	if opening != json.Delim('{') {
 		return fmt.Errorf("portDefinitions is %v, not an object", opening)
 	}
 	for decoder.More() {

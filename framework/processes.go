@@ -72,8 +72,7 @@ func (p *Processes) read(r *reader, at place) {
 		*p = ProcessPerGPU
 		return
 	}
-	_, err := strconv.ParseFloat(word, 64)
-	if err != nil {
+	if _, err := strconv.ParseFloat(word, 64); err != nil {
 		r.mismatch(at, processesWanted())
 		return
 	}

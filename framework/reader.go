@@ -57,8 +57,7 @@ func (p place) key(key string) place {
 	if p.node != nil {
 		for _, member := range p.node.Members {
 			if member.Key == key || found.Value == nil && strings.EqualFold(member.Key, key) {
-				found.Line = member.Line
-				found.Value = member.Value
+				found = syntax.Member{Key: key, Line: member.Line, Value: member.Value}
 			}
 		}
 	}
@@ -167,14 +166,10 @@ func (r *reader) object(at place, target reflect.Value) {
 }
 
 func (r *reader) field(at place, target reflect.Value, field *field) {
-	if !field.inert {
-		r.value(at, target, &field.rule)
-	} else {
-		before := target.Interface()
-		r.value(at, target, &field.rule)
-		if target.Interface() != before {
-			r.warn(at, "has no effect")
-		}
+	before := target.Interface()
+	r.value(at, target, &field.rule)
+	if field.inert && target.Interface() != before {
+		r.warn(at, "has no effect")
 	}
 	// Output leaves out an empty addition, which must then decode the same.
 	if kind := target.Kind(); field.addition && (kind == reflect.Map || kind == reflect.Slice) && target.Len() == 0 {

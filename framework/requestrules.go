@@ -8,11 +8,6 @@ import (
 )
 
 func init() {
-	describeFrameworkRequests()
-	describeLauncherRequests()
-}
-
-func describeFrameworkRequests() {
 	describe(func() Request { return Request{LaunchClientType: "UNKNOWN"} }, rules{
 		"frameworkName":         {nullOmits: true},
 		"frameworkDescriptor":   {required: true},
@@ -28,9 +23,7 @@ func describeFrameworkRequests() {
 	describe(func() Migration { return Migration{new(AnyLevel)} }, rules{
 		"antiAffinityLevel": {enum: names(AnyLevel, NodeLevel, RackLevel)},
 	})
-}
 
-func describeLauncherRequests() {
 	describe(func() LauncherRequest { return LauncherRequest{ACLConfiguration: defaultACLConfiguration()} }, rules{
 		"launchingDataDeploymentVersion": {},
 		"launchedDataDeploymentVersion":  {},

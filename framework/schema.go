@@ -109,9 +109,8 @@ func textSchema(rule *rule) jsonObject {
 	return jsonObject{}
 }
 
-func integerSchema(rule *rule) (schema jsonObject, types []string) {
-	schema = jsonObject{}
-	types = []string{"integer"}
+func integerSchema(rule *rule) (jsonObject, []string) {
+	schema, types := jsonObject{}, []string{"integer"}
 	if rule.bounds != nil {
 		schema["minimum"] = rule.bounds.least
 		if rule.bounds.most != math.MaxInt64 {

@@ -116,7 +116,7 @@ func splitSource(location string) (Source, error) {
 		if err != nil || address.Host == "" {
 			return Source{}, errors.New("is not a valid URL")
 		}
-		source.Kind, source.Host, source.Path, source.Name = HTTPSource, address.Host, address.Path, path.Base(address.Path)
+		source = Source{Kind: HTTPSource, Location: source.Location, Host: address.Host, Path: address.Path, Name: path.Base(address.Path)}
 		// pip's "#sha256=…" and the like are no names.
 		if address.Fragment != "" && !strings.Contains(address.Fragment, "=") {
 			source.rename(address.Fragment)

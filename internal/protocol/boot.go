@@ -41,33 +41,6 @@ type Boot struct {
 	Service       Service `json:"service"`
 }
 
-// Service says where the Heddle servers are.
-type Service struct {
-	URLs []string `json:"urls"`
-	// AddressFile, on the embedded cluster, holds the server's present URL. It
-	// is tried first, since a restarted server may listen elsewhere.
-	AddressFile string `json:"addressFile,omitempty"`
-	// Certificates, in PEM form, are trusted for URLs beside the machine's own.
-	Certificates string `json:"certificates,omitempty"`
-}
-
-// The service's routes for AMs and executors. Each needs a Bearer header.
-const (
-	// LocatePath returns the caller's Location, 404 while its application has no
-	// AM, and 410 once the application has ended or is unknown.
-	LocatePath = "/v1/Internal/Master"
-	// UploadsPath, followed by a hash, returns an upload that the caller's
-	// framework refers to.
-	UploadsPath = "/v1/Internal/Uploads/"
-	// CapacityPath returns the service's snapshot of nodes and leases.
-	CapacityPath = "/v1/Internal/Capacity"
-)
-
-// Location is where an application's AM listens.
-type Location struct {
-	MasterURL string `json:"masterUrl"`
-}
-
 // MasterConfig is what the service tells an AM. A running AM outlives upgrades
 // of the service, so fields may be added but never change their meaning.
 type MasterConfig struct {

@@ -3,6 +3,7 @@ package protocol
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"crypto/sha256"
 	"encoding/hex"
@@ -88,19 +89,14 @@ func (f PeerFiles) Pack() Verbatim {
 }
 
 // UnpackPeers undoes Pack.
-func UnpackPeers(packed Verbatim) (f PeerFiles, err error) {
+func UnpackPeers(packed Verbatim) (PeerFiles, error) {
 	unpacker, err := gzip.NewReader(bytes.NewReader(packed))
 	if err != nil {
-		return f, err
+		return PeerFiles{}, err
 	}
 	lines := bufio.NewReader(unpacker)
-	version, err := lines.ReadString('\n')
-	f.Version = strings.TrimSuffix(version, "\n")
-	if err == nil {
-		f.List, err = lines.ReadBytes('\n')
-	}
-	if err == nil {
-		f.Hosts, err = io.ReadAll(lines)
-	}
-	return f, err
+	version, versionErr := lines.ReadString('\n')
+	list, listErr := lines.ReadBytes('\n')
+	hosts, hostsErr := io.ReadAll(lines)
+	return PeerFiles{strings.TrimSuffix(version, "\n"), list, hosts}, cmp.Or(versionErr, listErr, hostsErr)
 }

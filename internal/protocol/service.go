@@ -1,0 +1,47 @@
+package protocol
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+)
+
+// Service says where the Heddle servers are.
+type Service struct {
+	URLs []string `json:"urls"`
+	// AddressFile, on the embedded cluster, holds the server's present URL. It
+	// is tried first, since a restarted server may listen elsewhere.
+	AddressFile string `json:"addressFile,omitempty"`
+	// Certificates, in PEM form, are trusted for URLs beside the machine's own.
+	Certificates string `json:"certificates,omitempty"`
+}
+
+// TLSConfig is what a client of the servers needs in order to trust them. It is
+// nil where the machine's own authorities are enough.
+func (s Service) TLSConfig() *tls.Config {
+	if s.Certificates == "" {
+		return nil
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	roots.AppendCertsFromPEM([]byte(s.Certificates))
+	return &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
+}
+
+// The service's routes for AMs and executors. Each needs a Bearer header.
+const (
+	// LocatePath returns the caller's Location, 404 while its application has no
+	// AM, and 410 once the application has ended or is unknown.
+	LocatePath = "/v1/Internal/Master"
+	// UploadsPath, followed by a hash, returns an upload that the caller's
+	// framework refers to.
+	UploadsPath = "/v1/Internal/Uploads/"
+	// CapacityPath returns the service's snapshot of nodes and leases.
+	CapacityPath = "/v1/Internal/Capacity"
+)
+
+// Location is where an application's AM listens.
+type Location struct {
+	MasterURL string `json:"masterUrl"`
+}

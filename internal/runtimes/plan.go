@@ -26,15 +26,23 @@ type Plan struct {
 	// adapter is nil, and traits are zero, for a job with no runtime.
 	adapter adapter
 	traits  traits
+	// launched caches LaunchedProcesses, which the AM asks for with every order.
+	launched map[command]int
+
 	// Roles are all the roles: a chief or master first, then workers, parameter
 	// servers, evaluators, and the rest by name.
 	Roles []string
 	Gang  GangPolicy
 }
 
+type command struct {
+	entryPoint string
+	gpus       int
+}
+
 // NewPlan reads a descriptor.
 func NewPlan(descriptor *framework.Descriptor) Plan {
-	plan := Plan{adapter: adapters[descriptor.Runtime], Roles: slices.Collect(maps.Keys(descriptor.TaskRoles))}
+	plan := Plan{adapter: adapters[descriptor.Runtime], launched: map[command]int{}, Roles: slices.Collect(maps.Keys(descriptor.TaskRoles))}
 	if plan.adapter != nil {
 		plan.traits = plan.adapter.traits()
 	}
@@ -129,4 +137,14 @@ func (p Plan) Hint(role string, service *framework.TaskService) string {
 		return ""
 	}
 	return p.traits.hint(service)
+}
+
+// LaunchedProcesses estimates how many processes a service starts through a launcher
+// such as torchrun, or is 0 if it names none. It is not safe for concurrent use.
+func (p Plan) LaunchedProcesses(service *framework.TaskService) int {
+	key := command{service.EntryPoint, service.Resource.GPUNumber}
+	if _, known := p.launched[key]; !known {
+		p.launched[key] = launchedProcesses(service)
+	}
+	return p.launched[key]
 }

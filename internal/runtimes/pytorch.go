@@ -93,7 +93,7 @@ func (pyTorch) nodeDefaults(node Node) map[string]string {
 }
 
 func hintAtIdleGPUs(service *framework.TaskService) string {
-	if service.Resource.GPUNumber < 2 || service.Processes != 0 || LaunchedProcesses(service) > 0 {
+	if service.Resource.GPUNumber < 2 || service.Processes != 0 || launchedProcesses(service) > 0 {
 		return ""
 	}
 	return fmt.Sprintf("this task has %d GPUs and one process; unless the script starts more itself, "+
@@ -106,9 +106,7 @@ var (
 	workersOption   = lazy.Regexp(`--nproc[-_]per[-_]node[= ]+(\d{1,4})\s`)
 )
 
-// LaunchedProcesses estimates how many processes a task's command starts
-// through a launcher such as torchrun. It is 0 if the command names none.
-func LaunchedProcesses(service *framework.TaskService) int {
+func launchedProcesses(service *framework.TaskService) int {
 	if !launcherWord().MatchString(deepSpeedOption().ReplaceAllString(service.EntryPoint, "")) {
 		return 0
 	}

@@ -81,12 +81,6 @@ func NodeDefaults(runtime framework.Runtime, node Node) map[string]string {
 	return adapters[runtime].nodeDefaults(node)
 }
 
-// PicksDevices reports whether a runtime's processes see all their task's GPUs,
-// and choose among them by their local rank.
-func PicksDevices(runtime framework.Runtime) bool {
-	return adapters[runtime] != nil && adapters[runtime].traits().picksDevices
-}
-
 // VariableNames names the variables by which any runtime describes a job.
 func VariableNames() (names []string) {
 	for _, adapter := range adapters {

@@ -145,7 +145,7 @@ func TestLaunchedProcesses(t *testing.T) {
 		"torchrun --nproc-per-node 16 --tee 3 train.py": 16,
 	} {
 		service := framework.TaskService{EntryPoint: command, Resource: framework.Resource{GPUNumber: 8}}
-		if got := LaunchedProcesses(&service); got != want {
+		if got := planOf("").LaunchedProcesses(&service); got != want {
 			t.Errorf("%s starts %d processes, want %d", command, got, want)
 		}
 	}

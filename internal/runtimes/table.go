@@ -65,6 +65,10 @@ func (t *Table) Defaults(member int) map[string]string {
 	return t.adapter.defaults(t, t.members[member])
 }
 
+// PicksDevices reports whether the processes see all their task's GPUs, and choose
+// among them by their local rank.
+func (t *Table) PicksDevices() bool { return t.adapter.traits().picksDevices }
+
 // Variables are those by which one of a member's processes finds the others.
 func (t *Table) Variables(member, local int) map[string]string {
 	return t.render(position{member, local, t.firstRanks[member] + local})

@@ -6,13 +6,12 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/runtimes"
 )
 
 // describeProcesses gives a run its variables, and its processes if it has several.
-// Heddle's own variables come last, so that no other job's can mislead this one.
+// Heddle's own variables are set last, so that they override any of the user's.
 func (j *Job) describeProcesses(t *task, spec *protocol.Spec) {
 	service := j.service(t)
 	if caller := j.descriptor.Caller; caller != nil {
@@ -29,9 +28,11 @@ func (j *Job) describeProcesses(t *task, spec *protocol.Spec) {
 	}
 	slices.Sort(spec.Defaults)
 	maps.Copy(spec.Env, j.taskVariables(t))
-	maps.Copy(spec.Env, j.process(t, 0).Env)
+	first := j.process(t, 0)
+	maps.Copy(spec.Env, first.Env)
 	if count := service.ProcessCount(); count > 1 {
-		for local := range count {
+		spec.Processes = []protocol.Process{first}
+		for local := 1; local < count; local++ {
 			spec.Processes = append(spec.Processes, j.process(t, local))
 		}
 	}
@@ -50,7 +51,7 @@ func (j *Job) process(t *task, local int) protocol.Process {
 		p.Env = table.Variables(member, local)
 		size = table.Size()
 	}
-	if table == nil || !runtimes.PicksDevices(j.descriptor.Runtime) {
+	if table == nil || !table.PicksDevices() {
 		p.Devices = runtimes.Devices(service.Resource.GPUNumber, count, local)
 	}
 	p.Env["HEDDLE_RANK"] = strconv.Itoa(p.Rank)
@@ -78,7 +79,7 @@ func (j *Job) defaultVariables(t *task) map[string]string {
 func (j *Job) threads(t *task) int {
 	service := j.service(t)
 	resource, processes := service.Resource, service.ProcessCount()
-	processes *= max(runtimes.LaunchedProcesses(&service), 1)
+	processes *= max(j.plan.LaunchedProcesses(&service), 1)
 	unsized := resource.Defaulted && resource.CPUNumber == 1 && resource.GPUNumber == 0
 	if j.Settings.Compat || unsized && processes == 1 && j.size(j.plan.Roles...) == 1 {
 		return 0
@@ -86,16 +87,12 @@ func (j *Job) threads(t *task) int {
 	return max(resource.CPUNumber/processes, 1)
 }
 
-// hint tells, once for a role, of GPUs that will probably stay idle.
+// hint is the runtime's advice on a role. Only the first run of its first task shows it.
 func (j *Job) hint(t *task) string {
-	service := j.service(t)
-	onePythonForAll := j.descriptor.Runtime == framework.PyTorch && j.plan.Gang.Members.Has(t.TaskRoleName) &&
-		service.Processes == 0 && runtimes.LaunchedProcesses(&service) == 0
-	if !onePythonForAll || service.Resource.GPUNumber < 2 || t.TaskIndex > 0 || t.Attempt > 0 {
+	if t.TaskIndex > 0 || t.Attempt > 0 {
 		return ""
 	}
-	return "this task has " + strconv.Itoa(service.Resource.GPUNumber) + " GPUs and one process; " +
-		"unless the script starts more itself, --procs gpu (taskService.processes) starts one for each GPU"
+	return j.plan.Hint(t.TaskRoleName, new(j.service(t)))
 }
 
 // taskVariables are the same for all of a task's processes.

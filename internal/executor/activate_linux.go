@@ -55,9 +55,9 @@ func (c *container) activate(ctx context.Context, env environment) error {
 	return nil
 }
 
-// blameHelper marks the failure of an environment's own program as the source's,
+// classifyHelperError marks the failure of an environment's own program as the source's,
 // unless the node is at fault.
-func blameHelper(err error) error {
+func classifyHelperError(err error) error {
 	if errors.Is(err, keeper.ErrGone) || strings.Contains(err.Error(), "No space left on device") {
 		return err
 	}
@@ -74,9 +74,9 @@ func (c *container) source(ctx context.Context, scripts []string, env environmen
 	ctx, cancel := context.WithTimeoutCause(ctx, activationTimeout, fmt.Errorf("not done after %v", activationTimeout))
 	defer cancel()
 	command := keeper.Command{Args: slices.Concat(shell(sourceScripts), []string{"bash", file}, scripts), Env: env.list(), Dir: c.dir}
-	output, err := c.ask(ctx, command, helperTailBytes)
+	output, err := c.runHelper(ctx, command, helperTailBytes)
 	if err != nil {
-		return blameHelper(fmt.Errorf("its scripts in etc/conda/activate.d: %w\n%s", err, output))
+		return classifyHelperError(fmt.Errorf("its scripts in etc/conda/activate.d: %w\n%s", err, output))
 	}
 	listed, err := os.ReadFile(file)
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 // write to the store, and most sources take a few milliseconds, so nothing is
 // told in the first preparingTime.
 type activity struct {
-	tell func(step framework.Activity, source string)
+	report func(step framework.Activity, source string)
 
 	mu     sync.Mutex
 	step   framework.Activity
@@ -27,10 +27,10 @@ func (a *activity) begin(step framework.Activity, source string) {
 	a.step = step
 	a.source = source
 	if a.timer == nil {
-		a.timer = time.AfterFunc(preparingTime, a.becomeSlow)
+		a.timer = time.AfterFunc(quietPreparation, a.becomeSlow)
 	}
 	if a.slow {
-		a.tell(step, source)
+		a.report(step, source)
 	}
 }
 
@@ -41,7 +41,7 @@ func (a *activity) becomeSlow() {
 		return
 	}
 	a.slow = true
-	a.tell(a.step, a.source)
+	a.report(a.step, a.source)
 }
 
 // end is the last call. Nothing is told after it returns.
@@ -53,6 +53,6 @@ func (a *activity) end() {
 		a.timer.Stop()
 	}
 	if a.slow {
-		a.tell("", "")
+		a.report("", "")
 	}
 }

@@ -61,8 +61,8 @@ func (c *container) close() {
 	}
 }
 
-// reviveKeeper replaces a keeper that has ended.
-func (c *container) reviveKeeper() error {
+// ensureKeeper replaces a keeper that has ended.
+func (c *container) ensureKeeper() error {
 	if !c.keeper.Gone() {
 		return nil
 	}
@@ -85,9 +85,9 @@ func (c *container) workingDir(spec *protocol.Spec) string {
 	return filepath.Join(c.dir, spec.WorkingDir)
 }
 
-// ask runs a short command to its end or that of ctx, and returns the last bytes
+// runHelper runs a short command to its end or that of ctx, and returns the last bytes
 // of its output. A status other than 0 is an error.
-func (c *container) ask(ctx context.Context, command keeper.Command, lastBytes int) (string, error) {
+func (c *container) runHelper(ctx context.Context, command keeper.Command, lastBytes int) (string, error) {
 	output, err := newCapture(nil, lastBytes, nil, c.log)
 	if err != nil {
 		return "", err

@@ -20,8 +20,8 @@ import (
 const (
 	// A failed download is tried again for this long. The service gets longer,
 	// since a restart of it is routine.
-	urlPatience    = 15 * time.Second
-	uploadPatience = 2 * time.Minute
+	urlRetryTime    = 15 * time.Second
+	uploadRetryTime = 2 * time.Minute
 	// stallTimeout ends a download in which nothing arrives.
 	stallTimeout = time.Minute
 )
@@ -46,7 +46,7 @@ func (o uploadOrigin) fetch(ctx context.Context, to string) error {
 
 // fetchUpload gives up early only if every server says that it never will have the upload.
 func (l *link) fetchUpload(ctx context.Context, hash, to string) error {
-	return persist(ctx, uploadPatience, func() error {
+	return retryFor(ctx, uploadRetryTime, func() error {
 		var verdict error
 		for _, server := range l.servers() {
 			err := l.fetchUploadFrom(ctx, server, hash, to)
@@ -76,8 +76,8 @@ func (l *link) fetchUploadFrom(ctx context.Context, server, hash, to string) err
 	return err
 }
 
-// persist repeats an attempt that the network or a server has failed.
-func persist(ctx context.Context, patience time.Duration, attempt func() error) error {
+// retryFor repeats an attempt that the network or a server has failed.
+func retryFor(ctx context.Context, patience time.Duration, attempt func() error) error {
 	var retry backoff
 	var giveUp time.Time
 	for {
@@ -117,8 +117,8 @@ func download(ctx context.Context, client *http.Client, request *http.Request, t
 		return "", err
 	}
 	hash := sha256.New()
-	size, err := io.Copy(io.MultiWriter(file, hash, postpone{stall}), io.LimitReader(response.Body, archive.DefaultBytes+1))
-	if err := errors.Join(err, file.Close(), blame(new(archive.Budget).Spend(size))); err != nil {
+	size, err := io.Copy(io.MultiWriter(file, hash, stallResetter{stall}), io.LimitReader(response.Body, archive.DefaultBytes+1))
+	if err := errors.Join(err, file.Close(), classifySourceError(new(archive.Budget).Spend(size))); err != nil {
 		return "", err
 	}
 	return hex.EncodeToString(hash.Sum(nil)), nil
@@ -136,10 +136,10 @@ func checkStatus(response *http.Response) error {
 	return badSpec(err)
 }
 
-// postpone puts off a stall timer with each write.
-type postpone struct{ timer *time.Timer }
+// stallResetter puts off a stall timer with each write.
+type stallResetter struct{ timer *time.Timer }
 
-func (p postpone) Write(data []byte) (int, error) {
+func (p stallResetter) Write(data []byte) (int, error) {
 	p.timer.Reset(stallTimeout)
 	return len(data), nil
 }

@@ -53,7 +53,7 @@ func (e *executor) serve(signals <-chan os.Signal) int {
 	case <-e.done:
 		hangUp()
 		if !<-ended {
-			e.link.sayLast(e.report())
+			e.link.sendFinalReport(e.report())
 		}
 		return 0
 	case <-ended:
@@ -85,7 +85,7 @@ func (e *executor) apply(change event) {
 	switch action := change(&e.machine).(type) {
 	case runstate.Prepare:
 		e.run = newRun(e.container, action.Run, e.apply)
-		go e.run.live(action.Spec)
+		go e.run.execute(action.Spec)
 	case runstate.Start:
 		e.run.starts <- action.Spec
 		return // The AM hears how the start went, and need not hear that it is next.

@@ -47,7 +47,7 @@ func (c *container) claimGPUs(ctx context.Context, assigned framework.GPUSet) er
 		c.gpus.locks.Release()
 		c.gpus = nil
 		c.keeper.Close()
-		if err := c.reviveKeeper(); err != nil {
+		if err := c.ensureKeeper(); err != nil {
 			return err
 		}
 	}
@@ -64,7 +64,7 @@ func (c *container) claimGPUs(ctx context.Context, assigned framework.GPUSet) er
 	}
 	c.gpus = claim
 	if c.keeper.Hold(claim.locks) != nil {
-		return c.reviveKeeper()
+		return c.ensureKeeper()
 	}
 	return nil
 }
@@ -152,7 +152,7 @@ func (c *container) topology(ctx context.Context) string {
 	}
 	ctx, cancel := context.WithTimeout(ctx, topologyTimeout)
 	defer cancel()
-	text, err := c.ask(ctx, keeper.Command{Args: []string{program, "topo", "-m"}, Env: os.Environ()}, maxTopologyBytes)
+	text, err := c.runHelper(ctx, keeper.Command{Args: []string{program, "topo", "-m"}, Env: os.Environ()}, maxTopologyBytes)
 	if err != nil {
 		c.log.WithError(err).Warn("nvidia-smi does not give the topology")
 		return ""

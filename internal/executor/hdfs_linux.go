@@ -37,13 +37,13 @@ func newHDFSOrigin(source framework.Source, spec *protocol.Spec) (origin, error)
 func (o hdfsOrigin) identity() string { return "hdfs " + o.address + o.path }
 
 func (o hdfsOrigin) fetch(ctx context.Context, to string) error {
-	return persist(ctx, urlPatience, func() error { return blame(o.files.Download(ctx, o.path, to, archive.Limits{})) })
+	return retryFor(ctx, urlRetryTime, func() error { return classifySourceError(o.files.Download(ctx, o.path, to, archive.Limits{})) })
 }
 
 func (o hdfsOrigin) version(ctx context.Context) (version string, err error) {
-	err = persist(ctx, urlPatience, func() (err error) {
+	err = retryFor(ctx, urlRetryTime, func() (err error) {
 		version, err = o.files.Version(ctx, o.path)
-		return blame(err)
+		return classifySourceError(err)
 	})
 	return version, err
 }
@@ -63,9 +63,9 @@ func (o hdfsOrigin) kind(ctx context.Context) (originKind, error) {
 }
 
 func (o hdfsOrigin) stat(ctx context.Context, name string) (info fs.FileInfo, err error) {
-	err = persist(ctx, urlPatience, func() (err error) {
+	err = retryFor(ctx, urlRetryTime, func() (err error) {
 		info, err = o.files.Stat(ctx, name)
-		return blame(err)
+		return classifySourceError(err)
 	})
 	return info, err
 }

@@ -22,26 +22,26 @@ func (r *run) watchHealth(check framework.HealthCheck, probe probe, began time.T
 	interval, timeout := seconds(max(check.IntervalSeconds, 1)), seconds(max(check.TimeoutSeconds, 1))
 	graceEnd := began.Add(seconds(check.GracePeriodSeconds))
 	failures := 0
-	for wait := seconds(check.DelaySeconds); pause(r.wanted, wait, nil); wait = interval {
+	for wait := seconds(check.DelaySeconds); pause(r.ctx, wait, nil); wait = interval {
 		counts := !time.Now().Before(graceEnd)
-		err := probe.within(r.wanted, timeout)
-		if r.wanted.Err() != nil {
+		err := probe.within(r.ctx, timeout)
+		if r.ctx.Err() != nil {
 			return
 		}
 		if err == nil {
 			failures = 0
-			r.tell(func(m *runstate.Machine) runstate.Action { return m.Probed(framework.Healthy) })
+			r.emit(func(m *runstate.Machine) runstate.Action { return m.Probed(framework.Healthy) })
 			continue
 		}
 		r.log.WithError(err).Warn("The health check failed")
-		r.tell(func(m *runstate.Machine) runstate.Action { return m.Probed(framework.Unhealthy) })
+		r.emit(func(m *runstate.Machine) runstate.Action { return m.Probed(framework.Unhealthy) })
 		if !counts {
 			continue
 		}
 		failures++
 		if failures >= check.ConsecutiveFailures {
 			message := fmt.Sprintf("The health check failed %d times in a row, last with: %v", failures, err)
-			r.tell(func(m *runstate.Machine) runstate.Action { return m.FailedHealthCheck(message, time.Now()) })
+			r.emit(func(m *runstate.Machine) runstate.Action { return m.FailedHealthCheck(message, time.Now()) })
 			return
 		}
 	}
@@ -70,7 +70,7 @@ func (r *run) newProbe(check framework.HealthCheck, env environment, dir string)
 
 func (r *run) commandProbe(command keeper.Command) probe {
 	return func(ctx context.Context) error {
-		output, err := r.ask(ctx, command, probeOutputBytes)
+		output, err := r.runHelper(ctx, command, probeOutputBytes)
 		if err != nil && output != "" {
 			return fmt.Errorf("%w: %s", err, output)
 		}

@@ -22,13 +22,13 @@ import (
 )
 
 const (
-	dialTimeout   = 3 * time.Second
-	syncTimeout   = protocol.PollPeriod + 5*time.Second
-	locateTimeout = 5 * time.Second
-	lastTimeout   = time.Second
-	// preparingTime is how long a run may prepare before the AM is told that it does.
+	dialTimeout        = 3 * time.Second
+	syncTimeout        = protocol.PollPeriod + 5*time.Second
+	locateTimeout      = 5 * time.Second
+	finalReportTimeout = time.Second
+	// quietPreparation is how long a run may prepare before the AM is told that it does.
 	// Most are soon running, and to say so the executor would have to drop that call.
-	preparingTime = 250 * time.Millisecond
+	quietPreparation = 250 * time.Millisecond
 )
 
 var (
@@ -102,7 +102,7 @@ func (l *link) follow(ctx context.Context, e *executor) bool {
 			retry = backoff{}
 			lost = false
 			if news && e.report().Phase == protocol.Preparing {
-				pause(ctx, preparingTime, e.changed)
+				pause(ctx, quietPreparation, e.changed)
 			}
 		}
 	}
@@ -138,10 +138,10 @@ func (l *link) exchange(ctx context.Context, e *executor) (bool, error) {
 	return order.Version != report.Seen, nil
 }
 
-// sayLast tries once to tell the AM how the last run ended. Naming no order keeps
+// sendFinalReport tries once to tell the AM how the last run ended. Naming no order keeps
 // the AM from holding the reply.
-func (l *link) sayLast(report protocol.Report) {
-	ctx, cancel := context.WithTimeout(context.Background(), lastTimeout)
+func (l *link) sendFinalReport(report protocol.Report) {
+	ctx, cancel := context.WithTimeout(context.Background(), finalReportTimeout)
 	defer cancel()
 	report.Seen = ""
 	if err := l.sync(ctx, report, &protocol.Order{}); err != nil {

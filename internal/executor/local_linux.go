@@ -24,14 +24,14 @@ type localOrigin string
 func (o localOrigin) identity() string { return "file://" + string(o) }
 
 func (o localOrigin) fetch(ctx context.Context, to string) error {
-	return blame(copyLocal(ctx, string(o), to))
+	return classifySourceError(copyLocal(ctx, string(o), to))
 }
 
 func (o localOrigin) kind(context.Context) (originKind, error) {
 	info, err := os.Stat(string(o))
 	switch {
 	case err != nil || !info.IsDir():
-		return fileKind, blame(err)
+		return fileKind, classifySourceError(err)
 	case pyenv.Env(o).Exists():
 		return environmentKind, nil
 	}
@@ -42,7 +42,7 @@ func (o localOrigin) kind(context.Context) (originKind, error) {
 func (o localOrigin) version(ctx context.Context) (string, error) {
 	root, err := filepath.EvalSymlinks(string(o))
 	if err != nil {
-		return "", blame(err)
+		return "", classifySourceError(err)
 	}
 	listing := sha256.New()
 	err = filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
@@ -54,7 +54,7 @@ func (o localOrigin) version(ctx context.Context) (string, error) {
 		}
 		return ctx.Err()
 	})
-	return fmt.Sprintf("%x", listing.Sum(nil)), blame(err)
+	return fmt.Sprintf("%x", listing.Sum(nil)), classifySourceError(err)
 }
 
 // copyLocal copies a file or folder of the node, so that a task neither changes

@@ -27,7 +27,7 @@ func (r *run) startProcesses(spec *protocol.Spec, env environment) ([]*keeper.Pr
 			Stdout: r.output.stdout[i].input, Stderr: r.output.stderr[i].input,
 		}
 		process, err := r.keeper.Start(command)
-		if i == 0 && errors.Is(err, keeper.ErrGone) && r.reviveKeeper() == nil {
+		if i == 0 && errors.Is(err, keeper.ErrGone) && r.ensureKeeper() == nil {
 			process, err = r.keeper.Start(command)
 		}
 		if err != nil {
@@ -66,7 +66,7 @@ func (r *run) await(processes []*keeper.Process, spec *protocol.Spec) protocol.E
 // terminate returns when the processes and all their descendants have ended, since
 // a descendant may be the one that saves.
 func (r *run) terminate(processes []*keeper.Process, order runstate.Stop) {
-	r.unwant()
+	r.cancel()
 	if order.DumpStacks {
 		r.keeper.DumpStacks(func(command, pid int, args []string) {
 			// What has lost its parent is put down to the first process.

@@ -63,10 +63,10 @@ func (r *run) watchProgress(spec *protocol.Spec, began time.Time) {
 		p.touched = file.lastTouched()
 		silentAt := p.silentAt()
 		if silentAt.IsZero() || time.Now().Before(silentAt) {
-			r.tell(func(m *runstate.Machine) runstate.Action { return m.Silent(0, false) })
+			r.emit(func(m *runstate.Machine) runstate.Action { return m.Silent(0, false) })
 			scanned = time.Time{}
 			// A touch during the startup brings silentAt forward.
-			if silentAt.IsZero() || !pause(r.wanted, min(time.Until(silentAt), timeout), nil) {
+			if silentAt.IsZero() || !pause(r.ctx, min(time.Until(silentAt), timeout), nil) {
 				return
 			}
 			continue
@@ -77,8 +77,8 @@ func (r *run) watchProgress(spec *protocol.Spec, began time.Time) {
 			suspended = r.keeper.Suspended()
 			scanned = time.Now()
 		}
-		r.tell(func(m *runstate.Machine) runstate.Action { return m.Silent(p.last().UnixMilli(), suspended) })
-		if !pause(r.wanted, min(timeout/4, time.Second), r.output.written) {
+		r.emit(func(m *runstate.Machine) runstate.Action { return m.Silent(p.last().UnixMilli(), suspended) })
+		if !pause(r.ctx, min(timeout/4, time.Second), r.output.written) {
 			return
 		}
 	}

@@ -23,13 +23,13 @@ type run struct {
 	*container
 	number int
 	log    logrus.FieldLogger
-	tell   func(event)
+	emit   func(event)
 
 	starts chan *protocol.Spec
 	// stops holds the latest Stop, and wanted ends with the first.
 	stops  chan runstate.Stop
-	wanted context.Context
-	unwant context.CancelFunc
+	ctx    context.Context
+	cancel context.CancelFunc
 
 	output   *output
 	watchers sync.WaitGroup
@@ -37,10 +37,10 @@ type run struct {
 
 func newRun(c *container, number int, tell func(event)) *run {
 	r := &run{
-		container: c, number: number, log: c.log.WithField("run", number), tell: tell,
+		container: c, number: number, log: c.log.WithField("run", number), emit: tell,
 		starts: make(chan *protocol.Spec, 1), stops: make(chan runstate.Stop, 1),
 	}
-	r.wanted, r.unwant = context.WithCancel(context.Background())
+	r.ctx, r.cancel = context.WithCancel(context.Background())
 	return r
 }
 
@@ -52,34 +52,34 @@ func (r *run) stop(order runstate.Stop) {
 	default:
 	}
 	r.stops <- order
-	r.unwant()
+	r.cancel()
 }
 
-func (r *run) live(spec *protocol.Spec) {
-	exit := r.toExit(spec)
+func (r *run) execute(spec *protocol.Spec) {
+	exit := r.runToExit(spec)
 	if exit.Timestamp == 0 {
 		exit.Timestamp = time.Now().UnixMilli()
 	}
 	// The AM hears first, and can answer while the remains are being killed.
-	r.tell(func(m *runstate.Machine) runstate.Action { return m.Exited(exit) })
+	r.emit(func(m *runstate.Machine) runstate.Action { return m.Exited(exit) })
 	r.log.WithFields(logrus.Fields{"cause": exit.Cause, "code": exit.Code}).Info(strings.TrimSpace("The run has ended. " + exit.Message))
 
-	r.unwant()
+	r.cancel()
 	r.watchers.Wait() // A health check may be starting a process.
 	r.keeper.Kill()
 	if r.output != nil {
 		r.output.close()
 	}
-	r.tell((*runstate.Machine).Cleared)
+	r.emit((*runstate.Machine).Cleared)
 }
 
-func (r *run) toExit(spec *protocol.Spec) protocol.Exit {
+func (r *run) runToExit(spec *protocol.Spec) protocol.Exit {
 	if err := r.prepare(spec); err != nil {
 		return r.neverStarted(err)
 	}
 	select {
 	case spec = <-r.starts:
-	case <-r.wanted.Done():
+	case <-r.ctx.Done():
 		return protocol.Exit{Cause: protocol.Stopped}
 	}
 	processes, err := r.start(spec)
@@ -90,13 +90,13 @@ func (r *run) toExit(spec *protocol.Spec) protocol.Exit {
 }
 
 func (r *run) prepare(spec *protocol.Spec) error {
-	if err := r.reviveKeeper(); err != nil {
+	if err := r.ensureKeeper(); err != nil {
 		return err
 	}
-	if err := r.sources.provide(r.wanted, spec, r.tellActivity); err != nil {
+	if err := r.sources.provide(r.ctx, spec, r.reportActivity); err != nil {
 		return err
 	}
-	if err := r.caller.load(r.wanted, spec.CallerEnv); err != nil {
+	if err := r.caller.load(r.ctx, spec.CallerEnv); err != nil {
 		return err
 	}
 	if err := checkWorkingDir(r.workingDir(spec)); err != nil {
@@ -108,7 +108,7 @@ func (r *run) prepare(spec *protocol.Spec) error {
 		}
 	}
 	// Ports come after GPUs, since the processes that held those may hold these.
-	if err := r.claimGPUs(r.wanted, spec.GPUs); err != nil {
+	if err := r.claimGPUs(r.ctx, spec.GPUs); err != nil {
 		return err
 	}
 	if err := checkPorts(spec.Ports); err != nil {
@@ -116,14 +116,14 @@ func (r *run) prepare(spec *protocol.Spec) error {
 	}
 	var topology string
 	if spec.ReportTopology {
-		topology = r.topology(r.wanted)
+		topology = r.topology(r.ctx)
 	}
-	r.tell(func(m *runstate.Machine) runstate.Action { return m.Prepared(topology, r.gpus.isolated) })
+	r.emit(func(m *runstate.Machine) runstate.Action { return m.Prepared(topology, r.gpus.isolated) })
 	return nil
 }
 
-func (r *run) tellActivity(activity framework.Activity, source string) {
-	r.tell(func(m *runstate.Machine) runstate.Action { return m.Busy(activity, source) })
+func (r *run) reportActivity(activity framework.Activity, source string) {
+	r.emit(func(m *runstate.Machine) runstate.Action { return m.Busy(activity, source) })
 }
 
 func checkWorkingDir(dir string) error {
@@ -139,7 +139,7 @@ func checkWorkingDir(dir string) error {
 
 // start starts the command's processes and their watchers.
 func (r *run) start(spec *protocol.Spec) ([]*keeper.Process, error) {
-	if err := r.peers.await(r.wanted); err != nil {
+	if err := r.peers.await(r.ctx); err != nil {
 		return nil, err
 	}
 	// The wait at the barrier may have been long.
@@ -154,7 +154,7 @@ func (r *run) start(spec *protocol.Spec) ([]*keeper.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	env, err := r.environment(r.wanted, spec)
+	env, err := r.environment(r.ctx, spec)
 	if err != nil {
 		return nil, err
 	}
@@ -163,7 +163,7 @@ func (r *run) start(spec *protocol.Spec) ([]*keeper.Process, error) {
 		return nil, explainStart(err)
 	}
 	pid := processes[0].PID
-	r.tell(func(m *runstate.Machine) runstate.Action { return m.Started(pid) })
+	r.emit(func(m *runstate.Machine) runstate.Action { return m.Started(pid) })
 	r.log.WithField("pid", pid).Info("The command has started")
 
 	began := time.Now()
@@ -179,7 +179,7 @@ func (r *run) start(spec *protocol.Spec) ([]*keeper.Process, error) {
 }
 
 func (r *run) neverStarted(err error) protocol.Exit {
-	if r.wanted.Err() != nil {
+	if r.ctx.Err() != nil {
 		return protocol.Exit{Cause: protocol.Stopped}
 	}
 	exit := protocol.Exit{Cause: protocol.SetupFailed, Message: err.Error()}

@@ -113,9 +113,9 @@ func (s *sources) install(ctx context.Context, j *fetchJob, original, copied *ca
 	}
 	python, _ := pyenv.Find(copied.Content())
 	if args := python.UnpackCommand(); args != nil {
-		output, err := s.container.ask(ctx, keeper.Command{Args: args, Env: []string{"LC_ALL=C.UTF-8"}, Dir: string(python)}, helperTailBytes)
+		output, err := s.container.runHelper(ctx, keeper.Command{Args: args, Env: []string{"LC_ALL=C.UTF-8"}, Dir: string(python)}, helperTailBytes)
 		if err != nil {
-			return blameHelper(fmt.Errorf("conda-unpack: %w\n%s", err, output))
+			return classifyHelperError(fmt.Errorf("conda-unpack: %w\n%s", err, output))
 		}
 	}
 	if err := python.Relocate(bash()); err != nil {

@@ -82,7 +82,7 @@ func (s *sources) provide(ctx context.Context, spec *protocol.Spec, tell func(fr
 	if err := s.clear(); err != nil {
 		return fmt.Errorf("remove the last version's sources: %w", err)
 	}
-	s.activity = &activity{tell: tell}
+	s.activity = &activity{report: tell}
 	defer s.activity.end()
 	for _, source := range list {
 		began := time.Now()
@@ -226,7 +226,7 @@ func (s *sources) stage(ctx context.Context, j *fetchJob) (string, error) {
 	}
 	s.activity.begin(framework.Unpacking, j.source.Name)
 	defer os.Remove(fetched)
-	return unpacked, blame(archive.Unpack(ctx, fetched, unpacked, archive.Limits{}))
+	return unpacked, classifySourceError(archive.Unpack(ctx, fetched, unpacked, archive.Limits{}))
 }
 
 func (s *sources) placeSource(staged, name string, j *fetchJob) error {
@@ -252,8 +252,8 @@ func (s *sources) place(staged, name string) error {
 	return nil
 }
 
-// blame marks the errors that lie with a source and not with the machine.
-func blame(err error) error {
+// classifySourceError marks the errors that lie with a source and not with the machine.
+func classifySourceError(err error) error {
 	for _, fault := range []error{fs.ErrNotExist, fs.ErrPermission, syscall.ENOTDIR, archive.ErrInvalid, archive.ErrTooLarge} {
 		if errors.Is(err, fault) {
 			return badSpec(err)

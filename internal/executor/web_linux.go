@@ -31,7 +31,7 @@ func (o webOrigin) identity() string { return o.request.URL.String() }
 func (o webOrigin) kind(context.Context) (originKind, error) { return fileKind, nil }
 
 func (o webOrigin) fetch(ctx context.Context, to string) error {
-	return persist(ctx, urlPatience, func() error {
+	return retryFor(ctx, urlRetryTime, func() error {
 		_, err := download(ctx, o.client, o.request, to)
 		return err
 	})
@@ -56,7 +56,7 @@ func (o webOrigin) version(ctx context.Context) (string, error) {
 
 // probe returns the file's headers, or nil, and the place to which redirects led.
 func (o webOrigin) probe(ctx context.Context) (header http.Header, place string) {
-	ctx, cancel := context.WithTimeout(ctx, urlPatience)
+	ctx, cancel := context.WithTimeout(ctx, urlRetryTime)
 	defer cancel()
 	request := o.request.Clone(ctx)
 	request.Method = http.MethodHead

@@ -57,8 +57,8 @@ type Machine struct {
 	active, started bool
 	// deadline is set once the run has been told to stop.
 	deadline time.Time
-	// sickness says how the health check failed, if that is why it was.
-	sickness string
+	// healthFailure says how the health check failed, if that is why it was.
+	healthFailure string
 }
 
 // Report is the state to tell the AM. Its sender gives it a Serial.
@@ -140,15 +140,15 @@ func (m *Machine) FailedHealthCheck(message string, now time.Time) Action {
 	if m.stopping() {
 		return nil
 	}
-	m.sickness = message
+	m.healthFailure = message
 	return m.stop(now.Add(m.spec.Grace), false)
 }
 
 // Exited records the end of the command, or that it will never start.
 func (m *Machine) Exited(exit protocol.Exit) Action {
-	if exit.Cause == protocol.Stopped && m.sickness != "" {
+	if exit.Cause == protocol.Stopped && m.healthFailure != "" {
 		exit.Cause = protocol.Unhealthy
-		exit.Message = m.sickness
+		exit.Message = m.healthFailure
 	}
 	m.report.Phase = protocol.Exited
 	m.report.Exit = &exit
@@ -162,7 +162,7 @@ func (m *Machine) Cleared() Action {
 	m.active = false
 	m.started = false
 	m.deadline = time.Time{}
-	m.sickness = ""
+	m.healthFailure = ""
 	return m.next()
 }
 

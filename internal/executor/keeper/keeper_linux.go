@@ -159,7 +159,7 @@ func (k *Keeper) Close() {
 func (k *Keeper) listen() {
 	running := map[int]*Process{}
 	for {
-		var n notice
+		var n event
 		if _, err := receive(k.conn, &n); err != nil {
 			break
 		}
@@ -183,7 +183,7 @@ func (k *Keeper) listen() {
 	k.setEmpty(true)
 	for _, p := range running {
 		p.Orphaned = true
-		p.end(KilledCode)
+		p.end(killedCode)
 	}
 }
 
@@ -195,7 +195,7 @@ func (k *Keeper) takeOver() {
 			break
 		}
 	}
-	exterminate()
+	killDescendants()
 }
 
 func (k *Keeper) setEmpty(empty bool) {

@@ -76,7 +76,7 @@ func (s script) printedPID() process {
 
 func TestStatusAndBytes(t *testing.T) {
 	k := launch(t)
-	for text, want := range map[string]int{"true": 0, "exit 3": 3, "kill -9 $$": KilledCode, "kill 0": 143} {
+	for text, want := range map[string]int{"true": 0, "exit 3": 3, "kill -9 $$": killedCode, "kill 0": 143} {
 		s := start(t, k, `printf %s "$V"; `+text, "V=\xff\n\"")
 		<-s.Done
 		if s.Code != want || s.Orphaned || s.output() != "\xff\n\"" {

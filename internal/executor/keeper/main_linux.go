@@ -25,7 +25,7 @@ func Main() int {
 		return 1
 	}
 	_ = os.WriteFile("/proc/self/comm", []byte("heddle-keeper"), 0) // Only a name for top.
-	withholdDescriptors()
+	closeInheritedOnExec()
 	// A child's death signal is tied to the thread that forked it.
 	runtime.LockOSThread()
 	// These are caught, not ignored, since commands would inherit "ignored".
@@ -33,13 +33,13 @@ func Main() int {
 
 	s := server{conn: conn, commands: map[int]bool{}}
 	s.serve()
-	exterminate()
+	killDescendants()
 	return 0
 }
 
-// withholdDescriptors keeps from commands whatever the NodeManager's own parent
+// closeInheritedOnExec keeps from commands whatever the NodeManager's own parent
 // left open, such as a lock that a task would otherwise hold for weeks.
-func withholdDescriptors() {
+func closeInheritedOnExec() {
 	entries, _ := os.ReadDir("/proc/self/fd") // Nothing else here works without /proc either.
 	for _, entry := range entries {
 		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > unix.Stderr {
@@ -87,7 +87,7 @@ func (s *server) serve() {
 			}
 		case <-deaths:
 			if reap(s.noteExit) {
-				s.tell(notice{Kind: emptied})
+				s.emit(event{Kind: emptied})
 			}
 		}
 	}
@@ -109,20 +109,20 @@ func (s *server) start(r request, outputs []int) {
 	if err != nil {
 		errno := unix.EINVAL
 		errors.As(err, &errno)
-		s.tell(notice{Kind: started, Errno: errno})
+		s.emit(event{Kind: started, Errno: errno})
 		return
 	}
 	s.commands[pid] = true
-	s.tell(notice{Kind: started, PID: pid})
+	s.emit(event{Kind: started, PID: pid})
 }
 
 func (s *server) noteExit(pid, code int) {
 	if s.commands[pid] {
 		delete(s.commands, pid)
-		s.tell(notice{Kind: exited, PID: pid, Code: code})
+		s.emit(event{Kind: exited, PID: pid, Code: code})
 	}
 }
 
-func (s *server) tell(n notice) {
+func (s *server) emit(n event) {
 	_ = send(s.conn, n) // If the executor has gone, the reader sees that too.
 }

@@ -16,25 +16,25 @@ import (
 type node struct {
 	process
 	kind kind
-	// task says what it runs, in a form that is the same for each of several ranks.
-	task     string
-	isPython bool
+	// signature says what it runs, in a form that is the same for each of several ranks.
+	signature string
+	isPython  bool
 	// background marks what a shell started with &, and what has lost its parent.
 	background bool
 	// stdin and outputs name the pipes behind the standard streams, where they are pipes.
 	stdin   string
 	outputs []string
-	// due marks an ancestor of a process that has been signalled.
-	due bool
+	// deferred marks an ancestor of a process that has been signalled.
+	deferred bool
 
-	above *node
+	parent *node
 	// children are in the order in which they started.
 	children []*node
 }
 
 func newNode(p process, above *node) *node {
 	args := p.args()
-	n := &node{process: p, above: above, task: taskOf(args), isPython: isPythonName(args[0]), stdin: p.pipe("fd/0")}
+	n := &node{process: p, parent: above, signature: signatureOf(args), isPython: isPythonName(args[0]), stdin: p.pipe("fd/0")}
 	n.kind = kindOf(p, p.link("exe"), fromScript(args)[0])
 	n.outputs = slices.DeleteFunc([]string{p.pipe("fd/1"), p.pipe("fd/2")}, func(pipe string) bool { return pipe == "" })
 	// A shell without job control starts a background command with SIGINT and
@@ -43,8 +43,8 @@ func newNode(p process, above *node) *node {
 	return n
 }
 
-// taskOf is a command's script and, as in `main.py serve`, its subcommand, less their numbers.
-func taskOf(args []string) string {
+// signatureOf is a command's script and, as in `main.py serve`, its subcommand, less their numbers.
+func signatureOf(args []string) string {
 	words := fromScript(args)
 	task := words[0]
 	if len(words) > 1 && !strings.ContainsAny(words[1], "-./=") {
@@ -83,7 +83,7 @@ func (n *node) handlesStop() bool {
 }
 
 // isOwnRank reports whether the process's parent started it as one of its ranks.
-func (n *node) isOwnRank() bool { return n.isMarkedAsRank() && !n.above.isMarkedAsRank() }
+func (n *node) isOwnRank() bool { return n.isMarkedAsRank() && !n.parent.isMarkedAsRank() }
 
 func (p process) isMarkedAsRank() bool {
 	environment, _ := os.ReadFile(procPath(p.pid, "environ")) // Another user's is not signalled either.

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// KilledCode is the exit code of a process that SIGKILL ended.
-const KilledCode = signalBase + int(unix.SIGKILL)
+// killedCode is the exit code of a process that SIGKILL ended.
+const killedCode = signalBase + int(unix.SIGKILL)
 
 const signalBase = 128
 
@@ -41,8 +41,8 @@ func reap(ended func(pid, code int)) bool {
 	}
 }
 
-// exterminate returns when the calling subreaper has no descendant left.
-func exterminate() {
+// killDescendants returns when the calling subreaper has no descendant left.
+func killDescendants() {
 	killUntil(os.Getpid(), func(pause time.Duration) bool {
 		time.Sleep(pause)
 		return reap(func(int, int) {})

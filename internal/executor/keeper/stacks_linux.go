@@ -25,7 +25,7 @@ const (
 func (k *Keeper) DumpStacks(announce func(command, pid int, args []string)) {
 	tree, commandOf := descendants(k.pid), map[int]int{}
 	for _, p := range tree {
-		commandOf[p.pid] = cmp.Or(commandOf[p.parent], p.pid)
+		commandOf[p.pid] = cmp.Or(commandOf[p.ppid], p.pid)
 	}
 	pythons := slices.DeleteFunc(tree, func(p process) bool { return !p.printsStacks() })
 	// All are frozen first, or the end of one would wake its peers from the very

@@ -23,7 +23,7 @@ const lingerTime = 500 * time.Millisecond
 func (k *Keeper) Terminate(ctx context.Context, commands ...*Process) {
 	t := termination{
 		keeper: k.pid, empty: k.Empty(), commands: map[int]bool{},
-		due: map[int]bool{}, withheld: map[int]withheld{}, drained: map[string]bool{},
+		deferred: map[int]bool{}, withheld: map[int]withheld{}, drained: map[string]bool{},
 	}
 	for _, command := range commands {
 		t.commands[command.PID] = true
@@ -39,9 +39,9 @@ type termination struct {
 	keeper   int
 	empty    <-chan struct{}
 	commands map[int]bool
-	// due are the ancestors of signalled processes. Until their own turn they must
+	// deferred are the ancestors of signalled processes. Until their own turn they must
 	// not act on a child's end, so a shell is paused and the others are not told.
-	due      map[int]bool
+	deferred map[int]bool
 	withheld map[int]withheld
 	// drained are the pipes that a checkpoint may have been written to. A reader
 	// that SIGTERM would kill is not signalled: it ends when it has read it all.
@@ -69,10 +69,10 @@ func (t *termination) round(ctx context.Context) {
 	for _, n := range chosen {
 		t.terminate(n)
 	}
-	t.release(func(parent *node) bool { return !t.due[parent.pid] || parent.hasEnded() })
+	t.release(func(parent *node) bool { return !t.deferred[parent.pid] || parent.hasEnded() })
 	// A checkpoint may need any process, also one that someone else had stopped.
 	for _, n := range all {
-		if n.kind == shell && !t.due[n.pid] || n.kind != shell && n.isStopped() {
+		if n.kind == shell && !t.deferred[n.pid] || n.kind != shell && n.isStopped() {
 			n.signal(unix.SIGCONT)
 		}
 	}
@@ -80,7 +80,7 @@ func (t *termination) round(ctx context.Context) {
 	if copiers := slices.DeleteFunc(all, func(n *node) bool { return !n.copiesOutputOf(chosen) }); len(copiers) > 0 {
 		linger, cancel := context.WithTimeout(ctx, lingerTime)
 		defer cancel()
-		t.await(linger, copiers, func(p process) bool { return p.hasEnded() || t.due[p.pid] && p.waitsForChild() })
+		t.await(linger, copiers, func(p process) bool { return p.hasEnded() || t.deferred[p.pid] && p.waitsForChild() })
 	}
 }
 
@@ -101,7 +101,7 @@ func pauseTrappingShells(all []*node) (paused bool) {
 // copiesOutputOf reports whether n reads what one of the programs writes.
 func (n *node) copiesOutputOf(programs []*node) bool {
 	return n.readsFrom(programs) || n.kind != shell && slices.ContainsFunc(programs, func(program *node) bool {
-		return program.above == n && !slices.Equal(program.outputs, n.outputs)
+		return program.parent == n && !slices.Equal(program.outputs, n.outputs)
 	})
 }
 
@@ -111,7 +111,7 @@ func (t *termination) readTree() (root *node, all []*node) {
 	root = &node{kind: wrapper}
 	nodes := map[int]*node{t.keeper: root}
 	for _, p := range descendants(t.keeper) {
-		above := nodes[p.parent]
+		above := nodes[p.ppid]
 		if above == nil || p.state == 'Z' {
 			continue
 		}
@@ -119,7 +119,7 @@ func (t *termination) readTree() (root *node, all []*node) {
 		if above == root {
 			n.background = !t.commands[p.pid]
 		}
-		n.due = t.due[p.pid]
+		n.deferred = t.deferred[p.pid]
 		nodes[p.pid] = n
 		all = append(all, n)
 	}
@@ -127,7 +127,7 @@ func (t *termination) readTree() (root *node, all []*node) {
 	slices.SortStableFunc(all, func(a, b *node) int { return a.started - b.started })
 	for _, n := range all {
 		if !t.drained[n.stdin] || n.handlesStop() {
-			n.above.children = append(n.above.children, n)
+			n.parent.children = append(n.parent.children, n)
 		}
 	}
 	return root, all
@@ -154,8 +154,8 @@ func (t *termination) drainOutputs(n *node) {
 // holdAncestors keeps a shell from running its next command when the program has
 // saved, and a launcher from stopping the ranks that still save.
 func (t *termination) holdAncestors(n *node, chosen []*node) {
-	for ; n.above.above != nil; n = n.above {
-		parent := n.above
+	for ; n.parent.parent != nil; n = n.parent {
+		parent := n.parent
 		_, isWithheld := t.withheld[n.pid]
 		switch {
 		case slices.Contains(chosen, parent):
@@ -165,7 +165,7 @@ func (t *termination) holdAncestors(n *node, chosen []*node) {
 		case !isWithheld:
 			t.withheld[n.pid] = withheld{parent, withholdExit(n.pid)}
 		}
-		t.due[parent.pid] = true
+		t.deferred[parent.pid] = true
 	}
 }
 
@@ -173,7 +173,7 @@ func (t *termination) terminate(n *node) {
 	if n.handlesStop() {
 		t.drainOutputs(n)
 	}
-	delete(t.due, n.pid)
+	delete(t.deferred, n.pid)
 	n.signal(unix.SIGTERM)
 }
 

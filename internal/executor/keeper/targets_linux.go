@@ -24,7 +24,7 @@ func savers(n *node) []*node {
 	if n.kind == program && n.handlesStop() {
 		// A shell execs its last command, which then has the earlier ones as children.
 		ranks := slices.DeleteFunc(slices.Clone(n.children), func(child *node) bool { return !child.background && !child.isOwnRank() })
-		return withTwins([]*node{n}, gather(ranks, savers))
+		return withOtherRanks([]*node{n}, gather(ranks, savers))
 	}
 	below := map[*node][]*node{}
 	for _, child := range n.children {
@@ -38,7 +38,7 @@ func savers(n *node) []*node {
 	case n.handlesStop() && len(foreground) > 0:
 		// A shell runs its trap only when its foreground command has ended.
 		return awaitedBy(n)
-	case n.due && len(foreground) == 0:
+	case n.deferred && len(foreground) == 0:
 		return []*node{n}
 	}
 	if found := pick(n, n.children, below); len(found) > 0 || !n.handlesStop() {
@@ -63,18 +63,18 @@ func pick(parent *node, children []*node, below map[*node][]*node) []*node {
 			chosen = slices.IndexFunc(command, func(child *node) bool { return len(below[child]) > 0 })
 		}
 		if chosen >= 0 {
-			return withTwins(below[command[chosen]], gather(parent.children, saversOf))
+			return withOtherRanks(below[command[chosen]], gather(parent.children, saversOf))
 		}
 	}
 	return nil
 }
 
-// withTwins adds the candidates that run the same as a found program. They are its
+// withOtherRanks adds the candidates that run the same as a found program. They are its
 // other ranks, and a checkpoint may need them all.
-func withTwins(found, candidates []*node) []*node {
+func withOtherRanks(found, candidates []*node) []*node {
 	all := slices.Clone(found)
 	for _, candidate := range candidates {
-		isTwin := func(n *node) bool { return n.kind == candidate.kind && n.task == candidate.task }
+		isTwin := func(n *node) bool { return n.kind == candidate.kind && n.signature == candidate.signature }
 		if !slices.Contains(all, candidate) && slices.ContainsFunc(found, isTwin) {
 			all = append(all, candidate)
 		}

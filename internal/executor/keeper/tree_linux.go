@@ -12,8 +12,8 @@ import (
 
 // process is a line of the kernel's process table.
 type process struct {
-	pid, parent int
-	state       byte
+	pid, ppid int
+	state     byte
 	// started counts clock ticks from the machine's boot.
 	started int
 	// name is the main thread's, which a program may set.
@@ -43,7 +43,7 @@ func descendants(root int) []process {
 	for _, name := range names {
 		if pid, err := strconv.Atoi(name); err == nil {
 			if p, ok := readProcess(pid); ok {
-				children[p.parent] = append(children[p.parent], p)
+				children[p.ppid] = append(children[p.ppid], p)
 			}
 		}
 	}
@@ -86,7 +86,7 @@ func parseStat(pid int, line []byte) (process, bool) {
 		case state:
 			p.state = field[0]
 		case parent:
-			p.parent, err = strconv.Atoi(string(field))
+			p.ppid, err = strconv.Atoi(string(field))
 		case started:
 			p.started, err = strconv.Atoi(string(field))
 		case blocked:

@@ -64,7 +64,7 @@ func FuzzParseStat(f *testing.F) {
 	f.Add("x) Z 1 1 (\n")
 	f.Add("")
 	f.Fuzz(func(t *testing.T, name string) {
-		if p, ok := parseStat(7, []byte("7 ("+name+fields)); !ok || p.parent != os.Getppid() {
+		if p, ok := parseStat(7, []byte("7 ("+name+fields)); !ok || p.ppid != os.Getppid() {
 			t.Errorf("read %+v, %v", p, ok)
 		}
 		parseStat(7, []byte(name))

@@ -28,20 +28,20 @@ type request struct {
 	Env  [][]byte `json:"env,omitempty"`
 }
 
-type noticeKind int
+type eventKind int
 
 const (
 	// started answers a request with a PID or an Errno.
-	started noticeKind = iota
+	started eventKind = iota
 	// exited gives the Code of a process that the keeper started.
 	exited
 	// emptied says that the keeper has no descendant left.
 	emptied
 )
 
-// notice is what the keeper tells the executor.
-type notice struct {
-	Kind  noticeKind    `json:"kind"`
+// event is what the keeper tells the executor.
+type event struct {
+	Kind  eventKind     `json:"kind"`
 	PID   int           `json:"pid,omitempty"`
 	Code  int           `json:"code,omitempty"`
 	Errno syscall.Errno `json:"errno,omitempty"`

@@ -39,16 +39,16 @@ func (s *sources) stageShared(ctx context.Context, j *fetchJob) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	defer original.EndTurn()
-	if original.IsNote() {
-		original.EndTurn() // It is no environment, so all may fetch it at once.
+	defer original.Unlock()
+	if original.IsMarker() {
+		original.Unlock() // It is no environment, so all may fetch it at once.
 		return s.stage(ctx, j)
 	}
 	copied, err := s.open(ctx, stores.copies, cache.Key(key, s.link.caller.ApplicationID, strconv.Itoa(j.spec.ServiceVersion), j.spec.User))
 	if err != nil {
 		return "", err
 	}
-	defer copied.EndTurn()
+	defer copied.Unlock()
 
 	if !copied.Done() && !original.Intact() {
 		other, err := s.fill(ctx, j, original, version)
@@ -62,8 +62,8 @@ func (s *sources) stageShared(ctx context.Context, j *fetchJob) (string, error) 
 			return "", err
 		}
 	}
-	original.EndTurn()
-	copied.EndTurn()
+	original.Unlock()
+	copied.Unlock()
 	j.isEnvironment = true
 	linked := s.staged("linked")
 	return linked, cache.Link(ctx, copied.Content(), linked)

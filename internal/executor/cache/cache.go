@@ -143,8 +143,8 @@ func (e *Entry) Done() bool {
 	return err == nil
 }
 
-// IsNote reports whether the entry was committed with no content, only to record its key.
-func (e *Entry) IsNote() bool {
+// IsMarker reports whether the entry was committed with no content, only to record its key.
+func (e *Entry) IsMarker() bool {
 	committed, err := readSummary(e.dir)
 	return err == nil && committed == summary{}
 }
@@ -181,12 +181,12 @@ func (e *Entry) Commit() error {
 	return os.WriteFile(filepath.Join(e.dir, doneFile), text, 0o600) // A part of it is no JSON.
 }
 
-// EndTurn lets the next executor open the entry.
-func (e *Entry) EndTurn() { _ = e.turn.Close() }
+// Unlock lets the next executor open the entry.
+func (e *Entry) Unlock() { _ = e.turn.Close() }
 
 // Close may follow EndTurn.
 func (e *Entry) Close() {
-	e.EndTurn()
+	e.Unlock()
 	_ = e.hold.Close()
 }
 

@@ -76,8 +76,8 @@ func TestDamageIsNoticed(t *testing.T) {
 		entry := filled(t, Store{Dir: t.TempDir()}, "key", 10, 0)
 		before := entry.Intact()
 		must.Succeed(t, damage(entry.Content()))
-		if !before || entry.Intact() || entry.IsNote() {
-			t.Errorf("%s: intact before %v and after %v, a note %v", name, before, entry.Intact(), entry.IsNote())
+		if !before || entry.Intact() || entry.IsMarker() {
+			t.Errorf("%s: intact before %v and after %v, a note %v", name, before, entry.Intact(), entry.IsMarker())
 		}
 	}
 }
@@ -108,7 +108,7 @@ func TestUsersAndSweepsNeverCollide(t *testing.T) {
 			err = errors.Join(write(entry, 1), entry.Commit())
 		}
 		inTurn.Add(-1)
-		entry.EndTurn()
+		entry.Unlock()
 		if !entry.Intact() {
 			t.Error("an entry in use has changed")
 		}

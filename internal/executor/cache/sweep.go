@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// maxNotes bounds the entries that have no content.
-const maxNotes = 100
+// maxMarkers bounds the entries that have no content.
+const maxMarkers = 100
 
 // listed is an entry as Sweep finds it. One that is not done was never used.
 type listed struct {
@@ -33,7 +33,7 @@ func (s Store) Sweep() error {
 		fits := isLatest || bytes <= s.MaxBytes
 		if entry.bytes == 0 {
 			notes++
-			fits = notes <= maxNotes
+			fits = notes <= maxMarkers
 		}
 		if !fits || s.MaxAge == 0 || time.Since(entry.used) > s.MaxAge {
 			err = errors.Join(err, removeUnused(entry.dir))

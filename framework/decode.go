@@ -33,7 +33,7 @@ type Document interface {
 // validates it. The error, if any, is a Problems. Warnings come either way.
 // What json.Marshal makes of the result decodes to the same value.
 func Decode[T Document](data []byte, format Format) (document T, warnings []Problem, err error) {
-	parsed, err := syntax.Parse(data, syntax.Format(format), misfits[T])
+	parsed, err := syntax.Parse(data, syntax.Format(format), countProblems[T])
 	if fault, ok := errors.AsType[*syntax.Error](err); ok {
 		return document, nil, Problems{{Kind: Malformed, Line: fault.Line, Message: fault.Message}}
 	}
@@ -41,7 +41,7 @@ func Decode[T Document](data []byte, format Format) (document T, warnings []Prob
 		return document, nil, Problems{{Kind: Invalid, Message: "the document is empty"}}
 	}
 
-	r := reader{forgiving: format != JSON}
+	r := reader{lenient: format != JSON}
 	r.value(place{node: parsed.Root, line: parsed.Root.Line}, reflect.ValueOf(&document).Elem(), &rule{})
 	if parsed.Misindented != nil {
 		r.warn(place{line: parsed.Misindented.Line}, "%s", parsed.Misindented.Message)
@@ -55,8 +55,8 @@ func Decode[T Document](data []byte, format Format) (document T, warnings []Prob
 	return document, inLineOrder(r.warnings), nil
 }
 
-func misfits[T Document](root *syntax.Node) int {
-	r := reader{forgiving: true}
+func countProblems[T Document](root *syntax.Node) int {
+	r := reader{lenient: true}
 	r.value(place{node: root}, reflect.ValueOf(new(T)).Elem(), &rule{})
 	return len(r.problems) + len(r.warnings)
 }

@@ -8,7 +8,7 @@ var executionTypes = names(Start, Stop)
 func init() {
 	describe(NewDescriptor, rules{
 		"name":                       {doc: "The job's name. Only files use it; the default is the file's base name.", pattern: namePattern},
-		"description":                {doc: "Free text.", prose: true},
+		"description":                {doc: "Free text.", freeText: true},
 		"version":                    {doc: "Any change restarts the job."},
 		"executionType":              {doc: "STOP ends the job.", enum: executionTypes},
 		"retryPolicy":                {doc: "Which exits of the whole job are retried."},
@@ -46,15 +46,15 @@ func init() {
 		"taskNodeGpuType":                   {doc: "The GPU types that tasks accept, separated by commas.", pattern: gpuTypesPattern},
 		"queue":                             {doc: "The YARN queue."},
 		"containerConnectionMaxLostCount":   {doc: "For how many checks in a row a container may be silent; -1 is no limit, and -2 the server's default.", bounds: atLeast(-2)},
-		"containerConnectionMaxExceedCount": {inert: true, bounds: atLeast(0)},
+		"containerConnectionMaxExceedCount": {ignored: true, bounds: atLeast(0)},
 		"antiaffinityAllocation":            {doc: "Put each task on a node of its own."},
 		"gangAllocation":                    {doc: "Start no task until all have a container."},
-		"skipLocalTriedResource":            {inert: true},
-		"amType":                            {inert: true, enum: []string{"DEFAULT", "AGENT"}},
-		"agentUseHeartbeat":                 {inert: true},
-		"agentHeartbeatIntervalSec":         {inert: true, seconds: true},
-		"agentExpiryIntervalSec":            {inert: true, seconds: true},
-		"agentUseHealthCheck":               {inert: true},
+		"skipLocalTriedResource":            {ignored: true},
+		"amType":                            {ignored: true, enum: []string{"DEFAULT", "AGENT"}},
+		"agentUseHeartbeat":                 {ignored: true},
+		"agentHeartbeatIntervalSec":         {ignored: true, seconds: true},
+		"agentExpiryIntervalSec":            {ignored: true, seconds: true},
+		"agentUseHealthCheck":               {ignored: true},
 		"taskServiceHealthCheck":            {doc: "A probe for every task."},
 	})
 	describe(defaultHealthCheck, rules{
@@ -71,8 +71,8 @@ func init() {
 
 	describe(defaultTaskRole, rules{
 		"taskNumber":                  {doc: "How many tasks run.", required: true, bounds: between(0, MaxTaskNumber)},
-		"scaleUnitNumber":             {inert: true},
-		"scaleUnitTimeoutSec":         {inert: true, seconds: true},
+		"scaleUnitNumber":             {ignored: true},
+		"scaleUnitTimeoutSec":         {ignored: true, seconds: true},
 		"taskRetryPolicy":             {doc: "Which exits of a task are retried."},
 		"applicationCompletionPolicy": {doc: "How many finished tasks of this role end the job's attempt."},
 		"taskService":                 {doc: "What each task runs.", required: true},
@@ -113,8 +113,8 @@ func init() {
 		"gpuNumber":       {doc: "Whole GPUs.", bounds: atLeast(0)},
 		"gpuAttribute":    {doc: "Exactly which GPUs, as a bit mask; 0 is any.", bounds: atLeast(0)},
 		"portDefinitions": {doc: "Ports, by label."},
-		"diskType":        {inert: true, enum: []string{"HDD", "SSD"}},
-		"diskMB":          {inert: true, bounds: atLeast(0), megabytes: true},
+		"diskType":        {ignored: true, enum: []string{"HDD", "SSD"}},
+		"diskMB":          {ignored: true, bounds: atLeast(0), megabytes: true},
 		"defaulted":       {doc: "Set by Heddle when the resource is omitted. The embedded node then does not enforce the memory."},
 	})
 	describe[PortDefinition](nil, rules{

@@ -15,7 +15,7 @@ const maxProblems = 100
 // reader fills Go values from a syntax tree, as their shapes direct. It never
 // stops at a problem, so that a user sees them all at once.
 type reader struct {
-	forgiving          bool
+	lenient            bool
 	problems, warnings []Problem
 	// enclosing holds the objects that are being read, outermost first.
 	enclosing []openObject
@@ -168,11 +168,11 @@ func (r *reader) object(at place, target reflect.Value) {
 func (r *reader) field(at place, target reflect.Value, field *field) {
 	before := target.Interface()
 	r.value(at, target, &field.rule)
-	if field.inert && target.Interface() != before {
+	if field.ignored && target.Interface() != before {
 		r.warn(at, "has no effect")
 	}
 	// Output leaves out an empty addition, which must then decode the same.
-	if kind := target.Kind(); field.addition && (kind == reflect.Map || kind == reflect.Slice) && target.Len() == 0 {
+	if kind := target.Kind(); field.extension && (kind == reflect.Map || kind == reflect.Slice) && target.Len() == 0 {
 		target.SetZero()
 	}
 }
@@ -268,7 +268,7 @@ func (r *reader) list(at place, target reflect.Value, rule *rule) {
 	length := len(at.node.Items)
 	if at.node.Kind != syntax.List {
 		length = 1
-		if !at.node.IsScalar() || !r.forgiving && !rule.addition {
+		if !at.node.IsScalar() || !r.lenient && !rule.extension {
 			r.mismatch(at, "a list")
 			return
 		}

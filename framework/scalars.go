@@ -39,9 +39,9 @@ func (r *reader) text(at place, target reflect.Value, rule *rule) {
 	target.SetString(text)
 	r.checkKeysInText(at)
 	switch {
-	case rule.prose:
-		if length := utf8.RuneCountInString(text); length > maxProseLength {
-			r.fail(Invalid, at, "has %d characters, but may have at most %d", length, maxProseLength)
+	case rule.freeText:
+		if length := utf8.RuneCountInString(text); length > maxFreeTextLength {
+			r.fail(Invalid, at, "has %d characters, but may have at most %d", length, maxFreeTextLength)
 		}
 	case strings.ContainsRune(text, 0):
 		r.fail(Invalid, at, "must not hold a NUL byte")
@@ -58,7 +58,7 @@ func (r *reader) enum(at place, target reflect.Value, rule *rule) {
 		return
 	}
 	text := at.node.Text
-	if ordinal, err := strconv.Atoi(text); err == nil && at.node.Kind == syntax.Number && !rule.addition && ordinal >= 0 && ordinal < len(rule.enum) {
+	if ordinal, err := strconv.Atoi(text); err == nil && at.node.Kind == syntax.Number && !rule.extension && ordinal >= 0 && ordinal < len(rule.enum) {
 		text = rule.enum[ordinal]
 	}
 	i := slices.IndexFunc(rule.enum, func(name string) bool { return strings.EqualFold(name, strings.TrimSpace(text)) })
@@ -67,7 +67,7 @@ func (r *reader) enum(at place, target reflect.Value, rule *rule) {
 		r.fail(UnknownEnum, at, "is %s, but must be %s", at.node, oneOf(rule.enum))
 		return
 	case rule.enum[i] == text:
-	case r.forgiving || rule.addition:
+	case r.lenient || rule.extension:
 		r.warn(at, "%s is read as %s", at.node, rule.enum[i])
 	default:
 		r.fail(UnknownEnum, at, "is %s, but must be written %s", at.node, rule.enum[i])
@@ -83,7 +83,7 @@ func oneOf(names []string) string {
 func (r *reader) boolean(at place, target reflect.Value) {
 	word := strings.ToLower(strings.TrimSpace(at.node.Text))
 	number, err := strconv.ParseInt(word, 10, 64)
-	yamlWords := at.node.Plain || r.forgiving
+	yamlWords := at.node.Plain || r.lenient
 	switch {
 	case at.node.Kind == syntax.Number && err == nil:
 		target.SetBool(number != 0)

@@ -31,7 +31,7 @@ func schemaOf(goType reflect.Type, rule *rule) jsonObject {
 	if len(types) == 1 {
 		schema["type"] = types[0]
 	}
-	if rule.inert {
+	if rule.ignored {
 		schema["description"] = "Stored, but has no effect."
 	} else if rule.doc != "" {
 		schema["description"] = rule.doc
@@ -75,7 +75,7 @@ func structSchema(goType reflect.Type) jsonObject {
 		properties[field.name] = property
 		if value := defaults.Field(field.index); field.required {
 			required = append(required, field.name)
-		} else if !field.addition && value.Kind() != reflect.Struct {
+		} else if !field.extension && value.Kind() != reflect.Struct {
 			property["default"] = value.Interface()
 		}
 	}
@@ -101,8 +101,8 @@ func textSchema(rule *rule) jsonObject {
 	switch {
 	case rule.enum != nil:
 		return jsonObject{"enum": rule.enum}
-	case rule.prose:
-		return jsonObject{"maxLength": maxProseLength}
+	case rule.freeText:
+		return jsonObject{"maxLength": maxFreeTextLength}
 	case rule.pattern != nil:
 		return jsonObject{"pattern": rule.pattern.String()}
 	}

@@ -15,7 +15,7 @@ const timePattern = `^ *[0-9.Pp]`
 // seconds reads a time into a field of whole seconds. A bare number is read as
 // any other field's is, unless it is below one in a field of Heddle's own.
 func (r *reader) seconds(at place, target reflect.Value, rule *rule) {
-	if at.node.Kind == syntax.Number && (!rule.addition || !strings.HasPrefix(strings.TrimPrefix(at.node.Text, "0"), ".")) {
+	if at.node.Kind == syntax.Number && (!rule.extension || !strings.HasPrefix(strings.TrimPrefix(at.node.Text, "0"), ".")) {
 		r.integer(at, target, rule)
 		return
 	}

@@ -17,32 +17,32 @@ type rule struct {
 	required bool
 	// nullable is implied by a pointer. nullOmits makes null take the default.
 	nullable, nullOmits bool
-	// addition marks a field that FrameworkLauncher lacks. It is implied by omitempty.
-	addition bool
-	// inert fields are stored, and draw a warning unless they hold the default.
-	inert bool
+	// extension marks a field that FrameworkLauncher lacks. It is implied by omitempty.
+	extension bool
+	// ignored fields are stored, and draw a warning unless they hold the default.
+	ignored bool
 
 	enum      []string // in ordinal order
 	bounds    *bounds
 	megabytes bool
 	seconds   bool
 	pattern   *pattern
-	prose     bool // any characters, up to maxProseLength
+	freeText  bool // any characters, up to maxProseLength
 
 	keys            *pattern
 	nullableEntries bool
 }
 
-const maxProseLength = 1024
+const maxFreeTextLength = 1024
 
 func (r *rule) element() *rule { return &rule{nullable: r.nullableEntries} }
 
 func (r *rule) countsAsOmitted(value *syntax.Node) bool {
 	switch {
 	case value.Kind == syntax.Null:
-		return r.addition || r.nullOmits || value.IsBlank() && !r.nullable
+		return r.extension || r.nullOmits || value.IsBlank() && !r.nullable
 	case value.Kind == syntax.String && value.Text == "":
-		return r.addition
+		return r.extension
 	}
 	return false
 }
@@ -103,7 +103,7 @@ func describe[T any](defaults func() T, rules rules) {
 		if !ok {
 			panic(fmt.Sprintf("framework: %v.%s has no rule", goType, member.Name))
 		}
-		rule.addition = option == "omitempty"
+		rule.extension = option == "omitempty"
 		rule.nullable = rule.nullable || member.Type.Kind() == reflect.Pointer
 		described.fields = append(described.fields, field{name, i, member.Type, rule})
 		described.names = append(described.names, name)

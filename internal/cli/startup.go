@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/google/renameio/v2"
 	"github.com/spf13/pflag"
 )
 
@@ -48,11 +49,7 @@ func (s startup) save(dataDir string) error {
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(dataDir, startupFile)
-	if err := os.WriteFile(path+".new", text, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
+	return renameio.WriteFile(filepath.Join(dataDir, startupFile), text, 0o600, renameio.WithTempDir(dataDir))
 }
 
 func loadStartup(dataDir string) (s startup, found bool) {

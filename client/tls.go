@@ -1,24 +1,24 @@
 package client
 
 import (
-	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"net/http"
-	"os"
 	"time"
+
+	"github.com/heddle/heddle/internal/base/text"
 )
 
 // trusting returns a transport that trusts only the certificates in a PEM file.
 func trusting(caFile string) (http.RoundTripper, error) {
-	text, err := os.ReadFile(caFile)
+	pem, err := text.ReadFile(caFile)
 	if err != nil {
 		return nil, fmt.Errorf("read the CA file: %w", err)
 	}
 	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(bytes.TrimPrefix(text, []byte("\ufeff"))) {
-		return nil, fmt.Errorf("the CA file %s holds no certificate in PEM form", caFile)
+	if !roots.AppendCertsFromPEM(pem) {
+		return nil, fmt.Errorf("the CA file %s holds no certificate in PEM form; it must be PEM text, saved as UTF-8", caFile)
 	}
 	return &http.Transport{
 		Proxy:                 http.ProxyFromEnvironment,

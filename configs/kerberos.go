@@ -13,7 +13,7 @@ type Kerberos struct {
 func (k *Kerberos) settings() []setting {
 	return []setting{
 		{"keytab", localPath(&k.Keytab, "FILE"), "log in to Kerberos with this keytab"},
-		{"principal", text(&k.Principal), "whose key in the keytab to use (default: the first)"},
+		{"principal", verbatim(&k.Principal), "whose key in the keytab to use (default: the first)"},
 		{"ticket-cache", localPath(&k.TicketCache, "FILE"), "log in to Kerberos with this ticket cache"},
 		{"hadoop-ca-file", localPath(&k.CAFile, "FILE"), "the authority of Hadoop's HTTPS certificates (default: the system's)"},
 	}

@@ -160,7 +160,7 @@ func (f *file) readListener(given map[string]syntax.Member) {
 			f.imply("advertise-url", address)
 		}
 	}
-	if f.read(given[bindHostKey], text(&host)) {
+	if f.read(given[bindHostKey], verbatim(&host)) {
 		f.imply("listen", net.JoinHostPort(host, port))
 		f.imply("allow-unauthenticated", "true")
 	}

@@ -111,7 +111,9 @@ func (d *draft) finish(f *file, isSet func(key string) bool) {
 	}
 	d.Embedded.Nodes = d.nodes(f.nodes)
 	d.moveChrootToRoot()
-	f.problems = append(f.problems, d.readExitSpec(f), d.TLS.check(), d.Kerberos.check(d.YARN), d.readZooKeeperSecurity())
+	security, securityErr := d.zooKeeper.load()
+	d.ZooKeeperSecurity = security
+	f.problems = append(f.problems, d.readExitSpec(f), d.TLS.check(), d.Kerberos.check(d.YARN), securityErr)
 	if d.DataDir == "" {
 		f.problems = append(f.problems, errors.New("there is no data folder: give --data-dir, or set HOME"))
 	}

@@ -1,7 +1,6 @@
 package configs
 
 import (
-	"encoding/binary"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -9,11 +8,11 @@ import (
 	"strings"
 	"testing"
 	"time"
-	"unicode/utf16"
 
 	"github.com/spf13/pflag"
 
 	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
+	"github.com/heddle/heddle/test/support/texttest"
 )
 
 func loadArgs(t *testing.T, args ...string) (Config, []string, error) {
@@ -51,12 +50,8 @@ func TestOrdinaryVariationsReadAsTheCleanFile(t *testing.T) {
 		!want.ACL.Enable || want.Service.RetainCompleted != 24*time.Hour {
 		t.Fatalf("got %+v, %v", want, err)
 	}
-	wide, _ := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune("\ufeff"+clean)))
-	variants := map[string]string{
-		"BOM":    "\ufeff" + clean,
-		"UTF-16": string(wide),
-		"JSON":   `{"auth": "header", "zookeeper": "a,b", "nodeMemoryMb": 8192, "acl.enable": true, "service": {"retainCompleted": 86400}}`,
-	}
+	variants := texttest.Marked(clean)
+	variants["JSON"] = `{"auth": "header", "zookeeper": "a,b", "nodeMemoryMb": 8192, "acl.enable": true, "service": {"retainCompleted": 86400}}`
 	for from, to := range map[string]string{
 		"\n": " \r\n", "header": "Header", "8192": `"8 GiB"`, "true": "yes", "24h": "1d", "node-memory-mb": "NODE_MEMORY_MB", "[a:2181, b:2181]": "a:2181, b",
 	} {

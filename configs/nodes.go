@@ -39,9 +39,9 @@ func (n *Node) settings() []setting {
 		{key: "gpus", value: n.gpus()},
 		{key: "cpus", value: n.cpus()},
 		{key: "memory-mb", value: n.memory()},
-		{key: "label", value: text(&n.Label)},
-		{key: "rack", value: text(&n.Rack)},
-		{key: "gpu-type", value: text(&n.GPUType)},
+		{key: "label", value: verbatim(&n.Label)},
+		{key: "rack", value: verbatim(&n.Rack)},
+		{key: "gpu-type", value: verbatim(&n.GPUType)},
 	}
 }
 

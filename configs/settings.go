@@ -42,7 +42,7 @@ func (d *draft) serverSettings() []setting {
 		{"output-root", localPath(&d.OutputRoot, "DIR"), "folder that holds each job's HEDDLE_OUTPUT_DIR"},
 		{"idle-exit", duration(&d.IdleExit, 0), "run as a background server, which exits once idle for this long"},
 		{"auth", choice(&d.Auth, AuthToken, AuthHeader), "how callers are known; header trusts the UserName header"},
-		{"token", text(&d.Token), ""},
+		{"token", verbatim(&d.Token), ""},
 		{"allow-unauthenticated", boolean(&d.AllowOpen), "let --auth header or --rm-listen listen beyond loopback"},
 		{"launcher-compat", boolean(&d.Master.Compat), "quote commands, keep archives and retry as FrameworkLauncher did"},
 		{"exit-spec", localPath(&d.exitSpecFile, "FILE"), ""},

@@ -67,7 +67,7 @@ func several(target *[]string, placeholder string, parse func(string) (string, e
 	return value{set, func() string { return strings.Join(*target, ",") }, placeholder}
 }
 
-func text(target *string) value {
+func verbatim(target *string) value {
 	return single(target, "TEXT", func(word string) (string, error) { return word, nil })
 }
 
@@ -140,7 +140,7 @@ func ParseDuration(word string) (time.Duration, error) { return syntax.ParseDura
 
 // localPath makes a path absolute, and expands a leading ~ as a shell would have.
 func localPath(target *string, placeholder string) value {
-	plain := text(target)
+	plain := verbatim(target)
 	set := func(in input) (err error) {
 		if err := plain.set(in); err != nil || *target == "" {
 			return err

@@ -1,11 +1,11 @@
 package configs
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
-	"os"
-	"strings"
 
+	"github.com/heddle/heddle/internal/base/text"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -19,7 +19,7 @@ type zooKeeperDraft struct {
 // None has a flag, since a command line shows in ps.
 func (z *zooKeeperDraft) settings() []setting {
 	return []setting{
-		{key: "zookeeper-secret", value: text(&z.secret)},
+		{key: "zookeeper-secret", value: verbatim(&z.secret)},
 		{key: "zookeeper-secret-file", value: localPath(&z.secretFile, "FILE")},
 		{key: "zookeeper-tls", value: boolean(&z.tls)},
 		{key: "zookeeper-ca-file", value: localPath(&z.caFile, "FILE")},
@@ -28,38 +28,50 @@ func (z *zooKeeperDraft) settings() []setting {
 	}
 }
 
-func (d *draft) readZooKeeperSecurity() error {
-	z, security := &d.zooKeeper, &d.ZooKeeperSecurity
+// load reads the files that the settings name.
+func (z *zooKeeperDraft) load() (zkstore.Security, error) {
+	switch {
+	case z.secret != "" && z.secretFile != "":
+		return zkstore.Security{}, errors.New("give zookeeper-secret or zookeeper-secret-file, not both")
+	case (z.certFile == "") != (z.keyFile == ""):
+		return zkstore.Security{}, errors.New("zookeeper-cert-file and zookeeper-key-file go together: give both or neither")
+	}
 	var problems []error
 	read := func(key, name string) []byte {
-		if name == "" {
-			return nil
-		}
-		data, err := os.ReadFile(name)
-		// An empty file must not turn a protection off.
-		text := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
-		if err == nil && text == "" {
-			err = fmt.Errorf("%s is empty", name)
-		}
+		content, err := readCredential(name)
 		if err != nil {
 			problems = append(problems, fmt.Errorf("%s: %w", key, err))
 		}
-		return []byte(text)
+		return content
 	}
-	switch {
-	case z.secret != "" && z.secretFile != "":
-		return errors.New("give zookeeper-secret or zookeeper-secret-file, not both")
-	case (z.certFile == "") != (z.keyFile == ""):
-		return errors.New("zookeeper-cert-file and zookeeper-key-file go together: give both or neither")
-	}
-	security.Secret = z.secret + string(read("zookeeper-secret-file", z.secretFile))
+	security := zkstore.Security{Secret: z.secret + string(read("zookeeper-secret-file", z.secretFile))}
 	if z.tls || z.caFile != "" || z.certFile != "" {
 		security.TLS = &zkstore.TLS{
 			CA: read("zookeeper-ca-file", z.caFile), Certificate: read("zookeeper-cert-file", z.certFile), Key: read("zookeeper-key-file", z.keyFile),
 		}
 	}
 	if len(problems) > 0 {
-		return errors.Join(problems...)
+		return security, errors.Join(problems...)
 	}
-	return security.Validate()
+	return security, security.Validate()
+}
+
+// readCredential returns nil if no file is named.
+func readCredential(name string) ([]byte, error) {
+	if name == "" {
+		return nil, nil
+	}
+	content, err := text.ReadFile(name)
+	if err != nil {
+		return nil, err
+	}
+	// Check's own message would show a byte of the secret, and a binary keystore is as likely a cause.
+	if text.Check(content) != nil {
+		return nil, fmt.Errorf("%s is binary, or text in another encoding; save it as UTF-8, with certificates and keys in PEM form", name)
+	}
+	content = bytes.TrimSpace(content)
+	if len(content) == 0 { // It must not turn a protection off.
+		return nil, fmt.Errorf("%s is empty", name)
+	}
+	return content, nil
 }

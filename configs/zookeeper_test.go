@@ -1,6 +1,7 @@
 package configs_test
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -9,19 +10,24 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/heddle/heddle/configs"
+	"github.com/heddle/heddle/test/support/must"
+	"github.com/heddle/heddle/test/support/texttest"
 )
 
 func TestZooKeeperSecurityIsNeverSilentlyOff(t *testing.T) {
 	const secret = "sixteen bytes or more"
 	dir := t.TempDir()
-	for name, content := range map[string]string{"secret": "\ufeff" + secret + "\r\n", "empty": "\n"} {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
-			t.Fatal(err)
-		}
+	files := texttest.Marked(secret + "\r\n")
+	maps.Copy(files, map[string]string{"secret": secret, "empty": "\n", "unmarked": texttest.Unmarked(secret)})
+	for name, content := range files {
+		must.Succeed(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
 	for text, refusal := range map[string]string{
 		"zookeeper-secret: " + secret:                         "",
-		"zookeeper-secret-file: secret":                       "",
+		"zookeeper-secret-file: UTF-16LE":                     "",
+		"zookeeper-secret-file: UTF-16BE":                     "",
+		"zookeeper-secret-file: unmarked":                     "save it as UTF-8",
+		"zookeeper-secret-file: UTF-8":                        "",
 		"zookeeper-secret: hunter2":                           "at least 16",
 		"zookeeper-secret-file: empty":                        "is empty",
 		"zookeeper-secret-file: missing":                      "no such file",

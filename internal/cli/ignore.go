@@ -2,16 +2,13 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
-	"os"
 	"strings"
 
 	"github.com/git-pkgs/gitignore"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/heddle/heddle/internal/base/lazy"
+	"github.com/heddle/heddle/internal/base/text"
 )
 
 // ignoreFile lists, in a folder that is shipped, the patterns of what stays behind.
@@ -19,26 +16,22 @@ const ignoreFile = ".heddleignore"
 
 // readPatterns adds the patterns of a file, if there is one, for the names under dir.
 func readPatterns(matcher *gitignore.Matcher, file, dir string) error {
-	raw, err := os.ReadFile(file)
+	content, err := text.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	// PowerShell's > writes UTF-16.
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
-	if err != nil {
-		return fmt.Errorf("%s: %w", file, err)
+	if err := text.Check(content); err != nil {
+		return invalid("%s: %w", file, err)
 	}
-	if strings.ContainsRune(string(text), 0) {
-		return invalid("%s holds NUL bytes; save it as UTF-8, or as UTF-16 with a byte order mark", file)
-	}
-	lines := strings.Split(string(text), "\n")
+	lines := strings.Split(string(content), "\n")
 	for i, line := range lines {
 		lines[i] = plainPattern(strings.TrimSuffix(line, "\r"))
 	}
-	// The library takes a CR from each line's end, and must find this one.
+	// The library drops one CR from the end of each line. Giving it one to drop keeps
+	// a CR that belongs to the pattern.
 	matcher.AddPatternsWithSource([]byte(strings.Join(lines, "\r\n")), dir, file)
 	return nil
 }

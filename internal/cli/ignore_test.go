@@ -13,11 +13,11 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"golang.org/x/text/encoding/unicode"
 
 	"github.com/heddle/heddle/internal/base/archive"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
+	"github.com/heddle/heddle/test/support/texttest"
 )
 
 var ignoreRounds = flag.Int("ignore-rounds", 600, "how many sets of patterns to compare with git")
@@ -100,22 +100,18 @@ func TestIgnoreFilesMatchAsGitDoes(t *testing.T) {
 }
 
 func TestIgnoreFilesFromWindows(t *testing.T) {
-	encoded := func(order unicode.Endianness, mark unicode.BOMPolicy) string {
-		text, err := unicode.UTF16(order, mark).NewEncoder().String("clé\r\n")
-		must.Succeed(t, err)
-		return text
-	}
 	dir := t.TempDir()
-	for _, text := range []string{"\ufeffclé\r\n", encoded(unicode.LittleEndian, unicode.UseBOM), encoded(unicode.BigEndian, unicode.UseBOM)} {
+	for _, text := range texttest.Marked("clé\r\n") {
 		writeFiles(t, dir, map[string]string{ignoreFile: text, "clé": "", "code": ""})
 		got, err := shippedFiles(t, dir)
 		if !slices.Equal(got, []string{"code"}) {
 			t.Errorf("%q: shipped %q, %v", text, got, err)
 		}
 	}
-	writeFiles(t, dir, map[string]string{ignoreFile: encoded(unicode.LittleEndian, unicode.IgnoreBOM)})
-	if _, err := shippedFiles(t, dir); !strings.Contains(fmt.Sprint(err), "save it as UTF-8") {
-		t.Errorf("UTF-16 with no mark gave %v", err)
+	for _, text := range []string{texttest.Unmarked("clé"), "cl\xe9"} {
+		writeFiles(t, dir, map[string]string{ignoreFile: text})
+		_, err := shippedFiles(t, dir)
+		must.Contain(t, fmt.Sprint(err), ignoreFile+": line 1: ", "save the file as UTF-8")
 	}
 }
 

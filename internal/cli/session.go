@@ -23,6 +23,7 @@ import (
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/pace"
+	"github.com/heddle/heddle/internal/base/text"
 	"github.com/heddle/heddle/internal/server"
 )
 
@@ -139,11 +140,15 @@ func (s *session) token() (string, error) {
 	if token := os.Getenv("HEDDLE_TOKEN"); file == "" || token != "" && !s.flags.Changed("token-file") {
 		return token, nil
 	}
-	text, err := configs.ReadDocument(file)
+	saved, err := configs.ReadDocument(file)
 	if err != nil {
 		return "", invalid("read the token: %w", err)
 	}
-	return strings.TrimPrefix(string(text), "\ufeff"), nil
+	token := text.Decode(saved)
+	if err := text.Check(token); err != nil {
+		return "", invalid("read the token: %s: %w", file, err)
+	}
+	return string(token), nil
 }
 
 func sameServer(named, local string) bool {
@@ -163,13 +168,13 @@ func (s *session) use(urls []string, token, caFile string) error {
 		MaxIdleConnsPerHost:   parallelReads + 1,
 	}
 	if caFile != "" {
-		pem, err := os.ReadFile(caFile)
+		pem, err := text.ReadFile(caFile)
 		if err != nil {
 			return invalid("read --ca-file: %w", err)
 		}
 		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12}
 		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(pem) {
-			return invalid("--ca-file %s holds no PEM certificate", caFile)
+			return invalid("--ca-file %s holds no PEM certificate; it must be PEM text, saved as UTF-8", caFile)
 		}
 	}
 	name := cmp.Or(s.setting("user"), os.Getenv("HADOOP_USER_NAME"), ownUser())

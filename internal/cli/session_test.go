@@ -9,8 +9,11 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
+	"github.com/heddle/heddle/test/support/servertest"
+	"github.com/heddle/heddle/test/support/texttest"
 )
 
 // localServer is the process id of the data folder's server.
@@ -118,4 +121,26 @@ func TestServeTakesOverFromABackgroundServer(t *testing.T) {
 	if second := box.Run("serve", "--listen=127.0.0.1:0"); second.Code != exitFailure || !strings.Contains(second.Stderr, "another server") || !serve.Running() {
 		t.Errorf("a second serve gave %v", second)
 	}
+}
+
+func TestFilesFromWindows(t *testing.T) {
+	t.Parallel()
+	config := servertest.Config(t)
+	config.TLS = servertest.Certificate(t, "127.0.0.1")
+	server, box := servertest.Start(t, config), harness.NewSandbox(t)
+	authority := string(must.Get(os.ReadFile(config.TLS.CAFile))(t))
+	list := []string{"list", "--server=" + server.URL(), "--token-file=token", "--ca-file=ca"}
+	for encoding, token := range texttest.Marked(server.Token + "\r\n") {
+		box.WriteFile("token", token)
+		caFile := box.WriteFile("ca", texttest.Marked(authority)[encoding])
+		box.Output(list...)
+		must.Succeed(t, must.Get(client.New(client.Config{URLs: []string{server.URL()}, CAFile: caFile}))(t).Ready(t.Context()))
+
+		box.WriteFile("queues", texttest.Marked("\r\n<allocations/>")[encoding])
+		must.Contain(t, box.Output("validate", "queues"), "allocation file")
+	}
+	box.WriteFile("ca", texttest.Unmarked(authority))
+	must.Contain(t, box.Run(list...).Stderr, "--ca-file", "saved as UTF-8")
+	box.WriteFile("token", texttest.Unmarked(server.Token))
+	must.Contain(t, box.Run(list...).Stderr, "read the token", "save the file as UTF-8")
 }

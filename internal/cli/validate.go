@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/text"
 	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 )
 
@@ -80,13 +81,13 @@ func (a *app) showProblems(file string, warnings, problems []framework.Problem) 
 
 func checkFile(file string) verdict {
 	v := verdict{File: file, Errors: []framework.Problem{}, Warnings: []framework.Problem{}}
-	text, err := readInput(file)
+	data, err := readInput(file)
 	switch {
 	case err != nil:
-	case strings.EqualFold(filepath.Ext(file), ".xml") || bytes.HasPrefix(bytes.TrimLeft(text, "\ufeff \t\r\n"), []byte("<")):
-		err = v.checkAllocations(text)
+	case strings.EqualFold(filepath.Ext(file), ".xml") || bytes.HasPrefix(bytes.TrimSpace(text.Decode(data)), []byte("<")):
+		err = v.checkAllocations(data)
 	default:
-		err = v.checkDescriptor(text)
+		err = v.checkDescriptor(data)
 	}
 	if problems, ok := errors.AsType[framework.Problems](err); ok {
 		v.Errors = problems
@@ -99,8 +100,8 @@ func checkFile(file string) verdict {
 	return v
 }
 
-func (v *verdict) checkDescriptor(text []byte) error {
-	descriptor, warnings, err := decode[framework.Descriptor](text)
+func (v *verdict) checkDescriptor(data []byte) error {
+	descriptor, warnings, err := decode[framework.Descriptor](data)
 	v.Warnings = append(v.Warnings, warnings...)
 	if err != nil {
 		return err
@@ -111,16 +112,16 @@ func (v *verdict) checkDescriptor(text []byte) error {
 	return nil
 }
 
-func (v *verdict) checkAllocations(text []byte) error {
-	_, warnings, err := parseAllocations(text)
+func (v *verdict) checkAllocations(data []byte) error {
+	_, warnings, err := parseAllocations(data)
 	v.Warnings = append(v.Warnings, warnings...)
 	v.summary = "a FairScheduler allocation file"
 	return err
 }
 
 // parseAllocations gives an allocation file's problems the form of a descriptor's.
-func parseAllocations(text []byte) (file *allocfile.File, warnings []framework.Problem, err error) {
-	file, err = allocfile.Parse(text)
+func parseAllocations(data []byte) (file *allocfile.File, warnings []framework.Problem, err error) {
+	file, err = allocfile.Parse(data)
 	if err != nil {
 		if problem, ok := errors.AsType[allocfile.Problem](err); ok {
 			err = framework.Problems{{Line: problem.Line, Message: problem.Message}}

@@ -47,6 +47,8 @@ func explainJSON(text []byte, err error) error {
 	return &Error{lineAt(text, offset), message}
 }
 
+func lineAt(text []byte, offset int) int { return 1 + bytes.Count(text[:offset], []byte("\n")) }
+
 // jsonWalker builds the tree of a text that is known to be valid.
 type jsonWalker struct {
 	rest string

@@ -5,9 +5,12 @@ package syntax
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/heddle/heddle/internal/base/text"
 )
 
 // The limits on a document. The last two apply after YAML aliases are expanded,
@@ -118,31 +121,31 @@ func (e *Error) Error() string {
 // YAML, it tells which of several lines is the wrongly indented one.
 type Misfits func(root *Node) int
 
-// Parse reads a text in UTF-8, UTF-16 or UTF-32. Its error is an *Error.
+// Parse reads a text in UTF-8, or in UTF-16 with a byte order mark. Its error is an *Error.
 func Parse(data []byte, format Format, misfits Misfits) (Document, error) {
 	if len(data) > MaxBytes {
 		return Document{}, &Error{Message: fmt.Sprintf("the document is larger than the limit of %d MiB", MaxBytes>>20)}
 	}
-	text, err := toUTF8(data)
-	if err != nil {
-		return Document{}, err
+	data = text.Decode(data)
+	if fault, ok := errors.AsType[*text.Error](text.Check(data)); ok {
+		return Document{}, &Error{fault.Line, fault.Message}
 	}
-	body := bytes.TrimLeft(text, jsonSpace)
+	body := bytes.TrimLeft(data, jsonSpace)
 	switch {
 	case len(body) == 0:
 		return Document{}, nil
 	case format == JSON:
-		return parseJSON(text)
+		return parseJSON(data)
 	case format == YAML && body[0] != '{', body[0] != '{' && body[0] != '[':
-		return parseYAML(text, misfits)
+		return parseYAML(data, misfits)
 	}
 	// JSON goes first even when YAML is named: the YAML library refuses some of
 	// it, such as the escape \/.
-	document, jsonErr := parseJSON(text)
+	document, jsonErr := parseJSON(data)
 	if jsonErr == nil {
 		return document, nil
 	}
-	document, err = parseYAML(text, misfits)
+	document, err := parseYAML(data, misfits)
 	if err != nil && format == Any {
 		err = jsonErr
 	}

@@ -1,14 +1,15 @@
 package syntax
 
 import (
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/heddle/heddle/test/support/texttest"
 )
 
 // outline shows a tree with each key's line.
@@ -31,26 +32,18 @@ func outline(node *Node) string {
 
 func anyTree(*Node) int { return 0 }
 
-func inUTF16(text string, order binary.ByteOrder) string {
-	data, _ := binary.Append(nil, order, utf16.Encode([]rune(text)))
-	return string(data)
-}
-
 func TestSpellingsOfOneDocument(t *testing.T) {
 	const asJSON, asYAML = "{\"a\": \"é/😀\",\n\"b\": [1.10, true, null]}", "a: é/😀\nb: [1.10, true, null]\n"
-	inUTF32, _ := binary.Append(nil, binary.LittleEndian, []rune("\uFEFF"+asJSON))
-	for name, text := range map[string]string{
-		"JSON":                 asJSON,
-		"YAML":                 asYAML,
-		"BOM":                  "\uFEFF" + asJSON,
-		"CRLF":                 strings.ReplaceAll(asYAML, "\n", "\r\n"),
-		"tabs and escapes":     "{\t\"a\":\t\"\\u00e9\\/\\ud83d\\ude00\",\r\n\t\"b\": [1.10,true,null]}",
-		"UTF-16LE with BOM":    inUTF16("\uFEFF"+asYAML, binary.LittleEndian),
-		"UTF-16BE without BOM": inUTF16(asJSON, binary.BigEndian),
-		"UTF-32":               string(inUTF32),
-		"flow YAML":            "{a: 'é/😀',\n b: [1.10, true, null],}",
-		"empty last document":  asYAML + "---\n",
-	} {
+	spellings := map[string]string{
+		"JSON":                asJSON,
+		"YAML":                asYAML,
+		"CRLF":                strings.ReplaceAll(asYAML, "\n", "\r\n"),
+		"tabs and escapes":    "{\t\"a\":\t\"\\u00e9\\/\\ud83d\\ude00\",\r\n\t\"b\": [1.10,true,null]}",
+		"flow YAML":           "{a: 'é/😀',\n b: [1.10, true, null],}",
+		"empty last document": asYAML + "---\n",
+	}
+	maps.Copy(spellings, texttest.Marked(asJSON))
+	for name, text := range spellings {
 		document, err := Parse([]byte(text), Any, anyTree)
 		if err != nil {
 			t.Errorf("%s: %v", name, err)
@@ -104,6 +97,7 @@ func TestRefusals(t *testing.T) {
 		{"slip after many lines", strings.Repeat("a:\n  b: 1\n", 5000) + " c: 2", Any, `line 10001: not valid YAML: the indentation of "c: 2"`},
 		{"colon", "a: echo b: c", Any, "put quotes around"},
 		{"Latin-1", "a: 1\nb: caf\xe9", Any, "line 2: the byte 0xE9 is not UTF-8"},
+		{"UTF-16 with no mark", texttest.Unmarked("a: 1"), Any, "line 1: the text holds NUL bytes"},
 		{"two documents", "a: 1\n---\nb: 2", Any, "line 3: a second YAML document"},
 		{"local tag", "a: !secret x", Any, "no meaning here"},
 		{"merge of a scalar", "<<: 1", Any, "merges objects"},

@@ -92,8 +92,7 @@ func survivesRMLoss(t *testing.T, c cluster, lose, regain func()) {
 	if slices.ContainsFunc(am.heard.Completed, func(s yarn.ContainerStatus) bool { return s.ID == running.ID }) {
 		t.Error("the running container did not survive")
 	}
-	must.Succeed(t, am.StopContainer(t.Context(), running))
-	must.Equal(t, "the status of the survivor once stopped", am.completion(running).ExitStatus, -105)
+	must.Equal(t, "the status of the survivor once released", am.release(running), -100)
 	must.Succeed(t, am.Finish(t.Context(), yarn.Succeeded, ""))
 	must.Equal(t, "final status", c.awaitEnd(t, id).FinalStatus, yarn.Succeeded)
 }
@@ -180,7 +179,8 @@ func TestChaosKeyRolls(t *testing.T) {
 	})
 	am.ask(yarn.Ask{ID: 2, Resource: small})
 	am.runSleeper(am.grant(2))
-	must.Succeed(t, am.StopContainer(t.Context(), early))
+	// A second start asks the node about a container that was granted under the old key.
+	must.Succeed(t, am.StartContainer(t.Context(), early, yarn.LaunchContext{Command: "true"}))
 
 	// Only a new connection shows the token, and a restart forces one.
 	must.Succeed(t, on.Kill(rm))

@@ -25,8 +25,9 @@ import (
 const (
 	clusterPath = "/ws/v1/cluster"
 
-	defaultTimeout = 20 * time.Second
-	dialTimeout    = 3 * time.Second
+	// callTimeout bounds one call to one server, over REST or IPC.
+	callTimeout = 20 * time.Second
+	dialTimeout = 3 * time.Second
 	// A few quick retries hide a dropped connection. Outages are the caller's to
 	// wait out, so that a wrong address is reported at once.
 	quickRetries = 2
@@ -49,8 +50,6 @@ type Config struct {
 	Secret string
 	// Transport, if set, carries every request: the place for TLS settings and SPNEGO.
 	Transport http.RoundTripper
-	// Timeout bounds one request to one server. The default is 20 seconds.
-	Timeout time.Duration
 }
 
 // Client calls the REST APIs of the ResourceManager and the NodeManagers. It is
@@ -81,8 +80,8 @@ func NewClient(config Config) (*Client, error) {
 	if config.Transport == nil {
 		config.Transport = newTransport()
 	}
-	c.rm = newHTTPClient(config)
-	c.node = newHTTPClient(config)
+	c.rm = newHTTPClient(config.Transport)
+	c.node = newHTTPClient(config.Transport)
 	c.rm.HTTPClient.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return c, nil
 }
@@ -139,9 +138,9 @@ func newTransport() *http.Transport {
 	}
 }
 
-func newHTTPClient(config Config) *retryablehttp.Client {
+func newHTTPClient(transport http.RoundTripper) *retryablehttp.Client {
 	return &retryablehttp.Client{
-		HTTPClient:   &http.Client{Transport: config.Transport, Timeout: cmp.Or(config.Timeout, defaultTimeout)},
+		HTTPClient:   &http.Client{Transport: transport, Timeout: callTimeout},
 		RetryMax:     quickRetries,
 		RetryWaitMin: retryWait,
 		CheckRetry:   worthRetrying,

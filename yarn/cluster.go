@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/heddle/heddle/internal/hadoop/conf"
 )
@@ -17,11 +16,8 @@ import (
 // Info describes the active ResourceManager.
 type Info struct {
 	// URL is the web address that answered.
-	URL           string    `json:"url"`
-	HadoopVersion string    `json:"hadoopVersion"`
-	Started       time.Time `json:"started"`
-	// StateStore is the class that keeps applications across RM restarts.
-	StateStore string `json:"stateStore"`
+	URL           string
+	HadoopVersion string
 }
 
 // Info asks the active ResourceManager about itself.
@@ -39,10 +35,7 @@ func (c *Client) Info(ctx context.Context) (Info, error) {
 
 func (c *Client) info(ctx context.Context) (info Info, active bool, err error) {
 	var reply struct {
-		ClusterInfo *struct {
-			HAState, HadoopVersion, RMStateStoreName string
-			StartedOn                                integer
-		}
+		ClusterInfo *struct{ HAState, HadoopVersion string }
 	}
 	if err := c.get(ctx, "/info", nil, &reply); err != nil {
 		return Info{}, false, err
@@ -51,8 +44,7 @@ func (c *Client) info(ctx context.Context) (info Info, active bool, err error) {
 	if cluster == nil {
 		return Info{}, false, fmt.Errorf("%s is not a ResourceManager: its reply has no clusterInfo", base)
 	}
-	info = Info{URL: base, HadoopVersion: cluster.HadoopVersion, Started: cluster.StartedOn.time(), StateStore: cluster.RMStateStoreName}
-	return info, cmp.Or(cluster.HAState, "ACTIVE") == "ACTIVE", nil
+	return Info{URL: base, HadoopVersion: cluster.HadoopVersion}, cmp.Or(cluster.HAState, "ACTIVE") == "ACTIVE", nil
 }
 
 // Conf returns one of the ResourceManager's settings, defaults included, or

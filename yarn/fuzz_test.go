@@ -61,7 +61,7 @@ func FuzzRESTReplies(f *testing.F) {
 		ctx, errorOf := t.Context(), func(_ any, err error) error { return err }
 		if err := errors.Join(
 			errorOf(c.Nodes(ctx)), errorOf(c.Scheduler(ctx)), errorOf(c.Applications(ctx, ApplicationFilter{})),
-			errorOf(c.Attempts(ctx, "application_1_0001")), errorOf(c.Containers(ctx, "appattempt_1_0001_000001")),
+			errorOf(c.Attempts(ctx, "application_1_0001")),
 			errorOf(c.GPUDevices(ctx, "localhost")), errorOf(c.LogFiles(ctx, "localhost", "c")),
 		); errors.Is(err, ErrNotFound) {
 			t.Error(err)

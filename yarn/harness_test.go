@@ -62,11 +62,11 @@ exec sleep 900`)
 				return len(pidFiles) > 0
 			})
 			pid := must.Get(strconv.Atoi(strings.TrimSpace(string(must.Get(os.ReadFile(pidFiles[0]))(t)))))(t)
-			tokenFile := strings.TrimSuffix(pidFiles[0], ".pid")
-			master := must.Get(yarn.NewIPCMaster(yarn.IPCConfig{Schedulers: schedulers, TokenFile: tokenFile}))(t)
+			tokens := must.Get(credentials.ReadFile(strings.TrimSuffix(pidFiles[0], ".pid")))(t)
+			master := must.Get(yarn.NewIPCMaster(yarn.IPCConfig{Schedulers: schedulers, Credentials: tokens}))(t)
 			t.Cleanup(func() { _ = master.Close() })
 			return &attempt{
-				Master: master, t: t, secrets: must.Get(credentials.ReadFile(tokenFile))(t).Secrets,
+				Master: master, t: t, secrets: tokens.Secrets,
 				crash: func() { must.Succeed(t, syscall.Kill(pid, syscall.SIGKILL)) },
 			}
 		}
@@ -163,6 +163,13 @@ func (a *attempt) grant(askID int64) yarn.Container {
 func (a *attempt) completion(container yarn.Container) yarn.ContainerStatus {
 	a.t.Helper()
 	return await(a, container.ID+" to complete", &a.heard.Completed, func(s yarn.ContainerStatus) bool { return s.ID == container.ID })
+}
+
+// release gives a container back, and returns its exit status.
+func (a *attempt) release(container yarn.Container) int {
+	a.t.Helper()
+	a.beat(yarn.AllocateRequest{Release: []string{container.ID}})
+	return a.completion(container).ExitStatus
 }
 
 // runSleeper starts a container and returns once its command runs.

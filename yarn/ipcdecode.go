@@ -124,8 +124,8 @@ func decodeContainerID(id fields) string {
 type failureList protowire.Number
 
 const (
-	startFailures        failureList = 3
-	stopOrStatusFailures failureList = 2
+	startFailures  failureList = 3
+	statusFailures failureList = 2
 )
 
 func (l failureList) first(reply fields) error {

@@ -106,7 +106,7 @@ func encodeStart(launch LaunchContext, containerToken []byte) message {
 		context = context.Bytes(1, message{}.Text(1, name).Bytes(2, encodeLocalFile(launch.Files[name])))
 	}
 	if tokens, _ := launch.tokens(); len(tokens)+len(launch.Secrets) > 0 { // The launch has been validated.
-		context = context.Bytes(2, credentials.Credentials{Tokens: tokens, Secrets: launch.Secrets}.Marshal(credentials.Writable))
+		context = context.Bytes(2, credentials.Credentials{Tokens: tokens, Secrets: launch.Secrets}.Marshal())
 	}
 	for _, name := range slices.Sorted(maps.Keys(launch.Env)) {
 		context = context.Bytes(4, message{}.Text(1, name).Text(2, launch.Env[name]))

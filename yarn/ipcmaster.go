@@ -1,7 +1,6 @@
 package yarn
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,17 +27,14 @@ type IPCConfig struct {
 	// Schedulers are the host:port of each ResourceManager's scheduler, as
 	// [Client.SchedulerAddresses] returns them.
 	Schedulers []string
-	// TokenFile holds the attempt's token. The default is the file that
-	// HADOOP_TOKEN_FILE_LOCATION names.
-	TokenFile string
-	// Timeout bounds one call to one server. The default is 20 seconds.
-	Timeout time.Duration
+	// Credentials are those of the AM's container, which hold the attempt's token.
+	Credentials credentials.Credentials
 	// Log may be nil.
 	Log logrus.FieldLogger
 }
 
-// NewIPCMaster returns the Master of an application on Hadoop. It reads the
-// token, but contacts nothing before Register.
+// NewIPCMaster returns the Master of an application on Hadoop. It contacts
+// nothing before Register.
 func NewIPCMaster(config IPCConfig) (Master, error) {
 	if len(config.Schedulers) == 0 {
 		return nil, errors.New("no scheduler is named: give an address such as rm:8030")
@@ -48,38 +44,20 @@ func NewIPCMaster(config IPCConfig) (Master, error) {
 			return nil, fmt.Errorf("scheduler address %q is not like rm:8030", address)
 		}
 	}
-	token, err := readAMToken(config.TokenFile)
-	if err != nil {
-		return nil, err
+	token, ok := config.Credentials.TokenOfKind(credentials.KindAMRM)
+	if !ok {
+		return nil, errors.New("the token file holds no " + credentials.KindAMRM + ": this container is not an ApplicationMaster's")
 	}
-	timeout := cmp.Or(config.Timeout, defaultTimeout)
-	t := &ipcTransport{nodeManagers: newNodeManagers(timeout), schedulers: slices.Clone(config.Schedulers), timeout: timeout, token: token}
+	t := &ipcTransport{nodeManagers: newNodeManagers(), schedulers: slices.Clone(config.Schedulers), token: token}
 	// The token's identifier starts with the attempt that it was issued to.
 	attempt := decodeAttemptID(rpc.Decode(token.Identifier).Message(1))
 	return newSession(t, attempt.Application, config.Log), nil
-}
-
-func readAMToken(path string) (credentials.Token, error) {
-	read := credentials.FromEnvironment
-	if path != "" {
-		read = func() (credentials.Credentials, error) { return credentials.ReadFile(path) }
-	}
-	all, err := read()
-	if err != nil {
-		return credentials.Token{}, err
-	}
-	token, ok := all.TokenOfKind(credentials.KindAMRM)
-	if !ok {
-		return token, errors.New("the token file holds no " + credentials.KindAMRM + ": this container is not an ApplicationMaster's")
-	}
-	return token, nil
 }
 
 // ipcTransport keeps one connection, to the RM that answered last.
 type ipcTransport struct {
 	*nodeManagers
 	schedulers []string
-	timeout    time.Duration
 
 	// Only the heartbeat's goroutine uses these.
 	current    int
@@ -158,7 +136,7 @@ func (t *ipcTransport) call(ctx context.Context, method string, request rpc.Mess
 }
 
 func (t *ipcTransport) callAt(ctx context.Context, address string, conn *rpc.Conn, method string, request rpc.Message) (rpc.Fields, error) {
-	ctx, cancel := context.WithTimeout(ctx, t.timeout)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	if conn == nil {
 		var err error

@@ -27,12 +27,10 @@ const (
 	nodeRetryWait = 250 * time.Millisecond
 )
 
-// nodeManagers starts and stops containers. Each call has a connection of its
+// nodeManagers starts containers. Each call has a connection of its
 // own, so a job on a thousand nodes keeps none open, and a stalled node holds up
 // only its own containers.
 type nodeManagers struct {
-	timeout time.Duration
-
 	mu sync.Mutex
 	// nodes must never lose an entry: the RM sends a node's token once.
 	nodes           map[string]*nodeManager
@@ -44,8 +42,8 @@ type nodeManager struct {
 	calls *semaphore.Weighted
 }
 
-func newNodeManagers(timeout time.Duration) *nodeManagers {
-	return &nodeManagers{timeout: timeout, nodes: map[string]*nodeManager{}, containerTokens: map[string][]byte{}}
+func newNodeManagers() *nodeManagers {
+	return &nodeManagers{nodes: map[string]*nodeManager{}, containerTokens: map[string][]byte{}}
 }
 
 func nodeAddress(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
@@ -93,30 +91,14 @@ func (n *nodeManagers) start(ctx context.Context, container Container, launch La
 
 // knows reports whether the container runs on its node, or ran there lately.
 func (n *nodeManagers) knows(ctx context.Context, container Container) (bool, error) {
-	err := n.callWithID(ctx, container, "getContainerStatuses")
-	return err == nil || refusedWith(err, "was recently stopped"), err
-}
-
-func (n *nodeManagers) stop(ctx context.Context, container Container) error {
-	err := n.callWithID(ctx, container, "stopContainers")
-	if refusedWith(err, "is not handled by this NodeManager") {
-		return nil
-	}
-	return err
-}
-
-// refusedWith goes by the message, because the node throws a plain YarnException.
-func refusedWith(err error, phrase string) bool {
-	refusal, ok := errors.AsType[*RefusedError](err)
-	return ok && strings.Contains(refusal.Message, phrase)
-}
-
-func (n *nodeManagers) callWithID(ctx context.Context, container Container, method string) error {
 	id, err := ParseContainerID(container.ID)
 	if err != nil {
-		return err
+		return false, err
 	}
-	return n.call(ctx, container, method, rpc.Message{}.Bytes(1, encodeContainerID(id)), stopOrStatusFailures)
+	err = n.call(ctx, container, "getContainerStatuses", rpc.Message{}.Bytes(1, encodeContainerID(id)), statusFailures)
+	// The node throws a plain YarnException for a container that has ended, so only the message tells.
+	refusal, refused := errors.AsType[*RefusedError](err)
+	return err == nil || refused && strings.Contains(refusal.Message, "was recently stopped"), err
 }
 
 // call makes a call about one container, repeating it while the node gives no answer.
@@ -150,7 +132,7 @@ func (n *nodeManagers) call(ctx context.Context, container Container, method str
 }
 
 func (n *nodeManagers) callOnce(ctx context.Context, address string, token credentials.Token, method string, request rpc.Message, failures failureList) error {
-	ctx, cancel := context.WithTimeout(ctx, n.timeout)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	conn, err := dial(ctx, address, containerProtocol, token)
 	if err != nil {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"strconv"
-	"time"
 )
 
 // This file absorbs the ways in which Hadoop's JSON differs between releases
@@ -94,14 +93,6 @@ func (i *integer) UnmarshalJSON(data []byte) error {
 	err := d.UnmarshalJSON(data)
 	*i = integer(max(min(d, 1<<62), -1<<62))
 	return err
-}
-
-// time reads milliseconds since 1970, where Hadoop writes 0 or -1 for "not yet".
-func (i integer) time() time.Time {
-	if i <= 0 {
-		return time.Time{}
-	}
-	return time.UnixMilli(int64(i))
 }
 
 // entries is a map as Hadoop writes and reads it.

@@ -26,8 +26,8 @@ const (
 
 // LogFile is a file in a container's log folder.
 type LogFile struct {
-	Name string `json:"name"`
-	Size int64  `json:"size"`
+	Name string
+	Size int64
 }
 
 // LogRange names bytes of a container's log file.

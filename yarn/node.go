@@ -15,11 +15,10 @@ const nodePath = "/ws/v1/node"
 
 // GPUDevice is a GPU that a NodeManager's GPU plugin manages.
 type GPUDevice struct {
-	// Index is the device's number in nvidia-smi, and Minor that of /dev/nvidiaN.
-	Index int `json:"index"`
-	Minor int `json:"minor"`
+	// Index is the device's number in nvidia-smi.
+	Index int
 	// ContainerID is the holder, or empty if the device is free.
-	ContainerID string `json:"containerId,omitempty"`
+	ContainerID string
 }
 
 // GPUDevices lists the devices of a node's GPU plugin in order of index. There
@@ -28,8 +27,8 @@ type GPUDevice struct {
 func (c *Client) GPUDevices(ctx context.Context, node string) ([]GPUDevice, error) {
 	var reply struct {
 		TotalGPUDevices, AssignedGPUDevices list[struct {
-			Index, MinorNumber integer
-			ContainerID        string
+			Index       integer
+			ContainerID string
 		}]
 	}
 	if err := c.getFromNode(ctx, node, "/resources/"+url.PathEscape(gpuResource), &reply); err != nil {
@@ -41,7 +40,7 @@ func (c *Client) GPUDevices(ctx context.Context, node string) ([]GPUDevice, erro
 	}
 	var devices []GPUDevice
 	for _, device := range reply.TotalGPUDevices {
-		devices = append(devices, GPUDevice{Index: int(device.Index), Minor: int(device.MinorNumber), ContainerID: holders[device.Index]})
+		devices = append(devices, GPUDevice{Index: int(device.Index), ContainerID: holders[device.Index]})
 	}
 	slices.SortFunc(devices, func(a, b GPUDevice) int { return cmp.Compare(a.Index, b.Index) })
 	return devices, nil

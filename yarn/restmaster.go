@@ -2,7 +2,6 @@ package yarn
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"net/url"
 )
@@ -61,14 +60,6 @@ func (t *restTransport) finish(ctx context.Context, status FinalStatus, diagnost
 
 func (t *restTransport) start(ctx context.Context, container Container, launch LaunchContext) error {
 	return t.post(ctx, "/containers/"+url.PathEscape(container.ID)+"/start", launch, nil)
-}
-
-func (t *restTransport) stop(ctx context.Context, container Container) error {
-	err := t.post(ctx, "/containers/"+url.PathEscape(container.ID)+"/stop", struct{}{}, nil)
-	if errors.Is(err, ErrNotFound) {
-		return nil
-	}
-	return err
 }
 
 func (t *restTransport) forget(string) {}

@@ -30,7 +30,6 @@ type transport interface {
 	finish(ctx context.Context, status FinalStatus, diagnostics string) (confirmed bool, err error)
 	// start returns a *RefusedError only if the container has certainly not started.
 	start(ctx context.Context, container Container, launch LaunchContext) error
-	stop(ctx context.Context, container Container) error
 	// forget drops what was kept for a container that has completed.
 	forget(containerID string)
 	io.Closer
@@ -247,10 +246,6 @@ func (s *session) StartContainer(ctx context.Context, container Container, launc
 		s.books.setStarted(container.ID, was)
 	}
 	return wrap(err, "start %s", container.ID)
-}
-
-func (s *session) StopContainer(ctx context.Context, container Container) error {
-	return wrap(s.transport.stop(ctx, container), "stop %s", container.ID)
 }
 
 func (s *session) Close() error { return s.transport.Close() }

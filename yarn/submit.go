@@ -14,9 +14,9 @@ import (
 
 // NewApplication is an id that nothing has been submitted under yet.
 type NewApplication struct {
-	ID string `json:"id"`
+	ID string
 	// Maximum is the largest container that the RM grants.
-	Maximum Resource `json:"maximum"`
+	Maximum Resource
 }
 
 // Submission describes an application and its ApplicationMaster.
@@ -31,9 +31,8 @@ type Submission struct {
 	// Tags are lower-cased by the RM, which takes at most 10 of up to 100 ASCII characters.
 	Tags     []string
 	Priority int
-	// Label is the partition of the application's containers, and AMLabel that
-	// of its AM. Empty means the queue's default.
-	Label, AMLabel string
+	// AMLabel is the AM's partition. Empty means the queue's default.
+	AMLabel string
 	// MaxAttempts is silently capped by the RM's own limit; 0 means that limit.
 	MaxAttempts int
 	// FailureWindow, if positive, is how long a failed attempt counts towards MaxAttempts.
@@ -86,7 +85,6 @@ type submissionJSON struct {
 	Queue               string              `json:"queue,omitempty"`
 	Tags                map[string][]string `json:"application-tags,omitempty"`
 	Priority            int                 `json:"priority"`
-	Label               string              `json:"app-node-label-expression,omitempty"`
 	AMLabel             string              `json:"am-container-node-label-expression,omitempty"`
 	MaxAttempts         int                 `json:"max-app-attempts"`
 	FailureWindowMillis int64               `json:"attempt-failures-validity-interval,omitempty"`
@@ -116,7 +114,7 @@ type localFileJSON struct {
 
 func (s Submission) body() submissionJSON {
 	body := submissionJSON{
-		ID: s.ID, Name: s.Name, Type: s.Type, Queue: s.Queue, Priority: s.Priority, Label: s.Label, AMLabel: s.AMLabel,
+		ID: s.ID, Name: s.Name, Type: s.Type, Queue: s.Queue, Priority: s.Priority, AMLabel: s.AMLabel,
 		MaxAttempts: s.MaxAttempts, FailureWindowMillis: s.FailureWindow.Milliseconds(), KeepContainers: s.KeepContainers,
 		Resource: map[string]int64{"memory": s.Resource.MemoryMB, "vCores": s.Resource.VCores},
 		Launch: launchJSON{

@@ -15,8 +15,8 @@ type Resource struct {
 // Master is what an ApplicationMaster needs from a cluster. Hadoop is reached
 // over IPC and the embedded ResourceManager over REST.
 //
-// Register, Allocate and Finish are called from one goroutine. The container
-// calls may be made from many.
+// Register, Allocate and Finish are called from one goroutine. StartContainer
+// may be called from many.
 type Master interface {
 	// Register announces the attempt and learns what earlier attempts left running.
 	// After [ErrUnreachable] it may be called again. Hadoop takes one registration
@@ -41,9 +41,6 @@ type Master interface {
 	// StartContainer launches a granted container. It settles a lost reply by
 	// asking the node, so nil means started and starting twice is harmless.
 	StartContainer(ctx context.Context, container Container, launch LaunchContext) error
-
-	// StopContainer kills a container at its node. One that has ended is no error.
-	StopContainer(ctx context.Context, container Container) error
 
 	// Close drops the connections.
 	Close() error

@@ -75,7 +75,7 @@ func TestNextLeaderFencesTheLast(t *testing.T) {
 		elected := make(chan error, 1)
 		go func() { elected <- errOf(rival.Campaign(ctx, "http://rival")) }()
 		must.Succeed(s, j.leader.Confirm(ctx))
-		must.Match(s, "leader", must.Get(rival.LeaderURL(ctx))(s), "http://leader")
+		must.Contain(s, s.read("/Leader"), "http://leader")
 
 		s.write(remove("/Leader")) // As the end of its session does.
 		must.Succeed(s, await(s, "the rival", elected))
@@ -88,7 +88,7 @@ func TestNextLeaderFencesTheLast(t *testing.T) {
 			fails(s, err, zkstore.ErrFenced)
 		}
 		j.leader.Resign(ctx)
-		must.Match(s, "leader", must.Get(rival.LeaderURL(ctx))(s), "http://rival")
+		must.Contain(s, s.read("/Leader"), "http://rival")
 		must.Succeed(s, writer.Save(ctx, workers(1, framework.ContainerRunning)))
 	})
 }

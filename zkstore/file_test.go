@@ -24,9 +24,11 @@ func TestFileServesOneProcessAndForgetsItsSession(t *testing.T) {
 	fails(t, errOf(store.Request(t.Context(), "job")), zkstore.ErrClosed)
 	must.Match(t, "mode", must.Get(os.Stat(path))(t).Mode(), 0o600)
 
-	store = must.Get(zkstore.Open(t.Context(), openFile(t, path)))(t)
+	file := openFile(t, path)
+	store = must.Get(zkstore.Open(t.Context(), file))(t)
 	must.Match(t, "request", must.Get(store.Request(t.Context(), "job"))(t), j.Request)
-	fails(t, errOf(store.LeaderURL(t.Context())), zkstore.ErrNotFound)
+	_, _, err := file.Get(t.Context(), "/Leader", nil)
+	fails(t, err, zkstore.ErrNotFound)
 }
 
 func filledFile(t *testing.T) (content []byte, nodes map[string]string) {

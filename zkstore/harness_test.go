@@ -121,6 +121,12 @@ func (s *site) openFaulty() (*zkstore.Store, *storetest.Faulty) {
 	return must.Get(zkstore.Open(s.Context(), backend))(s), backend
 }
 
+func (s *site) read(path string) string {
+	data, _, err := s.connect().Get(s.Context(), path, nil)
+	must.Succeed(s, err)
+	return string(data)
+}
+
 // write acts as a client that is not Heddle.
 func (s *site) write(ops ...zkstore.Op) { must.Succeed(s, s.connect().Multi(s.Context(), ops...)) }
 

@@ -99,12 +99,6 @@ func (s *Store) leaderNode(ctx context.Context, watcher *Watcher) (holder server
 	return holder, err
 }
 
-// LeaderURL returns the leading server's URL, or ErrNotFound if none leads.
-func (s *Store) LeaderURL(ctx context.Context) (string, error) {
-	holder, err := s.leaderNode(ctx, nil)
-	return holder.URL, err
-}
-
 // Lost is closed when the lead is known, or feared, to be lost.
 func (l *Leader) Lost() <-chan struct{} { return l.lost }
 

@@ -55,7 +55,7 @@ func TestAMReachesOnlyItsOwnSubtreeAndTheLedger(t *testing.T) {
 		await(t, "the watch of the status", statuses)
 		for _, err := range []error{
 			errOf(store.Request(ctx, name)), errOf(store.Record(ctx, name)), errOf(store.Migrations(ctx, name)),
-			errOf(store.ProgressOverride(ctx, name)), errOf(store.LauncherRequest(ctx)), errOf(store.LeaderURL(ctx)),
+			errOf(store.ProgressOverride(ctx, name)), errOf(store.LauncherRequest(ctx)), errOf(store.Servers(ctx)),
 		} {
 			must.Succeed(t, err)
 		}

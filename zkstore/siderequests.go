@@ -156,8 +156,3 @@ func (s *Store) UpdateLauncherRequest(ctx context.Context, change func(*framewor
 		return s.commit(ctx, fence{}, []Op{setOp(requestsPath, data, stat.Version)}, s.holds(ctx, requestsPath, data))
 	})
 }
-
-// WatchLauncherRequest signals changes to the cluster-wide settings until ctx ends.
-func (s *Store) WatchLauncherRequest(ctx context.Context) <-chan struct{} {
-	return follow(ctx, func(watcher *Watcher) error { return s.armData(ctx, requestsPath, watcher) })
-}

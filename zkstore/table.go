@@ -195,8 +195,3 @@ func (l Table) WatchFolder(ctx context.Context, folder string) <-chan struct{} {
 		return ignoreNotFound(err)
 	})
 }
-
-// Watch signals changes to one record until ctx ends.
-func (l Table) Watch(ctx context.Context, folder, key string) <-chan struct{} {
-	return follow(ctx, func(watcher *Watcher) error { return l.store.armData(ctx, l.entryPath(folder, key), watcher) })
-}

@@ -50,8 +50,13 @@ func newCluster(ctx context.Context, zooKeeper string, nodes int) (_ *cluster, e
 	if err != nil {
 		return nil, err
 	}
+	observer, err := zkstore.DialZooKeeper(ctx, zkstore.ZooKeeperConfig{Servers: zooKeeper, Root: root})
+	if err != nil {
+		return nil, err
+	}
+	defer observer.Close()
 	return c, c.await("a leader", func(simulation.Tally) bool {
-		_, err := c.Store.LeaderURL(ctx)
+		_, _, err := observer.Get(ctx, "/Leader", nil)
 		return err == nil
 	})
 }

@@ -327,6 +327,13 @@ func (am *master) launch(container yarn.Container, command string) yarn.Containe
 	return container
 }
 
+func (am *master) stop(container yarn.Container) {
+	am.t.Helper()
+	url := am.URL + "/ws/v1/cluster/apps/" + am.ApplicationID + "/master/containers/" + container.ID + "/stop"
+	status, _ := request(am.t, http.MethodPost, url, am.Token, "{}")
+	must.Equal(am.t, "the answer to a stop", status, http.StatusOK)
+}
+
 func (am *master) completion(container yarn.Container) yarn.ContainerStatus {
 	am.t.Helper()
 	must.Eventually(am.t, container.ID+" to complete", func() bool {

@@ -60,7 +60,7 @@ func TestWeightedQueuesSettleAtTheirWeights(t *testing.T) {
 	for range 2 {
 		for _, m := range teams {
 			for _, container := range m.work() {
-				must.Succeed(t, m.StopContainer(t.Context(), container))
+				m.stop(container)
 				m.completion(container)
 			}
 		}

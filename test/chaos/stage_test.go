@@ -174,7 +174,8 @@ func (s *stage) killMaster() time.Time {
 
 // bystander returns a steady task that is not on the AM's node, and its NodeManager.
 func (s *stage) bystander() (framework.TaskStatus, rig.Daemon) {
-	master := must.Get(s.rm.Application(s.Context(), *s.before.Status.ApplicationID))(s).AMNodeHTTPAddress
+	attempts := must.Get(s.rm.Attempts(s.Context(), *s.before.Status.ApplicationID))(s)
+	master := attempts[len(attempts)-1].NodeHTTPAddress
 	task := s.before.Tasks[slices.IndexFunc(s.before.Tasks, func(task framework.TaskStatus) bool { return task.NodeHTTPAddress != master })]
 	return task, s.nodeManager(*task.Host)
 }

@@ -9,13 +9,13 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
@@ -102,8 +102,8 @@ func startRival(t *testing.T, server *harness.Server) *rival {
 		ID: id, Name: "rival", Type: "SHELL",
 		Resource: yarn.Resource{MemoryMB: 128, VCores: 1}, Launch: yarn.LaunchContext{Command: "sh " + script},
 	}))
-	tokens := strings.TrimSpace(mailbox.AwaitFile("tokens"))
-	master := must.Get(yarn.NewIPCMaster(yarn.IPCConfig{Schedulers: server.Cluster.SchedulerAddresses(), TokenFile: tokens}))(t)
+	tokens := must.Get(credentials.ReadFile(mailbox.AwaitFile("tokens")))(t)
+	master := must.Get(yarn.NewIPCMaster(yarn.IPCConfig{Schedulers: server.Cluster.SchedulerAddresses(), Credentials: tokens}))(t)
 	t.Cleanup(func() { _ = master.Close() })
 	must.Get(master.Register(t.Context(), yarn.RegisterRequest{Host: "localhost"}))(t)
 	return &rival{Master: master}

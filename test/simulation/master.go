@@ -200,8 +200,6 @@ func (m *master) StartContainer(ctx context.Context, granted yarn.Container, lau
 	return nil
 }
 
-func (m *master) StopContainer(context.Context, yarn.Container) error { return errors.ErrUnsupported }
-
 func (m *master) Close() error { return nil }
 
 // host is the attempt's name as a URL may have it.

@@ -120,8 +120,8 @@ func (c rmClient) Submit(ctx context.Context, submission yarn.Submission) error 
 			return c.rm.refusal
 		}
 		app.report = yarn.Application{
-			ID: submission.ID, Name: submission.Name, Type: submission.Type, Tags: submission.Tags, Queue: queueName,
-			State: yarn.ApplicationAccepted, FinalStatus: yarn.Undefined, Started: time.Now(),
+			ID: submission.ID, Name: submission.Name,
+			State: yarn.ApplicationAccepted, FinalStatus: yarn.Undefined,
 		}
 		c.note("%s is submitted for %s", submission.ID, app.config.Framework)
 		c.rm.apps[submission.ID], c.rm.live = app, append(c.rm.live, app)
@@ -159,7 +159,7 @@ func (c rmClient) Applications(ctx context.Context, filter yarn.ApplicationFilte
 
 func (c rmClient) Attempts(ctx context.Context, id string) (attempts []yarn.Attempt, err error) {
 	err = c.withApplication(ctx, "attempts "+id, id, func(app *application) {
-		attempts = []yarn.Attempt{{ID: app.master.id.String(), Number: app.master.id.Number}}
+		attempts = []yarn.Attempt{{Number: app.master.id.Number}}
 	})
 	return attempts, err
 }
@@ -201,7 +201,6 @@ func (w *World) endApplication(app *application, state yarn.ApplicationState, st
 	app.report.State = state
 	app.report.FinalStatus = status
 	app.report.Diagnostics = diagnostics
-	app.report.Finished = time.Now()
 	w.rm.live = slices.DeleteFunc(w.rm.live, func(other *application) bool { return other == app })
 	w.endAttempt(app.master)
 	w.after(w.between(0, nodeHeartbeat, app.report.ID), app.master.kill)

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -35,7 +36,9 @@ func main() {
 	signal.Notify(more, syscall.SIGUSR1)
 	launch := yarn.LaunchContext{Command: *command}
 	ctx, nodes := context.Background(), strings.Split(*hosts, ",")
-	master, err := yarn.NewIPCMaster(yarn.IPCConfig{Schedulers: []string{*scheduler}})
+	tokens, err := credentials.FromEnvironment()
+	check(err)
+	master, err := yarn.NewIPCMaster(yarn.IPCConfig{Schedulers: []string{*scheduler}, Credentials: tokens})
 	check(err)
 	_, err = master.Register(ctx, yarn.RegisterRequest{Host: os.Getenv("NM_HOST")})
 	check(err)

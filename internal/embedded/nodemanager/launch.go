@@ -103,7 +103,7 @@ func (m *Manager) prepare(c *container, launch Launch) error {
 		}
 	}
 	tokens := credentials.Credentials{Tokens: launch.Tokens, Secrets: launch.Secrets}
-	if err := os.WriteFile(m.dirs.tokens(c.ID), tokens.Marshal(credentials.Writable), 0o600); err != nil {
+	if err := os.WriteFile(m.dirs.tokens(c.ID), tokens.Marshal(), 0o600); err != nil {
 		return err
 	}
 	for name, file := range launch.Files {

@@ -24,14 +24,10 @@ const (
 	magic = "HDTS"
 )
 
-// Format is the version of a token file.
-type Format byte
-
-// The formats of a token file.
+// The versions of a token file. YARN writes the first, and every release reads it.
 const (
-	// Writable is what YARN writes, and what every release reads.
-	Writable Format = 0
-	Protobuf Format = 1
+	writableFormat = 0
+	protobufFormat = 1
 )
 
 // Token proves an identity to one Hadoop service.
@@ -84,7 +80,7 @@ func (c Credentials) ToEnvironment() error {
 	// Hadoop would refuse the new content for not matching the old one's checksum.
 	_ = os.Remove(filepath.Join(dir, "."+name+".crc"))
 	staged := filepath.Join(dir, "."+name+".new")
-	err := os.WriteFile(staged, c.Marshal(Writable), 0o600)
+	err := os.WriteFile(staged, c.Marshal(), 0o600)
 	if err == nil {
 		err = os.Rename(staged, filepath.Join(dir, name))
 	}
@@ -123,10 +119,10 @@ func Parse(data []byte) (Credentials, error) {
 	}
 	c := Credentials{Tokens: map[string]Token{}, Secrets: map[string][]byte{}}
 	var err error
-	switch Format(rest[0]) {
-	case Writable:
+	switch rest[0] {
+	case writableFormat:
 		err = c.parseWritable(rest[1:])
-	case Protobuf:
+	case protobufFormat:
 		err = c.parseProtobuf(rest[1:])
 	default:
 		err = fmt.Errorf("has version %d; the known versions are 0 and 1", rest[0])
@@ -138,9 +134,6 @@ func Parse(data []byte) (Credentials, error) {
 }
 
 // Marshal encodes a token file. Equal credentials give equal bytes.
-func (c Credentials) Marshal(format Format) []byte {
-	if format == Protobuf {
-		return c.appendProtobuf(append([]byte(magic), byte(Protobuf)))
-	}
-	return c.appendWritable(append([]byte(magic), byte(Writable)))
+func (c Credentials) Marshal() []byte {
+	return c.appendWritable(append([]byte(magic), writableFormat))
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	"google.golang.org/protobuf/encoding/protowire"
 )
 
 var sample = Credentials{
@@ -29,9 +30,32 @@ func sameCredentials(t *testing.T, got, want Credentials) {
 	}
 }
 
+var formats = []func(Credentials) []byte{writableFormat: Credentials.Marshal, protobufFormat: asProtobuf}
+
+// asProtobuf encodes the format that Heddle only reads.
+func asProtobuf(c Credentials) []byte {
+	fields := func(values ...[]byte) (out []byte) {
+		for i, value := range values {
+			if value != nil {
+				out = protowire.AppendBytes(protowire.AppendTag(out, protowire.Number(i+1), protowire.BytesType), value)
+			}
+		}
+		return out
+	}
+	var file []byte
+	for alias, t := range c.Tokens {
+		token := fields(t.Identifier, t.Password, []byte(t.Kind), []byte(t.Service))
+		file = append(file, fields(fields([]byte(alias), token))...)
+	}
+	for alias, secret := range c.Secrets {
+		file = append(file, fields(nil, fields([]byte(alias), nil, secret))...)
+	}
+	return protowire.AppendBytes([]byte(magic+"\x01"), file)
+}
+
 func TestBothFormatsRoundTrip(t *testing.T) {
-	for _, format := range []Format{Writable, Protobuf} {
-		got, err := Parse(sample.Marshal(format))
+	for _, marshal := range formats {
+		got, err := Parse(marshal(sample))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -43,15 +67,15 @@ func TestWritableLayout(t *testing.T) {
 	long := strings.Repeat("x", 300)
 	file := Credentials{Tokens: map[string]Token{"a": {[]byte("i"), []byte("p"), "k", "s"}}, Secrets: map[string][]byte{"b": []byte(long)}}
 	want := "HDTS\x00" + "\x01\x01a\x01i\x01p\x01k\x01s" + "\x01\x01b\x8e\x01\x2c" + long
-	if got := string(file.Marshal(Writable)); got != want {
+	if got := string(file.Marshal()); got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
 func TestEveryCutFileIsRefused(t *testing.T) {
 	small := Credentials{Tokens: map[string]Token{"": sample.Tokens[""]}, Secrets: sample.Secrets}
-	for _, format := range []Format{Writable, Protobuf} {
-		whole := small.Marshal(format)
+	for format, marshal := range formats {
+		whole := marshal(small)
 		for size := range len(whole) {
 			if _, err := Parse(whole[:size]); err == nil {
 				t.Errorf("format %d: the first %d of %d bytes were accepted", format, size, len(whole))
@@ -121,8 +145,8 @@ func TestDelegationTokenIsDecoded(t *testing.T) {
 
 func FuzzTokenFile(f *testing.F) {
 	small := Credentials{Tokens: map[string]Token{"a": {Identifier: []byte(delegated), Kind: KindHDFS}}, Secrets: sample.Secrets}
-	f.Add(small.Marshal(Writable))
-	f.Add(small.Marshal(Protobuf))
+	f.Add(small.Marshal())
+	f.Add(asProtobuf(small))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		file, err := Parse(data)
 		if err != nil {
@@ -133,8 +157,8 @@ func FuzzTokenFile(f *testing.F) {
 				t.Errorf("the owner %q is not in the identifier", d.Owner)
 			}
 		}
-		for _, format := range []Format{Writable, Protobuf} {
-			again, err := Parse(file.Marshal(format))
+		for _, marshal := range formats {
+			again, err := Parse(marshal(file))
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -12,31 +12,10 @@ const (
 	entrySecret = 3
 )
 
-// Marshal encodes the token as Hadoop's protocols carry it.
-func (t Token) Marshal() []byte {
-	out := appendField(nil, 1, t.Identifier)
-	out = appendField(out, 2, t.Password)
-	out = appendField(out, 3, []byte(t.Kind))
-	return appendField(out, 4, []byte(t.Service))
-}
-
-// ParseToken decodes what Token.Marshal encodes.
+// ParseToken decodes a token as Hadoop's protocols carry it.
 func ParseToken(data []byte) (Token, error) {
 	f, err := lastFields(data)
 	return Token{Identifier: f[1], Password: f[2], Kind: string(f[3]), Service: string(f[4])}, err
-}
-
-func (c Credentials) appendProtobuf(out []byte) []byte {
-	var file []byte
-	for _, alias := range aliases(c.Tokens) {
-		entry := appendField(nil, entryAlias, []byte(alias))
-		file = appendField(file, fileTokens, appendField(entry, entryToken, c.Tokens[alias].Marshal()))
-	}
-	for _, alias := range aliases(c.Secrets) {
-		entry := appendField(nil, entryAlias, []byte(alias))
-		file = appendField(file, fileSecrets, appendField(entry, entrySecret, c.Secrets[alias]))
-	}
-	return protowire.AppendBytes(out, file)
 }
 
 func (c Credentials) parseProtobuf(data []byte) error {
@@ -60,10 +39,6 @@ func (c Credentials) parseProtobuf(data []byte) error {
 		c.Tokens[alias], err = ParseToken(entry[entryToken])
 		return err
 	})
-}
-
-func appendField(out []byte, number protowire.Number, value []byte) []byte {
-	return protowire.AppendBytes(protowire.AppendTag(out, number, protowire.BytesType), value)
 }
 
 func lastFields(data []byte) (map[protowire.Number][]byte, error) {

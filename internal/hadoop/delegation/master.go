@@ -26,7 +26,11 @@ type Directory interface {
 // keeps the AM's tokens fresh until the context ends, and the Master gives the
 // HDFS token to each container that it starts.
 func Connect(ctx context.Context, config protocol.MasterConfig, caller protocol.Caller, secret []byte, directory Directory, log logrus.FieldLogger) (*yarn.Client, yarn.Master, error) {
-	master, err := yarn.NewIPCMaster(yarn.IPCConfig{Schedulers: config.Schedulers, Log: log})
+	tokens, err := credentials.FromEnvironment()
+	if err != nil {
+		return nil, nil, err
+	}
+	master, err := yarn.NewIPCMaster(yarn.IPCConfig{Schedulers: config.Schedulers, Credentials: tokens, Log: log})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -69,7 +73,7 @@ func (m securedMaster) StartContainer(ctx context.Context, container yarn.Contai
 }
 
 func tokenFile(token credentials.Token) []byte {
-	return credentials.Credentials{Tokens: map[string]credentials.Token{token.Service: token}}.Marshal(credentials.Writable)
+	return credentials.Credentials{Tokens: map[string]credentials.Token{token.Service: token}}.Marshal()
 }
 
 // rmTransport shows the holder's token to the ResourceManagers and to no one else.

@@ -22,6 +22,7 @@ type fakeRM struct {
 
 type application struct {
 	yarn.Application
+	tags     []string
 	attempts int
 }
 
@@ -82,8 +83,9 @@ func (rm *fakeRM) NewApplication(ctx context.Context) (fresh yarn.NewApplication
 func (rm *fakeRM) Submit(ctx context.Context, submission yarn.Submission) error {
 	return rm.call(ctx, "Submit", func() error {
 		if rm.find(submission.ID) == nil {
-			report := yarn.Application{ID: submission.ID, Tags: submission.Tags, State: yarn.ApplicationAccepted, FinalStatus: yarn.Undefined}
-			rm.applications, rm.taken = append(rm.applications, &application{report, 1}), append(rm.taken, submission)
+			report := yarn.Application{ID: submission.ID, State: yarn.ApplicationAccepted, FinalStatus: yarn.Undefined}
+			rm.applications = append(rm.applications, &application{report, submission.Tags, 1})
+			rm.taken = append(rm.taken, submission)
 		}
 		return nil
 	})
@@ -97,7 +99,7 @@ func (rm *fakeRM) Application(ctx context.Context, id string) (report yarn.Appli
 func (rm *fakeRM) Applications(ctx context.Context, filter yarn.ApplicationFilter) (reports []yarn.Application, err error) {
 	err = rm.call(ctx, "Applications", func() error {
 		for _, a := range rm.applications {
-			if slices.Contains(filter.States, a.State) && slices.Contains(a.Tags, filter.Tags[0]) {
+			if slices.Contains(filter.States, a.State) && slices.Contains(a.tags, filter.Tags[0]) {
 				reports = append(reports, a.Application)
 			}
 		}

@@ -236,7 +236,7 @@ func TestSubmissionThatArrivesAfterAStopIsKilled(t *testing.T) {
 			time.AfterFunc(5*time.Second, func() { _ = do() })
 			return yarn.ErrUnreachable
 		})
-		w.rm.applications = []*application{{Application: yarn.Application{ID: "another Heddle's", Tags: []string{"heddle"}, State: yarn.ApplicationRunning}}}
+		w.rm.applications = []*application{{Application: yarn.Application{ID: "another Heddle's", State: yarn.ApplicationRunning}, tags: []string{"heddle"}}}
 		w.start()
 		w.put("job")
 		w.put("job", stopped)

@@ -239,7 +239,7 @@ func Start(t testing.TB, binary string, env ...string) *Container {
 		Tokens:  map[string]credentials.Token{"other": {Kind: "OTHER", Password: []byte("for the command")}},
 	}
 	tokenFile := filepath.Join(c.Dir, "container_tokens")
-	must.Succeed(t, os.WriteFile(tokenFile, tokens.Marshal(credentials.Writable), 0o600))
+	must.Succeed(t, os.WriteFile(tokenFile, tokens.Marshal(), 0o600))
 	log, err := os.Create(filepath.Join(c.LogDir, tasklog.ExecutorLog))
 	must.Succeed(t, err)
 	defer log.Close()

@@ -8,10 +8,13 @@ import (
 	"net/http/httptest"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/heddle/heddle/client"
+	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/server"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/servertest"
 )
@@ -21,6 +24,35 @@ func TestMain(m *testing.M) { os.Exit(servertest.Main(m)) }
 func start(t *testing.T) (*servertest.Server, context.Context) {
 	t.Parallel()
 	return servertest.Start(t, servertest.Config(t)), t.Context()
+}
+
+// startServer serves an example, which has no testing.T to give to servertest.
+func startServer() (url, token string, stop func()) {
+	dir, err := os.MkdirTemp("", "heddle-example-")
+	check(err)
+	config := configs.Default()
+	config.Listen = "127.0.0.1:0"
+	config.DataDir = dir
+	config.HadoopConfDir = ""
+	config.Embedded.Nodes = []configs.Node{{MemoryMB: 16384, GPUs: new(0)}}
+	ctx, cancel := context.WithCancel(context.Background())
+	ready := make(chan struct{})
+	var running sync.WaitGroup
+	running.Go(func() { check(server.Run(ctx, config, server.Options{Ready: func(string) { close(ready) }})) })
+	<-ready
+	url, token, err = server.Find(dir)
+	check(err)
+	return url, token, func() {
+		cancel()
+		running.Wait()
+		check(os.RemoveAll(dir))
+	}
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
 }
 
 func is(t *testing.T, err, want error, text string) {

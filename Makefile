@@ -30,7 +30,7 @@ help: ## List the targets
 
 # Every node downloads the binary, and symbols would add half to its size. Stack traces need none.
 build: ## Build the static binary bin/heddle
-	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-s -w' -o bin/heddle ./cmd/heddle
+	CGO_ENABLED=0 $(GO) build -trimpath -ldflags "-s -w -X $$($(GO) list -m)/internal/base/version.stamp=$(VERSION)" -o bin/heddle ./cmd/heddle
 
 # The race detector needs a C compiler, and Go turns cgo off where there is none.
 RACE = $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race,$(warning no C compiler: testing without the race detector))

@@ -14,9 +14,9 @@ for platform; do
 	name=heddle-$version-${platform/\//-}
 	mkdir -p "$stage/$name/configs"
 	CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/} "${GO:-go}" build -trimpath -o "$stage/$name/heddle" \
-		-ldflags "-s -w -X $("${GO:-go}" list -m)/internal/version.stamp=$version" ./cmd/heddle
+		-ldflags "-s -w -X $("${GO:-go}" list -m)/internal/base/version.stamp=$version" ./cmd/heddle
 	cp configs/*.yaml configs/*.xml "$stage/$name/configs"
-	cp -R docs examples "$stage/$name"
+	cp -R README.md CHANGELOG.md docs examples "$stage/$name"
 	[[ $platform != linux/* ]] || cp packaging/heddle.service "$stage/$name"
 	tar --create --gzip --file "$out/$name.tar.gz" --directory "$stage" \
 		--sort=name --owner=0 --group=0 --numeric-owner --mode=go-w,a+rX --exclude=__pycache__ "$name"

@@ -75,26 +75,34 @@ func TestFromTheArchive(t *testing.T) {
 	dir := clone(t)
 	shell(t, dir, `make -C src dist VERSION=9.8.7 PLATFORMS=linux/$1; cp src/dist/* .; sha256sum --check SHA256SUMS; tar xf *.tar.gz`, runtime.GOARCH)
 	unpacked := filepath.Join(dir, "heddle-9.8.7-linux-"+runtime.GOARCH)
-	if version := shell(t, unpacked, "test -s heddle.service -a -s configs/hadoop.yaml; ./heddle version"); !strings.HasPrefix(version, "heddle 9.8.7 ") {
-		t.Errorf("the version is %q", version)
-	}
+	shell(t, unpacked, "ls README.md CHANGELOG.md heddle.service configs/hadoop.yaml")
+	must.Contain(t, shell(t, unpacked, "./heddle version"), "heddle 9.8.7 ")
 	binary, err := elf.Open(filepath.Join(unpacked, "heddle"))
 	must.Succeed(t, err)
 	defer binary.Close()
 	if slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
 		t.Error("the binary is not static")
 	}
-	if got := runAsUser(t, dir, filepath.Join(unpacked, "heddle"), filepath.Join(unpacked, "examples/hello.yaml")); !strings.Contains(got, "hello from worker 1") {
-		t.Errorf("got\n%s", got)
-	}
+	must.Contain(t, runAsUser(t, dir, filepath.Join(unpacked, "heddle"), filepath.Join(unpacked, "examples/hello.yaml")), "hello from worker 1")
 }
 
 func TestFromAClone(t *testing.T) {
 	dir := clone(t)
 	shell(t, dir, `umask 022; cd src; GOBIN=$1/bin go install ./cmd/heddle`, dir)
 	got := runAsUser(t, dir, filepath.Join(dir, "bin/heddle"), "--node-gpus=1", "--gpus=1", "--", `[ $(id -u) != 0 ] && echo "$PWD has GPU $CUDA_VISIBLE_DEVICES"`)
-	if !strings.Contains(got, filepath.Join(dir, "home")+" has GPU 0") {
-		t.Errorf("got\n%s", got)
+	must.Contain(t, got, filepath.Join(dir, "home")+" has GPU 0")
+}
+
+func TestABuildNamesItsCommit(t *testing.T) {
+	src := filepath.Join(clone(t), "src")
+	commit := strings.TrimSpace(shell(t, src, `git tag | xargs -r git tag --delete >/dev/null; git rev-parse --short=7 HEAD`))
+	// The flag is Go's default, which this machine's GOFLAGS may have changed.
+	for _, build := range []string{"make build", "go build -buildvcs=auto -o bin/heddle ./cmd/heddle"} {
+		version := func(edit string) string { return shell(t, src, edit+"; "+build+" >/dev/null; bin/heddle version") }
+		if clean := version("git checkout --quiet ."); !strings.Contains(clean, commit) || strings.Contains(clean, "dirty") {
+			t.Errorf("%s of %s gives %q", build, commit, clean)
+		}
+		must.Contain(t, version("echo >>README.md"), commit, "dirty")
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -22,26 +21,14 @@ import (
 	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
+	"github.com/heddle/heddle/test/support/shell"
 )
-
-func inBash(t *testing.T, dir, script string) {
-	t.Helper()
-	command := exec.Command("bash", "-ec", script)
-	command.Dir = dir
-	output, err := command.CombinedOutput()
-	if command.ProcessState.ExitCode() == 127 {
-		shareddata.Missing(t, string(output))
-	}
-	if err != nil {
-		t.Fatalf("%s: %v\n%s", script, err, output)
-	}
-}
 
 // smallVenv makes a folder with the venv v, which stays where it was made, and
 // env.tar.gz of it. Its program "tool" prints the file "mark" of its Python.
 func smallVenv(t *testing.T) (dir string) {
 	dir = t.TempDir()
-	inBash(t, dir, `python3 -m venv --without-pip v
+	shell.Run(t, dir, `python3 -m venv --without-pip v
 		printf '#!%s\nimport sys\nprint(open(sys.prefix + "/mark").read().strip())\n' $PWD/v/bin/python >v/bin/tool; chmod +x v/bin/tool
 		echo first >v/mark; tar czf env.tar.gz -C v .; echo unshipped >v/mark; touch -d '1 minute ago' env.tar.gz`)
 	return dir
@@ -83,7 +70,7 @@ func TestEnvironmentIsFetchedOnceForANodeAndKeptClean(t *testing.T) {
 		must.Equal(t, "what the next job saw", written, slices.Repeat([]string{"first\n0"}, 6))
 		must.Equal(t, "downloads", int(downloads.Load()), len(slices.Compact(slices.Sorted(slices.Values(append(hosts, more...))))))
 
-		inBash(t, dir, "echo later >v/mark; tar czf env.tar.gz -C v .")
+		shell.Run(t, dir, "echo later >v/mark; tar czf env.tar.gz -C v .")
 		written, _ = outputs(t, server, "third", 3, "tool", url)
 		must.Equal(t, "after a change at the same URL", written, slices.Repeat([]string{"later"}, 3))
 	})
@@ -98,7 +85,7 @@ func TestEnvironmentOnHDFS(t *testing.T) {
 	defer func() { must.Succeed(t, files.RemoveOwned(t.Context(), home)) }()
 	must.Succeed(t, files.Replace(t.Context(), home+"/real#name", []byte("kept")))
 	for _, mark := range []string{"one", "two"} { // The two archives have the same size.
-		inBash(t, dir, "echo "+mark+" >v/mark; tar cf env.tar v; echo unshipped >v/mark")
+		shell.Run(t, dir, "echo "+mark+" >v/mark; tar cf env.tar v; echo unshipped >v/mark")
 		must.Succeed(t, files.Replace(t.Context(), home+"/env.tar", must.Get(os.ReadFile(dir+"/env.tar"))(t)))
 		written, _ := outputs(t, server, mark, 3, "tool; py/v/bin/tool; cat real#name", url+home+"/env.tar#py", url+home+"/real#name")
 		must.Equal(t, "output", written, slices.Repeat([]string{mark + "\n" + mark + "\nkept"}, 3))
@@ -126,7 +113,7 @@ func TestPackedEnvironments(t *testing.T) {
 func TestVenvFolderAsASource(t *testing.T) {
 	server, dir := startEmbedded(t, harness.Options{}), smallVenv(t)
 	for _, mark := range []string{"one", "two"} {
-		inBash(t, dir, "echo "+mark+" >v/mark")
+		shell.Run(t, dir, "echo "+mark+" >v/mark")
 		for _, location := range []string{dir + "/v", "file://" + dir + "/v"} {
 			result := server.Run("run", "--no-folder", "--source", location, "--", "tool; echo own >v/mark; source v/bin/activate; tool")
 			must.Equal(t, location, result.Stdout, mark+"\nown\n")
@@ -149,7 +136,7 @@ func TestLauncherCompatActivatesNothing(t *testing.T) {
 // The executor unpacks through the node's lzip, which lets the test hold it there.
 func TestStatusTellsOfSourcesAndAKillLeavesNoHalfEnvironment(t *testing.T) {
 	dir := smallVenv(t)
-	inBash(t, dir, `gzip -d <env.tar.gz | lzip >env.tar; touch -d '1 minute ago' env.tar; mkdir bin
+	shell.Run(t, dir, `gzip -d <env.tar.gz | lzip >env.tar; touch -d '1 minute ago' env.tar; mkdir bin
 		printf '#!/bin/bash\n[ -e %s ] && exec %s "$@"\n%s "$@" | head -c 3000; echo $PPID >%s; while kill -0 $PPID; do sleep 0.05; done\n' \
 			$PWD/executor $(which lzip lzip) $PWD/executor >bin/lzip; chmod +x bin/lzip`)
 	server := startEmbedded(t, harness.Options{Env: []string{"PATH=" + dir + "/bin:" + os.Getenv("PATH")}})

@@ -7,14 +7,13 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/heddle/heddle/test/support/must"
-	"github.com/heddle/heddle/test/support/shareddata"
+	"github.com/heddle/heddle/test/support/shell"
 )
 
 // sample has what formats disagree on. Its file "far" repeats at a distance that
@@ -23,26 +22,13 @@ const sample = `mkdir -p s/d/empty; cd s; echo a >a; seq 20000 >d/numbers; echo 
 head -c 40000 /dev/urandom >../noise; cat ../noise ../noise >far; truncate -s 200K zeros; echo end >>zeros; truncate -s 400K zeros
 `
 
-func bash(t *testing.T, dir, script string) {
-	t.Helper()
-	command := exec.Command("bash", "-ec", script)
-	command.Dir = dir
-	output, err := command.CombinedOutput()
-	if command.ProcessState.ExitCode() == 127 {
-		shareddata.Missing(t, string(output))
-	}
-	if err != nil {
-		t.Fatalf("%s: %v\n%s", script, err, output)
-	}
-}
-
 // checkAgainst has a script write the archive $A, and unpacks it beside the real tool.
 func checkAgainst(t *testing.T, tool, name, script string) (dir string) {
 	dir = t.TempDir()
-	bash(t, dir, fmt.Sprintf("A=$PWD/%s; mkdir want; %s %s", name, sample, script))
-	bash(t, dir+"/want", fmt.Sprintf("A=../%s; %s", name, tool))
+	shell.Run(t, dir, fmt.Sprintf("A=$PWD/%s; mkdir want; %s %s", name, sample, script))
+	shell.Run(t, dir+"/want", fmt.Sprintf("A=../%s; %s", name, tool))
 	must.Succeed(t, Unpack(t.Context(), filepath.Join(dir, name), dir+"/got", Limits{}))
-	bash(t, dir, "diff -r --no-dereference want got")
+	shell.Run(t, dir, "diff -r --no-dereference want got")
 	return dir
 }
 
@@ -108,7 +94,7 @@ func TestWhatUnzipReads(t *testing.T) {
 
 func TestANodeWithNoPrograms(t *testing.T) {
 	dir := t.TempDir()
-	bash(t, dir, "echo x >f; tar cJf xz.tar f; tar c f | lzip >lzip.tar")
+	shell.Run(t, dir, "echo x >f; tar cJf xz.tar f; tar c f | lzip >lzip.tar")
 	t.Setenv("PATH", "")
 	must.Succeed(t, Unpack(t.Context(), dir+"/xz.tar", dir+"/out", Limits{}))
 	checkTree(t, dir+"/out", tree{"f": "x\n"})
@@ -121,7 +107,7 @@ func TestANodeWithNoPrograms(t *testing.T) {
 func TestDamageIsFoundInEveryCompression(t *testing.T) {
 	for _, program := range []string{"gzip", "bzip2", "xz", "zstd"} {
 		dir := t.TempDir()
-		bash(t, dir, "head -c 9999 /dev/urandom >f; tar c f | "+program+" >a")
+		shell.Run(t, dir, "head -c 9999 /dev/urandom >f; tar c f | "+program+" >a")
 		content, err := os.ReadFile(dir + "/a")
 		must.Succeed(t, err)
 		content[len(content)/2] ^= 1

@@ -95,7 +95,8 @@ func Run(ctx context.Context, parts Parts) error {
 	case errors.Is(err, errFinished):
 		return nil
 	case errors.Is(err, zkstore.ErrFenced):
-		// The RM takes this only from its current attempt, which then has no framework.
+		// If a newer attempt fenced this one, the RM ignores the call. Otherwise the job
+		// no longer wants this application, and it must end.
 		last, cancel := context.WithTimeout(ctx, fencedTimeout)
 		defer cancel()
 		return errors.Join(err, a.Cluster.Finish(last, yarn.Killed, "The framework no longer wants this application."))
@@ -123,7 +124,8 @@ func (a *attempt) run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	var from job.Saved
 	registered := make(chan struct{})
-	// The RM keeps the attempt alive however long the store takes to answer.
+	// Heartbeats start before the store is read, so that the RM does not give the
+	// attempt up while the store is slow.
 	group.Go(func() error {
 		if err := a.register(ctx); err != nil {
 			return err
@@ -198,19 +200,19 @@ func (a *attempt) serveJob(ctx context.Context, group *errgroup.Group, j *job.Jo
 	watch := &capacityWatch{ledger: leases, random: a.fork(), changed: make(chan struct{}, 1), freed: func() { a.events.Put(job.CapacityFreed{}) }}
 	served := mailbox.New[string]()
 
-	queue := &transitionQueue{job: j, events: a.events, writer: a.writer, log: a.Log, act: func(out job.Ready) {
-		a.gateway.publish(out.Orders, out.Peers)
-		if len(out.Launches) > 0 {
-			launcher.outbox.Put(out.Launches)
+	queue := &transitionQueue{job: j, events: a.events, writer: a.writer, log: a.Log, act: func(ready job.Ready) {
+		a.gateway.publish(ready.Orders, ready.Peers)
+		if len(ready.Launches) > 0 {
+			launcher.outbox.Put(ready.Launches)
 		}
-		a.heartbeat.outbox.Put(rmUpdate{out.Allocate, out.AwaitsGrants, out.Finish})
-		if !out.Allocator.IsEmpty() {
-			allocate.Submit(out.Allocator)
+		a.heartbeat.outbox.Put(rmUpdate{ready.Allocate, ready.AwaitsGrants, ready.Finish})
+		if !ready.Allocator.IsEmpty() {
+			allocate.Submit(ready.Allocator)
 		}
-		for _, container := range out.ServedMigrations {
+		for _, container := range ready.ServedMigrations {
 			served.Put(container)
 		}
-		watch.want(out.AwaitsCapacity)
+		watch.want(ready.AwaitsCapacity)
 	}}
 	for _, run := range []func(context.Context) error{queue.run, allocate.Run, launcher.run, watch.run} {
 		group.Go(contain(func() error { return run(ctx) }))
@@ -256,18 +258,14 @@ func (a *attempt) executorLaunch() (command string, files map[string]yarn.LocalF
 }
 
 func (a *attempt) deleteMigrations(ctx context.Context, served *mailbox.Mailbox[string]) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-served.Ready:
-		}
-		for _, container := range served.Take() {
+	return served.Each(ctx, func(containers []string) error {
+		for _, container := range containers {
 			if err := persist.Retry(ctx, a.Log, "delete a migration request", func() error { return a.writer.DeleteMigration(ctx, container) }); err != nil {
 				return err
 			}
 		}
-	}
+		return nil
+	})
 }
 
 // fork returns a random source for another goroutine.

@@ -14,12 +14,13 @@ import (
 	"github.com/heddle/heddle/internal/protocol"
 )
 
-// hangUpTimeout is how soon an executor that drops a call to report something
-// new is back. One that is not has probably been killed.
+// An executor drops its held call when it has something new to report, and calls
+// again at once. If it has not within hangUpTimeout, it was probably killed.
 const hangUpTimeout = 50 * time.Millisecond
 
-// Each reply with the peers is a sealed copy of them, so few are sent at once. One
-// to a node that has stalled stops counting after a while.
+// The list of peers is encrypted for each executor, so each reply holds a copy in
+// memory. At most peerReplies are sent at once. One that takes over peerReplyTime
+// stops counting, so that a stalled node holds up no others.
 const (
 	peerReplies   = 32
 	peerReplyTime = time.Second
@@ -34,8 +35,8 @@ type gateway struct {
 	events *mailbox.Mailbox[job.Event]
 	// hungUp is called when an executor drops its call and makes no other.
 	hungUp func()
-	// open is closed by the first orders. Until then no container can be told
-	// from one that is disowned.
+	// open is closed by the first orders. Before them the gateway cannot tell which
+	// containers the job owns, so calls wait.
 	open, closed chan struct{}
 	// replying holds a token for each reply with the peers that is on its way.
 	replying chan struct{}
@@ -50,7 +51,7 @@ type gateway struct {
 	broadcasts int
 }
 
-// executorSession is one container's place at the gateway.
+// executorSession is the gateway's state for one container.
 type executorSession struct {
 	order protocol.Order
 	// changed is closed, and replaced, to wake the calls that wait.
@@ -58,9 +59,9 @@ type executorSession struct {
 	calls   int
 }
 
-func (d *executorSession) wake() {
-	close(d.changed)
-	d.changed = make(chan struct{})
+func (s *executorSession) wake() {
+	close(s.changed)
+	s.changed = make(chan struct{})
 }
 
 func newGateway(epoch framework.Epoch, events *mailbox.Mailbox[job.Event], hungUp func()) *gateway {
@@ -75,7 +76,8 @@ func (g *gateway) route(mux *http.ServeMux, secret []byte) {
 	mux.Handle("POST "+protocol.SyncPath, protocol.Serve(secret, g.sync))
 	listPeers := protocol.Serve(secret, g.listPeers)
 	mux.HandleFunc("POST "+protocol.PeersPath, func(w http.ResponseWriter, r *http.Request) {
-		// The executor has a second connection for its held call, and would keep both.
+		// An executor's held call takes up its first connection, so this is a second one.
+		// Left open, it would double the AM's open files.
 		w.Header().Set("Connection", "close")
 		listPeers(w, r)
 	})
@@ -86,18 +88,20 @@ func (g *gateway) publish(orders map[string]protocol.Order, peers *protocol.Peer
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for container, order := range orders {
-		d := g.sessions[container]
-		if d == nil {
-			d = &executorSession{changed: make(chan struct{})}
+		session := g.sessions[container]
+		if session == nil {
+			session = &executorSession{changed: make(chan struct{})}
+			g.sessions[container] = session
 		}
-		d.order, g.sessions[container] = order, d
-		d.wake()
+		session.order = order
+		session.wake()
 		if order.Version == "" {
 			delete(g.sessions, container)
 		}
 	}
 	if peers != nil && peers.Version != g.peersVersion {
-		g.peers, g.peersVersion = sync.OnceValue(peers.Pack), peers.Version
+		g.peers = sync.OnceValue(peers.Pack)
+		g.peersVersion = peers.Version
 		g.notifyAll()
 	}
 	select {
@@ -117,8 +121,8 @@ func (g *gateway) setServers(urls []string) {
 
 func (g *gateway) notifyAll() {
 	g.broadcasts++
-	for _, d := range g.sessions {
-		d.wake()
+	for _, session := range g.sessions {
+		session.wake()
 	}
 }
 
@@ -168,22 +172,22 @@ func (g *gateway) sync(ctx context.Context, container string, report protocol.Re
 func (g *gateway) receive(container string, report protocol.Report) int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	d := g.sessions[container]
-	if d == nil {
+	session := g.sessions[container]
+	if session == nil {
 		return 0
 	}
 	g.events.Put(job.Reported{Container: container, Report: report})
-	if report.Run == d.order.Run && (report.Phase == protocol.Running || report.Phase == protocol.Exited) {
-		d.order.Spec = nil // It has served, and is most of what a task costs in memory.
+	if report.Run == session.order.Run && (report.Phase == protocol.Running || report.Phase == protocol.Exited) {
+		session.order.Spec = nil // The executor has it now, and it is most of what a task costs in memory.
 	}
-	d.calls++
-	return d.calls
+	session.calls++
+	return session.calls
 }
 
 func (g *gateway) checkBack(container string, call int) {
 	g.mu.Lock()
-	d := g.sessions[container]
-	gone := d != nil && d.calls == call
+	session := g.sessions[container]
+	gone := session != nil && session.calls == call
 	g.mu.Unlock()
 	if gone {
 		g.hungUp()
@@ -193,16 +197,16 @@ func (g *gateway) checkBack(container string, call int) {
 func (g *gateway) orderFor(container string) (protocol.Order, <-chan struct{}) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	d := g.sessions[container]
-	if d == nil {
+	session := g.sessions[container]
+	if session == nil {
 		return protocol.Order{Epoch: g.epoch, Version: string(protocol.Quit), Want: protocol.Quit}, nil
 	}
-	order := d.order
+	order := session.order
 	order.Epoch = g.epoch
 	order.PeersVersion = g.peersVersion
 	order.ServiceURLs = g.servers
 	order.Version = fmt.Sprintf("%s.%d", order.Version, g.broadcasts)
-	return order, d.changed
+	return order, session.changed
 }
 
 func (g *gateway) listPeers(ctx context.Context, _ string, _ struct{}) (protocol.Verbatim, error) {

@@ -18,8 +18,8 @@ import (
 	"github.com/heddle/heddle/yarn"
 )
 
-// The RM cannot call an AM, and grants when a node next reports, within a second.
-// So while news is likely the AM asks every eagerInterval, for up to eagerFor.
+// The RM cannot call an AM, so the AM learns of a grant or an exit only by asking.
+// While one is likely it asks every eagerInterval, for up to eagerFor.
 const (
 	eagerInterval = 20 * time.Millisecond
 	eagerFor      = 2 * time.Second
@@ -42,12 +42,12 @@ type heartbeat struct {
 	request      yarn.AllocateRequest
 	awaitsGrants bool
 	finish       *framework.ApplicationExit
-	// The AM is eager until the later of these: for grants only while it has asks.
+	// The heartbeat is eager until these times; for grants, only while an ask is open.
 	eagerForGrants, eagerForCompletion time.Time
 	failing                            bool
 }
 
-// rmUpdate are the part of an output that concerns the RM.
+// rmUpdate is the part of a Ready that concerns the RM.
 type rmUpdate struct {
 	allocate     yarn.AllocateRequest
 	awaitsGrants bool
@@ -79,22 +79,24 @@ func (h *heartbeat) run(ctx context.Context) error {
 	}
 }
 
-// expectCompletion makes the heartbeat eager. Any goroutine may call it.
+// expectCompletion says that a container has probably ended. Any goroutine may call it.
 func (h *heartbeat) expectCompletion() {
 	h.expecting.Store(true)
 	pace.Nudge(h.outbox.Ready)
 }
 
-// collect reports whether the RM should hear of what has come at once.
+// collect adds the waiting updates to the next request, and reports whether that
+// should be sent at once.
 func (h *heartbeat) collect() bool {
 	r := &h.request
-	for _, news := range h.outbox.Take() {
-		r.Asks, r.Cancel = append(r.Asks, news.allocate.Asks...), append(r.Cancel, news.allocate.Cancel...)
-		r.Release = append(r.Release, news.allocate.Release...)
-		r.Progress = news.allocate.Progress
-		h.awaitsGrants = news.awaitsGrants
-		if news.finish != nil {
-			h.finish = news.finish
+	for _, update := range h.outbox.Take() {
+		r.Asks = append(r.Asks, update.allocate.Asks...)
+		r.Cancel = append(r.Cancel, update.allocate.Cancel...)
+		r.Release = append(r.Release, update.allocate.Release...)
+		r.Progress = update.allocate.Progress
+		h.awaitsGrants = update.awaitsGrants
+		if update.finish != nil {
+			h.finish = update.finish
 		}
 	}
 	if h.expecting.Swap(false) {
@@ -107,7 +109,7 @@ func (h *heartbeat) collect() bool {
 func (h *heartbeat) beat(ctx context.Context) error {
 	request := h.request
 	h.request = yarn.AllocateRequest{Progress: request.Progress}
-	allocation, err := h.cluster.Allocate(ctx, request)
+	reply, err := h.cluster.Allocate(ctx, request)
 	switch {
 	case errors.Is(err, yarn.ErrAttemptOver):
 		return err
@@ -120,12 +122,12 @@ func (h *heartbeat) beat(ctx context.Context) error {
 		h.failing = failing
 		h.events.Put(job.RMUnreachable(failing))
 	}
-	if len(request.Asks)+len(allocation.Granted) > 0 {
+	if len(request.Asks)+len(reply.Granted) > 0 {
 		h.eagerForGrants = time.Now().Add(eagerFor)
 	}
-	allocation.Headroom = (yarn.Resource{})
-	if !reflect.ValueOf(allocation).IsZero() {
-		h.events.Put(job.RMReplied(allocation))
+	reply.Headroom = yarn.Resource{} // It is in every reply, and the job does not use it.
+	if !reflect.ValueOf(reply).IsZero() {
+		h.events.Put(job.RMReplied(reply))
 	}
 	return nil
 }

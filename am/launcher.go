@@ -3,6 +3,7 @@ package am
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
@@ -33,31 +34,25 @@ func (l *launcher) run(ctx context.Context) error {
 	var calls sync.WaitGroup
 	defer calls.Wait()
 	nodes := map[string]*semaphore.Weighted{}
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-l.outbox.Ready:
-		}
+	return l.outbox.Each(ctx, func(batches [][]job.Launch) error {
 		boot, err := protocol.Encode(l.boot())
 		if err != nil {
 			return err
 		}
-		for _, batch := range l.outbox.Take() {
-			for _, order := range batch {
-				if nodes[order.Container.Host] == nil {
-					nodes[order.Container.Host] = semaphore.NewWeighted(launchesPerNode)
-				}
-				turns := nodes[order.Container.Host]
-				calls.Go(func() {
-					if turns.Acquire(ctx, 1) == nil {
-						defer turns.Release(1)
-						l.start(ctx, order, boot)
-					}
-				})
+		for _, order := range slices.Concat(batches...) {
+			if nodes[order.Container.Host] == nil {
+				nodes[order.Container.Host] = semaphore.NewWeighted(launchesPerNode)
 			}
+			turns := nodes[order.Container.Host]
+			calls.Go(func() {
+				if turns.Acquire(ctx, 1) == nil {
+					defer turns.Release(1)
+					l.start(ctx, order, boot)
+				}
+			})
 		}
-	}
+		return nil
+	})
 }
 
 func (l *launcher) start(ctx context.Context, order job.Launch, boot string) {

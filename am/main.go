@@ -50,7 +50,7 @@ func Main(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_ = os.Link(parts.Binary, protocol.SharedBinary) // It only spares this node's tasks a download.
+	_ = os.Link(parts.Binary, protocol.SharedBinary) // If this fails, the tasks on this node download it.
 	parts.Store, err = openStore(ctx, config, secrets.Secrets, parts.Log)
 	if err != nil {
 		return err
@@ -135,7 +135,8 @@ func InProcess(ctx context.Context, attempt Attempt, host Host) error {
 // newParts makes the parts that are the same on both kinds of cluster.
 func newParts(ctx context.Context, boot string, secrets map[string][]byte, node string, log logrus.FieldLogger) (Parts, error) {
 	parts := Parts{Secret: secrets[protocol.SecretAlias], Seed: rand.Uint64(), Log: log}
-	// An AM may be older or newer than the service that configured it.
+	// The service that configured this AM may be of an older release. Settings that it
+	// does not know keep their defaults.
 	parts.Config.Settings = protocol.DefaultSettings()
 	parts.Config.Settings.GPUFaults = nil
 	parts.Config.Settings.NodeFaults = nil

@@ -81,17 +81,17 @@ func (p *publisher) read(ctx context.Context) (info framework.Info, current bool
 	if err != nil || record.UID != p.config.UID || record.Attempt != p.config.FrameworkAttempt || record.Request == nil {
 		return info, false, err
 	}
-	job, tasks, err := p.store.Tasks(ctx, name)
-	if err != nil || job.Status == nil {
+	stored, tasks, err := p.store.Tasks(ctx, name)
+	if err != nil || stored.Status == nil {
 		return info, false, err
 	}
 	status := framework.AggregatedStatus{Status: record.Status, Roles: map[string]framework.AggregatedRoleStatus{}}
 	for role, list := range tasks {
-		if len(list) < job.RoleSizes[role] {
+		if len(list) < stored.RoleSizes[role] {
 			return info, false, nil
 		}
 		status.Roles[role] = framework.AggregatedRoleStatus{
-			Status: job.Status.Roles[role],
+			Status: stored.Status.Roles[role],
 			Tasks:  framework.TaskStatuses{TaskRoleName: role, FrameworkVersion: p.config.FrameworkVersion, Array: append([]framework.TaskStatus{}, list...)},
 		}
 	}
@@ -114,7 +114,8 @@ func forAllReaders(descriptor *framework.Descriptor) {
 	descriptor.Env = nil
 	descriptor.Caller = nil
 	for _, role := range descriptor.TaskRoles {
-		role.Platform.TaskNodeLabel, role.Platform.TaskNodeGPUType = descriptor.NodeLabel(role), descriptor.GPUType(role)
+		role.Platform.TaskNodeLabel = descriptor.NodeLabel(role)
+		role.Platform.TaskNodeGPUType = descriptor.GPUType(role)
 		role.TaskService.Env = nil
 		for i, location := range role.TaskService.SourceLocations {
 			role.TaskService.SourceLocations[i] = withoutCredentials(location)

@@ -50,11 +50,11 @@ func (q *transitionQueue) run(ctx context.Context) error {
 		}
 		q.job.Step(time.Now(), q.events.Take()...)
 		if !saving {
-			if out := q.job.Ready(time.Now()); out.SavesNothing() {
-				q.act(out)
+			if ready := q.job.Ready(time.Now()); ready.SavesNothing() {
+				q.act(ready)
 			} else {
 				saving = true
-				commits.Go(func() { saved <- q.commit(ctx, out) })
+				commits.Go(func() { saved <- q.commit(ctx, ready) })
 			}
 		}
 		if next := q.job.NextWake(); !next.IsZero() {
@@ -63,10 +63,10 @@ func (q *transitionQueue) run(ctx context.Context) error {
 	}
 }
 
-func (q *transitionQueue) commit(ctx context.Context, out job.Ready) error {
-	err := persist.Retry(ctx, q.log, "save the status", func() error { return q.writer.Save(ctx, out.Save) })
+func (q *transitionQueue) commit(ctx context.Context, ready job.Ready) error {
+	err := persist.Retry(ctx, q.log, "save the status", func() error { return q.writer.Save(ctx, ready.Save) })
 	if err == nil {
-		q.act(out)
+		q.act(ready)
 	}
 	return err
 }

@@ -1,6 +1,16 @@
+// Package allocator finds room for a job's tasks. It does the job's AllocatorWork on a
+// goroutine of its own, and answers with events.
+//
+//	setup.go    setupContainerRequest: a node for each task, and an intent on its GPUs
+//	wide.go     asks that name every host that could serve
+//	claims.go   leases: GPUs and ports are held at the grant, and freed after use
+//	pending.go  what other jobs are told of this one's wait, and quarantines
+//
+// Package selection makes the choices, and package ledger records them.
 package allocator
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"math/rand/v2"
@@ -24,7 +34,7 @@ import (
 const (
 	// ledgerWriters is how many machines' records are changed at once.
 	ledgerWriters = 32
-	// demandDelay spreads the AMs' writes to the one record of demand.
+	// demandDelay spreads out the AMs' writes to the record of demand, which they share.
 	demandDelay = 2 * time.Second
 )
 
@@ -43,11 +53,7 @@ type Config struct {
 	Log    logrus.FieldLogger
 }
 
-// Allocator does the job's chores that need the cluster's nodes or the ledger:
-//
-//	setup.go     the ask for each task, and its intent
-//	claims.go    the leases of granted containers
-//	standing.go  notices to other jobs, and quarantines
+// Allocator serves one job.
 type Allocator struct {
 	Config
 	outbox *mailbox.Mailbox[job.AllocatorWork]
@@ -57,8 +63,9 @@ type Allocator struct {
 	lastAt time.Time
 	// sharedPorts are the ports last chosen for each same-port role.
 	sharedPorts map[string]framework.PortSet
-	// observed counts each role's tasks that are part of the cluster's demand, and
-	// unshared is what the ledger has yet to hear of them.
+	// The cluster keeps a record of what tasks ask for, by which placement avoids
+	// fragments. observed counts each role's tasks that are in it, and unshared is what
+	// is to be added to it at shareAt.
 	observed map[string]int
 	unshared selection.Demand
 	shareAt  time.Time
@@ -73,137 +80,132 @@ func New(config Config) *Allocator {
 }
 
 // Submit queues work, and never blocks.
-func (p *Allocator) Submit(work job.AllocatorWork) { p.outbox.Put(work) }
+func (a *Allocator) Submit(work job.AllocatorWork) { a.outbox.Put(work) }
 
 // Run does the work that is submitted, until ctx ends or the store refuses for good.
-func (p *Allocator) Run(ctx context.Context) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-p.outbox.Ready:
-		}
-		if err := p.do(ctx, merge(p.outbox.Take())); err != nil {
+func (a *Allocator) Run(ctx context.Context) error {
+	return a.outbox.Each(ctx, func(batches []job.AllocatorWork) error {
+		if err := a.do(ctx, merge(batches)); err != nil {
 			return err
 		}
-		if !p.shareAt.IsZero() && !time.Now().Before(p.shareAt) {
-			p.bestEffort(ctx, "share the demand", p.Ledger.AddDemand(ctx, p.unshared))
-			p.unshared = selection.Demand{}
-			p.shareAt = time.Time{}
+		if !a.shareAt.IsZero() && !time.Now().Before(a.shareAt) {
+			a.bestEffort(ctx, "share the demand", a.Ledger.AddDemand(ctx, a.unshared))
+			a.unshared = selection.Demand{}
+			a.shareAt = time.Time{}
 		}
-	}
+		return nil
+	})
 }
 
-// merge joins chores that have queued up. That is safe since each waits for the
-// answer to any that it depends on, and the job has one placement at a time. Only a
-// free does not wait, so a change of ports may find its lease gone.
+// merge joins work that has queued up. That reorders it, which is safe because the job
+// waits for an answer before it submits what depends on it. A free has no answer, so
+// a change of ports may find that its lease is gone.
 func merge(batches []job.AllocatorWork) job.AllocatorWork {
 	all := job.AllocatorWork{Topologies: map[string]string{}}
 	for _, c := range batches {
-		all.Quarantines, all.Frees = append(all.Quarantines, c.Quarantines...), append(all.Frees, c.Frees...)
-		all.Replacements, all.Claims = append(all.Replacements, c.Replacements...), append(all.Claims, c.Claims...)
+		all.Quarantines = append(all.Quarantines, c.Quarantines...)
+		all.Frees = append(all.Frees, c.Frees...)
+		all.Replacements = append(all.Replacements, c.Replacements...)
+		all.Claims = append(all.Claims, c.Claims...)
 		maps.Copy(all.Topologies, c.Topologies)
 		if c.Inherited != nil {
 			all.Inherited = c.Inherited
 		}
-		if c.Asks != nil {
-			all.Asks = c.Asks
-		}
-		if c.Pending != nil {
-			all.Pending = c.Pending
-		}
+		all.Asks = cmp.Or(c.Asks, all.Asks)
+		all.Pending = cmp.Or(c.Pending, all.Pending)
 	}
 	return all
 }
 
-func (p *Allocator) do(ctx context.Context, c job.AllocatorWork) error {
-	if err := p.dropLeftovers(ctx, c.Inherited); err != nil {
+func (a *Allocator) do(ctx context.Context, c job.AllocatorWork) error {
+	if err := a.dropLeftovers(ctx, c.Inherited); err != nil {
 		return err
 	}
 	for _, q := range c.Quarantines {
-		p.bestEffort(ctx, "quarantine "+q.Host, p.quarantine(ctx, q))
+		a.bestEffort(ctx, "quarantine "+q.Host, a.quarantine(ctx, q))
 	}
-	if err := p.free(ctx, c.Frees); err != nil {
+	if err := a.free(ctx, c.Frees); err != nil {
 		return err
 	}
 	for host, text := range c.Topologies {
-		p.bestEffort(ctx, "record the topology of "+host, p.Ledger.SetTopology(ctx, host, text))
+		a.bestEffort(ctx, "record the topology of "+host, a.Ledger.SetTopology(ctx, host, text))
 	}
-	if err := p.replacePorts(ctx, c.Replacements); err != nil {
+	if err := a.replacePorts(ctx, c.Replacements); err != nil {
 		return err
 	}
-	if err := p.lease(ctx, c.Claims); err != nil {
+	if err := a.lease(ctx, c.Claims); err != nil {
 		return err
 	}
 	if c.Asks != nil {
-		p.Events.Put(p.place(ctx, c.Asks))
+		a.Events.Put(a.place(ctx, c.Asks))
 	}
 	if c.Pending != nil {
-		p.bestEffort(ctx, "tell other jobs of the wait", p.post(ctx, c.Pending))
+		a.bestEffort(ctx, "tell other jobs of the wait", a.post(ctx, c.Pending))
 	}
 	return nil
 }
 
 // bestEffort logs the failure of a step that only steers placement.
-func (p *Allocator) bestEffort(ctx context.Context, step string, err error) {
+func (a *Allocator) bestEffort(ctx context.Context, step string, err error) {
 	if err != nil && ctx.Err() == nil {
-		p.Log.WithError(err).Warn("Could not " + step)
+		a.Log.WithError(err).Warn("Could not " + step)
 	}
 }
 
 // snapshot returns the last snapshot if it is younger than maxAge, and otherwise
 // a new one. If none can be had, it returns the last, if any, with the error.
-func (p *Allocator) snapshot(ctx context.Context, maxAge time.Duration) (*capacity.Snapshot, error) {
-	if p.last != nil && time.Since(p.lastAt) < maxAge {
-		return p.last, nil
+func (a *Allocator) snapshot(ctx context.Context, maxAge time.Duration) (*capacity.Snapshot, error) {
+	if a.last != nil && time.Since(a.lastAt) < maxAge {
+		return a.last, nil
 	}
-	snapshot, err := p.Source.Snapshot(ctx)
+	snapshot, err := a.Source.Snapshot(ctx)
 	if err == nil {
-		p.last = snapshot
-		p.lastAt = time.Now()
+		a.last = snapshot
+		a.lastAt = time.Now()
 	}
-	return p.last, err
+	return a.last, err
 }
 
-// waiter is this job as the others see it.
-func (p *Allocator) waiter(c job.Constraints) ledger.PendingJob {
+// pendingJob is this job as other jobs see it while it waits.
+func (a *Allocator) pendingJob(c job.Constraints) ledger.PendingJob {
 	return ledger.PendingJob{
-		Application: p.Application, Framework: p.Master.Framework, Queue: p.Registration.Queue,
+		Application: a.Application, Framework: a.Master.Framework, Queue: a.Registration.Queue,
 		Submitted: c.Submitted, Gang: c.Gang, WantsGPUs: c.WantsGPUs,
 	}
 }
 
-// view closes the nodes that older jobs keep, except to a gang that has run: it
-// might hold what they wait for, while it waits for a node that they keep.
-func (p *Allocator) view(snapshot *capacity.Snapshot, c job.Constraints) *capacity.View {
+// view is the cluster without the nodes that older jobs have reserved. A gang that has
+// run ignores reservations: it may hold what those jobs wait for, and then neither
+// would ever start.
+func (a *Allocator) view(snapshot *capacity.Snapshot, c job.Constraints) *capacity.View {
 	if c.Gang && c.Underway {
 		c.Submitted = 0
 	}
-	return snapshot.Within(c.AllowedGPUs).ViewOf(p.waiter(c))
+	return snapshot.Within(c.AllowedGPUs).ViewOf(a.pendingJob(c))
 }
 
-func (p *Allocator) options(snapshot *capacity.Snapshot) selection.Options {
-	options := snapshot.Options(p.Master.Settings)
-	options.Rand = p.Random
+func (a *Allocator) options(snapshot *capacity.Snapshot) selection.Options {
+	options := snapshot.Options(a.Master.Settings)
+	options.Rand = a.Random
 	return options
 }
 
-// request is what the selector is asked for a need, apart from its neighbours.
-func (p *Allocator) request(snapshot *capacity.Snapshot, n job.TaskRequest, c job.Constraints) selection.Request {
-	request := capacity.Request(n.Resource, snapshot.Label(n.Label, p.Registration.Queue), snapshot.GPUType(n.GPUType, p.Master.Settings))
-	request.NoGPUNodes = !c.WantsGPUs && !p.Master.Settings.AllowCPUJobOnGPUNode
-	request.DynamicPorts += n.Rendezvous
+// request is what the selector is asked for a task, leaving aside the job's other tasks.
+func (a *Allocator) request(snapshot *capacity.Snapshot, task job.TaskRequest, c job.Constraints) selection.Request {
+	request := capacity.Request(task.Resource, snapshot.Label(task.Label, a.Registration.Queue), snapshot.GPUType(task.GPUType, a.Master.Settings))
+	request.NoGPUNodes = !c.WantsGPUs && !a.Master.Settings.AllowCPUJobOnGPUNode
+	request.DynamicPorts += task.Rendezvous
 	return request
 }
 
 // updateMachines changes the record of each machine that has work, several at once.
-func updateMachines[T any](ctx context.Context, p *Allocator, work map[string][]T, change func(*ledger.Machine, []T)) error {
+func updateMachines[T any](ctx context.Context, a *Allocator, work map[string][]T, change func(*ledger.Machine, []T)) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(ledgerWriters)
 	for _, name := range slices.Sorted(maps.Keys(work)) {
 		group.Go(func() error {
-			return persist.Retry(ctx, p.Log, "write the leases of "+name, func() error {
-				return p.Ledger.UpdateMachine(ctx, name, func(m *ledger.Machine) {
+			return persist.Retry(ctx, a.Log, "write the leases of "+name, func() error {
+				return a.Ledger.UpdateMachine(ctx, name, func(m *ledger.Machine) {
 					m.DropExpired(time.Now())
 					change(m, work[name])
 				})

@@ -15,9 +15,8 @@ import (
 	"github.com/heddle/heddle/selection"
 )
 
-// A claim takes its leases from the machine's record itself, and only a node's
-// type, quarantines and keeper from a snapshot. So that may be this old: older if
-// the ask was made on it, and of any age for a change of ports.
+// A claim reads the leases from the machine's own record, and uses a snapshot only for
+// the node's type, quarantines and reservation. So the snapshot may be this old.
 const (
 	wideClaimAge   = 250 * time.Millisecond
 	replacementAge = time.Hour
@@ -26,56 +25,58 @@ const (
 // picker chooses GPUs and ports on granted nodes, for many machines at once.
 type picker struct {
 	*Allocator
-	// mu guards the view's and the placer's caches, and the random source.
+	// mu guards the view's and the allocator's caches, and the random source.
 	mu      sync.Mutex
 	view    *capacity.View
 	options selection.Options
 }
 
-func (p *Allocator) newPicker(ctx context.Context, maxAge time.Duration, c job.Constraints) *picker {
-	snapshot, err := p.snapshot(ctx, maxAge)
-	p.bestEffort(ctx, "read the nodes", err)
+func (a *Allocator) newPicker(ctx context.Context, maxAge time.Duration, c job.Constraints) *picker {
+	snapshot, err := a.snapshot(ctx, maxAge)
+	a.bestEffort(ctx, "read the nodes", err)
 	if snapshot == nil {
 		snapshot = &capacity.Snapshot{}
 	}
-	return &picker{Allocator: p, view: p.view(snapshot, c), options: p.options(snapshot)}
+	return &picker{Allocator: a, view: a.view(snapshot, c), options: a.options(snapshot)}
 }
 
 // lease gives each granted container its GPUs and ports.
-func (p *Allocator) lease(ctx context.Context, claims []job.Claim) error {
+func (a *Allocator) lease(ctx context.Context, claims []job.Claim) error {
 	if len(claims) == 0 {
 		return nil
 	}
-	maxAge := p.Master.Settings.WidenAfter + intentMargin
+	maxAge := a.Master.Settings.WidenAfter + intentMargin // The snapshot of the ask will do.
 	if slices.ContainsFunc(claims, func(c job.Claim) bool { return c.Wanted == nil }) {
 		maxAge = wideClaimAge
 	}
-	picker, results := p.newPicker(ctx, maxAge, claims[0].Constraints), make(job.Leased, len(claims))
+	picker, results := a.newPicker(ctx, maxAge, claims[0].Constraints), make(job.Leased, len(claims))
 	work := map[string][]int{}
 	for i, c := range claims {
-		ip, err := p.Resolve(ctx, c.Container.Host)
+		ip, err := a.Resolve(ctx, c.Container.Host)
 		results[i] = job.LeaseResult{Container: c.Container, IP: ip}
 		switch machine := ledger.MachineOf(c.Container.Host); {
 		case err != nil:
-			results[i].Refusal, results[i].Lasting = "its address is not known: "+err.Error(), true
+			results[i].Refusal = "its address is not known: " + err.Error()
+			results[i].Lasting = true
 		case c.Resource.GPUNumber == 0 && len(c.Resource.PortDefinitions) == 0 && c.Rendezvous == 0:
 			picker.hold(&ledger.Machine{}, c, &results[i])
 		default:
 			work[machine] = append(work[machine], i)
 		}
 	}
-	err := updateMachines(ctx, p, work, func(m *ledger.Machine, indexes []int) {
+	err := updateMachines(ctx, a, work, func(m *ledger.Machine, indexes []int) {
 		for _, i := range indexes {
 			picker.hold(m, claims[i], &results[i])
 		}
 	})
 	if err == nil {
-		p.Events.Put(results)
+		a.Events.Put(results)
 	}
 	return err
 }
 
-// hold picks for one claim and adds its lease. It may be repeated.
+// hold picks for one claim and adds its lease. It is called again if another AM
+// changed the machine's record first.
 func (p *picker) hold(m *ledger.Machine, c job.Claim, result *job.LeaseResult) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -95,7 +96,8 @@ func (p *picker) hold(m *ledger.Machine, c job.Claim, result *job.LeaseResult) {
 		result.Lasting = lasting
 		return
 	}
-	result.Placement, result.Refusal = chosen, ""
+	result.Placement = chosen
+	result.Refusal = ""
 	if c.SamePort {
 		p.sharedPorts[c.Role] = chosen.Ports
 	}
@@ -111,7 +113,7 @@ func (p *picker) pick(m *ledger.Machine, c job.Claim) (chosen job.Placement, las
 	request := p.request(p.view.Snapshot, c.TaskRequest, c.Constraints)
 	if !c.SharedPorts.IsZero() {
 		request.FixedPorts = c.SharedPorts
-		request.DynamicPorts = request.DynamicPorts - c.Resource.PortDefinitions.DynamicCount()
+		request.DynamicPorts -= c.Resource.PortDefinitions.DynamicCount()
 	}
 	own := p.leaseOf(c.TaskRequest, job.Placement{Host: c.Container.Host})
 	others := slices.Clone(m.Leases)
@@ -121,22 +123,22 @@ func (p *picker) pick(m *ledger.Machine, c job.Claim) (chosen job.Placement, las
 		}
 	}
 	others = slices.DeleteFunc(others, func(l ledger.Lease) bool { return !l.Held() && l.SameTask(own) })
-	polite := p.view.SelectionNode(report, others)
+	unclaimed := p.view.SelectionNode(report, others)
 	node := p.view.SelectionNode(report, slices.DeleteFunc(others, func(l ledger.Lease) bool { return !l.Held() }))
 
 	if w := c.Wanted; w != nil && w.Host == node.Name && node.FreeGPUs.Without(node.QuarantinedGPUs).Contains(w.GPUs) {
 		request.GPUMask = w.GPUs
-		polite.FreeGPUs = node.FreeGPUs
+		unclaimed.FreeGPUs = node.FreeGPUs
 	}
-	placement, err := selection.PickOnNode(polite, request, p.options)
+	selected, err := selection.PickOnNode(unclaimed, request, p.options)
 	if err != nil {
-		placement, err = selection.PickOnNode(node, request, p.options)
+		selected, err = selection.PickOnNode(node, request, p.options)
 	}
 	if err != nil {
 		_, never := selection.PickOnNode(node.Emptied(), request, p.options)
 		return job.Placement{}, never != nil || node.Closed != "", err
 	}
-	return placementOf(placement, c.TaskRequest), false, nil
+	return placementOf(selected, c.TaskRequest), false, nil
 }
 
 func refusalOf(err error) string {
@@ -146,35 +148,35 @@ func refusalOf(err error) string {
 	return err.Error()
 }
 
-func (p *Allocator) leaseOf(n job.TaskRequest, s job.Placement) ledger.Lease {
+func (a *Allocator) leaseOf(task job.TaskRequest, placement job.Placement) ledger.Lease {
 	lease := ledger.Lease{
-		Application: p.Application, Framework: p.Master.Framework, Role: n.Role, Index: n.Index,
-		Node: s.Host, GPUs: s.GPUs, Ports: s.AllPorts(),
+		Application: a.Application, Framework: a.Master.Framework, Role: task.Role, Index: task.Index,
+		Node: placement.Host, GPUs: placement.GPUs, Ports: placement.AllPorts(),
 	}
-	if n.SamePort {
-		lease.SharedPorts = s.Ports
+	if task.SamePort {
+		lease.SharedPorts = placement.Ports
 	}
 	return lease
 }
 
-// replacePorts swaps the stale ports of seats for free ones.
-func (p *Allocator) replacePorts(ctx context.Context, replacements []job.PortReplacement) error {
+// replacePorts swaps the stale ports of allocations for free ones.
+func (a *Allocator) replacePorts(ctx context.Context, replacements []job.PortReplacement) error {
 	if len(replacements) == 0 {
 		return nil
 	}
-	picker, results := p.newPicker(ctx, replacementAge, job.Constraints{}), make(job.PortsReplaced, len(replacements))
+	picker, results := a.newPicker(ctx, replacementAge, job.Constraints{}), make(job.PortsReplaced, len(replacements))
 	work := map[string][]int{}
 	for i, r := range replacements {
 		machine := ledger.MachineOf(r.Allocation.Host)
 		work[machine] = append(work[machine], i)
 	}
-	err := updateMachines(ctx, p, work, func(m *ledger.Machine, indexes []int) {
+	err := updateMachines(ctx, a, work, func(m *ledger.Machine, indexes []int) {
 		for _, i := range indexes {
 			results[i] = picker.replace(m, replacements[i])
 		}
 	})
 	if err == nil {
-		p.Events.Put(results)
+		a.Events.Put(results)
 	}
 	return err
 }
@@ -182,72 +184,72 @@ func (p *Allocator) replacePorts(ctx context.Context, replacements []job.PortRep
 func (p *picker) replace(m *ledger.Machine, r job.PortReplacement) job.ReplacementResult {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s, stale := r.Allocation.Placement, r.Allocation.StalePorts.Intersect(r.Allocation.AllPorts())
+	placement, stale := r.Allocation.Placement, r.Allocation.StalePorts.Intersect(r.Allocation.AllPorts())
 	result := job.ReplacementResult{Container: r.Allocation.Container.ID}
 	if !m.Holds(result.Container) {
-		return result // It was given back meanwhile, and nothing would end a new lease.
+		return result // The container was given back meanwhile, so nobody would ever free a new lease.
 	}
 	report := capacity.Node{}
-	if known, found := p.view.Node(s.Host); found {
+	if known, found := p.view.Node(placement.Host); found {
 		report.PortRanges = known.PortRanges
 	}
-	report.Host = s.Host
+	report.Host = placement.Host
 	node := p.view.SelectionNode(&report, m.Leases)
-	node.TakenPorts = node.TakenPorts.Union(s.AllPorts())
+	node.TakenPorts = node.TakenPorts.Union(placement.AllPorts())
 	node.Closed = ""
-	placement, err := selection.PickOnNode(node, selection.Request{DynamicPorts: stale.Len()}, p.options)
+	selected, err := selection.PickOnNode(node, selection.Request{DynamicPorts: stale.Len()}, p.options)
 	if err != nil {
 		return result
 	}
-	fresh := placement.Ports.Ports()
-	staleRendezvous := s.RendezvousPorts().Intersect(stale).Len()
-	s.SetRendezvous(append(s.RendezvousPorts().Without(stale).Ports(), fresh[:staleRendezvous]...))
+	fresh := selected.Ports.Ports()
+	staleRendezvous := placement.RendezvousPorts().Intersect(stale).Len()
+	placement.SetRendezvous(append(placement.RendezvousPorts().Without(stale).Ports(), fresh[:staleRendezvous]...))
 	fresh = fresh[staleRendezvous:]
-	s.Ports = s.Ports.Without(stale).Union(framework.PortsOf(fresh...))
-	lease := p.leaseOf(r.TaskRequest, s)
+	placement.Ports = placement.Ports.Without(stale).Union(framework.PortsOf(fresh...))
+	lease := p.leaseOf(r.TaskRequest, placement)
 	lease.Container = result.Container
-	result.Placement = s
+	result.Placement = placement
 	result.OK = m.Hold(lease)
 	return result
 }
 
 // free ends the leases of containers that were given back.
-func (p *Allocator) free(ctx context.Context, seats []job.Allocation) error {
+func (a *Allocator) free(ctx context.Context, allocations []job.Allocation) error {
 	work := map[string][]string{}
-	for _, s := range seats {
-		if machine := ledger.MachineOf(s.Host); s.GPUs != 0 || !s.AllPorts().IsZero() {
-			work[machine] = append(work[machine], s.Container.ID)
+	for _, placement := range allocations {
+		if machine := ledger.MachineOf(placement.Host); placement.GPUs != 0 || !placement.AllPorts().IsZero() {
+			work[machine] = append(work[machine], placement.Container.ID)
 		}
 	}
 	if len(work) == 0 {
 		return nil
 	}
-	err := updateMachines(ctx, p, work, func(m *ledger.Machine, containers []string) {
+	err := updateMachines(ctx, a, work, func(m *ledger.Machine, containers []string) {
 		for _, container := range containers {
 			m.Release(container)
 		}
 	})
 	if err == nil {
-		p.bestEffort(ctx, "signal freed capacity", p.Ledger.SignalFreed(ctx))
+		a.bestEffort(ctx, "signal freed capacity", a.Ledger.SignalFreed(ctx))
 	}
 	return err
 }
 
-// dropLeftovers ends the leases that an earlier attempt made or gave up too late
-// for its last save.
-func (p *Allocator) dropLeftovers(ctx context.Context, inherited map[string]bool) error {
+// dropLeftovers ends the application's leases that belong to no inherited container.
+// The last attempt died before it saved them, or before it freed them.
+func (a *Allocator) dropLeftovers(ctx context.Context, inherited map[string]bool) error {
 	if inherited == nil {
 		return nil
 	}
-	return persist.Retry(ctx, p.Log, "drop the last attempt's leases", func() error {
-		freed, err := p.Ledger.ReleaseWhere(ctx, func(lease ledger.Lease) bool {
-			return lease.Application == p.Application && !inherited[lease.Container]
+	return persist.Retry(ctx, a.Log, "drop the last attempt's leases", func() error {
+		freed, err := a.Ledger.ReleaseWhere(ctx, func(lease ledger.Lease) bool {
+			return lease.Application == a.Application && !inherited[lease.Container]
 		})
 		if err == nil {
-			err = p.withdrawPending(ctx)
+			err = a.withdrawPending(ctx)
 		}
 		if err == nil && freed {
-			err = p.Ledger.SignalFreed(ctx)
+			err = a.Ledger.SignalFreed(ctx)
 		}
 		return err
 	})

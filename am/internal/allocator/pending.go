@@ -16,110 +16,111 @@ import (
 const (
 	pendingLife = 3 * job.LongestRepost
 	// maxReservations is how many starved jobs may have nodes drained for them at once.
-	// Each idles some of the cluster.
+	// Each leaves a part of the cluster idle.
 	maxReservations = 3
 
 	neverStarts = "it can never start: "
 )
 
-// post posts or withdraws the job's notice, and tells it who goes first.
-func (p *Allocator) post(ctx context.Context, s *job.PendingJob) error {
-	if s.Copies == 0 {
-		return p.withdrawPending(ctx)
+// post records that the job waits, or no longer does, and tells it whether an older
+// gang waits too. A starved job also reserves nodes or its queue.
+func (a *Allocator) post(ctx context.Context, pending *job.PendingJob) error {
+	if pending.Copies == 0 {
+		return a.withdrawPending(ctx)
 	}
-	snapshot, err := p.snapshot(ctx, job.FirstPost/2)
+	snapshot, err := a.snapshot(ctx, job.FirstPost/2)
 	if err != nil {
 		return err
 	}
-	snapshot = snapshot.Within(s.AllowedGPUs)
-	notice, request := p.waiter(s.Constraints), p.request(snapshot, s.Largest, s.Constraints)
-	notice.Label = request.Label
-	notice.Expires = time.Now().Add(pendingLife)
-	older := snapshot.OlderThan(notice)
-	checked := job.PendingChecked{Role: s.Largest.Role, OlderGangWaits: slices.ContainsFunc(older, func(w ledger.PendingJob) bool {
-		return w.Gang && (w.Label == notice.Label || w.Queue == notice.Queue)
+	snapshot = snapshot.Within(pending.AllowedGPUs)
+	own, request := a.pendingJob(pending.Constraints), a.request(snapshot, pending.Largest, pending.Constraints)
+	own.Label = request.Label
+	own.Expires = time.Now().Add(pendingLife)
+	older := snapshot.OlderThan(own)
+	checked := job.PendingChecked{Role: pending.Largest.Role, OlderGangWaits: slices.ContainsFunc(older, func(w ledger.PendingJob) bool {
+		return w.Gang && (w.Label == own.Label || w.Queue == own.Queue)
 	})}
 
 	// A job that can never run must not make others wait for it.
-	never, why := p.neverFits(snapshot, s, request)
+	never, why := a.neverFits(snapshot, pending, request)
 	checked.NeverFits = why
-	p.Events.Put(checked)
+	a.Events.Put(checked)
 	if never {
-		return p.withdrawPending(ctx)
+		return a.withdrawPending(ctx)
 	}
-	keepers := slices.DeleteFunc(older, func(w ledger.PendingJob) bool { return len(w.ReservedNodes) == 0 && !w.ReservesQueue })
-	if s.Starved && len(keepers) < maxReservations {
-		notice.ReservesQueue = snapshot.QueueLimit(notice.Queue, capacity.Amount(s.Largest.Resource, s.Copies)) != ""
-		if !notice.ReservesQueue {
-			notice.ReservedNodes = snapshot.ManagerFor(notice, p.options(snapshot)).NodesToReserve(request, s.Copies)
+	reserving := slices.DeleteFunc(older, func(w ledger.PendingJob) bool { return len(w.ReservedNodes) == 0 && !w.ReservesQueue })
+	if pending.Starved && len(reserving) < maxReservations {
+		own.ReservesQueue = snapshot.QueueLimit(own.Queue, capacity.Amount(pending.Largest.Resource, pending.Copies)) != ""
+		if !own.ReservesQueue {
+			own.ReservedNodes = snapshot.ManagerFor(own, a.options(snapshot)).NodesToReserve(request, pending.Copies)
 		}
 	}
-	return p.Ledger.PutPendingJob(ctx, notice)
+	return a.Ledger.PutPendingJob(ctx, own)
 }
 
-// neverFits reports whether the tasks could not run together on an empty cluster.
-// It says why, unless the placement of a single one already does.
-func (p *Allocator) neverFits(snapshot *capacity.Snapshot, s *job.PendingJob, request selection.Request) (bool, string) {
-	manager := snapshot.ManagerFor(ledger.PendingJob{}, p.options(snapshot))
-	gang := p.gangOf(snapshot, s.Whole, s.Constraints)
-	if why := cmp.Or(snapshot.QueueCeiling(p.Registration.Queue, gang.Amount()), gang.TooFewNodes(manager)); why != "" {
+// neverFits reports whether the tasks could not run together on an empty cluster. It
+// gives no reason if even one task does not fit, since that task's ask has given it.
+func (a *Allocator) neverFits(snapshot *capacity.Snapshot, pending *job.PendingJob, request selection.Request) (bool, string) {
+	manager := snapshot.ManagerFor(ledger.PendingJob{}, a.options(snapshot))
+	gang := a.gangOf(snapshot, pending.Whole, pending.Constraints)
+	if why := cmp.Or(snapshot.QueueCeiling(a.Registration.Queue, gang.Amount()), gang.TooFewNodes(manager)); why != "" {
 		return true, neverStarts + why
 	}
 	return len(manager.Eligible(request)) == 0, ""
 }
 
-// gangCannotStart says why a gang should ask for nothing. One that cannot get all its
-// containers would hold the rest idle, and YARN would preempt others for them.
+// gangCannotStart says why a gang should ask for nothing, or is "". A gang that cannot
+// get all its containers would hold the rest idle, and YARN would preempt others for them.
 //
-// A mistake here would stop a job for good, so it does not trust the maximums of
-// CapacityScheduler, which depend on the partition and may not count CPUs. A task
-// that is too large for its queue by itself is left for YARN to refuse.
-func (p *Allocator) gangCannotStart(snapshot *capacity.Snapshot, work *job.AskBatch) string {
+// A wrong answer would stop a job for good. So it ignores CapacityScheduler's queue
+// maximums, which depend on the partition and may not count CPUs. If one task alone is
+// too large for its queue, YARN is left to refuse it.
+func (a *Allocator) gangCannotStart(snapshot *capacity.Snapshot, work *job.AskBatch) string {
 	if len(work.Whole) == 0 {
 		return ""
 	}
 	snapshot = snapshot.Within(work.AllowedGPUs)
-	why, queue, gang := "", p.Registration.Queue, p.gangOf(snapshot, work.Whole, work.Constraints)
+	why, queue, gang := "", a.Registration.Queue, a.gangOf(snapshot, work.Whole, work.Constraints)
 	tooLarge := func(role job.GangPart) bool { return snapshot.QueueCeiling(queue, role.Amount()) != "" }
 	if snapshot.Queues.Type != yarn.CapacityScheduler && !slices.ContainsFunc(work.Whole, tooLarge) {
 		why = snapshot.QueueCeiling(queue, gang.Amount())
 	}
-	why = cmp.Or(why, gang.TooFewNodes(snapshot.ManagerFor(ledger.PendingJob{}, p.options(snapshot))))
+	why = cmp.Or(why, gang.TooFewNodes(snapshot.ManagerFor(ledger.PendingJob{}, a.options(snapshot))))
 	if why == "" {
 		return ""
 	}
 	return neverStarts + why
 }
 
-func (p *Allocator) gangOf(snapshot *capacity.Snapshot, parts []job.GangPart, c job.Constraints) (gang capacity.Gang) {
+func (a *Allocator) gangOf(snapshot *capacity.Snapshot, parts []job.GangPart, c job.Constraints) (gang capacity.Gang) {
 	for _, role := range parts {
-		gang = append(gang, capacity.Member{Request: p.request(snapshot, role.TaskRequest, c), Tasks: role.Tasks, SamePort: role.SamePort, Alone: c.AntiAffinity})
+		gang = append(gang, capacity.Member{Request: a.request(snapshot, role.TaskRequest, c), Tasks: role.Tasks, SamePort: role.SamePort, Alone: c.AntiAffinity})
 	}
 	return gang
 }
 
-func (p *Allocator) withdrawPending(ctx context.Context) error {
-	kept, err := p.Ledger.RemovePendingJob(ctx, p.Application)
-	if err != nil || !kept {
+func (a *Allocator) withdrawPending(ctx context.Context) error {
+	reserved, err := a.Ledger.RemovePendingJob(ctx, a.Application)
+	if err != nil || !reserved {
 		return err
 	}
-	return p.Ledger.SignalFreed(ctx)
+	return a.Ledger.SignalFreed(ctx)
 }
 
-// quarantine sets hardware aside for all frameworks, unless too much is already.
-func (p *Allocator) quarantine(ctx context.Context, q job.Quarantine) error {
-	snapshot, err := p.snapshot(ctx, 0)
+// quarantine sets hardware aside for all jobs, unless too much of the cluster is in quarantine.
+func (a *Allocator) quarantine(ctx context.Context, q job.Quarantine) error {
+	snapshot, err := a.snapshot(ctx, 0)
 	if snapshot == nil {
 		return err
 	}
-	now, settings := time.Now(), p.Master.Settings
+	now, settings := time.Now(), a.Master.Settings
 	added := ledger.Quarantine{Node: q.Host, GPUs: q.GPUs, Reason: q.Reason, Until: now.Add(settings.QuarantineFor)}
-	admitted, err := p.Ledger.AddQuarantine(ctx, now, added, func(inForce []ledger.Quarantine) bool {
+	admitted, err := a.Ledger.AddQuarantine(ctx, now, added, func(inForce []ledger.Quarantine) bool {
 		return snapshot.AdmitsQuarantine(added, inForce, settings.QuarantineShare)
 	})
 	if admitted && err == nil {
-		p.last = nil
-		p.Log.Warnf("Quarantined %s, GPUs [%s], for %s: %s", q.Host, q.GPUs, settings.QuarantineFor, q.Reason)
+		a.last = nil
+		a.Log.Warnf("Quarantined %s, GPUs [%s], for %s: %s", q.Host, q.GPUs, settings.QuarantineFor, q.Reason)
 	}
 	return err
 }

@@ -21,7 +21,7 @@ import (
 // intentMargin is how long an intent outlives the ask for its one host.
 const intentMargin = 2 * time.Second
 
-// batch is the setting up of one placement, on one snapshot.
+// batch is the state of one AskBatch, which is set up on one snapshot.
 type batch struct {
 	*Allocator
 	job.Constraints
@@ -30,10 +30,10 @@ type batch struct {
 	neighbours capacity.Neighbours
 	// hosts are where each role's tasks are or are about to be.
 	hosts map[string][]string
-	// waiting counts each role's needs.
+	// waiting counts each role's tasks in the batch.
 	waiting map[string]int
-	// noFit remembers that no node fits a task with nothing to avoid,
-	// and wide the hosts that its ask then names. Both cost a look at every node.
+	// noFit and wide remember, for a kind of task, that no node fits it and which hosts
+	// its ask then names. Finding out either takes a look at every node.
 	noFit map[kind]error
 	wide  map[kind]wideAsk
 	// hostBudget is how many more hosts the batch's wide asks may name.
@@ -47,34 +47,34 @@ type intent struct {
 }
 
 // place sets up the asks of a batch of tasks. The nodes are fetched once for all.
-func (p *Allocator) place(ctx context.Context, work *job.AskBatch) job.AsksProposed {
-	needs := slices.Concat(work.Widen, work.New)
-	proposals := make(job.AsksProposed, len(needs))
+func (a *Allocator) place(ctx context.Context, work *job.AskBatch) job.AsksProposed {
+	tasks := slices.Concat(work.Widen, work.New)
+	proposals := make(job.AsksProposed, len(tasks))
 	refuseAll := func(reason string) job.AsksProposed {
-		for i, n := range needs {
-			proposals[i] = job.Proposal{Ask: n.Ask, Reason: reason}
+		for i, task := range tasks {
+			proposals[i] = job.Proposal{Ask: task.Ask, Reason: reason}
 		}
 		return proposals
 	}
-	snapshot, err := p.snapshot(ctx, 0)
+	snapshot, err := a.snapshot(ctx, 0)
 	if err != nil {
 		return refuseAll(err.Error())
 	}
-	if why := p.gangCannotStart(snapshot, work); why != "" {
+	if why := a.gangCannotStart(snapshot, work); why != "" {
 		return refuseAll(why)
 	}
-	b := p.newBatch(snapshot, work, needs)
+	b := a.newBatch(snapshot, work, tasks)
 	if older := b.queueReservedBy(); older != "" {
-		return refuseAll(fmt.Sprintf("queue %s is kept for the older job %s", p.Registration.Queue, older))
+		return refuseAll(fmt.Sprintf("queue %s is kept for the older job %s", a.Registration.Queue, older))
 	}
-	for i, n := range needs {
+	for i, task := range tasks {
 		if i < len(work.Widen) {
-			proposals[i] = b.widen(n)
+			proposals[i] = b.widen(task)
 		} else {
-			b.setupContainerRequest(n, &proposals[i])
+			b.setupContainerRequest(task, &proposals[i])
 		}
 	}
-	p.bestEffort(ctx, "record the intents", updateMachines(ctx, p, b.intents, func(m *ledger.Machine, intents []intent) {
+	a.bestEffort(ctx, "record the intents", updateMachines(ctx, a, b.intents, func(m *ledger.Machine, intents []intent) {
 		for _, i := range intents {
 			i.proposal.Contested = !m.Intend(i.lease)
 		}
@@ -82,9 +82,9 @@ func (p *Allocator) place(ctx context.Context, work *job.AskBatch) job.AsksPropo
 	return proposals
 }
 
-func (p *Allocator) newBatch(snapshot *capacity.Snapshot, work *job.AskBatch, needs []job.TaskRequest) *batch {
+func (a *Allocator) newBatch(snapshot *capacity.Snapshot, work *job.AskBatch, tasks []job.TaskRequest) *batch {
 	b := &batch{
-		Allocator: p, Constraints: work.Constraints, view: p.view(snapshot, work.Constraints), hosts: work.Hosts,
+		Allocator: a, Constraints: work.Constraints, view: a.view(snapshot, work.Constraints), hosts: work.Hosts,
 		neighbours: capacity.Neighbours{Gang: work.Gang, AntiAffinity: work.AntiAffinity, Remaining: len(work.New)},
 		waiting:    map[string]int{}, noFit: map[kind]error{}, wide: map[kind]wideAsk{},
 		hostBudget: maxHostsPerBatch, intents: map[string][]intent{},
@@ -94,13 +94,13 @@ func (p *Allocator) newBatch(snapshot *capacity.Snapshot, work *job.AskBatch, ne
 		index int
 	}
 	replaced := map[key]bool{}
-	for _, n := range needs {
-		replaced[key{n.Role, n.Index}] = true
-		b.waiting[n.Role]++
+	for _, task := range tasks {
+		replaced[key{task.Role, task.Index}] = true
+		b.waiting[task.Role]++
 	}
 	b.manager = selection.New(b.view.SelectionNodes(func(lease ledger.Lease) bool {
-		return !lease.Held() && lease.Application == p.Application && replaced[key{lease.Role, lease.Index}]
-	}), p.options(snapshot))
+		return !lease.Held() && lease.Application == a.Application && replaced[key{lease.Role, lease.Index}]
+	}), a.options(snapshot))
 	for _, role := range slices.Sorted(maps.Keys(work.Hosts)) {
 		for _, host := range work.Hosts[role] {
 			b.neighbours.Occupy(host)
@@ -109,9 +109,9 @@ func (p *Allocator) newBatch(snapshot *capacity.Snapshot, work *job.AskBatch, ne
 	return b
 }
 
-// queueReservedBy names an older job for which this one must leave its queue to drain.
+// queueReservedBy names an older job that has reserved this job's queue, or is "".
 func (b *batch) queueReservedBy() string {
-	for _, older := range b.view.OlderThan(b.waiter(b.Constraints)) {
+	for _, older := range b.view.OlderThan(b.pendingJob(b.Constraints)) {
 		if older.ReservesQueue && older.Queue == b.Registration.Queue && !b.Underway {
 			return older.Framework
 		}
@@ -121,47 +121,47 @@ func (b *batch) queueReservedBy() string {
 
 // setupContainerRequest chooses one node for a task. If none fits now, the ask
 // names all that could, since YARN preempts only for demand that it can see.
-func (b *batch) setupContainerRequest(n job.TaskRequest, result *job.Proposal) {
-	b.observe(n)
-	placement, err := b.selectNode(n)
+func (b *batch) setupContainerRequest(task job.TaskRequest, result *job.Proposal) {
+	b.observe(task)
+	selected, err := b.selectNode(task)
 	if err != nil {
-		*result = b.askWithoutFit(n, err)
+		*result = b.askWithoutFit(task, err)
 		return
 	}
-	b.neighbours.Add(placement.Node)
-	b.hosts[n.Role] = append(b.hosts[n.Role], placement.Node)
-	chosen := placementOf(placement, n)
-	if n.SamePort && b.portsToShare(n).IsZero() {
-		b.sharedPorts[n.Role] = chosen.Ports
+	b.neighbours.Add(selected.Node)
+	b.hosts[task.Role] = append(b.hosts[task.Role], selected.Node)
+	chosen := placementOf(selected, task)
+	if task.SamePort && b.portsToShare(task).IsZero() {
+		b.sharedPorts[task.Role] = chosen.Ports
 	}
 	*result = job.Proposal{
-		Ask: n.Ask, Viable: true, Hosts: []yarn.Host{{Name: placement.Node, Rack: placement.Rack}}, Placement: &chosen,
-		Reason: b.view.QueueLimit(b.Registration.Queue, n.Amount()),
+		Ask: task.Ask, Viable: true, Hosts: []yarn.Host{{Name: selected.Node, Rack: selected.Rack}}, Placement: &chosen,
+		Reason: b.view.QueueLimit(b.Registration.Queue, task.Amount()),
 	}
 
 	// Dynamic ports are drawn at random at the grant, and need no intent.
-	fixed := n.Resource.PortDefinitions.Fixed()
+	fixed := task.Resource.PortDefinitions.Fixed()
 	if chosen.GPUs != 0 || !fixed.IsZero() {
-		lease := b.leaseOf(n, job.Placement{Host: chosen.Host, GPUs: chosen.GPUs, Ports: fixed})
+		lease := b.leaseOf(task, job.Placement{Host: chosen.Host, GPUs: chosen.GPUs, Ports: fixed})
 		lease.Expires = time.Now().Add(b.Master.Settings.WidenAfter + intentMargin)
-		lease.MemoryMB = n.Amount().MemoryMB
-		lease.CPUs = n.Amount().VCores
+		lease.MemoryMB = task.Amount().MemoryMB
+		lease.CPUs = task.Amount().VCores
 		machine := ledger.MachineOf(chosen.Host)
 		b.intents[machine] = append(b.intents[machine], intent{lease, result})
 	}
 }
 
 // observe adds a task to the cluster's demand, once, and warns of one too large.
-func (b *batch) observe(n job.TaskRequest) {
-	if n.Index < b.observed[n.Role] {
+func (b *batch) observe(task job.TaskRequest) {
+	if task.Index < b.observed[task.Role] {
 		return
 	}
-	if b.observed[n.Role] == 0 && b.exceedsMaximum(n) {
-		b.Log.WithField("role", n.Role).Warnf("The request %+v exceeds the cluster's maximum %+v", n.Amount(), b.Registration.Maximum)
+	if b.observed[task.Role] == 0 && b.exceedsMaximum(task) {
+		b.Log.WithField("role", task.Role).Warnf("The request %+v exceeds the cluster's maximum %+v", task.Amount(), b.Registration.Maximum)
 	}
-	b.observed[n.Role] = n.Index + 1
-	if n.Resource.GPUNumber > 0 {
-		b.unshared.Observe(b.request(b.view.Snapshot, n, b.Constraints), 1)
+	b.observed[task.Role] = task.Index + 1
+	if task.Resource.GPUNumber > 0 {
+		b.unshared.Observe(b.request(b.view.Snapshot, task, b.Constraints), 1)
 		if b.shareAt.IsZero() {
 			delay, wake := time.Duration(b.Random.Int64N(int64(demandDelay))), b.outbox.Ready
 			b.shareAt = time.Now().Add(delay)
@@ -170,39 +170,39 @@ func (b *batch) observe(n job.TaskRequest) {
 	}
 }
 
-func (b *batch) exceedsMaximum(n job.TaskRequest) bool {
-	return b.exceedsMemoryOrCPU(n) || b.Registration.CountsGPUs && n.Amount().GPUs > b.Registration.Maximum.GPUs
+func (b *batch) exceedsMaximum(task job.TaskRequest) bool {
+	return b.exceedsMemoryOrCPU(task) || b.Registration.CountsGPUs && task.Amount().GPUs > b.Registration.Maximum.GPUs
 }
 
-func (b *batch) exceedsMemoryOrCPU(n job.TaskRequest) bool {
-	return n.Amount().MemoryMB > b.Registration.Maximum.MemoryMB || n.Amount().VCores > b.Registration.Maximum.VCores
+func (b *batch) exceedsMemoryOrCPU(task job.TaskRequest) bool {
+	return task.Amount().MemoryMB > b.Registration.Maximum.MemoryMB || task.Amount().VCores > b.Registration.Maximum.VCores
 }
 
-func (b *batch) selectNode(n job.TaskRequest) (selection.Placement, error) {
-	if !n.Avoid.IsEmpty() {
-		placement, err := b.manager.SelectSingleNode(avoiding(b.requestFor(n), n.Avoid))
-		if err == nil || n.Avoid.Firm {
-			return placement, err
+func (b *batch) selectNode(task job.TaskRequest) (selection.Placement, error) {
+	if !task.Avoid.IsEmpty() {
+		selected, err := b.manager.SelectSingleNode(avoiding(b.requestFor(task), task.Avoid))
+		if err == nil || task.Avoid.Firm {
+			return selected, err
 		}
 	}
-	if err := b.noFit[kindOf(n)]; err != nil {
+	if err := b.noFit[kindOf(task)]; err != nil {
 		return selection.Placement{}, err
 	}
-	placement, err := b.manager.SelectSingleNode(b.requestFor(n))
-	b.noFit[kindOf(n)] = err
-	return placement, err
+	selected, err := b.manager.SelectSingleNode(b.requestFor(task))
+	b.noFit[kindOf(task)] = err
+	return selected, err
 }
 
-// requestFor is the selector's request for a need among the job's other tasks.
-func (b *batch) requestFor(n job.TaskRequest) selection.Request {
-	request := b.neighbours.Apply(b.request(b.view.Snapshot, n, b.Constraints))
-	request.Waiting = b.waiting[n.Role]
-	if shared := b.portsToShare(n); !shared.IsZero() {
-		// Siblings may have the same ports on other nodes of one machine, which the
-		// selector would refuse. So it is told instead which nodes will not do.
+// requestFor is the selector's request for a task, given where the job's others are.
+func (b *batch) requestFor(task job.TaskRequest) selection.Request {
+	request := b.neighbours.Apply(b.request(b.view.Snapshot, task, b.Constraints))
+	request.Waiting = b.waiting[task.Role]
+	if shared := b.portsToShare(task); !shared.IsZero() {
+		// Virtual nodes share their machine's ports, so the selector would refuse ports
+		// that the role has on any of them. It is told instead which nodes will not do.
 		request.FixedPorts = framework.PortSet{}
-		request.DynamicPorts = request.DynamicPorts - n.Resource.PortDefinitions.DynamicCount()
-		request = avoiding(request, job.Avoidance{Hosts: b.hostsUsing(shared, n.Role), Reason: "using the role's ports " + shared.String()})
+		request.DynamicPorts -= task.Resource.PortDefinitions.DynamicCount()
+		request = avoiding(request, job.Avoidance{Hosts: b.hostsUsing(shared, task.Role), Reason: "using the role's ports " + shared.String()})
 	}
 	return request
 }
@@ -227,11 +227,11 @@ func (b *batch) hostsUsing(ports framework.PortSet, role string) []string {
 
 // portsToShare are the ports that a task of a same-port role must get, if any are
 // settled: its live siblings', or else those chosen for the last of them.
-func (p *Allocator) portsToShare(n job.TaskRequest) framework.PortSet {
-	if !n.SamePort || !n.SharedPorts.IsZero() {
-		return n.SharedPorts
+func (a *Allocator) portsToShare(task job.TaskRequest) framework.PortSet {
+	if !task.SamePort || !task.SharedPorts.IsZero() {
+		return task.SharedPorts
 	}
-	if last := p.sharedPorts[n.Role]; job.PortsSuit(last, n.Resource.PortDefinitions) {
+	if last := a.sharedPorts[task.Role]; job.PortsSuit(last, task.Resource.PortDefinitions) {
 		return last
 	}
 	return framework.PortSet{}
@@ -250,36 +250,37 @@ func avoiding(request selection.Request, avoid job.Avoidance) selection.Request 
 	return request
 }
 
-// placementOf splits a placement's ports into the labelled ones and the runtime's.
-func placementOf(placement selection.Placement, n job.TaskRequest) job.Placement {
-	s := job.Placement{Host: placement.Node, Rack: placement.Rack, GPUs: placement.GPUs, Ports: placement.Ports}
-	dynamic := s.Ports.Without(n.Resource.PortDefinitions.Fixed()).Without(n.SharedPorts).Ports()
-	s.SetRendezvous(dynamic[len(dynamic)-n.Rendezvous:])
-	s.Ports = s.Ports.Without(s.RendezvousPorts())
-	return s
+// placementOf splits the selected ports into the labelled ones and the runtime's.
+func placementOf(selected selection.Placement, task job.TaskRequest) job.Placement {
+	placement := job.Placement{Host: selected.Node, Rack: selected.Rack, GPUs: selected.GPUs, Ports: selected.Ports}
+	dynamic := placement.Ports.Without(task.Resource.PortDefinitions.Fixed()).Without(task.SharedPorts).Ports()
+	placement.SetRendezvous(dynamic[len(dynamic)-task.Rendezvous:])
+	placement.Ports = placement.Ports.Without(placement.RendezvousPorts())
+	return placement
 }
 
 // askWithoutFit is the ask for a task that no node fits now.
-func (b *batch) askWithoutFit(n job.TaskRequest, err error) job.Proposal {
+func (b *batch) askWithoutFit(task job.TaskRequest, err error) job.Proposal {
 	noFit, isNoFit := errors.AsType[*selection.NoFitError](err)
 	if isNoFit && !noFit.Never {
-		result := b.askWide(n)
-		result.Reason = cmp.Or(b.view.QueueLimit(b.Registration.Queue, n.Amount()), err.Error())
+		result := b.askWide(task)
+		result.Reason = cmp.Or(b.view.QueueLimit(b.Registration.Queue, task.Amount()), err.Error())
 		return result
 	}
-	// What YARN itself cannot grant is put to it, and its refusal ends the job.
-	// Nodes with more GPUs or another label may yet come, so that is waited for,
-	// except where FrameworkLauncher's clients expect the refusal.
-	refusable := b.exceedsMemoryOrCPU(n) ||
-		b.Master.Settings.Compat && (b.exceedsMaximum(n) || isNoFit && noFit.UnknownLabel != nil)
-	return job.Proposal{Ask: n.Ask, Viable: refusable, Reason: err.Error()}
+	// No node could ever hold the task. If it exceeds YARN's own maximum, it is asked
+	// for anyway, and YARN's refusal ends the job. Otherwise the job waits, since nodes
+	// with more GPUs or another label may join. FrameworkLauncher's clients expect the
+	// refusal then too.
+	refusable := b.exceedsMemoryOrCPU(task) ||
+		b.Master.Settings.Compat && (b.exceedsMaximum(task) || isNoFit && noFit.UnknownLabel != nil)
+	return job.Proposal{Ask: task.Ask, Viable: refusable, Reason: err.Error()}
 }
 
-// kind is shared by needs that the same nodes suit. While a role is updated, its
+// kind is shared by tasks that the same nodes suit. While a role is updated, its
 // tasks are of two kinds.
 type kind struct {
 	role    string
 	version int
 }
 
-func kindOf(n job.TaskRequest) kind { return kind{n.Role, n.Version} }
+func kindOf(task job.TaskRequest) kind { return kind{task.Role, task.Version} }

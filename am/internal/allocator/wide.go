@@ -23,31 +23,32 @@ type wideAsk struct {
 
 // widen is the ask for a task whose one host has not answered: other applications
 // compete for it, or the queue is full.
-func (b *batch) widen(n job.TaskRequest) job.Proposal {
-	result := b.askWide(n)
-	result.Reason = b.view.QueueLimit(b.Registration.Queue, n.Amount())
-	if result.Reason == "" {
-		placement, err := b.selectNode(n)
-		result.Reason = "YARN has not granted the containers yet"
-		if err != nil {
-			result.Reason = err.Error()
-		} else {
-			b.manager.Release(placement)
-		}
+func (b *batch) widen(task job.TaskRequest) job.Proposal {
+	result := b.askWide(task)
+	result.Reason = b.view.QueueLimit(b.Registration.Queue, task.Amount())
+	if result.Reason != "" {
+		return result
 	}
+	selected, err := b.selectNode(task)
+	if err != nil {
+		result.Reason = err.Error()
+		return result
+	}
+	b.manager.Release(selected) // The selection was only a probe.
+	result.Reason = "YARN has not granted the containers yet"
 	return result
 }
 
 // askWide names every host that could serve. GPUs and ports are chosen at the grant.
-func (b *batch) askWide(n job.TaskRequest) job.Proposal {
-	wide, known := b.wide[kindOf(n)]
-	if n.Avoid.Firm {
-		wide = b.candidates(avoiding(b.requestFor(n), n.Avoid))
+func (b *batch) askWide(task job.TaskRequest) job.Proposal {
+	wide, known := b.wide[kindOf(task)]
+	if task.Avoid.Firm {
+		wide = b.candidates(avoiding(b.requestFor(task), task.Avoid))
 	} else if !known {
-		wide = b.candidates(b.requestFor(n))
-		b.wide[kindOf(n)] = wide
+		wide = b.candidates(b.requestFor(task))
+		b.wide[kindOf(task)] = wide
 	}
-	result := job.Proposal{Ask: n.Ask, Viable: len(wide.hosts) > 0, Hosts: wide.hosts, Incomplete: wide.incomplete}
+	result := job.Proposal{Ask: task.Ask, Viable: len(wide.hosts) > 0, Hosts: wide.hosts, Incomplete: wide.incomplete}
 	switch {
 	case wide.anywhere && (len(wide.hosts) > maxHostsPerAsk || b.hostBudget <= 0):
 		result.Hosts = nil
@@ -65,8 +66,9 @@ func (b *batch) askWide(n job.TaskRequest) job.Proposal {
 	return result
 }
 
-// candidates leaves out the nodes on which YARN would grant at once what the ledger
-// then refuses, such as one whose fixed port is taken.
+// candidates are the hosts that could serve a request. It leaves out those where YARN
+// would grant a container at once but the ledger would refuse the lease, such as a
+// host whose fixed port is taken.
 func (b *batch) candidates(request selection.Request) wideAsk {
 	var wide wideAsk
 	options := selection.Options{Policy: selection.Policy(b.Master.Settings.Policy), MinPort: b.Master.Settings.MinPort}

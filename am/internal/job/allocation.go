@@ -19,15 +19,15 @@ type containerIndex struct {
 
 // allocate gives a task its container and starts the executor there. A gang's
 // executors wait at the barrier, since YARN takes back a container left unused.
-func (j *Job) allocate(t *task, s *Allocation) {
-	s.Shape = j.shape(t)
-	s.lastContact = j.now
+func (j *Job) allocate(t *task, alloc *Allocation) {
+	alloc.Shape = j.shape(t)
+	alloc.lastContact = j.now
 	if state := j.state.Roles[t.TaskRoleName]; j.descriptor.TaskRoles[t.TaskRoleName].Platform.SamePortAllocation &&
-		!state.SharedPorts.Equal(s.Ports) {
-		state.SharedPorts = s.Ports
+		!state.SharedPorts.Equal(alloc.Ports) {
+		state.SharedPorts = alloc.Ports
 		j.changed = true
 	}
-	t.Detail.Allocation = s
+	t.Detail.Allocation = alloc
 	t.Detail.FailuresHere = 0
 	if t.Detail.Avoid.Firm {
 		t.Detail.Avoid = Avoidance{}
@@ -37,8 +37,8 @@ func (j *Job) allocate(t *task, s *Allocation) {
 	j.tasks.Transition(t, framework.ContainerAllocated)
 	j.beginRun(t)
 	service := j.service(t)
-	j.ready.Launches = append(j.ready.Launches, Launch{s.Container, !service.Resource.Defaulted, j.descriptor.ContainerRuntimeEnv(service)})
-	j.logFor(t).Infof("Placed on %s with GPUs [%s] and ports [%s]", s.Host, s.GPUs, s.Ports)
+	j.ready.Launches = append(j.ready.Launches, Launch{alloc.Container, !service.Resource.Defaulted, j.descriptor.ContainerRuntimeEnv(service)})
+	j.logFor(t).Infof("Placed on %s with GPUs [%s] and ports [%s]", alloc.Host, alloc.GPUs, alloc.Ports)
 
 	if j.tasks.Count(asking, t.TaskRoleName) == 0 {
 		j.asks.deferral = 0
@@ -49,21 +49,21 @@ func (j *Job) allocate(t *task, s *Allocation) {
 func (j *Job) own(t *task) {
 	j.containers.owners[t.Detail.Allocation.Container.ID] = t
 	j.containers.onHost[t.Detail.Allocation.Host]++
-	j.membership.stale = true
+	j.membership.invalidate()
 }
 
 // resetStatus resets the public status to that of a run about to begin.
 func (j *Job) resetStatus(t *task, run int) {
-	s := t.Detail.Allocation
+	alloc := t.Detail.Allocation
 	t.ContainerStatus = framework.ContainerStatus{
-		ContainerID:         new(s.Container.ID),
-		Host:                new(s.Host),
-		IP:                  new(s.IP),
+		ContainerID:         new(alloc.Container.ID),
+		Host:                new(alloc.Host),
+		IP:                  new(alloc.IP),
 		Ports:               new(j.labelledPorts(t).String()),
-		GPUs:                new(s.GPUs),
-		LogHTTPAddress:      new(fmt.Sprintf("http://%s/node/containerlogs/%s/%s/", s.Container.HTTPAddress, s.Container.ID, j.descriptor.User.Name)),
+		GPUs:                new(alloc.GPUs),
+		LogHTTPAddress:      new(fmt.Sprintf("http://%s/node/containerlogs/%s/%s/", alloc.Container.HTTPAddress, alloc.Container.ID, j.descriptor.User.Name)),
 		ConnectionLostCount: new(0),
-		NodeHTTPAddress:     s.Container.HTTPAddress,
+		NodeHTTPAddress:     alloc.Container.HTTPAddress,
 		Run:                 run,
 	}
 }
@@ -74,21 +74,21 @@ func (j *Job) labelledPorts(t *task) framework.LabelledPorts {
 
 // deallocate gives up a task's container, if it has one, and what is leased to it.
 func (j *Job) deallocate(t *task) {
-	s := t.Detail.Allocation
-	if s == nil {
+	alloc := t.Detail.Allocation
+	if alloc == nil {
 		return
 	}
-	j.release(s.Container.ID)
-	j.order(s.Container.ID, protocol.Order{})
-	j.ready.Allocator.Frees = append(j.ready.Allocator.Frees, *s)
-	delete(j.containers.owners, s.Container.ID)
-	j.containers.onHost[s.Host]--
-	if j.containers.onHost[s.Host] == 0 {
-		delete(j.containers.onHost, s.Host)
+	j.release(alloc.Container.ID)
+	j.order(alloc.Container.ID, protocol.Order{})
+	j.ready.Allocator.Frees = append(j.ready.Allocator.Frees, *alloc)
+	delete(j.containers.owners, alloc.Container.ID)
+	j.containers.onHost[alloc.Host]--
+	if j.containers.onHost[alloc.Host] == 0 {
+		delete(j.containers.onHost, alloc.Host)
 	}
 	t.Detail.Allocation = nil
 	t.Detail.Want = ""
-	j.membership.stale = true
+	j.membership.invalidate()
 	j.tasks.Update(t)
 }
 

@@ -12,14 +12,9 @@ import (
 	"github.com/heddle/heddle/yarn"
 )
 
-const (
-	// firstDeferral doubles with each failure to set up an ask, up to the settings'.
-	firstDeferral = 500 * time.Millisecond
-	// YARN can grant a finished container's GPUs again before their lease is
-	// freed, so a refused claim is repeated for a while before the grant is lost.
-	claimRetryDelay = 20 * time.Millisecond
-	claimRetries    = 8
-)
+// firstDeferral is the wait after a failure to set up an ask. It doubles with each
+// further one, up to a limit in the settings.
+const firstDeferral = 500 * time.Millisecond
 
 // ask follows one request for a container, from its setup to the lease.
 type ask struct {
@@ -29,7 +24,7 @@ type ask struct {
 	// sent are the ids under which the RM has been asked: for one host, and then
 	// perhaps for many. A grant under either will do.
 	sent []int64
-	// pending is the id that the placer is setting up, or 0.
+	// pending is the id that the allocator is setting up, or 0.
 	pending    int64
 	placement  *Placement
 	incomplete bool
@@ -37,23 +32,29 @@ type ask struct {
 	refusals   int
 }
 
+// askTracker follows all of the job's asks.
 type askTracker struct {
-	last    int64
+	lastID int64
+	// open finds an ask by any of its ids, and granted by its container.
 	open    map[int64]*ask
 	granted map[string]*ask
-	// widen are the asks to widen in the next placement.
+	// widen are the asks to widen in the next batch.
 	widen []*ask
-	// placing keeps to one placement at a time, so that each sees the last's asks.
-	placing    bool
+	// placing says that a batch is with the allocator. There is one at a time, so
+	// that each sees the asks of the one before.
+	placing bool
+	// incomplete counts the asks that freed capacity could add hosts to.
 	incomplete int
+	// deferral is how long deferred tasks last waited, and retryArmed says that they wait now.
 	deferral   time.Duration
 	retryArmed bool
-	watching   bool
+	// watching is the last answer of awaitsCapacity.
+	watching bool
 	// reasons say, by role, why tasks wait.
 	reasons map[string]string
 }
 
-// requestPlacement hands the placer the tasks that need an ask, lowest index first.
+// requestPlacement hands the allocator the tasks that need an ask, lowest index first.
 func (j *Job) requestPlacement() {
 	roles := j.admitted(j.plan.Roles)
 	if j.asks.placing || len(j.asks.widen) == 0 && j.tasks.Count(placeable, roles...) == 0 {
@@ -82,11 +83,17 @@ func (j *Job) requestPlacement() {
 	j.ready.Allocator.Asks = batch
 }
 
+func (a *ask) assignTo(t *task) {
+	a.task = t
+	t.Detail.ask = a
+}
+
+// isCurrent is false once the ask has been withdrawn or fulfilled.
 func (a *ask) isCurrent() bool { return a.task.Detail.ask == a }
 
 func (j *Job) prepareAsk(a *ask) TaskRequest {
-	j.asks.last++
-	a.pending = j.asks.last
+	j.asks.lastID++
+	a.pending = j.asks.lastID
 	j.asks.open[a.pending] = a
 	return j.taskRequest(a.task, a.pending)
 }
@@ -124,14 +131,15 @@ func PortsSuit(ports framework.PortSet, defs framework.PortDefinitions) bool {
 
 // shape sums up what a container for the task must be like.
 func (j *Job) shape(t *task) string {
-	n := j.taskRequest(t, 0)
-	r := n.Resource
+	request := j.taskRequest(t, 0)
+	r := request.Resource
 	text := func(value *string) string { return *cmp.Or(value, new("")) }
 	shape := fmt.Sprint(r.CPUNumber, r.MemoryMB, r.GPUNumber, uint64(r.GPUAttribute), r.PortDefinitions.Fixed(),
-		r.PortDefinitions.DynamicCount(), n.Rendezvous > 0, []string{text(n.Label), text(n.GPUType)}, j.descriptor.ContainerRuntimeEnv(j.service(t)))
-	// Shapes are stored, so what is rare is appended, and leaves the others' text as it is.
-	if n.Rendezvous > 1 {
-		shape += fmt.Sprint(" rendezvous ", n.Rendezvous)
+		r.PortDefinitions.DynamicCount(), request.Rendezvous > 0, []string{text(request.Label), text(request.GPUType)}, j.descriptor.ContainerRuntimeEnv(j.service(t)))
+	// Shapes are stored and compared as text. A new part is appended only where it
+	// applies, so that the shapes which earlier releases stored still match.
+	if request.Rendezvous > 1 {
+		shape += fmt.Sprint(" rendezvous ", request.Rendezvous)
 	}
 	return shape
 }
@@ -153,8 +161,8 @@ func (j *Job) hostsByRole() map[string][]string {
 	for t := range j.tasks.In(allocated|asking, j.plan.Roles...) {
 		if t.Detail.Allocation != nil {
 			hosts[t.TaskRoleName] = append(hosts[t.TaskRoleName], t.Detail.Allocation.Host)
-		} else if spot := t.Detail.ask.placement; spot != nil {
-			hosts[t.TaskRoleName] = append(hosts[t.TaskRoleName], spot.Host)
+		} else if placement := t.Detail.ask.placement; placement != nil {
+			hosts[t.TaskRoleName] = append(hosts[t.TaskRoleName], placement.Host)
 		}
 	}
 	return hosts
@@ -181,9 +189,9 @@ func (proposals AsksProposed) applyTo(j *Job) {
 }
 
 func (j *Job) sendAsk(a *ask, p Proposal) {
-	t, n := a.task, j.taskRequest(a.task, p.Ask)
+	t, request := a.task, j.taskRequest(a.task, p.Ask)
 	j.ready.Allocate.Cancel = append(j.ready.Allocate.Cancel, a.sent...)
-	j.ready.Allocate.Asks = append(j.ready.Allocate.Asks, yarn.Ask{ID: p.Ask, Resource: n.Amount(), Hosts: p.Hosts, Label: n.Label})
+	j.ready.Allocate.Asks = append(j.ready.Allocate.Asks, yarn.Ask{ID: p.Ask, Resource: request.Amount(), Hosts: p.Hosts, Label: request.Label})
 	a.sent = append(a.sent, p.Ask)
 	a.pending = 0
 	a.placement = p.Placement
@@ -265,8 +273,9 @@ func (j *Job) retryDeferred() {
 	}
 }
 
-// awaitsCapacity holds from the first ask that freed capacity could improve until
-// no task waits. A watch fires when it is set, so it must not flicker.
+// awaitsCapacity is true from the first ask that freed capacity could improve until
+// no task waits. It stays true in between, because the watch fires each time that it
+// is set anew, and the job would place its tasks again for nothing.
 func (j *Job) awaitsCapacity() bool {
 	j.asks.watching = j.status.Outcome == nil && j.tasks.Count(unallocated, j.plan.Roles...) > 0 &&
 		(j.asks.watching || j.asks.incomplete > 0 || j.asks.deferral > 0)
@@ -297,7 +306,8 @@ func (j *Job) askRefused(refusal yarn.Refusal) {
 	}
 	j.asks.reasons[role] = reason
 	j.deferAsk(a.task)
-	// YARN's maximum shrinks when nodes are lost. That must not end a job that runs.
+	// YARN's maximum container shrinks when nodes are lost, so it may refuse what it
+	// once granted. A job that has run therefore waits, and only a new one fails.
 	if j.state.StartedAt.IsZero() {
 		j.end(j.exit(framework.ExitAMRMHeartbeatYARNException, "Role "+role+": "+reason))
 	}

@@ -13,7 +13,7 @@ func (j *Job) complete(t *task) {
 	t.Detail.Ending = nil
 	t.TaskCompletedTimestamp = j.timestamp()
 	j.tasks.Transition(t, framework.TaskCompleted)
-	// A member that is done keeps its seat, since its gang may yet restart.
+	// A member that has succeeded keeps its container, since its gang may yet restart.
 	if *t.ExitCode != framework.ExitSucceeded || !j.plan.Gang.Restart.Has(t.TaskRoleName) {
 		j.deallocate(t)
 	}
@@ -82,8 +82,9 @@ func (j *Job) end(exit framework.ApplicationExit) {
 	}
 }
 
-// finishWhenStopped lets the executors go once no command runs. Their leases stay
-// for the service to free, so that no status shows a GPU that another job has.
+// finishWhenStopped lets the executors go once no command runs. It leaves their leases
+// for the service to free when the application is over, since until then the job's
+// status shows those GPUs as its own.
 func (j *Job) finishWhenStopped() {
 	if j.finished || j.tasks.Count(started, j.plan.Roles...) > 0 || len(j.dropped) > 0 {
 		return

@@ -36,7 +36,8 @@ func (j *Job) forgetDropped(t *task) {
 	j.deallocate(t)
 	delete(j.dropped, name(t))
 	j.delaySuccessor(t, false)
-	// A record that still lists it only makes the next AM wait for its container.
+	// While more tasks are stopping than the record lists, a save for each would be
+	// wasted. If it still lists this one, the next AM only waits for its container.
 	j.changed = j.changed || len(j.dropped) < maxSavedDropped
 }
 

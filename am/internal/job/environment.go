@@ -97,7 +97,7 @@ func (j *Job) hint(t *task) string {
 
 // taskVariables are the same for all of a task's processes.
 func (j *Job) taskVariables(t *task) map[string]string {
-	s, service, ports := t.Detail.Allocation, j.service(t), j.labelledPorts(t)
+	alloc, service, ports := t.Detail.Allocation, j.service(t), j.labelledPorts(t)
 	restarts := t.Attempt
 	if j.plan.Gang.Restart.Has(t.TaskRoleName) {
 		restarts = j.status.RestartCount
@@ -111,8 +111,8 @@ func (j *Job) taskVariables(t *task) map[string]string {
 		"HADOOP_USER_NAME":         j.descriptor.User.Name,
 		"APP_ID":                   j.Attempt.Application.String(),
 		"ATTEMPT_ID":               j.Attempt.String(),
-		"CONTAINER_IP":             s.IP,
-		"CONTAINER_GPUS":           strconv.FormatInt(int64(s.GPUs), 10),
+		"CONTAINER_IP":             alloc.IP,
+		"CONTAINER_GPUS":           strconv.FormatInt(int64(alloc.GPUs), 10),
 		"CONTAINER_PORTS":          ports.String(),
 		"HDFS_ROOT_DIR":            j.HDFSRoot,
 		"HDFS_USER_STORE_ROOT_DIR": j.hdfsPath(userStoreName),
@@ -131,7 +131,7 @@ func (j *Job) taskVariables(t *task) map[string]string {
 	return env
 }
 
-// The names, in a framework's folder on HDFS, that FrameworkLauncher's tasks know.
+// The names, in a job's folder on HDFS, that FrameworkLauncher's tasks know.
 const (
 	userStoreName = "UserStore"
 	InfoFileName  = "FrameworkInfo.json"

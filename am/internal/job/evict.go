@@ -12,8 +12,8 @@ import (
 // exit, before its container is given up.
 const stopMargin = 5 * time.Second
 
-// stop orders the end of a run that has started. A run that is being stopped
-// already keeps its cause, unless that is only another task's restart.
+// stop orders the end of a run that has started. If the run is being stopped already,
+// the first cause stands, unless that was only its gang's restart.
 func (j *Job) stop(t *task, order stopOrder) {
 	if earlier := t.Detail.Stop; earlier != nil {
 		if earlier.Code == framework.ExitGangRestarted {
@@ -23,10 +23,11 @@ func (j *Job) stop(t *task, order stopOrder) {
 		}
 		return
 	}
-	t.Detail.Stop, t.Detail.Want = &order, protocol.Stop
+	t.Detail.Stop = &order
+	t.Detail.Want = protocol.Stop
 	j.tasks.Update(t)
 	j.gatherOrder(t)
-	if s := t.Detail.Allocation; !s.heard && !s.inherited {
+	if alloc := t.Detail.Allocation; !alloc.heard && !alloc.inherited {
 		// The executor is not up yet, so nothing runs that deserves a grace period.
 		j.runEnded(t, result{code: order.Code, diagnostics: order.Message, lost: true})
 		return
@@ -34,16 +35,17 @@ func (j *Job) stop(t *task, order stopOrder) {
 	j.awaitStop(t)
 }
 
+// awaitStop gives up the container if its executor does not report the exit in time.
 func (j *Job) awaitStop(t *task) {
-	order, patience := t.Detail.Stop, t.Detail.Stop.Grace+stopMargin
+	order, timeout := t.Detail.Stop, t.Detail.Stop.Grace+stopMargin
 	if !t.Detail.Allocation.heard {
-		patience += reconnectTimeout
+		timeout += reconnectTimeout
 	}
-	j.deadline(patience, func() {
+	j.deadline(timeout, func() {
 		if t.Detail.Stop == order {
 			j.moveAway(t, "where its executor fell silent")
 			j.loseContainer(t, framework.ExitContainerRMResyncLost,
-				fmt.Sprintf("The executor on %s did not answer the order to stop within %s.", t.Detail.Allocation.Host, patience))
+				fmt.Sprintf("The executor on %s did not answer the order to stop within %s.", t.Detail.Allocation.Host, timeout))
 		}
 	})
 }
@@ -81,16 +83,16 @@ func (j *Job) evictable(container string) *task {
 }
 
 func (j *Job) migrate(container string, migration framework.Migration) {
-	// The stop is saved with the task, so the request has served either way.
+	// The request may be deleted whatever follows, since a stop is saved with its task.
 	j.ready.ServedMigrations = append(j.ready.ServedMigrations, container)
 	t := j.evictable(container)
 	if t == nil {
 		return
 	}
-	if level, s := migration.AntiAffinityLevel, t.Detail.Allocation; level != nil && *level != framework.AnyLevel {
-		t.Detail.Avoid = Avoidance{Hosts: []string{s.Host}, Reason: "being migrated from", Firm: true}
+	if level, alloc := migration.AntiAffinityLevel, t.Detail.Allocation; level != nil && *level != framework.AnyLevel {
+		t.Detail.Avoid = Avoidance{Hosts: []string{alloc.Host}, Reason: "being migrated from", Firm: true}
 		if *level == framework.RackLevel {
-			t.Detail.Avoid.Rack = s.Rack
+			t.Detail.Avoid.Rack = alloc.Rack
 		}
 	}
 	j.evict(t, framework.ExitContainerMigrateTaskRequested, "")
@@ -104,7 +106,7 @@ func (j *Job) preempt(container string) {
 
 func (j *Job) drain(host string) {
 	for t := range j.tasks.In(allocated, j.plan.Roles...) {
-		if s := t.Detail.Allocation; s.Host == host && j.evictable(s.Container.ID) != nil {
+		if alloc := t.Detail.Allocation; alloc.Host == host && j.evictable(alloc.Container.ID) != nil {
 			t.IsDecommissioning = new(true)
 			j.evict(t, framework.ExitNodeDrained, "Node "+host+" is being decommissioned.")
 		}

@@ -20,8 +20,7 @@ func (j *Job) openBarrier() {
 		j.restartGang("the gang was scaled up")
 		return
 	}
-	j.membership.table = nil
-	j.membership.urgent = true
+	j.membership.newGeneration()
 	for t := range j.tasks.In(atBarrier, j.plan.Roles...) {
 		j.startRun(t)
 	}
@@ -35,15 +34,14 @@ func (j *Job) restartGang(reason string) {
 	}
 }
 
-// shrinkGang restarts a gang that has had members scaled away. Even if none is left,
-// those that come later are a new generation. A restart that is under way loses its
-// culprit, who may have been among them.
+// shrinkGang restarts a gang after members were scaled away. It does so even if none
+// is left, so that members added later start as a new generation. If a restart is
+// under way already, the member that caused it may be gone, so nobody pays for it.
 func (j *Job) shrinkGang() {
 	const reason = "the gang was scaled down"
 	j.stopMembers(reason, j.grace)
 	if *j.state.Restarting == "" {
-		j.state.Restarting = new(reason)
-		j.changed = true
+		j.setRestarting(new(reason))
 	}
 }
 
@@ -52,12 +50,16 @@ func hasRunInGeneration(t *task) bool {
 	return hasStarted(t) || t.TaskState == framework.ContainerCompleted
 }
 
+func (j *Job) setRestarting(reason *string) {
+	j.state.Restarting = reason
+	j.changed = true
+}
+
 func (j *Job) stopMembers(reason string, grace func(*task) time.Duration) {
 	if j.state.Restarting != nil {
 		return
 	}
-	j.state.Restarting = &reason
-	j.changed = true
+	j.setRestarting(&reason)
 	for t := range j.tasks.In(started, j.plan.Gang.Members...) {
 		if t.Detail.Stop == nil {
 			j.stop(t, stopOrder{Code: framework.ExitGangRestarted, Grace: grace(t)})
@@ -65,8 +67,9 @@ func (j *Job) stopMembers(reason string, grace func(*task) time.Duration) {
 	}
 }
 
-// memberEnded is called when a member's run has ended. Nothing is decided until
-// all have: the ranks that die of a fault are often heard of before its victim.
+// memberEnded is called when a member's run has ended. When one rank fails, the others
+// soon fail too, and often report first. So all are stopped, and concludeRestart
+// looks for the cause once all have ended.
 func (j *Job) memberEnded(t *task) {
 	if _, again := j.policy(t).Decide(t.RetryState, *t.ExitType); *t.ExitCode == 0 && !again && j.state.Restarting == nil {
 		j.complete(t)
@@ -90,15 +93,15 @@ func (j *Job) concludeRestart() {
 		}
 	}
 	reason := *j.state.Restarting
-	j.state.Restarting = nil
-	j.changed = true
+	j.setRestarting(nil)
 	if reason == "" && len(ended) > 0 {
 		cause := slices.MinFunc(ended, moreLikelyCause)
 		reason = describeEnd(cause)
 		if !j.chargeRetry(cause) {
 			j.giveUpMember(cause)
 		}
-		// A gang shares its excuses, or a broken job would get some for each rank.
+		// The members share one count. Otherwise a job that fails on every machine
+		// would get the free retries once for each rank.
 		for _, t := range ended {
 			t.Detail.MachineFailures = cause.Detail.MachineFailures
 		}
@@ -134,6 +137,7 @@ func moreLikelyCause(a, b *task) int {
 	return cmp.Or(cmp.Compare(causeRank(b), causeRank(a)), cmp.Compare(*a.CompletedTimestamp, *b.CompletedTimestamp))
 }
 
+// causeRank is higher for an exit that is more likely to have caused the others.
 func causeRank(t *task) int {
 	switch end, code := t.Detail.Ending, *t.ExitCode; {
 	case code == framework.ExitGangRestarted:
@@ -145,7 +149,8 @@ func causeRank(t *task) int {
 	case code == framework.ExitTaskHung:
 		return 4
 	case end.Lost:
-		// YARN tells of a lost container a heartbeat after its peers have noticed.
+		// The other ranks notice a lost container a heartbeat before YARN reports it,
+		// so their exits are earlier though it is the cause.
 		return 3
 	}
 	return 2

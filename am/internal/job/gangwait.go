@@ -9,8 +9,8 @@ import (
 	"github.com/heddle/heddle/internal/runtimes"
 )
 
-// A job that waits says so to the others after FirstPost, and again at
-// intervals that grow with the wait up to LongestRepost.
+// A job that waits tells other AMs so after FirstPost, and again at intervals that
+// grow with the wait up to LongestRepost.
 const (
 	FirstPost     = time.Second
 	LongestRepost = 30 * time.Second
@@ -24,21 +24,21 @@ type gangWait struct {
 	since time.Time
 	// partialSince is set while a gang has some of its containers but not all.
 	partialSince time.Time
-	// backOffEnds holds the timeout back: a task that waits to be retried is not
-	// one that the cluster has failed to place.
+	// backOffEnds is when the last retry delay is over. The timeout starts then at the
+	// earliest, since a task that waits to be retried is not one that lacks room.
 	backOffEnds time.Time
 	checkedAt   time.Time
 	posted      bool
-	// A standing is answered only while the store and the RM are up. outage is the
-	// time without answers since partialSince, which the timeout does not count.
+	// The allocator answers a PendingJob only while the store and the RM are up. outage
+	// is the time without answers since partialSince, which the timeout leaves out.
 	answeredAt time.Time
 	outage     time.Duration
 }
 
-// answerOverdue is for how long a partial gang has lacked an answer to its standing.
+// answerOverdue is by how much the answer to the last PendingJob is late.
 func (j *Job) answerOverdue() time.Duration {
-	patience := 2 * max(min(j.Settings.GangYieldAfter, LongestRepost), FirstPost)
-	return max(j.now.Sub(j.wait.answeredAt)-patience, 0)
+	expected := 2 * max(min(j.Settings.GangYieldAfter, LongestRepost), FirstPost)
+	return max(j.now.Sub(j.wait.answeredAt)-expected, 0)
 }
 
 func (j *Job) watchGangWait() {
@@ -76,7 +76,7 @@ func (j *Job) watchGangWait() {
 	}
 	if j.due(w.checkedAt.Add(interval)) {
 		w.checkedAt = j.now
-		j.due(j.now.Add(interval))
+		j.wakeBy(j.now.Add(interval))
 		j.postPending(roles)
 	}
 }
@@ -92,29 +92,30 @@ func (j *Job) gangParts(roles []string) (parts []GangPart) {
 	return parts
 }
 
-// postPending makes the wait known, if it is one that small jobs could prolong.
+// postPending tells other AMs that the job waits, if it is one that a stream of small
+// jobs could starve: a gang, or a job whose task needs several GPUs.
 func (j *Job) postPending(roles []string) {
-	s := PendingJob{Constraints: j.constraints(), Whole: j.gangParts(roles), Starved: j.now.Sub(j.wait.since) >= j.Settings.StarvedAfter}
+	pending := PendingJob{Constraints: j.constraints(), Whole: j.gangParts(roles), Starved: j.now.Sub(j.wait.since) >= j.Settings.StarvedAfter}
 	for _, role := range roles {
 		for t := range j.tasks.In(unallocated, role) {
-			n := j.taskRequest(t, 0)
-			if cmp.Or(cmp.Compare(n.Resource.GPUNumber, s.Largest.Resource.GPUNumber),
-				cmp.Compare(n.Resource.MemoryMB, s.Largest.Resource.MemoryMB)) > 0 {
-				s.Largest = n
-				s.Copies = j.tasks.Count(unallocated, role)
+			request := j.taskRequest(t, 0)
+			if cmp.Or(cmp.Compare(request.Resource.GPUNumber, pending.Largest.Resource.GPUNumber),
+				cmp.Compare(request.Resource.MemoryMB, pending.Largest.Resource.MemoryMB)) > 0 {
+				pending.Largest = request
+				pending.Copies = j.tasks.Count(unallocated, role)
 			}
 			break
 		}
 	}
-	if !s.Gang {
-		if s.Largest.Resource.GPUNumber < 2 {
+	if !pending.Gang {
+		if pending.Largest.Resource.GPUNumber < 2 {
 			return
 		}
-		s.Copies = 1
-		s.Whole = []GangPart{{s.Largest, 1}}
+		pending.Copies = 1
+		pending.Whole = []GangPart{{pending.Largest, 1}}
 	}
 	j.wait.posted = true
-	j.ready.Allocator.Pending = &s
+	j.ready.Allocator.Pending = &pending
 }
 
 func (e PendingChecked) applyTo(j *Job) {
@@ -161,5 +162,5 @@ func (j *Job) yield(roles []string, reason string) {
 	if j.tasks.Count(allocated, roles...) == 0 || j.plan.Gang.OnTimeout != runtimes.Fail {
 		j.wait.partialSince = time.Time{}
 	}
-	j.due(j.now.Add(FirstPost))
+	j.wakeBy(j.now.Add(FirstPost))
 }

@@ -2,28 +2,36 @@ package job
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/yarn"
 )
 
-func (allocation RMReplied) applyTo(j *Job) {
-	for _, container := range allocation.Recovered {
+// YARN can grant a finished container's GPUs again before their lease is
+// freed, so a refused claim is repeated for a while before the grant is lost.
+const (
+	claimRetryDelay = 20 * time.Millisecond
+	claimRetries    = 8
+)
+
+func (reply RMReplied) applyTo(j *Job) {
+	for _, container := range reply.Recovered {
 		j.adopt(container)
 	}
-	for _, container := range allocation.Granted {
+	for _, container := range reply.Granted {
 		j.granted(container)
 	}
-	for _, refusal := range allocation.Refused {
+	for _, refusal := range reply.Refused {
 		j.askRefused(refusal)
 	}
-	for _, status := range allocation.Completed {
+	for _, status := range reply.Completed {
 		j.containerCompleted(status)
 	}
-	for _, container := range allocation.Preempting {
+	for _, container := range reply.Preempting {
 		j.preempt(container)
 	}
-	for _, node := range allocation.Nodes {
+	for _, node := range reply.Nodes {
 		if node.State == yarn.NodeDecommissioning {
 			j.drain(node.Host)
 		}
@@ -52,16 +60,16 @@ func (j *Job) granted(container yarn.Container) {
 	j.claim(a)
 }
 
-// passToLowestIndex swaps a granted ask with that of the role's first waiting
-// task, if either would do for both. Asks time out at random and are made anew,
-// so the RM's order is not the tasks'.
+// passToLowestIndex gives a granted ask to the role's first waiting task, if the two
+// tasks want the same. Tasks are meant to start in order of index, but asks time out
+// at random and are made anew, so the RM grants them in another order.
 func (j *Job) passToLowestIndex(a *ask) {
 	t := a.task
 	for first := range j.tasks.In(asking, t.TaskRoleName) {
 		if first.TaskServiceStatus == t.TaskServiceStatus && first.Detail.Avoid.IsEmpty() && t.Detail.Avoid.IsEmpty() {
 			other := first.Detail.ask
-			a.task, first.Detail.ask = first, a
-			other.task, t.Detail.ask = t, other
+			a.assignTo(first)
+			other.assignTo(t)
 		}
 		return
 	}
@@ -107,13 +115,14 @@ func (j *Job) claimRefused(a *ask, result LeaseResult) {
 	j.deferAsk(a.task)
 }
 
-// objection is why a task cannot take a seat beside the job's other tasks, or "".
-// Asks for many hosts are granted independently, so only here is it certain.
-func (j *Job) objection(t *task, s Allocation) string {
-	if j.descriptor.Platform.AntiaffinityAllocation && j.containers.onHost[s.Host] > 0 {
+// objection is why a task cannot take a container beside the job's other tasks, or "".
+// Asks that name many hosts are granted without regard to each other, so a clash
+// shows only at the grant.
+func (j *Job) objection(t *task, alloc Allocation) string {
+	if j.descriptor.Platform.AntiaffinityAllocation && j.containers.onHost[alloc.Host] > 0 {
 		return "YARN granted a node that has a task of this framework already"
 	}
-	if shared := j.sharedPorts(t); !shared.IsZero() && !shared.Equal(s.Ports) {
+	if shared := j.sharedPorts(t); !shared.IsZero() && !shared.Equal(alloc.Ports) {
 		return "its ports differ from those of the role's other tasks"
 	}
 	return ""

@@ -24,18 +24,20 @@ type hangWatch struct {
 	gangExitAt time.Time
 }
 
-// listen advances the job's listening time, a clock that runs only while executors
-// are heard. However long the AM was frozen or cut off, that counts as one poll.
+// listen advances the listening time and returns it. That is a clock which runs only
+// while executors are heard: if the AM itself is frozen or cut off, the whole gap
+// counts as one poll period.
 func (j *Job) listen() time.Duration {
 	j.hangs.listened += min(j.now.Sub(j.hangs.lastHeard), protocol.PollPeriod)
 	j.hangs.lastHeard = j.now
 	return j.hangs.listened
 }
 
-// isCutOff reports whether an executor has stayed away while others were heard. The
-// extra period is for a gap in the AM's own hearing, after which one must call first.
-func (j *Job) isCutOff(s *Allocation) bool {
-	return s.heard && j.hangs.listened-s.listened >= contactTimeout+protocol.PollPeriod
+// isCutOff reports whether an executor has been silent while others were heard. After
+// a gap in the AM's own hearing some executor calls first, so the others get one
+// more poll period.
+func (j *Job) isCutOff(alloc *Allocation) bool {
+	return alloc.heard && j.hangs.listened-alloc.listened >= contactTimeout+protocol.PollPeriod
 }
 
 // silenceLimits are the progress and startup timeouts that a task's executor
@@ -75,8 +77,9 @@ func (j *Job) detectHangs() {
 	}
 }
 
-// exitIsOld reports whether a gang has a silent task whose timeout has passed since
-// the last member's exit. That may have been the only one that printed.
+// exitIsOld reports whether a whole progress timeout has passed since a member last
+// exited. That member may have been the only one that printed, so the silence of the
+// others before its exit proves nothing.
 func (j *Job) exitIsOld(roles []string) bool {
 	for t := range j.tasks.In(silent, roles...) {
 		return j.due(j.hangs.gangExitAt.Add(cmp.Or(j.silenceLimits(t))))
@@ -107,8 +110,7 @@ func (j *Job) gangHung(tasks []*task) {
 	// A rank that is cut off or suspended holds up the others. Failing that, no
 	// rank is more to blame than the first.
 	suspect := slices.MaxFunc(tasks, func(a, b *task) int { return cmp.Compare(hangCauseRank(a), hangCauseRank(b)) })
-	j.state.Restarting = new("")
-	j.changed = true
+	j.setRestarting(new(""))
 	for _, t := range tasks {
 		if t == suspect && !t.Detail.silentSince.IsZero() {
 			j.stopHung(t, framework.ExitTaskHung, since)
@@ -134,25 +136,25 @@ func (j *Job) stopHung(t *task, code int, since time.Time) {
 }
 
 // resync counts the periods in which an executor was not heard, and gives up its
-// container past the descriptor's limit. One that this AM has never heard but the
-// RM lists is spared: it may be unable to find the AM only because no server is up.
+// container past the descriptor's limit. It spares an executor that has yet to
+// reconnect after the AM restarted, which cannot find the new AM while no server is up.
 func (j *Job) resync() {
 	j.after(j.Settings.ResyncInterval, j.resync)
 	limit := j.descriptor.Platform.ContainerConnectionMaxLostCount
-	if limit == -2 {
+	if limit == -2 { // FrameworkLauncher's way to say "as the server is configured".
 		limit = j.Settings.ResyncFrequency
 	}
 	for t := range j.tasks.In(allocated, j.plan.Roles...) {
-		s := t.Detail.Allocation
-		silence := j.now.Sub(later(s.lastContact, j.stalls.resumedAt))
-		if !hasLiveRun(t) || s.awaitingReconnect() || silence < max(contactTimeout, j.Settings.ResyncInterval) {
+		alloc := t.Detail.Allocation
+		silence := j.now.Sub(later(alloc.lastContact, j.stalls.resumedAt))
+		if !hasLiveRun(t) || alloc.awaitingReconnect() || silence < max(contactTimeout, j.Settings.ResyncInterval) {
 			continue
 		}
 		t.ConnectionLostCount = new(*t.ConnectionLostCount + 1)
 		j.tasks.Update(t)
 		if limit >= 0 && *t.ConnectionLostCount > limit {
 			j.loseContainer(t, framework.ExitContainerRMResyncLost,
-				fmt.Sprintf("The executor on %s has not been heard since %s.", s.Host, s.lastContact.UTC().Format(time.RFC3339)))
+				fmt.Sprintf("The executor on %s has not been heard since %s.", alloc.Host, alloc.lastContact.UTC().Format(time.RFC3339)))
 		}
 	}
 }

@@ -19,22 +19,22 @@ func (j *Job) checkForMachineFault(t *task, stderr string, r *result) {
 	if !mayBeHardware(r.code) || t.Detail.MachineFailures >= maxMachineFailures && !j.ranLong(t) {
 		return
 	}
-	s := t.Detail.Allocation
+	alloc := t.Detail.Allocation
 	var suspects framework.GPUSet
-	sign, line := findMatch(j.faults.node, stderr)
-	if sign == "" && *t.GPUs != 0 {
+	match, line := findMatch(j.faults.node, stderr)
+	if match == "" && *t.GPUs != 0 {
 		suspects = *t.GPUs
-		sign, line = findMatch(j.faults.gpu, stderr)
+		match, line = findMatch(j.faults.gpu, stderr)
 	}
-	if sign == "" {
+	if match == "" {
 		return
 	}
-	r.diagnostics = fmt.Sprintf("The run ended with %d on %s, and its stderr points at the machine: %s", r.code, s.Host, line)
+	r.diagnostics = fmt.Sprintf("The run ended with %d on %s, and its stderr points at the machine: %s", r.code, alloc.Host, line)
 	r.code = framework.ExitMachineFault
 	j.moveAway(t, "where the hardware failed")
-	// Every user sees a quarantine's reason, so it holds no more of the log than the sign.
+	// Every user sees a quarantine's reason, so it quotes only the matched words of the log.
 	j.ready.Allocator.Quarantines = append(j.ready.Allocator.Quarantines,
-		Quarantine{s.Host, suspects, fmt.Sprintf("task %s of %s: %s", name(t), j.Framework, sign)})
+		Quarantine{alloc.Host, suspects, fmt.Sprintf("task %s of %s: %s", name(t), j.Framework, match)})
 }
 
 // mayBeHardware is true of a command's own failures, and of the codes of a run that
@@ -48,7 +48,7 @@ func mayBeHardware(code int) bool {
 }
 
 // findMatch returns the first text that a pattern matches, and its surroundings.
-func findMatch(patterns []*regexp.Regexp, text string) (sign, excerpt string) {
+func findMatch(patterns []*regexp.Regexp, text string) (match, excerpt string) {
 	const maxBytes = 200
 	for line := range strings.Lines(text) {
 		cut := func(from, to int) string {

@@ -2,7 +2,6 @@ package job
 
 import (
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -139,26 +138,6 @@ func (j *Job) settle() {
 	if j.status.Outcome != nil {
 		j.finishWhenStopped()
 	}
-}
-
-// Ready returns what the job has decided since the last call. It must not be called
-// again until that has been saved, though Step may be.
-func (j *Job) Ready(now time.Time) Ready {
-	j.gatherChanges()
-	j.gatherPeers()
-	out := j.ready
-	// If a container was taken and given up since the last save, the store never
-	// learns of it. So it must not be launched.
-	out.Launches = slices.DeleteFunc(out.Launches, func(l Launch) bool { return j.containers.owners[l.Container.ID] == nil })
-	out.Allocate.Progress = j.progress()
-	out.AwaitsCapacity = j.awaitsCapacity()
-	out.AwaitsGrants = j.tasks.Count(asking, j.plan.Roles...) > 0
-	j.ready = Ready{}
-	j.stalls.saveEnded()
-	if !out.SavesNothing() {
-		j.stalls.saveBegan(now)
-	}
-	return out
 }
 
 // NextWake is when Step must be called even if nothing happens, or zero.

@@ -16,7 +16,7 @@ const peersDelayPerTask = 5 * time.Millisecond
 
 // membership is what the tasks are told of each other.
 type membership struct {
-	// table and each task's place in it are the present generation's, and are made on first use.
+	// table and places give each member's rank in this generation. They are made on first use.
 	table  *runtimes.Table
 	places map[*task]int
 
@@ -26,37 +26,45 @@ type membership struct {
 	notBefore     time.Time
 }
 
+func (m *membership) invalidate() { m.stale = true }
+
+// newGeneration is called as a gang starts.
+func (m *membership) newGeneration() {
+	m.table = nil
+	m.urgent = true
+}
+
 // rendezvous returns the table, and the place in it, of a task that is to start, if it has one.
 func (j *Job) rendezvous(t *task) (*runtimes.Table, int) {
 	if j.descriptor.Runtime == "" || t.Detail.Want != protocol.Start {
 		return nil, 0
 	}
-	r := &j.membership
-	if r.table == nil {
-		r.places = map[*task]int{}
+	m := &j.membership
+	if m.table == nil {
+		m.places = map[*task]int{}
 		var members []runtimes.Member
 		for _, role := range j.plan.Gang.Members {
 			for _, member := range j.tasks.Tasks(role) {
-				r.places[member] = len(members)
+				m.places[member] = len(members)
 				members = append(members, j.member(member))
 			}
 		}
-		r.table = j.plan.Table(fmt.Sprintf("%s-%d", j.Attempt.Application, j.status.RestartCount), members)
+		m.table = j.plan.Table(fmt.Sprintf("%s-%d", j.Attempt.Application, j.status.RestartCount), members)
 	}
-	place, isMember := r.places[t]
+	place, isMember := m.places[t]
 	if !isMember {
 		return nil, 0
 	}
-	return r.table, place
+	return m.table, place
 }
 
 func (j *Job) member(t *task) runtimes.Member {
 	service := j.service(t)
 	member := runtimes.Member{Role: t.TaskRoleName, Processes: service.ProcessCount()}
-	if s := t.Detail.Allocation; s != nil {
-		member.IP = s.IP
-		member.Ports = s.RendezvousPorts().Ports()
-		member.GPUs = s.GPUs.Len()
+	if alloc := t.Detail.Allocation; alloc != nil {
+		member.IP = alloc.IP
+		member.Ports = alloc.RendezvousPorts().Ports()
+		member.GPUs = alloc.GPUs.Len()
 	}
 	return member
 }
@@ -75,19 +83,19 @@ func (j *Job) firstRanks() map[*task]int {
 }
 
 func (j *Job) gatherPeers() {
-	r := &j.membership
-	if j.status.Outcome != nil || !r.urgent && (!r.stale || !j.due(r.notBefore)) {
+	m := &j.membership
+	if j.status.Outcome != nil || !m.urgent && (!m.stale || !j.due(m.notBefore)) {
 		return
 	}
-	r.stale = false
-	r.urgent = false
-	r.notBefore = j.now.Add(time.Duration(len(j.containers.owners)) * peersDelayPerTask)
+	m.stale = false
+	m.urgent = false
+	m.notBefore = j.now.Add(time.Duration(len(j.containers.owners)) * peersDelayPerTask)
 
 	peers := protocol.Peers{RestartCount: j.status.RestartCount}
 	ranks := j.firstRanks()
 	for t := range j.tasks.In(allocated, j.plan.Roles...) {
-		s := t.Detail.Allocation
-		peer := protocol.Peer{Role: t.TaskRoleName, Index: t.TaskIndex, Host: s.Host, IP: s.IP, GPUs: s.GPUs.Indexes(), Ports: portsByLabel(*t.Ports)}
+		alloc := t.Detail.Allocation
+		peer := protocol.Peer{Role: t.TaskRoleName, Index: t.TaskIndex, Host: alloc.Host, IP: alloc.IP, GPUs: alloc.GPUs.Indexes(), Ports: portsByLabel(*t.Ports)}
 		if rank, isMember := ranks[t]; isMember {
 			peer.Rank = &rank
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 
+	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
 )
 
@@ -14,7 +15,8 @@ func (j *Job) order(container string, order protocol.Order) {
 	j.ready.Orders[container] = order
 }
 
-// gatherOrder adds a seated task's order to the output, if it has changed.
+// gatherOrder adds a task's order to the next Ready, if it has a container and the
+// order has changed. A parked task keeps the order that stopped its last run.
 func (j *Job) gatherOrder(t *task) {
 	d := &t.Detail
 	if d.Allocation == nil || j.finished {
@@ -39,7 +41,7 @@ func (j *Job) gatherOrder(t *task) {
 }
 
 func (j *Job) spec(t *task) *protocol.Spec {
-	s, service := t.Detail.Allocation, j.service(t)
+	alloc, service := t.Detail.Allocation, j.service(t)
 	spec := &protocol.Spec{
 		EntryPoint:     service.EntryPoint,
 		Hint:           j.hint(t),
@@ -49,8 +51,8 @@ func (j *Job) spec(t *task) *protocol.Spec {
 		HDFS:           j.HDFS,
 		User:           j.descriptor.User.Name,
 		Compat:         j.Settings.Compat,
-		GPUs:           s.GPUs,
-		Ports:          s.AllPorts(),
+		GPUs:           alloc.GPUs,
+		Ports:          alloc.AllPorts(),
 		Runtime:        j.descriptor.Runtime,
 		Ranked:         j.descriptor.Runtime != "" && j.plan.Gang.Members.Has(t.TaskRoleName),
 		OutputDir:      j.OutputDir,
@@ -60,20 +62,42 @@ func (j *Job) spec(t *task) *protocol.Spec {
 	}
 	j.describeProcesses(t, spec)
 	spec.ProgressTimeout, spec.StartupTimeout = j.silenceLimits(t)
-	if j.descriptor.TaskRoles[t.TaskRoleName].Platform.SamePortAllocation && isLoopback(s.IP) {
-		// Siblings on other nodes of this machine have the same ports, each on its
-		// own address, and a test of all addresses would find them taken.
-		spec.Ports = spec.Ports.Without(s.Ports)
+	if j.descriptor.TaskRoles[t.TaskRoleName].Platform.SamePortAllocation && isLoopback(alloc.IP) {
+		// Virtual nodes share a machine, each with a loopback address of its own. The
+		// role's tasks on the others have these same ports, so the executor, which
+		// tests a port on all addresses, would find them taken.
+		spec.Ports = spec.Ports.Without(alloc.Ports)
 	}
-	if s.GPUs != 0 && !j.containers.topologyAsked[s.Host] {
-		j.containers.topologyAsked[s.Host] = true
-		s.reportsTopology = true
+	if alloc.GPUs != 0 && !j.containers.topologyAsked[alloc.Host] {
+		j.containers.topologyAsked[alloc.Host] = true
+		alloc.reportsTopology = true
 	}
-	spec.ReportTopology = s.reportsTopology
+	spec.ReportTopology = alloc.reportsTopology
 	return spec
 }
 
 func isLoopback(ip string) bool {
 	address, err := netip.ParseAddr(ip)
 	return err == nil && address.IsLoopback()
+}
+
+// beginRun orders a task's current run: to start, or in a gang to prepare and wait.
+func (j *Job) beginRun(t *task) {
+	if j.plan.Gang.Barrier.Has(t.TaskRoleName) {
+		t.Detail.Want = protocol.Prepare
+		j.tasks.Update(t)
+		return
+	}
+	j.startRun(t)
+}
+
+func (j *Job) startRun(t *task) {
+	t.Detail.Want = protocol.Start
+	t.LaunchedTimestamp = j.timestamp()
+	t.Detail.Probed = j.healthCheck() != nil
+	j.tasks.Transition(t, framework.ContainerLaunched)
+	if j.state.StartedAt.IsZero() {
+		j.state.StartedAt = j.now
+		j.changed = true
+	}
 }

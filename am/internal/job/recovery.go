@@ -18,7 +18,7 @@ import (
 // when nothing else shows that it lives.
 const reconnectTimeout = 30 * time.Second
 
-// Saved is what an attempt starts from. The first has only a request.
+// Saved is what an attempt starts from. The first has only a Request.
 type Saved struct {
 	Request requestmanager.Change
 	Job     zkstore.Job
@@ -29,11 +29,14 @@ type Saved struct {
 
 // Recover takes over from the earlier attempts, and announces this one's address.
 func (j *Job) Recover(now time.Time, from Saved, masterURL string) error {
-	j.now, j.hangs.gangExitAt = now, now
+	j.now = now
+	j.hangs.gangExitAt = now
 	if err := j.restore(from); err != nil {
 		return fmt.Errorf("read what the last attempt saved: %w", err)
 	}
-	j.status.Epoch, j.status.ApplicationID, j.status.MasterURL = j.Epoch(), j.Attempt.Application.String(), masterURL
+	j.status.Epoch = j.Epoch()
+	j.status.ApplicationID = j.Attempt.Application.String()
+	j.status.MasterURL = masterURL
 	j.changed = true
 
 	for _, container := range from.Containers {
@@ -76,7 +79,7 @@ func (j *Job) restore(from Saved) error {
 	}
 	j.plan = runtimes.NewPlan(j.descriptor)
 
-	// A large save that was cut short leaves gaps.
+	// A large save takes several writes. If the AM died between them, some tasks are missing.
 	fill := func(role string, size int) {
 		for index := len(j.tasks.Tasks(role)); index < size; index++ {
 			t := j.newTask(role, index)
@@ -101,10 +104,10 @@ func (j *Job) restore(from Saved) error {
 }
 
 func (j *Job) inheritAllocation(t *task) {
-	if s := t.Detail.Allocation; s != nil {
-		s.inherited = true
-		s.missing = true
-		s.lastContact = j.now
+	if alloc := t.Detail.Allocation; alloc != nil {
+		alloc.inherited = true
+		alloc.missing = true
+		alloc.lastContact = j.now
 		j.own(t)
 	}
 }
@@ -120,8 +123,8 @@ func (j *Job) lastDescriptor(sizes map[string]int) *framework.Descriptor {
 	return &descriptor
 }
 
-// adopt takes the RM's word that a container lives. One that no task holds was
-// granted, or given up, too late for the last save.
+// adopt takes the RM's word that a container lives. If no task holds it, the last
+// attempt died before it saved the grant or sent the release, so it is released now.
 func (j *Job) adopt(container yarn.Container) {
 	if t := j.containers.owners[container.ID]; t != nil {
 		t.Detail.Allocation.missing = false
@@ -153,7 +156,8 @@ func (j *Job) resume(t *task) {
 	j.gatherOrder(t)
 }
 
-// finishDecision also finishes a decision of which only a part was saved.
+// finishDecision takes the step that a task's saved state calls for. The last attempt
+// may have died with only a part of a decision saved.
 func (j *Job) finishDecision(t *task) {
 	restarting := j.state.Restarting != nil && j.plan.Gang.Restart.Has(t.TaskRoleName)
 	switch {
@@ -173,14 +177,14 @@ func (j *Job) finishDecision(t *task) {
 	}
 }
 
-// awaitReconnect gives up an inherited container that shows no sign of life. One
-// that the RM lists is waited for without end: its executor cannot find this AM
-// while no server is up.
+// awaitReconnect gives up an inherited container if the RM does not list it and its
+// executor does not call. One that the RM lists is waited for without end, since its
+// executor cannot find this AM while no server is up.
 func (j *Job) awaitReconnect(t *task) {
-	s := t.Detail.Allocation
+	alloc := t.Detail.Allocation
 	j.deadline(reconnectTimeout, func() {
 		switch {
-		case t.Detail.Allocation != s || !s.missing:
+		case t.Detail.Allocation != alloc || !alloc.missing:
 		case t.TaskState != framework.ContainerRunning:
 			j.loseContainer(t, framework.ExitContainerAbortedOnAMRestart, "The last attempt ended before the container's executor had reported.")
 		default:

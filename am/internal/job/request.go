@@ -45,12 +45,14 @@ func (j *Job) follow(descriptor *framework.Descriptor) {
 			delete(j.status.Roles, role)
 		}
 	}
-	j.descriptor, j.plan, j.changed = descriptor, runtimes.NewPlan(descriptor), true
+	j.descriptor = descriptor
+	j.plan = runtimes.NewPlan(descriptor)
+	j.changed = true
 	for _, role := range j.plan.Roles {
 		j.followService(role)
 		create := func(index int) *task { return j.newTask(role, index) }
 		drop(role, j.tasks.Resize(role, descriptor.TaskRoles[role].TaskNumber, create))
-		// Readiness and the wanted version may both have a new meaning.
+		// A new health check or service version changes which tasks are ready or outdated.
 		for _, t := range j.tasks.Tasks(role) {
 			j.tasks.Reindex(t)
 		}
@@ -86,7 +88,8 @@ func (j *Job) newTask(role string, index int) *task {
 		TaskCreatedTimestamp: j.now.UnixMilli(),
 		TaskServiceStatus:    framework.TaskServiceStatus{ServiceVersion: j.wantedVersion(role)},
 	}}
-	// A task never has two live copies, even across a scale down and up.
+	// After a scale down and up, the old task of this index may still be stopping.
+	// The new one waits for it, so that a task never has two live copies.
 	t.Detail.delayed = j.dropped[name(t)] != nil
 	return t
 }

@@ -1,20 +1,17 @@
 package job
 
 import (
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/heddle/heddle/framework"
 )
 
 const (
-	// maxMachineFailures bounds the failures in a row that are put down to machines on
-	// circumstantial evidence. A job that fails everywhere is itself the fault.
+	// maxMachineFailures bounds the failures in a row that are blamed on machines. A job
+	// that fails on every machine is itself at fault.
 	maxMachineFailures = 3
 	// maxFailuresHere is how many failures in a row move a task to another node.
 	maxFailuresHere = 3
-	maxAvoidedHosts = 8
 )
 
 // blame says who pays for the end of a run.
@@ -25,12 +22,13 @@ const (
 	blameTask blame = "task"
 	// blameCluster retries whatever the policy says, and spends none of its retries.
 	blameCluster blame = "cluster"
-	// blameMachine does the same, up to maxExcuses times in a row.
+	// blameMachine does the same, up to maxMachineFailures times in a row.
 	blameMachine blame = "machine"
 	// blameNobody runs the task again and moves no counter.
 	blameNobody blame = "nobody"
 )
 
+// blameFor says who pays for an exit code. ran is false if the command never started.
 func (j *Job) blameFor(t *task, code int, ran bool) blame {
 	switch code {
 	case framework.ExitGangRestarted, framework.ExitRolledOver, framework.ExitContainerPortConflict,
@@ -49,7 +47,8 @@ func (j *Job) blameFor(t *task, code int, ran bool) blame {
 	return blameTask
 }
 
-// retryOrComplete decides on a task whose run has ended outside a gang restart.
+// retryOrComplete decides whether a task runs again. For the members of a gang that
+// restarts as one, concludeRestart decides instead.
 func (j *Job) retryOrComplete(t *task) {
 	if j.haltsRollout(t) || j.chargeRetry(t) {
 		j.rerun(t)
@@ -58,8 +57,8 @@ func (j *Job) retryOrComplete(t *task) {
 	j.complete(t)
 }
 
-// chargeRetry books a retry to whoever is to blame, or reports that the task has
-// none left.
+// chargeRetry counts a retry against whoever is to blame, or reports false if the
+// task has none left.
 func (j *Job) chargeRetry(t *task) bool {
 	d := &t.Detail
 	if j.ranLong(t) {
@@ -96,7 +95,8 @@ func (j *Job) chargeRetry(t *task) bool {
 	return true
 }
 
-// ranLong reports whether a task's last run wipes out the failures before it.
+// ranLong reports whether a task's last run lasted long enough that the failures
+// before it no longer count as a streak.
 func (j *Job) ranLong(t *task) bool {
 	return t.LaunchedTimestamp != nil && j.now.Sub(time.UnixMilli(*t.LaunchedTimestamp)) > j.Settings.RetryMaxDelay
 }
@@ -116,122 +116,4 @@ func (j *Job) backOff(t *task) {
 		}
 	}
 	d.Streak++
-}
-
-// rerun readies a task for its next run, in its container if that will do.
-func (j *Job) rerun(t *task) {
-	d := &t.Detail
-	ran := d.Ending == nil || d.Ending.Ran
-	if ran {
-		t.Attempt++
-	}
-	if *t.ExitCode == framework.ExitRolledOver || j.plan.Gang.Restart.Has(t.TaskRoleName) || !d.UpdatingSince.IsZero() {
-		t.TaskServiceStatus.ServiceVersion = j.wantedVersion(t.TaskRoleName)
-	}
-	d.Ending = nil
-	t.TaskCompletedTimestamp = nil
-
-	if s := d.Allocation; s != nil && !s.Leaving && s.Shape == j.shape(t) && (!ran || !j.Settings.Compat) {
-		if ran && s.Rendezvous != 0 && j.plan.Gang.Restart.Has(t.TaskRoleName) {
-			// A straggler of the last generation must not reach this one.
-			s.StalePorts = s.StalePorts.Union(s.RendezvousPorts())
-		}
-		d.Want = ""
-		j.resetStatus(t, t.Run+1)
-		j.tasks.Transition(t, framework.ContainerAllocated)
-		j.unpark(t)
-		return
-	}
-	j.deallocate(t)
-	t.ContainerStatus = framework.ContainerStatus{}
-	j.tasks.Transition(t, framework.TaskWaiting)
-	j.delayAsk(t)
-}
-
-// unpark begins the next run of a task that kept its container, once its stale
-// ports are replaced and its back-off is over.
-func (j *Job) unpark(t *task) {
-	s := t.Detail.Allocation
-	switch {
-	case !s.StalePorts.IsZero():
-		j.ready.Allocator.Replacements = append(j.ready.Allocator.Replacements, PortReplacement{j.taskRequest(t, 0), *s})
-	case j.now.Before(t.Detail.NotBefore):
-		run := t.Run
-		j.after(t.Detail.NotBefore.Sub(j.now), func() {
-			if t.Run == run && j.isParked(t, s) {
-				j.beginRun(t)
-			}
-		})
-	default:
-		j.beginRun(t)
-	}
-}
-
-func (j *Job) isParked(t *task, s *Allocation) bool {
-	return t.Detail.Allocation == s && t.Detail.Want == "" && j.status.Outcome == nil
-}
-
-func (j *Job) delayAsk(t *task) {
-	if !j.now.Before(t.Detail.NotBefore) {
-		return
-	}
-	t.Detail.delayed = true
-	j.tasks.Reindex(t)
-	j.after(t.Detail.NotBefore.Sub(j.now), func() {
-		t.Detail.delayed = false
-		j.tasks.Reindex(t)
-	})
-}
-
-func (results PortsReplaced) applyTo(j *Job) {
-	for _, result := range results {
-		t := j.containers.owners[result.Container]
-		if t == nil || !j.isParked(t, t.Detail.Allocation) {
-			continue
-		}
-		if !result.OK {
-			j.abandon(t, framework.ExitContainerPortConflict)
-			continue
-		}
-		t.Detail.Allocation.Placement = result.Placement
-		t.Detail.Allocation.StalePorts = framework.PortSet{}
-		j.membership.stale = true
-		j.resetStatus(t, t.Run)
-		j.tasks.Update(t)
-		j.unpark(t)
-	}
-}
-
-// giveUpPorts deals with ports that another program has bound: dynamic ones are
-// replaced, and any other moves the task.
-func (j *Job) giveUpPorts(t *task, taken framework.PortSet) {
-	s := t.Detail.Allocation
-	if !j.tasks.Holds(t) {
-		return
-	}
-	n := j.taskRequest(t, 0)
-	if n.SamePort && taken.Overlaps(s.Ports) || taken.Overlaps(n.Resource.PortDefinitions.Fixed()) {
-		j.moveAway(t, "running another program on port "+taken.String())
-		j.asks.reasons[t.TaskRoleName] = fmt.Sprintf("another program has port %s on %s", taken, s.Host)
-		return
-	}
-	s.StalePorts = taken
-}
-
-// moveAway makes a task's next run take a new container, on another node if one has
-// room. The reason completes "3 nodes are …".
-func (j *Job) moveAway(t *task, reason string) {
-	s := t.Detail.Allocation
-	if s == nil {
-		return
-	}
-	s.Leaving = true
-	avoid := &t.Detail.Avoid
-	if j.ranLong(t) && !avoid.Firm {
-		avoid.Hosts = nil
-	}
-	if !slices.Contains(avoid.Hosts, s.Host) {
-		avoid.Hosts = append(avoid.Hosts[max(0, len(avoid.Hosts)+1-maxAvoidedHosts):], s.Host)
-	}
-	avoid.Reason = reason
 }

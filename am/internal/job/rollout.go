@@ -112,8 +112,8 @@ func (j *Job) reviewUpdating(role string, pace framework.RollingUpdate) (unprove
 	return unproven
 }
 
-// renewCanaryTimeout gives a task that is being updated its whole timeout again, after a
-// time in which no AM was there for it.
+// renewCanaryTimeout gives a task that is being updated its whole timeout again. It is
+// called after a time in which the task could not have started, for lack of an AM or RM.
 func (j *Job) renewCanaryTimeout(t *task) {
 	if !t.Detail.UpdatingSince.IsZero() {
 		t.Detail.UpdatingSince = j.now
@@ -201,9 +201,9 @@ func (j *Job) isCanary(t *task) bool {
 	return t.TaskServiceStatus.ServiceVersion == state.Target && state.Target != state.Stable
 }
 
-// haltsRollout reports whether a task failed on a version that is on trial. The
-// update then halts and the task falls back, at no cost in retries: by the usual
-// policy one bad release would end a service that was healthy.
+// haltsRollout reports whether a canary has failed. The update then halts and the task
+// falls back, at no cost in retries: by the usual policy, one bad release would end a
+// service that was healthy.
 func (j *Job) haltsRollout(t *task) bool {
 	if !j.isCanary(t) || t.Detail.Ending.Blame != blameTask || *t.ExitCode == framework.ExitSucceeded || j.plan.Gang.Restart.Has(t.TaskRoleName) {
 		return false

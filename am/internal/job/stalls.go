@@ -10,11 +10,11 @@ const slowStep = time.Second
 // its process was frozen. The deadlines that it sets others leave that time out.
 type stalls struct {
 	total time.Duration
-	// saveSlowAt is when the save that is under way adds to total next, or zero.
+	// saveSlowAt is when the save that is under way starts to count as a stall, or zero.
 	saveSlowAt time.Time
 	// resumedAt is the end of the last freeze.
 	resumedAt time.Time
-	// rmUnreachable is true while no container can be had, which holds up only tasks that need one.
+	// rmUnreachable holds up only the tasks that need a container, so it is not in total.
 	rmUnreachable bool
 }
 
@@ -27,12 +27,13 @@ func (j *Job) noteStall(now time.Time) {
 	var length time.Duration
 	s := &j.stalls
 	if !s.saveSlowAt.IsZero() && !now.Before(s.saveSlowAt) {
-		// It counts a little ahead, so that a deadline which is near does not spin the queue.
+		// One slowStep is counted in advance. Otherwise a deadline that is about to pass
+		// would be put off by an instant at a time, and the AM would spin.
 		length = now.Sub(s.saveSlowAt) + slowStep
 		s.saveBegan(now)
 	}
 	if alarm := j.timers.next(); !alarm.IsZero() && now.Sub(alarm) > slowStep {
-		// When it froze is not known, only that it was after the last step.
+		// An alarm rang late, so the process was frozen at some time since the last step.
 		length = max(length, now.Sub(j.now))
 		s.resumedAt = now
 	}
@@ -45,8 +46,8 @@ func (j *Job) noteStall(now time.Time) {
 	}
 }
 
-func (away RMUnreachable) applyTo(j *Job) {
-	j.stalls.rmUnreachable = bool(away)
+func (unreachable RMUnreachable) applyTo(j *Job) {
+	j.stalls.rmUnreachable = bool(unreachable)
 	for t := range j.tasks.In(updating, j.plan.Roles...) {
 		if t.Detail.Allocation == nil {
 			j.renewCanaryTimeout(t)
@@ -54,12 +55,12 @@ func (away RMUnreachable) applyTo(j *Job) {
 	}
 }
 
-// deadline is after, with the time of stalls added.
+// deadline calls fire once timeout has passed, not counting the time of stalls.
 func (j *Job) deadline(timeout time.Duration, fire func()) {
 	before := j.stalls.total
 	j.after(timeout, func() {
 		if stalled := j.stalls.total - before; stalled > 0 {
-			j.deadline(min(stalled, timeout), fire) // The wait itself lost no more than its length.
+			j.deadline(min(stalled, timeout), fire) // A wait cannot lose more than its own length.
 		} else {
 			fire()
 		}

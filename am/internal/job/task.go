@@ -16,33 +16,34 @@ type task = statusmanager.Task[detail]
 // fields are stored, so their JSON is part of the store's format.
 type detail struct {
 	Allocation *Allocation `json:"seat,omitempty"`
-	// Want is the order for the task's current run. It is empty while the task is
-	// parked in its container between two runs.
+	// Want is the order for the task's current run. It is empty while the task is parked:
+	// it has kept its container after a run, and the next may not start yet.
 	Want protocol.Want `json:"want,omitempty"`
 	// Stop is set from the order to stop a run until the run has ended.
 	Stop *stopOrder `json:"stop,omitempty"`
 	// Ending is set from the end of a run until the decision on a retry.
 	Ending *ending `json:"ending,omitempty"`
-	// Probed says that the run began with a health check. One that is added later
-	// does not reach it.
+	// Probed says that the run began with a health check. A check that is added to the
+	// descriptor later does not apply to it.
 	Probed bool `json:"probed,omitempty"`
 	// Halted marks a run that was stopped because the application ends.
 	Halted bool `json:"halted,omitempty"`
 
 	// NotBefore delays the next run.
 	NotBefore time.Time `json:"notBefore,omitzero"`
-	// Streak counts the short runs in a row, FailuresHere those that failed in
-	// this container, and Excused those that were put down to the machine.
+	// Streak counts the short runs in a row, FailuresHere those that failed in this
+	// container, and MachineFailures those that were blamed on the machine.
 	Streak          int       `json:"streak,omitempty"`
 	FailuresHere    int       `json:"failuresHere,omitempty"`
 	MachineFailures int       `json:"excused,omitempty"`
 	Avoid           Avoidance `json:"avoid,omitzero"`
-	// UpdatingSince is set from a rolling update's stop until the task counts again.
+	// UpdatingSince is set when a rolling update stops the task, and cleared once the
+	// new version has been ready for long enough.
 	UpdatingSince time.Time `json:"updatingSince,omitzero"`
 
 	ask *ask
-	// deferred means that no ask could be made, and delayed that NotBefore or a
-	// dropped task of the same index holds the ask back.
+	// deferred means that no node could be asked for. delayed means that the ask must
+	// wait, for NotBefore or for a dropped task of the same index to stop.
 	deferred, delayed bool
 	prepared          bool
 	readySince        time.Time
@@ -62,29 +63,32 @@ type Placement struct {
 	MoreRendezvous framework.PortSet `json:"moreRendezvous,omitzero"`
 }
 
-func (s Placement) RendezvousPorts() framework.PortSet {
-	if s.Rendezvous == 0 {
+// RendezvousPorts are all the ports that are leased for the runtime.
+func (p Placement) RendezvousPorts() framework.PortSet {
+	if p.Rendezvous == 0 {
 		return framework.PortSet{}
 	}
-	return s.MoreRendezvous.Union(framework.PortsOf(s.Rendezvous))
+	return p.MoreRendezvous.Union(framework.PortsOf(p.Rendezvous))
 }
 
-func (s *Placement) SetRendezvous(ports []int) {
+// SetRendezvous makes these the runtime's ports.
+func (p *Placement) SetRendezvous(ports []int) {
 	if len(ports) > 0 {
-		s.Rendezvous = ports[0]
-		s.MoreRendezvous = framework.PortsOf(ports[1:]...)
+		p.Rendezvous = ports[0]
+		p.MoreRendezvous = framework.PortsOf(ports[1:]...)
 	}
 }
 
-func (s Placement) AllPorts() framework.PortSet { return s.Ports.Union(s.RendezvousPorts()) }
+// AllPorts are the labelled ports and the runtime's.
+func (p Placement) AllPorts() framework.PortSet { return p.Ports.Union(p.RendezvousPorts()) }
 
-// Allocation is a container that a task holds.
+// Allocation is a container that a task holds, with what is leased to it.
 type Allocation struct {
 	Placement
 	Container yarn.Container `json:"container"`
 	IP        string         `json:"ip"`
-	// Shape is what the container was chosen for. A task whose shape has changed
-	// needs another.
+	// Shape sums up the resources that the container was chosen for. A task whose
+	// shape has since been edited needs another container.
 	Shape string `json:"shape"`
 	// Leaving forbids another run in this container.
 	Leaving bool `json:"leaving,omitempty"`
@@ -92,21 +96,23 @@ type Allocation struct {
 	StalePorts framework.PortSet `json:"stalePorts,omitzero"`
 
 	// inherited marks a container of an earlier attempt, and missing one of those
-	// that the RM has not listed.
+	// that the RM has not listed. heard says that its executor has called this attempt.
 	inherited, missing bool
 	heard              bool
 	lastContact        time.Time
-	serial             int64
+	// serial is that of the executor's last report. An older report is dropped.
+	serial int64
 	// listened is the job's listening time at the last contact.
 	listened time.Duration
-	// reportsTopology says that the executor is to report its node's topology.
+	// reportsTopology says that the executor is to report its node's GPU topology.
 	reportsTopology bool
 	// ordered is the version of the last order handed to the gateway.
 	ordered string
 }
 
-// awaitingReconnect reports whether an earlier attempt's executor has yet to find this one.
-func (s *Allocation) awaitingReconnect() bool { return s.inherited && !s.heard }
+// awaitingReconnect reports whether the container was launched before the AM
+// restarted, and its executor has not called the new AM yet.
+func (a *Allocation) awaitingReconnect() bool { return a.inherited && !a.heard }
 
 // stopOrder says why and how a run is being stopped.
 type stopOrder struct {
@@ -132,11 +138,12 @@ type Avoidance struct {
 	Rack  string   `json:"rack,omitempty"`
 	// Reason completes "3 nodes are …".
 	Reason string `json:"reason,omitempty"`
-	// Firm waits for room elsewhere. Otherwise the task goes back to an avoided
-	// node when no other has room.
+	// Firm makes the task wait until there is room elsewhere. Otherwise it goes back
+	// to an avoided node when no other has room.
 	Firm bool `json:"firm,omitempty"`
 }
 
+// IsEmpty reports whether every node will do.
 func (a Avoidance) IsEmpty() bool { return len(a.Hosts) == 0 && a.Rack == "" }
 
 func name(t *task) string { return fmt.Sprintf("%s/%d", t.TaskRoleName, t.TaskIndex) }
@@ -151,7 +158,7 @@ func nameWithRank(t *task) string {
 
 // The classes that tasks are indexed by, so that no event needs a scan.
 const (
-	// unallocated tasks need a container, and seated ones hold one.
+	// Unallocated tasks need a container, and allocated ones hold one.
 	unallocated statusmanager.Class = 1 << iota
 	allocated
 	// An unseated task is placeable if an ask can be set up now, deferred if that
@@ -159,7 +166,7 @@ const (
 	placeable
 	deferred
 	asking
-	// atBarrier tasks are prepared and wait for those that are behind.
+	// Tasks atBarrier are prepared to start, and wait for those that are behind.
 	atBarrier
 	behind
 	// started tasks have been told to start, and their run has not ended.

@@ -40,10 +40,15 @@ func (c *clock) due(at time.Time) bool {
 	if !c.now.Before(at) {
 		return true
 	}
+	c.wakeBy(at)
+	return false
+}
+
+// wakeBy has the job take a step at the given time, or sooner.
+func (c *clock) wakeBy(at time.Time) {
 	if c.timers.wake.IsZero() || at.Before(c.timers.wake) {
 		c.timers.wake = at
 	}
-	return false
 }
 
 func (t *timers) fire(now time.Time) {

@@ -2,6 +2,7 @@
 package mailbox
 
 import (
+	"context"
 	"sync"
 
 	"github.com/heddle/heddle/internal/base/pace"
@@ -35,4 +36,18 @@ func (m *Mailbox[T]) Take() []T {
 	items := m.items
 	m.items = nil
 	return items
+}
+
+// Each hands every batch to handle, until that fails or ctx ends.
+func (m *Mailbox[T]) Each(ctx context.Context, handle func([]T) error) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-m.Ready:
+		}
+		if err := handle(m.Take()); err != nil {
+			return err
+		}
+	}
 }

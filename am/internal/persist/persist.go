@@ -12,6 +12,7 @@ import (
 	"github.com/heddle/heddle/zkstore"
 )
 
+// The pause between tries doubles from FirstPause to LongestPause.
 const (
 	FirstPause   = 50 * time.Millisecond
 	LongestPause = 2 * time.Second
@@ -34,8 +35,9 @@ func Retry(ctx context.Context, log logrus.FieldLogger, step string, try func() 
 	}
 }
 
-// isFinal leaves out records that cannot be read. The next attempt could not read
-// them either, and YARN would soon end the application with all its tasks.
+// isFinal reports whether trying again is no use. A record that cannot be read is not
+// final: if the AM gave up, the next attempt could not read it either, and YARN would
+// soon end the application with all its tasks.
 func isFinal(err error) bool {
 	return errors.Is(err, zkstore.ErrFenced) || errors.Is(err, zkstore.ErrTooLarge) ||
 		errors.Is(err, zkstore.ErrClosed) || errors.Is(err, zkstore.ErrForeignRoot)

@@ -14,27 +14,6 @@ import (
 // keptTailBytes is how much of a run's stderr its status and history keep.
 const keptTailBytes = 4 << 10
 
-// beginRun orders the current run of a seated task.
-func (j *Job) beginRun(t *task) {
-	if j.plan.Gang.Barrier.Has(t.TaskRoleName) {
-		t.Detail.Want = protocol.Prepare
-		j.tasks.Update(t)
-		return
-	}
-	j.startRun(t)
-}
-
-func (j *Job) startRun(t *task) {
-	t.Detail.Want = protocol.Start
-	t.LaunchedTimestamp = j.timestamp()
-	t.Detail.Probed = j.healthCheck() != nil
-	j.tasks.Transition(t, framework.ContainerLaunched)
-	if j.state.StartedAt.IsZero() {
-		j.state.StartedAt = j.now
-		j.changed = true
-	}
-}
-
 func (e Reported) applyTo(j *Job) {
 	t, report := j.containers.owners[e.Container], e.Report
 	if t == nil || report.Serial < t.Detail.Allocation.serial {
@@ -59,15 +38,15 @@ func (e Reported) applyTo(j *Job) {
 }
 
 func (j *Job) noteContact(t *task, report protocol.Report) {
-	s := t.Detail.Allocation
-	if s.awaitingReconnect() {
+	alloc := t.Detail.Allocation
+	if alloc.awaitingReconnect() {
 		j.renewCanaryTimeout(t)
 	}
-	s.heard = true
-	s.missing = false
-	s.lastContact = j.now
-	s.serial = report.Serial
-	s.listened = j.listen()
+	alloc.heard = true
+	alloc.missing = false
+	alloc.lastContact = j.now
+	alloc.serial = report.Serial
+	alloc.listened = j.listen()
 	if t.ConnectionLostCount != nil && *t.ConnectionLostCount > 0 {
 		t.ConnectionLostCount = new(0)
 		j.tasks.Update(t)
@@ -76,12 +55,12 @@ func (j *Job) noteContact(t *task, report protocol.Report) {
 		t.GPUs = report.IsolatedGPUs
 		j.tasks.Update(t)
 	}
-	if report.Topology != "" && s.reportsTopology {
-		s.reportsTopology = false
+	if report.Topology != "" && alloc.reportsTopology {
+		alloc.reportsTopology = false
 		if j.ready.Allocator.Topologies == nil {
 			j.ready.Allocator.Topologies = map[string]string{}
 		}
-		j.ready.Allocator.Topologies[s.Host] = report.Topology
+		j.ready.Allocator.Topologies[alloc.Host] = report.Topology
 	}
 }
 
@@ -168,9 +147,9 @@ func (j *Job) runExited(t *task, exit protocol.Exit, pid int) {
 	j.runEnded(t, r)
 }
 
-// overrules reports whether an order to stop explains an exit that came before the
-// order did. The other ranks may have had theirs sooner, and so have brought this
-// one down, or agreed with it to save and leave.
+// overrules reports whether an order to stop explains an exit, though the command
+// ended by itself before the order reached it. The other ranks may have had theirs
+// sooner, and so have brought this one down, or agreed with it to save and exit.
 func (j *Job) overrules(stop *stopOrder, t *task, code int) bool {
 	return stop.Code != framework.ExitGangRestarted && (code != 0 || j.plan.Gang.Restart.Has(t.TaskRoleName) && j.status.Outcome == nil)
 }
@@ -186,14 +165,16 @@ func (j *Job) containerCompleted(status yarn.ContainerStatus) {
 	}
 	code := framework.ExitCodeOf(status.ExitStatus, status.Diagnostics)
 	if code == framework.ExitSucceeded {
-		// Only an executor's report is a success. Its own exit says nothing of the command.
+		// YARN saw the executor exit with 0, but no report of the command's exit came.
+		// So nothing shows that the command succeeded.
 		code = framework.ExitContainerAborted
 	}
 	j.loseContainer(t, code, status.Diagnostics)
 }
 
 func (e LaunchFailed) applyTo(j *Job) {
-	// An executor that has called in was started, whatever became of the reply.
+	// The NodeManager's reply may be lost though it started the executor. If that has
+	// called, the launch did not fail.
 	if t := j.containers.owners[e.Container]; t != nil && !t.Detail.Allocation.heard {
 		j.loseContainer(t, framework.ExitContainerNMLaunchFailed, e.Err.Error())
 	}
@@ -208,8 +189,8 @@ func (j *Job) loseContainer(t *task, code int, diagnostics string) {
 		j.deallocate(t)
 		return
 	}
-	s := t.Detail.Allocation
-	ran := hasStarted(t) && (t.PID != 0 || s.heard)
+	alloc := t.Detail.Allocation
+	ran := hasStarted(t) && (t.PID != 0 || alloc.heard)
 	if stop := t.Detail.Stop; stop != nil && stop.Code != framework.ExitGangRestarted {
 		code = stop.Code
 		diagnostics = stop.Message
@@ -249,7 +230,8 @@ func (j *Job) runEnded(t *task, r result) {
 		j.tasks.Update(t)
 		return
 	}
-	t.ContainerStatus, d.Ending = exit, &ending{Blame: j.blameFor(t, r.code, r.ran), Ran: r.ran, Lost: r.lost}
+	t.ContainerStatus = exit
+	d.Ending = &ending{Blame: j.blameFor(t, r.code, r.ran), Ran: r.ran, Lost: r.lost}
 	j.tasks.Transition(t, framework.ContainerCompleted)
 	if r.lost {
 		j.deallocate(t)

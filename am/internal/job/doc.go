@@ -1,0 +1,38 @@
+// Package job is the core of the ApplicationMaster: every decision about one job's
+// tasks is made here. It does no I/O, reads no clock, and is used from one goroutine.
+//
+//	j := job.New(config)
+//	j.Recover(now, saved, url) // once, with what earlier attempts stored
+//	for {
+//		// wait for events, or until j.NextWake()
+//		j.Step(now, events...)
+//		ready := j.Ready(now)
+//		// store ready.Save, and only then act on the rest
+//	}
+//
+// A task's life passes through the files in this order:
+//
+//	request.go     roles are added, scaled and removed, and wait for each other
+//	asks.go        a task without a container gets an ask to YARN
+//	grant.go       YARN grants it, and GPUs and ports are leased
+//	allocation.go  the task takes the container, and later gives it up
+//	orders.go      its executor is told what to run (environment.go, membership.go)
+//	reports.go     the executor reports, and the run ends
+//	retry.go       who is to blame, and whether the task is retried
+//	rerun.go       where and when its next run starts
+//	completion.go  the task, and then the application, ends
+//
+// The other files each hold one rule:
+//
+//	gang.go      the barrier, and restarts of a whole gang
+//	gangwait.go  gangs that hold only some of their containers
+//	evict.go     stopping a run: migration, preemption and draining
+//	dropped.go   tasks that were scaled away and are still stopping
+//	hang.go      tasks that make no progress, or cannot be heard
+//	hardware.go  failures whose stderr points at the machine
+//	rollout.go   rolling updates
+//	recovery.go  taking over from an earlier attempt
+//	stalls.go    time that deadlines leave out
+//
+// The scenarios in testdata show most of them at work.
+package job

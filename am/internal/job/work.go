@@ -1,0 +1,150 @@
+package job
+
+import (
+	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/placement/capacity"
+	"github.com/heddle/heddle/yarn"
+)
+
+// AllocatorWork is what needs the cluster's nodes or the lease ledger, and so is
+// left to the allocator. It is done in the order of the fields, so that new asks
+// see what was quarantined and freed before them.
+type AllocatorWork struct {
+	// Inherited is set when an attempt takes over, to the containers that it keeps.
+	// The application's other leases are ended.
+	Inherited   map[string]bool
+	Quarantines []Quarantine
+	Frees       []Allocation
+	// Topologies are the output of `nvidia-smi topo -m`, by host.
+	Topologies   map[string]string
+	Replacements []PortReplacement
+	Claims       []Claim
+	Asks         *AskBatch
+	Pending      *PendingJob
+}
+
+// IsEmpty reports whether there is nothing to do.
+func (w *AllocatorWork) IsEmpty() bool {
+	return len(w.Quarantines)+len(w.Frees)+len(w.Topologies)+len(w.Replacements)+len(w.Claims) == 0 &&
+		w.Inherited == nil && w.Asks == nil && w.Pending == nil
+}
+
+// TaskRequest is what one task wants of a node.
+type TaskRequest struct {
+	// Ask is the id under which YARN is to be asked.
+	Ask      int64
+	Role     string
+	Index    int
+	Version  int
+	Resource framework.Resource
+	Label    *string
+	GPUType  *string
+	// Rendezvous is how many ports the runtime needs.
+	Rendezvous int
+	// SamePort gives all the role's tasks the same ports: SharedPorts, once chosen.
+	SamePort    bool
+	SharedPorts framework.PortSet
+	Avoid       Avoidance
+}
+
+// Amount is the size of the task's container.
+func (r TaskRequest) Amount() yarn.Resource { return capacity.Amount(r.Resource, 1) }
+
+// Constraints say how a job's tasks relate to each other and to other jobs.
+type Constraints struct {
+	Gang         bool
+	AntiAffinity bool
+	WantsGPUs    bool
+	// AllowedGPUs, unless nil, are the only ones that the job may have, by node.
+	AllowedGPUs map[string]framework.GPUSet
+	Submitted   int64
+	// Underway says that some task has run.
+	Underway bool
+}
+
+// GangPart is the tasks that one role adds to a gang.
+type GangPart struct {
+	TaskRequest
+	Tasks int
+}
+
+// AskBatch is the tasks for which nodes are to be chosen.
+type AskBatch struct {
+	Constraints
+	// Hosts are where the job's other tasks are or are about to be, by role.
+	Hosts map[string][]string
+	// New are tasks with no ask, and Widen those whose ask for one host has gone unanswered.
+	New, Widen []TaskRequest
+	// Whole is all that a gang needs at once, so that one which can never start asks
+	// for nothing. It is empty for a gang that its timeout will end.
+	Whole []GangPart
+}
+
+// Proposal is the ask to make for a task, or the reason that there is none.
+type Proposal struct {
+	Ask int64
+	// Viable says that YARN should be asked: for Hosts, or for any host if there are none.
+	Viable bool
+	Hosts  []yarn.Host
+	// Placement is set when the ask names one host, with GPUs and ports chosen on it.
+	Placement *Placement
+	// Incomplete says that Hosts lacks some that could serve once capacity is freed.
+	Incomplete bool
+	// Contested says that another AM took the placement first.
+	Contested bool
+	// Reason says why the task is likely to wait.
+	Reason string
+}
+
+// Claim asks for GPUs and ports to be leased to a granted container.
+type Claim struct {
+	TaskRequest
+	Constraints Constraints
+	Container   yarn.Container
+	// Wanted is the placement that the ask was made for, if any.
+	Wanted *Placement
+}
+
+// LeaseResult answers a Claim.
+type LeaseResult struct {
+	Container yarn.Container
+	Placement Placement
+	IP        string
+	// Refusal, unless empty, says why nothing was leased. If it is Lasting, asking
+	// again is no use.
+	Refusal string
+	Lasting bool
+}
+
+// PortReplacement asks for an allocation's stale ports to be swapped for others.
+type PortReplacement struct {
+	TaskRequest
+	Allocation Allocation
+}
+
+// ReplacementResult answers a PortReplacement.
+type ReplacementResult struct {
+	Container string
+	Placement Placement
+	OK        bool
+}
+
+// Quarantine sets GPUs aside, or the whole node if it names none.
+type Quarantine struct {
+	Host   string
+	GPUs   framework.GPUSet
+	Reason string
+}
+
+// PendingJob tells other AMs that this job waits, and for what. The zero value says
+// that it no longer does.
+type PendingJob struct {
+	Constraints
+	// Largest is the largest task that waits, and Copies how many like it do.
+	Largest TaskRequest
+	Copies  int
+	// Whole is all that must run together.
+	Whole []GangPart
+	// Starved says that the job has waited long enough to reserve nodes.
+	Starved bool
+}

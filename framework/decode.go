@@ -55,13 +55,15 @@ func Decode[T Document](data []byte, format Format) (document T, warnings []Prob
 	return document, inLineOrder(r.warnings), nil
 }
 
+// countProblems lets the parser judge which of several indentations a user meant.
 func countProblems[T Document](root *syntax.Node) int {
 	r := reader{lenient: true}
 	r.value(place{node: root}, reflect.ValueOf(new(T)).Elem(), &rule{})
 	return len(r.problems) + len(r.warnings)
 }
 
-// inLineOrder leaves last the note, which has no line, that a list was cut short.
+// inLineOrder sorts problems by line. The note that a list was cut short has no line, and
+// stays last.
 func inLineOrder(problems []Problem) []Problem {
 	slices.SortStableFunc(problems[:min(len(problems), maxProblems)], func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
 	return problems

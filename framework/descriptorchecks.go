@@ -119,7 +119,8 @@ func (s *TaskService) check(r *reader, at place) {
 }
 
 func (res *Resource) check(r *reader, at place) {
-	// Whoever edits the memory of a stored descriptor means the new value.
+	// A user may fetch a stored descriptor, change its memory and leave defaulted set. The new
+	// value is then to be enforced.
 	res.Defaulted = res.Defaulted && res.MemoryMB == defaultTaskMemoryMB
 	if res.GPUNumber > MaxGPUs {
 		r.warn(at.key("gpuNumber"), "is %d, but no node can have more than %d GPUs; a task runs on one node", res.GPUNumber, MaxGPUs)

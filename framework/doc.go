@@ -1,6 +1,6 @@
 // Package framework holds Heddle's nouns: the descriptor that users write, the
 // statuses that they read, GPU and port sets, exit codes, and the rules for
-// retry and completion. It does no I/O, and of Heddle imports only its parser.
+// retry and completion. It does no I/O.
 //
 // Decode reads every document that users write. Each struct of one has a table of
 // rules, which Schema follows too.

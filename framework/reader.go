@@ -171,7 +171,7 @@ func (r *reader) field(at place, target reflect.Value, field *field) {
 	if field.ignored && target.Interface() != before {
 		r.warn(at, "has no effect")
 	}
-	// Output leaves out an empty addition, which must then decode the same.
+	// JSON output omits an empty extension, so it has to decode to what an omitted one does.
 	if kind := target.Kind(); field.extension && (kind == reflect.Map || kind == reflect.Slice) && target.Len() == 0 {
 		target.SetZero()
 	}

@@ -27,7 +27,7 @@ type rule struct {
 	megabytes bool
 	seconds   bool
 	pattern   *pattern
-	freeText  bool // any characters, up to maxProseLength
+	freeText  bool // any characters, up to maxFreeTextLength
 
 	keys            *pattern
 	nullableEntries bool

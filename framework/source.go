@@ -46,10 +46,9 @@ type Source struct {
 	RealName string
 }
 
-// Aliased reads a path that ends in "#NAME" as YARN does: as the path before the
-// "#", to be called NAME. A file's own name may hold a "#" too, so ParseSource does
-// not, and this reading is for a path that does not exist as it is written. It
-// reports false if the source has no such reading.
+// Aliased reads a path that ends in "#NAME" as YARN does: the file before the "#", renamed to
+// NAME. ParseSource does not, since a file's own name may hold a "#"; use Aliased when the
+// path does not exist as written. It reports false if the path has no such ending.
 func (s Source) Aliased() (Source, bool) {
 	cut := strings.LastIndexByte(s.Path, '#')
 	if cut < 0 || s.Kind == HTTPSource {

@@ -24,7 +24,8 @@ const (
 // variables to that file. As in conda, a script's status counts for nothing.
 const sourceScripts = `exec 9>"$1"; shift; for heddle_script; do set --; . "$heddle_script"; done; command -p env -0 >&9`
 
-// keptVariables are those that bash sets for itself, and the task's GPUs.
+// keptVariables are restored after activation: bash changes the first four by itself, and no
+// script may change the task's GPUs.
 var keptVariables = []string{"_", "SHLVL", "PWD", "OLDPWD", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"}
 
 // activate makes the first Python environment among the sources the command's

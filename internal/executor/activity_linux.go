@@ -7,9 +7,8 @@ import (
 	"github.com/heddle/heddle/framework"
 )
 
-// activity tells the AM what is being done with the sources. Each telling is a
-// write to the store, and most sources take a few milliseconds, so nothing is
-// told in the first preparingTime.
+// activity reports to the AM what is being done with the sources. Each report costs a write to
+// the store, and most sources take milliseconds, so none is sent during quietPreparation.
 type activity struct {
 	report func(step framework.Activity, source string)
 
@@ -44,7 +43,7 @@ func (a *activity) becomeSlow() {
 	a.report(a.step, a.source)
 }
 
-// end is the last call. Nothing is told after it returns.
+// end must be the last call. Nothing is reported after it returns.
 func (a *activity) end() {
 	a.mu.Lock()
 	defer a.mu.Unlock()

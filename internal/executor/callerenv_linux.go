@@ -21,14 +21,14 @@ func (c *callerEnv) load(ctx context.Context, hash string) error {
 	if hash == "" || hash == c.hash {
 		return nil
 	}
-	// The file exists before the download, so that others can never read it.
+	// Create the file before the download does, so that it is never readable by others.
 	if err := os.WriteFile(c.path, nil, 0o600); err != nil {
 		return err
 	}
 	defer os.Remove(c.path)
 	if err := c.link.fetchUpload(ctx, hash, c.path); err != nil {
-		// The job may just have been submitted again, with another. That is no
-		// fault of the spec, so the error's kind is dropped.
+		// The upload may be gone because the job was just resubmitted with another. That is no bad
+		// spec, so the error is flattened to drop its kind.
 		return fmt.Errorf("fetch the caller's environment: %s", err.Error())
 	}
 	text, err := os.ReadFile(c.path)

@@ -24,8 +24,8 @@ const (
 
 // capture is a pipe whose content goes to a sink and whose last bytes are kept.
 //
-// It never waits for the pipe's end, which any stray process can put off. It
-// keeps the pipe out of Go's poller, which every write would wake.
+// It never waits for end of file, since any stray process may hold the pipe open. It reads
+// outside Go's poller, which would wake for every write.
 type capture struct {
 	// input is the end to give to processes.
 	input *os.File

@@ -66,11 +66,11 @@ func (c *container) ensureKeeper() error {
 	if !c.keeper.Gone() {
 		return nil
 	}
-	revived, err := keeper.Launch()
+	next, err := keeper.Launch()
 	if err != nil {
 		return err
 	}
-	c.keeper = revived
+	c.keeper = next
 	if c.gpus == nil {
 		return nil
 	}

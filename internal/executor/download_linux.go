@@ -77,7 +77,7 @@ func (l *link) fetchUploadFrom(ctx context.Context, server, hash, to string) err
 }
 
 // retryFor repeats an attempt that the network or a server has failed.
-func retryFor(ctx context.Context, patience time.Duration, attempt func() error) error {
+func retryFor(ctx context.Context, limit time.Duration, attempt func() error) error {
 	var retry backoff
 	var giveUp time.Time
 	for {
@@ -86,7 +86,7 @@ func retryFor(ctx context.Context, patience time.Duration, attempt func() error)
 			return err
 		}
 		if giveUp.IsZero() {
-			giveUp = time.Now().Add(patience)
+			giveUp = time.Now().Add(limit)
 		}
 		if time.Now().After(giveUp) || !pause(ctx, retry.next(), nil) {
 			return err

@@ -23,8 +23,8 @@ const torchrunGrace = 30 * time.Second
 
 type environment map[string]string
 
-// environment lays, each over the last: defaults, the inherited variables, the
-// AM's, and what only the node knows.
+// environment builds the command's variables from four layers, each overriding the one before:
+// defaults, inherited variables, the AM's, and those that only the node knows.
 func (c *container) environment(ctx context.Context, spec *protocol.Spec) (environment, error) {
 	env, err := c.inherited(ctx, spec)
 	if err != nil {

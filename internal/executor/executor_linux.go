@@ -42,8 +42,8 @@ func newExecutor(c *container, link *link, log logrus.FieldLogger) *executor {
 // serve returns the exit status, once no process of the task is left.
 func (e *executor) serve(signals <-chan os.Signal) int {
 	defer e.container.close()
-	ctx, hangUp := context.WithCancel(context.Background())
-	defer hangUp()
+	ctx, disconnect := context.WithCancel(context.Background())
+	defer disconnect()
 	ended := make(chan bool, 1)
 	go func() { ended <- e.link.follow(ctx, e) }()
 	go e.container.peers.keepCurrent(ctx)
@@ -51,7 +51,7 @@ func (e *executor) serve(signals <-chan os.Signal) int {
 
 	select {
 	case <-e.done:
-		hangUp()
+		disconnect()
 		if !<-ended {
 			e.link.sendFinalReport(e.report())
 		}
@@ -61,9 +61,9 @@ func (e *executor) serve(signals <-chan os.Signal) int {
 		e.abandon()
 		return 0
 	case received := <-signals:
-		// The AM must not take what follows for the command's own failure. It
-		// learns from YARN why the container was stopped.
-		hangUp()
+		// YARN is stopping the container, and tells the AM why. Stop reporting first, or the AM would
+		// take the command's exit for a failure of its own.
+		disconnect()
 		<-ended
 		e.log.Infof("Stopping on signal: %v", received)
 		e.abandon()

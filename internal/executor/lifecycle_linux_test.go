@@ -75,7 +75,7 @@ func TestLaterOrderShortensTheGrace(t *testing.T) {
 
 const noDaemon = `! kill -0 $DAEMON 2>/dev/null`
 
-func TestLaterRunWaitsForTheRemains(t *testing.T) {
+func TestLaterRunWaitsForLeftoverProcesses(t *testing.T) {
 	t.Parallel()
 	for name, ending := range map[string]string{"after an exit": "exit 1", "while it still runs": forever} {
 		t.Run(name, func(t *testing.T) {

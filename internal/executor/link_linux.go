@@ -26,8 +26,8 @@ const (
 	syncTimeout        = protocol.PollPeriod + 5*time.Second
 	locateTimeout      = 5 * time.Second
 	finalReportTimeout = time.Second
-	// quietPreparation is how long a run may prepare before the AM is told that it does.
-	// Most are soon running, and to say so the executor would have to drop that call.
+	// quietPreparation is how long a run prepares before the AM is told so. Most runs start
+	// sooner, and then one report serves for both phases.
 	quietPreparation = 250 * time.Millisecond
 )
 
@@ -78,7 +78,7 @@ func (l *link) follow(ctx context.Context, e *executor) bool {
 	for ctx.Err() == nil {
 		keeper.ShedPagesSoon()
 		began := time.Now()
-		news, err := l.exchange(ctx, e)
+		isNew, err := l.exchange(ctx, e)
 		switch {
 		case errors.Is(err, errSuperseded), ctx.Err() != nil:
 		case err != nil:
@@ -93,7 +93,7 @@ func (l *link) follow(ctx context.Context, e *executor) bool {
 			if !moved {
 				pause(ctx, retry.next(), e.changed)
 			}
-		case !news && time.Since(began) < time.Second:
+		case !isNew && time.Since(began) < time.Second:
 			pause(ctx, retry.next(), e.changed) // An AM that does not hold its replies.
 		default:
 			if lost {
@@ -101,7 +101,7 @@ func (l *link) follow(ctx context.Context, e *executor) bool {
 			}
 			retry = backoff{}
 			lost = false
-			if news && e.report().Phase == protocol.Preparing {
+			if isNew && e.report().Phase == protocol.Preparing {
 				pause(ctx, quietPreparation, e.changed)
 			}
 		}
@@ -138,8 +138,8 @@ func (l *link) exchange(ctx context.Context, e *executor) (bool, error) {
 	return order.Version != report.Seen, nil
 }
 
-// sendFinalReport tries once to tell the AM how the last run ended. Naming no order keeps
-// the AM from holding the reply.
+// sendFinalReport tries once to tell the AM how the last run ended. It clears Seen, so that
+// the AM answers at once instead of waiting for a new order.
 func (l *link) sendFinalReport(report protocol.Report) {
 	ctx, cancel := context.WithTimeout(context.Background(), finalReportTimeout)
 	defer cancel()

@@ -85,8 +85,8 @@ func (o *output) lastWritten() time.Time {
 	return time.Time{}
 }
 
-// flush puts all output so far in the logs, and returns the tail of stderr. That
-// ends with the given process's, since its end is what people are shown.
+// flush puts all output so far in the logs, and returns the tail of stderr. The given process
+// comes last in it, because users are shown only its end.
 func (o *output) flush(last int) string {
 	for _, c := range slices.Concat(o.stdout, o.stderr) {
 		c.drain()

@@ -16,8 +16,9 @@ import (
 
 const peersTimeout = 30 * time.Second
 
-// peerFiles keeps the peers file and the host file current. Versions cannot be
-// compared, so requests are counted: a fetch serves all that came before it began.
+// peerFiles keeps the peers file and the host file current. Versions are hashes and have no
+// order, so await goes by a count of requests: a fetch serves every request made before it
+// began.
 type peerFiles struct {
 	jsonPath, hostPath string
 	link               *link

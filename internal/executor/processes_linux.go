@@ -69,7 +69,7 @@ func (r *run) terminate(processes []*keeper.Process, order runstate.Stop) {
 	r.cancel()
 	if order.DumpStacks {
 		r.keeper.DumpStacks(func(command, pid int, args []string) {
-			// What has lost its parent is put down to the first process.
+			// The stacks of an orphan go to the first process's stderr.
 			index := slices.IndexFunc(processes, func(p *keeper.Process) bool { return p.PID == command })
 			r.output.announceStacks(max(index, 0), pid, args)
 		})

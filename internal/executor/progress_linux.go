@@ -71,8 +71,9 @@ func (r *run) watchProgress(spec *protocol.Spec, began time.Time) {
 			}
 			continue
 		}
-		// A rank that never prints is silent for good, and reading the process table
-		// is dear. Twice a timeout is soon enough to be known when the gang falls silent.
+		// Some ranks never print and so stay in this branch, and reading the process table is costly.
+		// Twice per timeout is often enough for the AM to know of a stopped process by the time the
+		// whole gang is silent.
 		if time.Since(scanned) >= timeout/2 {
 			suspended = r.keeper.Suspended()
 			scanned = time.Now()
@@ -90,7 +91,8 @@ type touchWatch struct {
 	seen, touched time.Time
 }
 
-// lastTouched counts a time in the future as now, and only once.
+// lastTouched is when the file last changed. A file server's clock may be ahead, so a time in
+// the future counts as the moment when it was first seen.
 func (w *touchWatch) lastTouched() time.Time {
 	if info, err := os.Stat(w.path); err == nil && !info.ModTime().Equal(w.seen) {
 		w.seen = info.ModTime()

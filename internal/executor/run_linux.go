@@ -17,8 +17,8 @@ import (
 	"github.com/heddle/heddle/internal/protocol"
 )
 
-// run is one life of the user's command. Its goroutine, live, sends the state
-// machine the events in the order that runstate describes.
+// run is one execution of the user's command. Its goroutine, execute, emits events to the
+// state machine in the order that runstate describes.
 type run struct {
 	*container
 	number int
@@ -26,7 +26,7 @@ type run struct {
 	emit   func(event)
 
 	starts chan *protocol.Spec
-	// stops holds the latest Stop, and wanted ends with the first.
+	// stops holds the latest Stop. The first one also cancels ctx.
 	stops  chan runstate.Stop
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -35,9 +35,9 @@ type run struct {
 	watchers sync.WaitGroup
 }
 
-func newRun(c *container, number int, tell func(event)) *run {
+func newRun(c *container, number int, emit func(event)) *run {
 	r := &run{
-		container: c, number: number, log: c.log.WithField("run", number), emit: tell,
+		container: c, number: number, log: c.log.WithField("run", number), emit: emit,
 		starts: make(chan *protocol.Spec, 1), stops: make(chan runstate.Stop, 1),
 	}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
@@ -60,7 +60,7 @@ func (r *run) execute(spec *protocol.Spec) {
 	if exit.Timestamp == 0 {
 		exit.Timestamp = time.Now().UnixMilli()
 	}
-	// The AM hears first, and can answer while the remains are being killed.
+	// Report the exit first, so that the AM can answer while leftover processes are killed.
 	r.emit(func(m *runstate.Machine) runstate.Action { return m.Exited(exit) })
 	r.log.WithFields(logrus.Fields{"cause": exit.Cause, "code": exit.Code}).Info(strings.TrimSpace("The run has ended. " + exit.Message))
 
@@ -107,7 +107,8 @@ func (r *run) prepare(spec *protocol.Spec) error {
 			return fmt.Errorf("create the output folder: %w", err)
 		}
 	}
-	// Ports come after GPUs, since the processes that held those may hold these.
+	// Check the ports after locking the GPUs: the container that had those GPUs may have had these
+	// ports too, and is gone by then.
 	if err := r.claimGPUs(r.ctx, spec.GPUs); err != nil {
 		return err
 	}
@@ -142,7 +143,7 @@ func (r *run) start(spec *protocol.Spec) ([]*keeper.Process, error) {
 	if err := r.peers.await(r.ctx); err != nil {
 		return nil, err
 	}
-	// The wait at the barrier may have been long.
+	// Another program may have taken a port during the wait at the barrier.
 	if err := checkPorts(spec.Ports); err != nil {
 		return nil, err
 	}

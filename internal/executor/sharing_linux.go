@@ -17,8 +17,9 @@ import (
 //
 //	fetch and unpack ─► the user's cache ─copy─► the application's copy ─hard links─► the container
 //
-// File modes do not stop root, so nothing less than a copy keeps one job's writes
-// from the next job. The links let each task install and remove packages by itself.
+// The middle step is a real copy because a job that runs as root ignores file modes, and its
+// writes would reach the next job. The links let each task install and remove packages without
+// affecting the others.
 func (s *sources) stageShared(ctx context.Context, j *fetchJob) (string, error) {
 	version, err := j.origin.version(ctx)
 	if err != nil {
@@ -28,7 +29,7 @@ func (s *sources) stageShared(ctx context.Context, j *fetchJob) (string, error) 
 	j.stores = stores
 	store, key := stores.cache, cache.Key(j.origin.identity(), version)
 	if version == "" {
-		// Nothing tells whether it has changed, so each application fetches it anew.
+		// The origin gives no version, so each application fetches it anew.
 		store = stores.copies
 		key = cache.Key(key, s.link.caller.ApplicationID, strconv.Itoa(j.spec.ServiceVersion))
 	}
@@ -41,7 +42,7 @@ func (s *sources) stageShared(ctx context.Context, j *fetchJob) (string, error) 
 	}
 	defer original.Unlock()
 	if original.IsMarker() {
-		original.Unlock() // It is no environment, so all may fetch it at once.
+		original.Unlock() // The source is no environment, so tasks need not take turns.
 		return s.stage(ctx, j)
 	}
 	copied, err := s.open(ctx, stores.copies, cache.Key(key, s.link.caller.ApplicationID, strconv.Itoa(j.spec.ServiceVersion), j.spec.User))
@@ -69,8 +70,8 @@ func (s *sources) stageShared(ctx context.Context, j *fetchJob) (string, error) 
 	return linked, cache.Link(ctx, copied.Content(), linked)
 }
 
-// fill puts an environment in the cache. Of any other source it leaves a note
-// there, and returns the staged folder.
+// fill fetches a source and, if it is an environment, puts it in the cache. Otherwise it
+// commits a marker, and returns the staged folder.
 func (s *sources) fill(ctx context.Context, j *fetchJob, entry *cache.Entry, version string) (other string, err error) {
 	s.activity.begin(framework.Fetching, j.source.Name)
 	if err := entry.Clear(); err != nil {
@@ -89,7 +90,8 @@ func (s *sources) fill(ctx context.Context, j *fetchJob, entry *cache.Entry, ver
 		return "", err
 	}
 	if version != "" {
-		// What changed while it was fetched serves this application, but no later one.
+		// If the source changed during the fetch, this application uses what it got, but the entry
+		// stays uncommitted so that no later one does.
 		if now, _ := j.origin.version(ctx); now != version {
 			return "", nil
 		}
@@ -99,8 +101,8 @@ func (s *sources) fill(ctx context.Context, j *fetchJob, entry *cache.Entry, ver
 
 // install makes the application's copy, and fits it to its place.
 func (s *sources) install(ctx context.Context, j *fetchJob, original, copied *cache.Entry) error {
-	// An executor is killed too soon after its task's end to remove a copy, so
-	// those of ended applications go while the next is made.
+	// An executor is killed too soon after its task ends to remove its own copy. So the copies of
+	// ended applications are swept here, while the next is made.
 	var sweeps sync.WaitGroup
 	defer sweeps.Wait()
 	sweeps.Go(func() { s.sweep(j.stores.copies) })

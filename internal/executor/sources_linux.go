@@ -71,7 +71,7 @@ func (s *sources) staged(name string) string {
 	return filepath.Join(s.container.private("staging"), name)
 }
 
-func (s *sources) provide(ctx context.Context, spec *protocol.Spec, tell func(framework.Activity, string)) error {
+func (s *sources) provide(ctx context.Context, spec *protocol.Spec, report func(framework.Activity, string)) error {
 	if s.present != nil && s.present.ServiceVersion == spec.ServiceVersion && slices.Equal(s.present.Sources, spec.Sources) {
 		return nil
 	}
@@ -82,7 +82,7 @@ func (s *sources) provide(ctx context.Context, spec *protocol.Spec, tell func(fr
 	if err := s.clear(); err != nil {
 		return fmt.Errorf("remove the last version's sources: %w", err)
 	}
-	s.activity = &activity{report: tell}
+	s.activity = &activity{report: report}
 	defer s.activity.end()
 	for _, source := range list {
 		began := time.Now()
@@ -156,7 +156,8 @@ func (s *sources) clear() error {
 	return nil
 }
 
-// add takes "#NAME" as a part of the path first, since files do have such names.
+// add fetches one source. A file's name may hold a "#", so a final "#NAME" is read as an alias
+// only if the path does not exist as written.
 func (s *sources) add(ctx context.Context, source framework.Source, spec *protocol.Spec) error {
 	err := s.addAs(ctx, source, spec)
 	aliased, hasAlias := source.Aliased()
@@ -239,7 +240,8 @@ func (s *sources) placeSource(staged, name string, j *fetchJob) error {
 	return nil
 }
 
-// place replaces only an empty folder, such as the tmp that YARN makes.
+// place moves a staged source to its name. The name must be free, or an empty folder such as
+// the tmp that YARN makes.
 func (s *sources) place(staged, name string) error {
 	path := filepath.Join(s.container.dir, name)
 	if _, err := os.Lstat(path); err == nil && (slices.Contains(s.placed, name) || syscall.Rmdir(path) != nil) {

@@ -46,7 +46,7 @@ func (c *container) findStores(user string) stores {
 		caches = []string{filepath.Join(parent, "..", cacheName)}
 		copies = []string{filepath.Join(parent, "..", cache.CopiesDir)}
 	}
-	// YARN's user may stand for several of Heddle's.
+	// Several Heddle users may run under one account, so each has a subfolder.
 	dir := filepath.Join(firstUsable(caches, c.private(cacheName)), cache.Key(user))
 	return stores{
 		cache:  cache.Store{Dir: dir, MaxBytes: cacheBytes(filepath.Dir(dir)), MaxAge: maxCacheAge},

@@ -37,10 +37,11 @@ func (o webOrigin) fetch(ctx context.Context, to string) error {
 	})
 }
 
-// version never fails, since a server that will not say may still give the file.
+// version is empty, with no error, if the server gives no validator: the download may still
+// work.
 //
-// Last-Modified counts whole seconds, and so do many servers' ETags. So a file
-// that was written in this very second may change again and keep both.
+// Last-Modified counts whole seconds, as do many servers' ETags. A file written in this very
+// second could change again unnoticed, so it is probed again a second later.
 func (o webOrigin) version(ctx context.Context) (string, error) {
 	header, place := o.probe(ctx)
 	if isOfThisSecond(header) {

@@ -95,9 +95,10 @@ type Settings struct {
 	SetupMaxRetry time.Duration `json:"setupMaxRetry"`
 	// GangTimeout bounds how long a gang holds some of its containers but not all.
 	GangTimeout time.Duration `json:"gangTimeout"`
-	// GangYieldAfter is how long it does so while an older gang waits.
+	// GangYieldAfter replaces GangTimeout while an older gang waits: it then gives its containers
+	// back.
 	GangYieldAfter time.Duration `json:"gangYieldAfter"`
-	// StarvedAfter is how long the oldest gang waits before nodes are kept for it.
+	// StarvedAfter is how long the oldest gang waits before nodes are reserved for it.
 	StarvedAfter time.Duration `json:"starvedAfter"`
 	// A task's second retry in a row waits RetryMinDelay, and each later one twice
 	// as long as the last, up to RetryMaxDelay.

@@ -14,9 +14,9 @@ import (
 	"strconv"
 )
 
-// Calls between an executor and its AM are sealed both ways with the task's
-// secret. Orders start processes and hold users' variables, and the port of a
-// dead AM may pass to anyone, so the executor has to know who answers.
+// Calls between an executor and its AM are encrypted and authenticated (sealed) both ways with
+// the task's secret. Orders start processes and hold users' variables, and any program may
+// take over a dead AM's port, so the executor has to know who answers.
 const (
 	containerHeader = "Heddle-Container"
 	nonceHeader     = "Heddle-Nonce"
@@ -100,7 +100,7 @@ func seal(secret []byte, purpose string, message any) ([]byte, error) {
 	return sealer.Seal(nil, nil, text, []byte(purpose)), nil
 }
 
-// open overwrites sealed.
+// open undoes seal. It decrypts in place, and so overwrites sealed.
 func open(secret []byte, purpose string, sealed []byte, message any) error {
 	opener, err := newCipher(secret)
 	if err != nil {

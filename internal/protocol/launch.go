@@ -31,9 +31,9 @@ var plainURL = lazy.Regexp(`^http://([\w.-]+|\[[\w:.]+\])(?::(\d+))?([\w./~-]*?)
 // only, and the AM must be able to restart when any one server is gone. The result
 // is empty if there is no server to ask.
 //
-// With all servers down it waits for one, since YARN kills the tasks of an AM that
-// keeps failing. Only the first attempt, which has no tasks, fails instead, which
-// tells the service that something is wrong.
+// If all servers are down the command waits for one, since YARN kills the tasks of an AM that
+// keeps failing. A first attempt has no tasks to lose, so it fails instead, and the service
+// learns that something is wrong.
 func FetchingMasterCommand(sha256 string, size int64, servers []string) string {
 	var tries []string
 	for _, server := range servers {
@@ -61,11 +61,11 @@ const executorArguments = " executor 1><LOG_DIR>/executor.log 2>&1"
 // YARN removes it with the application.
 const SharedBinary = "../" + BinaryName
 
-// FetchingExecutorCommand is the launch command of a task's container that runs
-// the SharedBinary, or else copies another disk's, or else fetches it from the AM while
-// the node's others wait. YARN would start a localiser, on secure clusters a JVM, for
-// each container that came during the download. The result is empty if bash cannot
-// fetch from the URL.
+// FetchingExecutorCommand is the launch command of a task's container that gets its binary
+// without YARN's localiser. YARN would start one, on secure clusters a JVM, for each container
+// that came during the download. The command runs the SharedBinary if that exists. Otherwise
+// it takes the node's lock, and copies the binary from another disk or fetches it from the AM.
+// The result is empty if bash cannot fetch from the URL.
 func FetchingExecutorCommand(sha256 string, size int64, master string) string {
 	download := fetch(sha256, size, master)
 	if download == "" {

@@ -15,7 +15,7 @@ import (
 	"testing"
 )
 
-func TestAMasterFetchesItsBinaryFromTheFirstServerThatHasIt(t *testing.T) {
+func TestAnAMFetchesItsBinaryFromTheFirstServerThatHasIt(t *testing.T) {
 	const binary = "#!/bin/sh\necho \"the $1 runs\"\n"
 	sum := fmt.Sprintf("%x", sha256.Sum256([]byte(binary)))
 	serve := func(path, content string) *httptest.Server {

@@ -12,8 +12,8 @@
 //  2. Add a file here with its adapter, and register that in the file's init.
 //     jax.go is a short example.
 //
-// The world check, in package worldcheck, is optional: it passes a runtime that
-// it does not know.
+// That is enough to run it. Optionally, teach package worldcheck which of its calls
+// to watch, and offer it in the web page's form (submit.js).
 package runtimes
 
 import "github.com/heddle/heddle/framework"

@@ -2,11 +2,11 @@
 // owns it: they agree through file locks, which the kernel drops when one dies.
 //
 //	DIR/KEY/hold      locked, shared, by each executor that uses the entry
-//	DIR/KEY/turn      locked by the one that fills or reads it now
+//	DIR/KEY/turn      locked, exclusively, by the one that fills or reads it
 //	DIR/KEY/content/
 //	DIR/KEY/done      written last; its time is that of the last use
 //
-// An entry with no done is what a kill left, and counts as empty.
+// An entry with no done file was left by a killed executor, and counts as empty.
 package cache
 
 import (
@@ -56,13 +56,13 @@ func (s Store) Has(key string) bool {
 	return err == nil && committed != summary{}
 }
 
-// Entry is spared by Sweep until it is closed.
+// Entry is one cached folder. Sweep spares it until it is closed.
 type Entry struct {
 	dir        string
 	hold, turn *os.File
 }
 
-// Open waits for its turn with an entry, which lasts until EndTurn or Close.
+// Open waits for an entry's lock, which it has until Unlock or Close.
 func (s Store) Open(ctx context.Context, key string) (*Entry, error) {
 	e := &Entry{dir: filepath.Join(s.Dir, key)}
 	for e.hold == nil {
@@ -121,7 +121,7 @@ func isStillThere(file *os.File) bool {
 	return err == nil && os.SameFile(opened, named)
 }
 
-// lock polls, since nothing can interrupt a wait in the kernel.
+// lock polls, since a blocked flock cannot be cancelled.
 func lock(ctx context.Context, file *os.File, how int) error {
 	for pause := time.Millisecond; ; pause = min(pause+pause/2, maxLockPause) {
 		err := syscall.Flock(int(file.Fd()), how|syscall.LOCK_NB)
@@ -178,13 +178,13 @@ func (e *Entry) Commit() error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(e.dir, doneFile), text, 0o600) // A part of it is no JSON.
+	return os.WriteFile(filepath.Join(e.dir, doneFile), text, 0o600) // If cut short, it does not parse and so counts as missing.
 }
 
 // Unlock lets the next executor open the entry.
 func (e *Entry) Unlock() { _ = e.turn.Close() }
 
-// Close may follow EndTurn.
+// Close may follow Unlock.
 func (e *Entry) Close() {
 	e.Unlock()
 	_ = e.hold.Close()

@@ -77,12 +77,12 @@ func TestDamageIsNoticed(t *testing.T) {
 		before := entry.Intact()
 		must.Succeed(t, damage(entry.Content()))
 		if !before || entry.Intact() || entry.IsMarker() {
-			t.Errorf("%s: intact before %v and after %v, a note %v", name, before, entry.Intact(), entry.IsMarker())
+			t.Errorf("%s: intact before %v and after %v, a marker %v", name, before, entry.Intact(), entry.IsMarker())
 		}
 	}
 }
 
-func TestAWaitForATurnCanBeStopped(t *testing.T) {
+func TestAWaitForALockCanBeStopped(t *testing.T) {
 	store := Store{Dir: t.TempDir()}
 	filled(t, store, "key", 1, 0)
 	ctx, cancel := context.WithCancel(t.Context())
@@ -94,20 +94,20 @@ func TestAWaitForATurnCanBeStopped(t *testing.T) {
 
 func TestUsersAndSweepsNeverCollide(t *testing.T) {
 	store := Store{Dir: t.TempDir()}
-	var inTurn atomic.Int64
+	var holders atomic.Int64
 	use := func() error {
 		entry, err := store.Open(t.Context(), "key")
 		if err != nil {
 			return err
 		}
 		defer entry.Close()
-		if inTurn.Add(1) != 1 {
-			t.Error("two have the turn")
+		if holders.Add(1) != 1 {
+			t.Error("two have the lock")
 		}
 		if !entry.Done() {
 			err = errors.Join(write(entry, 1), entry.Commit())
 		}
-		inTurn.Add(-1)
+		holders.Add(-1)
 		entry.Unlock()
 		if !entry.Intact() {
 			t.Error("an entry in use has changed")

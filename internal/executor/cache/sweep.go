@@ -26,14 +26,14 @@ type listed struct {
 func (s Store) Sweep() error {
 	entries, err := s.list()
 	var bytes int64
-	var notes int
+	var markers int
 	for _, entry := range entries {
 		isLatest := bytes == 0
 		bytes += entry.bytes
 		fits := isLatest || bytes <= s.MaxBytes
 		if entry.bytes == 0 {
-			notes++
-			fits = notes <= maxMarkers
+			markers++
+			fits = markers <= maxMarkers
 		}
 		if !fits || s.MaxAge == 0 || time.Since(entry.used) > s.MaxAge {
 			err = errors.Join(err, removeUnused(entry.dir))
@@ -76,10 +76,10 @@ func removeUnused(dir string) error {
 	if inUse || !isStillThere(hold) {
 		return nil
 	}
-	// The hold goes last, since from then on another executor may take the entry.
+	// Remove the hold file last: from then on another executor may take the entry.
 	if err := errors.Join((&Entry{dir: dir}).Clear(), os.RemoveAll(filepath.Join(dir, turnFile)), os.Remove(hold.Name())); err != nil {
 		return err
 	}
-	_ = os.Remove(dir) // It is not empty if one has.
+	_ = os.Remove(dir) // This fails if another executor has taken it.
 	return nil
 }

@@ -13,8 +13,8 @@ import (
 // would start its next run. Pausing the parent will not do: it may be copying the
 // process's output, or serving the store that its ranks meet at.
 //
-// The kernel tells a tracer of an exit first. Where the system forbids tracing,
-// nothing is withheld.
+// It works by tracing the process, since the kernel tells a tracer of an exit before the
+// parent. Where the system forbids tracing, nothing is withheld.
 func withholdExit(pid int) (release func()) {
 	attached, released := make(chan struct{}), make(chan struct{})
 	onDisposableThread(func() {

@@ -155,25 +155,25 @@ func (k *Keeper) Close() {
 	<-k.gone
 }
 
-// listen follows the keeper's notices, and takes over when they end.
+// listen follows the keeper's events, and takes over when they end.
 func (k *Keeper) listen() {
 	running := map[int]*Process{}
 	for {
-		var n event
-		if _, err := receive(k.conn, &n); err != nil {
+		var e event
+		if _, err := receive(k.conn, &e); err != nil {
 			break
 		}
 		switch {
-		case n.Kind == started && n.Errno != 0:
-			k.replies <- reply{err: n.Errno}
-		case n.Kind == started:
-			running[n.PID] = &Process{PID: n.PID, Done: make(chan struct{})}
+		case e.Kind == started && e.Errno != 0:
+			k.replies <- reply{err: e.Errno}
+		case e.Kind == started:
+			running[e.PID] = &Process{PID: e.PID, Done: make(chan struct{})}
 			k.setEmpty(false)
-			k.replies <- reply{process: running[n.PID]}
-		case n.Kind == exited:
-			running[n.PID].end(n.Code)
-			delete(running, n.PID)
-		case n.Kind == emptied:
+			k.replies <- reply{process: running[e.PID]}
+		case e.Kind == exited:
+			running[e.PID].end(e.Code)
+			delete(running, e.PID)
+		case e.Kind == emptied:
 			k.setEmpty(true)
 		}
 	}
@@ -187,8 +187,8 @@ func (k *Keeper) listen() {
 	}
 }
 
-// takeOver waits for a keeper that is ending by itself, since killing it would
-// leave nobody to finish its work if the executor were killed next.
+// takeOver kills what an ending keeper leaves. It waits for the keeper instead of killing it:
+// if the executor were killed next, nobody would be left to kill the descendants.
 func (k *Keeper) takeOver() {
 	for {
 		if _, err := unix.Wait4(k.pid, nil, 0, nil); !errors.Is(err, unix.EINTR) {

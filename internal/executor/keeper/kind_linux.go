@@ -39,7 +39,8 @@ var namesOfKind = [...][]string{
 // kindOf goes by the first kind that has one of the process's names.
 func kindOf(p process, executable, script string) kind {
 	names := []string{path.Base(executable), path.Base(script)}
-	// A process is at first named after its script, which a user may call anything.
+	// A process's name starts out as its script's, which could be anything. Only PyTorch's own
+	// names are trusted.
 	if strings.HasPrefix(p.name, "pt_") {
 		names = append(names, p.name)
 	}

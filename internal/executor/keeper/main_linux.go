@@ -28,7 +28,7 @@ func Main() int {
 	closeInheritedOnExec()
 	// A child's death signal is tied to the thread that forked it.
 	runtime.LockOSThread()
-	// These are caught, not ignored, since commands would inherit "ignored".
+	// Catch these signals instead of ignoring them, since commands would inherit the ignoring.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT, unix.SIGPIPE)
 
 	s := server{conn: conn, commands: map[int]bool{}}
@@ -48,7 +48,7 @@ func closeInheritedOnExec() {
 	}
 }
 
-// server starts and reaps on one goroutine, so that notices are in the order of events.
+// server starts and reaps on one goroutine, so that events are in the order of events.
 type server struct {
 	conn     *net.UnixConn
 	commands map[int]bool
@@ -123,6 +123,6 @@ func (s *server) noteExit(pid, code int) {
 	}
 }
 
-func (s *server) emit(n event) {
-	_ = send(s.conn, n) // If the executor has gone, the reader sees that too.
+func (s *server) emit(e event) {
+	_ = send(s.conn, e) // If the executor has gone, the reader sees that too.
 }

@@ -16,7 +16,7 @@ import (
 type node struct {
 	process
 	kind kind
-	// signature says what it runs, in a form that is the same for each of several ranks.
+	// signature says what it runs, and is the same for all ranks of one program.
 	signature string
 	isPython  bool
 	// background marks what a shell started with &, and what has lost its parent.
@@ -24,7 +24,7 @@ type node struct {
 	// stdin and outputs name the pipes behind the standard streams, where they are pipes.
 	stdin   string
 	outputs []string
-	// deferred marks an ancestor of a process that has been signalled.
+	// deferred marks an ancestor of a signalled process, whose own signal comes later.
 	deferred bool
 
 	parent *node
@@ -32,25 +32,25 @@ type node struct {
 	children []*node
 }
 
-func newNode(p process, above *node) *node {
+func newNode(p process, parent *node) *node {
 	args := p.args()
-	n := &node{process: p, parent: above, signature: signatureOf(args), isPython: isPythonName(args[0]), stdin: p.pipe("fd/0")}
+	n := &node{process: p, parent: parent, signature: signatureOf(args), isPython: isPythonName(args[0]), stdin: p.pipe("fd/0")}
 	n.kind = kindOf(p, p.link("exe"), fromScript(args)[0])
 	n.outputs = slices.DeleteFunc([]string{p.pipe("fd/1"), p.pipe("fd/2")}, func(pipe string) bool { return pipe == "" })
 	// A shell without job control starts a background command with SIGINT and
 	// SIGQUIT ignored, and most programs leave them so.
-	n.background = n.ignoresKeyboard() && !above.ignoresKeyboard()
+	n.background = n.ignoresKeyboard() && !parent.ignoresKeyboard()
 	return n
 }
 
 // signatureOf is a command's script and, as in `main.py serve`, its subcommand, less their numbers.
 func signatureOf(args []string) string {
 	words := fromScript(args)
-	task := words[0]
+	signature := words[0]
 	if len(words) > 1 && !strings.ContainsAny(words[1], "-./=") {
-		task += " " + words[1]
+		signature += " " + words[1]
 	}
-	return strings.Join(strings.FieldsFunc(task, unicode.IsDigit), "")
+	return strings.Join(strings.FieldsFunc(signature, unicode.IsDigit), "")
 }
 
 func (p process) pipe(descriptor string) string {
@@ -60,8 +60,9 @@ func (p process) pipe(descriptor string) string {
 	return ""
 }
 
-// ignoresKeyboard looks at the one signal that each kind of process does not
-// ignore by itself: bash ignores SIGQUIT, and Python's workers often SIGINT.
+// ignoresKeyboard reports whether a shell has set the process to ignore SIGINT and SIGQUIT. It
+// tests the one that the process would not ignore anyway: bash ignores SIGQUIT by itself, and
+// Python's workers often SIGINT.
 func (n *node) ignoresKeyboard() bool {
 	if n.kind == shell {
 		return n.ignored.has(unix.SIGINT)

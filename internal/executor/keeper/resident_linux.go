@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// settleTime keeps the shedding out of the way of a task's start, and bounds how
-// often it happens.
+// settleTime delays the unmapping until a task's start is over, and bounds how often it
+// happens.
 const settleTime = 2 * time.Second
 
 var shedding atomic.Bool
@@ -38,7 +38,7 @@ func ShedPagesSoon() {
 	})
 }
 
-// Go never unloads a library, so these do not go stale.
+// ownCleanMappings is read once, since Go never unloads a library.
 var ownCleanMappings = sync.OnceValue(func() []mapping {
 	smaps, err := os.Open("/proc/self/smaps")
 	if err != nil {

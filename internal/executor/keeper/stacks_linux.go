@@ -48,8 +48,9 @@ func (p process) printsStacks() bool {
 	return isPythonName(p.link("exe")) && p.caught.has(unix.SIGABRT)
 }
 
-// forbidCore sets a limit of one byte, which unlike zero also holds where cores
-// are piped to a program. That fails only where the hard limit is zero already.
+// forbidCore keeps SIGABRT from dumping core. The limit is one byte, because the kernel
+// disregards a limit of zero where cores are piped to a program. The call fails only if the
+// hard limit is already zero.
 func (p process) forbidCore() {
 	_ = unix.Prlimit(p.pid, unix.RLIMIT_CORE, &unix.Rlimit{Cur: 1, Max: 1}, nil)
 }

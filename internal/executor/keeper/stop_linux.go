@@ -84,9 +84,9 @@ func (t *termination) round(ctx context.Context) {
 	}
 }
 
-// pauseTrappingShells reports whether it has stopped any. A shell puts off its trap
-// until its foreground command ends, so it must start none between the look at
-// the tree and its signal.
+// pauseTrappingShells stops the shells that trap SIGTERM, and reports whether it found any. A
+// shell runs its trap only after its foreground command, so it must not start a new one
+// between the reading of the tree and its signal.
 func pauseTrappingShells(all []*node) (paused bool) {
 	for _, n := range all {
 		if n.kind == shell && n.handlesStop() && !n.isStopped() {
@@ -111,12 +111,12 @@ func (t *termination) readTree() (root *node, all []*node) {
 	root = &node{kind: wrapper}
 	nodes := map[int]*node{t.keeper: root}
 	for _, p := range descendants(t.keeper) {
-		above := nodes[p.ppid]
-		if above == nil || p.state == 'Z' {
+		parent := nodes[p.ppid]
+		if parent == nil || p.state == 'Z' {
 			continue
 		}
-		n := newNode(p, above)
-		if above == root {
+		n := newNode(p, parent)
+		if parent == root {
 			n.background = !t.commands[p.pid]
 		}
 		n.deferred = t.deferred[p.pid]

@@ -74,8 +74,8 @@ func pick(parent *node, children []*node, below map[*node][]*node) []*node {
 func withOtherRanks(found, candidates []*node) []*node {
 	all := slices.Clone(found)
 	for _, candidate := range candidates {
-		isTwin := func(n *node) bool { return n.kind == candidate.kind && n.signature == candidate.signature }
-		if !slices.Contains(all, candidate) && slices.ContainsFunc(found, isTwin) {
+		isSame := func(n *node) bool { return n.kind == candidate.kind && n.signature == candidate.signature }
+		if !slices.Contains(all, candidate) && slices.ContainsFunc(found, isSame) {
 			all = append(all, candidate)
 		}
 	}

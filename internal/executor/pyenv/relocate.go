@@ -86,10 +86,10 @@ func (e Env) relocateFile(entry fs.DirEntry, bash string) error {
 
 // relocateScript gives a script a second line that bash runs and Python skips.
 //
-// A first line cannot name the interpreter, since a container's path is often longer
-// than the kernel takes there. pip's way, a string, would displace a docstring and
-// forbid a __future__ import after it. But a form feed is space to Python, so that
-// a comment follows, and is to bash the start of a command that it does not find.
+// The #! line cannot name the interpreter, since a container's path is often longer than the
+// kernel allows there. pip's trick, a string literal, would displace the docstring and forbid
+// __future__ imports. So the line starts with a form feed and a #: Python sees space and a
+// comment, while bash sees a command that it cannot find, and goes on to the rest.
 func (e Env) relocateScript(script []byte, bash string) []byte {
 	start := plainStart().FindSubmatch(script)
 	if start == nil {

@@ -57,7 +57,7 @@ type Machine struct {
 	active, started bool
 	// deadline is set once the run has been told to stop.
 	deadline time.Time
-	// healthFailure says how the health check failed, if that is why it was.
+	// healthFailure is set if the run is being stopped for failing its health check.
 	healthFailure string
 }
 
@@ -88,8 +88,8 @@ func (m *Machine) Take(order protocol.Order, now time.Time) Action {
 	return m.next()
 }
 
-// Abandon stops the run with its own grace and quits, for when no AM will ever
-// give that order.
+// Abandon stops the run, with the grace of its Spec, and quits. It is for when no AM is left
+// to order that.
 func (m *Machine) Abandon(now time.Time) Action {
 	m.order = protocol.Order{Want: protocol.Quit}
 	m.orderedAt = now
@@ -189,8 +189,8 @@ func (m *Machine) next() Action {
 	return nil
 }
 
-// begin moves to the order's run. An order that this executor cannot follow, as
-// a newer AM might give, is waited out.
+// begin moves to the order's run. It does nothing for an order that it does not understand, as
+// from a newer AM, and so waits for the next.
 func (m *Machine) begin() Action {
 	order := m.order
 	next := protocol.Report{Seen: m.report.Seen, IsolatedGPUs: m.report.IsolatedGPUs, Run: order.Run}

@@ -25,10 +25,11 @@ var otherLaunchers = []string{
 	"ROLE_RANK", "ROLE_WORLD_SIZE", "CROSS_RANK", "CROSS_SIZE", "LOCAL_SIZE",
 }
 
-// settings look like those of a job, but people also export them for every job.
-var settings = []string{"SLURM_CONF", "SLURM_CONF_SERVER"}
+// launcherSettings match otherLaunchers, but configure the launcher and describe no job.
+var launcherSettings = []string{"SLURM_CONF", "SLURM_CONF_SERVER"}
 
-// addresses describe a job only beside a rank or a size. Alone they are a script's settings.
+// addresses are left out only if some other variable describes a job too. Alone, they are a
+// script's own settings.
 var addresses = []string{"MASTER_ADDR", "MASTER_PORT"}
 
 // Inherit returns what a job gets of its caller's environment, in the form of
@@ -67,7 +68,7 @@ func describingAJob(env map[string]string) (found []string) {
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		ofLauncher := slices.ContainsFunc(otherLaunchers, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 		ofTask := taskVariables[name] != "" || strings.HasPrefix(name, protocol.PortVariable(""))
-		if ofTask || slices.Contains(ofRuntimes, name) || ofLauncher && !slices.Contains(settings, name) {
+		if ofTask || slices.Contains(ofRuntimes, name) || ofLauncher && !slices.Contains(launcherSettings, name) {
 			found = append(found, name)
 		}
 	}

@@ -45,7 +45,7 @@ var taskVariables = map[string]string{
 	"HEDDLE_PROGRESS_FILE": useOtherName, protocol.DefaultsVariable: useOtherName,
 }
 
-// runtimeRemedies are the same for a runtime's variables, by the setting that decides them.
+// runtimeRemedies say how to change a runtime's variable, by the setting that decides it.
 var runtimeRemedies = map[runtimes.Setting]string{
 	runtimes.RuntimeSetting:    "to choose it yourself, leave out --runtime (runtime)",
 	runtimes.TaskNumberSetting: useTasks,
@@ -64,8 +64,8 @@ func (o Overridden) Problem() framework.Problem {
 	return framework.Problem{Kind: framework.Invalid, Path: strings.Join(o.Keys, "."), Message: o.Message}
 }
 
-// Check finds the variables that Heddle would override. It is for submissions
-// only, since a stored descriptor must go on opening.
+// Check finds the variables that Heddle would override. It is not part of framework.Decode,
+// because descriptors that are already stored must still be read.
 func Check(descriptor *framework.Descriptor) (found []Overridden) {
 	plan := runtimes.NewPlan(descriptor)
 	for _, roleName := range plan.Roles {

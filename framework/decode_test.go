@@ -8,16 +8,21 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
-func sample(t testing.TB, name string) []byte {
+func sample(t testing.TB, name string) []byte { return must.Get(os.ReadFile("testdata/" + name))(t) }
+
+func decoded[T Document](t *testing.T, data []byte, format Format) T {
 	t.Helper()
-	data, err := os.ReadFile("testdata/" + name)
+	document, _, err := Decode[T](data, format)
 	if err != nil {
-		t.Fatal(err)
+		t.Fatalf("%s: %v", data, err)
 	}
-	return data
+	return document
 }
 
 // descriptorWith is a minimal descriptor in which one dotted path holds raw JSON.
@@ -47,15 +52,10 @@ var expand = strings.NewReplacer(
 // jsonAt is the JSON that a document has at a dotted path, or "" if it has none.
 func jsonAt(t *testing.T, document any, path string) string {
 	t.Helper()
-	data, err := json.Marshal(document)
-	if err != nil {
-		t.Fatal(err)
-	}
+	data := must.Get(json.Marshal(document))(t)
 	for key := range strings.SplitSeq(expand(path), ".") {
 		var object map[string]json.RawMessage
-		if err := json.Unmarshal(data, &object); err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, json.Unmarshal(data, &object))
 		data = object[key]
 	}
 	return string(data)
@@ -79,14 +79,10 @@ func TestDefaults(t *testing.T) {
 			"antiaffinityAllocation":false,"gangAllocation":false,"skipLocalTriedResource":true,"amType":"DEFAULT",
 			"agentUseHeartbeat":false,"agentHeartbeatIntervalSec":30,"agentExpiryIntervalSec":180,"agentUseHealthCheck":false,"taskServiceHealthCheck":null}}`
 	text, _ := json.Marshal(got)
-	if diff := cmp.Diff(strings.Join(strings.Fields(want), ""), string(text)); diff != "" {
-		t.Error(diff)
-	}
+	must.Equal(t, "JSON", string(text), strings.Join(strings.Fields(want), ""))
 	built := NewDescriptor()
 	built.TaskRoles["w"] = NewTaskRole(2, "x")
-	if diff := cmp.Diff(got, built); diff != "" {
-		t.Error(diff)
-	}
+	must.Equal(t, "the built descriptor", built, got)
 }
 
 func TestAcceptedValues(t *testing.T) {
@@ -137,9 +133,7 @@ func TestAcceptedValues(t *testing.T) {
 	} {
 		t.Run(fmt.Sprintf("%s=%.30s", test.path, test.value), func(t *testing.T) {
 			descriptor, warnings, err := Decode[Descriptor](descriptorWith(test.path, test.value), JSON)
-			if err != nil {
-				t.Fatal(err)
-			}
+			must.Succeed(t, err)
 			if got := jsonAt(t, descriptor, test.path); got != test.want {
 				t.Errorf("got %s, want %s", got, test.want)
 			}
@@ -249,11 +243,16 @@ line 4: taskRoles.a.taskNumber: is -1, but must be from 0 to 50000
 line 7: taskRoles.b.taskNumber: is required
 line 9: taskRoles.b.dependsOn[0]: closes a cycle: a -> b -> a
 line 11: executionType: is "GO", but must be START or STOP`
-	if diff := cmp.Diff(want, fmt.Sprint(err)); diff != "" {
-		t.Error(diff)
-	}
+	must.Equal(t, "problems", fmt.Sprint(err), want)
 	if problems, _ := errors.AsType[Problems](err); problems.Kind() != WrongType {
 		t.Errorf("kind is %d", problems.Kind())
+	}
+}
+
+func TestAByteOrderMarkChoosesTheEncoding(t *testing.T) {
+	for _, saved := range []encoding.Encoding{unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.UseBOM)} {
+		descriptor := decoded[Descriptor](t, must.Get(saved.NewEncoder().Bytes(descriptorWith("description", `"café"`)))(t), AnyFormat)
+		must.Equal(t, "description", *descriptor.Description, "café")
 	}
 }
 
@@ -282,9 +281,7 @@ taskRoles:
       <<: *service
       version: 3
 `), AnyFormat)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	for path, want := range map[string]string{
 		"env":                     `{"A":"on","B":"010","C":"1.10","D":"~","E":"","F":"2026-01-02","G":"1e3"}`,
 		"executionType":           `"STOP"`,
@@ -352,17 +349,8 @@ func TestOtherBodies(t *testing.T) {
 
 func checkRoundTrip[T Document](t *testing.T, document T) {
 	t.Helper()
-	text, err := json.Marshal(document)
-	if err != nil {
-		t.Fatal(err)
-	}
-	again, _, err := Decode[T](text, JSON)
-	if err != nil {
-		t.Fatalf("%s: %v", text, err)
-	}
-	if diff := cmp.Diff(document, again); diff != "" {
-		t.Error(diff)
-	}
+	text := must.Get(json.Marshal(document))(t)
+	must.Equal(t, "the document read again", decoded[T](t, text, JSON), document)
 }
 
 func TestSamplesAndZeroValuesRoundTrip(t *testing.T) {
@@ -374,9 +362,7 @@ func TestSamplesAndZeroValuesRoundTrip(t *testing.T) {
 		checkRoundTrip(t, Request{FrameworkName: "f", Descriptor: descriptor, LaunchClientType: "CLI", LastRequestTimestamp: 1 << 41})
 	}
 	text, _ := json.Marshal(LauncherRequest{})
-	if _, _, err := Decode[LauncherRequest](text, JSON); err != nil {
-		t.Error(err)
-	}
+	decoded[LauncherRequest](t, text, JSON)
 }
 
 func fuzzOne[T Document](t *testing.T, data []byte) {

@@ -4,8 +4,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestYARNStatuses(t *testing.T) {
@@ -56,13 +57,9 @@ spec:
 	if err != nil || len(warnings) != 5 {
 		t.Fatal(warnings, err)
 	}
-	if diff := cmp.Diff(ExitSpec{{2, UnknownExit, ""}, {9, TransientConflict, "busy"}}, file.Spec); diff != "" {
-		t.Error(diff)
-	}
+	must.Equal(t, "spec", file.Spec, ExitSpec{{2, UnknownExit, ""}, {9, TransientConflict, "busy"}})
 	want := ApplicationExit{ExitCode: new(9), ExitType: new(TransientConflict), ExitDescription: new("busy")}
-	if diff := cmp.Diff(want, file.Spec.ApplicationExit(9, "")); diff != "" {
-		t.Error(diff)
-	}
+	must.Equal(t, "exit", file.Spec.ApplicationExit(9, ""), want)
 }
 
 func TestDiagnosticsFitAndKeepTheirHead(t *testing.T) {

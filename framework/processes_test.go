@@ -25,10 +25,7 @@ func TestProcessesAreCountedAndStored(t *testing.T) {
 		{"GPU", `"gpu"`, 4},
 	} {
 		t.Run(test.value, func(t *testing.T) {
-			descriptor, _, err := Decode[Descriptor](withProcesses(test.value, 4), YAML)
-			if err != nil {
-				t.Fatal(err)
-			}
+			descriptor := decoded[Descriptor](t, withProcesses(test.value, 4), YAML)
 			service := descriptor.TaskRoles["w"].TaskService
 			stored := jsonAt(t, service, "processes")
 			if service.ProcessCount() != test.count || stored != test.stored {
@@ -38,7 +35,7 @@ func TestProcessesAreCountedAndStored(t *testing.T) {
 
 			var again TaskService
 			text, _ := json.Marshal(service)
-			err = json.Unmarshal(text, &again)
+			err := json.Unmarshal(text, &again)
 			if err != nil || again.Processes != service.Processes {
 				t.Errorf("encoding/json reads %s as %d processes: %v", text, again.Processes, err)
 			}

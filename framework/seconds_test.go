@@ -21,10 +21,7 @@ func TestTimesAreStoredAsWholeSeconds(t *testing.T) {
 	for _, path := range []string{
 		"maxRunTimeSec", "SERVICE.stopGraceSec", "ROLE.rollingUpdate.timeoutSec", "PLATFORM.taskServiceHealthCheck.delaySeconds",
 	} {
-		descriptor, _, err := Decode[Descriptor](descriptorWith(path, `"1h30"`), JSON)
-		if err != nil {
-			t.Fatal(err)
-		}
+		descriptor := decoded[Descriptor](t, descriptorWith(path, `"1h30"`), JSON)
 		if got := jsonAt(t, descriptor, path); got != "5400" {
 			t.Errorf("%s is stored as %s", path, got)
 		}

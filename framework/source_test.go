@@ -4,6 +4,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestParseSource(t *testing.T) {
@@ -39,10 +41,7 @@ func TestAliased(t *testing.T) {
 		"hdfs:///a#1/env.tgz#py": "/a#1/env.tgz env.tgz py", "file:///code/#src": "/code code src", "/a#b#c": "/a#b a#b c",
 		"/a#1/b": "", "/a#": "", "/a#..": "", "/#a": "", "/a": "", "http://h/a%23b": "",
 	} {
-		source, err := ParseSource(location)
-		if err != nil {
-			t.Fatal(err)
-		}
+		source := must.Get(ParseSource(location))(t)
 		var got string
 		if aliased, ok := source.Aliased(); ok {
 			got = aliased.Path + " " + aliased.RealName + " " + aliased.Name

@@ -16,8 +16,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/rig"
@@ -53,8 +51,7 @@ func TestVariables(t *testing.T) {
 	for _, name := range append(privateVariables, "GOMAXPROCS") {
 		must.Equal(t, name, env[name], "")
 	}
-	_, err := os.Stat(outputDir)
-	must.Succeed(t, err)
+	must.Get(os.Stat(outputDir))(t)
 
 	env = variables(t, c, 1, protocol.Spec{Env: map[string]string{"PYTHONUNBUFFERED": ""}})
 	must.Equal(t, "the user's PYTHONUNBUFFERED", env["PYTHONUNBUFFERED"], "")
@@ -85,8 +82,7 @@ func TestTheCallersVariablesReplaceTheNodes(t *testing.T) {
 
 func TestHomeCanBeWritten(t *testing.T) {
 	t.Parallel()
-	account, err := user.Current()
-	must.Succeed(t, err)
+	account := must.Get(user.Current())(t)
 	admins := t.TempDir()
 	for name, test := range map[string]struct{ inherited, user, want string }{
 		"from YARN under a shared account": {"/home/", "someone-else", ".heddle-task/home"},
@@ -163,8 +159,7 @@ func TestVisibleDevices(t *testing.T) {
 func TestRealNodeManagerWithoutThePluginIsolatesNothing(t *testing.T) {
 	t.Setenv("NM_HOST", rig.Shared(t).NodeHosts()[0])
 	t.Setenv("NM_HTTP_PORT", "8042")
-	chosen, err := (&container{id: executortest.ContainerID}).askGPUPlugin(t.Context())
-	must.Succeed(t, err)
+	chosen := must.Get((&container{id: executortest.ContainerID}).askGPUPlugin(t.Context()))(t)
 	must.Equal(t, "isolated GPUs", chosen, 0)
 }
 
@@ -179,11 +174,9 @@ func TestTopologyIsReportedWhenAsked(t *testing.T) {
 func TestPeerInterface(t *testing.T) {
 	must.Equal(t, "all on loopback", peerInterface("127.0.1.1", "127.0.0.1"), "lo")
 	must.Equal(t, "nothing known", peerInterface("", ""), "")
-	interfaces, err := net.Interfaces()
-	must.Succeed(t, err)
+	interfaces := must.Get(net.Interfaces())(t)
 	for _, own := range interfaces {
-		addresses, err := own.Addrs()
-		must.Succeed(t, err)
+		addresses := must.Get(own.Addrs())(t)
 		for _, address := range addresses {
 			if ip := address.(*net.IPNet).IP; ip.IsGlobalUnicast() && ip.To4() != nil && own.Flags&net.FlagUp != 0 {
 				must.Equal(t, "the holder of "+ip.String(), peerInterface(ip.String(), "127.0.0.1"), own.Name)
@@ -233,8 +226,7 @@ func TestImpossibleCommands(t *testing.T) {
 
 func TestPorts(t *testing.T) {
 	t.Parallel()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must.Succeed(t, err)
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))(t)
 	defer listener.Close()
 	spec := protocol.Spec{EntryPoint: "true", Ports: framework.PortsOf(listener.Addr().(*net.TCPAddr).Port)}
 	c := start(t)
@@ -244,13 +236,10 @@ func TestPorts(t *testing.T) {
 	must.Equal(t, "ports", exit.Ports.String(), spec.Ports.String())
 
 	// The side that closes first is left in TIME_WAIT.
-	client, err := net.Dial("tcp", listener.Addr().String())
-	must.Succeed(t, err)
-	served, err := listener.Accept()
-	must.Succeed(t, err)
+	client := must.Get(net.Dial("tcp", listener.Addr().String()))(t)
+	served := must.Get(listener.Accept())(t)
 	served.Close()
-	_, err = io.ReadAll(client)
-	must.Succeed(t, err)
+	must.Get(io.ReadAll(client))(t)
 	client.Close()
 	listener.Close()
 	// A process that another test is forking holds the listener for a moment.
@@ -258,8 +247,7 @@ func TestPorts(t *testing.T) {
 	c.Order(protocol.Order{Run: 1, Want: protocol.Prepare, Spec: &spec})
 	c.AwaitPhase(1, protocol.Prepared)
 
-	thief, err := net.Listen("tcp", listener.Addr().String())
-	must.Succeed(t, err)
+	thief := must.Get(net.Listen("tcp", listener.Addr().String()))(t)
 	defer thief.Close()
 	c.Run(1, spec)
 	must.Equal(t, "cause when taken at the barrier", c.AwaitExit(1).Cause, protocol.PortsTaken)
@@ -280,12 +268,11 @@ func TestPeersAreThereFirstAndKeptCurrent(t *testing.T) {
 	c.Run(0, spec)
 	c.AwaitLog("stdout", "n1")
 	must.Equal(t, "hosts", c.Log("stdout"), "n2 slots=3\nn1 slots=1\n")
-	text, err := os.ReadFile(filepath.Join(c.Dir, "first.json"))
-	must.Succeed(t, err)
+	text := must.Get(os.ReadFile(filepath.Join(c.Dir, "first.json")))(t)
 	var got protocol.Peers
 	must.Succeed(t, json.Unmarshal(text, &got))
 	peers.Version = peers.Files().Version
-	must.Equal(t, "difference of the peers", cmp.Diff(peers, got), "")
+	must.Equal(t, "peers", got, peers)
 
 	c.SetPeers(protocol.Peers{Tasks: []protocol.Peer{{Host: "n9"}}})
 	succeed(t, c, 0, spec)

@@ -14,8 +14,7 @@ import (
 func TestSourcesOnRealHDFS(t *testing.T) {
 	t.Parallel()
 	url := "hdfs://" + rig.Shared(t).NameNodeAddress()
-	files, err := hdfs.New(hdfs.Config{Address: url})
-	must.Succeed(t, err)
+	files := must.Get(hdfs.New(hdfs.Config{Address: url}))(t)
 	user := "executor-" + rand.Text()
 	home := "/user/" + user
 	must.Succeed(t, files.MakeOwned(t.Context(), home, 0o755))

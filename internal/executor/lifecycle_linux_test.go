@@ -12,6 +12,7 @@ import (
 	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/support/executortest"
+	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
 )
 
@@ -43,7 +44,7 @@ func TestRunsFollowOneAnother(t *testing.T) {
 	keeperPID := c.KeeperPID()
 	c.Order(protocol.Order{Want: protocol.Quit})
 	must.Equal(t, "status", c.Wait(), 0)
-	must.Equal(t, "keeper alive", alive(keeperPID), false)
+	must.Equal(t, "keeper alive", harness.Alive(keeperPID), false)
 }
 
 func TestStopLetsEveryDescendantFinish(t *testing.T) {
@@ -70,7 +71,7 @@ func TestLaterOrderShortensTheGrace(t *testing.T) {
 	must.Equal(t, "status", c.Wait(), 0)
 	must.Equal(t, "code in the last report", c.AwaitExit(0).Code, 137)
 	must.Equal(t, "stdout", c.Log("stdout"), "up\nterm\n")
-	must.Equal(t, "daemon alive", alive(pidIn(t, c, "daemon.pid")), false)
+	must.Equal(t, "daemon alive", harness.Alive(pidIn(t, c, "daemon.pid")), false)
 }
 
 const noDaemon = `! kill -0 $DAEMON 2>/dev/null`
@@ -103,7 +104,7 @@ func TestGPUIsNotReusedWhileADaemonLives(t *testing.T) {
 	second.AwaitPhase(0, protocol.Preparing)
 	succeed(t, start(t, locks), 0, protocol.Spec{EntryPoint: "true", GPUs: framework.GPUsOf(1)})
 	second.AwaitPhase(0, protocol.Preparing)
-	must.Equal(t, "daemon alive before the keeper wakes", alive(pid), true)
+	must.Equal(t, "daemon alive before the keeper wakes", harness.Alive(pid), true)
 
 	must.Succeed(t, syscall.Kill(keeperPID, syscall.SIGCONT))
 	must.Equal(t, "code of the check for the daemon", second.AwaitExit(0).Code, 0)
@@ -119,7 +120,7 @@ func TestExecutorTakesOverFromAKilledKeeper(t *testing.T) {
 	exit := c.AwaitExit(0)
 	must.Equal(t, "code", exit.Code, 137)
 	must.Contain(t, exit.Message, "keeper")
-	must.Equal(t, "daemon alive", alive(pid), false)
+	must.Equal(t, "daemon alive", harness.Alive(pid), false)
 	must.Equal(t, "the next run's output", succeed(t, c, 1, protocol.Spec{EntryPoint: "echo ok", GPUs: 1}), "ok\n")
 
 	must.Succeed(t, syscall.Kill(c.KeeperPID(), syscall.SIGKILL))
@@ -164,7 +165,7 @@ func TestNextMasterAdoptsTheTask(t *testing.T) {
 	c.Service.Master.Store(nil)
 	next.Close()
 	write(t, filepath.Join(c.Dir, "finish"), "")
-	must.Eventually(t, "the command's end", func() bool { return !alive(pid) })
+	must.Eventually(t, "the command's end", func() bool { return !harness.Alive(pid) })
 	moved, last := executortest.NewService(t), executortest.NewMaster(t)
 	moved.Master.Store(last)
 	write(t, c.AddressFile, moved.URL+"\n")
@@ -207,8 +208,7 @@ func TestOutputIsBoundedAndItsTailReported(t *testing.T) {
 	}
 	c.Order(protocol.Order{Want: protocol.Quit})
 	c.Wait()
-	files, err := filepath.Glob(filepath.Join(c.LogDir, "stderr*"))
-	must.Succeed(t, err)
+	files := must.Get(filepath.Glob(filepath.Join(c.LogDir, "stderr*")))(t)
 	total := 0
 	for _, file := range files {
 		total += len(c.Log(filepath.Base(file)))

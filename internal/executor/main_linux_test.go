@@ -39,14 +39,9 @@ const (
 	daemon = `(setsid bash -c 'trap "" TERM; echo $$ >daemon.pid; exec sleep 600' &); until [ -s daemon.pid ]; do sleep 0.01; done; `
 )
 
-var (
-	alive = executortest.Alive
-)
-
 func start(t *testing.T, env ...string) *executortest.Container {
 	t.Helper()
-	binary, err := os.Executable()
-	must.Succeed(t, err)
+	binary := must.Get(os.Executable())(t)
 	return executortest.Start(t, binary, env...)
 }
 

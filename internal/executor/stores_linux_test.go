@@ -61,10 +61,8 @@ func TestWhichWebFilesHaveAVersion(t *testing.T) {
 		}, false},
 	} {
 		web := httptest.NewServer(http.HandlerFunc(test.handle))
-		from, err := newWebOrigin(framework.Source{Location: web.URL})
-		must.Succeed(t, err)
-		version, err := from.version(t.Context())
-		must.Succeed(t, err)
+		from := must.Get(newWebOrigin(framework.Source{Location: web.URL}))(t)
+		version := must.Get(from.version(t.Context()))(t)
 		must.Equal(t, name+" has a version", version != "", test.want)
 		web.Close()
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
 )
 
@@ -67,7 +68,7 @@ func TestHungCommandCheckIsKilled(t *testing.T) {
 		EntryPoint: new("echo asking; echo $$ >probe.pid; sleep 600"), TimeoutSeconds: 2, ConsecutiveFailures: 1,
 	}})
 	must.Contain(t, c.AwaitExit(0).Message, "no answer within 2s", "asking")
-	must.Equal(t, "probe alive", alive(pidIn(t, c, "probe.pid")), false)
+	must.Equal(t, "probe alive", harness.Alive(pidIn(t, c, "probe.pid")), false)
 	must.Equal(t, "the task's stdout", c.Log("stdout"), "")
 }
 

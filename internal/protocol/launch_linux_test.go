@@ -13,21 +13,49 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
-func TestAnAMFetchesItsBinaryFromTheFirstServerThatHasIt(t *testing.T) {
-	const binary = "#!/bin/sh\necho \"the $1 runs\"\n"
-	sum := fmt.Sprintf("%x", sha256.Sum256([]byte(binary)))
-	serve := func(path, content string) *httptest.Server {
-		mux := http.NewServeMux()
-		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, content) })
-		server := httptest.NewServer(mux)
-		t.Cleanup(server.Close)
-		return server
+const binary = "#!/bin/sh\necho \"the $1 runs\"\n"
+
+var (
+	sum     = fmt.Sprintf("%x", sha256.Sum256([]byte(binary)))
+	changed = strings.Replace(binary, "runs", "lies", 1)
+)
+
+// serve starts a server that has one file, and counts its downloads.
+func serve(t *testing.T, path, content string) (url string, downloads *atomic.Int32) {
+	downloads = new(atomic.Int32)
+	mux := http.NewServeMux()
+	mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) {
+		downloads.Add(1)
+		_, _ = io.WriteString(w, content)
+	})
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	return server.URL, downloads
+}
+
+// checkLaunch runs a command as YARN's launch script does. It must write what is
+// wanted to the log, or fail if that is nothing.
+func checkLaunch(t *testing.T, command, dir, log, want string, env ...string) {
+	t.Helper()
+	launch := exec.Command("bash", "-c", `exec bash -c "`+strings.ReplaceAll(command, "<LOG_DIR>", ".")+`"`)
+	launch.Dir = dir
+	launch.Env = append([]string{"PATH=" + os.Getenv("PATH")}, env...)
+	output, err := launch.CombinedOutput()
+	if got, _ := os.ReadFile(filepath.Join(dir, log)); string(got) != want || (err == nil) != (want != "") {
+		t.Errorf("%s holds %q, want %q; error %v\n%s", log, got, want, err, output)
 	}
-	good := serve("/heddle"+BinaryPath(sum), binary).URL + "/heddle/"
-	wrong, lacking, dead := serve("/", strings.Replace(binary, "runs", "lies", 1)).URL, serve("/other", "").URL, serve("/", "")
-	dead.Close()
+}
+
+func TestAnAMFetchesItsBinaryFromTheFirstServerThatHasIt(t *testing.T) {
+	good, _ := serve(t, "/heddle"+BinaryPath(sum), binary)
+	good += "/heddle/"
+	wrong, _ := serve(t, "/", changed)
+	lacking, _ := serve(t, "/other", "")
+	dead := httptest.NewServer(nil)
 	var calls atomic.Int64
 	late := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		if calls.Add(1) > 1 {
@@ -35,6 +63,7 @@ func TestAnAMFetchesItsBinaryFromTheFirstServerThatHasIt(t *testing.T) {
 		}
 	}))
 	defer late.Close()
+	dead.Close()
 	const first, second = "container_e01_17_0001_01_000001", "container_e01_17_0001_02_000001"
 
 	for name, test := range map[string]struct {
@@ -47,16 +76,9 @@ func TestAnAMFetchesItsBinaryFromTheFirstServerThatHasIt(t *testing.T) {
 		"none":                               {first, []string{dead.URL, lacking, wrong}, ""},
 		"one that a later attempt waits for": {second, []string{dead.URL, late.URL}, "the am runs\n"},
 	} {
-		dir := t.TempDir()
-		command := strings.ReplaceAll(FetchingMasterCommand(sum, int64(len(binary)), test.servers), "<LOG_DIR>", dir)
-		// This is how YARN's launch script runs it.
-		launch := exec.Command("bash", "-c", `exec bash -c "`+command+`"`)
-		launch.Dir = dir
-		launch.Env = append(os.Environ(), "CONTAINER_ID="+test.container)
-		output, err := launch.CombinedOutput()
-		if got, _ := os.ReadFile(filepath.Join(dir, "stdout")); string(got) != test.want || (err == nil) != (test.want != "") {
-			t.Errorf("%s: the AM wrote %q, want %q; error %v\n%s", name, got, test.want, err, output)
-		}
+		t.Run(name, func(t *testing.T) {
+			checkLaunch(t, FetchingMasterCommand(sum, int64(len(binary)), test.servers), t.TempDir(), "stdout", test.want, "CONTAINER_ID="+test.container)
+		})
 	}
 	if command := FetchingMasterCommand(sum, 1, []string{"https://secure", "http://odd/$(id)"}); command != "" {
 		t.Errorf("with no usable server the command is %s", command)
@@ -64,8 +86,7 @@ func TestAnAMFetchesItsBinaryFromTheFirstServerThatHasIt(t *testing.T) {
 }
 
 func TestANodeFetchesAndChecksTheBinaryOnceWithTheToolsThatItHas(t *testing.T) {
-	const binary, containers = "#!/bin/sh\necho \"the $1 runs\"\n", 4
-	changed := strings.Replace(binary, "runs", "lies", 1)
+	const containers = 4
 	for name, test := range map[string]struct {
 		served, missing, want string
 		mostDownloads         int32
@@ -78,29 +99,14 @@ func TestANodeFetchesAndChecksTheBinaryOnceWithTheToolsThatItHas(t *testing.T) {
 		"a changed binary, no openssl": {changed, "openssl", "", containers},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var downloads atomic.Int32
-			master := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-				downloads.Add(1)
-				_, _ = io.WriteString(w, test.served)
-			}))
-			defer master.Close()
-			command := FetchingExecutorCommand(fmt.Sprintf("%x", sha256.Sum256([]byte(binary))), int64(len(binary)), master.URL)
+			master, downloads := serve(t, "/", test.served)
+			command := FetchingExecutorCommand(sum, int64(len(binary)), master)
 			tools := t.TempDir()
-			if err := os.Symlink("/bin/false", filepath.Join(tools, test.missing)); err != nil {
-				t.Fatal(err)
-			}
+			must.Succeed(t, os.Symlink("/bin/false", filepath.Join(tools, test.missing)))
 			var launches sync.WaitGroup
 			for range containers {
 				dir := t.TempDir() // A test's folders have one parent, as an application's containers do.
-				launches.Go(func() {
-					launch := exec.Command("bash", "-c", `exec bash -c "`+strings.ReplaceAll(command, "<LOG_DIR>", dir)+`"`)
-					launch.Dir = dir
-					launch.Env = []string{"PATH=" + tools + ":" + os.Getenv("PATH")}
-					output, err := launch.CombinedOutput()
-					if got, _ := os.ReadFile(filepath.Join(dir, "executor.log")); string(got) != test.want || (err == nil) != (test.want != "") {
-						t.Errorf("the executor wrote %q, want %q; error %v\n%s", got, test.want, err, output)
-					}
-				})
+				launches.Go(func() { checkLaunch(t, command, dir, "executor.log", test.want, "PATH="+tools+":"+os.Getenv("PATH")) })
 			}
 			launches.Wait()
 			if got := downloads.Load(); got > test.mostDownloads {
@@ -111,14 +117,9 @@ func TestANodeFetchesAndChecksTheBinaryOnceWithTheToolsThatItHas(t *testing.T) {
 }
 
 func TestANodeWithManyDisksFetchesTheBinaryOnce(t *testing.T) {
-	const binary, disks = "#!/bin/sh\necho \"the $1 runs\"\n", 4
-	var downloads atomic.Int32
-	master := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		downloads.Add(1)
-		_, _ = io.WriteString(w, binary)
-	}))
-	defer master.Close()
-	command := FetchingExecutorCommand(fmt.Sprintf("%x", sha256.Sum256([]byte(binary))), int64(len(binary)), master.URL)
+	const disks = 4
+	master, downloads := serve(t, "/", binary)
+	command := FetchingExecutorCommand(sum, int64(len(binary)), master)
 	var folders []string
 	for range disks {
 		folders = append(folders, filepath.Join(t.TempDir(), "a disk"))
@@ -126,18 +127,10 @@ func TestANodeWithManyDisksFetchesTheBinaryOnce(t *testing.T) {
 	var dirs []string
 	for i := range 2 * disks {
 		dirs = append(dirs, filepath.Join(folders[i%disks], fmt.Sprint(i)))
-		if err := os.MkdirAll(dirs[i], 0o700); err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, os.MkdirAll(dirs[i], 0o700))
 	}
 	run := func(dir string, folders ...string) {
-		launch := exec.Command("bash", "-c", `exec bash -c "`+strings.ReplaceAll(command, "<LOG_DIR>", ".")+`"`)
-		launch.Dir = dir
-		launch.Env = append(os.Environ(), "LOCAL_DIRS="+strings.Join(folders, ","))
-		output, err := launch.CombinedOutput()
-		if got, _ := os.ReadFile(filepath.Join(dir, "executor.log")); string(got) != "the executor runs\n" || err != nil {
-			t.Errorf("the executor wrote %q; error %v\n%s", got, err, output)
-		}
+		checkLaunch(t, command, dir, "executor.log", "the executor runs\n", "LOCAL_DIRS="+strings.Join(folders, ","))
 	}
 	var launches sync.WaitGroup
 	for _, dir := range dirs {
@@ -146,7 +139,5 @@ func TestANodeWithManyDisksFetchesTheBinaryOnce(t *testing.T) {
 	launches.Wait()
 	// A disk that has failed holds nobody up.
 	run(t.TempDir(), filepath.Join(folders[0], "gone"), folders[1])
-	if got := downloads.Load(); got != 1 {
-		t.Errorf("the binary was fetched %d times, want once", got)
-	}
+	must.Equal(t, "downloads", downloads.Load(), 1)
 }

@@ -24,8 +24,7 @@ func TestPackedPythonSurvivesOnTheEmbeddedCluster(t *testing.T) {
 
 // bystander returns a rank that is not on the AM's node, and its NodeManager.
 func (d *ddp) bystander(cluster *rig.Cluster) (int, rig.Daemon) {
-	environment, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", d.MasterPID()))
-	must.Succeed(d.t, err)
+	environment := must.Get(os.ReadFile(fmt.Sprintf("/proc/%d/environ", d.MasterPID())))(d.t)
 	masterHost := find(d.t, "\x00NM_HOST=([^\x00]+)", "\x00"+string(environment))
 	rank := slices.IndexFunc(d.before.Tasks, func(task framework.TaskStatus) bool { return *task.Host != masterHost })
 	return rank, rig.NodeManager(slices.Index(cluster.NodeHosts(), *d.before.Tasks[rank].Host) + 1)

@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -52,10 +51,8 @@ func packedPython(t *testing.T, server *harness.Server) (string, []string) {
 }
 
 func upload(t *testing.T, server *harness.Server, path string) string {
-	content, err := os.ReadFile(path)
-	must.Succeed(t, err)
-	hash, err := server.Upload(t.Context(), bytes.NewReader(content), int64(len(content)))
-	must.Succeed(t, err)
+	content := must.Get(os.ReadFile(path))(t)
+	hash := must.Get(server.Upload(t.Context(), bytes.NewReader(content), int64(len(content))))(t)
 	return framework.UploadLocation(framework.UploadSource, hash, filepath.Base(path))
 }
 
@@ -78,8 +75,7 @@ func startServer(t *testing.T, setup harness.Setup, options harness.Options) *ha
 // startDDP returns once a checkpoint is saved. Training is slow until the last
 // interruption is over, so that it cannot finish before one.
 func startDDP(t *testing.T, server *harness.Server, launch launcher, interruptions int, adjust ...func(*framework.Descriptor)) *ddp {
-	text, err := os.ReadFile(example(t, "pytorch/job.yaml"))
-	must.Succeed(t, err)
+	text := must.Get(os.ReadFile(example(t, "pytorch/job.yaml")))(t)
 	descriptor := harness.Descriptor(t, string(text))
 	descriptor.Name = ""
 	descriptor.Env = map[string]string{"PATH": pytorch(t).path()}
@@ -110,15 +106,12 @@ func (d *ddp) awaitCheckpoint() string {
 
 // pid is that of the process that trains, which under torchrun is not the task's.
 func (d *ddp) pid(rank int) int {
-	pid, err := strconv.Atoi(find(d.t, `is process (\d+)`, d.AwaitLog("worker", rank, "is process")))
-	must.Succeed(d.t, err)
-	return pid
+	return must.Get(strconv.Atoi(find(d.t, `is process (\d+)`, d.AwaitLog("worker", rank, "is process"))))(d.t)
 }
 
 // log returns a rank's output in the generation that was last interrupted.
 func (d *ddp) log(rank int, stream client.Stream) string {
-	chunk, err := d.server.Logs(d.t.Context(), d.Name, "worker", rank, client.LogOptions{Stream: stream, Attempt: new(d.generation - 1)})
-	must.Succeed(d.t, err)
+	chunk := must.Get(d.server.Logs(d.t.Context(), d.Name, "worker", rank, client.LogOptions{Stream: stream, Attempt: new(d.generation - 1)}))(d.t)
 	return string(chunk.Data)
 }
 
@@ -152,11 +145,7 @@ func (d *ddp) awaitRecovery(want outcome) {
 	if got := retries(after) - retries(before); got != want.retries {
 		d.t.Errorf("%d retries were spent, want %d, because %s", got, want.retries, after.Status.RestartReason)
 	}
-	for _, part := range want.reason {
-		if !strings.Contains(after.Status.RestartReason, part) {
-			d.t.Errorf("the reason %q lacks %q", after.Status.RestartReason, part)
-		}
-	}
+	must.Contain(d.t, after.Status.RestartReason, want.reason...)
 	if want.graceful {
 		if saved := find(d.t, `saved step (\d+) on SIGTERM`, d.log(0, client.Stdout)); saved != resumed {
 			d.t.Errorf("it saved step %s and resumed after %s", saved, resumed)

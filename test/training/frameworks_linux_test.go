@@ -94,8 +94,7 @@ func TestEachLibraryIsOneWorld(t *testing.T) {
 	})
 	cluster := rig.Start(t, rig.Options{Namespaces: true})
 	t.Run("embedded-namespaces", func(t *testing.T) {
-		enter, err := filepath.Abs("testdata/in_namespace.sh")
-		must.Succeed(t, err)
+		enter := must.Get(filepath.Abs("testdata/in_namespace.sh"))(t)
 		network := strings.Split(cluster.NodeHosts()[0], ".")[2]
 		checkAll(t, harness.Start(t, harness.Embedded, harness.Options{}), func(service *framework.TaskService) {
 			service.EntryPoint = fmt.Sprintf("%s %s '%s'", enter, network, service.EntryPoint)
@@ -114,8 +113,7 @@ func TestOtherLaunchersLetAScriptSave(t *testing.T) {
 }
 
 func TestTheRanksThatFabricStartsAreSignalledToo(t *testing.T) {
-	script, err := filepath.Abs("testdata/save_with_fabric.py")
-	must.Succeed(t, err)
+	script := must.Get(filepath.Abs("testdata/save_with_fabric.py"))(t)
 	job := harness.Start(t, harness.Embedded, harness.Options{}).Job("fabric")
 	job.Put(world{tasks: 1, command: "python " + script}.descriptor(t, frameworks(t)))
 	job.AwaitFile("training")
@@ -127,8 +125,7 @@ func TestTheRanksThatFabricStartsAreSignalledToo(t *testing.T) {
 
 func TestTheHuggingFaceExampleOutlivesARank(t *testing.T) {
 	interpreter := frameworks(t)
-	script, err := os.ReadFile(example(t, "huggingface/train.py"))
-	must.Succeed(t, err)
+	script := must.Get(os.ReadFile(example(t, "huggingface/train.py")))(t)
 	for _, setup := range clusters {
 		t.Run(string(setup), func(t *testing.T) {
 			server := harness.Start(t, setup, harness.Options{})
@@ -143,8 +140,7 @@ func TestTheHuggingFaceExampleOutlivesARank(t *testing.T) {
 			run := server.Spawn(append(arguments, strings.Fields("-n 2 --procs 2 --runtime pytorch --retries 1 -- python train.py")...)...)
 			job := server.Job("tune")
 			run.AwaitOutput("saved step 4")
-			pid, err := strconv.Atoi(find(t, `\[rank 3\] process (\d+)`, job.AwaitLog("worker", 1, "[rank 3] process")))
-			must.Succeed(t, err)
+			pid := must.Get(strconv.Atoi(find(t, `\[rank 3\] process (\d+)`, job.AwaitLog("worker", 1, "[rank 3] process"))))(t)
 			harness.Signal(t, pid, syscall.SIGKILL)
 
 			result := run.Wait()

@@ -20,8 +20,7 @@ func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
 var clusters = []harness.Setup{harness.Embedded, harness.Hadoop}
 
 func example(t *testing.T, name string) string {
-	root, err := shareddata.RepositoryRoot()
-	must.Succeed(t, err)
+	root := must.Get(shareddata.RepositoryRoot())(t)
 	return filepath.Join(root, "examples", name)
 }
 

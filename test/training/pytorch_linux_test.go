@@ -2,7 +2,6 @@ package training
 
 import (
 	"os"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -31,9 +30,7 @@ func surviveFaults(t *testing.T, setup harness.Setup, launch launcher) {
 	harness.Signal(t, d.pid(1), syscall.SIGSTOP)
 	d.awaitRecovery(outcome{kept: []int{0, 1}, retries: 1, reason: []string{"worker/1", "hung", "since"}})
 	for rank := range 2 {
-		if stderr := d.log(rank, client.Stderr); !strings.Contains(stderr, " in train\n") {
-			t.Errorf("rank %d did not print its stack:\n%s", rank, stderr)
-		}
+		must.Contain(t, d.log(rank, client.Stderr), " in train\n")
 	}
 
 	t.Log("migration of rank 1")
@@ -47,8 +44,7 @@ func TestRunNeedsNoDescriptorOnHadoop(t *testing.T) {
 	t.Parallel()
 	path := pytorch(t).path()
 	server := harness.Start(t, harness.Hadoop, harness.Options{})
-	script, err := os.ReadFile(example(t, "pytorch/train.py"))
-	must.Succeed(t, err)
+	script := must.Get(os.ReadFile(example(t, "pytorch/train.py")))(t)
 	must.Succeed(t, os.WriteFile(server.Dir+"/train.py", script, 0o644))
 	output := server.Output("run", "-n", "2", "--runtime", "pytorch", "--env", "PATH="+path, "--", "torchrun", "train.py")
 	if got, want := find(t, finalWeights, output), undisturbedWeights(t); got != want {

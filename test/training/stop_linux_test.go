@@ -39,8 +39,7 @@ func TestTorchrunInAScriptSharesTheTasksCPUs(t *testing.T) {
 
 // saveWhenStopped runs one task, whose launcher starts so many ranks.
 func saveWhenStopped(t *testing.T, job *harness.Job, interpreter python, launcher string, ranks int) {
-	script, err := filepath.Abs("testdata/save_on_stop.py")
-	must.Succeed(t, err)
+	script := must.Get(filepath.Abs("testdata/save_on_stop.py"))(t)
 	descriptor := world{tasks: 1, command: launcher + " " + script + " 2>&1 | tee log"}.descriptor(t, interpreter)
 	descriptor.TaskRoles["worker"].TaskService.StopGraceSec = new(600)
 	job.Put(descriptor)

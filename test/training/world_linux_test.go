@@ -54,8 +54,7 @@ func TestLightningIsOneWorld(t *testing.T) {
 }
 
 func (w world) descriptor(t *testing.T, interpreter python) *framework.Descriptor {
-	scripts, err := filepath.Abs("testdata/worlds")
-	must.Succeed(t, err)
+	scripts := must.Get(filepath.Abs("testdata/worlds"))(t)
 	role := framework.NewTaskRole(cmp.Or(w.tasks, 2), "cp "+scripts+"/*.py .; "+w.command)
 	role.TaskService.Processes = framework.Processes(w.processes)
 	role.TaskService.Resource = framework.Resource{CPUNumber: 1, MemoryMB: 6144, GPUNumber: w.gpus, DiskType: "HDD"}

@@ -20,8 +20,7 @@ func write(entry *Entry, bytes int) error {
 
 // filled returns an open entry that was last used some hours ago.
 func filled(t *testing.T, store Store, key string, bytes int, hours time.Duration) *Entry {
-	entry, err := store.Open(t.Context(), key)
-	must.Succeed(t, err)
+	entry := must.Get(store.Open(t.Context(), key))(t)
 	t.Cleanup(entry.Close)
 	must.Succeed(t, errors.Join(write(entry, bytes), entry.Commit()))
 	must.Succeed(t, os.Chtimes(filepath.Join(entry.dir, doneFile), time.Time{}, time.Now().Add(-hours*time.Hour)))
@@ -30,8 +29,7 @@ func filled(t *testing.T, store Store, key string, bytes int, hours time.Duratio
 
 func keysAfterSweep(t *testing.T, store Store) string {
 	must.Succeed(t, store.Sweep())
-	entries, err := os.ReadDir(store.Dir)
-	must.Succeed(t, err)
+	entries := must.Get(os.ReadDir(store.Dir))(t)
 	var keys []string
 	for _, entry := range entries {
 		keys = append(keys, entry.Name())
@@ -46,8 +44,7 @@ func TestSweep(t *testing.T) {
 	filled(t, store, "reused", 100<<10, 3).Close()
 	inUse := filled(t, store, "in-use", 100<<10, 200)
 	for _, key := range []string{"reused", "killed"} {
-		entry, err := store.Open(t.Context(), key)
-		must.Succeed(t, err)
+		entry := must.Get(store.Open(t.Context(), key))(t)
 		entry.Close()
 	}
 	for _, step := range []struct {

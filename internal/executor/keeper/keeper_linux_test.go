@@ -27,8 +27,7 @@ func TestMain(m *testing.M) {
 
 func launch(t *testing.T) *Keeper {
 	t.Setenv("GORACE", "atexit_sleep_ms=0")
-	k, err := Launch()
-	must.Succeed(t, err)
+	k := must.Get(Launch())(t)
 	t.Cleanup(k.Close)
 	return k
 }
@@ -41,8 +40,7 @@ type script struct {
 }
 
 func start(t *testing.T, k *Keeper, text string, env ...string) script {
-	output, err := os.Create(filepath.Join(t.TempDir(), "output"))
-	must.Succeed(t, err)
+	output := must.Get(os.Create(filepath.Join(t.TempDir(), "output")))(t)
 	defer output.Close()
 	process, err := k.Start(Command{
 		Args: []string{"/bin/bash", "-c", text}, Env: append(env, "PATH="+os.Getenv("PATH")),
@@ -53,24 +51,20 @@ func start(t *testing.T, k *Keeper, text string, env ...string) script {
 }
 
 func (s script) output() string {
-	text, err := os.ReadFile(s.path)
-	must.Succeed(s.t, err)
+	text := must.Get(os.ReadFile(s.path))(s.t)
 	return string(text)
 }
 
 func (s script) await(text string) {
 	s.t.Helper()
-	for deadline := time.Now().Add(time.Minute); !strings.Contains(s.output(), text); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			s.t.Fatalf("no %q in %q", text, s.output())
-		}
+	if !must.Poll(time.Minute, time.Millisecond, func() bool { return strings.Contains(s.output(), text) }) {
+		s.t.Fatalf("no %q in %q", text, s.output())
 	}
 }
 
 func (s script) printedPID() process {
 	s.await("\n")
-	pid, err := strconv.Atoi(strings.TrimSpace(s.output()))
-	must.Succeed(s.t, err)
+	pid := must.Get(strconv.Atoi(strings.TrimSpace(s.output())))(s.t)
 	return process{pid: pid}
 }
 
@@ -138,9 +132,7 @@ stuck_in_all_reduce()' & wait`, FaultHandlerVariable+"=1", "PYTHON="+python)
 		t.Error("it counts as suspended while it runs")
 	}
 	must.Succeed(t, syscall.Kill(-s.PID, syscall.SIGSTOP))
-	for !k.Suspended() {
-		time.Sleep(time.Millisecond)
-	}
+	must.Eventually(t, "a suspended process", k.Suspended)
 	var asked []string
 	k.DumpStacks(func(_, _ int, args []string) { asked = append(asked, args[0]) })
 	s.await("in stuck_in_all_reduce")
@@ -162,8 +154,7 @@ func TestGPULocks(t *testing.T) {
 	}
 	defer syscall.Umask(syscall.Umask(0o077))
 	k := launch(t)
-	locks, err := LockGPUs(t.Context(), dir, framework.GPUsOf(1, 63))
-	must.Succeed(t, err)
+	locks := must.Get(LockGPUs(t.Context(), dir, framework.GPUsOf(1, 63)))(t)
 	must.Succeed(t, k.Hold(locks))
 	locks.Release()
 	if err := try(0, 1); err == nil || !strings.Contains(err.Error(), "GPU 1") {
@@ -174,8 +165,7 @@ func TestGPULocks(t *testing.T) {
 	must.Succeed(t, try(1, 63))
 
 	for path, want := range map[string]fs.FileMode{dir: fs.ModeDir | fs.ModeSticky | 0o777, dir + "/gpu1.lock": 0o444} {
-		info, err := os.Stat(path)
-		must.Succeed(t, err)
+		info := must.Get(os.Stat(path))(t)
 		if info.Mode() != want {
 			t.Errorf("%s has mode %v, which shuts other users out", path, info.Mode())
 		}

@@ -166,11 +166,9 @@ func TestAShellMayBeTheProgramThatSaves(t *testing.T) {
 
 func TestACheckpointThatIsPipedIsWrittenWhole(t *testing.T) {
 	_, dir := stopScript(t, "READY=2 python train.py | (sleep 0.8; exec gzip >checkpoint.gz)", 1)
-	file, err := os.Open(filepath.Join(dir, "checkpoint.gz"))
-	must.Succeed(t, err)
+	file := must.Get(os.Open(filepath.Join(dir, "checkpoint.gz")))(t)
 	defer file.Close()
-	unpacked, err := gzip.NewReader(file)
-	must.Succeed(t, err)
+	unpacked := must.Get(gzip.NewReader(file))(t)
 	text, err := io.ReadAll(unpacked)
 	if err != nil || string(text) != saved {
 		t.Errorf("it holds %q, %v", text, err)

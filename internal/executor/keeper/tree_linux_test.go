@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/test/support/shareddata"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // pythonPath is the interpreter itself, where python3 is a version manager's script.
@@ -56,10 +58,7 @@ func TestOnlyCleanReadOnlyFilesAreShed(t *testing.T) {
 
 // A process chooses its own name, and may use that to pose as another's child.
 func FuzzParseStat(f *testing.F) {
-	line, err := os.ReadFile("/proc/self/stat")
-	if err != nil {
-		f.Fatal(err)
-	}
+	line := must.Get(os.ReadFile("/proc/self/stat"))(f)
 	fields := string(line[strings.LastIndexByte(string(line), ')'):])
 	f.Add("x) Z 1 1 (\n")
 	f.Add("")

@@ -34,8 +34,7 @@ func TestScriptsRunThePythonBesideThem(t *testing.T) {
 	}
 	must.Succeed(t, Env(made).Relocate("/bin/bash"))
 
-	top, err := filepath.EvalSymlinks(t.TempDir())
-	must.Succeed(t, err)
+	top := must.Get(filepath.EvalSymlinks(t.TempDir()))(t)
 	moved := filepath.Join(top, strings.Repeat("long ", 50), "it's $here")
 	must.Succeed(t, os.Mkdir(filepath.Dir(moved), 0o755))
 	must.Succeed(t, os.Rename(made, moved))

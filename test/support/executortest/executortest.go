@@ -21,10 +21,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
+
 	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
 )
 
@@ -83,7 +86,10 @@ func (m *Master) Close() {
 // Order replaces the order, and gives it a version.
 func (m *Master) Order(order protocol.Order) {
 	order.Version = strconv.FormatInt(versions.Add(1), 10)
-	m.change(func() { m.order, m.order.PeersVersion = order, m.peers.Version })
+	m.change(func() {
+		order.PeersVersion = m.peers.Version
+		m.order = order
+	})
 }
 
 // SetPeers replaces the peers, as of the next order.
@@ -240,8 +246,7 @@ func Start(t testing.TB, binary string, env ...string) *Container {
 	}
 	tokenFile := filepath.Join(c.Dir, "container_tokens")
 	must.Succeed(t, os.WriteFile(tokenFile, tokens.Marshal(), 0o600))
-	log, err := os.Create(filepath.Join(c.LogDir, tasklog.ExecutorLog))
-	must.Succeed(t, err)
+	log := must.Get(os.Create(filepath.Join(c.LogDir, tasklog.ExecutorLog)))(t)
 	defer log.Close()
 
 	c.process = exec.Command(binary, "executor")
@@ -269,7 +274,7 @@ func (c *Container) destroy() {
 	keeperPID := c.KeeperPID()
 	_ = c.process.Process.Kill() // It may have ended.
 	<-c.ended
-	must.Eventually(c.t, "the keeper's end", func() bool { return !Alive(keeperPID) })
+	must.Eventually(c.t, "the keeper's end", func() bool { return !harness.Alive(keeperPID) })
 	log := c.Log(tasklog.ExecutorLog)
 	if strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic:") {
 		c.t.Fail()
@@ -309,24 +314,11 @@ func (c *Container) AwaitLog(name, text string) {
 
 // KeeperPID returns the executor's live child, or 0.
 func (c *Container) KeeperPID() int {
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		pid, _ := strconv.Atoi(entry.Name())
-		if fields := stat(pid); len(fields) > 1 && fields[0] != "Z" && fields[1] == strconv.Itoa(c.PID) {
-			return pid
+	all, _ := procfs.AllProcs()
+	for _, process := range all {
+		if stat, err := process.Stat(); err == nil && stat.State != "Z" && stat.PPID == c.PID {
+			return process.PID
 		}
 	}
 	return 0
-}
-
-// Alive reports whether a process exists and is no zombie.
-func Alive(pid int) bool {
-	fields := stat(pid)
-	return len(fields) > 0 && fields[0] != "Z"
-}
-
-// stat returns a process's state, its parent, and so on.
-func stat(pid int) []string {
-	line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	return strings.Fields(string(line[strings.LastIndexByte(string(line), ')')+1:]))
 }

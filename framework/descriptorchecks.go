@@ -28,10 +28,6 @@ func (d *Descriptor) check(r *reader, at place) {
 	for _, name := range slices.Sorted(maps.Keys(d.TaskRoles)) {
 		graph.walk([]string{name})
 	}
-	d.checkSize(r, at)
-}
-
-func (d *Descriptor) checkSize(r *reader, at place) {
 	tasks := 0
 	for _, role := range d.TaskRoles {
 		if role != nil {

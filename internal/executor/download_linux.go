@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -57,10 +58,7 @@ func (l *link) fetchUpload(ctx context.Context, hash, to string) error {
 				verdict = err
 			}
 		}
-		if verdict == nil {
-			return errors.New("no server of the service is known")
-		}
-		return verdict
+		return cmp.Or(verdict, errors.New("no server of the service is known"))
 	})
 }
 

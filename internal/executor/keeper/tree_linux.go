@@ -26,11 +26,6 @@ type signalSet uint64
 
 func (s signalSet) has(signal unix.Signal) bool { return s>>(signal-1)&1 != 0 }
 
-func parseSignalSet(field []byte) (signalSet, error) {
-	bits, err := strconv.ParseUint(string(field), 10, 64)
-	return signalSet(bits), err
-}
-
 // descendants lists the processes below root, parents before their children.
 func descendants(root int) []process {
 	table, err := os.Open("/proc")
@@ -78,31 +73,21 @@ func parseStat(pid int, line []byte) (process, bool) {
 	if opens < 0 || closes < opens {
 		return process{}, false
 	}
-	p := process{pid: pid, name: string(line[opens+1 : closes])}
-	index := 0
-	for field := range bytes.FieldsSeq(line[closes+1:]) {
-		var err error
-		switch index {
-		case state:
-			p.state = field[0]
-		case parent:
-			p.ppid, err = strconv.Atoi(string(field))
-		case started:
-			p.started, err = strconv.Atoi(string(field))
-		case blocked:
-			p.blocked, err = parseSignalSet(field)
-		case ignored:
-			p.ignored, err = parseSignalSet(field)
-		case caught:
-			p.caught, err = parseSignalSet(field)
-			return p, err == nil
-		}
-		if err != nil {
-			break
-		}
-		index++
+	fields := bytes.Fields(line[closes+1:])
+	if len(fields) <= caught {
+		return process{}, false
 	}
-	return process{}, false
+	valid := true
+	number := func(field int) uint64 {
+		n, err := strconv.ParseUint(string(fields[field]), 10, 64)
+		valid = valid && err == nil
+		return n
+	}
+	p := process{
+		pid: pid, name: string(line[opens+1 : closes]), state: fields[state][0], ppid: int(number(parent)), started: int(number(started)),
+		blocked: signalSet(number(blocked)), ignored: signalSet(number(ignored)), caught: signalSet(number(caught)),
+	}
+	return p, valid
 }
 
 func procPath(pid int, file string) string { return "/proc/" + strconv.Itoa(pid) + "/" + file }

@@ -11,6 +11,8 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 )
 
 const (
@@ -37,23 +39,14 @@ func Find(dir string) (Env, bool) {
 		return "", false
 	}
 	defer folder.Close()
-	// tar on macOS adds a file for the folder's attributes.
+	// tar on macOS adds a file, ._NAME, for the folder's attributes.
 	const most = 2
 	entries, _ := folder.ReadDir(most + 1)
-	var inner []Env
-	for _, entry := range entries {
-		if isAttributes, _ := filepath.Match("._*", entry.Name()); isAttributes {
-			continue
-		}
-		if !entry.IsDir() {
-			return "", false
-		}
-		inner = append(inner, Env(filepath.Join(dir, entry.Name())))
-	}
-	if len(inner) != 1 {
+	entries = slices.DeleteFunc(entries, func(entry fs.DirEntry) bool { return strings.HasPrefix(entry.Name(), "._") })
+	if len(entries) != 1 || !entries[0].IsDir() {
 		return "", false
 	}
-	return Find(string(inner[0]))
+	return Find(filepath.Join(dir, entries[0].Name()))
 }
 
 func (e Env) path(name string) string { return filepath.Join(string(e), name) }

@@ -48,6 +48,9 @@ func ParseTopology(text string) (*Topology, error) {
 	if len(text) > maxTopologyBytes {
 		return nil, fmt.Errorf("GPU topology: %d bytes is over the limit of %d", len(text), maxTopologyBytes)
 	}
+	if strings.ContainsRune(text, 0) {
+		return nil, errors.New("GPU topology: the text has NUL bytes, so it is not UTF-8; save it as UTF-8")
+	}
 	topology, err := readMatrix(splitCells(text))
 	if err != nil {
 		return nil, fmt.Errorf("GPU topology: %w", err)
@@ -56,8 +59,7 @@ func ParseTopology(text string) (*Topology, error) {
 }
 
 func splitCells(text string) []cell {
-	// UTF-16 of ASCII text is that text with a NUL beside every letter.
-	text = terminalCode().ReplaceAllString(strings.ReplaceAll(text, "\x00", ""), "")
+	text = terminalCode().ReplaceAllString(text, "")
 	text = htmlTag().ReplaceAllString(text, " ")
 	var cells []cell
 	for i, line := range strings.Split(strings.ToUpper(pasteDamage.Replace(text)), "\n") {

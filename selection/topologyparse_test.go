@@ -51,9 +51,6 @@ var pastes = map[string]func(string) string{
 	"with its shell session": func(s string) string {
 		return "me@gpu17:~$ nvidia-smi -L\nGPU 0: Tesla (UUID: GPU-12ab)\nme@gpu17:~$ nvidia-smi topo -m\n```\n" + s + "```\nme@gpu17:~$ "
 	},
-	"UTF-16": func(s string) string {
-		return "\xff\xfe" + strings.Join(strings.Split(strings.ReplaceAll(s, "\n", "\r\n"), ""), "\x00") + "\x00"
-	},
 }
 
 func checkPastes(t *testing.T, text string) {
@@ -128,6 +125,7 @@ func TestParseTopologyErrors(t *testing.T) {
 		"GPU0 SYS X\nGPU1 X SYS":                `line 1: GPU0 to itself is "SYS", want X`,
 		"GPU0 X NV1\nGPU1 SYS X":                "line 2: GPU1 to GPU0 is SYS, but line 1 gives the way back as NV1",
 		"GPU0 X NV1\nGPU1 NV1 X\nGPU0 X PIX":    "line 3: the row of GPU0 differs from the one on line 1",
+		"G\x00P\x00U\x000\x00":                  "save it as UTF-8",
 		"GPU64 X":                               "line 1: GPU64 is past the limit of 64",
 		strings.Repeat(" ", maxTopologyBytes+1): "over the limit",
 	} {

@@ -143,7 +143,7 @@ func listGPUs(ctx context.Context) ([]GPU, error) {
 // parseGPUs skips the warnings that nvidia-smi mixes with its rows.
 func parseGPUs(text string) ([]GPU, error) {
 	var gpus []GPU
-	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
+	for line := range strings.Lines(text) {
 		fields := strings.SplitN(line, ",", 3)
 		if len(fields) < 3 {
 			continue

@@ -11,6 +11,8 @@ import (
 	"io"
 	"net/http"
 	"strings"
+
+	"github.com/heddle/heddle/internal/base/text"
 )
 
 const (
@@ -127,7 +129,7 @@ func Decode(r *http.Request, value any) error {
 	if len(body) > MaxBodyBytes {
 		return TooLarge("the body is over the limit of %d bytes", MaxBodyBytes)
 	}
-	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
+	body = bytes.TrimSpace(text.Decode(body))
 	if len(body) == 0 {
 		return nil
 	}

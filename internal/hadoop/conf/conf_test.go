@@ -39,7 +39,10 @@ func TestEveryWayToSayIt(t *testing.T) {
 	t.Setenv("EMPTY", "")
 	plain := site(set("k", "café"))
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(`<?xml version="1.0" encoding="UTF-16"?>` + plain)
+	bigEndian, _ := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(plain)
 	for name, content := range map[string]files{
+		"UTF-16BE":           {"core-site.xml": bigEndian},
+		"BOM over Latin-1":   {"core-site.xml": "\ufeff" + `<?xml version="1.0" encoding="ISO-8859-1"?>` + plain},
 		"plain":              {"core-site.xml": plain},
 		"BOM and CRLF":       {"core-site.xml": "\ufeff<?xml version=\"1.0\"?>\r\n<?xml-stylesheet href=\"a\"?>\r\n<!-- c -->\r\n" + plain + "\r\n"},
 		"UTF-16":             {"core-site.xml": utf16},
@@ -81,6 +84,8 @@ func TestBadFilesAreExplained(t *testing.T) {
 		"only local files":           site(`<xi:include href="http://example.invalid/a.xml"/>`),
 		"absent.xml":                 site(`<xi:include href="absent.xml"/>`),
 		"unknown encoding":           `<?xml version="1.0" encoding="klingon"?><configuration/>`,
+		"save it as UTF-8":           site(set("k", "caf\xe9")),
+		"the text is not UTF-8":      "<\x00a\x00/\x00>\x00",
 		"invalid character entity":   `<!DOCTYPE c [<!ENTITY a SYSTEM "core-site.xml">]>` + site(set("k", "&a;")),
 		"is larger than":             strings.Repeat(" ", maxFileBytes+1),
 	} {

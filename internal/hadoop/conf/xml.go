@@ -11,10 +11,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"unicode/utf8"
 
-	"golang.org/x/text/encoding/htmlindex"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/heddle/heddle/internal/base/text"
 )
 
 const (
@@ -33,18 +32,18 @@ type element struct {
 
 // part returns the text of a child, or else of an attribute: Hadoop takes both forms.
 func (e element) part(name string) string {
-	text := ""
+	value := ""
 	for _, attr := range e.Attrs {
 		if attr.Name.Local == name {
-			text = attr.Value
+			value = attr.Value
 		}
 	}
 	for _, child := range e.Children {
 		if child.XMLName.Local == name {
-			text = cmp.Or(child.Text, text)
+			value = cmp.Or(child.Text, value)
 		}
 	}
-	return strings.TrimSpace(text)
+	return strings.TrimSpace(value)
 }
 
 // reader reads one site file and whatever it includes.
@@ -81,27 +80,16 @@ func (r *reader) readFile(path string) error {
 }
 
 func parse(data []byte) (element, error) {
-	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return element{}, err
-	}
-	hadBOM := !bytes.Equal(decoded, data)
+	decoded := text.Decode(data)
 	decoder := xml.NewDecoder(bytes.NewReader(decoded))
-	decoder.CharsetReader = func(label string, input io.Reader) (io.Reader, error) {
-		// The declaration could be read, so the text is not in UTF-16 any more.
-		if hadBOM || strings.HasPrefix(strings.ToLower(label), "utf-16") {
-			return input, nil
-		}
-		encoding, err := htmlindex.Get(label)
-		if err != nil {
-			return nil, errors.New("unknown encoding; save the file as UTF-8")
-		}
-		return encoding.NewDecoder().Reader(input), nil
-	}
+	decoder.CharsetReader = text.CharsetReader(data)
 	var root element
-	err = decoder.Decode(&root)
+	err := decoder.Decode(&root)
 	if errors.Is(err, io.EOF) {
-		err = errors.New("holds no <configuration> element")
+		return root, errors.New("holds no <configuration> element")
+	}
+	if err != nil && (!utf8.Valid(decoded) || bytes.Contains(decoded, []byte{0})) {
+		return root, fmt.Errorf("%w; the text is not UTF-8: save it as UTF-8", err)
 	}
 	return root, err
 }

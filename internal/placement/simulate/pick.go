@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/text"
 	"github.com/heddle/heddle/selection"
 )
 
@@ -27,7 +28,7 @@ func PickGPUs(topologyText, freeMask string, count int, policy selection.Policy)
 	if err != nil {
 		return Pick{}, err
 	}
-	topology, err := selection.ParseTopology(topologyText)
+	topology, err := selection.ParseTopology(string(text.Decode([]byte(topologyText))))
 	if err != nil {
 		return Pick{}, err
 	}
@@ -46,9 +47,9 @@ func PickGPUs(topologyText, freeMask string, count int, policy selection.Policy)
 	return Pick{GPUs: placement.GPUs.Indexes(), Score: placement.Score}, err
 }
 
-func parseMask(text string, gpus int) (framework.GPUSet, error) {
+func parseMask(given string, gpus int) (framework.GPUSet, error) {
 	all := framework.FirstGPUs(gpus)
-	digits := strings.ToLower(strings.TrimSpace(text))
+	digits := strings.ToLower(strings.TrimSpace(given))
 	if digits == "" {
 		return all, nil
 	}
@@ -58,11 +59,11 @@ func parseMask(text string, gpus int) (framework.GPUSet, error) {
 	}
 	mask, err := strconv.ParseUint(digits, base, framework.MaxGPUs)
 	if err != nil {
-		return 0, fmt.Errorf("free GPU mask %.40q is not a number such as 240 or 0xf0, of at most 64 bits", text)
+		return 0, fmt.Errorf("free GPU mask %.40q is not a number such as 240 or 0xf0, of at most 64 bits", given)
 	}
 	free := framework.GPUSet(mask)
 	if !all.Contains(free) {
-		return 0, fmt.Errorf("free GPU mask %s names GPU %s, but the topology has GPUs 0 to %d", text, free.Without(all), gpus-1)
+		return 0, fmt.Errorf("free GPU mask %s names GPU %s, but the topology has GPUs 0 to %d", given, free.Without(all), gpus-1)
 	}
 	return free, nil
 }

@@ -6,9 +6,22 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/selection"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 const twoPairs = "GPU0 X NV1 SYS SYS\nGPU1 NV1 X SYS SYS\nGPU2 SYS SYS X NV2\nGPU3 SYS SYS NV2 X\n"
+
+// withMarks returns a text as editors save it with a byte order mark.
+func withMarks(ascii string) []string {
+	wide := strings.Join(strings.Split(ascii, ""), "\x00")
+	return []string{"\ufeff" + ascii, "\xff\xfe" + wide + "\x00", "\xfe\xff\x00" + wide}
+}
+
+func TestPickGPUsHeedsAByteOrderMark(t *testing.T) {
+	for _, saved := range withMarks(twoPairs) {
+		must.Equal(t, "the score", must.Get(PickGPUs(saved, "", 4, ""))(t).Score, 340)
+	}
+}
 
 func TestPickGPUs(t *testing.T) {
 	for _, test := range []struct {

@@ -10,11 +10,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"unicode/utf8"
 
 	"github.com/heddle/heddle/internal/base/lazy"
+	"github.com/heddle/heddle/internal/base/text"
 )
 
 const (
@@ -46,12 +45,16 @@ type row struct {
 // readTable calls visit for each record of a CSV file, whose header is the
 // first line that names the required column.
 func readTable(r io.Reader, required column, visit func(*row)) error {
-	data, err := io.ReadAll(transform.NewReader(io.LimitReader(r, maxTableBytes+1), unicode.BOMOverride(transform.Nop)))
+	data, err := io.ReadAll(io.LimitReader(r, maxTableBytes+1))
 	if err != nil {
 		return err
 	}
 	if len(data) > maxTableBytes {
 		return fmt.Errorf("the file is over the limit of %d MiB", maxTableBytes>>20)
+	}
+	data = text.Decode(data)
+	if !utf8.Valid(data) || slices.Contains(data, 0) {
+		return errors.New("the text is not UTF-8; save it as UTF-8")
 	}
 	data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	reader, header := findHeader(data, required)
@@ -62,7 +65,8 @@ func readTable(r io.Reader, required column, visit func(*row)) error {
 		fields, err := reader.Read()
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		if isFiller(fields, header) {

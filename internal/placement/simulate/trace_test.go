@@ -14,7 +14,8 @@ var podFiles = map[string]string{
 	"clean":             cleanPods,
 	"BOM and CRLF":      "\ufeff" + strings.ReplaceAll(cleanPods, "\n", "\r\n"),
 	"CR":                strings.ReplaceAll(cleanPods, "\n", "\r"),
-	"UTF-16":            "\xff\xfe" + strings.Join(strings.Split(cleanPods, ""), "\x00") + "\x00",
+	"UTF-16":            withMarks(cleanPods)[1],
+	"UTF-16BE":          withMarks(cleanPods)[2],
 	"semicolons":        "sep=;\n" + strings.ReplaceAll(cleanPods, ",", ";"),
 	"tabs":              strings.ReplaceAll(cleanPods, ",", "\t"),
 	"fenced, totalled":  "```csv\n" + cleanPods + "Total,12500,16384,1,460,\n```\n",
@@ -48,6 +49,8 @@ func TestReadNodes(t *testing.T) {
 func TestReadErrors(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                         `no header line with a "gpu" column`,
+		"sn,gpu\ncaf\xe9,1":        "save it as UTF-8",
+		"g\x00p\x00u\x00":          "save it as UTF-8",
 		"sn,gpu\n":                 "lists no node",
 		"sn,gpu\na,two":            `line 2: gpu is "two", want a whole number from 0 to 64`,
 		"sn,gpu\na,NaN":            `line 2: gpu is "NaN"`,

@@ -57,14 +57,12 @@ type treeBuilder struct {
 
 // readTree returns the document's root element. No entity is ever expanded but
 // XML's own five, because a DOCTYPE is refused.
-func readTree(data []byte) (*element, error) {
-	decoder := xml.NewDecoder(bytes.NewReader(data))
-	decoder.CharsetReader = func(_ string, decoded io.Reader) (io.Reader, error) { return decoded, nil }
+func (d *document) readTree() (*element, error) {
 	var builder treeBuilder
 	for {
-		line, _ := decoder.InputPos()
-		start := decoder.InputOffset()
-		token, err := decoder.RawToken()
+		line, _ := d.InputPos()
+		start := d.InputOffset()
+		token, err := d.RawToken()
 		if errors.Is(err, io.EOF) {
 			return builder.finish(line)
 		}
@@ -74,7 +72,7 @@ func readTree(data []byte) (*element, error) {
 		if err != nil {
 			return nil, problemf(line, "bad XML: %s", clip(err.Error()))
 		}
-		if err := builder.add(token, data[start:decoder.InputOffset()], start, line); err != nil {
+		if err := builder.add(token, d.source[start:d.InputOffset()], start, line); err != nil {
 			return nil, err
 		}
 	}

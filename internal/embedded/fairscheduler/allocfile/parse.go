@@ -2,21 +2,21 @@ package allocfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
 )
 
-// Parse reads an allocation file. Its error is a Problem.
+// Parse reads the bytes of an allocation file, as they were saved. Its error is a Problem.
 func Parse(data []byte) (*File, error) {
 	if len(data) > MaxBytes {
 		return nil, problemf(1+bytes.Count(data[:MaxBytes], []byte("\n")), "the file is larger than %d MiB", MaxBytes>>20)
 	}
-	data, err := toUTF8(data)
-	if err != nil {
-		return nil, err
-	}
-	root, err := readTree(data)
+	doc := newDocument(data)
+	root, err := doc.readTree()
+	// A wrong encoding also causes syntax errors, so it is reported in their place.
+	err = cmp.Or(doc.checkCharacters(), err)
 	if err != nil {
 		return nil, err
 	}

@@ -155,6 +155,7 @@ func TestErrorsNameTheLine(t *testing.T) {
 		{inQueue("\n<queue name='b'>\n</pool>"), "line 3: bad XML: </pool> where <queue> of line 2 is still open"},
 		{inQueue("\n<queue name='b.c'/>"), `line 2: queue name "b.c" has a dot`},
 		{inQueue("\n<!-- caf\xe9 -->"), "line 2: the text is not UTF-8"},
+		{"<\x00a\x00/\x00>\x00", "line 1: the text is not UTF-8"},
 		{inRules("<rule name='user'/>\n<rule name='reject'/>"), "line 2: this rule is never reached"},
 		{inRules("\n<rule name='specified'/>"), "line 2: the last rule can leave an application without a queue"},
 		{inRules("\n<rule name='group'/>"), `line 2: unknown rule "group"; want one of specified,`},

@@ -33,18 +33,19 @@ func TestOrdinaryVariationsChangeNothing(t *testing.T) {
 	clean := mustParse(t, cleanFile)
 	same(t, clean.Warnings, nil)
 	for name, xml := range map[string]string{
-		"BOM":           encode(unicode.UTF8BOM, "UTF-8"),
-		"UTF-16LE":      encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), "UTF-16"),
-		"UTF-16BE":      encode(unicode.UTF16(unicode.BigEndian, unicode.UseBOM), "UTF-16"),
-		"Windows-1252":  encode(charmap.Windows1252, "windows-1252"),
-		"CRLF":          replace("\n", "\r\n"),
-		"one line":      replace("\n", ""),
-		"single quotes": replace(`"`, "'"),
-		"letter case":   replace("fifo", "FIFO", " mb", " MB", "true", "True"),
-		"padded values": replace(">2<", ">\n\t2.0\n<", "fifo", " fifo "),
-		"comments":      replace("\n", "<!-- note -->\n"),
-		"CDATA":         replace(">2<", "><![CDATA[2]]><"),
-		"old names":     replace("<queue ", "<pool ", "</queue>", "</pool>", "schedulingPolicy", "schedulingMode"),
+		"BOM":                    encode(unicode.UTF8BOM, "UTF-8"),
+		"BOM, stale declaration": encode(unicode.UTF8BOM, "ISO-8859-1"),
+		"UTF-16LE":               encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), "UTF-16"),
+		"UTF-16BE":               encode(unicode.UTF16(unicode.BigEndian, unicode.UseBOM), "UTF-16"),
+		"Windows-1252":           encode(charmap.Windows1252, "windows-1252"),
+		"CRLF":                   replace("\n", "\r\n"),
+		"one line":               replace("\n", ""),
+		"single quotes":          replace(`"`, "'"),
+		"letter case":            replace("fifo", "FIFO", " mb", " MB", "true", "True"),
+		"padded values":          replace(">2<", ">\n\t2.0\n<", "fifo", " fifo "),
+		"comments":               replace("\n", "<!-- note -->\n"),
+		"CDATA":                  replace(">2<", "><![CDATA[2]]><"),
+		"old names":              replace("<queue ", "<pool ", "</queue>", "</pool>", "schedulingPolicy", "schedulingMode"),
 	} {
 		t.Run(name, func(t *testing.T) { same(t, mustParse(t, xml), clean) })
 	}

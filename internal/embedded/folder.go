@@ -10,6 +10,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/google/renameio/v2"
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/internal/embedded/nodemanager"
@@ -102,12 +103,7 @@ func (f *folder) remember(plans []nodePlan, managers []*nodemanager.Manager) err
 	if err != nil || bytes.Equal(text, f.lastText) {
 		return err
 	}
-	draft := f.arrangementPath() + ".new"
-	err = os.WriteFile(draft, text, 0o600)
-	if err == nil {
-		err = os.Rename(draft, f.arrangementPath())
-	}
-	if err != nil {
+	if err := renameio.WriteFile(f.arrangementPath(), text, 0o600, renameio.WithTempDir(f.dir)); err != nil {
 		// A full disk must not keep the server from adopting its containers.
 		f.log.WithError(err).Warn("Could not save the cluster's ports")
 	}

@@ -268,30 +268,40 @@ func TestTheFirstFormatStillOpens(t *testing.T) {
 	must.Equal(t, "the nodes", c.nodeStates(), []yarn.NodeState{yarn.NodeDecommissioned})
 }
 
-// fillDisk makes the next write of an application's record fail with ENOSPC.
-func (c *cluster) fillDisk(app string) {
-	must.Succeed(c.t, os.Symlink("/dev/full", c.recordOf(app)+".new"))
+// failSaves hides the folder of the applications' records until mend is called.
+func (c *cluster) failSaves() (mend func()) {
+	dir := filepath.Dir(c.recordOf("any"))
+	must.Succeed(c.t, os.Rename(dir, dir+".hidden"))
+	return func() { must.Succeed(c.t, os.Rename(dir+".hidden", dir)) }
 }
 
-func TestAFullDiskLosesNothing(t *testing.T) {
+func TestAFailingDiskLosesNothing(t *testing.T) {
 	c := start(t, ticking)
 	id := must.Get(c.NewApplication(t.Context()))(t).ID
 	body := `{"application-id":"` + id + `","application-tags":{"tag":"heddle-in-process"}}`
-	c.fillDisk(id)
+	mend := c.failSaves()
 	status, reply := c.call(http.MethodPost, "/apps", secret, body)
 	must.Equal(t, "the status of a submission that cannot be saved", status, http.StatusServiceUnavailable)
-	must.Contain(t, reply, "no space left on device")
+	must.Contain(t, reply, "save the application")
+	mend()
 	must.Equal(t, "idle", c.Idle(), true)
 	status, _ = c.call(http.MethodPost, "/apps", secret, body)
-	must.Equal(t, "the status once there is room", status, http.StatusAccepted)
+	must.Equal(t, "the status once the disk works", status, http.StatusAccepted)
 
-	c.fillDisk(id)
+	mend = c.failSaves()
 	c.attempt(id, 1).exit <- nil
+	must.Eventually(t, "the second attempt to wait", func() bool { return c.logged("waits until it can be saved") })
+	mend()
 	second := c.master(id, 2)
-	must.Equal(t, "the second attempt waited", c.logged("waits until it can be saved"), true)
 
-	c.fillDisk(id)
+	mend = c.failSaves()
+	status, _ = c.call(http.MethodPost, "/apps/"+id+"/master/finish", second.Token, `{"status":"SUCCEEDED"}`)
+	must.Equal(t, "the status of an end that cannot be saved", status, http.StatusServiceUnavailable)
+	mend()
 	must.Succeed(t, second.Finish(t.Context(), yarn.Succeeded, ""))
+	draft := filepath.Join(filepath.Dir(c.recordOf(id)), "."+id+".json123")
+	must.Succeed(t, os.WriteFile(draft, nil, 0o600))
 	c.restart()
+	must.Equal(t, "a crash's draft is gone", errors.Is(os.Remove(draft), os.ErrNotExist), true)
 	must.Equal(t, "the final status", c.app(id).FinalStatus, yarn.Succeeded)
 }

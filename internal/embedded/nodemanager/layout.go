@@ -55,8 +55,9 @@ func (l layout) create() error {
 	return nil
 }
 
-// save replaces a record in one step. It does not sync: what loses an unsynced
-// write, a crash of the machine, also ends the process that the record names.
+// save replaces a record in one step. It avoids renameio, which always syncs:
+// every container's start saves twice under the node's lock, and only a crash of
+// the machine loses an unsynced write, which also ends the container.
 func (l layout) save(r record) error {
 	data, err := json.Marshal(r)
 	if err != nil {

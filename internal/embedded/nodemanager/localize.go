@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/google/renameio/v2"
+
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -107,16 +109,15 @@ func download(ctx context.Context, source, path string) error {
 	if response.StatusCode != http.StatusOK {
 		return fmt.Errorf("GET %s: %s", request.URL.Redacted(), response.Status)
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), "draft-")
+	draft, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o500))
 	if err != nil {
 		return err
 	}
-	defer os.Remove(draft.Name())
-	_, err = io.Copy(draft, response.Body)
-	if err := errors.Join(err, draft.Chmod(0o500), draft.Close()); err != nil {
+	defer draft.Cleanup() //nolint:errcheck // A draft that stays is swept like any download.
+	if _, err := io.Copy(draft, response.Body); err != nil {
 		return err
 	}
-	return os.Rename(draft.Name(), path)
+	return draft.CloseAtomicallyReplace()
 }
 
 // ApplicationOf returns the id of a container's application, or "" if id is not a container's.

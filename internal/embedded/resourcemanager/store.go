@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/renameio/v2"
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/yarn"
@@ -83,11 +84,15 @@ func loadFolder[T any](dir string, log logrus.FieldLogger, check func(name strin
 	}
 	records := map[string]T{}
 	for _, entry := range entries {
+		path := filepath.Join(dir, entry.Name())
+		if strings.HasPrefix(entry.Name(), ".") {
+			_ = os.Remove(path) // A crash left this draft, which may hold secrets. The next start tries again.
+			continue
+		}
 		name, isRecord := strings.CutSuffix(entry.Name(), recordSuffix)
 		if !isRecord {
 			continue
 		}
-		path := filepath.Join(dir, entry.Name())
 		data, err := os.ReadFile(path)
 		if err != nil {
 			return nil, err
@@ -116,17 +121,7 @@ func writeSynced(path string, record any) error {
 	if err != nil {
 		return err
 	}
-	draft, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = draft.Write(data)
-	err = errors.Join(err, draft.Sync(), draft.Close())
-	if err == nil {
-		err = os.Rename(draft.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(draft.Name())
+	if err := renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(filepath.Dir(path))); err != nil {
 		return err
 	}
 	dir, err := os.Open(filepath.Dir(path))

@@ -24,12 +24,12 @@ const (
 // heddlePolicy sends a task where it takes away the least value (value.go),
 // looking at a sample of the index and, only if nothing in that fits, at every node.
 type heddlePolicy struct {
-	rand   *rand.Rand
-	byName map[string]*nodeState
-	index  index
-	market market
-	racks  rackIndex
-	links  linkCache
+	rand          *rand.Rand
+	byName        map[string]*nodeState
+	index         index
+	fragmentation fragmentationCost
+	racks         rackIndex
+	links         linkCache
 
 	stretches []stretch // reused between decisions
 }
@@ -42,7 +42,7 @@ func newHeddlePolicy(options Options, byName map[string]*nodeState) *heddlePolic
 		racks:  rackIndex{byName: map[string]*rack{}},
 		links:  linkCache{},
 	}
-	p.market = market{index: &p.index, demand: options.Demand}
+	p.fragmentation = fragmentationCost{index: &p.index, demand: options.Demand}
 	return p
 }
 
@@ -50,7 +50,7 @@ func (p *heddlePolicy) add(n *nodeState) {
 	if n.Closed == "" {
 		p.index.add(n)
 		p.racks.add(n)
-		p.market.noteChange()
+		p.fragmentation.noteChange()
 	}
 }
 
@@ -70,7 +70,7 @@ func (p *heddlePolicy) pickPorts(free framework.PortSet, count int) []int {
 }
 
 func (p *heddlePolicy) choose(q *query, nodes []*nodeState) *nodeState {
-	p.market.refresh()
+	p.fragmentation.refresh()
 	s := &search{heddlePolicy: p, query: q}
 	switch {
 	case q.Spread:
@@ -184,7 +184,7 @@ func (s *search) sampleStretch(st *stretch, count int) {
 
 func (s *search) offerGroup(st *stretch, g *group) {
 	free := g.room(st.gpus)
-	cost := s.market.valueOf(st, g) - st.pool.prices.value(free.minus(s.need))
+	cost := s.fragmentation.valueOf(st, g) - st.pool.sizes.usefulness(free.minus(s.need))
 	if s.tooDear(cost) {
 		return
 	}
@@ -208,7 +208,7 @@ func (s *search) offerAll(nodes []*nodeState) {
 
 func (s *search) costOn(n *nodeState) float64 {
 	free := n.free()
-	return n.pool.prices.value(free) - n.pool.prices.value(free.minus(s.need))
+	return n.pool.sizes.usefulness(free) - n.pool.sizes.usefulness(free.minus(s.need))
 }
 
 // tooDear rules a group out by its cost alone, before any of its nodes is touched.

@@ -26,7 +26,7 @@ type pool struct {
 	shelves []shelf // by free GPUs
 	// largest is the capacity of the biggest node that the pool has held.
 	largest room
-	prices  priceList
+	sizes   priceList
 }
 
 type shelf []group
@@ -35,9 +35,9 @@ type shelf []group
 type group struct {
 	groupKey
 	nodes []*nodeState
-	// value is the worth of one of the nodes under the prices of that epoch.
-	value float64
-	epoch uint64
+	// usefulness is the worth of one of the nodes under the prices of that epoch.
+	usefulness float64
+	epoch      uint64
 }
 
 type groupKey struct {

@@ -15,10 +15,10 @@ package selection
 // A fixed order among the three would suit one cluster and one workload.
 // Prices follow what is scarce (market.go).
 
-// price is what one copy of a size is worth in a pool.
-type price struct {
-	per   reciprocals
-	worth float64
+// ratedSize is what one copy of a size is worth in a pool.
+type ratedSize struct {
+	per      reciprocals
+	scarcity float64
 }
 
 // reciprocals are those of a size, in fixed point, because counting copies is
@@ -49,16 +49,16 @@ func (r room) clamp() room {
 	return room{r.gpus, min(max(r.milliCPU, 1), maxAmount), min(max(r.memoryMB, 1), maxAmount)}
 }
 
-type priceList []price
+type priceList []ratedSize
 
-func (l priceList) value(r room) float64 {
+func (l priceList) usefulness(r room) float64 {
 	if r.gpus == 0 {
 		return 0
 	}
 	r = r.clamp()
 	total := 0.0
 	for i := range l {
-		total += l[i].worth * l[i].per.copiesIn(r)
+		total += l[i].scarcity * l[i].per.copiesIn(r)
 	}
 	return total
 }

@@ -22,16 +22,16 @@ const (
 	// assumedFill is the part of its GPUs' share of CPU and memory that an assumed task takes.
 	assumedFill = 0.9
 
-	// maxPrices bounds the cost of valuing a node; a pool keeps its dearest.
-	maxPrices = 48
+	// maxRatedSizes bounds the cost of valuing a node; a pool keeps its dearest.
+	maxRatedSizes = 48
 	// groupsPerChange spreads the cost of repricing, which visits every group
 	// with a free GPU, over enough changes to keep it constant for each. Prices
 	// are then freshest when few GPUs are left, which is when they move fastest.
 	groupsPerChange = 4
 )
 
-// market keeps the prices of an index's pools.
-type market struct {
+// fragmentationCost keeps the prices of an index's pools.
+type fragmentationCost struct {
 	index  *index
 	demand *Demand
 	// epoch rises with each repricing, which voids the values cached in groups.
@@ -42,19 +42,19 @@ type market struct {
 	pools int
 }
 
-func (m *market) noteChange() { m.changesLeft-- }
+func (m *fragmentationCost) noteChange() { m.changesLeft-- }
 
 // valueOf returns the worth of one node of a group on the stretch.
-func (m *market) valueOf(s *stretch, g *group) float64 {
+func (m *fragmentationCost) valueOf(s *stretch, g *group) float64 {
 	if g.epoch != m.epoch {
-		g.value = s.pool.prices.value(g.room(s.gpus))
+		g.usefulness = s.pool.sizes.usefulness(g.room(s.gpus))
 		g.epoch = m.epoch
 	}
-	return g.value
+	return g.usefulness
 }
 
 // refresh reprices if the nodes have changed enough since the last time.
-func (m *market) refresh() {
+func (m *fragmentationCost) refresh() {
 	if m.changesLeft > 0 && m.pools == len(m.index.pools) {
 		return
 	}
@@ -77,9 +77,9 @@ func (m *market) refresh() {
 	}
 	for _, s := range supplies {
 		for own := len(sizes); own < len(s.prices); own++ {
-			s.prices[own].worth = scarcity(poolShare*observed/float64(poolSizes), s.copies[own])
+			s.prices[own].scarcity = scarcity(poolShare*observed/float64(poolSizes), s.copies[own])
 		}
-		s.pool.prices = s.dearest()
+		s.pool.sizes = s.dearest()
 	}
 	m.changesLeft = 1 + groups/groupsPerChange
 }
@@ -179,19 +179,19 @@ func priceShape(s *shape, position int, supplies []supply) {
 	}
 	for i := range supplies {
 		if supplies[i].copies[position] > 0 && s.accepts(supplies[i].pool.poolKey) {
-			supplies[i].prices[position].worth += worth
+			supplies[i].prices[position].scarcity += worth
 		}
 	}
 }
 
 // dearest returns the prices that matter most for each GPU.
 func (s supply) dearest() priceList {
-	prices := slices.DeleteFunc(s.prices, func(p price) bool { return p.worth == 0 })
-	if len(prices) > maxPrices {
-		slices.SortFunc(prices, func(a, b price) int {
-			return cmp.Compare(b.worth*float64(b.per.gpus), a.worth*float64(a.per.gpus))
+	prices := slices.DeleteFunc(s.prices, func(p ratedSize) bool { return p.scarcity == 0 })
+	if len(prices) > maxRatedSizes {
+		slices.SortFunc(prices, func(a, b ratedSize) int {
+			return cmp.Compare(b.scarcity*float64(b.per.gpus), a.scarcity*float64(a.per.gpus))
 		})
-		prices = prices[:maxPrices]
+		prices = prices[:maxRatedSizes]
 	}
 	return prices
 }

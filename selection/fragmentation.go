@@ -152,10 +152,10 @@ func supplyOf(p *pool, sizes []size) supply {
 	for i, size := range sizes {
 		s.prices[i].per = reciprocalsOf(size)
 	}
-	for gpus := 1; gpus < len(p.shelves); gpus++ {
-		s.groups += len(p.shelves[gpus])
-		for g := range p.shelves[gpus] {
-			group := &p.shelves[gpus][g]
+	for gpus := 1; gpus < len(p.buckets); gpus++ {
+		s.groups += len(p.buckets[gpus])
+		for g := range p.buckets[gpus] {
+			group := &p.buckets[gpus][g]
 			free, nodes := group.room(gpus).clamp(), float64(len(group.nodes))
 			for i := range s.prices {
 				s.copies[i] += nodes * s.prices[i].per.copiesIn(free)

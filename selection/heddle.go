@@ -31,7 +31,7 @@ type heddlePolicy struct {
 	racks         rackIndex
 	links         linkCache
 
-	stretches []stretch // reused between decisions
+	ranges []stretch // reused between decisions
 }
 
 func newHeddlePolicy(options Options, byName map[string]*nodeState) *heddlePolicy {
@@ -83,7 +83,7 @@ func (p *heddlePolicy) choose(q *query, nodes []*nodeState) *nodeState {
 	if !s.settled() {
 		s.sampleIndex()
 	}
-	if s.best.node == nil && len(p.stretches) > 0 {
+	if s.best.node == nil && len(p.ranges) > 0 {
 		s.offerAll(nodes)
 	}
 	return s.best.node
@@ -117,7 +117,7 @@ type candidate struct {
 func (s *search) compare(a, b *candidate) int {
 	cost := cmp.Compare(a.cost, b.cost)
 	together := cmp.Or(cmp.Compare(a.distance, b.distance), cmp.Compare(b.copies, a.copies))
-	apart := cmp.Compare(len(a.node.tickets), len(b.node.tickets))
+	apart := cmp.Compare(len(a.node.placements), len(b.node.placements))
 	links := cmp.Compare(b.linkScore, a.linkScore)
 	tight := cmp.Or(cmp.Compare(a.free.gpus, b.free.gpus), cmp.Compare(a.free.milliCPU, b.free.milliCPU))
 	switch {
@@ -143,21 +143,21 @@ func (s *search) settled() bool {
 // sample among the long ones.
 func (s *search) sampleIndex() {
 	s.distance = elsewhere
-	s.stretches = s.index.stretches(s.query, s.stretches[:0])
-	short := sampleSize / max(len(s.stretches), 1)
+	s.ranges = s.index.stretches(s.query, s.ranges[:0])
+	short := sampleSize / max(len(s.ranges), 1)
 	if len(s.byName) <= smallCluster {
 		short = smallCluster
 	}
-	left, long := sampleSize, len(s.stretches)
-	for i := range s.stretches {
-		if st := &s.stretches[i]; len(st.groups) <= short {
+	left, long := sampleSize, len(s.ranges)
+	for i := range s.ranges {
+		if st := &s.ranges[i]; len(st.groups) <= short {
 			s.sampleStretch(st, len(st.groups))
 			left = left - len(st.groups)
 			long = long - 1
 		}
 	}
-	for i := range s.stretches {
-		if st := &s.stretches[i]; len(st.groups) > short {
+	for i := range s.ranges {
+		if st := &s.ranges[i]; len(st.groups) > short {
 			count := min(len(st.groups), max(minSample, left/long))
 			s.sampleStretch(st, count)
 			left = left - count

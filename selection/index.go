@@ -23,7 +23,7 @@ type poolKey struct{ label, gpuType string }
 
 type pool struct {
 	poolKey
-	shelves []shelf // by free GPUs
+	buckets []shelf // by free GPUs
 	// largest is the capacity of the biggest node that the pool has held.
 	largest room
 	sizes   priceList
@@ -84,14 +84,14 @@ func (s shelf) search(key groupKey) int {
 func (x *index) add(n *nodeState) {
 	n.pool = x.poolOf(n)
 	gpus, key := address(n)
-	for len(n.pool.shelves) <= gpus {
-		n.pool.shelves = append(n.pool.shelves, nil)
+	for len(n.pool.buckets) <= gpus {
+		n.pool.buckets = append(n.pool.buckets, nil)
 	}
-	s := n.pool.shelves[gpus]
+	s := n.pool.buckets[gpus]
 	i := s.search(key)
 	if i == len(s) || s[i].groupKey != key {
 		s = slices.Insert(s, i, group{groupKey: key})
-		n.pool.shelves[gpus] = s
+		n.pool.buckets[gpus] = s
 	}
 	n.slot = len(s[i].nodes)
 	s[i].nodes = append(s[i].nodes, n)
@@ -99,10 +99,10 @@ func (x *index) add(n *nodeState) {
 
 func (x *index) remove(n *nodeState) {
 	gpus, key := address(n)
-	s := n.pool.shelves[gpus]
+	s := n.pool.buckets[gpus]
 	i := s.search(key)
 	if nodes := s[i].nodes; len(nodes) == 1 {
-		n.pool.shelves[gpus] = slices.Delete(s, i, i+1)
+		n.pool.buckets[gpus] = slices.Delete(s, i, i+1)
 	} else {
 		last := nodes[len(nodes)-1]
 		nodes[n.slot] = last
@@ -139,8 +139,8 @@ func (x *index) stretches(q *query, result []stretch) []stretch {
 		if p.label != q.Label || !q.acceptsType(p.gpuType) {
 			continue
 		}
-		for gpus := q.need.gpus; gpus < len(p.shelves); gpus++ {
-			s := p.shelves[gpus]
+		for gpus := q.need.gpus; gpus < len(p.buckets); gpus++ {
+			s := p.buckets[gpus]
 			s = s[s.search(groupKey{milliCPU: q.MilliCPU}):]
 			if len(s) > 0 {
 				result = append(result, stretch{p, gpus, s})

@@ -89,12 +89,12 @@ func (m *SelectionManager) Release(placement Placement) {
 	if n == nil {
 		return
 	}
-	i := slices.Index(n.tickets, placement.ticket)
+	i := slices.Index(n.placements, placement.id)
 	if i < 0 {
 		return
 	}
 	m.policy.remove(n)
-	n.tickets = slices.Delete(n.tickets, i, i+1)
+	n.placements = slices.Delete(n.placements, i, i+1)
 	n.FreeMilliCPU += placement.used.milliCPU
 	n.FreeMemoryMB += placement.used.memoryMB
 	n.FreeGPUCount += placement.used.gpus
@@ -159,9 +159,9 @@ func (m *SelectionManager) pick(q *query, n *nodeState) Placement {
 }
 
 func (m *SelectionManager) count(n *nodeState, placement *Placement) {
-	placement.ticket = new(ticket)
+	placement.id = new(ticket)
 	m.policy.remove(n)
-	n.tickets = append(n.tickets, placement.ticket)
+	n.placements = append(n.placements, placement.id)
 	n.FreeMilliCPU -= placement.used.milliCPU
 	n.FreeMemoryMB -= placement.used.memoryMB
 	n.FreeGPUCount -= placement.used.gpus

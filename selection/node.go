@@ -92,8 +92,8 @@ type nodeState struct {
 	Node
 	foldedType string
 	machine    *machine
-	// tickets name the placements counted here since the node was last replaced.
-	tickets []*ticket
+	// placements name the placements counted here since the node was last replaced.
+	placements []*ticket
 
 	position int   // in SelectionManager.nodes
 	pool     *pool // nil while the node is not in the index

@@ -59,8 +59,8 @@ type Placement struct {
 	// Ports are all the task's ports, fixed and dynamic.
 	Ports framework.PortSet
 
-	used   room
-	ticket *ticket
+	used room
+	id   *ticket
 }
 
 // ticket tells a placement from every other, of any manager, by its address.

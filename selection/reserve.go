@@ -41,11 +41,11 @@ func (m *SelectionManager) NodesToReserve(request Request, copies int) []string 
 	if err != nil || copies <= 0 {
 		return nil
 	}
-	var prospects []prospect
+	var prospects []drain
 	for _, n := range m.eligible(q) {
 		prospects = append(prospects, q.prospectOf(n, copies))
 	}
-	slices.SortStableFunc(prospects, func(a, b prospect) int {
+	slices.SortStableFunc(prospects, func(a, b drain) int {
 		return cmp.Or(cmp.Compare(a.missing, b.missing), cmp.Compare(b.copies, a.copies))
 	})
 	var names []string
@@ -64,21 +64,21 @@ func (m *SelectionManager) NodesToReserve(request Request, copies int) []string 
 	return nil
 }
 
-// prospect is what draining a node would bring.
-type prospect struct {
+// drain is what draining a node would bring.
+type drain struct {
 	node   *nodeState
 	copies int
 	// missing is the part of the room for those copies that is now in use, from 0 to 1.
 	missing float64
 }
 
-func (q *query) prospectOf(n *nodeState, wanted int) prospect {
+func (q *query) prospectOf(n *nodeState, wanted int) drain {
 	capacity := n.total()
 	capacity.gpus = (n.allGPUs() &^ n.QuarantinedGPUs).Len()
 	if q.DynamicPorts > 0 {
 		wanted = min(wanted, q.allowedDynamicPorts(n).Len()/q.DynamicPorts)
 	}
-	p := prospect{node: n, copies: q.copiesIn(capacity, wanted)}
+	p := drain{node: n, copies: q.copiesIn(capacity, wanted)}
 	missing := func(free, need int64) float64 {
 		if need == 0 {
 			return 0

@@ -39,7 +39,7 @@ type job struct {
 	master      int
 }
 
-func (b *bench) newJob(t trial) (*job, error) {
+func (b *bench) newJob(t scenario) (*job, error) {
 	b.jobs++
 	name := fmt.Sprintf("bench-%d-%03d", os.Getpid(), b.jobs)
 	j := &job{name: name, tasks: t.tasks, gang: t.gang, stamps: filepath.Join(b.dir, name), starts: map[int]time.Time{}}

@@ -3,9 +3,9 @@
 // Launch times Heddle against Skein, YARN Service and a bare ApplicationMaster, on
 // one real Hadoop cluster. docs/performance.md gives the method.
 //
-//	main.go       flags, and the order of the trials
+//	main.go       flags, and the order of the scenarios
 //	isolate.go    the network namespace
-//	trial.go      what is done to a job, and what is timed
+//	scenario.go   what is done to a job, and what is timed
 //	job.go        a job as the machine sees it: stamps and processes
 //	heddle.go, skein.go, yarnservice.go, bare.go
 //	              the contenders
@@ -42,8 +42,8 @@ func parseFlags() options {
 	o := options{contenders: contenderNames, rows: rowNames()}
 	flag.Func("contenders", "some of "+strings.Join(o.contenders, ","), someOf(&o.contenders))
 	flag.Func("rows", "some of "+strings.Join(o.rows, ","), someOf(&o.rows))
-	flag.IntVar(&o.repeats, "repeats", 5, "rounds, in each of which every contender runs every trial")
-	flag.IntVar(&o.extra, "extra", 2, "further trials a round for Heddle and the bare AM, whose times differ by less than a heartbeat")
+	flag.IntVar(&o.repeats, "repeats", 5, "rounds, in each of which every contender runs every scenario")
+	flag.IntVar(&o.extra, "extra", 2, "further runs a round for Heddle and the bare AM, whose times differ by less than a heartbeat")
 	flag.StringVar(&o.bin, "bin", "bin/bench", "the folder with the binaries heddle, bare and task")
 	flag.StringVar(&o.out, "out", "dist/bench", "the folder for launch.json and launch.svg")
 	flag.StringVar(&o.rig, "rig", "", "use the cluster that runs in this folder, in place of a new one")
@@ -163,7 +163,7 @@ func (b *bench) onCluster(ctx context.Context) (_ report, err error) {
 	return newReport(conditions, b.samples), nil
 }
 
-// rounds runs the trials in a new order each time, so that no contender has the
+// rounds runs the scenarios in a new order each time, so that no contender has the
 // colder JVMs or the same predecessor.
 func (b *bench) rounds(ctx context.Context, field map[string]contender) error {
 	for _, name := range b.contenders {
@@ -176,7 +176,7 @@ func (b *bench) rounds(ctx context.Context, field map[string]contender) error {
 		log.Printf("round %d of %d, load %.1f", round+1, b.repeats, loadAverage())
 		rand.Shuffle(len(plan), func(i, j int) { plan[i], plan[j] = plan[j], plan[i] })
 		for _, turn := range plan {
-			if err := b.try(ctx, turn.contender, field[turn.contender], turn.trial); err != nil {
+			if err := b.try(ctx, turn.contender, field[turn.contender], turn.scenario); err != nil {
 				return err
 			}
 		}

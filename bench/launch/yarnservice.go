@@ -42,7 +42,7 @@ func installYARNService(ctx context.Context, dir string) error {
 }
 
 // yarnService is Hadoop's ServiceClient in a JVM that stays up, as the one behind
-// the ResourceManager's service API does. So no trial pays for its start.
+// the ResourceManager's service API does. So no scenario pays for its start.
 type yarnService struct {
 	daemon
 	zooKeeper string

@@ -78,7 +78,7 @@ func (f *folder) nodeDir(host string) string { return filepath.Join(f.dir, "node
 // start left something. They run on, with no capacity, for their containers and logs.
 func (f *folder) retiredHosts(configured int) (hosts []string) {
 	for number := configured + 1; number <= maxNodes; number++ {
-		if nodemanager.HasRemains(f.nodeDir(hostName(number))) {
+		if nodemanager.HasContainerFiles(f.nodeDir(hostName(number))) {
 			hosts = append(hosts, hostName(number))
 		}
 	}

@@ -21,7 +21,7 @@ const (
 // amount is a yarn.Resource with arithmetic.
 type amount yarn.Resource
 
-var boundless = amount{math.MaxInt64, math.MaxInt64, math.MaxInt64}
+var unlimited = amount{math.MaxInt64, math.MaxInt64, math.MaxInt64}
 
 // maxQuantity bounds each type in a node or an ask, so that no sum overflows.
 const maxQuantity = 1 << 40

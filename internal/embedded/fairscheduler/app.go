@@ -11,7 +11,7 @@ import (
 )
 
 type app struct {
-	claimant
+	schedulable
 	leaf     *queue
 	user     string
 	label    *string
@@ -48,7 +48,7 @@ func (s *Scheduler) AddApp(submitted App, now time.Time) (queue string, err erro
 		return "", err
 	}
 	a := &app{leaf: leaf, user: submitted.User.Name, label: submitted.Label}
-	a.claimant = claimant{name: submitted.ID, started: cmp.Or(submitted.Submitted, now).UnixNano(), weight: 1, max: boundless, app: a}
+	a.schedulable = schedulable{name: submitted.ID, started: cmp.Or(submitted.Submitted, now).UnixNano(), weight: 1, max: unlimited, app: a}
 	a.atFairShare = now
 	s.apps[a.name], leaf.apps[a] = a, struct{}{}
 	if s.config.SizeBasedWeight {
@@ -84,7 +84,7 @@ func (s *Scheduler) RemoveApp(id string) []Container {
 	delete(s.apps, id)
 	delete(a.leaf.apps, a)
 	delete(s.resized, a)
-	s.untidy = s.untidy || !a.leaf.isSettled()
+	s.treeStale = s.treeStale || !a.leaf.isSettled()
 	s.retire(a)
 	return released
 }
@@ -121,18 +121,18 @@ func (s *Scheduler) account(a *app, used, demand amount) {
 	if s.config.SizeBasedWeight {
 		s.resized[a] = struct{}{}
 	}
-	child, waits := &a.claimant, a.waits()
+	child, waits := &a.schedulable, a.waits()
 	for q := a.leaf; q != nil; q = q.parent {
 		s.relist(q, child, waits)
 		q.used, q.wanted = q.used.plus(used), q.wanted.plus(demand)
 		capped := q.wanted.atMost(q.max)
 		demand, q.demand = capped.minus(q.demand), capped
-		child = &q.claimant
+		child = &q.schedulable
 		waits = len(q.waiting) > 0
 	}
 }
 
-// App returns an application's standing.
+// App returns an application's current state.
 func (s *Scheduler) App(id string) (AppInfo, bool) {
 	a := s.apps[id]
 	if a == nil {

@@ -2,7 +2,7 @@ package fairscheduler
 
 import "math"
 
-// outcome is a claimant's answer to an offer.
+// outcome is a schedulable's answer to an offer.
 type outcome int
 
 const (

@@ -106,7 +106,7 @@ func (s *Scheduler) release(c *container) {
 		a.leaf.amUsed = a.leaf.amUsed.minus(c.size())
 	}
 	if c.warned {
-		a.doomed = a.doomed.minus(c.size())
+		a.preempting = a.preempting.minus(c.size())
 	}
 	s.account(a, c.size().negated(), c.size().negated())
 }

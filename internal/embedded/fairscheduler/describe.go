@@ -34,9 +34,9 @@ func (s *Scheduler) describe(q *queue, steady amount) QueueInfo {
 	if len(q.children) == 0 {
 		return info
 	}
-	children := make([]*claimant, len(q.children))
+	children := make([]*schedulable, len(q.children))
 	for i, child := range q.children {
-		children[i] = &child.claimant
+		children[i] = &child.schedulable
 	}
 	info.ChildQueues = &ChildQueues{}
 	for i, part := range divideAmong(q.policy, steady, children) {

@@ -205,7 +205,7 @@ func playScene(t *testing.T, scene hadooppeer.Scene, file *allocfile.File) (outc
 		}
 	}
 	// Hadoop keeps an empty undeclared queue until its reload timer next fires.
-	s.untidy = false
+	s.treeStale = false
 	s.Update(epoch)
 	for i := range scene.Offers {
 		var grants []hadooppeer.Grant

@@ -83,7 +83,7 @@ func (s *Scheduler) resize(growth amount) {
 	}
 }
 
-// Node returns a node's standing.
+// Node returns a node's current state.
 func (s *Scheduler) Node(name string) (NodeInfo, bool) {
 	n := s.nodes[name]
 	if n == nil {

@@ -7,9 +7,9 @@ import (
 	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 )
 
-// claimant is what a queue and an application have in common: a place in their
+// schedulable is what a queue and an application have in common: a place in their
 // parent's order and a part of its share.
-type claimant struct {
+type schedulable struct {
 	name string
 	// started is 0 for a queue.
 	started int64
@@ -22,7 +22,7 @@ type claimant struct {
 	// share is the instantaneous fair share.
 	share amount
 
-	// listed says that the claimant is in its parent's waiting list, under rank.
+	// listed says that the schedulable is in its parent's waiting list, under rank.
 	listed bool
 	rank   rank
 
@@ -31,12 +31,12 @@ type claimant struct {
 	app   *app
 }
 
-// rank is a policy's view of a claimant. Ranks compare element by element, and
+// rank is a policy's view of a schedulable. Ranks compare element by element, and
 // the smaller is served first. Keeping the rank, where Hadoop recomputes it in
-// a comparator, is what lets a claimant be placed by binary search.
+// a comparator, is what lets a schedulable be placed by binary search.
 type rank [5]float64
 
-func (c *claimant) precedes(other *claimant) bool {
+func (c *schedulable) precedes(other *schedulable) bool {
 	for i := range c.rank {
 		if a, b := c.rank[i], other.rank[i]; a != b {
 			return a < b
@@ -48,7 +48,7 @@ func (c *claimant) precedes(other *claimant) bool {
 	return c.name < other.name
 }
 
-func (c *claimant) rankUnder(policy allocfile.Policy, cluster amount) rank {
+func (c *schedulable) rankUnder(policy allocfile.Policy, cluster amount) rank {
 	switch policy {
 	case allocfile.Fair:
 		return c.fairRank()
@@ -59,7 +59,7 @@ func (c *claimant) rankUnder(policy allocfile.Policy, cluster amount) rank {
 	}
 }
 
-func (c *claimant) fairRank() rank {
+func (c *schedulable) fairRank() rank {
 	const (
 		noDemand = iota
 		notNeedy
@@ -87,7 +87,7 @@ func (c *claimant) fairRank() rank {
 
 // drfRank puts the needy first, then those with a weight, then the rest. Hadoop
 // divides by a zero weight or minimum and gets NaN, which orders nothing.
-func (c *claimant) drfRank(cluster amount) rank {
+func (c *schedulable) drfRank(cluster amount) rank {
 	const (
 		needy = iota
 		weighted
@@ -148,10 +148,10 @@ func quotient(a, b float64, cluster amount) float64 {
 
 // waitingList holds, in order of service, a queue's children that have an open
 // ask of a runnable application beneath them.
-type waitingList []*claimant
+type waitingList []*schedulable
 
 // search returns where c belongs.
-func (w waitingList) search(c *claimant) int {
+func (w waitingList) search(c *schedulable) int {
 	low, high := 0, len(w)
 	for low < high {
 		if middle := int(uint(low+high) >> 1); w[middle].precedes(c) {
@@ -163,20 +163,20 @@ func (w waitingList) search(c *claimant) int {
 	return low
 }
 
-func (w *waitingList) add(c *claimant, r rank) {
+func (w *waitingList) add(c *schedulable, r rank) {
 	c.rank = r
 	c.listed = true
 	*w = slices.Insert(*w, w.search(c), c)
 }
 
-func (w *waitingList) remove(c *claimant) {
+func (w *waitingList) remove(c *schedulable) {
 	*w = without(*w, c)
 	c.listed = false
 }
 
-// move shifts only the claimants between c's old place and its new one. It finds
+// move shifts only the schedulables between c's old place and its new one. It finds
 // the old one by a scan, which for pointers is quicker than comparing ranks.
-func (w waitingList) move(c *claimant, r rank) {
+func (w waitingList) move(c *schedulable, r rank) {
 	from := slices.Index(w, c)
 	c.rank = r
 	to := from
@@ -191,7 +191,7 @@ func (w waitingList) move(c *claimant, r rank) {
 }
 
 // relist gives a child the place in q's order that its usage and demand call for.
-func (s *Scheduler) relist(q *queue, child *claimant, waits bool) {
+func (s *Scheduler) relist(q *queue, child *schedulable, waits bool) {
 	if !waits {
 		if child.listed {
 			q.waiting.remove(child)

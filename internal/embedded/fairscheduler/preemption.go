@@ -39,7 +39,7 @@ func (s *Scheduler) preemptFor(a *app) (warned []Container) {
 		for _, c := range victims {
 			c.warned = true
 			c.killAt = s.now.Add(s.config.WaitBeforeKill)
-			c.app.doomed = c.app.doomed.plus(c.size())
+			c.app.preempting = c.app.preempting.plus(c.size())
 			s.warned = append(s.warned, c)
 			warned = append(warned, c.Container)
 		}
@@ -120,7 +120,7 @@ func (s *Scheduler) mayPreempt(c *container, lost amount) bool {
 	if a == nil || c.warned || a.leaf.protected || c.AM && s.sparesAMsIn(a.leaf) {
 		return false
 	}
-	return !s.below(a.leaf.policy, a.used.minus(a.doomed).minus(lost).minus(c.size()), a.share)
+	return !s.below(a.leaf.policy, a.used.minus(a.preempting).minus(lost).minus(c.size()), a.share)
 }
 
 func (s *Scheduler) sparesAMsIn(leaf *queue) bool {

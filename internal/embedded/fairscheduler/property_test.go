@@ -13,9 +13,9 @@ import (
 	"github.com/heddle/heddle/test/support/must"
 )
 
-// TestAnyHistoryKeepsTheBooks does everything to a scheduler in random order,
+// TestAnyHistoryKeepsTheTotals does everything to a scheduler in random order,
 // and after each step recomputes from scratch what it keeps up incrementally.
-func TestAnyHistoryKeepsTheBooks(t *testing.T) {
+func TestAnyHistoryKeepsTheTotals(t *testing.T) {
 	var grants, kills int
 	for seed := range uint64(60) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
@@ -54,7 +54,7 @@ func (h *history) reload() {
 	h.Reload(file)
 }
 
-// step ignores refusals, which must leave the books in order too.
+// step ignores refusals, which must leave the totals in order too.
 func (h *history) step() {
 	d := h.dice
 	app, node := fmt.Sprint("app", d.IntN(6)), fmt.Sprint("n", 1+d.IntN(3))
@@ -107,8 +107,8 @@ func (h *history) audit() {
 }
 
 func (h *history) auditQueue(q *queue) {
-	var children, waiting, active []*claimant
-	add := func(c *claimant, waits, isActive bool) {
+	var children, waiting, active []*schedulable
+	add := func(c *schedulable, waits, isActive bool) {
 		children = append(children, c)
 		if waits {
 			waiting = append(waiting, c)
@@ -118,7 +118,7 @@ func (h *history) auditQueue(q *queue) {
 		}
 	}
 	for _, child := range q.children {
-		add(&child.claimant, len(child.waiting) > 0, child.runnable > 0)
+		add(&child.schedulable, len(child.waiting) > 0, child.runnable > 0)
 	}
 	for a := range q.apps {
 		var unmet amount
@@ -127,7 +127,7 @@ func (h *history) auditQueue(q *queue) {
 		}
 		h.agree(a.name+"'s usage", a.used, sizeOf(a.containers))
 		h.agree(a.name+"'s demand", a.unmet(), unmet)
-		add(&a.claimant, a.waits(), a.runnable)
+		add(&a.schedulable, a.waits(), a.runnable)
 	}
 
 	var used, demand amount
@@ -142,7 +142,7 @@ func (h *history) auditQueue(q *queue) {
 	}
 
 	// This is Hadoop's way: sort afresh.
-	slices.SortFunc(waiting, func(a, b *claimant) int {
+	slices.SortFunc(waiting, func(a, b *schedulable) int {
 		x, y := *a, *b
 		x.rank, y.rank = a.rankUnder(q.policy, h.Scheduler.cluster), b.rankUnder(q.policy, h.Scheduler.cluster)
 		if x.precedes(&y) {

@@ -12,7 +12,7 @@ import (
 )
 
 type queue struct {
-	claimant
+	schedulable
 	parent *queue
 	isLeaf bool
 	// declared is nil for a queue that the allocation file does not have.
@@ -52,7 +52,7 @@ type limits struct {
 
 func (s *Scheduler) newQueue(name string, parent *queue, isLeaf bool) *queue {
 	q := &queue{parent: parent, isLeaf: isLeaf, apps: map[*app]struct{}{}, atMinShare: s.now}
-	q.claimant = claimant{name: name, queue: q}
+	q.schedulable = schedulable{name: name, queue: q}
 	s.queues[name] = q
 	if parent != nil {
 		i, _ := slices.BinarySearchFunc(parent.children, name, func(c *queue, name string) int { return cmp.Compare(c.name, name) })
@@ -97,7 +97,7 @@ func (q *queue) mayUse(label string) bool {
 func (s *Scheduler) amLimit(q *queue) amount {
 	const disabled = -1
 	if math.Abs(float64(q.maxAMShare-disabled)) < 0.0001 {
-		return boundless
+		return unlimited
 	}
 	base := q.share
 	for k := range kindCount {
@@ -125,7 +125,7 @@ func (s *Scheduler) leafNamed(name string) (*queue, error) {
 		return nil, err
 	}
 	// Whatever is created before a failure is empty, and goes at the next Update.
-	s.untidy = true
+	s.treeStale = true
 	parent := s.root
 	parts := strings.Split(name, ".")
 	for i := 1; i < len(parts); i++ {

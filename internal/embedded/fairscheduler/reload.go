@@ -26,7 +26,7 @@ func (s *Scheduler) Reload(file *allocfile.File) {
 
 // applyFile makes the tree as much like the file as its applications allow.
 func (s *Scheduler) applyFile() {
-	s.untidy = false
+	s.treeStale = false
 	s.reshape(s.root, s.file.Root)
 	s.recount(s.root)
 }
@@ -75,7 +75,7 @@ func (s *Scheduler) policyOf(declared *allocfile.Queue) allocfile.Policy {
 // configure resolves a queue's settings. Its parent's come first.
 func (s *Scheduler) configure(q *queue) {
 	own, defaults := cmp.Or(q.declared, &allocfile.Queue{}), s.file.Defaults
-	inherited := limits{maxContainer: boundless}
+	inherited := limits{maxContainer: unlimited}
 	if q.parent != nil {
 		inherited = q.parent.limits
 	}
@@ -137,7 +137,7 @@ func (s *Scheduler) recount(q *queue) {
 	q.waiting = q.waiting[:0]
 	q.wanted = amount{}
 	q.sharesStale = true
-	count := func(child *claimant, waits bool) {
+	count := func(child *schedulable, waits bool) {
 		child.listed = false
 		child.rank = rank{}
 		s.relist(q, child, waits)
@@ -145,10 +145,10 @@ func (s *Scheduler) recount(q *queue) {
 	}
 	for _, child := range q.children {
 		s.recount(child)
-		count(&child.claimant, len(child.waiting) > 0)
+		count(&child.schedulable, len(child.waiting) > 0)
 	}
 	for a := range q.apps {
-		count(&a.claimant, a.waits())
+		count(&a.schedulable, a.waits())
 	}
 	q.demand = q.wanted.atMost(q.max)
 }

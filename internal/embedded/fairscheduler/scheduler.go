@@ -15,9 +15,9 @@ type Scheduler struct {
 
 	root   *queue
 	queues map[string]*queue
-	// untidy says that a queue may be waiting to be removed or to change between
+	// treeStale says that a queue may be waiting to be removed or to change between
 	// leaf and parent, which only an empty one can.
-	untidy bool
+	treeStale bool
 
 	apps map[string]*app
 	// held are the applications that are not runnable, oldest first.
@@ -69,7 +69,7 @@ func New(config Config, file *allocfile.File, now time.Time) *Scheduler {
 // chooses victims, and kills those whose wait is over. Call OfferAll after it.
 func (s *Scheduler) Update(now time.Time) Preemptions {
 	s.now = now
-	if s.untidy {
+	if s.treeStale {
 		s.applyFile()
 	}
 	s.reweigh()

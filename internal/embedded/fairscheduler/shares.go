@@ -6,7 +6,7 @@ import (
 	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 )
 
-// claim is a claimant's terms in one resource type.
+// claim is a schedulable's terms in one resource type.
 type claim struct {
 	weight   float32
 	min, max int64
@@ -85,7 +85,7 @@ func divide(total int64, claims []claim) []int64 {
 }
 
 // divideAmong shares out the types that a policy divides.
-func divideAmong(policy allocfile.Policy, total amount, among []*claimant) []amount {
+func divideAmong(policy allocfile.Policy, total amount, among []*schedulable) []amount {
 	shares := make([]amount, len(among))
 	if len(among) == 0 {
 		return shares
@@ -110,7 +110,7 @@ func divideAmong(policy allocfile.Policy, total amount, among []*claimant) []amo
 }
 
 // oldest relies on fifo ranks being all alike.
-func oldest(among []*claimant) int {
+func oldest(among []*schedulable) int {
 	first := 0
 	for i, c := range among {
 		if c.precedes(among[first]) {
@@ -136,17 +136,17 @@ func (q *queue) setShare(share amount) {
 	}
 	q.share = share
 	q.sharesStale = false
-	var active []*claimant
+	var active []*schedulable
 	for _, child := range q.children {
 		if child.runnable > 0 {
-			active = append(active, &child.claimant)
+			active = append(active, &child.schedulable)
 		} else {
 			child.setShare(amount{})
 		}
 	}
 	for a := range q.apps {
 		if a.runnable {
-			active = append(active, &a.claimant)
+			active = append(active, &a.schedulable)
 		}
 	}
 	for i, part := range divideAmong(q.policy, share, active) {
@@ -169,7 +169,7 @@ func (q *queue) markSharesStale() {
 func (s *Scheduler) reweigh() {
 	for a := range s.resized {
 		a.weight = float32(math.Log1p(float64(a.demand.MemoryMB)) / math.Ln2)
-		s.relist(a.leaf, &a.claimant, a.waits())
+		s.relist(a.leaf, &a.schedulable, a.waits())
 		a.leaf.markSharesStale()
 	}
 	clear(s.resized)

@@ -17,8 +17,8 @@ type starvation struct {
 	nextCheck time.Time
 	// promised counts its promises.
 	promised int
-	// doomed is what it holds in containers that are warned.
-	doomed amount
+	// preempting is what it holds in containers that are warned.
+	preempting amount
 }
 
 func (s *Scheduler) isCrowded() bool {

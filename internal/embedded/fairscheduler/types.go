@@ -87,7 +87,7 @@ type QueueAccess struct {
 	Administer bool   `json:"administerQueue"`
 }
 
-// AppInfo is an application's standing.
+// AppInfo is an application's current state.
 type AppInfo struct {
 	// Queue is the full name of its leaf queue.
 	Queue string
@@ -100,7 +100,7 @@ type AppInfo struct {
 	Maximum yarn.Resource
 }
 
-// NodeInfo is a node's standing. Used includes released containers that have
+// NodeInfo is a node's current state. Used includes released containers that have
 // not yet left it.
 type NodeInfo struct {
 	Node

@@ -20,9 +20,9 @@ func (m *Manager) Connect(tracker func(Heartbeat)) {
 	m.tasks.Go(func() { m.beat(tracker) })
 	m.tasks.Go(func() { m.every(m.config.HealthInterval, m.checkHealth) })
 	m.tasks.Go(func() {
-		janitor := janitor{node: m}
-		janitor.sweep()
-		m.every(m.config.SweepInterval, janitor.sweep)
+		sweeper := sweeper{node: m}
+		sweeper.sweep()
+		m.every(m.config.SweepInterval, sweeper.sweep)
 	})
 }
 

@@ -96,8 +96,8 @@ func (l layout) exitStatus(id string) (status int, ok bool) {
 	return status, err == nil
 }
 
-// HasRemains reports whether a node's folder holds anything of a container.
-func HasRemains(dir string) bool {
+// HasContainerFiles reports whether a node's folder holds anything of a container.
+func HasContainerFiles(dir string) bool {
 	for _, part := range []string{stateDir, workDir, logsDir, downloadsDir} {
 		folder, err := os.Open(layout(dir).join(part))
 		if err != nil {

@@ -66,7 +66,7 @@ func (m *Manager) localize(ctx context.Context, id, name string, file yarn.Local
 }
 
 // linkDownload fetches a URL once for all the containers of an application.
-// Each gets a hard link, so the janitor may drop the cached name at any time.
+// Each gets a hard link, so the sweeper may drop the cached name at any time.
 func (m *Manager) linkDownload(ctx context.Context, id, source, target string) error {
 	cached := m.dirs.join(downloadsDir, fmt.Sprintf("%x", sha256.Sum256([]byte(ApplicationOf(id)+" "+source))))
 	if err := os.Link(cached, target); !errors.Is(err, os.ErrNotExist) {

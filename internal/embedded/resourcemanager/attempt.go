@@ -120,7 +120,7 @@ func (m *Manager) launchIfAdmitted(app *application) {
 	if a == nil || a.State != attemptScheduled || app.needsMasterContainer() {
 		return
 	}
-	if standing, _ := m.scheduler.App(app.ID); standing.Runnable {
+	if info, _ := m.scheduler.App(app.ID); info.Runnable {
 		m.launchMaster(a, nil)
 	}
 }

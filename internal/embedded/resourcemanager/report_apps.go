@@ -144,8 +144,8 @@ func serveAppPriority(_ *http.Request, app *application) (any, error) {
 
 func (m *Manager) appReport(app *application) rest.Object {
 	end := app.publicOutcome()
-	standing, _ := m.scheduler.App(app.ID)
-	used, reserved, containers, progress := standing.Used, standing.Reserved, len(app.containers), app.progress
+	info, _ := m.scheduler.App(app.ID)
+	used, reserved, containers, progress := info.Used, info.Reserved, len(app.containers), app.progress
 	if end.State != "" {
 		none := yarn.Resource{MemoryMB: -1, VCores: -1}
 		used = none

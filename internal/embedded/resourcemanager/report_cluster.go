@@ -30,22 +30,22 @@ func (m *Manager) serveMetrics(*http.Request) (any, error) {
 	var total, used, free, reserved, pending yarn.Resource
 	for _, n := range m.listedNodes() {
 		nodes[n.state]++
-		standing, _ := m.scheduler.Node(n.Host)
-		total = sum(total, standing.Capacity)
-		used = sum(used, standing.Used)
-		free = sum(free, n.available(standing))
-		reserved = sum(reserved, standing.Reserved)
+		info, _ := m.scheduler.Node(n.Host)
+		total = sum(total, info.Capacity)
+		used = sum(used, info.Used)
+		free = sum(free, n.available(info))
+		reserved = sum(reserved, info.Reserved)
 	}
 	var running, asks, reservations int
 	for _, app := range m.active {
 		if app.state != yarn.ApplicationAccepted {
 			running++
 		}
-		standing, _ := m.scheduler.App(app.ID)
-		asks = asks + standing.Asks
-		reservations = reservations + standing.ReservedNodes
-		pending.MemoryMB += standing.Demand.MemoryMB - standing.Used.MemoryMB
-		pending.VCores += standing.Demand.VCores - standing.Used.VCores
+		info, _ := m.scheduler.App(app.ID)
+		asks = asks + info.Asks
+		reservations = reservations + info.ReservedNodes
+		pending.MemoryMB += info.Demand.MemoryMB - info.Used.MemoryMB
+		pending.VCores += info.Demand.VCores - info.Used.VCores
 	}
 	return rest.Object{"clusterMetrics": rest.Object{
 		"appsSubmitted": m.totals.submitted,
@@ -90,11 +90,11 @@ func sum(a, b yarn.Resource) yarn.Resource {
 	return yarn.Resource{MemoryMB: a.MemoryMB + b.MemoryMB, VCores: a.VCores + b.VCores, GPUs: a.GPUs + b.GPUs}
 }
 
-func (n *node) available(standing fairscheduler.NodeInfo) yarn.Resource {
+func (n *node) available(info fairscheduler.NodeInfo) yarn.Resource {
 	if n.state != yarn.NodeRunning {
 		return yarn.Resource{}
 	}
-	return standing.Free
+	return info.Free
 }
 
 // listed hides a node that has left the configuration once it is empty.
@@ -145,8 +145,8 @@ func (m *Manager) serveNode(r *http.Request) (any, error) {
 }
 
 func (m *Manager) nodeReport(n *node) rest.Object {
-	standing, _ := m.scheduler.Node(n.Host)
-	free := n.available(standing)
+	info, _ := m.scheduler.Node(n.Host)
+	free := n.available(info)
 	report := rest.Object{
 		"id":                    n.Address(),
 		"nodeHostName":          n.Host,
@@ -157,12 +157,12 @@ func (m *Manager) nodeReport(n *node) rest.Object {
 		"healthReport":          n.health.Problem,
 		"lastHealthUpdate":      millis(n.health.Checked),
 		"numContainers":         len(n.containers),
-		"usedMemoryMB":          standing.Used.MemoryMB,
+		"usedMemoryMB":          info.Used.MemoryMB,
 		"availMemoryMB":         free.MemoryMB,
-		"usedVirtualCores":      standing.Used.VCores,
+		"usedVirtualCores":      info.Used.VCores,
 		"availableVirtualCores": free.VCores,
 		"totalResource":         fairscheduler.Resource(n.Capacity),
-		"usedResource":          fairscheduler.Resource(standing.Used),
+		"usedResource":          fairscheduler.Resource(info.Used),
 		"availableResource":     fairscheduler.Resource(free),
 	}
 	if n.Label != "" {

@@ -122,8 +122,8 @@ func (m *Manager) register(_ *http.Request, a *attempt, address yarn.RegisterReq
 	a.session.last = allocateReply{}
 	app.exits.rewind()
 
-	standing, _ := m.scheduler.App(app.ID)
-	registration := yarn.Registration{Queue: app.PlacedQueue, Maximum: standing.Maximum, CountsGPUs: true}
+	info, _ := m.scheduler.App(app.ID)
+	registration := yarn.Registration{Queue: app.PlacedQueue, Maximum: info.Maximum, CountsGPUs: true}
 	for _, id := range slices.Sorted(maps.Keys(app.containers)) {
 		if c := app.containers[id]; c.onNode && !c.AM {
 			registration.Containers = append(registration.Containers, c.grant())
@@ -155,9 +155,9 @@ func (m *Manager) allocate(_ *http.Request, a *attempt, body allocateBody) (any,
 // in both lists was asked for and then withdrawn.
 func (m *Manager) applyRequest(app *application, request yarn.AllocateRequest) (refused []yarn.Refusal) {
 	app.progress = float32(math.Min(math.Max(float64(request.Progress), 0), 1))
-	standing, _ := m.scheduler.App(app.ID)
+	info, _ := m.scheduler.App(app.ID)
 	for i, ask := range request.Asks {
-		if err := m.addAsk(app, ask, standing.Asks+i); err != nil {
+		if err := m.addAsk(app, ask, info.Asks+i); err != nil {
 			refused = append(refused, yarn.Refusal{AskID: ask.ID, Reason: err.Error()})
 		}
 	}

@@ -23,8 +23,8 @@ const (
 	memoryAge = 2 * time.Second
 )
 
-// trial is the life of one job. Each of its rows is a step, after the start.
-type trial struct {
+// scenario is the life of one job. Each of its rows is a step, after the start.
+type scenario struct {
 	tasks int
 	gang  bool
 	// start is the row that the start counts for, if any.
@@ -34,28 +34,28 @@ type trial struct {
 
 var (
 	// The first job of each kind runs on cold JVMs, and is not counted.
-	warmUp     = trial{tasks: 8}
-	smallTrial = trial{tasks: 8, start: start8, steps: []string{scale, kill}}
-	largeTrial = trial{tasks: 48, start: start48, steps: []string{memory}}
-	gangTrial  = trial{tasks: 48, gang: true, steps: []string{gang}}
+	warmUp        = scenario{tasks: 8}
+	smallScenario = scenario{tasks: 8, start: start8, steps: []string{scale, kill}}
+	largeScenario = scenario{tasks: 48, start: start48, steps: []string{memory}}
+	gangScenario  = scenario{tasks: 48, gang: true, steps: []string{gang}}
 )
 
 type turn struct {
 	contender string
-	trial     trial
+	scenario  scenario
 }
 
-// plan lists a round's trials, less the steps that nobody asked for.
+// plan lists a round's scenarios, less the steps that nobody asked for.
 func (b *bench) plan() (plan []turn) {
 	for _, name := range b.contenders {
-		trials := []trial{smallTrial, largeTrial}
+		scenarios := []scenario{smallScenario, largeScenario}
 		if !isPeer(name) {
-			trials = append(trials, slices.Repeat(trials, max(b.extra, 0))...)
+			scenarios = append(scenarios, slices.Repeat(scenarios, max(b.extra, 0))...)
 		}
 		if name == heddleName {
-			trials = append(trials, gangTrial)
+			scenarios = append(scenarios, gangScenario)
 		}
-		for _, t := range trials {
+		for _, t := range scenarios {
 			t.steps = slices.DeleteFunc(slices.Clone(t.steps), func(row string) bool {
 				return !slices.Contains(b.rows, row) || row == kill && name == bareName
 			})
@@ -67,7 +67,7 @@ func (b *bench) plan() (plan []turn) {
 	return plan
 }
 
-func (b *bench) try(ctx context.Context, name string, c contender, t trial) error {
+func (b *bench) try(ctx context.Context, name string, c contender, t scenario) error {
 	j, err := b.newJob(t)
 	if err == nil {
 		err = c.describe(j)
@@ -81,7 +81,7 @@ func (b *bench) try(ctx context.Context, name string, c contender, t trial) erro
 	return nil
 }
 
-func (b *bench) play(ctx context.Context, name string, c contender, t trial, j *job) error {
+func (b *bench) play(ctx context.Context, name string, c contender, t scenario, j *job) error {
 	pause()
 	seconds, err := j.time(ctx, j.tasks, func() error { return c.submit(ctx, j) })
 	err = errors.Join(err, j.locate(context.WithoutCancel(ctx), b.rm))
@@ -133,7 +133,7 @@ func (b *bench) clear(ctx context.Context, c contender, j *job) error {
 	if err := c.forget(ctx, j); err != nil || j.application == "" {
 		return err
 	}
-	if err := b.rm.Kill(ctx, j.application, "The trial is over."); err != nil {
+	if err := b.rm.Kill(ctx, j.application, "The measurement is over."); err != nil {
 		return err
 	}
 	return await(ctx, j.application+" to end", func() (bool, error) {

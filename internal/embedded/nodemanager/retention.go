@@ -61,36 +61,36 @@ func (b bounds) excess(all []leftover, now time.Time) []leftover {
 	return nil
 }
 
-// janitor applies a node's Retention.
-type janitor struct {
+// sweeper applies a node's Retention.
+type sweeper struct {
 	node *Manager
 	// logBytes saves measuring the same ended container at every sweep.
 	logBytes map[string]int64
 }
 
-func (j *janitor) sweep() {
-	retention, now := j.node.config.Retention, time.Now()
+func (s *sweeper) sweep() {
+	retention, now := s.node.config.Retention, time.Now()
 	work := bounds{age: retention.WorkAge, count: retention.WorkFolders, bytes: math.MaxInt64}
 	downloads := bounds{age: retention.WorkAge, count: math.MaxInt, bytes: math.MaxInt64}
 	logs := bounds{age: retention.LogAge, count: retention.LogFolders, bytes: retention.LogMB << 20}
-	j.remove(work.excess(j.leftovers(workDir), now))
-	j.remove(downloads.excess(j.leftovers(downloadsDir), now))
-	j.remove(logs.excess(j.measure(j.leftovers(logsDir)), now))
-	copies := cache.Store{Dir: j.node.dirs.join(cache.CopiesDir)}
+	s.remove(work.excess(s.leftovers(workDir), now))
+	s.remove(downloads.excess(s.leftovers(downloadsDir), now))
+	s.remove(logs.excess(s.measure(s.leftovers(logsDir)), now))
+	copies := cache.Store{Dir: s.node.dirs.join(cache.CopiesDir)}
 	if err := copies.Sweep(); err != nil {
-		j.node.log.WithError(err).Warn("Could not remove an ended job's copy of its Python environment")
+		s.node.log.WithError(err).Warn("Could not remove an ended job's copy of its Python environment")
 	}
 }
 
-func (j *janitor) leftovers(dir string) []leftover {
-	entries, _ := os.ReadDir(j.node.dirs.join(dir)) // The health check reports a folder that is unreadable.
+func (s *sweeper) leftovers(dir string) []leftover {
+	entries, _ := os.ReadDir(s.node.dirs.join(dir)) // The health check reports a folder that is unreadable.
 	var found []leftover
 	for _, entry := range entries {
-		if j.node.live(entry.Name()) {
+		if s.node.live(entry.Name()) {
 			continue
 		}
 		if info, err := entry.Info(); err == nil {
-			found = append(found, leftover{path: j.node.dirs.join(dir, entry.Name()), ended: info.ModTime()})
+			found = append(found, leftover{path: s.node.dirs.join(dir, entry.Name()), ended: info.ModTime()})
 		}
 	}
 	return found
@@ -103,17 +103,17 @@ func (m *Manager) live(id string) bool {
 	return c != nil && c.exit == nil
 }
 
-func (j *janitor) measure(folders []leftover) []leftover {
+func (s *sweeper) measure(folders []leftover) []leftover {
 	sizes := make(map[string]int64, len(folders))
 	for i, folder := range folders {
-		size, known := j.logBytes[folder.path]
-		if !known && j.node.ctx.Err() == nil {
+		size, known := s.logBytes[folder.path]
+		if !known && s.node.ctx.Err() == nil {
 			size = folderBytes(folder.path)
 		}
 		sizes[folder.path] = size
 		folders[i].bytes = size
 	}
-	j.logBytes = sizes
+	s.logBytes = sizes
 	return folders
 }
 
@@ -127,13 +127,13 @@ func folderBytes(path string) (total int64) {
 	return total
 }
 
-func (j *janitor) remove(doomed []leftover) {
+func (s *sweeper) remove(doomed []leftover) {
 	for _, l := range doomed {
-		if j.node.ctx.Err() != nil {
+		if s.node.ctx.Err() != nil {
 			return
 		}
 		if err := removeTree(l.path); err != nil {
-			j.node.log.WithError(err).Warn("Could not remove an old folder")
+			s.node.log.WithError(err).Warn("Could not remove an old folder")
 		}
 	}
 }

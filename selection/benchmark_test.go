@@ -23,7 +23,8 @@ func variedNodes(t testing.TB, count int, random *rand.Rand) []Node {
 			TakenPorts: framework.PortsOf(2000+random.IntN(30000), 2000+random.IntN(30000), 8080+random.IntN(4)),
 		}
 		n.FreeGPUCount = n.FreeGPUs.Len()
-		n.FreeMilliCPU, n.FreeMemoryMB = random.Int64N(n.TotalMilliCPU), random.Int64N(n.TotalMemoryMB)
+		n.FreeMilliCPU = random.Int64N(n.TotalMilliCPU)
+		n.FreeMemoryMB = random.Int64N(n.TotalMemoryMB)
 		if gpus == 8 {
 			n.Topology = mesh
 		}
@@ -88,7 +89,7 @@ func (w *workload) run(b *testing.B, steps int) {
 func (w *workload) microsPerStep() float64 { return w.elapsed.Seconds() * 1e6 / float64(w.steps) }
 
 // BenchmarkDecision times a decision with its index updates, its share of
-// repricing and one release. The three workloads take turns, so that they meet
+// refreshing the scarcities and one release. The three workloads take turns, so that they meet
 // the same noise.
 func BenchmarkDecision(b *testing.B) {
 	small, large := newWorkload(b, PolicyHeddle, 1000), newWorkload(b, PolicyHeddle, 10_000)

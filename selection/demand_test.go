@@ -6,14 +6,13 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func marshal(t *testing.T, demand Demand) string {
 	t.Helper()
-	data, err := json.Marshal(demand)
-	if err != nil {
-		t.Fatal(err)
-	}
+	data := must.Get(json.Marshal(demand))(t)
 	return string(data)
 }
 

@@ -8,10 +8,11 @@
 //
 // A decision has three stages:
 //
-//	filter  which nodes can hold the request now             filter.go, nofit.go
-//	score   which of those loses least by it                 heddle.go, value.go, market.go, gang.go
-//	pick    which of that node's GPUs and ports it gets      gpupick.go, ports.go
+//	filter  which nodes can hold the request now              filter.go, nofit.go
+//	score   on which of those it fragments the cluster least  heddle.go, fragmentation.go, gang.go
+//	pick    which of that node's GPUs and ports it gets       gpupick.go, ports.go
 //
 // The index (index.go) hands the first two a bounded sample of the cluster, so
-// a decision costs about the same at any size. launcher.go is the baseline.
+// a decision costs about the same at any size. launcher.go is the other policy
+// that an admin may choose, FrameworkLauncher's.
 package selection

@@ -22,66 +22,86 @@ const (
 	// assumedFill is the part of its GPUs' share of CPU and memory that an assumed task takes.
 	assumedFill = 0.9
 
-	// maxRatedSizes bounds the cost of valuing a node; a pool keeps its dearest.
+	// maxRatedSizes bounds the work of rating a node. A pool keeps its scarcest sizes.
 	maxRatedSizes = 48
-	// groupsPerChange spreads the cost of repricing, which visits every group
-	// with a free GPU, over enough changes to keep it constant for each. Prices
-	// are then freshest when few GPUs are left, which is when they move fastest.
+	// A refresh visits every group with a free GPU, so the next one waits for one
+	// change for each groupsPerChange groups. That keeps the work per change
+	// constant, and refreshes most often when few GPUs are left and scarcity moves fastest.
 	groupsPerChange = 4
 )
 
-// fragmentationCost keeps the prices of an index's pools.
+// fragmentationCost measures how much a placement spoils a node for later tasks.
+//
+// Free room is only as useful as the tasks that still fit in it: four free GPUs
+// with no free CPU are of no use at all. So for each shape of task that the
+// cluster is asked for (demand.go):
+//
+//	scarcity(shape)  = demand for the shape ÷ copies of it that fit in the cluster
+//	usefulness(room) = Σ scarcity(shape) × copies of the shape that fit in the room
+//	cost             = usefulness(the node's room) − usefulness(what the task leaves of it)
+//
+// A task goes where its cost is least. That one rule does three jobs:
+//
+//   - It strands no GPU without CPU or memory, since no shape would fit there.
+//   - It fills used nodes first, since only an empty one can hold the largest shape.
+//   - It leaves a GPU type that other tasks name, the more so as that type runs out.
+//
+// A fixed order among the three would suit only one cluster and one workload.
 type fragmentationCost struct {
 	index  *index
 	demand *Demand
-	// epoch rises with each repricing, which voids the values cached in groups.
+	// epoch rises with each refresh, which voids the usefulness cached in groups.
 	epoch uint64
-	// changesLeft counts down to the next repricing.
+	// changesLeft counts down to the next refresh.
 	changesLeft int
-	// pools is how many pools have prices.
-	pools int
 }
 
-func (m *fragmentationCost) noteChange() { m.changesLeft-- }
+func (f *fragmentationCost) noteChange() { f.changesLeft-- }
 
-// valueOf returns the worth of one node of a group on the stretch.
-func (m *fragmentationCost) valueOf(s *stretch, g *group) float64 {
-	if g.epoch != m.epoch {
-		g.usefulness = s.pool.sizes.usefulness(g.room(s.gpus))
-		g.epoch = m.epoch
+// onGroup is the cost of taking need from any one node of a group.
+func (f *fragmentationCost) onGroup(r *groupRange, g *group, need room) float64 {
+	free := g.room(r.gpus)
+	if g.epoch != f.epoch {
+		g.usefulness = r.pool.sizes.usefulness(free)
+		g.epoch = f.epoch
 	}
-	return g.usefulness
+	return g.usefulness - r.pool.sizes.usefulness(free.minus(need))
 }
 
-// refresh reprices if the nodes have changed enough since the last time.
-func (m *fragmentationCost) refresh() {
-	if m.changesLeft > 0 && m.pools == len(m.index.pools) {
+// onNode is the cost of taking need from a node.
+func (*fragmentationCost) onNode(n *nodeState, need room) float64 {
+	free := n.free()
+	return n.pool.sizes.usefulness(free) - n.pool.sizes.usefulness(free.minus(need))
+}
+
+// refresh works out each size's scarcity again, if the nodes have changed enough.
+func (f *fragmentationCost) refresh() {
+	if f.changesLeft > 0 {
 		return
 	}
-	m.epoch++
-	m.pools = len(m.index.pools)
-	observed := initialDemandGPUs + m.demand.gpus()
-	shapes := append(slices.Clip(m.demand.shapes), wholeNodeShapes(m.index.pools, wholeNodeShare*observed)...)
+	f.epoch++
+	observed := initialDemandGPUs + f.demand.gpus()
+	shapes := append(slices.Clip(f.demand.shapes), wholeNodeShapes(f.index.pools, wholeNodeShare*observed)...)
 	sizes, positions := mergeSizes(shapes)
 
-	supplies := make([]supply, m.pools)
+	supplies := make([]supply, len(f.index.pools))
 	groups, poolSizes := 0, 0
-	for i, p := range m.index.pools {
+	for i, p := range f.index.pools {
 		own := fractionsOf(p.largest)
 		supplies[i] = supplyOf(p, slices.Concat(sizes, own))
 		groups = groups + supplies[i].groups
-		poolSizes = poolSizes + len(own)
+		poolSizes += len(own)
 	}
 	for i := range shapes {
-		priceShape(&shapes[i], positions[i], supplies)
+		rateShape(&shapes[i], positions[i], supplies)
 	}
 	for _, s := range supplies {
-		for own := len(sizes); own < len(s.prices); own++ {
-			s.prices[own].scarcity = scarcity(poolShare*observed/float64(poolSizes), s.copies[own])
+		for own := len(sizes); own < len(s.sizes); own++ {
+			s.sizes[own].scarcity = scarcity(poolShare*observed/float64(poolSizes), s.copies[own])
 		}
-		s.pool.sizes = s.dearest()
+		s.pool.sizes = s.scarcest()
 	}
-	m.changesLeft = 1 + groups/groupsPerChange
+	f.changesLeft = 1 + groups/groupsPerChange
 }
 
 func scarcity(demand, copies float64) float64 {
@@ -139,59 +159,59 @@ func mergeSizes(shapes []shape) (sizes []size, positions []int) {
 	return sizes, positions
 }
 
-// supply is how many copies of each size fit in a pool, beside the size's price there.
+// supply is how many copies of each size fit in a pool, beside the size's scarcity there.
 type supply struct {
 	pool   *pool
-	prices priceList
+	sizes  ratedSizes
 	copies []float64
 	groups int
 }
 
 func supplyOf(p *pool, sizes []size) supply {
-	s := supply{pool: p, prices: make(priceList, len(sizes)), copies: make([]float64, len(sizes))}
+	s := supply{pool: p, sizes: make(ratedSizes, len(sizes)), copies: make([]float64, len(sizes))}
 	for i, size := range sizes {
-		s.prices[i].per = reciprocalsOf(size)
+		s.sizes[i].per = reciprocalsOf(size)
 	}
 	for gpus := 1; gpus < len(p.buckets); gpus++ {
 		s.groups += len(p.buckets[gpus])
 		for g := range p.buckets[gpus] {
 			group := &p.buckets[gpus][g]
 			free, nodes := group.room(gpus).clamp(), float64(len(group.nodes))
-			for i := range s.prices {
-				s.copies[i] += nodes * s.prices[i].per.copiesIn(free)
+			for i := range s.sizes {
+				s.copies[i] += nodes * s.sizes[i].per.copiesIn(free)
 			}
 		}
 	}
 	return s
 }
 
-// priceShape prices a shape by its supply in all the pools that it accepts.
-func priceShape(s *shape, position int, supplies []supply) {
+// rateShape adds a shape's scarcity to its size, in each pool that the shape accepts.
+func rateShape(s *shape, position int, supplies []supply) {
 	copies := 0.0
 	for i := range supplies {
 		if s.accepts(supplies[i].pool.poolKey) {
 			copies += supplies[i].copies[position]
 		}
 	}
-	worth := scarcity(s.gpuWeight(), copies)
+	rating := scarcity(s.gpuWeight(), copies)
 	if s.Types != "" {
-		worth *= namedTypeWeight
+		rating *= namedTypeWeight
 	}
 	for i := range supplies {
 		if supplies[i].copies[position] > 0 && s.accepts(supplies[i].pool.poolKey) {
-			supplies[i].prices[position].scarcity += worth
+			supplies[i].sizes[position].scarcity += rating
 		}
 	}
 }
 
-// dearest returns the prices that matter most for each GPU.
-func (s supply) dearest() priceList {
-	prices := slices.DeleteFunc(s.prices, func(p ratedSize) bool { return p.scarcity == 0 })
-	if len(prices) > maxRatedSizes {
-		slices.SortFunc(prices, func(a, b ratedSize) int {
+// scarcest returns the sizes that matter most for each GPU.
+func (s supply) scarcest() ratedSizes {
+	sizes := slices.DeleteFunc(s.sizes, func(p ratedSize) bool { return p.scarcity == 0 })
+	if len(sizes) > maxRatedSizes {
+		slices.SortFunc(sizes, func(a, b ratedSize) int {
 			return cmp.Compare(b.scarcity*float64(b.per.gpus), a.scarcity*float64(a.per.gpus))
 		})
-		prices = prices[:maxRatedSizes]
+		sizes = sizes[:maxRatedSizes]
 	}
-	return prices
+	return sizes
 }

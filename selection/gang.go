@@ -72,13 +72,6 @@ func (s *search) gangHosts() []*nodeState {
 	return hosts
 }
 
-func (s *search) noteGangHosts() {
-	s.gangTasks = make(map[*nodeState]int, len(s.Gang.Hosts))
-	for _, n := range s.gangHosts() {
-		s.gangTasks[n]++
-	}
-}
-
 func racksOf(nodes []*nodeState) []*rack {
 	var racks []*rack
 	seen := map[*rack]bool{}
@@ -130,7 +123,7 @@ func (s *search) offerOf(r *rack) rackOffer {
 		}
 	}
 	if roomiest != nil {
-		offer.cost = s.costOn(roomiest)
+		offer.cost = s.fragmentation.onNode(roomiest, s.need)
 	}
 	return offer
 }

@@ -117,7 +117,7 @@ func (s *setSearch) grow(seed, count int) framework.GPUSet {
 				nextRank = rank
 			}
 		}
-		set = set | only(next)
+		set |= only(next)
 		last = next
 	}
 	return set

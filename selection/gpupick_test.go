@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
 )
 
@@ -72,10 +73,7 @@ func TestPlacedGPUsEqualBruteForce(t *testing.T) {
 
 func TestEveryFreePatternOfRealMachines(t *testing.T) {
 	for _, path := range shareddata.Glob(t, "gpu-topology/*.txt") {
-		text, err := os.ReadFile(path)
-		if err != nil {
-			t.Fatal(err)
-		}
+		text := must.Get(os.ReadFile(path))(t)
 		topology := mustParse(t, string(text))
 		for free := range framework.FirstGPUs(topology.GPUs()) + 1 {
 			for count := 1; count <= free.Len(); count++ {

@@ -12,7 +12,7 @@ const (
 	sampleSize = 96
 	// smallCluster is the number of nodes up to which every group is scored.
 	smallCluster = 128
-	// minSample is the least that a stretch gets: its tightest and its roomiest group.
+	// minSample is the least that a groupRange gets: its tightest and its roomiest group.
 	minSample = 2
 	// maxSkips bounds the groups passed over in search of one with enough memory.
 	maxSkips = 16
@@ -21,8 +21,8 @@ const (
 	maxTries = 4
 )
 
-// heddlePolicy sends a task where it takes away the least value (value.go),
-// looking at a sample of the index and, only if nothing in that fits, at every node.
+// heddlePolicy sends a task where its fragmentationCost is least. It
+// looks at a sample of the index and, only if nothing in that fits, at every node.
 type heddlePolicy struct {
 	rand          *rand.Rand
 	byName        map[string]*nodeState
@@ -31,7 +31,7 @@ type heddlePolicy struct {
 	racks         rackIndex
 	links         linkCache
 
-	ranges []stretch // reused between decisions
+	ranges []groupRange // reused between decisions
 }
 
 func newHeddlePolicy(options Options, byName map[string]*nodeState) *heddlePolicy {
@@ -72,12 +72,7 @@ func (p *heddlePolicy) pickPorts(free framework.PortSet, count int) []int {
 func (p *heddlePolicy) choose(q *query, nodes []*nodeState) *nodeState {
 	p.fragmentation.refresh()
 	s := &search{heddlePolicy: p, query: q}
-	switch {
-	case q.Spread:
-		s.noteGangHosts()
-		s.offerAll(nodes)
-		return s.best.node
-	case q.Gang.exists():
+	if q.Gang.exists() {
 		s.searchNearGang()
 	}
 	if !s.settled() {
@@ -96,14 +91,12 @@ type search struct {
 	best candidate
 	// distance is that of the nodes now being offered.
 	distance distance
-	// gangTasks counts the gang's tasks on each node, for a request to spread.
-	gangTasks map[*nodeState]int
 }
 
 // candidate is a node that fits, with its scores.
 type candidate struct {
 	node *nodeState
-	// cost is the value that the node loses, raised if its free GPUs are poorly linked.
+	// cost is the fragmentationCost, raised if the node's free GPUs are poorly linked.
 	cost     float64
 	distance distance
 	// copies counts the gang's remaining tasks that the node could hold.
@@ -121,15 +114,13 @@ func (s *search) compare(a, b *candidate) int {
 	links := cmp.Compare(b.linkScore, a.linkScore)
 	tight := cmp.Or(cmp.Compare(a.free.gpus, b.free.gpus), cmp.Compare(a.free.milliCPU, b.free.milliCPU))
 	switch {
-	case s.Spread:
-		return cmp.Or(cmp.Compare(s.gangTasks[a.node], s.gangTasks[b.node]), apart, cost, links, tight)
 	case s.need.gpus > 0:
 		return cmp.Or(together, cost, links, tight)
 	case s.Gang.exists():
 		// Tasks without GPUs stay together only where that strands no GPU.
 		return cmp.Or(cost, together, tight)
 	default:
-		// A NodeManager starts its containers one after another.
+		// A NodeManager starts containers one at a time, so tasks start sooner on different nodes.
 		return cmp.Or(cost, apart, tight)
 	}
 }
@@ -139,53 +130,52 @@ func (s *search) settled() bool {
 	return s.best.node != nil && (s.need.gpus > 0 || s.best.cost == 0)
 }
 
-// sampleIndex takes the short stretches whole, and shares the rest of the
+// sampleIndex takes the short ranges whole, and shares the rest of the
 // sample among the long ones.
 func (s *search) sampleIndex() {
 	s.distance = elsewhere
-	s.ranges = s.index.stretches(s.query, s.ranges[:0])
+	s.ranges = s.index.ranges(s.query, s.ranges[:0])
 	short := sampleSize / max(len(s.ranges), 1)
 	if len(s.byName) <= smallCluster {
 		short = smallCluster
 	}
 	left, long := sampleSize, len(s.ranges)
 	for i := range s.ranges {
-		if st := &s.ranges[i]; len(st.groups) <= short {
-			s.sampleStretch(st, len(st.groups))
-			left = left - len(st.groups)
-			long = long - 1
+		if r := &s.ranges[i]; len(r.groups) <= short {
+			s.sampleRange(r, len(r.groups))
+			left -= len(r.groups)
+			long--
 		}
 	}
 	for i := range s.ranges {
-		if st := &s.ranges[i]; len(st.groups) > short {
-			count := min(len(st.groups), max(minSample, left/long))
-			s.sampleStretch(st, count)
-			left = left - count
-			long = long - 1
+		if r := &s.ranges[i]; len(r.groups) > short {
+			count := min(len(r.groups), max(minSample, left/long))
+			s.sampleRange(r, count)
+			left -= count
+			long--
 		}
 	}
 }
 
-// sampleStretch offers count groups, evenly spaced from the tightest to the roomiest.
-func (s *search) sampleStretch(st *stretch, count int) {
+// sampleRange offers count groups, evenly spaced from the tightest to the roomiest.
+func (s *search) sampleRange(r *groupRange, count int) {
 	next := 0
 	for step := range count {
-		next = max(next, step*(len(st.groups)-1)/max(count-1, 1))
-		for end := min(next+maxSkips, len(st.groups)); next < end; {
-			g := &st.groups[next]
+		next = max(next, step*(len(r.groups)-1)/max(count-1, 1))
+		for end := min(next+maxSkips, len(r.groups)); next < end; {
+			g := &r.groups[next]
 			next++
 			if g.memoryMB >= s.MemoryMB {
-				s.offerGroup(st, g)
+				s.offerGroup(r, g)
 				break
 			}
 		}
 	}
 }
 
-func (s *search) offerGroup(st *stretch, g *group) {
-	free := g.room(st.gpus)
-	cost := s.fragmentation.valueOf(st, g) - st.pool.sizes.usefulness(free.minus(s.need))
-	if s.tooDear(cost) {
+func (s *search) offerGroup(r *groupRange, g *group) {
+	cost := s.fragmentation.onGroup(r, g, s.need)
+	if s.tooCostly(cost) {
 		return
 	}
 	// Starting at random keeps AMs that share a view from all choosing one node.
@@ -201,18 +191,13 @@ func (s *search) offerGroup(st *stretch, g *group) {
 func (s *search) offerAll(nodes []*nodeState) {
 	for _, n := range nodes {
 		if s.fits(n) {
-			s.consider(n, s.costOn(n))
+			s.consider(n, s.fragmentation.onNode(n, s.need))
 		}
 	}
 }
 
-func (s *search) costOn(n *nodeState) float64 {
-	free := n.free()
-	return n.pool.sizes.usefulness(free) - n.pool.sizes.usefulness(free.minus(s.need))
-}
-
-// tooDear rules a group out by its cost alone, before any of its nodes is touched.
-func (s *search) tooDear(cost float64) bool {
+// tooCostly rules a group out by its cost alone, before any of its nodes is touched.
+func (s *search) tooCostly(cost float64) bool {
 	costDecides := s.need.gpus == 0 || s.best.copies == s.mostCopies()
 	return s.best.node != nil && costDecides && cost > s.best.cost
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // TestMain seeds the property tests. The flags -rapid.seed and -rapid.checks still override these.
@@ -61,12 +62,8 @@ func matrix(gpus int, link func(a, b int) string, numa func(gpu int) int) string
 	return text.String()
 }
 
-func mustParse(t interface{ Fatal(...any) }, text string) *Topology {
-	topology, err := ParseTopology(text)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return topology
+func mustParse(t must.T, text string) *Topology {
+	return must.Get(ParseTopology(text))(t)
 }
 
 // testNode returns an empty node of 96 CPUs and 384 GB, with the changes applied.
@@ -106,11 +103,7 @@ func takenPorts(ports ...int) func(*Node) {
 
 func mustPlace(t testing.TB, m *SelectionManager, request Request) Placement {
 	t.Helper()
-	placement, err := m.SelectSingleNode(request)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return placement
+	return must.Get(m.SelectSingleNode(request))(t)
 }
 
 // placeGang places the gang's remaining tasks as an AM would.

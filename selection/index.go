@@ -8,10 +8,10 @@ import (
 // index files the open nodes so that a few can stand for all:
 //
 //	pool     one label and GPU type
-//	 shelf   one number of free GPUs
+//	 bucket  one number of free GPUs
 //	  group  the same free CPU, memory and links; sorted, least CPU first
 //
-// A shelf is a sorted slice, not a tree: moving a few kilobytes costs less than
+// A bucket is a sorted slice, not a tree: moving a few kilobytes costs less than
 // chasing pointers, and a sample can jump straight to any position.
 type index struct {
 	// pools are in order of first appearance, so that no decision depends on map order.
@@ -23,19 +23,19 @@ type poolKey struct{ label, gpuType string }
 
 type pool struct {
 	poolKey
-	buckets []shelf // by free GPUs
+	buckets []bucket // by free GPUs
 	// largest is the capacity of the biggest node that the pool has held.
 	largest room
-	sizes   priceList
+	sizes   ratedSizes
 }
 
-type shelf []group
+type bucket []group
 
 // group holds nodes that every score rates alike.
 type group struct {
 	groupKey
 	nodes []*nodeState
-	// usefulness is the worth of one of the nodes under the prices of that epoch.
+	// usefulness is that of one of the nodes, as of that epoch of fragmentationCost.
 	usefulness float64
 	epoch      uint64
 }
@@ -58,7 +58,7 @@ func (k groupKey) before(other groupKey) bool {
 
 func (k groupKey) room(gpus int) room { return room{gpus, k.milliCPU, k.memoryMB} }
 
-// address returns the shelf and the group where a node belongs.
+// address returns the bucket and the group where a node belongs.
 func address(n *nodeState) (gpus int, key groupKey) {
 	free := n.free()
 	key = groupKey{milliCPU: free.milliCPU, memoryMB: free.memoryMB}
@@ -69,7 +69,7 @@ func address(n *nodeState) (gpus int, key groupKey) {
 }
 
 // search returns the position of the first group that is not before key.
-func (s shelf) search(key groupKey) int {
+func (s bucket) search(key groupKey) int {
 	low, high := 0, len(s)
 	for low < high {
 		if middle := (low + high) / 2; s[middle].before(key) {
@@ -126,15 +126,15 @@ func (x *index) poolOf(n *nodeState) *pool {
 	return p
 }
 
-// stretch is the part of a shelf with enough CPU for a request.
-type stretch struct {
+// groupRange is the part of a bucket with enough CPU for a request.
+type groupRange struct {
 	pool   *pool
 	gpus   int
-	groups shelf
+	groups bucket
 }
 
-// stretches appends every stretch in which a node might fit the request.
-func (x *index) stretches(q *query, result []stretch) []stretch {
+// ranges appends every groupRange in which a node might fit the request.
+func (x *index) ranges(q *query, result []groupRange) []groupRange {
 	for _, p := range x.pools {
 		if p.label != q.Label || !q.acceptsType(p.gpuType) {
 			continue
@@ -143,7 +143,7 @@ func (x *index) stretches(q *query, result []stretch) []stretch {
 			s := p.buckets[gpus]
 			s = s[s.search(groupKey{milliCPU: q.MilliCPU}):]
 			if len(s) > 0 {
-				result = append(result, stretch{p, gpus, s})
+				result = append(result, groupRange{p, gpus, s})
 			}
 		}
 	}

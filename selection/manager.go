@@ -1,6 +1,7 @@
 package selection
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/heddle/heddle/framework"
@@ -9,13 +10,11 @@ import (
 // SelectionManager places tasks on a set of nodes and counts what it has
 // placed. It is not safe for concurrent use.
 type SelectionManager struct { //nolint:revive // FrameworkLauncher's name for this part
-	options      Options
 	defaultPorts framework.PortSet
 	policy       policy
 
-	nodes    []*nodeState
-	byName   map[string]*nodeState
-	machines map[string]*machine
+	nodes  []*nodeState
+	byName map[string]*nodeState
 }
 
 // policy chooses among nodes. It may keep an index, so a node changes only
@@ -29,23 +28,26 @@ type policy interface {
 	pickPorts(free framework.PortSet, count int) []int
 }
 
-// New returns a manager of the nodes. Of two nodes with one name the later counts.
+// New returns a manager of the nodes, whose names must differ.
 func New(nodes []Node, options Options) *SelectionManager {
 	options = options.withDefaults()
-	m := &SelectionManager{
-		options:      options,
-		defaultPorts: portSpan(options.MinPort, options.MaxPort),
-		nodes:        make([]*nodeState, 0, len(nodes)),
-		byName:       make(map[string]*nodeState, len(nodes)),
-		machines:     make(map[string]*machine, len(nodes)),
-	}
+	m := &SelectionManager{defaultPorts: options.dynamicPorts(), byName: make(map[string]*nodeState, len(nodes))}
 	if options.Policy == PolicyLauncher {
 		m.policy = &launcherPolicy{options: options}
 	} else {
 		m.policy = newHeddlePolicy(options, m.byName)
 	}
+	machines := make(map[string]*machine, len(nodes))
 	for _, node := range nodes {
-		m.UpdateNode(node)
+		name := cmp.Or(node.Machine, node.Name)
+		if machines[name] == nil {
+			machines[name] = &machine{stale: true}
+		}
+		n := &nodeState{Node: node, foldedType: foldType(node.GPUType), machine: machines[name]}
+		n.machine.nodes = append(n.machine.nodes, n)
+		m.nodes = append(m.nodes, n)
+		m.byName[n.Name] = n
+		m.policy.add(n)
 	}
 	return m
 }
@@ -76,14 +78,12 @@ func PickOnNode(node Node, request Request, options Options) (Placement, error) 
 	request.MemoryMB = 0
 	request.Label = node.Label
 	request.Gang = Gang{}
-	request.Spread = false
 	node.FreeGPUCount = node.TotalGPUs
 	options.Demand = nil
 	return New([]Node{node}, options).SelectSingleNode(request)
 }
 
-// Release gives a placement back. It does nothing the second time, or after
-// the node has been updated or removed, since the update said what is free.
+// Release gives a placement back. It does nothing the second time.
 func (m *SelectionManager) Release(placement Placement) {
 	n := m.byName[placement.Node]
 	if n == nil {
@@ -101,39 +101,6 @@ func (m *SelectionManager) Release(placement Placement) {
 	n.FreeGPUs |= placement.GPUs
 	n.releasePorts(placement.Ports)
 	m.policy.add(n)
-}
-
-// UpdateNode adds a node, or replaces all that is known of it, placements
-// counted on it included.
-func (m *SelectionManager) UpdateNode(node Node) {
-	m.RemoveNode(node.Name)
-	n := newNodeState(node)
-	n.position = len(m.nodes)
-	m.nodes = append(m.nodes, n)
-	m.byName[n.Name] = n
-	if m.machines[n.Machine] == nil {
-		m.machines[n.Machine] = &machine{}
-	}
-	m.machines[n.Machine].join(n)
-	m.policy.add(n)
-}
-
-// RemoveNode forgets a node, if it is known.
-func (m *SelectionManager) RemoveNode(name string) {
-	n := m.byName[name]
-	if n == nil {
-		return
-	}
-	m.policy.remove(n)
-	n.machine.leave(n)
-	if len(n.machine.nodes) == 0 {
-		delete(m.machines, n.Machine)
-	}
-	delete(m.byName, name)
-	last := m.nodes[len(m.nodes)-1]
-	m.nodes[n.position] = last
-	last.position = n.position
-	m.nodes = m.nodes[:len(m.nodes)-1]
 }
 
 // Node returns a node as it stands, with this manager's placements counted.
@@ -159,7 +126,7 @@ func (m *SelectionManager) pick(q *query, n *nodeState) Placement {
 }
 
 func (m *SelectionManager) count(n *nodeState, placement *Placement) {
-	placement.id = new(ticket)
+	placement.id = new(placementID)
 	m.policy.remove(n)
 	n.placements = append(n.placements, placement.id)
 	n.FreeMilliCPU -= placement.used.milliCPU

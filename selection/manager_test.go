@@ -88,11 +88,6 @@ func TestChoiceOfNode(t *testing.T) {
 			request: Request{MilliCPU: 32_000, Gang: Gang{Hosts: []string{"gang"}, Remaining: 1}},
 		},
 		{
-			name:    "spreads away from its gang",
-			nodes:   []Node{testNode("two", 8, freeGPUs(0)), testNode("want", 8)},
-			request: Request{GPUs: 1, Spread: true, Gang: Gang{Hosts: []string{"two", "want", "two"}}},
-		},
-		{
 			name:    "launcher takes the fewest free GPUs, then the smallest node, then the least CPU",
 			nodes:   []Node{testNode("a", 2), testNode("b", 8, freeGPUs(0), freeCPUs(8)), testNode("c", 4, freeGPUs(0)), testNode("want", 4, freeGPUs(3), freeCPUs(9))},
 			options: Options{Policy: PolicyLauncher, CandidateNodesFactor: 1},

@@ -1,7 +1,6 @@
 package selection
 
 import (
-	"cmp"
 	"strings"
 
 	"github.com/heddle/heddle/framework"
@@ -92,19 +91,13 @@ type nodeState struct {
 	Node
 	foldedType string
 	machine    *machine
-	// placements name the placements counted here since the node was last replaced.
-	placements []*ticket
+	// placements are those counted here and not yet released.
+	placements []*placementID
 
-	position int   // in SelectionManager.nodes
 	pool     *pool // nil while the node is not in the index
 	slot     int   // in its group of the index
 	rack     *rack // nil if the node is closed
 	rackSlot int
-}
-
-func newNodeState(node Node) *nodeState {
-	node.Machine = cmp.Or(node.Machine, node.Name)
-	return &nodeState{Node: node, foldedType: foldType(node.GPUType)}
 }
 
 func foldType(gpuType string) string {

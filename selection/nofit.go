@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/heddle/heddle/framework"
 )
 
 // maxListed bounds the reasons, GPU types and labels that one message names.
@@ -137,7 +135,7 @@ func (q *query) describe(r refusal, nodes int) string {
 		}
 		return have + "fewer than " + plural(gpus, "GPU")
 	case noSuchGPUs:
-		return lack + nameGPUs(q.GPUMask)
+		return lack + "GPU " + q.GPUMask.String()
 	case tooLittleCPU:
 		return have + "less than " + cpus(q.MilliCPU, "CPU")
 	case tooLittleMemory:
@@ -153,7 +151,7 @@ func (q *query) describe(r refusal, nodes int) string {
 	case gpusBusy:
 		return lack + plural(gpus, "free GPU")
 	case maskBusy:
-		return have + nameGPUs(q.GPUMask) + " in use"
+		return have + "GPU " + q.GPUMask.String() + " in use"
 	case cpuBusy:
 		return lack + cpus(q.MilliCPU, "free CPU")
 	case memoryBusy:
@@ -223,8 +221,4 @@ func cpus(milliCPU int64, noun string) string {
 		return plural(milliCPU/1000, noun)
 	}
 	return strconv.FormatFloat(float64(milliCPU)/1000, 'f', -1, 64) + " " + noun + "s"
-}
-
-func nameGPUs(set framework.GPUSet) string {
-	return "GPU " + set.String()
 }

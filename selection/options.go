@@ -14,7 +14,7 @@ type Policy string
 const (
 	// PolicyHeddle packs by demand and picks the best-linked GPUs. It is the default.
 	PolicyHeddle Policy = "heddle"
-	// PolicyLauncher is FrameworkLauncher's order and GPU choice, kept as the baseline.
+	// PolicyLauncher is FrameworkLauncher's order and GPU choice.
 	PolicyLauncher Policy = "launcher"
 )
 
@@ -45,12 +45,11 @@ type Options struct {
 	Rand *rand.Rand
 	// Demand steers packing. The manager reads it and never changes it; the
 	// caller may go on observing between calls, which takes effect within a
-	// number of placements or updates. Nil means nothing is known.
+	// number of placements. Nil means nothing is known.
 	Demand *Demand
-	// MinPort (amContainerMinPort, 2000) and MaxPort (32767) bound the dynamic
-	// ports of a node without PortRanges. With only MinPort set, and that above
-	// 32767, MaxPort is 65535.
-	MinPort, MaxPort int
+	// MinPort (amContainerMinPort, 2000) is the lowest dynamic port of a node
+	// without PortRanges.
+	MinPort int
 	// CandidateNodesFactor is PolicyLauncher's amCandidateNodesFactor (2).
 	CandidateNodesFactor int
 }
@@ -65,14 +64,16 @@ func (o Options) withDefaults() Options {
 	if o.MinPort <= 0 {
 		o.MinPort = defaultMinPort
 	}
-	if o.MaxPort <= 0 && o.MinPort <= defaultMaxPort {
-		o.MaxPort = defaultMaxPort
-	}
-	if o.MaxPort <= 0 || o.MaxPort > framework.MaxPort {
-		o.MaxPort = framework.MaxPort
-	}
 	if o.CandidateNodesFactor <= 0 {
 		o.CandidateNodesFactor = defaultCandidateNodesFactor
 	}
 	return o
+}
+
+// dynamicPorts end below the ephemeral range, unless MinPort lies within it.
+func (o Options) dynamicPorts() framework.PortSet {
+	if o.MinPort > defaultMaxPort {
+		return portSpan(o.MinPort, framework.MaxPort)
+	}
+	return portSpan(o.MinPort, defaultMaxPort)
 }

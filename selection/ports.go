@@ -16,16 +16,6 @@ type machine struct {
 	stale bool
 }
 
-func (m *machine) join(n *nodeState) {
-	n.machine = m
-	m.nodes = append(m.nodes, n)
-	m.stale = true
-}
-
-func (m *machine) leave(n *nodeState) {
-	m.nodes, m.stale = slices.DeleteFunc(m.nodes, func(other *nodeState) bool { return other == n }), true
-}
-
 func (m *machine) takenPorts() framework.PortSet {
 	if m.stale {
 		m.taken = framework.PortSet{}
@@ -41,7 +31,8 @@ func (m *machine) takenPorts() framework.PortSet {
 
 func (n *nodeState) takePorts(ports framework.PortSet) {
 	if !ports.IsZero() {
-		n.TakenPorts, n.machine.taken = n.TakenPorts.Union(ports), n.machine.taken.Union(ports)
+		n.TakenPorts = n.TakenPorts.Union(ports)
+		n.machine.taken = n.machine.taken.Union(ports)
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 )
 
 // The tests draw from six dynamic ports, so that ports often run out.
-const testMinPort, testMaxPort = 2000, 2005
+const testMinPort = defaultMaxPort - 5
 
 // model is the naive twin of a SelectionManager: plain nodes, checked port by port.
 type model map[string]Node
@@ -34,7 +34,7 @@ func (m model) portFree(n Node, port int) bool {
 func (m model) dynamicPorts(n Node, r Request) []int {
 	pool := n.PortRanges
 	if pool.IsZero() {
-		pool = portSpan(testMinPort, testMaxPort)
+		pool = portSpan(testMinPort, defaultMaxPort)
 	}
 	return slices.DeleteFunc(pool.Ports(), func(port int) bool { return r.FixedPorts.Has(port) || !m.portFree(n, port) })
 }
@@ -87,19 +87,21 @@ func (m model) take(t *rapid.T, g grant) {
 		!dynamic.Without(framework.PortsOf(m.dynamicPorts(n, r)...)).IsZero() {
 		t.Fatalf("got ports %v for %+v on %+v", g.Ports, r, n)
 	}
-	n.FreeMilliCPU = n.FreeMilliCPU - r.MilliCPU
-	n.FreeMemoryMB = n.FreeMemoryMB - r.MemoryMB
-	n.FreeGPUCount = n.FreeGPUCount - g.GPUs.Len()
-	n.FreeGPUs, n.TakenPorts = n.FreeGPUs.Without(g.GPUs), n.TakenPorts.Union(g.Ports)
+	n.FreeMilliCPU -= r.MilliCPU
+	n.FreeMemoryMB -= r.MemoryMB
+	n.FreeGPUCount -= g.GPUs.Len()
+	n.FreeGPUs = n.FreeGPUs.Without(g.GPUs)
+	n.TakenPorts = n.TakenPorts.Union(g.Ports)
 	m[n.Name] = n
 }
 
 func (m model) giveBack(g grant) {
 	n, r := m[g.Node], g.request
-	n.FreeMilliCPU = n.FreeMilliCPU + r.MilliCPU
-	n.FreeMemoryMB = n.FreeMemoryMB + r.MemoryMB
-	n.FreeGPUCount = n.FreeGPUCount + g.GPUs.Len()
-	n.FreeGPUs, n.TakenPorts = n.FreeGPUs.Union(g.GPUs), n.TakenPorts.Without(g.Ports)
+	n.FreeMilliCPU += r.MilliCPU
+	n.FreeMemoryMB += r.MemoryMB
+	n.FreeGPUCount += g.GPUs.Len()
+	n.FreeGPUs = n.FreeGPUs.Union(g.GPUs)
+	n.TakenPorts = n.TakenPorts.Without(g.Ports)
 	m[n.Name] = n
 }
 
@@ -142,7 +144,7 @@ func drawNode(t *rapid.T) Node {
 		n.FreeGPUCount = rapid.IntRange(0, n.FreeGPUs.Len()).Draw(t, "count")
 		n.FreeMilliCPU = rapid.Int64Range(0, n.TotalMilliCPU).Draw(t, "free cpu")
 		n.FreeMemoryMB = rapid.Int64Range(0, n.TotalMemoryMB).Draw(t, "free memory")
-		n.TakenPorts = framework.PortsOf(oneOf(t, "taken", 80, 2001, 3000))
+		n.TakenPorts = framework.PortsOf(oneOf(t, "taken", 80, testMinPort+1, 3000))
 	}
 	if rapid.Bool().Draw(t, "linked") {
 		n.Topology = mustParse(t, oneOf(t, "topology", twoPairs, cubeMesh))
@@ -157,7 +159,7 @@ func drawNode(t *rapid.T) Node {
 		n.QuarantinedGPUs = framework.GPUSet(rapid.Uint8().Draw(t, "quarantined"))
 	}
 	if rarely(t, "ranges") {
-		n.PortRanges = framework.PortsOf(80, 2002, 3000, 3001)
+		n.PortRanges = framework.PortsOf(80, testMinPort+2, 3000, 3001)
 	}
 	return n
 }
@@ -166,8 +168,8 @@ func drawRequest(t *rapid.T) Request {
 	r := Request{
 		GPUs: oneOf(t, "gpus", 1, 0, 2, 3, 8), MilliCPU: oneOf[int64](t, "cpu", 1000, 0, 4500, 12_000),
 		MemoryMB: oneOf[int64](t, "memory", 512, 0, 3000, 8192), DynamicPorts: oneOf(t, "ports", 0, 0, 1, 3, 6),
-		GPUTypes: oneOf(t, "types", nil, nil, nil, []string{"T4"}, []string{"v100", "K80"}),
-		Spread:   rarely(t, "spread"), NoGPUNodes: rarely(t, "no GPU nodes"),
+		GPUTypes:   oneOf(t, "types", nil, nil, nil, []string{"T4"}, []string{"v100", "K80"}),
+		NoGPUNodes: rarely(t, "no GPU nodes"),
 	}
 	if rarely(t, "masked") {
 		r.GPUMask = framework.GPUSet(rapid.Uint8().Draw(t, "mask"))
@@ -176,7 +178,7 @@ func drawRequest(t *rapid.T) Request {
 		r.Label = "other"
 	}
 	if rarely(t, "fixed") {
-		r.FixedPorts = framework.PortsOf(oneOf(t, "port", 80, 81, 2002))
+		r.FixedPorts = framework.PortsOf(oneOf(t, "port", 80, 81, testMinPort+2))
 	}
 	if rarely(t, "avoiding") {
 		r.AvoidHosts = map[string]string{drawName(t): "faulty"}
@@ -196,18 +198,14 @@ func TestManagerAgreesWithModel(t *testing.T) {
 }
 
 func checkAgainstModel(t *rapid.T, policy Policy) {
-	nodes := rapid.SliceOfN(rapid.Custom(drawNode), 0, 20).Draw(t, "nodes")
+	nodes := rapid.SliceOfNDistinct(rapid.Custom(drawNode), 0, 20, func(n Node) string { return n.Name }).Draw(t, "nodes")
 	var demand Demand
-	manager := New(nodes, Options{Policy: policy, Demand: &demand, MinPort: testMinPort, MaxPort: testMaxPort})
+	manager := New(nodes, Options{Policy: policy, Demand: &demand, MinPort: testMinPort})
 	twin := model{}
 	for _, n := range nodes {
 		twin[n.Name] = n
 	}
 	var live, void []grant
-	forget := func(name string) {
-		void = append(void, slices.DeleteFunc(slices.Clone(live), func(g grant) bool { return g.Node != name })...)
-		live = slices.DeleteFunc(live, func(g grant) bool { return g.Node == name })
-	}
 	place := func(t *rapid.T) {
 		request := drawRequest(t)
 		demand.Observe(request, 1)
@@ -233,18 +231,6 @@ func checkAgainstModel(t *rapid.T, policy Policy) {
 		},
 		"release what no longer counts": func(t *rapid.T) {
 			manager.Release(oneOf(t, "grant", append(void, grant{})...).Placement)
-		},
-		"update": func(t *rapid.T) {
-			n := drawNode(t)
-			manager.UpdateNode(n)
-			twin[n.Name] = n
-			forget(n.Name)
-		},
-		"remove": func(t *rapid.T) {
-			name := drawName(t)
-			manager.RemoveNode(name)
-			delete(twin, name)
-			forget(name)
 		},
 		"eligible": func(t *rapid.T) {
 			request := drawRequest(t)
@@ -274,11 +260,10 @@ func TestFindsTheOnlyFittingNodeAmongThousands(t *testing.T) {
 	for i := range nodes {
 		nodes[i].TakenPorts = framework.PortsOf(80)
 	}
-	manager := New(nodes, Options{})
-	for _, n := range nodes[:50] {
-		open := n
-		open.TakenPorts = framework.PortSet{}
-		manager.UpdateNode(open)
+	for i, n := range nodes[:50] {
+		nodes[i].TakenPorts = framework.PortSet{}
+		manager := New(nodes, Options{})
+		nodes[i] = n
 		request := Request{GPUs: min(n.FreeGPUCount, 1), MilliCPU: n.FreeMilliCPU / 2, FixedPorts: framework.PortsOf(80)}
 		if got := mustPlace(t, manager, request); got.Node != n.Name {
 			t.Fatalf("got %s, want %s", got.Node, n.Name)

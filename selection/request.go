@@ -31,17 +31,14 @@ type Request struct {
 
 	// Gang keeps the task close to the tasks it works with.
 	Gang Gang
-	// Spread prefers the nodes that hold the fewest of Gang.Hosts and of this
-	// manager's placements, whatever that costs in packing.
-	Spread bool
 	// Waiting counts the role's waiting tasks. Only PolicyLauncher reads it.
 	Waiting int
 }
 
 // Gang describes the tasks that a task works with. The zero value is no gang.
 type Gang struct {
-	// Hosts are where the gang's tasks are already, in any order. Repeats
-	// matter only with Spread, and a large gang is placed faster without them.
+	// Hosts are where the gang's tasks are already, in any order. A large gang
+	// is placed faster if no host is repeated.
 	Hosts []string
 	// Remaining counts the tasks still to place, this one included.
 	Remaining int
@@ -60,11 +57,11 @@ type Placement struct {
 	Ports framework.PortSet
 
 	used room
-	id   *ticket
+	id   *placementID
 }
 
-// ticket tells a placement from every other, of any manager, by its address.
-type ticket byte
+// placementID tells a placement from every other, of any manager, by its address.
+type placementID byte
 
 func (r *Request) gpuCount() int {
 	if r.GPUMask != 0 {

@@ -32,8 +32,8 @@ func (m *SelectionManager) eligible(q *query) []*nodeState {
 
 // NodesToReserve names a few eligible nodes that, once drained, hold the given
 // number of copies of the request: those with the least to drain for each copy.
-// Closing them to younger jobs ends a gang's starvation. Draining only improves
-// a node's standing, so repeated calls settle on the same nodes.
+// Closing them to younger jobs ends a gang's starvation. A node that drains only
+// moves up in that order, so repeated calls settle on the same nodes.
 //
 // It returns nil if even all the eligible nodes, empty, hold too few copies.
 func (m *SelectionManager) NodesToReserve(request Request, copies int) []string {
@@ -41,16 +41,16 @@ func (m *SelectionManager) NodesToReserve(request Request, copies int) []string 
 	if err != nil || copies <= 0 {
 		return nil
 	}
-	var prospects []drain
+	var drains []drain
 	for _, n := range m.eligible(q) {
-		prospects = append(prospects, q.prospectOf(n, copies))
+		drains = append(drains, q.drainOf(n, copies))
 	}
-	slices.SortStableFunc(prospects, func(a, b drain) int {
+	slices.SortStableFunc(drains, func(a, b drain) int {
 		return cmp.Or(cmp.Compare(a.missing, b.missing), cmp.Compare(b.copies, a.copies))
 	})
 	var names []string
 	machines := map[*machine]bool{}
-	for _, p := range prospects {
+	for _, p := range drains {
 		if !q.FixedPorts.IsZero() && machines[p.node.machine] {
 			continue
 		}
@@ -64,7 +64,7 @@ func (m *SelectionManager) NodesToReserve(request Request, copies int) []string 
 	return nil
 }
 
-// drain is what draining a node would bring.
+// drain is what emptying one node would give a request.
 type drain struct {
 	node   *nodeState
 	copies int
@@ -72,7 +72,7 @@ type drain struct {
 	missing float64
 }
 
-func (q *query) prospectOf(n *nodeState, wanted int) drain {
+func (q *query) drainOf(n *nodeState, wanted int) drain {
 	capacity := n.total()
 	capacity.gpus = (n.allGPUs() &^ n.QuarantinedGPUs).Len()
 	if q.DynamicPorts > 0 {

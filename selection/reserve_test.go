@@ -8,7 +8,7 @@ import (
 	"github.com/heddle/heddle/framework"
 )
 
-func TestNodesToKeep(t *testing.T) {
+func TestNodesToReserve(t *testing.T) {
 	manager := New([]Node{
 		testNode("full", 8, freeGPUs(), onMachine("m")),
 		testNode("half", 8, freeGPUs(0, 1, 2, 3), onMachine("m")),

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
 )
 
@@ -81,10 +82,7 @@ func TestParseTopologyOfRealMachines(t *testing.T) {
 		"rtx4090-pcie-switches-8gpu.txt": {8, 2*50 + 10*40 + 16*20, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			text, err := os.ReadFile(shareddata.Path(t, "gpu-topology", name))
-			if err != nil {
-				t.Fatal(err)
-			}
+			text := must.Get(os.ReadFile(shareddata.Path(t, "gpu-topology", name)))(t)
 			got := mustParse(t, string(text))
 			all := framework.FirstGPUs(got.GPUs())
 			if got.GPUs() != want.gpus || got.Score(all) != want.score || numaSpan(all, got.numa) != want.numaNodes {

@@ -1,21 +1,6 @@
 package selection
 
-// A node's free room is worth what future tasks could do with it:
-//
-//	value(room) = Σ over shapes  price(shape) × copies of the shape that fit in room
-//	price(shape) = demand for the shape ÷ copies of it that fit in the whole cluster
-//
-// A task goes where it takes away the least value. That one rule does three jobs:
-//
-//   - A GPU left without CPU or memory holds no copy, so stranding it is dear.
-//   - The first task on an empty node ends its chance of holding a big shape.
-//   - A shape that names a GPU type adds value to that type only, and more as
-//     the type runs out, so tasks that could run anywhere go elsewhere.
-//
-// A fixed order among the three would suit one cluster and one workload.
-// Prices follow what is scarce (market.go).
-
-// ratedSize is what one copy of a size is worth in a pool.
+// ratedSize is a size of task, with its scarcity in one pool.
 type ratedSize struct {
 	per      reciprocals
 	scarcity float64
@@ -49,9 +34,10 @@ func (r room) clamp() room {
 	return room{r.gpus, min(max(r.milliCPU, 1), maxAmount), min(max(r.memoryMB, 1), maxAmount)}
 }
 
-type priceList []ratedSize
+type ratedSizes []ratedSize
 
-func (l priceList) usefulness(r room) float64 {
+// usefulness adds up the tasks that fit in the room, each counted by its scarcity.
+func (l ratedSizes) usefulness(r room) float64 {
 	if r.gpus == 0 {
 		return 0
 	}

@@ -52,14 +52,14 @@ type parts struct {
 // Snapshot reads the RM and the store.
 func (b *Builder) Snapshot(ctx context.Context) (*Snapshot, error) {
 	var read parts
-	snapshot, book := &Snapshot{Taken: time.Now()}, ledger.New(b.Store.Ledger())
+	snapshot, records := &Snapshot{Taken: time.Now()}, ledger.New(b.Store.Ledger())
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) { read.nodes, err = b.Cluster.Nodes(ctx); return })
-	group.Go(func() (err error) { read.machines, err = book.Machines(ctx); return })
-	group.Go(func() (err error) { read.quarantines, err = book.Quarantines(ctx, snapshot.Taken); return })
-	group.Go(func() (err error) { read.topologies, err = b.recentTopologies(ctx, book); return })
-	group.Go(func() (err error) { snapshot.PendingJobs, err = book.PendingJobs(ctx, snapshot.Taken); return })
-	group.Go(func() (err error) { snapshot.Demand, err = book.Demand(ctx); return })
+	group.Go(func() (err error) { read.machines, err = records.Machines(ctx); return })
+	group.Go(func() (err error) { read.quarantines, err = records.Quarantines(ctx, snapshot.Taken); return })
+	group.Go(func() (err error) { read.topologies, err = b.recentTopologies(ctx, records); return })
+	group.Go(func() (err error) { snapshot.PendingJobs, err = records.PendingJobs(ctx, snapshot.Taken); return })
+	group.Go(func() (err error) { snapshot.Demand, err = records.Demand(ctx); return })
 	// Neither a scheduler that we cannot read nor a hand-written ClusterConfiguration
 	// that is invalid should stop all placement.
 	group.Go(func() error { snapshot.Queues, _ = b.Cluster.Scheduler(ctx); return nil })
@@ -71,14 +71,14 @@ func (b *Builder) Snapshot(ctx context.Context) (*Snapshot, error) {
 	return snapshot, nil
 }
 
-func (b *Builder) recentTopologies(ctx context.Context, book ledger.Ledger) (map[string]string, error) {
+func (b *Builder) recentTopologies(ctx context.Context, records ledger.Ledger) (map[string]string, error) {
 	b.mu.Lock()
 	topologies, age := b.topologies, time.Since(b.topologiesAt)
 	b.mu.Unlock()
 	if len(topologies) > 0 && age < topologyAge {
 		return topologies, nil
 	}
-	topologies, err := book.Topologies(ctx)
+	topologies, err := records.Topologies(ctx)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.topologies = topologies

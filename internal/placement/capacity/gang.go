@@ -31,9 +31,9 @@ func (g Gang) Amount() (total yarn.Resource) {
 	return total
 }
 
-// TooFewNodes says why the gang could not run even on empty nodes. It is never
-// wrong, but may miss a gang of unlike roles. It says nothing of a task that no
-// node could hold, which the selector explains better.
+// TooFewNodes says why the gang could not run even on empty nodes. It returns ""
+// if the gang fits, and may also do so for one whose roles differ in size. A single
+// task that no node could hold is left to the selector, which explains it better.
 func (g Gang) TooFewNodes(manager *selection.SelectionManager) string {
 	for _, m := range g {
 		request, copies := m.Request, m.Tasks

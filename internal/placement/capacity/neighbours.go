@@ -18,7 +18,8 @@ func (n *Neighbours) Occupy(host string) {
 		n.occupied = map[string]string{}
 	}
 	if n.occupied[host] == "" {
-		n.occupied[host], n.hosts = "running another task of this framework", append(n.hosts, host)
+		n.occupied[host] = "running another task of this framework"
+		n.hosts = append(n.hosts, host)
 	}
 }
 

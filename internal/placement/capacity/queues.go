@@ -55,8 +55,8 @@ type limit struct {
 }
 
 // exceeded finds the first maximum that an ask would pass, from the queue upwards.
-// YARN reports the whole cluster as the maximum of a queue that has none, and
-// then it is the nodes that are too few.
+// YARN reports the whole cluster as the maximum of a queue that has none. Such a
+// maximum is skipped, since it is then the nodes that are too few.
 func (s *Snapshot) exceeded(queue string, ask yarn.Resource, usedBy func(yarn.Queue) yarn.Resource) (limit, bool) {
 	root, _ := s.Queues.Find("root")
 	current, found := s.Queues.Find(queue)

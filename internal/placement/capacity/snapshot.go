@@ -41,8 +41,8 @@ type Snapshot struct {
 	allowed map[string]framework.GPUSet
 }
 
-// Within returns the snapshot for a job that may have only these GPUs of each node,
-// or with nil any.
+// Within returns the snapshot for a job that may have only these GPUs of each node.
+// Nil allows all.
 func (s *Snapshot) Within(allowed map[string]framework.GPUSet) *Snapshot {
 	limited := *s
 	limited.allowed = allowed
@@ -80,8 +80,8 @@ func (s *Snapshot) Label(own *string, queue string) string {
 	return found.DefaultLabel
 }
 
-// GPUType is the demand for a GPU type that placement heeds. FrameworkLauncher
-// heeded none until the nodes' types were configured.
+// GPUType returns the wanted type, or nil if placement must ignore it. FrameworkLauncher
+// ignored it while no node had a type, so --launcher-compat does too.
 func (s *Snapshot) GPUType(wanted *string, settings protocol.Settings) *string {
 	if wanted != nil && settings.Compat && !slices.ContainsFunc(s.Nodes, func(node Node) bool { return node.GPUType != "" }) {
 		return nil
@@ -89,10 +89,10 @@ func (s *Snapshot) GPUType(wanted *string, settings protocol.Settings) *string {
 	return wanted
 }
 
-// AdmitsQuarantine decides on a quarantine that a job's failure asks for, so that
-// one broken job cannot empty the cluster. They may cover the given share of the
-// GPUs, or of the nodes. The first may cover up to half, or small clusters could
-// have none.
+// AdmitsQuarantine reports whether a job's failure may add a quarantine. One broken
+// job must not close the cluster, so all quarantines together may cover only the
+// given share of the GPUs and of the nodes. The first may cover up to half, or a
+// small cluster could have none.
 func (s *Snapshot) AdmitsQuarantine(added ledger.Quarantine, inForce []ledger.Quarantine, share float64) bool {
 	if slices.ContainsFunc(inForce, func(q ledger.Quarantine) bool {
 		return q.Node == added.Node && (q.GPUs == 0 || added.GPUs != 0 && q.GPUs.Contains(added.GPUs))
@@ -110,9 +110,9 @@ func (s *Snapshot) AdmitsQuarantine(added ledger.Quarantine, inForce []ledger.Qu
 		}
 		node.Quarantines = slices.DeleteFunc(slices.Clone(all), func(q ledger.Quarantine) bool { return q.Node != node.Host })
 		aside, whole := node.Quarantined()
-		nodes = nodes + 1
-		gpus = gpus + node.GPUs
-		closedGPUs = closedGPUs + aside.Len()
+		nodes++
+		gpus += node.GPUs
+		closedGPUs += aside.Len()
 		if whole {
 			closedNodes++
 		}

@@ -16,17 +16,17 @@ const milli = 1000
 // View is a snapshot as one job sees it. It is not safe for concurrent use.
 type View struct {
 	*Snapshot
-	// kept are the nodes that older jobs keep, with the framework of each.
-	kept       map[string]string
-	topologies map[int]*selection.Topology
+	// reservedFor names the older job that has reserved each node.
+	reservedFor map[string]string
+	topologies  map[int]*selection.Topology
 }
 
-// ViewOf returns the view of a job that gives way to the waiters older than it.
+// ViewOf returns the view of a job that gives way to the pending jobs older than it.
 func (s *Snapshot) ViewOf(job ledger.PendingJob) *View {
-	view := &View{Snapshot: s, kept: map[string]string{}, topologies: map[int]*selection.Topology{}}
-	for _, waiter := range s.OlderThan(job) {
-		for _, host := range waiter.ReservedNodes {
-			view.kept[host] = waiter.Framework
+	view := &View{Snapshot: s, reservedFor: map[string]string{}, topologies: map[int]*selection.Topology{}}
+	for _, older := range s.OlderThan(job) {
+		for _, host := range older.ReservedNodes {
+			view.reservedFor[host] = older.Framework
 		}
 	}
 	return view
@@ -37,8 +37,9 @@ func (s *Snapshot) ManagerFor(job ledger.PendingJob, options selection.Options) 
 	return selection.New(s.ViewOf(job).SelectionNodes(func(ledger.Lease) bool { return false }), options)
 }
 
-// OlderThan lists the waiters that go before a job and compete with it. Age does
-// not overrule the scheduler: a queue that has its share makes no other wait.
+// OlderThan lists the older pending jobs that a job must give way to. It need not
+// give way to one that wants GPUs if it wants none, nor to one whose queue has its
+// fair share while its own queue does not.
 func (s *Snapshot) OlderThan(job ledger.PendingJob) []ledger.PendingJob {
 	return slices.DeleteFunc(slices.Clone(s.PendingJobs), func(other ledger.PendingJob) bool {
 		return other.Compare(job) >= 0 || other.WantsGPUs && !job.WantsGPUs ||
@@ -94,8 +95,8 @@ func (v *View) SelectionNode(node *Node, leases []ledger.Lease) selection.Node {
 			continue
 		}
 		result.FreeGPUs = result.FreeGPUs.Without(lease.GPUs)
-		if !lease.Held() {
-			used = yarn.Resource{MemoryMB: used.MemoryMB + lease.MemoryMB, VCores: used.VCores + lease.CPUs, GPUs: used.GPUs + int64(lease.GPUs.Len())}
+		if !lease.Held() { // YARN does not count an intent yet.
+			used = sum(used, yarn.Resource{MemoryMB: lease.MemoryMB, VCores: lease.CPUs, GPUs: int64(lease.GPUs.Len())})
 		}
 	}
 	result.TakenPorts = framework.PortsIn(taken...)
@@ -110,7 +111,7 @@ func (v *View) SelectionNode(node *Node, leases []ledger.Lease) selection.Node {
 	result.QuarantinedGPUs, whole = node.Quarantined()
 	if whole {
 		result.Closed = "quarantined"
-	} else if older := v.kept[node.Host]; older != "" {
+	} else if older := v.reservedFor[node.Host]; older != "" {
 		result.Closed = "kept for the older job " + older
 	}
 	return result

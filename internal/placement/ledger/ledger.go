@@ -1,6 +1,6 @@
 // Package ledger is what all AMs share in the store: the leases of GPUs and
-// ports, which stock YARN does not track, and the notices by which jobs keep out
-// of each other's way.
+// ports, which stock YARN does not track, the quarantines, and the pending jobs
+// with their reservations. A lease has these states:
 //
 //	        Intend           Hold            Release, Sweep
 //	(none) ───────► intent ───────► held ─────────────────► (none)
@@ -54,19 +54,19 @@ func (l Ledger) WatchFreed(ctx context.Context) <-chan struct{} {
 	return l.records.WatchFolder(ctx, freedFolder)
 }
 
-// Sweep removes the leases and notices of the applications that have ended.
+// Sweep removes the leases and pending jobs that have expired, or whose applications have ended.
 func (l Ledger) Sweep(ctx context.Context, now time.Time, ended func(applicationID string) bool) error {
 	dead := func(lease Lease) bool { return lease.Expired(now) || ended(lease.Application) }
 	freed, err := l.ReleaseWhere(ctx, dead)
 	if err != nil {
 		return err
 	}
-	waiters, err := readAll[PendingJob](ctx, l, pendingJobsFolder)
+	pending, err := readAll[PendingJob](ctx, l, pendingJobsFolder)
 	if err != nil {
 		return err
 	}
-	for _, application := range slices.Sorted(maps.Keys(waiters)) {
-		if ended(application) || waiters[application].Expires.Before(now) {
+	for _, application := range slices.Sorted(maps.Keys(pending)) {
+		if ended(application) || pending[application].Expires.Before(now) {
 			if _, err := l.RemovePendingJob(ctx, application); err != nil {
 				return err
 			}
@@ -126,7 +126,8 @@ func update[T any](ctx context.Context, l Ledger, folder, key string, change fun
 		_, err = l.records.Commit(ctx, entry)
 		if err == nil {
 			return nil
-		} else if !errors.Is(err, zkstore.ErrConflict) {
+		}
+		if !errors.Is(err, zkstore.ErrConflict) {
 			return fmt.Errorf("write ledger record %s/%s: %w", folder, key, err)
 		}
 	}

@@ -8,21 +8,15 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/zkstore"
 )
 
 func newLedger(t *testing.T) Ledger {
 	store, err := zkstore.Open(t.Context(), storetest.NewMemory().Connect())
-	check(t, err)
+	must.Succeed(t, err)
 	return New(store.Ledger())
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Error(err)
-	}
 }
 
 func TestWhatIsInTheWayOfALease(t *testing.T) {
@@ -64,7 +58,9 @@ func TestOfManyWhoRaceForAGPUOneGetsIt(t *testing.T) {
 	for i := range 32 {
 		racers.Go(func() {
 			won := false
-			check(t, l.UpdateMachine(t.Context(), "m", func(m *Machine) { won = m.Hold(Lease{Container: fmt.Sprint(i), Node: "m", GPUs: 1}) }))
+			if err := l.UpdateMachine(t.Context(), "m", func(m *Machine) { won = m.Hold(Lease{Container: fmt.Sprint(i), Node: "m", GPUs: 1}) }); err != nil {
+				t.Error(err)
+			}
 			if won {
 				winners.Add(1)
 			}
@@ -78,19 +74,19 @@ func TestOfManyWhoRaceForAGPUOneGetsIt(t *testing.T) {
 
 func TestASweepLeavesOnlyWhatIsAlive(t *testing.T) {
 	l, now := newLedger(t), time.Now()
-	check(t, l.UpdateMachine(t.Context(), "m", func(m *Machine) {
+	must.Succeed(t, l.UpdateMachine(t.Context(), "m", func(m *Machine) {
 		m.Leases = []Lease{{Application: "live", Container: "kept"}, {Application: "ended", Container: "c"}, {Application: "live", Expires: now}}
 	}))
 	for _, application := range []string{"live", "ended"} {
-		check(t, l.PutPendingJob(t.Context(), PendingJob{Application: application, Expires: now.Add(time.Hour)}))
+		must.Succeed(t, l.PutPendingJob(t.Context(), PendingJob{Application: application, Expires: now.Add(time.Hour)}))
 	}
-	check(t, l.Sweep(t.Context(), now, func(application string) bool { return application == "ended" }))
+	must.Succeed(t, l.Sweep(t.Context(), now, func(application string) bool { return application == "ended" }))
 	machines, err := l.Machines(t.Context())
-	check(t, err)
-	waiters, err := l.PendingJobs(t.Context(), now)
-	check(t, err)
-	if leases := machines["m"].Leases; len(leases) != 1 || leases[0].Container != "kept" || len(waiters) != 1 || waiters[0].Application != "live" {
-		t.Errorf("left are %+v and %+v", leases, waiters)
+	must.Succeed(t, err)
+	pending, err := l.PendingJobs(t.Context(), now)
+	must.Succeed(t, err)
+	if leases := machines["m"].Leases; len(leases) != 1 || leases[0].Container != "kept" || len(pending) != 1 || pending[0].Application != "live" {
+		t.Errorf("left are %+v and %+v", leases, pending)
 	}
 }
 
@@ -98,11 +94,11 @@ func TestAQuarantineEndsWhenLiftedOrOver(t *testing.T) {
 	l, now := newLedger(t), time.Now()
 	for _, q := range []Quarantine{{Node: "a", GPUs: 0b11}, {Node: "b", Until: now.Add(time.Minute)}} {
 		_, err := l.AddQuarantine(t.Context(), now, q, nil)
-		check(t, err)
+		must.Succeed(t, err)
 	}
-	check(t, l.LiftQuarantine(t.Context(), "a", 0b01))
+	must.Succeed(t, l.LiftQuarantine(t.Context(), "a", 0b01))
 	left, err := l.Quarantines(t.Context(), now.Add(time.Minute))
-	check(t, err)
+	must.Succeed(t, err)
 	if len(left) != 1 || left[0].Node != "a" || left[0].GPUs != 0b10 {
 		t.Errorf("left are %+v, want GPU 1 of a", left)
 	}

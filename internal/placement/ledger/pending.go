@@ -6,17 +6,17 @@ import (
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/heddle/heddle/selection"
 )
 
-// PendingJob is the notice of a gang, or a large task, that waits for containers.
+// PendingJob is a job whose gang, or large task, waits for containers. A stream of
+// small jobs could starve it, so after a while it makes a reservation: of some
+// nodes, or of its queue.
 type PendingJob struct {
 	Application string `json:"application"`
 	Framework   string `json:"framework"`
 	Queue       string `json:"queue"`
 	Label       string `json:"label,omitempty"`
-	// Submitted gives the waiter its age, in epoch milliseconds.
+	// Submitted gives the job its age, in epoch milliseconds.
 	Submitted int64 `json:"submitted"`
 	Gang      bool  `json:"gang,omitempty"`
 	WantsGPUs bool  `json:"wantsGpus,omitempty"`
@@ -28,58 +28,32 @@ type PendingJob struct {
 	Expires       time.Time `json:"expires"`
 }
 
-// Compare orders waiters, the oldest first.
-func (w PendingJob) Compare(other PendingJob) int {
-	return cmp.Or(cmp.Compare(w.Submitted, other.Submitted), cmp.Compare(w.Framework, other.Framework))
+// Compare orders jobs, the oldest first.
+func (j PendingJob) Compare(other PendingJob) int {
+	return cmp.Or(cmp.Compare(j.Submitted, other.Submitted), cmp.Compare(j.Framework, other.Framework))
 }
 
-// PutPendingJob adds or renews an application's notice.
-func (l Ledger) PutPendingJob(ctx context.Context, waiter PendingJob) error {
-	return update(ctx, l, pendingJobsFolder, waiter.Application, func(stored *PendingJob) bool {
-		*stored = waiter
+// PutPendingJob adds or renews an application's record.
+func (l Ledger) PutPendingJob(ctx context.Context, job PendingJob) error {
+	return update(ctx, l, pendingJobsFolder, job.Application, func(stored *PendingJob) bool {
+		*stored = job
 		return false
 	})
 }
 
-// RemovePendingJob removes an application's notice, and reports whether it kept
-// anything from other jobs.
-func (l Ledger) RemovePendingJob(ctx context.Context, application string) (kept bool, err error) {
+// RemovePendingJob removes an application's record, and reports whether it had a
+// reservation.
+func (l Ledger) RemovePendingJob(ctx context.Context, application string) (reserved bool, err error) {
 	err = update(ctx, l, pendingJobsFolder, application, func(stored *PendingJob) bool {
-		kept = kept || len(stored.ReservedNodes) > 0 || stored.ReservesQueue
+		reserved = reserved || len(stored.ReservedNodes) > 0 || stored.ReservesQueue
 		return true
 	})
-	return kept, err
+	return reserved, err
 }
 
-// PendingJobs lists the notices in force, the oldest first.
+// PendingJobs lists those that have not expired, the oldest first.
 func (l Ledger) PendingJobs(ctx context.Context, now time.Time) ([]PendingJob, error) {
 	all, err := readAll[PendingJob](ctx, l, pendingJobsFolder)
-	waiters := slices.SortedFunc(maps.Values(all), PendingJob.Compare)
-	return slices.DeleteFunc(waiters, func(w PendingJob) bool { return w.Expires.Before(now) }), err
-}
-
-// AddDemand merges requests that have not been shared yet into the cluster's demand.
-func (l Ledger) AddDemand(ctx context.Context, observed selection.Demand) error {
-	return update(ctx, l, clusterFolder, demandKey, func(stored *selection.Demand) bool {
-		stored.Merge(observed)
-		return false
-	})
-}
-
-// Demand is what all AMs have been asked for.
-func (l Ledger) Demand(ctx context.Context) (selection.Demand, error) {
-	return read[selection.Demand](ctx, l, clusterFolder, demandKey)
-}
-
-// SetTopology records the `nvidia-smi topo -m` that an executor saw on a node.
-func (l Ledger) SetTopology(ctx context.Context, node, text string) error {
-	return update(ctx, l, topologiesFolder, node, func(stored *string) bool {
-		*stored = text
-		return text == ""
-	})
-}
-
-// Topologies are the recorded topologies by node.
-func (l Ledger) Topologies(ctx context.Context) (map[string]string, error) {
-	return readAll[string](ctx, l, topologiesFolder)
+	pending := slices.SortedFunc(maps.Values(all), PendingJob.Compare)
+	return slices.DeleteFunc(pending, func(j PendingJob) bool { return j.Expires.Before(now) }), err
 }

@@ -37,7 +37,7 @@ RACE = $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race,$(warning no C comp
 
 test: ## Run the tests, on one real Hadoop cluster if Java and Maven are installed
 	$(RIG) with -- $(GO) test $(RACE) -vet=off -timeout 40m $(TESTFLAGS) $(PACKAGES)
-	$(GO) test -run "TestTargets|TestBaseline" ./internal/placement/simulate
+	$(GO) test -run "TestTargets|TestBaseline" ./bench/selection
 
 lint: lint-go lint-python ## Check all Go and Python code
 

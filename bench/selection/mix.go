@@ -1,8 +1,10 @@
-package simulate
+package main
 
 import (
 	"math/rand/v2"
 	"slices"
+
+	"github.com/heddle/heddle/internal/placement/simulate"
 )
 
 // Mix describes a harder list made from a given one. The zero value changes nothing.
@@ -37,11 +39,12 @@ func PublishedSpecs() []Spec {
 }
 
 // Apply returns the changed list and leaves pods as it is.
-func (m Mix) Apply(pods []Pod, seed int64) []Pod {
-	random := newRand(seed, mixStream)
+func (m Mix) Apply(pods []simulate.Pod, seed int64) []simulate.Pod {
+	const stream = 3 // A replay draws from the seed's streams 1 and 2.
+	random := rand.New(rand.NewPCG(uint64(seed), stream))
 	pods = slices.Clone(pods)
-	pods = raiseShare(pods, m.EightGPUShare, random, func(p Pod) bool { return p.GPUs == 8 }, func(p Pod) int { return p.GPUs })
-	pods = raiseShare(pods, m.CPUOnlyShare, random, func(p Pod) bool { return p.GPUs == 0 }, func(Pod) int { return 1 })
+	pods = raiseShare(pods, m.EightGPUShare, random, func(p simulate.Pod) bool { return p.GPUs == 8 }, func(p simulate.Pod) int { return p.GPUs })
+	pods = raiseShare(pods, m.CPUOnlyShare, random, func(p simulate.Pod) bool { return p.GPUs == 0 }, func(simulate.Pod) int { return 1 })
 	for i := range pods {
 		if pods[i].GPUs > 0 && random.Float64() < m.ConstrainedShare {
 			pods[i].Models = drawSpec(m.Specs, random)
@@ -51,21 +54,21 @@ func (m Mix) Apply(pods []Pod, seed int64) []Pod {
 }
 
 // raiseShare repeats random pods of one kind until they have the share of the list's weight.
-func raiseShare(pods []Pod, share float64, random *rand.Rand, isOfKind func(Pod) bool, weight func(Pod) int) []Pod {
-	var kind []Pod
+func raiseShare(pods []simulate.Pod, share float64, random *rand.Rand, isOfKind func(simulate.Pod) bool, weight func(simulate.Pod) int) []simulate.Pod {
+	var kind []simulate.Pod
 	var part, whole int
 	for _, pod := range pods {
 		whole += weight(pod)
 		if isOfKind(pod) {
 			kind = append(kind, pod)
-			part = part + weight(pod)
+			part += weight(pod)
 		}
 	}
 	for len(kind) > 0 && share < 1 && float64(part) < share*float64(whole) {
 		pod := kind[random.IntN(len(kind))]
 		pods = append(pods, pod)
-		part = part + weight(pod)
-		whole = whole + weight(pod)
+		part += weight(pod)
+		whole += weight(pod)
 	}
 	return pods
 }

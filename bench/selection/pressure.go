@@ -1,9 +1,10 @@
-package simulate
+package main
 
 import (
 	"fmt"
 	"math/bits"
 
+	"github.com/heddle/heddle/internal/placement/simulate"
 	"github.com/heddle/heddle/selection"
 )
 
@@ -22,24 +23,23 @@ type Pressure struct {
 }
 
 // MeanPressure averages over the same arrivals as Mean.
-func MeanPressure(trace Trace, firstSeed int64, seeds int) (Pressure, error) {
-	var gpus int
+func MeanPressure(trace simulate.Trace, firstSeed int64, seeds int) (Pressure, error) {
 	var milliCPU int64
 	for _, node := range trace.Nodes {
-		gpus = gpus + node.TotalGPUs
-		milliCPU = milliCPU + node.TotalMilliCPU
+		milliCPU += node.TotalMilliCPU
 	}
-	pods, models := trace.placeablePods(), modelsOf(trace.Nodes)
+	gpus, models := trace.GPUs(), modelsOf(trace.Nodes)
 	if len(models) > maxModels {
 		return Pressure{}, fmt.Errorf("the nodes have %d GPU models, over the limit of %d", len(models), maxModels)
 	}
-	if err := checkEnds(pods, gpus); err != nil {
-		return Pressure{}, err
-	}
 	var mean Pressure
 	for i := range seeds {
+		arrivals, err := trace.Arrivals(firstSeed + int64(i))
+		if err != nil {
+			return Pressure{}, err
+		}
 		asked := map[modelSet]int{}
-		for requested, pod := range arrivals(pods, gpus, firstSeed+int64(i)) {
+		for requested, pod := range arrivals {
 			if requested > gpus {
 				break
 			}
@@ -57,27 +57,25 @@ type model struct {
 	gpus  int
 }
 
-type modelList []*model
+type modelList []model
 
 // modelSet has a bit for each position in a modelList.
 type modelSet uint
 
 func modelsOf(nodes []selection.Node) (models modelList) {
-	byName := map[string]*model{}
+	byName := map[string][]selection.Node{}
 	for _, node := range nodes {
-		if byName[node.GPUType] == nil {
-			byName[node.GPUType] = &model{nodes: selection.New(nil, selection.Options{})}
-			models = append(models, byName[node.GPUType])
-		}
-		byName[node.GPUType].nodes.UpdateNode(node)
-		byName[node.GPUType].gpus += node.TotalGPUs
+		byName[node.GPUType] = append(byName[node.GPUType], node)
+	}
+	for _, alike := range byName {
+		models = append(models, model{selection.New(alike, selection.Options{}), simulate.Trace{Nodes: alike}.GPUs()})
 	}
 	return models
 }
 
-func (l modelList) holding(pod Pod) (set modelSet) {
+func (l modelList) holding(pod simulate.Pod) (set modelSet) {
 	for i, m := range l {
-		if placement, err := m.nodes.SelectSingleNode(pod.request()); err == nil {
+		if placement, err := m.nodes.SelectSingleNode(pod.Request()); err == nil {
 			m.nodes.Release(placement)
 			set |= 1 << i
 		}

@@ -3,49 +3,44 @@
 
 //go:build !race
 
-package simulate
+package main
 
 import (
 	"testing"
 
+	"github.com/heddle/heddle/internal/placement/simulate"
 	"github.com/heddle/heddle/selection"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
 )
 
-func openb(t *testing.T) Trace {
+func openb(t *testing.T) simulate.Trace {
 	t.Helper()
-	trace, err := LoadTrace(shareddata.Path(t, "openb", "openb_node_list_gpu_node.csv"), shareddata.Path(t, "openb", "openb_pod_list_default.csv"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return trace
+	return must.Get(simulate.LoadTrace(shareddata.Path(t, "openb", "openb_node_list_gpu_node.csv"), shareddata.Path(t, "openb", "openb_pod_list_default.csv")))(t)
 }
 
-func mean(t *testing.T, trace Trace, mix Mix, policy selection.Policy, seeds int) Figures {
+func mean(t *testing.T, trace simulate.Trace, mix Mix, policy selection.Policy, seeds int) simulate.Figures {
 	t.Helper()
 	t.Parallel()
 	trace.Pods = mix.Apply(trace.Pods, 1)
-	figures, err := Mean(trace, policy, 1, seeds)
-	if err != nil {
-		t.Fatal(err)
-	}
+	figures := must.Get(Mean(trace, policy, 1, seeds))(t)
 	t.Logf("%+v", figures)
 	return figures
 }
 
 var constrained = Mix{ConstrainedShare: 1.0 / 3, Specs: PublishedSpecs()}
 
-// bench/selection replays many more lists.
+// The command itself replays many more lists.
 func TestTargets(t *testing.T) {
 	trace := openb(t)
 	for name, test := range map[string]struct {
 		mix   Mix
-		worst Figures
+		worst simulate.Figures
 	}{
-		"default":        {Mix{}, Figures{FinalAllocation: 99.8, FirstRefusalAllocation: 99, Refused: 1}},
-		"named models":   {constrained, Figures{FinalAllocation: 95, FirstRefusalAllocation: 60, Refused: 6}},
-		"heavy in 8-GPU": {Mix{EightGPUShare: 0.4}, Figures{FinalAllocation: 99.5, Refused: 1}},
-		"heavy in CPU":   {Mix{CPUOnlyShare: 0.28}, Figures{FinalAllocation: 99.5, Refused: 1}},
+		"default":        {Mix{}, simulate.Figures{FinalAllocation: 99.8, FirstRefusalAllocation: 99, Refused: 1}},
+		"named models":   {constrained, simulate.Figures{FinalAllocation: 95, FirstRefusalAllocation: 60, Refused: 6}},
+		"heavy in 8-GPU": {Mix{EightGPUShare: 0.4}, simulate.Figures{FinalAllocation: 99.5, Refused: 1}},
+		"heavy in CPU":   {Mix{CPUOnlyShare: 0.28}, simulate.Figures{FinalAllocation: 99.5, Refused: 1}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got, worst := mean(t, trace, test.mix, selection.PolicyHeddle, 5), test.worst

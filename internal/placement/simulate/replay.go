@@ -66,21 +66,18 @@ func Replay(trace Trace, policy selection.Policy, seed int64) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	pods := trace.placeablePods()
-	result := Result{Policy: policy, Seed: seed, Nodes: len(trace.Nodes), DroppedPods: len(trace.Pods) - len(pods)}
-	for _, node := range trace.Nodes {
-		result.GPUs += node.TotalGPUs
-	}
-	if err := checkEnds(pods, result.GPUs); err != nil {
+	arrivals, err := trace.Arrivals(seed)
+	if err != nil {
 		return Result{}, err
 	}
+	result := Result{Policy: policy, Seed: seed, Nodes: len(trace.Nodes), GPUs: trace.GPUs(), DroppedPods: len(trace.Pods) - len(trace.placeablePods())}
 
 	var demand selection.Demand
 	manager := selection.New(trace.Nodes, selection.Options{Policy: policy, Rand: newRand(seed, selectorStream), Demand: &demand})
 	percent := func(gpus int) float64 { return 100 * float64(gpus) / float64(result.GPUs) }
 	var allocated, refused int
-	for requested, pod := range arrivals(pods, result.GPUs, seed) {
-		request := pod.request()
+	for requested, pod := range arrivals {
+		request := pod.Request()
 		result.Arrivals++
 		demand.Observe(request, 1)
 		_, err := manager.SelectSingleNode(request)
@@ -102,8 +99,13 @@ func Replay(trace Trace, policy selection.Policy, seed int64) (Result, error) {
 	return result, nil
 }
 
-// arrivals yields each pod that is drawn, after the GPUs asked for so far, its own included.
-func arrivals(pods []Pod, clusterGPUs int, seed int64) iter.Seq2[int, Pod] {
+// Arrivals draws the pods of a replay. Each comes with the number of GPUs asked
+// for so far, its own included.
+func (t Trace) Arrivals(seed int64) (iter.Seq2[int, Pod], error) {
+	pods, clusterGPUs := t.placeablePods(), t.GPUs()
+	if err := checkEnds(pods, clusterGPUs); err != nil {
+		return nil, err
+	}
 	return func(yield func(int, Pod) bool) {
 		random := newRand(seed, arrivalStream)
 		for requested := 0; 100*requested < demandPercent*clusterGPUs; {
@@ -113,22 +115,15 @@ func arrivals(pods []Pod, clusterGPUs int, seed int64) iter.Seq2[int, Pod] {
 				return
 			}
 		}
-	}
+	}, nil
 }
 
-// Mean averages the replays of a number of consecutive seeds.
-func Mean(trace Trace, policy selection.Policy, firstSeed int64, seeds int) (Figures, error) {
-	var mean Figures
-	for i := range seeds {
-		result, err := Replay(trace, policy, firstSeed+int64(i))
-		if err != nil {
-			return Figures{}, err
-		}
-		mean.FinalAllocation += result.FinalAllocation / float64(seeds)
-		mean.FirstRefusalAllocation += result.FirstRefusalAllocation / float64(seeds)
-		mean.Refused += result.Refused / float64(seeds)
+// GPUs counts the cluster's GPUs.
+func (t Trace) GPUs() (total int) {
+	for _, node := range t.Nodes {
+		total += node.TotalGPUs
 	}
-	return mean, nil
+	return total
 }
 
 // placeablePods returns the pods that fit on some empty node.
@@ -139,7 +134,7 @@ func (t Trace) placeablePods() []Pod {
 	for _, pod := range t.Pods {
 		key := fmt.Sprint(pod)
 		if _, known := fits[key]; !known {
-			placement, err := empty.SelectSingleNode(pod.request())
+			placement, err := empty.SelectSingleNode(pod.Request())
 			empty.Release(placement)
 			fits[key] = err == nil
 		}
@@ -150,6 +145,7 @@ func (t Trace) placeablePods() []Pod {
 	return kept
 }
 
+// checkEnds refuses a trace whose replay would never end, or take too long.
 func checkEnds(pods []Pod, clusterGPUs int) error {
 	listed := 0
 	for _, pod := range pods {
@@ -171,7 +167,6 @@ func checkEnds(pods []Pod, clusterGPUs int) error {
 const (
 	arrivalStream = iota + 1
 	selectorStream
-	mixStream
 )
 
 func newRand(seed int64, stream uint64) *rand.Rand {

@@ -6,30 +6,18 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/selection"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func traceOf(t *testing.T, nodes, pods string) Trace {
 	t.Helper()
-	var trace Trace
-	var err error
-	trace.Nodes, err = ReadNodes(strings.NewReader(nodes))
-	if err != nil {
-		t.Fatal(err)
-	}
-	trace.Pods, err = ReadPods(strings.NewReader(pods))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return trace
+	return Trace{Nodes: must.Get(ReadNodes(strings.NewReader(nodes)))(t), Pods: must.Get(ReadPods(strings.NewReader(pods)))(t)}
 }
 
 func TestReplayCounts(t *testing.T) {
 	// CPU lets 6 of 10 GPUs be used. Pods 7 to 10 are refused within capacity, and 11 to 13 beyond it.
 	trace := traceOf(t, "cpu_milli,gpu\n3000,5\n3000,5", "cpu_milli,num_gpu\n1000,1\n1000,6\n3001,0")
-	result, err := Replay(trace, "", 7)
-	if err != nil {
-		t.Fatal(err)
-	}
+	result := must.Get(Replay(trace, "", 7))(t)
 	got, err := json.Marshal(result)
 	want := `{"policy":"heddle","seed":7,"nodes":2,"gpus":10,"droppedPods":2,"arrivals":13,"placed":6,` +
 		`"finalAllocation":60,"firstRefusalAllocation":60,"refused":40,"firstRefusal":"0 of 2 nodes fit: 2 lack 1 free CPU"}`
@@ -44,10 +32,7 @@ func TestReplayCounts(t *testing.T) {
 func TestPoliciesGetTheSameArrivals(t *testing.T) {
 	trace := traceOf(t, "gpu\n"+strings.Repeat("8\n", 50), "num_gpu\n0\n0\n1\n2\n8")
 	arrivals := func(policy selection.Policy, seed int64) int {
-		result, err := Replay(trace, policy, seed)
-		if err != nil {
-			t.Fatal(err)
-		}
+		result := must.Get(Replay(trace, policy, seed))(t)
 		return result.Arrivals
 	}
 	if heddle, launcher, other := arrivals("heddle", 1), arrivals("launcher", 1), arrivals("heddle", 2); heddle != launcher || heddle == other {

@@ -33,7 +33,8 @@ type Pod struct {
 	Models []string
 }
 
-func (p Pod) request() selection.Request {
+// Request is what the selector is asked for the pod.
+func (p Pod) Request() selection.Request {
 	return selection.Request{MilliCPU: p.MilliCPU, MemoryMB: p.MemoryMB, GPUs: p.GPUs, GPUTypes: p.Models}
 }
 

@@ -63,11 +63,11 @@ func BenchmarkOutput(b *testing.B) {
 
 // calibrate finds the work per write at which a flood to a file has the wanted rate.
 // It takes the least of several costs, because the first writes to fresh memory can
-// cost more than the trial's work.
-func calibrate(measure func(work int) cost, trial int) int {
+// cost more than the sample's work.
+func calibrate(measure func(work int) cost, sample int) int {
 	least := func(work int) float64 { return min(measure(work).cpu, measure(work).cpu, measure(work).cpu) }
-	writing, working := least(0), least(trial)
-	return max(int(float64(trial)*(floodBytes/bytesPerSecond-writing)/(working-writing)), 0)
+	writing, working := least(0), least(sample)
+	return max(int(float64(sample)*(floodBytes/bytesPerSecond-writing)/(working-writing)), 0)
 }
 
 // cost is a flood's duration and CPU time, in seconds.

@@ -72,7 +72,7 @@ func (c *churn) round() (granted int, err error) {
 		}
 		grants := c.scheduler.Offer(node)
 		c.running = append(c.running, grants)
-		granted = granted + len(grants)
+		granted += len(grants)
 	}
 	return granted, nil
 }

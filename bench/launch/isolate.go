@@ -36,8 +36,8 @@ func rerunIsolated(ctx context.Context) error {
 	return child.Wait()
 }
 
-// furnishNamespace brings loopback up, and gives the machine a name that leads there.
-func furnishNamespace() error {
+// setUpNamespace brings loopback up, and gives the machine a name that leads there.
+func setUpNamespace() error {
 	if !hasOnlyLoopback() {
 		return fmt.Errorf("%s is set outside the benchmark's own namespace", isolatedVariable)
 	}

@@ -80,7 +80,7 @@ func run(ctx context.Context, o options) error {
 		return fmt.Errorf("-repeats is %d; it must be at least 1", o.repeats)
 	}
 	if os.Getenv(isolatedVariable) != "" {
-		if err := furnishNamespace(); err != nil {
+		if err := setUpNamespace(); err != nil {
 			return err
 		}
 		return measure(ctx, o)

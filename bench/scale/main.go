@@ -113,7 +113,7 @@ func (s *scenario) measure(ctx context.Context, repeats int) (runs [][][]figure,
 	}
 	defer func() { err = errors.Join(err, ensemble.Down()) }()
 	servers := strings.Join(ensemble.ZooKeeperHosts(), ",")
-	// A cold ZooKeeper would make the smallest size look dear, and so growth look small.
+	// A cold ZooKeeper would make the smallest size look costly, and so growth look small.
 	if _, err := s.inChild(ctx, servers, s.sizes[0]); err != nil {
 		return nil, err
 	}

@@ -84,7 +84,7 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err := c.openNodes(folder, plans, listeners.nodes); err != nil {
 		return err
 	}
-	if err := folder.remember(plans, c.managers); err != nil {
+	if err := folder.saveState(plans, c.managers); err != nil {
 		return err
 	}
 	if err := c.openResourceManager(); err != nil {

@@ -22,12 +22,12 @@ type folder struct {
 	lock *os.File
 	log  logrus.FieldLogger
 	// last is what the previous start left, and lastText its file.
-	last     arrangement
+	last     clusterState
 	lastText []byte
 }
 
-// arrangement is what should stay the same from one start to the next.
-type arrangement struct {
+// clusterState is what should stay the same from one start to the next.
+type clusterState struct {
 	Port int `json:"port"`
 	// NodePorts and Devices are by host.
 	NodePorts map[string]int   `json:"nodePorts"`
@@ -51,13 +51,13 @@ func openFolder(dir string, log logrus.FieldLogger) (*folder, error) {
 		return nil, fmt.Errorf("lock %s: %w", lock.Name(), err)
 	}
 	f := &folder{dir: dir, lock: lock, log: log}
-	f.lastText, err = os.ReadFile(f.arrangementPath())
+	f.lastText, err = os.ReadFile(f.statePath())
 	if err == nil {
 		err = json.Unmarshal(f.lastText, &f.last)
 	}
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
-		log.WithError(err).Warnf("%s is damaged, so the cluster takes new ports", f.arrangementPath())
-		f.last = arrangement{}
+		log.WithError(err).Warnf("%s is damaged, so the cluster takes new ports", f.statePath())
+		f.last = clusterState{}
 	}
 	if f.last.NodePorts == nil || f.last.Devices == nil {
 		f.last.NodePorts = map[string]int{}
@@ -71,7 +71,7 @@ func (f *folder) close() error {
 	return errors.Join(syscall.Flock(int(f.lock.Fd()), syscall.LOCK_UN), f.lock.Close())
 }
 
-func (f *folder) arrangementPath() string    { return filepath.Join(f.dir, "cluster.json") }
+func (f *folder) statePath() string          { return filepath.Join(f.dir, "cluster.json") }
 func (f *folder) nodeDir(host string) string { return filepath.Join(f.dir, "nodes", host) }
 
 // retiredHosts are the nodes beyond the configured ones on which an earlier
@@ -85,9 +85,9 @@ func (f *folder) retiredHosts(configured int) (hosts []string) {
 	return hosts
 }
 
-// remember saves this start's arrangement. It refuses one that deals the real
+// saveState saves this start's ports and devices. It refuses one that deals the real
 // GPUs differently while containers hold them, which could give one to two tasks.
-func (f *folder) remember(plans []nodePlan, managers []*nodemanager.Manager) error {
+func (f *folder) saveState(plans []nodePlan, managers []*nodemanager.Manager) error {
 	// A machine whose driver does not answer hands out no real GPU, and so none twice.
 	if detected := plans[0].devices != nil; detected {
 		for i, plan := range plans {
@@ -103,7 +103,7 @@ func (f *folder) remember(plans []nodePlan, managers []*nodemanager.Manager) err
 	if err != nil || bytes.Equal(text, f.lastText) {
 		return err
 	}
-	if err := renameio.WriteFile(f.arrangementPath(), text, 0o600, renameio.WithTempDir(f.dir)); err != nil {
+	if err := renameio.WriteFile(f.statePath(), text, 0o600, renameio.WithTempDir(f.dir)); err != nil {
 		// A full disk must not keep the server from adopting its containers.
 		f.log.WithError(err).Warn("Could not save the cluster's ports")
 	}

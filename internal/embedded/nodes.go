@@ -107,7 +107,7 @@ func gpuCounts(detected int, nodes []configs.Node) []int {
 		}
 		counts[i] = min((detected+undeclared-1)/undeclared, maxGPUs)
 		detected = detected - counts[i]
-		undeclared = undeclared - 1
+		undeclared--
 	}
 	return counts
 }

@@ -112,8 +112,8 @@ func (a amount) excess(limit amount) (kind, bool) {
 	return 0, false
 }
 
-// spell writes one type of the amount, such as "2 GPUs".
-func (a amount) spell(k kind) string {
+// format writes one type of the amount, such as "2 GPUs".
+func (a amount) format(k kind) string {
 	text := fmt.Sprintf("%d %s", a.of(k), [kindCount]string{"MB", "vcores", "GPUs"}[k])
 	if a.of(k) == 1 {
 		return strings.TrimSuffix(text, "s")
@@ -122,5 +122,5 @@ func (a amount) spell(k kind) string {
 }
 
 func (a amount) String() string {
-	return a.spell(memory) + ", " + a.spell(vcores) + ", " + a.spell(gpus)
+	return a.format(memory) + ", " + a.format(vcores) + ", " + a.format(gpus)
 }

@@ -69,17 +69,17 @@ func (s *Scheduler) containerSize(leaf *queue, asked amount) (amount, error) {
 	}
 	largest := leaf.maxContainer
 	if k, over := asked.excess(largest); over {
-		return amount{}, fmt.Errorf("a container of %s exceeds the maxContainerAllocation of queue %s, %s", asked.spell(k), leaf.name, largest.spell(k))
+		return amount{}, fmt.Errorf("a container of %s exceeds the maxContainerAllocation of queue %s, %s", asked.format(k), leaf.name, largest.format(k))
 	}
 	// Before any node registers there is nothing to hold the ask against.
 	if !s.largest.isZero() {
 		largest = largest.atMost(s.largest)
 		if k, over := asked.excess(largest); over {
-			return amount{}, fmt.Errorf("a container of %s exceeds the largest node, which has %s", asked.spell(k), largest.spell(k))
+			return amount{}, fmt.Errorf("a container of %s exceeds the largest node, which has %s", asked.format(k), largest.format(k))
 		}
 		for k := range kindCount {
 			if asked.of(k) > 0 && leaf.max.of(k) == 0 && s.cluster.of(k) > 0 {
-				return amount{}, fmt.Errorf("a container of %s exceeds the maxResources of queue %s, %s", asked.spell(k), leaf.name, leaf.max.spell(k))
+				return amount{}, fmt.Errorf("a container of %s exceeds the maxResources of queue %s, %s", asked.format(k), leaf.name, leaf.max.format(k))
 			}
 		}
 	}

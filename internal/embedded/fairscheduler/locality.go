@@ -34,7 +34,7 @@ func (s *Scheduler) settlesFor(k *ask, n *node) bool {
 	}
 	k.passed++
 	if float64(k.passed) > float64(len(s.nodes))*min(thresholds[k.reach], 1) {
-		k.reach = k.reach + 1
+		k.reach++
 		k.passed = 0
 	}
 	return k.distanceTo(n) <= k.reach

@@ -27,7 +27,7 @@ func (s *Scheduler) preemptFor(a *app) (warned []Container) {
 	a.nextCheck = s.now.Add(s.config.WaitBeforeKill + heartbeats*s.config.HeartbeatInterval + s.config.WaitBeforeNextStarvationCheck)
 	owed := a.fairStarved.plus(a.minStarved)
 	for _, k := range a.servable() {
-		if !paysFor(owed, k.size, a.leaf.policy) || k.am && !s.withinAMShare(a.leaf, k.size) {
+		if !covers(owed, k.size, a.leaf.policy) || k.am && !s.withinAMShare(a.leaf, k.size) {
 			continue
 		}
 		owed = owed.beyond(k.size)
@@ -47,10 +47,10 @@ func (s *Scheduler) preemptFor(a *app) (warned []Container) {
 	return warned
 }
 
-// paysFor counts whole containers by memory, as Hadoop does. Where no memory is
+// covers counts whole containers by memory, as Hadoop does. Where no memory is
 // at stake under drf, as with a minimum that names only GPUs, it counts by the
 // types that are.
-func paysFor(owed, size amount, policy allocfile.Policy) bool {
+func covers(owed, size amount, policy allocfile.Policy) bool {
 	if owed.MemoryMB > 0 && size.MemoryMB > 0 || policy != allocfile.DRF {
 		return size.MemoryMB > 0 && size.MemoryMB <= owed.MemoryMB
 	}
@@ -158,13 +158,13 @@ func (s *Scheduler) gapsFor(a *app, size amount, n *node) gaps {
 	}
 	for q := a.leaf; q != nil; q = q.parent {
 		if after := q.used.plus(ownPromises).plus(size); !after.fitsIn(q.max) {
-			all = append(all, gap{within: q, lacking: after.minus(s.doomedIn(q)).beyond(q.max)})
+			all = append(all, gap{within: q, lacking: after.minus(s.preemptingIn(q)).beyond(q.max)})
 		}
 	}
 	return all
 }
 
-func (s *Scheduler) doomedIn(q *queue) (sum amount) {
+func (s *Scheduler) preemptingIn(q *queue) (sum amount) {
 	for _, c := range s.warned {
 		if c.app != nil && q.contains(c.app.leaf) {
 			sum = sum.plus(c.size())

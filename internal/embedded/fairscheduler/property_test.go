@@ -31,8 +31,8 @@ func TestAnyHistoryKeepsTheTotals(t *testing.T) {
 				h.step()
 				h.audit()
 			}
-			grants = grants + h.grants
-			kills = kills + h.kills
+			grants += h.grants
+			kills += h.kills
 			h.drain()
 		})
 	}

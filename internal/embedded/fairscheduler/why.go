@@ -41,7 +41,7 @@ func (s *Scheduler) whyAMShare(a *app, k *ask) string {
 	limit := s.amLimit(q)
 	over, _ := q.amUsed.plus(k.size).excess(limit)
 	return fmt.Sprintf("queue %s is at its maxAMShare of %g: its ApplicationMasters may hold %s, they hold %s, and this one needs %s",
-		q.name, q.maxAMShare, limit.spell(over), q.amUsed.spell(over), k.size.spell(over))
+		q.name, q.maxAMShare, limit.format(over), q.amUsed.format(over), k.size.format(over))
 }
 
 func whyMaximum(a *app, k *ask) string {
@@ -51,11 +51,11 @@ func whyMaximum(a *app, k *ask) string {
 	}
 	if over, never := k.size.excess(q.max); never {
 		return fmt.Sprintf("queue %s has a maxResources of %s, so a container of %s can never start in it",
-			q.name, q.max.spell(over), k.size.spell(over))
+			q.name, q.max.format(over), k.size.format(over))
 	}
 	over, _ := q.used.plus(k.size).excess(q.max)
 	return fmt.Sprintf("queue %s is at its maxResources: it may hold %s, it holds %s, and the next container needs %s",
-		q.name, q.max.spell(over), q.used.spell(over), k.size.spell(over))
+		q.name, q.max.format(over), q.used.format(over), k.size.format(over))
 }
 
 func (s *Scheduler) whyNoNode(a *app, k *ask) string {

@@ -58,7 +58,7 @@ func (l *exitLog) forgetDue(clock clock) {
 		due++
 	}
 	l.exits = slices.Delete(l.exits, 0, due)
-	l.sent = l.sent - due
+	l.sent -= due
 }
 
 func (l *exitLog) forgetAll() {

@@ -42,8 +42,8 @@ func (m *Manager) serveMetrics(*http.Request) (any, error) {
 			running++
 		}
 		info, _ := m.scheduler.App(app.ID)
-		asks = asks + info.Asks
-		reservations = reservations + info.ReservedNodes
+		asks += info.Asks
+		reservations += info.ReservedNodes
 		pending.MemoryMB += info.Demand.MemoryMB - info.Used.MemoryMB
 		pending.VCores += info.Demand.VCores - info.Used.VCores
 	}

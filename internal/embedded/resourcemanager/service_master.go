@@ -181,7 +181,7 @@ func (m *Manager) addAsk(app *application, ask yarn.Ask, open int) error {
 	case open >= maxOpenAsks:
 		return fmt.Errorf("the application has %d open asks, which is the limit", maxOpenAsks)
 	}
-	ask.Resource = atLeastSomething(ask.Resource)
+	ask.Resource = atLeastMinimum(ask.Resource)
 	return m.scheduler.AddAsk(app.ID, fairscheduler.Ask{Ask: ask})
 }
 

@@ -122,13 +122,13 @@ func (b submissionBody) check(user string, maximum yarn.Resource) (submission, e
 		return s, err
 	}
 	if !s.inProcess() {
-		s.Resource = atLeastSomething(s.Resource)
+		s.Resource = atLeastMinimum(s.Resource)
 	}
 	return s, nil
 }
 
-// atLeastSomething raises an ask to the smallest container, as Hadoop does.
-func atLeastSomething(r yarn.Resource) yarn.Resource {
+// atLeastMinimum raises an ask to the smallest container, as Hadoop does.
+func atLeastMinimum(r yarn.Resource) yarn.Resource {
 	return yarn.Resource{MemoryMB: cmp.Or(r.MemoryMB, 1), VCores: cmp.Or(r.VCores, 1), GPUs: r.GPUs}
 }
 

@@ -7,6 +7,8 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 const cleanFile = `<allocations>
@@ -23,11 +25,7 @@ const cleanFile = `<allocations>
 
 func TestOrdinaryVariationsChangeNothing(t *testing.T) {
 	encode := func(e encoding.Encoding, name string) string {
-		text, err := e.NewEncoder().String(`<?xml version="1.0" encoding="` + name + `"?>` + cleanFile)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return text
+		return must.Get(e.NewEncoder().String(`<?xml version="1.0" encoding="` + name + `"?>` + cleanFile))(t)
 	}
 	replace := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(cleanFile) }
 	clean := mustParse(t, cleanFile)

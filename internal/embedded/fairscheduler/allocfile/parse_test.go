@@ -12,16 +12,13 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/heddle/heddle/test/support/hadooppeer"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
 func mustParse(t *testing.T, xml string) *File {
 	t.Helper()
-	file, err := Parse([]byte(xml))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return file
+	return must.Get(Parse([]byte(xml)))(t)
 }
 
 func atTop(xml string) string { return "<allocations>" + xml + "</allocations>" }
@@ -41,11 +38,7 @@ func same[T any](t *testing.T, got, want T) {
 }
 
 func verdicts(t testing.TB) []hadooppeer.Verdict {
-	all, err := hadooppeer.Verdicts()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return all
+	return must.Get(hadooppeer.Verdicts())(t)
 }
 
 func TestVerdictsAreHadoops(t *testing.T) {

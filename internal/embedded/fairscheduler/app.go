@@ -20,8 +20,7 @@ type app struct {
 	served bool
 
 	// asks are the open ones, in order of service.
-	asks      []*ask
-	blacklist map[string]bool
+	asks []*ask
 	// containers are those not yet released.
 	containers containerSet
 	// reservations are the nodes that it has reserved.
@@ -32,10 +31,6 @@ type app struct {
 func (a *app) waits() bool { return a.runnable && len(a.asks) > 0 }
 
 func (a *app) unmet() amount { return a.demand.minus(a.used) }
-
-func (a *app) avoids(n *node) bool {
-	return len(a.blacklist) > 0 && (a.blacklist[n.Name] || a.blacklist[n.Rack])
-}
 
 // AddApp places an application and returns its queue. An error rejects it.
 func (s *Scheduler) AddApp(submitted App, now time.Time) (queue string, err error) {
@@ -67,29 +62,30 @@ func (s *Scheduler) leafFor(submitted App) (*queue, error) {
 		return nil, err
 	}
 	if !s.accessTo(name, submitted.User).Submit {
-		return nil, fmt.Errorf("%w: user %q is not in the ACLs of queue %s", ErrAccessDenied, submitted.User.Name, name)
+		return nil, fmt.Errorf("access denied: user %q is not in the ACLs of queue %s", submitted.User.Name, name)
 	}
 	return s.leafNamed(name)
 }
 
-// RemoveApp forgets an application, releases its containers and returns them.
-// They fill their nodes until Vacate.
-func (s *Scheduler) RemoveApp(id string) []Container {
+// RemoveApp forgets an application and releases its containers. They fill their
+// nodes until Vacate.
+func (s *Scheduler) RemoveApp(id string) {
 	a := s.apps[id]
 	if a == nil {
-		return nil
+		return
 	}
 	s.EndAttempt(id)
-	released := s.releaseAll(a.containers)
+	for len(a.containers) > 0 {
+		s.release(a.containers[0])
+	}
 	delete(s.apps, id)
 	delete(a.leaf.apps, a)
 	delete(s.resized, a)
 	s.treeStale = s.treeStale || !a.leaf.isSettled()
 	s.retire(a)
-	return released
 }
 
-// EndAttempt drops an application's asks and blacklist. Its containers stay.
+// EndAttempt drops an application's asks. Its containers stay.
 func (s *Scheduler) EndAttempt(appID string) {
 	a := s.apps[appID]
 	if a == nil {
@@ -100,18 +96,7 @@ func (s *Scheduler) EndAttempt(appID string) {
 	}
 	s.dropPromises(func(p *promise) bool { return p.app == a })
 	a.asks = nil
-	a.blacklist = nil
 	s.account(a, amount{}, a.unmet().negated())
-}
-
-// SetBlacklist replaces the names of the nodes and racks that an application avoids.
-func (s *Scheduler) SetBlacklist(appID string, places []string) {
-	if a := s.apps[appID]; a != nil {
-		a.blacklist = map[string]bool{}
-		for _, place := range places {
-			a.blacklist[place] = place != ""
-		}
-	}
 }
 
 // account is the one place where usage and demand change. It carries a change
@@ -138,15 +123,11 @@ func (s *Scheduler) App(id string) (AppInfo, bool) {
 	if a == nil {
 		return AppInfo{}, false
 	}
-	s.refreshShares()
 	return AppInfo{
-		Queue:         a.leaf.name,
 		Runnable:      a.runnable,
 		Used:          a.used.resource(),
 		Demand:        a.demand.resource(),
 		Reserved:      a.reserved().resource(),
-		FairShare:     a.share.resource(),
-		Containers:    len(a.containers),
 		Asks:          len(a.asks),
 		ReservedNodes: len(a.reservations),
 		Maximum:       s.largest.atMost(a.leaf.maxContainer).resource(),
@@ -163,11 +144,6 @@ func (s *Scheduler) Headroom(appID string) yarn.Resource {
 	}
 	s.refreshShares()
 	room := s.cluster.beyond(s.occupied)
-	for place := range a.blacklist {
-		if n := s.nodes[place]; n != nil {
-			room = room.beyond(n.free())
-		}
-	}
 	for q := a.leaf; q != nil; q = q.parent {
 		room = room.atMost(q.max.beyond(q.used))
 	}

@@ -42,7 +42,7 @@ func (a *app) findAsk(order int64) (int, bool) {
 func (s *Scheduler) AddAsk(appID string, request Ask) error {
 	a := s.apps[appID]
 	if a == nil {
-		return fmt.Errorf("%w %s", ErrUnknownApp, appID)
+		return fmt.Errorf("unknown application %s", appID)
 	}
 	size, err := s.containerSize(a.leaf, amount(request.Resource))
 	if err != nil {

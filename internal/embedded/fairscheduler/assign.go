@@ -99,9 +99,6 @@ func (o *offer) toQueue(q *queue) outcome {
 // toApp lets the first eligible ask decide; later ones are not tried.
 func (o *offer) toApp(a *app) outcome {
 	n := o.node
-	if a.avoids(n) {
-		return declined
-	}
 	for i, k := range a.servable() {
 		if !o.eligible(a, k) || !o.settlesFor(k, n) {
 			continue

@@ -108,20 +108,17 @@ func TestAMShare(t *testing.T) {
 func TestWhereAnAskGoes(t *testing.T) {
 	on := func(name, rack string) []yarn.Host { return []yarn.Host{{Name: name, Rack: rack}} }
 	for name, c := range map[string]struct {
-		ask       Ask
-		blacklist []string
+		ask Ask
 		// want is the node that answers, in turns of n1, n2, n3, and at which offer.
 		want string
 	}{
-		"anywhere never waits":       {Ask{}, nil, "n1 at 1"},
-		"a blacklisted node":         {Ask{}, []string{"n1"}, "n2 at 2"},
-		"a blacklisted rack":         {Ask{}, []string{"/a", "/b"}, "nowhere"},
-		"a label":                    {Ask{Ask: yarn.Ask{Label: new("x")}}, nil, "n3 at 3"},
-		"a strict host":              {Ask{Ask: yarn.Ask{Hosts: on("n2", "/b")}}, nil, "n2 at 2"},
-		"a strict host that is away": {Ask{Ask: yarn.Ask{Hosts: on("n9", "/b")}}, nil, "nowhere"},
-		"a preferred host":           {Ask{Ask: yarn.Ask{Hosts: on("n2", "/b")}, Relax: true}, nil, "n2 at 2"},
-		"its rack after a wait":      {Ask{Ask: yarn.Ask{Hosts: on("n9", "/b")}, Relax: true}, nil, "n2 at 5"},
-		"any node after two":         {Ask{Ask: yarn.Ask{Hosts: on("n9", "/z")}, Relax: true}, nil, "n2 at 11"},
+		"anywhere never waits":       {Ask{}, "n1 at 1"},
+		"a label":                    {Ask{Ask: yarn.Ask{Label: new("x")}}, "n3 at 3"},
+		"a strict host":              {Ask{Ask: yarn.Ask{Hosts: on("n2", "/b")}}, "n2 at 2"},
+		"a strict host that is away": {Ask{Ask: yarn.Ask{Hosts: on("n9", "/b")}}, "nowhere"},
+		"a preferred host":           {Ask{Ask: yarn.Ask{Hosts: on("n2", "/b")}, Relax: true}, "n2 at 2"},
+		"its rack after a wait":      {Ask{Ask: yarn.Ask{Hosts: on("n9", "/b")}, Relax: true}, "n2 at 5"},
+		"any node after two":         {Ask{Ask: yarn.Ask{Hosts: on("n9", "/z")}, Relax: true}, "n2 at 11"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newCluster(t, configWith(func(c *Config) {
@@ -132,7 +129,6 @@ func TestWhereAnAskGoes(t *testing.T) {
 			s.SetNode(Node{Name: "n2", Rack: "/b", Capacity: small})
 			s.SetNode(Node{Name: "n3", Rack: "/c", Capacity: small, Label: "x"})
 			s.submit("a", "q", 0, small)
-			s.SetBlacklist("a", c.blacklist)
 			c.ask.Resource = small
 			must.Succeed(t, s.AddAsk("a", c.ask))
 			got := "nowhere"
@@ -168,9 +164,9 @@ func TestReservableNodes(t *testing.T) {
 	s.submit("second", "b", 3, small)
 	s.OfferAll()
 	must.Match(t, "reserved nodes", s.info("second").ReservedNodes, 2)
-	s.SetBlacklist("second", []string{"/rack"})
+	s.Reload(allocations(t, `<queue name="b"><maxResources>vcores=0</maxResources></queue>`))
 	s.OfferAll()
-	must.Match(t, "reserved nodes once they are unwanted", s.info("second").ReservedNodes, 0)
+	must.Match(t, "reserved nodes once its queue may not use them", s.info("second").ReservedNodes, 0)
 }
 
 func TestBackfill(t *testing.T) {

@@ -1,9 +1,7 @@
 package fairscheduler
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 	"time"
 )
 
@@ -44,10 +42,6 @@ func (set *containerSet) remove(c *container, slot int) {
 	items[last], *set = nil, items[:last]
 }
 
-func (set containerSet) oldestFirst() []*container {
-	return slices.SortedFunc(slices.Values(set), func(a, b *container) int { return cmp.Compare(a.serial, b.serial) })
-}
-
 // track starts counting a container. The caller accounts for it in its queue.
 func (s *Scheduler) track(described Container, a *app, n *node) {
 	c := &container{Container: described, serial: s.granted, node: n, app: a}
@@ -69,9 +63,9 @@ func (s *Scheduler) Restore(survivor Container) error {
 	a, n, size := s.apps[survivor.AppID], s.nodes[survivor.Node], amount(survivor.Resource)
 	switch {
 	case a == nil:
-		return fmt.Errorf("restore container %s: %w %s", survivor.ID, ErrUnknownApp, survivor.AppID)
+		return fmt.Errorf("restore container %s: unknown application %s", survivor.ID, survivor.AppID)
 	case n == nil:
-		return fmt.Errorf("restore container %s: %w %s", survivor.ID, ErrUnknownNode, survivor.Node)
+		return fmt.Errorf("restore container %s: unknown node %s", survivor.ID, survivor.Node)
 	case !size.isValid():
 		return fmt.Errorf("restore container %s: %v is not a size", survivor.ID, size)
 	case s.containers[survivor.ID] != nil:
@@ -109,17 +103,6 @@ func (s *Scheduler) release(c *container) {
 		a.preempting = a.preempting.minus(c.size())
 	}
 	s.account(a, c.size().negated(), c.size().negated())
-}
-
-// releaseAll returns those of the containers that were not yet released.
-func (s *Scheduler) releaseAll(set containerSet) (released []Container) {
-	for _, c := range set.oldestFirst() {
-		if c.app != nil {
-			s.release(c)
-			released = append(released, c.Container)
-		}
-	}
-	return released
 }
 
 // Vacate records that a container has left its node, releasing it if need be.

@@ -3,7 +3,6 @@ package fairscheduler
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -11,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -194,7 +194,7 @@ func playScene(t *testing.T, scene hadooppeer.Scene, file *allocfile.File) (outc
 	for i, app := range scene.Apps {
 		id, user := strconv.Itoa(i), User{Name: app.User, Groups: hadooppeer.Groups[app.User]}
 		queue, err := s.AddApp(App{ID: id, User: user, Queue: app.Queue, Placed: scene.Placed}, epoch.Add(time.Duration(i)))
-		if errors.Is(err, ErrAccessDenied) {
+		if strings.HasPrefix(fmt.Sprint(err), "access denied") {
 			// Hadoop creates the queue before it looks at the ACLs, and leaves it for a while.
 			name, _ := s.place(user, app.Queue)
 			_, _ = s.leafNamed(name)

@@ -8,7 +8,7 @@
 //
 //	SetNode, AddApp, AddAsk, Vacate ...   then   OfferAll       -> grants
 //	a node's heartbeat                           Offer          -> grants
-//	every half second or so                      Update(now)    -> warnings, kills
+//	every half second or so                      Update(now)    -> kills
 //
 // A container is counted twice, against its queue and against its node:
 //

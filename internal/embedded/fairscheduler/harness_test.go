@@ -2,6 +2,7 @@ package fairscheduler
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -12,20 +13,14 @@ import (
 
 var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// failer is what testing.T and rapid.T share.
-type failer interface {
-	Helper()
-	Fatalf(format string, args ...any)
-}
-
-func parse(t failer, xml string) *allocfile.File {
+func parse(t must.T, xml string) *allocfile.File {
 	t.Helper()
 	file, err := allocfile.Parse([]byte(xml))
 	must.Succeed(t, err)
 	return file
 }
 
-func allocations(t failer, inside string) *allocfile.File {
+func allocations(t must.T, inside string) *allocfile.File {
 	t.Helper()
 	return parse(t, "<allocations>"+inside+"</allocations>")
 }
@@ -78,9 +73,19 @@ func (c *cluster) ask(id string, count int, size yarn.Resource) {
 	}
 }
 
+// Preemptions is what one Update decided.
+type Preemptions struct{ Warned, Killed []Container }
+
 func (c *cluster) after(d time.Duration) Preemptions {
+	before := slices.Clone(c.warned)
 	c.clock = c.clock.Add(d)
-	return c.Update(c.clock)
+	decided := Preemptions{Killed: c.Update(c.clock)}
+	for _, victim := range c.warned {
+		if !slices.Contains(before, victim) {
+			decided.Warned = append(decided.Warned, victim.Container)
+		}
+	}
+	return decided
 }
 
 func (c *cluster) vacate(containers ...Container) {

@@ -51,21 +51,19 @@ func (s *Scheduler) SetNode(described Node) {
 	s.resize(growth)
 }
 
-// RemoveNode forgets a node and returns the unreleased containers lost with it.
-func (s *Scheduler) RemoveNode(name string) []Container {
+// RemoveNode forgets a node and its containers.
+func (s *Scheduler) RemoveNode(name string) {
 	n := s.nodes[name]
 	if n == nil {
-		return nil
+		return
 	}
 	s.clearClaims(n)
-	lost := s.releaseAll(n.containers)
 	for len(n.containers) > 0 {
 		s.Vacate(n.containers[0].ID)
 	}
 	delete(s.nodes, name)
 	s.nodeOrder = without(s.nodeOrder, n)
 	s.resize(n.capacity().negated())
-	return lost
 }
 
 func (s *Scheduler) clearClaims(n *node) {
@@ -89,7 +87,7 @@ func (s *Scheduler) Node(name string) (NodeInfo, bool) {
 	if n == nil {
 		return NodeInfo{}, false
 	}
-	info := NodeInfo{Node: n.Node, Used: n.used.resource(), Free: n.free().resource(), Containers: len(n.containers)}
+	info := NodeInfo{Node: n.Node, Used: n.used.resource(), Free: n.free().resource()}
 	if n.reservation != nil {
 		info.Reserved = n.reservation.ask.size.resource()
 	}

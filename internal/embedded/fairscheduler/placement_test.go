@@ -1,7 +1,6 @@
 package fairscheduler
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -70,7 +69,7 @@ func TestACLs(t *testing.T) {
 	must.Match(t, "who administers c", []bool{s.MayAdminister(User{Name: "boss"}, "c"), s.MayAdminister(maryAnn, "c")}, []bool{true, false})
 	for queue, denied := range map[string]bool{"c": true, "new": true, "a.new": false} {
 		_, err := s.AddApp(App{ID: queue, User: maryAnn, Queue: queue}, epoch)
-		must.Match(t, "denial in "+queue, errors.Is(err, ErrAccessDenied), denied)
+		must.Match(t, "denial in "+queue, strings.HasPrefix(fmt.Sprint(err), "access denied"), denied)
 	}
 }
 

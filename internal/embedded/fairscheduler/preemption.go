@@ -17,11 +17,11 @@ type preemption struct {
 	promises []*promise
 }
 
-// preemptFor warns victims for as many of a starved application's asks as its
-// starvation pays for.
-func (s *Scheduler) preemptFor(a *app) (warned []Container) {
+// preemptFor warns victims for a starved application's asks, up to the amount that
+// the application is owed.
+func (s *Scheduler) preemptFor(a *app) {
 	if s.now.Before(a.nextCheck) || a.promised > 0 {
-		return nil
+		return
 	}
 	const heartbeats = 4
 	a.nextCheck = s.now.Add(s.config.WaitBeforeKill + heartbeats*s.config.HeartbeatInterval + s.config.WaitBeforeNextStarvationCheck)
@@ -41,15 +41,13 @@ func (s *Scheduler) preemptFor(a *app) (warned []Container) {
 			c.killAt = s.now.Add(s.config.WaitBeforeKill)
 			c.app.preempting = c.app.preempting.plus(c.size())
 			s.warned = append(s.warned, c)
-			warned = append(warned, c.Container)
 		}
 	}
-	return warned
 }
 
-// covers counts whole containers by memory, as Hadoop does. Where no memory is
-// at stake under drf, as with a minimum that names only GPUs, it counts by the
-// types that are.
+// covers reports whether what is owed amounts to a whole container of the size.
+// It goes by memory, as Hadoop does. Under drf no memory may be owed, as with a
+// minimum that names only GPUs, and then it goes by the types that are.
 func covers(owed, size amount, policy allocfile.Policy) bool {
 	if owed.MemoryMB > 0 && size.MemoryMB > 0 || policy != allocfile.DRF {
 		return size.MemoryMB > 0 && size.MemoryMB <= owed.MemoryMB
@@ -67,7 +65,7 @@ func covers(owed, size amount, policy allocfile.Policy) bool {
 func (s *Scheduler) chooseVictims(a *app, k *ask) (best *node, victims []*container) {
 	var lowest []int
 	for _, n := range s.nodeOrder {
-		if a.avoids(n) || !a.suits(k, n) {
+		if !a.suits(k, n) {
 			continue
 		}
 		chosen, ok := s.victimsOn(n, a, k.size)
@@ -184,7 +182,8 @@ func (all gaps) narrowBy(c *container) (helped bool) {
 	return helped
 }
 
-// killOverdue makes no second check: a warned task may have begun to stop.
+// killOverdue releases the victims whose wait is over. It does so even if the
+// starvation has ended meanwhile, since a warned task may have begun to stop.
 func (s *Scheduler) killOverdue() (killed []Container) {
 	s.warned = slices.DeleteFunc(s.warned, func(c *container) bool {
 		if c.app != nil && !s.now.Before(c.killAt) {

@@ -54,7 +54,7 @@ func (o *offer) keepPromises() {
 		}
 		room := o.node.free().beyond(gathering).atMost(p.size)
 		i := slices.IndexFunc(p.app.servable(), func(k *ask) bool { return k.size.fitsIn(room) && o.eligible(p.app, k) })
-		if i < 0 || room != p.size || p.app.avoids(o.node) {
+		if i < 0 || room != p.size {
 			gathering = gathering.plus(p.size)
 			continue
 		}

@@ -76,7 +76,7 @@ func (h *history) step() {
 		pick(d,
 			func() { h.Vacate(container) }, func() { h.Vacate(container) }, func() { h.Release(container) },
 			func() { h.CancelAsk(app, d.Int64N(12)) }, func() { h.EndAttempt(app) }, func() { h.RemoveApp(app) },
-			func() { h.SetBlacklist(app, []string{node}[:d.IntN(2)]) }, h.reload,
+			h.reload,
 			func() { h.SetNode(Node{Name: node, Capacity: res(4096, 4, 1), Draining: d.IntN(5) == 0}) },
 			func() { h.RemoveNode(pick(d, "n2", "n3")) },
 		)()

@@ -60,7 +60,7 @@ func TestLowerLimitsKillNothing(t *testing.T) {
 	s.ask("a", 1, small)
 	must.Match(t, "preemptions", s.after(time.Hour), Preemptions{})
 	must.Match(t, "grants", s.OfferAll(), nil)
-	must.Match(t, "containers", s.info("a").Containers, 4)
+	must.Match(t, "containers", len(s.apps["a"].containers), 4)
 }
 
 func TestAnIllegalPolicy(t *testing.T) {

@@ -112,18 +112,3 @@ func (r Resource) MarshalJSON() ([]byte, error) {
 	}
 	return json.Marshal(out)
 }
-
-// UnmarshalJSON reads what MarshalJSON or Hadoop wrote.
-func (r *Resource) UnmarshalJSON(data []byte) error {
-	var in resourceJSON
-	if err := json.Unmarshal(data, &in); err != nil {
-		return err
-	}
-	*r = Resource{MemoryMB: in.Memory, VCores: in.VCores}
-	for _, t := range in.Types.List {
-		if t.Name == gpuTypeName {
-			r.GPUs = t.Value
-		}
-	}
-	return nil
-}

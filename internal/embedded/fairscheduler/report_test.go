@@ -74,3 +74,18 @@ func TestAReportSurvivesJSON(t *testing.T) {
 	must.Match(t, "report", decoded, s.Report())
 	must.Match(t, "usage", decoded.Root().Used, Resource(res(4096, 2, 2)))
 }
+
+// UnmarshalJSON reads what MarshalJSON or Hadoop wrote.
+func (r *Resource) UnmarshalJSON(data []byte) error {
+	var in resourceJSON
+	if err := json.Unmarshal(data, &in); err != nil {
+		return err
+	}
+	*r = Resource{MemoryMB: in.Memory, VCores: in.VCores}
+	for _, t := range in.Types.List {
+		if t.Name == gpuTypeName {
+			r.GPUs = t.Value
+		}
+	}
+	return nil
+}

@@ -66,7 +66,7 @@ func (o *offer) serveReservation() bool {
 		return true
 	}
 	i, _ := r.app.findAsk(r.ask.order())
-	if i >= len(r.app.servable()) || r.app.avoids(o.node) || !o.eligible(r.app, r.ask) {
+	if i >= len(r.app.servable()) || !o.eligible(r.app, r.ask) {
 		o.node.unreserve()
 		return true
 	}

@@ -66,8 +66,9 @@ func New(config Config, file *allocfile.File, now time.Time) *Scheduler {
 }
 
 // Update is the periodic step. It tidies the queue tree, looks for starvation,
-// chooses victims, and kills those whose wait is over. Call OfferAll after it.
-func (s *Scheduler) Update(now time.Time) Preemptions {
+// chooses victims, and returns those whose wait is over. They are released already:
+// the caller stops them, and then calls Vacate. Call OfferAll after it.
+func (s *Scheduler) Update(now time.Time) (killed []Container) {
 	s.now = now
 	if s.treeStale {
 		s.applyFile()
@@ -75,10 +76,8 @@ func (s *Scheduler) Update(now time.Time) Preemptions {
 	s.reweigh()
 	s.refreshShares()
 	s.expirePromises()
-	var decided Preemptions
 	for _, a := range s.findStarved() {
-		decided.Warned = append(decided.Warned, s.preemptFor(a)...)
+		s.preemptFor(a)
 	}
-	decided.Killed = s.killOverdue()
-	return decided
+	return s.killOverdue()
 }

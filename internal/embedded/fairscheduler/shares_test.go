@@ -88,7 +88,7 @@ func TestSharesOfApplications(t *testing.T) {
 			s.submit("old", "q", 1, small)
 			s.submit("new", "q", 16, small)
 			s.after(0)
-			must.Match(t, "MB", []int64{s.info("old").FairShare.MemoryMB, s.info("new").FairShare.MemoryMB}, c.want)
+			must.Match(t, "MB", []int64{s.apps["old"].share.MemoryMB, s.apps["new"].share.MemoryMB}, c.want)
 		})
 	}
 }

@@ -1,18 +1,9 @@
 package fairscheduler
 
 import (
-	"errors"
 	"time"
 
 	"github.com/heddle/heddle/yarn"
-)
-
-// Errors that callers tell apart with errors.Is.
-var (
-	ErrUnknownApp  = errors.New("unknown application")
-	ErrUnknownNode = errors.New("unknown node")
-	// ErrAccessDenied rejects an application whose user fails the queue's ACLs.
-	ErrAccessDenied = errors.New("access denied")
 )
 
 // Node is a machine, or a virtual part of one.
@@ -71,15 +62,6 @@ type Container struct {
 	AM       bool
 }
 
-// Preemptions is what one Update decided.
-type Preemptions struct {
-	// Warned are newly chosen victims, to be announced to their AMs.
-	Warned []Container
-	// Killed are victims whose wait is over. They are already released; the
-	// caller stops them with exit status -102 and then calls Vacate.
-	Killed []Container
-}
-
 // QueueAccess is what a user may do in a queue.
 type QueueAccess struct {
 	Queue      string `json:"queueName"`
@@ -89,13 +71,11 @@ type QueueAccess struct {
 
 // AppInfo is an application's current state.
 type AppInfo struct {
-	// Queue is the full name of its leaf queue.
-	Queue string
 	// Runnable is false while a running-application limit holds it. Its asks
 	// are kept, and served once it is admitted.
-	Runnable                          bool
-	Used, Demand, Reserved, FairShare yarn.Resource
-	Containers, Asks, ReservedNodes   int
+	Runnable               bool
+	Used, Demand, Reserved yarn.Resource
+	Asks, ReservedNodes    int
 	// Maximum is the largest container that it may ask for.
 	Maximum yarn.Resource
 }
@@ -105,5 +85,4 @@ type AppInfo struct {
 type NodeInfo struct {
 	Node
 	Used, Free, Reserved yarn.Resource
-	Containers           int
 }

@@ -59,7 +59,7 @@ func whyMaximum(a *app, k *ask) string {
 }
 
 func (s *Scheduler) whyNoNode(a *app, k *ask) string {
-	if slices.ContainsFunc(s.nodeOrder, func(n *node) bool { return a.suits(k, n) && !a.avoids(n) }) {
+	if slices.ContainsFunc(s.nodeOrder, func(n *node) bool { return a.suits(k, n) }) {
 		return ""
 	}
 	label := "no label"
@@ -76,7 +76,7 @@ func (s *Scheduler) whyShare(a *app, k *ask) string {
 	}
 	reason := fmt.Sprintf("no node has room for %v; queue %s holds %v", k.size, a.leaf.name, a.leaf.used)
 	for _, n := range s.nodeOrder {
-		if !a.suits(k, n) || a.avoids(n) || !k.size.fitsIn(n.free()) {
+		if !a.suits(k, n) || !k.size.fitsIn(n.free()) {
 			continue
 		}
 		r := n.reservation

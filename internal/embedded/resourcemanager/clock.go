@@ -61,9 +61,9 @@ func (m *Manager) checkApplication(app *application) {
 
 func (m *Manager) updateShares() {
 	start := time.Now()
-	preemptions := m.scheduler.Update(start)
+	killed := m.scheduler.Update(start)
 	m.metrics.shareUpdate.Observe(time.Since(start).Seconds())
-	for _, victim := range preemptions.Killed {
+	for _, victim := range killed {
 		if c := m.containers[victim.ID]; c != nil {
 			m.metrics.preempted.Inc()
 			m.stopContainer(c, nodemanager.ExitPreempted, "Container preempted by scheduler")

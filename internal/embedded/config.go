@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"reflect"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -23,10 +22,6 @@ const InProcessTag = resourcemanager.InProcessTag
 
 // Attempt is what an in-process ApplicationMaster is given.
 type Attempt = resourcemanager.Attempt
-
-// ErrClosed is the cause of an in-process ApplicationMaster's context when the
-// cluster closes. Every other end has the cause yarn.ErrAttemptOver.
-var ErrClosed = resourcemanager.ErrClosed
 
 // Config describes the cluster. Only DataDir and Secret are required.
 type Config struct {
@@ -49,11 +44,9 @@ type Config struct {
 	// cluster closes. Returning without having called Finish fails the attempt.
 	RunMaster func(ctx context.Context, attempt Attempt) error
 
-	// ResourceManager and NodeManager hold periods, timeouts and bounds.
+	// ResourceManager and NodeManager let tests shorten periods and timeouts.
 	ResourceManager resourcemanager.Settings
 	NodeManager     nodemanager.Settings
-	// MemoryInterval, 1 s by default, is how often containers' memory is measured.
-	MemoryInterval time.Duration
 	// DetectTimeout, 20 s by default, is how long nvidia-smi may take.
 	DetectTimeout time.Duration
 
@@ -92,7 +85,7 @@ func (c Config) validate() error {
 			problems = append(problems, fmt.Errorf("node %d: %w", i+1, err))
 		}
 	}
-	return errors.Join(append(problems, negativeSettings("", reflect.ValueOf(c))...)...)
+	return errors.Join(problems...)
 }
 
 func validateNode(n configs.Node) error {
@@ -107,17 +100,4 @@ func validateNode(n configs.Node) error {
 		return fmt.Errorf("the label is %q; allowed are up to 255 letters, digits, - and _, starting with a letter or digit", n.Label)
 	}
 	return nil
-}
-
-// negativeSettings finds the periods and bounds below zero, of which none makes sense.
-func negativeSettings(prefix string, settings reflect.Value) (problems []error) {
-	for field, value := range settings.Fields() {
-		switch {
-		case value.Kind() == reflect.Struct:
-			problems = append(problems, negativeSettings(prefix+field.Name+".", value)...)
-		case value.CanInt() && value.Int() < 0:
-			problems = append(problems, fmt.Errorf("%s%s is %v; it must be positive, or 0 for the default", prefix, field.Name, value))
-		}
-	}
-	return problems
 }

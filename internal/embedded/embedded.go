@@ -123,7 +123,7 @@ func (c *Cluster) openNodes(folder *folder, plans []nodePlan, listeners []net.Li
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var monitor sync.WaitGroup
-	monitor.Go(func() { memory.Run(ctx, cmp.Or(c.config.MemoryInterval, time.Second)) })
+	monitor.Go(func() { memory.Run(ctx) })
 	c.onClose(func() error {
 		cancel()
 		monitor.Wait()

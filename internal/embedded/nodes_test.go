@@ -125,7 +125,6 @@ func TestBadConfigurationsAreRefused(t *testing.T) {
 		"a secret are required":                 func(config *embedded.Config) { config.Secret = "" },
 		`"8088"; it must be HOST:PORT`:          func(config *embedded.Config) { config.Listen = "8088" },
 		"has a comma":                           func(config *embedded.Config) { config.DataDir += "/a,b" },
-		"NodeManager.Retention.LogAge is -1s":   func(config *embedded.Config) { config.NodeManager.Retention.LogAge = -time.Second },
 		"255 nodes; the limit is 254":           nodes(255),
 		"node 2: there are 65 GPUs":             declare(configs.Node{}, configs.Node{GPUs: new(65)}),
 		"node 1: the memory is 8 MB":            declare(configs.Node{MemoryMB: 8}),

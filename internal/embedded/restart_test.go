@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/embedded"
+	"github.com/heddle/heddle/internal/embedded/resourcemanager"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
@@ -166,7 +167,7 @@ func TestAnAcknowledgedExitIsRepeatedOnlyWithinTheWindow(t *testing.T) {
 	})
 	c.restart()
 	must.Equal(t, "completions", c.master(first.ApplicationID, 3).beat(yarn.AllocateRequest{}).Completed, nil)
-	must.Equal(t, "the cause of the end of an AM's context", errors.Is(context.Cause(first.ctx), embedded.ErrClosed), true)
+	must.Equal(t, "the cause of the end of an AM's context", errors.Is(context.Cause(first.ctx), resourcemanager.ErrClosed), true)
 }
 
 func TestARestartReplacesAMasterInAContainer(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -173,15 +174,12 @@ func (m *Manager) endLocked(c *container, status yarn.ContainerStatus) {
 	c.exit = &status
 	c.requestStop()
 
-	// Retention counts from the folders' times. They are absent if the launch failed early.
+	// The sweeper ages the folders from now. They are absent if the launch failed early.
 	now := time.Now()
 	_ = os.Chtimes(m.dirs.work(c.ID), now, now)
 	_ = os.Chtimes(m.dirs.logs(c.ID), now, now)
 	_ = os.Remove(m.dirs.tokens(c.ID))
 
 	m.unreported = append(m.unreported, status)
-	select {
-	case m.exited <- struct{}{}:
-	default:
-	}
+	pace.Nudge(m.exited)
 }

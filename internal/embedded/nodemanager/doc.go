@@ -11,7 +11,7 @@
 // The node's folder holds:
 //
 //	state/ID.json, ID.exit, ID.tokens   until the ResourceManager calls Forget
-//	work/ID, logs/ID                    until they pass the bounds of Retention
+//	work/ID, logs/ID                    until they are too old or too many
 //	downloads/                          files fetched over HTTP, shared by hard link
 //	gpu-locks/                          for the executors' use
 //

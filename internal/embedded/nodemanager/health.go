@@ -8,6 +8,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// minFreeDiskMB is the free space below which a node is unhealthy.
+const minFreeDiskMB = 64
+
 // Health is the result of the node's last check.
 type Health struct {
 	// Problem is empty on a healthy node.
@@ -41,8 +44,8 @@ func (m *Manager) checkDisk() error {
 		if err := unix.Statfs(path, &disk); err != nil {
 			return fmt.Errorf("%s cannot be used: %w", path, err)
 		}
-		if freeMB := int64(disk.Bavail * uint64(disk.Bsize) >> 20); freeMB < m.config.MinFreeDiskMB {
-			return fmt.Errorf("%s has %d MB free, and containers need %d", path, freeMB, m.config.MinFreeDiskMB)
+		if freeMB := int64(disk.Bavail * uint64(disk.Bsize) >> 20); freeMB < minFreeDiskMB {
+			return fmt.Errorf("%s has %d MB free, and containers need %d", path, freeMB, minFreeDiskMB)
 		}
 	}
 	probe := m.dirs.join("health-probe")

@@ -3,6 +3,7 @@ package nodemanager
 import (
 	"time"
 
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -18,12 +19,12 @@ type Heartbeat struct {
 // tracker is called from one goroutine, and may call the Manager back.
 func (m *Manager) Connect(tracker func(Heartbeat)) {
 	m.tasks.Go(func() { m.beat(tracker) })
-	m.tasks.Go(func() { m.every(m.config.HealthInterval, m.checkHealth) })
 	m.tasks.Go(func() {
-		sweeper := sweeper{node: m}
-		sweeper.sweep()
-		m.every(m.config.SweepInterval, sweeper.sweep)
+		for pace.Sleep(m.ctx, m.config.HealthInterval) == nil {
+			m.checkHealth()
+		}
 	})
+	m.tasks.Go((&sweeper{node: m}).run)
 }
 
 func (m *Manager) beat(tracker func(Heartbeat)) {

@@ -34,26 +34,12 @@ type Node struct {
 // Address is the node's id, and the host:port of its web routes.
 func (n Node) Address() string { return net.JoinHostPort(n.Host, strconv.Itoa(n.Port)) }
 
-// Settings tune a node. A zero field takes its default.
+// Settings let tests change a node's periods. A zero field takes its default.
 type Settings struct {
-	// HeartbeatInterval is 1 s. An exit is reported at once, whatever it is.
+	// HeartbeatInterval is 1 s. An exit does not wait for it, but is reported at once.
 	HeartbeatInterval time.Duration
 	// HealthInterval, 10 s, is how often the disk is checked.
 	HealthInterval time.Duration
-	// MinFreeDiskMB, 64, is the free space below which the node is unhealthy.
-	MinFreeDiskMB int64
-	// SweepInterval, 1 min, is how often Retention is applied.
-	SweepInterval time.Duration
-	Retention     Retention
-}
-
-func (s Settings) withDefaults() Settings {
-	s.HeartbeatInterval = cmp.Or(s.HeartbeatInterval, time.Second)
-	s.HealthInterval = cmp.Or(s.HealthInterval, 10*time.Second)
-	s.MinFreeDiskMB = cmp.Or(s.MinFreeDiskMB, 64)
-	s.SweepInterval = cmp.Or(s.SweepInterval, time.Minute)
-	s.Retention = s.Retention.withDefaults()
-	return s
 }
 
 // Config describes one node.
@@ -100,7 +86,8 @@ func Open(config Config) (*Manager, error) {
 	if strings.Contains(config.Dir, ",") {
 		return nil, fmt.Errorf("the folder %q has a comma in its path, which LOG_DIRS cannot carry", config.Dir)
 	}
-	config.Settings = config.withDefaults()
+	config.HeartbeatInterval = cmp.Or(config.HeartbeatInterval, time.Second)
+	config.HealthInterval = cmp.Or(config.HealthInterval, 10*time.Second)
 	m := &Manager{
 		config:     config,
 		dirs:       layout(config.Dir),
@@ -133,7 +120,7 @@ func (m *Manager) Register() []Report {
 	return m.reportsLocked()
 }
 
-// Containers lists, in order of id, the containers that have not been forgotten.
+// Containers is Register's list, with no effect on heartbeats.
 func (m *Manager) Containers() []Report {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -196,7 +183,7 @@ func (m *Manager) Stop(status yarn.ContainerStatus) {
 }
 
 // Forget drops the record of an ended container, so that the next Open does not
-// report it again. Its folders stay for as long as Retention allows.
+// report it again. Its folders stay for a while (retention.go).
 func (m *Manager) Forget(id string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -214,18 +201,4 @@ func (m *Manager) Close() {
 	m.cancel()
 	m.mu.Unlock()
 	m.tasks.Wait()
-}
-
-// every calls work on a period until the node closes.
-func (m *Manager) every(period time.Duration, work func()) {
-	ticker := time.NewTicker(period)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-m.ctx.Done():
-			return
-		case <-ticker.C:
-			work()
-		}
-	}
 }

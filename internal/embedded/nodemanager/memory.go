@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/heddle/heddle/internal/base/pace"
 )
 
 // MemoryMonitor holds containers to their memory. The nodes of a machine share
@@ -33,17 +35,10 @@ func NewMemoryMonitor() *MemoryMonitor {
 	return &MemoryMonitor{watched: map[string]memoryLimit{}}
 }
 
-// Run checks the containers on a period until ctx ends.
-func (m *MemoryMonitor) Run(ctx context.Context, period time.Duration) {
-	ticker := time.NewTicker(period)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			m.check()
-		}
+// Run checks the containers every second until ctx ends.
+func (m *MemoryMonitor) Run(ctx context.Context) {
+	for pace.Sleep(ctx, time.Second) == nil {
+		m.check()
 	}
 }
 

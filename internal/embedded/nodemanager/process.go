@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/heddle/heddle/internal/base/pace"
 )
 
 // process names one process for good. A pid alone does not, because the kernel reuses it.
@@ -82,10 +84,8 @@ func (p process) await(ctx context.Context) bool {
 // poll reports whether done came true before ctx ended.
 func poll(ctx context.Context, done func() bool) bool {
 	for pause := time.Millisecond; !done(); pause = min(2*pause, 50*time.Millisecond) {
-		select {
-		case <-ctx.Done():
+		if pace.Sleep(ctx, pause) != nil {
 			return false
-		case <-time.After(pause):
 		}
 	}
 	return true
@@ -119,7 +119,7 @@ func (p process) reap() (status int, ok bool) {
 }
 
 // killAll kills the youngest process first, so that a keeper holds its GPU
-// locks until its descendants are doomed. It spares a server that a task started.
+// locks until its descendants have been killed. It spares a server that a task started.
 func killAll(oldestFirst []process) {
 	for _, p := range slices.Backward(oldestFirst) {
 		if p.PID != os.Getpid() && p.state() == running {

@@ -9,30 +9,16 @@ import (
 	"slices"
 	"time"
 
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/executor/cache"
 )
 
-// Retention bounds what ended containers leave on a node. Past any bound the
-// oldest folders go first. A zero field takes its default.
-type Retention struct {
-	// WorkAge, 1 h, and WorkFolders, 100, bound the working folders. WorkAge also bounds downloads.
-	WorkAge     time.Duration
-	WorkFolders int
-	// LogAge, 7 days, LogFolders, 10,000, and LogMB, 10,240, bound the log folders.
-	LogAge     time.Duration
-	LogFolders int
-	LogMB      int64
-}
-
-func (r Retention) withDefaults() Retention {
-	return Retention{
-		WorkAge:     cmp.Or(r.WorkAge, time.Hour),
-		WorkFolders: cmp.Or(r.WorkFolders, 100),
-		LogAge:      cmp.Or(r.LogAge, 7*24*time.Hour),
-		LogFolders:  cmp.Or(r.LogFolders, 10_000),
-		LogMB:       cmp.Or(r.LogMB, 10<<10),
-	}
-}
+// These bound what ended containers leave on a node. Past any bound, the oldest go first.
+var (
+	workBounds     = bounds{age: time.Hour, count: 100, bytes: math.MaxInt64}
+	downloadBounds = bounds{age: time.Hour, count: math.MaxInt, bytes: math.MaxInt64}
+	logBounds      = bounds{age: 7 * 24 * time.Hour, count: 10_000, bytes: 10 << 30}
+)
 
 // leftover is a folder or a download that no live container uses.
 type leftover struct {
@@ -48,7 +34,7 @@ type bounds struct {
 }
 
 // excess returns the leftovers that do not fit. The newest is never dropped
-// for its size, so that a job's last words can be read however many they are.
+// for its size, so that the last job's log can be read however long it is.
 func (b bounds) excess(all []leftover, now time.Time) []leftover {
 	slices.SortFunc(all, func(x, y leftover) int { return cmp.Or(y.ended.Compare(x.ended), cmp.Compare(y.path, x.path)) })
 	var total int64
@@ -61,21 +47,24 @@ func (b bounds) excess(all []leftover, now time.Time) []leftover {
 	return nil
 }
 
-// sweeper applies a node's Retention.
+// sweeper removes a node's leftovers.
 type sweeper struct {
 	node *Manager
 	// logBytes saves measuring the same ended container at every sweep.
 	logBytes map[string]int64
 }
 
-func (s *sweeper) sweep() {
-	retention, now := s.node.config.Retention, time.Now()
-	work := bounds{age: retention.WorkAge, count: retention.WorkFolders, bytes: math.MaxInt64}
-	downloads := bounds{age: retention.WorkAge, count: math.MaxInt, bytes: math.MaxInt64}
-	logs := bounds{age: retention.LogAge, count: retention.LogFolders, bytes: retention.LogMB << 20}
-	s.remove(work.excess(s.leftovers(workDir), now))
-	s.remove(downloads.excess(s.leftovers(downloadsDir), now))
-	s.remove(logs.excess(s.measure(s.leftovers(logsDir)), now))
+func (s *sweeper) run() {
+	for s.node.ctx.Err() == nil {
+		s.sweep(time.Now())
+		pace.Pause(s.node.ctx, time.Minute)
+	}
+}
+
+func (s *sweeper) sweep(now time.Time) {
+	s.remove(workBounds.excess(s.leftovers(workDir), now))
+	s.remove(downloadBounds.excess(s.leftovers(downloadsDir), now))
+	s.remove(logBounds.excess(s.measure(s.leftovers(logsDir)), now))
 	copies := cache.Store{Dir: s.node.dirs.join(cache.CopiesDir)}
 	if err := copies.Sweep(); err != nil {
 		s.node.log.WithError(err).Warn("Could not remove an ended job's copy of its Python environment")
@@ -127,8 +116,8 @@ func folderBytes(path string) (total int64) {
 	return total
 }
 
-func (s *sweeper) remove(doomed []leftover) {
-	for _, l := range doomed {
+func (s *sweeper) remove(excess []leftover) {
+	for _, l := range excess {
 		if s.node.ctx.Err() != nil {
 			return
 		}

@@ -167,11 +167,7 @@ func byIndex(gpus []GPU) []GPU {
 // or the start of a UUID, and the first that names no GPU ends the list.
 func visibleGPUs(all []GPU, setting string) ([]GPU, error) {
 	visible := []GPU{}
-	for entry := range strings.SplitSeq(setting, ",") {
-		entry = strings.TrimSpace(entry)
-		if entry == "" || entry == "-1" {
-			break
-		}
+	for _, entry := range deviceEntries(setting) {
 		at := slices.IndexFunc(all, func(gpu GPU) bool { return gpu.isNamed(entry) })
 		if at < 0 {
 			return byIndex(visible), fmt.Errorf("%q is neither the index nor the UUID of a whole GPU, so it and the entries after it are ignored", entry)
@@ -185,17 +181,20 @@ func (g GPU) isNamed(entry string) bool {
 	return entry == strconv.Itoa(g.Index) || strings.HasPrefix(entry, "GPU-") && strings.HasPrefix(g.UUID, entry)
 }
 
-// IsVisible reports whether a value of CUDA_VISIBLE_DEVICES names a GPU. It may
-// also name others that the server lacks.
+// IsVisible reports whether a client's CUDA_VISIBLE_DEVICES names a GPU. Unlike
+// visibleGPUs it reads past an unknown entry, which may be a GPU that the server lacks.
 func IsVisible(gpu GPU, setting string) bool {
+	return slices.ContainsFunc(deviceEntries(setting), gpu.isNamed)
+}
+
+// deviceEntries splits CUDA_VISIBLE_DEVICES, which ends at an empty entry or at -1.
+func deviceEntries(setting string) (entries []string) {
 	for entry := range strings.SplitSeq(setting, ",") {
 		entry = strings.TrimSpace(entry)
 		if entry == "" || entry == "-1" {
 			break
 		}
-		if gpu.isNamed(entry) {
-			return true
-		}
+		entries = append(entries, entry)
 	}
-	return false
+	return entries
 }

@@ -72,7 +72,8 @@ func (l load) scene(warmUp, seconds float64) hadooppeer.Scene {
 // in the busy ones.
 func (l load) withIdle(scene hadooppeer.Scene) hadooppeer.Scene {
 	const leaves = queues * (1 + idleFactor)
-	scene.File, scene.Apps = l.file(leaves), slices.Clone(scene.Apps)
+	scene.File = l.file(leaves)
+	scene.Apps = slices.Clone(scene.Apps)
 	for i := range apps * idleFactor {
 		scene.Apps = append(scene.Apps, hadooppeer.App{User: "bob", Queue: l.leaf(i % leaves)})
 	}

@@ -133,11 +133,14 @@ func measure(ctx context.Context, o options) (err error) {
 func (b *bench) onCluster(ctx context.Context) (_ report, err error) {
 	if b.rig != "" {
 		b.cluster, err = rig.Attach(b.rig)
-	} else if b.cluster, err = rig.Up(ctx, filepath.Join(b.dir, "rig"), rig.Options{}); err == nil {
-		defer func() { err = errors.Join(err, b.cluster.Down()) }()
+	} else {
+		b.cluster, err = rig.Up(ctx, filepath.Join(b.dir, "rig"), rig.Options{})
 	}
 	if err != nil {
 		return report{}, err
+	}
+	if b.rig == "" {
+		defer func() { err = errors.Join(err, b.cluster.Down()) }()
 	}
 	b.rm, err = yarn.NewClient(yarn.Config{URLs: b.cluster.RMURLs()})
 	if err != nil {
@@ -147,16 +150,16 @@ func (b *bench) onCluster(ctx context.Context) (_ report, err error) {
 	if err != nil {
 		return report{}, err
 	}
-	field := map[string]contender{}
+	contenders := map[string]contender{}
 	for _, name := range b.contenders {
-		field[name], err = openers[name](ctx, b)
+		contenders[name], err = openers[name](ctx, b)
 		if err != nil {
 			return report{}, fmt.Errorf("set up %s: %w", name, err)
 		}
-		defer field[name].close()
+		defer contenders[name].close()
 	}
 	conditions := newConditions(info.HadoopVersion)
-	if err := b.rounds(ctx, field); err != nil {
+	if err := b.rounds(ctx, contenders); err != nil {
 		return report{}, err
 	}
 	conditions.LoadAfter = loadAverage()
@@ -165,9 +168,9 @@ func (b *bench) onCluster(ctx context.Context) (_ report, err error) {
 
 // rounds runs the scenarios in a new order each time, so that no contender has the
 // colder JVMs or the same predecessor.
-func (b *bench) rounds(ctx context.Context, field map[string]contender) error {
+func (b *bench) rounds(ctx context.Context, contenders map[string]contender) error {
 	for _, name := range b.contenders {
-		if err := b.try(ctx, name, field[name], warmUp); err != nil {
+		if err := b.try(ctx, name, contenders[name], warmUp); err != nil {
 			return err
 		}
 	}
@@ -176,7 +179,7 @@ func (b *bench) rounds(ctx context.Context, field map[string]contender) error {
 		log.Printf("round %d of %d, load %.1f", round+1, b.repeats, loadAverage())
 		rand.Shuffle(len(plan), func(i, j int) { plan[i], plan[j] = plan[j], plan[i] })
 		for _, turn := range plan {
-			if err := b.try(ctx, turn.contender, field[turn.contender], turn.scenario); err != nil {
+			if err := b.try(ctx, turn.contender, contenders[turn.contender], turn.scenario); err != nil {
 				return err
 			}
 		}

@@ -39,13 +39,11 @@ type Cluster struct {
 // Start recovers the cluster in config.DataDir, or makes a new one, and serves
 // it. The context bounds only the start.
 func Start(ctx context.Context, config Config) (*Cluster, error) {
-	err := config.validate()
-	if err == nil {
-		config.DataDir, err = filepath.Abs(config.DataDir)
-	}
-	if err != nil {
+	dir, err := filepath.Abs(config.DataDir)
+	if err := cmp.Or(config.validate(), err); err != nil {
 		return nil, fmt.Errorf("embedded cluster: %w", err)
 	}
+	config.DataDir = dir
 	if config.Log == nil {
 		config.Log = logrus.StandardLogger()
 	}

@@ -188,7 +188,8 @@ func (c *cluster) submit(s yarn.Submission) string {
 	s.ID = must.Get(c.NewApplication(context.Background()))(c.t).ID
 	s.Name = "test"
 	if s.Launch.Command == "" {
-		s.Launch.Command, s.Tags = "true", append(s.Tags, embedded.InProcessTag)
+		s.Launch.Command = "true"
+		s.Tags = append(s.Tags, embedded.InProcessTag)
 	}
 	must.Succeed(c.t, c.Submit(context.Background(), s))
 	return s.ID
@@ -290,7 +291,8 @@ func register(t testing.TB, attempt hosted) *master {
 func (am *master) beat(request yarn.AllocateRequest) yarn.AllocateResponse {
 	am.t.Helper()
 	allocation := must.Get(am.Allocate(context.Background(), request))(am.t)
-	am.granted, am.nodes = append(am.granted, allocation.Granted...), append(am.nodes, allocation.Nodes...)
+	am.granted = append(am.granted, allocation.Granted...)
+	am.nodes = append(am.nodes, allocation.Nodes...)
 	for _, status := range allocation.Completed {
 		am.completed[status.ID] = status
 	}

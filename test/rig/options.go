@@ -68,7 +68,9 @@ const maxNodes = 200
 
 func (o Options) withDefaults() (Options, error) {
 	o.Version = cmp.Or(o.Version, DefaultVersion)
-	o.Nodes, o.GPUs, o.ZooKeeperServers = cmp.Or(o.Nodes, 3), cmp.Or(o.GPUs, 4), cmp.Or(o.ZooKeeperServers, 1)
+	o.Nodes = cmp.Or(o.Nodes, 3)
+	o.GPUs = cmp.Or(o.GPUs, 4)
+	o.ZooKeeperServers = cmp.Or(o.ZooKeeperServers, 1)
 	o.Protection = cmp.Or(o.Protection, "privacy")
 	o.Recovery = o.Recovery || o.HA
 	if o.Allocations != "" {

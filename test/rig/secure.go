@@ -87,7 +87,9 @@ func (l *layout) certificate(ctx context.Context) {
 		stores := settings{}
 		for _, store := range []string{"keystore", "truststore"} {
 			prefix := "ssl." + side + "." + store
-			stores[prefix+".location"], stores[prefix+".password"], stores[prefix+".type"] = l.path(keyStore), throwaway, "pkcs12"
+			stores[prefix+".location"] = l.path(keyStore)
+			stores[prefix+".password"] = throwaway
+			stores[prefix+".type"] = "pkcs12"
 		}
 		l.settings("conf/ssl-"+side+".xml", stores)
 	}

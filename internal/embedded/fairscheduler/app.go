@@ -45,7 +45,8 @@ func (s *Scheduler) AddApp(submitted App, now time.Time) (queue string, err erro
 	a := &app{leaf: leaf, user: submitted.User.Name, label: submitted.Label}
 	a.schedulable = schedulable{name: submitted.ID, started: cmp.Or(submitted.Submitted, now).UnixNano(), weight: 1, max: unlimited, app: a}
 	a.atFairShare = now
-	s.apps[a.name], leaf.apps[a] = a, struct{}{}
+	s.apps[a.name] = a
+	leaf.apps[a] = struct{}{}
 	if s.config.SizeBasedWeight {
 		s.resized[a] = struct{}{}
 	}
@@ -102,16 +103,19 @@ func (s *Scheduler) EndAttempt(appID string) {
 // account is the one place where usage and demand change. It carries a change
 // up the tree and keeps each order of service on the way.
 func (s *Scheduler) account(a *app, used, demand amount) {
-	a.used, a.demand = a.used.plus(used), a.demand.plus(demand)
+	a.used = a.used.plus(used)
+	a.demand = a.demand.plus(demand)
 	if s.config.SizeBasedWeight {
 		s.resized[a] = struct{}{}
 	}
 	child, waits := &a.schedulable, a.waits()
 	for q := a.leaf; q != nil; q = q.parent {
 		s.relist(q, child, waits)
-		q.used, q.wanted = q.used.plus(used), q.wanted.plus(demand)
+		q.used = q.used.plus(used)
+		q.wanted = q.wanted.plus(demand)
 		capped := q.wanted.atMost(q.max)
-		demand, q.demand = capped.minus(q.demand), capped
+		demand = capped.minus(q.demand)
+		q.demand = capped
 		child = &q.schedulable
 		waits = len(q.waiting) > 0
 	}

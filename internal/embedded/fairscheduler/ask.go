@@ -107,7 +107,8 @@ func (s *Scheduler) CancelAsk(appID string, askID int64) {
 func (a *app) closeAsk(i int) *ask {
 	k := a.asks[i]
 	if i == 0 {
-		a.asks[0], a.asks = nil, a.asks[1:]
+		a.asks[0] = nil
+		a.asks = a.asks[1:]
 	} else {
 		a.asks = slices.Delete(a.asks, i, i+1)
 	}

@@ -39,7 +39,8 @@ func (set *containerSet) remove(c *container, slot int) {
 	items, last := *set, len(*set)-1
 	items[last].slots[slot] = c.slots[slot]
 	items[c.slots[slot]] = items[last]
-	items[last], *set = nil, items[:last]
+	items[last] = nil
+	*set = items[:last]
 }
 
 // track starts counting a container. The caller accounts for it in its queue.
@@ -114,6 +115,7 @@ func (s *Scheduler) Vacate(containerID string) {
 	s.release(c)
 	delete(s.containers, containerID)
 	c.node.containers.remove(c, inNode)
-	c.node.used, s.occupied = c.node.used.minus(c.size()), s.occupied.minus(c.size())
+	c.node.used = c.node.used.minus(c.size())
+	s.occupied = s.occupied.minus(c.size())
 	c.node = nil
 }

@@ -40,7 +40,8 @@ func (s *Scheduler) SetNode(described Node) {
 	if n == nil {
 		n = &node{}
 		i, _ := slices.BinarySearchFunc(s.nodeOrder, described.Name, func(n *node, name string) int { return cmp.Compare(n.Name, name) })
-		s.nodes[described.Name], s.nodeOrder = n, slices.Insert(s.nodeOrder, i, n)
+		s.nodes[described.Name] = n
+		s.nodeOrder = slices.Insert(s.nodeOrder, i, n)
 	}
 	growth := amount(described.Capacity).minus(n.capacity())
 	n.Node = described

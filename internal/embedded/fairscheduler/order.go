@@ -80,7 +80,8 @@ func (c *schedulable) fairRank() rank {
 	if c.weight > 0 {
 		r[perWeight] = used / float64(c.weight)
 	} else {
-		r[noWeight], r[perWeight] = 1, used
+		r[noWeight] = 1
+		r[perWeight] = used
 	}
 	return r
 }

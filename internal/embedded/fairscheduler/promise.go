@@ -20,7 +20,8 @@ func (s *Scheduler) promise(a *app, size amount, n *node, victims []*container) 
 	// space a second time.
 	n.unreserve()
 	p := &promise{app: a, node: n, size: size, victims: victims}
-	s.promises, n.promises = append(s.promises, p), append(n.promises, p)
+	s.promises = append(s.promises, p)
+	n.promises = append(n.promises, p)
 	a.promised++
 }
 

@@ -144,7 +144,8 @@ func (h *history) auditQueue(q *queue) {
 	// This is Hadoop's way: sort afresh.
 	slices.SortFunc(waiting, func(a, b *schedulable) int {
 		x, y := *a, *b
-		x.rank, y.rank = a.rankUnder(q.policy, h.Scheduler.cluster), b.rankUnder(q.policy, h.Scheduler.cluster)
+		x.rank = a.rankUnder(q.policy, h.Scheduler.cluster)
+		y.rank = b.rankUnder(q.policy, h.Scheduler.cluster)
 		if x.precedes(&y) {
 			return -1
 		}

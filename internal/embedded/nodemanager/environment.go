@@ -45,7 +45,9 @@ func serverVariables() map[string]string {
 	env := map[string]string{}
 	// A service manager may start the server with none of these.
 	if account, err := account(); err == nil {
-		env["USER"], env["LOGNAME"], env["HOME"] = account.Username, account.Username, account.HomeDir
+		env["USER"] = account.Username
+		env["LOGNAME"] = account.Username
+		env["HOME"] = account.HomeDir
 	}
 	for _, entry := range os.Environ() {
 		if name, value, _ := strings.Cut(entry, "="); !strings.HasPrefix(name, "HEDDLE_") {

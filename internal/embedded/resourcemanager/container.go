@@ -65,7 +65,8 @@ func (m *Manager) nameContainer(appID string) string {
 }
 
 func (m *Manager) addContainer(c *container) {
-	m.containers[c.ID], c.node.containers[c.ID] = c, c
+	m.containers[c.ID] = c
+	c.node.containers[c.ID] = c
 	if c.app != nil {
 		c.app.containers[c.ID] = c
 	}

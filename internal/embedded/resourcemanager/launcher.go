@@ -42,7 +42,9 @@ func (m *Manager) launchMaster(a *attempt, c *container) {
 		a.app.Launched = time.Now()
 	}
 	if c != nil {
-		a.ContainerID, a.Host, c.master = c.ID, c.Node, a
+		a.ContainerID = c.ID
+		a.Host = c.Node
+		c.master = a
 		m.moveContainer(c, containerAcquired)
 	}
 	if a.app.inProcess() {

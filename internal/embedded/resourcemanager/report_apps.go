@@ -189,13 +189,16 @@ func (m *Manager) appReport(app *application) rest.Object {
 
 func (m *Manager) describeMaster(report rest.Object, a *attempt) {
 	if a.Address.TrackingURL != "" {
-		report["trackingUI"], report["trackingUrl"] = "ApplicationMaster", a.Address.TrackingURL
+		report["trackingUI"] = "ApplicationMaster"
+		report["trackingUrl"] = a.Address.TrackingURL
 	}
 	if a.Address.Host != "" {
 		report["amRPCAddress"] = net.JoinHostPort(a.Address.Host, strconv.Itoa(a.Address.Port))
 	}
 	if n := m.node(a.Host); n != nil && !a.app.inProcess() {
-		report["masterNodeId"], report["amHostHttpAddress"], report["amContainerLogs"] = n.Address(), n.Address(), n.LogURL(a.ContainerID)
+		report["masterNodeId"] = n.Address()
+		report["amHostHttpAddress"] = n.Address()
+		report["amContainerLogs"] = n.LogURL(a.ContainerID)
 	}
 }
 

@@ -92,14 +92,22 @@ func parseNewStyle(text string, limit Limit) (Limit, error) {
 		var err error
 		if limit.isPercent {
 			limit.percents[index], err = parsePercent(value, "")
-		} else if limit.values[index], err = strconv.ParseInt(value, 10, 64); err != nil || limit.values[index] < 0 {
-			err = fmt.Errorf("want %s as a whole number from 0, without a unit", name)
+		} else {
+			limit.values[index], err = parseAmount(value, name)
 		}
 		if err != nil {
 			return Limit{}, err
 		}
 	}
 	return limit, nil
+}
+
+func parseAmount(text, name string) (int64, error) {
+	value, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || value < 0 {
+		return 0, fmt.Errorf("want %s as a whole number from 0, without a unit", name)
+	}
+	return value, nil
 }
 
 var percentage = lazy.Regexp(`^(-?\d+(?:\.\d*)?)\s*%\s*(.*)$`)

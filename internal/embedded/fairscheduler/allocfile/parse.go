@@ -116,8 +116,8 @@ func (p *parser) allocations(root *element) error {
 	return p.topLevelQueues(queues)
 }
 
-// topLevelSettings parses only the element of each tag that counts. Hadoop
-// refuses an overridden one if it is empty, but never parses it.
+// topLevelSettings reads the settings, of which the last of each tag wins. Hadoop
+// never parses an overridden one, but does refuse it if it is empty.
 func (p *parser) topLevelSettings(settings []*element) error {
 	winners := map[string]*element{}
 	for _, e := range settings {
@@ -130,10 +130,14 @@ func (p *parser) topLevelSettings(settings []*element) error {
 		if e.tag != placementTag {
 			p.warnOfExtras(e)
 		}
+		winner := winners[e.tag]
+		if winner != e {
+			p.warnOfOverride(e, winner)
+		}
 		var err error
-		if winner := winners[e.tag]; winner == e {
+		if winner == e {
 			err = topSettings[e.tag](p, e, p.file)
-		} else if p.warnOfOverride(e, winner); e.tag != placementTag {
+		} else if e.tag != placementTag {
 			_, err = e.value()
 		}
 		if err != nil {

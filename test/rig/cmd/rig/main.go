@@ -163,7 +163,8 @@ func with(ctx context.Context, options rig.Options, argv []string) error {
 	child.Stdin = os.Stdin
 	child.Stdout = os.Stdout
 	child.Stderr = os.Stderr
-	child.Cancel, child.WaitDelay = func() error { return child.Process.Signal(os.Interrupt) }, 10*time.Second
+	child.Cancel = func() error { return child.Process.Signal(os.Interrupt) }
+	child.WaitDelay = 10 * time.Second
 	if os.Getenv(rig.DirVariable) != "" {
 		return child.Run()
 	}

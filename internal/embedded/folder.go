@@ -85,10 +85,10 @@ func (f *folder) retiredHosts(configured int) (hosts []string) {
 	return hosts
 }
 
-// saveState saves this start's ports and devices. It refuses one that deals the real
-// GPUs differently while containers hold them, which could give one to two tasks.
+// saveState saves this start's ports and devices. It refuses to divide the real
+// GPUs differently while containers hold them, since two tasks could then share one.
 func (f *folder) saveState(plans []nodePlan, managers []*nodemanager.Manager) error {
-	// A machine whose driver does not answer hands out no real GPU, and so none twice.
+	// If the driver did not answer, no real GPU is handed out and nothing needs checking.
 	if detected := plans[0].devices != nil; detected {
 		for i, plan := range plans {
 			before := f.last.Devices[plan.Host]

@@ -18,7 +18,7 @@ func (s *Scheduler) MayAdminister(user User, queue string) bool {
 	return s.accessTo(allocfile.FullName(queue), user).Administer
 }
 
-// accessTo judges by name, since the queue need not exist yet. What any
+// accessTo takes a name, since the queue need not exist yet. What any
 // ancestor grants is granted, and administering implies submitting.
 func (s *Scheduler) accessTo(name string, user User) QueueAccess {
 	access := QueueAccess{Queue: name}

@@ -128,13 +128,13 @@ func (a *app) servable() []*ask {
 	return a.asks
 }
 
-// suits reports whether an ask could ever be granted on a node. An AM of no
-// size runs on none, so labels do not bind it.
+// suits reports whether an ask could ever be granted on a node. An AM of size
+// zero runs on no node, so labels do not apply to it.
 func (a *app) suits(k *ask, n *node) bool {
 	if n.Draining || !k.size.fitsIn(n.capacity()) {
 		return false
 	}
-	if weightless := k.am && k.size.isZero(); !weightless && (k.label != n.Label || !a.leaf.mayUse(n.Label)) {
+	if sizeless := k.am && k.size.isZero(); !sizeless && (k.label != n.Label || !a.leaf.mayUse(n.Label)) {
 		return false
 	}
 	return len(k.hosts) == 0 || k.relax || k.distanceTo(n) == onHost

@@ -68,7 +68,8 @@ func (o *offer) fill() {
 	}
 }
 
-// grantOne goes past a new reservation if what is left may be backfilled.
+// grantOne offers the node to the queues. If one answers by reserving the node,
+// backfill lets the others try for what the reservation leaves.
 func (o *offer) grantOne() bool {
 	answer := o.toQueue(o.root)
 	if answer == reserved && o.config.Backfill {
@@ -77,7 +78,8 @@ func (o *offer) grantOne() bool {
 	return answer == granted
 }
 
-// toQueue returns at the first answer, since a grant reorders the list.
+// toQueue offers the node to a queue's children in order. It stops at the first
+// that takes it, since a grant reorders the list.
 func (o *offer) toQueue(q *queue) outcome {
 	if !q.used.fitsIn(q.max) {
 		return declined
@@ -96,7 +98,7 @@ func (o *offer) toQueue(q *queue) outcome {
 	return declined
 }
 
-// toApp lets the first eligible ask decide; later ones are not tried.
+// toApp offers the node to an application's first eligible ask, and to no later one.
 func (o *offer) toApp(a *app) outcome {
 	n := o.node
 	for i, k := range a.servable() {
@@ -116,7 +118,8 @@ func (o *offer) toApp(a *app) outcome {
 	return declined
 }
 
-// roomFor also keeps an application's later asks out of its own reservation.
+// roomFor is the node's roomFor, less the application's own reservation, which its
+// later asks must not use up.
 func (o *offer) roomFor(a *app) amount {
 	room := o.node.roomFor(a)
 	if r := o.node.reservation; r != nil && r.app == a {

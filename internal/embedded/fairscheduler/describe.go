@@ -11,7 +11,8 @@ func (s *Scheduler) Report() Report {
 	return report
 }
 
-// describe divides the steady share on its way down: it is only ever shown.
+// describe reports on a subtree. It works out the steady shares on its way down,
+// since nothing but a report needs them.
 func (s *Scheduler) describe(q *queue, steady amount) QueueInfo {
 	info := QueueInfo{
 		Name:                   q.name,

@@ -86,8 +86,9 @@ func (c *schedulable) fairRank() rank {
 	return r
 }
 
-// drfRank puts the needy first, then those with a weight, then the rest. Hadoop
-// divides by a zero weight or minimum and gets NaN, which orders nothing.
+// drfRank puts first those below their minimum ("needy"), then those with a
+// weight, then the rest. Hadoop divides by a zero weight or minimum and gets NaN,
+// which orders nothing.
 func (c *schedulable) drfRank(cluster amount) rank {
 	const (
 		needy = iota
@@ -207,9 +208,11 @@ func (s *Scheduler) relist(q *queue, child *schedulable, waits bool) {
 }
 
 // below reports whether usage falls short of a share: in memory, or under drf
-// in the usage's dominant type. Shares are rounded up type by type, so Hadoop's
-// comparison with the share's own dominant type would find half of the GPUs to
-// be below half of a machine that has nine cores.
+// in the usage's dominant type.
+//
+// Hadoop compares with the share's own dominant type. But shares are rounded up,
+// so half of a machine with nine cores is five of them, and an application that
+// holds its half of the GPUs would count as below that.
 func (s *Scheduler) below(policy allocfile.Policy, used, share amount) bool {
 	if policy != allocfile.DRF {
 		return used.MemoryMB < share.MemoryMB

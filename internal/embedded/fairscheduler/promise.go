@@ -6,7 +6,7 @@ import "slices"
 // for. Victims leave one by one and every departure is offered at once, so
 // without it their own application would win the space back piece by piece.
 //
-// It is to an application and not to an ask, because an AM withdraws and widens
+// It is made to an application and not to an ask, because an AM withdraws and widens
 // the asks that go unanswered.
 type promise struct {
 	app     *app
@@ -45,8 +45,8 @@ func (s *Scheduler) expirePromises() {
 	})
 }
 
-// keepPromises serves them oldest first, and none from space that an older one
-// is still gathering.
+// keepPromises grants the node's promised space, oldest promise first. Free space
+// that an older promise is still gathering is not given to a younger one.
 func (o *offer) keepPromises() {
 	var gathering amount
 	for _, p := range slices.Clone(o.node.promises) {

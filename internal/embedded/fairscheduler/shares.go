@@ -109,7 +109,8 @@ func divideAmong(policy allocfile.Policy, total amount, among []*schedulable) []
 	return shares
 }
 
-// oldest relies on fifo ranks being all alike.
+// oldest returns the position of the one that started first. Under fifo all ranks
+// are equal, so precedes compares the start times.
 func oldest(among []*schedulable) int {
 	first := 0
 	for i, c := range among {

@@ -90,7 +90,8 @@ func (s *Scheduler) fairStarvation(a *app) amount {
 }
 
 func (s *Scheduler) minStarvation(q *queue) amount {
-	// Checks skip a leaf with no open ask, but would have found it content.
+	// A leaf with no open ask is not checked. It lacked nothing then, so its
+	// starvation cannot have begun before the last check.
 	if q.checked.Before(s.lastCheck) && q.atMinShare.Before(s.lastCheck) {
 		q.atMinShare = s.lastCheck
 	}

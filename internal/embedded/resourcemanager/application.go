@@ -15,7 +15,8 @@ import (
 	"github.com/heddle/heddle/yarn"
 )
 
-// Saving is part of the step that causes it, so Hadoop's states for it never show.
+// These two states lie between the decision to end an application and the exit of its
+// last process. Hadoop's states for saving are absent, since a save is part of a step.
 const (
 	appFinishing yarn.ApplicationState = "FINISHING"
 	appKilling   yarn.ApplicationState = "KILLING"
@@ -213,7 +214,7 @@ func (m *Manager) retire(app *application) {
 	m.remember(app)
 }
 
-// remember keeps an ended application, at the cost of the oldest.
+// remember keeps an ended application, and forgets the oldest beyond MaxFinished.
 func (m *Manager) remember(app *application) {
 	m.finished = append(m.finished, app)
 	if len(m.finished) <= m.config.MaxFinished {

@@ -34,7 +34,8 @@ type Attempt struct {
 	Token string
 }
 
-// launchMaster starts an attempt's AM. For one in process c only charges its queue, and may be nil.
+// launchMaster starts an attempt's AM in the container c. An in-process AM does not
+// run there: its container only counts against the queue, and may be nil.
 func (m *Manager) launchMaster(a *attempt, c *container) {
 	m.moveAttempt(a, attemptLaunched)
 	a.silence = m.clock.after(m.config.MasterExpiry)

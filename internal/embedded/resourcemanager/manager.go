@@ -16,7 +16,7 @@ import (
 	"github.com/heddle/heddle/yarn"
 )
 
-// Settings tune the ResourceManager. A zero field takes its default.
+// Settings let tests change the periods and bounds. A zero field takes its default.
 type Settings struct {
 	// UpdateInterval, 500 ms, is the period of shares, preemption and every timeout below.
 	UpdateInterval time.Duration
@@ -62,7 +62,7 @@ type Config struct {
 	// Secret is the bearer token that writes need. AM tokens are derived from it.
 	Secret string
 	// Nodes are open, and are connected to Heartbeat once Open has returned. One
-	// with no capacity only sees out the containers that it has.
+	// with no capacity only runs its remaining containers to their end.
 	Nodes          []*nodemanager.Manager
 	Scheduler      fairscheduler.Config
 	AllocationFile string

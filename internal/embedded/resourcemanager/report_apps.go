@@ -20,7 +20,7 @@ var publicStates = []yarn.ApplicationState{
 	yarn.ApplicationRunning, yarn.ApplicationFinished, yarn.ApplicationFailed, yarn.ApplicationKilled,
 }
 
-// publicState hides the two states on the way out, as Hadoop does.
+// publicState hides FINISHING and KILLING, as Hadoop does.
 func (a *application) publicState() yarn.ApplicationState {
 	switch a.state {
 	case appFinishing:
@@ -147,9 +147,8 @@ func (m *Manager) appReport(app *application) rest.Object {
 	info, _ := m.scheduler.App(app.ID)
 	used, reserved, containers, progress := info.Used, info.Reserved, len(app.containers), app.progress
 	if end.State != "" {
-		none := yarn.Resource{MemoryMB: -1, VCores: -1}
-		used = none
-		reserved = none
+		used = yarn.Resource{MemoryMB: -1, VCores: -1}
+		reserved = used
 		containers = -1
 		progress = 1
 	}

@@ -27,8 +27,8 @@ const (
 	startPoll      = 2 * time.Millisecond
 )
 
-// shapeFlags size the embedded cluster.
-var shapeFlags = []string{"nodes", "node-gpus", "node-cpus", "node-memory-mb"}
+// nodeFlags size the embedded cluster.
+var nodeFlags = []string{"nodes", "node-gpus", "node-cpus", "node-memory-mb"}
 
 // joinLocal finds the data folder's server, or starts one.
 func (s *session) joinLocal(ctx context.Context) error {
@@ -44,14 +44,14 @@ func (s *session) joinLocal(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		err = s.greet(ctx)
+		err = s.fetchInfo(ctx)
 		if err == nil {
-			err = s.checkShape(config)
+			err = s.checkNodeFlags(config)
 		}
 		switch {
 		case err == nil || try == 2:
 			return err
-		case passing(err): // It was on its way out.
+		case isTransient(err): // It was on its way out.
 			awaitExit(ctx, config.DataDir, time.Second)
 		case !s.info.Background || !s.idle(ctx) || !awaitExit(ctx, config.DataDir, 2*backgroundIdle):
 			return err
@@ -59,8 +59,8 @@ func (s *session) joinLocal(ctx context.Context) error {
 	}
 }
 
-// checkShape refuses a running server whose nodes are not those that were asked for.
-func (s *session) checkShape(config configs.Config) error {
+// checkNodeFlags refuses a running server whose nodes are not those that were asked for.
+func (s *session) checkNodeFlags(config configs.Config) error {
 	var has client.EmbeddedInfo
 	if s.info.Embedded != nil {
 		has = *s.info.Embedded
@@ -71,7 +71,7 @@ func (s *session) checkShape(config configs.Config) error {
 	node := config.Embedded.Nodes[0]
 	wanted := []int64{int64(len(config.Embedded.Nodes)), int64(valueOf(node.GPUs)), int64(node.CPUs), node.MemoryMB}
 	actual := []int64{int64(has.Nodes), int64(has.NodeGPUs), int64(has.NodeCPUs), has.NodeMemoryMB}
-	for i, flag := range shapeFlags {
+	for i, flag := range nodeFlags {
 		switch {
 		case !s.flags.Changed(flag):
 		case s.info.Embedded == nil:
@@ -92,8 +92,8 @@ func (s *session) idle(ctx context.Context) bool {
 }
 
 // awaitExit makes no call, since one would keep the server from being idle.
-func awaitExit(ctx context.Context, dataDir string, patience time.Duration) bool {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func awaitExit(ctx context.Context, dataDir string, timeout time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for pace.Sleep(ctx, 10*time.Millisecond) == nil {
 		if _, _, err := server.Find(dataDir); err != nil {
@@ -168,7 +168,7 @@ func (s *session) backgroundCommand(dataDir string) (*exec.Cmd, error) {
 
 func (s *session) freshStartup(dataDir string) (startup, error) {
 	how := startup{Dir: dataDir, Flags: []string{"--listen=127.0.0.1:0"}}
-	for _, flag := range shapeFlags {
+	for _, flag := range nodeFlags {
 		if s.flags.Changed(flag) {
 			how.Flags = append(how.Flags, "--"+flag+"="+s.flags.Lookup(flag).Value.String())
 		}

@@ -74,7 +74,7 @@ func (f *jobFlags) addTo(command *cobra.Command) {
 	flags.StringArrayVarP(&f.env, "env", "e", nil, "set a variable, or pass on your own, as `NAME[=VALUE]`")
 	timeFlag(flags, &f.timeLimit, "time-limit", "end the job after this TIME, as in 90m, 1h30 or 1-12:00:00")
 	flags.AddFlagSet(only)
-	configs.AddFlags(flags, shapeFlags...)
+	configs.AddFlags(flags, nodeFlags...)
 	completeFlag(command, "runtime", runtimes...)
 	completeFlag(command, "procs", "gpu")
 	command.Args = f.checkArguments

@@ -115,7 +115,7 @@ func (s *session) stopOnSignal(ctx context.Context, name string, signals <-chan 
 	close(interrupted)
 	s.app.console.say("Stopping %s. Interrupt again to return at once.", name)
 	go func() {
-		err := s.persist(ctx, func() error { return s.api().SetExecutionType(ctx, name, framework.Stop) })
+		err := s.retry(ctx, func() error { return s.api().SetExecutionType(ctx, name, framework.Stop) })
 		if err != nil && ctx.Err() == nil {
 			s.app.console.fail(err.Error())
 			leave()

@@ -80,16 +80,16 @@ func (a *app) serve(command *cobra.Command, _ []string) error {
 		}
 	}
 	err = server.Run(ctx, config, options)
-	for try := 0; try < 3 && errors.Is(err, server.ErrLocked) && config.IdleExit == 0 && local.dismiss(ctx, config.DataDir, own); try++ {
+	for try := 0; try < 3 && errors.Is(err, server.ErrLocked) && config.IdleExit == 0 && local.stopBackgroundServer(ctx, config.DataDir, own); try++ {
 		err = server.Run(ctx, config, options)
 	}
 	return err
 }
 
-// dismiss ends the data folder's server if it is a background one that is idle,
+// stopBackgroundServer ends the data folder's server if it is a background one that is idle,
 // or that only stands in for a server started as this one was.
-func (s *session) dismiss(ctx context.Context, dataDir string, own startup) bool {
-	if s.find() != nil || s.greet(ctx) != nil {
+func (s *session) stopBackgroundServer(ctx context.Context, dataDir string, own startup) bool {
+	if s.find() != nil || s.fetchInfo(ctx) != nil {
 		return true // It is leaving by itself.
 	}
 	theirs, _ := loadStartup(dataDir)

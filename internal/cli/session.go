@@ -29,9 +29,9 @@ import (
 
 const (
 	dialTimeout = 5 * time.Second
-	// greetTimeout bounds the first call, and answerTimeout the wait for any
+	// infoTimeout bounds the first call, and answerTimeout the wait for any
 	// answer to begin. A watch is held for 30 seconds.
-	greetTimeout  = 15 * time.Second
+	infoTimeout   = 15 * time.Second
 	answerTimeout = 90 * time.Second
 )
 
@@ -86,7 +86,7 @@ func (a *app) connect(command *cobra.Command) (*session, error) {
 	if s.setting("server") == "" {
 		return s, s.joinLocal(command.Context())
 	}
-	for _, flag := range shapeFlags {
+	for _, flag := range nodeFlags {
 		if s.flags.Changed(flag) {
 			return nil, invalid("--%s shapes the cluster on this machine, but the server is %s", flag, s.setting("server"))
 		}
@@ -94,16 +94,16 @@ func (a *app) connect(command *cobra.Command) (*session, error) {
 	if err := s.find(); err != nil {
 		return nil, err
 	}
-	return s, s.greet(command.Context())
+	return s, s.fetchInfo(command.Context())
 }
 
-func (s *session) greet(ctx context.Context) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, greetTimeout)
+func (s *session) fetchInfo(ctx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, infoTimeout)
 	defer cancel()
 	s.info, err = s.api().Server(ctx)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("%w at %s: no answer in %v", client.ErrUnreachable, s.api().URL(), greetTimeout)
+		return fmt.Errorf("%w at %s: no answer in %v", client.ErrUnreachable, s.api().URL(), infoTimeout)
 	case errors.Is(err, client.ErrNotFound):
 		return fmt.Errorf("%w at %s: what answers there is not Heddle", client.ErrUnreachable, s.api().URL())
 	}
@@ -211,17 +211,17 @@ func (s *session) sharesMachine() bool {
 	return !errors.Is(err, os.ErrNotExist) && (s.setting("server") == "" || host == "localhost" || net.ParseIP(host).IsLoopback())
 }
 
-// passing reports whether a failed call is worth repeating.
-func passing(err error) bool {
+// isTransient reports whether a failed call is worth repeating.
+func isTransient(err error) bool {
 	return errors.Is(err, client.ErrUnreachable) || errors.Is(err, client.ErrUnavailable)
 }
 
-// persist repeats a call until a server answers it, and tells of the outage.
-func (s *session) persist(ctx context.Context, call func() error) error {
+// retry repeats a call until a server answers it, and tells of the outage.
+func (s *session) retry(ctx context.Context, call func() error) error {
 	const quietTries = 2
 	for try := 0; ; try++ {
 		err := call()
-		if !passing(err) && !errors.Is(err, client.ErrThrottled) {
+		if !isTransient(err) && !errors.Is(err, client.ErrThrottled) {
 			if err == nil && try > quietTries {
 				s.app.console.say("Reconnected.")
 			}

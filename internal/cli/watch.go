@@ -93,7 +93,7 @@ func (w *watcher) poll(ctx context.Context, updates chan<- update) {
 	}
 	for revision := ""; ; {
 		var next update
-		next.err = w.session.persist(ctx, func() error {
+		next.err = w.session.retry(ctx, func() error {
 			next.snapshot, next.err = w.session.api().Watch(ctx, w.name, revision, options)
 			if next.err != nil {
 				return next.err

@@ -16,8 +16,8 @@ import (
 type numberValue[T int | int64] struct{ value *T }
 
 // numberFlag stores the flag's default, and returns the value to declare it with.
-func numberFlag[T int | int64](value *T, standard T) pflag.Value {
-	*value = standard
+func numberFlag[T int | int64](value *T, byDefault T) pflag.Value {
+	*value = byDefault
 	return numberValue[T]{value}
 }
 

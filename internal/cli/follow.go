@@ -79,18 +79,18 @@ func newFollower(s *session, name string, selection logSelection) *follower {
 
 // read shows what the tasks have written, up to a chunk each, and reports whether there was any.
 func (f *follower) read(ctx context.Context, now client.Snapshot) bool {
-	grew, _ := f.round(ctx, now, parallelReads, false)
+	grew, _ := f.readTasks(ctx, now, parallelReads, false)
 	return grew
 }
 
 // drain shows all that has been written so far, a task at a time.
 func (f *follower) drain(ctx context.Context, now client.Snapshot) error {
-	_, err := f.round(ctx, now, 1, true)
+	_, err := f.readTasks(ctx, now, 1, true)
 	return err
 }
 
-func (f *follower) round(ctx context.Context, now client.Snapshot, parallel int, toEnd bool) (bool, error) {
-	tasks := f.enrol(now)
+func (f *follower) readTasks(ctx context.Context, now client.Snapshot, parallel int, toEnd bool) (bool, error) {
+	tasks := f.addCursors(now)
 	var group errgroup.Group
 	var grew atomic.Bool
 	group.SetLimit(parallel)
@@ -107,8 +107,8 @@ func (f *follower) round(ctx context.Context, now client.Snapshot, parallel int,
 	return grew.Load(), err
 }
 
-// enrol gives a cursor to each selected task that has none, and returns the tasks by id.
-func (f *follower) enrol(now client.Snapshot) map[taskID]*framework.TaskStatus {
+// addCursors gives a cursor to each selected task that has none, and returns the tasks by id.
+func (f *follower) addCursors(now client.Snapshot) map[taskID]*framework.TaskStatus {
 	first := f.firstAttempt == nil
 	if first {
 		f.firstAttempt = &now.FrameworkAttempt

@@ -31,7 +31,7 @@ func writeFiles(t testing.TB, dir string, files map[string]string) {
 
 // shippedFiles lists what is shipped, less the folders and the patterns themselves.
 func shippedFiles(t testing.TB, dir string) (names []string, err error) {
-	filter, err := newShipFilter(dir, shipping{}, func(string) {})
+	filter, err := newShipFilter(dir, shipOptions{}, func(string) {})
 	if err != nil {
 		return nil, err
 	}

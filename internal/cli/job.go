@@ -157,8 +157,8 @@ func (s *session) prepare(ctx context.Context, j *job, send sender) error {
 	return s.shipCurrentFolder(ctx, j, here, send)
 }
 
-// news leaves out of a server's warnings those that were already shown.
-func news(warnings []string, shown []framework.Problem) []string {
+// unseenWarnings leaves out of a server's warnings those that were already shown.
+func unseenWarnings(warnings []string, shown []framework.Problem) []string {
 	return slices.DeleteFunc(slices.Clone(warnings), func(warning string) bool {
 		return slices.ContainsFunc(shown, func(problem framework.Problem) bool {
 			return strings.HasSuffix(warning, problem.Path+": "+problem.Message)

@@ -179,7 +179,7 @@ func (a *app) configureCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		a.console.warn(news(warnings, shown)...)
+		a.console.warn(unseenWarnings(warnings, shown)...)
 		return a.print(configuration, count(len(configuration.Nodes), "node")+" configured")
 	})
 }

@@ -14,8 +14,8 @@ import (
 
 const (
 	// progressPause is the least time between two lines that differ only in their numbers.
-	progressPause  = 5 * time.Second
-	masterPatience = 3 * time.Second
+	progressPause    = 5 * time.Second
+	masterStartDelay = 3 * time.Second
 	// ending is worth no line of its own, since the result follows.
 	ending = "ending"
 )
@@ -41,7 +41,7 @@ func newProgress(s *session, name string) *progress {
 func (p *progress) show(now client.Snapshot) {
 	console := p.session.app.console
 	// Until the ResourceManager has had a few heartbeats, even its "waiting" is routine.
-	if len(now.Tasks) == 0 && jobPhase(now.Summary) == waiting && time.Since(p.began) < masterPatience {
+	if len(now.Tasks) == 0 && jobPhase(now.Summary) == waiting && time.Since(p.began) < masterStartDelay {
 		now.Status.WaitingReason = ""
 	}
 	line := describeProgress(now)
@@ -59,10 +59,10 @@ func (p *progress) show(now client.Snapshot) {
 	}
 }
 
-// tally counts a job's tasks.
-type tally struct{ total, starting, running, done int }
+// taskCounts counts a job's tasks.
+type taskCounts struct{ total, starting, running, done int }
 
-func countTasks(roles ...client.RoleCounts) (t tally) {
+func countTasks(roles ...client.RoleCounts) (t taskCounts) {
 	for _, role := range roles {
 		t.total += role.TaskNumber
 		t.starting += role.States[framework.ContainerAllocated] + role.States[framework.ContainerLaunched]
@@ -72,7 +72,7 @@ func countTasks(roles ...client.RoleCounts) (t tally) {
 	return t
 }
 
-func (t tally) started() bool { return t.total > 0 && t.running+t.done >= t.total }
+func (t taskCounts) started() bool { return t.total > 0 && t.running+t.done >= t.total }
 
 func describeProgress(now client.Snapshot) string {
 	t, reason := countTasks(now.Roles...), oneLine(now.Status.WaitingReason)
@@ -83,7 +83,7 @@ func describeProgress(now client.Snapshot) string {
 		return "retrying: " + reason
 	case phase == stopping || phase == retrying:
 		return ending
-	case len(now.Tasks) == 0 && phase == waiting && routine(reason):
+	case len(now.Tasks) == 0 && phase == waiting && isRoutine(reason):
 		return "starting the ApplicationMaster"
 	case t.started() && t.running == 0:
 		return ending
@@ -99,8 +99,8 @@ func describeProgress(now client.Snapshot) string {
 	return fmt.Sprintf("starting, %d of %s running", t.running, count(t.total, "task"))
 }
 
-// routine reports whether YARN's diagnostics only tell the usual steps of a start.
-func routine(reason string) bool {
+// isRoutine reports whether YARN's diagnostics only tell the usual steps of a start.
+func isRoutine(reason string) bool {
 	return reason == "" || slices.ContainsFunc([]string{"Scheduler has assigned", "AM container is launched"},
 		func(step string) bool { return strings.Contains(reason, step) })
 }
@@ -140,8 +140,8 @@ func (p *progress) showRetries(ctx context.Context, now client.Snapshot) {
 	}
 }
 
-// conclude tells how a job ended, and returns the exit status that passes that on.
-func (s *session) conclude(ctx context.Context, last client.Snapshot, shown *follower) error {
+// reportResult tells how a job ended, and returns the exit status that passes that on.
+func (s *session) reportResult(ctx context.Context, last client.Snapshot, shown *follower) error {
 	status, phase := last.Status, jobPhase(last.Summary)
 	took := between(last.Summary.FirstRequestTimestamp, status.FrameworkCompletedTimestamp)
 	verdict := fmt.Sprintf(" after %s", took)

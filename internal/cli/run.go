@@ -64,7 +64,7 @@ func (s *session) run(ctx context.Context, j *job) error {
 	w := &watcher{session: s, name: j.name, progress: newProgress(s, j.name), logs: newFollower(s, j.name, logSelection{fromStart: true})}
 	last, err := w.watch(ctx)
 	if err == nil {
-		err = s.conclude(ctx, last, w.logs)
+		err = s.reportResult(ctx, last, w.logs)
 	}
 	select {
 	case <-interrupted:
@@ -83,7 +83,7 @@ func (s *session) create(ctx context.Context, j *job) error {
 			if err == nil && j.name != base {
 				s.app.console.say("The name %s is in use, so this job is %s.", base, j.name)
 			}
-			s.app.console.warn(news(warnings, j.warned)...)
+			s.app.console.warn(unseenWarnings(warnings, j.warned)...)
 			return err
 		}
 		other, err := s.api().Tasks(ctx, j.name, client.TaskOptions{Limit: -1})

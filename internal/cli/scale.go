@@ -27,7 +27,7 @@ ROLE may be left out if the job has only one.`,
 }
 
 type scaled struct {
-	named
+	jobResult
 	Role       string `json:"taskRoleName"`
 	TaskNumber int    `json:"taskNumber"`
 }
@@ -58,6 +58,6 @@ func scale(ctx context.Context, s *session, args []string) error {
 	if err := s.api().Scale(ctx, name, role.Name, number); err != nil {
 		return err
 	}
-	return s.app.print(scaled{named{name}, role.Name, number},
+	return s.app.print(scaled{jobResult{name}, role.Name, number},
 		fmt.Sprintf("%s: role %s scaled from %d to %s", name, role.Name, role.TaskNumber, count(number, "task")))
 }

@@ -18,8 +18,8 @@ import (
 // gitFolder is a file in a submodule or a worktree.
 const gitFolder = ".git"
 
-// shipping says how a folder is shipped.
-type shipping struct {
+// shipOptions says how a folder is shipped.
+type shipOptions struct {
 	limits archive.Limits
 	// codeOnly leaves out virtual environments and Python's caches, which nobody
 	// means by the current folder.
@@ -30,13 +30,13 @@ type shipping struct {
 
 // shipFilter decides what of a folder stays behind.
 type shipFilter struct {
-	shipping
+	shipOptions
 	patterns *gitignore.Matcher
 	note     func(message string)
 }
 
-func newShipFilter(dir string, how shipping, note func(string)) (*shipFilter, error) {
-	f := &shipFilter{shipping: how, patterns: &gitignore.Matcher{}, note: note}
+func newShipFilter(dir string, how shipOptions, note func(string)) (*shipFilter, error) {
+	f := &shipFilter{shipOptions: how, patterns: &gitignore.Matcher{}, note: note}
 	return f, f.enter(dir, "")
 }
 

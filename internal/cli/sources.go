@@ -29,19 +29,19 @@ func (s *session) upload(ctx context.Context, name string, content *os.File, byt
 	}
 	defer console.setStatus("")
 	// It is read twice: for its hash, and to be sent.
-	return s.api().Upload(ctx, &meter{file: content, report: func(read int64) {
+	return s.api().Upload(ctx, &progressReader{file: content, report: func(read int64) {
 		console.setStatus(fmt.Sprintf("Uploading %s (%s): %d%%", name, size(bytes), min(100, 50*read/max(bytes, 1))))
 	}}, bytes)
 }
 
-// meter reports how much of a file has been read.
-type meter struct {
+// progressReader reports how much of a file has been read.
+type progressReader struct {
 	file   *os.File
 	read   atomic.Int64
 	report func(read int64)
 }
 
-func (m *meter) ReadAt(into []byte, offset int64) (int, error) {
+func (m *progressReader) ReadAt(into []byte, offset int64) (int, error) {
 	n, err := m.file.ReadAt(into, offset)
 	m.report(m.read.Add(int64(n)))
 	return n, err
@@ -60,7 +60,7 @@ func (s *session) shipSources(ctx context.Context, j *job, send sender) error {
 		for i, location := range locations {
 			local, alias, err := s.findSource(strings.TrimSpace(location), j.dir)
 			if err == nil && local != "" && shipped[local] == "" {
-				shipped[local], err = s.ship(ctx, local, shipping{}, send)
+				shipped[local], err = s.ship(ctx, local, shipOptions{}, send)
 			}
 			j.shipped = append(j.shipped, local)
 			switch {
@@ -123,7 +123,7 @@ func (s *session) localPath(location, dir string) (string, error) {
 }
 
 // ship sends a file or a folder, and returns its location.
-func (s *session) ship(ctx context.Context, local string, how shipping, send sender) (string, error) {
+func (s *session) ship(ctx context.Context, local string, how shipOptions, send sender) (string, error) {
 	stat, err := os.Stat(local)
 	if err != nil {
 		return "", invalid("%w", err)
@@ -155,7 +155,7 @@ func (s *session) ship(ctx context.Context, local string, how shipping, send sen
 }
 
 // pack returns an archive of a folder in a file that has no name.
-func (s *session) pack(ctx context.Context, dir string, how shipping) (*os.File, error) {
+func (s *session) pack(ctx context.Context, dir string, how shipOptions) (*os.File, error) {
 	note := func(message string) { s.app.console.say("%s: %s", filepath.Base(dir), message) }
 	filter, err := newShipFilter(dir, how, note)
 	if err != nil {
@@ -208,7 +208,7 @@ func (s *session) shipCurrentFolder(ctx context.Context, j *job, here string, se
 	if home, _ := os.UserHomeDir(); here == "/" || here == filepath.Clean(home) {
 		return invalid("the current folder is shipped to the nodes, and %s is no folder to ship: change to your project's, or give --no-folder", here)
 	}
-	how := shipping{limits: archive.Limits{Bytes: int64(limitMB) << 20}, codeOnly: true}
+	how := shipOptions{limits: archive.Limits{Bytes: int64(limitMB) << 20}, codeOnly: true}
 	location, err := s.ship(ctx, here, how, send)
 	if errors.Is(err, archive.ErrTooLarge) && len(j.shipped) > 0 {
 		// A packed environment is mostly made in the project's folder, and has been sent already.

@@ -45,8 +45,8 @@ top-level version starts it afresh.`,
 	return command
 }
 
-// named is the JSON result of a command that changes a job.
-type named struct {
+// jobResult is the JSON result of a command that changes a job.
+type jobResult struct {
 	Name string `json:"frameworkName"`
 }
 
@@ -55,7 +55,7 @@ func (s *session) submit(ctx context.Context, j *job, replace bool) error {
 		return err
 	}
 	if replace {
-		if err := s.clear(ctx, j); err != nil {
+		if err := s.deleteExisting(ctx, j); err != nil {
 			return err
 		}
 	}
@@ -63,12 +63,12 @@ func (s *session) submit(ctx context.Context, j *job, replace bool) error {
 	if err != nil {
 		return err
 	}
-	s.app.console.warn(news(warnings, j.warned)...)
-	return s.app.print(named{j.name}, j.name)
+	s.app.console.warn(unseenWarnings(warnings, j.warned)...)
+	return s.app.print(jobResult{j.name}, j.name)
 }
 
-// clear deletes the job's namesake, once the server has said that it would take the job.
-func (s *session) clear(ctx context.Context, j *job) error {
+// deleteExisting deletes the job's namesake, once the server has said that it would take the job.
+func (s *session) deleteExisting(ctx context.Context, j *job) error {
 	if _, err := s.api().DryRun(ctx, j.name, &j.descriptor); err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (s *session) dryRun(ctx context.Context, j *job) error {
 	if err != nil {
 		return err
 	}
-	s.app.console.warn(news(plan.Warnings, j.warned)...)
+	s.app.console.warn(unseenWarnings(plan.Warnings, j.warned)...)
 	if err := s.app.print(plan, describePlan(plan, s.app.console.out)); err != nil {
 		return err
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 )
 
-// verdict is the result of checking one file.
-type verdict struct {
+// fileReport is the result of checking one file.
+type fileReport struct {
 	File     string              `json:"file"`
 	Valid    bool                `json:"valid"`
 	Errors   []framework.Problem `json:"errors"`
@@ -48,7 +48,7 @@ With -o json each file gives one object, which holds a descriptor with its defau
 				if !v.Valid {
 					result = exitError{status: exitInvalid}
 				}
-				if err := a.printVerdict(v); err != nil {
+				if err := a.printFileReport(v); err != nil {
 					return err
 				}
 			}
@@ -60,7 +60,7 @@ With -o json each file gives one object, which holds a descriptor with its defau
 	return command
 }
 
-func (a *app) printVerdict(v verdict) error {
+func (a *app) printFileReport(v fileReport) error {
 	if a.format != jsonFormat {
 		a.showProblems(v.File, v.Warnings, v.Errors)
 	}
@@ -79,8 +79,8 @@ func (a *app) showProblems(file string, warnings, problems []framework.Problem) 
 	}
 }
 
-func checkFile(file string) verdict {
-	v := verdict{File: file, Errors: []framework.Problem{}, Warnings: []framework.Problem{}}
+func checkFile(file string) fileReport {
+	v := fileReport{File: file, Errors: []framework.Problem{}, Warnings: []framework.Problem{}}
 	data, err := readInput(file)
 	switch {
 	case err != nil:
@@ -100,7 +100,7 @@ func checkFile(file string) verdict {
 	return v
 }
 
-func (v *verdict) checkDescriptor(data []byte) error {
+func (v *fileReport) checkDescriptor(data []byte) error {
 	descriptor, warnings, err := decode[framework.Descriptor](data)
 	v.Warnings = append(v.Warnings, warnings...)
 	if err != nil {
@@ -112,7 +112,7 @@ func (v *verdict) checkDescriptor(data []byte) error {
 	return nil
 }
 
-func (v *verdict) checkAllocations(data []byte) error {
+func (v *fileReport) checkAllocations(data []byte) error {
 	_, warnings, err := parseAllocations(data)
 	v.Warnings = append(v.Warnings, warnings...)
 	v.summary = "a FairScheduler allocation file"

@@ -39,7 +39,7 @@ func (f *waitFlags) run(ctx context.Context, s *session, args []string) error {
 	switch f.until {
 	case "completed":
 	case "running":
-		w.enough = func(now client.Snapshot) bool { return countTasks(now.Roles...).started() }
+		w.until = func(now client.Snapshot) bool { return countTasks(now.Roles...).started() }
 	default:
 		return invalid("--for is %q, but must be completed or running", f.until)
 	}
@@ -55,7 +55,7 @@ func (f *waitFlags) run(ctx context.Context, s *session, args []string) error {
 	case err != nil:
 		return err
 	case last.Status.FrameworkState == framework.FrameworkCompleted:
-		return s.conclude(ctx, last, nil)
+		return s.reportResult(ctx, last, nil)
 	}
 	s.app.console.say("%s is running", w.name)
 	return s.app.print(last, "")

@@ -22,8 +22,8 @@ type watcher struct {
 	// Either of progress and logs may be nil.
 	progress *progress
 	logs     *follower
-	// enough, unless nil, ends the watch before the job's end.
-	enough func(client.Snapshot) bool
+	// until, unless nil, ends the watch before the job's end.
+	until func(client.Snapshot) bool
 }
 
 type update struct {
@@ -55,7 +55,7 @@ func (w *watcher) watch(ctx context.Context) (client.Snapshot, error) {
 		if now.Revision == "" {
 			continue
 		}
-		if now.Status.FrameworkState == framework.FrameworkCompleted || w.enough != nil && w.enough(now) {
+		if now.Status.FrameworkState == framework.FrameworkCompleted || w.until != nil && w.until(now) {
 			return now, w.finish(ctx, now)
 		}
 		if w.show(ctx, now) {

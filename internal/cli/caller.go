@@ -59,7 +59,7 @@ func callersGPUs(descriptor *framework.Descriptor, all []client.EmbeddedGPU) (ma
 	}
 	if most < needed {
 		return nil, invalid("a task needs %s, but your %s=%q leaves it %d of the server's (%s); widen or unset the variable",
-			count(needed, "GPU"), visibleDevicesVariable, setting, most, describeDevices(all))
+			plural(needed, "GPU"), visibleDevicesVariable, setting, most, describeDevices(all))
 	}
 	return allowed, nil
 }

@@ -65,7 +65,7 @@ func (f *doctorFlags) run(a *app, command *cobra.Command) error {
 		}
 	})
 	a.console.setStatus("")
-	summary := fmt.Sprintf("\n%s, %s.", count(levels[doctor.Failure], "failure"), count(levels[doctor.Warning], "warning"))
+	summary := fmt.Sprintf("\n%s, %s.", plural(levels[doctor.Failure], "failure"), plural(levels[doctor.Warning], "warning"))
 	err = a.print(map[string][]doctor.Finding{"findings": findings}, summary)
 	switch {
 	case ctx.Err() != nil:

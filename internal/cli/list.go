@@ -64,7 +64,7 @@ func (f *listFlags) run(ctx context.Context, s *session, args []string) error {
 	for _, job := range jobs {
 		names = append(names, job.FrameworkName)
 		rows.add(job.FrameworkName, jobPhase(job), job.TotalTaskNumber, job.TotalGPUNumber, job.Queue, job.UserName,
-			between(job.FirstRequestTimestamp, nil), optional(job.ApplicationExitCode))
+			formatElapsed(job.FirstRequestTimestamp, nil), optional(job.ApplicationExitCode))
 	}
 	text := rows.render(s.app.console.out)
 	if f.names || len(jobs) == 0 {

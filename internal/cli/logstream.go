@@ -72,7 +72,7 @@ func (s *logStream) copy(to lineWriter, fetch fetcher, toEnd bool) (grew bool, e
 		}
 		data := chunk.Data
 		if lost := chunk.Offset - s.offset; lost > 0 {
-			data = append(fmt.Appendf(nil, "[%s of this log were rotated away]\n", size(lost)), data...)
+			data = append(fmt.Appendf(nil, "[%s of this log were rotated away]\n", formatSize(lost)), data...)
 		}
 		s.offset = chunk.Next()
 		s.begun = true

@@ -67,7 +67,7 @@ func describeNodes(nodes []client.Node) *table {
 			}
 			picture = append(picture, mark)
 		}
-		rows.add(node.Host, state, fmt.Sprintf("%d/%d", node.Used.VCores, node.Total.VCores), size(node.Used.MemoryMB<<20)+"/"+size(node.Total.MemoryMB<<20),
+		rows.add(node.Host, state, fmt.Sprintf("%d/%d", node.Used.VCores, node.Total.VCores), formatSize(node.Used.MemoryMB<<20)+"/"+formatSize(node.Total.MemoryMB<<20),
 			fmt.Sprintf("%d/%d", max(int64(held), node.Used.GPUs), len(node.GPUs)), string(picture), node.GPUType, strings.Join(node.Labels, ","), node.Containers)
 	}
 	return rows
@@ -100,7 +100,7 @@ func describeQuarantines(nodes []client.Node) *table {
 		}
 		until := "lifted"
 		if q.UntilTimestamp > 0 {
-			until = moment(q.UntilTimestamp)
+			until = formatTime(q.UntilTimestamp)
 		}
 		rows.add(host, gpu, until, shorten(q.Reason, 200))
 	}
@@ -180,6 +180,6 @@ func (a *app) configureCommand() *cobra.Command {
 			return err
 		}
 		a.console.warn(unseenWarnings(warnings, shown)...)
-		return a.print(configuration, count(len(configuration.Nodes), "node")+" configured")
+		return a.print(configuration, plural(len(configuration.Nodes), "node")+" configured")
 	})
 }

@@ -102,8 +102,8 @@ func (t *table) render(to *stream) string {
 	return text.String()
 }
 
-// span shows a duration in its two largest units.
-func span(d time.Duration) string {
+// formatDuration shows a duration in its two largest units.
+func formatDuration(d time.Duration) string {
 	const day = 24 * time.Hour
 	d = max(d, 0)
 	switch {
@@ -119,15 +119,15 @@ func span(d time.Duration) string {
 	return fmt.Sprintf("%dd%02dh", d/day, d%day/time.Hour)
 }
 
-// between is the span from one timestamp to another or, without one, to now.
-func between(from int64, to *int64) string {
+// formatElapsed is the span from one timestamp to another or, without one, to now.
+func formatElapsed(from int64, to *int64) string {
 	if to == nil {
-		return span(time.Since(time.UnixMilli(from)))
+		return formatDuration(time.Since(time.UnixMilli(from)))
 	}
-	return span(time.Duration(*to-from) * time.Millisecond)
+	return formatDuration(time.Duration(*to-from) * time.Millisecond)
 }
 
-func size(bytes int64) string {
+func formatSize(bytes int64) string {
 	amount, units := float64(bytes), []string{"B", "KiB", "MiB", "GiB", "TiB", "PiB"}
 	for amount >= 1024 && len(units) > 1 {
 		amount = amount / 1024
@@ -136,7 +136,7 @@ func size(bytes int64) string {
 	return strings.TrimSuffix(fmt.Sprintf("%.1f", amount), ".0") + units[0]
 }
 
-func count(n int, noun string) string {
+func plural(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}

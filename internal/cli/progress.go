@@ -88,7 +88,7 @@ func describeProgress(now client.Snapshot) string {
 	case t.started() && t.running == 0:
 		return ending
 	case t.started():
-		return strings.TrimSuffix(fmt.Sprintf("running %s, %d done", count(t.running, "task"), t.done), ", 0 done")
+		return strings.TrimSuffix(fmt.Sprintf("running %s, %d done", plural(t.running, "task"), t.done), ", 0 done")
 	case reason != "" && t.running > 0:
 		return fmt.Sprintf("%d of %d tasks running, and the rest waiting: %s", t.running, t.total, reason)
 	case reason != "" && t.starting+t.done >= t.total:
@@ -96,7 +96,7 @@ func describeProgress(now client.Snapshot) string {
 	case reason != "":
 		return "waiting: " + reason
 	}
-	return fmt.Sprintf("starting, %d of %s running", t.running, count(t.total, "task"))
+	return fmt.Sprintf("starting, %d of %s running", t.running, plural(t.total, "task"))
 }
 
 // isRoutine reports whether YARN's diagnostics only tell the usual steps of a start.
@@ -143,7 +143,7 @@ func (p *progress) showRetries(ctx context.Context, now client.Snapshot) {
 // reportResult tells how a job ended, and returns the exit status that passes that on.
 func (s *session) reportResult(ctx context.Context, last client.Snapshot, shown *follower) error {
 	status, phase := last.Status, jobPhase(last.Summary)
-	took := between(last.Summary.FirstRequestTimestamp, status.FrameworkCompletedTimestamp)
+	took := formatElapsed(last.Summary.FirstRequestTimestamp, status.FrameworkCompletedTimestamp)
 	verdict := fmt.Sprintf(" after %s", took)
 	if phase == failed {
 		verdict += ": " + s.describeFailure(ctx, status, shown)

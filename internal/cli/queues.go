@@ -51,22 +51,22 @@ func addQueue(rows *table, q yarn.Queue) {
 	if q.MaxRunningApps != nil {
 		apps += fmt.Sprintf(" (max %d)", *q.MaxRunningApps)
 	}
-	rows.add(branch(q.Name), strings.ToLower(q.Policy), amount(q.Used), amount(q.Demand), amount(q.Share), amount(q.SteadyShare), amount(q.Max), apps, queueNote(q))
+	rows.add(indentQueue(q.Name), strings.ToLower(q.Policy), formatResource(q.Used), formatResource(q.Demand), formatResource(q.Share), formatResource(q.SteadyShare), formatResource(q.Max), apps, queueNote(q))
 	for _, child := range q.Children {
 		addQueue(rows, child)
 	}
 }
 
-// branch indents a queue's full name by its depth.
-func branch(name string) string { return strings.Repeat("  ", strings.Count(name, ".")) + name }
+// indentQueue indents a queue's full name by its depth.
+func indentQueue(name string) string { return strings.Repeat("  ", strings.Count(name, ".")) + name }
 
 const amountLegend = "Amounts are memory/CPUs/GPUs."
 
-func amount(r yarn.Resource) string {
+func formatResource(r yarn.Resource) string {
 	if r == (yarn.Resource{}) {
 		return "0"
 	}
-	return fmt.Sprintf("%s/%d/%d", size(r.MemoryMB<<20), r.VCores, r.GPUs)
+	return fmt.Sprintf("%s/%d/%d", formatSize(r.MemoryMB<<20), r.VCores, r.GPUs)
 }
 
 // queueNote works starvation out from the shares where the scheduler, as Hadoop's, does not report it.
@@ -75,9 +75,9 @@ func queueNote(q yarn.Queue) cell {
 	case q.Stopped:
 		return cell{"stopped", red}
 	case q.MinShareStarvation != none:
-		return cell{"starved of " + amount(q.MinShareStarvation) + " of its minimum", red}
+		return cell{"starved of " + formatResource(q.MinShareStarvation) + " of its minimum", red}
 	case q.FairShareStarvation != none:
-		return cell{"starved of " + amount(q.FairShareStarvation) + " of its share", red}
+		return cell{"starved of " + formatResource(q.FairShareStarvation) + " of its share", red}
 	case len(q.Children) == 0 && waitsBelowShare(q):
 		return cell{"waits below its share", yellow}
 	}

@@ -59,5 +59,5 @@ func scale(ctx context.Context, s *session, args []string) error {
 		return err
 	}
 	return s.app.print(scaled{jobResult{name}, role.Name, number},
-		fmt.Sprintf("%s: role %s scaled from %d to %s", name, role.Name, role.TaskNumber, count(number, "task")))
+		fmt.Sprintf("%s: role %s scaled from %d to %s", name, role.Name, role.TaskNumber, plural(number, "task")))
 }

@@ -146,8 +146,8 @@ func (f *simulateFlags) share(a *app) error {
 	}
 	rows := newTable("QUEUE", "POLICY", "WEIGHT", "MIN", "MAX", "STEADY SHARE", "SHARE")
 	for _, q := range report.Root().Flatten() {
-		rows.add(branch(q.Name), strings.ToLower(q.Policy), q.Weight, amount(yarn.Resource(q.Min)), amount(yarn.Resource(q.Max)),
-			amount(yarn.Resource(q.SteadyShare)), amount(yarn.Resource(q.FairShare)))
+		rows.add(indentQueue(q.Name), strings.ToLower(q.Policy), q.Weight, formatResource(yarn.Resource(q.Min)), formatResource(yarn.Resource(q.Max)),
+			formatResource(yarn.Resource(q.SteadyShare)), formatResource(yarn.Resource(q.FairShare)))
 	}
 	return a.print(report, fmt.Sprintf("%s\n%s", rows.render(a.console.out), amountLegend))
 }

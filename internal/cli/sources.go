@@ -21,16 +21,16 @@ type sender func(ctx context.Context, name string, content *os.File, bytes int64
 
 func (s *session) upload(ctx context.Context, name string, content *os.File, bytes int64) (string, error) {
 	if limit := s.info.Limits.MaxUploadBytes; limit > 0 && bytes > limit {
-		return "", invalid("%s has %s, and the server takes at most %s; put it on HDFS or a web server, and name its URL", name, size(bytes), size(limit))
+		return "", invalid("%s has %s, and the server takes at most %s; put it on HDFS or a web server, and name its URL", name, formatSize(bytes), formatSize(limit))
 	}
 	console := s.app.console
 	if !console.err.terminal {
-		console.say("Uploading %s (%s)", name, size(bytes))
+		console.say("Uploading %s (%s)", name, formatSize(bytes))
 	}
 	defer console.setStatus("")
 	// It is read twice: for its hash, and to be sent.
 	return s.api().Upload(ctx, &progressReader{file: content, report: func(read int64) {
-		console.setStatus(fmt.Sprintf("Uploading %s (%s): %d%%", name, size(bytes), min(100, 50*read/max(bytes, 1))))
+		console.setStatus(fmt.Sprintf("Uploading %s (%s): %d%%", name, formatSize(bytes), min(100, 50*read/max(bytes, 1))))
 	}}, bytes)
 }
 
@@ -217,7 +217,7 @@ func (s *session) shipCurrentFolder(ctx context.Context, j *job, here string, se
 	}
 	if errors.Is(err, archive.ErrTooLarge) {
 		return invalid("the current folder is shipped to the nodes, but holds more than %s: "+
-			"list what should stay behind in %s, raise --max-folder-size, or give --no-folder", size(how.limits.Bytes), ignoreFile)
+			"list what should stay behind in %s, raise --max-folder-size, or give --no-folder", formatSize(how.limits.Bytes), ignoreFile)
 	}
 	service.SourceLocations = append(service.SourceLocations, location)
 	service.WorkingDir = filepath.Base(here)

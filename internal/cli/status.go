@@ -92,9 +92,9 @@ func describeJob(now client.Snapshot, to *stream) string {
 	add("Bad request", status.RequestError)
 	add("User", job.UserName)
 	add("Queue", job.Queue)
-	add("Submitted", moment(job.FirstRequestTimestamp))
+	add("Submitted", formatTime(job.FirstRequestTimestamp))
 	if end := status.FrameworkCompletedTimestamp; end != nil {
-		add("Ended", moment(*end)+", after "+between(job.FirstRequestTimestamp, end))
+		add("Ended", formatTime(*end)+", after "+formatElapsed(job.FirstRequestTimestamp, end))
 	}
 	add("Application", valueOf(status.ApplicationID))
 	if now.FrameworkAttempt > 0 {
@@ -118,7 +118,7 @@ func describeJob(now client.Snapshot, to *stream) string {
 	return fields.render(to)
 }
 
-func moment(millis int64) string { return time.UnixMilli(millis).Format("2006-01-02 15:04:05 MST") }
+func formatTime(millis int64) string { return time.UnixMilli(millis).Format("2006-01-02 15:04:05 MST") }
 
 func describeRoles(roles []client.RoleCounts) *table {
 	titles := []string{"ROLE", "TASKS", "WAITING", "RUNNING", "SUCCEEDED", "FAILED"}
@@ -168,7 +168,7 @@ func runTime(container framework.ContainerStatus) string {
 	if container.LaunchedTimestamp == nil {
 		return ""
 	}
-	return between(*container.LaunchedTimestamp, container.CompletedTimestamp)
+	return formatElapsed(*container.LaunchedTimestamp, container.CompletedTimestamp)
 }
 
 // findRole takes no name to mean a job's only role.

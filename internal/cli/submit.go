@@ -113,7 +113,7 @@ func describePlan(plan client.Plan, to *stream) string {
 		if unplaced.Never {
 			verdict = to.paint(red, "could never start")
 		}
-		fmt.Fprintf(&text, "%s of role %s %s: %s\n", count(unplaced.TaskNumber, "task"), unplaced.Role, verdict, printable(unplaced.Reason))
+		fmt.Fprintf(&text, "%s of role %s %s: %s\n", plural(unplaced.TaskNumber, "task"), unplaced.Role, verdict, printable(unplaced.Reason))
 	}
 	if plan.Fits {
 		text.WriteString("Every task fits now. Nothing was submitted.\n")

@@ -65,9 +65,9 @@ func (a *app) listTokensCommand() *cobra.Command {
 		for _, token := range tokens {
 			expires := "never"
 			if token.ExpiresTimestamp > 0 {
-				expires = moment(token.ExpiresTimestamp)
+				expires = formatTime(token.ExpiresTimestamp)
 			}
-			rows.add(token.ID, token.User, moment(token.CreatedTimestamp), expires, token.Description)
+			rows.add(token.ID, token.User, formatTime(token.CreatedTimestamp), expires, token.Description)
 		}
 		return a.print(map[string][]client.Token{"tokens": tokens}, rows.render(a.console.out))
 	})

@@ -108,7 +108,7 @@ func (v *fileReport) checkDescriptor(data []byte) error {
 	}
 	total := framework.Summarize(&framework.Request{Descriptor: descriptor}, &framework.Status{})
 	v.Descriptor = &descriptor
-	v.summary = fmt.Sprintf("%s, %s, %s", count(total.TotalTaskRoleNumber, "role"), count(total.TotalTaskNumber, "task"), count(total.TotalGPUNumber, "GPU"))
+	v.summary = fmt.Sprintf("%s, %s, %s", plural(total.TotalTaskRoleNumber, "role"), plural(total.TotalTaskNumber, "task"), plural(total.TotalGPUNumber, "GPU"))
 	return nil
 }
 

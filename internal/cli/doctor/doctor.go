@@ -48,14 +48,14 @@ type Options struct {
 	Probe  Probe
 }
 
-type examination struct {
+type checker struct {
 	Options
 	report func(Finding)
 }
 
 // Examine reports each finding as soon as it is made.
 func Examine(ctx context.Context, options Options, report func(Finding)) {
-	e := &examination{options, report}
+	e := &checker{options, report}
 	info, serving := e.server(ctx)
 	if len(e.Config.ZooKeeper) > 0 {
 		e.zooKeeper(ctx)
@@ -74,29 +74,29 @@ func Examine(ctx context.Context, options Options, report func(Finding)) {
 	}
 }
 
-// pending is a finding that lacks only its fix.
-type pending struct {
+// unfinishedFinding is a finding that lacks only its fix.
+type unfinishedFinding struct {
 	Finding
 	report func(Finding)
 }
 
-func (p pending) fix(format string, args ...any) {
+func (p unfinishedFinding) fix(format string, args ...any) {
 	p.Fix = fmt.Sprintf(format, args...)
 	p.report(p.Finding)
 }
 
-func (e *examination) ok(check, format string, args ...any) {
+func (e *checker) ok(check, format string, args ...any) {
 	e.report(Finding{Check: check, Level: OK, Message: fmt.Sprintf(format, args...)})
 }
 
-func (e *examination) note(check, format string, args ...any) pending {
-	return pending{Finding{Check: check, Level: Note, Message: fmt.Sprintf(format, args...)}, e.report}
+func (e *checker) note(check, format string, args ...any) unfinishedFinding {
+	return unfinishedFinding{Finding{Check: check, Level: Note, Message: fmt.Sprintf(format, args...)}, e.report}
 }
 
-func (e *examination) warn(check, format string, args ...any) pending {
-	return pending{Finding{Check: check, Level: Warning, Message: fmt.Sprintf(format, args...)}, e.report}
+func (e *checker) warn(check, format string, args ...any) unfinishedFinding {
+	return unfinishedFinding{Finding{Check: check, Level: Warning, Message: fmt.Sprintf(format, args...)}, e.report}
 }
 
-func (e *examination) fail(check, format string, args ...any) pending {
-	return pending{Finding{Check: check, Level: Failure, Message: fmt.Sprintf(format, args...)}, e.report}
+func (e *checker) fail(check, format string, args ...any) unfinishedFinding {
+	return unfinishedFinding{Finding{Check: check, Level: Failure, Message: fmt.Sprintf(format, args...)}, e.report}
 }

@@ -92,7 +92,7 @@ func TestDaemonsThatAreDown(t *testing.T) {
 
 func TestPoorSettings(t *testing.T) {
 	found := findings{}
-	e := &examination{Options{Config: configs.Default()}, found.add}
+	e := &checker{Options{Config: configs.Default()}, found.add}
 	e.judgeSite(func(key string) string {
 		return map[string]string{
 			"yarn.webapp.enable-rest-app-submissions":   " FALSE ",

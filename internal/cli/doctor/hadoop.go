@@ -14,7 +14,7 @@ import (
 	"github.com/heddle/heddle/yarn"
 )
 
-func (e *examination) hadoop(ctx context.Context) {
+func (e *checker) hadoop(ctx context.Context) {
 	rm, info, err := e.reachRM(ctx)
 	if refusal, ok := errors.AsType[*yarn.RefusedError](err); ok && refusal.Status == http.StatusUnauthorized {
 		e.fail("resourcemanager", "%v", err).fix("For a cluster under Kerberos, give --keytab or --ticket-cache.")
@@ -53,7 +53,7 @@ func (e *examination) hadoop(ctx context.Context) {
 }
 
 // preferNode asks a node for its own settings, of which the ResourceManager has at best a copy.
-func (e *examination) preferNode(ctx context.Context, cluster site, url string) site {
+func (e *checker) preferNode(ctx context.Context, cluster site, url string) site {
 	return func(key string) string {
 		if !strings.HasPrefix(key, "yarn.nodemanager.") {
 			return cluster(key)
@@ -71,7 +71,7 @@ func (e *examination) preferNode(ctx context.Context, cluster site, url string) 
 	}
 }
 
-func (e *examination) logIn(urls ...string) (*yarn.Client, error) {
+func (e *checker) logIn(urls ...string) (*yarn.Client, error) {
 	login := e.Config.Kerberos
 	proxy, _, err := delegation.LogIn(delegation.Access{
 		ResourceManagers: urls, ConfDir: e.Config.HadoopConfDir, CAFile: login.CAFile,
@@ -83,7 +83,7 @@ func (e *examination) logIn(urls ...string) (*yarn.Client, error) {
 	return proxy.Client, nil
 }
 
-func (e *examination) reachRM(ctx context.Context) (*yarn.Client, yarn.Info, error) {
+func (e *checker) reachRM(ctx context.Context) (*yarn.Client, yarn.Info, error) {
 	rm, err := e.logIn(e.Config.YARN...)
 	if err != nil {
 		return nil, yarn.Info{}, err
@@ -94,7 +94,7 @@ func (e *examination) reachRM(ctx context.Context) (*yarn.Client, yarn.Info, err
 	return rm, info, err
 }
 
-func (e *examination) judgeVersion(version string) {
+func (e *checker) judgeVersion(version string) {
 	var major, minor int
 	_, err := fmt.Sscanf(version, "%d.%d", &major, &minor)
 	switch {
@@ -107,28 +107,28 @@ func (e *examination) judgeVersion(version string) {
 	}
 }
 
-func (e *examination) judgeNodes(nodes []yarn.Node) (running []yarn.Node) {
-	var unwell []string
+func (e *checker) judgeNodes(nodes []yarn.Node) (running []yarn.Node) {
+	var unhealthy []string
 	for _, node := range nodes {
 		switch node.State {
 		case yarn.NodeRunning:
 			running = append(running, node)
 		case yarn.NodeUnhealthy, yarn.NodeLost:
-			unwell = append(unwell, strings.TrimSpace(fmt.Sprintf("%s is %s %s", node.Host, node.State, node.HealthReport)))
+			unhealthy = append(unhealthy, strings.TrimSpace(fmt.Sprintf("%s is %s %s", node.Host, node.State, node.HealthReport)))
 		}
 	}
 	switch {
 	case len(running) == 0:
 		e.fail("nodes", "no node is running").fix("Start the NodeManagers; 'yarn node -list -all' shows their states.")
-	case len(unwell) > 0:
-		e.warn("nodes", "%d running, but %.500s", len(running), strings.Join(unwell, "; ")).fix("See those NodeManagers' logs. A full disk is the usual cause.")
+	case len(unhealthy) > 0:
+		e.warn("nodes", "%d running, but %.500s", len(running), strings.Join(unhealthy, "; ")).fix("See those NodeManagers' logs. A full disk is the usual cause.")
 	default:
 		e.ok("nodes", "%d running", len(running))
 	}
 	return running
 }
 
-func (e *examination) judgeGPUs(ctx context.Context, rm *yarn.Client, nodes []yarn.Node) {
+func (e *checker) judgeGPUs(ctx context.Context, rm *yarn.Client, nodes []yarn.Node) {
 	var total int64
 	var sample yarn.Node
 	for _, node := range nodes {
@@ -159,7 +159,7 @@ const fewMasters = 4
 
 func masterMemoryMB() int64 { return int64(framework.NewDescriptor().Platform.AMResource.MemoryMB) }
 
-func (e *examination) judgeMasterShare(root yarn.Queue) {
+func (e *checker) judgeMasterShare(root yarn.Queue) {
 	var tight []string
 	for queues := []yarn.Queue{root}; len(queues) > 0; queues = append(queues[1:], queues[0].Children...) {
 		if q := queues[0]; len(q.Children) == 0 && q.AMMax.MemoryMB > 0 && q.AMMax.MemoryMB < fewMasters*masterMemoryMB() {
@@ -176,7 +176,7 @@ func (e *examination) judgeMasterShare(root yarn.Queue) {
 
 // readSite asks the ResourceManager for each setting, and the local files for
 // those that it does not show, such as capacity-scheduler.xml's.
-func (e *examination) readSite(ctx context.Context, rm *yarn.Client) (site, bool) {
+func (e *checker) readSite(ctx context.Context, rm *yarn.Client) (site, bool) {
 	local, localErr := conf.Load(e.Config.HadoopConfDir)
 	hasLocal := localErr == nil && e.Config.HadoopConfDir != ""
 	_, err := rm.Conf(ctx, "yarn.resourcemanager.scheduler.class")

@@ -14,7 +14,7 @@ import (
 )
 
 // machine checks what the embedded cluster needs.
-func (e *examination) machine(ctx context.Context) {
+func (e *checker) machine(ctx context.Context) {
 	e.note("cluster", "no cluster is named, so jobs would run on this machine").fix("To check Hadoop, give --yarn and --zookeeper, --config or --server.")
 	if runtime.GOOS != "linux" {
 		e.fail("machine", "jobs run only on Linux, and this is %s", runtime.GOOS).fix("Name a server with --server or HEDDLE_SERVER.")

@@ -27,7 +27,7 @@ const (
 )
 
 // server also takes over the server's cluster, where the options name none.
-func (e *examination) server(ctx context.Context) (info client.ServerInfo, ready bool) {
+func (e *checker) server(ctx context.Context) (info client.ServerInfo, ready bool) {
 	if e.Server == nil {
 		return info, false
 	}
@@ -61,7 +61,7 @@ func (e *examination) server(ctx context.Context) (info client.ServerInfo, ready
 
 // probe runs a job that needs every link: a node fetches the binary from the
 // server, an executor reaches its AM and fetches an upload, and the server reads a node's logs.
-func (e *examination) probe(ctx context.Context, info client.ServerInfo) {
+func (e *checker) probe(ctx context.Context, info client.ServerInfo) {
 	name := info.User + "~doctor-" + strings.ToLower(rand.Text()[:6])
 	began := time.Now()
 	if err := e.submitProbe(ctx, name, info.User); err != nil {
@@ -93,7 +93,7 @@ func (e *examination) probe(ctx context.Context, info client.ServerInfo) {
 	}
 }
 
-func (e *examination) submitProbe(ctx context.Context, name, user string) error {
+func (e *checker) submitProbe(ctx context.Context, name, user string) error {
 	hash, err := e.Server.Upload(ctx, strings.NewReader(probeText), int64(len(probeText)))
 	if err != nil {
 		return err
@@ -114,7 +114,7 @@ func (e *examination) submitProbe(ctx context.Context, name, user string) error 
 	return err
 }
 
-func (e *examination) probeLogs(ctx context.Context, name string) {
+func (e *checker) probeLogs(ctx context.Context, name string) {
 	chunk, err := e.Server.Logs(ctx, name, probeRole, 0, client.LogOptions{})
 	if err == nil && string(chunk.Data) != probeText {
 		err = fmt.Errorf("it reads %.100q", chunk.Data)

@@ -24,7 +24,7 @@ func (s site) number(key string, standard float64) float64 {
 	return standard
 }
 
-func (e *examination) judgeSite(s site, scheduler yarn.SchedulerType) {
+func (e *checker) judgeSite(s site, scheduler yarn.SchedulerType) {
 	e.judgeSubmission(s)
 	e.judgeVirtualMemory(s)
 	e.judgeRecovery(s)
@@ -32,7 +32,7 @@ func (e *examination) judgeSite(s site, scheduler yarn.SchedulerType) {
 	e.judgeLaunchSpeed(s, scheduler)
 }
 
-func (e *examination) judgeSubmission(s site) {
+func (e *checker) judgeSubmission(s site) {
 	const restKey, maxKey = "yarn.webapp.enable-rest-app-submissions", "yarn.scheduler.maximum-allocation-mb"
 	switch largest := s.number(maxKey, 8192); {
 	case !s.flag(restKey, true):
@@ -45,7 +45,7 @@ func (e *examination) judgeSubmission(s site) {
 	}
 }
 
-func (e *examination) judgeVirtualMemory(s site) {
+func (e *checker) judgeVirtualMemory(s site) {
 	const checkKey = "yarn.nodemanager.vmem-check-enabled"
 	// While memory is "enforced", the NodeManager leaves it to cgroups and polls nothing.
 	if !s.flag(checkKey, true) || s.flag("yarn.nodemanager.resource.memory.enforced", true) {
@@ -56,7 +56,7 @@ func (e *examination) judgeVirtualMemory(s site) {
 		fix("Set %s=false on the NodeManagers.", checkKey)
 }
 
-func (e *examination) judgeRecovery(s site) {
+func (e *checker) judgeRecovery(s site) {
 	const key, keepKey = "yarn.resourcemanager.recovery.enabled", "yarn.resourcemanager.work-preserving-recovery.enabled"
 	switch {
 	case !s.flag(key, false):
@@ -68,7 +68,7 @@ func (e *examination) judgeRecovery(s site) {
 	}
 }
 
-func (e *examination) judgeAttempts(s site) {
+func (e *checker) judgeAttempts(s site) {
 	key := "yarn.resourcemanager.am.global.max-attempts"
 	if s.number(key, 0) == 0 {
 		key = "yarn.resourcemanager.am.max-attempts"
@@ -81,7 +81,7 @@ func (e *examination) judgeAttempts(s site) {
 	}
 }
 
-func (e *examination) judgeLaunchSpeed(s site, scheduler yarn.SchedulerType) {
+func (e *checker) judgeLaunchSpeed(s site, scheduler yarn.SchedulerType) {
 	const (
 		check        = "launch-speed"
 		heartbeatKey = "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms"

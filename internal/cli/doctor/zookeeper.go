@@ -28,12 +28,12 @@ var (
 	connectionLimit  = lazy.Regexp(`(?m)^maxClientCnxns=(\d+)`)
 )
 
-func (e *examination) zooKeeper(ctx context.Context) {
+func (e *checker) zooKeeper(ctx context.Context) {
 	var answering []string
 	version := "of a version that it does not tell"
 	var silent []error
 	for _, server := range e.Config.ZooKeeper {
-		answer, err := e.ask(ctx, server, "srvr")
+		answer, err := e.fourLetterWord(ctx, server, "srvr")
 		if err != nil {
 			silent = append(silent, err)
 			continue
@@ -47,7 +47,7 @@ func (e *examination) zooKeeper(ctx context.Context) {
 		e.fail("zookeeper", "no server can be reached: %v", errors.Join(silent...)).fix("Check --zookeeper. The server and every node must reach its client port.")
 		return
 	}
-	open, err := e.openToAll(ctx, answering)
+	open, err := e.readRootAccess(ctx, answering)
 	if err != nil {
 		e.fail("zookeeper", "%s gives no session: %v", strings.Join(answering, ","), err).
 			fix("Check that this is ZooKeeper's client port, that the ensemble has a quorum, and that it does not demand SASL or TLS.")
@@ -57,12 +57,12 @@ func (e *examination) zooKeeper(ctx context.Context) {
 	for _, err := range silent {
 		e.warn("zookeeper", "one server cannot be reached: %v", err).fix("Start it, or take it out of --zookeeper.")
 	}
-	settings, _ := e.ask(ctx, answering[0], "conf") // No answer is judged like a refusal.
+	settings, _ := e.fourLetterWord(ctx, answering[0], "conf") // No answer is judged like a refusal.
 	e.judgeConnections(settings)
 	e.judgeAccess(open)
 }
 
-func (e *examination) judgeConnections(settings string) {
+func (e *checker) judgeConnections(settings string) {
 	const check = "zookeeper-connections"
 	match := connectionLimit().FindStringSubmatch(settings)
 	if match == nil {
@@ -81,23 +81,23 @@ func (e *examination) judgeConnections(settings string) {
 	}
 }
 
-// exposure is who may write under the root.
-type exposure int
+// rootAccess is who may write under the root.
+type rootAccess int
 
 const (
-	closed exposure = iota
+	closed rootAccess = iota
 	open
-	// unmade is a root that does not exist yet.
-	unmade
+	// absent is a root that does not exist yet.
+	absent
 )
 
-func (e *examination) judgeAccess(state exposure) {
+func (e *checker) judgeAccess(state rootAccess) {
 	const check = "zookeeper-access"
 	root := e.Config.ZooKeeperRoot
 	switch {
 	case state == closed:
 		e.ok(check, "%s is closed to clients that give no password", root)
-	case state == unmade && e.Config.ZooKeeperSecurity.Secret != "":
+	case state == absent && e.Config.ZooKeeperSecurity.Secret != "":
 		e.ok(check, "%s does not exist yet, and will be closed by zookeeper-secret", root)
 	default:
 		e.warn(check, "%s is open to all: whoever reaches ZooKeeper can start jobs as any user", root).
@@ -105,8 +105,8 @@ func (e *examination) judgeAccess(state exposure) {
 	}
 }
 
-// openToAll looks at the root as a stranger would.
-func (e *examination) openToAll(ctx context.Context, servers []string) (exposure, error) {
+// readRootAccess looks at the root as a stranger would.
+func (e *checker) readRootAccess(ctx context.Context, servers []string) (rootAccess, error) {
 	ctx, cancel := context.WithTimeout(ctx, contactTimeout)
 	defer cancel()
 	conn, _, err := zk.Connect(servers, contactTimeout, zk.WithLogger(log.New(io.Discard, "", 0)),
@@ -119,7 +119,7 @@ func (e *examination) openToAll(ctx context.Context, servers []string) (exposure
 	acl, _, err := conn.GetACL(path.Clean(e.Config.ZooKeeperRoot))
 	switch {
 	case errors.Is(err, zk.ErrNoNode):
-		return unmade, nil
+		return absent, nil
 	case errors.Is(err, zk.ErrNoAuth):
 		return closed, nil
 	case slices.ContainsFunc(acl, func(entry zk.ACL) bool { return entry.Scheme == "world" && entry.Perms&^zk.PermRead != 0 }):
@@ -128,8 +128,8 @@ func (e *examination) openToAll(ctx context.Context, servers []string) (exposure
 	return closed, err
 }
 
-// ask sends one of ZooKeeper's four-letter commands. Only a failure to connect is an error.
-func (e *examination) ask(ctx context.Context, server, command string) (string, error) {
+// fourLetterWord sends one of ZooKeeper's four-letter commands. Only a failure to connect is an error.
+func (e *checker) fourLetterWord(ctx context.Context, server, command string) (string, error) {
 	conn, err := e.dial(ctx, server)
 	if err != nil {
 		return "", err
@@ -141,7 +141,7 @@ func (e *examination) ask(ctx context.Context, server, command string) (string, 
 	return string(answer), nil
 }
 
-func (e *examination) dial(ctx context.Context, address string) (net.Conn, error) {
+func (e *checker) dial(ctx context.Context, address string) (net.Conn, error) {
 	plain, secure := &net.Dialer{Timeout: contactTimeout}, e.Config.ZooKeeperSecurity.TLS
 	if secure == nil {
 		return plain.DialContext(ctx, "tcp", address)

@@ -70,7 +70,7 @@ func New(config Config) (*Client, error) {
 	}
 	if config.Transport == nil && config.CAFile != "" {
 		var err error
-		config.Transport, err = trusting(config.CAFile)
+		config.Transport, err = transportWithCA(config.CAFile)
 		if err != nil {
 			return nil, err
 		}

@@ -10,8 +10,8 @@ import (
 	"github.com/heddle/heddle/internal/base/text"
 )
 
-// trusting returns a transport that trusts only the certificates in a PEM file.
-func trusting(caFile string) (http.RoundTripper, error) {
+// transportWithCA returns a transport that trusts only the certificates in a PEM file.
+func transportWithCA(caFile string) (http.RoundTripper, error) {
 	pem, err := text.ReadFile(caFile)
 	if err != nil {
 		return nil, fmt.Errorf("read the CA file: %w", err)

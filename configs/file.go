@@ -62,7 +62,7 @@ func readFile(path string, keys []string) (*file, error) {
 }
 
 func (f *file) parse(data []byte) error {
-	document, err := syntax.Parse(data, syntax.Any, f.misfits)
+	document, err := syntax.Parse(data, syntax.Any, f.countProblems)
 	if err != nil {
 		return fmt.Errorf("%s: %w", f.path, err)
 	}
@@ -91,11 +91,11 @@ func (f *file) readRoot(root *syntax.Node) {
 	f.readSection("", members)
 }
 
-func (f *file) misfits(root *syntax.Node) int {
-	trial := &file{path: f.path, keys: f.keys, entries: map[string]entry{}}
-	trial.readRoot(root)
-	problems := slices.DeleteFunc(trial.problems, func(err error) bool { return err == nil })
-	return len(problems) + len(trial.notes)
+func (f *file) countProblems(root *syntax.Node) int {
+	scratch := &file{path: f.path, keys: f.keys, entries: map[string]entry{}}
+	scratch.readRoot(root)
+	problems := slices.DeleteFunc(scratch.problems, func(err error) bool { return err == nil })
+	return len(problems) + len(scratch.notes)
 }
 
 func (f *file) readSection(prefix string, members []syntax.Member) {

@@ -77,15 +77,15 @@ func Load(flags *pflag.FlagSet) (config Config, notes []string, err error) {
 
 	for _, setting := range d.settings() {
 		if layers.IsSet(setting.key) {
-			f.problems = append(f.problems, winner(layers, flags, setting.key).apply(setting.value))
+			f.problems = append(f.problems, effectiveEntry(layers, flags, setting.key).apply(setting.value))
 		}
 	}
 	d.finish(f, layers.IsSet)
 	return d.Config, f.notes, errors.Join(f.problems...)
 }
 
-// winner is the entry of the highest layer that has the key.
-func winner(layers *viper.Viper, flags *pflag.FlagSet, key string) entry {
+// effectiveEntry is the entry of the highest layer that has the key.
+func effectiveEntry(layers *viper.Viper, flags *pflag.FlagSet, key string) entry {
 	if fromFile, ok := layers.Get(key).(entry); ok {
 		return fromFile
 	}

@@ -37,7 +37,7 @@ type Item struct {
 // packed as its content, or gives ErrLink. That, and a folder over the limits,
 // is refused before anything is written.
 func Pack(w io.Writer, dir string, options PackOptions) error {
-	members, err := survey(dir, options)
+	members, err := listEntries(dir, options)
 	if err != nil {
 		return fmt.Errorf("pack %s: %w", dir, err)
 	}

@@ -12,17 +12,17 @@ import (
 	"time"
 )
 
-// surveyed is an entry of the archive to be, and where its content is.
-type surveyed struct {
+// listedEntry is an entry of the archive to be, and where its content is.
+type listedEntry struct {
 	header *tar.Header
 	path   string
 }
 
-// surveyor lists what is to be packed, in lexical order.
-type surveyor struct {
+// lister lists what is to be packed, in lexical order.
+type lister struct {
 	PackOptions
 	budget  Budget
-	members []surveyed
+	members []listedEntry
 	// trees are the folder that is packed, and each folder outside it that the walk
 	// has entered by a link and not yet left.
 	trees []Item
@@ -30,7 +30,7 @@ type surveyor struct {
 	targets map[string]string
 }
 
-func survey(dir string, options PackOptions) ([]surveyed, error) {
+func listEntries(dir string, options PackOptions) ([]listedEntry, error) {
 	root, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
@@ -40,7 +40,7 @@ func survey(dir string, options PackOptions) ([]surveyed, error) {
 		return nil, err
 	}
 	top := Item{Name: ".", Path: root, IsDir: true}
-	s := surveyor{PackOptions: options, budget: Budget{Limits: options.Limits}, trees: []Item{top}, targets: map[string]string{}}
+	s := lister{PackOptions: options, budget: Budget{Limits: options.Limits}, trees: []Item{top}, targets: map[string]string{}}
 	if err := s.walk(top); err != nil {
 		return nil, err
 	}
@@ -48,7 +48,7 @@ func survey(dir string, options PackOptions) ([]surveyed, error) {
 	return s.members, nil
 }
 
-func (s *surveyor) walk(folder Item) error {
+func (s *lister) walk(folder Item) error {
 	entries, err := os.ReadDir(folder.Path)
 	if err != nil {
 		return err
@@ -66,20 +66,20 @@ func (s *surveyor) walk(folder Item) error {
 	return nil
 }
 
-func (s *surveyor) skips(item Item) (bool, error) {
+func (s *lister) skips(item Item) (bool, error) {
 	if s.Skip == nil {
 		return false, nil
 	}
 	return s.Skip(item)
 }
 
-func (s *surveyor) note(format string, args ...any) {
+func (s *lister) note(format string, args ...any) {
 	if s.Note != nil {
 		s.Note(fmt.Sprintf(format, args...))
 	}
 }
 
-func (s *surveyor) visit(item Item) error {
+func (s *lister) visit(item Item) error {
 	info, err := os.Lstat(item.Path)
 	if err != nil {
 		return err
@@ -102,16 +102,16 @@ func (s *surveyor) visit(item Item) error {
 	return nil
 }
 
-func (s *surveyor) add(item Item, header tar.Header) error {
+func (s *lister) add(item Item, header tar.Header) error {
 	header.ModTime = time.Unix(0, 0)
-	s.members = append(s.members, surveyed{&header, item.Path})
+	s.members = append(s.members, listedEntry{&header, item.Path})
 	if err := s.budget.Spend(header.Size); err != nil {
 		return fmt.Errorf("%w (reached at %s)", err, item.Name)
 	}
 	return nil
 }
 
-func (s *surveyor) visitLink(link Item) error {
+func (s *lister) visitLink(link Item) error {
 	text, err := os.Readlink(link.Path)
 	if err != nil {
 		return err
@@ -119,7 +119,7 @@ func (s *surveyor) visitLink(link Item) error {
 	target, unresolved := filepath.EvalSymlinks(link.Path)
 	if unresolved != nil {
 		// The task may yet make what it points to, provided that is inside.
-		target = resolveExisting(beside(link.Path, text))
+		target = resolveExisting(absoluteTarget(link.Path, text))
 	}
 	name, inside := s.nameOf(target)
 	switch {
@@ -134,7 +134,7 @@ func (s *surveyor) visitLink(link Item) error {
 	case isInterpreter(link.Path):
 		// python3 may point to python beside it, which alone leaves the folder.
 		if strings.Contains(text, "/") {
-			text = beside(link.Path, text)
+			text = absoluteTarget(link.Path, text)
 		}
 	case errors.Is(unresolved, fs.ErrNotExist):
 		return fmt.Errorf("%w: %s points to %s, which does not exist", ErrLink, link.Name, text)
@@ -147,7 +147,7 @@ func (s *surveyor) visitLink(link Item) error {
 }
 
 // follow packs what is outside under the name of the link to it.
-func (s *surveyor) follow(link Item, target string) error {
+func (s *lister) follow(link Item, target string) error {
 	info, err := os.Stat(target)
 	if err != nil {
 		return err
@@ -173,7 +173,7 @@ func (s *surveyor) follow(link Item, target string) error {
 }
 
 // nameOf is the name in the archive of a path on this machine.
-func (s *surveyor) nameOf(target string) (name string, inside bool) {
+func (s *lister) nameOf(target string) (name string, inside bool) {
 	for _, tree := range s.trees {
 		if rest, ok := within(tree.Path, target); ok {
 			return path.Join(tree.Name, rest), true
@@ -184,7 +184,7 @@ func (s *surveyor) nameOf(target string) (name string, inside bool) {
 
 // noteBrokenLinks tells of links to what was skipped. To pack the content in their
 // place would ship what was meant to stay.
-func (s *surveyor) noteBrokenLinks() {
+func (s *lister) noteBrokenLinks() {
 	packed := map[string]bool{".": true}
 	for _, member := range s.members {
 		packed[path.Clean(member.header.Name)] = true
@@ -213,8 +213,8 @@ func within(dir, file string) (rest string, inside bool) {
 	return rest, err == nil && filepath.IsLocal(rest)
 }
 
-// beside is the absolute form of a link's text.
-func beside(link, text string) string {
+// absoluteTarget is the absolute form of a link's text.
+func absoluteTarget(link, text string) string {
 	if filepath.IsAbs(text) {
 		return filepath.Clean(text)
 	}

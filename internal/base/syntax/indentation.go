@@ -72,10 +72,10 @@ func (r repair) describe(lines []string) string {
 }
 
 // findRepair looks for the one line whose indentation made the text fail at the given line.
-func findRepair(lines []string, failing int, misfits Misfits) (repair, bool) {
+func findRepair(lines []string, failing int, misfits ProblemCounter) (repair, bool) {
 	content := contentLines(lines)
 	search := repairSearch{misfits: misfits, step: usualStep(content)}
-	movable := suspects(content, failing)
+	movable := candidateLines(content, failing)
 	best, found := search.best(lines, movable)
 	if found || failing >= len(lines) {
 		return best, found
@@ -86,7 +86,7 @@ func findRepair(lines []string, failing int, misfits Misfits) (repair, bool) {
 
 // findEmptiedKey explains a text that is valid YAML but does not suit its reader.
 // A key that is as deep as its own contents is left empty, and they go to its parent.
-func findEmptiedKey(lines []string, root *Node, misfits Misfits) *Error {
+func findEmptiedKey(lines []string, root *Node, misfits ProblemCounter) *Error {
 	empty := emptyKeyLines(root)
 	if len(empty) == 0 {
 		return nil
@@ -111,7 +111,7 @@ func findEmptiedKey(lines []string, root *Node, misfits Misfits) *Error {
 }
 
 type repairSearch struct {
-	misfits Misfits
+	misfits ProblemCounter
 	step    int
 	// One converter reads every attempt, so that its limits hold for all of them together.
 	converter yamlConverter
@@ -137,10 +137,10 @@ func (s *repairSearch) best(lines []string, movable []int) (best repair, found b
 	return best, found
 }
 
-// suspects lists the lines up to the failing one, by their position in content.
+// candidateLines lists the lines up to the failing one, by their position in content.
 // First come that line and those that enclose the one before it, since a long text
 // leaves no time to try them all.
-func suspects(content []contentLine, failing int) []int {
+func candidateLines(content []contentLine, failing int) []int {
 	last, _ := slices.BinarySearchFunc(content, failing, func(l contentLine, index int) int { return cmp.Compare(l.index, index) })
 	last--
 	if last < 0 || !isMovable(content, last) {

@@ -117,12 +117,12 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("line %d: %s", e.Line, e.Message)
 }
 
-// Misfits counts what a reader would find wrong with a tree. When a text is not
+// ProblemCounter counts what a reader would find wrong with a tree. When a text is not
 // YAML, it tells which of several lines is the wrongly indented one.
-type Misfits func(root *Node) int
+type ProblemCounter func(root *Node) int
 
 // Parse reads a text in UTF-8, or in UTF-16 with a byte order mark. Its error is an *Error.
-func Parse(data []byte, format Format, misfits Misfits) (Document, error) {
+func Parse(data []byte, format Format, misfits ProblemCounter) (Document, error) {
 	if len(data) > MaxBytes {
 		return Document{}, &Error{Message: fmt.Sprintf("the document is larger than the limit of %d MiB", MaxBytes>>20)}
 	}

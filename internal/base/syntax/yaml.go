@@ -13,7 +13,7 @@ import (
 	"github.com/heddle/heddle/internal/base/lazy"
 )
 
-func parseYAML(text []byte, misfits Misfits) (Document, error) {
+func parseYAML(text []byte, misfits ProblemCounter) (Document, error) {
 	if len(text) > maxYAMLBytes {
 		return Document{}, &Error{Message: fmt.Sprintf("the document is larger than YAML's limit of %d MiB; JSON may have %d MiB", maxYAMLBytes>>20, MaxBytes>>20)}
 	}

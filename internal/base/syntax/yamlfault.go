@@ -50,20 +50,20 @@ func (f yamlFault) mayBeIndentation() bool {
 
 const tabAdvice = "is indented with a tab or a no-break space, but YAML needs plain spaces"
 
-// usualSlips are the marks of text that was pasted, which the library's messages do not name.
-var usualSlips = []struct{ pattern, advice string }{
+// pasteMistakes are the marks of text that was pasted, which the library's messages do not name.
+var pasteMistakes = []struct{ pattern, advice string }{
 	{"^```", "is a Markdown code fence; remove it"},
 	{`^ *//`, "is a // comment, which neither JSON nor YAML has"},
 	{"^ *[\t\u00a0][ \t\u00a0]*[^\\s#]", tabAdvice},
 	{":\u00a0", "has a no-break space after a colon, but YAML needs a plain one"},
 }
 
-func explainYAML(text []byte, fault yamlFault, misfits Misfits) *Error {
+func explainYAML(text []byte, fault yamlFault, misfits ProblemCounter) *Error {
 	lines := splitLines(text)
 	if fault.mayBeIndentation() {
 		fault.line = failingLine(lines, fault)
 	}
-	line, advice := findUsualSlip(lines, fault.line)
+	line, advice := findPasteMistake(lines, fault.line)
 	if fault.mayBeIndentation() && (advice == "" || advice == tabAdvice) {
 		repair, found := findRepair(lines, fault.line, misfits)
 		if found {
@@ -86,10 +86,10 @@ func splitLines(text []byte) []string {
 	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n")
 }
 
-// findUsualSlip looks at the failing line first, since a script in an earlier
+// findPasteMistake looks at the failing line first, since a script in an earlier
 // block of text may rightly hold tabs.
-func findUsualSlip(lines []string, failing int) (line int, advice string) {
-	for _, slip := range usualSlips {
+func findPasteMistake(lines []string, failing int) (line int, advice string) {
+	for _, slip := range pasteMistakes {
 		pattern := regexp.MustCompile(slip.pattern)
 		for i, text := range lines {
 			if (line == 0 || i+1 == failing) && pattern.MatchString(text) {

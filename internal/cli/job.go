@@ -29,7 +29,8 @@ type job struct {
 	flags      *jobFlags
 	// isCommand is whether it was given as a command, and not as a file.
 	isCommand bool
-	dryRun    bool
+	// dryRun keeps prepare from uploading anything.
+	dryRun bool
 	// dir is where its relative sources are.
 	dir string
 	// shipped are the local paths of its sources, once they are sent.
@@ -129,15 +130,15 @@ func readInput(file string) (text []byte, err error) {
 	return text, nil
 }
 
-// prepare fits a job to its server, and passes its local files to send.
-func (s *session) prepare(ctx context.Context, j *job, send sender) error {
+// prepare fits a job to its server, and uploads its local files.
+func (s *session) prepare(ctx context.Context, j *job) error {
 	if j.descriptor.User == framework.NewDescriptor().User && s.info.User != "" {
 		j.descriptor.User.Name = s.info.User
 	}
 	if err := s.describeCaller(ctx, j); err != nil {
 		return err
 	}
-	if err := s.shipSources(ctx, j, send); err != nil || !j.isCommand {
+	if err := s.shipSources(ctx, j); err != nil || !j.isCommand {
 		return err
 	}
 	service := &j.descriptor.TaskRoles[commandRole].TaskService
@@ -154,7 +155,7 @@ func (s *session) prepare(ctx context.Context, j *job, send sender) error {
 		s.pointToSources(service)
 		return nil
 	}
-	return s.shipCurrentFolder(ctx, j, here, send)
+	return s.shipCurrentFolder(ctx, j, here)
 }
 
 // unseenWarnings leaves out of a server's warnings those that were already shown.

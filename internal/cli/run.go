@@ -46,7 +46,7 @@ folder. Elsewhere it runs in a copy of that folder, less what .heddleignore list
 }
 
 func (s *session) run(ctx context.Context, j *job) error {
-	if err := s.prepare(ctx, j, s.upload); err != nil {
+	if err := s.prepare(ctx, j); err != nil {
 		return err
 	}
 	// SIGHUP is left alone, so that a dropped ssh session costs no training run.

@@ -16,10 +16,11 @@ import (
 	"github.com/heddle/heddle/internal/base/archive"
 )
 
-// sender sends a file's content under a name for the user, and returns its hash.
-type sender func(ctx context.Context, name string, content *os.File, bytes int64) (string, error)
-
-func (s *session) upload(ctx context.Context, name string, content *os.File, bytes int64) (string, error) {
+// upload sends one of a job's files, which messages call name, and returns its hash.
+func (s *session) upload(ctx context.Context, j *job, name string, content *os.File, bytes int64) (string, error) {
+	if j.dryRun { // The server does not look for a dry run's uploads, so any hash will do.
+		return strings.Repeat("0", 64), nil
+	}
 	if limit := s.info.Limits.MaxUploadBytes; limit > 0 && bytes > limit {
 		return "", invalid("%s has %s, and the server takes at most %s; put it on HDFS or a web server, and name its URL", name, formatSize(bytes), formatSize(limit))
 	}
@@ -47,20 +48,15 @@ func (m *progressReader) ReadAt(into []byte, offset int64) (int, error) {
 	return n, err
 }
 
-// pretendUpload is the sender of a dry run.
-func pretendUpload(context.Context, string, *os.File, int64) (string, error) {
-	return strings.Repeat("0", 64), nil
-}
-
 // shipSources replaces each source that is a local path by its upload.
-func (s *session) shipSources(ctx context.Context, j *job, send sender) error {
+func (s *session) shipSources(ctx context.Context, j *job) error {
 	shipped := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(j.descriptor.TaskRoles)) {
 		locations := j.descriptor.TaskRoles[name].TaskService.SourceLocations
 		for i, location := range locations {
 			local, alias, err := s.findSource(strings.TrimSpace(location), j.dir)
 			if err == nil && local != "" && shipped[local] == "" {
-				shipped[local], err = s.ship(ctx, local, shipOptions{}, send)
+				shipped[local], err = s.ship(ctx, j, local, shipOptions{})
 			}
 			j.shipped = append(j.shipped, local)
 			switch {
@@ -123,7 +119,7 @@ func (s *session) localPath(location, dir string) (string, error) {
 }
 
 // ship sends a file or a folder, and returns its location.
-func (s *session) ship(ctx context.Context, local string, how shipOptions, send sender) (string, error) {
+func (s *session) ship(ctx context.Context, j *job, local string, how shipOptions) (string, error) {
 	stat, err := os.Stat(local)
 	if err != nil {
 		return "", invalid("%w", err)
@@ -150,7 +146,7 @@ func (s *session) ship(ctx context.Context, local string, how shipOptions, send 
 	if err != nil {
 		return "", err
 	}
-	hash, err := send(ctx, filepath.Base(local), content, stat.Size())
+	hash, err := s.upload(ctx, j, filepath.Base(local), content, stat.Size())
 	return framework.UploadLocation(kind, hash, filepath.Base(local)), err
 }
 
@@ -199,7 +195,7 @@ func (s *session) pointToSources(service *framework.TaskService) {
 }
 
 // shipCurrentFolder makes a command run in a copy of the caller's folder.
-func (s *session) shipCurrentFolder(ctx context.Context, j *job, here string, send sender) error {
+func (s *session) shipCurrentFolder(ctx context.Context, j *job, here string) error {
 	service, limit := &j.descriptor.TaskRoles[commandRole].TaskService, j.flags.maxFolder
 	limitMB, err := framework.ParseMemoryMB(limit)
 	if err != nil || limitMB < 1 {
@@ -209,11 +205,11 @@ func (s *session) shipCurrentFolder(ctx context.Context, j *job, here string, se
 		return invalid("the current folder is shipped to the nodes, and %s is no folder to ship: change to your project's, or give --no-folder", here)
 	}
 	how := shipOptions{limits: archive.Limits{Bytes: int64(limitMB) << 20}, codeOnly: true}
-	location, err := s.ship(ctx, here, how, send)
+	location, err := s.ship(ctx, j, here, how)
 	if errors.Is(err, archive.ErrTooLarge) && len(j.shipped) > 0 {
 		// A packed environment is mostly made in the project's folder, and has been sent already.
 		how.without = j.shipped
-		location, err = s.ship(ctx, here, how, send)
+		location, err = s.ship(ctx, j, here, how)
 	}
 	if errors.Is(err, archive.ErrTooLarge) {
 		return invalid("the current folder is shipped to the nodes, but holds more than %s: "+

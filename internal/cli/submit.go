@@ -51,7 +51,7 @@ type jobResult struct {
 }
 
 func (s *session) submit(ctx context.Context, j *job, replace bool) error {
-	if err := s.prepare(ctx, j, s.upload); err != nil {
+	if err := s.prepare(ctx, j); err != nil {
 		return err
 	}
 	if replace {
@@ -77,7 +77,7 @@ func (s *session) deleteExisting(ctx context.Context, j *job) error {
 
 func (s *session) dryRun(ctx context.Context, j *job) error {
 	j.dryRun = true
-	if err := s.prepare(ctx, j, pretendUpload); err != nil {
+	if err := s.prepare(ctx, j); err != nil {
 		return err
 	}
 	plan, err := s.api().DryRun(ctx, j.name, &j.descriptor)

@@ -1,12 +1,9 @@
 // Package client calls Heddle's HTTP API, and declares the bodies of its routes.
-//
-//	c, err := client.New(client.Config{URLs: []string{"http://127.0.0.1:9086"}, Token: token})
-//	warnings, err := c.Put(ctx, "train", descriptor)
-//	snapshot, err := c.Wait(ctx, "train")
+// The API calls a job a framework.
 //
 // A refusal is an [*Error], which matches [ErrNotFound] and its like under
 // errors.Is. A call that reaches no server matches [ErrUnreachable]. Every call
-// is safe to repeat, except that a repeated [Client.Create] finds its own work
+// is safe to repeat, except that a repeated [Client.Create] fails with [ErrExists]
 // and a repeated [Client.IssueToken] makes a second token.
 // Calls have no deadline but their context's.
 package client
@@ -75,7 +72,8 @@ func New(config Config) (*Client, error) {
 			return nil, err
 		}
 	}
-	config.URLs, config.Token = bases, strings.TrimSpace(config.Token)
+	config.URLs = bases
+	config.Token = strings.TrimSpace(config.Token)
 	return &Client{config: config, http: &http.Client{
 		Transport: config.Transport,
 		// The API never redirects, and following one could turn a write into a read.
@@ -179,14 +177,19 @@ func (c *Client) exchange(ctx context.Context, call call, reply any) ([]string, 
 	return readWarnings(response.Header), nil
 }
 
-func (c *Client) write(ctx context.Context, method, path string, body any) error {
+// send makes a call whose reply says nothing but that it succeeded.
+func (c *Client) send(ctx context.Context, method, path string, body any) error {
 	_, err := c.exchange(ctx, call{method: method, path: path, body: body}, nil)
 	return err
 }
 
 func get[T any](ctx context.Context, c *Client, path string, query query) (T, error) {
+	return replyTo[T](ctx, c, call{method: http.MethodGet, path: path, query: query})
+}
+
+func replyTo[T any](ctx context.Context, c *Client, call call) (T, error) {
 	var reply T
-	_, err := c.exchange(ctx, call{method: http.MethodGet, path: path, query: query}, &reply)
+	_, err := c.exchange(ctx, call, &reply)
 	return reply, err
 }
 
@@ -214,16 +217,16 @@ func (q query) optional(key string, value *int) query {
 	return q.text(key, strconv.Itoa(*value))
 }
 
-func commaList[S ~string](values []S) string {
+func commaList[T any](values []T) string {
 	texts := make([]string, len(values))
 	for i, value := range values {
-		texts[i] = string(value)
+		texts[i] = fmt.Sprint(value)
 	}
 	return strings.Join(texts, ",")
 }
 
-// segment escapes one element of a path. An empty one would name the route
-// above it, so it becomes a space, which names nothing.
+// segment escapes one element of a path. Left as they are, "", "." and ".." would
+// lead to some other route, so dots are escaped and "" becomes a space.
 func segment(text string) string {
 	if strings.Trim(text, ".") == "" {
 		return cmp.Or(strings.ReplaceAll(text, ".", "%2E"), "%20")

@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"net/http"
-	"strconv"
 
 	"github.com/heddle/heddle/yarn"
 )
@@ -59,28 +58,24 @@ func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 
 // Quarantine keeps new tasks off a node or some of its GPUs.
 func (c *Client) Quarantine(ctx context.Context, host string, request QuarantineRequest) error {
-	return c.write(ctx, http.MethodPut, nodePath(host)+"/Quarantine", request)
+	return c.send(ctx, http.MethodPut, nodePath(host)+"/Quarantine", request)
 }
 
 // LiftQuarantine frees the given GPUs or, given none, the node and all its GPUs.
 func (c *Client) LiftQuarantine(ctx context.Context, host string, gpus ...int) error {
-	indexes := make([]string, len(gpus))
-	for i, gpu := range gpus {
-		indexes[i] = strconv.Itoa(gpu)
-	}
-	lift := call{method: http.MethodDelete, path: nodePath(host) + "/Quarantine", query: query{}.text("Gpus", commaList(indexes))}
+	lift := call{method: http.MethodDelete, path: nodePath(host) + "/Quarantine", query: query{}.text("Gpus", commaList(gpus))}
 	_, err := c.exchange(ctx, lift, nil)
 	return err
 }
 
 // Decommission drains a node of the embedded cluster and takes it out of service.
 func (c *Client) Decommission(ctx context.Context, host string) error {
-	return c.write(ctx, http.MethodPut, nodePath(host)+"/Decommission", nil)
+	return c.send(ctx, http.MethodPut, nodePath(host)+"/Decommission", nil)
 }
 
 // Restore puts a decommissioned node of the embedded cluster back in service.
 func (c *Client) Restore(ctx context.Context, host string) error {
-	return c.write(ctx, http.MethodDelete, nodePath(host)+"/Decommission", nil)
+	return c.send(ctx, http.MethodDelete, nodePath(host)+"/Decommission", nil)
 }
 
 // Queues returns the queue tree.

@@ -76,25 +76,25 @@ func (c *Client) AggregatedRequest(ctx context.Context, name string) (framework.
 
 // Delete stops a framework and forgets it. An unknown name is no error.
 func (c *Client) Delete(ctx context.Context, name string) error {
-	return c.write(ctx, http.MethodDelete, frameworkPath(name), nil)
+	return c.send(ctx, http.MethodDelete, frameworkPath(name), nil)
 }
 
 // SetExecutionType stops a framework, or takes back a stop that has not yet taken effect.
 func (c *Client) SetExecutionType(ctx context.Context, name string, executionType framework.ExecutionType) error {
 	body := framework.ExecutionTypeRequest{ExecutionType: executionType}
-	return c.write(ctx, http.MethodPut, frameworkPath(name)+"/ExecutionType", body)
+	return c.send(ctx, http.MethodPut, frameworkPath(name)+"/ExecutionType", body)
 }
 
 // Scale sets the number of a role's tasks.
 func (c *Client) Scale(ctx context.Context, name, role string, taskNumber int) error {
 	path := frameworkPath(name) + "/TaskRoles/" + segment(role) + "/TaskNumber"
-	return c.write(ctx, http.MethodPut, path, framework.TaskNumberRequest{TaskNumber: taskNumber})
+	return c.send(ctx, http.MethodPut, path, framework.TaskNumberRequest{TaskNumber: taskNumber})
 }
 
 // SetProgress overrides a framework's progress with a value from 0 to 1.
 func (c *Client) SetProgress(ctx context.Context, name string, progress float32) error {
 	body := framework.ProgressOverride{ApplicationProgress: progress}
-	return c.write(ctx, http.MethodPut, frameworkPath(name)+"/ApplicationProgress", body)
+	return c.send(ctx, http.MethodPut, frameworkPath(name)+"/ApplicationProgress", body)
 }
 
 // Migrate moves the task in a container to a new one, at least as far away as level says.
@@ -103,10 +103,10 @@ func (c *Client) Migrate(ctx context.Context, name, containerID string, level fr
 	if level != "" {
 		body.AntiAffinityLevel = &level
 	}
-	return c.write(ctx, http.MethodPut, frameworkPath(name)+"/MigrateTasks/"+segment(containerID), body)
+	return c.send(ctx, http.MethodPut, frameworkPath(name)+"/MigrateTasks/"+segment(containerID), body)
 }
 
 // CancelMigration withdraws a migration that has not yet begun.
 func (c *Client) CancelMigration(ctx context.Context, name, containerID string) error {
-	return c.write(ctx, http.MethodDelete, frameworkPath(name)+"/MigrateTasks/"+segment(containerID), nil)
+	return c.send(ctx, http.MethodDelete, frameworkPath(name)+"/MigrateTasks/"+segment(containerID), nil)
 }

@@ -73,8 +73,7 @@ func (c *Client) Server(ctx context.Context) (ServerInfo, error) {
 
 // Ready returns nil if the server can reach its store and the cluster.
 func (c *Client) Ready(ctx context.Context) error {
-	_, err := c.exchange(ctx, call{method: http.MethodGet, path: "/readyz"}, nil)
-	return err
+	return c.send(ctx, http.MethodGet, "/readyz", nil)
 }
 
 // LauncherStatus returns the server's settings.
@@ -102,11 +101,11 @@ func (c *Client) SetACLConfiguration(ctx context.Context, configuration framewor
 	for namespace, acl := range configuration.NamespaceACLs {
 		body.NamespaceACLs[namespace] = framework.AccessControlList{Users: append([]framework.User{}, acl.Users...)}
 	}
-	return c.write(ctx, http.MethodPut, launcherRequestPath+"/AclConfiguration", body)
+	return c.send(ctx, http.MethodPut, launcherRequestPath+"/AclConfiguration", body)
 }
 
 // SetDataDeploymentVersion stores a version of type LAUNCHING or LAUNCHED, which has no effect.
 func (c *Client) SetDataDeploymentVersion(ctx context.Context, versionType, version string) error {
-	return c.write(ctx, http.MethodPut, launcherRequestPath+"/DataDeploymentVersion",
+	return c.send(ctx, http.MethodPut, launcherRequestPath+"/DataDeploymentVersion",
 		framework.DataDeploymentRequest{Type: versionType, Version: version})
 }

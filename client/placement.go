@@ -54,7 +54,5 @@ func (c *Client) Why(ctx context.Context, name string) (Explanation, error) {
 // DryRun checks a descriptor as Put would and places its tasks, but changes
 // nothing. The uploads that it names need not exist.
 func (c *Client) DryRun(ctx context.Context, name string, descriptor *framework.Descriptor) (Plan, error) {
-	var plan Plan
-	_, err := c.exchange(ctx, call{method: http.MethodPost, path: frameworkPath(name) + "/DryRun", body: descriptor}, &plan)
-	return plan, err
+	return replyTo[Plan](ctx, c, call{method: http.MethodPost, path: frameworkPath(name) + "/DryRun", body: descriptor})
 }

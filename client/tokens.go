@@ -34,9 +34,7 @@ const tokensPath = "/v1/Tokens"
 
 // IssueToken makes a personal token. Only admins may, and each call makes another.
 func (c *Client) IssueToken(ctx context.Context, request TokenRequest) (IssuedToken, error) {
-	var issued IssuedToken
-	_, err := c.exchange(ctx, call{method: http.MethodPost, path: tokensPath, body: request}, &issued)
-	return issued, err
+	return replyTo[IssuedToken](ctx, c, call{method: http.MethodPost, path: tokensPath, body: request})
 }
 
 // Tokens lists the caller's personal tokens or, for an admin, everybody's.
@@ -47,5 +45,5 @@ func (c *Client) Tokens(ctx context.Context) ([]Token, error) {
 
 // RevokeToken ends a personal token on all servers at once.
 func (c *Client) RevokeToken(ctx context.Context, id string) error {
-	return c.write(ctx, http.MethodDelete, tokensPath+"/"+segment(id), nil)
+	return c.send(ctx, http.MethodDelete, tokensPath+"/"+segment(id), nil)
 }

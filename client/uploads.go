@@ -20,7 +20,7 @@ func (c *Client) Upload(ctx context.Context, content io.ReaderAt, size int64) (s
 	}
 	sum := hex.EncodeToString(hash.Sum(nil))
 	path := "/v1/Uploads/" + sum
-	_, err := c.exchange(ctx, call{method: http.MethodGet, path: path}, nil)
+	err := c.send(ctx, http.MethodGet, path, nil)
 	if errors.Is(err, ErrNotFound) {
 		// Expect lets the server refuse an upload that is too large before it is sent.
 		header := http.Header{"Content-Type": {"application/octet-stream"}, "Expect": {"100-continue"}}

@@ -52,11 +52,12 @@ func (s Security) Validate() error {
 	if s.Secret != "" && len(s.Secret) < minSecretBytes {
 		return fmt.Errorf("the ZooKeeper secret has %d bytes; it needs at least %d", len(s.Secret), minSecretBytes)
 	}
-	_, err := s.TLS.config()
+	_, err := s.TLS.Config()
 	return err
 }
 
-func (t *TLS) config() (*tls.Config, error) {
+// Config is nil for a nil TLS, which stands for plain connections.
+func (t *TLS) Config() (*tls.Config, error) {
 	if t == nil {
 		return nil, nil
 	}

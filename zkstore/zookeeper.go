@@ -75,7 +75,7 @@ func DialZooKeeper(ctx context.Context, config ZooKeeperConfig) (Backend, error)
 	if err != nil {
 		return nil, err
 	}
-	z.tls, err = z.access.TLS.config()
+	z.tls, err = z.access.TLS.Config()
 	if err != nil {
 		return nil, err
 	}

@@ -39,6 +39,25 @@ type job struct {
 	warned []framework.Problem
 }
 
+// withJob makes a command that takes a job, as a file or after --, and talks to a server.
+func (a *app) withJob(command *cobra.Command, run func(*session, context.Context, *job) error) *cobra.Command {
+	var flags jobFlags
+	flags.addTo(command)
+	a.addServerFlags(command)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		j, err := a.loadJob(command, args, &flags)
+		if err != nil {
+			return err
+		}
+		s, err := a.connect(command)
+		if err != nil {
+			return err
+		}
+		return run(s, command.Context(), j)
+	}
+	return command
+}
+
 // loadJob checks all that can be checked without a server.
 func (a *app) loadJob(command *cobra.Command, args []string, flags *jobFlags) (j *job, err error) {
 	j = &job{flags: flags, isCommand: command.ArgsLenAtDash() == 0, dir: "."}
@@ -66,7 +85,7 @@ func (a *app) loadJob(command *cobra.Command, args []string, flags *jobFlags) (j
 	}
 	j.name = j.descriptor.Name
 	j.descriptor.Name = ""
-	return j, err
+	return j, nil
 }
 
 func (a *app) readJob(j *job, file string) (err error) {
@@ -74,7 +93,8 @@ func (a *app) readJob(j *job, file string) (err error) {
 	if _, lookErr := exec.LookPath(file); lookErr == nil && errors.Is(err, os.ErrNotExist) {
 		return invalid("there is no file %s; to run the program, put -- before it", file)
 	}
-	j.dir, j.descriptor.Name = filepath.Dir(file), cmp.Or(j.descriptor.Name, nameOfFile(file))
+	j.dir = filepath.Dir(file)
+	j.descriptor.Name = cmp.Or(j.descriptor.Name, nameOfFile(file))
 	return err
 }
 

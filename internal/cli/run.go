@@ -16,7 +16,6 @@ import (
 )
 
 func (a *app) runCommand() *cobra.Command {
-	var flags jobFlags
 	command := &cobra.Command{
 		Use:   "run {FILE | -- COMMAND...}",
 		Short: "Run a job, show its output, and exit with its result",
@@ -29,20 +28,7 @@ folder. Elsewhere it runs in a copy of that folder, less what .heddleignore list
   heddle run -n 4 --gpus 1 --runtime pytorch --retries 3 -- python train.py
   heddle run --nodes 2 --node-gpus 2 -n 4 --gpus 1 -- 'echo GPU $CUDA_VISIBLE_DEVICES'`,
 	}
-	flags.addTo(command)
-	a.addServerFlags(command)
-	command.RunE = func(command *cobra.Command, args []string) error {
-		j, err := a.loadJob(command, args, &flags)
-		if err != nil {
-			return err
-		}
-		s, err := a.connect(command)
-		if err != nil {
-			return err
-		}
-		return s.run(command.Context(), j)
-	}
-	return command
+	return a.withJob(command, (*session).run)
 }
 
 func (s *session) run(ctx context.Context, j *job) error {

@@ -12,7 +12,6 @@ import (
 )
 
 func (a *app) submitCommand() *cobra.Command {
-	var flags jobFlags
 	var dryRun, replace bool
 	command := &cobra.Command{
 		Use:   "submit {FILE | -- COMMAND...}",
@@ -26,23 +25,12 @@ top-level version starts it afresh.`,
 	}
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "show where the tasks would go, and change nothing")
 	command.Flags().BoolVar(&replace, "replace", false, "first delete the job of the same name, if there is one")
-	flags.addTo(command)
-	a.addServerFlags(command)
-	command.RunE = func(command *cobra.Command, args []string) error {
-		j, err := a.loadJob(command, args, &flags)
-		if err != nil {
-			return err
-		}
-		s, err := a.connect(command)
-		if err != nil {
-			return err
-		}
+	return a.withJob(command, func(s *session, ctx context.Context, j *job) error {
 		if dryRun {
-			return s.dryRun(command.Context(), j)
+			return s.dryRun(ctx, j)
 		}
-		return s.submit(command.Context(), j, replace)
-	}
-	return command
+		return s.submit(ctx, j, replace)
+	})
 }
 
 // jobResult is the JSON result of a command that changes a job.

@@ -55,26 +55,26 @@ type checker struct {
 
 // Examine reports each finding as soon as it is made.
 func Examine(ctx context.Context, options Options, report func(Finding)) {
-	e := &checker{options, report}
-	info, serving := e.server(ctx)
-	if len(e.Config.ZooKeeper) > 0 {
-		e.zooKeeper(ctx)
+	c := &checker{options, report}
+	info, serving := c.server(ctx)
+	if len(c.Config.ZooKeeper) > 0 {
+		c.zooKeeper(ctx)
 	}
-	onHadoop := len(e.Config.YARN) > 0
+	onHadoop := len(c.Config.YARN) > 0
 	if onHadoop {
-		e.hadoop(ctx)
-	} else if e.Server == nil {
-		e.machine(ctx)
+		c.hadoop(ctx)
+	} else if c.Server == nil {
+		c.machine(ctx)
 	}
 	switch {
-	case serving && e.Probe.Tasks > 0:
-		e.probe(ctx, info)
-	case onHadoop && e.Server == nil:
-		e.note("container", "whether a container can fetch from and reach the server was not checked").fix("Start 'heddle serve', and run 'heddle doctor --server URL'.")
+	case serving && c.Probe.Tasks > 0:
+		c.probe(ctx, info)
+	case onHadoop && c.Server == nil:
+		c.note("container", "whether a container can fetch from and reach the server was not checked").fix("Start 'heddle serve', and run 'heddle doctor --server URL'.")
 	}
 }
 
-// unfinishedFinding is a finding that lacks only its fix.
+// unfinishedFinding is reported when its fix is given, so that none can lack one.
 type unfinishedFinding struct {
 	Finding
 	report func(Finding)
@@ -85,18 +85,18 @@ func (p unfinishedFinding) fix(format string, args ...any) {
 	p.report(p.Finding)
 }
 
-func (e *checker) ok(check, format string, args ...any) {
-	e.report(Finding{Check: check, Level: OK, Message: fmt.Sprintf(format, args...)})
+func (c *checker) ok(check, format string, args ...any) {
+	c.report(Finding{Check: check, Level: OK, Message: fmt.Sprintf(format, args...)})
 }
 
-func (e *checker) note(check, format string, args ...any) unfinishedFinding {
-	return unfinishedFinding{Finding{Check: check, Level: Note, Message: fmt.Sprintf(format, args...)}, e.report}
+func (c *checker) note(check, format string, args ...any) unfinishedFinding {
+	return unfinishedFinding{Finding{Check: check, Level: Note, Message: fmt.Sprintf(format, args...)}, c.report}
 }
 
-func (e *checker) warn(check, format string, args ...any) unfinishedFinding {
-	return unfinishedFinding{Finding{Check: check, Level: Warning, Message: fmt.Sprintf(format, args...)}, e.report}
+func (c *checker) warn(check, format string, args ...any) unfinishedFinding {
+	return unfinishedFinding{Finding{Check: check, Level: Warning, Message: fmt.Sprintf(format, args...)}, c.report}
 }
 
-func (e *checker) fail(check, format string, args ...any) unfinishedFinding {
-	return unfinishedFinding{Finding{Check: check, Level: Failure, Message: fmt.Sprintf(format, args...)}, e.report}
+func (c *checker) fail(check, format string, args ...any) unfinishedFinding {
+	return unfinishedFinding{Finding{Check: check, Level: Failure, Message: fmt.Sprintf(format, args...)}, c.report}
 }

@@ -92,18 +92,18 @@ func TestDaemonsThatAreDown(t *testing.T) {
 
 func TestPoorSettings(t *testing.T) {
 	found := findings{}
-	e := &checker{Options{Config: configs.Default()}, found.add}
-	e.judgeSite(func(key string) string {
+	c := &checker{Options{Config: configs.Default()}, found.add}
+	c.checkSite(func(key string) string {
 		return map[string]string{
 			"yarn.webapp.enable-rest-app-submissions":   " FALSE ",
 			"yarn.nodemanager.resource.memory.enforced": "false",
 			"yarn.resourcemanager.recovery.enabled":     "true",
 		}[key]
 	}, yarn.FairScheduler)
-	e.judgeConnections("tickTime=2000\nmaxClientCnxns=60\n")
-	e.judgeVersion("2.10.2")
-	e.judgeGPUs(t.Context(), nil, e.judgeNodes([]yarn.Node{{State: yarn.NodeRunning}, {Host: "b", State: yarn.NodeUnhealthy, HealthReport: "disk full"}}))
-	e.judgeMasterShare(yarn.Queue{Children: []yarn.Queue{{Name: "root.a", AMMax: yarn.Resource{MemoryMB: 8192}}}})
+	c.checkConnections("tickTime=2000\nmaxClientCnxns=60\n")
+	c.checkVersion("2.10.2")
+	c.checkGPUs(t.Context(), nil, c.checkNodes([]yarn.Node{{State: yarn.NodeRunning}, {Host: "b", State: yarn.NodeUnhealthy, HealthReport: "disk full"}}))
+	c.checkMasterShare(yarn.Queue{Children: []yarn.Queue{{Name: "root.a", AMMax: yarn.Resource{MemoryMB: 8192}}}})
 	found.expect(t, map[string]string{
 		"submission": "failure enable-rest-app-submissions=true", "virtual-memory": "warning vmem-check-enabled=false", "rm-recovery": "ok",
 		"am-attempts": "warning am.max-attempts to at least 3", "launch-speed": "warning assignmultiple=true", "hadoop-version": "warning 2.10.2",

@@ -14,51 +14,52 @@ import (
 	"github.com/heddle/heddle/yarn"
 )
 
-func (e *checker) hadoop(ctx context.Context) {
-	rm, info, err := e.reachRM(ctx)
+func (c *checker) hadoop(ctx context.Context) {
+	rm, info, err := c.reachRM(ctx)
 	if refusal, ok := errors.AsType[*yarn.RefusedError](err); ok && refusal.Status == http.StatusUnauthorized {
-		e.fail("resourcemanager", "%v", err).fix("For a cluster under Kerberos, give --keytab or --ticket-cache.")
+		c.fail("resourcemanager", "%v", err).fix("For a cluster under Kerberos, give --keytab or --ticket-cache.")
 		return
-	} else if err != nil {
-		e.fail("resourcemanager", "%v", err).fix("Give --yarn the web address of each ResourceManager, as in http://rm:8088.")
+	}
+	if err != nil {
+		c.fail("resourcemanager", "%v", err).fix("Give --yarn the web address of each ResourceManager, as in http://rm:8088.")
 		return
 	}
 	defer rm.Close()
-	e.ok("resourcemanager", "the ResourceManager at %s is active", info.URL)
-	e.judgeVersion(info.HadoopVersion)
-	if len(e.Config.ZooKeeper) == 0 {
-		e.fail("zookeeper", "no ZooKeeper is named, and jobs on Hadoop keep their state there").fix("Give --zookeeper HOST:PORT.")
+	c.ok("resourcemanager", "the ResourceManager at %s is active", info.URL)
+	c.checkVersion(info.HadoopVersion)
+	if len(c.Config.ZooKeeper) == 0 {
+		c.fail("zookeeper", "no ZooKeeper is named, and jobs on Hadoop keep their state there").fix("Give --zookeeper HOST:PORT.")
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, 6*contactTimeout)
 	defer cancel()
 	nodes, err := rm.Nodes(ctx)
 	if err != nil {
-		e.fail("nodes", "%v", err).fix("Let this user read the ResourceManager's REST API.")
+		c.fail("nodes", "%v", err).fix("Let this user read the ResourceManager's REST API.")
 		return
 	}
-	running := e.judgeNodes(nodes)
-	e.judgeGPUs(ctx, rm, running)
+	running := c.checkNodes(nodes)
+	c.checkGPUs(ctx, rm, running)
 	scheduler, err := rm.Scheduler(ctx)
 	if err == nil {
-		e.judgeMasterShare(scheduler.Root)
+		c.checkMasterShare(scheduler.Root)
 	}
-	if site, known := e.readSite(ctx, rm); known {
+	if site, known := c.readSite(ctx, rm); known {
 		if len(running) > 0 {
 			scheme, _, _ := strings.Cut(info.URL, ":")
-			site = e.preferNode(ctx, site, scheme+"://"+running[0].HTTPAddress)
+			site = c.preferNode(ctx, site, scheme+"://"+running[0].HTTPAddress)
 		}
-		e.judgeSite(site, scheduler.Type)
+		c.checkSite(site, scheduler.Type)
 	}
 }
 
 // preferNode asks a node for its own settings, of which the ResourceManager has at best a copy.
-func (e *checker) preferNode(ctx context.Context, cluster site, url string) site {
+func (c *checker) preferNode(ctx context.Context, cluster site, url string) site {
 	return func(key string) string {
 		if !strings.HasPrefix(key, "yarn.nodemanager.") {
 			return cluster(key)
 		}
-		node, err := e.logIn(url)
+		node, err := c.logIn(url)
 		if err != nil {
 			return cluster(key)
 		}
@@ -71,10 +72,10 @@ func (e *checker) preferNode(ctx context.Context, cluster site, url string) site
 	}
 }
 
-func (e *checker) logIn(urls ...string) (*yarn.Client, error) {
-	login := e.Config.Kerberos
+func (c *checker) logIn(urls ...string) (*yarn.Client, error) {
+	login := c.Config.Kerberos
 	proxy, _, err := delegation.LogIn(delegation.Access{
-		ResourceManagers: urls, ConfDir: e.Config.HadoopConfDir, CAFile: login.CAFile,
+		ResourceManagers: urls, ConfDir: c.Config.HadoopConfDir, CAFile: login.CAFile,
 		Kerberos: kerberos.Config{Keytab: login.Keytab, Principal: login.Principal, Cache: login.TicketCache},
 	})
 	if err != nil {
@@ -83,8 +84,8 @@ func (e *checker) logIn(urls ...string) (*yarn.Client, error) {
 	return proxy.Client, nil
 }
 
-func (e *checker) reachRM(ctx context.Context) (*yarn.Client, yarn.Info, error) {
-	rm, err := e.logIn(e.Config.YARN...)
+func (c *checker) reachRM(ctx context.Context) (*yarn.Client, yarn.Info, error) {
+	rm, err := c.logIn(c.Config.YARN...)
 	if err != nil {
 		return nil, yarn.Info{}, err
 	}
@@ -94,20 +95,20 @@ func (e *checker) reachRM(ctx context.Context) (*yarn.Client, yarn.Info, error) 
 	return rm, info, err
 }
 
-func (e *checker) judgeVersion(version string) {
+func (c *checker) checkVersion(version string) {
 	var major, minor int
 	_, err := fmt.Sscanf(version, "%d.%d", &major, &minor)
 	switch {
 	case err == nil && major == 3 && minor >= 3 && minor <= 5:
-		e.ok("hadoop-version", "Hadoop %s", version)
+		c.ok("hadoop-version", "Hadoop %s", version)
 	case err == nil && major < 3:
-		e.warn("hadoop-version", "Hadoop %s is older than the 3.3 to 3.5 that Heddle is tested on, and may lack calls that it makes", version).fix("Upgrade to Hadoop 3.3 or later.")
+		c.warn("hadoop-version", "Hadoop %s is older than the 3.3 to 3.5 that Heddle is tested on, and may lack calls that it makes", version).fix("Upgrade to Hadoop 3.3 or later.")
 	default:
-		e.note("hadoop-version", "Hadoop %s is not among the 3.3 to 3.5 that Heddle is tested on", version).fix("Try a job before you rely on it.")
+		c.note("hadoop-version", "Hadoop %s is not among the 3.3 to 3.5 that Heddle is tested on", version).fix("Try a job before you rely on it.")
 	}
 }
 
-func (e *checker) judgeNodes(nodes []yarn.Node) (running []yarn.Node) {
+func (c *checker) checkNodes(nodes []yarn.Node) (running []yarn.Node) {
 	var unhealthy []string
 	for _, node := range nodes {
 		switch node.State {
@@ -119,16 +120,16 @@ func (e *checker) judgeNodes(nodes []yarn.Node) (running []yarn.Node) {
 	}
 	switch {
 	case len(running) == 0:
-		e.fail("nodes", "no node is running").fix("Start the NodeManagers; 'yarn node -list -all' shows their states.")
+		c.fail("nodes", "no node is running").fix("Start the NodeManagers; 'yarn node -list -all' shows their states.")
 	case len(unhealthy) > 0:
-		e.warn("nodes", "%d running, but %.500s", len(running), strings.Join(unhealthy, "; ")).fix("See those NodeManagers' logs. A full disk is the usual cause.")
+		c.warn("nodes", "%d running, but %.500s", len(running), strings.Join(unhealthy, "; ")).fix("See those NodeManagers' logs. A full disk is the usual cause.")
 	default:
-		e.ok("nodes", "%d running", len(running))
+		c.ok("nodes", "%d running", len(running))
 	}
 	return running
 }
 
-func (e *checker) judgeGPUs(ctx context.Context, rm *yarn.Client, nodes []yarn.Node) {
+func (c *checker) checkGPUs(ctx context.Context, rm *yarn.Client, nodes []yarn.Node) {
 	var total int64
 	var sample yarn.Node
 	for _, node := range nodes {
@@ -138,19 +139,19 @@ func (e *checker) judgeGPUs(ctx context.Context, rm *yarn.Client, nodes []yarn.N
 		}
 	}
 	if total == 0 {
-		e.warn("gpus", "YARN counts no GPUs, so its queues cannot share them out").
+		c.warn("gpus", "YARN counts no GPUs, so its queues cannot share them out").
 			fix("Add yarn.io/gpu to yarn.resource-types in resource-types.xml, and give each node's count; or declare gpuNumber with 'heddle nodes configure'.")
 		return
 	}
-	e.ok("gpus", "YARN counts %d GPUs", total)
+	c.ok("gpus", "YARN counts %d GPUs", total)
 	switch devices, err := rm.GPUDevices(ctx, sample.HTTPAddress); {
 	case err != nil:
-		e.note("gpu-isolation", "%s does not say whether it isolates GPUs: %v", sample.Host, err).fix("The server must reach that web port too, to read logs.")
+		c.note("gpu-isolation", "%s does not say whether it isolates GPUs: %v", sample.Host, err).fix("The server must reach that web port too, to read logs.")
 	case len(devices) == 0:
-		e.warn("gpu-isolation", "%s does not enforce GPUs, so a task can ignore CUDA_VISIBLE_DEVICES", sample.Host).
+		c.warn("gpu-isolation", "%s does not enforce GPUs, so a task can ignore CUDA_VISIBLE_DEVICES", sample.Host).
 			fix("If users do not trust each other, set yarn.nodemanager.resource-plugins=yarn.io/gpu, with LinuxContainerExecutor and cgroups.")
 	default:
-		e.ok("gpu-isolation", "the GPU plugin of %s manages %d devices", sample.Host, len(devices))
+		c.ok("gpu-isolation", "the GPU plugin of %s manages %d devices", sample.Host, len(devices))
 	}
 }
 
@@ -159,7 +160,7 @@ const fewMasters = 4
 
 func masterMemoryMB() int64 { return int64(framework.NewDescriptor().Platform.AMResource.MemoryMB) }
 
-func (e *checker) judgeMasterShare(root yarn.Queue) {
+func (c *checker) checkMasterShare(root yarn.Queue) {
 	var tight []string
 	for queues := []yarn.Queue{root}; len(queues) > 0; queues = append(queues[1:], queues[0].Children...) {
 		if q := queues[0]; len(q.Children) == 0 && q.AMMax.MemoryMB > 0 && q.AMMax.MemoryMB < fewMasters*masterMemoryMB() {
@@ -167,25 +168,25 @@ func (e *checker) judgeMasterShare(root yarn.Queue) {
 		}
 	}
 	if len(tight) == 0 {
-		e.ok("am-share", "no queue reports room for fewer than %d ApplicationMasters", fewMasters)
+		c.ok("am-share", "no queue reports room for fewer than %d ApplicationMasters", fewMasters)
 		return
 	}
-	e.warn("am-share", "few jobs can run at once in %.300s, for want of room for their ApplicationMasters", strings.Join(tight, ", ")).
+	c.warn("am-share", "few jobs can run at once in %.300s, for want of room for their ApplicationMasters", strings.Join(tight, ", ")).
 		fix("Raise yarn.scheduler.capacity.maximum-am-resource-percent or the queue's maxAMShare, or lower amResource.memoryMB in descriptors.")
 }
 
 // readSite asks the ResourceManager for each setting, and the local files for
 // those that it does not show, such as capacity-scheduler.xml's.
-func (e *checker) readSite(ctx context.Context, rm *yarn.Client) (site, bool) {
-	local, localErr := conf.Load(e.Config.HadoopConfDir)
-	hasLocal := localErr == nil && e.Config.HadoopConfDir != ""
+func (c *checker) readSite(ctx context.Context, rm *yarn.Client) (site, bool) {
+	local, localErr := conf.Load(c.Config.HadoopConfDir)
+	hasLocal := localErr == nil && c.Config.HadoopConfDir != ""
 	_, err := rm.Conf(ctx, "yarn.resourcemanager.scheduler.class")
 	switch {
 	case err != nil && !hasLocal:
-		e.warn("settings", "the cluster's settings cannot be read, so none was checked: %v", err).fix("Give --hadoop-conf-dir, to the server too.")
+		c.warn("settings", "the cluster's settings cannot be read, so none was checked: %v", err).fix("Give --hadoop-conf-dir, to the server too.")
 		return nil, false
 	case err != nil:
-		e.note("settings", "the ResourceManager does not show its settings, so those in %s are checked", e.Config.HadoopConfDir).fix("See that they are the cluster's.")
+		c.note("settings", "the ResourceManager does not show its settings, so those in %s are checked", c.Config.HadoopConfDir).fix("See that they are the cluster's.")
 		return local.Get, true
 	}
 	return func(key string) string {

@@ -14,21 +14,21 @@ import (
 )
 
 // machine checks what the embedded cluster needs.
-func (e *checker) machine(ctx context.Context) {
-	e.note("cluster", "no cluster is named, so jobs would run on this machine").fix("To check Hadoop, give --yarn and --zookeeper, --config or --server.")
+func (c *checker) machine(ctx context.Context) {
+	c.note("cluster", "no cluster is named, so jobs would run on this machine").fix("To check Hadoop, give --yarn and --zookeeper, --config or --server.")
 	if runtime.GOOS != "linux" {
-		e.fail("machine", "jobs run only on Linux, and this is %s", runtime.GOOS).fix("Name a server with --server or HEDDLE_SERVER.")
+		c.fail("machine", "jobs run only on Linux, and this is %s", runtime.GOOS).fix("Name a server with --server or HEDDLE_SERVER.")
 		return
 	}
 	if shell, err := exec.LookPath("bash"); err != nil {
-		e.fail("shell", "bash, which runs every task's command, is not on the PATH").fix("Install bash.")
+		c.fail("shell", "bash, which runs every task's command, is not on the PATH").fix("Install bash.")
 	} else {
-		e.ok("shell", "tasks run under %s", shell)
+		c.ok("shell", "tasks run under %s", shell)
 	}
-	if err := writable(e.Config.DataDir); err != nil {
-		e.fail("data-dir", "%s cannot be written: %v", e.Config.DataDir, err).fix("Give another --data-dir.")
+	if err := writable(c.Config.DataDir); err != nil {
+		c.fail("data-dir", "%s cannot be written: %v", c.Config.DataDir, err).fix("Give another --data-dir.")
 	} else {
-		e.ok("data-dir", "state is kept in %s", e.Config.DataDir)
+		c.ok("data-dir", "state is kept in %s", c.Config.DataDir)
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, contactTimeout)
@@ -36,11 +36,11 @@ func (e *checker) machine(ctx context.Context) {
 	listing, err := exec.CommandContext(ctx, "nvidia-smi", "-L").CombinedOutput()
 	switch {
 	case errors.Is(err, exec.ErrNotFound):
-		e.note("gpus", "nvidia-smi is not on the PATH, so no GPU is offered").fix("--node-gpus declares GPUs without hardware.")
+		c.note("gpus", "nvidia-smi is not on the PATH, so no GPU is offered").fix("--node-gpus declares GPUs without hardware.")
 	case err != nil:
-		e.warn("gpus", "nvidia-smi fails (%v): %.200s", err, strings.TrimSpace(string(listing))).fix("Repair the driver; until then no GPU is offered.")
+		c.warn("gpus", "nvidia-smi fails (%v): %.200s", err, strings.TrimSpace(string(listing))).fix("Repair the driver; until then no GPU is offered.")
 	default:
-		e.ok("gpus", "nvidia-smi lists %d", strings.Count("\n"+string(listing), "\nGPU "))
+		c.ok("gpus", "nvidia-smi lists %d", strings.Count("\n"+string(listing), "\nGPU "))
 	}
 }
 

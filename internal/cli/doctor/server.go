@@ -26,79 +26,81 @@ const (
 	probeText = "this came from the server\n"
 )
 
-// server also takes over the server's cluster, where the options name none.
-func (e *checker) server(ctx context.Context) (info client.ServerInfo, ready bool) {
-	if e.Server == nil {
+// server checks the Heddle server. Where the options name no Hadoop or ZooKeeper,
+// it fills in the server's, for the checks that follow.
+func (c *checker) server(ctx context.Context) (info client.ServerInfo, ready bool) {
+	if c.Server == nil {
 		return info, false
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*contactTimeout)
 	defer cancel()
-	info, err := e.Server.Server(ctx)
+	info, err := c.Server.Server(ctx)
 	if errors.Is(err, client.ErrUnauthorized) {
-		e.fail("server", "%v", err).fix("Give the token in HEDDLE_TOKEN, or name its file with --token-file.")
-		return info, false
-	} else if err != nil {
-		e.fail("server", "%v", err).fix("Start 'heddle serve', and check that its --listen address can be reached from here.")
+		c.fail("server", "%v", err).fix("Give the token in HEDDLE_TOKEN, or name its file with --token-file.")
 		return info, false
 	}
-	if len(e.Config.YARN) == 0 && info.Embedded == nil {
-		e.Config.YARN = info.ResourceManagers
-	}
-	if len(e.Config.ZooKeeper) == 0 && info.ZooKeeper != "" {
-		e.Config.ZooKeeper = strings.Split(info.ZooKeeper, ",")
-		e.Config.ZooKeeperRoot = info.ZooKeeperRoot
-	}
-	if err := e.Server.Ready(ctx); err != nil {
-		e.fail("server", "%s is not ready: %v", e.Server.URL(), err).fix("See the findings below, and the server's log.")
+	if err != nil {
+		c.fail("server", "%v", err).fix("Start 'heddle serve', and check that its --listen address can be reached from here.")
 		return info, false
 	}
-	e.ok("server", "Heddle %s at %s takes you for %s", info.Version, e.Server.URL(), info.User)
+	if len(c.Config.YARN) == 0 && info.Embedded == nil {
+		c.Config.YARN = info.ResourceManagers
+	}
+	if len(c.Config.ZooKeeper) == 0 && info.ZooKeeper != "" {
+		c.Config.ZooKeeper = strings.Split(info.ZooKeeper, ",")
+		c.Config.ZooKeeperRoot = info.ZooKeeperRoot
+	}
+	if err := c.Server.Ready(ctx); err != nil {
+		c.fail("server", "%s is not ready: %v", c.Server.URL(), err).fix("See the findings below, and the server's log.")
+		return info, false
+	}
+	c.ok("server", "Heddle %s at %s takes you for %s", info.Version, c.Server.URL(), info.User)
 	if info.Version != version.String() {
-		e.note("server-version", "this command is Heddle %s", version.String()).fix("Install the server's version to have all its features.")
+		c.note("server-version", "this command is Heddle %s", version.String()).fix("Install the server's version to have all its features.")
 	}
 	return info, true
 }
 
 // probe runs a job that needs every link: a node fetches the binary from the
 // server, an executor reaches its AM and fetches an upload, and the server reads a node's logs.
-func (e *checker) probe(ctx context.Context, info client.ServerInfo) {
+func (c *checker) probe(ctx context.Context, info client.ServerInfo) {
 	name := info.User + "~doctor-" + strings.ToLower(rand.Text()[:6])
 	began := time.Now()
-	if err := e.submitProbe(ctx, name, info.User); err != nil {
-		e.fail("container", "the trial job was refused: %v", err).fix("Mend what the message names, or pick another --queue.")
+	if err := c.submitProbe(ctx, name, info.User); err != nil {
+		c.fail("container", "the trial job was refused: %v", err).fix("Mend what the message names, or pick another --queue.")
 		return
 	}
 	// The job is examined and deleted even if the wait was cut short.
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), contactTimeout)
 		defer cancel()
-		if err := e.Server.Delete(ctx, name); err != nil {
-			e.warn("container", "the trial job is left: %v", err).fix("Run 'heddle delete %s'.", name)
+		if err := c.Server.Delete(ctx, name); err != nil {
+			c.warn("container", "the trial job is left: %v", err).fix("Run 'heddle delete %s'.", name)
 		}
 	}()
-	waiting, cancel := context.WithTimeout(ctx, e.Probe.Timeout)
+	waiting, cancel := context.WithTimeout(ctx, c.Probe.Timeout)
 	defer cancel()
-	last, err := e.Server.Wait(waiting, name)
+	last, err := c.Server.Wait(waiting, name)
 	switch status := last.Status; {
 	case err != nil:
-		why, _ := e.Server.Why(ctx, name)
-		e.warn("container", "the trial job has not ended after %v: %s", time.Since(began).Round(time.Second), strings.Join(why.Reasons, "; ")).
+		why, _ := c.Server.Why(ctx, name)
+		c.warn("container", "the trial job has not ended after %v: %s", time.Since(began).Round(time.Second), strings.Join(why.Reasons, "; ")).
 			fix("If the cluster is only busy, pick another --queue or a longer --timeout. Otherwise see that nodes can open %s.", info.AdvertiseURL)
 	case status.ExitCode == nil || *status.ExitCode != 0:
-		e.fail("container", "the trial job failed: %.600s", diagnosticsOf(status)).
+		c.fail("container", "the trial job failed: %.600s", diagnosticsOf(status)).
 			fix("Every node must be able to open %s, and ports on other nodes. Set --listen and --advertise-url to an address that they reach.", info.AdvertiseURL)
 	default:
-		e.ok("container", "a trial job fetched from and reached %s, and ended in %.1fs", info.AdvertiseURL, time.Since(began).Seconds())
-		e.probeLogs(ctx, name)
+		c.ok("container", "a trial job fetched from and reached %s, and ended in %.1fs", info.AdvertiseURL, time.Since(began).Seconds())
+		c.probeLogs(ctx, name)
 	}
 }
 
-func (e *checker) submitProbe(ctx context.Context, name, user string) error {
-	hash, err := e.Server.Upload(ctx, strings.NewReader(probeText), int64(len(probeText)))
+func (c *checker) submitProbe(ctx context.Context, name, user string) error {
+	hash, err := c.Server.Upload(ctx, strings.NewReader(probeText), int64(len(probeText)))
 	if err != nil {
 		return err
 	}
-	role := framework.NewTaskRole(e.Probe.Tasks, "cat probe.txt")
+	role := framework.NewTaskRole(c.Probe.Tasks, "cat probe.txt")
 	role.TaskService.SourceLocations = []string{framework.UploadLocation(framework.UploadSource, hash, "probe.txt")}
 	job := framework.NewDescriptor()
 	job.TaskRoles[probeRole] = role
@@ -107,24 +109,24 @@ func (e *checker) submitProbe(ctx context.Context, name, user string) error {
 	// Together these put the tasks on different nodes, however soon each ends.
 	job.Platform.AntiaffinityAllocation = true
 	job.Platform.GangAllocation = true
-	if e.Probe.Queue != "" {
-		job.Platform.Queue = e.Probe.Queue
+	if c.Probe.Queue != "" {
+		job.Platform.Queue = c.Probe.Queue
 	}
-	_, err = e.Server.Create(ctx, name, &job)
+	_, err = c.Server.Create(ctx, name, &job)
 	return err
 }
 
-func (e *checker) probeLogs(ctx context.Context, name string) {
-	chunk, err := e.Server.Logs(ctx, name, probeRole, 0, client.LogOptions{})
+func (c *checker) probeLogs(ctx context.Context, name string) {
+	chunk, err := c.Server.Logs(ctx, name, probeRole, 0, client.LogOptions{})
 	if err == nil && string(chunk.Data) != probeText {
 		err = fmt.Errorf("it reads %.100q", chunk.Data)
 	}
 	if err != nil {
-		e.warn("logs", "the finished trial job's output cannot be read: %v", err).
+		c.warn("logs", "the finished trial job's output cannot be read: %v", err).
 			fix("Let the server reach each NodeManager's web port, and have nodes keep logs for a while (yarn.nodemanager.log.retain-seconds).")
 		return
 	}
-	e.ok("logs", "a finished task's output can be read")
+	c.ok("logs", "a finished task's output can be read")
 }
 
 func diagnosticsOf(status framework.Status) string {

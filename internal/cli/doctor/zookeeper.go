@@ -3,9 +3,7 @@ package doctor
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
-	"fmt"
 	"io"
 	"log"
 	"net"
@@ -28,12 +26,12 @@ var (
 	connectionLimit  = lazy.Regexp(`(?m)^maxClientCnxns=(\d+)`)
 )
 
-func (e *checker) zooKeeper(ctx context.Context) {
+func (c *checker) zooKeeper(ctx context.Context) {
 	var answering []string
 	version := "of a version that it does not tell"
 	var silent []error
-	for _, server := range e.Config.ZooKeeper {
-		answer, err := e.fourLetterWord(ctx, server, "srvr")
+	for _, server := range c.Config.ZooKeeper {
+		answer, err := c.fourLetterWord(ctx, server, "srvr")
 		if err != nil {
 			silent = append(silent, err)
 			continue
@@ -44,40 +42,40 @@ func (e *checker) zooKeeper(ctx context.Context) {
 		}
 	}
 	if len(answering) == 0 {
-		e.fail("zookeeper", "no server can be reached: %v", errors.Join(silent...)).fix("Check --zookeeper. The server and every node must reach its client port.")
+		c.fail("zookeeper", "no server can be reached: %v", errors.Join(silent...)).fix("Check --zookeeper. The server and every node must reach its client port.")
 		return
 	}
-	open, err := e.readRootAccess(ctx, answering)
+	open, err := c.readRootAccess(ctx, answering)
 	if err != nil {
-		e.fail("zookeeper", "%s gives no session: %v", strings.Join(answering, ","), err).
+		c.fail("zookeeper", "%s gives no session: %v", strings.Join(answering, ","), err).
 			fix("Check that this is ZooKeeper's client port, that the ensemble has a quorum, and that it does not demand SASL or TLS.")
 		return
 	}
-	e.ok("zookeeper", "ZooKeeper %s answers at %s", version, strings.Join(answering, ","))
+	c.ok("zookeeper", "ZooKeeper %s answers at %s", version, strings.Join(answering, ","))
 	for _, err := range silent {
-		e.warn("zookeeper", "one server cannot be reached: %v", err).fix("Start it, or take it out of --zookeeper.")
+		c.warn("zookeeper", "one server cannot be reached: %v", err).fix("Start it, or take it out of --zookeeper.")
 	}
-	settings, _ := e.fourLetterWord(ctx, answering[0], "conf") // No answer is judged like a refusal.
-	e.judgeConnections(settings)
-	e.judgeAccess(open)
+	settings, _ := c.fourLetterWord(ctx, answering[0], "conf") // No answer is judged like a refusal.
+	c.checkConnections(settings)
+	c.checkAccess(open)
 }
 
-func (e *checker) judgeConnections(settings string) {
+func (c *checker) checkConnections(settings string) {
 	const check = "zookeeper-connections"
 	match := connectionLimit().FindStringSubmatch(settings)
 	if match == nil {
-		e.note(check, "the limit on connections from one host is unknown, since the conf command is not allowed").
+		c.note(check, "the limit on connections from one host is unknown, since the conf command is not allowed").
 			fix("Each job holds one connection, and the default limit is 60. Set maxClientCnxns=0 in zoo.cfg.")
 		return
 	}
 	switch limit, _ := strconv.Atoi(match[1]); {
 	case limit == 0:
-		e.ok(check, "there is no limit on connections from one host")
+		c.ok(check, "there is no limit on connections from one host")
 	case limit < fewConnections:
-		e.warn(check, "one host may hold only %d connections, and each job whose ApplicationMaster runs there needs one", limit).
+		c.warn(check, "one host may hold only %d connections, and each job whose ApplicationMaster runs there needs one", limit).
 			fix("Set maxClientCnxns in zoo.cfg to 0, or to at least %d.", fewConnections)
 	default:
-		e.ok(check, "one host may hold %d connections", limit)
+		c.ok(check, "one host may hold %d connections", limit)
 	}
 }
 
@@ -91,32 +89,32 @@ const (
 	absent
 )
 
-func (e *checker) judgeAccess(state rootAccess) {
+func (c *checker) checkAccess(state rootAccess) {
 	const check = "zookeeper-access"
-	root := e.Config.ZooKeeperRoot
+	root := c.Config.ZooKeeperRoot
 	switch {
 	case state == closed:
-		e.ok(check, "%s is closed to clients that give no password", root)
-	case state == absent && e.Config.ZooKeeperSecurity.Secret != "":
-		e.ok(check, "%s does not exist yet, and will be closed by zookeeper-secret", root)
+		c.ok(check, "%s is closed to clients that give no password", root)
+	case state == absent && c.Config.ZooKeeperSecurity.Secret != "":
+		c.ok(check, "%s does not exist yet, and will be closed by zookeeper-secret", root)
 	default:
-		e.warn(check, "%s is open to all: whoever reaches ZooKeeper can start jobs as any user", root).
+		c.warn(check, "%s is open to all: whoever reaches ZooKeeper can start jobs as any user", root).
 			fix("Set zookeeper-secret-file, with a new zookeeper-root, or let only the cluster's machines reach ZooKeeper.")
 	}
 }
 
 // readRootAccess looks at the root as a stranger would.
-func (e *checker) readRootAccess(ctx context.Context, servers []string) (rootAccess, error) {
+func (c *checker) readRootAccess(ctx context.Context, servers []string) (rootAccess, error) {
 	ctx, cancel := context.WithTimeout(ctx, contactTimeout)
 	defer cancel()
 	conn, _, err := zk.Connect(servers, contactTimeout, zk.WithLogger(log.New(io.Discard, "", 0)),
-		zk.WithDialer(func(_, address string, _ time.Duration) (net.Conn, error) { return e.dial(ctx, address) }))
+		zk.WithDialer(func(_, address string, _ time.Duration) (net.Conn, error) { return c.dial(ctx, address) }))
 	if err != nil {
 		return closed, err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, conn.Close)() // The client has no deadlines.
-	acl, _, err := conn.GetACL(path.Clean(e.Config.ZooKeeperRoot))
+	acl, _, err := conn.GetACL(path.Clean(c.Config.ZooKeeperRoot))
 	switch {
 	case errors.Is(err, zk.ErrNoNode):
 		return absent, nil
@@ -129,8 +127,8 @@ func (e *checker) readRootAccess(ctx context.Context, servers []string) (rootAcc
 }
 
 // fourLetterWord sends one of ZooKeeper's four-letter commands. Only a failure to connect is an error.
-func (e *checker) fourLetterWord(ctx context.Context, server, command string) (string, error) {
-	conn, err := e.dial(ctx, server)
+func (c *checker) fourLetterWord(ctx context.Context, server, command string) (string, error) {
+	conn, err := c.dial(ctx, server)
 	if err != nil {
 		return "", err
 	}
@@ -141,22 +139,14 @@ func (e *checker) fourLetterWord(ctx context.Context, server, command string) (s
 	return string(answer), nil
 }
 
-func (e *checker) dial(ctx context.Context, address string) (net.Conn, error) {
-	plain, secure := &net.Dialer{Timeout: contactTimeout}, e.Config.ZooKeeperSecurity.TLS
-	if secure == nil {
+func (c *checker) dial(ctx context.Context, address string) (net.Conn, error) {
+	plain := &net.Dialer{Timeout: contactTimeout}
+	config, err := c.Config.ZooKeeperSecurity.TLS.Config()
+	if err != nil {
+		return nil, err
+	}
+	if config == nil {
 		return plain.DialContext(ctx, "tcp", address)
-	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if len(secure.CA) > 0 {
-		config.RootCAs = x509.NewCertPool()
-		config.RootCAs.AppendCertsFromPEM(secure.CA)
-	}
-	if len(secure.Certificate) > 0 {
-		pair, err := tls.X509KeyPair(secure.Certificate, secure.Key)
-		if err != nil {
-			return nil, fmt.Errorf("read zookeeper-cert-file: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
 	}
 	return (&tls.Dialer{NetDialer: plain, Config: config}).DialContext(ctx, "tcp", address)
 }

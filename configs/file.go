@@ -139,7 +139,8 @@ func (f *file) put(key, written string, member syntax.Member) {
 	f.entries[key] = given
 }
 
-// entryOf reports false for a null, which leaves the default, and for a problem.
+// entryOf reads a member's value. It reports false for a null, which leaves the
+// setting at its default, and for a value of the wrong shape, which it records.
 func (f *file) entryOf(written string, member syntax.Member) (entry, bool) {
 	given := entry{input{[]string{}, filepath.Dir(f.path)}, fmt.Sprintf("%s:%d: %s", f.path, member.Line, written)}
 	items := []*syntax.Node{member.Value}

@@ -169,8 +169,9 @@ func (f *file) readListener(given map[string]syntax.Member) {
 // nodeExpirySec is Hadoop's default time after which a silent node is lost.
 const nodeExpirySec = 600
 
-// readResync spreads a node's expiry, plus a buffer, over the resyncs that may
-// miss a container.
+// readResync derives am.resync-interval. FrameworkLauncher gives a container up once a
+// number of resyncs have missed it, and spaces them so that together they outlast a
+// node's expiry plus a buffer.
 func (f *file) readResync(given map[string]syntax.Member) {
 	buffer := time.Minute
 	frequency := Default().Master.ResyncFrequency

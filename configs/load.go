@@ -99,6 +99,7 @@ func effectiveEntry(layers *viper.Viper, flags *pflag.FlagSet, key string) entry
 // finish works out the fields that depend on several settings.
 func (d *draft) finish(f *file, isSet func(key string) bool) {
 	for _, span := range d.spans() {
+		// When the two bounds cross, one that was left at its default gives way.
 		switch {
 		case *span.min <= *span.max:
 		case !isSet(span.maxKey):
@@ -136,7 +137,8 @@ func (d *draft) readExitSpec(f *file) error {
 	name := d.exitSpecFile
 	if name == "" && f.path == "" {
 		return nil
-	} else if name == "" {
+	}
+	if name == "" {
 		name = filepath.Join(filepath.Dir(f.path), exitSpecName)
 		if _, err := os.Stat(name); errors.Is(err, fs.ErrNotExist) {
 			return nil

@@ -83,7 +83,7 @@ func (s *Scheduler) settings() []setting {
 		{key: "scheduler.spare-ams-in", value: several(&s.SpareAMsIn, "QUEUES", func(name string) (string, error) { return name, nil })},
 		{key: "scheduler.wait-before-kill", value: duration(&s.WaitBeforeKill, 0)},
 		{key: "scheduler.wait-before-next-starvation-check", value: duration(&s.WaitBeforeNextStarvationCheck, 0)},
-		{key: "scheduler.heartbeat-interval", value: duration(&s.HeartbeatInterval, period)},
+		{key: "scheduler.heartbeat-interval", value: duration(&s.HeartbeatInterval, minPeriod)},
 		{key: "scheduler.user-as-default-queue", value: boolean(&s.UserAsDefaultQueue)},
 		{key: "scheduler.allow-undeclared-pools", value: boolean(&s.AllowUndeclaredPools)},
 	}

@@ -16,7 +16,8 @@ type setting struct {
 	usage string
 }
 
-// draft is a Config being read, with the settings that only lead to its fields.
+// draft is a Config being read. It also holds the settings that have no field of their
+// own, from which finish works fields out.
 type draft struct {
 	Config
 	exitSpecFile string
@@ -26,8 +27,8 @@ type draft struct {
 	everyNode Node
 }
 
-// period is the least time between two rounds of anything.
-const period = 10 * time.Millisecond
+// minPeriod is the least value of any interval or timeout.
+const minPeriod = 10 * time.Millisecond
 
 func (d *draft) settings() []setting {
 	return slices.Concat(d.serverSettings(), d.TLS.settings(), d.clusterSettings(), d.Kerberos.settings(), d.zooKeeper.settings(), d.serviceSettings(), d.masterSettings(), d.Embedded.Scheduler.settings())
@@ -79,8 +80,8 @@ func (d *draft) clusterSettings() []setting {
 func (d *draft) serviceSettings() []setting {
 	s := &d.Service
 	return []setting{
-		{key: "service.resync-interval", value: duration(&s.ResyncInterval, period)},
-		{key: "service.request-pull-interval", value: duration(&s.RequestPullInterval, period)},
+		{key: "service.resync-interval", value: duration(&s.ResyncInterval, minPeriod)},
+		{key: "service.request-pull-interval", value: duration(&s.RequestPullInterval, minPeriod)},
 		{key: "service.conflict-min-delay", value: duration(&s.ConflictBackoff.Min, 0)},
 		{key: "service.conflict-max-delay", value: duration(&s.ConflictBackoff.Max, 0)},
 		{key: "service.retain-completed", value: duration(&s.RetainCompleted, 0)},
@@ -94,18 +95,18 @@ func (d *draft) masterSettings() []setting {
 	m := &d.Master
 	return []setting{
 		{key: "am.version", value: number(&m.AMVersion, math.MinInt32, unbounded)},
-		{key: "am.request-pull-interval", value: duration(&m.RequestPullInterval, period)},
-		{key: "am.heartbeat-interval", value: duration(&m.HeartbeatInterval, period)},
-		{key: "am.resync-interval", value: duration(&m.ResyncInterval, period)},
+		{key: "am.request-pull-interval", value: duration(&m.RequestPullInterval, minPeriod)},
+		{key: "am.heartbeat-interval", value: duration(&m.HeartbeatInterval, minPeriod)},
+		{key: "am.resync-interval", value: duration(&m.ResyncInterval, minPeriod)},
 		{key: "am.resync-frequency", value: number(&m.ResyncFrequency, 1, unbounded)},
-		{key: "am.widen-after", value: duration(&m.WidenAfter, period)},
-		{key: "am.request-min-timeout", value: duration(&m.RequestMinTimeout, period)},
-		{key: "am.request-max-timeout", value: duration(&m.RequestMaxTimeout, period)},
-		{key: "am.setup-min-retry", value: duration(&m.SetupMinRetry, period)},
-		{key: "am.setup-max-retry", value: duration(&m.SetupMaxRetry, period)},
-		{key: "am.gang-timeout", value: duration(&m.GangTimeout, period)},
-		{key: "am.gang-yield-after", value: duration(&m.GangYieldAfter, period)},
-		{key: "am.starved-after", value: duration(&m.StarvedAfter, period)},
+		{key: "am.widen-after", value: duration(&m.WidenAfter, minPeriod)},
+		{key: "am.request-min-timeout", value: duration(&m.RequestMinTimeout, minPeriod)},
+		{key: "am.request-max-timeout", value: duration(&m.RequestMaxTimeout, minPeriod)},
+		{key: "am.setup-min-retry", value: duration(&m.SetupMinRetry, minPeriod)},
+		{key: "am.setup-max-retry", value: duration(&m.SetupMaxRetry, minPeriod)},
+		{key: "am.gang-timeout", value: duration(&m.GangTimeout, minPeriod)},
+		{key: "am.gang-yield-after", value: duration(&m.GangYieldAfter, minPeriod)},
+		{key: "am.starved-after", value: duration(&m.StarvedAfter, minPeriod)},
 		{key: "am.retry-min-delay", value: duration(&m.RetryMinDelay, 0)},
 		{key: "am.retry-max-delay", value: duration(&m.RetryMaxDelay, 0)},
 		{key: "am.diagnostics-max-bytes", value: number(&m.DiagnosticsMaxBytes, 1024, unbounded)},

@@ -126,17 +126,13 @@ func megabytes(target *int64, perMB int64) value {
 
 func duration(target *time.Duration, least time.Duration) value {
 	return single(target, "TIME", func(word string) (time.Duration, error) {
-		parsed, err := ParseDuration(word)
+		parsed, err := syntax.ParseDuration(word)
 		if err == nil && parsed < least {
 			return 0, fmt.Errorf("must be a time of at least %v", least)
 		}
 		return parsed, err
 	})
 }
-
-// ParseDuration reads a time as settings, flags and descriptors take one: bare
-// seconds, or a form such as 90min, 1h30, 7 days, 01:30:00 or 1-12:00:00.
-func ParseDuration(word string) (time.Duration, error) { return syntax.ParseDuration(word) }
 
 // localPath makes a path absolute, and expands a leading ~ as a shell would have.
 func localPath(target *string, placeholder string) value {

@@ -16,7 +16,7 @@ type zooKeeperDraft struct {
 	caFile, certFile, keyFile string
 }
 
-// None has a flag, since a command line shows in ps.
+// These settings have no flags, since ps would show the secret.
 func (z *zooKeeperDraft) settings() []setting {
 	return []setting{
 		{key: "zookeeper-secret", value: verbatim(&z.secret)},

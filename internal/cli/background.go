@@ -91,7 +91,8 @@ func (s *session) idle(ctx context.Context) bool {
 	return err == nil && len(list.Summaries) == 0
 }
 
-// awaitExit makes no call, since one would keep the server from being idle.
+// awaitExit reports whether the data folder's server has gone within the timeout. It
+// watches the folder, since a call to the server would keep that from being idle.
 func awaitExit(ctx context.Context, dataDir string, timeout time.Duration) bool {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -120,7 +121,8 @@ func (s *session) startLocal(ctx context.Context) error {
 	if err := os.MkdirAll(config.DataDir, 0o700); err != nil {
 		return fmt.Errorf("create the data folder: %w", err)
 	}
-	// A pipe would kill the server if it wrote after this command had ended.
+	// The server's stderr is a file with no name. The server outlives this command, and
+	// would die of SIGPIPE if it then wrote to a pipe.
 	stderr, err := os.CreateTemp(config.DataDir, "start-*")
 	if err != nil {
 		return fmt.Errorf("write in the data folder: %w", err)
@@ -156,9 +158,10 @@ func (s *session) backgroundCommand(dataDir string) (*exec.Cmd, error) {
 	if _, err := os.Stat(how.Dir); err == nil {
 		command.Dir = how.Dir
 	}
-	command.Env = append(os.Environ(), "HEDDLE_CONFIG=") // The flags have it.
-	// The server is shared, and each caller's own list limits that caller's job. Only
-	// --node-gpus, which takes the first few GPUs, must take them from the list.
+	command.Env = append(os.Environ(), "HEDDLE_CONFIG=") // It is passed as --config.
+	// Other callers share the server, so it must not be confined to this caller's
+	// CUDA_VISIBLE_DEVICES, which is applied to each job instead. The exception is
+	// --node-gpus N: it takes the first N GPUs, which must be ones that the caller allows.
 	if !slices.ContainsFunc(how.Flags, func(flag string) bool { return strings.HasPrefix(flag, "--node-gpus=") }) {
 		command.Env = slices.DeleteFunc(command.Env, func(entry string) bool { return strings.HasPrefix(entry, visibleDevicesVariable+"=") })
 	}

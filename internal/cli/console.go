@@ -49,7 +49,8 @@ type stream struct {
 
 func newConsole(stdout, stderr *os.File) *console {
 	c := &console{}
-	c.out, c.err = c.newStream(stdout), c.newStream(stderr)
+	c.out = c.newStream(stdout)
+	c.err = c.newStream(stderr)
 	return c
 }
 
@@ -130,7 +131,8 @@ func (c *console) tell(tone colour, label, text string) {
 	_, _ = io.WriteString(c.err, line)
 }
 
-// printable keeps other people's text from steering the terminal.
+// printable replaces control characters, so that text from a job or another user
+// cannot send escape sequences to the terminal.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		switch {

@@ -22,7 +22,8 @@ const (
 	exitInterrupted = 130
 )
 
-// exitError ends the command with a status. Without a cause, all has been said.
+// exitError ends the command with a status. Its cause is nil if the command has
+// already told the user what went wrong.
 type exitError struct {
 	status int
 	cause  error
@@ -86,19 +87,4 @@ func statusOf(err error) int {
 		return exitDenied
 	}
 	return exitFailure
-}
-
-// arguments accepts the named arguments. A name in brackets is optional, and
-// one that ends in dots may repeat.
-func arguments(names ...string) cobra.PositionalArgs {
-	return func(_ *cobra.Command, args []string) error {
-		repeats := len(names) > 0 && strings.Contains(names[len(names)-1], "...")
-		switch {
-		case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
-			return fmt.Errorf("%s is missing", strings.TrimRight(names[len(args)], "."))
-		case len(args) > len(names) && !repeats:
-			return fmt.Errorf("unexpected argument %q", args[len(names)])
-		}
-		return nil
-	}
 }

@@ -2,13 +2,15 @@ package cli
 
 import (
 	"errors"
+	"fmt"
+	"math"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/base/syntax"
 )
 
@@ -68,7 +70,7 @@ func (t *timeValue) String() string {
 }
 
 func (t *timeValue) Set(text string) error {
-	parsed, err := configs.ParseDuration(text)
+	parsed, err := syntax.ParseDuration(text)
 	if err != nil {
 		return err
 	}
@@ -82,3 +84,21 @@ func (t *timeValue) Set(text string) error {
 func completeFlag(command *cobra.Command, flag string, choices ...string) {
 	_ = command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
 }
+
+// arguments accepts the named arguments. A name in brackets is optional, and
+// one that ends in dots may repeat.
+func arguments(names ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		repeats := len(names) > 0 && strings.Contains(names[len(names)-1], "...")
+		switch {
+		case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
+			return fmt.Errorf("%s is missing", strings.TrimRight(names[len(args)], "."))
+		case len(args) > len(names) && !repeats:
+			return fmt.Errorf("unexpected argument %q", args[len(names)])
+		}
+		return nil
+	}
+}
+
+// seconds rounds up, so that a short time does not become "no limit".
+func seconds(d time.Duration) int { return int(math.Ceil(d.Seconds())) }

@@ -158,12 +158,13 @@ func (f *follower) add(id taskID, task *framework.TaskStatus, existed bool) {
 		c.frameworkAttempt = *f.selection.frameworkAttempt
 	}
 	f.rewind(c)
-	for _, stream := range c.streams {
-		if existed {
+	if existed { // --tail does not apply to a task that appears later, whose output is all new.
+		for _, stream := range c.streams {
 			stream.tail = f.selection.tail
 		}
 	}
-	f.cursors[id], f.order = c, append(f.order, c)
+	f.cursors[id] = c
+	f.order = append(f.order, c)
 	f.prefixWidth = max(f.prefixWidth, len(id.String()))
 }
 
@@ -188,7 +189,8 @@ func (f *follower) advance(ctx context.Context, c *cursor, frameworkAttempt int,
 			moved = moved || grew
 			switch {
 			case errors.Is(err, client.ErrNotFound):
-				// Of an earlier application's attempts, only trying tells how many there were.
+				// A snapshot does not say how many attempts a task had in an earlier
+				// application. They are read in turn until one is not found.
 				missing = c.frameworkAttempt < frameworkAttempt
 				f.giveUp(c, stream, err, missing || !c.gone && (task == nil || task.PID == 0))
 			case toEnd && err != nil && ctx.Err() == nil:
@@ -221,7 +223,7 @@ func (f *follower) next(c *cursor, nextApplication bool) bool {
 	case f.selection.attempt != nil, nextApplication && f.selection.frameworkAttempt != nil:
 		return false
 	case nextApplication:
-		c.frameworkAttempt = c.frameworkAttempt + 1
+		c.frameworkAttempt++
 		c.attempt = 0
 	default:
 		c.attempt++

@@ -2,13 +2,9 @@ package cli
 
 import (
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"math"
 	"os"
-	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -19,7 +15,6 @@ import (
 
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/base/lazy"
 )
 
 // commandRole is the one role of a job that is given as a command.
@@ -142,7 +137,8 @@ func (f *jobFlags) describe(command []string) (framework.Descriptor, error) {
 		service.Processes = processes
 	}
 	if _, set := os.LookupEnv(threadsVariable); !set && f.commandOnly.Changed("cpus") && f.cpus == 1 {
-		// One CPU is also what a descriptor that names none has, and that gets no limit on its threads.
+		// A task's threads follow its CPUs, except at the default of one CPU, which sets no
+		// limit. A descriptor cannot tell that default from --cpus 1, so the limit is set here.
 		setVariable(&descriptor, threadsVariable, "1")
 	}
 	return descriptor, f.describeResource(&service.Resource)
@@ -218,62 +214,4 @@ func blameFlag(problem framework.Problem) string {
 		}
 	}
 	return problem.Path + ": " + problem.Message
-}
-
-// seconds rounds up, so that a short time does not become "no limit".
-func seconds(d time.Duration) int { return int(math.Ceil(d.Seconds())) }
-
-// commandLine takes a lone argument as a line for the shell, as ssh does, and
-// several as the exact arguments of a program.
-func commandLine(command []string) string {
-	if _, err := os.Stat(command[0]); len(command) == 1 && err != nil {
-		return command[0]
-	}
-	return shellJoin(command)
-}
-
-var shellWord = lazy.Regexp(`^[\w@%+=:,./-]+$`)
-
-func shellJoin(words []string) string {
-	quoted := slices.Clone(words)
-	for i, word := range words {
-		switch {
-		case !utf8.ValidString(word):
-			quoted[i] = escapeBytes(word)
-		case !shellWord().MatchString(word):
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
-}
-
-// escapeBytes writes any word in ASCII, for bash to restore.
-func escapeBytes(word string) string {
-	var escaped strings.Builder
-	for _, b := range []byte(word) {
-		if shellWord().Match([]byte{b}) {
-			escaped.WriteByte(b)
-		} else {
-			fmt.Fprintf(&escaped, `\x%02x`, b)
-		}
-	}
-	return "$'" + escaped.String() + "'"
-}
-
-var scriptName = lazy.Regexp(`^[^\s-]\S*\.(py|sh)$`)
-
-// commandName is the script's name, or else the program's, made unique.
-func commandName(command []string) string {
-	words := strings.Fields(strings.Join(command, " ") + " job")
-	program := words[max(0, slices.IndexFunc(words, scriptName().MatchString))]
-	return nameOfFile(program) + "-" + strings.ToLower(rand.Text()[:5])
-}
-
-var notInName = lazy.Regexp(`[^A-Za-z0-9._-]+`)
-
-// nameOfFile is a file's base name, made fit to name a job.
-func nameOfFile(path string) string {
-	base := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
-	name := strings.Trim(notInName().ReplaceAllString(base, "-"), "-.")
-	return cmp.Or(name[:min(len(name), 200)], "job")
 }

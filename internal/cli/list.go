@@ -87,11 +87,3 @@ func (s *session) listAll(ctx context.Context, options client.ListOptions) ([]fr
 		options.After = page.Next
 	}
 }
-
-// optional is a table's cell for a value that may be null.
-func optional[T any](value *T) any {
-	if value == nil {
-		return ""
-	}
-	return *value
-}

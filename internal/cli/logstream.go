@@ -83,7 +83,7 @@ func (s *logStream) copy(to lineWriter, fetch fetcher, toEnd bool) (grew bool, e
 			data = s.lines(to.render, data, s.done || toEnd && atEnd)
 		}
 		if len(data) > 0 {
-			_, _ = to.Write(data) // A closed pipe brings a signal.
+			_, _ = to.Write(data) // If the pipe is closed, SIGPIPE ends the command.
 		}
 		if !toEnd || atEnd {
 			break
@@ -104,7 +104,7 @@ func (s *logStream) fetch(fetch fetcher) (client.LogChunk, error) {
 		start, found := startOfTail(chunk.Data, *s.tail)
 		if found || chunk.Offset == 0 || reach >= maxTailBytes {
 			chunk.Data = chunk.Data[start:]
-			chunk.Offset = chunk.Offset + int64(start)
+			chunk.Offset += int64(start)
 			s.offset = chunk.Offset
 			s.tail = nil
 			return chunk, nil

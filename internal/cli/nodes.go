@@ -59,7 +59,7 @@ func describeNodes(nodes []client.Node) *table {
 		for _, gpu := range node.GPUs {
 			mark := byte('.')
 			if gpu.Holder != nil {
-				held = held + 1
+				held++
 				mark = '#'
 			}
 			if gpu.Quarantine != nil {

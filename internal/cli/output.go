@@ -130,7 +130,7 @@ func formatElapsed(from int64, to *int64) string {
 func formatSize(bytes int64) string {
 	amount, units := float64(bytes), []string{"B", "KiB", "MiB", "GiB", "TiB", "PiB"}
 	for amount >= 1024 && len(units) > 1 {
-		amount = amount / 1024
+		amount /= 1024
 		units = units[1:]
 	}
 	return strings.TrimSuffix(fmt.Sprintf("%.1f", amount), ".0") + units[0]
@@ -153,4 +153,14 @@ func valueOf[T any](pointer *T) (value T) {
 		value = *pointer
 	}
 	return value
+}
+
+func formatTime(millis int64) string { return time.UnixMilli(millis).Format("2006-01-02 15:04:05 MST") }
+
+// optional is a table's cell for a value that may be null.
+func optional[T any](value *T) any {
+	if value == nil {
+		return ""
+	}
+	return *value
 }

@@ -16,7 +16,7 @@ const (
 	// progressPause is the least time between two lines that differ only in their numbers.
 	progressPause    = 5 * time.Second
 	masterStartDelay = 3 * time.Second
-	// ending is worth no line of its own, since the result follows.
+	// ending is shown only in the live line. Elsewhere the result follows at once.
 	ending = "ending"
 )
 
@@ -40,7 +40,7 @@ func newProgress(s *session, name string) *progress {
 
 func (p *progress) show(now client.Snapshot) {
 	console := p.session.app.console
-	// Until the ResourceManager has had a few heartbeats, even its "waiting" is routine.
+	// Every new application waits a few heartbeats for its AM. That reason is not worth showing.
 	if len(now.Tasks) == 0 && jobPhase(now.Summary) == waiting && time.Since(p.began) < masterStartDelay {
 		now.Status.WaitingReason = ""
 	}
@@ -124,7 +124,7 @@ func (p *progress) showRetries(ctx context.Context, now client.Snapshot) {
 	if first || len(retried) == 0 && now.FrameworkAttempt == beforeFramework {
 		return
 	}
-	history, _ := p.session.api().History(ctx, p.name, client.HistoryOptions{Limit: 4 * maxFollowed}) // Only the telling depends on it.
+	history, _ := p.session.api().History(ctx, p.name, client.HistoryOptions{Limit: 4 * maxFollowed}) // A failure only loses these messages.
 	console := p.session.app.console
 	for _, past := range history.Frameworks {
 		if past.Attempt >= beforeFramework && past.Attempt < now.FrameworkAttempt {
@@ -158,7 +158,8 @@ func (s *session) reportResult(ctx context.Context, last client.Snapshot, shown 
 	return exitError{status: exitFailure}
 }
 
-// describeFailure leaves out a task's last words if its output was shown.
+// describeFailure says why a job failed. It leaves out the failed task's last output
+// if that has just been shown.
 func (s *session) describeFailure(ctx context.Context, status framework.Status, shown *follower) string {
 	text := describeExit(status.ExitCode, status.ExitDescription)
 	details := valueOf(status.ExitDiagnostics)

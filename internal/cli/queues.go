@@ -84,7 +84,8 @@ func queueNote(q yarn.Queue) cell {
 	return cell{}
 }
 
-// waitsBelowShare reports whether a queue wants more, and has its share of nothing that it wants.
+// waitsBelowShare reports whether a queue wants more, and is below its share of every
+// resource that it wants more of.
 func waitsBelowShare(q yarn.Queue) (waits bool) {
 	for _, r := range []struct{ used, demand, share, max int64 }{
 		{q.Used.MemoryMB, q.Demand.MemoryMB, q.Share.MemoryMB, q.Max.MemoryMB},

@@ -35,7 +35,7 @@ func (s *session) run(ctx context.Context, j *job) error {
 	if err := s.prepare(ctx, j); err != nil {
 		return err
 	}
-	// SIGHUP is left alone, so that a dropped ssh session costs no training run.
+	// SIGHUP is not caught: when an ssh session drops, this command dies and the job runs on.
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE)
 	defer signal.Stop(signals)
@@ -60,8 +60,9 @@ func (s *session) run(ctx context.Context, j *job) error {
 	}
 }
 
-// create submits a new job. It replaces a namesake of the same user's that has
-// finished, and steps aside for any other unless the user chose the name.
+// create submits a new job. If the name is taken by a finished job of the same user,
+// that job is replaced. If any other has it, a number is added to the name, unless
+// --name gave it.
 func (s *session) create(ctx context.Context, j *job) error {
 	for base, number := j.name, 1; ; {
 		warnings, err := s.api().Create(ctx, j.name, &j.descriptor)

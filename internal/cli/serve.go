@@ -41,7 +41,7 @@ func (a *app) serve(command *cobra.Command, _ []string) error {
 	if err != nil {
 		return invalid("%w", err)
 	}
-	if len(config.YARN) > 0 && len(config.ZooKeeper) == 0 { // Load lets it pass, for doctor's sake.
+	if len(config.YARN) > 0 && len(config.ZooKeeper) == 0 { // Load allows this, so that doctor can report it.
 		return invalid("--yarn needs --zookeeper too: ApplicationMasters on Hadoop cannot reach a store in the data folder")
 	}
 	if runtime.GOOS != "linux" {
@@ -70,7 +70,8 @@ func (a *app) serve(command *cobra.Command, _ []string) error {
 			a.console.say("Heddle is at %s. Its token is in %s.", url, server.TokenFile(config.DataDir))
 		}
 	}}
-	// Any later, and a command that finds no server would start the next with these flags.
+	// The record goes while this server can still be found. Otherwise a command could find
+	// none, see the record, and start the next server with these flags.
 	options.Stopping = func() {
 		if len(config.YARN) > 0 || leavesJobs.Load() {
 			return

@@ -233,7 +233,8 @@ func (s *session) retry(ctx context.Context, call func() error) error {
 		if err := pace.Sleep(ctx, 100*time.Millisecond<<min(try, 4)); err != nil {
 			return err
 		}
-		// Someone else restarts a server that was started by hand, with its own settings.
+		// Only a background server is started again from here. One that was started by
+		// hand has settings of its own, and is left to whoever started it.
 		if errors.Is(s.find(), server.ErrNotRunning) && s.info.Background {
 			if err := s.startLocal(ctx); err != nil {
 				return err

@@ -176,8 +176,8 @@ func (s *session) pack(ctx context.Context, dir string, how shipOptions) (*os.Fi
 	return file, nil
 }
 
-// pointToSources says where a source is, if the command looks for it in the caller's
-// own folder, to which Heddle adds nothing.
+// pointToSources warns of a command that names a source by a relative path. On this
+// machine the command runs in the caller's folder, but sources are in the container's.
 func (s *session) pointToSources(service *framework.TaskService) {
 	for _, location := range service.SourceLocations {
 		source, _ := framework.ParseSource(location) // A bad one has drawn a warning, and has no name.

@@ -16,8 +16,8 @@ const (
 )
 
 // startup is how an embedded server was started. It is kept in the data folder
-// while that server may have jobs, so that a command which has to start the next
-// one gives it the same nodes, queues and store. With others it would lose them.
+// while that server may have jobs. If the server dies, the command that starts the
+// next one gives it the same nodes, queues and store, without which the jobs are lost.
 type startup struct {
 	Format int      `json:"format"`
 	Dir    string   `json:"dir"`

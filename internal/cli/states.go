@@ -7,7 +7,7 @@ import (
 	"github.com/heddle/heddle/framework"
 )
 
-// liveStates are all but the last.
+// liveStates are those of a job that has not completed.
 var liveStates = []framework.State{
 	framework.FrameworkWaiting, framework.ApplicationCreated, framework.ApplicationLaunched, framework.ApplicationWaiting,
 	framework.ApplicationRunning, framework.ApplicationRetrievingDiagnostics, framework.ApplicationCompleted,

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -117,8 +116,6 @@ func describeJob(now client.Snapshot, to *stream) string {
 	}
 	return fields.render(to)
 }
-
-func formatTime(millis int64) string { return time.UnixMilli(millis).Format("2006-01-02 15:04:05 MST") }
 
 func describeRoles(roles []client.RoleCounts) *table {
 	titles := []string{"ROLE", "TASKS", "WAITING", "RUNNING", "SUCCEEDED", "FAILED"}

@@ -55,7 +55,7 @@ func (s *session) submit(ctx context.Context, j *job, replace bool) error {
 	return s.app.print(jobResult{j.name}, j.name)
 }
 
-// deleteExisting deletes the job's namesake, once the server has said that it would take the job.
+// deleteExisting deletes the job of the same name, once the server has said that it would take the job.
 func (s *session) deleteExisting(ctx context.Context, j *job) error {
 	if _, err := s.api().DryRun(ctx, j.name, &j.descriptor); err != nil {
 		return err

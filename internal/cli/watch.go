@@ -69,7 +69,7 @@ func (w *watcher) watch(ctx context.Context) (client.Snapshot, error) {
 func (w *watcher) show(ctx context.Context, now client.Snapshot) (grew bool) {
 	if w.progress != nil {
 		w.progress.show(now)
-		defer w.progress.showRetries(ctx, now) // The output leads up to them.
+		defer w.progress.showRetries(ctx, now) // An attempt's output comes before the news of its retry.
 	}
 	return w.logs != nil && w.logs.read(ctx, now)
 }

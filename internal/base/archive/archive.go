@@ -3,15 +3,13 @@
 package archive
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
 )
 
-// Extension ends the name of what Pack writes.
-const Extension = ".tar.gz"
-
-var extensions = []string{Extension, ".tgz", ".tar", ".zip"}
+var extensions = []string{".tar.gz", ".tgz", ".tar", ".zip"}
 
 // Stem returns a name without its archive extension, and whether it had one.
 func Stem(name string) (string, bool) {
@@ -35,7 +33,7 @@ type Limits struct {
 // The default limits hold several CUDA environments or a large model.
 const (
 	DefaultBytes   = 256 << 30
-	DefaultEntries = 2_000_000
+	defaultEntries = 2_000_000
 )
 
 var (
@@ -56,13 +54,8 @@ type Budget struct {
 
 // Spend counts one entry of the given size, and refuses it past a limit.
 func (b *Budget) Spend(size int64) error {
-	maxBytes, maxEntries := b.Limits.Bytes, b.Limits.Entries
-	if maxBytes == 0 {
-		maxBytes = DefaultBytes
-	}
-	if maxEntries == 0 {
-		maxEntries = DefaultEntries
-	}
+	maxBytes := cmp.Or(b.Limits.Bytes, DefaultBytes)
+	maxEntries := cmp.Or(b.Limits.Entries, defaultEntries)
 	b.entries++
 	if b.entries > maxEntries {
 		return fmt.Errorf("%w: more than %d files, folders and links", ErrTooLarge, maxEntries)
@@ -80,7 +73,7 @@ func formatBytes(n int64) string {
 		if n%1024 != 0 {
 			break
 		}
-		n = n / 1024
+		n /= 1024
 		unit = larger
 	}
 	return fmt.Sprintf("%d %s", n, unit)

@@ -2,7 +2,6 @@ package archive
 
 import (
 	"bufio"
-	"bytes"
 	"compress/bzip2"
 	"compress/gzip"
 	"context"
@@ -40,16 +39,7 @@ var compressions = []compression{
 	{magic: "\x89LZO", program: "lzop"},
 }
 
-func compressionOf(head []byte) *compression {
-	for i := range compressions {
-		if bytes.HasPrefix(head, []byte(compressions[i].magic)) {
-			return &compressions[i]
-		}
-	}
-	return nil
-}
-
-func (c *compression) open(ctx context.Context, from *bufio.Reader) (io.ReadCloser, error) {
+func (c compression) open(ctx context.Context, from *bufio.Reader) (io.ReadCloser, error) {
 	if c.program == "" {
 		return c.decode(from)
 	}
@@ -96,8 +86,9 @@ func decodeBzip2(from *bufio.Reader) (io.ReadCloser, error) {
 	return io.NopCloser(bzip2.NewReader(from)), nil
 }
 
-// isAfterBzip2 also takes a lone last byte, which reads as a stream that is cut
-// short. Each block before it has passed its own checksum.
+// isAfterBzip2 also accepts an unexpected end, since the library takes one stray byte
+// after the last stream for the start of another. That hides no damage, because each
+// block has its own checksum.
 func isAfterBzip2(err error) bool {
 	return errors.Is(err, bzip2.StructuralError("bad magic value in continuation file")) || errors.Is(err, io.ErrUnexpectedEOF)
 }

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"io"
 	"io/fs"
@@ -39,8 +40,10 @@ func readEntries(ctx context.Context, from io.ReaderAt, size int64, visit func(e
 	if isTarHeader(head) {
 		return readTar(stream, visit)
 	}
-	if format := compressionOf(head); format != nil {
-		return readCompressedTar(ctx, format, stream, visit)
+	for _, format := range compressions {
+		if bytes.HasPrefix(head, []byte(format.magic)) {
+			return readCompressedTar(ctx, format, stream, visit)
+		}
 	}
 	// A zip is known by its end, and may begin with anything.
 	index, err := openZip(from, size)
@@ -53,7 +56,7 @@ func readEntries(ctx context.Context, from io.ReaderAt, size int64, visit func(e
 	return err
 }
 
-func readCompressedTar(ctx context.Context, format *compression, from *bufio.Reader, visit func(entry) error) error {
+func readCompressedTar(ctx context.Context, format compression, from *bufio.Reader, visit func(entry) error) error {
 	stream, err := format.open(ctx, from)
 	if err != nil {
 		return err

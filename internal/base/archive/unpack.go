@@ -59,7 +59,8 @@ func Unpack(ctx context.Context, file, dir string, limits Limits) error {
 	}
 }
 
-// isMachineFault tells a failing disk from entries that contradict each other.
+// isMachineFault reports whether a system call failed because of the machine, as on a
+// full disk, and not because of the entries, as when one uses a file for a folder.
 func isMachineFault(err error) bool {
 	fromEntries := []syscall.Errno{
 		syscall.EEXIST, syscall.ENOENT, syscall.ENOTDIR, syscall.EISDIR, syscall.ENOTEMPTY,

@@ -1,5 +1,5 @@
-// Package lazy puts work off from a program's start. The binary starts twice in
-// every container, and needs next to none of its patterns there.
+// Package lazy compiles regular expressions on first use, and not at start-up. The
+// binary starts twice in every container, and uses almost none of them there.
 package lazy
 
 import (

@@ -8,12 +8,10 @@ import (
 
 // Sleep waits for the duration, or returns ctx's error if that ends first.
 func Sleep(ctx context.Context, duration time.Duration) error {
-	timer := time.NewTimer(duration)
-	defer timer.Stop()
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-timer.C:
+	case <-time.After(duration):
 		return nil
 	}
 }

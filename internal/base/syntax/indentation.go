@@ -72,9 +72,9 @@ func (r repair) describe(lines []string) string {
 }
 
 // findRepair looks for the one line whose indentation made the text fail at the given line.
-func findRepair(lines []string, failing int, misfits ProblemCounter) (repair, bool) {
+func findRepair(lines []string, failing int, countProblems ProblemCounter) (repair, bool) {
 	content := contentLines(lines)
-	search := repairSearch{misfits: misfits, step: usualStep(content)}
+	search := repairSearch{countProblems: countProblems, step: usualStep(content)}
 	movable := candidateLines(content, failing)
 	best, found := search.best(lines, movable)
 	if found || failing >= len(lines) {
@@ -86,12 +86,12 @@ func findRepair(lines []string, failing int, misfits ProblemCounter) (repair, bo
 
 // findEmptiedKey explains a text that is valid YAML but does not suit its reader.
 // A key that is as deep as its own contents is left empty, and they go to its parent.
-func findEmptiedKey(lines []string, root *Node, misfits ProblemCounter) *Error {
+func findEmptiedKey(lines []string, root *Node, countProblems ProblemCounter) *Error {
 	empty := emptyKeyLines(root)
 	if len(empty) == 0 {
 		return nil
 	}
-	before := misfits(root)
+	before := countProblems(root)
 	if before == 0 {
 		return nil
 	}
@@ -102,17 +102,17 @@ func findEmptiedKey(lines []string, root *Node, misfits ProblemCounter) *Error {
 			movable = append(movable, at)
 		}
 	}
-	search := repairSearch{misfits: misfits, step: usualStep(content)}
+	search := repairSearch{countProblems: countProblems, step: usualStep(content)}
 	best, found := search.best(lines, movable)
-	if !found || misfits(best.root) >= before || emptyKeyLines(best.root)[best.index+1] {
+	if !found || countProblems(best.root) >= before || emptyKeyLines(best.root)[best.index+1] {
 		return nil
 	}
 	return &Error{best.index + 1, "nothing is beneath this key; " + best.describe(lines)}
 }
 
 type repairSearch struct {
-	misfits ProblemCounter
-	step    int
+	countProblems ProblemCounter
+	step          int
 	// One converter reads every attempt, so that its limits hold for all of them together.
 	converter yamlConverter
 }
@@ -200,7 +200,7 @@ func (s *repairSearch) try(lines []string, line contentLine, indent int) (tried 
 		return repair{}, false
 	}
 	root := document.Root
-	flaws := s.misfits(root) + s.oddSteps(contentLines(moved)) + len(emptyKeyLines(root))
+	flaws := s.countProblems(root) + s.oddSteps(contentLines(moved)) + len(emptyKeyLines(root))
 	// Almost any line parses once it is deep enough to join a block of text.
 	if entryPattern().MatchString(line.text) && isInBlockText(root, line.index+1) {
 		flaws += 2

@@ -117,12 +117,12 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("line %d: %s", e.Line, e.Message)
 }
 
-// ProblemCounter counts what a reader would find wrong with a tree. When a text is not
-// YAML, it tells which of several lines is the wrongly indented one.
+// ProblemCounter counts what the caller would find wrong with a tree. When a line is
+// wrongly indented, Parse tries several repairs and blames the line whose repair scores best.
 type ProblemCounter func(root *Node) int
 
 // Parse reads a text in UTF-8, or in UTF-16 with a byte order mark. Its error is an *Error.
-func Parse(data []byte, format Format, misfits ProblemCounter) (Document, error) {
+func Parse(data []byte, format Format, countProblems ProblemCounter) (Document, error) {
 	if len(data) > MaxBytes {
 		return Document{}, &Error{Message: fmt.Sprintf("the document is larger than the limit of %d MiB", MaxBytes>>20)}
 	}
@@ -137,7 +137,7 @@ func Parse(data []byte, format Format, misfits ProblemCounter) (Document, error)
 	case format == JSON:
 		return parseJSON(data)
 	case format == YAML && body[0] != '{', body[0] != '{' && body[0] != '[':
-		return parseYAML(data, misfits)
+		return parseYAML(data, countProblems)
 	}
 	// JSON goes first even when YAML is named: the YAML library refuses some of
 	// it, such as the escape \/.
@@ -145,7 +145,7 @@ func Parse(data []byte, format Format, misfits ProblemCounter) (Document, error)
 	if jsonErr == nil {
 		return document, nil
 	}
-	document, err := parseYAML(data, misfits)
+	document, err := parseYAML(data, countProblems)
 	if err != nil && format == Any {
 		err = jsonErr
 	}

@@ -13,17 +13,17 @@ import (
 	"github.com/heddle/heddle/internal/base/lazy"
 )
 
-func parseYAML(text []byte, misfits ProblemCounter) (Document, error) {
+func parseYAML(text []byte, countProblems ProblemCounter) (Document, error) {
 	if len(text) > maxYAMLBytes {
 		return Document{}, &Error{Message: fmt.Sprintf("the document is larger than YAML's limit of %d MiB; JSON may have %d MiB", maxYAMLBytes>>20, MaxBytes>>20)}
 	}
 	var converter yamlConverter
 	document, err := converter.document(text)
 	if fault, ok := errors.AsType[yamlFault](err); ok {
-		return Document{}, explainYAML(text, fault, misfits)
+		return Document{}, explainYAML(text, fault, countProblems)
 	}
 	if document.Root != nil {
-		document.Misindented = findEmptiedKey(converter.lines, document.Root, misfits)
+		document.Misindented = findEmptiedKey(converter.lines, document.Root, countProblems)
 	}
 	return document, err
 }
@@ -115,8 +115,7 @@ func (c *yamlConverter) list(from *yaml.Node, depth int) (*Node, error) {
 		if err != nil {
 			return nil, err
 		}
-		err = c.checkNotFolded(item)
-		if err != nil {
+		if err := c.checkNotFolded(item); err != nil {
 			return nil, err
 		}
 		list.Items = append(list.Items, item)

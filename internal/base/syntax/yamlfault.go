@@ -1,7 +1,6 @@
 package syntax
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -58,14 +57,14 @@ var pasteMistakes = []struct{ pattern, advice string }{
 	{":\u00a0", "has a no-break space after a colon, but YAML needs a plain one"},
 }
 
-func explainYAML(text []byte, fault yamlFault, misfits ProblemCounter) *Error {
+func explainYAML(text []byte, fault yamlFault, countProblems ProblemCounter) *Error {
 	lines := splitLines(text)
 	if fault.mayBeIndentation() {
 		fault.line = failingLine(lines, fault)
 	}
 	line, advice := findPasteMistake(lines, fault.line)
 	if fault.mayBeIndentation() && (advice == "" || advice == tabAdvice) {
-		repair, found := findRepair(lines, fault.line, misfits)
+		repair, found := findRepair(lines, fault.line, countProblems)
 		if found {
 			return &Error{repair.index + 1, "not valid YAML: " + repair.describe(lines)}
 		}
@@ -89,12 +88,12 @@ func splitLines(text []byte) []string {
 // findPasteMistake looks at the failing line first, since a script in an earlier
 // block of text may rightly hold tabs.
 func findPasteMistake(lines []string, failing int) (line int, advice string) {
-	for _, slip := range pasteMistakes {
-		pattern := regexp.MustCompile(slip.pattern)
+	for _, mistake := range pasteMistakes {
+		pattern := regexp.MustCompile(mistake.pattern)
 		for i, text := range lines {
 			if (line == 0 || i+1 == failing) && pattern.MatchString(text) {
 				line = i + 1
-				advice = slip.advice
+				advice = mistake.advice
 			}
 		}
 	}
@@ -120,11 +119,4 @@ func failingLine(lines []string, fault yamlFault) int {
 	return last + 1
 }
 
-func joinLines(lines []string) []byte {
-	var text bytes.Buffer
-	for _, line := range lines {
-		text.WriteString(line)
-		text.WriteByte('\n')
-	}
-	return text.Bytes()
-}
+func joinLines(lines []string) []byte { return []byte(strings.Join(lines, "\n") + "\n") }

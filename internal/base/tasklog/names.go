@@ -1,5 +1,5 @@
 // Package tasklog owns the files that hold a task's output: their names, their
-// rotation by the executor, and their reading from afar.
+// rotation by the executor, and their reading by the server.
 //
 // Each run's stream is a sequence of bytes, cut into files that are named for
 // the offset at which they begin:

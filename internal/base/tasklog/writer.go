@@ -65,9 +65,9 @@ func (w *Writer) Write(data []byte) (int, error) {
 		last := &w.kept[len(w.kept)-1]
 		room := min(w.segmentBytes()-last.Size, int64(len(data)-written))
 		n, err := w.file.Write(data[written:][:room])
-		written = written + n
-		last.Size = last.Size + int64(n)
-		w.offset = w.offset + int64(n)
+		written += n
+		last.Size += int64(n)
+		w.offset += int64(n)
 		if err == nil && last.Size == w.segmentBytes() {
 			err = w.Close()
 		}
@@ -98,7 +98,8 @@ func (w *Writer) open() error {
 	if err != nil {
 		return err
 	}
-	w.file, w.kept = file, append(w.kept, File{Name: name})
+	w.file = file
+	w.kept = append(w.kept, File{Name: name})
 	return nil
 }
 

@@ -40,24 +40,24 @@ func listEntries(dir string, options PackOptions) ([]listedEntry, error) {
 		return nil, err
 	}
 	top := Item{Name: ".", Path: root, IsDir: true}
-	s := lister{PackOptions: options, budget: Budget{Limits: options.Limits}, trees: []Item{top}, targets: map[string]string{}}
-	if err := s.walk(top); err != nil {
+	l := lister{PackOptions: options, budget: Budget{Limits: options.Limits}, trees: []Item{top}, targets: map[string]string{}}
+	if err := l.walk(top); err != nil {
 		return nil, err
 	}
-	s.noteBrokenLinks()
-	return s.members, nil
+	l.noteBrokenLinks()
+	return l.members, nil
 }
 
-func (s *lister) walk(folder Item) error {
+func (l *lister) walk(folder Item) error {
 	entries, err := os.ReadDir(folder.Path)
 	if err != nil {
 		return err
 	}
 	for _, entry := range entries {
 		item := Item{Name: path.Join(folder.Name, entry.Name()), Path: filepath.Join(folder.Path, entry.Name()), IsDir: entry.IsDir()}
-		skipped, err := s.skips(item)
+		skipped, err := l.skips(item)
 		if err == nil && !skipped {
-			err = s.visit(item)
+			err = l.visit(item)
 		}
 		if err != nil {
 			return err
@@ -66,52 +66,52 @@ func (s *lister) walk(folder Item) error {
 	return nil
 }
 
-func (s *lister) skips(item Item) (bool, error) {
-	if s.Skip == nil {
+func (l *lister) skips(item Item) (bool, error) {
+	if l.Skip == nil {
 		return false, nil
 	}
-	return s.Skip(item)
+	return l.Skip(item)
 }
 
-func (s *lister) note(format string, args ...any) {
-	if s.Note != nil {
-		s.Note(fmt.Sprintf(format, args...))
+func (l *lister) note(format string, args ...any) {
+	if l.Note != nil {
+		l.Note(fmt.Sprintf(format, args...))
 	}
 }
 
-func (s *lister) visit(item Item) error {
+func (l *lister) visit(item Item) error {
 	info, err := os.Lstat(item.Path)
 	if err != nil {
 		return err
 	}
 	switch info.Mode().Type() {
 	case fs.ModeDir:
-		if err := s.add(item, tar.Header{Typeflag: tar.TypeDir, Name: item.Name + "/", Mode: 0o755}); err != nil {
+		if err := l.add(item, tar.Header{Typeflag: tar.TypeDir, Name: item.Name + "/", Mode: 0o755}); err != nil {
 			return err
 		}
-		return s.walk(item)
+		return l.walk(item)
 	case fs.ModeSymlink:
-		return s.visitLink(item)
+		return l.visitLink(item)
 	case 0:
 		header := tar.Header{Typeflag: tar.TypeReg, Name: item.Name, Mode: 0o755, Size: info.Size()}
 		if info.Mode()&0o100 == 0 {
 			header.Mode = 0o644
 		}
-		return s.add(item, header)
+		return l.add(item, header)
 	}
 	return nil
 }
 
-func (s *lister) add(item Item, header tar.Header) error {
+func (l *lister) add(item Item, header tar.Header) error {
 	header.ModTime = time.Unix(0, 0)
-	s.members = append(s.members, listedEntry{&header, item.Path})
-	if err := s.budget.Spend(header.Size); err != nil {
+	l.members = append(l.members, listedEntry{&header, item.Path})
+	if err := l.budget.Spend(header.Size); err != nil {
 		return fmt.Errorf("%w (reached at %s)", err, item.Name)
 	}
 	return nil
 }
 
-func (s *lister) visitLink(link Item) error {
+func (l *lister) visitLink(link Item) error {
 	text, err := os.Readlink(link.Path)
 	if err != nil {
 		return err
@@ -121,11 +121,11 @@ func (s *lister) visitLink(link Item) error {
 		// The task may yet make what it points to, provided that is inside.
 		target = resolveExisting(absoluteTarget(link.Path, text))
 	}
-	name, inside := s.nameOf(target)
+	name, inside := l.nameOf(target)
 	switch {
 	case inside:
 		if unresolved == nil {
-			s.targets[link.Name] = name
+			l.targets[link.Name] = name
 		}
 		text, err = filepath.Rel(path.Dir(link.Name), name)
 		if err != nil {
@@ -141,40 +141,40 @@ func (s *lister) visitLink(link Item) error {
 	case unresolved != nil:
 		return fmt.Errorf("%w: %s points to %s: %w", ErrLink, link.Name, text, unresolved)
 	default:
-		return s.follow(link, target)
+		return l.follow(link, target)
 	}
-	return s.add(link, tar.Header{Typeflag: tar.TypeSymlink, Name: link.Name, Mode: 0o755, Linkname: text})
+	return l.add(link, tar.Header{Typeflag: tar.TypeSymlink, Name: link.Name, Mode: 0o755, Linkname: text})
 }
 
 // follow packs what is outside under the name of the link to it.
-func (s *lister) follow(link Item, target string) error {
+func (l *lister) follow(link Item, target string) error {
 	info, err := os.Stat(target)
 	if err != nil {
 		return err
 	}
 	content := Item{Name: link.Name, Path: target, IsDir: info.IsDir()}
-	skipped, err := s.skips(content)
+	skipped, err := l.skips(content)
 	if err != nil || skipped {
 		return err
 	}
 	if !info.IsDir() && !info.Mode().IsRegular() {
 		return fmt.Errorf("%w: %s points to %s, which is neither a file nor a folder", ErrLink, link.Name, target)
 	}
-	for _, tree := range s.trees {
+	for _, tree := range l.trees {
 		if _, holds := within(target, tree.Path); holds {
 			return fmt.Errorf("%w: %s points to %s, which holds the link itself", ErrLink, link.Name, target)
 		}
 	}
-	s.note("%s is a link out of the folder, so it is shipped as the content of %s", link.Name, target)
-	s.trees = append(s.trees, content)
-	err = s.visit(content)
-	s.trees = s.trees[:len(s.trees)-1]
+	l.note("%s is a link out of the folder, so it is shipped as the content of %s", link.Name, target)
+	l.trees = append(l.trees, content)
+	err = l.visit(content)
+	l.trees = l.trees[:len(l.trees)-1]
 	return err
 }
 
 // nameOf is the name in the archive of a path on this machine.
-func (s *lister) nameOf(target string) (name string, inside bool) {
-	for _, tree := range s.trees {
+func (l *lister) nameOf(target string) (name string, inside bool) {
+	for _, tree := range l.trees {
 		if rest, ok := within(tree.Path, target); ok {
 			return path.Join(tree.Name, rest), true
 		}
@@ -182,17 +182,17 @@ func (s *lister) nameOf(target string) (name string, inside bool) {
 	return "", false
 }
 
-// noteBrokenLinks tells of links to what was skipped. To pack the content in their
-// place would ship what was meant to stay.
-func (s *lister) noteBrokenLinks() {
+// noteBrokenLinks tells of links whose targets were skipped. They arrive dangling,
+// because packing the target's content instead would ship what was meant to stay.
+func (l *lister) noteBrokenLinks() {
 	packed := map[string]bool{".": true}
-	for _, member := range s.members {
+	for _, member := range l.members {
 		packed[path.Clean(member.header.Name)] = true
 	}
-	for _, member := range s.members {
-		target, isLink := s.targets[member.header.Name]
+	for _, member := range l.members {
+		target, isLink := l.targets[member.header.Name]
 		if isLink && !packed[target] {
-			s.note("%s is a link to %s, which stays behind", member.header.Name, target)
+			l.note("%s is a link to %s, which stays behind", member.header.Name, target)
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // reading is what a reader made of a file, and every message that it gave.
@@ -83,10 +84,7 @@ func TestAWronglyIndentedLineIsNamed(t *testing.T) {
 	}
 	for name, read := range readers {
 		t.Run(name, func(t *testing.T) {
-			text, err := os.ReadFile(name)
-			if err != nil {
-				t.Fatal(err)
-			}
+			text := must.Get(os.ReadFile(name))(t)
 			checkSlips(t, string(text), read)
 		})
 	}

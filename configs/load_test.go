@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/texttest"
 )
 
@@ -19,18 +20,14 @@ func loadArgs(t *testing.T, args ...string) (Config, []string, error) {
 	t.Helper()
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	AddFlags(flags)
-	if err := flags.Parse(append([]string{"--data-dir=/data"}, args...)); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, flags.Parse(append([]string{"--data-dir=/data"}, args...)))
 	return Load(flags)
 }
 
 func loadText(t *testing.T, name, text string, args ...string) (Config, []string, error) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, os.WriteFile(path, []byte(text), 0o600))
 	return loadArgs(t, append(args, "--config="+path)...)
 }
 
@@ -69,9 +66,7 @@ func TestATimeReadsAlikeInEveryLayer(t *testing.T) {
 		t.Setenv("HEDDLE_AM_STARVED_AFTER", text)
 		file := "amGangAllocationTimeoutSec: " + text + "\namRmResyncNmExpiryBufferSec: " + text + "\nquarantine: {duration: " + text + "}"
 		c, _, err := loadText(t, "frameworklauncher.yml", file, "--idle-exit="+text)
-		if err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, err)
 		buffer := time.Duration(c.LauncherView()[expiryBufferKey].(int)) * time.Second
 		for i, got := range []time.Duration{c.IdleExit, c.Master.StarvedAfter, c.Master.QuarantineFor, c.Master.GangTimeout, buffer} {
 			if got != 90*time.Minute {
@@ -109,9 +104,7 @@ amRmResyncFrequency: 3
 		text += key + ": 20\n"
 	}
 	c, notes, err := loadText(t, "frameworklauncher.yml", text)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	got := []any{c.Master.Compat, c.ZooKeeper, c.ZooKeeperRoot, c.Listen, c.AdvertiseURL, c.ACL, c.Service.RetainCompleted, c.Master.GangTimeout, c.Master.ResyncInterval}
 	want := []any{true, []string{"zk1:2181", "zk2:2181"}, "/pai/Launcher", "0.0.0.0:9087", "http://master:9087", ACL{Enable: true, RootAdmins: []string{"root"}},
 		30 * 24 * time.Hour, 1100 * time.Second, 220 * time.Second}
@@ -147,10 +140,7 @@ func TestTheExampleFilesLoadWithoutANote(t *testing.T) {
 }
 
 func TestTheReferenceListsEverySettingWithItsDefault(t *testing.T) {
-	page, err := os.ReadFile("../docs/reference/configuration.md")
-	if err != nil {
-		t.Fatal(err)
-	}
+	page := must.Get(os.ReadFile("../docs/reference/configuration.md"))(t)
 	type row struct{ flag, standard string }
 	rows := map[string]row{}
 	for _, match := range regexp.MustCompile("(?m)^\\| `(--)?([a-z.-]+)` \\| (?:`([^`]*)`)?").FindAllStringSubmatch(string(page), -1) {

@@ -37,9 +37,7 @@ func TestZooKeeperSecurityIsNeverSilentlyOff(t *testing.T) {
 	} {
 		t.Run(text, func(t *testing.T) {
 			file := filepath.Join(dir, "heddle.yaml")
-			if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
-				t.Fatal(err)
-			}
+			must.Succeed(t, os.WriteFile(file, []byte(text), 0o600))
 			t.Setenv("HEDDLE_CONFIG", file)
 			config, _, err := configs.Load(pflag.NewFlagSet("", pflag.ContinueOnError))
 			switch {

@@ -50,8 +50,7 @@ func git(t testing.TB, dir string, args ...string) string {
 	if _, err := exec.LookPath("git"); err != nil {
 		shareddata.Missing(t, "git is not installed")
 	}
-	output, err := exec.Command("git", append([]string{"-C", dir}, args...)...).Output()
-	must.Succeed(t, err)
+	output := must.Get(exec.Command("git", append([]string{"-C", dir}, args...)...).Output())(t)
 	return string(output)
 }
 
@@ -91,8 +90,7 @@ func TestIgnoreFilesMatchAsGitDoes(t *testing.T) {
 		writeFiles(t, dir, patterns)
 		listed := git(t, dir, "-c", "core.ignoreCase=false", "ls-files", "-z", "--others", "--exclude-per-directory="+ignoreFile)
 		want := slices.DeleteFunc(strings.Split(listed, "\x00"), func(name string) bool { return name == "" || filepath.Base(name) == ignoreFile })
-		got, err := shippedFiles(t, dir)
-		must.Succeed(t, err)
+		got := must.Get(shippedFiles(t, dir))(t)
 		if !slices.Equal(want, got) {
 			t.Fatalf("with %q (-git +shipped):\n%s", patterns, cmp.Diff(want, got))
 		}

@@ -18,10 +18,8 @@ import (
 
 // localServer is the process id of the data folder's server.
 func localServer(t *testing.T, box *harness.Sandbox) int {
-	text, err := os.ReadFile(filepath.Join(box.Dir, "data", "lock"))
-	must.Succeed(t, err)
-	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
-	must.Succeed(t, err)
+	text := must.Get(os.ReadFile(filepath.Join(box.Dir, "data", "lock")))(t)
+	pid := must.Get(strconv.Atoi(strings.TrimSpace(string(text))))(t)
 	return pid
 }
 

@@ -16,20 +16,16 @@ import (
 
 // onTerminal runs a command on a pseudo-terminal, and returns what that received.
 func onTerminal(t *testing.T, box *harness.Sandbox, env string, args ...string) string {
-	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
-	must.Succeed(t, err)
+	screen := must.Get(os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0))(t)
 	defer screen.Close()
 	must.Succeed(t, unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
-	number, err := unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN)
-	must.Succeed(t, err)
-	terminal, err := os.OpenFile(fmt.Sprintf("/dev/pts/%d", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	must.Succeed(t, err)
+	number := must.Get(unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN))(t)
+	terminal := must.Get(os.OpenFile(fmt.Sprintf("/dev/pts/%d", number), os.O_RDWR|unix.O_NOCTTY, 0))(t)
 	command := exec.Command(box.Binary, args...)
 	command.Dir = box.Dir
-	command.Env = box.Env
 	command.Stdout = terminal
 	command.Stderr = terminal
-	command.Env = append(command.Env, "TERM=xterm", env)
+	command.Env = append(box.Env, "TERM=xterm", env)
 	must.Succeed(t, command.Start())
 	must.Succeed(t, terminal.Close())
 	shown, _ := io.ReadAll(screen) // It ends in EIO.

@@ -87,8 +87,7 @@ func TestSubmitWatchScaleStop(t *testing.T) {
 // trackingURL leads, on Hadoop, through the ResourceManager's web proxy. The rig's
 // calls itself localhost, where it does not listen, so only the path is believed.
 func trackingURL(t *testing.T, server *harness.Server, job *harness.Job) string {
-	reported, err := url.Parse(*job.Snapshot().Status.ApplicationTrackingURL)
-	must.Succeed(t, err)
+	reported := must.Get(url.Parse(*job.Snapshot().Status.ApplicationTrackingURL))(t)
 	if server.Cluster != nil {
 		return server.Cluster.RMURLs()[0] + reported.RequestURI()
 	}
@@ -118,8 +117,7 @@ func TestRetriesAndExitReasons(t *testing.T) {
 	b.fill("[type=search]", "59998")
 	b.seeCount(".terminal .line", 1)
 
-	_, err := chromedp.CallBrowser(b.ctx, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: job.Dir})
-	must.Succeed(t, err)
+	must.Get(chromedp.CallBrowser(b.ctx, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: job.Dir}))(t)
 	b.click("[aria-label^=Download]", "")
 	must.Eventually(t, "the whole log to be saved", func() bool {
 		saved, _ := os.ReadFile(filepath.Join(job.Dir, "flaky-main-0-stdout.log"))
@@ -194,8 +192,7 @@ func TestPageOutlastsARestartAndChangesUser(t *testing.T) {
 	b.see("h1", "Sign in")
 	b.await("sessionStorage.length + localStorage.length === 0")
 
-	personal, err := server.IssueToken(t.Context(), client.TokenRequest{User: "grace"})
-	must.Succeed(t, err)
+	personal := must.Get(server.IssueToken(t.Context(), client.TokenRequest{User: "grace"}))(t)
 	b.signIn(personal.Secret)
 	b.see("#account", "grace")
 	b.see("[role=alert]", "steady")

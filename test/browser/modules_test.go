@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
 )
@@ -47,26 +45,21 @@ func TestModules(t *testing.T) {
 		} {
 			env[string(rune('a'+i))] = value
 		}
-		values, err := json.Marshal(env)
-		must.Succeed(t, err)
+		values := must.Get(json.Marshal(env))(t)
 		server.Submit("odd", `{"executionType": "STOP", "env": `+string(values)+`, "taskRoles": {
 			"1": {"taskNumber": 1, "applicationCompletionPolicy": {"minFailedTaskCount": null}, "taskService": {"entryPoint": "true"}},
 			"no": {"taskNumber": 1, "dependsOn": ["1"], "taskService": {"entryPoint": "a\nb", "resource":
 				{"cpuNumber": 1, "memoryMB": 1, "gpuNumber": 2, "gpuAttribute": 4611686018427387905, "portDefinitions": {"http": {"start": 0, "count": 2}}}}}}}`)
-		want, err := server.Request(t.Context(), "odd")
-		must.Succeed(t, err)
+		want := must.Get(server.Request(t.Context(), "odd"))(t)
 		b.open("submit?from=odd")
 		b.fill("[name=name]", "copy")
 		b.click("button", "Submit")
 		b.see("h1", "copy")
-		got, err := server.Request(t.Context(), "copy")
-		must.Succeed(t, err)
+		got := must.Get(server.Request(t.Context(), "copy"))(t)
 		// Whether "odd" had completed decides these two.
 		got.Descriptor.Version = want.Descriptor.Version
 		got.Descriptor.ExecutionType = want.Descriptor.ExecutionType
-		if diff := cmp.Diff(want.Descriptor, got.Descriptor); diff != "" {
-			t.Error(diff)
-		}
+		must.Equal(t, "the copy", got.Descriptor, want.Descriptor)
 	})
 
 	t.Run("a mask of 64 GPUs", func(t *testing.T) {

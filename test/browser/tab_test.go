@@ -107,8 +107,7 @@ func script(format string, arguments ...any) string {
 
 func evaluate[T any](b *tab, format string, arguments ...any) T {
 	b.t.Helper()
-	result, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](script(format, arguments...), chromedp.EvalAwaitPromise))
-	must.Succeed(b.t, err)
+	result := must.Get(chromedp.Run(b.ctx, chromedp.Evaluate[T](script(format, arguments...), chromedp.EvalAwaitPromise)))(b.t)
 	return result
 }
 
@@ -159,8 +158,7 @@ func (b *tab) click(selector, text string) {
 	})()`
 	must.Eventually(b.t, "a click on "+selector+" "+text, func() bool {
 		b.see(selector, text)
-		point, err := chromedp.Run(b.ctx, chromedp.Evaluate[[]float64](fmt.Sprintf(aim, element(selector, text))))
-		must.Succeed(b.t, err)
+		point := must.Get(chromedp.Run(b.ctx, chromedp.Evaluate[[]float64](fmt.Sprintf(aim, element(selector, text)))))(b.t)
 		if len(point) == 0 {
 			return false
 		}
@@ -174,8 +172,7 @@ func (b *tab) fill(selector, text string) {
 	b.t.Helper()
 	b.click(selector, "")
 	evaluate[chromedp.Void](b, "document.activeElement.select()")
-	_, err := chromedp.Call(b.ctx, input.InsertText, input.InsertTextParams{Text: text})
-	must.Succeed(b.t, err)
+	must.Get(chromedp.Call(b.ctx, input.InsertText, input.InsertTextParams{Text: text}))(b.t)
 }
 
 func (b *tab) press(keys string) {

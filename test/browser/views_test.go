@@ -38,8 +38,7 @@ func (b *tab) capture(name string) {
 	if *screenshots == "" {
 		return
 	}
-	image, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
-	must.Succeed(b.t, err)
+	image := must.Get(chromedp.Run(b.ctx, chromedp.CaptureScreenshot()))(b.t)
 	must.Succeed(b.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), image, 0o644))
 }
 
@@ -101,8 +100,7 @@ func TestCrowdedViews(t *testing.T) {
 		b.fill("dialog [name=reason]", markup)
 		b.click("dialog button", "Quarantine")
 		b.seeMarkupAsText(".holders")
-		nodes, err := server.Nodes(t.Context())
-		must.Succeed(t, err)
+		nodes := must.Get(server.Nodes(t.Context()))(t)
 		node := nodes[slices.IndexFunc(nodes, func(node client.Node) bool { return node.Host == "127.0.0.6" })]
 		if node.Quarantine != nil || node.GPUs[2].Quarantine == nil || node.GPUs[7].Quarantine != nil {
 			t.Errorf("got %+v, want only GPU 2 in quarantine", node)

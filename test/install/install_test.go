@@ -24,10 +24,8 @@ const nobody = 65534
 
 // clone returns a folder that all may enter, with the repository's last commit in src.
 func clone(t *testing.T) string {
-	repository, err := shareddata.RepositoryRoot()
-	must.Succeed(t, err)
-	dir, err := os.MkdirTemp("", "heddle-install-")
-	must.Succeed(t, err)
+	repository := must.Get(shareddata.RepositoryRoot())(t)
+	dir := must.Get(os.MkdirTemp("", "heddle-install-"))(t)
 	t.Cleanup(func() { must.Succeed(t, os.RemoveAll(dir)) })
 	must.Succeed(t, os.Chmod(dir, 0o755))
 	shell(t, dir, `git clone --quiet "$1" src`, repository)
@@ -77,8 +75,7 @@ func TestFromTheArchive(t *testing.T) {
 	unpacked := filepath.Join(dir, "heddle-9.8.7-linux-"+runtime.GOARCH)
 	shell(t, unpacked, "ls README.md CHANGELOG.md heddle.service configs/hadoop.yaml")
 	must.Contain(t, shell(t, unpacked, "./heddle version"), "heddle 9.8.7 ")
-	binary, err := elf.Open(filepath.Join(unpacked, "heddle"))
-	must.Succeed(t, err)
+	binary := must.Get(elf.Open(filepath.Join(unpacked, "heddle")))(t)
 	defer binary.Close()
 	if slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
 		t.Error("the binary is not static")

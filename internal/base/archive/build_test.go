@@ -11,8 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/heddle/heddle/test/support/must"
 )
 
@@ -49,8 +47,7 @@ func tarOf(t testing.TB, members ...member) []byte {
 	for _, m := range members {
 		header := m.header()
 		must.Succeed(t, writer.WriteHeader(header))
-		_, err := writer.Write([]byte(m.text[:header.Size]))
-		must.Succeed(t, err)
+		must.Get(writer.Write([]byte(m.text[:header.Size])))(t)
 	}
 	must.Succeed(t, writer.Close())
 	return buffer.Bytes()
@@ -59,8 +56,7 @@ func tarOf(t testing.TB, members ...member) []byte {
 func tgzOf(t testing.TB, members ...member) []byte {
 	var buffer bytes.Buffer
 	writer := gzip.NewWriter(&buffer)
-	_, err := writer.Write(tarOf(t, members...))
-	must.Succeed(t, err)
+	must.Get(writer.Write(tarOf(t, members...)))(t)
 	must.Succeed(t, writer.Close())
 	return buffer.Bytes()
 }
@@ -93,8 +89,7 @@ func unpack(t testing.TB, content []byte, limits Limits) (string, error) {
 
 func checkConfined(t testing.TB, parent string) {
 	t.Helper()
-	victim, err := os.Stat(filepath.Join(parent, "victim"))
-	must.Succeed(t, err)
+	victim := must.Get(os.Stat(filepath.Join(parent, "victim")))(t)
 	must.Succeed(t, filepath.Walk(filepath.Join(parent, "in"), func(path string, info fs.FileInfo, err error) error {
 		if err == nil && os.SameFile(info, victim) {
 			t.Errorf("%s is a hard link to a file outside", path)
@@ -130,7 +125,5 @@ func checkTree(t testing.TB, dir string, want tree) {
 		}
 		return nil
 	}))
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("the folder differs (-want +got):\n%s", diff)
-	}
+	must.Equal(t, "the folder", got, want)
 }

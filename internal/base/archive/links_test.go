@@ -8,15 +8,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/heddle/heddle/test/support/must"
 )
 
 // layOut makes a tree in a new folder, for which $TOP stands in a link's target.
 func layOut(t *testing.T, content tree) string {
-	top, err := filepath.EvalSymlinks(t.TempDir())
-	must.Succeed(t, err)
+	top := must.Get(filepath.EvalSymlinks(t.TempDir()))(t)
 	for name, text := range content {
 		name = filepath.Join(top, name)
 		must.Succeed(t, os.MkdirAll(filepath.Dir(name), 0o755))
@@ -53,8 +50,7 @@ func TestPackedLinksWork(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			parent, err := unpack(t, pack(t, layOut(t, test.here)+"/p", PackOptions{}), Limits{})
-			must.Succeed(t, err)
+			parent := must.Get(unpack(t, pack(t, layOut(t, test.here)+"/p", PackOptions{}), Limits{}))(t)
 			checkTree(t, parent+"/in", test.there)
 		})
 	}
@@ -86,7 +82,5 @@ func TestLinksThatChangeAreNoted(t *testing.T) {
 		"out is a link out of the folder, so it is shipped as the content of " + top + "/f",
 		"to-secret is a link to secret, which stays behind",
 	}
-	if diff := cmp.Diff(want, notes); diff != "" {
-		t.Error(diff)
-	}
+	must.Equal(t, "the notes", notes, want)
 }

@@ -29,12 +29,10 @@ func pack(t *testing.T, dir string, options PackOptions) []byte {
 
 func TestPackAndUnpack(t *testing.T) {
 	skipGit := func(item Item) (bool, error) { return item.Name == ".git", nil }
-	parent, err := unpack(t, pack(t, project(t), PackOptions{Skip: skipGit}), Limits{})
-	must.Succeed(t, err)
+	parent := must.Get(unpack(t, pack(t, project(t), PackOptions{Skip: skipGit}), Limits{}))(t)
 	checkTree(t, parent+"/in", tree{"train.py": "code", "bin": "/", "bin/run": "#!", "empty": "/", "data": "-> bin/run"})
 	for name, want := range map[string]fs.FileMode{"bin/run": 0o755, "train.py": 0o644} {
-		info, err := os.Stat(parent + "/in/" + name)
-		must.Succeed(t, err)
+		info := must.Get(os.Stat(parent + "/in/" + name))(t)
 		if info.Mode() != want {
 			t.Errorf("%s has mode %v, want %v", name, info.Mode(), want)
 		}

@@ -108,8 +108,7 @@ func TestDamageIsFoundInEveryCompression(t *testing.T) {
 	for _, program := range []string{"gzip", "bzip2", "xz", "zstd"} {
 		dir := t.TempDir()
 		shell.Run(t, dir, "head -c 9999 /dev/urandom >f; tar c f | "+program+" >a")
-		content, err := os.ReadFile(dir + "/a")
-		must.Succeed(t, err)
+		content := must.Get(os.ReadFile(dir + "/a"))(t)
 		content[len(content)/2] ^= 1
 		if _, err := unpack(t, content, Limits{}); err == nil {
 			t.Errorf("%s: a changed bit went unnoticed", program)

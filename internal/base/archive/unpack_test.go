@@ -27,8 +27,7 @@ func TestPythonEnvironmentSurvives(t *testing.T) {
 				"lib": "/", "lib/é 名.py": "code", "lib64": "-> lib",
 				"bin": "/", "bin/tool": "#!", "bin/python": "-> /usr/bin/python3",
 			})
-			tool, err := os.Stat(parent + "/in/bin/tool")
-			must.Succeed(t, err)
+			tool := must.Get(os.Stat(parent + "/in/bin/tool"))(t)
 			if tool.Mode() != 0o755 || !tool.ModTime().Equal(modified) {
 				t.Errorf("the tool has mode %v and time %v", tool.Mode(), tool.ModTime())
 			}
@@ -52,8 +51,7 @@ func TestWhatRealToolsWrite(t *testing.T) {
 		"an empty tar":               {tarOf(t), tree{}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			parent, err := unpack(t, test.content, Limits{})
-			must.Succeed(t, err)
+			parent := must.Get(unpack(t, test.content, Limits{}))(t)
 			checkTree(t, parent+"/in", test.want)
 		})
 	}
@@ -98,8 +96,7 @@ func TestNothingIsWrittenOutside(t *testing.T) {
 }
 
 func TestFileReplacesALinkInsteadOfFollowingIt(t *testing.T) {
-	parent, err := unpack(t, tarOf(t, symlink("f", "../victim"), file("f", "hit")), Limits{})
-	must.Succeed(t, err)
+	parent := must.Get(unpack(t, tarOf(t, symlink("f", "../victim"), file("f", "hit")), Limits{}))(t)
 	checkTree(t, parent, tree{"in": "/", "in/f": "hit", "victim": "untouched"})
 }
 
@@ -107,8 +104,7 @@ func TestLimits(t *testing.T) {
 	members := []member{file("a", "1234"), file("b", strings.Repeat("0", 1021))}
 	for name, build := range formats {
 		t.Run(name, func(t *testing.T) {
-			_, err := unpack(t, build(t, members...), Limits{Bytes: 1025, Entries: 2})
-			must.Succeed(t, err)
+			must.Get(unpack(t, build(t, members...), Limits{Bytes: 1025, Entries: 2}))(t)
 			for message, limits := range map[string]Limits{"more than 1 KiB": {Bytes: 1024}, "more than 1 files": {Entries: 1}} {
 				parent, err := unpack(t, build(t, members...), limits)
 				if !errors.Is(err, ErrTooLarge) || !strings.Contains(err.Error(), message) {
@@ -121,8 +117,7 @@ func TestLimits(t *testing.T) {
 }
 
 func TestImpliedFoldersCountAsEntries(t *testing.T) {
-	_, err := unpack(t, tarOf(t, file("a/b/c", ""), file("a/b/d", "")), Limits{Entries: 4})
-	must.Succeed(t, err)
+	must.Get(unpack(t, tarOf(t, file("a/b/c", ""), file("a/b/d", "")), Limits{Entries: 4}))(t)
 	for _, deep := range []member{file("a/b/c/d/e", ""), folder("a/b/c/d/e")} {
 		if _, err := unpack(t, tarOf(t, deep), Limits{Entries: 4}); !errors.Is(err, ErrTooLarge) {
 			t.Errorf("%s: got %v, want too large", deep.name, err)

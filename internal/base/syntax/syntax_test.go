@@ -9,6 +9,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/texttest"
 )
 
@@ -162,9 +163,7 @@ func FuzzParse(f *testing.F) {
 		var twin any
 		decoder := json.NewDecoder(strings.NewReader(string(data)))
 		decoder.UseNumber()
-		if err := decoder.Decode(&twin); err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, decoder.Decode(&twin))
 		got, _ := json.Marshal(plain(document.Root))
 		if want, _ := json.Marshal(twin); string(got) != string(want) {
 			t.Errorf("got %s, want %s", got, want)

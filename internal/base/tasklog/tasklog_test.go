@@ -22,13 +22,11 @@ func TestMain(m *testing.M) {
 
 func write(t rapid.TB, w *Writer, text string) {
 	t.Helper()
-	_, err := w.Write([]byte(text))
-	must.Succeed(t, err)
+	must.Get(w.Write([]byte(text)))(t)
 }
 
 func keptBytes(t rapid.TB, dir string) (total int64) {
-	files, err := Dir(dir).List(context.Background())
-	must.Succeed(t, err)
+	files := must.Get(Dir(dir).List(context.Background()))(t)
 	for _, file := range files {
 		total += file.Size
 	}
@@ -70,7 +68,7 @@ func TestReadersSeeTheStreamAtItsOffsets(t *testing.T) {
 			if len(chunk.Data) == 0 || offset == 0 && chunk.Offset != 0 {
 				r.Fatalf("reading from %d gives %+v", offset, chunk)
 			}
-			read = read + int64(len(chunk.Data))
+			read += int64(len(chunk.Data))
 			offset = chunk.Next()
 		}
 		if read < min(size, limit/2) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -61,33 +62,23 @@ func TestRealHadoop(t *testing.T) {
 func TestAClosedRootOnRealZooKeeper(t *testing.T) {
 	servers := rig.ZooKeeper(t)
 	conn, _, err := zk.Connect(servers, contactTimeout, zk.WithLogInfo(false))
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	defer conn.Close()
-	root, err := conn.Create("/doctor-", nil, zk.FlagEphemeral|zk.FlagSequence, zk.DigestACL(zk.PermAll, "heddle", "secret"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	root := must.Get(conn.Create("/doctor-", nil, zk.FlagEphemeral|zk.FlagSequence, zk.DigestACL(zk.PermAll, "heddle", "secret")))(t)
 	examine(t, func(c *configs.Config) {
 		c.ZooKeeper = servers
 		c.ZooKeeperRoot = root
-	}).
-		expect(t, map[string]string{"zookeeper-access": "ok closed"})
+	}).expect(t, map[string]string{"zookeeper-access": "ok closed"})
 }
 
 func TestDaemonsThatAreDown(t *testing.T) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))(t)
 	address := listener.Addr().String()
 	listener.Close()
 	examine(t, func(c *configs.Config) {
 		c.YARN = []string{"http://" + address}
 		c.ZooKeeper = []string{address}
-	}).
-		expect(t, map[string]string{"zookeeper": "failure " + address, "resourcemanager": "failure " + address})
+	}).expect(t, map[string]string{"zookeeper": "failure " + address, "resourcemanager": "failure " + address})
 }
 
 func TestPoorSettings(t *testing.T) {

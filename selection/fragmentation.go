@@ -89,7 +89,7 @@ func (f *fragmentationCost) refresh() {
 	for i, p := range f.index.pools {
 		own := fractionsOf(p.largest)
 		supplies[i] = supplyOf(p, slices.Concat(sizes, own))
-		groups = groups + supplies[i].groups
+		groups += supplies[i].groups
 		poolSizes += len(own)
 	}
 	for i := range shapes {

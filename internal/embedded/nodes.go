@@ -106,7 +106,7 @@ func gpuCounts(detected int, nodes []configs.Node) []int {
 			continue
 		}
 		counts[i] = min((detected+undeclared-1)/undeclared, maxGPUs)
-		detected = detected - counts[i]
+		detected -= counts[i]
 		undeclared--
 	}
 	return counts

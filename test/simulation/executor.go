@@ -108,7 +108,7 @@ func (e *executor) apply(event func() runstate.Action) {
 	if e.life.Err() != nil {
 		return
 	}
-	before := e.machine.Report().Serial
+	before := e.machine.Report()
 	switch action := event().(type) {
 	case runstate.Prepare:
 		e.command = &command{executor: e, run: action.Run, spec: action.Spec}
@@ -120,7 +120,7 @@ func (e *executor) apply(event func() runstate.Action) {
 	case runstate.Quit:
 		e.exit(0)
 	}
-	if e.machine.Report().Serial != before {
+	if e.machine.Report() != before {
 		e.interrupt()
 	}
 }

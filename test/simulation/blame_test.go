@@ -9,11 +9,12 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/placement/ledger"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func (c cluster) quarantines() []ledger.Quarantine {
 	quarantines, err := ledger.New(c.Store.Ledger()).Quarantines(c.ctx, time.Now())
-	c.must(err)
+	must.Succeed(c.t, err)
 	return quarantines
 }
 
@@ -89,7 +90,7 @@ func TestATaskWithNoGPUCannotBlameOne(t *testing.T) {
 	})
 }
 
-func TestAGangThatBlamesEveryMachineIsExcusedOnlyThreeTimes(t *testing.T) {
+func TestAGangThatBlamesEveryMachineGetsOnlyThreeFreeRetries(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
 		c.put("the-job", oneRole(pytorch, 6, 1, retries(0), "entryPoint: work=60 xid=99"))
 		if restarts := c.awaitExit("the-job", 1).RestartCount; restarts != 3 {
@@ -105,10 +106,10 @@ func TestLiftingAGPUsQuarantineWakesTheTaskThatNeedsIt(t *testing.T) {
 	simulate(t, config, func(c cluster) {
 		book, host := ledger.New(c.Store.Ledger()), c.nodes[0].host
 		_, err := book.AddQuarantine(c.ctx, time.Now(), ledger.Quarantine{Node: host, GPUs: framework.FirstGPUs(1)}, nil)
-		c.must(err)
+		must.Succeed(c.t, err)
 		c.put("the-job", oneRole("", config.Nodes, 4, "", "entryPoint: serve"))
 		time.Sleep(time.Minute)
-		c.must(book.LiftQuarantine(c.ctx, host, 0))
+		must.Succeed(c.t, book.LiftQuarantine(c.ctx, host, 0))
 		c.awaitRunning("the-job", "worker", config.Nodes)
 	})
 }

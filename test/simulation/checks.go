@@ -16,15 +16,15 @@ import (
 // checks is what the World remembers in order to judge Heddle.
 type checks struct {
 	violations []error
-	// seats are the containers that some save has named, and runs the runs that one
+	// allocated are the containers that some save has named, and runs the runs that one
 	// has ordered to start.
-	seats, runs map[string]bool
+	allocated, runs map[string]bool
 	// lastWriter is each application's latest attempt that has written.
 	lastWriter map[yarn.ApplicationID]int
 }
 
 func newChecks() checks {
-	return checks{seats: map[string]bool{}, runs: map[string]bool{}, lastWriter: map[yarn.ApplicationID]int{}}
+	return checks{allocated: map[string]bool{}, runs: map[string]bool{}, lastWriter: map[yarn.ApplicationID]int{}}
 }
 
 // Violations are the statements that have not held so far, or nil.
@@ -68,7 +68,7 @@ func (w *World) checkWrite(m *master, ops []zkstore.Op) {
 		for _, task := range tasks {
 			retries += task.RetryState.RetriedCount
 			if id := task.ContainerID; id != nil {
-				w.checks.seats[*id] = true
+				w.checks.allocated[*id] = true
 				w.checks.runs[runKey(*id, task.Run)] = w.checks.runs[runKey(*id, task.Run)] || isStarted(task)
 			}
 		}
@@ -85,7 +85,7 @@ func (w *World) checkWrite(m *master, ops []zkstore.Op) {
 
 // checkLaunch: saving comes before acting.
 func (w *World) checkLaunch(c *container) {
-	if !w.checks.seats[c.ID] {
+	if !w.checks.allocated[c.ID] {
 		w.violate("%s was launched before it was saved", c.ID)
 	}
 }

@@ -197,7 +197,8 @@ func (c *command) stop(deadline time.Time) {
 }
 
 func (c *command) end(exit protocol.Exit) {
-	exit.Timestamp, exit.StderrTail = time.Now().UnixMilli(), c.stderr
+	exit.Timestamp = time.Now().UnixMilli()
+	exit.StderrTail = c.stderr
 	if c.stopping {
 		exit.Cause = protocol.Stopped
 	}

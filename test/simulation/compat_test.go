@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestOnlyLauncherCompatIgnoresAGPUTypeWhileNoNodeHasOne(t *testing.T) {
@@ -31,7 +32,7 @@ func TestScalingAwayTheLastUnfinishedTaskCompletesTheJob(t *testing.T) {
 		})
 		scaled := describe(c.t, descriptor)
 		scaled.TaskRoles["idle"].TaskNumber = 0
-		c.must(c.Put("the-job", scaled))
+		must.Succeed(c.t, c.Put("the-job", scaled))
 		c.awaitExit("the-job", 0)
 	})
 }

@@ -16,7 +16,7 @@ func (c cluster) occupy(gpus int) (vacate func()) {
 	c.awaitRunning("the-hog", "worker", c.config.Nodes)
 	return func() {
 		c.Disturb("the-hog")
-		c.must(c.Store.DeleteRequest(c.ctx, "the-hog"))
+		must.Succeed(c.t, c.Store.DeleteRequest(c.ctx, "the-hog"))
 	}
 }
 
@@ -25,17 +25,17 @@ func (c cluster) awaitReason(name, part string) {
 	c.await(name+" waiting because of "+part, func() bool { return strings.Contains(c.job(name).WaitingReason, part) })
 }
 
-// awaitSeats waits until so many tasks of the role "worker" are at the barrier.
-func (c cluster) awaitSeats(name string, want int) {
+// awaitBarrier waits until so many tasks of the role "worker" are at the barrier.
+func (c cluster) awaitBarrier(name string, want int) {
 	c.t.Helper()
 	c.await(name+" at the barrier", func() bool {
-		seats := 0
+		allocated := 0
 		for _, task := range c.tasks(name, "worker") {
 			if task.TaskState == framework.ContainerAllocated {
-				seats++
+				allocated++
 			}
 		}
-		return seats == want
+		return allocated == want
 	})
 }
 
@@ -55,7 +55,7 @@ func TestATaskAtTheBarrierGetsTheResourceOfTheLatestEdit(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
 		c.occupy(3)
 		c.put("the-job", oneRole(gang, 5, 1, "", "entryPoint: serve"))
-		c.awaitSeats("the-job", 4)
+		c.awaitBarrier("the-job", 4)
 		c.put("the-job", oneRole(gang, 5, 0, "", "entryPoint: serve"))
 		for _, task := range c.awaitRunning("the-job", "worker", 5) {
 			if *task.GPUs != 0 {
@@ -138,7 +138,7 @@ func TestAVersionThatFitsNowhereDoesNotHoldBackTheOldOne(t *testing.T) {
 		container := *c.awaitRunning("the-job", "worker", 2)[1].ContainerID
 		c.put("the-job", oneRole("", 2, 8, "", "entryPoint: serve, version: 2"))
 		c.awaitReason("the-job", "ever")
-		c.must(c.Store.PutMigration(c.ctx, "the-job", container, framework.Migration{}))
+		must.Succeed(c.t, c.Store.PutMigration(c.ctx, "the-job", container, framework.Migration{}))
 		moved := func() bool {
 			task := c.tasks("the-job", "worker")[1]
 			return task.TaskState == framework.ContainerRunning && *task.ContainerID != container

@@ -30,7 +30,8 @@ type executor struct {
 
 func (w *World) startExecutor(c *container, boot protocol.Boot, secret []byte) {
 	e := &executor{process: w.newProcess(c.ID), container: c, secret: secret, interrupt: func() {}}
-	c.executor, c.node.executors = e, append(c.node.executors, e)
+	c.executor = e
+	c.node.executors = append(c.node.executors, e)
 	delay := w.between(20*time.Millisecond, 300*time.Millisecond, c.ID)
 	w.running.Go(func() {
 		if pace.Sleep(e.life, delay) == nil {

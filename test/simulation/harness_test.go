@@ -81,14 +81,7 @@ func describe(t *testing.T, yaml string) framework.Descriptor {
 
 func (c cluster) put(name, yaml string) {
 	c.t.Helper()
-	c.must(c.Put(name, describe(c.t, yaml)))
-}
-
-func (c cluster) must(err error) {
-	c.t.Helper()
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	must.Succeed(c.t, c.Put(name, describe(c.t, yaml)))
 }
 
 // pollStep is the first pause of a wait, in simulated time.

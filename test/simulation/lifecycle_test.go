@@ -76,10 +76,10 @@ func TestABrokenGPUIsQuarantinedAtNoCostInRetries(t *testing.T) {
 		c.put("the-job", oneRole("", 1, 1, retries(0), "entryPoint: work=5 xid=1"))
 		c.awaitExit("the-job", 0)
 		attempts, err := c.Store.TaskHistory(c.ctx, "the-job")
-		c.must(err)
+		must.Succeed(c.t, err)
 		before := attempts[0]
 		quarantines, err := ledger.New(c.Store.Ledger()).Quarantines(c.ctx, time.Now())
-		c.must(err)
+		must.Succeed(c.t, err)
 		if len(quarantines) != 1 || quarantines[0].Node != *before.Host || quarantines[0].GPUs != *before.GPUs {
 			c.t.Errorf("the quarantines are %+v, want GPU %s of %s", quarantines, before.GPUs, *before.Host)
 		}

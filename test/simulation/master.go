@@ -120,7 +120,9 @@ func (m *master) Register(ctx context.Context, _ yarn.RegisterRequest) (registra
 
 func (m *master) Allocate(ctx context.Context, request yarn.AllocateRequest) (yarn.AllocateResponse, error) {
 	u := &m.unsent
-	u.Asks, u.Cancel, u.Release = append(u.Asks, request.Asks...), append(u.Cancel, request.Cancel...), append(u.Release, request.Release...)
+	u.Asks = append(u.Asks, request.Asks...)
+	u.Cancel = append(u.Cancel, request.Cancel...)
+	u.Release = append(u.Release, request.Release...)
 	err := m.call(ctx, "allocate", func() {
 		for _, a := range u.Asks {
 			m.addAsk(m, a)
@@ -137,8 +139,10 @@ func (m *master) Allocate(ctx context.Context, request yarn.AllocateRequest) (ya
 			}
 		}
 		news, kept := m.app.news, &m.undelivered
-		kept.Granted, kept.Completed = append(kept.Granted, news.Granted...), append(kept.Completed, news.Completed...)
-		kept.Refused, kept.Preempting = append(kept.Refused, news.Refused...), append(kept.Preempting, news.Preempting...)
+		kept.Granted = append(kept.Granted, news.Granted...)
+		kept.Completed = append(kept.Completed, news.Completed...)
+		kept.Refused = append(kept.Refused, news.Refused...)
+		kept.Preempting = append(kept.Preempting, news.Preempting...)
 		m.unsent = yarn.AllocateRequest{}
 		m.app.news = yarn.AllocateResponse{}
 		if m.chance(m.name, "repeat") < 10*m.lossRate {

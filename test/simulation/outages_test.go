@@ -109,7 +109,7 @@ func TestAGangsTimeoutDoesNotCountAnOutage(t *testing.T) {
 			simulate(t, smallCluster(1), func(c cluster) {
 				vacate := c.occupy(3)
 				c.put("the-job", oneRole(gang, 5, 1, "", "entryPoint: work=1"))
-				c.awaitSeats("the-job", 4)
+				c.awaitBarrier("the-job", 4)
 				c.Inject(outage, last, 2*c.config.Settings.GangTimeout)
 				vacate()
 				time.Sleep(2 * c.config.Settings.GangTimeout)
@@ -161,10 +161,10 @@ func TestAnAMSitsOutARecordThatItCannotRead(t *testing.T) {
 				defer backend.Close()
 				path := paths[slices.IndexFunc(paths, func(path string) bool { return strings.Contains(path, test.folder) })]
 				write := func(data []byte) {
-					c.must(backend.Multi(c.ctx, zkstore.Op{Kind: zkstore.OpSet, Path: path, Data: data, Version: zkstore.AnyVersion}))
+					must.Succeed(c.t, backend.Multi(c.ctx, zkstore.Op{Kind: zkstore.OpSet, Path: path, Data: data, Version: zkstore.AnyVersion}))
 				}
 				sound, _, err := backend.Get(c.ctx, path, nil)
-				c.must(err)
+				must.Succeed(c.t, err)
 
 				write([]byte(test.data))
 				c.Inject(CrashMaster, first, 0)

@@ -78,7 +78,7 @@ type operator struct {
 // storm plays one seed, and returns what did not hold.
 func storm(c cluster) error {
 	requests, err := (&session{process: c.newProcess("operator"), ordered: true}).open()
-	c.must(err)
+	must.Succeed(c.t, err)
 	defer requests.Close()
 	o := operator{c, requests, rand.New(rand.NewPCG(c.config.Seed, 0)), map[string]*framework.Descriptor{}}
 	faults, edits := ownFaults, c.config.Seed%3 != 0
@@ -130,7 +130,7 @@ func (o operator) insist(request func() error) {
 	for errors.Is(err, zkstore.ErrUnavailable) {
 		err = request()
 	}
-	o.must(err)
+	must.Succeed(o.t, err)
 }
 
 func (o operator) put(name string) {
@@ -177,7 +177,7 @@ func (o operator) edit(name string) {
 		descriptor.ExecutionType = framework.Stop
 	case "migrate":
 		if tasks := o.tasks(name, roleName); len(tasks) > 0 && tasks[0].ContainerID != nil {
-			o.must(o.Store.PutMigration(o.ctx, name, *tasks[0].ContainerID, framework.Migration{AntiAffinityLevel: new(framework.NodeLevel)}))
+			must.Succeed(o.t, o.Store.PutMigration(o.ctx, name, *tasks[0].ContainerID, framework.Migration{AntiAffinityLevel: new(framework.NodeLevel)}))
 		}
 		return
 	default:

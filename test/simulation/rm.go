@@ -124,7 +124,8 @@ func (c rmClient) Submit(ctx context.Context, submission yarn.Submission) error 
 			State: yarn.ApplicationAccepted, FinalStatus: yarn.Undefined,
 		}
 		c.note("%s is submitted for %s", submission.ID, app.config.Framework)
-		c.rm.apps[submission.ID], c.rm.live = app, append(c.rm.live, app)
+		c.rm.apps[submission.ID] = app
+		c.rm.live = append(c.rm.live, app)
 		c.nextAttempt(app)
 		return nil
 	})

@@ -85,7 +85,8 @@ func (w *World) scheduleBeat(n *node) {
 	w.after(w.between(nodeHeartbeat/10, nodeHeartbeat, n.host), func() {
 		n.beatDue = false
 		if !n.isCut() && !time.Now().Before(w.rm.downUntil) {
-			n.asks, w.rm.anywhere = w.assign(n, n.asks), w.assign(n, w.rm.anywhere)
+			n.asks = w.assign(n, n.asks)
+			w.rm.anywhere = w.assign(n, w.rm.anywhere)
 		}
 		if len(n.asks)+len(w.rm.anywhere) > 0 {
 			w.scheduleBeat(n)
@@ -113,7 +114,8 @@ func (w *World) grant(n *node, a *ask) {
 	app.granted++
 	id := yarn.ContainerID{Attempt: a.master.id, Sequence: app.granted}.String()
 	c := &container{Container: yarn.Container{ID: id, AskID: a.ID, Host: n.host, HTTPAddress: n.host, Resource: a.Resource}, app: app, node: n}
-	app.containers[id], n.containers[id] = c, c
+	app.containers[id] = c
+	n.containers[id] = c
 	n.used = plus(n.used, a.Resource, 1)
 	w.rm.usedGPUs = w.rm.usedGPUs + a.Resource.GPUs
 	app.news.Granted = append(app.news.Granted, c.Container)

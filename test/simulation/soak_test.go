@@ -5,6 +5,8 @@ package simulation
 import (
 	"strings"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 const defaultSeeds = 10_000
@@ -15,7 +17,7 @@ func TestASeedReplaysItsRun(t *testing.T) {
 		var traces [2][]string
 		for i := range traces {
 			inBubble(t, smallCluster(seed), func(c cluster) {
-				c.must(storm(c))
+				must.Succeed(c.t, storm(c))
 				traces[i] = strings.Split(c.Trace(), "\n")
 			})
 		}

@@ -58,7 +58,8 @@ func (s *session) open() (*zkstore.Store, error) {
 func (s *session) call(ctx context.Context, call storetest.Call) error {
 	key, do := call.Path, call.Do
 	if len(call.Ops) > 0 {
-		key, do = call.Ops[len(call.Ops)-1].Path, func() error { return s.write(call) }
+		key = call.Ops[len(call.Ops)-1].Path
+		do = func() error { return s.write(call) }
 		s.perhapsPause()
 	}
 	if folder, name := path.Split(key); len(name) == tokenLength && name == strings.ToUpper(name) {

@@ -161,7 +161,7 @@ const (
 	// Unallocated tasks need a container, and allocated ones hold one.
 	unallocated statusmanager.Class = 1 << iota
 	allocated
-	// An unseated task is placeable if an ask can be set up now, deferred if that
+	// An unallocated task is placeable if an ask can be set up now, deferred if that
 	// has failed, and asking while its ask is with the RM.
 	placeable
 	deferred

@@ -1,0 +1,269 @@
+package job_test
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/heddle/heddle/am/internal/job"
+	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/requestmanager"
+	"github.com/heddle/heddle/test/support/must"
+	"github.com/heddle/heddle/yarn"
+	"github.com/heddle/heddle/zkstore"
+)
+
+var start = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// driver turns a scenario's commands into events, and each Ready into text. It
+// keeps what was saved, and answers for the allocator, which always finds room.
+type driver struct {
+	t       *testing.T
+	job     *job.Job
+	now     time.Time
+	attempt int
+	out     strings.Builder
+	later   []job.Event
+
+	request requestmanager.Change
+	stored  zkstore.Job
+	tasks   map[string]zkstore.Task
+	// asks has the last ask of each task, and orders the last order of each live container.
+	asks   map[string]int64
+	orders map[string]protocol.Order
+	// Containers are named c1, c2 and so on, and ports count up from 2001.
+	containers, ports int
+	serial            int64
+}
+
+func newDriver(t *testing.T) *driver {
+	return &driver{t: t, now: start, ports: 2000, tasks: map[string]zkstore.Task{}, asks: map[string]int64{}, orders: map[string]protocol.Order{}}
+}
+
+// play runs a line's commands, which ";" separates, as one step.
+func (d *driver) play(line, descriptor string) string {
+	d.out.Reset()
+	var events []job.Event
+	for command := range strings.SplitSeq(line, ";") {
+		if event := d.do(strings.Fields(command), descriptor); event != nil {
+			events = append(events, event)
+		}
+	}
+	d.step(events...)
+	return d.out.String()
+}
+
+func (d *driver) do(words []string, descriptor string) job.Event {
+	switch command, args := words[0], words[1:]; command {
+	case "request": // The user submits or edits the job.
+		decoded, _, err := framework.Decode[framework.Descriptor]([]byte(descriptor), framework.YAML)
+		must.Succeed(d.t, err)
+		d.request.Request = &framework.Request{Descriptor: decoded}
+		if d.job == nil {
+			return d.do([]string{"restart"}, "")
+		}
+		return job.RequestChanged(d.request)
+	case "restart": // CONTAINER...: a new AM starts, and the RM lists these containers.
+		d.restart(args)
+	case "then": // COMMAND: it happens together with the allocator's next answers.
+		d.later = append(d.later, d.do(args, descriptor))
+	case "stop":
+		return job.RequestChanged{Withdrawn: "a stop was requested"}
+	case "migrate": // CONTAINER
+		return job.RequestChanged{Migrations: map[string]framework.Migration{args[0]: {}}}
+	case "wait": // DURATION
+		d.wait(must.Get(time.ParseDuration(args[0]))(d.t))
+	case "grant": // TASK HOST
+		d.containers++
+		return job.RMReplied{Granted: []yarn.Container{{ID: fmt.Sprint("c", d.containers), AskID: d.asks[args[0]], Host: args[1]}}}
+	case "preempt": // CONTAINER
+		return job.RMReplied{Preempting: args}
+	case "completed": // CONTAINER STATUS DIAGNOSTICS...: YARN says that the container is gone.
+		return job.RMReplied{Completed: []yarn.ContainerStatus{{ID: args[0], ExitStatus: d.number(args[1]), Diagnostics: strings.Join(args[2:], " ")}}}
+	case "prepared": // CONTAINER, here and below: its executor reports.
+		return d.report(args[0], protocol.Report{Phase: protocol.Prepared})
+	case "running":
+		return d.report(args[0], protocol.Report{Phase: protocol.Running, PID: 1})
+	case "silent":
+		return d.report(args[0], protocol.Report{Phase: protocol.Running, PID: 1, SilentSince: d.now.UnixMilli()})
+	case "exit": // CONTAINER CODE STDERR...
+		return d.exit(args[0], protocol.Exit{Cause: protocol.Finished, Code: d.number(args[1]), StderrTail: strings.Join(args[2:], " ")})
+	case "stopped":
+		return d.exit(args[0], protocol.Exit{Cause: protocol.Stopped})
+	default:
+		d.t.Fatalf("there is no command %q", command)
+	}
+	return nil
+}
+
+func (d *driver) number(text string) int { return must.Get(strconv.Atoi(text))(d.t) }
+
+func (d *driver) report(container string, report protocol.Report) job.Event {
+	d.serial++
+	report.Serial = d.serial
+	report.Run = d.orders[container].Run
+	return job.Reported{Container: container, Report: report}
+}
+
+func (d *driver) exit(container string, exit protocol.Exit) job.Event {
+	exit.Timestamp = d.now.UnixMilli()
+	return d.report(container, protocol.Report{Phase: protocol.Exited, PID: 1, Exit: &exit})
+}
+
+func (d *driver) restart(live []string) {
+	d.attempt++
+	config := job.Config{Attempt: yarn.AttemptID{Number: d.attempt}, Random: rand.New(rand.NewPCG(1, 1)), Log: &logrus.Logger{Out: io.Discard}}
+	config.Framework = "train"
+	config.Settings = protocol.DefaultSettings()
+	config.Settings.ExitSpec = framework.DefaultExitSpec()
+	saved := job.Saved{Request: d.request, Job: d.stored}
+	for _, name := range slices.Sorted(maps.Keys(d.tasks)) {
+		if status := d.tasks[name].Status; status.TaskIndex < d.stored.RoleSizes[status.TaskRoleName] {
+			saved.Tasks = append(saved.Tasks, d.tasks[name])
+		}
+	}
+	for _, id := range live {
+		saved.Containers = append(saved.Containers, yarn.Container{ID: id})
+	}
+	d.job = job.New(config)
+	must.Succeed(d.t, d.job.Recover(d.now, saved, "http://am"))
+}
+
+func (d *driver) wait(length time.Duration) {
+	end := d.now.Add(length)
+	for next := d.job.NextWake(); !next.IsZero() && !next.After(end); next = d.job.NextWake() {
+		d.now = next
+		d.step()
+	}
+	d.now = end
+}
+
+// step goes on until the allocator has nothing to answer. Saves take no time.
+func (d *driver) step(events ...job.Event) {
+	for more := true; more; {
+		d.job.Step(d.now, events...)
+		ready := d.job.Ready(d.now)
+		d.save(ready.Save)
+		d.act(ready)
+		events = append(d.allocate(ready.Allocator), d.later...)
+		d.later = nil
+		more = len(events) > 0 || !ready.SavesNothing()
+	}
+}
+
+func (d *driver) say(format string, args ...any) {
+	fmt.Fprintf(&d.out, "  %6.2f  %s\n", d.now.Sub(start).Seconds(), fmt.Sprintf(format, args...))
+}
+
+func (d *driver) save(update zkstore.Update) {
+	if update.RoleSizes != nil {
+		d.stored.RoleSizes = update.RoleSizes
+	}
+	if status, before := update.Job, cmp.Or(d.stored.Status, &framework.JobStatus{}); status != nil {
+		if status.RestartCount != before.RestartCount {
+			d.say("save restart %d: %s", status.RestartCount, status.RestartReason)
+		}
+		for _, role := range slices.Sorted(maps.Keys(status.Roles)) {
+			if rollout := status.Roles[role].Rollout; rollout.OverallServiceVersion != nil && rollout.OverallStatus != before.Roles[role].Rollout.OverallStatus {
+				d.say("%s", strings.TrimSpace(fmt.Sprintf("save %s %s %s", role, rollout.OverallStatus, rollout.Message)))
+			}
+		}
+		d.stored.Status = status
+		d.stored.Private = update.JobPrivate
+	}
+	for _, task := range update.Tasks {
+		name := fmt.Sprintf("%s/%d", task.Status.TaskRoleName, task.Status.TaskIndex)
+		if text := describe(task.Status); text != describe(d.tasks[name].Status) {
+			d.say("save %s %s", name, text)
+		}
+		d.tasks[name] = task
+	}
+}
+
+func describe(status framework.TaskStatus) string {
+	text := string(status.TaskState)
+	if status.ExitCode != nil {
+		text += fmt.Sprint(" exit=", *status.ExitCode)
+	}
+	if status.Attempt > 0 {
+		text += fmt.Sprintf(" attempt=%d retries-spent=%d", status.Attempt, status.RetryState.RetriedCount)
+	}
+	return text
+}
+
+func (d *driver) act(ready job.Ready) {
+	for _, container := range slices.Sorted(maps.Keys(ready.Orders)) {
+		order := ready.Orders[container]
+		d.orders[container] = order
+		switch {
+		case order.Version == "":
+			d.say("disown %s", container)
+		case order.Want == protocol.Start:
+			env := order.Spec.Env
+			d.say("%s", strings.TrimSpace(fmt.Sprintf("order %s: start run %d of version %d as rank %s of %s %s",
+				container, order.Run, order.Spec.ServiceVersion, env["HEDDLE_RANK"], env["HEDDLE_WORLD_SIZE"], env["MASTER_PORT"])))
+		case order.Grace > 0:
+			d.say("order %s: stop run %d within %s", container, order.Run, order.Grace)
+		default:
+			d.say("order %s: %s run %d", container, order.Want, order.Run)
+		}
+	}
+	for _, launch := range ready.Launches {
+		d.say("launch %s", launch.Container.ID)
+	}
+	for _, container := range ready.Allocate.Release {
+		d.say("release %s", container)
+	}
+	if exit := ready.Finish; exit != nil {
+		d.say("%s", strings.TrimSpace(fmt.Sprintf("finish with %d %s", *exit.ExitCode, *cmp.Or(exit.TriggerMessage, exit.ExitDiagnostics, new("")))))
+	}
+}
+
+func (d *driver) allocate(work job.AllocatorWork) (answers []job.Event) {
+	for _, quarantine := range work.Quarantines {
+		d.say("quarantine %s GPUs [%s]: %s", quarantine.Host, quarantine.GPUs, quarantine.Reason)
+	}
+	for _, replacement := range work.Replacements {
+		answers = append(answers, job.PortsReplaced{{
+			Container: replacement.Allocation.Container.ID, Placement: d.place(replacement.TaskRequest, replacement.Allocation.Host), OK: true,
+		}})
+	}
+	for _, claim := range work.Claims {
+		answers = append(answers, job.Leased{{Container: claim.Container, Placement: d.place(claim.TaskRequest, claim.Container.Host), IP: "192.0.2.1"}})
+	}
+	if work.Asks != nil {
+		var proposals job.AsksProposed
+		for _, request := range work.Asks.New {
+			name := fmt.Sprintf("%s/%d", request.Role, request.Index)
+			d.asks[name] = request.Ask
+			proposals = append(proposals, job.Proposal{Ask: request.Ask, Viable: true})
+			if avoid := request.Avoid; !avoid.IsEmpty() {
+				d.say("place %s away from %s, %s", name, avoid.Hosts, avoid.Reason)
+			}
+		}
+		answers = append(answers, proposals)
+	}
+	if work.Pending != nil && work.Pending.Copies > 0 {
+		answers = append(answers, job.PendingChecked{})
+	}
+	return answers
+}
+
+func (d *driver) place(request job.TaskRequest, host string) job.Placement {
+	placement := job.Placement{Host: host, GPUs: 1<<request.Resource.GPUNumber - 1}
+	if request.Rendezvous > 0 {
+		d.ports++
+		placement.Rendezvous = d.ports
+	}
+	return placement
+}

@@ -27,6 +27,10 @@ func readPatterns(matcher *gitignore.Matcher, file, dir string) error {
 		return invalid("%s: %w", file, err)
 	}
 	lines := strings.Split(string(content), "\n")
+	if len(lines) == 1 && strings.Contains(strings.TrimRight(lines[0], "\r"), "\r") {
+		// git would read it as one pattern that matches nothing, and everything would be shipped.
+		return invalid("%s: its lines end in CR alone; save it with LF or CRLF", file)
+	}
 	for i, line := range lines {
 		lines[i] = plainPattern(strings.TrimSuffix(line, "\r"))
 	}

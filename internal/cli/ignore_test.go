@@ -106,10 +106,10 @@ func TestIgnoreFilesFromWindows(t *testing.T) {
 			t.Errorf("%q: shipped %q, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{texttest.Unmarked("clé"), "cl\xe9"} {
+	for text, advice := range map[string]string{texttest.Unmarked("clé"): "as UTF-8", "cl\xe9": "as UTF-8", "clé\rcode\r": "with LF"} {
 		writeFiles(t, dir, map[string]string{ignoreFile: text})
 		_, err := shippedFiles(t, dir)
-		must.Contain(t, fmt.Sprint(err), ignoreFile+": line 1: ", "save the file as UTF-8")
+		must.Contain(t, fmt.Sprint(err), ignoreFile+": ", advice)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,7 +26,7 @@ func onTerminal(t *testing.T, box *harness.Sandbox, env string, args ...string) 
 	command.Dir = box.Dir
 	command.Stdout = terminal
 	command.Stderr = terminal
-	command.Env = append(box.Env, "TERM=xterm", env)
+	command.Env = slices.Concat(box.Env, []string{"TERM=xterm", env})
 	must.Succeed(t, command.Start())
 	must.Succeed(t, terminal.Close())
 	shown, _ := io.ReadAll(screen) // It ends in EIO.

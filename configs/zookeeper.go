@@ -56,7 +56,8 @@ func (z *zooKeeperDraft) load() (zkstore.Security, error) {
 	return security, security.Validate()
 }
 
-// readCredential returns nil if no file is named.
+// readCredential returns nil if no file is named. It does not insist on text, since a
+// secret may be random bytes.
 func readCredential(name string) ([]byte, error) {
 	if name == "" {
 		return nil, nil
@@ -64,10 +65,6 @@ func readCredential(name string) ([]byte, error) {
 	content, err := text.ReadFile(name)
 	if err != nil {
 		return nil, err
-	}
-	// Check's own message would show a byte of the secret, and a binary keystore is as likely a cause.
-	if text.Check(content) != nil {
-		return nil, fmt.Errorf("%s is binary, or text in another encoding; save it as UTF-8, with certificates and keys in PEM form", name)
 	}
 	content = bytes.TrimSpace(content)
 	if len(content) == 0 { // It must not turn a protection off.

@@ -18,7 +18,7 @@ func TestZooKeeperSecurityIsNeverSilentlyOff(t *testing.T) {
 	const secret = "sixteen bytes or more"
 	dir := t.TempDir()
 	files := texttest.Marked(secret + "\r\n")
-	maps.Copy(files, map[string]string{"secret": secret, "empty": "\n", "unmarked": texttest.Unmarked(secret)})
+	maps.Copy(files, map[string]string{"secret": secret, "empty": "\n"})
 	for name, content := range files {
 		must.Succeed(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
@@ -26,7 +26,6 @@ func TestZooKeeperSecurityIsNeverSilentlyOff(t *testing.T) {
 		"zookeeper-secret: " + secret:                         "",
 		"zookeeper-secret-file: UTF-16LE":                     "",
 		"zookeeper-secret-file: UTF-16BE":                     "",
-		"zookeeper-secret-file: unmarked":                     "save it as UTF-8",
 		"zookeeper-secret-file: UTF-8":                        "",
 		"zookeeper-secret: hunter2":                           "at least 16",
 		"zookeeper-secret-file: empty":                        "is empty",
@@ -48,4 +47,16 @@ func TestZooKeeperSecurityIsNeverSilentlyOff(t *testing.T) {
 			}
 		})
 	}
+}
+
+// A store is locked with the secret's bytes, so a release must not read them otherwise.
+func TestASecretMayHoldAnyBytes(t *testing.T) {
+	const secret = "\xff\xfe\x00\x80 sixteen random bytes"
+	file := filepath.Join(t.TempDir(), "secret")
+	// The mark keeps the secret's first two bytes from being read as UTF-16's.
+	must.Succeed(t, os.WriteFile(file, []byte("\ufeff"+secret), 0o600))
+	t.Setenv("HEDDLE_ZOOKEEPER_SECRET_FILE", file)
+	config, _, err := configs.Load(pflag.NewFlagSet("", pflag.ContinueOnError))
+	must.Succeed(t, err)
+	must.Equal(t, "the secret", config.ZooKeeperSecurity.Secret, secret)
 }

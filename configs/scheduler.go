@@ -12,12 +12,6 @@ type Scheduler struct {
 	DynamicMaxAssign bool
 	MaxAssign        int
 
-	// An ask with Relax passes up nodes x LocalityThresholdNode offers before it
-	// settles for its racks, and nodes x LocalityThresholdRack more before it
-	// settles for any node. If either is negative it never waits.
-	LocalityThresholdNode float64
-	LocalityThresholdRack float64
-
 	// ReservableNodes is the fraction of the nodes that one application may
 	// reserve for asks that do not name them.
 	ReservableNodes float64
@@ -54,8 +48,6 @@ func DefaultScheduler() Scheduler {
 	return Scheduler{
 		DynamicMaxAssign:              true,
 		MaxAssign:                     -1,
-		LocalityThresholdNode:         -1,
-		LocalityThresholdRack:         -1,
 		ReservableNodes:               0.05,
 		Backfill:                      true,
 		Preemption:                    true,
@@ -73,8 +65,6 @@ func (s *Scheduler) settings() []setting {
 		{key: "scheduler.assign-multiple", value: boolean(&s.AssignMultiple)},
 		{key: "scheduler.dynamic-max-assign", value: boolean(&s.DynamicMaxAssign)},
 		{key: "scheduler.max-assign", value: number(&s.MaxAssign, -1, unbounded)},
-		{key: "scheduler.locality-threshold-node", value: number(&s.LocalityThresholdNode, -1, 1)},
-		{key: "scheduler.locality-threshold-rack", value: number(&s.LocalityThresholdRack, -1, 1)},
 		{key: "scheduler.reservable-nodes", value: number(&s.ReservableNodes, 0, 1)},
 		{key: "scheduler.backfill", value: boolean(&s.Backfill)},
 		{key: "scheduler.size-based-weight", value: boolean(&s.SizeBasedWeight)},

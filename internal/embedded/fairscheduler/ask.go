@@ -15,11 +15,10 @@ type ask struct {
 	label string
 	hosts []yarn.Host
 	am    bool
-	relax bool
-	// reach is how far a relaxed ask is prepared to go, and passed counts the
-	// offers that it has passed up at that reach.
-	reach  locality
-	passed int
+}
+
+func (k *ask) names(n *node) bool {
+	return slices.ContainsFunc(k.hosts, func(host yarn.Host) bool { return host.Name == n.Name })
 }
 
 // order puts the AM first and the rest by id.
@@ -48,7 +47,7 @@ func (s *Scheduler) AddAsk(appID string, request Ask) error {
 	if err != nil {
 		return err
 	}
-	k := &ask{id: request.ID, size: size, hosts: slices.Clone(request.Hosts), am: request.AM, relax: request.Relax}
+	k := &ask{id: request.ID, size: size, hosts: slices.Clone(request.Hosts), am: request.AM}
 	k.label = valueOr(request.Label, valueOr(a.label, a.leaf.defaultLabel))
 	if !a.leaf.mayUse(k.label) {
 		return fmt.Errorf("queue %s may not use nodes labelled %q; its accessibleNodeLabels are %q", a.leaf.name, k.label, a.leaf.labels)
@@ -137,5 +136,5 @@ func (a *app) suits(k *ask, n *node) bool {
 	if sizeless := k.am && k.size.isZero(); !sizeless && (k.label != n.Label || !a.leaf.mayUse(n.Label)) {
 		return false
 	}
-	return len(k.hosts) == 0 || k.relax || k.distanceTo(n) == onHost
+	return len(k.hosts) == 0 || k.names(n)
 }

@@ -102,7 +102,7 @@ func (o *offer) toQueue(q *queue) outcome {
 func (o *offer) toApp(a *app) outcome {
 	n := o.node
 	for i, k := range a.servable() {
-		if !o.eligible(a, k) || !o.settlesFor(k, n) {
+		if !o.eligible(a, k) {
 			continue
 		}
 		if k.size.fitsIn(o.roomFor(a)) {

@@ -116,15 +116,9 @@ func TestWhereAnAskGoes(t *testing.T) {
 		"a label":                    {Ask{Ask: yarn.Ask{Label: new("x")}}, "n3 at 3"},
 		"a strict host":              {Ask{Ask: yarn.Ask{Hosts: on("n2", "/b")}}, "n2 at 2"},
 		"a strict host that is away": {Ask{Ask: yarn.Ask{Hosts: on("n9", "/b")}}, "nowhere"},
-		"a preferred host":           {Ask{Ask: yarn.Ask{Hosts: on("n2", "/b")}, Relax: true}, "n2 at 2"},
-		"its rack after a wait":      {Ask{Ask: yarn.Ask{Hosts: on("n9", "/b")}, Relax: true}, "n2 at 5"},
-		"any node after two":         {Ask{Ask: yarn.Ask{Hosts: on("n9", "/z")}, Relax: true}, "n2 at 11"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newCluster(t, configWith(func(c *Config) {
-				c.LocalityThresholdNode = 1
-				c.LocalityThresholdRack = 1
-			}), "")
+			s := newCluster(t, DefaultConfig(), "")
 			s.SetNode(Node{Name: "n1", Rack: "/a", Capacity: small})
 			s.SetNode(Node{Name: "n2", Rack: "/b", Capacity: small})
 			s.SetNode(Node{Name: "n3", Rack: "/c", Capacity: small, Label: "x"})

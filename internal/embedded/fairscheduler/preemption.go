@@ -60,8 +60,7 @@ func covers(owed, size amount, policy allocfile.Policy) bool {
 	return false
 }
 
-// chooseVictims prefers the node that costs the fewest AMs, then the one nearest
-// the ask's hosts, then the one that costs the fewest containers.
+// chooseVictims prefers the node that costs the fewest AMs, and then the fewest containers.
 func (s *Scheduler) chooseVictims(a *app, k *ask) (best *node, victims []*container) {
 	var lowest []int
 	for _, n := range s.nodeOrder {
@@ -72,7 +71,7 @@ func (s *Scheduler) chooseVictims(a *app, k *ask) (best *node, victims []*contai
 		if !ok {
 			continue
 		}
-		cost := []int{0, int(k.distanceTo(n)), len(chosen)}
+		cost := []int{0, len(chosen)}
 		for _, c := range chosen {
 			cost[0] += amCost(c)
 		}

@@ -42,7 +42,7 @@ func (o *offer) mayReserve(a *app, k *ask) bool {
 		return false
 	}
 	allowed := math.Ceil(float64(float32(len(o.nodes)) * float32(o.config.ReservableNodes)))
-	if k.distanceTo(n) != onHost && float64(len(a.reservations)) >= allowed {
+	if !k.names(n) && float64(len(a.reservations)) >= allowed {
 		return false
 	}
 	deserving := o.below(a.leaf.policy, a.used, a.share) || !a.minStarved.isZero()

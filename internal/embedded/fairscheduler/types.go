@@ -48,8 +48,6 @@ type Ask struct {
 	// application's other asks, within the queue's maxAMShare, and its ID may be
 	// 0. An application whose AM runs in process needs no such ask.
 	AM bool
-	// Relax makes Hosts a preference, subject to the locality thresholds.
-	Relax bool
 }
 
 // Container is a part of a node that an application holds.

@@ -194,7 +194,7 @@ func (c *controller) submit(ctx context.Context, m *machine) error {
 
 func (c *controller) probe(ctx context.Context, m *machine) error {
 	report, err := c.config.RM.Application(ctx, m.applicationID())
-	s := sighting{Application: report, unknown: errors.Is(err, yarn.ErrNotFound)}
+	s := appReport{Application: report, unknown: errors.Is(err, yarn.ErrNotFound)}
 	if err != nil && !s.unknown {
 		return err
 	}
@@ -205,7 +205,7 @@ func (c *controller) probe(ctx context.Context, m *machine) error {
 		}
 		s.rejected = err == nil && len(attempts) == 0
 	}
-	m.onSighted(s)
+	m.onReport(s)
 	return nil
 }
 

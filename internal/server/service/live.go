@@ -28,23 +28,23 @@ func (m *machine) whileLive(now time.Time) action {
 	switch {
 	case created && m.allocated:
 		return submit
-	case m.sighting == nil:
+	case m.report == nil:
 		return probe
-	case m.sighting.unknown && m.snapshot.Job != nil && m.snapshot.Job.Status != nil:
+	case m.report.unknown && m.snapshot.Job != nil && m.snapshot.Job.Status != nil:
 		// An AM has run, so it was submitted, whatever the record says.
 		return m.whileMissing(now)
-	case m.sighting.unknown && created && m.memo.Ending == "":
+	case m.report.unknown && created && m.memo.Ending == "":
 		m.noteBinary()
 		return submit
-	case m.sighting.unknown && created:
+	case m.report.unknown && created:
 		m.endApplication(m.exitSpec.ApplicationExit(framework.ExitAppStopFrameworkRequested, ""))
 		return carryOn
-	case m.sighting.unknown:
+	case m.report.unknown:
 		return m.whileMissing(now)
 	}
 	m.follow(now)
-	if m.sighting.ended() {
-		m.endApplication(exitOf(m.exitSpec, m.sighting))
+	if m.report.ended() {
+		m.endApplication(exitOf(m.exitSpec, m.report))
 		return carryOn
 	}
 	if m.failsToStart() {
@@ -57,10 +57,10 @@ func (m *machine) whileLive(now time.Time) action {
 // failsToStart reports whether YARN has launched a second AM, and none has reported.
 func (m *machine) failsToStart() bool {
 	job := m.snapshot.Job
-	if m.binaryURL == "" || m.memo.Ending != "" || m.sighting.State != yarn.ApplicationAccepted || job != nil && job.Status != nil {
+	if m.binaryURL == "" || m.memo.Ending != "" || m.report.State != yarn.ApplicationAccepted || job != nil && job.Status != nil {
 		return false
 	}
-	container, err := yarn.ParseContainerID(containerInURL().FindString(m.sighting.AMLogsURL))
+	container, err := yarn.ParseContainerID(containerInURL().FindString(m.report.AMLogsURL))
 	return err == nil && container.Attempt.Number > 1
 }
 
@@ -92,7 +92,7 @@ func (m *machine) whileMissing(now time.Time) action {
 // whileRunning leaves an application alone unless it should be ending. Its AM
 // reads the request too, and is given the time to end its tasks gracefully.
 func (m *machine) whileRunning(now time.Time) action {
-	state := m.sighting.State
+	state := m.report.State
 	if m.memo.Ending == "" && outcomeOf(m.snapshot.Job) == nil {
 		if state == yarn.ApplicationAccepted || state == yarn.ApplicationRunning {
 			return rest
@@ -111,7 +111,7 @@ func (m *machine) whileRunning(now time.Time) action {
 
 // follow copies the RM's report into the status.
 func (m *machine) follow(now time.Time) {
-	report, status := m.sighting, m.status
+	report, status := m.report, m.status
 	if status.ApplicationLaunchedTimestamp == nil {
 		status.ApplicationLaunchedTimestamp = new(now.UnixMilli())
 	}

@@ -79,8 +79,8 @@ type machine struct {
 	status *framework.Status
 	memo   memo
 
-	// sighting is nil until the RM has been asked about the present application.
-	sighting *sighting
+	// report is nil until the RM has been asked about the present application.
+	report *appReport
 	// allocated says that this step got the application's id, so nobody can have
 	// submitted it. killed says that this step has asked for its end.
 	allocated, killed bool
@@ -90,8 +90,8 @@ type machine struct {
 	wakeAt int64
 }
 
-// sighting is the RM's answer about an application.
-type sighting struct {
+// appReport is the RM's answer about an application.
+type appReport struct {
 	yarn.Application
 	// unknown says that the RM has no such application.
 	unknown bool
@@ -223,7 +223,7 @@ func (m *machine) startAttempt(version int, counters framework.RetryState) {
 	*m.status = status
 	m.memo.attemptMemo = attemptMemo{}
 	m.record.Attempt++
-	m.sighting = nil
+	m.report = nil
 	m.allocated = false
 	m.killed = false
 	m.snapshot.Job = nil

@@ -113,7 +113,7 @@ func (x *Index) isLive(applicationID string) bool {
 func (c *controller) killOrphans(ctx context.Context) error {
 	reports, err := c.unfinishedApplications(ctx)
 	for _, report := range reports {
-		if c.index.isLive(report.ID) || (&sighting{Application: report}).ended() {
+		if c.index.isLive(report.ID) || (&appReport{Application: report}).ended() {
 			continue
 		}
 		if _, err := c.index.Application(ctx, report.ID); !errors.Is(err, ErrNoApplication) {

@@ -42,7 +42,7 @@ func (m *machine) onSubmitted(now time.Time) {
 	m.status.FrameworkState = framework.ApplicationLaunched
 	m.status.WaitingReason = ""
 	m.status.ApplicationLaunchedTimestamp = new(now.UnixMilli())
-	m.sighting = nil
+	m.report = nil
 }
 
 // onRefused is the result of a submit that would fail again.
@@ -64,13 +64,13 @@ func (m *machine) onRefused(err error) {
 	m.endApplication(m.exitSpec.ApplicationExit(code, diagnostics))
 }
 
-// onSighted is the result of probe.
-func (m *machine) onSighted(s sighting) { m.sighting = &s }
+// onReport is the result of probe.
+func (m *machine) onReport(s appReport) { m.report = &s }
 
 // onKilled is the result of kill.
 func (m *machine) onKilled() {
 	m.killed = true
-	m.sighting = nil
+	m.report = nil
 }
 
 // onCollected is the result of collect: the job as its fenced AM left it.
@@ -112,7 +112,7 @@ func (m *machine) onRemoved() {
 	m.exists = false
 	m.snapshot.Record = nil
 	m.snapshot.Job = nil
-	m.sighting = nil
+	m.report = nil
 	m.allocated = false
 	m.killed = false
 }
@@ -126,7 +126,7 @@ func (m *machine) onBlocked(a action, err error) {
 }
 
 // ended is true from the AM's unregistering, which the state may lag.
-func (s *sighting) ended() bool {
+func (s *appReport) ended() bool {
 	return s.State.Ended() || s.FinalStatus != "" && s.FinalStatus != yarn.Undefined
 }
 
@@ -138,7 +138,7 @@ func outcomeOf(job *zkstore.Job) *framework.ApplicationExit {
 }
 
 // exitOf explains an ended application from the RM's report alone.
-func exitOf(spec framework.ExitSpec, s *sighting) framework.ApplicationExit {
+func exitOf(spec framework.ExitSpec, s *appReport) framework.ApplicationExit {
 	if exit, err := framework.ParseDiagnostics(s.Diagnostics); err == nil {
 		return classified(spec, exit)
 	}

@@ -211,8 +211,8 @@ func (c *controller) probe(ctx context.Context, m *machine) error {
 
 func (c *controller) kill(ctx context.Context, m *machine) error {
 	reason := "its ApplicationMaster did not end after deciding the outcome"
-	if m.memo.Ending != "" {
-		reason = string(m.memo.Ending)
+	if m.private.Ending != "" {
+		reason = string(m.private.Ending)
 	}
 	if err := c.config.RM.Kill(ctx, m.applicationID(), "Killed by Heddle: "+reason); err != nil && !errors.Is(err, yarn.ErrNotFound) {
 		return err

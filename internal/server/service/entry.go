@@ -60,7 +60,7 @@ func newEntry(snapshot *zkstore.Snapshot, old *entry, now time.Time) *entry {
 		e.launched = valueOf(record.Status.ApplicationLaunchedTimestamp)
 		e.live = record.Live()
 		if e.live {
-			e.blobs = append(e.blobs, memoOf(record).Binaries...)
+			e.blobs = append(e.blobs, privateStateOf(record).Binaries...)
 		}
 	}
 	if job := snapshot.Job; job != nil {

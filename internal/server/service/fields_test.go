@@ -7,5 +7,5 @@ import (
 )
 
 func TestFieldsThatOutliveABuildAreKept(t *testing.T) {
-	formattest.Keep(t, map[string]any{"memo": memo{}})
+	formattest.Keep(t, map[string]any{"memo": privateState{}})
 }

@@ -23,7 +23,7 @@ const (
 
 // whileLive is the machine's part for as long as its application may be running.
 func (m *machine) whileLive(now time.Time) action {
-	m.memo.Ending = cmp.Or(m.memo.Ending, m.reasonToEnd())
+	m.private.Ending = cmp.Or(m.private.Ending, m.reasonToEnd())
 	created := m.status.FrameworkState == framework.ApplicationCreated
 	switch {
 	case created && m.allocated:
@@ -33,7 +33,7 @@ func (m *machine) whileLive(now time.Time) action {
 	case m.report.unknown && m.snapshot.Job != nil && m.snapshot.Job.Status != nil:
 		// An AM has run, so it was submitted, whatever the record says.
 		return m.whileMissing(now)
-	case m.report.unknown && created && m.memo.Ending == "":
+	case m.report.unknown && created && m.private.Ending == "":
 		m.noteBinary()
 		return submit
 	case m.report.unknown && created:
@@ -50,14 +50,14 @@ func (m *machine) whileLive(now time.Time) action {
 	if m.failsToStart() {
 		return m.whileStuck(now)
 	}
-	m.memo.StuckSince = 0
+	m.private.StuckSince = 0
 	return m.whileRunning(now)
 }
 
 // failsToStart reports whether YARN has launched a second AM, and none has reported.
 func (m *machine) failsToStart() bool {
 	job := m.snapshot.Job
-	if m.binaryURL == "" || m.memo.Ending != "" || m.report.State != yarn.ApplicationAccepted || job != nil && job.Status != nil {
+	if m.binaryURL == "" || m.private.Ending != "" || m.report.State != yarn.ApplicationAccepted || job != nil && job.Status != nil {
 		return false
 	}
 	container, err := yarn.ParseContainerID(containerInURL().FindString(m.report.AMLogsURL))
@@ -70,8 +70,8 @@ var containerInURL = lazy.Regexp(`container_\w+`)
 // cannot reach one. The application is then killed as an orphan.
 func (m *machine) whileStuck(now time.Time) action {
 	m.status.WaitingReason = "its ApplicationMaster has failed to start: check that the nodes can reach " + m.binaryURL + ", or set --advertise-url"
-	m.memo.StuckSince = cmp.Or(m.memo.StuckSince, now.UnixMilli())
-	m.wakeAt = m.memo.StuckSince + stuckAfter.Milliseconds()
+	m.private.StuckSince = cmp.Or(m.private.StuckSince, now.UnixMilli())
+	m.wakeAt = m.private.StuckSince + stuckAfter.Milliseconds()
 	if now.UnixMilli() < m.wakeAt {
 		return sleep
 	}
@@ -80,8 +80,8 @@ func (m *machine) whileStuck(now time.Time) action {
 }
 
 func (m *machine) whileMissing(now time.Time) action {
-	m.memo.MissingSince = cmp.Or(m.memo.MissingSince, now.UnixMilli())
-	m.wakeAt = m.memo.MissingSince + lostAfter.Milliseconds()
+	m.private.MissingSince = cmp.Or(m.private.MissingSince, now.UnixMilli())
+	m.wakeAt = m.private.MissingSince + lostAfter.Milliseconds()
 	if now.UnixMilli() < m.wakeAt {
 		return sleep
 	}
@@ -93,17 +93,17 @@ func (m *machine) whileMissing(now time.Time) action {
 // reads the request too, and is given the time to end its tasks gracefully.
 func (m *machine) whileRunning(now time.Time) action {
 	state := m.report.State
-	if m.memo.Ending == "" && outcomeOf(m.snapshot.Job) == nil {
+	if m.private.Ending == "" && outcomeOf(m.snapshot.Job) == nil {
 		if state == yarn.ApplicationAccepted || state == yarn.ApplicationRunning {
 			return rest
 		}
 		// The scheduler is about to accept or reject it.
 		return lookSoon
 	}
-	if m.memo.KillAt == 0 {
-		m.memo.KillAt = now.Add(time.Duration(m.memo.GraceSec)*time.Second + killMargin).UnixMilli()
+	if m.private.KillAt == 0 {
+		m.private.KillAt = now.Add(time.Duration(m.private.GraceSec)*time.Second + killMargin).UnixMilli()
 	}
-	if !m.killed && (state != yarn.ApplicationRunning || now.UnixMilli() >= m.memo.KillAt) {
+	if !m.killed && (state != yarn.ApplicationRunning || now.UnixMilli() >= m.private.KillAt) {
 		return kill
 	}
 	return lookSoon
@@ -125,11 +125,11 @@ func (m *machine) follow(now time.Time) {
 	}
 	// A float32 tenth falls a little short of 0.1.
 	moved := math.Abs(float64(report.Progress-valueOf(status.ApplicationProgress))) >= progressStep-1e-6
-	if moved && !report.ended() && m.memo.Ending == "" {
+	if moved && !report.ended() && m.private.Ending == "" {
 		status.ApplicationProgress = new(report.Progress)
 	}
-	m.memo.MasterLogURL = cmp.Or(report.AMLogsURL, m.memo.MasterLogURL)
-	m.memo.MissingSince = 0
+	m.private.MasterLogURL = cmp.Or(report.AMLogsURL, m.private.MasterLogURL)
+	m.private.MissingSince = 0
 }
 
 // endApplication sets the exit that stands unless the AM has saved its own.

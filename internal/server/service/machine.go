@@ -74,10 +74,10 @@ type machine struct {
 	parent lineage
 
 	// exists is false when there is neither a record nor a request to start one.
-	exists bool
-	record zkstore.Record
-	status *framework.Status
-	memo   memo
+	exists  bool
+	record  zkstore.Record
+	status  *framework.Status
+	private privateState
 
 	// report is nil until the RM has been asked about the present application.
 	report *appReport
@@ -105,7 +105,7 @@ func newMachine(r rules, snapshot zkstore.Snapshot, parent lineage) *machine {
 	if snapshot.Record != nil {
 		m.exists = true
 		m.record = *snapshot.Record
-		m.memo = memoOf(snapshot.Record)
+		m.private = privateStateOf(snapshot.Record)
 	}
 	return m
 }
@@ -113,7 +113,7 @@ func newMachine(r rules, snapshot zkstore.Snapshot, parent lineage) *machine {
 // state returns the record to save.
 func (m *machine) state() zkstore.Record {
 	record := m.record
-	record.Private, _ = json.Marshal(m.memo) // Numbers and strings always encode.
+	record.Private, _ = json.Marshal(m.private) // Numbers and strings always encode.
 	return record
 }
 
@@ -143,12 +143,12 @@ func (m *machine) adopt(now time.Time) {
 	if !m.exists && s.UID != "" {
 		m.exists = true
 		m.record = zkstore.Record{UID: s.UID, Status: freshStatus(s.Name, 0, now.UnixMilli())}
-		m.memo = memo{}
+		m.private = privateState{}
 	}
-	if !m.exists || m.deleted() || m.memo.Seen == s.RequestStat.Modified {
+	if !m.exists || m.deleted() || m.private.Seen == s.RequestStat.Modified {
 		return
 	}
-	m.memo.Seen = s.RequestStat.Modified
+	m.private.Seen = s.RequestStat.Modified
 	if s.Invalid != nil {
 		m.status.RequestError = brief(s.Invalid.Err)
 		return
@@ -159,7 +159,7 @@ func (m *machine) adopt(now time.Time) {
 	m.record.Request = s.Request
 	m.status.RequestError = ""
 	if m.record.Live() && !m.outdated() {
-		m.memo.GraceSec = max(m.memo.GraceSec, longestGraceSec(m.descriptor()))
+		m.private.GraceSec = max(m.private.GraceSec, longestGraceSec(m.descriptor()))
 	}
 }
 
@@ -173,7 +173,7 @@ func (m *machine) transition(now time.Time) action {
 		return remove
 	case m.record.Request == nil:
 		return rest
-	case m.outdated() || m.memo.Ending == endingReplaced:
+	case m.outdated() || m.private.Ending == endingReplaced:
 		m.startAttempt(m.descriptor().Version, framework.RetryState{})
 		return carryOn
 	case m.status.FrameworkState == framework.FrameworkWaiting && m.stopped():
@@ -200,14 +200,14 @@ func (m *machine) afterApplication(now time.Time) action {
 		m.completeFramework(now)
 		return carryOn
 	}
-	if m.memo.RetryAt == 0 {
+	if m.private.RetryAt == 0 {
 		delay := m.backoff.Delay(policy, m.status.RetryState, class, m.intN)
 		if code == framework.ExitAppSubmissionYARNException || code == framework.ExitAppSubmissionUnknownException {
 			delay = refusalPause
 		}
-		m.memo.RetryAt = now.Add(delay).UnixMilli()
+		m.private.RetryAt = now.Add(delay).UnixMilli()
 	}
-	m.wakeAt = m.memo.RetryAt
+	m.wakeAt = m.private.RetryAt
 	if now.UnixMilli() < m.wakeAt {
 		m.status.WaitingReason = "backing off until " + time.UnixMilli(m.wakeAt).UTC().Format(time.RFC3339)
 		return sleep
@@ -221,7 +221,7 @@ func (m *machine) startAttempt(version int, counters framework.RetryState) {
 	status.RetryState = counters
 	status.RequestError = m.status.RequestError
 	*m.status = status
-	m.memo.attemptMemo = attemptMemo{}
+	m.private.attemptState = attemptState{}
 	m.record.Attempt++
 	m.report = nil
 	m.allocated = false
@@ -239,7 +239,7 @@ func (m *machine) completeFramework(now time.Time) {
 	m.status.FrameworkState = framework.FrameworkCompleted
 	m.status.WaitingReason = ""
 	m.status.FrameworkCompletedTimestamp = new(now.UnixMilli())
-	m.memo.attemptMemo = attemptMemo{}
+	m.private.attemptState = attemptState{}
 }
 
 func (m *machine) descriptor() *framework.Descriptor { return &m.record.Request.Descriptor }
@@ -266,8 +266,8 @@ func (m *machine) reasonToEnd() ending {
 }
 
 func (m *machine) noteBinary() {
-	if m.binary != "" && !slices.Contains(m.memo.Binaries, m.binary) {
-		m.memo.Binaries = append(m.memo.Binaries, m.binary)
+	if m.binary != "" && !slices.Contains(m.private.Binaries, m.binary) {
+		m.private.Binaries = append(m.private.Binaries, m.binary)
 	}
 }
 

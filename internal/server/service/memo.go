@@ -7,17 +7,17 @@ import (
 	"github.com/heddle/heddle/zkstore"
 )
 
-// memo is the private part of a framework's record: all that a new leader needs
+// privateState is the private part of a framework's record: all that a new leader needs
 // beyond the status. Times are epoch milliseconds, and 0 is "not set".
-type memo struct {
+type privateState struct {
 	// Seen is the last write of the request that the record takes into account.
 	Seen int64 `json:"seen"`
 
-	attemptMemo
+	attemptState
 }
 
-// attemptMemo is the part of a memo that each new attempt clears.
-type attemptMemo struct {
+// attemptState is the part of a memo that each new attempt clears.
+type attemptState struct {
 	// Binaries are those that the application may have been submitted with.
 	Binaries     []string `json:"binaries,omitempty"`
 	MasterLogURL string   `json:"masterLogUrl,omitempty"`
@@ -44,10 +44,10 @@ const (
 	endingDeleted  ending = "the framework was deleted"
 )
 
-// memoOf takes a memo that it cannot read as empty. That costs at most a grace
+// privateStateOf takes a memo that it cannot read as empty. That costs at most a grace
 // period or a back-off, where giving up would strand the framework.
-func memoOf(record *zkstore.Record) memo {
-	var m memo
+func privateStateOf(record *zkstore.Record) privateState {
+	var m privateState
 	_ = json.Unmarshal(record.Private, &m)
 	return m
 }
@@ -59,7 +59,7 @@ func atRest(snapshot *zkstore.Snapshot) bool {
 	if record == nil {
 		return snapshot.UID == ""
 	}
-	if record.UID != snapshot.UID || memoOf(record).Seen != snapshot.RequestStat.Modified {
+	if record.UID != snapshot.UID || privateStateOf(record).Seen != snapshot.RequestStat.Modified {
 		return false
 	}
 	return record.Request == nil ||

@@ -20,7 +20,7 @@ func (m *machine) onAllocated(application yarn.NewApplication) {
 	m.status.WaitingReason = ""
 	m.status.ApplicationID = &application.ID
 	m.status.ApplicationProgress = new(float32(0))
-	m.memo.GraceSec = longestGraceSec(m.descriptor())
+	m.private.GraceSec = longestGraceSec(m.descriptor())
 	m.allocated = true
 	m.largest = application.Maximum
 	m.noteBinary()
@@ -85,7 +85,7 @@ func (m *machine) onCollected(job *zkstore.Job, now time.Time) {
 	}
 	outcome := outcomeOf(job)
 	switch {
-	case m.memo.Ending == endingStopped, m.memo.Ending != "" && outcome == nil:
+	case m.private.Ending == endingStopped, m.private.Ending != "" && outcome == nil:
 		status.ApplicationExit = m.exitSpec.ApplicationExit(framework.ExitAppStopFrameworkRequested, "")
 	case outcome != nil:
 		// An RM that forgets an application kills its tasks, which the AM may blame.
@@ -101,7 +101,7 @@ func (m *machine) onCollected(job *zkstore.Job, now time.Time) {
 	status.ApplicationCompletedTime = new(now.UnixMilli())
 	m.record.History = append(slices.Clip(m.record.History), zkstore.FrameworkAttempt{
 		Attempt: m.record.Attempt, FrameworkVersion: status.FrameworkVersion,
-		ApplicationID: status.ApplicationID, TrackingURL: status.ApplicationTrackingURL, MasterLogURL: m.memo.MasterLogURL,
+		ApplicationID: status.ApplicationID, TrackingURL: status.ApplicationTrackingURL, MasterLogURL: m.private.MasterLogURL,
 		LaunchedTimestamp: status.ApplicationLaunchedTimestamp, CompletedTimestamp: status.ApplicationCompletedTime,
 		ApplicationExit: status.ApplicationExit,
 	})

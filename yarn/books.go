@@ -19,27 +19,27 @@ type batch struct {
 	progress float32
 }
 
-// books record what the ApplicationMaster wants and holds, and how much of that
+// askTracker record what the ApplicationMaster wants and holds, and how much of that
 // the RM has been told. They do no I/O.
 //
 // An ask is unsent, then open, until it is granted, refused or cancelled. A
 // container is held from its grant until its completion. An RM that restarts
 // forgets every ask, every release under way and every container not yet started.
-type books struct {
+type askTracker struct {
 	asks     map[int64]Ask
 	unsent   map[int64]bool
 	cancels  []Ask
 	releases map[string]bool
-	// news is what the caller has yet to hear.
-	news AllocateResponse
+	// unreported is what the caller has yet to hear.
+	unreported AllocateResponse
 
 	// mu guards what the container calls share with the heartbeat.
 	mu       sync.Mutex
-	held     map[string]*holding
+	held     map[string]*heldContainer
 	restarts int
 }
 
-type holding struct {
+type heldContainer struct {
 	// restarts is how many RM restarts came before the grant.
 	restarts int
 	// started is set from before the node is called, since it may start unheard.
@@ -47,16 +47,16 @@ type holding struct {
 	released bool
 }
 
-func newBooks() *books {
-	return &books{asks: map[int64]Ask{}, unsent: map[int64]bool{}, releases: map[string]bool{}, held: map[string]*holding{}}
+func newAskTracker() *askTracker {
+	return &askTracker{asks: map[int64]Ask{}, unsent: map[int64]bool{}, releases: map[string]bool{}, held: map[string]*heldContainer{}}
 }
 
 // record takes charge of the caller's changes.
-func (b *books) record(request AllocateRequest) {
+func (b *askTracker) record(request AllocateRequest) {
 	for _, ask := range request.Asks {
 		b.cancel(ask.ID)
-		if reason := ask.flaw(); reason != "" {
-			b.news.Refused = append(b.news.Refused, Refusal{AskID: ask.ID, Reason: reason})
+		if reason := ask.problem(); reason != "" {
+			b.unreported.Refused = append(b.unreported.Refused, Refusal{AskID: ask.ID, Reason: reason})
 			continue
 		}
 		ask.Hosts = slices.Clone(ask.Hosts)
@@ -76,8 +76,8 @@ func (b *books) record(request AllocateRequest) {
 	}
 }
 
-// flaw finds the mistakes that the RM would answer with silence.
-func (a Ask) flaw() string {
+// problem finds the mistakes that the RM would answer with silence.
+func (a Ask) problem() string {
 	if a.ID <= 0 {
 		return fmt.Sprintf("the ask's id is %d; it must be positive", a.ID)
 	}
@@ -89,23 +89,23 @@ func (a Ask) flaw() string {
 	return ""
 }
 
-func (b *books) cancel(id int64) {
+func (b *askTracker) cancel(id int64) {
 	if ask, ok := b.asks[id]; ok && !b.unsent[id] {
 		b.cancels = append(b.cancels, ask)
 	}
 	b.forget(id)
 }
 
-func (b *books) forget(id int64) {
+func (b *askTracker) forget(id int64) {
 	delete(b.asks, id)
 	delete(b.unsent, id)
 }
 
-func (b *books) hasUnsent() bool { return len(b.unsent)+len(b.cancels)+len(b.releases) > 0 }
+func (b *askTracker) hasUnsent() bool { return len(b.unsent)+len(b.cancels)+len(b.releases) > 0 }
 
 // take empties the unsent changes into a batch. With oneShape it takes only the
 // asks that have the size and label of the first.
-func (b *books) take(oneShape bool) batch {
+func (b *askTracker) take(oneShape bool) batch {
 	next := batch{cancels: b.cancels, releases: slices.Sorted(maps.Keys(b.releases))}
 	b.cancels = nil
 	clear(b.releases)
@@ -124,7 +124,7 @@ func sameShape(a, b Ask) bool {
 }
 
 // putBack undoes take, for a batch that the RM did not apply.
-func (b *books) putBack(rejected batch) {
+func (b *askTracker) putBack(rejected batch) {
 	for _, ask := range rejected.asks {
 		if _, wanted := b.asks[ask.ID]; wanted {
 			b.unsent[ask.ID] = true
@@ -136,22 +136,22 @@ func (b *books) putBack(rejected batch) {
 	}
 }
 
-func (b *books) refuse(asks []Ask, reason string) {
+func (b *askTracker) refuse(asks []Ask, reason string) {
 	for _, ask := range asks {
 		if _, wanted := b.asks[ask.ID]; wanted {
 			b.forget(ask.ID)
-			b.news.Refused = append(b.news.Refused, Refusal{AskID: ask.ID, Reason: reason})
+			b.unreported.Refused = append(b.unreported.Refused, Refusal{AskID: ask.ID, Reason: reason})
 		}
 	}
 }
 
 // apply enters the RM's reply.
-func (b *books) apply(reply AllocateResponse) {
-	b.news.Recovered = append(b.news.Recovered, b.adopt(reply.Recovered)...)
+func (b *askTracker) apply(reply AllocateResponse) {
+	b.unreported.Recovered = append(b.unreported.Recovered, b.adopt(reply.Recovered)...)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, container := range reply.Granted {
-		b.held[container.ID] = &holding{restarts: b.restarts}
+		b.held[container.ID] = &heldContainer{restarts: b.restarts}
 		// The RM counts down only the entries of the host that it chose.
 		if len(b.asks[container.AskID].Hosts) > 1 {
 			b.cancel(container.AskID)
@@ -164,22 +164,22 @@ func (b *books) apply(reply AllocateResponse) {
 	for _, refusal := range reply.Refused {
 		b.forget(refusal.AskID)
 	}
-	b.news.Granted = append(b.news.Granted, reply.Granted...)
-	b.news.Completed = append(b.news.Completed, reply.Completed...)
-	b.news.Refused = append(b.news.Refused, reply.Refused...)
-	b.news.Nodes = append(b.news.Nodes, reply.Nodes...)
-	b.news.Preempting = slices.Compact(slices.Sorted(slices.Values(append(b.news.Preempting, reply.Preempting...))))
-	b.news.Headroom = reply.Headroom
+	b.unreported.Granted = append(b.unreported.Granted, reply.Granted...)
+	b.unreported.Completed = append(b.unreported.Completed, reply.Completed...)
+	b.unreported.Refused = append(b.unreported.Refused, reply.Refused...)
+	b.unreported.Nodes = append(b.unreported.Nodes, reply.Nodes...)
+	b.unreported.Preempting = slices.Compact(slices.Sorted(slices.Values(append(b.unreported.Preempting, reply.Preempting...))))
+	b.unreported.Headroom = reply.Headroom
 }
 
 // adopt enters running containers, and returns those that are not being released.
-func (b *books) adopt(containers []Container) []Container {
+func (b *askTracker) adopt(containers []Container) []Container {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	var kept []Container
 	for _, container := range containers {
 		if b.held[container.ID] == nil {
-			b.held[container.ID] = &holding{restarts: b.restarts, started: true}
+			b.held[container.ID] = &heldContainer{restarts: b.restarts, started: true}
 		}
 		if !b.held[container.ID].released {
 			kept = append(kept, container)
@@ -189,7 +189,7 @@ func (b *books) adopt(containers []Container) []Container {
 }
 
 // restate marks as unsent all that a restarted RM has forgotten.
-func (b *books) restate() {
+func (b *askTracker) restate() {
 	b.cancels = nil
 	for id := range b.asks {
 		b.unsent[id] = true
@@ -204,11 +204,11 @@ func (b *books) restate() {
 	}
 }
 
-// takeNews also completes the unstarted grants of an earlier RM. Nodes refuse to
+// takeUnreported also completes the unstarted grants of an earlier RM. Nodes refuse to
 // start those, and the present RM, which never knew them, would not report them.
-func (b *books) takeNews() AllocateResponse {
-	news := b.news
-	b.news = AllocateResponse{}
+func (b *askTracker) takeUnreported() AllocateResponse {
+	news := b.unreported
+	b.unreported = AllocateResponse{}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.restarts == 0 {
@@ -231,7 +231,7 @@ func (b *books) takeNews() AllocateResponse {
 }
 
 // setStarted may be called from any goroutine. It returns the earlier value.
-func (b *books) setStarted(id string, started bool) (was bool) {
+func (b *askTracker) setStarted(id string, started bool) (was bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if container := b.held[id]; container != nil {

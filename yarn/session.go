@@ -40,13 +40,13 @@ type session struct {
 	transport   transport
 	log         logrus.FieldLogger
 	application ApplicationID
-	books       *books
+	tracker     *askTracker
 
 	// registered is nil until Register succeeds.
 	registered *RegisterRequest
-	// forgotten is set from when the RM disowns the registration until it is renewed.
-	forgotten  bool
-	responseID int32
+	// mustRegister is set from when the RM disowns the registration until it is renewed.
+	mustRegister bool
+	responseID   int32
 	// inFlight is a batch whose reply has not come. It must be sent again as it
 	// is: if the RM did handle it, it repeats its reply and ignores the body.
 	inFlight *batch
@@ -60,7 +60,7 @@ func newSession(t transport, application ApplicationID, log logrus.FieldLogger) 
 		silent.SetOutput(io.Discard)
 		log = silent
 	}
-	return &session{transport: t, log: log, application: application, books: newBooks()}
+	return &session{transport: t, log: log, application: application, tracker: newAskTracker()}
 }
 
 var errNotRegistered = errors.New("yarn: Register has not succeeded")
@@ -71,20 +71,20 @@ func (s *session) Register(ctx context.Context, request RegisterRequest) (Regist
 		return Registration{}, wrap(err, "register with the ResourceManager")
 	}
 	s.registered = &request
-	s.books.adopt(registration.Containers)
+	s.tracker.adopt(registration.Containers)
 	return registration, nil
 }
 
 func (s *session) Allocate(ctx context.Context, request AllocateRequest) (AllocateResponse, error) {
 	request.Release = slices.DeleteFunc(slices.Clone(request.Release), s.isForeign)
-	s.books.record(request)
+	s.tracker.record(request)
 	if s.registered == nil {
 		return AllocateResponse{}, errNotRegistered
 	}
 	if err := s.flush(ctx, clampProgress(request.Progress)); err != nil {
 		return AllocateResponse{}, wrap(err, "heartbeat")
 	}
-	news := s.books.takeNews()
+	news := s.tracker.takeUnreported()
 	for _, status := range news.Completed {
 		s.transport.forget(status.ID)
 	}
@@ -116,7 +116,7 @@ func (s *session) flush(ctx context.Context, progress float32) error {
 		}
 		complete := s.inFlight == nil && !s.probing
 		if s.inFlight == nil {
-			s.inFlight = new(s.books.take(s.probing))
+			s.inFlight = new(s.tracker.take(s.probing))
 			s.inFlight.progress = progress
 		}
 		next, reply, err := s.transport.allocate(ctx, s.responseID, *s.inFlight)
@@ -124,8 +124,8 @@ func (s *session) flush(ctx context.Context, progress float32) error {
 		case err == nil:
 			s.responseID = next
 			s.inFlight = nil
-			s.books.apply(reply)
-			if complete || !s.books.hasUnsent() {
+			s.tracker.apply(reply)
+			if complete || !s.tracker.hasUnsent() {
 				s.probing = false
 				return nil
 			}
@@ -154,7 +154,7 @@ func (s *session) dropRefused(err error) bool {
 	case invalidAsk().MatchString(refusal.Exception+" "+refusal.Message) && len(sent.asks) > 0:
 		s.probing = slices.ContainsFunc(sent.asks, func(ask Ask) bool { return !sameShape(ask, sent.asks[0]) })
 		if !s.probing {
-			s.books.refuse(sent.asks, refusal.Message)
+			s.tracker.refuse(sent.asks, refusal.Message)
 		}
 	case refusal.Exception == "InvalidContainerReleaseException":
 		// Without KeepContainers, an earlier attempt's containers are gone and may not be named.
@@ -166,7 +166,7 @@ func (s *session) dropRefused(err error) bool {
 	default:
 		return false
 	}
-	s.books.putBack(sent)
+	s.tracker.putBack(sent)
 	s.inFlight = nil
 	return true
 }
@@ -182,10 +182,10 @@ func (s *session) repair(err error) bool {
 	if refusal.Exception == "ApplicationMasterNotRegisteredException" {
 		s.log.Warn("The ResourceManager has restarted; registering again")
 		if s.inFlight != nil {
-			s.books.putBack(*s.inFlight)
+			s.tracker.putBack(*s.inFlight)
 		}
-		s.books.restate()
-		s.forgotten = true
+		s.tracker.restate()
+		s.mustRegister = true
 		s.inFlight = nil
 		s.responseID = 0
 		return true
@@ -199,7 +199,7 @@ func (s *session) repair(err error) bool {
 }
 
 func (s *session) renewRegistration(ctx context.Context) error {
-	if !s.forgotten {
+	if !s.mustRegister {
 		return nil
 	}
 	registration, err := s.transport.register(ctx, *s.registered)
@@ -207,8 +207,8 @@ func (s *session) renewRegistration(ctx context.Context) error {
 	if err != nil && !threw(err, "InvalidApplicationMasterRequestException") {
 		return wrap(err, "register again")
 	}
-	s.forgotten = false
-	s.books.news.Recovered = append(s.books.news.Recovered, s.books.adopt(registration.Containers)...)
+	s.mustRegister = false
+	s.tracker.unreported.Recovered = append(s.tracker.unreported.Recovered, s.tracker.adopt(registration.Containers)...)
 	return nil
 }
 
@@ -240,10 +240,10 @@ func (s *session) StartContainer(ctx context.Context, container Container, launc
 	if err := launch.validate(); err != nil {
 		return wrap(err, "start %s", container.ID)
 	}
-	was := s.books.setStarted(container.ID, true)
+	was := s.tracker.setStarted(container.ID, true)
 	err := s.transport.start(ctx, container, launch)
 	if _, refused := errors.AsType[*RefusedError](err); refused {
-		s.books.setStarted(container.ID, was)
+		s.tracker.setStarted(container.ID, was)
 	}
 	return wrap(err, "start %s", container.ID)
 }

@@ -55,7 +55,7 @@ func (s *server) startEmbedded(ctx context.Context) (cluster, error) {
 	s.onClose(rm.Close)
 	e.capacity = capacity.Share(&capacity.Builder{Cluster: rm, Store: s.store, Detected: e.detected()})
 	close(e.ready)
-	s.background(ctx, e.keepHouse)
+	s.background(ctx, e.pruneFiles)
 	return cluster{yarn: rm, capacity: e.capacity, embedded: e, service: service.Config{
 		URL:        cmp.Or(s.config.AdvertiseURL, s.localURL()),
 		InProcess:  true,
@@ -107,10 +107,10 @@ func (e *embeddedCluster) MasterLogs(applicationID string) tasklog.Folder {
 	return e.logs.folder(applicationID)
 }
 
-const housekeepingPeriod = time.Hour
+const prunePeriod = time.Hour
 
-// keepHouse removes the logs of forgotten AMs and the binaries of earlier builds.
-func (e *embeddedCluster) keepHouse(ctx context.Context) {
+// pruneFiles removes the logs of forgotten AMs and the binaries of earlier builds.
+func (e *embeddedCluster) pruneFiles(ctx context.Context) {
 	for {
 		err := e.logs.prune(time.Now().Add(-e.server.config.Service.RetainCompleted))
 		if err == nil && e.Idle() {
@@ -120,7 +120,7 @@ func (e *embeddedCluster) keepHouse(ctx context.Context) {
 			e.server.log.WithError(err).Warn("Cannot tidy the data folder")
 		}
 		select {
-		case <-time.After(housekeepingPeriod):
+		case <-time.After(prunePeriod):
 		case <-ctx.Done():
 			return
 		}

@@ -29,16 +29,16 @@ func (q *Query) matches(e *entry) bool {
 		(q.Search == "" || strings.Contains(strings.ToLower(e.name), q.Search))
 }
 
-// shelf holds entries in order of name.
-type shelf []*entry
+// sortedEntries holds entries in order of name.
+type sortedEntries []*entry
 
-func (s shelf) place(name string) (at int, found bool) {
+func (s sortedEntries) search(name string) (at int, found bool) {
 	return slices.BinarySearchFunc(s, name, func(e *entry, name string) int { return strings.Compare(e.name, name) })
 }
 
 // with returns the shelf with next, which may be nil, in the place of name.
-func (s shelf) with(name string, next *entry) shelf {
-	at, found := s.place(name)
+func (s sortedEntries) with(name string, next *entry) sortedEntries {
+	at, found := s.search(name)
 	switch {
 	case found && next == nil:
 		return slices.Delete(s, at, at+1)
@@ -50,26 +50,26 @@ func (s shelf) with(name string, next *entry) shelf {
 	return s
 }
 
-// label names a shelf of the catalog. At most one field is set.
-type label struct {
+// catalogKey names a shelf of the catalog. At most one field is set.
+type catalogKey struct {
 	user, clientType, queue string
 	state                   framework.State
 }
 
-func labelsOf(e *entry) []label {
+func keysOf(e *entry) []catalogKey {
 	if e == nil || !e.listed {
 		return nil
 	}
-	return []label{{}, {user: e.summary.UserName}, {clientType: e.clientType}, {queue: e.summary.Queue}, {state: e.summary.FrameworkState}}
+	return []catalogKey{{}, {user: e.summary.UserName}, {clientType: e.clientType}, {queue: e.summary.Queue}, {state: e.summary.FrameworkState}}
 }
 
 // catalog shelves the listed entries under each value that a Query can ask for,
 // so that a page of running frameworks is not sought among all the finished ones.
-type catalog map[label]shelf
+type catalog map[catalogKey]sortedEntries
 
 func (c catalog) replace(old, next *entry) {
-	labels := labelsOf(next)
-	for _, l := range labelsOf(old) {
+	labels := keysOf(next)
+	for _, l := range keysOf(old) {
 		if slices.Contains(labels, l) {
 			continue
 		}
@@ -89,7 +89,7 @@ func (c catalog) find(query *Query) []*entry {
 	var found []*entry
 	shelves := c.shortest(query)
 	for _, s := range shelves {
-		start, isThere := s.place(query.After)
+		start, isThere := s.search(query.After)
 		if isThere {
 			start++
 		}
@@ -107,17 +107,17 @@ func (c catalog) find(query *Query) []*entry {
 }
 
 // shortest returns distinct shelves that hold every match, and as little else as can be.
-func (c catalog) shortest(query *Query) []shelf {
-	best := c[label{}]
-	for _, l := range []label{{user: query.User}, {clientType: query.ClientType}, {queue: query.Queue}} {
+func (c catalog) shortest(query *Query) []sortedEntries {
+	best := c[catalogKey{}]
+	for _, l := range []catalogKey{{user: query.User}, {clientType: query.ClientType}, {queue: query.Queue}} {
 		if len(c[l]) < len(best) {
 			best = c[l]
 		}
 	}
-	var byState []shelf
+	var byState []sortedEntries
 	total := 0
 	for _, state := range allStates {
-		if s := c[label{state: state}]; slices.Contains(query.States, state) {
+		if s := c[catalogKey{state: state}]; slices.Contains(query.States, state) {
 			byState = append(byState, s)
 			total = total + len(s)
 		}
@@ -125,5 +125,5 @@ func (c catalog) shortest(query *Query) []shelf {
 	if len(query.States) > 0 && total < len(best) {
 		return byState
 	}
-	return []shelf{best}
+	return []sortedEntries{best}
 }

@@ -31,7 +31,7 @@ type controller struct {
 }
 
 // work takes a step for the queue.
-func (c *controller) work(ctx context.Context, name string, repeats int) again {
+func (c *controller) work(ctx context.Context, name string, repeats int) requeue {
 	stepCtx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	next, err := c.step(stepCtx, name)
@@ -46,10 +46,10 @@ func (c *controller) work(ctx context.Context, name string, repeats int) again {
 }
 
 // step moves a framework on as far as it can go now.
-func (c *controller) step(ctx context.Context, name string) (again, error) {
+func (c *controller) step(ctx context.Context, name string) (requeue, error) {
 	m, err := c.load(ctx, name)
 	if err != nil {
-		return again{}, err
+		return requeue{}, err
 	}
 	saved := m.snapshot.Record
 	for range maxActions {
@@ -57,12 +57,12 @@ func (c *controller) step(ctx context.Context, name string) (again, error) {
 		if a.savesFirst() {
 			saved, err = c.save(ctx, m, a, saved)
 			if err != nil {
-				return again{}, err
+				return requeue{}, err
 			}
 		}
 		switch a {
 		case rest:
-			return again{}, nil
+			return requeue{}, nil
 		case lookSoon:
 			return soon, nil
 		case sleep:
@@ -73,7 +73,7 @@ func (c *controller) step(ctx context.Context, name string) (again, error) {
 		if err := c.perform(ctx, m, a); err != nil {
 			m.onBlocked(a, err)
 			_, saveErr := c.save(ctx, m, rest, saved)
-			return again{}, errors.Join(err, saveErr)
+			return requeue{}, errors.Join(err, saveErr)
 		}
 		if a == remove {
 			saved = nil
@@ -95,7 +95,7 @@ func (c *controller) load(ctx context.Context, name string) (*machine, error) {
 			return nil, err
 		}
 	}
-	return newMachine(c.rules, snapshot, lineageOf(&parent)), nil
+	return newMachine(c.rules, snapshot, cascadeStateOf(&parent)), nil
 }
 
 // save writes the machine's record if it differs from the saved one, which it
@@ -254,7 +254,7 @@ func (c *controller) remove(ctx context.Context, m *machine) error {
 	return nil
 }
 
-var errOvertaken = errors.New("the request has changed")
+var errRequestChanged = errors.New("the request has changed")
 
 // obeyParent writes the child's request, unless someone has written it since the
 // decision. Either way the next step starts from what it then is.
@@ -265,14 +265,14 @@ func (c *controller) obeyParent(ctx context.Context, m *machine, demand action) 
 	} else {
 		err = c.leader.UpdateRequest(ctx, m.snapshot.Name, func(request *zkstore.Request) error {
 			if request.UID != m.snapshot.UID || !reflect.DeepEqual(&request.Request, m.snapshot.Request) {
-				return errOvertaken
+				return errRequestChanged
 			}
 			request.Descriptor.ExecutionType = framework.Stop
 			request.LastRequestTimestamp = time.Now().UnixMilli()
 			return nil
 		})
 	}
-	if errors.Is(err, errOvertaken) || errors.Is(err, zkstore.ErrConflict) || errors.Is(err, zkstore.ErrNotFound) {
+	if errors.Is(err, errRequestChanged) || errors.Is(err, zkstore.ErrConflict) || errors.Is(err, zkstore.ErrNotFound) {
 		return nil
 	}
 	return err

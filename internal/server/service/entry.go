@@ -27,17 +27,17 @@ type entry struct {
 	// blobs are the hashes of the uploads and binaries that it needs.
 	blobs []string
 
-	stamp zkstore.Stamp
-	cue   cue
+	stamp   zkstore.Stamp
+	trigger trigger
 	// watcher is set while the name is active.
 	watcher *zkstore.Watcher
 	// restingSince is when this server first saw that there is nothing to do.
 	restingSince time.Time
 }
 
-// cue holds whatever should set off a step when it changes. The record is not
+// trigger holds whatever should set off a step when it changes. The record is not
 // part of it, since the leader knows what it has just written.
-type cue struct {
+type trigger struct {
 	requestModified                      int64
 	atRest                               bool
 	reported, tasksRunning, outcomeKnown bool
@@ -46,7 +46,7 @@ type cue struct {
 func newEntry(snapshot *zkstore.Snapshot, old *entry, now time.Time) *entry {
 	e := &entry{
 		name: snapshot.Name, request: snapshot.RequestStat, stamp: snapshot.Stamp(), restingSince: now,
-		cue: cue{requestModified: snapshot.RequestStat.Modified, atRest: atRest(snapshot)},
+		trigger: trigger{requestModified: snapshot.RequestStat.Modified, atRest: atRest(snapshot)},
 	}
 	if view, ok := ViewOf(*snapshot); ok {
 		e.listed = true
@@ -64,12 +64,12 @@ func newEntry(snapshot *zkstore.Snapshot, old *entry, now time.Time) *entry {
 		}
 	}
 	if job := snapshot.Job; job != nil {
-		e.cue.reported = job.Status != nil
-		e.cue.tasksRunning = job.TasksRunning
-		e.cue.outcomeKnown = outcomeOf(job) != nil
+		e.trigger.reported = job.Status != nil
+		e.trigger.tasksRunning = job.TasksRunning
+		e.trigger.outcomeKnown = outcomeOf(job) != nil
 	}
-	e.started = e.cue.tasksRunning || old != nil && old.started && old.applicationID == e.applicationID
-	if old != nil && old.cue == e.cue {
+	e.started = e.trigger.tasksRunning || old != nil && old.started && old.applicationID == e.applicationID
+	if old != nil && old.trigger == e.trigger {
 		e.restingSince = old.restingSince
 	}
 	return e
@@ -91,12 +91,12 @@ func (e *entry) addUploads(request *framework.Request) {
 
 func (e *entry) active() bool { return e.watcher != nil }
 
-// lineage is what the entry's children go by. A nil entry has the zero lineage.
-func (e *entry) lineage() lineage {
+// cascadeState is what the entry's children go by. A nil entry has the zero cascadeState.
+func (e *entry) cascadeState() cascadeState {
 	if e == nil || !e.listed {
-		return lineage{}
+		return cascadeState{}
 	}
-	return lineage{request: e.request, stopped: e.summary.ExecutionType == framework.Stop}
+	return cascadeState{request: e.request, stopped: e.summary.ExecutionType == framework.Stop}
 }
 
 func valueOf[T any](pointer *T) (value T) {

@@ -5,22 +5,22 @@ import (
 	"github.com/heddle/heddle/zkstore"
 )
 
-// lineage is what decides a cascade, for the parent and for the child. The zero
+// cascadeState is what decides a cascade, for the parent and for the child. The zero
 // value is a framework that does not exist.
-type lineage struct {
+type cascadeState struct {
 	request zkstore.Stat
 	stopped bool
 }
 
-func lineageOf(snapshot *zkstore.Snapshot) lineage {
+func cascadeStateOf(snapshot *zkstore.Snapshot) cascadeState {
 	request := effectiveRequest(snapshot)
-	return lineage{request: snapshot.RequestStat, stopped: request != nil && request.Descriptor.ExecutionType == framework.Stop}
+	return cascadeState{request: snapshot.RequestStat, stopped: request != nil && request.Descriptor.ExecutionType == framework.Stop}
 }
 
 // cascade returns what a child's parent demands of it: deleteRequest,
 // stopRequest or rest. Each is a write of the child's request, which in turn
 // reaches the child's own children.
-func cascade(ties *framework.ParentFramework, child, parent lineage) action {
+func cascade(ties *framework.ParentFramework, child, parent cascadeState) action {
 	// A parent younger than the child's last write is not the one that the child
 	// named: that one was deleted, however briefly.
 	parentGone := parent.request.Created == 0 || parent.request.Created > child.request.Modified

@@ -52,11 +52,11 @@ func (x *Index) follow(ctx context.Context, pollPeriod time.Duration) {
 	}
 }
 
-func (x *Index) refreshStale(ctx context.Context, name string, _ int) again {
+func (x *Index) refreshStale(ctx context.Context, name string, _ int) requeue {
 	if _, err := x.Refresh(ctx, name); err != nil {
 		return afterFailure
 	}
-	return again{}
+	return requeue{}
 }
 
 // refreshAll reads names in order. It leaves unreadable ones to be retried apart.

@@ -18,11 +18,11 @@ const (
 	keptClientType = "DATA_DEPLOYMENT"
 )
 
-// keepHouse does the leader's periodic work until ctx ends.
-func (c *controller) keepHouse(ctx context.Context, steps *queue) {
+// maintain does the leader's periodic work until ctx ends.
+func (c *controller) maintain(ctx context.Context, steps *queue) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	chore := func(what string, period time.Duration, work func(context.Context) error) {
+	repeat := func(what string, period time.Duration, work func(context.Context) error) {
 		trying := outage{log: c.log, what: what}
 		running.Go(func() { every(ctx, period, func(ctx context.Context) { trying.note(ctx, work(ctx)) }) })
 	}
@@ -34,13 +34,13 @@ func (c *controller) keepHouse(ctx context.Context, steps *queue) {
 	if await(ctx, c.index.activeRead) != nil {
 		return
 	}
-	chore("free the leases of ended applications", leaseSweepPeriod, c.sweepLeases)
-	chore("look for applications that no framework wants", orphanSweepPeriod, c.killOrphans)
+	repeat("free the leases of ended applications", leaseSweepPeriod, c.sweepLeases)
+	repeat("look for applications that no framework wants", orphanSweepPeriod, c.killOrphans)
 	if await(ctx, c.index.allRead) != nil {
 		return
 	}
-	chore("collect unused blobs", blobSweepPeriod, c.collectBlobs)
-	chore("tidy finished frameworks", c.pollPeriod(), func(ctx context.Context) error {
+	repeat("collect unused blobs", blobSweepPeriod, c.collectBlobs)
+	repeat("tidy finished frameworks", c.pollPeriod(), func(ctx context.Context) error {
 		return c.tidy(ctx, steps)
 	})
 }
@@ -52,10 +52,10 @@ func (c *controller) tidy(ctx context.Context, steps *queue) error {
 	// A name stays active for a period, so that every server sees that it was.
 	restedSince := now.Add(-c.pollPeriod())
 	due := c.index.filter(func(e *entry) bool {
-		if e.parent != nil && cascade(e.parent, e.lineage(), c.index.entries[e.parent.ParentFrameworkName].lineage()) != rest {
+		if e.parent != nil && cascade(e.parent, e.cascadeState(), c.index.entries[e.parent.ParentFrameworkName].cascadeState()) != rest {
 			steps.add(e.name)
 		}
-		return e.cue.atRest && (e.active() && e.restingSince.Before(restedSince) ||
+		return e.trigger.atRest && (e.active() && e.restingSince.Before(restedSince) ||
 			c.expired(e.clientType, e.summary.FrameworkCompletedTimestamp, now))
 	})
 	for _, e := range due {

@@ -25,9 +25,9 @@ type Index struct {
 	log   logrus.FieldLogger
 	// stale holds the names to read again.
 	stale *queue
-	// turns serialise the reads of a name, so that an older read never overwrites
+	// readLocks serialise the reads of a name, so that an older read never overwrites
 	// a newer one. Names share them by hash.
-	turns [256]chan struct{}
+	readLocks [256]chan struct{}
 	// activeRead is closed once the active names have been read, and allRead once
 	// the others have too.
 	activeRead, allRead chan struct{}
@@ -41,7 +41,7 @@ type Index struct {
 	mu      sync.RWMutex
 	entries map[string]*entry
 	// sorted holds the same entries, and catalog those that are listed.
-	sorted        shelf
+	sorted        sortedEntries
 	catalog       catalog
 	byApplication map[string]string
 	children      map[string]map[string]struct{}
@@ -61,8 +61,8 @@ func newIndex(store *zkstore.Store, log logrus.FieldLogger) *Index {
 		entries: map[string]*entry{}, byApplication: map[string]string{}, children: map[string]map[string]struct{}{},
 		unreadable: map[string]struct{}{}, catalog: catalog{}, changed: make(chan struct{}),
 	}
-	for i := range x.turns {
-		x.turns[i] = make(chan struct{}, 1)
+	for i := range x.readLocks {
+		x.readLocks[i] = make(chan struct{}, 1)
 	}
 	return x
 }
@@ -133,7 +133,7 @@ func (x *Index) Children(parent string) []string {
 // Refresh reads a name from the store into the Index, and returns what it read.
 // Call it after writing or deleting a request.
 func (x *Index) Refresh(ctx context.Context, name string) (zkstore.Snapshot, error) {
-	turn := x.turns[int(crc32.ChecksumIEEE([]byte(name))>>1)%len(x.turns)]
+	turn := x.readLocks[int(crc32.ChecksumIEEE([]byte(name))>>1)%len(x.readLocks)]
 	select {
 	case turn <- struct{}{}:
 		defer func() { <-turn }()
@@ -213,7 +213,7 @@ func (x *Index) replace(name string, old, next *entry) {
 
 func (x *Index) count(e *entry, sign int) {
 	x.totalTasks += sign * e.summary.TotalTaskNumber
-	if !e.cue.atRest {
+	if !e.trigger.atRest {
 		x.busy += sign
 	}
 }

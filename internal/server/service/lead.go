@@ -27,7 +27,7 @@ func (s *Service) lead(ctx context.Context, leader *zkstore.Leader) {
 	var running sync.WaitGroup
 	running.Go(func() { steps.run(term, workers, c.work) })
 	running.Go(func() { every(term, s.config.Settings.ResyncInterval, c.newResync(steps).run) })
-	running.Go(func() { c.keepHouse(term, steps) })
+	running.Go(func() { c.maintain(term, steps) })
 
 	_ = await(ctx, leader.Lost())
 	s.leading.Store(false)
@@ -49,17 +49,17 @@ func (s *Service) newController(leader *zkstore.Leader) *controller {
 
 // needsStep leaves the parents of long-finished frameworks to the sweep, so that
 // reading them at start-up does not hold up the live ones.
-func needsStep(e *entry) bool { return !e.cue.atRest || e.parent != nil && e.active() }
+func needsStep(e *entry) bool { return !e.trigger.atRest || e.parent != nil && e.active() }
 
 // onChange runs with the Index locked.
 func (c *controller) onChange(steps *queue, old, next *entry) {
-	if next != nil && (old == nil || old.cue != next.cue) && needsStep(next) {
+	if next != nil && (old == nil || old.trigger != next.trigger) && needsStep(next) {
 		steps.add(next.name)
 	}
 	if old == nil && !next.active() {
 		return
 	}
-	if was, is := old.lineage(), next.lineage(); was.request.Created != is.request.Created || was.stopped != is.stopped {
+	if was, is := old.cascadeState(), next.cascadeState(); was.request.Created != is.request.Created || was.stopped != is.stopped {
 		either := old
 		if either == nil {
 			either = next
@@ -79,11 +79,11 @@ type resync struct {
 	*controller
 	steps  *queue
 	asking outage
-	last   map[string]appearance
+	last   map[string]reportDigest
 }
 
-// appearance is the part of a report that shows in a status.
-type appearance struct {
+// reportDigest is the part of a report that shows in a status.
+type reportDigest struct {
 	state                      yarn.ApplicationState
 	finalStatus                yarn.FinalStatus
 	progress                   float32
@@ -114,9 +114,9 @@ func (r *resync) run(ctx context.Context) {
 	if err != nil {
 		return
 	}
-	present := make(map[string]appearance, len(reports))
+	present := make(map[string]reportDigest, len(reports))
 	for _, report := range reports {
-		present[report.ID] = appearance{report.State, report.FinalStatus, report.Progress, report.TrackingURL, waitingReason(&report), report.AMLogsURL}
+		present[report.ID] = reportDigest{report.State, report.FinalStatus, report.Progress, report.TrackingURL, waitingReason(&report), report.AMLogsURL}
 	}
 	for _, e := range live {
 		if now, listed := present[e.applicationID]; !listed || now != r.last[e.applicationID] {

@@ -71,7 +71,7 @@ type machine struct {
 	rules
 	snapshot zkstore.Snapshot
 	// parent is the lineage of the framework that the request names as its parent.
-	parent lineage
+	parent cascadeState
 
 	// exists is false when there is neither a record nor a request to start one.
 	exists  bool
@@ -99,7 +99,7 @@ type appReport struct {
 	rejected bool
 }
 
-func newMachine(r rules, snapshot zkstore.Snapshot, parent lineage) *machine {
+func newMachine(r rules, snapshot zkstore.Snapshot, parent cascadeState) *machine {
 	m := &machine{rules: r, snapshot: snapshot, parent: parent}
 	m.status = &m.record.Status
 	if snapshot.Record != nil {
@@ -120,7 +120,7 @@ func (m *machine) state() zkstore.Record {
 // next makes every transition that needs no I/O, and says what must be done.
 func (m *machine) next(now time.Time) action {
 	if request := effectiveRequest(&m.snapshot); request != nil {
-		demand := cascade(request.Descriptor.ParentFramework, lineageOf(&m.snapshot), m.parent)
+		demand := cascade(request.Descriptor.ParentFramework, cascadeStateOf(&m.snapshot), m.parent)
 		// An invalid request is not rewritten; that would lose its author's edit.
 		if demand == deleteRequest || demand == stopRequest && m.snapshot.Invalid == nil {
 			return demand

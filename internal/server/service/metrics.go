@@ -50,7 +50,7 @@ func (m *metrics) Collect(samples chan<- prometheus.Metric) {
 	index := m.service.index
 	for _, state := range allStates {
 		index.mu.RLock()
-		count := len(index.catalog[label{state: state}])
+		count := len(index.catalog[catalogKey{state: state}])
 		index.mu.RUnlock()
 		samples <- prometheus.MustNewConstMetric(m.frameworks, prometheus.GaugeValue, float64(count), string(state))
 	}

@@ -8,9 +8,9 @@ import (
 	"github.com/heddle/heddle/internal/base/pace"
 )
 
-// again says when a name's work should next run, unless something wakes it first.
+// requeue says when a name's work should next run, unless something wakes it first.
 // The zero value means never.
-type again struct {
+type requeue struct {
 	// first is the delay. Each time that nothing woke the work it grows by
 	// percent, up to most.
 	first, most time.Duration
@@ -20,13 +20,13 @@ type again struct {
 var (
 	// soon is for what is about to happen and cannot be watched. It grows slowly,
 	// so that the end of an application is seen at most a quarter later than it came.
-	soon         = again{first: 4 * time.Millisecond, most: time.Second, percent: 25}
-	afterFailure = again{first: 100 * time.Millisecond, most: 5 * time.Second, percent: 100}
+	soon         = requeue{first: 4 * time.Millisecond, most: time.Second, percent: 25}
+	afterFailure = requeue{first: 100 * time.Millisecond, most: 5 * time.Second, percent: 100}
 )
 
-func after(d time.Duration) again {
+func after(d time.Duration) requeue {
 	d = max(d, time.Millisecond)
-	return again{first: d, most: d}
+	return requeue{first: d, most: d}
 }
 
 // queue runs work for names on a few goroutines. No name runs twice at once, and
@@ -73,7 +73,7 @@ func (q *queue) enqueue(name string, it *item) {
 }
 
 // run works until ctx ends. Work is told how often it has repeated itself.
-func (q *queue) run(ctx context.Context, workers int, work func(ctx context.Context, name string, repeats int) again) {
+func (q *queue) run(ctx context.Context, workers int, work func(ctx context.Context, name string, repeats int) requeue) {
 	var running sync.WaitGroup
 	for range workers {
 		running.Go(func() {
@@ -111,7 +111,7 @@ func (q *queue) take() (name string, repeats int, ok bool) {
 	return name, it.repeats, true
 }
 
-func (q *queue) finish(name string, next again) {
+func (q *queue) finish(name string, next requeue) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	it := q.items[name]
@@ -120,7 +120,7 @@ func (q *queue) finish(name string, next again) {
 	case it.waiting:
 		it.waiting = false
 		q.enqueue(name, it)
-	case next == again{}:
+	case next == requeue{}:
 		delete(q.items, name)
 	default:
 		delay := next.first

@@ -14,23 +14,23 @@ type dualListener struct {
 	net.Listener
 	config *tls.Config
 
-	accepted chan acceptance
+	accepted chan acceptResult
 	open     context.Context
 	close    context.CancelFunc
 }
 
-type acceptance struct {
+type acceptResult struct {
 	conn net.Conn
 	err  error
 }
 
 func newDualListener(ctx context.Context, inner net.Listener, config *tls.Config) *dualListener {
-	l := &dualListener{Listener: inner, config: config, accepted: make(chan acceptance)}
+	l := &dualListener{Listener: inner, config: config, accepted: make(chan acceptResult)}
 	l.open, l.close = context.WithCancel(context.WithoutCancel(ctx))
 	go func() {
 		for l.open.Err() == nil {
 			if conn, err := inner.Accept(); err != nil {
-				l.offer(acceptance{err: err})
+				l.offer(acceptResult{err: err})
 			} else {
 				go l.classify(conn) // A silent caller must not hold up the next.
 			}
@@ -52,14 +52,14 @@ func (l *dualListener) classify(conn net.Conn) {
 		if first[0] == handshakeRecord {
 			conn = tls.Server(conn, l.config)
 		}
-		if l.offer(acceptance{conn: conn}) {
+		if l.offer(acceptResult{conn: conn}) {
 			return
 		}
 	}
 	_ = conn.Close() // Nothing has been written to it.
 }
 
-func (l *dualListener) offer(next acceptance) bool {
+func (l *dualListener) offer(next acceptResult) bool {
 	select {
 	case l.accepted <- next:
 		return true

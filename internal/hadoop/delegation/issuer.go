@@ -67,30 +67,30 @@ type account struct {
 	Authority
 	user string
 
-	mu       sync.Mutex
-	hdfs     *credentials.Token
-	renewer  string
-	rm       string
-	hdfsTerm term
-	rmTerm   term
+	mu           sync.Mutex
+	hdfs         *credentials.Token
+	renewer      string
+	rm           string
+	hdfsSchedule schedule
+	rmSchedule   schedule
 	// renewed is when each HDFS token was last renewed, by identifier.
 	renewed map[string]time.Time
 }
 
-// term is the timing of one kind of token.
-type term struct {
+// schedule is the timing of one kind of token.
+type schedule struct {
 	replaceAt time.Time
 	// period is a quarter of the time for which a token lives unattended.
 	period  time.Duration
 	retryAt time.Time
 }
 
-func newTerm(unattended, lifetime time.Duration) term {
-	return term{replaceAt: time.Now().Add(lifetime / 2), period: min(max(unattended/4, time.Second), maxPeriod)}
+func newSchedule(unattended, lifetime time.Duration) schedule {
+	return schedule{replaceAt: time.Now().Add(lifetime / 2), period: min(max(unattended/4, time.Second), maxPeriod)}
 }
 
-// attend runs work unless it has just failed, and returns when to come back.
-func (t *term) attend(work func() error) (time.Duration, error) {
+// try runs work unless it has just failed, and returns when to come back.
+func (t *schedule) try(work func() error) (time.Duration, error) {
 	if time.Now().Before(t.retryAt) {
 		return retryWait, nil
 	}
@@ -112,40 +112,40 @@ func (i *Issuer) Grant(ctx context.Context, caller protocol.Caller, request Requ
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	grant := Grant{AskAgain: maxPeriod}
-	attend := func(t *term, work func() error) {
-		wait, err := t.attend(work)
+	attend := func(t *schedule, work func() error) {
+		wait, err := t.try(work)
 		grant.AskAgain = min(grant.AskAgain, wait)
 		if err != nil {
 			i.log.WithError(err).WithField("user", user).Warn("Could not get or renew a delegation token")
 		}
 	}
 	if a.IssueHDFS != nil {
-		attend(&a.hdfsTerm, func() error { return a.keepHDFS(ctx, request.Held) })
+		attend(&a.hdfsSchedule, func() error { return a.keepHDFS(ctx, request.Held) })
 		grant.HDFS = a.hdfs
 	}
 	if caller.ContainerID == "" {
-		attend(&a.rmTerm, func() error { return a.keepRM(ctx) })
+		attend(&a.rmSchedule, func() error { return a.keepRM(ctx) })
 		grant.ResourceManager = a.rm
 	}
 	return grant, nil
 }
 
 func (a *account) keepRM(ctx context.Context) error {
-	if time.Now().Before(a.rmTerm.replaceAt) {
+	if time.Now().Before(a.rmSchedule.replaceAt) {
 		return nil
 	}
 	token, expiry, err := a.IssueRM(ctx, a.user)
 	if err == nil {
 		a.rm = token
-		a.rmTerm = newTerm(time.Until(expiry), time.Until(expiry))
+		a.rmSchedule = newSchedule(time.Until(expiry), time.Until(expiry))
 	}
 	return err
 }
 
 func (a *account) keepHDFS(ctx context.Context, held []credentials.Token) error {
-	maps.DeleteFunc(a.renewed, func(_ string, last time.Time) bool { return time.Since(last) >= a.hdfsTerm.period })
+	maps.DeleteFunc(a.renewed, func(_ string, last time.Time) bool { return time.Since(last) >= a.hdfsSchedule.period })
 	// A token that cannot be renewed has been cancelled, or has lapsed with no job to use it.
-	if !time.Now().Before(a.hdfsTerm.replaceAt) || a.renew(ctx, *a.hdfs) != nil {
+	if !time.Now().Before(a.hdfsSchedule.replaceAt) || a.renew(ctx, *a.hdfs) != nil {
 		if err := a.replaceHDFS(ctx); err != nil {
 			return err
 		}
@@ -182,7 +182,7 @@ func (a *account) replaceHDFS(ctx context.Context) error {
 	}
 	a.hdfs = &token
 	a.renewer = d.Renewer
-	a.hdfsTerm = newTerm(expiry.Sub(d.Issued), d.Ends.Sub(d.Issued))
+	a.hdfsSchedule = newSchedule(expiry.Sub(d.Issued), d.Ends.Sub(d.Issued))
 	a.renewed[string(token.Identifier)] = time.Now()
 	return nil
 }

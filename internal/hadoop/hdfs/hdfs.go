@@ -210,25 +210,25 @@ func dial(ctx context.Context, network, address string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return impatientConn{Conn: conn, release: context.AfterFunc(ctx, func() { _ = conn.Close() })}, nil
+	return timeoutConn{Conn: conn, release: context.AfterFunc(ctx, func() { _ = conn.Close() })}, nil
 }
 
-type impatientConn struct {
+type timeoutConn struct {
 	net.Conn
 	release func() bool
 }
 
-func (c impatientConn) Read(buffer []byte) (int, error) {
+func (c timeoutConn) Read(buffer []byte) (int, error) {
 	_ = c.SetReadDeadline(time.Now().Add(silenceTimeout)) // A closed connection fails below.
 	return c.Conn.Read(buffer)
 }
 
-func (c impatientConn) Write(data []byte) (int, error) {
+func (c timeoutConn) Write(data []byte) (int, error) {
 	_ = c.SetWriteDeadline(time.Now().Add(silenceTimeout)) // A closed connection fails below.
 	return c.Conn.Write(data)
 }
 
-func (c impatientConn) Close() error {
+func (c timeoutConn) Close() error {
 	c.release()
 	return c.Conn.Close()
 }

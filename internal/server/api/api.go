@@ -98,8 +98,8 @@ type API struct {
 	parsing   *semaphore.Weighted
 	quota     quota
 	metrics   *metrics
-	scheduler memo[yarn.Scheduler]
-	readiness memo[struct{}]
+	scheduler cache[yarn.Scheduler]
+	readiness cache[struct{}]
 	closing   chan struct{}
 }
 
@@ -126,7 +126,7 @@ const workTimeout = 15 * time.Second
 func (a *API) ServeHTTP(writer http.ResponseWriter, request *http.Request) {
 	c := &call{ctx: request.Context(), request: request, writer: &recorder{ResponseWriter: writer}, parsing: a.parsing}
 	defer a.metrics.observe(c, time.Now())
-	defer a.survive(c)
+	defer a.recoverPanic(c)
 	// Answers hold users' text, which no browser may take for a page.
 	writer.Header().Set("X-Content-Type-Options", "nosniff")
 	writer.Header().Set("Cache-Control", "no-store")
@@ -200,9 +200,9 @@ func (a *API) refuse(c *call, err error) {
 	c.sendJSON(refusal.StatusCode, refusal)
 }
 
-// survive keeps a bug from reaching further than one request, and its stack
+// recoverPanic keeps a bug from reaching further than one request, and its stack
 // trace from reaching the caller.
-func (a *API) survive(c *call) {
+func (a *API) recoverPanic(c *call) {
 	cause := recover()
 	if err, ok := cause.(error); ok && errors.Is(err, http.ErrAbortHandler) {
 		panic(cause)

@@ -37,7 +37,7 @@ func (a *API) administer(c *call, onHadoop string, change func(Embedded) error) 
 	err := change(a.config.Embedded)
 	a.scheduler.forget()
 	if err == nil {
-		a.wakeWaiters(c)
+		a.wakePendingJobs(c)
 	}
 	if refused, ok := errors.AsType[*yarn.RefusedError](err); ok {
 		switch refused.Status {

@@ -33,7 +33,7 @@ func (a *API) putClusterConfiguration(c *call, configuration framework.ClusterCo
 		return nil
 	})
 	if err == nil {
-		a.wakeWaiters(c)
+		a.wakePendingJobs(c)
 	}
 	return err
 }

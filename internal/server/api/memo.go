@@ -7,13 +7,13 @@ import (
 )
 
 const (
-	memoLife    = time.Second
-	memoTimeout = 3 * time.Second
+	cacheLife    = time.Second
+	cacheTimeout = 3 * time.Second
 )
 
-// memo keeps an answer of the ResourceManager, or its failure, for a moment, so
+// cache keeps an answer of the ResourceManager, or its failure, for a moment, so
 // that any number of callers cost the ResourceManager one request.
-type memo[T any] struct {
+type cache[T any] struct {
 	fetch func(context.Context) (T, error)
 
 	mutex   sync.Mutex
@@ -22,12 +22,12 @@ type memo[T any] struct {
 	err     error
 }
 
-func (m *memo[T]) get(ctx context.Context) (T, error) {
+func (m *cache[T]) get(ctx context.Context) (T, error) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	if time.Since(m.fetched) > memoLife {
+	if time.Since(m.fetched) > cacheLife {
 		// The answer is for all callers, so this one's leaving must not spoil it.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), memoTimeout)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cacheTimeout)
 		defer cancel()
 		m.value, m.err = m.fetch(ctx)
 		m.fetched = time.Now()
@@ -35,7 +35,7 @@ func (m *memo[T]) get(ctx context.Context) (T, error) {
 	return m.value, m.err
 }
 
-func (m *memo[T]) forget() {
+func (m *cache[T]) forget() {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	m.fetched = time.Time{}

@@ -128,8 +128,8 @@ func (a *API) findGPUs(c *call, indexes []int) (host string, gpus framework.GPUS
 	return node.Host, framework.GPUsOf(indexes...), nil
 }
 
-// wakeWaiters has waiting AMs look again now, and not when their timers end.
-func (a *API) wakeWaiters(c *call) {
+// wakePendingJobs has waiting AMs look again now, and not when their timers end.
+func (a *API) wakePendingJobs(c *call) {
 	if err := ledger.New(a.store.Ledger()).SignalFreed(c.ctx); err != nil {
 		a.logOf(c).WithError(err).Warn("Cannot wake the waiting frameworks")
 	}

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	measurers = 16
+	measureConcurrency = 16
 	// completionLag is how long a completion may take to reach the index.
 	completionLag = time.Minute
 )
@@ -60,7 +60,7 @@ func (a *API) measureTasks(ctx context.Context) error {
 	}
 	counts, measured := map[framework.TaskState]float64{}, map[string]bool{}
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(measurers)
+	group.SetLimit(measureConcurrency)
 	for _, summary := range summaries {
 		completed := summary.FrameworkCompletedTimestamp
 		if completed != nil && *completed < m.scraped-completionLag.Milliseconds() {

@@ -108,7 +108,7 @@ func TestCollect(t *testing.T) {
 	folder, cutoff := newFolder(t), time.Now().Add(-time.Hour)
 	old := []string{
 		hashOf("garbage"), hashOf("garbage") + publicSuffix, hashOf("referenced"), hashOf("touched"), hashOf("touched meanwhile"),
-		condemnedPrefix + hashOf("set aside"), partialPrefix + "abandoned", "README",
+		deletingPrefix + hashOf("set aside"), partialPrefix + "abandoned", "README",
 	}
 	for _, name := range append([]string{hashOf("young"), partialPrefix + "in progress"}, old...) {
 		if err := os.WriteFile(folder.path(name), nil, 0o600); err != nil {

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// condemnedPrefix marks a blob that Collect has set aside.
-const condemnedPrefix = "condemned-"
+// deletingPrefix marks a blob that Collect has set aside.
+const deletingPrefix = "condemned-"
 
 // Collect deletes the blobs that are not referenced and were last put or touched
 // before cutoff, along with writes abandoned before then. Files that it did not
@@ -24,7 +24,7 @@ func (f *Folder) Collect(referenced func(hash string) bool, cutoff time.Time) (i
 	var problems []error
 	for _, entry := range entries {
 		name, gone := entry.Name(), false
-		hash, condemned := strings.CutPrefix(name, condemnedPrefix)
+		hash, condemned := strings.CutPrefix(name, deletingPrefix)
 		switch {
 		case condemned && IsHash(hash): // An earlier Collect was interrupted.
 			err = os.Rename(f.path(name), f.path(hash))
@@ -48,7 +48,7 @@ func (f *Folder) Collect(referenced func(hash string) bool, cutoff time.Time) (i
 // deleteUnlessTouched hides the blob before it looks at its age again. So a
 // concurrent Touch either fails, and its caller uploads anew, or is seen here.
 func (f *Folder) deleteUnlessTouched(hash string, cutoff time.Time) (bool, error) {
-	aside := condemnedPrefix + hash
+	aside := deletingPrefix + hash
 	if err := os.Rename(f.path(hash), f.path(aside)); err != nil {
 		return false, err
 	}

@@ -22,8 +22,8 @@ import (
 var ErrLocked = errors.New("the store is in use by another process")
 
 const (
-	// lockPatience covers a predecessor that is still exiting.
-	lockPatience = 500 * time.Millisecond
+	// lockTimeout covers a predecessor that is still exiting.
+	lockTimeout = 500 * time.Millisecond
 	// maxGroup bounds how many writes share one transaction.
 	maxGroup = 256
 )
@@ -69,7 +69,7 @@ func (f *file) open() error {
 	if err := f.createIfMissing(); err != nil {
 		return err
 	}
-	db, err := bolt.Open(f.path, 0o600, &bolt.Options{Timeout: lockPatience, FreelistType: bolt.FreelistMapType})
+	db, err := bolt.Open(f.path, 0o600, &bolt.Options{Timeout: lockTimeout, FreelistType: bolt.FreelistMapType})
 	if err != nil {
 		if _, isSystem := errors.AsType[syscall.Errno](err); !isSystem && !errors.Is(err, bolterrors.ErrTimeout) {
 			return fmt.Errorf("%w: %w", ErrDamaged, err)
@@ -110,7 +110,7 @@ func (f *file) createIfMissing() error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(db.Update(plantTree), db.Close()); err != nil {
+	if err := errors.Join(db.Update(createTree), db.Close()); err != nil {
 		return err
 	}
 	// A link, unlike a rename, leaves alone a file that a rival has just made.

@@ -75,8 +75,8 @@ func decodeFileNode(key, value []byte) (*fileNode, error) {
 	}, nil
 }
 
-// plantTree gives a new file its root.
-func plantTree(tx *bolt.Tx) error {
+// createTree gives a new file its root.
+func createTree(tx *bolt.Tx) error {
 	bucket, err := tx.CreateBucket(nodesBucket)
 	if err != nil {
 		return err

@@ -10,9 +10,9 @@ import (
 	"github.com/heddle/heddle/internal/base/pace"
 )
 
-// farewellTimeout bounds the removal of an ephemeral node on the way out. The
+// cleanupTimeout bounds the removal of an ephemeral node on the way out. The
 // end of the session removes it anyway.
-const farewellTimeout = time.Second
+const cleanupTimeout = time.Second
 
 // Leader writes for the one server that leads. Every write checks the term, so
 // a leader that has been replaced changes nothing, whether it knows it or not.
@@ -37,27 +37,27 @@ func (s *Store) Campaign(ctx context.Context, url string) (*Leader, error) {
 		return nil, err
 	}
 	changed := make(chan struct{}, 1)
-	reign, abdicate := context.WithCancel(ctx)
-	watcher := &Watcher{Wake: func() { pace.Nudge(changed) }, Done: reign.Done()}
-	term, err := s.awaitTerm(reign, me, watcher, changed)
+	leading, stopLeading := context.WithCancel(ctx)
+	watcher := &Watcher{Wake: func() { pace.Nudge(changed) }, Done: leading.Done()}
+	term, err := s.awaitTerm(leading, me, watcher, changed)
 	if err != nil {
-		abdicate()
+		stopLeading()
 		return nil, fmt.Errorf("campaign for leader: %w", err)
 	}
 	go func() {
-		defer abdicate()
+		defer stopLeading()
 		for {
-			if holder, err := s.leaderNode(reign, watcher); err != nil || holder.ID != s.id {
+			if holder, err := s.leaderNode(leading, watcher); err != nil || holder.ID != s.id {
 				return
 			}
 			select {
 			case <-changed:
-			case <-reign.Done():
+			case <-leading.Done():
 				return
 			}
 		}
 	}()
-	return &Leader{store: s, fence: fence{path: termPath, version: term, trip: abdicate}, lost: reign.Done()}, nil
+	return &Leader{store: s, fence: fence{path: termPath, version: term, onFenced: stopLeading}, lost: leading.Done()}, nil
 }
 
 func (s *Store) awaitTerm(ctx context.Context, me []byte, watcher *Watcher, changed <-chan struct{}) (int32, error) {
@@ -110,8 +110,8 @@ func (l *Leader) Confirm(ctx context.Context) error {
 
 // Resign fences this Leader and lets another take over at once.
 func (l *Leader) Resign(ctx context.Context) {
-	defer l.fence.trip()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellTimeout)
+	defer l.fence.onFenced()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
 	_ = l.store.commit(ctx, l.fence, []Op{deleteOp(leaderPath, AnyVersion), setOp(termPath, nil, AnyVersion)}, nil)
 }
@@ -132,9 +132,9 @@ func (s *Store) Announce(ctx context.Context, url string) error {
 		return err
 	})
 	<-ctx.Done()
-	farewell, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellTimeout)
+	cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
-	_ = s.backend.Multi(farewell, deleteOp(path, AnyVersion))
+	_ = s.backend.Multi(cleanup, deleteOp(path, AnyVersion))
 	return nil
 }
 

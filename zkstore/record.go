@@ -83,7 +83,7 @@ func (s *Store) RecordNames(ctx context.Context) ([]string, error) {
 func (l *Leader) SaveRecord(ctx context.Context, name string, record Record) error {
 	data, err := encode(record.bounded())
 	if err == nil {
-		err = untilUnopposed(ctx, func() error { return l.writeRecord(ctx, name, &record, data) })
+		err = retryOnConflict(ctx, func() error { return l.writeRecord(ctx, name, &record, data) })
 	}
 	if err != nil {
 		return fmt.Errorf("save the status of framework %s: %w", name, err)
@@ -185,7 +185,7 @@ func boundedExit(exit framework.ApplicationExit, diagnosticsBytes int) framework
 // last, so a removal that is cut short is found and can be repeated.
 func (l *Leader) RemoveRecord(ctx context.Context, name string) error {
 	s, path := l.store, recordPath(name)
-	err := untilUnopposed(ctx, func() error {
+	err := retryOnConflict(ctx, func() error {
 		if _, _, err := s.backend.Get(ctx, path, nil); err != nil {
 			return ignoreNotFound(err)
 		}

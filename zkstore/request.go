@@ -111,7 +111,7 @@ func (s *Store) updateRequest(ctx context.Context, f fence, name string, change 
 // writeRequest gives next the present request, or the error that says it is
 // missing or invalid.
 func (s *Store) writeRequest(ctx context.Context, f fence, name string, next func(Request, error) (framework.Request, error)) error {
-	return untilUnopposed(ctx, func() error {
+	return retryOnConflict(ctx, func() error {
 		// A version alone would let this write land on a later life of the name.
 		_, deletions, err := s.backend.Get(ctx, deletionsPath, nil)
 		if err != nil {
@@ -164,7 +164,7 @@ func (s *Store) DeleteRequest(ctx context.Context, name string) error {
 func (s *Store) deleteRequest(ctx context.Context, f fence, name string, only *Stat) error {
 	path := requestPath(name)
 	var life int64
-	return untilUnopposed(ctx, func() error {
+	return retryOnConflict(ctx, func() error {
 		_, deletions, err := s.backend.Get(ctx, deletionsPath, nil)
 		if err != nil {
 			return err

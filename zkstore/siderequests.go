@@ -89,7 +89,7 @@ func (s *Store) putUnderRequest(ctx context.Context, name string, value any, pat
 	if err != nil {
 		return err
 	}
-	return untilUnopposed(ctx, func() error {
+	return retryOnConflict(ctx, func() error {
 		_, request, err := s.backend.Get(ctx, requestPath(name), nil)
 		if err != nil {
 			return fmt.Errorf("read the request of framework %s: %w", name, err)
@@ -137,7 +137,7 @@ func decodeLauncherRequest(data []byte) (framework.LauncherRequest, error) {
 // Change is called again if another writer gets in between. An invalid stored
 // request is left alone, since replacing it would lose the part not being changed.
 func (s *Store) UpdateLauncherRequest(ctx context.Context, change func(*framework.LauncherRequest) error) error {
-	return untilUnopposed(ctx, func() error {
+	return retryOnConflict(ctx, func() error {
 		data, stat, err := s.backend.Get(ctx, requestsPath, nil)
 		if err != nil {
 			return fmt.Errorf("read the LauncherRequest: %w", err)

@@ -145,8 +145,8 @@ func (s *Store) upsertOp(ctx context.Context, path string, data []byte) (Op, err
 type fence struct {
 	path    string
 	version int32
-	// trip, if set, is called when a write is found to be fenced.
-	trip func()
+	// onFenced, if set, is called when a write is found to be fenced.
+	onFenced func()
 }
 
 // commit writes ops behind a fence. When the reply is lost it sends them again,
@@ -165,8 +165,8 @@ func (s *Store) commit(ctx context.Context, f fence, ops []Op, landed func() (bo
 	}
 	failed := failedOp(err)
 	if failed == 0 && f.path != "" {
-		if f.trip != nil {
-			f.trip()
+		if f.onFenced != nil {
+			f.onFenced()
 		}
 		return ErrFenced
 	}
@@ -186,8 +186,8 @@ func (s *Store) holds(ctx context.Context, path string, data []byte) func() (boo
 	}
 }
 
-// untilUnopposed repeats a read-and-write for as long as other writers win.
-func untilUnopposed(ctx context.Context, try func() error) error {
+// retryOnConflict repeats a read-and-write for as long as other writers win.
+func retryOnConflict(ctx context.Context, try func() error) error {
 	for round := 1; ; round++ {
 		if err := try(); failedOp(err) < 0 {
 			return err

@@ -55,7 +55,7 @@ func (s *Store) Claim(ctx context.Context, name string, epoch framework.Epoch) (
 	if err != nil {
 		return nil, err
 	}
-	err = untilUnopposed(ctx, func() error {
+	err = retryOnConflict(ctx, func() error {
 		var gate gateRecord
 		stat, err := s.read(ctx, w.fence.path, &gate)
 		switch {

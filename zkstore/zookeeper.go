@@ -18,9 +18,9 @@ import (
 const (
 	defaultRoot           = "/heddle"
 	defaultSessionTimeout = 10 * time.Second
-	// connectPatience is how long a call waits for a connection. It outlasts an
+	// connectTimeout is how long a call waits for a connection. It outlasts an
 	// election in the ensemble and still gives a person a prompt answer.
-	connectPatience = 4 * time.Second
+	connectTimeout = 4 * time.Second
 )
 
 var errNotSent = errors.New("no connection")
@@ -199,7 +199,7 @@ func (z *zooKeeper) connected(ctx context.Context) (*session, error) {
 			return s, nil
 		}
 		if patience == nil {
-			patience = time.After(connectPatience)
+			patience = time.After(connectTimeout)
 		}
 		select {
 		case <-changed:

@@ -16,7 +16,7 @@ import (
 // janitor is a second copy of that binary. It is told of every footprint, and
 // erases those still open when its input ends.
 
-const janitorVariable = "HARNESS_JANITOR"
+const cleanerVariable = "HARNESS_JANITOR"
 
 // note opens a footprint, or closes it.
 type note struct {
@@ -24,35 +24,35 @@ type note struct {
 	Erased bool
 }
 
-var janitor struct {
+var cleaner struct {
 	sync.Mutex
 	notes *json.Encoder
 }
 
-func startJanitor() (dismiss func() error, err error) {
+func startCleaner() (dismiss func() error, err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
 	command := exec.Command(self)
-	command.Env = append(os.Environ(), janitorVariable+"="+runDir)
+	command.Env = append(os.Environ(), cleanerVariable+"="+runDir)
 	command.Stderr = os.Stderr
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // Ctrl-C must not reach it.
 	input, err := command.StdinPipe()
 	if err != nil {
 		return nil, err
 	}
-	janitor.notes = json.NewEncoder(input)
+	cleaner.notes = json.NewEncoder(input)
 	return func() error { return errors.Join(input.Close(), command.Wait()) }, command.Start()
 }
 
-func tellJanitor(n note) error {
-	janitor.Lock()
-	defer janitor.Unlock()
-	return janitor.notes.Encode(n)
+func tellCleaner(n note) error {
+	cleaner.Lock()
+	defer cleaner.Unlock()
+	return cleaner.notes.Encode(n)
 }
 
-func runJanitor(input io.Reader) (code int) {
+func runCleaner(input io.Reader) (code int) {
 	open := map[string]footprint{}
 	for notes := json.NewDecoder(input); ; {
 		var n note
@@ -68,7 +68,7 @@ func runJanitor(input io.Reader) (code int) {
 	for _, left := range open {
 		err = errors.Join(err, left.erase())
 	}
-	err = errors.Join(err, os.RemoveAll(os.Getenv(janitorVariable)))
+	err = errors.Join(err, os.RemoveAll(os.Getenv(cleanerVariable)))
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "harness:", err)
 		return 1

@@ -19,8 +19,8 @@ var runDir string
 
 // Main runs a package's tests and returns their exit code. It includes [rig.Main].
 func Main(m *testing.M) int {
-	if os.Getenv(janitorVariable) != "" {
-		return runJanitor(os.Stdin)
+	if os.Getenv(cleanerVariable) != "" {
+		return runCleaner(os.Stdin)
 	}
 	code, err := run(m)
 	if err != nil {
@@ -39,7 +39,7 @@ func run(m *testing.M) (code int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	dismiss, err := startJanitor()
+	dismiss, err := startCleaner()
 	if err != nil {
 		return 0, err
 	}

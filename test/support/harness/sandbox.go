@@ -42,7 +42,7 @@ func newSandbox(t testing.TB, f *footprint) *Sandbox {
 		return strings.HasPrefix(entry, "HEDDLE_") || strings.HasPrefix(entry, "HADOOP_")
 	}), markVariable+"="+f.Mark, "XDG_STATE_HOME="+filepath.Join(f.Dir, "state"))
 	must.Succeed(t, os.MkdirAll(s.Dir, 0o755))
-	must.Succeed(t, tellJanitor(note{footprint: *f}))
+	must.Succeed(t, tellCleaner(note{footprint: *f}))
 	t.Cleanup(func() {
 		if t.Failed() {
 			s.dumpFiles()
@@ -50,7 +50,7 @@ func newSandbox(t testing.TB, f *footprint) *Sandbox {
 		if err := f.erase(); err != nil {
 			t.Errorf("clean up: %v", err)
 		}
-		must.Succeed(t, tellJanitor(note{footprint: *f, Erased: true}))
+		must.Succeed(t, tellCleaner(note{footprint: *f, Erased: true}))
 	})
 	return s
 }

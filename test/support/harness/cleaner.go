@@ -13,10 +13,10 @@ import (
 
 // Tasks are built to outlive their server, so a test binary that times out or is
 // interrupted would leave them running and holding a shared cluster's GPUs. The
-// janitor is a second copy of that binary. It is told of every footprint, and
+// cleaner is a second copy of that binary. It is told of every footprint, and
 // erases those still open when its input ends.
 
-const cleanerVariable = "HARNESS_JANITOR"
+const cleanerVariable = "HARNESS_CLEANER"
 
 // note opens a footprint, or closes it.
 type note struct {

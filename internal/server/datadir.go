@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/heddle/heddle/internal/base/text"
 )
 
 var (
@@ -188,11 +190,14 @@ func (d *dataDir) replace(name, line string) (*os.File, error) {
 	return file, nil
 }
 
-// readWord returns the trimmed content of a file, or "" if there is no such file.
+// readWord returns the trimmed text of a file, or "" if there is no such file.
 func readWord(path string) (string, error) {
-	text, err := os.ReadFile(path)
+	word, err := text.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = nil
+		return "", nil
 	}
-	return strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff")), err
+	if text.Check(word) != nil { // Its own message would show a byte of the token.
+		return "", fmt.Errorf("%s is binary, or text in another encoding; save it as UTF-8", path)
+	}
+	return strings.TrimSpace(string(word)), err
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -17,6 +18,9 @@ import (
 
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/yarn"
+
+	"github.com/heddle/heddle/test/support/must"
+	"github.com/heddle/heddle/test/support/texttest"
 )
 
 func TestAdvertisedHost(t *testing.T) {
@@ -124,4 +128,23 @@ func renew(t *testing.T, file string) {
 	if err := errors.Join(signErr, keyErr, os.WriteFile(file, text, 0o600)); err != nil {
 		t.Fatal(err)
 	}
+}
+
+func TestTokenAndPEMFilesAreReadInEachEncoding(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "file")
+	renew(t, path)
+	readPair := func() error {
+		_, err := loadIdentity(configs.TLS{CertFile: path, KeyFile: path}, &logrus.Logger{})
+		return err
+	}
+	plain := must.Get(readWord(path))(t)
+	for encoding, content := range texttest.Marked(plain + "\r\n") {
+		must.Succeed(t, os.WriteFile(path, []byte(content), 0o600))
+		must.Equal(t, encoding, must.Get(readWord(path))(t), plain)
+		must.Succeed(t, readPair())
+	}
+	must.Succeed(t, os.WriteFile(path, []byte(texttest.Unmarked(plain)), 0o600))
+	_, err := readWord(path)
+	must.Contain(t, fmt.Sprint(err), "as UTF-8")
+	must.Contain(t, fmt.Sprint(readPair()), "as UTF-8")
 }

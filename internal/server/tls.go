@@ -1,7 +1,6 @@
 package server
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
@@ -9,13 +8,14 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"os"
 	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/configs"
+
+	"github.com/heddle/heddle/internal/base/text"
 )
 
 const (
@@ -43,12 +43,12 @@ func loadIdentity(files configs.TLS, log logrus.FieldLogger) (*identity, error) 
 		return nil, err
 	}
 	name := cmp.Or(files.CAFile, files.CertFile)
-	text, err := readPEM(name)
+	content, err := readPEM(name)
 	if err != nil {
 		return nil, err
 	}
 	// The file may hold the private key too, which must not travel.
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode(content); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type == "CERTIFICATE" {
 			i.trusted += string(pem.EncodeToMemory(block))
 		}
@@ -60,11 +60,14 @@ func loadIdentity(files configs.TLS, log logrus.FieldLogger) (*identity, error) 
 }
 
 func readPEM(name string) ([]byte, error) {
-	text, err := os.ReadFile(name)
+	content, err := text.ReadFile(name)
 	if err != nil {
 		return nil, fmt.Errorf("set up TLS: %w", err)
 	}
-	return bytes.TrimPrefix(text, []byte("\ufeff")), nil
+	if block, _ := pem.Decode(content); block == nil {
+		return nil, fmt.Errorf("set up TLS: %s holds no certificate or key; it must be PEM text, saved as UTF-8", name)
+	}
+	return content, nil
 }
 
 func (i *identity) load() error {

@@ -1,18 +1,18 @@
 package delegation
 
 import (
-	"bytes"
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 
 	"github.com/heddle/heddle/internal/hadoop/conf"
 	"github.com/heddle/heddle/internal/hadoop/kerberos"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
+
+	"github.com/heddle/heddle/internal/base/text"
 )
 
 // Access says how a server reaches Hadoop.
@@ -65,19 +65,19 @@ func readCertificates(path string) (string, error) {
 	if path == "" {
 		return "", nil
 	}
-	text, err := os.ReadFile(path)
+	content, err := text.ReadFile(path)
 	if err != nil {
 		return "", fmt.Errorf("hadoop-ca-file: %w", err)
 	}
 	var kept []byte
-	for block, rest := pem.Decode(bytes.TrimPrefix(text, []byte("\ufeff"))); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode(content); block != nil; block, rest = pem.Decode(rest) {
 		if _, err := x509.ParseCertificate(block.Bytes); err == nil {
 			kept = append(kept, pem.EncodeToMemory(block)...)
 		}
 	}
 	switch {
 	case len(kept) == 0:
-		return "", fmt.Errorf("hadoop-ca-file: %s holds no PEM certificate", path)
+		return "", fmt.Errorf("hadoop-ca-file: %s holds no PEM certificate; it must be PEM text, saved as UTF-8", path)
 	case len(kept) > maxCertificateBytes:
 		return "", fmt.Errorf("hadoop-ca-file: %s holds more than %d bytes of certificates; keep only the cluster's authority", path, maxCertificateBytes)
 	}

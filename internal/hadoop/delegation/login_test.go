@@ -2,6 +2,7 @@ package delegation
 
 import (
 	"encoding/pem"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -9,6 +10,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
+	"github.com/heddle/heddle/test/support/texttest"
 )
 
 func TestOnlyCertificatesArePassedToMasters(t *testing.T) {
@@ -17,16 +21,18 @@ func TestOnlyCertificatesArePassedToMasters(t *testing.T) {
 	certificate := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: rm.Certificate().Raw}))
 	key := string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: []byte("key")}))
 	path := filepath.Join(t.TempDir(), "ca.pem")
-	if err := os.WriteFile(path, []byte("\ufeff"+strings.ReplaceAll(certificate+key, "\n", "\r\n")), 0o600); err != nil {
-		t.Fatal(err)
+	access := Access{ResourceManagers: []string{rm.URL}, CAFile: path}
+	for encoding, content := range texttest.Marked(strings.ReplaceAll(certificate+key, "\n", "\r\n")) {
+		must.Succeed(t, os.WriteFile(path, []byte(content), 0o600))
+		proxy, hadoop, err := LogIn(access)
+		if err != nil || hadoop.Certificates != certificate || hadoop.Secured() {
+			t.Fatalf("%s: got %+v, %v", encoding, hadoop, err)
+		}
+		must.Get(proxy.Nodes(t.Context()))(t)
 	}
-	proxy, hadoop, err := LogIn(Access{ResourceManagers: []string{rm.URL}, CAFile: path})
-	if err != nil || hadoop.Certificates != certificate || hadoop.Secured() {
-		t.Fatalf("got %+v, %v", hadoop, err)
-	}
-	if _, err := proxy.Nodes(t.Context()); err != nil {
-		t.Error(err)
-	}
+	must.Succeed(t, os.WriteFile(path, []byte(texttest.Unmarked(certificate)), 0o600))
+	_, _, err := LogIn(access)
+	must.Contain(t, fmt.Sprint(err), "as UTF-8")
 }
 
 func TestTokenGoesOnlyToTheResourceManagers(t *testing.T) {

@@ -10,6 +10,9 @@ import (
 
 	"github.com/jcmturner/gokrb5/v8/crypto"
 	"github.com/jcmturner/gokrb5/v8/iana/keyusage"
+
+	"github.com/heddle/heddle/test/support/must"
+	"github.com/heddle/heddle/test/support/texttest"
 )
 
 // These tests need no KDC. Those that do are in test/kerberos.
@@ -83,9 +86,13 @@ func TestBadFilesAreNamedAndNotQuoted(t *testing.T) {
 		}
 		return path
 	}
-	conf := file("krb5.conf", "\ufeff# comment\r\nincludedir /absent\r\n[libdefaults]\r\n default_realm = A\r\n")
+	conf := file("krb5.conf", "# caf\xe9\r\nincludedir /absent\r\n[libdefaults]\r\n default_realm = A\r\n")
+	for encoding, content := range texttest.Marked("[libdefaults]\r\n default_realm = A\r\n") {
+		must.Equal(t, encoding, must.Get(loadConfig(file(encoding, content)))(t).LibDefaults.DefaultRealm, "A")
+	}
 	for want, config := range map[string]Config{
 		"read Kerberos's settings": {ConfigFile: filepath.Join(dir, "absent")},
+		"save the file as UTF-8":   {ConfigFile: file("wide", texttest.Unmarked("[libdefaults]\n"))},
 		"read the keytab":          {ConfigFile: conf, Keytab: filepath.Join(dir, "absent")},
 		"cut is not a keytab":      {ConfigFile: conf, Keytab: file("cut", "\x05\x02\x00\x00\x01\x00hunter2")},
 		"empty is not a keytab":    {ConfigFile: conf, Keytab: file("empty", "")},

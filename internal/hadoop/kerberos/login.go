@@ -21,6 +21,9 @@ import (
 	"github.com/jcmturner/gokrb5/v8/client"
 	"github.com/jcmturner/gokrb5/v8/config"
 	"github.com/sirupsen/logrus"
+
+	"github.com/heddle/heddle/internal/base/lazy"
+	"github.com/heddle/heddle/internal/base/text"
 )
 
 const (
@@ -81,11 +84,25 @@ func New(settings Config) (*Login, error) {
 func loadConfig(path string) (*config.Config, error) {
 	fromVariable, _, _ := strings.Cut(os.Getenv("KRB5_CONFIG"), ":")
 	path = cmp.Or(path, fromVariable, defaultConfigFile)
-	conf, err := guarded(func() (*config.Config, error) { return config.Load(path) })
+	conf, err := guarded(func() (*config.Config, error) { return readConfig(path) })
 	if _, harmless := errors.AsType[config.UnsupportedDirective](err); err != nil && !harmless {
 		return nil, fmt.Errorf("read Kerberos's settings from %s: %w", path, err)
 	}
 	return conf, nil
+}
+
+var commentLine = lazy.Regexp(`(?m)^[ \t]*[#;].*`)
+
+func readConfig(path string) (*config.Config, error) {
+	content, err := text.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	// The whole machine shares this file, and its other readers allow any bytes in a comment.
+	if err := text.Check(commentLine().ReplaceAll(content, nil)); err != nil {
+		return nil, err
+	}
+	return config.NewFromString(string(content))
 }
 
 // Principal returns the full name, such as heddle/host@EXAMPLE.COM.

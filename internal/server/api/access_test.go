@@ -13,6 +13,8 @@ import (
 	"github.com/heddle/heddle/internal/server"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/servertest"
+
+	"github.com/heddle/heddle/test/support/texttest"
 )
 
 // A route that is in neither list must refuse strangers, and all users but the
@@ -190,4 +192,14 @@ func TestAServerThatTrustsAnyoneIssuesNoToken(t *testing.T) {
 	f := start(t, func(c *configs.Config) { c.Auth = configs.AuthHeader })
 	f.stranger.Do(t, post, "/v1/Tokens", `{"user": "root"}`).Require(t, 400)
 	f.stranger.Do(t, remove, "/v1/Tokens/x", "").Require(t, 400)
+}
+
+func TestSmallBodiesAreReadInEachEncoding(t *testing.T) {
+	t.Parallel()
+	const body = `{"user": "alice", "description": "café"}`
+	caller := servertest.Start(t, servertest.Config(t)).Caller()
+	for _, content := range texttest.Marked(body) {
+		caller.Do(t, "POST", "/v1/Tokens", content).Require(t, 200).Expect(t, body)
+	}
+	must.Contain(t, caller.Do(t, "POST", "/v1/Tokens", texttest.Unmarked(body)).Require(t, 400).Text, "as UTF-8")
 }

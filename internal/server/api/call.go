@@ -17,6 +17,8 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
+
+	"github.com/heddle/heddle/internal/base/text"
 )
 
 // call is one request on its way through a route.
@@ -69,15 +71,15 @@ func decode[T framework.Document](c *call) (document T, err error) {
 	if !known {
 		return document, wrongRequest.errorf("Content-Type is %.100q, must be %s or %s", contentType, jsonType, yamlType)
 	}
-	text, err := c.readBody()
+	body, err := c.readBody()
 	if err != nil {
 		return document, err
 	}
-	if err := c.parsing.Acquire(c.ctx, int64(len(text))); err != nil {
+	if err := c.parsing.Acquire(c.ctx, int64(len(body))); err != nil {
 		return document, err
 	}
-	defer c.parsing.Release(int64(len(text)))
-	document, warnings, err := framework.Decode[T](text, format)
+	defer c.parsing.Release(int64(len(body)))
+	document, warnings, err := framework.Decode[T](body, format)
 	for _, warning := range warnings {
 		c.warn("%v", warning)
 	}
@@ -86,14 +88,18 @@ func decode[T framework.Document](c *call) (document T, err error) {
 
 // decodeStrictly is for Heddle's own small bodies. It refuses unknown keys, since
 // a misspelt one would widen a quarantine or make a token last for ever.
-func (c *call) decodeStrictly(body any, example string) error {
-	text, err := c.readBody()
+func (c *call) decodeStrictly(into any, example string) error {
+	body, err := c.readBody()
 	if err != nil {
 		return err
 	}
-	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte("\ufeff"))))
+	body = text.Decode(body)
+	if err := text.Check(body); err != nil {
+		return badRequest.errorf("%v", err)
+	}
+	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(body); err != nil {
+	if err := decoder.Decode(into); err != nil {
 		return badRequest.errorf("%.500v; the body has the form %s", err, example)
 	}
 	return nil
@@ -101,22 +107,22 @@ func (c *call) decodeStrictly(body any, example string) error {
 
 func (c *call) readBody() ([]byte, error) {
 	const limit = framework.MaxDocumentBytes
-	var text []byte
+	var body []byte
 	var err error
 	if c.request.ContentLength <= limit {
 		done := c.limitReading()
-		text, err = io.ReadAll(io.LimitReader(c.request.Body, limit+1))
+		body, err = io.ReadAll(io.LimitReader(c.request.Body, limit+1))
 		done()
 	}
 	switch {
 	case err != nil:
 		return nil, badRequest.errorf("read the body: %v", err)
-	case c.request.ContentLength > limit || len(text) > limit:
+	case c.request.ContentLength > limit || len(body) > limit:
 		return nil, tooLarge.errorf("the body is larger than the limit of %d bytes", limit)
-	case len(text) == 0:
+	case len(body) == 0:
 		return nil, badRequest.errorf("the body is missing")
 	}
-	return text, nil
+	return body, nil
 }
 
 // limitReading keeps a stalled caller from holding the server. The limit must be

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/heddle/heddle/internal/base/text"
@@ -154,12 +155,12 @@ func (d *dataDir) token(configured string) (string, error) {
 	return configured, d.write(tokenFile, configured)
 }
 
-func (d *dataDir) write(name, text string) error {
-	file, err := d.replace(name, text)
+func (d *dataDir) write(name, line string) error {
+	file, err := d.replace(name, line)
 	if err != nil {
 		return err
 	}
-	return errors.Join(file.Sync(), file.Close())
+	return file.Close()
 }
 
 // publish lets Find see the server until withdraw is called or the process dies.
@@ -172,17 +173,28 @@ func (d *dataDir) publish(url string) (withdraw func() error, err error) {
 }
 
 // replace writes a private file, which is whole and locked before it has its name.
+// The lock lasts until the returned file is closed.
 func (d *dataDir) replace(name, line string) (*os.File, error) {
-	file, err := os.OpenFile(d.path(name+".new"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	leftovers, _ := fs.Glob(os.DirFS(d.dir), "."+name+"[0-9]*") // A crash may have left some.
+	for _, leftover := range leftovers {
+		_ = os.Remove(d.path(leftover))
+	}
+	pending, err := renameio.TempFile(d.dir, d.path(name))
 	if err != nil {
 		return nil, err
 	}
-	_, err = file.WriteString(line + "\n")
+	defer pending.Cleanup() //nolint:errcheck // the next call removes what is left
+	// The rename closes pending, so the lock needs a descriptor of its own.
+	file, err := os.OpenFile(pending.Name(), os.O_WRONLY, 0)
+	if err != nil {
+		return nil, err
+	}
+	_, err = pending.WriteString(line + "\n")
 	if err == nil {
 		err = tryLock(file, unix.LOCK_EX)
 	}
 	if err == nil {
-		err = os.Rename(file.Name(), d.path(name))
+		err = pending.CloseAtomicallyReplace()
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("write %s: %w", d.path(name), err), file.Close())

@@ -6,6 +6,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+
+	"github.com/google/renameio/v2"
 )
 
 // ownBinary is the running program, even once its file is replaced or deleted.
@@ -23,7 +25,7 @@ func keepExecutable(dir string) (string, error) {
 	if stat, err := os.Stat(kept); err == nil && stat.Size() == running.Size() {
 		return kept, nil
 	}
-	err = errors.Join(os.RemoveAll(kept), os.MkdirAll(filepath.Dir(kept), 0o700))
+	err = errors.Join(os.RemoveAll(filepath.Dir(kept)), os.MkdirAll(filepath.Dir(kept), 0o700))
 	if err == nil && !linkExecutable(running, kept) {
 		err = copyExecutable(kept)
 	}
@@ -49,16 +51,15 @@ func copyExecutable(to string) error {
 		return err
 	}
 	defer from.Close()
-	partial, err := os.OpenFile(to+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o700)
+	pending, err := renameio.NewPendingFile(to, renameio.WithTempDir(filepath.Dir(to)), renameio.WithPermissions(0o700))
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(partial, from)
-	err = errors.Join(err, partial.Close())
-	if err != nil {
+	defer pending.Cleanup() //nolint:errcheck // the next start removes what is left
+	if _, err := io.Copy(pending, from); err != nil {
 		return err
 	}
-	return os.Rename(partial.Name(), to)
+	return pending.CloseAtomicallyReplace()
 }
 
 // removeOtherExecutables is for when no container can be using them.

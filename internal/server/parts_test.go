@@ -17,10 +17,9 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/configs"
-	"github.com/heddle/heddle/yarn"
-
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/texttest"
+	"github.com/heddle/heddle/yarn"
 )
 
 func TestAdvertisedHost(t *testing.T) {

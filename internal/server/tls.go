@@ -14,7 +14,6 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/configs"
-
 	"github.com/heddle/heddle/internal/base/text"
 )
 

@@ -11,6 +11,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+
+	"github.com/google/renameio/v2"
 )
 
 const (
@@ -76,13 +78,17 @@ func ContainerToken(kind string) (Token, bool) {
 // ToEnvironment replaces the token file of the container that this process runs
 // in. Readers see the old content or the new.
 func (c Credentials) ToEnvironment() error {
-	dir, name := filepath.Split(os.Getenv(FileVariable))
+	path := os.Getenv(FileVariable)
 	// Hadoop would refuse the new content for not matching the old one's checksum.
-	_ = os.Remove(filepath.Join(dir, "."+name+".crc"))
-	staged := filepath.Join(dir, "."+name+".new")
-	err := os.WriteFile(staged, c.Marshal(), 0o600)
+	_ = os.Remove(filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".crc"))
+	// renameio.WriteFile would keep the old file's mode, which may let others read it.
+	pending, err := renameio.TempFile(filepath.Dir(path), path)
 	if err == nil {
-		err = os.Rename(staged, filepath.Join(dir, name))
+		defer pending.Cleanup() //nolint:errcheck // what is left goes with the container's folder
+		_, err = pending.Write(c.Marshal())
+	}
+	if err == nil {
+		err = pending.CloseAtomicallyReplace()
 	}
 	if err != nil {
 		return fmt.Errorf("rewrite the token file: %w", err)

@@ -7,12 +7,11 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/heddle/heddle/internal/base/text"
 	"github.com/heddle/heddle/internal/hadoop/conf"
 	"github.com/heddle/heddle/internal/hadoop/kerberos"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
-
-	"github.com/heddle/heddle/internal/base/text"
 )
 
 // Access says how a server reaches Hadoop.

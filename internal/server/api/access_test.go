@@ -13,7 +13,6 @@ import (
 	"github.com/heddle/heddle/internal/server"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/servertest"
-
 	"github.com/heddle/heddle/test/support/texttest"
 )
 

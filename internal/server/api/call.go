@@ -16,9 +16,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/protocol"
-
 	"github.com/heddle/heddle/internal/base/text"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // call is one request on its way through a route.

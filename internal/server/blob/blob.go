@@ -18,6 +18,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/google/renameio/v2"
 )
 
 // The errors of a Folder, to be tested with errors.Is.
@@ -28,12 +30,8 @@ var (
 	ErrBadHash = errors.New("bad SHA-256")
 )
 
-const (
-	// partialPrefix marks files that are still being written.
-	partialPrefix = "partial-"
-	// publicSuffix names the empty file that makes a blob public.
-	publicSuffix = ".public"
-)
+// publicSuffix names the empty file that makes a blob public.
+const publicSuffix = ".public"
 
 // Folder holds blobs. Its methods may be called concurrently, from many processes.
 type Folder struct{ dir string }
@@ -62,12 +60,11 @@ func (f *Folder) Put(hash string, content io.Reader, limit int64) (Info, error) 
 	if !IsHash(hash) {
 		return Info{}, fmt.Errorf("%w: %.80q is not 64 lower-case hexadecimal digits", ErrBadHash, hash)
 	}
-	partial, err := os.CreateTemp(f.dir, partialPrefix)
+	partial, err := renameio.TempFile(f.dir, f.path(hash))
 	if err != nil {
 		return Info{}, fmt.Errorf("store blob: %w", err)
 	}
-	defer os.Remove(partial.Name())
-	defer partial.Close()
+	defer partial.Cleanup() //nolint:errcheck // Collect removes what is left
 
 	info, err := copyHashing(partial, io.LimitReader(content, min(limit, math.MaxInt64-1)+1))
 	switch {
@@ -78,7 +75,7 @@ func (f *Folder) Put(hash string, content io.Reader, limit int64) (Info, error) 
 	case info.SHA256 != hash:
 		return Info{}, fmt.Errorf("%w: the content hashes to %s, not %s", ErrBadHash, info.SHA256, hash)
 	}
-	if err := f.publish(partial, hash); err != nil {
+	if err := f.publish(partial); err != nil {
 		return Info{}, fmt.Errorf("store blob: %w", err)
 	}
 	return info, nil
@@ -151,11 +148,8 @@ func (f *Folder) Touch(hash string) (Info, error) {
 func (f *Folder) path(name string) string { return filepath.Join(f.dir, name) }
 
 // publish gives a written file its name, and makes both survive a crash.
-func (f *Folder) publish(partial *os.File, hash string) error {
-	if err := partial.Sync(); err != nil {
-		return err
-	}
-	if err := os.Rename(partial.Name(), f.path(hash)); err != nil {
+func (f *Folder) publish(partial *renameio.PendingFile) error {
+	if err := partial.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
 	dir, err := os.Open(f.dir)

@@ -12,6 +12,10 @@ import (
 	"testing"
 	"testing/iotest"
 	"time"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func hashOf(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
@@ -106,11 +110,13 @@ func TestRefusedPutLeavesNothing(t *testing.T) {
 
 func TestCollect(t *testing.T) {
 	folder, cutoff := newFolder(t), time.Now().Add(-time.Hour)
+	abandoned := must.Get(renameio.TempFile(folder.dir, folder.path(hashOf("abandoned"))))(t)
+	must.Succeed(t, abandoned.Close())
 	old := []string{
 		hashOf("garbage"), hashOf("garbage") + publicSuffix, hashOf("referenced"), hashOf("touched"), hashOf("touched meanwhile"),
-		deletingPrefix + hashOf("set aside"), partialPrefix + "abandoned", "README",
+		deletingPrefix + hashOf("set aside"), filepath.Base(abandoned.Name()), "partial-abandoned", "README",
 	}
-	for _, name := range append([]string{hashOf("young"), partialPrefix + "in progress"}, old...) {
+	for _, name := range append([]string{hashOf("young"), "partial-in progress"}, old...) {
 		if err := os.WriteFile(folder.path(name), nil, 0o600); err != nil {
 			t.Fatal(err)
 		}
@@ -138,7 +144,7 @@ func TestCollect(t *testing.T) {
 	}
 	want := []string{
 		hashOf("referenced"), hashOf("touched"), hashOf("touched meanwhile"), hashOf("set aside"),
-		hashOf("young"), partialPrefix + "in progress", "README",
+		hashOf("young"), "partial-in progress", "README",
 	}
 	slices.Sort(want)
 	if got := fileNames(t, folder); !slices.Equal(got, want) {

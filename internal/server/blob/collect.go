@@ -7,10 +7,16 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/heddle/heddle/internal/base/lazy"
 )
 
 // deletingPrefix marks a blob that Collect has set aside.
 const deletingPrefix = "condemned-"
+
+// partialName matches a file that Put is still writing, or has abandoned. Servers of
+// earlier releases, which may share the folder, use the second form.
+var partialName = lazy.Regexp(`^(\.[0-9a-f]{64}[0-9]+$|partial-)`)
 
 // Collect deletes the blobs that are not referenced and were last put or touched
 // before cutoff, along with writes abandoned before then. Files that it did not
@@ -24,11 +30,11 @@ func (f *Folder) Collect(referenced func(hash string) bool, cutoff time.Time) (i
 	var problems []error
 	for _, entry := range entries {
 		name, gone := entry.Name(), false
-		hash, condemned := strings.CutPrefix(name, deletingPrefix)
+		hash, setAside := strings.CutPrefix(name, deletingPrefix)
 		switch {
-		case condemned && IsHash(hash): // An earlier Collect was interrupted.
+		case setAside && IsHash(hash): // An earlier Collect was interrupted.
 			err = os.Rename(f.path(name), f.path(hash))
-		case strings.HasPrefix(name, partialPrefix) && f.olderThan(name, cutoff):
+		case partialName().MatchString(name) && f.olderThan(name, cutoff):
 			err = os.Remove(f.path(name))
 		case IsHash(name) && f.olderThan(name, cutoff) && !referenced(name):
 			gone, err = f.deleteUnlessTouched(name, cutoff)

@@ -39,7 +39,7 @@ func (a *API) getOwnUpload(c *call) error {
 	hash := c.request.PathValue("sha256")
 	// The AM goes by the stored request, or by the record's while that is invalid.
 	for _, request := range []*framework.Request{snapshot.Request, snapshot.Record.Request} {
-		if request != nil && uploadsOf(&request.Descriptor)[hash] != "" {
+		if request != nil && service.Uploads(&request.Descriptor)[hash] != "" {
 			return c.sendBlob(a.config.Blobs.Open)
 		}
 	}

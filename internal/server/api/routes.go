@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/internal/server/service"
 )
 
 const (
@@ -36,7 +37,7 @@ func (a *API) inheritedRoutes() []route {
 		get("/v1/Frameworks", users, "List frameworks in order of name", read(a.listFrameworks),
 			nameParameter("UserName", "Only this user's"),
 			choiceParameter("LaunchClientType", clientTypes, "Only those sent by this kind of client"),
-			listOf(choiceParameter("State", frameworkStates, "Only those in these states")),
+			listOf(choiceParameter("State", service.States, "Only those in these states")),
 			textParameter("Queue", "Only those of this queue"),
 			textParameter("Search", "Only those whose name holds this text, in any letter case"),
 			numberParameter("Limit", 1, "The size of a page; by default there is one page"),

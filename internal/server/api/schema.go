@@ -8,23 +8,17 @@ import (
 	"strings"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/server/service"
 )
 
-var (
-	frameworkStates = []framework.State{
-		framework.FrameworkWaiting, framework.ApplicationCreated, framework.ApplicationLaunched,
-		framework.ApplicationWaiting, framework.ApplicationRunning, framework.ApplicationRetrievingDiagnostics,
-		framework.ApplicationCompleted, framework.FrameworkCompleted,
-	}
-	taskStates = []framework.TaskState{
-		framework.TaskWaiting, framework.ContainerRequested, framework.ContainerAllocated, framework.ContainerLaunched,
-		framework.ContainerRunning, framework.ContainerCompleted, framework.TaskCompleted,
-	}
-)
+var taskStates = []framework.TaskState{
+	framework.TaskWaiting, framework.ContainerRequested, framework.ContainerAllocated, framework.ContainerLaunched,
+	framework.ContainerRunning, framework.ContainerCompleted, framework.TaskCompleted,
+}
 
 // fixedSchemas are those of the types that say more, or other, than their Go shape.
 var fixedSchemas = map[reflect.Type]object{
-	reflect.TypeFor[framework.State]():         {"type": "string", "enum": frameworkStates},
+	reflect.TypeFor[framework.State]():         {"type": "string", "enum": service.States},
 	reflect.TypeFor[framework.TaskState]():     {"type": "string", "enum": taskStates},
 	reflect.TypeFor[framework.ExecutionType](): {"type": "string", "enum": []framework.ExecutionType{framework.Start, framework.Stop}},
 	reflect.TypeFor[framework.GPUSet]():        {"type": "integer", "format": "int64", "description": "A bit mask of GPU indexes."},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/server/blob"
+	"github.com/heddle/heddle/internal/server/service"
 )
 
 // upload describes content that the servers hold.
@@ -62,25 +63,9 @@ func blobError(err error) error {
 	return err
 }
 
-// uploadsOf names a descriptor's uploads for a message, by hash.
-func uploadsOf(descriptor *framework.Descriptor) map[string]string {
-	uploads := map[string]string{}
-	if caller := descriptor.Caller; caller != nil && caller.Env != "" {
-		uploads[caller.Env] = "caller.env"
-	}
-	for _, role := range descriptor.TaskRoles {
-		for _, location := range role.TaskService.SourceLocations {
-			if source, err := framework.ParseSource(location); err == nil && source.SHA256 != "" {
-				uploads[source.SHA256] = "source " + source.Location
-			}
-		}
-	}
-	return uploads
-}
-
 // keepUploads holds a descriptor's uploads until it is stored and refers to them.
 func (a *API) keepUploads(c *call, descriptor *framework.Descriptor) error {
-	for hash, name := range uploadsOf(descriptor) {
+	for hash, name := range service.Uploads(descriptor) {
 		_, err := a.touchUpload(c, hash)
 		if errors.Is(err, blob.ErrNotFound) && a.alreadyUses(c, hash) {
 			_, err = a.config.Blobs.Touch(hash)
@@ -97,7 +82,7 @@ func (a *API) keepUploads(c *call, descriptor *framework.Descriptor) error {
 // alreadyUses lets one who may edit a framework keep the uploads that a colleague gave it.
 func (a *API) alreadyUses(c *call, hash string) bool {
 	stored, err := a.store.Request(c.ctx, c.name())
-	return err == nil && c.mayTouch(&stored.Request) == nil && uploadsOf(&stored.Descriptor)[hash] != ""
+	return err == nil && c.mayTouch(&stored.Request) == nil && service.Uploads(&stored.Descriptor)[hash] != ""
 }
 
 func (c *call) sendBlob(open func(hash string) (*os.File, error)) error {

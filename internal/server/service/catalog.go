@@ -7,6 +7,13 @@ import (
 	"github.com/heddle/heddle/framework"
 )
 
+// States are the states of a framework, in the order in which it passes them.
+var States = []framework.State{
+	framework.FrameworkWaiting, framework.ApplicationCreated, framework.ApplicationLaunched,
+	framework.ApplicationWaiting, framework.ApplicationRunning, framework.ApplicationRetrievingDiagnostics,
+	framework.ApplicationCompleted, framework.FrameworkCompleted,
+}
+
 // Query selects frameworks. Fields that are not set select all.
 type Query struct {
 	User       string
@@ -116,7 +123,7 @@ func (c catalog) shortest(query *Query) []sortedEntries {
 	}
 	var byState []sortedEntries
 	total := 0
-	for _, state := range allStates {
+	for _, state := range States {
 		if s := c[catalogKey{state: state}]; slices.Contains(query.States, state) {
 			byState = append(byState, s)
 			total = total + len(s)

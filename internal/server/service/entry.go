@@ -1,6 +1,7 @@
 package service
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -53,7 +54,7 @@ func newEntry(snapshot *zkstore.Snapshot, old *entry, now time.Time) *entry {
 		e.summary = framework.Summarize(&view.Request, &view.Status)
 		e.clientType = view.Request.LaunchClientType
 		e.parent = view.Request.Descriptor.ParentFramework
-		e.addUploads(&view.Request)
+		e.blobs = slices.Collect(maps.Keys(Uploads(&view.Request.Descriptor)))
 	}
 	if record := snapshot.Record; record != nil {
 		e.applicationID = valueOf(record.Status.ApplicationID)
@@ -75,18 +76,21 @@ func newEntry(snapshot *zkstore.Snapshot, old *entry, now time.Time) *entry {
 	return e
 }
 
-func (e *entry) addUploads(request *framework.Request) {
-	if caller := request.Descriptor.Caller; caller != nil && caller.Env != "" && !slices.Contains(e.blobs, caller.Env) {
-		e.blobs = append(e.blobs, caller.Env)
+// Uploads returns the hashes of the uploads that a descriptor needs, each with the
+// words that name it in a message.
+func Uploads(descriptor *framework.Descriptor) map[string]string {
+	uploads := map[string]string{}
+	if caller := descriptor.Caller; caller != nil && caller.Env != "" {
+		uploads[caller.Env] = "caller.env"
 	}
-	for _, role := range request.Descriptor.TaskRoles {
+	for _, role := range descriptor.TaskRoles {
 		for _, location := range role.TaskService.SourceLocations {
-			source, err := framework.ParseSource(location)
-			if err == nil && source.SHA256 != "" && !slices.Contains(e.blobs, source.SHA256) {
-				e.blobs = append(e.blobs, source.SHA256)
+			if source, err := framework.ParseSource(location); err == nil && source.SHA256 != "" {
+				uploads[source.SHA256] = "source " + source.Location
 			}
 		}
 	}
+	return uploads
 }
 
 func (e *entry) active() bool { return e.watcher != nil }

@@ -4,64 +4,39 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-
-	"github.com/heddle/heddle/framework"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 )
 
-var allStates = []framework.State{
-	framework.FrameworkWaiting, framework.ApplicationCreated, framework.ApplicationLaunched,
-	framework.ApplicationWaiting, framework.ApplicationRunning, framework.ApplicationRetrievingDiagnostics,
-	framework.ApplicationCompleted, framework.FrameworkCompleted,
-}
-
-// metrics is the service's prometheus.Collector. Only the leader counts events.
+// metrics count what happens to frameworks. Only the leader sees those events.
 type metrics struct {
-	service            *Service
-	frameworks, leader *prometheus.Desc
-	launch, waiting    prometheus.Histogram
-	completed          *prometheus.CounterVec
+	launch, waiting prometheus.Histogram
+	completed       *prometheus.CounterVec
 }
 
+// newMetrics also registers the gauges, which every server reads when it is scraped.
 func newMetrics(s *Service) *metrics {
+	factory := promauto.With(s.config.Metrics)
+	for _, state := range States {
+		factory.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "heddle_frameworks", Help: "Stored frameworks by state.", ConstLabels: prometheus.Labels{"state": string(state)},
+		}, func() float64 { return float64(s.index.countIn(state)) })
+	}
+	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "heddle_leader", Help: "1 if this server leads."}, func() float64 {
+		if s.Leading() {
+			return 1
+		}
+		return 0
+	})
 	seconds := func(name, help string) prometheus.Histogram {
-		return prometheus.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.01, 3, 15)})
+		return factory.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.01, 3, 15)})
 	}
 	return &metrics{
-		service:    s,
-		frameworks: prometheus.NewDesc("heddle_frameworks", "Stored frameworks by state.", []string{"state"}, nil),
-		leader:     prometheus.NewDesc("heddle_leader", "1 if this server leads.", nil, nil),
-		launch:     seconds("heddle_framework_launch_seconds", "Time from a framework's first request to the submission of its application."),
-		waiting:    seconds("heddle_framework_waiting_seconds", "Time from an application's submission to its first running task."),
-		completed: prometheus.NewCounterVec(prometheus.CounterOpts{
+		launch:  seconds("heddle_framework_launch_seconds", "Time from a framework's first request to the submission of its application."),
+		waiting: seconds("heddle_framework_waiting_seconds", "Time from an application's submission to its first running task."),
+		completed: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "heddle_applications_completed_total", Help: "Applications that have ended, by exit type.",
 		}, []string{"type"}),
 	}
-}
-
-func (m *metrics) Describe(descriptions chan<- *prometheus.Desc) {
-	descriptions <- m.frameworks
-	descriptions <- m.leader
-	m.launch.Describe(descriptions)
-	m.waiting.Describe(descriptions)
-	m.completed.Describe(descriptions)
-}
-
-func (m *metrics) Collect(samples chan<- prometheus.Metric) {
-	index := m.service.index
-	for _, state := range allStates {
-		index.mu.RLock()
-		count := len(index.catalog[catalogKey{state: state}])
-		index.mu.RUnlock()
-		samples <- prometheus.MustNewConstMetric(m.frameworks, prometheus.GaugeValue, float64(count), string(state))
-	}
-	leading := 0.0
-	if m.service.Leading() {
-		leading = 1
-	}
-	samples <- prometheus.MustNewConstMetric(m.leader, prometheus.GaugeValue, leading)
-	m.launch.Collect(samples)
-	m.waiting.Collect(samples)
-	m.completed.Collect(samples)
 }
 
 func secondsSince(millis int64) float64 { return max(time.Since(time.UnixMilli(millis)).Seconds(), 0) }

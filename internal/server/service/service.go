@@ -3,7 +3,6 @@ package service
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -51,13 +50,8 @@ func New(ctx context.Context, config Config) (*Service, error) {
 	if config.IntN == nil {
 		s.config.IntN = rand.IntN
 	}
-	s.metrics = newMetrics(s)
 	s.index = newIndex(config.Store, s.log)
-	if config.Metrics != nil {
-		if err := config.Metrics.Register(s.metrics); err != nil {
-			return nil, fmt.Errorf("register the service's metrics: %w", err)
-		}
-	}
+	s.metrics = newMetrics(s)
 	return s, nil
 }
 

@@ -110,7 +110,7 @@ func New(config Config) *API {
 	a.tokens = tokenStore{records: config.Store.Private(), key: config.Service.ClusterKey()}
 	a.parsing = semaphore.NewWeighted(maxParsingBytes)
 	a.limiter = rateLimiter{perSecond: config.Limits.RequestsPerSecond, burst: config.Limits.RequestBurst, buckets: map[string]*rate.Limiter{}}
-	a.quota = quota{limit: config.Limits.MaxTotalTasks, stored: func() int { return a.index.TotalTasks("") }}
+	a.quota = quota{limit: config.Limits.MaxTotalTasks, stored: a.index.TotalTasks}
 	a.scheduler.fetch, a.readiness.fetch = config.YARN.Scheduler, a.probe
 	a.metrics, a.dependencies = newMetrics(a), a.newDependencies()
 	return a

@@ -1,6 +1,7 @@
 package service_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -64,14 +65,14 @@ func BenchmarkTakeover(b *testing.B) {
 					time.Sleep(time.Millisecond)
 				}
 				b.ReportMetric(time.Since(began).Seconds(), "s-to-serve-live")
-				select {
-				case <-s.Index().Ready():
-					if finished > 100*waitingFrameworks { // A few may well be read first.
-						b.Error("the finished frameworks were read before the live ones were served")
-					}
-				default:
+				// A list waits until every framework has been read. A few may well be read first.
+				brief, cancel := context.WithTimeout(b.Context(), time.Millisecond)
+				if _, _, err := s.Index().List(brief, service.Query{Limit: 1}); err == nil && finished > 100*waitingFrameworks {
+					b.Error("the finished frameworks were read before the live ones were served")
 				}
-				<-s.Index().Ready()
+				cancel()
+				_, _, err := s.Index().List(b.Context(), service.Query{Limit: 1})
+				must.Succeed(b, err)
 				b.ReportMetric(time.Since(began).Seconds(), "s-to-read-all")
 				stop()
 				must.Match(b, "submissions", len(rm.submissions()), waitingFrameworks)

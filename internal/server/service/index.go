@@ -49,7 +49,6 @@ type Index struct {
 	unreadable map[string]struct{}
 	totalTasks int
 	busy       int
-	changed    chan struct{}
 	// listener hears of each change, with mu held. Either entry may be nil.
 	listener func(old, next *entry)
 }
@@ -59,7 +58,7 @@ func newIndex(store *zkstore.Store, log logrus.FieldLogger) *Index {
 		store: store, log: log, stale: newQueue(),
 		activeRead: make(chan struct{}), allRead: make(chan struct{}), recheck: make(chan struct{}, 1),
 		entries: map[string]*entry{}, byApplication: map[string]string{}, children: map[string]map[string]struct{}{},
-		unreadable: map[string]struct{}{}, catalog: catalog{}, changed: make(chan struct{}),
+		unreadable: map[string]struct{}{}, catalog: catalog{},
 	}
 	for i := range x.readLocks {
 		x.readLocks[i] = make(chan struct{}, 1)
@@ -93,17 +92,6 @@ func (x *Index) List(ctx context.Context, query Query) (page []framework.Summary
 	return page, next, nil
 }
 
-// Ready is closed once every stored framework has been read. Until then
-// TotalTasks and Children may leave out finished ones.
-func (x *Index) Ready() <-chan struct{} { return x.allRead }
-
-// Changed returns a channel that is closed when any framework is next read.
-func (x *Index) Changed() <-chan struct{} {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	return x.changed
-}
-
 // Summary returns one framework's summary, if the Index has it.
 func (x *Index) Summary(name string) (framework.Summary, bool) {
 	if e := x.entry(name); e != nil {
@@ -112,31 +100,27 @@ func (x *Index) Summary(name string) (framework.Summary, bool) {
 	return framework.Summary{}, false
 }
 
-// TotalTasks sums taskNumber over all frameworks but the one named, finished
-// ones included.
-func (x *Index) TotalTasks(except string) int {
+// TotalTasks sums taskNumber over all frameworks, finished ones included. Just after
+// the server's start it may leave out finished ones that have not been read yet.
+func (x *Index) TotalTasks() int {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	if e := x.entries[except]; e != nil {
-		return x.totalTasks - e.summary.TotalTaskNumber
-	}
 	return x.totalTasks
 }
 
-// Children returns the frameworks that name a parent, sorted.
-func (x *Index) Children(parent string) []string {
+func (x *Index) countIn(state framework.State) int {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	return slices.Sorted(maps.Keys(x.children[parent]))
+	return len(x.catalog[catalogKey{state: state}])
 }
 
 // Refresh reads a name from the store into the Index, and returns what it read.
 // Call it after writing or deleting a request.
 func (x *Index) Refresh(ctx context.Context, name string) (zkstore.Snapshot, error) {
-	turn := x.readLocks[int(crc32.ChecksumIEEE([]byte(name))>>1)%len(x.readLocks)]
+	lock := x.readLocks[int(crc32.ChecksumIEEE([]byte(name))>>1)%len(x.readLocks)]
 	select {
-	case turn <- struct{}{}:
-		defer func() { <-turn }()
+	case lock <- struct{}{}:
+		defer func() { <-lock }()
 	case <-ctx.Done():
 		return zkstore.Snapshot{}, ctx.Err()
 	}
@@ -204,8 +188,6 @@ func (x *Index) replace(name string, old, next *entry) {
 		x.link(next)
 		x.entries[name] = next
 	}
-	close(x.changed)
-	x.changed = make(chan struct{})
 	if x.listener != nil {
 		x.listener(old, next)
 	}

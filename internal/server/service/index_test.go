@@ -37,7 +37,7 @@ func TestPagesAgreeWithAPlainFilter(t *testing.T) {
 			})
 		}
 		names := must.Get(w.store.RequestNames(w.Context(), nil))(w)
-		must.Match(w, "total tasks", index.TotalTasks(names[0]), 2*(len(names)-1))
+		must.Match(w, "total tasks", index.TotalTasks(), 2*len(names))
 
 		for range 200 {
 			query := service.Query{

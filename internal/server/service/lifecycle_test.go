@@ -312,13 +312,12 @@ func childOf(parent string, deleted, stopped bool) edit {
 
 func TestParents(t *testing.T) {
 	simulate(t, func(w *world) {
-		s := w.start()
+		w.start()
 		w.put("parent")
 		w.put("child", childOf("parent", true, true))
 		w.put("grandchild", childOf("child", true, true))
 		w.put("untied", childOf("parent", false, false))
 		w.put("self", childOf("self", true, true))
-		must.Match(w, "children", s.Index().Children("parent"), []string{"child", "untied"})
 		w.startMaster("parent").finish(0)
 		w.requireState("child", framework.ApplicationWaiting)
 

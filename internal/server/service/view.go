@@ -10,7 +10,6 @@ import (
 // View is a framework as users see it. The stored status lags the request, and
 // may still be that of an earlier version or life; a View never is.
 type View struct {
-	UID string
 	// Request is the stored one or, if that is invalid, the last valid one. If
 	// there has been none it holds only the name, and Status.RequestError says why.
 	Request framework.Request
@@ -27,7 +26,7 @@ func ViewOf(snapshot zkstore.Snapshot) (View, bool) {
 	if snapshot.UID == "" {
 		return View{}, false
 	}
-	view := View{UID: snapshot.UID, Request: framework.Request{FrameworkName: snapshot.Name}}
+	view := View{Request: framework.Request{FrameworkName: snapshot.Name}}
 	if request := effectiveRequest(&snapshot); request != nil {
 		view.Request = *request
 	}

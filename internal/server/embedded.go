@@ -7,6 +7,7 @@ import (
 
 	"github.com/heddle/heddle/am"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/embedded"
 	"github.com/heddle/heddle/internal/placement/capacity"
@@ -111,7 +112,7 @@ const prunePeriod = time.Hour
 
 // pruneFiles removes the logs of forgotten AMs and the binaries of earlier builds.
 func (e *embeddedCluster) pruneFiles(ctx context.Context) {
-	for {
+	for ctx.Err() == nil {
 		err := e.logs.prune(time.Now().Add(-e.server.config.Service.RetainCompleted))
 		if err == nil && e.Idle() {
 			err = removeOtherExecutables(e.binary)
@@ -119,10 +120,6 @@ func (e *embeddedCluster) pruneFiles(ctx context.Context) {
 		if err != nil {
 			e.server.log.WithError(err).Warn("Cannot tidy the data folder")
 		}
-		select {
-		case <-time.After(prunePeriod):
-		case <-ctx.Done():
-			return
-		}
+		pace.Pause(ctx, prunePeriod)
 	}
 }

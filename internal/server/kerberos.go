@@ -46,7 +46,7 @@ func (s *server) withLoginHint(err error) error {
 }
 
 // openHDFS also makes the file system the source of users' tokens.
-func (s *server) openHDFS(ctx context.Context, address string) (files *hdfs.FS, err error) {
+func (s *server) openHDFS(ctx context.Context, address string) (*hdfs.FS, error) {
 	config := hdfs.Config{Address: address, ConfDir: s.config.HadoopConfDir}
 	if s.proxy == nil {
 		return hdfs.New(config)
@@ -58,7 +58,8 @@ func (s *server) openHDFS(ctx context.Context, address string) (files *hdfs.FS, 
 	if err != nil {
 		s.log.WithError(err).Warn("The ResourceManager's principal is unknown, so it cannot renew the token that NodeManagers aggregate logs with")
 	}
-	config.Login, s.proxy.Renewer = s.proxy.Login, strings.ReplaceAll(renewer, "_HOST", hostOf(s.config.YARN[0]))
+	config.Login = s.proxy.Login
+	s.proxy.Renewer = strings.ReplaceAll(renewer, "_HOST", hostOf(s.config.YARN[0]))
 	s.proxy.HDFS, err = hdfs.New(config)
 	return s.proxy.HDFS, err
 }

@@ -179,7 +179,8 @@ func (s *server) startService(ctx context.Context) (err error) {
 	if s.proxy != nil {
 		config.RM = s.proxy
 	}
-	config.Settings, config.Master.Settings = s.config.Service, s.config.Master
+	config.Settings = s.config.Service
+	config.Master.Settings = s.config.Master
 	config.Metrics = s.metrics
 	config.Log = s.log
 	if len(s.config.ZooKeeper) > 0 {
@@ -196,23 +197,23 @@ func (s *server) startService(ctx context.Context) (err error) {
 
 func (s *server) newAPI() *api.API {
 	config := api.Config{
-		Store:      s.store,
-		Service:    s.service,
-		YARN:       s.cluster.yarn,
-		Blobs:      s.blobs,
-		Capacity:   s.cluster.capacity,
-		Master:     s.config.Master,
-		Token:      s.token,
-		RequireTLS: s.identity != nil,
-		ACL:        s.config.ACL,
-		Limits:     s.config.Limits,
-		Info:       s.describe(),
-		Status:     s.launcherStatus(),
-		LogDir:     s.data.path(logsDir),
-		Page:       web.Handler(s.cluster.service.URL),
-		Admit:      s.activity.begin,
-		Metrics:    s.metrics,
-		Log:        s.log,
+		Store:        s.store,
+		Service:      s.service,
+		YARN:         s.cluster.yarn,
+		Blobs:        s.blobs,
+		Capacity:     s.cluster.capacity,
+		Master:       s.config.Master,
+		Token:        s.token,
+		RequireTLS:   s.identity != nil,
+		ACL:          s.config.ACL,
+		Limits:       s.config.Limits,
+		Info:         s.describe(),
+		Status:       s.launcherStatus(),
+		LogDir:       s.data.path(logsDir),
+		Page:         web.Handler(s.cluster.service.URL),
+		BeginRequest: s.activity.begin,
+		Metrics:      s.metrics,
+		Log:          s.log,
 	}
 	if s.proxy != nil {
 		config.Issuer = delegation.NewIssuer(s.proxy.Authority(), s.log)

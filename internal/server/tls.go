@@ -116,7 +116,8 @@ func (s *server) secureService() error {
 	}
 	// NodeManagers trust only what their JVM does, so they fetch the binary, whose
 	// hash the launch command checks, from the same port without TLS.
-	advertised.Scheme, advertised.Host = "http", net.JoinHostPort(advertised.Hostname(), cmp.Or(advertised.Port(), "443"))
+	advertised.Scheme = "http"
+	advertised.Host = net.JoinHostPort(advertised.Hostname(), cmp.Or(advertised.Port(), "443"))
 	config.BinaryURL = advertised.String()
 	return s.data.write(certificatesFile, s.identity.trusted)
 }

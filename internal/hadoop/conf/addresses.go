@@ -23,26 +23,20 @@ func WebURLs(lookup Lookup) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	scheme, key, port := "http://", "webapp.address", "8088"
 	if strings.EqualFold(policy, "HTTPS_ONLY") {
-		scheme = "https://"
-		key = "webapp.https.address"
-		port = "8090"
+		return addresses(lookup, "webapp.https.address", "https://", "localhost", "8090")
 	}
-	urls, err := addresses(lookup, key, port, "localhost")
-	for i := range urls {
-		urls[i] = scheme + urls[i]
-	}
-	return urls, err
+	return addresses(lookup, "webapp.address", "http://", "localhost", "8088")
 }
 
 // SchedulerAddresses returns the host:port at which each ResourceManager takes
 // an ApplicationMaster's calls. defaultHost stands in where the settings name none.
 func SchedulerAddresses(lookup Lookup, defaultHost string) ([]string, error) {
-	return addresses(lookup, "scheduler.address", "8030", defaultHost)
+	return addresses(lookup, "scheduler.address", "", defaultHost, "8030")
 }
 
-func addresses(lookup Lookup, key, defaultPort, defaultHost string) ([]string, error) {
+// addresses returns one setting of every ResourceManager, as the prefix and host:port.
+func addresses(lookup Lookup, key, prefix, defaultHost, defaultPort string) ([]string, error) {
 	suffixes, err := rmSuffixes(lookup)
 	if err != nil {
 		return nil, err
@@ -69,7 +63,7 @@ func addresses(lookup Lookup, key, defaultPort, defaultHost string) ([]string, e
 		if strings.Contains(host, "${") {
 			return nil, fmt.Errorf("%s is %q, which uses a variable that is not defined", rmPrefix+key+suffix, host)
 		}
-		all = append(all, net.JoinHostPort(host, port))
+		all = append(all, prefix+net.JoinHostPort(host, port))
 	}
 	return all, nil
 }

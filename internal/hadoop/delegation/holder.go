@@ -13,6 +13,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/internal/protocol"
 )
@@ -46,14 +47,10 @@ func (h *Holder) Run(ctx context.Context) {
 	}
 }
 
+// runAfter shortens each wait by up to a quarter, so that a job's holders do not all call at once.
 func (h *Holder) runAfter(ctx context.Context, wait time.Duration) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(wait - rand.N(wait/4+1)):
-			wait = h.refresh(ctx)
-		}
+	for pace.Sleep(ctx, wait-rand.N(wait/4+1)) == nil {
+		wait = h.refresh(ctx)
 	}
 }
 

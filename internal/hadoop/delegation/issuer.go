@@ -112,7 +112,7 @@ func (i *Issuer) Grant(ctx context.Context, caller protocol.Caller, request Requ
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	grant := Grant{AskAgain: maxPeriod}
-	attend := func(t *schedule, work func() error) {
+	try := func(t *schedule, work func() error) {
 		wait, err := t.try(work)
 		grant.AskAgain = min(grant.AskAgain, wait)
 		if err != nil {
@@ -120,11 +120,11 @@ func (i *Issuer) Grant(ctx context.Context, caller protocol.Caller, request Requ
 		}
 	}
 	if a.IssueHDFS != nil {
-		attend(&a.hdfsSchedule, func() error { return a.keepHDFS(ctx, request.Held) })
+		try(&a.hdfsSchedule, func() error { return a.keepHDFS(ctx, request.Held) })
 		grant.HDFS = a.hdfs
 	}
 	if caller.ContainerID == "" {
-		attend(&a.rmSchedule, func() error { return a.keepRM(ctx) })
+		try(&a.rmSchedule, func() error { return a.keepRM(ctx) })
 		grant.ResourceManager = a.rm
 	}
 	return grant, nil

@@ -38,7 +38,8 @@ func LogIn(access Access) (*Proxy, protocol.Hadoop, error) {
 		if err != nil {
 			return nil, hadoop, err
 		}
-		hadoop.Operator, transport = proxy.Login.User(), proxy.Login.Transport(hadoop.Transport())
+		hadoop.Operator = proxy.Login.User()
+		transport = proxy.Login.Transport(hadoop.Transport())
 	}
 	proxy.Client, err = yarn.NewClient(yarn.Config{URLs: access.ResourceManagers, User: hadoop.Operator, Transport: transport})
 	return proxy, hadoop, err

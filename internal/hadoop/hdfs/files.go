@@ -18,6 +18,7 @@ import (
 	native "github.com/colinmarc/hdfs/v2"
 
 	"github.com/heddle/heddle/internal/base/archive"
+	"github.com/heddle/heddle/internal/base/pace"
 )
 
 const (
@@ -104,7 +105,8 @@ func (f *FS) Share(ctx context.Context, dir, user string) error {
 			{Type: native.AclUserEntry, Permissions: 7}, {Type: native.AclUserEntry, Name: user, Permissions: 7},
 			{Type: native.AclGroupEntry, Permissions: 5}, {Type: native.AclOtherEntry, Permissions: 5},
 		})
-		if remote, ok := asRemote(err); ok && strings.Contains(remote.Message(), "dfs.namenode.acls.enabled") {
+		var remote native.Error
+		if errors.As(err, &remote) && strings.Contains(remote.Message(), "dfs.namenode.acls.enabled") {
 			return client.Chmod(dir, 0o777)
 		}
 		return err
@@ -209,10 +211,8 @@ func write(ctx context.Context, client *native.Client, name string, content io.R
 		if err := file.Close(); !errors.Is(err, native.ErrReplicating) || wait > maxCloseWait {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(wait):
+		if err := pace.Sleep(ctx, wait); err != nil {
+			return err
 		}
 	}
 }

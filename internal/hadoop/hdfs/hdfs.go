@@ -151,8 +151,8 @@ func (f *FS) do(ctx context.Context, work func(*native.Client) error) error {
 // errors. It also tells the two causes that callers look for, which the library
 // does for opening a file but not for reading it.
 func explained(err error) error {
-	remote, ok := asRemote(err)
-	if !ok {
+	var remote native.Error
+	if !errors.As(err, &remote) {
 		return err
 	}
 	reason, _, _ := strings.Cut(remote.Message(), "\n")
@@ -163,11 +163,6 @@ func explained(err error) error {
 		return fmt.Errorf("%w: %s", fs.ErrNotExist, reason)
 	}
 	return fmt.Errorf("%w: %s", err, reason)
-}
-
-func asRemote(err error) (remote native.Error, ok bool) {
-	ok = errors.As(err, &remote)
-	return remote, ok
 }
 
 func (f *FS) try(ctx context.Context, byHostname bool, work func(*native.Client) error) (undialled bool, err error) {

@@ -23,6 +23,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/internal/base/lazy"
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/base/text"
 )
 
@@ -117,14 +118,8 @@ func (l *Login) User() string {
 // Run keeps the ticket fresh while nothing uses it, until the context ends. An
 // expired ticket cannot be renewed.
 func (l *Login) Run(ctx context.Context, log logrus.FieldLogger) {
-	ticker := time.NewTicker(checkInterval)
-	defer ticker.Stop()
-	for failing := false; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	failing := false
+	for pace.Sleep(ctx, checkInterval) == nil {
 		l.mu.Lock()
 		l.refresh()
 		err, ends := l.failure, l.held.end
@@ -157,7 +152,8 @@ func (l *Login) refresh() {
 	if err == nil {
 		next, err = fresh.newClient(l.conf)
 	}
-	l.failure, l.retryAt = err, time.Now().Add(retryWait)
+	l.failure = err
+	l.retryAt = time.Now().Add(retryWait)
 	if err == nil {
 		l.held = fresh
 		l.client = next

@@ -3,6 +3,7 @@ package rpc
 import (
 	"errors"
 	"math"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -86,8 +87,8 @@ func decode(data []byte, err *error) Fields {
 func (f Fields) Err() error { return *f.err }
 
 func (f Fields) last(number protowire.Number, kind protowire.Type) (decodedField, bool) {
-	for i := len(f.fields) - 1; i >= 0; i-- {
-		if field := f.fields[i]; field.number == number && field.kind == kind {
+	for _, field := range slices.Backward(f.fields) {
+		if field.number == number && field.kind == kind {
 			return field, true
 		}
 	}

@@ -66,9 +66,9 @@ type Config struct {
 	// Page, if set, answers `GET /` for browsers, and all under /web/. It is served
 	// to anyone, so it must hold no data, and call the API as any client does.
 	Page http.Handler
-	// Admit, if set, is called around each request of a user. If it refuses, the
+	// BeginRequest, if set, is called around each request of a user. If it refuses, the
 	// connection is dropped, as if the server had already gone.
-	Admit func() (end func(), ok bool)
+	BeginRequest func() (end func(), ok bool)
 
 	Metrics *prometheus.Registry
 	Log     logrus.FieldLogger
@@ -105,14 +105,22 @@ type API struct {
 
 // New returns the API and registers its metrics.
 func New(config Config) *API {
-	a := &API{config: config, store: config.Store, index: config.Service.Index(), closing: make(chan struct{})}
+	index := config.Service.Index()
+	a := &API{
+		config:    config,
+		store:     config.Store,
+		index:     index,
+		tokens:    tokenStore{records: config.Store.Private(), key: config.Service.ClusterKey()},
+		limiter:   rateLimiter{perSecond: config.Limits.RequestsPerSecond, burst: config.Limits.RequestBurst, buckets: map[string]*rate.Limiter{}},
+		parsing:   semaphore.NewWeighted(maxParsingBytes),
+		quota:     quota{limit: config.Limits.MaxTotalTasks, stored: index.TotalTasks},
+		scheduler: cache[yarn.Scheduler]{fetch: config.YARN.Scheduler},
+		closing:   make(chan struct{}),
+	}
 	a.routes = a.routeTable()
-	a.tokens = tokenStore{records: config.Store.Private(), key: config.Service.ClusterKey()}
-	a.parsing = semaphore.NewWeighted(maxParsingBytes)
-	a.limiter = rateLimiter{perSecond: config.Limits.RequestsPerSecond, burst: config.Limits.RequestBurst, buckets: map[string]*rate.Limiter{}}
-	a.quota = quota{limit: config.Limits.MaxTotalTasks, stored: a.index.TotalTasks}
-	a.scheduler.fetch, a.readiness.fetch = config.YARN.Scheduler, a.probe
-	a.metrics, a.dependencies = newMetrics(a), a.newDependencies()
+	a.readiness.fetch = a.probe
+	a.metrics = newMetrics(a)
+	a.dependencies = a.newDependencies()
 	return a
 }
 
@@ -150,8 +158,8 @@ func (a *API) serve(c *call) (err error) {
 	if err := a.authenticate(c); err != nil {
 		return err
 	}
-	if c.user != "" && a.config.Admit != nil {
-		end, ok := a.config.Admit()
+	if c.user != "" && a.config.BeginRequest != nil {
+		end, ok := a.config.BeginRequest()
 		if !ok {
 			panic(http.ErrAbortHandler)
 		}

@@ -113,9 +113,3 @@ func (q query) selects(key, value string) bool {
 	wanted, present := q[key]
 	return !present || wanted == value
 }
-
-// selector is selects for a list.
-func selector[S ~string](q query, key string) func(S) bool {
-	wanted := q.list(key)
-	return func(value S) bool { return len(wanted) == 0 || slices.Contains(wanted, string(value)) }
-}

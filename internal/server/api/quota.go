@@ -30,7 +30,7 @@ func (c *claim) add(tasks int) error {
 	q := c.quota
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
-	q.claimed = q.claimed - c.tasks
+	q.claimed -= c.tasks
 	c.tasks = 0
 	if tasks <= 0 {
 		return nil
@@ -38,7 +38,7 @@ func (c *claim) add(tasks int) error {
 	if total := q.stored() + q.claimed + tasks; total > q.limit {
 		return throttled.errorf("this would make %d tasks in all frameworks, completed ones included; the limit is %d", total, q.limit)
 	}
-	q.claimed = q.claimed + tasks
+	q.claimed += tasks
 	c.tasks = tasks
 	return nil
 }

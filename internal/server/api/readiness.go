@@ -61,14 +61,14 @@ func (a *API) probe(ctx context.Context) (struct{}, error) {
 	var probing sync.WaitGroup
 	for i, d := range a.dependencies {
 		probing.Go(func() {
-			up := 1.0
 			if err := d.probe(ctx); err != nil {
-				// The cause is only quoted, or each request that reports it would count it again.
-				up = 0
+				// If the cause were wrapped, countOutage would count it again for each request that reports it.
 				problems[i] = fmt.Errorf("%s does not answer: %s", d.name, err.Error())
 				d.failures.Inc()
+				d.up.Set(0)
+				return
 			}
-			d.up.Set(up)
+			d.up.Set(1)
 		})
 	}
 	probing.Wait()

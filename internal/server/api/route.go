@@ -165,9 +165,10 @@ func (c *call) checkNames() error {
 		if value == "" {
 			continue
 		}
-		if err := framework.CheckName(value); err != nil && c.route.method == http.MethodGet {
+		switch err := framework.CheckName(value); {
+		case err != nil && c.route.method == http.MethodGet:
 			return notFound.errorf("%v", err)
-		} else if err != nil {
+		case err != nil:
 			return badRequest.errorf("%v", err)
 		}
 	}

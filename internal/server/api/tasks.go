@@ -112,11 +112,12 @@ func failed(task *framework.TaskStatus) bool {
 
 func selectTasks(roles map[string]framework.AggregatedRoleStatus, q query) (page []framework.TaskStatus, matched int) {
 	page = []framework.TaskStatus{}
-	offset, limit, inState := q.number("Offset", 0), q.number("Limit", math.MaxInt), selector[framework.TaskState](q, "State")
+	offset, limit, states := q.number("Offset", 0), q.number("Limit", math.MaxInt), q.list("State")
 	for _, name := range slices.Sorted(maps.Keys(roles)) {
 		for i := range roles[name].Tasks.Array {
 			task := &roles[name].Tasks.Array[i]
-			if !q.selects("Role", name) || !inState(task.TaskState) || !q.selects("Failed", strconv.FormatBool(failed(task))) {
+			inState := len(states) == 0 || slices.Contains(states, string(task.TaskState))
+			if !q.selects("Role", name) || !inState || !q.selects("Failed", strconv.FormatBool(failed(task))) {
 				continue
 			}
 			matched++

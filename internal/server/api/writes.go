@@ -104,20 +104,15 @@ func (a *API) putFramework(c *call, descriptor framework.Descriptor) error {
 func (a *API) putExecutionType(c *call, request framework.ExecutionTypeRequest) error {
 	err := a.editDescriptor(c, func(descriptor *framework.Descriptor) error {
 		descriptor.ExecutionType = request.ExecutionType
-		return a.followParentIfStarted(c, descriptor)
+		if request.ExecutionType == framework.Stop {
+			return nil // No rule of a parent may stand in the way of a stop.
+		}
+		return a.followParent(c, descriptor)
 	})
 	if err == nil && request.ExecutionType == framework.Start {
 		a.warnIfCompleted(c)
 	}
 	return err
-}
-
-// followParentIfStarted lets nothing stand in the way of a stop.
-func (a *API) followParentIfStarted(c *call, descriptor *framework.Descriptor) error {
-	if descriptor.ExecutionType == framework.Stop {
-		return nil
-	}
-	return a.followParent(c, descriptor)
 }
 
 func (a *API) putTaskNumber(c *call, request framework.TaskNumberRequest) error {

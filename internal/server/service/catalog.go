@@ -126,7 +126,7 @@ func (c catalog) shortest(query *Query) []sortedEntries {
 	for _, state := range States {
 		if s := c[catalogKey{state: state}]; slices.Contains(query.States, state) {
 			byState = append(byState, s)
-			total = total + len(s)
+			total += len(s)
 		}
 	}
 	if len(query.States) > 0 && total < len(best) {

@@ -194,8 +194,8 @@ func (c *controller) submit(ctx context.Context, m *machine) error {
 
 func (c *controller) probe(ctx context.Context, m *machine) error {
 	report, err := c.config.RM.Application(ctx, m.applicationID())
-	s := appReport{Application: report, unknown: errors.Is(err, yarn.ErrNotFound)}
-	if err != nil && !s.unknown {
+	answer := appReport{Application: report, unknown: errors.Is(err, yarn.ErrNotFound)}
+	if err != nil && !answer.unknown {
 		return err
 	}
 	if report.State == yarn.ApplicationFailed {
@@ -203,9 +203,9 @@ func (c *controller) probe(ctx context.Context, m *machine) error {
 		if errors.Is(err, yarn.ErrUnreachable) {
 			return err
 		}
-		s.rejected = err == nil && len(attempts) == 0
+		answer.rejected = err == nil && len(attempts) == 0
 	}
-	m.onReport(s)
+	m.onReport(answer)
 	return nil
 }
 

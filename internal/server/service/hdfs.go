@@ -46,8 +46,7 @@ func (h *hdfsFiles) MakeFolder(ctx context.Context, name, user string) (string, 
 		// FrameworkLauncher may have left it, with a user store that the job counts on.
 		h.log.WithField("framework", name).Warnf("Using the HDFS folder %s, which Heddle did not make and will never delete", dir)
 		handedOver = handedOver[:1]
-		_, err = h.fs.Stat(ctx, store)
-		if err == nil {
+		if _, err := h.fs.Stat(ctx, store); err == nil {
 			return dir, nil
 		}
 		err = nil

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -60,11 +61,7 @@ func (c *controller) onChange(steps *queue, old, next *entry) {
 		return
 	}
 	if was, is := old.cascadeState(), next.cascadeState(); was.request.Created != is.request.Created || was.stopped != is.stopped {
-		either := old
-		if either == nil {
-			either = next
-		}
-		for _, child := range slices.Sorted(maps.Keys(c.index.children[either.name])) {
+		for _, child := range slices.Sorted(maps.Keys(c.index.children[cmp.Or(old, next).name])) {
 			steps.add(child)
 		}
 	}

@@ -37,10 +37,11 @@ func (e *ended) add(applicationID string) {
 	pace.Nudge(e.added)
 }
 
-func (e *ended) take() (ids map[string]bool) {
+func (e *ended) take() map[string]bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	ids, e.ids = e.ids, map[string]bool{}
+	ids := e.ids
+	e.ids = map[string]bool{}
 	return ids
 }
 

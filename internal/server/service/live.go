@@ -71,21 +71,22 @@ var containerInURL = lazy.Regexp(`container_\w+`)
 func (m *machine) whileStuck(now time.Time) action {
 	m.status.WaitingReason = "its ApplicationMaster has failed to start: check that the nodes can reach " + m.binaryURL + ", or set --advertise-url"
 	m.private.StuckSince = cmp.Or(m.private.StuckSince, now.UnixMilli())
-	m.wakeAt = m.private.StuckSince + stuckAfter.Milliseconds()
-	if now.UnixMilli() < m.wakeAt {
-		return sleep
-	}
-	m.endApplication(m.exitSpec.ApplicationExit(framework.ExitAppAMDiagnosticsDeserializationFailed, m.status.WaitingReason))
-	return carryOn
+	return m.giveUpAt(m.private.StuckSince+stuckAfter.Milliseconds(), now, framework.ExitAppAMDiagnosticsDeserializationFailed, m.status.WaitingReason)
 }
 
+// whileMissing handles an application that the RM says it does not know.
 func (m *machine) whileMissing(now time.Time) action {
 	m.private.MissingSince = cmp.Or(m.private.MissingSince, now.UnixMilli())
-	m.wakeAt = m.private.MissingSince + lostAfter.Milliseconds()
+	return m.giveUpAt(m.private.MissingSince+lostAfter.Milliseconds(), now, framework.ExitAppRMResyncLost, "")
+}
+
+// giveUpAt sleeps until the deadline, and after it ends the application with the given exit.
+func (m *machine) giveUpAt(deadlineMillis int64, now time.Time, code int, diagnostics string) action {
+	m.wakeAt = deadlineMillis
 	if now.UnixMilli() < m.wakeAt {
 		return sleep
 	}
-	m.endApplication(m.exitSpec.ApplicationExit(framework.ExitAppRMResyncLost, ""))
+	m.endApplication(m.exitSpec.ApplicationExit(code, diagnostics))
 	return carryOn
 }
 

@@ -65,12 +65,12 @@ type rules struct {
 //	     └─────┴─ new version                │ retry, new version
 //	     └───────────────────────────────────┘
 //
-// STOP, a new version and deletion do not cut across this. They set the memo's
-// Ending, and the application then ends as any other does.
+// STOP, a new version and deletion do not cut across this. They set Ending in
+// the private state, and the application then ends as any other does.
 type machine struct {
 	rules
 	snapshot zkstore.Snapshot
-	// parent is the lineage of the framework that the request names as its parent.
+	// parent describes the framework that the request names as its parent.
 	parent cascadeState
 
 	// exists is false when there is neither a record nor a request to start one.
@@ -79,15 +79,21 @@ type machine struct {
 	status  *framework.Status
 	private privateState
 
-	// report is nil until the RM has been asked about the present application.
+	observed
+	// wakeAt goes with the action sleep.
+	wakeAt int64
+}
+
+// observed is what the present step has learnt and done about the application. None
+// of it is saved.
+type observed struct {
+	// report is nil until the RM has been asked.
 	report *appReport
 	// allocated says that this step got the application's id, so nobody can have
 	// submitted it. killed says that this step has asked for its end.
 	allocated, killed bool
 	// largest is the largest container, as the RM said when it gave the id.
 	largest yarn.Resource
-	// wakeAt goes with the action sleep.
-	wakeAt int64
 }
 
 // appReport is the RM's answer about an application.
@@ -223,9 +229,7 @@ func (m *machine) startAttempt(version int, counters framework.RetryState) {
 	*m.status = status
 	m.private.attemptState = attemptState{}
 	m.record.Attempt++
-	m.report = nil
-	m.allocated = false
-	m.killed = false
+	m.observed = observed{}
 	m.snapshot.Job = nil
 }
 

@@ -65,7 +65,7 @@ func (m *machine) onRefused(err error) {
 }
 
 // onReport is the result of probe.
-func (m *machine) onReport(s appReport) { m.report = &s }
+func (m *machine) onReport(report appReport) { m.report = &report }
 
 // onKilled is the result of kill.
 func (m *machine) onKilled() {
@@ -112,9 +112,7 @@ func (m *machine) onRemoved() {
 	m.exists = false
 	m.snapshot.Record = nil
 	m.snapshot.Job = nil
-	m.report = nil
-	m.allocated = false
-	m.killed = false
+	m.observed = observed{}
 }
 
 // onBlocked records why an action failed, where that keeps a user waiting.
@@ -126,8 +124,8 @@ func (m *machine) onBlocked(a action, err error) {
 }
 
 // ended is true from the AM's unregistering, which the state may lag.
-func (s *appReport) ended() bool {
-	return s.State.Ended() || s.FinalStatus != "" && s.FinalStatus != yarn.Undefined
+func (r *appReport) ended() bool {
+	return r.State.Ended() || r.FinalStatus != "" && r.FinalStatus != yarn.Undefined
 }
 
 func outcomeOf(job *zkstore.Job) *framework.ApplicationExit {
@@ -138,17 +136,17 @@ func outcomeOf(job *zkstore.Job) *framework.ApplicationExit {
 }
 
 // exitOf explains an ended application from the RM's report alone.
-func exitOf(spec framework.ExitSpec, s *appReport) framework.ApplicationExit {
-	if exit, err := framework.ParseDiagnostics(s.Diagnostics); err == nil {
+func exitOf(spec framework.ExitSpec, r *appReport) framework.ApplicationExit {
+	if exit, err := framework.ParseDiagnostics(r.Diagnostics); err == nil {
 		return classified(spec, exit)
 	}
-	diagnostics, code := strings.TrimSpace(s.Diagnostics), framework.ExitAppAMDiagnosticsDeserializationFailed
+	diagnostics, code := strings.TrimSpace(r.Diagnostics), framework.ExitAppAMDiagnosticsDeserializationFailed
 	switch {
-	case s.FinalStatus == yarn.Succeeded:
+	case r.FinalStatus == yarn.Succeeded:
 		code = 0
-	case s.State == yarn.ApplicationKilled || s.FinalStatus == yarn.Killed:
+	case r.State == yarn.ApplicationKilled || r.FinalStatus == yarn.Killed:
 		code = framework.ExitAppKilledUnexpectedly
-	case s.rejected:
+	case r.rejected:
 		code = framework.ExitAppSubmissionYARNException
 		if diagnostics == "root is not a leaf queue" {
 			diagnostics += rootQueueAdvice

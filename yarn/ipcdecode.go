@@ -69,9 +69,8 @@ func decodeNodeTokens(tokens []fields) map[string]credentials.Token {
 
 // decodeToken copies, so that a token kept for weeks does not keep its whole reply.
 func decodeToken(parent fields, field protowire.Number) credentials.Token {
-	// A malformed token is empty, and fails where it is used.
-	token, _ := credentials.ParseToken(slices.Clone(parent.Bytes(field)))
-	return token
+	// A malformed token does not spoil the reply. It fails where it is used.
+	return credentials.DecodeToken(rpc.Decode(slices.Clone(parent.Bytes(field))))
 }
 
 func decodeNodeID(node fields) (host string, port int) { return node.Text(1), int(node.Int(2)) }

@@ -154,7 +154,7 @@ func (t *ipcTransport) callAt(ctx context.Context, address string, conn *rpc.Con
 func dial(ctx context.Context, address, protocol string, token credentials.Token) (*rpc.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	return rpc.Dial(ctx, address, protocol, token)
+	return rpc.Dial(ctx, address, protocol, rpc.WithToken(token.Identifier, token.Password))
 }
 
 // refusalOf returns nil unless err is an exception that trying again, here or at

@@ -80,7 +80,7 @@ func (c cluster) serve(t *testing.T, login ...string) *harness.Server {
 
 // accepts reports whether the NameNode takes a token.
 func (c cluster) accepts(t *testing.T, token credentials.Token) bool {
-	conn, err := rpc.Dial(t.Context(), c.NameNodeAddress(), "org.apache.hadoop.hdfs.protocol.ClientProtocol", token)
+	conn, err := rpc.Dial(t.Context(), c.NameNodeAddress(), "org.apache.hadoop.hdfs.protocol.ClientProtocol", rpc.WithToken(token.Identifier, token.Password))
 	if remote, ok := errors.AsType[*rpc.RemoteError](err); ok && remote.Exception() == "InvalidToken" {
 		return false
 	}

@@ -13,6 +13,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/heddle/heddle/internal/hadoop/rpc"
 )
 
 var sample = Credentials{
@@ -34,21 +36,13 @@ var formats = []func(Credentials) []byte{writableFormat: Credentials.Marshal, pr
 
 // asProtobuf encodes the format that Heddle only reads.
 func asProtobuf(c Credentials) []byte {
-	fields := func(values ...[]byte) (out []byte) {
-		for i, value := range values {
-			if value != nil {
-				out = protowire.AppendBytes(protowire.AppendTag(out, protowire.Number(i+1), protowire.BytesType), value)
-			}
-		}
-		return out
-	}
-	var file []byte
+	var file rpc.Message
 	for alias, t := range c.Tokens {
-		token := fields(t.Identifier, t.Password, []byte(t.Kind), []byte(t.Service))
-		file = append(file, fields(fields([]byte(alias), token))...)
+		token := rpc.Message{}.Bytes(1, t.Identifier).Bytes(2, t.Password).Text(3, t.Kind).Text(4, t.Service)
+		file = file.Bytes(fileTokens, rpc.Message{}.Text(entryAlias, alias).Bytes(entryToken, token))
 	}
 	for alias, secret := range c.Secrets {
-		file = append(file, fields(nil, fields([]byte(alias), nil, secret))...)
+		file = file.Bytes(fileSecrets, rpc.Message{}.Text(entryAlias, alias).Bytes(entrySecret, secret))
 	}
 	return protowire.AppendBytes([]byte(magic+"\x01"), file)
 }

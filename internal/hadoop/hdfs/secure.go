@@ -102,7 +102,7 @@ func (f *FS) byProxy() bool { return f.login != nil && f.options.User != f.login
 func (f *FS) identity(ctx context.Context, address string) (identity rpc.Identity, secured bool, err error) {
 	if f.login == nil {
 		token, ok := credentials.ContainerToken(credentials.KindHDFS)
-		return rpc.WithToken(token), ok, nil
+		return rpc.WithToken(token.Identifier, token.Password), ok, nil
 	}
 	if f.principal == "" {
 		return identity, false, errors.New(principalKey + " is not set: give the folder of Hadoop's settings")

@@ -16,8 +16,6 @@ import (
 	"io"
 	"math"
 	"net"
-
-	"github.com/heddle/heddle/internal/hadoop/credentials"
 )
 
 // preamble is the magic, the IPC version, the service class and "SASL follows".
@@ -36,14 +34,14 @@ type Conn struct {
 	nextCall int32
 }
 
-// Dial connects to a server and authenticates with the token. The protocol is
+// Dial connects to a server and proves the identity. The protocol is
 // the name of a Java interface. A server that refuses gives a [*RemoteError].
-func Dial(ctx context.Context, address, protocol string, token credentials.Token) (*Conn, error) {
+func Dial(ctx context.Context, address, protocol string, identity Identity) (*Conn, error) {
 	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	return Open(ctx, socket, protocol, WithToken(token))
+	return Open(ctx, socket, protocol, identity)
 }
 
 // Open is Dial for a socket that is connected already. It closes that if it fails.

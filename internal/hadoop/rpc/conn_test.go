@@ -12,8 +12,6 @@ import (
 	"testing"
 
 	"google.golang.org/protobuf/encoding/protowire"
-
-	"github.com/heddle/heddle/internal/hadoop/credentials"
 )
 
 func frame(parts ...[]byte) []byte {
@@ -77,7 +75,7 @@ func TestSilentServerIsLeftWithTheContext(t *testing.T) {
 		_, _ = server.Read(make([]byte, 1))
 		cancel()
 	}()
-	if _, err := Open(ctx, client, "P", WithToken(credentials.Token{})); !errors.Is(err, context.Canceled) {
+	if _, err := Open(ctx, client, "P", WithToken(nil, nil)); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -88,7 +86,7 @@ func offers(method, mechanism string) []byte {
 
 func TestUnknownMechanismIsNamed(t *testing.T) {
 	_, socket := scriptedConn(offers("TOKEN", "SCRAM-SHA-256"))
-	if _, err := Open(t.Context(), socket, "P", WithToken(credentials.Token{})); err == nil || !strings.Contains(err.Error(), "TOKEN/SCRAM-SHA-256") {
+	if _, err := Open(t.Context(), socket, "P", WithToken(nil, nil)); err == nil || !strings.Contains(err.Error(), "TOKEN/SCRAM-SHA-256") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -125,7 +123,7 @@ func FuzzHandshake(f *testing.F) {
 	f.Add(replyFrame(saslCallID, Message{}.Int(2, saslSuccess)))
 	f.Fuzz(func(t *testing.T, says []byte) {
 		_, socket := scriptedConn(says)
-		if _, err := Open(t.Context(), socket, "P", WithToken(credentials.Token{Password: []byte("p")})); err == nil || !socket.closed {
+		if _, err := Open(t.Context(), socket, "P", WithToken(nil, []byte("p"))); err == nil || !socket.closed {
 			t.Errorf("got %v, and closed is %t", err, socket.closed)
 		}
 	})

@@ -5,8 +5,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"io"
-
-	"github.com/heddle/heddle/internal/hadoop/credentials"
 )
 
 // The states of a SASL message.
@@ -29,9 +27,9 @@ type Identity struct {
 }
 
 // WithToken is the identity that a token was issued to.
-func WithToken(token credentials.Token) Identity {
+func WithToken(identifier, password []byte) Identity {
 	return Identity{method: "TOKEN", mechanism: "DIGEST-MD5", prove: func(socket io.ReadWriter, offer Fields, choice Message) (io.ReadWriter, error) {
-		return proveToken(socket, token, offer, choice)
+		return proveToken(socket, identifier, password, offer, choice)
 	}}
 }
 
@@ -53,10 +51,10 @@ func authenticate(socket io.ReadWriter, identity Identity) (io.ReadWriter, error
 	return nil, fmt.Errorf("the server offers %q and not %s/%s", others, identity.method, identity.mechanism)
 }
 
-func proveToken(socket io.ReadWriter, token credentials.Token, offer Fields, choice Message) (io.ReadWriter, error) {
+func proveToken(socket io.ReadWriter, identifier, password []byte, offer Fields, choice Message) (io.ReadWriter, error) {
 	d := &digest{
-		username: base64.StdEncoding.EncodeToString(token.Identifier),
-		password: base64.StdEncoding.EncodeToString(token.Password),
+		username: base64.StdEncoding.EncodeToString(identifier),
+		password: base64.StdEncoding.EncodeToString(password),
 		uri:      offer.Text(3) + "/" + offer.Text(4),
 		cnonce:   rand.Text(),
 	}

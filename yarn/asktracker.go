@@ -52,25 +52,25 @@ func newAskTracker() *askTracker {
 }
 
 // record takes charge of the caller's changes.
-func (b *askTracker) record(request AllocateRequest) {
+func (t *askTracker) record(request AllocateRequest) {
 	for _, ask := range request.Asks {
-		b.cancel(ask.ID)
+		t.cancel(ask.ID)
 		if reason := ask.problem(); reason != "" {
-			b.unreported.Refused = append(b.unreported.Refused, Refusal{AskID: ask.ID, Reason: reason})
+			t.unreported.Refused = append(t.unreported.Refused, Refusal{AskID: ask.ID, Reason: reason})
 			continue
 		}
 		ask.Hosts = slices.Clone(ask.Hosts)
-		b.asks[ask.ID] = ask
-		b.unsent[ask.ID] = true
+		t.asks[ask.ID] = ask
+		t.unsent[ask.ID] = true
 	}
 	for _, id := range request.Cancel {
-		b.cancel(id)
+		t.cancel(id)
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	for _, id := range request.Release {
-		b.releases[id] = true
-		if container := b.held[id]; container != nil {
+		t.releases[id] = true
+		if container := t.held[id]; container != nil {
 			container.released = true
 		}
 	}
@@ -89,30 +89,30 @@ func (a Ask) problem() string {
 	return ""
 }
 
-func (b *askTracker) cancel(id int64) {
-	if ask, ok := b.asks[id]; ok && !b.unsent[id] {
-		b.cancels = append(b.cancels, ask)
+func (t *askTracker) cancel(id int64) {
+	if ask, ok := t.asks[id]; ok && !t.unsent[id] {
+		t.cancels = append(t.cancels, ask)
 	}
-	b.forget(id)
+	t.forget(id)
 }
 
-func (b *askTracker) forget(id int64) {
-	delete(b.asks, id)
-	delete(b.unsent, id)
+func (t *askTracker) forget(id int64) {
+	delete(t.asks, id)
+	delete(t.unsent, id)
 }
 
-func (b *askTracker) hasUnsent() bool { return len(b.unsent)+len(b.cancels)+len(b.releases) > 0 }
+func (t *askTracker) hasUnsent() bool { return len(t.unsent)+len(t.cancels)+len(t.releases) > 0 }
 
 // take empties the unsent changes into a batch. With oneShape it takes only the
 // asks that have the size and label of the first.
-func (b *askTracker) take(oneShape bool) batch {
-	next := batch{cancels: b.cancels, releases: slices.Sorted(maps.Keys(b.releases))}
-	b.cancels = nil
-	clear(b.releases)
-	for _, id := range slices.Sorted(maps.Keys(b.unsent)) {
-		if ask := b.asks[id]; !oneShape || len(next.asks) == 0 || sameShape(ask, next.asks[0]) {
+func (t *askTracker) take(oneShape bool) batch {
+	next := batch{cancels: t.cancels, releases: slices.Sorted(maps.Keys(t.releases))}
+	t.cancels = nil
+	clear(t.releases)
+	for _, id := range slices.Sorted(maps.Keys(t.unsent)) {
+		if ask := t.asks[id]; !oneShape || len(next.asks) == 0 || sameShape(ask, next.asks[0]) {
 			next.asks = append(next.asks, ask)
-			delete(b.unsent, id)
+			delete(t.unsent, id)
 		}
 	}
 	return next
@@ -124,64 +124,69 @@ func sameShape(a, b Ask) bool {
 }
 
 // putBack undoes take, for a batch that the RM did not apply.
-func (b *askTracker) putBack(rejected batch) {
+func (t *askTracker) putBack(rejected batch) {
 	for _, ask := range rejected.asks {
-		if _, wanted := b.asks[ask.ID]; wanted {
-			b.unsent[ask.ID] = true
+		if _, wanted := t.asks[ask.ID]; wanted {
+			t.unsent[ask.ID] = true
 		}
 	}
-	b.cancels = append(b.cancels, rejected.cancels...)
+	t.cancels = append(t.cancels, rejected.cancels...)
 	for _, id := range rejected.releases {
-		b.releases[id] = true
+		t.releases[id] = true
 	}
 }
 
-func (b *askTracker) refuse(asks []Ask, reason string) {
+func (t *askTracker) refuse(asks []Ask, reason string) {
 	for _, ask := range asks {
-		if _, wanted := b.asks[ask.ID]; wanted {
-			b.forget(ask.ID)
-			b.unreported.Refused = append(b.unreported.Refused, Refusal{AskID: ask.ID, Reason: reason})
+		if _, wanted := t.asks[ask.ID]; wanted {
+			t.forget(ask.ID)
+			t.unreported.Refused = append(t.unreported.Refused, Refusal{AskID: ask.ID, Reason: reason})
 		}
 	}
 }
 
 // apply enters the RM's reply.
-func (b *askTracker) apply(reply AllocateResponse) {
-	b.unreported.Recovered = append(b.unreported.Recovered, b.adopt(reply.Recovered)...)
-	b.mu.Lock()
-	defer b.mu.Unlock()
+func (t *askTracker) apply(reply AllocateResponse) {
+	t.adoptLate(reply.Recovered)
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	for _, container := range reply.Granted {
-		b.held[container.ID] = &heldContainer{restarts: b.restarts}
+		t.held[container.ID] = &heldContainer{restarts: t.restarts}
 		// The RM counts down only the entries of the host that it chose.
-		if len(b.asks[container.AskID].Hosts) > 1 {
-			b.cancel(container.AskID)
+		if len(t.asks[container.AskID].Hosts) > 1 {
+			t.cancel(container.AskID)
 		}
-		b.forget(container.AskID)
+		t.forget(container.AskID)
 	}
 	for _, status := range reply.Completed {
-		delete(b.held, status.ID)
+		delete(t.held, status.ID)
 	}
 	for _, refusal := range reply.Refused {
-		b.forget(refusal.AskID)
+		t.forget(refusal.AskID)
 	}
-	b.unreported.Granted = append(b.unreported.Granted, reply.Granted...)
-	b.unreported.Completed = append(b.unreported.Completed, reply.Completed...)
-	b.unreported.Refused = append(b.unreported.Refused, reply.Refused...)
-	b.unreported.Nodes = append(b.unreported.Nodes, reply.Nodes...)
-	b.unreported.Preempting = slices.Compact(slices.Sorted(slices.Values(append(b.unreported.Preempting, reply.Preempting...))))
-	b.unreported.Headroom = reply.Headroom
+	t.unreported.Granted = append(t.unreported.Granted, reply.Granted...)
+	t.unreported.Completed = append(t.unreported.Completed, reply.Completed...)
+	t.unreported.Refused = append(t.unreported.Refused, reply.Refused...)
+	t.unreported.Nodes = append(t.unreported.Nodes, reply.Nodes...)
+	t.unreported.Preempting = slices.Compact(slices.Sorted(slices.Values(append(t.unreported.Preempting, reply.Preempting...))))
+	t.unreported.Headroom = reply.Headroom
+}
+
+// adoptLate adopts running containers that the RM has only now learnt of, and reports them.
+func (t *askTracker) adoptLate(containers []Container) {
+	t.unreported.Recovered = append(t.unreported.Recovered, t.adopt(containers)...)
 }
 
 // adopt enters running containers, and returns those that are not being released.
-func (b *askTracker) adopt(containers []Container) []Container {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+func (t *askTracker) adopt(containers []Container) []Container {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	var kept []Container
 	for _, container := range containers {
-		if b.held[container.ID] == nil {
-			b.held[container.ID] = &heldContainer{restarts: b.restarts, started: true}
+		if t.held[container.ID] == nil {
+			t.held[container.ID] = &heldContainer{restarts: t.restarts, started: true}
 		}
-		if !b.held[container.ID].released {
+		if !t.held[container.ID].released {
 			kept = append(kept, container)
 		}
 	}
@@ -189,52 +194,52 @@ func (b *askTracker) adopt(containers []Container) []Container {
 }
 
 // restate marks as unsent all that a restarted RM has forgotten.
-func (b *askTracker) restate() {
-	b.cancels = nil
-	for id := range b.asks {
-		b.unsent[id] = true
+func (t *askTracker) restate() {
+	t.cancels = nil
+	for id := range t.asks {
+		t.unsent[id] = true
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.restarts++
-	for id, container := range b.held {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.restarts++
+	for id, container := range t.held {
 		if container.released {
-			b.releases[id] = true
+			t.releases[id] = true
 		}
 	}
 }
 
 // takeUnreported also completes the unstarted grants of an earlier RM. Nodes refuse to
 // start those, and the present RM, which never knew them, would not report them.
-func (b *askTracker) takeUnreported() AllocateResponse {
-	news := b.unreported
-	b.unreported = AllocateResponse{}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.restarts == 0 {
-		return news
+func (t *askTracker) takeUnreported() AllocateResponse {
+	response := t.unreported
+	t.unreported = AllocateResponse{}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.restarts == 0 {
+		return response
 	}
 	var void []string
-	for id, container := range b.held {
-		if !container.started && container.restarts < b.restarts {
+	for id, container := range t.held {
+		if !container.started && container.restarts < t.restarts {
 			void = append(void, id)
 		}
 	}
 	slices.Sort(void)
 	for _, id := range void {
-		delete(b.held, id)
-		news.Completed = append(news.Completed, ContainerStatus{
+		delete(t.held, id)
+		response.Completed = append(response.Completed, ContainerStatus{
 			ID: id, ExitStatus: exitAborted, Diagnostics: "The ResourceManager restarted before the container was started.",
 		})
 	}
-	return news
+	return response
 }
 
 // setStarted may be called from any goroutine. It returns the earlier value.
-func (b *askTracker) setStarted(id string, started bool) (was bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if container := b.held[id]; container != nil {
+func (t *askTracker) setStarted(id string, started bool) (was bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if container := t.held[id]; container != nil {
 		was = container.started
 		container.started = started
 	}

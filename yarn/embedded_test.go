@@ -49,7 +49,8 @@ func embeddedCluster(t *testing.T) cluster {
 		must.Succeed(t, errors.Join(client.Close(), on.Close()))
 	})
 	return cluster{client, func(t *testing.T, submission *yarn.Submission) func(int) *attempt {
-		submission.Launch.Command, submission.Tags = "unused", append(submission.Tags, embedded.InProcessTag)
+		submission.Launch.Command = "unused"
+		submission.Tags = append(submission.Tags, embedded.InProcessTag)
 		application := must.Get(yarn.ParseApplicationID(submission.ID))(t)
 		return func(number int) *attempt {
 			var found any

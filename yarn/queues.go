@@ -172,10 +172,12 @@ func (c capacityQueueJSON) root() Queue {
 	root.Demand = Resource{}
 	var guaranteed Resource
 	for _, child := range root.Children {
-		root.Used, root.Demand = root.Used.plus(child.Used), root.Demand.plus(child.Demand)
+		root.Used = root.Used.plus(child.Used)
+		root.Demand = root.Demand.plus(child.Demand)
 		guaranteed = guaranteed.plus(child.Min)
 	}
-	root.Min, root.Max = cmp.Or(root.Min, guaranteed), cmp.Or(root.Max, guaranteed)
+	root.Min = cmp.Or(root.Min, guaranteed)
+	root.Max = cmp.Or(root.Max, guaranteed)
 	root.Share = root.Min
 	root.SteadyShare = root.Min
 	return root

@@ -56,9 +56,7 @@ type session struct {
 
 func newSession(t transport, application ApplicationID, log logrus.FieldLogger) *session {
 	if log == nil {
-		silent := logrus.New()
-		silent.SetOutput(io.Discard)
-		log = silent
+		log = &logrus.Logger{Level: logrus.PanicLevel}
 	}
 	return &session{transport: t, log: log, application: application, tracker: newAskTracker()}
 }
@@ -84,11 +82,11 @@ func (s *session) Allocate(ctx context.Context, request AllocateRequest) (Alloca
 	if err := s.flush(ctx, clampProgress(request.Progress)); err != nil {
 		return AllocateResponse{}, wrap(err, "heartbeat")
 	}
-	news := s.tracker.takeUnreported()
-	for _, status := range news.Completed {
+	response := s.tracker.takeUnreported()
+	for _, status := range response.Completed {
 		s.transport.forget(status.ID)
 	}
-	return news, nil
+	return response, nil
 }
 
 // isForeign finds releases that would make the RM refuse the whole call.
@@ -208,7 +206,7 @@ func (s *session) renewRegistration(ctx context.Context) error {
 		return wrap(err, "register again")
 	}
 	s.mustRegister = false
-	s.tracker.unreported.Recovered = append(s.tracker.unreported.Recovered, s.tracker.adopt(registration.Containers)...)
+	s.tracker.adoptLate(registration.Containers)
 	return nil
 }
 

@@ -61,7 +61,8 @@ func cloneRequest(request framework.Request) framework.Request {
 		detach(&p.TaskServiceHealthCheck.EntryPoint, &p.TaskServiceHealthCheck.WebURL)
 	}
 	p.AMResource.PortDefinitions = slices.Clone(p.AMResource.PortDefinitions)
-	d.Env, d.TaskRoles = maps.Clone(d.Env), maps.Clone(d.TaskRoles)
+	d.Env = maps.Clone(d.Env)
+	d.TaskRoles = maps.Clone(d.TaskRoles)
 	for name, shared := range d.TaskRoles {
 		role := *shared
 		service := &role.TaskService
@@ -70,7 +71,8 @@ func cloneRequest(request framework.Request) framework.Request {
 		detach(&role.RollingUpdate)
 		role.DependsOn = slices.Clone(role.DependsOn)
 		service.SourceLocations = slices.Clone(service.SourceLocations)
-		service.Env, service.Resource.PortDefinitions = maps.Clone(service.Env), slices.Clone(service.Resource.PortDefinitions)
+		service.Env = maps.Clone(service.Env)
+		service.Resource.PortDefinitions = slices.Clone(service.Resource.PortDefinitions)
 		d.TaskRoles[name] = &role
 	}
 	return request

@@ -109,6 +109,12 @@ func encode(value any) ([]byte, error) {
 	return pack(header{}, body), nil
 }
 
+// encodePlain is encode for the store's own records of strings and numbers, which cannot fail.
+func encodePlain(value any) []byte {
+	data, _ := encode(value)
+	return data
+}
+
 func decode(path string, data []byte, value any) error {
 	_, body, err := unpack(path, data)
 	if err != nil {

@@ -78,13 +78,14 @@ func (f *file) open() error {
 	}
 	f.db = db
 	var ephemeral []Op
-	if err := db.View(func(tx *bolt.Tx) (err error) {
+	err = db.View(func(tx *bolt.Tx) (err error) {
 		ephemeral, err = verifyTree(tx)
 		if err != nil {
 			return err
 		}
 		return verifyPages(tx)
-	}); err != nil || len(ephemeral) == 0 {
+	})
+	if err != nil || len(ephemeral) == 0 {
 		return err
 	}
 	return db.Update(func(tx *bolt.Tx) error { return newTree(tx).apply(&fileWrite{ops: ephemeral}) })

@@ -103,8 +103,8 @@ func verifyTree(tx *bolt.Tx) (ephemeral []Op, err error) {
 			return fmt.Errorf("%w: the record %q is out of order", ErrDamaged, keyPath(key))
 		}
 		previous = key
-		found = found + 1
-		expected = expected + int(node.children)
+		found++
+		expected += int(node.children)
 		if node.ephemeral {
 			ephemeral = append(ephemeral, deleteOp(keyPath(key), AnyVersion))
 		}
@@ -196,7 +196,8 @@ func (t *tree) apply(write *fileWrite) error {
 	}
 	for path, node := range t.staged {
 		t.changed = true
-		if key := nodeKey(path); node == nil {
+		key := nodeKey(path)
+		if node == nil {
 			err = t.bucket.Delete(key)
 		} else {
 			err = t.bucket.Put(key, node.encode(key))
@@ -253,6 +254,7 @@ func (t *tree) link(path string, node *fileNode) error {
 		parent.children++
 	}
 	parent.stat.ChildChanges++
-	t.staged[parentPath], t.staged[path] = parent, node
+	t.staged[parentPath] = parent
+	t.staged[path] = node
 	return nil
 }

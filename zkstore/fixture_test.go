@@ -50,7 +50,8 @@ func fill(t testing.TB, store *zkstore.Store) {
 
 	update := workers(18, framework.ContainerRunning)
 	container := framework.ContainerStatus{ContainerID: new("container_1"), Host: new("node1"), Ports: new("http:2000;"), GPUs: new(framework.GPUSet(5))}
-	update.Tasks[17].Status.ContainerStatus, update.Tasks[17].Private = container, json.RawMessage(`{"own":1}`)
+	update.Tasks[17].Status.ContainerStatus = container
+	update.Tasks[17].Private = json.RawMessage(`{"own":1}`)
 	update.Job = &framework.JobStatus{ApplicationID: "application_1_0002", MasterURL: "http://node1:1"}
 	update.JobPrivate = json.RawMessage(`{"own":2}`)
 	update.History = []framework.TaskAttempt{{TaskRoleName: "worker", ContainerStatus: container, StderrTail: "out of memory"}}
@@ -191,7 +192,8 @@ func writeFixture(t *testing.T, dir string) {
 	for path, data := range dump(t, s.connect(), "/") {
 		nodes[path] = []byte(data)
 	}
-	files["znodes.json"], files["znodes.seen.json"] = must.Get(json.Marshal(nodes))(t), seenAsJSON(t, store)
+	files["znodes.json"] = must.Get(json.Marshal(nodes))(t)
+	files["znodes.seen.json"] = seenAsJSON(t, store)
 
 	must.Succeed(t, os.Mkdir(dir, 0o755))
 	for name, data := range files {

@@ -1,6 +1,7 @@
 package zkstore
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -61,8 +62,8 @@ func (s *Store) Tasks(ctx context.Context, name string) (Job, map[string][]frame
 	}
 	shards := make([][]Task, len(ids))
 	err = pipeline(ctx, len(ids), func(ctx context.Context, i int) (err error) {
-		shards[i], err = s.readShard(ctx, name, ids[i], job.RoleSizes)
-		return err
+		_, shards[i], err = s.readShard(ctx, ids[i].path(name), ids[i].length(job.RoleSizes))
+		return ignoreNotFound(err)
 	})
 	if err != nil {
 		return Job{}, nil, fmt.Errorf("read the tasks of framework %s: %w", name, err)
@@ -81,25 +82,13 @@ func (s *Store) Task(ctx context.Context, name, role string, index int) (framewo
 	if err != nil {
 		return framework.TaskStatus{}, err
 	}
-	tasks, err := s.readShard(ctx, name, shardOf(role, index), job.RoleSizes)
-	if err == nil {
-		for _, task := range tasks {
-			if task.Status.TaskIndex == index {
-				return task.Status, nil
-			}
-		}
-		err = ErrNotFound
+	id := shardOf(role, index)
+	_, tasks, err := s.readShard(ctx, id.path(name), id.length(job.RoleSizes))
+	at := slices.IndexFunc(tasks, func(task Task) bool { return task.Status.TaskIndex == index })
+	if at < 0 {
+		return framework.TaskStatus{}, fmt.Errorf("read task %s/%d of framework %s: %w", role, index, name, cmp.Or(err, ErrNotFound))
 	}
-	return framework.TaskStatus{}, fmt.Errorf("read task %s/%d of framework %s: %w", role, index, name, err)
-}
-
-func (s *Store) readShard(ctx context.Context, name string, id shardID, sizes map[string]int) ([]Task, error) {
-	path := id.path(name)
-	data, _, err := s.backend.Get(ctx, path, nil)
-	if err != nil {
-		return nil, ignoreNotFound(err)
-	}
-	return decodeTasks(path, data, id.length(sizes))
+	return tasks[at].Status, nil
 }
 
 // WatchStatus signals changes to a framework's record, job, tasks and history,

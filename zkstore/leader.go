@@ -32,10 +32,7 @@ type serverRecord struct {
 // lasts until ctx ends, Resign is called or the lead is lost. A Store runs one
 // campaign at a time.
 func (s *Store) Campaign(ctx context.Context, url string) (*Leader, error) {
-	me, err := encode(serverRecord{ID: s.id, URL: url})
-	if err != nil {
-		return nil, err
-	}
+	me := encodePlain(serverRecord{ID: s.id, URL: url})
 	changed := make(chan struct{}, 1)
 	leading, stopLeading := context.WithCancel(ctx)
 	watcher := &Watcher{Wake: func() { pace.Nudge(changed) }, Done: leading.Done()}
@@ -75,7 +72,7 @@ func (s *Store) awaitTerm(ctx context.Context, me []byte, watcher *Watcher, chan
 		case err != nil:
 			return 0, err
 		case holder.ID == s.id:
-			// Left by a lost reply, an earlier session or an earlier reign of this Store.
+			// Left by a lost reply, an earlier session or an earlier term of this Store.
 			ops = slices.Insert(ops, 1, deleteOp(leaderPath, AnyVersion))
 		default:
 			select {
@@ -118,11 +115,8 @@ func (l *Leader) Resign(ctx context.Context) {
 
 // Announce keeps url among the live servers, through lost sessions, and returns
 // when ctx ends.
-func (s *Store) Announce(ctx context.Context, url string) error {
-	me, err := encode(serverRecord{ID: s.id, URL: url})
-	if err != nil {
-		return err
-	}
+func (s *Store) Announce(ctx context.Context, url string) {
+	me := encodePlain(serverRecord{ID: s.id, URL: url})
 	path := serversPath + "/" + s.id
 	follow(ctx, func(watcher *Watcher) error {
 		if err := s.backend.Multi(ctx, Op{Kind: OpCreateEphemeral, Path: path, Data: me}); err != nil && !errors.Is(err, ErrExists) {
@@ -135,7 +129,6 @@ func (s *Store) Announce(ctx context.Context, url string) error {
 	cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
 	_ = s.backend.Multi(cleanup, deleteOp(path, AnyVersion))
-	return nil
 }
 
 // Servers returns the URLs of the live servers, sorted.

@@ -93,10 +93,7 @@ func (l *Leader) SaveRecord(ctx context.Context, name string, record Record) err
 
 func (l *Leader) writeRecord(ctx context.Context, name string, record *Record, data []byte) error {
 	s, path := l.store, recordPath(name)
-	noJob, err := encode(Job{UID: record.UID, Attempt: record.Attempt})
-	if err != nil {
-		return err
-	}
+	noJob := encodePlain(Job{UID: record.UID, Attempt: record.Attempt})
 	var old Record
 	stat, err := s.read(ctx, path, &old)
 	ops := []Op{setOp(path, data, stat.Version)}
@@ -153,10 +150,7 @@ func (s *Store) gateOps(ctx context.Context, name string, old, next *Record) ([]
 		}
 	}
 	if next.Live() {
-		unclaimed, err := encode(gateRecord{})
-		if err != nil {
-			return nil, err
-		}
+		unclaimed := encodePlain(gateRecord{})
 		ops = append(ops, createOp(gatePath(name, next.UID, next.Attempt), unclaimed), createOp(pulsePath(name), nil))
 	}
 	return ops, nil

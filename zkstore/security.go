@@ -111,7 +111,8 @@ func accessOf(config ZooKeeperConfig) (a access, err error) {
 	}
 	a = access{TLS: config.Security.TLS, secret: config.Security.Secret}
 	if a.secret != "" {
-		a.ServerID, a.Masters = login{serverUser, a.secret}.allow(0).ID, a.derive("masters")
+		a.ServerID = login{serverUser, a.secret}.allow(0).ID
+		a.Masters = a.derive("masters")
 	}
 	return a, config.Security.Validate()
 }

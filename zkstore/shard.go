@@ -2,6 +2,7 @@ package zkstore
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"strconv"
@@ -119,13 +120,22 @@ func encodeTask(task Task) ([]byte, error) {
 	}
 }
 
-// decodeTasks returns the saved tasks among a shard's first length.
-func decodeTasks(path string, data []byte, length int) ([]Task, error) {
+// readShard returns a stored shard, and the saved tasks among its first length.
+func (s *Store) readShard(ctx context.Context, path string, length int) (shard, []Task, error) {
+	data, _, err := s.backend.Get(ctx, path, nil)
+	if err != nil {
+		return shard{}, nil, err
+	}
 	lines, err := unpackLines(path, data)
 	if err != nil {
-		return nil, err
+		return shard{}, nil, err
 	}
-	return decodeLines[Task](path, lines[:min(len(lines), length)])
+	tasks, err := decodeLines[Task](path, lines[:min(len(lines), length)])
+	loaded := shard{data: data, lines: len(lines)}
+	for i := range tasks {
+		loaded.note(&tasks[i].Status)
+	}
+	return loaded, tasks, err
 }
 
 func decodeLines[T any](path string, lines [][]byte) ([]T, error) {

@@ -16,15 +16,11 @@ func (s *Store) ProgressOverride(ctx context.Context, name string) (*framework.P
 	if err != nil {
 		return nil, ignoreNotFound(err)
 	}
-	return decodeOverride(data), nil
-}
-
-func decodeOverride(data []byte) *framework.ProgressOverride {
 	override, _, err := framework.Decode[framework.ProgressOverride](data, framework.JSON)
 	if err != nil {
-		return nil
+		return nil, nil //nolint:nilerr // an invalid one counts as none
 	}
-	return &override
+	return &override, nil
 }
 
 // SetProgressOverride returns ErrNotFound if the framework has no request.

@@ -98,12 +98,7 @@ func (s *Store) checkRoot(ctx context.Context) error {
 func (s *Store) layOutRoot(ctx context.Context, version int32) error {
 	key := make([]byte, clusterKeyBytes)
 	_, _ = rand.Read(key) // It never fails.
-	root, rootErr := encode(rootRecord{Owner: rootOwner})
-	clusterKey, keyErr := encode(key)
-	if err := errors.Join(rootErr, keyErr); err != nil {
-		return err
-	}
-	ops := []Op{setOp("/", root, version), createOp(clusterKeyPath, clusterKey)}
+	ops := []Op{setOp("/", encodePlain(rootRecord{Owner: rootOwner}), version), createOp(clusterKeyPath, encodePlain(key))}
 	for _, path := range []string{requestsPath, deletionsPath, activePath, statusesPath, ledgerPath, privatePath, serversPath, termPath} {
 		ops = append(ops, createOp(path, nil))
 	}

@@ -51,8 +51,7 @@ func newWireConn(socket net.Conn, lastZxid *atomic.Int64) *wireConn {
 
 func (c *wireConn) Read(buffer []byte) (int, error) {
 	if len(c.head) == 0 && c.unread == 0 {
-		err := c.readHead()
-		if err != nil {
+		if err := c.readHead(); err != nil {
 			return 0, err
 		}
 	}
@@ -68,8 +67,7 @@ func (c *wireConn) Read(buffer []byte) (int, error) {
 
 func (c *wireConn) readHead() error {
 	head := c.buffer[:]
-	_, err := io.ReadFull(c.Conn, head)
-	if err != nil {
+	if _, err := io.ReadFull(c.Conn, head); err != nil {
 		return err
 	}
 	size := lengthBytes + int(binary.BigEndian.Uint32(head))
@@ -110,8 +108,7 @@ func (c *wireConn) Write(packet []byte) (int, error) {
 		packet = withZxid(packet, setWatchesZxidAt, c.resumeFrom)
 	}
 	c.requested = true
-	_, err := c.Conn.Write(packet)
-	if err != nil {
+	if _, err := c.Conn.Write(packet); err != nil {
 		_ = c.Close()
 	}
 	return len(packet), nil

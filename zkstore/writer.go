@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -51,11 +52,8 @@ type Update struct {
 // framework attempt is not the live one.
 func (s *Store) Claim(ctx context.Context, name string, epoch framework.Epoch) (*Writer, error) {
 	w := &Writer{store: s, name: name, fence: fence{path: gatePath(name, epoch.UID, epoch.FrameworkAttempt)}}
-	claim, err := encode(gateRecord{MasterAttempt: epoch.MasterAttempt, Token: newToken()})
-	if err != nil {
-		return nil, err
-	}
-	err = retryOnConflict(ctx, func() error {
+	claim := encodePlain(gateRecord{MasterAttempt: epoch.MasterAttempt, Token: newToken()})
+	err := retryOnConflict(ctx, func() error {
 		var gate gateRecord
 		stat, err := s.read(ctx, w.fence.path, &gate)
 		switch {
@@ -164,15 +162,10 @@ func (w *Writer) reload(ctx context.Context) ([]Task, error) {
 		return nil, err
 	}
 	w.stored = m
+	sizes := map[string]int{} // Nil would mean "no change", and clear nothing away.
+	maps.Copy(sizes, m.job.RoleSizes)
 	// Even an empty write checks the fence, so what was read is this attempt's.
-	return tasks, w.write(ctx, Update{RoleSizes: nonNil(m.job.RoleSizes)})
-}
-
-func nonNil(sizes map[string]int) map[string]int {
-	if sizes == nil {
-		return map[string]int{}
-	}
-	return sizes
+	return tasks, w.write(ctx, Update{RoleSizes: sizes})
 }
 
 func (w *Writer) reloadShards(ctx context.Context, m *mirror) ([]Task, error) {
@@ -190,7 +183,7 @@ func (w *Writer) reloadShards(ctx context.Context, m *mirror) ([]Task, error) {
 	shards, tasks := make([]shard, len(ids)), make([][]Task, len(ids))
 	err = pipeline(ctx, len(ids), func(ctx context.Context, i int) (err error) {
 		if length := ids[i].length(m.job.RoleSizes); length > 0 {
-			shards[i], tasks[i], err = w.loadShard(ctx, ids[i].path(w.name), length)
+			shards[i], tasks[i], err = w.store.readShard(ctx, ids[i].path(w.name), length)
 		}
 		return err
 	})
@@ -199,23 +192,6 @@ func (w *Writer) reloadShards(ctx context.Context, m *mirror) ([]Task, error) {
 		m.put(id, shards[i])
 	}
 	return slices.Concat(tasks...), err
-}
-
-func (w *Writer) loadShard(ctx context.Context, path string, length int) (shard, []Task, error) {
-	data, _, err := w.store.backend.Get(ctx, path, nil)
-	if err != nil {
-		return shard{}, nil, err
-	}
-	lines, err := unpackLines(path, data)
-	if err != nil {
-		return shard{}, nil, err
-	}
-	tasks, err := decodeLines[Task](path, lines[:min(len(lines), length)])
-	loaded := shard{data: data, lines: len(lines)}
-	for i := range tasks {
-		loaded.note(&tasks[i].Status)
-	}
-	return loaded, tasks, err
 }
 
 func (w *Writer) write(ctx context.Context, update Update) error {

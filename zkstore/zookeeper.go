@@ -1,6 +1,7 @@
 package zkstore
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -116,10 +117,7 @@ func parseEnsemble(connect, root string) (servers []string, path string, err err
 	if len(servers) == 0 {
 		return nil, "", fmt.Errorf("ZooKeeper servers %q: want a comma-separated list of HOST or HOST:PORT", connect)
 	}
-	if root == "" {
-		root = defaultRoot
-	}
-	for _, part := range []string{chroot, root} {
+	for _, part := range []string{chroot, cmp.Or(root, defaultRoot)} {
 		part = strings.Trim(strings.TrimSpace(part), "/")
 		if part != "" {
 			path += "/" + part
@@ -188,7 +186,7 @@ func (z *zooKeeper) current() *session {
 
 // connected waits a bounded time for a session that has a connection.
 func (z *zooKeeper) connected(ctx context.Context) (*session, error) {
-	var patience <-chan time.Time
+	var timeout <-chan time.Time
 	for {
 		if isClosed(z.closed) {
 			return nil, ErrClosed
@@ -198,14 +196,14 @@ func (z *zooKeeper) connected(ctx context.Context) (*session, error) {
 		if up {
 			return s, nil
 		}
-		if patience == nil {
-			patience = time.After(connectTimeout)
+		if timeout == nil {
+			timeout = time.After(connectTimeout)
 		}
 		select {
 		case <-changed:
 		case <-s.replaced:
 		case <-z.closed:
-		case <-patience:
+		case <-timeout:
 			return nil, z.unavailable(fmt.Errorf("%w: %w", errNotSent, s.cause()))
 		case <-ctx.Done():
 			return nil, fmt.Errorf("%w: %w", ctx.Err(), z.unavailable(s.cause()))

@@ -88,7 +88,7 @@ func TestExpiryIsNoticedWhileCutOffAndEndsNoAM(t *testing.T) {
 	ctx := t.Context()
 	store, rival := must.Get(zkstore.Open(ctx, dial(t, through)))(t), must.Get(zkstore.Open(ctx, dial(t, direct)))(t)
 	j, writer := running(t, store)
-	go func() { _ = store.Announce(ctx, "http://cut-off") }()
+	go store.Announce(ctx, "http://cut-off")
 	announced := func() bool { return slices.Contains(must.Get(rival.Servers(ctx))(t), "http://cut-off") }
 	must.Eventually(t, "the announcement", announced)
 	changed := store.WatchRequest(ctx, "job")

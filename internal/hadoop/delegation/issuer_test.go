@@ -53,7 +53,8 @@ func (w *world) change(change func()) {
 }
 
 func (w *world) restartServer() {
-	w.server, w.issuer = true, NewIssuer(Authority{
+	w.server = true
+	w.issuer = NewIssuer(Authority{
 		// An application is named after its user.
 		Owner:     func(_ context.Context, id string) (string, error) { return id, nil },
 		IssueHDFS: func(_ context.Context, user string) (credentials.Token, error) { return w.issue(user, "heddle") },

@@ -24,7 +24,11 @@ var mishaps = map[string]mishap{
 	"the call is lost":  func(_ *server, _ func() error, lost error) error { return lost },
 	"the reply is lost": func(_ *server, do func() error, lost error) error { _ = do(); return lost },
 	"death before it":   func(s *server, _ func() error, lost error) error { _ = s.session.Close(); return lost },
-	"death after it":    func(s *server, do func() error, lost error) error { _, _ = do(), s.session.Close(); return lost },
+	"death after it": func(s *server, do func() error, lost error) error {
+		_ = do()
+		_ = s.session.Close()
+		return lost
+	},
 	"a pause past the session": func(s *server, do func() error, _ error) error {
 		s.session.Expire()
 		time.Sleep(15 * time.Second)

@@ -312,7 +312,7 @@ func childOf(parent string, deleted, stopped bool) edit {
 
 func TestParents(t *testing.T) {
 	simulate(t, func(w *world) {
-		w.start()
+		s := w.start()
 		w.put("parent")
 		w.put("child", childOf("parent", true, true))
 		w.put("grandchild", childOf("child", true, true))

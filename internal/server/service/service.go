@@ -62,11 +62,7 @@ func (s *Service) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { s.index.follow(ctx, s.pollPeriod()) })
-	running.Go(func() {
-		if err := s.config.Store.Announce(ctx, s.config.URL); err != nil {
-			s.log.WithError(err).Error("Cannot announce this server")
-		}
-	})
+	running.Go(func() { s.config.Store.Announce(ctx, s.config.URL) })
 	running.Go(func() { every(ctx, touchPeriod, s.keepBinary) })
 
 	campaigning := outage{log: s.log, what: "campaign for leader"}

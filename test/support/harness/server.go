@@ -181,7 +181,8 @@ func (s *Server) connect() error {
 		return cmp.Or(err, fmt.Errorf("process %d answers at %s", info.PID, url))
 	}
 	if s.Client == nil || s.URL() != url {
-		s.Client, s.Env = api, append(slices.Clone(s.Env), "HEDDLE_SERVER="+url)
+		s.Client = api
+		s.Env = append(slices.Clone(s.Env), "HEDDLE_SERVER="+url)
 	}
 	return api.Ready(ctx)
 }

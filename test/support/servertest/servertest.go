@@ -75,7 +75,8 @@ func Start(t testing.TB, config configs.Config) *Server {
 	})
 	url, token, err := server.Find(config.DataDir)
 	must.Succeed(t, err)
-	s.Token, s.Client = token, s.connect(t, url, token)
+	s.Token = token
+	s.Client = s.connect(t, url, token)
 	return s
 }
 

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // lossyRM follows Hadoop's rules for response ids, and loses calls and replies
@@ -70,9 +72,7 @@ func TestEveryAskIsAnsweredOnceThroughLossesAndRestarts(t *testing.T) {
 		never := func(string) bool { return false }
 		rm := &lossyRM{lose: never, open: map[int64]bool{}, granted: map[int64]int{}}
 		s := newSession(rm, ApplicationID{}, nil)
-		if _, err := s.Register(t.Context(), RegisterRequest{}); err != nil {
-			t.Fatal(err)
-		}
+		must.Get(s.Register(t.Context(), RegisterRequest{}))(t)
 		got, want := map[int64]string{}, map[int64]string{}
 		beat := func(asks ...Ask) {
 			news, _ := s.Allocate(t.Context(), AllocateRequest{Asks: asks})

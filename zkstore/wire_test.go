@@ -9,6 +9,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // wiredClient is the library on wireConns, each of which wraps what socket returns.
@@ -23,9 +24,7 @@ func wiredClient(t *testing.T, lastZxid *atomic.Int64, socket func(net.Conn) net
 	states := make(chan zk.State, 1000)
 	client, _, err := zk.Connect(rig.ZooKeeper(t), 30*time.Second, zk.WithDialer(dial), zk.WithLogger(unlogged{}),
 		zk.WithEventCallback(func(event zk.Event) { states <- event.State }))
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	t.Cleanup(client.Close)
 	return client, states
 }
@@ -86,9 +85,7 @@ func TestAConnectionThatBreaksDuringLoginIsReplaced(t *testing.T) {
 		return socket
 	})
 	err := client.AddAuth("digest", []byte("user:password"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	_ = (<-sockets).Close()
 	for i, want := range []zk.State{zk.StateHasSession, zk.StateDisconnected, zk.StateHasSession, zk.StateDisconnected, zk.StateHasSession} {
 		if state := nextOutcome(t, states); state != want {

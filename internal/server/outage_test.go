@@ -14,8 +14,7 @@ import (
 
 func TestAnOutageShowsInReadinessAndMetrics(t *testing.T) {
 	t.Parallel()
-	cluster, err := embedded.Start(t.Context(), embedded.Config{DataDir: t.TempDir(), Secret: "secret"})
-	must.Succeed(t, err)
+	cluster := must.Get(embedded.Start(t.Context(), embedded.Config{DataDir: t.TempDir(), Secret: "secret"}))(t)
 	defer cluster.Close()
 	config := servertest.Config(t)
 	config.YARN = []string{cluster.URL()}

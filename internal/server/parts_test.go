@@ -64,15 +64,10 @@ func TestOnlyAFlagOpensAnUnguardedListener(t *testing.T) {
 
 func TestAFullLogRotates(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "log")
-	log, err := openRotatingFile(path, 10)
-	if err != nil {
-		t.Fatal(err)
-	}
+	log := must.Get(openRotatingFile(path, 10))(t)
 	defer log.Close()
 	for _, line := range []string{"dropped\n", "aaaa\n", "bbbb\n", "cccc\n"} {
-		if _, err := log.Write([]byte(line)); err != nil {
-			t.Fatal(err)
-		}
+		must.Get(log.Write([]byte(line)))(t)
 	}
 	earlier, _ := os.ReadFile(path + ".1")
 	present, _ := os.ReadFile(path)
@@ -102,10 +97,7 @@ func TestARenewedCertificateIsPickedUpAndABrokenOneIsNot(t *testing.T) {
 	dir := t.TempDir()
 	file := filepath.Join(dir, "server.pem")
 	renew(t, file)
-	identity, err := loadIdentity(configs.TLS{CertFile: file, KeyFile: file}, &logrus.Logger{})
-	if err != nil {
-		t.Fatal(err)
-	}
+	identity := must.Get(loadIdentity(configs.TLS{CertFile: file, KeyFile: file}, &logrus.Logger{}))(t)
 	later := func() *tls.Certificate {
 		identity.loaded = time.Time{}
 		pair, _ := identity.certificate(nil)
@@ -124,9 +116,7 @@ func renew(t *testing.T, file string) {
 	certificate, signErr := x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, public, private)
 	key, keyErr := x509.MarshalPKCS8PrivateKey(private)
 	text := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
-	if err := errors.Join(signErr, keyErr, os.WriteFile(file, text, 0o600)); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, errors.Join(signErr, keyErr, os.WriteFile(file, text, 0o600)))
 }
 
 func TestTokenAndPEMFilesAreReadInEachEncoding(t *testing.T) {

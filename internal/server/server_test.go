@@ -68,8 +68,7 @@ func submitUntil(t *testing.T, s *servertest.Server) (pid int, release func()) {
 
 func awaitPID(t *testing.T, s *servertest.Server) (pid int) {
 	must.Eventually(t, "the task to run", func() bool {
-		snapshot, err := s.Tasks(t.Context(), "job", client.TaskOptions{States: []framework.TaskState{framework.ContainerRunning}})
-		must.Succeed(t, err)
+		snapshot := must.Get(s.Tasks(t.Context(), "job", client.TaskOptions{States: []framework.TaskState{framework.ContainerRunning}}))(t)
 		if len(snapshot.Tasks) > 0 {
 			pid = snapshot.Tasks[0].PID
 		}
@@ -83,8 +82,7 @@ func TestTasksAndTokensOutliveTheServer(t *testing.T) {
 	config := servertest.Config(t)
 	first := servertest.Start(t, config)
 	pid, release := submitUntil(t, first)
-	issued, err := first.IssueToken(t.Context(), client.TokenRequest{User: "default"})
-	must.Succeed(t, err)
+	issued := must.Get(first.IssueToken(t.Context(), client.TokenRequest{User: "default"}))(t)
 	first.Stop(t)
 
 	second := servertest.Start(t, config)
@@ -92,8 +90,7 @@ func TestTasksAndTokensOutliveTheServer(t *testing.T) {
 		t.Errorf("the task was process %d, and is now %d", pid, adopted)
 	}
 	release()
-	ended, err := second.With(t, issued.Secret).Wait(t.Context(), "job")
-	must.Succeed(t, err)
+	ended := must.Get(second.With(t, issued.Secret).Wait(t.Context(), "job"))(t)
 	if *ended.Status.ExitCode != 0 {
 		t.Errorf("the job ended with %d", *ended.Status.ExitCode)
 	}
@@ -118,8 +115,7 @@ func TestABackgroundServerExitsOnlyWhenIdle(t *testing.T) {
 		must.Succeed(t, <-exited)
 	}
 	config.IdleExit = 0
-	status, err := servertest.Start(t, config).Status(t.Context(), "job")
-	must.Succeed(t, err)
+	status := must.Get(servertest.Start(t, config).Status(t.Context(), "job"))(t)
 	if status.FrameworkState != framework.FrameworkCompleted {
 		t.Errorf("the server left the job in %s", status.FrameworkState)
 	}
@@ -135,8 +131,7 @@ func TestStoppingIsCalledWhileTheServerCanStillBeFound(t *testing.T) {
 
 // deadAddress is a port of the test's own, where every call is hung up on.
 func deadAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must.Succeed(t, err)
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))(t)
 	t.Cleanup(func() { listener.Close() })
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {

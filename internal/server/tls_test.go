@@ -23,8 +23,7 @@ func TestTLSLeavesOnlyTheBinaryInClear(t *testing.T) {
 	s := servertest.Start(t, config)
 	address := strings.TrimPrefix(s.URL(), "https://")
 
-	silent, err := net.Dial("tcp", address)
-	must.Succeed(t, err)
+	silent := must.Get(net.Dial("tcp", address))(t)
 	defer silent.Close()
 	must.Succeed(t, s.Ready(t.Context()))
 
@@ -37,14 +36,12 @@ func TestTLSLeavesOnlyTheBinaryInClear(t *testing.T) {
 	}
 	plain.Do(t, "GET", protocol.BinaryPath("unknown"), "").Require(t, 404)
 
-	trusted, err := os.ReadFile(server.CertificatesFile(config.DataDir))
-	must.Succeed(t, err)
+	trusted := must.Get(os.ReadFile(server.CertificatesFile(config.DataDir)))(t)
 	if strings.Contains(string(trusted), "PRIVATE") {
 		t.Error("what containers are given holds the private key")
 	}
 	for _, caFile := range []string{"", servertest.Certificate(t, "127.0.0.1").CAFile} {
-		wary, err := client.New(client.Config{URLs: []string{s.URL()}, CAFile: caFile})
-		must.Succeed(t, err)
+		wary := must.Get(client.New(client.Config{URLs: []string{s.URL()}, CAFile: caFile}))(t)
 		if err := wary.Ready(t.Context()); !errors.Is(err, client.ErrUnreachable) || !strings.Contains(err.Error(), "certificate") {
 			t.Errorf("a client that trusts %q gets %v", caFile, err)
 		}

@@ -31,10 +31,8 @@ func (l launcher) job(t *testing.T, name string) *job {
 
 // script returns an entryPoint, as JSON, that runs text in a shell with DIR set.
 func (j *job) script(text string) string {
-	file, err := os.CreateTemp(j.dir, "script-")
-	must.Succeed(j.t, err)
-	_, err = file.WriteString("DIR=" + j.dir + "\n" + text + "\n")
-	must.Succeed(j.t, err)
+	file := must.Get(os.CreateTemp(j.dir, "script-"))(j.t)
+	must.Get(file.WriteString("DIR=" + j.dir + "\n" + text + "\n"))(j.t)
 	must.Succeed(j.t, file.Close())
 	return quote("bash " + file.Name())
 }

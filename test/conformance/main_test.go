@@ -79,8 +79,7 @@ func edit(t *testing.T, document string, pathsAndValues ...string) string {
 		if text == omitted {
 			delete(object, key)
 		}
-		edited, err := json.Marshal(object)
-		must.Succeed(t, err)
+		edited := must.Get(json.Marshal(object))(t)
 		document = string(edited)
 	}
 	return document

@@ -94,8 +94,7 @@ func TestRoutes(t *testing.T) {
 		}
 	}
 	log := l.Get(t, "/v1/Logs/heddle.log")
-	unzipped, err := gzip.NewReader(strings.NewReader(log.Text))
-	must.Succeed(t, err)
+	unzipped := must.Get(gzip.NewReader(strings.NewReader(log.Text)))(t)
 	text, err := io.ReadAll(unzipped)
 	if disposition := log.Header.Get("Content-Disposition"); err != nil || !strings.Contains(string(text), "Serving") || disposition != "attachment; filename=heddle.log.gz" {
 		t.Errorf("the log is %q, as %q: %v", text, disposition, err)

@@ -15,6 +15,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/simulation"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -35,15 +36,10 @@ func simulate(t *testing.T, name string, play func(s simulated)) {
 			world, err := simulation.New(simulation.Config{
 				Nodes: 1, Servers: 1, NodeSize: yarn.Resource{MemoryMB: 4096, VCores: 4}, Settings: settings, Unchecked: true,
 			})
-			if err != nil {
-				t.Fatal(err)
-			}
+			must.Succeed(t, err)
 			defer time.Sleep(time.Minute)
 			defer world.Close()
-			api, err := world.API()
-			if err != nil {
-				t.Fatal(err)
-			}
+			api := must.Get(world.API())(t)
 			play(simulated{world, t, api})
 		})
 	})

@@ -30,12 +30,10 @@ func TestAJobRunsThroughAServerWithAPrivateCertificate(t *testing.T) {
 			return url != "" || !process.Running()
 		})
 		connect := func(token string) *client.Client {
-			api, err := client.New(client.Config{URLs: []string{url}, Token: token, CAFile: files.CAFile})
-			must.Succeed(t, err)
+			api := must.Get(client.New(client.Config{URLs: []string{url}, Token: token, CAFile: files.CAFile}))(t)
 			return api
 		}
-		issued, err := connect(s.Token).IssueToken(ctx, client.TokenRequest{User: "alice"})
-		must.Succeed(t, err)
+		issued := must.Get(connect(s.Token).IssueToken(ctx, client.TokenRequest{User: "alice"}))(t)
 
 		alice := connect(issued.Secret)
 		const script = `echo "run by $HADOOP_USER_NAME"; cat $LAUNCHER_LOG_DIR/launch_container.sh; env`
@@ -46,8 +44,7 @@ func TestAJobRunsThroughAServerWithAPrivateCertificate(t *testing.T) {
 			taskRoles:
 			  main: {taskNumber: 1, taskService: {entryPoint: bash run.sh, sourceLocations: ["`+framework.UploadLocation(framework.UploadSource, hash, "run.sh")+`"]}}`))
 		must.Succeed(t, err)
-		ended, err := alice.Wait(ctx, "job")
-		must.Succeed(t, err)
+		ended := must.Get(alice.Wait(ctx, "job"))(t)
 		log, err := alice.Logs(ctx, "job", "main", 0, client.LogOptions{})
 		if output := string(log.Data); err != nil || *ended.Status.ExitCode != 0 || !strings.HasPrefix(output, "run by alice\n") {
 			t.Fatalf("the job ended with %d and wrote %q: %v", *ended.Status.ExitCode, output, err)
@@ -64,13 +61,10 @@ func TestAJobRunsThroughAServerWithAPrivateCertificate(t *testing.T) {
 }
 
 func metricsOf(t *testing.T, url, caFile string) string {
-	authority, err := os.ReadFile(caFile)
-	must.Succeed(t, err)
+	authority := must.Get(os.ReadFile(caFile))(t)
 	scraper := http.Client{Transport: &http.Transport{TLSClientConfig: protocol.Service{Certificates: string(authority)}.TLSConfig(), DisableKeepAlives: true}}
-	response, err := scraper.Get(url + "/metrics")
-	must.Succeed(t, err)
+	response := must.Get(scraper.Get(url + "/metrics"))(t)
 	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	must.Succeed(t, err)
+	text := must.Get(io.ReadAll(response.Body))(t)
 	return string(text)
 }

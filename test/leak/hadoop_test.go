@@ -41,19 +41,14 @@ func TestTaskRestartsLeakNothingInAContainer(t *testing.T) {
 // endAndRead measures an AM, whose goroutines show only in the dump with which it dies.
 func endAndRead(t *testing.T, pid int) usage {
 	time.Sleep(5 * time.Second) // It sheds the pages that only its start has touched.
-	process, err := procfs.NewProc(pid)
-	must.Succeed(t, err)
-	stat, err := process.Stat()
-	must.Succeed(t, err)
-	files, err := process.FileDescriptorsLen()
-	must.Succeed(t, err)
-	logFile, err := filepath.EvalSymlinks(fmt.Sprintf("/proc/%d/fd/2", pid))
-	must.Succeed(t, err)
+	process := must.Get(procfs.NewProc(pid))(t)
+	stat := must.Get(process.Stat())(t)
+	files := must.Get(process.FileDescriptorsLen())(t)
+	logFile := must.Get(filepath.EvalSymlinks(fmt.Sprintf("/proc/%d/fd/2", pid)))(t)
 
 	harness.Signal(t, pid, syscall.SIGQUIT)
 	harness.AwaitGone(t, pid)
-	text, err := os.ReadFile(logFile)
-	must.Succeed(t, err)
+	text := must.Get(os.ReadFile(logFile))(t)
 	log, dump, _ := strings.Cut(string(text), "SIGQUIT")
 	goroutines := len(regexp.MustCompile(`(?m)^goroutine \d+ `).FindAllString(dump, -1))
 	if goroutines == 0 {

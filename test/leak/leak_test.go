@@ -119,8 +119,7 @@ func TestFinishedFrameworksLeakNothing(t *testing.T) {
 	submitted := 0
 	run := func(count int) {
 		for range count {
-			_, err := m.server.Put(t.Context(), fmt.Sprintf("job-%05d", submitted), descriptor)
-			must.Succeed(t, err)
+			must.Get(m.server.Put(t.Context(), fmt.Sprintf("job-%05d", submitted), descriptor))(t)
 			submitted++
 			must.Eventually(t, "room for another job", func() bool { return runs(tally) > submitted-batch })
 		}

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/heddle/heddle/internal/hadoop/rpc"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 var sample = Credentials{
@@ -49,10 +50,7 @@ func asProtobuf(c Credentials) []byte {
 
 func TestBothFormatsRoundTrip(t *testing.T) {
 	for _, marshal := range formats {
-		got, err := Parse(marshal(sample))
-		if err != nil {
-			t.Fatal(err)
-		}
+		got := must.Get(Parse(marshal(sample)))(t)
 		sameCredentials(t, got, sample)
 	}
 }
@@ -87,9 +85,7 @@ func TestBadFilesAreNamed(t *testing.T) {
 		"beyond the size": {"HDTS\x00" + strings.Repeat("\x00", MaxFileBytes), "is larger than"},
 	} {
 		path := filepath.Join(t.TempDir(), "tokens")
-		if err := os.WriteFile(path, []byte(c.content), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, os.WriteFile(path, []byte(c.content), 0o600))
 		if _, err := ReadFile(path); err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), path) {
 			t.Errorf("%s: got %v, want the path and %q", name, err, c.want)
 		}
@@ -99,12 +95,8 @@ func TestBadFilesAreNamed(t *testing.T) {
 func TestRewritingDropsHadoopsChecksum(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv(FileVariable, filepath.Join(dir, "container_tokens"))
-	if err := os.WriteFile(filepath.Join(dir, ".container_tokens.crc"), nil, 0o600); err != nil {
-		t.Fatal(err)
-	}
-	if err := sample.ToEnvironment(); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, os.WriteFile(filepath.Join(dir, ".container_tokens.crc"), nil, 0o600))
+	must.Succeed(t, sample.ToEnvironment())
 	if token, _ := ContainerToken(KindHDFS); token.Service != "nn:8020" {
 		t.Errorf("read back the %s", token)
 	}
@@ -152,10 +144,7 @@ func FuzzTokenFile(f *testing.F) {
 			}
 		}
 		for _, marshal := range formats {
-			again, err := Parse(marshal(file))
-			if err != nil {
-				t.Fatal(err)
-			}
+			again := must.Get(Parse(marshal(file)))(t)
 			sameCredentials(t, again, file)
 		}
 	})

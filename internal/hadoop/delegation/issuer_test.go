@@ -18,6 +18,7 @@ import (
 
 	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // Hadoop's default lifetimes. test/kerberos has the real NameNode, with short ones.
@@ -93,10 +94,7 @@ func (w *world) works(token credentials.Token) bool {
 }
 
 func (w *world) grant(t *testing.T, user, container string, held ...credentials.Token) Grant {
-	grant, err := w.issuer.Grant(t.Context(), protocol.Caller{ApplicationID: user, ContainerID: container}, Request{Held: held})
-	if err != nil {
-		t.Fatal(err)
-	}
+	grant := must.Get(w.issuer.Grant(t.Context(), protocol.Caller{ApplicationID: user, ContainerID: container}, Request{Held: held}))(t)
 	return grant
 }
 
@@ -127,9 +125,7 @@ func runForAMonth(t *testing.T, container string) {
 	w := newWorld()
 	first, _ := w.issue("alice", "heddle")
 	file := credentials.Credentials{Tokens: map[string]credentials.Token{"nn": first, "": {Kind: credentials.KindAMRM}}}
-	if err := file.ToEnvironment(); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, file.ToEnvironment())
 	secret := protocol.AppSecret(clusterKey, "alice")
 	if container != "" {
 		secret = protocol.TaskSecret(secret, container)

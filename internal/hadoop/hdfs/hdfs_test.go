@@ -33,8 +33,7 @@ func wantError(t *testing.T, what string, got, want error) {
 
 func open(t *testing.T, config hdfs.Config) *hdfs.FS {
 	t.Helper()
-	f, err := hdfs.New(config)
-	must.Succeed(t, err)
+	f := must.Get(hdfs.New(config))(t)
 	return f
 }
 
@@ -116,8 +115,7 @@ func TestOnlyOwnedFoldersAreRemoved(t *testing.T) {
 	for _, name := range []string{dir + "/theirs", dir + "/file"} {
 		wantError(t, "claiming "+name, f.MakeOwned(ctx, name, 0o755), hdfs.ErrNotOwned)
 		wantError(t, "removing "+name, f.RemoveOwned(ctx, name), hdfs.ErrNotOwned)
-		_, err := f.Stat(ctx, name)
-		must.Succeed(t, err)
+		must.Get(f.Stat(ctx, name))(t)
 	}
 
 	ours := dir + "/root/ours"
@@ -176,8 +174,7 @@ func TestHDFSTakesEveryFrameworkDir(t *testing.T) {
 
 func listen(t *testing.T) net.Listener {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must.Succeed(t, err)
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))(t)
 	t.Cleanup(func() { _ = listener.Close() })
 	return listener
 }

@@ -81,9 +81,7 @@ func TestBadFilesAreNamedAndNotQuoted(t *testing.T) {
 	dir := t.TempDir()
 	file := func(name, text string) string {
 		path := filepath.Join(dir, name)
-		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, os.WriteFile(path, []byte(text), 0o600))
 		return path
 	}
 	conf := file("krb5.conf", "# caf\xe9\r\nincludedir /absent\r\n[libdefaults]\r\n default_realm = A\r\n")

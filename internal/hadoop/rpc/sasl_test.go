@@ -6,6 +6,8 @@ import (
 	"io"
 	"strings"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 const challenge = `realm="elwood.innosoft.com",nonce="OA6MG9tEQGm2hh",qop="auth",algorithm=md5-sess,charset=utf-8`
@@ -62,9 +64,7 @@ func TestKerberosTakesTheStrongestLayer(t *testing.T) {
 // protected returns a client's stream over the wire, and the server's sending side.
 func protected(t testing.TB, qop string, wire io.ReadWriter) (*protectedStream, *direction) {
 	d := exampleDigest()
-	if _, err := d.respond("nonce=n,cipher=rc4,qop=" + qop); err != nil {
-		t.Fatal(err)
-	}
+	must.Get(d.respond("nonce=n,cipher=rc4,qop=" + qop))(t)
 	return newDigestStream(wire, d), new(newDirection(d, "server-to-client"))
 }
 

@@ -158,8 +158,7 @@ func TestUploadsStayWithTheirOwners(t *testing.T) {
 func TestTokensEnd(t *testing.T) {
 	f := start(t, nil)
 	issue := func(user string, seconds int) client.IssuedToken {
-		issued, err := f.IssueToken(t.Context(), client.TokenRequest{User: user, DurationSec: seconds})
-		must.Succeed(t, err)
+		issued := must.Get(f.IssueToken(t.Context(), client.TokenRequest{User: user, DurationSec: seconds}))(t)
 		return issued
 	}
 	hers, his, brief := issue("alice", 0), issue("bob", 3600), issue("alice", 1)
@@ -179,8 +178,7 @@ func TestTokensEnd(t *testing.T) {
 		f.admin.Do(t, post, "/v1/Tokens", bad).Require(t, 400)
 	}
 	for _, name := range []string{server.LogFile(f.DataDir), filepath.Join(f.DataDir, "store.db")} {
-		text, err := os.ReadFile(name)
-		must.Succeed(t, err)
+		text := must.Get(os.ReadFile(name))(t)
 		if !strings.Contains(string(text), hers.ID) || strings.Contains(string(text), hers.Secret) || strings.Contains(string(text), f.Token) {
 			t.Errorf("%s lacks a token's id, or holds a secret", name)
 		}

@@ -63,13 +63,10 @@ func TestLimitsOnRequests(t *testing.T) {
 
 func (f fixture) statusOf(t *testing.T, request string) int {
 	t.Helper()
-	conn, err := net.Dial("tcp", strings.TrimPrefix(f.URL(), "http://"))
-	must.Succeed(t, err)
+	conn := must.Get(net.Dial("tcp", strings.TrimPrefix(f.URL(), "http://")))(t)
 	defer conn.Close()
-	_, err = conn.Write([]byte(request))
-	must.Succeed(t, err)
-	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-	must.Succeed(t, err)
+	must.Get(conn.Write([]byte(request)))(t)
+	response := must.Get(http.ReadResponse(bufio.NewReader(conn), nil))(t)
 	defer response.Body.Close()
 	return response.StatusCode
 }
@@ -137,8 +134,7 @@ func TestOddRequestsAreAnsweredAndHarmless(t *testing.T) {
 	}
 	f.stranger.Get(t, "/readyz")
 	f.admin.Get(t, frameworks+"job")
-	log, err := os.ReadFile(server.LogFile(f.DataDir))
-	must.Succeed(t, err)
+	log := must.Get(os.ReadFile(server.LogFile(f.DataDir)))(t)
 	if strings.Contains(strings.ToLower(string(log)), "panic") {
 		t.Errorf("the log tells of a panic:\n%s", log)
 	}

@@ -43,12 +43,9 @@ func start(t *testing.T, change func(*configs.Config)) fixture {
 	if change != nil {
 		change(&config)
 	}
-	backend, err := zkstore.OpenFile(filepath.Join(config.DataDir, "store.db"))
-	must.Succeed(t, err)
-	store, err := zkstore.Open(t.Context(), backend)
-	must.Succeed(t, err)
-	key, err := store.ClusterKey(t.Context())
-	must.Succeed(t, err)
+	backend := must.Get(zkstore.OpenFile(filepath.Join(config.DataDir, "store.db")))(t)
+	store := must.Get(zkstore.Open(t.Context(), backend))(t)
+	key := must.Get(store.ClusterKey(t.Context()))(t)
 	must.Succeed(t, store.Close())
 	server := servertest.Start(t, config)
 	return fixture{server, server.Caller(), servertest.Caller{URL: server.URL()}, key}
@@ -61,8 +58,7 @@ func (f fixture) bearer(token string) servertest.Caller {
 // person returns a caller with a new personal token.
 func (f fixture) person(t *testing.T, user string) servertest.Caller {
 	t.Helper()
-	issued, err := f.IssueToken(t.Context(), client.TokenRequest{User: user})
-	must.Succeed(t, err)
+	issued := must.Get(f.IssueToken(t.Context(), client.TokenRequest{User: user}))(t)
 	return f.bearer(issued.Secret)
 }
 

@@ -102,8 +102,7 @@ func validate(t *testing.T, what string, schema, components servertest.JSON, tex
 	t.Helper()
 	compiler := jsonschema.NewCompiler()
 	must.Succeed(t, compiler.AddResource("schema.json", map[string]any{"allOf": []any{schema.Value}, "components": components.Value}))
-	compiled, err := compiler.Compile("schema.json")
-	must.Succeed(t, err)
+	compiled := must.Get(compiler.Compile("schema.json"))(t)
 	var value any
 	must.Succeed(t, json.Unmarshal([]byte(text), &value))
 	if err := compiled.Validate(value); err != nil {
@@ -113,8 +112,7 @@ func validate(t *testing.T, what string, schema, components servertest.JSON, tex
 
 func TestTheManualListsEveryRoute(t *testing.T) {
 	f := start(t, nil)
-	manual, err := os.ReadFile("../../../docs/reference/api.md")
-	must.Succeed(t, err)
+	manual := must.Get(os.ReadFile("../../../docs/reference/api.md"))(t)
 	short := strings.NewReplacer("/v1/Frameworks/{name}", "F", "/v1/LauncherRequest", "L")
 	for _, route := range f.operations(t) {
 		if !slices.ContainsFunc(strings.Split(string(manual), "\n"), func(line string) bool {

@@ -22,19 +22,13 @@ func hashOf(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(
 
 func newFolder(t *testing.T) *Folder {
 	t.Helper()
-	folder, err := OpenFolder(filepath.Join(t.TempDir(), "blobs"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	folder := must.Get(OpenFolder(filepath.Join(t.TempDir(), "blobs")))(t)
 	return folder
 }
 
 func fileNames(t *testing.T, f *Folder) []string {
 	t.Helper()
-	entries, err := os.ReadDir(f.dir)
-	if err != nil {
-		t.Fatal(err)
-	}
+	entries := must.Get(os.ReadDir(f.dir))(t)
 	var names []string
 	for _, entry := range entries {
 		names = append(names, entry.Name())
@@ -44,18 +38,13 @@ func fileNames(t *testing.T, f *Folder) []string {
 
 func TestPutFileThenOpen(t *testing.T) {
 	folder, path := newFolder(t), filepath.Join(t.TempDir(), "source")
-	if err := os.WriteFile(path, []byte("hello"), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, os.WriteFile(path, []byte("hello"), 0o600))
 	for range 2 {
 		if info, err := folder.PutFile(path); err != nil || info != (Info{hashOf("hello"), 5}) {
 			t.Fatalf("PutFile = %+v, %v", info, err)
 		}
 	}
-	file, err := folder.Open(hashOf("hello"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	file := must.Get(folder.Open(hashOf("hello")))(t)
 	defer file.Close()
 	if content, _ := io.ReadAll(file); string(content) != "hello" {
 		t.Errorf("read back %q", content)
@@ -69,19 +58,12 @@ func TestPutFileThenOpen(t *testing.T) {
 
 func TestOnlyMarkedBlobsArePublic(t *testing.T) {
 	folder, hash := newFolder(t), hashOf("hello")
-	if _, err := folder.Put(hash, strings.NewReader("hello"), 5); err != nil {
-		t.Fatal(err)
-	}
+	must.Get(folder.Put(hash, strings.NewReader("hello"), 5))(t)
 	if _, err := folder.OpenPublic(hash); !errors.Is(err, ErrNotFound) {
 		t.Errorf("OpenPublic of a private blob = %v, want ErrNotFound", err)
 	}
-	if err := folder.MakePublic(hash); err != nil {
-		t.Fatal(err)
-	}
-	file, err := folder.OpenPublic(hash)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, folder.MakePublic(hash))
+	file := must.Get(folder.OpenPublic(hash))(t)
 	file.Close()
 }
 
@@ -117,19 +99,13 @@ func TestCollect(t *testing.T) {
 		deletingPrefix + hashOf("set aside"), filepath.Base(abandoned.Name()), "partial-abandoned", "README",
 	}
 	for _, name := range append([]string{hashOf("young"), "partial-in progress"}, old...) {
-		if err := os.WriteFile(folder.path(name), nil, 0o600); err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, os.WriteFile(folder.path(name), nil, 0o600))
 	}
 	for _, name := range old {
-		if err := os.Chtimes(folder.path(name), time.Time{}, cutoff.Add(-time.Second)); err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, os.Chtimes(folder.path(name), time.Time{}, cutoff.Add(-time.Second)))
 	}
 	touch := func(hash string) {
-		if _, err := folder.Touch(hash); err != nil {
-			t.Fatal(err)
-		}
+		must.Get(folder.Touch(hash))(t)
 	}
 	touch(hashOf("touched"))
 
@@ -156,9 +132,7 @@ func TestOwnersGoWithTheirBlob(t *testing.T) {
 	folder := &Folder{dir: t.TempDir()}
 	hash := fmt.Sprintf("%x", sha256.Sum256([]byte("data")))
 	put := func() {
-		if _, err := folder.Put(hash, strings.NewReader("data"), 4); err != nil {
-			t.Fatal(err)
-		}
+		must.Get(folder.Put(hash, strings.NewReader("data"), 4))(t)
 	}
 	owns := func(user string) bool {
 		_, err := folder.TouchOwned(hash, user)
@@ -168,9 +142,7 @@ func TestOwnersGoWithTheirBlob(t *testing.T) {
 	if err := folder.AddOwner(hash, "alice"); err != nil || !owns("alice") || owns("bob") || owns("..") {
 		t.Errorf("alice is not the one owner: %v", err)
 	}
-	if _, err := folder.Collect(func(string) bool { return false }, time.Now().Add(time.Hour)); err != nil {
-		t.Fatal(err)
-	}
+	must.Get(folder.Collect(func(string) bool { return false }, time.Now().Add(time.Hour)))(t)
 	put()
 	if owns("alice") {
 		t.Error("the owner outlived the blob")

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -54,9 +55,7 @@ func BenchmarkListPage(b *testing.B) {
 					if err != nil || len(page) != query.Limit {
 						b.Fatal(len(page), err)
 					}
-					if err := json.NewEncoder(io.Discard).Encode(page); err != nil {
-						b.Fatal(err)
-					}
+					must.Succeed(b, json.NewEncoder(io.Discard).Encode(page))
 					encoded[i] = append(encoded[i], time.Since(began))
 				}
 			}

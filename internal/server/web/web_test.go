@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func get(target string, header ...string) *httptest.ResponseRecorder {
@@ -41,9 +43,7 @@ func TestThePageLeadsToEveryFileAndNoOther(t *testing.T) {
 		}
 		return err
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 }
 
 func TestOtherPathsAreNotFound(t *testing.T) {

@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 const listFile = "testdata/fields.txt"
@@ -41,9 +43,7 @@ func Keep(t *testing.T, values map[string]any) {
 	case len(added) == 0:
 	case *addFields:
 		lines := slices.Sorted(slices.Values(append(listed, added...)))
-		if err := errors.Join(os.MkdirAll("testdata", 0o755), os.WriteFile(listFile, []byte(strings.Join(lines, "\n")+"\n"), 0o644)); err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, errors.Join(os.MkdirAll("testdata", 0o755), os.WriteFile(listFile, []byte(strings.Join(lines, "\n")+"\n"), 0o644)))
 	default:
 		t.Errorf("earlier builds lack %q. If nothing breaks without them, run this test with -add-fields", added)
 	}

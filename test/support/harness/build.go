@@ -36,12 +36,10 @@ var builds sync.Map
 func Build(t testing.TB, pkg string, flags ...string) string {
 	t.Helper()
 	needMain(t)
-	root, err := shareddata.RepositoryRoot()
-	must.Succeed(t, err)
+	root := must.Get(shareddata.RepositoryRoot())(t)
 	key := fmt.Sprintf("%.6x", sha256.Sum256(fmt.Appendln(nil, root, pkg, flags)))
 	once, _ := builds.LoadOrStore(key, sync.OnceValues(func() (string, error) { return build(root, key, pkg, flags) }))
-	path, err := once.(func() (string, error))()
-	must.Succeed(t, err)
+	path := must.Get(once.(func() (string, error))())(t)
 	return path
 }
 

@@ -57,8 +57,7 @@ func (s *Sandbox) Spawn(arguments ...string) *Command {
 func (s *Sandbox) spawn(env, argv []string) *Command {
 	s.t.Helper()
 	output := func(stream string) *os.File {
-		file, err := os.CreateTemp(s.footprint.Dir, "command-*."+stream)
-		must.Succeed(s.t, err)
+		file := must.Get(os.CreateTemp(s.footprint.Dir, "command-*."+stream))(s.t)
 		return file
 	}
 	stdout, stderr := output("stdout"), output("stderr")

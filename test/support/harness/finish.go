@@ -22,8 +22,7 @@ func (s *Server) finish() {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), must.Patience)
 	defer cancel()
-	list, err := live.List(ctx, client.ListOptions{})
-	must.Succeed(s.t, err)
+	list := must.Get(live.List(ctx, client.ListOptions{}))(s.t)
 	failed := s.t.Failed()
 	for i, summary := range list.Summaries {
 		snapshot, _ := live.Tasks(ctx, summary.FrameworkName, client.TaskOptions{Limit: maxDumped}) // It may just have expired.

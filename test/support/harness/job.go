@@ -64,8 +64,7 @@ func (j *Job) Put(descriptor *framework.Descriptor) {
 	if master := &sent.Platform.AMResource; j.server.Setup == Hadoop && master.MemoryMB == framework.NewDescriptor().Platform.AMResource.MemoryMB {
 		master.MemoryMB = sharedMasterMB
 	}
-	_, err := j.api().Put(j.t.Context(), j.Name, &sent)
-	must.Succeed(j.t, err)
+	must.Get(j.api().Put(j.t.Context(), j.Name, &sent))(j.t)
 }
 
 func (j *Job) api() *client.Client {

@@ -17,8 +17,7 @@ import (
 // if Options.GPUs is set.
 func LockGPUs(t testing.TB, cluster *rig.Cluster) {
 	t.Helper()
-	lock, err := lockFile(filepath.Join(cluster.Dir(), "gpus.lock"))
-	must.Succeed(t, err)
+	lock := must.Get(lockFile(filepath.Join(cluster.Dir(), "gpus.lock")))(t)
 	t.Cleanup(func() { _ = lock.Close() })
 }
 

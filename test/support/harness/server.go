@@ -215,8 +215,7 @@ func (s *Server) Stop() {
 // ZooKeeper returns a plain client of the server's ZooKeeper. See Root.
 func (s *Server) ZooKeeper() *zk.Conn {
 	s.t.Helper()
-	conn, err := dialZooKeeper(s.zooKeeper)
-	must.Succeed(s.t, err)
+	conn := must.Get(dialZooKeeper(s.zooKeeper))(s.t)
 	s.t.Cleanup(conn.Close)
 	return conn
 }

@@ -46,8 +46,7 @@ func (c Caller) Do(t testing.TB, method, path, body string) Reply {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), must.Patience)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, c.URL+path, strings.NewReader(body))
-	must.Succeed(t, err)
+	request := must.Get(http.NewRequestWithContext(ctx, method, c.URL+path, strings.NewReader(body)))(t)
 	if method == http.MethodPut || method == http.MethodPost {
 		request.Header.Set("Content-Type", "application/json")
 	}
@@ -61,8 +60,7 @@ func (c Caller) Do(t testing.TB, method, path, body string) Reply {
 	response, err := http.DefaultClient.Do(request)
 	must.Succeed(t, err)
 	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	must.Succeed(t, err)
+	text := must.Get(io.ReadAll(response.Body))(t)
 	reply := Reply{Status: response.StatusCode, Header: response.Header, Text: string(text), request: fmt.Sprintf("%s %.300s %.500s", method, path, body)}
 	_ = json.Unmarshal(text, &reply.Value) // Some routes answer with plain text.
 	return reply

@@ -23,8 +23,7 @@ import (
 func Certificate(t testing.TB, ip string) configs.TLS {
 	t.Helper()
 	newKey := func() *ecdsa.PrivateKey {
-		key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-		must.Succeed(t, err)
+		key := must.Get(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t)
 		return key
 	}
 	authorityKey, key, end := newKey(), newKey(), time.Now().Add(time.Hour)
@@ -32,13 +31,11 @@ func Certificate(t testing.TB, ip string) configs.TLS {
 		Subject: pkix.Name{CommonName: "authority"}, NotAfter: end, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
 	}
 	sign := func(subject *x509.Certificate, key *ecdsa.PrivateKey) []byte {
-		signed, err := x509.CreateCertificate(rand.Reader, subject, authority, key.Public(), authorityKey)
-		must.Succeed(t, err)
+		signed := must.Get(x509.CreateCertificate(rand.Reader, subject, authority, key.Public(), authorityKey))(t)
 		return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})
 	}
 	leaf := sign(&x509.Certificate{Subject: pkix.Name{CommonName: "server"}, NotAfter: end, IPAddresses: []net.IP{net.ParseIP(ip)}}, key)
-	private, err := x509.MarshalPKCS8PrivateKey(key)
-	must.Succeed(t, err)
+	private := must.Get(x509.MarshalPKCS8PrivateKey(key))(t)
 
 	dir := t.TempDir()
 	files := configs.TLS{CertFile: filepath.Join(dir, "server.pem"), KeyFile: filepath.Join(dir, "server.pem"), CAFile: filepath.Join(dir, "ca.pem")}

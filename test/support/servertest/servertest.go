@@ -92,8 +92,7 @@ func (s *Server) connect(t testing.TB, url, token string) *client.Client {
 	if strings.HasPrefix(url, "https:") {
 		config.CAFile = server.CertificatesFile(s.DataDir)
 	}
-	api, err := client.New(config)
-	must.Succeed(t, err)
+	api := must.Get(client.New(config))(t)
 	return api
 }
 
@@ -117,8 +116,7 @@ func (s *Server) stopFrameworks(t testing.TB) {
 	list, _ := s.List(ctx, client.ListOptions{})
 	for _, summary := range list.Summaries {
 		if s.SetExecutionType(ctx, summary.FrameworkName, framework.Stop) == nil {
-			_, err := s.Wait(ctx, summary.FrameworkName)
-			must.Succeed(t, err)
+			must.Get(s.Wait(ctx, summary.FrameworkName))(t)
 		}
 	}
 }

@@ -7,16 +7,15 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // Path returns the path of a file or folder under ../shared/data. If it is
 // missing the test is skipped, or fails when CI is set.
 func Path(t testing.TB, elements ...string) string {
 	t.Helper()
-	root, err := RepositoryRoot()
-	if err != nil {
-		t.Fatal(err)
-	}
+	root := must.Get(RepositoryRoot())(t)
 	path := filepath.Join(append([]string{root, "..", "shared", "data"}, elements...)...)
 	if _, err := os.Stat(path); err != nil {
 		Missing(t, "the sample data is not beside the repository: "+err.Error())
@@ -29,10 +28,7 @@ func Path(t testing.TB, elements ...string) string {
 // result cannot pass by running zero times.
 func Glob(t testing.TB, pattern string) []string {
 	t.Helper()
-	paths, err := filepath.Glob(filepath.Join(Path(t), pattern))
-	if err != nil {
-		t.Fatal(err)
-	}
+	paths := must.Get(filepath.Glob(filepath.Join(Path(t), pattern)))(t)
 	if len(paths) == 0 {
 		Missing(t, "no sample data matches "+pattern)
 	}

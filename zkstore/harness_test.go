@@ -13,8 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-zookeeper/zk"
-
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/must"
@@ -73,36 +71,12 @@ func inZooKeeper(t *testing.T) *site {
 func newRoot(t *testing.T) zkstore.ZooKeeperConfig {
 	config := zkstore.ZooKeeperConfig{Servers: rig.ZooKeeper(t)[0], Root: "/zkstore-test-" + rand.Text()}
 	t.Cleanup(func() {
-		client := plainClient(t, config.Servers)
+		client := must.Get(storetest.DialPlain(config.Servers))(t)
 		defer client.Close()
 		must.Succeed(t, client.AddAuth("digest", []byte("heddle:"+secret)))
-		removeTree(client, config.Root)
+		_ = storetest.RemoveTree(client, config.Root) // What is left goes with the rig.
 	})
 	return config
-}
-
-type silence struct{}
-
-func (silence) Printf(string, ...any) {}
-
-func plainClient(t *testing.T, server string) *zk.Conn {
-	client, _, err := zk.Connect([]string{server}, 30*time.Second, zk.WithLogger(silence{}))
-	must.Succeed(t, err)
-	return client
-}
-
-func removeTree(client *zk.Conn, root string) {
-	var doomed []any
-	var walk func(path string)
-	walk = func(path string) {
-		children, _, _ := client.Children(path)
-		for _, child := range children {
-			walk(path + "/" + child)
-		}
-		doomed = append(doomed, &zk.DeleteRequest{Path: path, Version: -1})
-	}
-	walk(root)
-	_, _ = client.Multi(doomed...) // What is left goes with the rig.
 }
 
 func dial(t *testing.T, config zkstore.ZooKeeperConfig) zkstore.Backend {
@@ -216,11 +190,7 @@ func fails(t testing.TB, err, want error, parts ...string) {
 	if err == nil || want != nil && !errors.Is(err, want) {
 		t.Fatalf("got the error %v, want %v %q", err, want, parts)
 	}
-	for _, part := range parts {
-		if !strings.Contains(err.Error(), part) {
-			t.Fatalf("the error %q lacks %q", err, part)
-		}
-	}
+	must.Contain(t, err.Error(), parts...)
 }
 
 func await[T any](t testing.TB, what string, c <-chan T) (value T) {

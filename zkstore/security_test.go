@@ -98,7 +98,7 @@ func TestAMReachesOnlyItsOwnSubtreeAndTheLedger(t *testing.T) {
 func TestRootKeepsItsSecret(t *testing.T) {
 	t.Parallel()
 	ctx, config := t.Context(), securedRoot(t)
-	admin := plainClient(t, config.Servers)
+	admin := must.Get(storetest.DialPlain(config.Servers))(t)
 	defer admin.Close()
 	must.Get(admin.Create(config.Root, nil, 0, zk.WorldACL(zk.PermAll)))(t)
 	must.Get(zkstore.Open(ctx, dial(t, config)))(t)

@@ -1,16 +1,13 @@
 package server
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -18,6 +15,7 @@ import (
 
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/test/support/must"
+	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/test/support/texttest"
 	"github.com/heddle/heddle/yarn"
 )
@@ -112,11 +110,8 @@ func TestARenewedCertificateIsPickedUpAndABrokenOneIsNot(t *testing.T) {
 }
 
 func renew(t *testing.T, file string) {
-	public, private, _ := ed25519.GenerateKey(nil)
-	certificate, signErr := x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, public, private)
-	key, keyErr := x509.MarshalPKCS8PrivateKey(private)
-	text := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
-	must.Succeed(t, errors.Join(signErr, keyErr, os.WriteFile(file, text, 0o600)))
+	identity := storetest.NewIdentity(t)
+	must.Succeed(t, os.WriteFile(file, slices.Concat(identity.Certificate, identity.Key), 0o600))
 }
 
 func TestTokenAndPEMFilesAreReadInEachEncoding(t *testing.T) {

@@ -30,8 +30,7 @@ func TestAJobRunsThroughAServerWithAPrivateCertificate(t *testing.T) {
 			return url != "" || !process.Running()
 		})
 		connect := func(token string) *client.Client {
-			api := must.Get(client.New(client.Config{URLs: []string{url}, Token: token, CAFile: files.CAFile}))(t)
-			return api
+			return must.Get(client.New(client.Config{URLs: []string{url}, Token: token, CAFile: files.CAFile}))(t)
 		}
 		issued := must.Get(connect(s.Token).IssueToken(ctx, client.TokenRequest{User: "alice"}))(t)
 

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path"
-	"strings"
 	"testing"
 
 	"github.com/heddle/heddle/internal/hadoop/credentials"
@@ -97,11 +96,7 @@ func (c cluster) hadoopCat(t *testing.T) string {
 
 func mentions(t *testing.T, what any, parts ...string) {
 	t.Helper()
-	for _, part := range parts {
-		if text := fmt.Sprint(what); !strings.Contains(text, part) {
-			t.Errorf("%q lacks %q", text, part)
-		}
-	}
+	must.Contain(t, fmt.Sprint(what), parts...)
 }
 
 // Starting a cluster takes longer than most tests, so they share one.

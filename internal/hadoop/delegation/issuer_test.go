@@ -94,8 +94,7 @@ func (w *world) works(token credentials.Token) bool {
 }
 
 func (w *world) grant(t *testing.T, user, container string, held ...credentials.Token) Grant {
-	grant := must.Get(w.issuer.Grant(t.Context(), protocol.Caller{ApplicationID: user, ContainerID: container}, Request{Held: held}))(t)
-	return grant
+	return must.Get(w.issuer.Grant(t.Context(), protocol.Caller{ApplicationID: user, ContainerID: container}, Request{Held: held}))(t)
 }
 
 func (w *world) RoundTrip(request *http.Request) (*http.Response, error) {

@@ -33,8 +33,7 @@ func wantError(t *testing.T, what string, got, want error) {
 
 func open(t *testing.T, config hdfs.Config) *hdfs.FS {
 	t.Helper()
-	f := must.Get(hdfs.New(config))(t)
-	return f
+	return must.Get(hdfs.New(config))(t)
 }
 
 // scratch returns the real HDFS, known by its address alone, and a new folder on it.

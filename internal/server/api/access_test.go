@@ -158,8 +158,7 @@ func TestUploadsStayWithTheirOwners(t *testing.T) {
 func TestTokensEnd(t *testing.T) {
 	f := start(t, nil)
 	issue := func(user string, seconds int) client.IssuedToken {
-		issued := must.Get(f.IssueToken(t.Context(), client.TokenRequest{User: user, DurationSec: seconds}))(t)
-		return issued
+		return must.Get(f.IssueToken(t.Context(), client.TokenRequest{User: user, DurationSec: seconds}))(t)
 	}
 	hers, his, brief := issue("alice", 0), issue("bob", 3600), issue("alice", 1)
 	alice, bob := f.bearer(hers.Secret), f.bearer(his.Secret)

@@ -22,8 +22,7 @@ func hashOf(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(
 
 func newFolder(t *testing.T) *Folder {
 	t.Helper()
-	folder := must.Get(OpenFolder(filepath.Join(t.TempDir(), "blobs")))(t)
-	return folder
+	return must.Get(OpenFolder(filepath.Join(t.TempDir(), "blobs")))(t)
 }
 
 func fileNames(t *testing.T, f *Folder) []string {

@@ -103,10 +103,9 @@ func TestJobRunsOnHadoopWithASecuredZooKeeper(t *testing.T) {
 	must.Succeed(t, server.Scale(t.Context(), "job", "main", 2))
 	job.AwaitRunning(2)
 
-	stranger, _, err := zk.Connect(ensemble.ZooKeeperHosts(), must.Patience, zk.WithLogInfo(false))
-	must.Succeed(t, err)
+	stranger := must.Get(storetest.DialPlain(ensemble.ZooKeeperHosts()...))(t)
 	defer stranger.Close()
-	_, _, err = stranger.Get(server.Root + "/Requests/job")
+	_, _, err := stranger.Get(server.Root + "/Requests/job")
 	must.Match(t, "a stranger's read", err, zk.ErrNoAuth)
 	must.Succeed(t, stranger.AddAuth("digest", []byte("heddle:"+secret)))
 	_, _, err = stranger.Get(server.Root + "/Requests/job")

@@ -39,8 +39,7 @@ func Build(t testing.TB, pkg string, flags ...string) string {
 	root := must.Get(shareddata.RepositoryRoot())(t)
 	key := fmt.Sprintf("%.6x", sha256.Sum256(fmt.Appendln(nil, root, pkg, flags)))
 	once, _ := builds.LoadOrStore(key, sync.OnceValues(func() (string, error) { return build(root, key, pkg, flags) }))
-	path := must.Get(once.(func() (string, error))())(t)
-	return path
+	return must.Get(once.(func() (string, error))())(t)
 }
 
 func needMain(t testing.TB) {

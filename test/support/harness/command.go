@@ -57,8 +57,7 @@ func (s *Sandbox) Spawn(arguments ...string) *Command {
 func (s *Sandbox) spawn(env, argv []string) *Command {
 	s.t.Helper()
 	output := func(stream string) *os.File {
-		file := must.Get(os.CreateTemp(s.footprint.Dir, "command-*."+stream))(s.t)
-		return file
+		return must.Get(os.CreateTemp(s.footprint.Dir, "command-*."+stream))(s.t)
 	}
 	stdout, stderr := output("stdout"), output("stderr")
 	defer stdout.Close()

@@ -7,13 +7,12 @@ import (
 	"os"
 	"slices"
 	"syscall"
-	"time"
 
 	"github.com/colinmarc/hdfs/v2"
-	"github.com/go-zookeeper/zk"
 
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/support/must"
+	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -107,35 +106,12 @@ func (f *footprint) eraseZNodes() error {
 	if len(f.ZooKeeper) == 0 {
 		return nil
 	}
-	conn, err := dialZooKeeper(f.ZooKeeper)
+	conn, err := storetest.DialPlain(f.ZooKeeper...)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	return errors.Join(conn.AddAuth("digest", []byte("heddle:"+ZooKeeperSecret)), eraseTree(conn, f.root()))
-}
-
-func eraseTree(conn *zk.Conn, path string) error {
-	children, _, err := conn.Children(path)
-	for _, child := range children {
-		err = errors.Join(err, eraseTree(conn, path+"/"+child))
-	}
-	if err == nil {
-		err = conn.Delete(path, -1)
-	}
-	if errors.Is(err, zk.ErrNoNode) {
-		return nil
-	}
-	return err
-}
-
-type silent struct{}
-
-func (silent) Printf(string, ...any) {}
-
-func dialZooKeeper(hosts []string) (*zk.Conn, error) {
-	conn, _, err := zk.Connect(hosts, 30*time.Second, zk.WithLogger(silent{}))
-	return conn, err
+	return errors.Join(conn.AddAuth("digest", []byte("heddle:"+ZooKeeperSecret)), storetest.RemoveTree(conn, f.root()))
 }
 
 func (f *footprint) eraseHDFS() error {

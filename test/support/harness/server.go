@@ -16,6 +16,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/must"
+	"github.com/heddle/heddle/test/support/storetest"
 )
 
 // Options shape a server. By default the embedded cluster is like the rig's:
@@ -215,7 +216,7 @@ func (s *Server) Stop() {
 // ZooKeeper returns a plain client of the server's ZooKeeper. See Root.
 func (s *Server) ZooKeeper() *zk.Conn {
 	s.t.Helper()
-	conn := must.Get(dialZooKeeper(s.zooKeeper))(s.t)
+	conn := must.Get(storetest.DialPlain(s.zooKeeper...))(s.t)
 	s.t.Cleanup(conn.Close)
 	return conn
 }

@@ -23,8 +23,7 @@ import (
 func Certificate(t testing.TB, ip string) configs.TLS {
 	t.Helper()
 	newKey := func() *ecdsa.PrivateKey {
-		key := must.Get(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t)
-		return key
+		return must.Get(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t)
 	}
 	authorityKey, key, end := newKey(), newKey(), time.Now().Add(time.Hour)
 	authority := &x509.Certificate{

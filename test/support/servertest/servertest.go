@@ -92,8 +92,7 @@ func (s *Server) connect(t testing.TB, url, token string) *client.Client {
 	if strings.HasPrefix(url, "https:") {
 		config.CAFile = server.CertificatesFile(s.DataDir)
 	}
-	api := must.Get(client.New(config))(t)
-	return api
+	return must.Get(client.New(config))(t)
 }
 
 // Caller makes plain requests with the server's token.

@@ -19,8 +19,8 @@ type batch struct {
 	progress float32
 }
 
-// askTracker record what the ApplicationMaster wants and holds, and how much of that
-// the RM has been told. They do no I/O.
+// askTracker records what the ApplicationMaster wants and holds, and how much of that
+// the RM has been told. It does no I/O.
 //
 // An ask is unsent, then open, until it is granted, refused or cancelled. A
 // container is held from its grant until its completion. An RM that restarts
@@ -30,10 +30,10 @@ type askTracker struct {
 	unsent   map[int64]bool
 	cancels  []Ask
 	releases map[string]bool
-	// unreported is what the caller has yet to hear.
+	// unreported is what Allocate has yet to return.
 	unreported AllocateResponse
 
-	// mu guards what the container calls share with the heartbeat.
+	// mu guards what StartContainer shares with the heartbeat.
 	mu       sync.Mutex
 	held     map[string]*heldContainer
 	restarts int
@@ -42,7 +42,8 @@ type askTracker struct {
 type heldContainer struct {
 	// restarts is how many RM restarts came before the grant.
 	restarts int
-	// started is set from before the node is called, since it may start unheard.
+	// started is set before the node is called, since the container may start even if the
+	// reply is lost.
 	started  bool
 	released bool
 }
@@ -51,7 +52,7 @@ func newAskTracker() *askTracker {
 	return &askTracker{asks: map[int64]Ask{}, unsent: map[int64]bool{}, releases: map[string]bool{}, held: map[string]*heldContainer{}}
 }
 
-// record takes charge of the caller's changes.
+// record enters the caller's changes as unsent.
 func (t *askTracker) record(request AllocateRequest) {
 	for _, ask := range request.Asks {
 		t.cancel(ask.ID)
@@ -76,7 +77,7 @@ func (t *askTracker) record(request AllocateRequest) {
 	}
 }
 
-// problem finds the mistakes that the RM would answer with silence.
+// problem names a mistake for which the RM would neither grant nor refuse the ask.
 func (a Ask) problem() string {
 	if a.ID <= 0 {
 		return fmt.Sprintf("the ask's id is %d; it must be positive", a.ID)
@@ -209,8 +210,9 @@ func (t *askTracker) restate() {
 	}
 }
 
-// takeUnreported also completes the unstarted grants of an earlier RM. Nodes refuse to
-// start those, and the present RM, which never knew them, would not report them.
+// takeUnreported returns what the caller has yet to hear. A container that was granted
+// before the RM restarted, and not started, is reported as completed: its node would
+// refuse to start it, and the new RM does not know of it.
 func (t *askTracker) takeUnreported() AllocateResponse {
 	response := t.unreported
 	t.unreported = AllocateResponse{}

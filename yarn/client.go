@@ -149,7 +149,8 @@ func newHTTPClient(transport http.RoundTripper) *retryablehttp.Client {
 	}
 }
 
-// worthRetrying can ignore the method, because every call here is safe to repeat.
+// worthRetrying is retryablehttp's policy, less timeouts and refusals. Every call here
+// is safe to repeat, whatever its method.
 func worthRetrying(ctx context.Context, response *http.Response, err error) (bool, error) {
 	if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
 		return false, nil
@@ -198,7 +199,8 @@ func (c *Client) callRM(ctx context.Context, request call) error {
 			continue
 		}
 		tried = append(tried, base)
-		// A redirect is only the word of a server, and earns no secret.
+		// The secret goes only to the configured RMs, not to an address that a redirect
+		// named.
 		err := c.exchange(ctx, c.rm, base, slices.Contains(c.urls, base), request)
 		silent, ok := errors.AsType[*noAnswer](err)
 		if !ok {
@@ -291,7 +293,8 @@ func (c *Client) newRequest(ctx context.Context, base string, request call) (*re
 	return httpRequest, err
 }
 
-// failure tells a server's refusal from a standby's redirect and a gateway's apology.
+// failure classes a reply that is not a success. A standby's redirect and a gateway's
+// error are no answer; all else is the server's refusal.
 func failure(base string, response *http.Response) error {
 	if response.StatusCode/100 == 3 {
 		standby := &noAnswer{server: base, cause: errors.New("a standby")}

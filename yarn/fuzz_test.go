@@ -34,8 +34,8 @@ func FuzzIPCReplies(f *testing.F) {
 		reply := rpc.Decode(data)
 		decodeRegistration(reply)
 		_ = startFailures.first(reply)
-		_, allocation, tokens := decodeAllocation(reply)
-		for _, granted := range allocation.Granted {
+		_, response, tokens := decodeAllocateResponse(reply)
+		for _, granted := range response.Granted {
 			if _, kept := tokens.containers[granted.ID]; !kept || granted.AskID < 0 {
 				t.Errorf("%+v has no token, or a negative ask", granted)
 			}

@@ -126,16 +126,16 @@ func (a *attempt) register() yarn.Registration {
 // beat is one heartbeat. It fails the test for any error but an unreachable RM.
 func (a *attempt) beat(request yarn.AllocateRequest) {
 	a.t.Helper()
-	news, err := a.Allocate(a.t.Context(), request)
+	response, err := a.Allocate(a.t.Context(), request)
 	if !errors.Is(err, yarn.ErrUnreachable) {
 		must.Succeed(a.t, err)
 	}
-	a.heard.Granted = append(a.heard.Granted, news.Granted...)
-	a.heard.Completed = append(a.heard.Completed, news.Completed...)
-	a.heard.Refused = append(a.heard.Refused, news.Refused...)
-	a.heard.Recovered = append(a.heard.Recovered, news.Recovered...)
-	a.heard.Preempting = append(a.heard.Preempting, news.Preempting...)
-	a.heard.Nodes = append(a.heard.Nodes, news.Nodes...)
+	a.heard.Granted = append(a.heard.Granted, response.Granted...)
+	a.heard.Completed = append(a.heard.Completed, response.Completed...)
+	a.heard.Refused = append(a.heard.Refused, response.Refused...)
+	a.heard.Recovered = append(a.heard.Recovered, response.Recovered...)
+	a.heard.Preempting = append(a.heard.Preempting, response.Preempting...)
+	a.heard.Nodes = append(a.heard.Nodes, response.Nodes...)
 }
 
 func (a *attempt) ask(asks ...yarn.Ask) {

@@ -40,8 +40,8 @@ func decodeRegistration(reply fields) (Registration, grantedTokens) {
 	}, grantedTokens{nodes: decodeNodeTokens(reply.Messages(6))}
 }
 
-func decodeAllocation(reply fields) (responseID int32, allocation AllocateResponse, tokens grantedTokens) {
-	allocation = AllocateResponse{
+func decodeAllocateResponse(reply fields) (responseID int32, response AllocateResponse, tokens grantedTokens) {
+	response = AllocateResponse{
 		Completed:  convert(reply.Messages(4), decodeStatus),
 		Headroom:   decodeResource(reply.Message(5)),
 		Nodes:      convert(reply.Messages(6), decodeNodeUpdate),
@@ -51,10 +51,10 @@ func decodeAllocation(reply fields) (responseID int32, allocation AllocateRespon
 	tokens = grantedTokens{master: decodeToken(reply, 12), nodes: decodeNodeTokens(reply.Messages(9)), containers: map[string][]byte{}}
 	for _, granted := range reply.Messages(3) {
 		container := decodeContainer(granted)
-		allocation.Granted = append(allocation.Granted, container)
+		response.Granted = append(response.Granted, container)
 		tokens.containers[container.ID] = slices.Clone(granted.Bytes(6))
 	}
-	return int32(reply.Int(2)), allocation, tokens
+	return int32(reply.Int(2)), response, tokens
 }
 
 func decodeFinished(reply fields) bool { return reply.Int(1) != 0 }

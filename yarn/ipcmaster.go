@@ -85,7 +85,7 @@ func (t *ipcTransport) allocate(ctx context.Context, responseID int32, changes b
 	if err != nil {
 		return 0, AllocateResponse{}, err
 	}
-	next, allocation, tokens := decodeAllocation(reply)
+	next, response, tokens := decodeAllocateResponse(reply)
 	if err := reply.Err(); err != nil {
 		return 0, AllocateResponse{}, err
 	}
@@ -94,7 +94,7 @@ func (t *ipcTransport) allocate(ctx context.Context, responseID int32, changes b
 	if len(tokens.master.Identifier) > 0 {
 		t.token = tokens.master
 	}
-	return next, allocation, nil
+	return next, response, nil
 }
 
 func (t *ipcTransport) finish(ctx context.Context, status FinalStatus, diagnostics string) (bool, error) {
@@ -167,8 +167,9 @@ func refusalOf(server string, err error) *RefusedError {
 	return &RefusedError{Server: server, Exception: remote.Exception(), Message: summary(remote.Message)}
 }
 
-// attemptOverIfDisowned takes a refused token as the end too: the RM forgets an
-// attempt's token with the attempt, and nothing can replace it.
+// attemptOverIfDisowned adds ErrAttemptOver if the RM does not know the attempt, or
+// refuses its token. The RM forgets the two together, and there is no way to get a new
+// token.
 func attemptOverIfDisowned(refusal *RefusedError) error {
 	if threw(refusal, "ApplicationAttemptNotFoundException", "InvalidToken") {
 		return fmt.Errorf("%w: %w", ErrAttemptOver, refusal)

@@ -77,7 +77,8 @@ func (n *nodeManagers) start(ctx context.Context, container Container, launch La
 	if err == nil || errors.Is(err, ErrUnreachable) {
 		return err
 	}
-	// A node refuses a second start, which is also what a lost reply leads to.
+	// If the reply to an earlier try was lost, the node refuses this one as a second
+	// start. So ask whether it has the container.
 	known, statusErr := n.knows(ctx, container)
 	switch {
 	case known:

@@ -18,8 +18,8 @@ var (
 	unsafeInValue = []string{`"`, "`", `\`, "$(", "\x00"}
 )
 
-// validate refuses what YARN's launch script would run or mangle. It is a net
-// under the rule that users' text travels encoded, not a way around it.
+// validate refuses what YARN's launch script would run or mangle. It only catches
+// mistakes: callers must still encode any text of users.
 func (l LaunchContext) validate() error {
 	if strings.TrimSpace(l.Command) == "" {
 		return errors.New("the launch command is empty")

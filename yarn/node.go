@@ -51,7 +51,7 @@ func (c *Client) getFromNode(ctx context.Context, node, path string, reply any) 
 	return nodeError(c.exchange(ctx, c.node, c.nodeURL(node), true, request))
 }
 
-// nodeURL borrows the RM's scheme, since one policy sets both.
+// nodeURL uses the RM's scheme, since yarn.http.policy sets it for the nodes too.
 func (c *Client) nodeURL(node string) string {
 	scheme, _, _ := strings.Cut(c.urls[0], "://")
 	return scheme + "://" + withoutScheme(node)

@@ -47,10 +47,10 @@ func (t *restTransport) allocate(ctx context.Context, responseID int32, changes 
 	}}
 	var reply struct {
 		ResponseID int32            `json:"responseId"`
-		Allocation AllocateResponse `json:"allocation"`
+		Response   AllocateResponse `json:"allocation"`
 	}
 	err := t.post(ctx, "/allocate", body, &reply)
-	return reply.ResponseID, reply.Allocation, err
+	return reply.ResponseID, reply.Response, err
 }
 
 func (t *restTransport) finish(ctx context.Context, status FinalStatus, diagnostics string) (bool, error) {

@@ -75,11 +75,11 @@ func TestEveryAskIsAnsweredOnceThroughLossesAndRestarts(t *testing.T) {
 		must.Get(s.Register(t.Context(), RegisterRequest{}))(t)
 		got, want := map[int64]string{}, map[int64]string{}
 		beat := func(asks ...Ask) {
-			news, _ := s.Allocate(t.Context(), AllocateRequest{Asks: asks})
-			for _, container := range news.Granted {
+			response, _ := s.Allocate(t.Context(), AllocateRequest{Asks: asks})
+			for _, container := range response.Granted {
 				got[container.AskID] += "granted"
 			}
-			for _, refusal := range news.Refused {
+			for _, refusal := range response.Refused {
 				got[refusal.AskID] += "refused"
 			}
 		}

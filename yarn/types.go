@@ -57,7 +57,7 @@ type RegisterRequest struct {
 	TrackingURL string `json:"trackingUrl"`
 }
 
-// Registration is the RM's welcome.
+// Registration is the RM's answer to Register.
 type Registration struct {
 	Queue string `json:"queue"`
 	// Maximum is the largest container that the RM grants.

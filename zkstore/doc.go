@@ -9,6 +9,8 @@
 //	Store.Claim    ─► Writer   job and task statuses; fenced by the next
 //	                           ApplicationMaster or by the end of the attempt
 //
+// A [Table] holds other packages' small records, which the store does not interpret.
+//
 // A fenced writer gets [ErrFenced] and has changed nothing. A write whose reply
 // is lost is settled by reading back. [ErrUnavailable] is returned only when
 // that fails too, and the call may then be repeated.

@@ -35,7 +35,7 @@ func (e *FormatError) Error() string {
 // clients write. The body follows it, and the whole is gzipped when large.
 type header struct {
 	Format int `json:"format"`
-	// Life tells the lives of a ledger record apart.
+	// Life tells a Table's record from an earlier one of the same name. See Version.
 	Life string `json:"life,omitempty"`
 }
 

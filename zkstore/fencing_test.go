@@ -159,7 +159,7 @@ func TestAbandonedSaveCannotOverwriteALaterOne(t *testing.T) {
 
 func TestLedgerVersionsNeverRecur(t *testing.T) {
 	everywhere(t, func(s *site) {
-		ctx, ledger := s.Context(), s.open().Ledger()
+		ctx, table := s.Context(), s.open().Ledger()
 		entry := func(key, data string, version zkstore.Version) zkstore.Entry {
 			e := zkstore.Entry{Folder: "a/b", Key: key, Version: version}
 			if data != "" {
@@ -168,12 +168,12 @@ func TestLedgerVersionsNeverRecur(t *testing.T) {
 			return e
 		}
 		var absent zkstore.Version
-		first := must.Get(ledger.Commit(ctx, entry("..", "one", absent)))(s)[0]
-		fails(s, errOf(ledger.Commit(ctx, entry("..", "two", absent))), zkstore.ErrConflict)
-		must.Get(ledger.Commit(ctx, entry("..", "", first)))(s)
-		must.Get(ledger.Commit(ctx, entry("..", "one", absent)))(s)
-		fails(s, errOf(ledger.Commit(ctx, entry("other", "x", absent), entry("..", "stale", first))), zkstore.ErrConflict)
-		all := must.Get(ledger.ReadAll(ctx, "a/b"))(s)
+		first := must.Get(table.Commit(ctx, entry("..", "one", absent)))(s)[0]
+		fails(s, errOf(table.Commit(ctx, entry("..", "two", absent))), zkstore.ErrConflict)
+		must.Get(table.Commit(ctx, entry("..", "", first)))(s)
+		must.Get(table.Commit(ctx, entry("..", "one", absent)))(s)
+		fails(s, errOf(table.Commit(ctx, entry("other", "x", absent), entry("..", "stale", first))), zkstore.ErrConflict)
+		all := must.Get(table.ReadAll(ctx, "a/b"))(s)
 		must.Match(s, "records", len(all), 1)
 		must.Match(s, "record", all[0].Key+"="+string(all[0].Data), "..=one")
 	})

@@ -57,8 +57,8 @@ func fill(t testing.TB, store *zkstore.Store) {
 	update.History = []framework.TaskAttempt{{TaskRoleName: "worker", ContainerStatus: container, StderrTail: "out of memory"}}
 	writer := must.Get(live.claim(store, 1, 2))(t)
 	must.Succeed(t, writer.Save(ctx, update))
-	for _, ledger := range []zkstore.Table{writer.Ledger(), store.Private()} {
-		must.Get(ledger.Commit(ctx, zkstore.Entry{Folder: "a folder", Key: "node:1", Data: []byte("any bytes\n\x00")}))(t)
+	for _, table := range []zkstore.Table{writer.Ledger(), store.Private()} {
+		must.Get(table.Commit(ctx, zkstore.Entry{Folder: "a folder", Key: "node:1", Data: []byte("any bytes\n\x00")}))(t)
 	}
 	must.Succeed(t, store.UpdateLauncherRequest(ctx, func(request *framework.LauncherRequest) error {
 		request.ClusterConfiguration.Nodes = map[string]*framework.NodeConfiguration{"node1": {GPUType: new("H100")}}
@@ -87,8 +87,8 @@ func readEverything(ctx context.Context, store *zkstore.Store) (seen map[string]
 	note("history")(store.TaskHistory(ctx, "live"))
 	note("override")(store.ProgressOverride(ctx, "live"))
 	note("migrations")(store.Migrations(ctx, "live"))
-	for name, ledger := range map[string]zkstore.Table{"ledger": store.Ledger(), "private": store.Private()} {
-		entry, err := ledger.Get(ctx, "a folder", "node:1")
+	for name, table := range map[string]zkstore.Table{"ledger": store.Ledger(), "private": store.Private()} {
+		entry, err := table.Get(ctx, "a folder", "node:1")
 		note(name)(entry.Data, err)
 	}
 	return seen, errs

@@ -91,9 +91,9 @@ func (s *Store) Task(ctx context.Context, name, role string, index int) (framewo
 	return tasks[at].Status, nil
 }
 
-// WatchStatus signals changes to a framework's record, job, tasks and history,
-// until ctx ends. The framework must have a Record, or a request that a Store
-// wrote: to await any other would mean listing every framework.
+// WatchStatus signals changes to a framework's record, job, tasks and history, until ctx
+// ends. The framework must already have a Record, or a request that a Store wrote.
+// ZooKeeper could tell of any other only through a watch on the list of all frameworks.
 func (s *Store) WatchStatus(ctx context.Context, name string) <-chan struct{} {
 	return follow(ctx, func(watcher *Watcher) error {
 		paths := []string{revisionPath(name)}

@@ -46,9 +46,9 @@ func gatePath(name, uid string, attempt int) string {
 	return recordPath(name) + "/Gate-" + element(uid) + "-" + strconv.Itoa(attempt)
 }
 
-// pulsePath is written along with the job record. Servers watch it instead of
-// that record because it goes with the gate, and takes their watches with it:
-// the ZooKeeper client cannot remove a watch.
+// pulsePath is written whenever the job record is, and servers watch it in that record's
+// place. The ZooKeeper client cannot remove a watch, but this node is deleted when the
+// attempt ends, and its watches go with it.
 func pulsePath(name string) string { return recordPath(name) + "/Pulse" }
 
 // element makes one path element of any text. Valid names of frameworks and

@@ -59,7 +59,8 @@ func (s *Store) Campaign(ctx context.Context, url string) (*Leader, error) {
 
 func (s *Store) awaitTerm(ctx context.Context, me []byte, watcher *Watcher, changed <-chan struct{}) (int32, error) {
 	for {
-		// The term comes first: whoever takes the lead after this read raises it.
+		// Read the term before the leader. If a rival takes the lead after that, it raises
+		// the term, and the write below fails.
 		_, term, err := s.backend.Get(ctx, termPath, nil)
 		if err != nil {
 			return 0, err

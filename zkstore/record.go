@@ -135,6 +135,8 @@ func reopens(old, next *Record) bool {
 	return next.Live() && old.Attempt == next.Attempt && !old.Live() && old.Status.FrameworkState != framework.FrameworkWaiting
 }
 
+// gateOps returns the writes that close the gate of an attempt that is no longer live,
+// and open that of one that has become so. See gatePath.
 func (s *Store) gateOps(ctx context.Context, name string, old, next *Record) ([]Op, error) {
 	if old.Live() && next.Live() && old.Attempt == next.Attempt {
 		return nil, nil

@@ -112,7 +112,9 @@ func (s *Store) updateRequest(ctx context.Context, f fence, name string, change 
 // missing or invalid.
 func (s *Store) writeRequest(ctx context.Context, f fence, name string, next func(Request, error) (framework.Request, error)) error {
 	return retryOnConflict(ctx, func() error {
-		// A version alone would let this write land on a later life of the name.
+		// A request that is deleted and created again starts at version 0 again, so its
+		// version cannot show that. Every deletion raises the version of this node, which
+		// the write checks too.
 		_, deletions, err := s.backend.Get(ctx, deletionsPath, nil)
 		if err != nil {
 			return err

@@ -193,9 +193,10 @@ func (l *Leader) GrantAccess(ctx context.Context, name, uid string) ([]byte, err
 	return encode(granted)
 }
 
-// shareRequest sets the ACLs that a request could not be created with: its uid
-// comes from its creation. The present life always gets them, so that a late call
-// neither locks it out nor lets an earlier life in.
+// shareRequest gives a request, and the nodes below it, the ACLs of its life. It could
+// not be created with them, since its uid comes from its creation. If the name turns out
+// to have a newer life, the ACLs are set again for that one, so a late call neither
+// locks it out nor lets the old life in.
 func (l *Leader) shareRequest(ctx context.Context, z *zooKeeper, name, uid string) error {
 	path := requestPath(name)
 	below, err := l.store.descendants(ctx, path)

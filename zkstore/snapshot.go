@@ -105,7 +105,8 @@ func (s *Store) Snapshot(ctx context.Context, name string, watcher *Watcher) (Sn
 func (s *Store) liveJob(ctx context.Context, name string, record *Record) (*Job, error) {
 	job, err := s.Job(ctx, name)
 	if errors.Is(err, ErrDamaged) {
-		// Its AM, which runs as a user, must not keep the framework from being stopped.
+		// The AM writes this record, and runs as a user. If damage to it were an error, the
+		// framework could never be stopped.
 		job = Job{}
 		err = nil
 	}

@@ -70,7 +70,8 @@ func Open(ctx context.Context, backend Backend) (*Store, error) {
 func (s *Store) Close() error { return s.backend.Close() }
 
 func (s *Store) checkRoot(ctx context.Context) error {
-	// The children come first: a root laid out between the reads then has its data.
+	// Another server may lay the root out between these two reads. In the other order that
+	// would look like children under a root with no data, and be refused as foreign.
 	children, _, err := s.backend.Children(ctx, "/", nil)
 	if err != nil {
 		return err
@@ -154,7 +155,8 @@ func (s *Store) commit(ctx context.Context, f fence, ops []Op, landed func() (bo
 	}
 	err := s.backend.Multi(ctx, ops...)
 	resends := 0
-	// A backend that has found no server for seconds has been patient enough.
+	// After errNotSent the backend has already waited seconds for a server, so that is not
+	// tried again.
 	for ; errors.Is(err, ErrUnavailable) && !errors.Is(err, errNotSent) && resends < maxResends; resends++ {
 		err = s.backend.Multi(ctx, ops...)
 	}
@@ -181,7 +183,8 @@ func (s *Store) holds(ctx context.Context, path string, data []byte) func() (boo
 	}
 }
 
-// retryOnConflict repeats a read-and-write for as long as other writers win.
+// retryOnConflict repeats a read-and-write for as long as the write is refused because
+// another writer came between.
 func retryOnConflict(ctx context.Context, try func() error) error {
 	for round := 1; ; round++ {
 		if err := try(); failedOp(err) < 0 {

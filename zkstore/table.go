@@ -8,28 +8,29 @@ import (
 	"slices"
 )
 
-// Table holds small shared records that are changed by compare-and-set. The
-// store gives them no meaning. A record is named by a folder and a key, either of
-// which may be any text, and folders come into being as they are needed.
+// Table holds small shared records that are changed by compare-and-set. The store gives
+// them no meaning. A record is named by a folder and a key, either of which may be any
+// text, and folders are created as they are needed.
 type Table struct {
 	store *Store
 	fence fence
 	root  string
 }
 
-// Ledger returns the ledger with no fence on its writes.
+// Ledger returns the table under /Ledger, which servers and AMs share. Its writes are
+// not fenced.
 func (s *Store) Ledger() Table { return Table{store: s, root: ledgerPath} }
 
-// Private returns a second ledger, which ACLs keep from the AMs.
+// Private returns the table under /Private, which ACLs keep from the AMs.
 func (s *Store) Private() Table { return Table{store: s, root: privatePath} }
 
-// Ledger returns the ledger behind the AM's fence.
+// Ledger is Store.Ledger behind the AM's fence.
 func (w *Writer) Ledger() Table { return Table{store: w.store, fence: w.fence, root: ledgerPath} }
 
-// Ledger returns the ledger behind the leader's fence.
+// Ledger is Store.Ledger behind the leader's fence.
 func (l *Leader) Ledger() Table { return Table{store: l.store, fence: l.fence, root: ledgerPath} }
 
-// Entry is a record of the ledger.
+// Entry is a record of a Table.
 type Entry struct {
 	Folder, Key string
 	// Data is nil for a record that does not exist.
@@ -159,7 +160,7 @@ func (e Entry) ops(path string) ([]Op, Version) {
 	return []Op{createOp(path, pack(header{Life: life}, e.Data)), createOp(path+"/"+life, nil)}, Version{life: life}
 }
 
-// missingFolder returns the folder for want of which a creation failed.
+// missingFolder returns the folder that has to be created, if that is why ops failed.
 func missingFolder(err error, ops []Op) (string, bool) {
 	opErr, ok := errors.AsType[*OpError](err)
 	if !ok || !errors.Is(err, ErrNotFound) {

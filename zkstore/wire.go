@@ -84,8 +84,9 @@ func (c *wireConn) readHead() error {
 	return nil
 }
 
-// takeZxid passes over events and pings, whose xid is negative. They are no proof
-// that every earlier event has arrived.
+// takeZxid remembers a reply's zxid, and hides it from the library. It skips events and
+// pings, whose xid is negative: their zxid does not prove that every earlier event has
+// arrived.
 func (c *wireConn) takeZxid(head []byte) {
 	xid := int32(binary.BigEndian.Uint32(head[lengthBytes:]))
 	zxid := int64(binary.BigEndian.Uint64(head[replyZxidAt:]))

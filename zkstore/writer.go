@@ -28,7 +28,8 @@ type Writer struct {
 
 type gateRecord struct {
 	MasterAttempt int `json:"masterAttempt"`
-	// Token lets a claim whose reply was lost know itself.
+	// Token is random, so that a claim whose reply was lost can tell by reading back
+	// whether it landed.
 	Token string `json:"token,omitempty"`
 }
 

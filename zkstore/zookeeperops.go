@@ -46,7 +46,8 @@ func read[T any](
 	}
 	r, err := call(ctx, z, once)
 	if errors.Is(err, zk.ErrConnectionClosed) {
-		// A move to another server of the ensemble should not show.
+		// The client may only be moving to another server of the ensemble, which callers
+		// need not see.
 		r, err = call(ctx, z, once)
 	}
 	if err != nil {

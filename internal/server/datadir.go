@@ -30,8 +30,9 @@ var (
 const (
 	// lockFile is locked by the server for as long as it uses the folder, and holds its process id.
 	lockFile = "lock"
-	// addressFile holds the server's URL, and is locked for as long as that is
-	// true. It is a lock of its own so that those who test it hinder nobody.
+	// addressFile holds the server's URL, and is locked while the server answers there.
+	// Find tests this lock and not lockFile's, so that it never gets in the way of a
+	// server that is starting.
 	addressFile = "address"
 	// portFile holds the last port that a server chose for itself.
 	portFile  = "port"

@@ -64,7 +64,8 @@ func (s *server) hostGuard() *api.HostGuard {
 	}
 }
 
-// ownUser is an admin, so a process with no user name gets one that no caller can have.
+// ownUser names the user of this process, who is an admin. If there is no name, it
+// returns one that is invalid for callers, so that nobody is an admin by that rule.
 func ownUser() string {
 	if current, err := user.Current(); err == nil {
 		return current.Username

@@ -62,7 +62,8 @@ func copyExecutable(to string) error {
 	return pending.CloseAtomicallyReplace()
 }
 
-// removeOtherExecutables is for when no container can be using them.
+// removeOtherExecutables deletes the copies of earlier builds. Call it only while no
+// container runs, since one may be using them.
 func removeOtherExecutables(kept string) error {
 	own := filepath.Dir(kept)
 	entries, err := os.ReadDir(filepath.Dir(own))

@@ -10,9 +10,10 @@ import (
 	"github.com/heddle/heddle/internal/server/service"
 )
 
-// connectHDFS insists on the file system that --hdfs names. Heddle needs none, so
-// the cluster's default is otherwise only a place for tasks to read sources from,
-// and is written to if the admin has shown that wish and the server is able.
+// connectHDFS decides what HDFS is used for. If --hdfs names one, the server must be
+// able to make its root folder there. Otherwise tasks may read sources from the
+// cluster's default file system, and the server tries to write there only if the admin
+// has given --hadoop-conf-dir or --hdfs-root.
 func (s *server) connectHDFS(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, contactTimeout)
 	defer cancel()

@@ -20,7 +20,8 @@ import (
 	"github.com/heddle/heddle/yarn"
 )
 
-// listen comes early, so that a taken port is reported before anything has started.
+// listen runs before the store and the cluster start, so that a taken port is reported
+// at once.
 func (s *server) listen(ctx context.Context) (err error) {
 	if err := checkExposure(s.config); err != nil {
 		return err
@@ -69,8 +70,8 @@ func isLoopback(hostPort string) bool {
 	return err == nil && address.IP.IsLoopback()
 }
 
-// openListener, given port 0, prefers the port that it had last time, which
-// running tasks and open browsers still know.
+// openListener opens --listen. For port 0 it first tries the port of the last run, which
+// running tasks and open browsers still use.
 func openListener(config configs.Config, data *dataDir) (net.Listener, error) {
 	address, err := net.ResolveTCPAddr("tcp", config.Listen)
 	if err != nil {

@@ -41,10 +41,10 @@ func TestFaults(t *testing.T) {
 	}})
 	for _, fault := range []struct {
 		name, config string
-		test         func(*stage)
+		test         func(*scenario)
 	}{
-		{name: "None", test: func(s *stage) { s.open().survive(time.Now) }},
-		{name: "AMKilled", test: func(s *stage) { s.open().survive(s.killMaster) }},
+		{name: "None", test: func(s *scenario) { s.open().survive(time.Now) }},
+		{name: "AMKilled", test: func(s *scenario) { s.open().survive(s.killMaster) }},
 		{name: "AMFrozen", test: masterFrozen},
 		{name: "AMKilledTwice", test: masterKilledTwice, config: "am: {failure-window: 1h}"},
 		{name: "AMAndOnlyServerKilled", test: masterAndOnlyServerKilled},
@@ -60,11 +60,11 @@ func TestFaults(t *testing.T) {
 		{name: "RMRestarted", test: rmRestarted},
 		{name: "KeysRolled", test: keysRolled},
 	} {
-		t.Run(fault.name, func(t *testing.T) { fault.test(newStage(t, cluster, harness.Options{Config: fault.config})) })
+		t.Run(fault.name, func(t *testing.T) { fault.test(newScenario(t, cluster, harness.Options{Config: fault.config})) })
 	}
 }
 
-func masterFrozen(s *stage) {
+func masterFrozen(s *scenario) {
 	s.open().survive(func() time.Time {
 		harness.Signal(s, s.steady.MasterPID(), syscall.SIGSTOP)
 		return time.Now()
@@ -72,7 +72,7 @@ func masterFrozen(s *stage) {
 }
 
 // masterKilledTwice goes past YARN's cap on attempts, which ends every container.
-func masterKilledTwice(s *stage) {
+func masterKilledTwice(s *scenario) {
 	s.open(func(d *framework.Descriptor) { d.RetryPolicy.FancyRetryPolicy = true })
 	s.killMaster()
 	s.awaitResubmission(s.killMaster())
@@ -83,7 +83,7 @@ func masterKilledTwice(s *stage) {
 
 // masterAndOnlyServerKilled leaves the next AM nowhere to get its binary, for
 // longer than YARN waits for an AM.
-func masterAndOnlyServerKilled(s *stage) {
+func masterAndOnlyServerKilled(s *scenario) {
 	s.open().survive(func() time.Time {
 		server, master := s.servers[0], s.steady.MasterPID()
 		server.Kill()
@@ -101,11 +101,11 @@ func masterAndOnlyServerKilled(s *stage) {
 	})
 }
 
-func leads(s *stage, server *harness.Server) bool {
+func leads(s *scenario, server *harness.Server) bool {
 	return must.Get(server.Server(s.Context()))(s).Leader
 }
 
-func leadingServerKilled(s *stage) {
+func leadingServerKilled(s *scenario) {
 	leader := s.servers[0]
 	must.Eventually(s, "the first server to lead", func() bool { return leads(s, leader) })
 	s.servers = append(s.servers, leader.StartPeer())
@@ -120,12 +120,12 @@ func leadingServerKilled(s *stage) {
 	s.close()
 }
 
-func zooKeeperLeaderKilled(s *stage) {
+func zooKeeperLeaderKilled(s *scenario) {
 	s.open().survive(func() time.Time { return s.crash(must.Get(s.cluster.ZooKeeperLeader(s.Context()))(s)) })
 }
 
 // zooKeeperCutOff drops the traffic of the server and the AMs until their sessions are over.
-func zooKeeperCutOff(s *stage) {
+func zooKeeperCutOff(s *scenario) {
 	server, link := s.servers[0], startRelay(s.T, s.cluster.ZooKeeperHosts())
 	server.Stop()
 	server.Flags[slices.Index(server.Flags, "--zookeeper")+1] = strings.Join(link.addresses, ",")
@@ -150,7 +150,7 @@ func zooKeeperCutOff(s *stage) {
 }
 
 // gangHeld has a gang wait for its last GPU until YARN would have taken unused containers back.
-func gangHeld(s *stage) {
+func gangHeld(s *scenario) {
 	const freeGPUs = 6
 	s.open()
 	blocker := s.submit("blocker", s.describe(1, 1, forever))
@@ -186,7 +186,7 @@ func containers(job client.Snapshot) (ids []string) {
 
 // virtualMemory shows what the check costs those who ask for too little. That it
 // spares the others is shown by every case, since it is always on.
-func virtualMemory(s *stage) {
+func virtualMemory(s *scenario) {
 	s.open()
 	smallTask, smallMaster := s.describe(1, 1, forever), s.describe(1, 0, forever)
 	smallTask.TaskRoles["worker"].TaskService.Resource.MemoryMB = 256
@@ -212,7 +212,7 @@ func virtualMemory(s *stage) {
 }
 
 // nodeStalled freezes the node that Heddle would choose for the next task, for less than the expiry.
-func nodeStalled(s *stage) {
+func nodeStalled(s *scenario) {
 	plan := must.Get(s.open().api().DryRun(s.Context(), "next", s.describe(1, 1, forever)))(s)
 	thaw := s.freeze(s.nodeManager(plan.Placements[0].Host))
 	s.awaitControl(time.Now())
@@ -220,7 +220,7 @@ func nodeStalled(s *stage) {
 	s.close()
 }
 
-func nodeStalledForLong(s *stage) {
+func nodeStalledForLong(s *scenario) {
 	task, node := s.open().bystander()
 	thaw := s.freeze(node)
 	s.awaitRerun(time.Now(), task)
@@ -230,21 +230,21 @@ func nodeStalledForLong(s *stage) {
 }
 
 // nodeManagerKilled leaves the node's containers running, with only the AM to end them.
-func nodeManagerKilled(s *stage) {
+func nodeManagerKilled(s *scenario) {
 	task, node := s.open().bystander()
 	s.awaitRerun(s.crash(node), task)
 	s.survive(func() time.Time { return s.restart(node) })
 }
 
-func (s *stage) activeRM() rig.Daemon {
+func (s *scenario) activeRM() rig.Daemon {
 	return must.Get(s.cluster.ActiveResourceManager(s.Context()))(s)
 }
 
-func rmFailover(s *stage) {
+func rmFailover(s *scenario) {
 	s.open().survive(func() time.Time { return s.crash(s.activeRM()) })
 }
 
-func rmRestarted(s *stage) {
+func rmRestarted(s *scenario) {
 	s.open().survive(func() time.Time {
 		s.crash(rig.ResourceManager(1))
 		s.crash(rig.ResourceManager(2))
@@ -253,7 +253,7 @@ func rmRestarted(s *stage) {
 }
 
 // keysRolled waits until the keys behind the AM's first tokens are two generations old.
-func keysRolled(s *stage) {
+func keysRolled(s *scenario) {
 	s.open()
 	log := s.cluster.LogFile(s.activeRM())
 	earlier := len(must.Get(os.ReadFile(log))(s))

@@ -23,7 +23,7 @@ import (
 )
 
 // close checks the promises that hold through any fault.
-func (s *stage) close() {
+func (s *scenario) close() {
 	s.Helper()
 	now := s.steady.Snapshot()
 	s.equal("the steady job's applications", now.FrameworkAttempt, s.before.FrameworkAttempt)
@@ -43,7 +43,7 @@ func (s *stage) close() {
 }
 
 // requireFree requires that a job has spent no retry.
-func (s *stage) requireFree(job client.Snapshot) {
+func (s *scenario) requireFree(job client.Snapshot) {
 	s.Helper()
 	spent := job.Status.RetryState.RetriedCount
 	for _, task := range job.Tasks {
@@ -54,7 +54,7 @@ func (s *stage) requireFree(job client.Snapshot) {
 
 // requireNoTrace deletes every job, and waits until no process, container, lease
 // or record is left.
-func (s *stage) requireNoTrace() {
+func (s *scenario) requireNoTrace() {
 	var names, applications []string
 	for _, job := range s.jobs {
 		names = append(names, job.Name)
@@ -107,7 +107,7 @@ func identities(tasks []framework.TaskStatus) (texts []string) {
 	return texts
 }
 
-func (s *stage) equal(what string, got, want any) {
+func (s *scenario) equal(what string, got, want any) {
 	s.Helper()
 	if diff := cmp.Diff(want, got); diff != "" {
 		s.Fatalf("%s (-want +got):\n%s", what, diff)

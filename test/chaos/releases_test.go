@@ -23,12 +23,12 @@ func TestOtherReleases(t *testing.T) {
 			})
 			t.Run("AMKilledTwice", func(t *testing.T) {
 				// This cluster allows Heddle its three attempts.
-				s := newStage(t, cluster, harness.Options{HDFS: true, Config: "am: {failure-window: 1h}"}).open()
+				s := newScenario(t, cluster, harness.Options{HDFS: true, Config: "am: {failure-window: 1h}"}).open()
 				s.killMaster()
 				s.survive(s.killMaster)
 			})
 			t.Run("RMRestartedWithoutRecovery", func(t *testing.T) {
-				s := newStage(t, cluster, harness.Options{}).open()
+				s := newScenario(t, cluster, harness.Options{}).open()
 				s.crash(rig.ResourceManager(1))
 				s.awaitResubmission(s.restart(rig.ResourceManager(1)))
 				s.close()

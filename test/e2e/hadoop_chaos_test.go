@@ -128,12 +128,12 @@ func (r *rival) beat(ctx context.Context) {
 		request.Release = r.held[:1]
 		r.held = r.held[1:]
 	}
-	news, _ := r.Allocate(ctx, request) // If the rival fails, Heddle gets the contested nodes, and the test fails.
-	r.note(news)
+	response, _ := r.Allocate(ctx, request) // If the rival fails, Heddle gets the contested nodes, and the test fails.
+	r.note(response)
 }
 
-func (r *rival) note(news yarn.AllocateResponse) {
-	for _, container := range news.Granted {
+func (r *rival) note(response yarn.AllocateResponse) {
+	for _, container := range response.Granted {
 		r.held = append(r.held, container.ID)
 	}
 }

@@ -80,7 +80,7 @@ type account struct {
 // schedule is the timing of one kind of token.
 type schedule struct {
 	replaceAt time.Time
-	// period is a quarter of the time for which a token lives unattended.
+	// period is a quarter of the time for which a token lives without renewal.
 	period  time.Duration
 	retryAt time.Time
 }
@@ -89,7 +89,8 @@ func newSchedule(unattended, lifetime time.Duration) schedule {
 	return schedule{replaceAt: time.Now().Add(lifetime / 2), period: min(max(unattended/4, time.Second), maxPeriod)}
 }
 
-// try runs work unless it has just failed, and returns when to come back.
+// try runs work unless it has just failed, and returns how long the holder may wait
+// before it calls again.
 func (t *schedule) try(work func() error) (time.Duration, error) {
 	if time.Now().Before(t.retryAt) {
 		return retryWait, nil

@@ -88,7 +88,8 @@ func (f *FS) dialNameNode(ctx context.Context, network, address string) (net.Con
 		return nil, err
 	}
 	if f.byProxy() {
-		// A proxy is refused only with the first call, in a way that the library cannot read.
+		// The NameNode refuses a proxy only at the first call, with an error that the
+		// library cannot read. So make a call here.
 		if _, err := conn.Call(ctx, "getServerDefaults", nil); err != nil {
 			_ = conn.Close() // The refusal may have closed it already.
 			return nil, err

@@ -80,7 +80,8 @@ func (l *Login) open(service string) (*Session, error) {
 		return nil, err
 	}
 	authenticator.Cksum = contextFlags(gssapi.ContextFlagInteg | gssapi.ContextFlagConf | gssapi.ContextFlagReplay | gssapi.ContextFlagSequence)
-	// This makes the token's frame. Its own request would have no key of the session's.
+	// Only the token's frame is used. The request that gokrb5 puts in it has no subkey,
+	// and is replaced below.
 	token, err := spnego.NewKRB5TokenAPREQ(kdc, ticket, key, nil, nil)
 	if err != nil {
 		return nil, err

@@ -76,8 +76,9 @@ func namespaceOf(name string) string {
 	return namespace
 }
 
-// checkOwner goes by the descriptor's user. A free name is settled here, since
-// somebody else may have taken it by the time that the handler looks.
+// checkOwner lets a personal token touch only a framework whose descriptor names its
+// user. If there is no such framework, a delete ends here as a success: were it left to
+// the handler, another user might have created the name by then.
 func (a *API) checkOwner(ctx context.Context, c *call) error {
 	c.confined = true
 	view, err := a.view(ctx, c.name())

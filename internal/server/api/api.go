@@ -208,8 +208,8 @@ func (a *API) refuse(c *call, err error) {
 	c.sendJSON(refusal.StatusCode, refusal)
 }
 
-// recoverPanic keeps a bug from reaching further than one request, and its stack
-// trace from reaching the caller.
+// recoverPanic turns a handler's panic into a refusal. The stack trace goes to the log,
+// not to the caller.
 func (a *API) recoverPanic(c *call) {
 	cause := recover()
 	if err, ok := cause.(error); ok && errors.Is(err, http.ErrAbortHandler) {

@@ -12,7 +12,8 @@ import (
 	"github.com/heddle/heddle/internal/protocol"
 )
 
-// authenticate comes before the server spends anything on a request.
+// authenticate runs before the body or the store is read, so that a stranger costs the
+// server little.
 func (a *API) authenticate(c *call) (err error) {
 	switch c.route.access {
 	case anyone:
@@ -76,7 +77,8 @@ func bearerOf(request *http.Request) string {
 	return strings.TrimSpace(token)
 }
 
-// sameSecret compares hashes, which have one length, so its time tells nothing.
+// sameSecret compares in constant time. It hashes first, so that the time does not
+// depend on the lengths either.
 func sameSecret(a, b string) bool {
 	hashA, hashB := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
 	return subtle.ConstantTimeCompare(hashA[:], hashB[:]) == 1

@@ -26,7 +26,8 @@ func (m *cache[T]) get(ctx context.Context) (T, error) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	if time.Since(m.fetched) > cacheLife {
-		// The answer is for all callers, so this one's leaving must not spoil it.
+		// Other callers will get this answer too, so the fetch must not end if this caller
+		// leaves.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cacheTimeout)
 		defer cancel()
 		m.value, m.err = m.fetch(ctx)

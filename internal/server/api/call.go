@@ -32,8 +32,9 @@ type call struct {
 	// user is set on the routes for users, and container on those for containers.
 	user      string
 	container protocol.Caller
-	// personal is set if a personal token proves the user, and confined if that
-	// gives access to the framework only for as long as it is the user's own.
+	// personal is set if a personal token has proved the user. confined is set if the user
+	// may touch the path's framework only while its descriptor names that user, which a
+	// write must check again.
 	personal, confined bool
 
 	warnings []string
@@ -124,8 +125,9 @@ func (c *call) readBody() ([]byte, error) {
 	return body, nil
 }
 
-// limitReading keeps a stalled caller from holding the server. The limit must be
-// lifted afterwards, since its expiry would cancel the request's context.
+// limitReading sets a deadline on reading the body, so that a stalled caller cannot hold
+// the server. Call lift afterwards: if the deadline passed later, net/http would cancel
+// the request's context.
 func (c *call) limitReading() (lift func()) {
 	controller := http.NewResponseController(c.writer)
 	// Only a writer with no connection behind it refuses a deadline.

@@ -38,7 +38,8 @@ func (a *API) putClusterConfiguration(c *call, configuration framework.ClusterCo
 	return err
 }
 
-// checkTopologies is here because framework cannot import the parser.
+// checkTopologies completes the document's validation. Package framework cannot do it,
+// since the parser is in selection, which imports framework.
 func checkTopologies(configuration framework.ClusterConfiguration) error {
 	for _, host := range slices.Sorted(maps.Keys(configuration.Nodes)) {
 		if node := configuration.Nodes[host]; node != nil && node.GPUTopology != "" {

@@ -24,8 +24,8 @@ type metrics struct {
 	tasks    *taskMetrics
 
 	mutex sync.Mutex
-	// due is when the gauges may next be read. Anyone may scrape, so that is
-	// never sooner than restFactor times as long as the last reading took.
+	// due is when the gauges may next be measured. Anyone may scrape, so after each
+	// measurement the server rests restFactor times as long as it took.
 	due time.Time
 }
 
@@ -59,8 +59,8 @@ func (m *metrics) observe(c *call, began time.Time) {
 // scrapeTimeout is well within the 10 seconds that Prometheus allows by default.
 const scrapeTimeout = 4 * time.Second
 
-// getMetrics serves the last readings during an outage, when the counts of
-// errors beside them matter most.
+// getMetrics measures nothing while the store or the RM is down. It serves the last
+// values then, so that the scrape still delivers the counts of errors.
 func (a *API) getMetrics(c *call) error {
 	if _, err := a.readiness.get(c.ctx); err == nil {
 		a.refreshMetrics(c.ctx)

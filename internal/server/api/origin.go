@@ -20,8 +20,9 @@ func (a *API) checkOrigin(request *http.Request) error {
 	if site != "" && site != "same-origin" && site != "none" && !followsLink {
 		return forbidden.errorf("pages of another origin may not call this API")
 	}
-	// A site can point its own name at this server, which makes its pages look
-	// like ours. They then lack only the token, if there is one.
+	// In DNS rebinding, another site points its own name at this server, so its pages pass
+	// the checks above. A token still keeps them out; a server without one must check the
+	// name.
 	if guard := a.config.HostGuard; guard != nil && (origin != "" || guard.Always) && !guard.knows(request.Host) {
 		return forbidden.errorf("this server is not known as %.200q; use its address, or give that name in --advertise-url", request.Host)
 	}

@@ -16,7 +16,8 @@ type quota struct {
 	claimed int
 }
 
-// claim is one write's part of the quota. It ends once stored includes the write.
+// claim holds room in the quota for one write. The caller ends it once the write has
+// failed, or shows in the stored number.
 type claim struct {
 	quota *quota
 	tasks int

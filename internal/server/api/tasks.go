@@ -53,7 +53,8 @@ func (a *API) getTasks(c *call) (client.Snapshot, error) {
 	}
 }
 
-// snapshot's revision is a hash of its content, so every server gives the same one.
+// snapshot reads the status with a page of tasks. Its revision is a hash of the content,
+// so every server gives the same one.
 func (a *API) snapshot(c *call) (client.Snapshot, error) {
 	ctx, cancel := context.WithTimeout(c.request.Context(), workTimeout)
 	defer cancel()

@@ -34,8 +34,9 @@ func decodeTokenRequest(c *call) (request client.TokenRequest, err error) {
 	return request, nil
 }
 
-// checkTokensApply keeps a server that trusts anyone from touching the tokens
-// that other servers of the store, or this one after a restart, would honour.
+// checkTokensApply refuses to manage tokens under --auth header. Anyone can claim to be
+// an admin there, and a token issued so would work on every server of the store that has
+// --auth token.
 func (a *API) checkTokensApply() error {
 	if a.trustsAnyone() {
 		return badRequest.errorf("this server has --auth header; personal tokens need --auth token")

@@ -118,7 +118,8 @@ func (v *view) showRole(name string, size int, stored []framework.TaskStatus) fr
 	}
 }
 
-// atTheirIndexes fills the gaps that a large save leaves while it is under way.
+// atTheirIndexes returns one status for each index of a role. While a large save is
+// under way some tasks are not stored yet, and those are shown as waiting.
 func atTheirIndexes(role string, size int, stored []framework.TaskStatus) []framework.TaskStatus {
 	if stored != nil && len(stored) >= size {
 		return stored
@@ -136,7 +137,8 @@ func atTheirIndexes(role string, size int, stored []framework.TaskStatus) []fram
 
 var stoppedWithApplication = framework.ExitSpec(nil).Lookup(framework.ExitTaskStoppedOnAppCompletion)
 
-// stopWithApplication shows an end that no AM was left to record.
+// stopWithApplication shows a task as stopped if its application has ended before the AM
+// could save its end.
 func stopWithApplication(task *framework.TaskStatus, ended *int64) {
 	if task.TaskState == framework.TaskCompleted {
 		return

@@ -66,8 +66,9 @@ func explainActivity(v *view, roles map[string]framework.AggregatedRoleStatus) {
 	v.Status.WaitingReason = strings.Join(reasons, "; ")
 }
 
-// admissionLimits goes through a framework's queue and each queue above it, except
-// one whose limit the diagnostics already name, as the embedded ResourceManager's do.
+// admissionLimits lists the limits that keep a framework's queue, or a queue above it,
+// from starting an AM. It leaves out those that the diagnostics already name, as the
+// embedded ResourceManager's do.
 func admissionLimits(scheduler yarn.Scheduler, descriptor *framework.Descriptor, diagnostics string) (limits []string) {
 	queue, found := scheduler.Find(capacity.ExpectedQueue(scheduler, descriptor))
 	for found {
@@ -147,7 +148,8 @@ func describePhase(v *view, roles map[string]framework.AggregatedRoleStatus) (ph
 	return "every task has started", false
 }
 
-// describeFailure gives the gist, since a job that a queue refuses ends at once and its user still asks why.
+// describeFailure gives the exit code and the first line of its cause. A job that a
+// queue refuses ends at once, so its user asks why of a completed job.
 func describeFailure(exit framework.ApplicationExit) string {
 	if exit.ExitCode == nil || *exit.ExitCode == 0 {
 		return ""

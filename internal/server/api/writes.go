@@ -171,7 +171,8 @@ func (a *API) deleteMigration(c *call) error {
 	return a.store.DeleteMigration(c.ctx, c.name(), c.request.PathValue("containerId"))
 }
 
-// written makes a change of a request show in the list at once.
+// written finishes a write of a request. It reads the name into the index, so that the
+// next list shows the change.
 func (a *API) written(c *call, err error) error {
 	if err == nil {
 		_, _ = a.index.Refresh(c.ctx, c.name()) // If this fails, the index catches up by itself.

@@ -51,8 +51,9 @@ func (f *Folder) Collect(referenced func(hash string) bool, cutoff time.Time) (i
 	return deleted, errors.Join(problems...)
 }
 
-// deleteUnlessTouched hides the blob before it looks at its age again. So a
-// concurrent Touch either fails, and its caller uploads anew, or is seen here.
+// deleteUnlessTouched renames the blob away, and then checks its age again. A Touch that
+// came before the rename shows in that age, and saves the blob. One that comes after it
+// fails, and its caller uploads the content again.
 func (f *Folder) deleteUnlessTouched(hash string, cutoff time.Time) (bool, error) {
 	aside := deletingPrefix + hash
 	if err := os.Rename(f.path(hash), f.path(aside)); err != nil {

@@ -10,8 +10,8 @@ import (
 // ownersSuffix names the folder that has an empty file for each owner of a blob.
 const ownersSuffix = ".owners"
 
-// AddOwner records that a user has shown the content of a blob, for as long as
-// the blob lasts. Knowing a hash is not the same: hashes appear in descriptors.
+// AddOwner records, for as long as the blob lasts, that a user has uploaded its content.
+// Knowing the hash proves nothing, since hashes appear in descriptors.
 func (f *Folder) AddOwner(hash, user string) error {
 	if !IsHash(hash) {
 		return notFound(hash)

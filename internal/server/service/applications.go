@@ -44,8 +44,9 @@ func (x *Index) Application(ctx context.Context, id string) (zkstore.Snapshot, e
 	return zkstore.Snapshot{}, ErrNoApplication
 }
 
-// sharedSnapshot returns a read that began after the call, and must not be changed.
-// When an AM dies all its executors ask at once, just as its successor needs the store.
+// sharedSnapshot lets concurrent callers share one read: when an AM dies, all its
+// executors ask at once, just as the next AM needs the store. The read began after the
+// call, and callers must not change the result.
 func (x *Index) sharedSnapshot(ctx context.Context, name string) (zkstore.Snapshot, error) {
 	type reading struct {
 		snapshot zkstore.Snapshot
@@ -100,7 +101,8 @@ func (x *Index) owner(applicationID string) (name string, known bool) {
 	return name, known
 }
 
-// isLive answers from memory, so its "no" needs confirming.
+// isLive answers from memory, which may lag a submission. Before acting on false, ask
+// the store or the RM.
 func (x *Index) isLive(applicationID string) bool {
 	name, _ := x.owner(applicationID)
 	e := x.entry(name)

@@ -5,8 +5,9 @@ import (
 	"github.com/heddle/heddle/zkstore"
 )
 
-// cascadeState is what decides a cascade, for the parent and for the child. The zero
-// value is a framework that does not exist.
+// cascadeState is what must be known of a parent, and of its child, to decide whether
+// the parent's stop or deletion cascades. The zero value is a framework that does not
+// exist.
 type cascadeState struct {
 	request zkstore.Stat
 	stopped bool
@@ -21,8 +22,8 @@ func cascadeStateOf(snapshot *zkstore.Snapshot) cascadeState {
 // stopRequest or rest. Each is a write of the child's request, which in turn
 // reaches the child's own children.
 func cascade(ties *framework.ParentFramework, child, parent cascadeState) action {
-	// A parent younger than the child's last write is not the one that the child
-	// named: that one was deleted, however briefly.
+	// If the parent was created after the child's last write, then the parent that the
+	// child named has been deleted, and this is a new one of the same name.
 	parentGone := parent.request.Created == 0 || parent.request.Created > child.request.Modified
 	switch {
 	case ties == nil:

@@ -27,7 +27,7 @@ type Query struct {
 	Limit int
 }
 
-// matches takes Search to be in lower case.
+// matches requires that q.Search is already in lower case.
 func (q *Query) matches(e *entry) bool {
 	return (q.User == "" || q.User == e.summary.UserName) &&
 		(q.ClientType == "" || q.ClientType == e.clientType) &&
@@ -43,7 +43,8 @@ func (s sortedEntries) search(name string) (at int, found bool) {
 	return slices.BinarySearchFunc(s, name, func(e *entry, name string) int { return strings.Compare(e.name, name) })
 }
 
-// with returns the shelf with next, which may be nil, in the place of name.
+// with returns the list with the entry of that name replaced by next, or removed if next
+// is nil.
 func (s sortedEntries) with(name string, next *entry) sortedEntries {
 	at, found := s.search(name)
 	switch {
@@ -57,7 +58,8 @@ func (s sortedEntries) with(name string, next *entry) sortedEntries {
 	return s
 }
 
-// catalogKey names a shelf of the catalog. At most one field is set.
+// catalogKey names one list of the catalog. At most one field is set, and the zero key
+// lists all.
 type catalogKey struct {
 	user, clientType, queue string
 	state                   framework.State
@@ -70,32 +72,32 @@ func keysOf(e *entry) []catalogKey {
 	return []catalogKey{{}, {user: e.summary.UserName}, {clientType: e.clientType}, {queue: e.summary.Queue}, {state: e.summary.FrameworkState}}
 }
 
-// catalog shelves the listed entries under each value that a Query can ask for,
-// so that a page of running frameworks is not sought among all the finished ones.
+// catalog lists the frameworks under each value that a Query can ask for. A page of
+// running frameworks is then found without a search through all the finished ones.
 type catalog map[catalogKey]sortedEntries
 
 func (c catalog) replace(old, next *entry) {
-	labels := keysOf(next)
-	for _, l := range keysOf(old) {
-		if slices.Contains(labels, l) {
+	keys := keysOf(next)
+	for _, key := range keysOf(old) {
+		if slices.Contains(keys, key) {
 			continue
 		}
-		c[l] = c[l].with(old.name, nil)
-		if len(c[l]) == 0 {
-			delete(c, l)
+		c[key] = c[key].with(old.name, nil)
+		if len(c[key]) == 0 {
+			delete(c, key)
 		}
 	}
-	for _, l := range labels {
-		c[l] = c[l].with(next.name, next)
+	for _, key := range keys {
+		c[key] = c[key].with(next.name, next)
 	}
 }
 
-// find returns the first matches, in order. With a Limit, it returns more than
-// that only if there are more.
+// find returns the matches after query.After, in order of name. With a Limit it may stop
+// early, but only once it has one more than that, which shows that there is a next page.
 func (c catalog) find(query *Query) []*entry {
 	var found []*entry
-	shelves := c.shortest(query)
-	for _, s := range shelves {
+	lists := c.shortest(query)
+	for _, s := range lists {
 		start, isThere := s.search(query.After)
 		if isThere {
 			start++
@@ -107,18 +109,18 @@ func (c catalog) find(query *Query) []*entry {
 			}
 		}
 	}
-	if len(shelves) > 1 {
+	if len(lists) > 1 {
 		slices.SortFunc(found, func(a, b *entry) int { return strings.Compare(a.name, b.name) })
 	}
 	return found
 }
 
-// shortest returns distinct shelves that hold every match, and as little else as can be.
+// shortest returns the shortest lists that together hold every match, each once.
 func (c catalog) shortest(query *Query) []sortedEntries {
 	best := c[catalogKey{}]
-	for _, l := range []catalogKey{{user: query.User}, {clientType: query.ClientType}, {queue: query.Queue}} {
-		if len(c[l]) < len(best) {
-			best = c[l]
+	for _, key := range []catalogKey{{user: query.User}, {clientType: query.ClientType}, {queue: query.Queue}} {
+		if len(c[key]) < len(best) {
+			best = c[key]
 		}
 	}
 	var byState []sortedEntries

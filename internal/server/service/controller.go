@@ -30,7 +30,7 @@ type controller struct {
 	ended  *ended
 }
 
-// work takes a step for the queue.
+// work takes one step for the queue, and says when to take the next.
 func (c *controller) work(ctx context.Context, name string, repeats int) requeue {
 	stepCtx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
@@ -221,7 +221,7 @@ func (c *controller) kill(ctx context.Context, m *machine) error {
 	return nil
 }
 
-// collect runs once the AM is fenced, so the job that it reads is final.
+// collect reads the AM's outcome. The AM has been fenced by now, so that is final.
 func (c *controller) collect(ctx context.Context, m *machine) error {
 	job, err := c.config.Store.Job(ctx, m.snapshot.Name)
 	if err != nil && !errors.Is(err, zkstore.ErrNotFound) && !isUnreadable(err) {
@@ -256,8 +256,9 @@ func (c *controller) remove(ctx context.Context, m *machine) error {
 
 var errRequestChanged = errors.New("the request has changed")
 
-// obeyParent writes the child's request, unless someone has written it since the
-// decision. Either way the next step starts from what it then is.
+// obeyParent stops or deletes a child because its parent was stopped or deleted. If
+// someone has written the child's request since the step read it, nothing is changed,
+// and the next step decides again.
 func (c *controller) obeyParent(ctx context.Context, m *machine, demand action) error {
 	var err error
 	if demand == deleteRequest {

@@ -12,7 +12,8 @@ import (
 // entry is what the Index keeps of a name. It is replaced, never changed.
 type entry struct {
 	name string
-	// listed is false for a name that has no request, only remains.
+	// listed is false if the request has been deleted and its record is still being
+	// removed.
 	listed     bool
 	summary    framework.Summary
 	clientType string
@@ -36,8 +37,8 @@ type entry struct {
 	restingSince time.Time
 }
 
-// trigger holds whatever should set off a step when it changes. The record is not
-// part of it, since the leader knows what it has just written.
+// trigger holds the facts about a framework whose change calls for a step. It leaves out
+// the record, which only the leader itself writes.
 type trigger struct {
 	requestModified                      int64
 	atRest                               bool
@@ -95,7 +96,7 @@ func Uploads(descriptor *framework.Descriptor) map[string]string {
 
 func (e *entry) active() bool { return e.watcher != nil }
 
-// cascadeState is what the entry's children go by. A nil entry has the zero cascadeState.
+// cascadeState may be called on nil, which stands for a framework that does not exist.
 func (e *entry) cascadeState() cascadeState {
 	if e == nil || !e.listed {
 		return cascadeState{}

@@ -18,8 +18,9 @@ const (
 	// pollRate bounds the active names, and the others, that the poll reads in a
 	// second, so that its cost does not grow with the store.
 	pollRate = 50
-	// listingDuty keeps the listing of all requests to a tenth of the time. It is
-	// set off by every submission, and is needed only for those of other clients.
+	// listingDuty keeps the listing of all requests to a tenth of the time. Every
+	// submission wakes that listing, but it is needed only to find the requests that other
+	// ZooKeeper clients write.
 	listingDuty = 10
 	retryPause  = 250 * time.Millisecond
 )

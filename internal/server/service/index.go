@@ -145,7 +145,8 @@ func (x *Index) Refresh(ctx context.Context, name string) (zkstore.Snapshot, err
 	return snapshot, nil
 }
 
-// isUnreadable tells a fault of one framework's records from one of the store.
+// isUnreadable reports whether err is about one framework's records, damaged or too new,
+// and not about the store as a whole.
 func isUnreadable(err error) bool {
 	_, tooNew := errors.AsType[*zkstore.FormatError](err)
 	return tooNew || errors.Is(err, zkstore.ErrDamaged)

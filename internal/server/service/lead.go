@@ -48,11 +48,13 @@ func (s *Service) newController(leader *zkstore.Leader) *controller {
 	}}
 }
 
-// needsStep leaves the parents of long-finished frameworks to the sweep, so that
-// reading them at start-up does not hold up the live ones.
+// needsStep reports whether a framework is unfinished, or is an active child whose
+// parent may have changed. Children that finished long ago are left to tidy, so that a
+// new leader's first steps go to the live frameworks.
 func needsStep(e *entry) bool { return !e.trigger.atRest || e.parent != nil && e.active() }
 
-// onChange runs with the Index locked.
+// onChange queues the steps that a change in the Index calls for. It runs with the Index
+// locked.
 func (c *controller) onChange(steps *queue, old, next *entry) {
 	if next != nil && (old == nil || old.trigger != next.trigger) && needsStep(next) {
 		steps.add(next.name)
@@ -79,7 +81,7 @@ type resync struct {
 	last   map[string]reportDigest
 }
 
-// reportDigest is the part of a report that shows in a status.
+// reportDigest is the part of the RM's report that shows in a status.
 type reportDigest struct {
 	state                      yarn.ApplicationState
 	finalStatus                yarn.FinalStatus

@@ -66,8 +66,9 @@ func (m *machine) failsToStart() bool {
 
 var containerInURL = lazy.Regexp(`container_\w+`)
 
-// whileStuck ends the wait of an AM for a server, which has no end if its node
-// cannot reach one. The application is then killed as an orphan.
+// whileStuck handles AMs that keep failing to start. A node that cannot reach a server
+// would try to fetch the binary for ever, so after stuckAfter the attempt is ended here,
+// and killOrphans then kills its application.
 func (m *machine) whileStuck(now time.Time) action {
 	m.status.WaitingReason = "its ApplicationMaster has failed to start: check that the nodes can reach " + m.binaryURL + ", or set --advertise-url"
 	m.private.StuckSince = cmp.Or(m.private.StuckSince, now.UnixMilli())
@@ -124,7 +125,7 @@ func (m *machine) follow(now time.Time) {
 	if report.TrackingURL != "" {
 		status.ApplicationTrackingURL = new(report.TrackingURL)
 	}
-	// A float32 tenth falls a little short of 0.1.
+	// The margin is there because 0.1 as a float32 difference can fall just short of 0.1.
 	moved := math.Abs(float64(report.Progress-valueOf(status.ApplicationProgress))) >= progressStep-1e-6
 	if moved && !report.ended() && m.private.Ending == "" {
 		status.ApplicationProgress = new(report.Progress)

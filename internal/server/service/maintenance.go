@@ -28,7 +28,8 @@ func (c *controller) maintain(ctx context.Context, steps *queue) {
 	}
 	running.Go(func() { c.freeLeases(ctx) })
 	if c.config.Files != nil && !c.config.InProcess {
-		// The first submission should not wait for the upload. It reports any failure.
+		// Upload the binary now, so that the first submission need not wait for it. If this
+		// fails, that submission tries again and reports the error.
 		running.Go(func() { _, _ = c.binaryFile(ctx) })
 	}
 	if await(ctx, c.index.activeRead) != nil {
@@ -81,7 +82,8 @@ func (c *controller) removeDamaged(ctx context.Context) error {
 	return nil
 }
 
-// tidyOne decides again from the store, and writes only if that has not changed.
+// tidyOne deletes or retires one framework. The Index may lag, so it reads the store
+// again, and its write fails if the framework changes meanwhile.
 func (c *controller) tidyOne(ctx context.Context, name string, now time.Time) error {
 	snapshot, err := c.config.Store.Snapshot(ctx, name, nil)
 	if err != nil || !atRest(&snapshot) {

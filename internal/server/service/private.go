@@ -16,14 +16,15 @@ type privateState struct {
 	attemptState
 }
 
-// attemptState is the part of a memo that each new attempt clears.
+// attemptState is the part of the private state that each new attempt clears.
 type attemptState struct {
 	// Binaries are those that the application may have been submitted with.
 	Binaries     []string `json:"binaries,omitempty"`
 	MasterLogURL string   `json:"masterLogUrl,omitempty"`
 	// GraceSec is the longest grace period that any of its tasks may have.
 	GraceSec int `json:"graceSec,omitempty"`
-	// Ending is never taken back, since the AM may already be acting on it.
+	// Ending is why the service wants the application to end. It stays even if the user
+	// undoes the request, since the AM may already be acting on it.
 	Ending ending `json:"ending,omitempty"`
 	// KillAt is when an application that should be ending has had long enough.
 	KillAt int64 `json:"killAt,omitempty"`
@@ -44,8 +45,8 @@ const (
 	endingDeleted  ending = "the framework was deleted"
 )
 
-// privateStateOf takes a memo that it cannot read as empty. That costs at most a grace
-// period or a back-off, where giving up would strand the framework.
+// privateStateOf returns the zero state if the stored one cannot be read. That costs at
+// most a grace period or a back-off, whereas an error would leave the framework stuck.
 func privateStateOf(record *zkstore.Record) privateState {
 	var m privateState
 	_ = json.Unmarshal(record.Private, &m)

@@ -88,7 +88,8 @@ func (m *machine) onCollected(job *zkstore.Job, now time.Time) {
 	case m.private.Ending == endingStopped, m.private.Ending != "" && outcome == nil:
 		status.ApplicationExit = m.exitSpec.ApplicationExit(framework.ExitAppStopFrameworkRequested, "")
 	case outcome != nil:
-		// An RM that forgets an application kills its tasks, which the AM may blame.
+		// An RM that has forgotten an application kills its tasks, and the AM may take that
+		// for an ordinary failure. The exit that names the lost application then stands.
 		exit := classified(m.exitSpec, *outcome)
 		if valueOf(status.ExitCode) != framework.ExitAppRMResyncLost || *exit.ExitType != framework.TransientNormal {
 			status.ApplicationExit = exit
@@ -123,7 +124,8 @@ func (m *machine) onBlocked(a action, err error) {
 	}
 }
 
-// ended is true from the AM's unregistering, which the state may lag.
+// ended reports whether the application is over. Its final status is set as soon as its
+// AM unregisters, and its state only some time later.
 func (r *appReport) ended() bool {
 	return r.State.Ended() || r.FinalStatus != "" && r.FinalStatus != yarn.Undefined
 }

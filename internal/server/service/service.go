@@ -80,7 +80,8 @@ func (s *Service) pollPeriod() time.Duration {
 	return min(s.config.Settings.RequestPullInterval, maxPollPeriod)
 }
 
-// keepBinary stops the leader, which may be another build, from collecting ours.
+// keepBinary touches this server's binary in the blob folder. The leader may run another
+// build, and would otherwise collect it as unused.
 func (s *Service) keepBinary(context.Context) {
 	if s.config.Blobs != nil && s.config.Binary.SHA256 != "" {
 		if _, err := s.config.Blobs.Touch(s.config.Binary.SHA256); err != nil {

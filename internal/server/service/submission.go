@@ -110,9 +110,9 @@ func (c *controller) masterConfig(ctx context.Context, record *zkstore.Record) (
 	return master, err
 }
 
-// outputDir is the same through retries and versions, but not for a later life of
-// the name, which must not resume from a stranger's checkpoints. Nothing in Heddle
-// deletes it.
+// outputDir returns a framework's output folder, which Heddle never deletes. Retries and
+// new versions share it. A framework that is deleted and created again gets a new one,
+// so that it does not resume from the old one's checkpoints.
 func (c *controller) outputDir(record *zkstore.Record) string {
 	if c.config.OutputRoot == "" {
 		return ""
@@ -134,8 +134,9 @@ func (c *controller) provideBinary(ctx context.Context, launch *yarn.LaunchConte
 	return err
 }
 
-// sharesBinary reports whether the binary lies in the shared file system. Under
-// Kerberos a node would fetch it with the submission's token, which a long job outlives.
+// sharesBinary reports whether nodes fetch the binary from HDFS. Under Kerberos they do
+// not: they would use the submission's token, which may have ended by the time that a
+// long job's AM restarts.
 func (s *Service) sharesBinary() bool {
 	return s.config.Files != nil && !s.config.Master.Hadoop.Secured()
 }

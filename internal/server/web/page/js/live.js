@@ -3,7 +3,7 @@
 
 import { getJSON } from "./api.js";
 
-const jobs = new Map();
+const pollers = new Map();
 let drawPage = () => {};
 let drawPending = false;
 
@@ -21,25 +21,25 @@ export function redraw() {
   drawPending = true;
   queueMicrotask(() => {
     drawPending = false;
-    for (const job of jobs.values()) job.wanted = false;
+    for (const poller of pollers.values()) poller.wanted = false;
     drawPage();
-    for (const [name, job] of jobs) {
-      if (job.wanted) continue;
-      stop(job);
-      jobs.delete(name);
+    for (const [name, poller] of pollers) {
+      if (poller.wanted) continue;
+      stop(poller);
+      pollers.delete(name);
     }
   });
 }
 
 /** Fetches everything again now, as after a write. */
 export function refresh() {
-  jobs.forEach(stop);
+  pollers.forEach(stop);
   redraw();
 }
 
-function stop(job) {
-  job.controller?.abort();
-  job.controller = null;
+function stop(poller) {
+  poller.controller?.abort();
+  poller.controller = null;
 }
 
 /**
@@ -48,15 +48,15 @@ function stop(job) {
  * for, and a new `input` only starts the steps afresh.
  */
 export function repeat(name, input, step) {
-  const job = jobs.get(name) ?? { state: {} };
-  jobs.set(name, job);
-  if (job.input !== input) stop(job);
-  Object.assign(job, { input, wanted: true });
-  if (!job.controller && !document.hidden) {
-    job.controller = new AbortController();
-    run(job.state, step, job.controller.signal);
+  const poller = pollers.get(name) ?? { state: {} };
+  pollers.set(name, poller);
+  if (poller.input !== input) stop(poller);
+  Object.assign(poller, { input, wanted: true });
+  if (!poller.controller && !document.hidden) {
+    poller.controller = new AbortController();
+    run(poller.state, step, poller.controller.signal);
   }
-  return job.state;
+  return poller.state;
 }
 
 const retryMs = 2000;
@@ -99,5 +99,5 @@ export function watch(name, path) {
 
 /** Reports whether what the page shows may be stale for want of an answer. */
 export function isOffline() {
-  return [...jobs.values()].some(({ state }) => state.error?.unreachable);
+  return [...pollers.values()].some(({ state }) => state.error?.unreachable);
 }

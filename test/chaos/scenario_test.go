@@ -25,9 +25,9 @@ func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
 
 const forever = "sleep 3600"
 
-// stage is the scene of one fault: servers of its own, and a job with no retries
+// scenario is what one fault is tried on: servers of its own, and a job with no retries
 // whose two tasks run on two nodes.
-type stage struct {
+type scenario struct {
 	*testing.T
 	cluster *rig.Cluster
 	rm      *yarn.Client
@@ -43,20 +43,20 @@ type stage struct {
 	jobs   []*harness.Job
 }
 
-func newStage(t *testing.T, cluster *rig.Cluster, options harness.Options) *stage {
+func newScenario(t *testing.T, cluster *rig.Cluster, options harness.Options) *scenario {
 	must.Succeed(t, cluster.Ready(t.Context()))
 	// The mark of a deleted framework stays for one or two of these intervals.
 	options.Cluster = cluster
 	options.Env = []string{"HEDDLE_SERVICE_REQUEST_PULL_INTERVAL=3s"}
 	server := harness.Start(t, harness.Hadoop, options)
-	s := &stage{T: t, cluster: cluster, servers: []*harness.Server{server}, witness: server.Job("witness"), starts: map[string]int{}}
+	s := &scenario{T: t, cluster: cluster, servers: []*harness.Server{server}, witness: server.Job("witness"), starts: map[string]int{}}
 	s.rm = must.Get(yarn.NewClient(yarn.Config{URLs: cluster.RMURLs()}))(t)
 	t.Cleanup(func() { must.Succeed(t, s.rm.Close()) })
 	return s
 }
 
 // open starts the steady job.
-func (s *stage) open(edits ...func(*framework.Descriptor)) *stage {
+func (s *scenario) open(edits ...func(*framework.Descriptor)) *scenario {
 	descriptor := s.describe(2, 3, forever, edits...)
 	descriptor.TaskRoles["extra"] = s.role(0, 1, forever)
 	s.steady = s.submit("steady", descriptor)
@@ -69,7 +69,7 @@ func (s *stage) open(edits ...func(*framework.Descriptor)) *stage {
 }
 
 // describe gives sizes that pass the virtual-memory check.
-func (s *stage) describe(tasks, gpus int, command string, edits ...func(*framework.Descriptor)) *framework.Descriptor {
+func (s *scenario) describe(tasks, gpus int, command string, edits ...func(*framework.Descriptor)) *framework.Descriptor {
 	descriptor := framework.NewDescriptor()
 	descriptor.Platform.AMResource.MemoryMB = 1024
 	descriptor.TaskRoles["worker"] = s.role(tasks, gpus, command)
@@ -79,7 +79,7 @@ func (s *stage) describe(tasks, gpus int, command string, edits ...func(*framewo
 	return &descriptor
 }
 
-func (s *stage) role(tasks, gpus int, command string) *framework.TaskRole {
+func (s *scenario) role(tasks, gpus int, command string) *framework.TaskRole {
 	role := framework.NewTaskRole(tasks, fmt.Sprintf("exec %s %s %s", must.Get(filepath.Abs("testdata/witness.sh"))(s), s.witness.Dir, command))
 	resource := &role.TaskService.Resource
 	resource.GPUNumber = gpus
@@ -88,7 +88,7 @@ func (s *stage) role(tasks, gpus int, command string) *framework.TaskRole {
 	return role
 }
 
-func (s *stage) submit(name string, descriptor *framework.Descriptor) *harness.Job {
+func (s *scenario) submit(name string, descriptor *framework.Descriptor) *harness.Job {
 	job := s.servers[0].Job(name)
 	job.Put(descriptor)
 	s.jobs = append(s.jobs, job)
@@ -98,13 +98,13 @@ func (s *stage) submit(name string, descriptor *framework.Descriptor) *harness.J
 	return job
 }
 
-func (s *stage) api() *harness.Server {
+func (s *scenario) api() *harness.Server {
 	return s.servers[slices.IndexFunc(s.servers, (*harness.Server).Running)]
 }
 
 // survive submits a job just before the fault, which must then run once, as if
 // there had been none. The fault returns the moment from which recovery is timed.
-func (s *stage) survive(fault func() time.Time) {
+func (s *scenario) survive(fault func() time.Time) {
 	acknowledged := s.submit("acknowledged", s.describe(1, 1, "true"))
 	s.awaitControl(fault())
 	s.requireFree(acknowledged.AwaitExit(0))
@@ -113,7 +113,7 @@ func (s *stage) survive(fault func() time.Time) {
 
 // awaitControl adds a task and takes it away again. That it runs shows a server,
 // ZooKeeper, the AM, the ResourceManager and a node at work together.
-func (s *stage) awaitControl(since time.Time) {
+func (s *scenario) awaitControl(since time.Time) {
 	s.scale(1)
 	extra := s.steady.AwaitTask("extra", 0, "its start", harness.IsRunning)
 	s.recovered("a new task ran", since)
@@ -124,12 +124,12 @@ func (s *stage) awaitControl(since time.Time) {
 	s.steady.Await("two tasks", func(now client.Snapshot) bool { return len(now.Tasks) == 2 })
 }
 
-func (s *stage) recovered(what string, since time.Time) {
+func (s *scenario) recovered(what string, since time.Time) {
 	s.Helper()
 	s.Logf("recovery: %s after %.1f s", what, time.Since(since).Seconds())
 }
 
-func (s *stage) scale(extra int) {
+func (s *scenario) scale(extra int) {
 	must.Eventually(s, "a server to take the request", func() bool {
 		ctx, cancel := context.WithTimeout(s.Context(), 30*time.Second)
 		defer cancel()
@@ -137,13 +137,13 @@ func (s *stage) scale(extra int) {
 	})
 }
 
-func (s *stage) awaitStarts(task string) {
+func (s *scenario) awaitStarts(task string) {
 	must.Eventually(s, task+" to start", func() bool { return strings.Count(s.witness.File("starts"), task+"\n") >= s.starts[task] })
 }
 
 // awaitRerun waits for the steady tasks that the fault must restart, and takes
 // their new runs as the ones to be left alone.
-func (s *stage) awaitRerun(since time.Time, lost ...framework.TaskStatus) {
+func (s *scenario) awaitRerun(since time.Time, lost ...framework.TaskStatus) {
 	for _, old := range lost {
 		s.before.Tasks[old.TaskIndex] = s.steady.AwaitTask("worker", old.TaskIndex, "its next run", func(task framework.TaskStatus) bool {
 			return harness.IsRunning(task) && *task.ContainerID != *old.ContainerID
@@ -159,13 +159,13 @@ func (s *stage) awaitRerun(since time.Time, lost ...framework.TaskStatus) {
 }
 
 // awaitResubmission expects the steady job to get exactly one more application.
-func (s *stage) awaitResubmission(since time.Time) {
+func (s *scenario) awaitResubmission(since time.Time) {
 	s.awaitRerun(since, slices.Clone(s.before.Tasks)...)
 	s.before.FrameworkAttempt++
 }
 
 // killMaster returns when the AM's process is gone.
-func (s *stage) killMaster() time.Time {
+func (s *scenario) killMaster() time.Time {
 	master, killed := s.steady.MasterPID(), time.Now()
 	harness.Signal(s, master, syscall.SIGKILL)
 	harness.AwaitGone(s, master)
@@ -173,19 +173,19 @@ func (s *stage) killMaster() time.Time {
 }
 
 // bystander returns a steady task that is not on the AM's node, and its NodeManager.
-func (s *stage) bystander() (framework.TaskStatus, rig.Daemon) {
+func (s *scenario) bystander() (framework.TaskStatus, rig.Daemon) {
 	attempts := must.Get(s.rm.Attempts(s.Context(), *s.before.Status.ApplicationID))(s)
 	master := attempts[len(attempts)-1].NodeHTTPAddress
 	task := s.before.Tasks[slices.IndexFunc(s.before.Tasks, func(task framework.TaskStatus) bool { return task.NodeHTTPAddress != master })]
 	return task, s.nodeManager(*task.Host)
 }
 
-func (s *stage) nodeManager(host string) rig.Daemon {
+func (s *scenario) nodeManager(host string) rig.Daemon {
 	return rig.NodeManager(slices.Index(s.cluster.NodeHosts(), host) + 1)
 }
 
 // crash kills a daemon, which is started again when the test ends, if not before.
-func (s *stage) crash(daemon rig.Daemon) time.Time {
+func (s *scenario) crash(daemon rig.Daemon) time.Time {
 	killed := time.Now()
 	must.Succeed(s, s.cluster.Kill(daemon))
 	s.Cleanup(func() {
@@ -196,13 +196,13 @@ func (s *stage) crash(daemon rig.Daemon) time.Time {
 	return killed
 }
 
-func (s *stage) restart(daemon rig.Daemon) time.Time {
+func (s *scenario) restart(daemon rig.Daemon) time.Time {
 	must.Succeed(s, s.cluster.Start(daemon))
 	return time.Now()
 }
 
 // freeze pauses a daemon until thaw is called, or the test ends.
-func (s *stage) freeze(daemon rig.Daemon) (thaw func()) {
+func (s *scenario) freeze(daemon rig.Daemon) (thaw func()) {
 	must.Succeed(s, s.cluster.Pause(daemon))
 	thaw = func() { must.Succeed(s, s.cluster.Resume(daemon)) }
 	s.Cleanup(thaw)

@@ -157,7 +157,7 @@ func TestAbandonedSaveCannotOverwriteALaterOne(t *testing.T) {
 	}
 }
 
-func TestLedgerVersionsNeverRecur(t *testing.T) {
+func TestTableVersionsNeverRecur(t *testing.T) {
 	everywhere(t, func(s *site) {
 		ctx, table := s.Context(), s.open().Ledger()
 		entry := func(key, data string, version zkstore.Version) zkstore.Entry {

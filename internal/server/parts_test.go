@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -131,4 +132,15 @@ func TestTokenAndPEMFilesAreReadInEachEncoding(t *testing.T) {
 	_, err := readWord(path)
 	must.Contain(t, fmt.Sprint(err), "as UTF-8")
 	must.Contain(t, fmt.Sprint(readPair()), "as UTF-8")
+}
+
+func TestACopiedExecutableIsWholeAndPrivate(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux has " + ownBinary)
+	}
+	to := filepath.Join(t.TempDir(), "heddle")
+	must.Succeed(t, copyExecutable(to))
+	copied := must.Get(os.Stat(to))(t)
+	must.Equal(t, "size", copied.Size(), must.Get(os.Stat(ownBinary))(t).Size())
+	must.Equal(t, "mode", copied.Mode(), 0o700)
 }

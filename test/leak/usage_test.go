@@ -93,8 +93,8 @@ func (m meter) tree(path string) (znodes, bytes float64) {
 	bytes = float64(stat.DataLength)
 	for _, child := range children {
 		moreZNodes, moreBytes := m.tree(path + "/" + child)
-		znodes = znodes + moreZNodes
-		bytes = bytes + moreBytes
+		znodes += moreZNodes
+		bytes += moreBytes
 	}
 	return znodes, bytes
 }

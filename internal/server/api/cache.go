@@ -22,22 +22,22 @@ type cache[T any] struct {
 	err     error
 }
 
-func (m *cache[T]) get(ctx context.Context) (T, error) {
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	if time.Since(m.fetched) > cacheLife {
+func (c *cache[T]) get(ctx context.Context) (T, error) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if time.Since(c.fetched) > cacheLife {
 		// Other callers will get this answer too, so the fetch must not end if this caller
 		// leaves.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cacheTimeout)
 		defer cancel()
-		m.value, m.err = m.fetch(ctx)
-		m.fetched = time.Now()
+		c.value, c.err = c.fetch(ctx)
+		c.fetched = time.Now()
 	}
-	return m.value, m.err
+	return c.value, c.err
 }
 
-func (m *cache[T]) forget() {
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	m.fetched = time.Time{}
+func (c *cache[T]) forget() {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.fetched = time.Time{}
 }

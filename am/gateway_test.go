@@ -11,6 +11,7 @@ import (
 	"github.com/heddle/heddle/am/internal/mailbox"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestAFetchOfThePeersLeavesNoConnectionOpen(t *testing.T) {
@@ -30,9 +31,7 @@ func TestAFetchOfThePeersLeavesNoConnectionOpen(t *testing.T) {
 
 	var packed protocol.Verbatim
 	err := protocol.Call(t.Context(), server.Client(), server.URL+protocol.PeersPath, container, protocol.TaskSecret(secret, container), struct{}{}, &packed)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	select {
 	case <-closed:
 	case <-time.After(10 * time.Second):

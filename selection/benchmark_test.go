@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // variedNodes returns half-full nodes of which hardly any two are alike.
@@ -78,9 +79,7 @@ func (w *workload) run(b *testing.B, steps int) {
 		w.manager.Release(*slot)
 		var err error
 		*slot, err = w.manager.SelectSingleNode(w.requests[w.steps%len(w.requests)])
-		if err != nil {
-			b.Fatal(err)
-		}
+		must.Succeed(b, err)
 		w.steps++
 	}
 	w.elapsed += time.Since(start)

@@ -46,14 +46,12 @@ func cpuTime(b *testing.B, pids ...int) (total time.Duration) {
 }
 
 func numberAfter(b *testing.B, path, label string) int64 {
-	text, err := os.ReadFile(path)
-	must.Succeed(b, err)
+	text := must.Get(os.ReadFile(path))(b)
 	_, rest, found := strings.Cut(string(text), label)
 	if !found {
 		b.Fatalf("%s lacks %q", path, label)
 	}
-	number, err := strconv.ParseInt(strings.Fields(rest)[0], 10, 64)
-	must.Succeed(b, err)
+	number := must.Get(strconv.ParseInt(strings.Fields(rest)[0], 10, 64))(b)
 	return number
 }
 

@@ -31,8 +31,7 @@ const (
 // 100 MB a second, in turns under an executor and with a file as its stdout, which
 // is what YARN alone gives it. The target is a ratio of 1.10.
 func BenchmarkOutput(b *testing.B) {
-	self, err := os.Executable()
-	must.Succeed(b, err)
+	self := must.Get(os.Executable())(b)
 	for _, size := range []int{256, 4 << 10, 64 << 10} {
 		b.Run(fmt.Sprint(size, "-byte-writes"), func(b *testing.B) {
 			c := executortest.Start(b, harness.Binary(b))
@@ -83,8 +82,7 @@ func parseCost(b *testing.B, stderr string) (c cost) {
 func toFile(b *testing.B, command string) cost {
 	path := filepath.Join(b.TempDir(), "stdout")
 	defer os.Remove(path)
-	stderr, err := exec.Command("bash", "-c", command+` >"$0"`, path).CombinedOutput()
-	must.Succeed(b, err)
+	stderr := must.Get(exec.Command("bash", "-c", command+` >"$0"`, path).CombinedOutput())(b)
 	return parseCost(b, string(stderr))
 }
 

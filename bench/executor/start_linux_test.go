@@ -19,8 +19,7 @@ const stampScript = `import os, time; os.write(1, f"running at {time.time_ns()}\
 // BenchmarkColdStart times from the command to the first line of Python in the
 // later of two ranks. Heddle starts with no server and an empty data folder.
 func BenchmarkColdStart(b *testing.B) {
-	python, err := exec.LookPath(cmp.Or(os.Getenv("HEDDLE_TEST_PYTHON"), "python3"))
-	must.Succeed(b, err)
+	python := must.Get(exec.LookPath(cmp.Or(os.Getenv("HEDDLE_TEST_PYTHON"), "python3")))(b)
 	var heddle, torchrun []float64
 	for b.Loop() {
 		sandbox := harness.NewSandbox(b)
@@ -51,8 +50,7 @@ func untilBothRun(b *testing.B, launch func() string) (seconds float64) {
 		b.Fatalf("want two ranks:\n%s", output)
 	}
 	for _, stamp := range stamps {
-		nanoseconds, err := strconv.ParseInt(stamp[1], 10, 64)
-		must.Succeed(b, err)
+		nanoseconds := must.Get(strconv.ParseInt(stamp[1], 10, 64))(b)
 		seconds = max(seconds, time.Unix(0, nanoseconds).Sub(began).Seconds())
 	}
 	return seconds

@@ -29,16 +29,14 @@ var rewrite = flag.Bool("update", false, "rewrite the generated parts of the man
 const repository = "../../"
 
 func readPage(t *testing.T, page string) string {
-	text, err := os.ReadFile(repository + page)
-	must.Succeed(t, err)
+	text := must.Get(os.ReadFile(repository + page))(t)
 	return string(text)
 }
 
 // allPages lists the manual, the README and the changelog, by their paths in the repository.
 func allPages(t *testing.T) (pages []string) {
 	for _, pattern := range []string{"*.md", "docs/*.md", "docs/*/*.md"} {
-		matches, err := fs.Glob(os.DirFS(repository), pattern)
-		must.Succeed(t, err)
+		matches := must.Get(fs.Glob(os.DirFS(repository), pattern))(t)
 		pages = append(pages, matches...)
 	}
 	return pages

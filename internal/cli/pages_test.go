@@ -95,8 +95,7 @@ func TestPagesThatTheSourceNamesExist(t *testing.T) {
 	grep := exec.Command("git", "grep", "--no-index", "--exclude-standard", "-I", "--only-matching", "--no-line-number", "--no-color",
 		"--extended-regexp", `docs/[a-zA-Z0-9_/-]+\.md(#[a-z0-9_-]+)?`)
 	grep.Dir = repository
-	found, err := grep.Output()
-	must.Succeed(t, err)
+	found := must.Get(grep.Output())(t)
 	for line := range strings.Lines(string(found)) {
 		file, mention, _ := strings.Cut(strings.TrimSpace(line), ":")
 		page, anchor, _ := strings.Cut(mention, "#")

@@ -254,8 +254,7 @@ func request(t testing.TB, method, url, token, body string) (int, string) {
 	if token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)
 	}
-	response, err := http.DefaultClient.Do(req)
-	must.Succeed(t, err)
+	response := must.Get(http.DefaultClient.Do(req))(t)
 	defer response.Body.Close()
 	return response.StatusCode, string(must.Get(io.ReadAll(response.Body))(t))
 }

@@ -54,8 +54,7 @@ func TestAJobAsOpenPAISendsItRunsOnHadoop(t *testing.T) {
 	body := fmt.Sprintf(paiDescriptor, fmt.Sprintf(paiRole, 1, scripts), fmt.Sprintf(paiRole, 2, scripts))
 	request := must.Get(http.NewRequestWithContext(t.Context(), http.MethodPut, server.URL()+"/v1/Frameworks/"+job.Name, strings.NewReader(body)))(t)
 	request.Header = http.Header{"Content-Type": {"application/json"}, "UserName": {"alice"}}
-	response, err := web.Do(request)
-	must.Succeed(t, err)
+	response := must.Get(web.Do(request))(t)
 	defer response.Body.Close()
 	must.Equal(t, "the status", response.StatusCode, http.StatusAccepted)
 

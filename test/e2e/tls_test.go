@@ -62,8 +62,7 @@ func TestAJobRunsThroughAServerWithAPrivateCertificate(t *testing.T) {
 func metricsOf(t *testing.T, url, caFile string) string {
 	authority := must.Get(os.ReadFile(caFile))(t)
 	scraper := http.Client{Transport: &http.Transport{TLSClientConfig: protocol.Service{Certificates: string(authority)}.TLSConfig(), DisableKeepAlives: true}}
-	response, err := scraper.Get(url + "/metrics")
-	must.Succeed(t, err)
+	response := must.Get(scraper.Get(url + "/metrics"))(t)
 	defer response.Body.Close()
 	text := must.Get(io.ReadAll(response.Body))(t)
 	return string(text)

@@ -29,8 +29,7 @@ func TestChaosNamespacesKeepHostsApart(t *testing.T) {
 
 	address, prefix, err := cluster.ServerHost()
 	must.Succeed(t, err)
-	own, err := exec.Command(prefix[0], append(prefix[1:], "ip", "-brief", "address")...).Output()
-	must.Succeed(t, err)
+	own := must.Get(exec.Command(prefix[0], append(prefix[1:], "ip", "-brief", "address")...).Output())(t)
 	if !strings.Contains(string(own), address+"/") || strings.Contains(string(own), cluster.NodeHosts()[0]+"/") {
 		t.Errorf("the server's namespace has the addresses %s", own)
 	}
@@ -42,11 +41,9 @@ func TestChaosNamespacesKeepHostsApart(t *testing.T) {
 
 func TestChaosZooKeeperElectsAnotherLeader(t *testing.T) {
 	cluster := rig.Start(t, rig.Options{ZooKeeperOnly: true, ZooKeeperServers: 3})
-	first, err := cluster.ZooKeeperLeader(t.Context())
-	must.Succeed(t, err)
+	first := must.Get(cluster.ZooKeeperLeader(t.Context()))(t)
 	must.Succeed(t, cluster.Kill(first))
-	second, err := cluster.ZooKeeperLeader(t.Context())
-	must.Succeed(t, err)
+	second := must.Get(cluster.ZooKeeperLeader(t.Context()))(t)
 	if second == first || cluster.Running(first) {
 		t.Errorf("%s leads after %s was killed", second, first)
 	}

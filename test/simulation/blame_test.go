@@ -13,8 +13,7 @@ import (
 )
 
 func (c cluster) quarantines() []ledger.Quarantine {
-	quarantines, err := ledger.New(c.Store.Ledger()).Quarantines(c.ctx, time.Now())
-	must.Succeed(c.t, err)
+	quarantines := must.Get(ledger.New(c.Store.Ledger()).Quarantines(c.ctx, time.Now()))(c.t)
 	return quarantines
 }
 
@@ -105,8 +104,7 @@ func TestLiftingAGPUsQuarantineWakesTheTaskThatNeedsIt(t *testing.T) {
 	config.Settings.RequestMaxTimeout = time.Hour
 	simulate(t, config, func(c cluster) {
 		book, host := ledger.New(c.Store.Ledger()), c.nodes[0].host
-		_, err := book.AddQuarantine(c.ctx, time.Now(), ledger.Quarantine{Node: host, GPUs: framework.FirstGPUs(1)}, nil)
-		must.Succeed(c.t, err)
+		must.Get(book.AddQuarantine(c.ctx, time.Now(), ledger.Quarantine{Node: host, GPUs: framework.FirstGPUs(1)}, nil))(c.t)
 		c.put("the-job", oneRole("", config.Nodes, 4, "", "entryPoint: serve"))
 		time.Sleep(time.Minute)
 		must.Succeed(c.t, book.LiftQuarantine(c.ctx, host, 0))

@@ -43,10 +43,7 @@ func smallCluster(seed uint64) Config {
 func inBubble(t *testing.T, config Config, play func(c cluster)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		w, err := New(config)
-		if err != nil {
-			t.Fatal(err)
-		}
+		w := must.Get(New(config))(t)
 		// Snapshots that were asked for are built on, whoever has gone.
 		defer time.Sleep(time.Minute)
 		defer w.Close()
@@ -73,9 +70,7 @@ func simulate(t *testing.T, config Config, play func(c cluster)) {
 func describe(t *testing.T, yaml string) framework.Descriptor {
 	t.Helper()
 	descriptor, _, err := framework.Decode[framework.Descriptor]([]byte(yaml), framework.YAML)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	return descriptor
 }
 

@@ -75,11 +75,9 @@ func TestABrokenGPUIsQuarantinedAtNoCostInRetries(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
 		c.put("the-job", oneRole("", 1, 1, retries(0), "entryPoint: work=5 xid=1"))
 		c.awaitExit("the-job", 0)
-		attempts, err := c.Store.TaskHistory(c.ctx, "the-job")
-		must.Succeed(c.t, err)
+		attempts := must.Get(c.Store.TaskHistory(c.ctx, "the-job"))(c.t)
 		before := attempts[0]
-		quarantines, err := ledger.New(c.Store.Ledger()).Quarantines(c.ctx, time.Now())
-		must.Succeed(c.t, err)
+		quarantines := must.Get(ledger.New(c.Store.Ledger()).Quarantines(c.ctx, time.Now()))(c.t)
 		if len(quarantines) != 1 || quarantines[0].Node != *before.Host || quarantines[0].GPUs != *before.GPUs {
 			c.t.Errorf("the quarantines are %+v, want GPU %s of %s", quarantines, before.GPUs, *before.Host)
 		}

@@ -77,8 +77,7 @@ type operator struct {
 
 // storm plays one seed, and returns what did not hold.
 func storm(c cluster) error {
-	requests, err := (&session{process: c.newProcess("operator"), ordered: true}).open()
-	must.Succeed(c.t, err)
+	requests := must.Get((&session{process: c.newProcess("operator"), ordered: true}).open())(c.t)
 	defer requests.Close()
 	o := operator{c, requests, rand.New(rand.NewPCG(c.config.Seed, 0)), map[string]*framework.Descriptor{}}
 	faults, edits := ownFaults, c.config.Seed%3 != 0

@@ -28,8 +28,7 @@ func TestModelServerExample(t *testing.T) {
 		job := server.Job("model-server")
 		for index := range 3 {
 			job.AwaitTask("server", index, "health", func(task framework.TaskStatus) bool { return task.Health == framework.Healthy })
-			response, err := http.Get(find(t, `serves (\S+)`, job.AwaitLog("server", index, "serves")))
-			must.Succeed(t, err)
+			response := must.Get(http.Get(find(t, `serves (\S+)`, job.AwaitLog("server", index, "serves"))))(t)
 			body, err := io.ReadAll(response.Body)
 			response.Body.Close()
 			if err != nil || string(body) != `{"version": 1, "y": 4.5}`+"\n" {

@@ -26,8 +26,7 @@ func (emptyCluster) Snapshot(context.Context) (*capacity.Snapshot, error) {
 }
 
 func TestAChangeOfPortsDoesNotReviveAFreedLease(t *testing.T) {
-	store, err := zkstore.Open(t.Context(), storetest.NewMemory().Connect())
-	must.Succeed(t, err)
+	store := must.Get(zkstore.Open(t.Context(), storetest.NewMemory().Connect()))(t)
 	p := New(Config{
 		Master: protocol.MasterConfig{Settings: protocol.DefaultSettings()}, Ledger: ledger.New(store.Ledger()),
 		Source: emptyCluster{}, Random: rand.New(rand.NewPCG(1, 1)), Events: mailbox.New[job.Event](), Log: logrus.New(),
@@ -43,8 +42,7 @@ func TestAChangeOfPortsDoesNotReviveAFreedLease(t *testing.T) {
 	work.Frees = []job.Allocation{work.Replacements[1].Allocation}
 	must.Succeed(t, p.do(t.Context(), work))
 
-	machines, err := p.Ledger.Machines(t.Context())
-	must.Succeed(t, err)
+	machines := must.Get(p.Ledger.Machines(t.Context()))(t)
 	if leases := machines["node"].Leases; len(leases) != 1 || leases[0].Container != "kept" || leases[0].Ports.Has(20000) {
 		t.Errorf("the leases are %+v, want only that of the kept container, with a new port", leases)
 	}

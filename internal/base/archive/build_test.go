@@ -71,8 +71,7 @@ func zipOf(t testing.TB, members ...member) []byte {
 		}
 		content, err := writer.CreateHeader(header)
 		must.Succeed(t, err)
-		_, err = content.Write([]byte(m.text))
-		must.Succeed(t, err)
+		must.Get(content.Write([]byte(m.text)))(t)
 	}
 	must.Succeed(t, writer.Close())
 	return buffer.Bytes()

@@ -133,8 +133,7 @@ func FuzzDeflate64(f *testing.F) {
 		}
 		writer, err := flate.NewWriter(&packed, int(level%10))
 		must.Succeed(t, err)
-		_, err = writer.Write(text.Bytes())
-		must.Succeed(t, err)
+		must.Get(writer.Write(text.Bytes()))(t)
 		must.Succeed(t, writer.Close())
 		got, err := io.ReadAll(newDeflate64(&packed))
 		if err != nil || !bytes.Equal(got, text.Bytes()) {

@@ -39,8 +39,7 @@ func TestAgainstHadoop(t *testing.T) {
 	if err := rig.Prerequisites(); err != nil {
 		shareddata.Missing(t, err.Error())
 	}
-	classPath, err := rig.HadoopClassPath(t.Context())
-	must.Succeed(t, err)
+	classPath := must.Get(rig.HadoopClassPath(t.Context()))(t)
 
 	scenes := map[string]hadooppeer.Scene{}
 	addVerdictScenes(t, scenes)
@@ -55,8 +54,7 @@ func TestAgainstHadoop(t *testing.T) {
 	for _, name := range names {
 		ordered = append(ordered, scenes[name])
 	}
-	outcomes, err := hadooppeer.Play(t.Context(), classPath, ordered, "-XX:TieredStopAtLevel=1")
-	must.Succeed(t, err)
+	outcomes := must.Get(hadooppeer.Play(t.Context(), classPath, ordered, "-XX:TieredStopAtLevel=1"))(t)
 
 	grants := 0
 	for i, name := range names {
@@ -72,8 +70,7 @@ func TestAgainstHadoop(t *testing.T) {
 var oddCluster = []yarn.Resource{res(100_003, 101, 7)}
 
 func addVerdictScenes(t *testing.T, scenes map[string]hadooppeer.Scene) {
-	verdicts, err := hadooppeer.Verdicts()
-	must.Succeed(t, err)
+	verdicts := must.Get(hadooppeer.Verdicts())(t)
 	for i, verdict := range verdicts {
 		scenes[fmt.Sprint("verdict/", i)] = hadooppeer.Scene{File: verdict.File, Nodes: oddCluster}
 	}
@@ -81,8 +78,7 @@ func addVerdictScenes(t *testing.T, scenes map[string]hadooppeer.Scene) {
 
 func addSharedScenes(t *testing.T, scenes map[string]hadooppeer.Scene) {
 	for _, path := range shareddata.Glob(t, "fair-scheduler/*.xml") {
-		data, err := os.ReadFile(path)
-		must.Succeed(t, err)
+		data := must.Get(os.ReadFile(path))(t)
 		name, leaves := "shared/"+filepath.Base(path), leavesOf(data)
 		for i, nodes := range [][]yarn.Resource{oddCluster, {res(24576, 12, 0)}, {res(9_000_001, 3001, 64)}} {
 			for _, every := range []int{1, 2, 3} {
@@ -215,9 +211,7 @@ func playScene(t *testing.T, scene hadooppeer.Scene, file *allocfile.File) (outc
 		}
 		outcome.Grants = append(outcome.Grants, grants)
 	}
-	var err error
-	outcome.Report, err = json.Marshal(s.Report())
-	must.Succeed(t, err)
+	outcome.Report = must.Get(json.Marshal(s.Report()))(t)
 	return outcome
 }
 

@@ -15,8 +15,7 @@ var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func parse(t must.T, xml string) *allocfile.File {
 	t.Helper()
-	file, err := allocfile.Parse([]byte(xml))
-	must.Succeed(t, err)
+	file := must.Get(allocfile.Parse([]byte(xml)))(t)
 	return file
 }
 
@@ -59,8 +58,7 @@ func newCluster(t *testing.T, config Config, queues string, nodes ...yarn.Resour
 // submit adds an application of the user "alice" with count asks.
 func (c *cluster) submit(id, queue string, count int, size yarn.Resource) {
 	c.t.Helper()
-	_, err := c.AddApp(App{ID: id, User: User{Name: "alice"}, Queue: queue, Submitted: epoch.Add(time.Duration(c.lastAsk))}, c.clock)
-	must.Succeed(c.t, err)
+	must.Get(c.AddApp(App{ID: id, User: User{Name: "alice"}, Queue: queue, Submitted: epoch.Add(time.Duration(c.lastAsk))}, c.clock))(c.t)
 	c.lastAsk++
 	c.ask(id, count, size)
 }

@@ -26,8 +26,7 @@ func TestAgainstARunningResourceManager(t *testing.T) {
 			file := bytes.Replace(newDice(seed).allocationFile(drfTree),
 				[]byte("<allocations>"), []byte("<allocations><queueMaxAMShareDefault>0</queueMaxAMShareDefault>"), 1)
 			cluster := rig.Start(t, rig.Options{YARNOnly: true, Nodes: 1, Allocations: string(file)})
-			client, err := yarn.NewClient(yarn.Config{URLs: cluster.RMURLs(), User: "bob"})
-			must.Succeed(t, err)
+			client := must.Get(yarn.NewClient(yarn.Config{URLs: cluster.RMURLs(), User: "bob"}))(t)
 			defer client.Close()
 
 			ours := New(DefaultConfig(), parse(t, string(file)), epoch)
@@ -41,8 +40,7 @@ func TestAgainstARunningResourceManager(t *testing.T) {
 				must.Succeed(t, client.Submit(t.Context(), yarn.Submission{
 					ID: fresh.ID, Name: leaf, Queue: leaf, Resource: res(128, 1, 0), Launch: yarn.LaunchContext{Command: "true"},
 				}))
-				_, err = ours.AddApp(App{ID: fresh.ID, User: User{Name: "bob"}, Queue: leaf}, epoch)
-				must.Succeed(t, err)
+				must.Get(ours.AddApp(App{ID: fresh.ID, User: User{Name: "bob"}, Queue: leaf}, epoch))(t)
 			}
 
 			want := sharesIn(ours.Report())
@@ -61,11 +59,9 @@ func TestAgainstARunningResourceManager(t *testing.T) {
 }
 
 func liveReport(t *testing.T, cluster *rig.Cluster) (report Report) {
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, cluster.RMURLs()[0]+"/ws/v1/cluster/scheduler", nil)
-	must.Succeed(t, err)
+	request := must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, cluster.RMURLs()[0]+"/ws/v1/cluster/scheduler", nil))(t)
 	request.Header.Set("Accept", "application/json")
-	reply, err := http.DefaultClient.Do(request)
-	must.Succeed(t, err)
+	reply := must.Get(http.DefaultClient.Do(request))(t)
 	defer reply.Body.Close()
 	must.Succeed(t, json.NewDecoder(reply.Body).Decode(&report))
 	return report

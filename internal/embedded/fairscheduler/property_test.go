@@ -185,8 +185,7 @@ func (h *history) drain() {
 
 // FuzzSimulate checks that any file that loads gives a report.
 func FuzzSimulate(f *testing.F) {
-	verdicts, err := hadooppeer.Verdicts()
-	must.Succeed(f, err)
+	verdicts := must.Get(hadooppeer.Verdicts())(f)
 	for _, verdict := range verdicts {
 		f.Add(verdict.File)
 	}
@@ -198,8 +197,7 @@ func FuzzSimulate(f *testing.F) {
 		}
 		report, err := Simulate(file, oddCluster[0], leavesOf(data))
 		must.Succeed(t, err)
-		_, err = json.Marshal(report)
-		must.Succeed(t, err)
+		must.Get(json.Marshal(report))(t)
 		for _, q := range report.Root().Flatten() {
 			if !(amount{}).fitsIn(amount(q.SteadyShare).atMost(amount(q.FairShare))) {
 				t.Errorf("%s has the shares %v and %v", q.Name, q.SteadyShare, q.FairShare)

@@ -67,8 +67,7 @@ func TestAReportSurvivesJSON(t *testing.T) {
 	s := newCluster(t, DefaultConfig(), useDRF+threeQueues, res(8192, 8, 2))
 	s.submit("a", "qa", 3, oneGPU)
 	s.OfferAll()
-	data, err := json.Marshal(s.Report())
-	must.Succeed(t, err)
+	data := must.Get(json.Marshal(s.Report()))(t)
 	var decoded Report
 	must.Succeed(t, json.Unmarshal(data, &decoded))
 	must.Match(t, "report", decoded, s.Report())

@@ -46,8 +46,7 @@ func TestSimulatedShares(t *testing.T) {
 		"none active":              {useDRF, "", drf, make([]yarn.Resource, 3)},
 	} {
 		t.Run(name, func(t *testing.T) {
-			report, err := Simulate(allocations(t, c.policy+threeQueues), cluster, strings.Fields(c.active))
-			must.Succeed(t, err)
+			report := must.Get(Simulate(allocations(t, c.policy+threeQueues), cluster, strings.Fields(c.active)))(t)
 			queues := report.Root().ChildQueues.Queues
 			for i, q := range []QueueInfo{queues[0], queues[2], queues[1]} {
 				must.Match(t, q.Name, []yarn.Resource{yarn.Resource(q.SteadyShare), yarn.Resource(q.FairShare)}, []yarn.Resource{c.steady[i], c.instant[i]})

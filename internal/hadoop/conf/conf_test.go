@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 type files = map[string]string
@@ -17,9 +19,7 @@ func load(t *testing.T, content files) (*Conf, error) {
 	t.Helper()
 	dir := t.TempDir()
 	for name, text := range content {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644); err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
 	}
 	return Load(dir)
 }
@@ -66,10 +66,7 @@ func TestEveryWayToSayIt(t *testing.T) {
 }
 
 func TestVariablesAreBounded(t *testing.T) {
-	site, err := load(t, core(set("cycle", "${cycle}"), set("unknown", "${absent}"), set("big", strings.Repeat("${big}", 50000))))
-	if err != nil {
-		t.Fatal(err)
-	}
+	site := must.Get(load(t, core(set("cycle", "${cycle}"), set("unknown", "${absent}"), set("big", strings.Repeat("${big}", 50000)))))(t)
 	if site.Get("cycle") != "${cycle}" || site.Get("unknown") != "${absent}" || len(site.Get("big")) > maxValueBytes {
 		t.Errorf("got %q, %q and %d bytes", site.Get("cycle"), site.Get("unknown"), len(site.Get("big")))
 	}
@@ -111,10 +108,7 @@ func TestAddresses(t *testing.T) {
 		"HA of no one": {set(rm+"ha.enabled", "true"), "names no ResourceManager", "names no ResourceManager"},
 		"undefined":    {set(rm+"hostname", "${master}"), "not defined", "not defined"},
 	} {
-		site, err := load(t, core(c.settings))
-		if err != nil {
-			t.Fatal(err)
-		}
+		site := must.Get(load(t, core(c.settings)))(t)
 		web, schedulers := fmt.Sprint(WebURLs(site.Lookup)), fmt.Sprint(SchedulerAddresses(site.Lookup, "given"))
 		if !strings.Contains(web, c.web) || !strings.Contains(schedulers, c.schedulers) {
 			t.Errorf("%s: got %s and %s, want %s and %s", name, web, schedulers, c.web, c.schedulers)

@@ -14,8 +14,7 @@ import (
 )
 
 func newLedger(t *testing.T) Ledger {
-	store, err := zkstore.Open(t.Context(), storetest.NewMemory().Connect())
-	must.Succeed(t, err)
+	store := must.Get(zkstore.Open(t.Context(), storetest.NewMemory().Connect()))(t)
 	return New(store.Ledger())
 }
 
@@ -81,10 +80,8 @@ func TestASweepLeavesOnlyWhatIsAlive(t *testing.T) {
 		must.Succeed(t, l.PutPendingJob(t.Context(), PendingJob{Application: application, Expires: now.Add(time.Hour)}))
 	}
 	must.Succeed(t, l.Sweep(t.Context(), now, func(application string) bool { return application == "ended" }))
-	machines, err := l.Machines(t.Context())
-	must.Succeed(t, err)
-	pending, err := l.PendingJobs(t.Context(), now)
-	must.Succeed(t, err)
+	machines := must.Get(l.Machines(t.Context()))(t)
+	pending := must.Get(l.PendingJobs(t.Context(), now))(t)
 	if leases := machines["m"].Leases; len(leases) != 1 || leases[0].Container != "kept" || len(pending) != 1 || pending[0].Application != "live" {
 		t.Errorf("left are %+v and %+v", leases, pending)
 	}
@@ -93,12 +90,10 @@ func TestASweepLeavesOnlyWhatIsAlive(t *testing.T) {
 func TestAQuarantineEndsWhenLiftedOrOver(t *testing.T) {
 	l, now := newLedger(t), time.Now()
 	for _, q := range []Quarantine{{Node: "a", GPUs: 0b11}, {Node: "b", Until: now.Add(time.Minute)}} {
-		_, err := l.AddQuarantine(t.Context(), now, q, nil)
-		must.Succeed(t, err)
+		must.Get(l.AddQuarantine(t.Context(), now, q, nil))(t)
 	}
 	must.Succeed(t, l.LiftQuarantine(t.Context(), "a", 0b01))
-	left, err := l.Quarantines(t.Context(), now.Add(time.Minute))
-	must.Succeed(t, err)
+	left := must.Get(l.Quarantines(t.Context(), now.Add(time.Minute)))(t)
 	if len(left) != 1 || left[0].Node != "a" || left[0].GPUs != 0b10 {
 		t.Errorf("left are %+v, want GPU 1 of a", left)
 	}

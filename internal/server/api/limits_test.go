@@ -66,8 +66,7 @@ func (f fixture) statusOf(t *testing.T, request string) int {
 	conn := must.Get(net.Dial("tcp", strings.TrimPrefix(f.URL(), "http://")))(t)
 	defer conn.Close()
 	must.Get(conn.Write([]byte(request)))(t)
-	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-	must.Succeed(t, err)
+	response := must.Get(http.ReadResponse(bufio.NewReader(conn), nil))(t)
 	defer response.Body.Close()
 	return response.StatusCode
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/heddle/heddle/am/internal/job"
 	"github.com/heddle/heddle/am/internal/mailbox"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/protocol"
 )
 
@@ -104,9 +105,7 @@ func (g *gateway) publish(orders map[string]protocol.Order, peers *protocol.Peer
 		g.peersVersion = peers.Version
 		g.notifyAll()
 	}
-	select {
-	case <-g.open:
-	default:
+	if !pace.Closed(g.open) {
 		close(g.open)
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/heddle/heddle/internal/base/pace"
 )
 
 const (
@@ -79,7 +81,7 @@ func (s *session) dial(network, address string, _ time.Duration) (net.Conn, erro
 		s.lastError = err
 		return nil, err
 	}
-	if isClosed(s.replaced) {
+	if pace.Closed(s.replaced) {
 		_ = socket.Close()
 		return nil, ErrClosed
 	}
@@ -136,7 +138,7 @@ func (s *session) setUp(up bool) {
 }
 
 func (s *session) declareLost() {
-	if !isClosed(s.lost) {
+	if !pace.Closed(s.lost) {
 		close(s.lost)
 	}
 }
@@ -145,7 +147,7 @@ func (s *session) declareLost() {
 func (s *session) state() (up bool, changed <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.up && !isClosed(s.lost), s.changed
+	return s.up && !pace.Closed(s.lost), s.changed
 }
 
 // cause says why there is no connection.

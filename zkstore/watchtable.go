@@ -3,6 +3,8 @@ package zkstore
 import (
 	"slices"
 	"sync"
+
+	"github.com/heddle/heddle/internal/base/pace"
 )
 
 // watchKey names what is watched: a node's data or its children.
@@ -43,7 +45,7 @@ func (t *watchTable) begin(key watchKey, watcher *Watcher) (armed bool, end func
 		t.entries[key] = entry
 	}
 	entry.watchers = slices.DeleteFunc(entry.watchers, func(other *Watcher) bool {
-		return other == watcher || isClosed(other.Done)
+		return other == watcher || pace.Closed(other.Done)
 	})
 	entry.watchers = append(entry.watchers, watcher)
 	entry.reads++
@@ -81,14 +83,5 @@ func (t *watchTable) fireAll() {
 func (e *watchEntry) wake() {
 	for _, watcher := range e.watchers {
 		watcher.Wake()
-	}
-}
-
-func isClosed(done <-chan struct{}) bool {
-	select {
-	case <-done:
-		return true
-	default:
-		return false
 	}
 }

@@ -14,6 +14,8 @@ import (
 
 	"github.com/go-zookeeper/zk"
 	"github.com/sirupsen/logrus"
+
+	"github.com/heddle/heddle/internal/base/pace"
 )
 
 const (
@@ -188,7 +190,7 @@ func (z *zooKeeper) current() *session {
 func (z *zooKeeper) connected(ctx context.Context) (*session, error) {
 	var timeout <-chan time.Time
 	for {
-		if isClosed(z.closed) {
+		if pace.Closed(z.closed) {
 			return nil, ErrClosed
 		}
 		s := z.current()

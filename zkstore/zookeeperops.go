@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/heddle/heddle/internal/base/pace"
 )
 
 // Get implements Backend.
@@ -121,7 +123,7 @@ func (z *zooKeeper) translate(err error) error {
 		return fmt.Errorf("%s: %w", z, errSASL)
 	case errors.Is(err, zk.ErrInvalidPath), errors.Is(err, zk.ErrBadArguments):
 		return fmt.Errorf("%s refused the request: %w", z, err)
-	case isClosed(z.closed):
+	case pace.Closed(z.closed):
 		return ErrClosed
 	}
 	return z.unavailable(err)

@@ -17,6 +17,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/base/pace"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/internal/server"
 )
 
@@ -69,7 +70,7 @@ func (s *session) checkNodeFlags(config configs.Config) error {
 		return nil
 	}
 	node := config.Embedded.Nodes[0]
-	wanted := []int64{int64(len(config.Embedded.Nodes)), int64(valueOf(node.GPUs)), int64(node.CPUs), node.MemoryMB}
+	wanted := []int64{int64(len(config.Embedded.Nodes)), int64(ptr.Value(node.GPUs)), int64(node.CPUs), node.MemoryMB}
 	actual := []int64{int64(has.Nodes), int64(has.NodeGPUs), int64(has.NodeCPUs), has.NodeMemoryMB}
 	for i, flag := range nodeFlags {
 		switch {

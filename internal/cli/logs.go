@@ -9,6 +9,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/pace"
+	"github.com/heddle/heddle/internal/base/ptr"
 )
 
 type logsFlags struct {
@@ -115,9 +116,9 @@ func (f *logsFlags) check(now client.Snapshot) error {
 	switch {
 	case l.index != nil && *l.index >= tasks && l.role == "":
 		return notFound("%s has no task of index %d", name, *l.index)
-	case valueOf(l.frameworkAttempt) > now.FrameworkAttempt && !mayCome:
+	case ptr.Value(l.frameworkAttempt) > now.FrameworkAttempt && !mayCome:
 		return notFound("%s has no job attempt %d; its latest is %d", name, *l.frameworkAttempt, now.FrameworkAttempt)
-	case l.frameworkAttempt == nil && valueOf(l.attempt) >= attempts && len(now.Tasks) > 0 && !mayCome:
+	case l.frameworkAttempt == nil && ptr.Value(l.attempt) >= attempts && len(now.Tasks) > 0 && !mayCome:
 		return notFound("%s has no attempt %d; the latest is %d", name, *l.attempt, attempts-1)
 	}
 	return nil

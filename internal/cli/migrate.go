@@ -10,6 +10,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 )
 
 type migrateFlags struct {
@@ -47,7 +48,7 @@ func (f *migrateFlags) run(ctx context.Context, s *session, args []string) error
 	}
 	var containers, lines []string
 	for _, task := range now.Tasks {
-		container, host := valueOf(task.ContainerID), valueOf(task.Host)
+		container, host := ptr.Value(task.ContainerID), ptr.Value(task.Host)
 		if which == host && level == "" {
 			level = framework.NodeLevel
 		} else if which != idOf(task).String() && which != container && which != host {

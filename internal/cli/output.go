@@ -147,14 +147,6 @@ func indent(text string) string {
 	return "    " + strings.ReplaceAll(strings.TrimSpace(printable(text)), "\n", "\n    ")
 }
 
-// valueOf reads a field that may be null.
-func valueOf[T any](pointer *T) (value T) {
-	if pointer != nil {
-		value = *pointer
-	}
-	return value
-}
-
 func formatTime(millis int64) string { return time.UnixMilli(millis).Format("2006-01-02 15:04:05 MST") }
 
 // optional is a table's cell for a value that may be null.

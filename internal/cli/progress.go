@@ -10,6 +10,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 )
 
 const (
@@ -134,7 +135,7 @@ func (p *progress) showRetries(ctx context.Context, now client.Snapshot) {
 	for _, past := range history.Tasks {
 		id := taskID{past.TaskRoleName, past.TaskIndex}
 		within := past.Attempt >= retried[id][0] && past.Attempt < retried[id][1]
-		if within && past.FrameworkAttempt == now.FrameworkAttempt && valueOf(past.ExitCode) != framework.ExitGangRestarted {
+		if within && past.FrameworkAttempt == now.FrameworkAttempt && ptr.Value(past.ExitCode) != framework.ExitGangRestarted {
 			console.tell(yellow, p.name+": ", fmt.Sprintf("retrying %s after %s", id.withRank(past.ExitRank), describeExit(past.ExitCode, past.ExitDescription)))
 		}
 	}
@@ -152,7 +153,7 @@ func (s *session) reportResult(ctx context.Context, last client.Snapshot, shown 
 	if err := s.app.print(last, ""); err != nil || phase == succeeded {
 		return err
 	}
-	if code := valueOf(status.ExitCode); code > 0 && code < 256 {
+	if code := ptr.Value(status.ExitCode); code > 0 && code < 256 {
 		return exitError{status: code}
 	}
 	return exitError{status: exitFailure}
@@ -162,7 +163,7 @@ func (s *session) reportResult(ctx context.Context, last client.Snapshot, shown 
 // if that has just been shown.
 func (s *session) describeFailure(ctx context.Context, status framework.Status, shown *follower) string {
 	text := describeExit(status.ExitCode, status.ExitDescription)
-	details := valueOf(status.ExitDiagnostics)
+	details := ptr.Value(status.ExitDiagnostics)
 	if status.TriggerTaskRoleName != nil && status.TriggerTaskIndex != nil {
 		id := taskID{*status.TriggerTaskRoleName, *status.TriggerTaskIndex}
 		text = fmt.Sprintf("task %s ended with %s", id.withRank(status.TriggerRank), text)
@@ -170,7 +171,7 @@ func (s *session) describeFailure(ctx context.Context, status framework.Status, 
 		if at := slices.IndexFunc(tasks.Tasks, func(task framework.TaskStatus) bool { return idOf(task) == id }); at >= 0 && tasks.Tasks[at].Host != nil {
 			text += " on " + *tasks.Tasks[at].Host
 		}
-		if shown != nil && shown.cursors[id] != nil && valueOf(status.ExitCode) > 0 {
+		if shown != nil && shown.cursors[id] != nil && ptr.Value(status.ExitCode) > 0 {
 			details = ""
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 )
 
 // liveStates are those of a job that has not completed.
@@ -75,8 +76,8 @@ func exitPhase(code *int) cell {
 
 // describeExit is a code with its meaning, as in "exit code 137 (killed)".
 func describeExit(code *int, description *string) string {
-	text := fmt.Sprintf("exit code %d", valueOf(code))
-	if meaning := strings.TrimRight(oneLine(valueOf(description)), "."); meaning != "" && valueOf(code) != 0 {
+	text := fmt.Sprintf("exit code %d", ptr.Value(code))
+	if meaning := strings.TrimRight(oneLine(ptr.Value(description)), "."); meaning != "" && ptr.Value(code) != 0 {
 		text += " (" + meaning + ")"
 	}
 	return text

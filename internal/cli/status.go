@@ -10,6 +10,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 )
 
 // shownTasks is how many tasks, and how many past attempts, status lists unasked.
@@ -85,7 +86,7 @@ func describeJob(now client.Snapshot, to *stream) string {
 		phase = waiting // Only its ApplicationMaster runs.
 	}
 	add("Name", job.FrameworkName)
-	add("Description", shorten(oneLine(valueOf(job.FrameworkDescription)), 200))
+	add("Description", shorten(oneLine(ptr.Value(job.FrameworkDescription)), 200))
 	add("State", cell{fmt.Sprintf("%s (%s)", phase.text, status.FrameworkState), phase.tone})
 	add("Waiting", status.WaitingReason)
 	add("Bad request", status.RequestError)
@@ -95,7 +96,7 @@ func describeJob(now client.Snapshot, to *stream) string {
 	if end := status.FrameworkCompletedTimestamp; end != nil {
 		add("Ended", formatTime(*end)+", after "+formatElapsed(job.FirstRequestTimestamp, end))
 	}
-	add("Application", valueOf(status.ApplicationID))
+	add("Application", ptr.Value(status.ApplicationID))
 	if now.FrameworkAttempt > 0 {
 		add("Attempt", now.FrameworkAttempt)
 	}
@@ -109,9 +110,9 @@ func describeJob(now client.Snapshot, to *stream) string {
 		return fields.render(to)
 	}
 	if status.TriggerTaskRoleName != nil {
-		add("Failed task", taskID{*status.TriggerTaskRoleName, valueOf(status.TriggerTaskIndex)}.withRank(status.TriggerRank))
+		add("Failed task", taskID{*status.TriggerTaskRoleName, ptr.Value(status.TriggerTaskIndex)}.withRank(status.TriggerRank))
 	}
-	if details := valueOf(status.ExitDiagnostics); details != "" {
+	if details := ptr.Value(status.ExitDiagnostics); details != "" {
 		return fields.render(to) + indent(lastLines(details, 30)) + "\n"
 	}
 	return fields.render(to)
@@ -140,14 +141,14 @@ func describeRollout(rollout *framework.RolloutStatus) string {
 		return ""
 	}
 	state := strings.ToLower(strings.ReplaceAll(string(rollout.OverallStatus), "_", " "))
-	return strings.TrimSuffix(fmt.Sprintf("to version %d %s: %s", valueOf(rollout.OverallServiceVersion), state, rollout.Message), ": ")
+	return strings.TrimSuffix(fmt.Sprintf("to version %d %s: %s", ptr.Value(rollout.OverallServiceVersion), state, rollout.Message), ": ")
 }
 
 func describeTasks(tasks []framework.TaskStatus) *table {
 	rows := newTable("TASK", "STATE", "ATTEMPT", "NODE", "GPUS", "PORTS", "TIME", "EXIT")
 	for _, task := range tasks {
-		rows.add(idOf(task), taskPhase(task), task.Attempt, valueOf(task.Host), valueOf(task.GPUs),
-			shorten(strings.TrimSuffix(valueOf(task.Ports), ";"), 40), runTime(task.ContainerStatus), optional(task.ExitCode))
+		rows.add(idOf(task), taskPhase(task), task.Attempt, ptr.Value(task.Host), ptr.Value(task.GPUs),
+			shorten(strings.TrimSuffix(ptr.Value(task.Ports), ";"), 40), runTime(task.ContainerStatus), optional(task.ExitCode))
 	}
 	return rows
 }
@@ -155,8 +156,8 @@ func describeTasks(tasks []framework.TaskStatus) *table {
 func describeAttempts(attempts []framework.TaskAttempt) *table {
 	rows := newTable("TASK", "JOB ATTEMPT", "ATTEMPT", "NODE", "GPUS", "TIME", "EXIT", "REASON")
 	for _, past := range attempts {
-		rows.add(taskID{past.TaskRoleName, past.TaskIndex}, past.FrameworkAttempt, past.Attempt, valueOf(past.Host), valueOf(past.GPUs),
-			runTime(past.ContainerStatus), optional(past.ExitCode), shorten(oneLine(valueOf(past.ExitDescription)), 80))
+		rows.add(taskID{past.TaskRoleName, past.TaskIndex}, past.FrameworkAttempt, past.Attempt, ptr.Value(past.Host), ptr.Value(past.GPUs),
+			runTime(past.ContainerStatus), optional(past.ExitCode), shorten(oneLine(ptr.Value(past.ExitDescription)), 80))
 	}
 	return rows
 }

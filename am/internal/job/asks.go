@@ -1,13 +1,13 @@
 package job
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/internal/runtimes"
 	"github.com/heddle/heddle/yarn"
 )
@@ -133,9 +133,8 @@ func PortsSuit(ports framework.PortSet, defs framework.PortDefinitions) bool {
 func (j *Job) shape(t *task) string {
 	request := j.taskRequest(t, 0)
 	r := request.Resource
-	text := func(value *string) string { return *cmp.Or(value, new("")) }
 	shape := fmt.Sprint(r.CPUNumber, r.MemoryMB, r.GPUNumber, uint64(r.GPUAttribute), r.PortDefinitions.Fixed(),
-		r.PortDefinitions.DynamicCount(), request.Rendezvous > 0, []string{text(request.Label), text(request.GPUType)}, j.descriptor.ContainerRuntimeEnv(j.service(t)))
+		r.PortDefinitions.DynamicCount(), request.Rendezvous > 0, []string{ptr.Value(request.Label), ptr.Value(request.GPUType)}, j.descriptor.ContainerRuntimeEnv(j.service(t)))
 	// Shapes are stored and compared as text. A new part is appended only where it
 	// applies, so that the shapes which earlier releases stored still match.
 	if request.Rendezvous > 1 {

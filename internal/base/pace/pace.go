@@ -26,3 +26,13 @@ func Nudge(c chan<- struct{}) {
 	default:
 	}
 }
+
+// Closed reports, without waiting, whether a channel that is only ever closed has been.
+func Closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

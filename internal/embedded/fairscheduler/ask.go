@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -48,7 +49,7 @@ func (s *Scheduler) AddAsk(appID string, request Ask) error {
 		return err
 	}
 	k := &ask{id: request.ID, size: size, hosts: slices.Clone(request.Hosts), am: request.AM}
-	k.label = valueOr(request.Label, valueOr(a.label, a.leaf.defaultLabel))
+	k.label = ptr.Or(request.Label, ptr.Or(a.label, a.leaf.defaultLabel))
 	if !a.leaf.mayUse(k.label) {
 		return fmt.Errorf("queue %s may not use nodes labelled %q; its accessibleNodeLabels are %q", a.leaf.name, k.label, a.leaf.labels)
 	}

@@ -1,6 +1,10 @@
 package fairscheduler
 
-import "math"
+import (
+	"math"
+
+	"github.com/heddle/heddle/internal/base/ptr"
+)
 
 // Report returns the queue tree.
 func (s *Scheduler) Report() Report {
@@ -80,7 +84,7 @@ func (q *QueueInfo) add(part QueueInfo) {
 }
 
 func sumOrNil(a, b *Resource) *Resource {
-	sum := amount(valueOr(a, Resource{})).plus(amount(valueOr(b, Resource{})))
+	sum := amount(ptr.Or(a, Resource{})).plus(amount(ptr.Or(b, Resource{})))
 	if sum.isZero() {
 		return nil
 	}

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
@@ -41,7 +42,7 @@ func TestFairShareStarvation(t *testing.T) {
 		t.Run(fmt.Sprint(c.threshold, " after ", c.elapsed), func(t *testing.T) {
 			s := fullCluster(t, DefaultConfig(), starvesAfter5s(c.threshold)+threeQueues)
 			warned := s.after(c.elapsed).Warned
-			must.Match(t, "starvation", valueOr(s.queue("qa").FairShareStarvation, Resource{}).MemoryMB, c.starvedMB)
+			must.Match(t, "starvation", ptr.Or(s.queue("qa").FairShareStarvation, Resource{}).MemoryMB, c.starvedMB)
 			must.Match(t, "victims", len(warned), c.victims)
 			for app, count := range tally(warned) {
 				if count > 2 {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 )
 
@@ -81,15 +82,15 @@ func (s *Scheduler) configure(q *queue) {
 	}
 	q.limits = limits{
 		policy:             s.legalPolicy(q),
-		maxApps:            valueOr(own.MaxApps, defaults.MaxApps),
-		maxAMShare:         valueOr(own.MaxAMShare, defaults.MaxAMShare),
+		maxApps:            ptr.Or(own.MaxApps, defaults.MaxApps),
+		maxAMShare:         ptr.Or(own.MaxAMShare, defaults.MaxAMShare),
 		maxContainer:       inherited.maxContainer,
-		minShareTimeout:    valueOr(own.MinShareTimeout, inherited.minShareTimeout),
-		fairShareTimeout:   valueOr(own.FairShareTimeout, inherited.fairShareTimeout),
-		fairShareThreshold: valueOr(own.FairShareThreshold, inherited.fairShareThreshold),
+		minShareTimeout:    ptr.Or(own.MinShareTimeout, inherited.minShareTimeout),
+		fairShareTimeout:   ptr.Or(own.FairShareTimeout, inherited.fairShareTimeout),
+		fairShareThreshold: ptr.Or(own.FairShareThreshold, inherited.fairShareThreshold),
 		protected:          own.Protected || inherited.protected,
 		labels:             inherited.labels,
-		defaultLabel:       valueOr(own.DefaultLabel, inherited.defaultLabel),
+		defaultLabel:       ptr.Or(own.DefaultLabel, inherited.defaultLabel),
 	}
 	if own.MaxContainer != nil {
 		q.maxContainer = s.resolve(*own.MaxContainer)
@@ -97,11 +98,11 @@ func (s *Scheduler) configure(q *queue) {
 	if own.Labels != nil {
 		q.labels = own.Labels
 	}
-	maximum := valueOr(own.Max, defaults.Max)
+	maximum := ptr.Or(own.Max, defaults.Max)
 	if q.declared == nil && q.parent.declared != nil {
-		maximum = valueOr(q.parent.declared.MaxChild, maximum)
+		maximum = ptr.Or(q.parent.declared.MaxChild, maximum)
 	}
-	q.weight = valueOr(own.Weight, 1)
+	q.weight = ptr.Or(own.Weight, 1)
 	q.min = s.resolve(own.Min)
 	q.max = s.resolve(maximum).atLeast(q.min)
 }
@@ -122,13 +123,6 @@ func (s *Scheduler) legalPolicy(q *queue) allocfile.Policy {
 
 func (s *Scheduler) resolve(limit allocfile.Limit) amount {
 	return amount(limit.Of(s.cluster.resource()))
-}
-
-func valueOr[T any](value *T, fallback T) T {
-	if value != nil {
-		return *value
-	}
-	return fallback
 }
 
 // recount rebuilds what depends on the settings and on the cluster's size:

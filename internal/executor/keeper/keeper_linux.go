@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/heddle/heddle/internal/base/pace"
 )
 
 // ErrGone means that the keeper's process has ended.
@@ -147,7 +149,7 @@ func (k *Keeper) Empty() <-chan struct{} {
 }
 
 // Gone reports whether the keeper has ended, so that another may be launched.
-func (k *Keeper) Gone() bool { return isClosed(k.gone) }
+func (k *Keeper) Gone() bool { return pace.Closed(k.gone) }
 
 // Close ends the keeper, and returns when it and every descendant are gone.
 func (k *Keeper) Close() {
@@ -201,19 +203,10 @@ func (k *Keeper) takeOver() {
 func (k *Keeper) setEmpty(empty bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	switch was := isClosed(k.empty); {
+	switch was := pace.Closed(k.empty); {
 	case empty && !was:
 		close(k.empty)
 	case !empty && was:
 		k.empty = make(chan struct{})
-	}
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
 	}
 }

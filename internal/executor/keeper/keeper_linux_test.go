@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/test/support/must"
 )
 
@@ -98,7 +99,7 @@ func TestDaemonDoesNotOutliveItsKeeper(t *testing.T) {
 			s := start(t, k, daemon)
 			stray := s.printedPID()
 			<-s.Done
-			if isClosed(k.Empty()) || stray.hasEnded() {
+			if pace.Closed(k.Empty()) || stray.hasEnded() {
 				t.Fatal("the daemon has not outlived its command")
 			}
 			end(k)

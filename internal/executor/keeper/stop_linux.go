@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/heddle/heddle/internal/base/pace"
 )
 
 // lingerTime is how long a wrapper or a pipeline may take to pass on its program's
@@ -29,7 +31,7 @@ func (k *Keeper) Terminate(ctx context.Context, commands ...*Process) {
 		t.commands[command.PID] = true
 	}
 	defer t.release(func(*node) bool { return true })
-	for ctx.Err() == nil && !isClosed(t.empty) {
+	for ctx.Err() == nil && !pace.Closed(t.empty) {
 		t.round(ctx)
 	}
 }
@@ -216,7 +218,7 @@ func (k *Keeper) Kill() {
 		case <-empty:
 		case <-time.After(pause):
 		}
-		return isClosed(empty)
+		return pace.Closed(empty)
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -105,7 +106,7 @@ func (a *API) measureFramework(ctx context.Context, name string) ([]framework.Ta
 	tasks := slices.Concat(slices.Collect(maps.Values(roles))...)
 	var history []framework.TaskAttempt
 	if slices.ContainsFunc(tasks, func(task framework.TaskStatus) bool {
-		return task.Attempt > 0 && millis(task.LaunchedTimestamp) > since
+		return task.Attempt > 0 && ptr.Value(task.LaunchedTimestamp) > since
 	}) {
 		history, err = a.store.TaskHistory(ctx, name)
 		if err != nil {
@@ -131,11 +132,11 @@ func runsOf(frameworkAttempt int, tasks []framework.TaskStatus, history []framew
 	runs := map[runID]runTimes{}
 	for _, past := range history {
 		if past.FrameworkAttempt == frameworkAttempt {
-			runs[runID{past.TaskRoleName, past.TaskIndex, past.Attempt}] = runTimes{0, millis(past.LaunchedTimestamp), millis(past.CompletedTimestamp)}
+			runs[runID{past.TaskRoleName, past.TaskIndex, past.Attempt}] = runTimes{0, ptr.Value(past.LaunchedTimestamp), ptr.Value(past.CompletedTimestamp)}
 		}
 	}
 	for _, task := range tasks {
-		runs[runID{task.TaskRoleName, task.TaskIndex, task.Attempt}] = runTimes{launched: millis(task.LaunchedTimestamp)}
+		runs[runID{task.TaskRoleName, task.TaskIndex, task.Attempt}] = runTimes{launched: ptr.Value(task.LaunchedTimestamp)}
 		first := runID{task.TaskRoleName, task.TaskIndex, 0}
 		runs[first] = runTimes{task.TaskCreatedTimestamp, runs[first].launched, runs[first].ended}
 	}
@@ -160,11 +161,4 @@ func (m *taskMetrics) observeLaunches(runs map[runID]runTimes, since int64) int6
 		}
 	}
 	return latest
-}
-
-func millis(timestamp *int64) int64 {
-	if timestamp == nil {
-		return 0
-	}
-	return *timestamp
 }

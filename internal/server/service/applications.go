@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -32,7 +33,7 @@ func (x *Index) Application(ctx context.Context, id string) (zkstore.Snapshot, e
 	}
 	if known {
 		snapshot, err := x.sharedSnapshot(ctx, name)
-		if err != nil || snapshot.Job != nil && valueOf(snapshot.Record.Status.ApplicationID) == id {
+		if err != nil || snapshot.Job != nil && ptr.Value(snapshot.Record.Status.ApplicationID) == id {
 			return snapshot, err
 		}
 	}

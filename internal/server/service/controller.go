@@ -10,6 +10,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -114,7 +115,7 @@ func (c *controller) save(ctx context.Context, m *machine, before action, saved 
 	}
 	c.report(saved, &record)
 	if saved != nil && saved.Status.FrameworkState == framework.ApplicationRetrievingDiagnostics {
-		c.ended.add(valueOf(saved.Status.ApplicationID))
+		c.ended.add(ptr.Value(saved.Status.ApplicationID))
 	}
 	return &record, nil
 }
@@ -132,11 +133,11 @@ func (c *controller) report(old, record *zkstore.Record) {
 	if old.Status.FrameworkState == status.FrameworkState && old.Attempt == record.Attempt {
 		return
 	}
-	log = log.WithFields(logrus.Fields{"state": status.FrameworkState, "attempt": record.Attempt, "application": valueOf(status.ApplicationID)})
+	log = log.WithFields(logrus.Fields{"state": status.FrameworkState, "attempt": record.Attempt, "application": ptr.Value(status.ApplicationID)})
 	if old.Status.FrameworkState == framework.ApplicationRetrievingDiagnostics && len(record.History) > 0 {
 		last := record.History[len(record.History)-1]
-		log = log.WithField("exit", valueOf(last.ExitCode))
-		c.metrics.completed.WithLabelValues(string(valueOf(last.ExitType))).Inc()
+		log = log.WithField("exit", ptr.Value(last.ExitCode))
+		c.metrics.completed.WithLabelValues(string(ptr.Value(last.ExitType))).Inc()
 	}
 	if record.Attempt == 0 && old.Status.ApplicationLaunchedTimestamp == nil && status.ApplicationLaunchedTimestamp != nil {
 		c.metrics.launch.Observe(secondsSince(status.FrameworkCreatedTimestamp))

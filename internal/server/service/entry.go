@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -58,8 +59,8 @@ func newEntry(snapshot *zkstore.Snapshot, old *entry, now time.Time) *entry {
 		e.blobs = slices.Collect(maps.Keys(Uploads(&view.Request.Descriptor)))
 	}
 	if record := snapshot.Record; record != nil {
-		e.applicationID = valueOf(record.Status.ApplicationID)
-		e.launched = valueOf(record.Status.ApplicationLaunchedTimestamp)
+		e.applicationID = ptr.Value(record.Status.ApplicationID)
+		e.launched = ptr.Value(record.Status.ApplicationLaunchedTimestamp)
 		e.live = record.Live()
 		if e.live {
 			e.blobs = append(e.blobs, privateStateOf(record).Binaries...)
@@ -102,11 +103,4 @@ func (e *entry) cascadeState() cascadeState {
 		return cascadeState{}
 	}
 	return cascadeState{request: e.request, stopped: e.summary.ExecutionType == framework.Stop}
-}
-
-func valueOf[T any](pointer *T) (value T) {
-	if pointer != nil {
-		value = *pointer
-	}
-	return value
 }

@@ -89,7 +89,7 @@ func (x *Index) followActive(ctx context.Context, missed chan<- struct{}) {
 	var knownChanges int32
 	for ctx.Err() == nil {
 		names, changes, err := x.store.ActiveNames(ctx, watcher)
-		first := !isClosed(x.activeRead)
+		first := !pace.Closed(x.activeRead)
 		if err == nil && first {
 			err = x.refreshAll(ctx, names)
 		}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -255,7 +256,7 @@ func (x *Index) listen(listener func(old, next *entry)) {
 func (x *Index) idle() bool {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	return isClosed(x.activeRead) && x.busy == 0
+	return pace.Closed(x.activeRead) && x.busy == 0
 }
 
 // blobsInUse returns the hashes that frameworks need, and whether that is all of them.
@@ -268,5 +269,5 @@ func (x *Index) blobsInUse() (hashes map[string]bool, complete bool) {
 			hashes[hash] = true
 		}
 	}
-	return hashes, isClosed(x.allRead) && len(x.unreadable) == 0
+	return hashes, pace.Closed(x.allRead) && len(x.unreadable) == 0
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/lazy"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -126,7 +127,7 @@ func (m *machine) follow(now time.Time) {
 		status.ApplicationTrackingURL = new(report.TrackingURL)
 	}
 	// The margin is there because 0.1 as a float32 difference can fall just short of 0.1.
-	moved := math.Abs(float64(report.Progress-valueOf(status.ApplicationProgress))) >= progressStep-1e-6
+	moved := math.Abs(float64(report.Progress-ptr.Value(status.ApplicationProgress))) >= progressStep-1e-6
 	if moved && !report.ended() && m.private.Ending == "" {
 		status.ApplicationProgress = new(report.Progress)
 	}

@@ -27,15 +27,6 @@ func await(ctx context.Context, done <-chan struct{}) error {
 	}
 }
 
-func isClosed(done <-chan struct{}) bool {
-	select {
-	case <-done:
-		return true
-	default:
-		return false
-	}
-}
-
 // outage logs when repeated work starts to fail and when it stops, not each try.
 type outage struct {
 	log     logrus.FieldLogger

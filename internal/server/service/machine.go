@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -194,7 +195,7 @@ func (m *machine) transition(now time.Time) action {
 
 func (m *machine) afterApplication(now time.Time) action {
 	exit, policy := m.status.ApplicationExit, m.descriptor().RetryPolicy
-	code, class := valueOf(exit.ExitCode), valueOf(exit.ExitType)
+	code, class := ptr.Value(exit.ExitCode), ptr.Value(exit.ExitType)
 	counters, retry := policy.Decide(m.status.RetryState, class)
 	switch {
 	case m.stopped() || code == framework.ExitAppStopFrameworkRequested:
@@ -248,7 +249,7 @@ func (m *machine) completeFramework(now time.Time) {
 
 func (m *machine) descriptor() *framework.Descriptor { return &m.record.Request.Descriptor }
 
-func (m *machine) applicationID() string { return valueOf(m.status.ApplicationID) }
+func (m *machine) applicationID() string { return ptr.Value(m.status.ApplicationID) }
 
 // deleted is true even if the name has since been given a new request.
 func (m *machine) deleted() bool { return m.record.UID != m.snapshot.UID }

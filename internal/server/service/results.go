@@ -10,6 +10,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/lazy"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -91,11 +92,11 @@ func (m *machine) onCollected(job *zkstore.Job, now time.Time) {
 		// An RM that has forgotten an application kills its tasks, and the AM may take that
 		// for an ordinary failure. The exit that names the lost application then stands.
 		exit := classified(m.exitSpec, *outcome)
-		if valueOf(status.ExitCode) != framework.ExitAppRMResyncLost || *exit.ExitType != framework.TransientNormal {
+		if ptr.Value(status.ExitCode) != framework.ExitAppRMResyncLost || *exit.ExitType != framework.TransientNormal {
 			status.ApplicationExit = exit
 		}
 	}
-	if status.ApplicationLaunchedTimestamp != nil && valueOf(status.ExitCode) != framework.ExitAppStopFrameworkRequested {
+	if status.ApplicationLaunchedTimestamp != nil && ptr.Value(status.ExitCode) != framework.ExitAppStopFrameworkRequested {
 		status.ApplicationProgress = new(float32(1))
 	}
 	status.FrameworkState = framework.ApplicationCompleted

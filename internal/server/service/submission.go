@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
@@ -56,7 +57,7 @@ func (c *controller) describe(record *zkstore.Record) yarn.Submission {
 	request, settings := record.Request, c.config.Settings
 	platform := &request.Descriptor.Platform
 	submission := yarn.Submission{
-		ID: valueOf(record.Status.ApplicationID),
+		ID: ptr.Value(record.Status.ApplicationID),
 		Name: fmt.Sprintf("[%s]_[%d]_[%s]_[%s]_[%s]", request.FrameworkName, record.Status.FrameworkVersion,
 			request.LaunchClientType, request.LaunchClientHostName, request.LaunchClientUserName),
 		Type:           applicationType,
@@ -64,7 +65,7 @@ func (c *controller) describe(record *zkstore.Record) yarn.Submission {
 		Queue:          platform.Queue,
 		Tags:           []string{"heddle", c.clusterTag()},
 		Priority:       settings.AMPriority,
-		AMLabel:        valueOf(platform.AMNodeLabel),
+		AMLabel:        ptr.Value(platform.AMNodeLabel),
 		MaxAttempts:    settings.AMMaxAttempts,
 		FailureWindow:  settings.AMFailureWindow,
 		KeepContainers: true,

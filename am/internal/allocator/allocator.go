@@ -104,7 +104,7 @@ func merge(batches []job.AllocatorWork) job.AllocatorWork {
 	all := job.AllocatorWork{Topologies: map[string]string{}}
 	for _, c := range batches {
 		all.Quarantines = append(all.Quarantines, c.Quarantines...)
-		all.Frees = append(all.Frees, c.Frees...)
+		all.LeasesToFree = append(all.LeasesToFree, c.LeasesToFree...)
 		all.Replacements = append(all.Replacements, c.Replacements...)
 		all.Claims = append(all.Claims, c.Claims...)
 		maps.Copy(all.Topologies, c.Topologies)
@@ -124,7 +124,7 @@ func (a *Allocator) do(ctx context.Context, c job.AllocatorWork) error {
 	for _, q := range c.Quarantines {
 		a.bestEffort(ctx, "quarantine "+q.Host, a.quarantine(ctx, q))
 	}
-	if err := a.free(ctx, c.Frees); err != nil {
+	if err := a.free(ctx, c.LeasesToFree); err != nil {
 		return err
 	}
 	for host, text := range c.Topologies {

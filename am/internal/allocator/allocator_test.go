@@ -39,7 +39,7 @@ func TestAChangeOfPortsDoesNotReviveAFreedLease(t *testing.T) {
 		}))
 		work.Replacements = append(work.Replacements, job.PortReplacement{Allocation: s})
 	}
-	work.Frees = []job.Allocation{work.Replacements[1].Allocation}
+	work.LeasesToFree = []job.Allocation{work.Replacements[1].Allocation}
 	must.Succeed(t, p.do(t.Context(), work))
 
 	machines := must.Get(p.Ledger.Machines(t.Context()))(t)

@@ -236,7 +236,7 @@ func (a *Allocator) free(ctx context.Context, allocations []job.Allocation) erro
 }
 
 // dropLeftovers ends the application's leases that belong to no inherited container.
-// The last attempt died before it saved them, or before it freed them.
+// The previous AM died before it saved them, or before it freed them.
 func (a *Allocator) dropLeftovers(ctx context.Context, inherited map[string]bool) error {
 	if inherited == nil {
 		return nil

@@ -80,7 +80,7 @@ func (j *Job) deallocate(t *task) {
 	}
 	j.release(alloc.Container.ID)
 	j.order(alloc.Container.ID, protocol.Order{})
-	j.ready.Allocator.Frees = append(j.ready.Allocator.Frees, *alloc)
+	j.ready.Allocator.LeasesToFree = append(j.ready.Allocator.LeasesToFree, *alloc)
 	delete(j.containers.owners, alloc.Container.ID)
 	j.containers.onHost[alloc.Host]--
 	if j.containers.onHost[alloc.Host] == 0 {

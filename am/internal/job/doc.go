@@ -2,7 +2,7 @@
 // tasks is made here. It does no I/O, reads no clock, and is used from one goroutine.
 //
 //	j := job.New(config)
-//	j.Recover(now, saved, url) // once, with what earlier attempts stored
+//	j.Recover(now, saved, url) // once, with what earlier AMs stored
 //	for {
 //		// wait for events, or until j.NextWake()
 //		j.Step(now, events...)
@@ -31,7 +31,7 @@
 //	hang.go      tasks that make no progress, or cannot be heard
 //	hardware.go  failures whose stderr points at the machine
 //	rollout.go   rolling updates
-//	recovery.go  taking over from an earlier attempt
+//	recovery.go  taking over from an AM that has died (an earlier "attempt")
 //	stalls.go    time that deadlines leave out
 //
 // The scenarios in testdata show most of them at work.

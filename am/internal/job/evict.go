@@ -64,7 +64,7 @@ func (j *Job) evict(t *task, code int, message string) {
 	case hasStarted(t):
 		j.stop(t, stopOrder{Code: code, Message: message, Grace: j.grace(t)})
 		if j.plan.Gang.Restart.Has(t.TaskRoleName) {
-			j.restartGang("")
+			j.restartGang(blameAMember)
 		}
 	case hasLiveRun(t):
 		j.abandon(t, code)

@@ -10,6 +10,10 @@ import (
 	"github.com/heddle/heddle/internal/protocol"
 )
 
+// blameAMember is the reason for a restart that a member's exit has caused. When all
+// have stopped, concludeRestart finds that member and charges it the retry.
+const blameAMember = ""
+
 // openBarrier starts the prepared tasks once none of their gang is behind.
 func (j *Job) openBarrier() {
 	if j.state.Restarting != nil || j.tasks.Count(atBarrier, j.plan.Roles...) == 0 || j.tasks.Count(behind, j.admitted(j.plan.Gang.Barrier)...) > 0 {
@@ -26,8 +30,7 @@ func (j *Job) openBarrier() {
 	}
 }
 
-// restartGang stops a running gang, with full grace, to start it again. An empty
-// reason leaves the explanation to the member that is being evicted.
+// restartGang stops a running gang, with full grace, to start it again.
 func (j *Job) restartGang(reason string) {
 	if j.tasks.Count(started, j.plan.Gang.Restart...) > 0 {
 		j.stopMembers(reason, j.grace)
@@ -40,7 +43,7 @@ func (j *Job) restartGang(reason string) {
 func (j *Job) shrinkGang() {
 	const reason = "the gang was scaled down"
 	j.stopMembers(reason, j.grace)
-	if *j.state.Restarting == "" {
+	if *j.state.Restarting == blameAMember {
 		j.setRestarting(new(reason))
 	}
 }
@@ -71,11 +74,12 @@ func (j *Job) stopMembers(reason string, grace func(*task) time.Duration) {
 // soon fail too, and often report first. So all are stopped, and concludeRestart
 // looks for the cause once all have ended.
 func (j *Job) memberEnded(t *task) {
-	if _, again := j.policy(t).Decide(t.RetryState, *t.ExitType); *t.ExitCode == 0 && !again && j.state.Restarting == nil {
+	_, again := j.policy(t).Decide(t.RetryState, *t.ExitType) // Some policies rerun even a success.
+	if done := *t.ExitCode == 0 && !again; done && j.state.Restarting == nil {
 		j.complete(t)
 		return
 	}
-	j.stopMembers("", func(t *task) time.Duration { return min(j.grace(t), protocol.FaultGrace) })
+	j.stopMembers(blameAMember, func(t *task) time.Duration { return min(j.grace(t), protocol.FaultGrace) })
 }
 
 // concludeRestart begins the next generation once the last has stopped. However
@@ -94,7 +98,7 @@ func (j *Job) concludeRestart() {
 	}
 	reason := *j.state.Restarting
 	j.setRestarting(nil)
-	if reason == "" && len(ended) > 0 {
+	if reason == blameAMember && len(ended) > 0 {
 		cause := slices.MinFunc(ended, moreLikelyCause)
 		reason = describeEnd(cause)
 		if !j.chargeRetry(cause) {

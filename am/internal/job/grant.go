@@ -87,12 +87,12 @@ func (results Leased) applyTo(j *Job) {
 		switch {
 		case a == nil:
 			// The ask was withdrawn, and its grant released, while the lease was made.
-			j.ready.Allocator.Frees = append(j.ready.Allocator.Frees, held)
+			j.ready.Allocator.LeasesToFree = append(j.ready.Allocator.LeasesToFree, held)
 		case result.Refusal != "":
 			j.claimRefused(a, result)
 		case j.objection(a.task, held) != "":
 			j.asks.reasons[a.task.TaskRoleName] = j.objection(a.task, held)
-			j.ready.Allocator.Frees = append(j.ready.Allocator.Frees, held)
+			j.ready.Allocator.LeasesToFree = append(j.ready.Allocator.LeasesToFree, held)
 			j.withdraw(a.task)
 		default:
 			j.closeAsk(a)

@@ -110,7 +110,7 @@ func (j *Job) gangHung(tasks []*task) {
 	// A rank that is cut off or suspended holds up the others. Failing that, no
 	// rank is more to blame than the first.
 	suspect := slices.MaxFunc(tasks, func(a, b *task) int { return cmp.Compare(hangCauseRank(a), hangCauseRank(b)) })
-	j.setRestarting(new(""))
+	j.setRestarting(new(blameAMember))
 	for _, t := range tasks {
 		if t == suspect && !t.Detail.silentSince.IsZero() {
 			j.stopHung(t, framework.ExitTaskHung, since)

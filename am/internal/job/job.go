@@ -72,8 +72,8 @@ type jobState struct {
 	Roles map[string]*roleState `json:"roles"`
 	// StartedAt is when the first task was told to start.
 	StartedAt time.Time `json:"startedAt,omitzero"`
-	// Restarting is set while the gang's members are being stopped. It says why,
-	// unless a member's exit will.
+	// Restarting is set while the gang's members are being stopped. It is the reason
+	// for that, or blameAMember.
 	Restarting *string `json:"restarting,omitempty"`
 	// Dropped is set only in the record.
 	Dropped []droppedTask `json:"dropped,omitempty"`

@@ -10,11 +10,11 @@ import (
 // left to the allocator. It is done in the order of the fields, so that new asks
 // see what was quarantined and freed before them.
 type AllocatorWork struct {
-	// Inherited is set when an attempt takes over, to the containers that it keeps.
+	// Inherited is set when a new AM takes over, to the containers that it keeps.
 	// The application's other leases are ended.
-	Inherited   map[string]bool
-	Quarantines []Quarantine
-	Frees       []Allocation
+	Inherited    map[string]bool
+	Quarantines  []Quarantine
+	LeasesToFree []Allocation
 	// Topologies are the output of `nvidia-smi topo -m`, by host.
 	Topologies   map[string]string
 	Replacements []PortReplacement
@@ -25,7 +25,7 @@ type AllocatorWork struct {
 
 // IsEmpty reports whether there is nothing to do.
 func (w *AllocatorWork) IsEmpty() bool {
-	return len(w.Quarantines)+len(w.Frees)+len(w.Topologies)+len(w.Replacements)+len(w.Claims) == 0 &&
+	return len(w.Quarantines)+len(w.LeasesToFree)+len(w.Topologies)+len(w.Replacements)+len(w.Claims) == 0 &&
 		w.Inherited == nil && w.Asks == nil && w.Pending == nil
 }
 

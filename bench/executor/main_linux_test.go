@@ -51,8 +51,7 @@ func numberAfter(b *testing.B, path, label string) int64 {
 	if !found {
 		b.Fatalf("%s lacks %q", path, label)
 	}
-	number := must.Get(strconv.ParseInt(strings.Fields(rest)[0], 10, 64))(b)
-	return number
+	return must.Get(strconv.ParseInt(strings.Fields(rest)[0], 10, 64))(b)
 }
 
 func atMost(b *testing.B, what string, value, target float64) {

@@ -9,10 +9,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
-	"syscall"
 	"testing"
 	"time"
 
+	"github.com/heddle/heddle/bench/internal/benchkit"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/support/executortest"
 	"github.com/heddle/heddle/test/support/harness"
@@ -91,7 +91,7 @@ func flood(arguments []string) {
 	size, _ := strconv.Atoi(arguments[0]) // The benchmark writes both.
 	work, _ := strconv.Atoi(arguments[1])
 	line := append(bytes.Repeat([]byte("x"), size-1), '\n')
-	state, began, cpuBefore := uint64(1), time.Now(), ownCPU()
+	state, began, cpuBefore := uint64(1), time.Now(), benchkit.CPUTime()
 	for range floodBytes / size {
 		for range work {
 			state = state*6364136223846793005 ^ state>>29
@@ -101,13 +101,5 @@ func flood(arguments []string) {
 			log.Fatal(err)
 		}
 	}
-	fmt.Fprintln(os.Stderr, time.Since(began).Seconds(), (ownCPU() - cpuBefore).Seconds())
-}
-
-func ownCPU() time.Duration {
-	var usage syscall.Rusage
-	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
-		log.Fatal(err)
-	}
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	fmt.Fprintln(os.Stderr, time.Since(began).Seconds(), (benchkit.CPUTime() - cpuBefore).Seconds())
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
+	"github.com/heddle/heddle/test/support/shell"
 )
 
 const stampScript = `import os, time; os.write(1, f"running at {time.time_ns()}\n".encode())`
@@ -28,11 +29,7 @@ func BenchmarkColdStart(b *testing.B) {
 			return sandbox.Output("run", "-n", "2", "--runtime", "pytorch", "--", python, script)
 		}))
 		torchrun = append(torchrun, untilBothRun(b, func() string {
-			output, err := exec.Command(filepath.Join(filepath.Dir(python), "torchrun"), "--nproc-per-node", "2", script).CombinedOutput()
-			if err != nil {
-				b.Fatalf("torchrun, beside the Python that HEDDLE_TEST_PYTHON names: %v\n%s", err, output)
-			}
-			return string(output)
+			return shell.Output(b, exec.Command(filepath.Join(filepath.Dir(python), "torchrun"), "--nproc-per-node", "2", script))
 		}))
 	}
 	b.ReportMetric(median(heddle), "heddle-s")

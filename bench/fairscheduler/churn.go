@@ -3,9 +3,9 @@ package main
 import (
 	"runtime"
 	"strconv"
-	"syscall"
 	"time"
 
+	"github.com/heddle/heddle/bench/internal/benchkit"
 	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 	"github.com/heddle/heddle/test/support/hadooppeer"
@@ -90,20 +90,13 @@ func measure(scene hadooppeer.Scene, seconds float64) (float64, error) {
 		}
 	}
 	runtime.GC()
-	start, total := cpuSeconds(), 0
-	for cpuSeconds()-start < seconds {
+	start, total := benchkit.CPUTime().Seconds(), 0
+	for benchkit.CPUTime().Seconds()-start < seconds {
 		granted, err := c.round()
 		if err != nil {
 			return 0, err
 		}
 		total += granted
 	}
-	return float64(total) / (cpuSeconds() - start), nil
-}
-
-func cpuSeconds() float64 {
-	var usage syscall.Rusage
-	// It fails only for a bad argument.
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds()
+	return float64(total) / (benchkit.CPUTime().Seconds() - start), nil
 }

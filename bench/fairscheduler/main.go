@@ -13,8 +13,8 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"slices"
 
+	"github.com/heddle/heddle/bench/internal/benchkit"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/hadooppeer"
 )
@@ -90,10 +90,5 @@ func compare(plain, withIdle hadooppeer.Scene) (rate, slowdown float64, err erro
 		rates = append(rates, pair[0])
 		slowdowns = append(slowdowns, pair[0]/pair[1]-1)
 	}
-	return median(rates), median(slowdowns), nil
-}
-
-func median(values []float64) float64 {
-	slices.Sort(values)
-	return values[len(values)/2]
+	return benchkit.Median(rates), benchkit.Median(slowdowns), nil
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -132,10 +133,8 @@ func await(ctx context.Context, what string, done func() (bool, error)) error {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("wait for %s: %w", what, ctx.Err())
-		case <-time.After(lookInterval):
+		if err := pace.Sleep(ctx, lookInterval); err != nil {
+			return fmt.Errorf("wait for %s: %w", what, err)
 		}
 	}
 }

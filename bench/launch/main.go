@@ -23,6 +23,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -158,12 +159,12 @@ func (b *bench) onCluster(ctx context.Context) (_ report, err error) {
 		}
 		defer contenders[name].close()
 	}
-	conditions := newConditions(info.HadoopVersion)
+	c := conditions{Hadoop: info.HadoopVersion, Architecture: runtime.GOARCH, Cores: runtime.NumCPU(), LoadBefore: loadAverage()}
 	if err := b.rounds(ctx, contenders); err != nil {
 		return report{}, err
 	}
-	conditions.LoadAfter = loadAverage()
-	return newReport(conditions, b.samples), nil
+	c.LoadAfter = loadAverage()
+	return newReport(c, b.samples), nil
 }
 
 // rounds runs the scenarios in a new order each time, so that no contender has the

@@ -9,9 +9,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/heddle/heddle/bench/internal/benchkit"
 )
 
 const (
@@ -70,8 +71,7 @@ type summary struct {
 }
 
 func summarise(values []float64) summary {
-	sorted, n := slices.Sorted(slices.Values(values)), len(values)
-	return summary{Median: (sorted[(n-1)/2] + sorted[n/2]) / 2, Min: sorted[0], Max: sorted[n-1], Samples: values}
+	return summary{Median: benchkit.Median(values), Min: slices.Min(values), Max: slices.Max(values), Samples: values}
 }
 
 type result struct {
@@ -90,10 +90,6 @@ type conditions struct {
 	// The load averages over a minute include the benchmark's own work.
 	LoadBefore float64 `json:"loadBefore"`
 	LoadAfter  float64 `json:"loadAfter"`
-}
-
-func newConditions(hadoop string) conditions {
-	return conditions{Hadoop: hadoop, Architecture: runtime.GOARCH, Cores: runtime.NumCPU(), LoadBefore: loadAverage()}
 }
 
 func loadAverage() (load float64) {

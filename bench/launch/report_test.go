@@ -4,8 +4,9 @@ package main
 
 import (
 	"encoding/xml"
-	"strings"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestHeddleIsJudgedAgainstTheBetterPeerAndTheBareAM(t *testing.T) {
@@ -14,19 +15,14 @@ func TestHeddleIsJudgedAgainstTheBetterPeerAndTheBareAM(t *testing.T) {
 		gang:    {heddleName: {2}},
 		memory:  {skeinName: {150}},
 	})
-	for _, want := range []string{
+	must.Contain(t, r.table(),
 		"| Start 48 tasks (s) | 6.5 (5–90) | 5 (5–5) | 26 (20–30) | 39 (39–39) | 4 (≥ 3.5) | 1.3 (misses ≤ 1.25) |",
 		"| Restart a gang of 48 (s) | 2 (2–2) |  |  |  | 13 (misses ≥ 20) |  |",
 		"| AM memory, 48 tasks (MiB) |  |  | 150 (150–150) |  |  |  |",
-	} {
-		if !strings.Contains(r.table(), want) {
-			t.Errorf("the table lacks\n%s\n\n%s", want, r.table())
-		}
-	}
+	)
 	var chart struct {
 		Rectangles []struct{} `xml:"rect"`
 	}
-	if err := xml.Unmarshal([]byte(r.chart()), &chart); err != nil || len(chart.Rectangles) != 1+6 {
-		t.Errorf("the chart has %d rectangles, want a background and 6 bars; error %v", len(chart.Rectangles), err)
-	}
+	must.Succeed(t, xml.Unmarshal([]byte(r.chart()), &chart))
+	must.Equal(t, "the rectangles, a background and 6 bars", len(chart.Rectangles), 1+6)
 }

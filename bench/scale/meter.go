@@ -8,9 +8,9 @@ import (
 	"runtime"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 
+	"github.com/heddle/heddle/bench/internal/benchkit"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -48,10 +48,8 @@ type cost struct {
 }
 
 func (c *cluster) spent() cost {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // It fails only on bad arguments.
 	return cost{
-		cpuSeconds: time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds(),
+		cpuSeconds: benchkit.CPUTime().Seconds(),
 		storeOps:   float64(c.meter.ops.Load()), written: float64(c.meter.written.Load()), rmRequests: float64(c.RMRequests()),
 	}
 }

@@ -4,8 +4,9 @@ package main
 
 import (
 	"fmt"
-	"slices"
 	"strings"
+
+	"github.com/heddle/heddle/bench/internal/benchkit"
 )
 
 const misses = "misses"
@@ -35,8 +36,7 @@ func median(runs [][]figure, row int) float64 {
 	for _, figures := range runs {
 		values = append(values, figures[row].Value)
 	}
-	slices.Sort(values)
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+	return benchkit.Median(values)
 }
 
 func growth(medians []float64, limit float64) string {

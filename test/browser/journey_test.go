@@ -26,8 +26,7 @@ func (b *tab) seeMarkupAsText(selector string) {
 }
 
 func TestSubmitWatchScaleStop(t *testing.T) {
-	harness.In(t, []harness.Setup{harness.Embedded, harness.Hadoop}, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{})
+	harness.On(t, harness.Clusters, harness.Options{}, func(t *testing.T, server *harness.Server) {
 		job := server.Job("journey")
 		b := newTab(t, server)
 		b.open("")
@@ -63,8 +62,8 @@ func TestSubmitWatchScaleStop(t *testing.T) {
 		b.open("frameworks")
 		b.seeMarkupAsText("td")
 		b.visit([]view{
-			{"nodes-" + string(setup), "nodes", ".totals", "3 of 3"},
-			{"queues-" + string(setup), "queues", "td", "root"},
+			{"nodes-" + string(server.Setup), "nodes", ".totals", "3 of 3"},
+			{"queues-" + string(server.Setup), "queues", "td", "root"},
 		})
 		b.do(chromedp.Navigate(trackingURL(t, server, job)))
 		b.see("h1", "journey Running")

@@ -31,9 +31,7 @@ func TestModules(t *testing.T) {
 			"a window title and a bell":   {[]string{"\x1b]0;title\aa\a\tb"}, "a\tb"},
 			"the oldest lines are let go": {[]string{"old\n", strings.Repeat("x\n", 5000)}, strings.Repeat("x|", 4999) + "x"},
 		} {
-			if got := evaluate[string](&tab{t, b.ctx, server}, write, test.chunks); got != test.want {
-				t.Errorf("%s: got %.100q, want %.100q", name, got, test.want)
-			}
+			must.Equal(t, name, evaluate[string](&tab{t, b.ctx, server}, write, test.chunks), test.want)
 		}
 	})
 
@@ -64,8 +62,6 @@ func TestModules(t *testing.T) {
 
 	t.Run("a mask of 64 GPUs", func(t *testing.T) {
 		const show = `import("./web/js/format.js").then(({ gpuMask }) => gpuMask("-9223372036854775793"))`
-		if got := evaluate[string](&tab{t, b.ctx, server}, show); got != "0–3, 63" {
-			t.Errorf("got %s", got)
-		}
+		must.Equal(t, "the GPUs", evaluate[string](&tab{t, b.ctx, server}, show), "0–3, 63")
 	})
 }

@@ -107,8 +107,7 @@ func script(format string, arguments ...any) string {
 
 func evaluate[T any](b *tab, format string, arguments ...any) T {
 	b.t.Helper()
-	result := must.Get(chromedp.Run(b.ctx, chromedp.Evaluate[T](script(format, arguments...), chromedp.EvalAwaitPromise)))(b.t)
-	return result
+	return must.Get(chromedp.Run(b.ctx, chromedp.Evaluate[T](script(format, arguments...), chromedp.EvalAwaitPromise)))(b.t)
 }
 
 // await waits until an expression is true. It outlasts a navigation.

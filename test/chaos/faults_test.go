@@ -77,7 +77,7 @@ func masterKilledTwice(s *scenario) {
 	s.killMaster()
 	s.awaitResubmission(s.killMaster())
 	ended := must.Get(s.api().History(s.Context(), s.steady.Name, client.HistoryOptions{}))(s).Frameworks[0]
-	s.equal("the first application's exit code", *ended.ExitCode, framework.ExitAppAMDiagnosticsDeserializationFailed)
+	must.Equal(s, "the first application's exit code", *ended.ExitCode, framework.ExitAppAMDiagnosticsDeserializationFailed)
 	s.close()
 }
 
@@ -138,12 +138,12 @@ func zooKeeperCutOff(s *scenario) {
 	}
 	s.open().survive(func() time.Time {
 		master := s.steady.MasterPID()
-		s.equal("a server leads", hasLeader(), true)
+		must.Equal(s, "a server leads", hasLeader(), true)
 		mend := link.cut(s.Context())
 		must.Eventually(s, "the server's session to expire", func() bool { return !hasLeader() })
 		// The AM's session began to run out at the same time. YARN's patience must run out too.
 		time.Sleep(expiry)
-		s.equal("the AM is alive", harness.Alive(master), true)
+		must.Equal(s, "the AM is alive", harness.Alive(master), true)
 		mend()
 		return time.Now()
 	})
@@ -159,7 +159,7 @@ func gangHeld(s *scenario) {
 	held := containers(gang.Await("all containers but one", func(now client.Snapshot) bool { return len(containers(now)) == freeGPUs-1 }))
 
 	time.Sleep(2 * expiry)
-	s.equal("the gang's starts", strings.Count(s.witness.File("starts"), gang.Name), 0)
+	must.Equal(s, "the gang's starts", strings.Count(s.witness.File("starts"), gang.Name), 0)
 	freed := time.Now()
 	blocker.Stop()
 	gang.AwaitRunning(freeGPUs)
@@ -167,7 +167,7 @@ func gangHeld(s *scenario) {
 	running := gang.Snapshot()
 	s.requireFree(running)
 	for _, container := range held {
-		s.equal("it still has "+container, slices.Contains(containers(running), container), true)
+		must.Equal(s, "it still has "+container, slices.Contains(containers(running), container), true)
 	}
 	for task := range s.starts {
 		s.awaitStarts(task)
@@ -199,9 +199,7 @@ func virtualMemory(s *scenario) {
 		"small-master": {smallMaster, framework.ExitAppAMDiagnosticsDeserializationFailed},
 	} {
 		s.submit(name, test.descriptor).AwaitExit(test.code)
-		if status := s.api().Output("status", name); !strings.Contains(status, "yarn.nodemanager.vmem-check-enabled") {
-			s.Errorf("%s is not told what to do:\n%s", name, status)
-		}
+		must.Contain(s, s.api().Output("status", name), "yarn.nodemanager.vmem-check-enabled")
 		// The check may come before the command starts, or after.
 		task := name + "-worker-0"
 		if !strings.Contains(s.witness.File("starts"), task) {
@@ -266,6 +264,6 @@ func keysRolled(s *scenario) {
 	s.awaitControl(time.Now())
 	// Only a new connection shows the AM's token, and a failover forces one.
 	s.awaitControl(s.crash(s.activeRM()))
-	s.equal("the AM's process", s.steady.MasterPID(), master)
+	must.Equal(s, "the AM's process", s.steady.MasterPID(), master)
 	s.close()
 }

@@ -13,7 +13,6 @@ import (
 	"testing"
 
 	"github.com/go-zookeeper/zk"
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
@@ -26,10 +25,10 @@ import (
 func (s *scenario) close() {
 	s.Helper()
 	now := s.steady.Snapshot()
-	s.equal("the steady job's applications", now.FrameworkAttempt, s.before.FrameworkAttempt)
-	s.equal("its tasks", identities(now.Tasks), identities(s.before.Tasks))
+	must.Equal(s, "the steady job's applications", now.FrameworkAttempt, s.before.FrameworkAttempt)
+	must.Equal(s, "its tasks", identities(now.Tasks), identities(s.before.Tasks))
 	for _, task := range now.Tasks {
-		s.equal(fmt.Sprintf("process %d is alive", task.PID), harness.Alive(task.PID), true)
+		must.Equal(s, fmt.Sprintf("process %d is alive", task.PID), harness.Alive(task.PID), true)
 	}
 	s.requireFree(now)
 	s.requireNoTrace()
@@ -38,18 +37,15 @@ func (s *scenario) close() {
 	for task := range strings.FieldsSeq(s.witness.File("starts")) {
 		starts[task]++
 	}
-	s.equal("how often each task started", starts, s.starts)
-	s.equal("the tasks, GPUs and ports with two live holders", s.witness.File("clashes"), "")
+	must.Equal(s, "how often each task started", starts, s.starts)
+	must.Equal(s, "the tasks, GPUs and ports with two live holders", s.witness.File("clashes"), "")
 }
 
 // requireFree requires that a job has spent no retry.
 func (s *scenario) requireFree(job client.Snapshot) {
 	s.Helper()
-	spent := job.Status.RetryState.RetriedCount
-	for _, task := range job.Tasks {
-		spent += task.RetryState.RetriedCount
-	}
-	s.equal("the retries spent by "+job.Status.FrameworkName, spent, 0)
+	spent := job.Status.RetryState.RetriedCount + harness.RetriesSpent(job.Tasks)
+	must.Equal(s, "the retries spent by "+job.Status.FrameworkName, spent, 0)
 }
 
 // requireNoTrace deletes every job, and waits until no process, container, lease
@@ -107,13 +103,6 @@ func identities(tasks []framework.TaskStatus) (texts []string) {
 	return texts
 }
 
-func (s *scenario) equal(what string, got, want any) {
-	s.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		s.Fatalf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
 func TestTheWitnessNoticesASecondHolder(t *testing.T) {
 	const witness = "testdata/witness.sh"
 	dir := t.TempDir()
@@ -123,8 +112,6 @@ func TestTheWitnessNoticesASecondHolder(t *testing.T) {
 	must.Succeed(t, twice.Run())
 	clashes := string(must.Get(os.ReadFile(filepath.Join(dir, "clashes")))(t))
 	for _, held := range []string{"job-worker-0", "port-4000", "gpu-node-0", "gpu-node-2"} {
-		if !strings.Contains(clashes, "another holder of "+held+"\n") {
-			t.Errorf("%s is not among:\n%s", held, clashes)
-		}
+		must.Contain(t, clashes, "another holder of "+held+"\n")
 	}
 }

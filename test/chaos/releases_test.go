@@ -3,11 +3,11 @@
 package chaos
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // TestOtherReleases runs on clusters with HDFS and without recovery, which TestFaults has not.
@@ -17,9 +17,7 @@ func TestOtherReleases(t *testing.T) {
 			cluster := rig.Start(t, rig.Options{Version: version, Nodes: 2})
 			t.Run("Run", func(t *testing.T) {
 				output := harness.Start(t, harness.Hadoop, harness.Options{Cluster: cluster}).Output("run", "--", "echo", "hello")
-				if !strings.Contains(output, "hello") {
-					t.Errorf("heddle run printed %q", output)
-				}
+				must.Contain(t, output, "hello")
 			})
 			t.Run("AMKilledTwice", func(t *testing.T) {
 				// This cluster allows Heddle its three attempts.

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -89,8 +88,7 @@ func (s *scenario) role(tasks, gpus int, command string) *framework.TaskRole {
 }
 
 func (s *scenario) submit(name string, descriptor *framework.Descriptor) *harness.Job {
-	job := s.servers[0].Job(name)
-	job.Put(descriptor)
+	job := s.servers[0].Job(name).Put(descriptor)
 	s.jobs = append(s.jobs, job)
 	for index := range descriptor.TaskRoles["worker"].TaskNumber {
 		s.starts[fmt.Sprint(name, "-worker-", index)]++
@@ -167,8 +165,7 @@ func (s *scenario) awaitResubmission(since time.Time) {
 // killMaster returns when the AM's process is gone.
 func (s *scenario) killMaster() time.Time {
 	master, killed := s.steady.MasterPID(), time.Now()
-	harness.Signal(s, master, syscall.SIGKILL)
-	harness.AwaitGone(s, master)
+	harness.Kill(s, master)
 	return killed
 }
 

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // The keys of frameworklauncher.yml that hold a number or a switch.
@@ -59,9 +61,8 @@ func TestDefaultConfiguration(t *testing.T) {
 	for _, entry := range status.At("userContainerExitSpec.spec").Items() {
 		shipped[entry.At("type").String()] += " " + entry.At("code").String()
 	}
-	if got := fmt.Sprint(shipped); got != "map[NON_TRANSIENT: 132 135 136 139 141 194 TRANSIENT_NORMAL: 130 137 143 154 193 UNKNOWN: 134]" {
-		t.Errorf("the shipped exit spec is %s", got)
-	}
+	must.Equal(t, "the shipped exit spec", fmt.Sprint(shipped),
+		"map[NON_TRANSIENT: 132 135 136 139 141 194 TRANSIENT_NORMAL: 130 137 143 154 193 UNKNOWN: 134]")
 }
 
 func TestLauncherConfigurationFile(t *testing.T) {
@@ -74,9 +75,7 @@ func TestLauncherConfigurationFile(t *testing.T) {
 	shown := l.Get(t, "/v1/LauncherStatus").At("launcherConfiguration")
 	shown.Expect(t, `{"zkRootDir": "/Launcher", "hdfsRootDir": "/Launcher", "rootAdminUsers": [{"name": "root"}]}`)
 	for _, row := range settings {
-		if noted := strings.Contains(l.server.Log(), row.key+" has no meaning"); noted != row.inactive {
-			t.Errorf("%s: noted as meaningless: %t", row.key, noted)
-		}
+		must.Equal(t, row.key+" is noted as meaningless", strings.Contains(l.server.Log(), row.key+" has no meaning"), row.inactive)
 		if !row.inactive {
 			shown.Expect(t, fmt.Sprintf(`{%q: %v}`, row.key, row.changed))
 		}

@@ -15,7 +15,7 @@ import (
 
 // The name is the longest that is valid, and longer than file systems allow.
 func TestContainerOfTheLongestName(t *testing.T) {
-	harness.In(t, clusters, func(t *testing.T, setup harness.Setup) {
+	harness.In(t, harness.Clusters, func(t *testing.T, setup harness.Setup) {
 		l := start(t, setup, harness.Options{GPUs: true, HDFS: true, Config: "amVersion: 7"})
 		j := l.job(t, strings.Repeat("n", 256))
 		archive := filepath.Join(j.dir, "kept.zip")

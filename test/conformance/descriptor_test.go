@@ -1,8 +1,11 @@
 package conformance
 
 import (
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // field is a row of the descriptor's tables. Values are JSON.
@@ -113,10 +116,8 @@ func TestDescriptorFields(t *testing.T) {
 	l := startEmbedded(t, "")
 	// Every optional object is present, so that its own defaults show. The framework is its own parent.
 	full := edit(t, minimal, "executionType", `"STOP"`, parent+"parentFrameworkName", `"job"`, check+"delaySeconds", "1", port+"count", "1")
-	for _, table := range [][]field{frameworkFields, platformFields, roleFields, resourceFields} {
-		for _, row := range table {
-			t.Run(row.path, func(t *testing.T) { l.checkField(t, full, row) })
-		}
+	for _, row := range slices.Concat(frameworkFields, platformFields, roleFields, resourceFields) {
+		t.Run(row.path, func(t *testing.T) { l.checkField(t, full, row) })
 	}
 }
 
@@ -174,9 +175,7 @@ func TestJSONCoercion(t *testing.T) {
 	} {
 		t.Run(row.rule, func(t *testing.T) {
 			reply := l.Do(t, put, frameworks+"job", row.body).Require(t, 202)
-			if warnings := strings.Join(reply.Header.Values("Warning"), "\n"); !strings.Contains(warnings, row.warning) {
-				t.Errorf("no warning has %q: %s", row.warning, warnings)
-			}
+			must.Contain(t, strings.Join(reply.Header.Values("Warning"), "\n"), row.warning)
 			l.Get(t, frameworks+"job/FrameworkRequest").At("frameworkDescriptor."+row.path).Expect(t, row.want)
 		})
 	}

@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
 )
 
@@ -19,8 +18,6 @@ type job struct {
 	// dir is a folder that the test shares with the job's tasks.
 	dir string
 }
-
-var clusters = []harness.Setup{harness.Embedded, harness.Hadoop}
 
 // job is deleted when its case ends, to make room for the next.
 func (l launcher) job(t *testing.T, name string) *job {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/heddle/heddle/test/support/harness"
@@ -12,7 +11,7 @@ import (
 )
 
 func TestLifecycle(t *testing.T) {
-	harness.In(t, clusters, func(t *testing.T, setup harness.Setup) {
+	harness.In(t, harness.Clusters, func(t *testing.T, setup harness.Setup) {
 		l := start(t, setup, harness.Options{})
 		cases := map[string]func(*testing.T, *job){
 			"failure": failure, "success-threshold": successThreshold, "failure-threshold": failureThreshold,
@@ -41,18 +40,14 @@ func failure(t *testing.T, j *job) {
 		"applicationExitTriggerTaskRoleName": "main", "applicationExitTriggerTaskIndex": 1, "applicationLaunchedTimestamp": "*", "applicationTrackingUrl": "*"}`)
 	ended.tasks("main").Expect(t, `[`+stoppedWithJob+`, {"containerExitCode": 42, "containerExitType": "UNKNOWN", "taskServiceStatus": {"serviceVersion": 1}}]`)
 	task := ended.tasks("main").At("1")
-	if got := ended.framework().At("applicationExitDiagnostics").String(); !strings.Contains(got, "broken") || got != task.At("containerExitDiagnostics").String() {
-		t.Errorf("the diagnostics are not the task's: %s", ended)
-	}
+	diagnostics := ended.framework().At("applicationExitDiagnostics").String()
+	must.Contain(t, diagnostics, "broken")
+	must.Equal(t, "the diagnostics", diagnostics, task.At("containerExitDiagnostics").String())
 	if got := task.At("containerLogHttpAddress").String(); !regexp.MustCompile(`^http://[^/]+/node/containerlogs/` + task.At("containerId").String() + `/default/$`).MatchString(got) {
 		t.Errorf("the log address is %s", got)
 	}
-	if log := j.Get(t, frameworks+j.name+"/TaskRoles/main/Tasks/1/Logs/stderr"); log.Text != "broken\n" {
-		t.Errorf("after the end, stderr is %q", log.Text)
-	}
-	if log := j.Get(t, frameworks+j.name+"/Master/Logs/stderr"); !strings.Contains(log.Text, j.name) {
-		t.Errorf("after the end, the AM's log is %q", log.Text)
-	}
+	must.Equal(t, "stderr after the end", j.Get(t, frameworks+j.name+"/TaskRoles/main/Tasks/1/Logs/stderr").Text, "broken\n")
+	must.Contain(t, j.Get(t, frameworks+j.name+"/Master/Logs/stderr").Text, j.name)
 }
 
 func successThreshold(t *testing.T, j *job) {
@@ -156,9 +151,8 @@ func placement(t *testing.T, j *job) {
 		hosts[task.At("containerHost").String()] = true
 		ports[task.At("containerPorts").String()] = true
 	}
-	if len(hosts) != 3 || len(ports) != 1 {
-		t.Errorf("want three hosts with the same ports, got %v and %v", hosts, ports)
-	}
+	must.Equal(t, "the number of hosts", len(hosts), 3)
+	must.Equal(t, "the number of sets of ports", len(ports), 1)
 }
 
 func parents(t *testing.T, j *job) {
@@ -238,7 +232,7 @@ func tooMuchMemory(_ *testing.T, j *job) {
 }
 
 func TestGangTimeout(t *testing.T) {
-	harness.In(t, clusters, func(t *testing.T, setup harness.Setup) {
+	harness.In(t, harness.Clusters, func(t *testing.T, setup harness.Setup) {
 		j := start(t, setup, harness.Options{Config: "amGangAllocationTimeoutSec: 2"}).job(t, "gang")
 		// There are three nodes, so the last task can have none.
 		j.submit("touch $DIR/ran", role+"taskNumber", "4", platform+"gangAllocation", "true", platform+"antiaffinityAllocation", "true")
@@ -250,7 +244,7 @@ func TestGangTimeout(t *testing.T) {
 }
 
 func TestRetention(t *testing.T) {
-	harness.In(t, clusters, func(t *testing.T, setup harness.Setup) {
+	harness.In(t, harness.Clusters, func(t *testing.T, setup harness.Setup) {
 		l := start(t, setup, harness.Options{Config: "frameworkCompletedRetainSec: 1"})
 		kept, expiring := l.job(t, "kept"), l.job(t, "expiring")
 		l.With("LaunchClientType", "DATA_DEPLOYMENT").Do(t, put, frameworks+kept.name, kept.descriptor("true", "executionType", "1")).Require(t, 202)

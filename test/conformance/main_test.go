@@ -79,8 +79,7 @@ func edit(t *testing.T, document string, pathsAndValues ...string) string {
 		if text == omitted {
 			delete(object, key)
 		}
-		edited := must.Get(json.Marshal(object))(t)
-		document = string(edited)
+		document = string(must.Get(json.Marshal(object))(t))
 	}
 	return document
 }

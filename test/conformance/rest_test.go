@@ -95,10 +95,8 @@ func TestRoutes(t *testing.T) {
 	}
 	log := l.Get(t, "/v1/Logs/heddle.log")
 	unzipped := must.Get(gzip.NewReader(strings.NewReader(log.Text)))(t)
-	text, err := io.ReadAll(unzipped)
-	if disposition := log.Header.Get("Content-Disposition"); err != nil || !strings.Contains(string(text), "Serving") || disposition != "attachment; filename=heddle.log.gz" {
-		t.Errorf("the log is %q, as %q: %v", text, disposition, err)
-	}
+	must.Contain(t, string(must.Get(io.ReadAll(unzipped))(t)), "Serving")
+	must.Equal(t, "the log's disposition", log.Header.Get("Content-Disposition"), "attachment; filename=heddle.log.gz")
 }
 
 func TestListFiltersAndClientTypes(t *testing.T) {
@@ -116,9 +114,8 @@ func TestListFiltersAndClientTypes(t *testing.T) {
 		l.Get(t, frameworks+name+"/FrameworkRequest").Expect(t, `{"launchClientType": "`+name+`", "launchClientUserName": "UNKNOWN"}`)
 	}
 	l.Get(t, "/v1/Frameworks?UserName=of-CLI&LaunchClientType=LIB").Expect(t, `{"summarizedFrameworkInfos": []}`)
-	if all := l.Get(t, "/v1/Frameworks?username=of-CLI").At("summarizedFrameworkInfos"); len(all.Items()) != len(types) {
-		t.Errorf("a query key in the wrong case filtered the list: %s", all)
-	}
+	all := l.Get(t, "/v1/Frameworks?username=of-CLI").At("summarizedFrameworkInfos")
+	must.Equal(t, "the frameworks listed with a query key in the wrong case", len(all.Items()), len(types))
 }
 
 func TestErrors(t *testing.T) {

@@ -73,7 +73,7 @@ func (r retryRule) state(t *testing.T) string {
 }
 
 func TestRetries(t *testing.T) {
-	harness.In(t, clusters, func(t *testing.T, setup harness.Setup) {
+	harness.In(t, harness.Clusters, func(t *testing.T, setup harness.Setup) {
 		spec := filepath.Join(t.TempDir(), "user-container-exit-spec.yml")
 		must.Succeed(t, os.WriteFile(spec, []byte(exitSpec), 0o644))
 		l := start(t, setup, harness.Options{Config: "exit-spec: " + spec +
@@ -113,9 +113,7 @@ func taskRetries(t *testing.T, j *job) {
 	for _, attempt := range j.Get(t, frameworks+j.name+"/History?Role=plain-unknown").At("taskAttempts").Items() {
 		containers[attempt.At("containerId").String()] = true
 	}
-	if len(containers) != 3 {
-		t.Errorf("three runs had the containers %v", containers)
-	}
+	must.Equal(t, "the containers of three runs", len(containers), 3)
 }
 
 func frameworkRetries(t *testing.T, j *job, rule retryRule) {
@@ -123,9 +121,7 @@ func frameworkRetries(t *testing.T, j *job, rule retryRule) {
 		end(fmt.Sprintf(`{"applicationExitCode": %d, "frameworkRetryPolicyState": %s}`, rule.final, rule.state(t)))
 	ended.tasks("main").Expect(t, `[{"taskRetryPolicyState": {"retriedCount": 0}}]`)
 	attempts := j.Get(t, frameworks+j.name+"/History").At("frameworkAttempts").Items()
-	if len(attempts) != rule.counted+1 {
-		t.Fatalf("there were %d applications, want %d", len(attempts), rule.counted+1)
-	}
+	must.Equal(t, "the number of applications", len(attempts), rule.counted+1)
 	for i := 1; i < len(attempts) && rule.counter == conflictCount; i++ {
 		pause := attempts[i].At("applicationLaunchedTimestamp").Value.(float64) - attempts[i-1].At("applicationCompletedTimestamp").Value.(float64)
 		if pause < 1000 {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -33,14 +34,12 @@ func simulate(t *testing.T, name string, play func(s simulated)) {
 			settings := protocol.DefaultSettings()
 			settings.Compat = true
 			settings.ExitSpec = framework.DefaultExitSpec()
-			world, err := simulation.New(simulation.Config{
+			world := must.Get(simulation.New(simulation.Config{
 				Nodes: 1, Servers: 1, NodeSize: yarn.Resource{MemoryMB: 4096, VCores: 4}, Settings: settings, Unchecked: true,
-			})
-			must.Succeed(t, err)
+			}))(t)
 			defer time.Sleep(time.Minute)
 			defer world.Close()
-			api := must.Get(world.API())(t)
-			play(simulated{world, t, api})
+			play(simulated{world, t, must.Get(world.API())(t)})
 		})
 	})
 }
@@ -82,13 +81,9 @@ func await[T any](s simulated, path string, done func(T) bool) T {
 func (s simulated) awaitTasks(states ...framework.TaskState) []framework.TaskStatus {
 	s.t.Helper()
 	return await(s, "/AggregatedFrameworkStatus", func(status framework.AggregatedStatus) bool {
-		tasks := status.Roles["w"].Tasks.Array
-		for i, task := range tasks {
-			if task.TaskState != states[i] {
-				return false
-			}
-		}
-		return len(tasks) == len(states)
+		return slices.EqualFunc(status.Roles["w"].Tasks.Array, states, func(task framework.TaskStatus, state framework.TaskState) bool {
+			return task.TaskState == state
+		})
 	}).Roles["w"].Tasks.Array
 }
 
@@ -103,9 +98,7 @@ func (s simulated) wantTaskExit(code int, class framework.ExitType, diagnostics 
 func (s simulated) wantApplicationExit(code int, class framework.ExitType) {
 	s.t.Helper()
 	got := await(s, "/History", func(history client.History) bool { return len(history.Frameworks) > 0 }).Frameworks[0]
-	if *got.ExitCode != code || *got.ExitType != class {
-		s.t.Errorf("the application ended with %d %s, want %d %s", *got.ExitCode, *got.ExitType, code, class)
-	}
+	must.Equal(s.t, "the application's end", []any{*got.ExitCode, *got.ExitType}, []any{code, class})
 }
 
 func TestExitStatusesOfYARN(t *testing.T) {
@@ -181,12 +174,9 @@ func TestAnAMRestartMovesNoCounter(t *testing.T) {
 		s.inject(simulation.CrashMaster, 0)
 		time.Sleep(time.Minute)
 		after := s.awaitTasks(framework.ContainerRunning, framework.ContainerRequested)
-		job, err := s.Store.Job(s.t.Context(), "job")
-		if err != nil || job.Status.Epoch.MasterAttempt != 2 {
-			s.t.Fatalf("no second AM: %v", err)
-		}
-		if *after[0].ContainerID != *before[0].ContainerID || after[0].RetryState != before[0].RetryState || after[1].RetryState != before[1].RetryState {
-			s.t.Errorf("the tasks are now %+v", after)
-		}
+		must.Equal(s.t, "the AM's attempt", must.Get(s.Store.Job(s.t.Context(), "job"))(s.t).Status.Epoch.MasterAttempt, 2)
+		must.Equal(s.t, "the running task's container", *after[0].ContainerID, *before[0].ContainerID)
+		must.Equal(s.t, "its counters", after[0].RetryState, before[0].RetryState)
+		must.Equal(s.t, "the requested task's counters", after[1].RetryState, before[1].RetryState)
 	})
 }

@@ -78,7 +78,7 @@ func TestKillingTheServerAtRandomMomentsLosesNothing(t *testing.T) {
 		name := summary.FrameworkName
 		final := server.Job(name).AwaitExit(0)
 		must.Equal(t, "the counters of "+name, final.Status.RetryState, framework.RetryState{})
-		must.Equal(t, "the retries that its tasks spent", retriesSpent(final.Tasks), 0)
+		must.Equal(t, "the retries that its tasks spent", harness.RetriesSpent(final.Tasks), 0)
 		names = append(names, name)
 		want = append(want, name+"/0", name+"/1")
 	}

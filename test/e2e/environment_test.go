@@ -150,8 +150,7 @@ func TestAJobGetsOnlyItsCallersGPUs(t *testing.T) {
 }
 
 func TestTasksGetThreadsAndAHome(t *testing.T) {
-	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{})
+	harness.On(t, harness.Clusters, harness.Options{}, func(t *testing.T, server *harness.Server) {
 		server.Env = slices.DeleteFunc(server.Env, func(entry string) bool { return strings.HasPrefix(entry, "OMP_NUM_THREADS=") })
 		const show = `touch "$HOME/.$CONTAINER_ID.$$" && rm "$HOME/.$CONTAINER_ID.$$" && [ "$HOME" != /home/ ] && echo "${OMP_NUM_THREADS-none}."`
 		for flags, want := range map[string]string{

@@ -50,8 +50,7 @@ func outputs(t *testing.T, server *harness.Server, name string, n int, command s
 }
 
 func TestEnvironmentIsFetchedOnceForANodeAndKeptClean(t *testing.T) {
-	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{})
+	harness.On(t, harness.Clusters, harness.Options{}, func(t *testing.T, server *harness.Server) {
 		dir := smallVenv(t)
 		var downloads atomic.Int64
 		web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -103,8 +102,7 @@ func TestPackedEnvironments(t *testing.T) {
 		show $(venv/bin/pip --version | grep -o '/.*/lib/')
 		python -c 'import os, ssl; print(os.path.exists(ssl.get_default_verify_paths().openssl_cafile))'
 		source $HEDDLE_CONTAINER_DIR/env/bin/activate; conda-unpack`
-	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{})
+	harness.On(t, harness.Clusters, harness.Options{}, func(t *testing.T, server *harness.Server) {
 		written, _ := outputs(t, server, "packed", 1, command, "file://"+dir+"/conda.tar.gz#env", "file://"+dir+"/venv.tar.gz")
 		must.Equal(t, "output", written[0], "./env ./env ./env/share set none\n./env/lib/\n./venv/lib/\nTrue")
 	})

@@ -33,8 +33,7 @@ func TestRanksThatDieOneAfterAnotherCauseOneRestart(t *testing.T) {
 		[ $RANK = 17 ] && exit 9
 		until [ -e $SCRATCH/follow ]; do sleep 0.2; done
 		sleep $((RANK / 10)).$((RANK % 10)); exit 1`
-	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{})
+	harness.On(t, harness.Clusters, harness.Options{}, func(t *testing.T, server *harness.Server) {
 		job := submit(server, "ranks", workers(32, script, pytorch, retries(1)))
 		before := awaitReady(job, 32)
 		job.Touch("fail")
@@ -45,7 +44,7 @@ func TestRanksThatDieOneAfterAnotherCauseOneRestart(t *testing.T) {
 		must.Equal(t, "the restarts", final.Status.RestartCount, 1)
 		must.Contain(t, final.Status.RestartReason, "worker/17", "exit code 9")
 		must.Equal(t, "the containers", containers(final.Tasks), containers(before))
-		must.Equal(t, "the retries spent", retriesSpent(final.Tasks), 1)
+		must.Equal(t, "the retries spent", harness.RetriesSpent(final.Tasks), 1)
 		must.Equal(t, "those of rank 17", final.Tasks[17].RetryState.RetriedCount, 1)
 
 		starts := strings.Split(strings.TrimSpace(job.File("starts")), "\n")
@@ -55,8 +54,7 @@ func TestRanksThatDieOneAfterAnotherCauseOneRestart(t *testing.T) {
 }
 
 func TestEveryPlannedStopGivesTheWholeGangItsGrace(t *testing.T) {
-	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{})
+	harness.On(t, harness.Clusters, harness.Options{}, func(t *testing.T, server *harness.Server) {
 		job := submit(server, "polite", workers(3, "echo of $WORLD_SIZE; "+checkpointOnStop, pytorch))
 		saves := func(what string, want int) {
 			t.Helper()
@@ -84,7 +82,7 @@ func TestEveryPlannedStopGivesTheWholeGangItsGrace(t *testing.T) {
 
 		awaitReady(job, 4)
 		job.Stop()
-		must.Equal(t, "the retries spent", retriesSpent(job.AwaitExit(framework.ExitAppStopFrameworkRequested).Tasks), 0)
+		must.Equal(t, "the retries spent", harness.RetriesSpent(job.AwaitExit(framework.ExitAppStopFrameworkRequested).Tasks), 0)
 		saves("a stop", 12)
 	})
 }
@@ -105,13 +103,13 @@ func TestAGangHangsOnlyWhenNoRankMakesProgress(t *testing.T) {
 		for step in {1..16}; do echo step $step; sleep 0.25; done
 		for step in {1..16}; do : >$HEDDLE_PROGRESS_FILE; sleep 0.25; done
 		echo yes >$SCRATCH/got-through; exec sleep 600`
-	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
+	harness.In(t, harness.Clusters, func(t *testing.T, setup harness.Setup) {
 		job := submit(harness.Start(t, setup, harness.Options{}), "stuck", workers(2, script, gangRestart, retries(1), progressTimeout(3, 8)))
 		final := job.AwaitExit(0)
 		must.Equal(t, "it was left alone while it worked", job.File("got-through"), "yes\n")
 		must.Contain(t, final.Status.RestartReason, "hung", "since 20")
 		must.Equal(t, "the restarts", final.Status.RestartCount, 1)
-		must.Equal(t, "the retries spent", retriesSpent(final.Tasks), 1)
+		must.Equal(t, "the retries spent", harness.RetriesSpent(final.Tasks), 1)
 	})
 }
 

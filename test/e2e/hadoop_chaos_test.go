@@ -19,6 +19,7 @@ import (
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
+	"github.com/heddle/heddle/test/support/shell"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -48,11 +49,8 @@ func TestOnAClusterOfItsOwn(t *testing.T) {
 		checkDrained(t, start(t, ""), func(host string) {
 			must.Succeed(t, os.WriteFile(excluded, []byte(host+"\n"), 0o644))
 			classPath := cluster.ConfDir() + ":" + must.Get(rig.HadoopClassPath(t.Context()))(t)
-			rmadmin := exec.CommandContext(t.Context(), "java", "-XX:TieredStopAtLevel=1", "-cp", classPath,
-				"org.apache.hadoop.yarn.client.cli.RMAdminCLI", "-refreshNodes", "-g", "600", "-server")
-			if output, err := rmadmin.CombinedOutput(); err != nil {
-				t.Fatalf("%v\n%s", err, output)
-			}
+			shell.Output(t, exec.CommandContext(t.Context(), "java", "-XX:TieredStopAtLevel=1", "-cp", classPath,
+				"org.apache.hadoop.yarn.client.cli.RMAdminCLI", "-refreshNodes", "-g", "600", "-server"))
 		})
 	})
 }

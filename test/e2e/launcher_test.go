@@ -9,6 +9,7 @@ import (
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
+	"github.com/heddle/heddle/test/support/servertest"
 )
 
 // paiRole has the shape that OpenPAI's rest-server sends.
@@ -52,11 +53,8 @@ func TestAJobAsOpenPAISendsItRunsOnHadoop(t *testing.T) {
 		SCRATCH=%s %s meet "http://%s:9870/webhdfs/v1$HDFS_FRAMEWORK_INFO_FILE?op=OPEN"`, job.Dir, program, nameNode)))
 
 	body := fmt.Sprintf(paiDescriptor, fmt.Sprintf(paiRole, 1, scripts), fmt.Sprintf(paiRole, 2, scripts))
-	request := must.Get(http.NewRequestWithContext(t.Context(), http.MethodPut, server.URL()+"/v1/Frameworks/"+job.Name, strings.NewReader(body)))(t)
-	request.Header = http.Header{"Content-Type": {"application/json"}, "UserName": {"alice"}}
-	response := must.Get(web.Do(request))(t)
-	defer response.Body.Close()
-	must.Equal(t, "the status", response.StatusCode, http.StatusAccepted)
+	alice := servertest.Caller{URL: server.URL()}.With("UserName", "alice")
+	alice.Do(t, http.MethodPut, "/v1/Frameworks/"+job.Name, body).Require(t, http.StatusAccepted)
 
 	for _, task := range job.AwaitRunning(3) {
 		must.Contain(t, job.AwaitLog(task.TaskRoleName, task.TaskIndex, "met everyone"),
@@ -69,8 +67,7 @@ func TestAJobAsOpenPAISendsItRunsOnHadoop(t *testing.T) {
 }
 
 func TestTheLongestNamesRun(t *testing.T) {
-	harness.Each(t, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{HDFS: true})
+	harness.On(t, harness.All, harness.Options{HDFS: true}, func(t *testing.T, server *harness.Server) {
 		name, role := strings.Repeat("n", 256), strings.Repeat("r", 256)
 		descriptor := workers(1, `echo saved >$HEDDLE_OUTPUT_DIR/model && echo "$FRAMEWORK_NAME."`)
 		descriptor.TaskRoles[role] = worker(descriptor)

@@ -33,11 +33,10 @@ func awaitQuarantined(t *testing.T, server *harness.Server, want ...string) {
 }
 
 func TestAFaultyGPUIsQuarantinedAtNoCostToTheJob(t *testing.T) {
-	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{GPUs: true})
+	harness.On(t, harness.Clusters, harness.Options{GPUs: true}, func(t *testing.T, server *harness.Server) {
 		job := submit(server, "unlucky", workers(1, `mkdir $SCRATCH/once || exit 0; `+eccError, gpus(1)))
 		final := job.AwaitExit(0)
-		must.Equal(t, "the retries spent", retriesSpent(final.Tasks), 0)
+		must.Equal(t, "the retries spent", harness.RetriesSpent(final.Tasks), 0)
 		fault := history(t, server, job, 2)[0]
 		must.Equal(t, "the first exit code", *fault.ExitCode, framework.ExitMachineFault)
 		differs(t, "the node", *final.Tasks[0].Host, *fault.Host)
@@ -75,8 +74,7 @@ func TestAnAdminQuarantinesANodeAndNamesItsFaults(t *testing.T) {
 }
 
 func TestADynamicPortThatIsTakenIsReplaced(t *testing.T) {
-	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{})
+	harness.On(t, harness.Clusters, harness.Options{}, func(t *testing.T, server *harness.Server) {
 		// A retry in place keeps its ports, so the test knows which one to take.
 		job := submit(server, "crowded", workers(1, `
 			mkdir $SCRATCH/once || exec `+taskProgram(t)+` hold .
@@ -116,16 +114,11 @@ func TestAFixedPortThatIsTakenMovesTheTask(t *testing.T) {
 }
 
 func TestMigrationLeavesTheNode(t *testing.T) {
-	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{})
+	harness.On(t, harness.Clusters, harness.Options{}, func(t *testing.T, server *harness.Server) {
 		job := submit(server, "nomad", workers(2, checkpointOnStop))
 		before := awaitReady(job, 2)
 		must.Succeed(t, server.Migrate(t.Context(), job.Name, *before[1].ContainerID, framework.NodeLevel))
-		moved := awaitRerun(job, 1, 1)
-		differs(t, "the node", *moved.Host, *before[1].Host)
-		must.Equal(t, "the retries spent", moved.RetryState.RetriedCount, 0)
-		must.Equal(t, "the tasks that saved their work", job.File("saved"), "1\n")
-		untouched(t, job.AwaitRunning(2)[:1], before[:1])
+		checkMoved(t, job, before)
 	})
 }
 
@@ -149,10 +142,15 @@ func checkDrained(t *testing.T, server *harness.Server, decommission func(host s
 	job := submit(server, "tenant", workers(2, checkpointOnStop, gpus(4)))
 	before := awaitReady(job, 2)
 	decommission(*before[1].Host)
+	checkMoved(t, job, before)
+	must.Equal(t, "the exit code", *history(t, server, job, 1)[0].ExitCode, framework.ExitNodeDrained)
+}
+
+// checkMoved requires that the second of two tasks saves its work and goes to another node, at no cost.
+func checkMoved(t *testing.T, job *harness.Job, before []framework.TaskStatus) {
 	moved := awaitRerun(job, 1, 1)
 	differs(t, "the node", *moved.Host, *before[1].Host)
 	must.Equal(t, "the retries spent", moved.RetryState.RetriedCount, 0)
 	must.Equal(t, "the tasks that saved their work", job.File("saved"), "1\n")
-	must.Equal(t, "the exit code", *history(t, server, job, 1)[0].ExitCode, framework.ExitNodeDrained)
 	untouched(t, job.AwaitRunning(2)[:1], before[:1])
 }

@@ -21,9 +21,6 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
 
-// bothClusters is for behaviour that cannot depend on the store.
-var bothClusters = []harness.Setup{harness.Embedded, harness.Hadoop}
-
 // untilDone is a command that ends once the test has created the file "done".
 const untilDone = `until [ -e $SCRATCH/done ]; do sleep 0.2; done`
 
@@ -86,9 +83,7 @@ func gangAllocation(d *framework.Descriptor) { d.Platform.GangAllocation = true 
 func gangRestart(d *framework.Descriptor)    { d.RestartScope = framework.RestartGang }
 
 func submit(server *harness.Server, name string, descriptor *framework.Descriptor) *harness.Job {
-	job := server.Job(name)
-	job.Put(descriptor)
-	return job
+	return server.Job(name).Put(descriptor)
 }
 
 // identities say which processes and containers are a job's tasks.
@@ -121,14 +116,6 @@ func untouched(t *testing.T, now, before []framework.TaskStatus) {
 		must.Equal(t, fmt.Sprintf("process %d is alive", task.PID), harness.Alive(task.PID), true)
 		must.Equal(t, "its retries", task.RetryState, framework.RetryState{})
 	}
-}
-
-// retriesSpent sums the retries that count against the tasks' policies.
-func retriesSpent(tasks []framework.TaskStatus) (total int) {
-	for _, task := range tasks {
-		total += task.RetryState.RetriedCount
-	}
-	return total
 }
 
 // awaitRerun waits until a task runs for the given time, counted from 0.

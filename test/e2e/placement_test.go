@@ -13,8 +13,7 @@ import (
 )
 
 func TestNoGPUOrPortIsHeldTwice(t *testing.T) {
-	harness.Each(t, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{GPUs: true})
+	harness.On(t, harness.All, harness.Options{GPUs: true}, func(t *testing.T, server *harness.Server) {
 		// A task fails, and its framework with it, if another has one of its GPUs or ports.
 		holders := workers(4, taskProgram(t)+" hold "+server.Dir, gpus(1), ports("http", 0, 1), ports("data", 0, 2))
 		jobs := []*harness.Job{submit(server, "a", holders), submit(server, "b", holders), submit(server, "c", holders)}
@@ -74,13 +73,12 @@ func checkGangsTakeTurns(t *testing.T, server *harness.Server, queueName string)
 	for _, job := range jobs {
 		final := job.AwaitExit(0)
 		must.Equal(t, "the framework's counters", final.Status.RetryState, framework.RetryState{})
-		must.Equal(t, "the retries spent", retriesSpent(final.Tasks), 0)
+		must.Equal(t, "the retries spent", harness.RetriesSpent(final.Tasks), 0)
 	}
 }
 
 func TestTwoGangsTakeTurnsOnFourGPUs(t *testing.T) {
-	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{GPUs: true})
+	harness.On(t, harness.Clusters, harness.Options{GPUs: true}, func(t *testing.T, server *harness.Server) {
 		submit(server, "filler", workers(2, "exec sleep 600", gpus(4))).AwaitRunning(2)
 		checkGangsTakeTurns(t, server, "default")
 	})
@@ -130,8 +128,7 @@ func TestWhyTellsNotNowFromNever(t *testing.T) {
 }
 
 func TestADryRunPlacesTasksAndChangesNothing(t *testing.T) {
-	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{GPUs: true})
+	harness.On(t, harness.Clusters, harness.Options{GPUs: true}, func(t *testing.T, server *harness.Server) {
 		busy := *submit(server, "busy", workers(1, "exec sleep 600", gpus(3))).AwaitRunning(1)[0].Host
 		file := server.WriteFile("planned.yaml", `
 			taskRoles:
@@ -165,8 +162,7 @@ func TestATaskGetsTheBestLinkedGPUs(t *testing.T) {
 		GPU1 SYS   X   PIX  SYS
 		GPU2 SYS  PIX   X   SYS
 		GPU3 NV4  SYS  SYS   X`
-	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{GPUs: true})
+	harness.On(t, harness.Clusters, harness.Options{GPUs: true}, func(t *testing.T, server *harness.Server) {
 		cluster := framework.ClusterConfiguration{Nodes: map[string]*framework.NodeConfiguration{}}
 		for _, node := range must.Get(server.Nodes(t.Context()))(t) {
 			cluster.Nodes[node.Host] = &framework.NodeConfiguration{GPUTopology: topology}

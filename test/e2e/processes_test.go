@@ -7,15 +7,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestEachProcessHasItsRank(t *testing.T) {
-	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{GPUs: true})
+	harness.On(t, harness.Clusters, harness.Options{GPUs: true}, func(t *testing.T, server *harness.Server) {
 		output := server.Output("run", "--no-folder", "-n", "2", "--gpus", "2", "--procs", "gpu", "--runtime", "pytorch", "--",
 			`set -- ${CUDA_VISIBLE_DEVICES//,/ }; echo $RANK of $WORLD_SIZE, $LOCAL_RANK of $LOCAL_WORLD_SIZE in $GROUP_RANK, $# GPUs`)
 		must.Equal(t, "the output", slices.Sorted(strings.Lines(output)), []string{
@@ -26,8 +24,7 @@ func TestEachProcessHasItsRank(t *testing.T) {
 }
 
 func TestTheRankThatFailedFirstIsNamed(t *testing.T) {
-	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{})
+	harness.On(t, harness.Clusters, harness.Options{}, func(t *testing.T, server *harness.Server) {
 		result := server.Run("run", "--no-folder", "--name", "job", "-n", "2", "--procs", "2", "--runtime", "tensorflow", "--retries", "1", "--",
 			`[ $HEDDLE_RANK = 3 ] || exec sleep 600; echo "$TF_CONFIG"; echo broken >&2; exit 7`)
 		must.Equal(t, "the exit status", result.Code, 7)
@@ -75,7 +72,7 @@ func TestEveryPlannedStopLetsTheProgramSave(t *testing.T) {
 		stop(job)
 		must.Equal(t, name, job.AwaitFile("log1"), "saved")
 		job.Stop()
-		job.Await("its end", func(s client.Snapshot) bool { return s.Status.FrameworkState == framework.FrameworkCompleted })
+		job.AwaitEnd()
 		if _, err := os.Stat(filepath.Join(job.Dir, "next")); err == nil {
 			t.Errorf("after the %s, the shell ran its next command", name)
 		}

@@ -52,7 +52,7 @@ func TestAnIdleQueuesShareIsLentAndTakenBack(t *testing.T) {
 	for _, task := range harness.Running(final) {
 		untouched(t, []framework.TaskStatus{task}, borrowed[task.TaskIndex:][:1])
 	}
-	must.Equal(t, "the retries spent", retriesSpent(final.Tasks), 0)
+	must.Equal(t, "the retries spent", harness.RetriesSpent(final.Tasks), 0)
 	for _, attempt := range history(t, server, sales, 9) {
 		must.Equal(t, "a victim's exit code", *attempt.ExitCode, framework.ExitContainerPreempted)
 		must.Equal(t, "it saved its work", slices.Contains(strings.Fields(sales.File("saved")), fmt.Sprint(attempt.TaskIndex)), true)

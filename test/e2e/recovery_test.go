@@ -36,8 +36,7 @@ func checkAdopted(t *testing.T, server *harness.Server, job *harness.Job, before
 }
 
 func TestTasksOutliveTheServer(t *testing.T) {
-	harness.Each(t, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{})
+	harness.On(t, harness.All, harness.Options{}, func(t *testing.T, server *harness.Server) {
 		job := submit(server, "survivor", workers(3, exitOnRequest, toleratesFailures))
 		before := job.AwaitRunning(3)
 		server.Kill()
@@ -65,8 +64,7 @@ func TestTasksOutliveTheirMaster(t *testing.T) {
 func TestAGrandchildIsGoneBeforeItsGPUIsUsedAgain(t *testing.T) {
 	// It has a session of its own, no parent, and no intention of stopping.
 	const escape = `(setsid bash -c 'trap "" TERM; echo $$ >$SCRATCH/grandchild; exec sleep 600' &); exec sleep 600`
-	harness.Each(t, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{GPUs: true})
+	harness.On(t, harness.All, harness.Options{GPUs: true}, func(t *testing.T, server *harness.Server) {
 		submit(server, "filler", workers(2, "exec sleep 600", gpus(4))).AwaitRunning(2)
 		for name, end := range map[string]func(*harness.Job){
 			"stopped": (*harness.Job).Stop,

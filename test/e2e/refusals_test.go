@@ -35,8 +35,7 @@ func TestACommandNamesTheServerThatItCannotReach(t *testing.T) {
 }
 
 func TestABadDescriptorIsRefusedWithEveryCause(t *testing.T) {
-	harness.Each(t, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{})
+	harness.On(t, harness.All, harness.Options{}, func(t *testing.T, server *harness.Server) {
 		file := server.WriteFile("bad.yaml", `
 			taskRoles:
 			  worker:

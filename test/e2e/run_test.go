@@ -32,7 +32,7 @@ func startForAlice(t *testing.T, setup harness.Setup) *harness.Server {
 }
 
 func TestRunSaysWhichTaskFailedAndWhy(t *testing.T) {
-	harness.Each(t, func(t *testing.T, setup harness.Setup) {
+	harness.In(t, harness.All, func(t *testing.T, setup harness.Setup) {
 		server := startForAlice(t, setup)
 		result := server.Run("run", server.WriteFile("broken.yaml", `
 			platformSpecificParameters:
@@ -89,7 +89,7 @@ func TestTwoTerminalsNeverGetTheSameGPU(t *testing.T) {
 }
 
 func TestAJobIsDrivenFromTheCommandLine(t *testing.T) {
-	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
+	harness.In(t, harness.Clusters, func(t *testing.T, setup harness.Setup) {
 		server := startForAlice(t, setup)
 		server.WriteFile("job/code/greet.sh", `echo "hello $(cat "$1") $TASK_INDEX"`)
 		must.Succeed(t, os.WriteFile(filepath.Join(server.Dir, "job/assets.zip"), zipOf(t, "who.txt", "world"), 0o644))

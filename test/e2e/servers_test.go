@@ -9,8 +9,7 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
-	"syscall"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -34,8 +33,7 @@ func awaitLead(t *testing.T, server *harness.Server) {
 func replaceMaster(t *testing.T, job *harness.Job, tasks []framework.TaskStatus) {
 	master := job.MasterPID()
 	job.AwaitReported()
-	harness.Signal(t, master, syscall.SIGKILL)
-	harness.AwaitGone(t, master)
+	harness.Kill(t, master)
 	endTask(t, job, tasks[len(tasks)-1])
 }
 
@@ -63,7 +61,7 @@ func TestAnotherServerTakesOverFromTheLeader(t *testing.T) {
 func TestJobsOutliveAnUpgradeOfTheServer(t *testing.T) { upgradeFrom(t, harness.Binary(t)) }
 
 func upgradeFrom(t *testing.T, older string) {
-	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
+	harness.In(t, harness.Clusters, func(t *testing.T, setup harness.Setup) {
 		newer := harness.Build(t, "./cmd/heddle", "-ldflags=-s -X github.com/heddle/heddle/internal/base/version.stamp=99.0.0")
 		server := harness.Start(t, setup, harness.Options{Binary: older})
 		server.Stop()
@@ -128,13 +126,10 @@ func TestALeaderThatDiesInMidSubmissionSubmitsOnce(t *testing.T) {
 func catchFirstSubmission(t *testing.T, rm string, deliver bool) (address string, caught <-chan struct{}) {
 	proxy := httputil.NewSingleHostReverseProxy(must.Get(url.Parse(rm))(t))
 	signal := make(chan struct{})
-	var once sync.Once
+	var seen atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		first := false
-		if r.Method == http.MethodPost && r.URL.Path == "/ws/v1/cluster/apps" {
-			once.Do(func() { first = true })
-		}
-		if !first {
+		submission := r.Method == http.MethodPost && r.URL.Path == "/ws/v1/cluster/apps"
+		if !submission || seen.Swap(true) {
 			proxy.ServeHTTP(w, r)
 			return
 		}

@@ -30,8 +30,7 @@ func healthCheck(target string, failures int, failureType framework.HealthFailur
 func healthy(task framework.TaskStatus) bool { return task.Health == framework.Healthy }
 
 func TestAFailedHealthCheckEndsTheRunWithItsFailureType(t *testing.T) {
-	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{})
+	harness.On(t, harness.Clusters, harness.Options{}, func(t *testing.T, server *harness.Server) {
 		start := func(failureType framework.HealthFailureType) *harness.Job {
 			return submit(server, string(failureType), workers(1, `[ $HEDDLE_RESTART_COUNT = 0 ] || rm $SCRATCH/sick; exec sleep 600`,
 				healthCheck(`[ ! -e $SCRATCH/sick ] || { echo the pool is exhausted; exit 1; }`, 2, failureType),
@@ -49,8 +48,7 @@ func TestAFailedHealthCheckEndsTheRunWithItsFailureType(t *testing.T) {
 }
 
 func TestARollingUpdateKeepsTheServiceUp(t *testing.T) {
-	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{})
+	harness.On(t, harness.Clusters, harness.Options{}, func(t *testing.T, server *harness.Server) {
 		serve := "exec " + taskProgram(t) + " serve "
 		job := server.Job("service")
 		release := func(version int, command string, timeoutSec int) {
@@ -89,7 +87,7 @@ func TestARollingUpdateKeepsTheServiceUp(t *testing.T) {
 		final := settled(4, framework.RolloutFailed, 2)
 		must.Contain(t, final.Roles[0].Rollout.Message, "version 4 halted", "not ready within 3 s")
 		untouched(t, final.Tasks[1:], updated[1:])
-		must.Equal(t, "the retries spent", retriesSpent(final.Tasks), 0)
+		must.Equal(t, "the retries spent", harness.RetriesSpent(final.Tasks), 0)
 		must.Equal(t, "the times that the client found two tasks down", outages(), 0)
 		must.Equal(t, "the fewest tasks that served", fewestServing(job), 5)
 	})
@@ -148,8 +146,7 @@ func pollService(t *testing.T, job *harness.Job) (outages func() int) {
 }
 
 func TestRolesComeAndGoAndWaitForEachOther(t *testing.T) {
-	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{})
+	harness.On(t, harness.Clusters, harness.Options{}, func(t *testing.T, server *harness.Server) {
 		descriptor := workers(1, "touch healthy; exec sleep 600", healthCheck("test -e healthy", 1000, framework.TransientError))
 		job := submit(server, "stack", descriptor)
 		first := job.AwaitRunning(1)

@@ -13,8 +13,7 @@ import (
 )
 
 func TestATaskThatFailsTwiceIsRetriedAndRemembered(t *testing.T) {
-	harness.Each(t, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{})
+	harness.On(t, harness.All, harness.Options{}, func(t *testing.T, server *harness.Server) {
 		job := submit(server, "flaky", workers(1, `
 			echo >>$SCRATCH/runs; run=$(wc -l <$SCRATCH/runs)
 			echo "out $run"; echo "err $run" >&2
@@ -36,8 +35,7 @@ func TestATaskThatFailsTwiceIsRetriedAndRemembered(t *testing.T) {
 }
 
 func TestTheHistorySpansFrameworkAttempts(t *testing.T) {
-	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{})
+	harness.On(t, harness.Clusters, harness.Options{}, func(t *testing.T, server *harness.Server) {
 		job := submit(server, "twice", workers(1, `echo $APP_ID; mkdir $SCRATCH/first 2>/dev/null || exit 0; echo broken >&2; exit 9`,
 			func(d *framework.Descriptor) { d.RetryPolicy.MaxRetryCount = 1 }))
 		must.Equal(t, "the framework's counters", job.AwaitExit(0).Status.RetryState, framework.RetryState{RetriedCount: 1, UnknownRetriedCount: 1})
@@ -55,11 +53,10 @@ func TestTheHistorySpansFrameworkAttempts(t *testing.T) {
 }
 
 func TestScalingLeavesRunningTasksAlone(t *testing.T) {
-	harness.Each(t, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{})
+	harness.On(t, harness.All, harness.Options{}, func(t *testing.T, server *harness.Server) {
 		job := submit(server, "elastic", workers(2, "exec sleep 600"))
 		ways := []func(int){func(n int) { must.Succeed(t, server.Scale(t.Context(), job.Name, "worker", n)) }}
-		if setup != harness.Embedded {
+		if server.Setup != harness.Embedded {
 			ways = append(ways, func(n int) { scaleInZooKeeper(t, server, job, n) })
 		}
 		first := job.AwaitRunning(2)
@@ -92,8 +89,7 @@ func scaleInZooKeeper(t *testing.T, server *harness.Server, job *harness.Job, n 
 
 func TestATaskGetsItsVariablesByteForByte(t *testing.T) {
 	const awkward = "say \"hi\" $(id) `id` 'x' \\n\n{\"a\":{\"b\":1}} {{HOME}} <LOG_DIR> é\n"
-	harness.Each(t, func(t *testing.T, setup harness.Setup) {
-		server := harness.Start(t, setup, harness.Options{})
+	harness.On(t, harness.All, harness.Options{}, func(t *testing.T, server *harness.Server) {
 		job := submit(server, "variables", workers(1, `[ -d "$LAUNCHER_LOG_DIR" ] && env -0 >$SCRATCH/env`, ports("http", 0, 2), func(d *framework.Descriptor) {
 			d.Version = 3
 			d.Env = map[string]string{"FOR_ALL": awkward}
@@ -101,11 +97,7 @@ func TestATaskGetsItsVariablesByteForByte(t *testing.T) {
 			worker(d).TaskService.Env = map[string]string{"FOR_ROLE": awkward}
 		}))
 		final := job.AwaitExit(0)
-		env := map[string]string{}
-		for entry := range strings.SplitSeq(job.File("env"), "\x00") {
-			name, value, _ := strings.Cut(entry, "=")
-			env[name] = value
-		}
+		env := variablesIn(job.File("env"))
 		task, application := final.Tasks[0], *final.Status.ApplicationID
 		want := map[string]string{
 			"FOR_ALL": awkward, "FOR_ROLE": awkward,
@@ -115,7 +107,7 @@ func TestATaskGetsItsVariablesByteForByte(t *testing.T) {
 			"CONTAINER_ID": *task.ContainerID, "CONTAINER_IP": *task.IP, "CONTAINER_PORTS": *task.Ports,
 			"CONTAINER_GPUS": "0", "CUDA_VISIBLE_DEVICES": "",
 		}
-		if setup != harness.Embedded {
+		if server.Setup != harness.Embedded {
 			want["ZK_ROOT_DIR"] = server.Root
 		}
 		for name, value := range want {

@@ -19,7 +19,7 @@ import (
 // No node knows the authority, and there is no HDFS. So the binary, the upload
 // and the AM's view of the cluster all have to come from the server.
 func TestAJobRunsThroughAServerWithAPrivateCertificate(t *testing.T) {
-	harness.In(t, bothClusters, func(t *testing.T, setup harness.Setup) {
+	harness.In(t, harness.Clusters, func(t *testing.T, setup harness.Setup) {
 		s, files, ctx := harness.Start(t, setup, harness.Options{}), servertest.Certificate(t, "127.0.0.1"), t.Context()
 		s.Stop()
 		s.Flags = append(s.Flags, "--tls-cert-file", files.CertFile, "--tls-key-file", files.KeyFile, "--tls-ca-file", files.CAFile)
@@ -36,13 +36,11 @@ func TestAJobRunsThroughAServerWithAPrivateCertificate(t *testing.T) {
 
 		alice := connect(issued.Secret)
 		const script = `echo "run by $HADOOP_USER_NAME"; cat $LAUNCHER_LOG_DIR/launch_container.sh; env`
-		hash, err := alice.Upload(ctx, strings.NewReader(script), int64(len(script)))
-		must.Succeed(t, err)
-		_, err = alice.Put(ctx, "job", harness.Descriptor(t, `
+		hash := must.Get(alice.Upload(ctx, strings.NewReader(script), int64(len(script))))(t)
+		must.Get(alice.Put(ctx, "job", harness.Descriptor(t, `
 			platformSpecificParameters: {amResource: {cpuNumber: 1, memoryMB: 512}}
 			taskRoles:
-			  main: {taskNumber: 1, taskService: {entryPoint: bash run.sh, sourceLocations: ["`+framework.UploadLocation(framework.UploadSource, hash, "run.sh")+`"]}}`))
-		must.Succeed(t, err)
+			  main: {taskNumber: 1, taskService: {entryPoint: bash run.sh, sourceLocations: ["`+framework.UploadLocation(framework.UploadSource, hash, "run.sh")+`"]}}`)))(t)
 		ended := must.Get(alice.Wait(ctx, "job"))(t)
 		log, err := alice.Logs(ctx, "job", "main", 0, client.LogOptions{})
 		if output := string(log.Data); err != nil || *ended.Status.ExitCode != 0 || !strings.HasPrefix(output, "run by alice\n") {
@@ -50,11 +48,10 @@ func TestAJobRunsThroughAServerWithAPrivateCertificate(t *testing.T) {
 		} else if strings.Contains(output, issued.Secret) || strings.Contains(output, s.Token) {
 			t.Error("a token reached the task's launch script or variables")
 		}
-		listed := s.Output("list", "--server", url, "--data-dir", t.TempDir(), "--ca-file", files.CAFile)
-		must.Contain(t, listed, "job")
+		must.Contain(t, s.Output("list", "--server", url, "--data-dir", t.TempDir(), "--ca-file", files.CAFile), "job")
 		fails(t, s.Run("list", "--server", url, "--data-dir", t.TempDir()), "unknown authority", "--ca-file")
-		if metrics := metricsOf(t, url, files.CAFile); setup == harness.Hadoop && !strings.Contains(metrics, `code="200",route="GET `+protocol.CapacityPath) {
-			t.Error("the AM did not reach the server")
+		if metrics := metricsOf(t, url, files.CAFile); setup == harness.Hadoop {
+			must.Contain(t, metrics, `code="200",route="GET `+protocol.CapacityPath) // The AM has reached the server.
 		}
 	})
 }
@@ -64,6 +61,5 @@ func metricsOf(t *testing.T, url, caFile string) string {
 	scraper := http.Client{Transport: &http.Transport{TLSClientConfig: protocol.Service{Certificates: string(authority)}.TLSConfig(), DisableKeepAlives: true}}
 	response := must.Get(scraper.Get(url + "/metrics"))(t)
 	defer response.Body.Close()
-	text := must.Get(io.ReadAll(response.Body))(t)
-	return string(text)
+	return string(must.Get(io.ReadAll(response.Body))(t))
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
+	"github.com/heddle/heddle/test/support/shell"
 )
 
 // The build of a format is the commit that wrote its fixture.
@@ -27,9 +28,7 @@ func TestJobsOutliveAnUpgradeFromEachFormat(t *testing.T) {
 			commit := strings.TrimSpace(string(must.Get(exec.Command("git", "-C", root, "log", "-1", "--format=%H", "--", fixture).Output())(t)))
 			build := exec.Command("bash", "-ec", `git -C "$0" archive "$1" | tar -x; go build -buildvcs=false ./cmd/heddle`, root, commit)
 			build.Dir = t.TempDir()
-			if output, err := build.CombinedOutput(); err != nil {
-				t.Fatalf("build %s: %v\n%s", commit, err, output)
-			}
+			shell.Output(t, build)
 			upgradeFrom(t, build.Dir+"/heddle")
 		})
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
+	"github.com/heddle/heddle/test/support/shell"
 )
 
 const nobody = 65534
@@ -28,24 +29,15 @@ func clone(t *testing.T) string {
 	dir := must.Get(os.MkdirTemp("", "heddle-install-"))(t)
 	t.Cleanup(func() { must.Succeed(t, os.RemoveAll(dir)) })
 	must.Succeed(t, os.Chmod(dir, 0o755))
-	shell(t, dir, `git clone --quiet "$1" src`, repository)
+	bash(t, dir, `git clone --quiet "$1" src`, repository)
 	return dir
 }
 
-func shell(t *testing.T, dir, script string, args ...string) string {
+func bash(t *testing.T, dir, script string, args ...string) string {
 	t.Helper()
 	command := exec.Command("bash", append([]string{"-ec", script, "bash"}, args...)...)
 	command.Dir = dir
-	return output(t, command)
-}
-
-func output(t *testing.T, command *exec.Cmd) string {
-	t.Helper()
-	text, err := command.CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v: %v\n%s", command, err, text)
-	}
-	return string(text)
+	return shell.Output(t, command)
 }
 
 // runAsUser deletes the checkout, and runs a job from a new home as a user who is not root.
@@ -66,15 +58,15 @@ func runAsUser(t *testing.T, dir, binary string, args ...string) string {
 			harness.AwaitGone(t, server)
 		}
 	}()
-	return output(t, command)
+	return shell.Output(t, command)
 }
 
 func TestFromTheArchive(t *testing.T) {
 	dir := clone(t)
-	shell(t, dir, `make -C src dist VERSION=9.8.7 PLATFORMS=linux/$1; cp src/dist/* .; sha256sum --check SHA256SUMS; tar xf *.tar.gz`, runtime.GOARCH)
+	bash(t, dir, `make -C src dist VERSION=9.8.7 PLATFORMS=linux/$1; cp src/dist/* .; sha256sum --check SHA256SUMS; tar xf *.tar.gz`, runtime.GOARCH)
 	unpacked := filepath.Join(dir, "heddle-9.8.7-linux-"+runtime.GOARCH)
-	shell(t, unpacked, "ls README.md CHANGELOG.md heddle.service configs/hadoop.yaml")
-	must.Contain(t, shell(t, unpacked, "./heddle version"), "heddle 9.8.7 ")
+	bash(t, unpacked, "ls README.md CHANGELOG.md heddle.service configs/hadoop.yaml")
+	must.Contain(t, bash(t, unpacked, "./heddle version"), "heddle 9.8.7 ")
 	binary := must.Get(elf.Open(filepath.Join(unpacked, "heddle")))(t)
 	defer binary.Close()
 	if slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
@@ -85,17 +77,17 @@ func TestFromTheArchive(t *testing.T) {
 
 func TestFromAClone(t *testing.T) {
 	dir := clone(t)
-	shell(t, dir, `umask 022; cd src; GOBIN=$1/bin go install ./cmd/heddle`, dir)
+	bash(t, dir, `umask 022; cd src; GOBIN=$1/bin go install ./cmd/heddle`, dir)
 	got := runAsUser(t, dir, filepath.Join(dir, "bin/heddle"), "--node-gpus=1", "--gpus=1", "--", `[ $(id -u) != 0 ] && echo "$PWD has GPU $CUDA_VISIBLE_DEVICES"`)
 	must.Contain(t, got, filepath.Join(dir, "home")+" has GPU 0")
 }
 
 func TestABuildNamesItsCommit(t *testing.T) {
 	src := filepath.Join(clone(t), "src")
-	commit := strings.TrimSpace(shell(t, src, `git tag | xargs -r git tag --delete >/dev/null; git rev-parse --short=7 HEAD`))
+	commit := strings.TrimSpace(bash(t, src, `git tag | xargs -r git tag --delete >/dev/null; git rev-parse --short=7 HEAD`))
 	// The flag is Go's default, which this machine's GOFLAGS may have changed.
 	for _, build := range []string{"make build", "go build -buildvcs=auto -o bin/heddle ./cmd/heddle"} {
-		version := func(edit string) string { return shell(t, src, edit+"; "+build+" >/dev/null; bin/heddle version") }
+		version := func(edit string) string { return bash(t, src, edit+"; "+build+" >/dev/null; bin/heddle version") }
 		if clean := version("git checkout --quiet ."); !strings.Contains(clean, commit) || strings.Contains(clean, "dirty") {
 			t.Errorf("%s of %s gives %q", build, commit, clean)
 		}
@@ -104,5 +96,5 @@ func TestABuildNamesItsCommit(t *testing.T) {
 }
 
 func TestTheCommandBuildsForMacOS(t *testing.T) {
-	shell(t, "../..", `CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -trimpath -o "$1/heddle" ./cmd/heddle`, t.TempDir())
+	bash(t, "../..", `CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -trimpath -o "$1/heddle" ./cmd/heddle`, t.TempDir())
 }

@@ -96,8 +96,7 @@ func jobOutlivesItsTokens(t *testing.T, c cluster) {
 
 	master := job.MasterPID()
 	job.AwaitReported()
-	harness.Signal(t, master, syscall.SIGKILL)
-	harness.AwaitGone(t, master)
+	harness.Kill(t, master)
 	second := moveTask(t, job, first)
 	must.Equal(t, "the restarted task's source", job.AwaitFile(*second.ContainerID+".source"), privateText)
 	job.Touch(*second.ContainerID + ".ask")

@@ -28,9 +28,7 @@ func TestTaskRestartsLeakNothingInAContainer(t *testing.T) {
 	before := endAndRead(t, job.MasterPID())
 	master := job.MasterPID()
 	failRepeatedly(t, job)
-	if job.MasterPID() != master {
-		t.Fatal("the AM was replaced")
-	}
+	must.Equal(t, "the AM's process", job.MasterPID(), master)
 	after := endAndRead(t, master)
 	t.Logf("before: %s\nafter:  %s", before, after)
 	if !after.within(before, afterRestartsOnHadoop) {

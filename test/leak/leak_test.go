@@ -127,17 +127,13 @@ func TestFinishedFrameworksLeakNothing(t *testing.T) {
 			list, err := m.server.List(t.Context(), client.ListOptions{Limit: 1})
 			return err == nil && len(list.Summaries) == 0
 		})
-		if got := runs(tally); got != submitted {
-			t.Fatalf("%d of %d jobs ran", got, submitted)
-		}
+		must.Equal(t, "the jobs that ran", runs(tally), submitted)
 	}
 	run(batch)
 	before := m.read()
 	run(*frameworks)
 	m.requireWithin(before, afterFrameworks)
-	if left := m.server.ContainerPIDs(); len(left) > 0 {
-		t.Errorf("these processes are left: %v", left)
-	}
+	must.Equal(t, "the processes that are left", m.server.ContainerPIDs(), nil)
 }
 
 func runs(tally *harness.Job) int { return strings.Count(tally.File("runs"), "\n") }

@@ -3,11 +3,9 @@
 package leak
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/http"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -17,6 +15,7 @@ import (
 
 	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
+	"github.com/heddle/heddle/test/support/servertest"
 )
 
 const mebibyte = 1 << 20
@@ -67,12 +66,10 @@ func (m meter) read() usage {
 }
 
 func (m meter) metrics() map[string]float64 {
-	response, err := http.Get(m.server.URL() + "/metrics")
-	must.Succeed(m, err)
-	defer response.Body.Close()
+	scraped := servertest.Caller{URL: m.server.URL()}.Get(m, "/metrics")
 	values := map[string]float64{}
-	for lines := bufio.NewScanner(response.Body); lines.Scan(); {
-		name, text, _ := strings.Cut(lines.Text(), " ")
+	for line := range strings.Lines(scraped.Text) {
+		name, text, _ := strings.Cut(strings.TrimSpace(line), " ")
 		values[name], _ = strconv.ParseFloat(text, 64) // Comments count as 0.
 	}
 	for _, name := range []string{"go_memstats_heap_alloc_bytes", "process_resident_memory_bytes", "go_goroutines", "process_open_fds"} {

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/heddle/heddle/internal/base/pace"
 )
 
 const (
@@ -202,10 +204,8 @@ func poll(ctx context.Context, what string, done func() (bool, error)) error {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if pace.Sleep(ctx, wait) != nil {
 			return fmt.Errorf("wait for %s: %w", what, context.Cause(ctx))
-		case <-time.After(wait):
 		}
 	}
 }

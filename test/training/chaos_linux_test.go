@@ -22,6 +22,8 @@ func TestPackedPythonSurvivesOnTheEmbeddedCluster(t *testing.T) {
 	surviveFaults(t, harness.Embedded, packedPython)
 }
 
+func apart(d *framework.Descriptor) { d.Platform.AntiaffinityAllocation = true }
+
 // bystander returns a rank that is not on the AM's node, and its NodeManager.
 func (d *ddp) bystander(cluster *rig.Cluster) (int, rig.Daemon) {
 	environment := must.Get(os.ReadFile(fmt.Sprintf("/proc/%d/environ", d.MasterPID())))(d.t)
@@ -33,9 +35,7 @@ func (d *ddp) bystander(cluster *rig.Cluster) (int, rig.Daemon) {
 func TestLossOfANodeManager(t *testing.T) {
 	pytorch(t)
 	cluster := rig.Start(t, rig.Options{Settings: map[string]string{"yarn.nm.liveness-monitor.expiry-interval-ms": "20000"}})
-	d := startDDP(t, startServer(t, harness.Hadoop, harness.Options{Cluster: cluster}), packedPython, 1, func(d *framework.Descriptor) {
-		d.Platform.AntiaffinityAllocation = true
-	})
+	d := startDDP(t, startServer(t, harness.Hadoop, harness.Options{Cluster: cluster}), packedPython, 1, apart)
 	rank, node := d.bystander(cluster)
 	lost := d.before.Tasks[rank]
 

@@ -15,6 +15,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
+	"github.com/heddle/heddle/test/support/shell"
 )
 
 const finalWeights = `final weights (\w+) on 2 ranks`
@@ -43,10 +44,7 @@ func torchrun(*testing.T, *harness.Server) (string, []string) { return "torchrun
 // is too large to pack for each test, and shows itself by a module of its own.
 func packedPython(t *testing.T, server *harness.Server) (string, []string) {
 	dir := t.TempDir()
-	output, err := exec.Command(string(pytorch(t)), "testdata/pack_environment.py", dir).CombinedOutput()
-	if err != nil {
-		t.Fatalf("pack the environment: %v\n%s", err, output)
-	}
+	shell.Output(t, exec.Command(string(pytorch(t)), "testdata/pack_environment.py", dir))
 	return "env/bin/python -c 'import only_in_the_archive' && env/bin/python", []string{upload(t, server, dir+"/env.tar.gz")}
 }
 
@@ -87,8 +85,7 @@ func startDDP(t *testing.T, server *harness.Server, launch launcher, interruptio
 	for _, change := range adjust {
 		change(descriptor)
 	}
-	d := &ddp{Job: server.Job("ddp"), t: t, server: server}
-	d.Put(descriptor)
+	d := &ddp{Job: server.Job("ddp").Put(descriptor), t: t, server: server}
 	d.awaitCheckpoint()
 	return d
 }
@@ -134,31 +131,20 @@ func (d *ddp) awaitRecovery(want outcome) {
 	resumed := find(d.t, `start after step ([1-9]\d*)`, d.awaitCheckpoint())
 	d.t.Logf("recovery: a new checkpoint after %.1f s", time.Since(began).Seconds())
 	after := d.before
-	if got := after.Status.RestartCount; got != d.generation {
-		d.t.Fatalf("%d restarts after %d interruptions, the last because %s", got, d.generation, after.Status.RestartReason)
-	}
+	reason := after.Status.RestartReason
+	must.Equal(d.t, "the restarts, the last because "+reason, after.Status.RestartCount, d.generation)
 	for _, rank := range want.kept {
-		if was, is := *before.Tasks[rank].ContainerID, *after.Tasks[rank].ContainerID; was != is {
-			d.t.Errorf("rank %d moved from %s to %s", rank, was, is)
-		}
+		must.Equal(d.t, fmt.Sprint("the container of rank ", rank), *after.Tasks[rank].ContainerID, *before.Tasks[rank].ContainerID)
 	}
-	if got := retries(after) - retries(before); got != want.retries {
-		d.t.Errorf("%d retries were spent, want %d, because %s", got, want.retries, after.Status.RestartReason)
-	}
-	must.Contain(d.t, after.Status.RestartReason, want.reason...)
+	must.Equal(d.t, "the retries spent because "+reason, harness.RetriesSpent(after.Tasks)-harness.RetriesSpent(before.Tasks), want.retries)
+	must.Contain(d.t, reason, want.reason...)
 	if want.graceful {
-		if saved := find(d.t, `saved step (\d+) on SIGTERM`, d.log(0, client.Stdout)); saved != resumed {
-			d.t.Errorf("it saved step %s and resumed after %s", saved, resumed)
-		}
+		must.Equal(d.t, "the step that it resumed after", resumed, find(d.t, `saved step (\d+) on SIGTERM`, d.log(0, client.Stdout)))
 	}
 }
 
 func (d *ddp) awaitSameWeights() {
 	d.t.Helper()
-	if restarts := d.AwaitExit(0).Status.RestartCount; restarts != d.generation {
-		d.t.Errorf("%d restarts after %d interruptions", restarts, d.generation)
-	}
-	if got, want := find(d.t, finalWeights, d.AwaitLog("worker", 0, "final weights")), undisturbedWeights(d.t); got != want {
-		d.t.Errorf("the final weights are %s, and %s when undisturbed", got, want)
-	}
+	must.Equal(d.t, "the restarts", d.AwaitExit(0).Status.RestartCount, d.generation)
+	must.Equal(d.t, "the final weights", find(d.t, finalWeights, d.AwaitLog("worker", 0, "final weights")), undisturbedWeights(d.t))
 }

@@ -118,15 +118,13 @@ func TestTheRanksThatFabricStartsAreSignalledToo(t *testing.T) {
 	job.Put(world{tasks: 1, command: "python " + script}.descriptor(t, frameworks(t)))
 	job.AwaitFile("training")
 	job.Stop()
-	if got := job.AwaitFile("checkpoint"); got != "after [1, 1] signals" {
-		t.Errorf("the checkpoint is %q", got)
-	}
+	must.Equal(t, "the checkpoint", job.AwaitFile("checkpoint"), "after [1, 1] signals")
 }
 
 func TestTheHuggingFaceExampleOutlivesARank(t *testing.T) {
 	interpreter := frameworks(t)
 	script := must.Get(os.ReadFile(example(t, "huggingface/train.py")))(t)
-	for _, setup := range clusters {
+	for _, setup := range harness.Clusters {
 		t.Run(string(setup), func(t *testing.T) {
 			server := harness.Start(t, setup, harness.Options{})
 			must.Succeed(t, os.WriteFile(server.Dir+"/train.py", script, 0o644))
@@ -161,7 +159,7 @@ func TestJAXExample(t *testing.T)        { learnTogether(t, "jax") }
 // learnTogether relies on each task of the example seeing only half of the data.
 func learnTogether(t *testing.T, library string) {
 	interpreter := frameworks(t)
-	harness.In(t, clusters, func(t *testing.T, setup harness.Setup) {
+	harness.In(t, harness.Clusters, func(t *testing.T, setup harness.Setup) {
 		output := interpreter.runExample(t, setup, library+"/job.yaml")
 		if strings.Count(output, "learnt [1.0, 2.0] on 2 ") != 2 {
 			t.Errorf("want both weights learnt by both tasks:\n%s", output)

@@ -1,16 +1,18 @@
 package training
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // The deaths last longer than the grace that a broken gang gets.
 func TestStaggeredDeathsMakeOneGeneration(t *testing.T) {
-	harness.In(t, clusters, func(t *testing.T, setup harness.Setup) {
+	harness.In(t, harness.Clusters, func(t *testing.T, setup harness.Setup) {
 		job := harness.Start(t, setup, harness.Options{}).Submit("staggered", `
 			runtime: pytorch
 			taskRoles:
@@ -26,13 +28,10 @@ func TestStaggeredDeathsMakeOneGeneration(t *testing.T) {
 			        sleep $((RANK / 10 + 1)).$((RANK % 10))
 			        exit 1`)
 		end := job.AwaitExit(0)
-		if end.Status.RestartCount != 1 || retries(end) != 1 {
-			t.Errorf("%d restarts and %d retries, want one of each", end.Status.RestartCount, retries(end))
-		}
+		must.Equal(t, "the restarts", end.Status.RestartCount, 1)
+		must.Equal(t, "the retries spent", harness.RetriesSpent(end.Tasks), 1)
 		for _, task := range end.Tasks {
-			if task.Run != 1 {
-				t.Errorf("rank %d ended in run %d of its container, want 1", task.TaskIndex, task.Run)
-			}
+			must.Equal(t, fmt.Sprint("the last run in the container of rank ", task.TaskIndex), task.Run, 1)
 		}
 		starts := strings.Split(strings.TrimSpace(job.File("starts")), "\n")
 		generations := slices.Compact(slices.Clone(starts))

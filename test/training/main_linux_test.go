@@ -9,15 +9,12 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
 )
 
 func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
-
-var clusters = []harness.Setup{harness.Embedded, harness.Hadoop}
 
 func example(t *testing.T, name string) string {
 	root := must.Get(shareddata.RepositoryRoot())(t)
@@ -58,12 +55,4 @@ func find(t *testing.T, pattern, text string) string {
 		t.Fatalf("nothing matches %q in:\n%s", pattern, text)
 	}
 	return matches[len(matches)-1][1]
-}
-
-// retries counts those that the tasks' policies limit.
-func retries(snapshot client.Snapshot) (count int) {
-	for _, task := range snapshot.Tasks {
-		count += task.RetryState.RetriedCount
-	}
-	return count
 }

@@ -18,9 +18,7 @@ import (
 func TestANodeThatIsCutOffLeavesNoSecondRank(t *testing.T) {
 	pytorch(t)
 	cluster := rig.Start(t, rig.Options{Namespaces: true, Settings: map[string]string{"yarn.nm.liveness-monitor.expiry-interval-ms": "20000"}})
-	d := startDDP(t, startServer(t, harness.Hadoop, harness.Options{Cluster: cluster}), torchrun, 2, func(d *framework.Descriptor) {
-		d.Platform.AntiaffinityAllocation = true
-	})
+	d := startDDP(t, startServer(t, harness.Hadoop, harness.Options{Cluster: cluster}), torchrun, 2, apart)
 	rank, node := d.bystander(cluster)
 	stranded := []int{d.pid(rank), d.before.Tasks[rank].PID, d.ExecutorPID(d.before.Tasks[rank])}
 
@@ -34,9 +32,7 @@ func TestANodeThatIsCutOffLeavesNoSecondRank(t *testing.T) {
 	must.Succeed(t, cluster.Reconnect(node))
 	harness.AwaitGone(t, stranded...)
 	t.Logf("recovery: the old copy gone after %.1f s", time.Since(mended).Seconds())
-	if now := []int{d.pid(0), d.pid(1)}; !slices.Equal(now, ranks) {
-		t.Fatalf("the node's return changed the ranks from %v to %v", ranks, now)
-	}
+	must.Equal(t, "the ranks after the node's return", []int{d.pid(0), d.pid(1)}, ranks)
 
 	// The only node that is free is the one that came back.
 	must.Succeed(t, cluster.Ready(t.Context()))

@@ -47,7 +47,5 @@ func TestRunNeedsNoDescriptorOnHadoop(t *testing.T) {
 	script := must.Get(os.ReadFile(example(t, "pytorch/train.py")))(t)
 	must.Succeed(t, os.WriteFile(server.Dir+"/train.py", script, 0o644))
 	output := server.Output("run", "-n", "2", "--runtime", "pytorch", "--env", "PATH="+path, "--", "torchrun", "train.py")
-	if got, want := find(t, finalWeights, output), undisturbedWeights(t); got != want {
-		t.Errorf("the final weights are %s, and %s without torchrun", got, want)
-	}
+	must.Equal(t, "the final weights", find(t, finalWeights, output), undisturbedWeights(t))
 }

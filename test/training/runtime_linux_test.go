@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/test/support/harness"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // The rig's NodeManagers have no Docker and ignore the variables, so this shows
@@ -22,13 +23,6 @@ func TestOnlyContainerRuntimeVariablesReachTheLaunchScript(t *testing.T) {
 		      env: {YARN_CONTAINER_RUNTIME_DOCKER_IMAGE: "library/python:3.12@sha256:ab"}`)
 	job.AwaitExit(0)
 	script := job.File("script")
-	for text, want := range map[string]bool{
-		`YARN_CONTAINER_RUNTIME_TYPE="docker"`:                                true,
-		`YARN_CONTAINER_RUNTIME_DOCKER_IMAGE="library/python:3.12@sha256:ab"`: true,
-		"PASSWORD": false,
-	} {
-		if strings.Contains(script, text) != want {
-			t.Errorf("the script holds %s: %v\n%s", text, !want, script)
-		}
-	}
+	must.Contain(t, script, `YARN_CONTAINER_RUNTIME_TYPE="docker"`, `YARN_CONTAINER_RUNTIME_DOCKER_IMAGE="library/python:3.12@sha256:ab"`)
+	must.Equal(t, "the script holds PASSWORD", strings.Contains(script, "PASSWORD"), false)
 }

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/heddle/heddle/client"
-	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
 )
@@ -32,9 +30,8 @@ func TestTorchrunInAScriptSharesTheTasksCPUs(t *testing.T) {
 	server := harness.Start(t, harness.Embedded, harness.Options{})
 	server.Env = slices.DeleteFunc(server.Env, func(entry string) bool { return strings.HasPrefix(entry, "OMP_NUM_THREADS=") })
 	script := server.WriteFile("launch.sh", "torchrun --nproc-per-node 2 --no-python printenv OMP_NUM_THREADS")
-	if got := server.Output("run", "--cpus", "8", "--runtime", "pytorch", "-e", "PATH="+path, "--", "bash", script); got != "4\n4\n" {
-		t.Errorf("the workers have %q threads", got)
-	}
+	threads := server.Output("run", "--cpus", "8", "--runtime", "pytorch", "-e", "PATH="+path, "--", "bash", script)
+	must.Equal(t, "the workers' threads", threads, "4\n4\n")
 }
 
 // saveWhenStopped runs one task, whose launcher starts so many ranks.
@@ -47,8 +44,6 @@ func saveWhenStopped(t *testing.T, job *harness.Job, interpreter python, launche
 		job.AwaitFile(fmt.Sprint("training", rank))
 	}
 	job.Stop()
-	job.Await("its end", func(s client.Snapshot) bool { return s.Status.FrameworkState == framework.FrameworkCompleted })
-	if got := job.File("checkpoint"); got != "after 1 signal\n" {
-		t.Errorf("under %s the checkpoint is %q", launcher, got)
-	}
+	job.AwaitEnd()
+	must.Equal(t, "the checkpoint under "+launcher, job.File("checkpoint"), "after 1 signal\n")
 }

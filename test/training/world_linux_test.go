@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
 )
@@ -68,10 +68,9 @@ func (w world) descriptor(t *testing.T, interpreter python) *framework.Descripto
 func (w world) check(t *testing.T, server *harness.Server, interpreter python, adjust func(*framework.Descriptor)) {
 	descriptor := w.descriptor(t, interpreter)
 	adjust(descriptor)
-	job := server.Job(strings.ReplaceAll(w.name, " ", "-"))
-	job.Put(descriptor)
-	end := job.Await("its end", func(s client.Snapshot) bool { return s.Status.FrameworkState == framework.FrameworkCompleted }).Status
-	diagnostics := *cmp.Or(end.ExitDiagnostics, new(""))
+	job := server.Job(strings.ReplaceAll(w.name, " ", "-")).Put(descriptor)
+	end := job.AwaitEnd().Status
+	diagnostics := ptr.Value(end.ExitDiagnostics)
 	switch {
 	case w.refusal != "" && (*end.ExitCode == 0 || !strings.Contains(diagnostics, w.refusal)):
 		t.Fatalf("it ended with %d, and not with the error %q:\n%s", *end.ExitCode, w.refusal, diagnostics)

@@ -37,11 +37,11 @@ func main() {
 	launch := yarn.LaunchContext{Command: *command}
 	ctx, nodes := context.Background(), strings.Split(*hosts, ",")
 	tokens, err := credentials.FromEnvironment()
-	check(err)
+	exitOn(err)
 	master, err := yarn.NewIPCMaster(yarn.IPCConfig{Schedulers: []string{*scheduler}, Credentials: tokens})
-	check(err)
+	exitOn(err)
 	_, err = master.Register(ctx, yarn.RegisterRequest{Host: os.Getenv("NM_HOST")})
-	check(err)
+	exitOn(err)
 
 	for asked, granted := 0, 0; ; {
 		var request yarn.AllocateRequest
@@ -52,9 +52,9 @@ func main() {
 			})
 		}
 		news, err := master.Allocate(ctx, request)
-		check(err)
+		exitOn(err)
 		for _, container := range news.Granted {
-			go func() { check(master.StartContainer(ctx, container, launch)) }()
+			go func() { exitOn(master.StartContainer(ctx, container, launch)) }()
 		}
 		interval := idleInterval
 		granted += len(news.Granted)
@@ -69,7 +69,7 @@ func main() {
 	}
 }
 
-func check(err error) {
+func exitOn(err error) {
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/test/support/must"
 )
 
@@ -80,14 +81,7 @@ func (s *Sandbox) spawn(env, argv []string) *Command {
 func (c *Command) PID() int { return c.command.Process.Pid }
 
 // Running reports whether the command has yet to end.
-func (c *Command) Running() bool {
-	select {
-	case <-c.ended:
-		return false
-	default:
-		return true
-	}
-}
+func (c *Command) Running() bool { return !pace.Closed(c.ended) }
 
 // Interrupt does what Ctrl-C does: it sends SIGINT to the command's whole process group.
 func (c *Command) Interrupt() {

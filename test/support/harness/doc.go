@@ -4,8 +4,7 @@
 //	func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
 //
 //	func TestHello(t *testing.T) {
-//		harness.Each(t, func(t *testing.T, setup harness.Setup) {
-//			server := harness.Start(t, setup, harness.Options{})
+//		harness.On(t, harness.All, harness.Options{}, func(t *testing.T, server *harness.Server) {
 //			job := server.Submit("hello", `
 //				taskRoles:
 //				  main: {taskNumber: 1, taskService: {entryPoint: echo hello}}`)

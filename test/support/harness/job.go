@@ -37,9 +37,7 @@ func (s *Server) Job(name string) *Job {
 // Submit creates or replaces a framework from a descriptor in YAML or JSON. See [Descriptor].
 func (s *Server) Submit(name, descriptor string) *Job {
 	s.t.Helper()
-	job := s.Job(name)
-	job.Put(Descriptor(s.t, descriptor))
-	return job
+	return s.Job(name).Put(Descriptor(s.t, descriptor))
 }
 
 // Descriptor decodes YAML or JSON, whose lines may begin with tabs. A warning fails the test.
@@ -56,7 +54,7 @@ func Descriptor(t testing.TB, text string) *framework.Descriptor {
 const sharedMasterMB = 512
 
 // Put sends a descriptor, to which it adds SCRATCH.
-func (j *Job) Put(descriptor *framework.Descriptor) {
+func (j *Job) Put(descriptor *framework.Descriptor) *Job {
 	j.t.Helper()
 	sent := *descriptor
 	sent.Env = map[string]string{"SCRATCH": j.Dir}
@@ -65,6 +63,7 @@ func (j *Job) Put(descriptor *framework.Descriptor) {
 		master.MemoryMB = sharedMasterMB
 	}
 	must.Get(j.api().Put(j.t.Context(), j.Name, &sent))(j.t)
+	return j
 }
 
 func (j *Job) api() *client.Client {
@@ -109,6 +108,12 @@ func (j *Job) Await(what string, done func(client.Snapshot) bool) client.Snapsho
 	return last
 }
 
+// AwaitEnd waits for the framework to complete.
+func (j *Job) AwaitEnd() client.Snapshot {
+	j.t.Helper()
+	return j.Await("its end", func(s client.Snapshot) bool { return s.Status.FrameworkState == framework.FrameworkCompleted })
+}
+
 // AwaitExit waits for the framework to complete, and requires the given exit code.
 func (j *Job) AwaitExit(code int) client.Snapshot {
 	j.t.Helper()
@@ -131,6 +136,14 @@ func Running(snapshot client.Snapshot) []framework.TaskStatus {
 // IsRunning reports whether a task's command has started and not ended. Its PID is then set.
 func IsRunning(task framework.TaskStatus) bool {
 	return task.TaskState == framework.ContainerRunning && task.PID != 0
+}
+
+// RetriesSpent sums the retries that count against the tasks' policies.
+func RetriesSpent(tasks []framework.TaskStatus) (total int) {
+	for _, task := range tasks {
+		total += task.RetryState.RetriedCount
+	}
+	return total
 }
 
 // AwaitTask returns the first status of a task that satisfies done.

@@ -60,10 +60,17 @@ const (
 	Hadoop Setup = "hadoop"
 )
 
-// Each runs test in every set-up. See [In].
-func Each(t *testing.T, test func(*testing.T, Setup)) {
+var (
+	// All is every set-up.
+	All = []Setup{Embedded, ZooKeeper, Hadoop}
+	// Clusters is for behaviour that cannot depend on the store.
+	Clusters = []Setup{Embedded, Hadoop}
+)
+
+// On is like [In], and starts a server in each set-up.
+func On(t *testing.T, setups []Setup, options Options, test func(*testing.T, *Server)) {
 	t.Helper()
-	In(t, []Setup{Embedded, ZooKeeper, Hadoop}, test)
+	In(t, setups, func(t *testing.T, setup Setup) { test(t, Start(t, setup, options)) })
 }
 
 // In runs test in the given set-ups, in parallel with each other and with other tests.

@@ -31,6 +31,13 @@ func Signal(t testing.TB, pid int, signal syscall.Signal) {
 	must.Succeed(t, syscall.Kill(pid, signal))
 }
 
+// Kill ends a process with SIGKILL, and waits until it has gone.
+func Kill(t testing.TB, pid int) {
+	t.Helper()
+	Signal(t, pid, syscall.SIGKILL)
+	AwaitGone(t, pid)
+}
+
 // AwaitGone waits until the processes have ended.
 func AwaitGone(t testing.TB, pids ...int) {
 	t.Helper()

@@ -5,6 +5,8 @@ package servertest
 import (
 	"context"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -16,6 +18,7 @@ import (
 	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/server"
 	"github.com/heddle/heddle/test/support/must"
+	"github.com/heddle/heddle/test/support/storetest"
 )
 
 // Main runs a package's tests. The server puts its own program in containers,
@@ -126,4 +129,16 @@ func Descriptor(t testing.TB, text string) *framework.Descriptor {
 	descriptor, _, err := framework.Decode[framework.Descriptor]([]byte(text), framework.AnyFormat)
 	must.Succeed(t, err)
 	return &descriptor
+}
+
+// Certificate makes an authority, and has it vouch for an IP address. The
+// certificate and its key share one file, as they often do.
+func Certificate(t testing.TB, ip string) configs.TLS {
+	t.Helper()
+	authority, dir := storetest.NewIdentity(t), t.TempDir()
+	certificate, key := authority.Issue(t, ip)
+	both, ca := filepath.Join(dir, "server.pem"), filepath.Join(dir, "ca.pem")
+	must.Succeed(t, os.WriteFile(both, slices.Concat(certificate, key), 0o600))
+	must.Succeed(t, os.WriteFile(ca, authority.CA, 0o600))
+	return configs.TLS{CertFile: both, KeyFile: both, CAFile: ca}
 }

@@ -1,4 +1,4 @@
-// Package shell runs the scripts with which tests prepare their files.
+// Package shell runs the scripts and commands with which tests prepare their files.
 package shell
 
 import (
@@ -22,4 +22,14 @@ func Run(t testing.TB, dir, script string) {
 	if err != nil {
 		t.Fatalf("%s: %v\n%s", script, err, output)
 	}
+}
+
+// Output requires that a command succeeds, and returns all that it wrote.
+func Output(t testing.TB, command *exec.Cmd) string {
+	t.Helper()
+	output, err := command.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", command, err, output)
+	}
+	return string(output)
 }

@@ -31,7 +31,7 @@ func main() {
 	map[string]func(string){"hold": hold, "serve": serve, "meet": meet}[os.Args[1]](os.Args[2])
 }
 
-func must[T any](value T, err error) T {
+func orExit[T any](value T, err error) T {
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -60,7 +60,7 @@ func ports(list string) (numbers []string) {
 // listen answers with the task's name and version on each of its ports.
 func listen() {
 	for _, port := range ports(os.Getenv("CONTAINER_PORTS")) {
-		go http.Serve(must(net.Listen("tcp", ":"+port)), http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		go http.Serve(orExit(net.Listen("tcp", ":"+port)), http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			if !ready.Load() {
 				w.WriteHeader(http.StatusServiceUnavailable)
 			}
@@ -70,13 +70,13 @@ func listen() {
 }
 
 func hold(dir string) {
-	mask := must(strconv.ParseInt(os.Getenv("CONTAINER_GPUS"), 10, 64))
+	mask := orExit(strconv.ParseInt(os.Getenv("CONTAINER_GPUS"), 10, 64))
 	for gpu := range 63 {
 		if mask>>gpu&1 == 0 {
 			continue
 		}
 		path := filepath.Join(dir, fmt.Sprintf("%s-gpu%d", os.Getenv("NM_HOST"), gpu))
-		if err := syscall.Flock(must(syscall.Open(path, os.O_CREATE|os.O_RDWR, 0o666)), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		if err := syscall.Flock(orExit(syscall.Open(path, os.O_CREATE|os.O_RDWR, 0o666)), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
 			log.Fatalf("another task holds %s: %v", path, err)
 		}
 	}
@@ -88,12 +88,12 @@ func hold(dir string) {
 
 // serve notes in a journal, whose order is the true one, when it begins and ceases to be of use.
 func serve(warmUp string) {
-	journal := must(os.OpenFile(scratch("journal"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o666))
+	journal := orExit(os.OpenFile(scratch("journal"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o666))
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGTERM)
 	listen()
 	select {
-	case <-time.After(must(time.ParseDuration(warmUp))):
+	case <-time.After(orExit(time.ParseDuration(warmUp))):
 	case <-stop:
 		return
 	}

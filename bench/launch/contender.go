@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"log"
@@ -64,11 +65,8 @@ func install(ctx context.Context, contenders []string) error {
 }
 
 func installed(peer string) string {
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		cache = os.TempDir()
-	}
-	return filepath.Join(cache, "heddle", "bench", peer)
+	cache, _ := os.UserCacheDir() // It is empty without a home.
+	return filepath.Join(cmp.Or(cache, os.TempDir()), "heddle", "bench", peer)
 }
 
 // command runs a program to its end, with env added to its environment.

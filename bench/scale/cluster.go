@@ -38,19 +38,19 @@ type cluster struct {
 }
 
 func newCluster(ctx context.Context, zooKeeper string, nodes int) (_ *cluster, err error) {
-	c, root := &cluster{ctx: ctx}, "/bench-"+rand.Text()
+	c, store := &cluster{ctx: ctx}, zkstore.ZooKeeperConfig{Servers: zooKeeper, Root: "/bench-" + rand.Text()}
 	c.World, err = simulation.New(simulation.Config{
 		Nodes: nodes, NodeSize: yarn.Resource{MemoryMB: 512 << 10, VCores: 64, GPUs: nodeGPUs},
 		Servers: 1, Settings: protocol.DefaultSettings(), Unchecked: true,
 		Connect: func(ctx context.Context) (zkstore.Backend, error) {
-			backend, err := zkstore.DialZooKeeper(ctx, zkstore.ZooKeeperConfig{Servers: zooKeeper, Root: root})
+			backend, err := zkstore.DialZooKeeper(ctx, store)
 			return metered{backend, &c.meter}, err
 		},
 	})
 	if err != nil {
 		return nil, err
 	}
-	observer, err := zkstore.DialZooKeeper(ctx, zkstore.ZooKeeperConfig{Servers: zooKeeper, Root: root})
+	observer, err := zkstore.DialZooKeeper(ctx, store)
 	if err != nil {
 		return nil, err
 	}

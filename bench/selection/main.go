@@ -21,9 +21,7 @@ type list struct {
 }
 
 func lists() []list {
-	named := func(share float64, specs []Spec) Mix {
-		return Mix{ConstrainedShare: share, Specs: specs}
-	}
+	named := func(share float64, specs []Spec) Mix { return Mix{ConstrainedShare: share, Specs: specs} }
 	published := PublishedSpecs()
 	return []list{
 		{"default", Mix{}},

@@ -21,9 +21,7 @@ func TestChaosNamespacesKeepHostsApart(t *testing.T) {
 		return err == nil && conn.Close() == nil
 	}
 	must.Succeed(t, cluster.CutOff(rig.NodeManager(1)))
-	if answers(1) || !answers(2) {
-		t.Error("cutting off the first node should silence it, and it alone")
-	}
+	must.Equal(t, "the nodes that answer", []bool{answers(1), answers(2)}, []bool{false, true})
 	must.Succeed(t, cluster.Reconnect(rig.NodeManager(1)))
 	must.Succeed(t, cluster.Ready(t.Context()))
 

@@ -41,9 +41,8 @@ func numbered(name string, n int) Daemon {
 }
 
 // Daemons lists the cluster's daemons, whether they run or not.
-func (c *Cluster) Daemons() []Daemon {
+func (c *Cluster) Daemons() (daemons []Daemon) {
 	files, _ := os.ReadDir(c.dir)
-	var daemons []Daemon
 	for _, file := range files {
 		if name, ok := strings.CutSuffix(file.Name(), ".cmd"); ok {
 			daemons = append(daemons, Daemon(name))
@@ -150,10 +149,9 @@ func (c *Cluster) Down() error {
 
 // containerProcesses finds what this cluster's NodeManagers started, by the
 // variable that they give every container.
-func (c *Cluster) containerProcesses() []int {
+func (c *Cluster) containerProcesses() (pids []int) {
 	mark := []byte("\x00LOCAL_DIRS=" + filepath.Join(c.dir, "nm"))
 	files, _ := filepath.Glob("/proc/[0-9]*/environ")
-	var pids []int
 	for _, file := range files {
 		environment, _ := os.ReadFile(file)
 		pid, err := strconv.Atoi(filepath.Base(filepath.Dir(file)))

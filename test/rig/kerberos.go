@@ -37,11 +37,9 @@ const (
 	throwaway = "throwaway"
 )
 
-var kerberosPrograms = []string{"krb5kdc", "kdb5_util", "kadmin.local", "kinit"}
-
 // kerberosPrerequisites says why this machine cannot run a secured cluster, or returns nil.
 func kerberosPrerequisites() error {
-	for _, program := range kerberosPrograms {
+	for _, program := range []string{"krb5kdc", "kdb5_util", "kadmin.local", "kinit"} {
 		if _, err := exec.LookPath(program); err != nil {
 			return fmt.Errorf("a secured cluster needs MIT Kerberos (krb5-kdc, krb5-admin-server, krb5-user), and %s is not on the PATH", program)
 		}

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"encoding/xml"
@@ -19,7 +20,8 @@ const (
 	yarnServer = "org.apache.hadoop.yarn.server."
 	hdfsServer = "org.apache.hadoop.hdfs.server."
 
-	allocationFile = "fair-scheduler.xml"
+	allocationFile     = "fair-scheduler.xml"
+	defaultAllocations = "<allocations><defaultQueueSchedulingPolicy>drf</defaultQueueSchedulingPolicy></allocations>\n"
 
 	logSettings = `log4j.rootLogger=INFO,out
 log4j.appender.out=org.apache.log4j.ConsoleAppender
@@ -68,8 +70,7 @@ func zooKeeperFile(server int) string {
 	return "zoo" + strings.TrimPrefix(string(ZooKeeperServer(server)), "zk") + ".cfg"
 }
 
-func (l *layout) zooKeeperHosts() []string {
-	var hosts []string
+func (l *layout) zooKeeperHosts() (hosts []string) {
 	for i := 1; i <= l.ZooKeeperServers; i++ {
 		hosts = append(hosts, l.host(i)+":2181")
 	}
@@ -106,7 +107,7 @@ func (l *layout) hadoop(ctx context.Context) {
 	l.settings("conf/resource-types.xml", l.gpuSetting("yarn.resource-types", "yarn.io/gpu"))
 	l.file("conf/log4j.properties", logSettings)
 	if l.Scheduler == Fair {
-		l.file("conf/"+allocationFile, l.allocations())
+		l.file("conf/"+allocationFile, cmp.Or(l.Allocations, defaultAllocations))
 	}
 	if !l.YARNOnly {
 		l.hdfs(ctx, classPath)
@@ -182,11 +183,7 @@ func (l *layout) path(elements ...string) string {
 	return filepath.Join(l.dir, filepath.Join(elements...))
 }
 
-func (l *layout) fail(err error) {
-	if l.err == nil {
-		l.err = err
-	}
-}
+func (l *layout) fail(err error) { l.err = cmp.Or(l.err, err) }
 
 func escape(text string) string {
 	var escaped strings.Builder

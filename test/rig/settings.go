@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"strings"
@@ -141,8 +140,4 @@ func (l *layout) capacityScheduler() settings {
 		}
 	}
 	return merged(l.gpuSetting(capacityKey+"resource-calculator", "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator"), l.secureQueues(), queues)
-}
-
-func (l *layout) allocations() string {
-	return cmp.Or(l.Allocations, "<allocations><defaultQueueSchedulingPolicy>drf</defaultQueueSchedulingPolicy></allocations>\n")
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
 )
 
@@ -128,11 +129,7 @@ func mustStart(t testing.TB, options Options) *Cluster {
 	if err := namespacePrerequisites(); err != nil && options.Namespaces {
 		shareddata.Missing(t, err.Error())
 	}
-	cluster, err := UpTemporary(t.Context(), options)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return cluster
+	return must.Get(UpTemporary(t.Context(), options))(t)
 }
 
 func skipIfShort(t testing.TB) {

@@ -13,8 +13,7 @@ import (
 )
 
 func (c cluster) quarantines() []ledger.Quarantine {
-	quarantines := must.Get(ledger.New(c.Store.Ledger()).Quarantines(c.ctx, time.Now()))(c.t)
-	return quarantines
+	return must.Get(ledger.New(c.Store.Ledger()).Quarantines(c.ctx, time.Now()))(c.t)
 }
 
 // The other rank is stopped first, and takes the victim with it.
@@ -24,13 +23,9 @@ func TestPreemptionIsFreeThoughItsVictimDiesBeforeItIsTold(t *testing.T) {
 		victim := slices.MinFunc(c.awaitRunning("the-job", "worker", 2), func(a, b framework.TaskStatus) int {
 			return strings.Compare(*a.ContainerID, *b.ContainerID)
 		})
-		c.Inject(CutNode, func(int) int {
-			return slices.IndexFunc(c.nodes, func(n *node) bool { return n.host == *victim.Host })
-		}, 9*time.Second)
+		c.Inject(CutNode, c.nodeOf(victim), 9*time.Second)
 		c.Inject(Preempt, first, 0)
-		if reason := c.awaitExit("the-job", 0).RestartReason; !strings.Contains(reason, fmt.Sprint(framework.ExitContainerPreempted)) {
-			c.t.Errorf("it restarted because %s", reason)
-		}
+		must.Contain(c.t, c.awaitExit("the-job", 0).RestartReason, fmt.Sprint(framework.ExitContainerPreempted))
 	})
 }
 
@@ -40,14 +35,10 @@ func TestALostNodeIsFreeThoughItsRankIsScaledAway(t *testing.T) {
 		job := func(ranks int) string { return oneRole(pytorch, ranks, 4, retries(0), "entryPoint: work=60") }
 		c.put("the-job", job(2))
 		victim := c.awaitRunning("the-job", "worker", 2)[1]
-		c.Inject(LoseNode, func(int) int {
-			return slices.IndexFunc(c.nodes, func(n *node) bool { return n.host == *victim.Host })
-		}, time.Minute)
+		c.Inject(LoseNode, c.nodeOf(victim), time.Minute)
 		time.Sleep(5 * time.Second) // The other rank has died, and YARN has yet to miss the node.
 		c.put("the-job", job(1))
-		if reason := c.awaitExit("the-job", 0).RestartReason; reason != "the gang was scaled down" {
-			c.t.Errorf("it restarted because %s", reason)
-		}
+		must.Equal(c.t, "the reason for the restart", c.awaitExit("the-job", 0).RestartReason, "the gang was scaled down")
 	})
 }
 
@@ -56,15 +47,13 @@ func TestABrokenGPUIsFoundThoughItsTaskNeverExits(t *testing.T) {
 		"its peers die first": oneRole(pytorch, 3, 1, retries(0), "entryPoint: work=20 xid=1 only=1 linger=1"),
 		"it hangs alone":      oneRole("", 2, 1, retries(0), "entryPoint: work=20 xid=1 only=1 linger=1, progressTimeoutSec: 5"),
 	} {
-		t.Run(name, func(t *testing.T) {
-			simulate(t, smallCluster(1), func(c cluster) {
-				c.Disturb("the-job")
-				c.put("the-job", descriptor)
-				c.awaitExit("the-job", 0)
-				if got := c.quarantines(); len(got) != 1 || !strings.Contains(got[0].Reason, "worker/1") {
-					c.t.Errorf("the quarantines are %+v, want that of task 1", got)
-				}
-			})
+		simulateCase(t, name, smallCluster(1), func(c cluster) {
+			c.Disturb("the-job")
+			c.put("the-job", descriptor)
+			c.awaitExit("the-job", 0)
+			if got := c.quarantines(); len(got) != 1 || !strings.Contains(got[0].Reason, "worker/1") {
+				c.t.Errorf("the quarantines are %+v, want that of task 1", got)
+			}
 		})
 	}
 }
@@ -73,9 +62,7 @@ func TestAQuarantineQuotesOnlyTheSignOfTheFault(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
 		c.put("the-job", oneRole("", 1, 1, retries(0), "entryPoint: work=5 xid=1"))
 		c.awaitExit("the-job", 0)
-		if got, want := c.quarantines()[0].Reason, "task worker/0 of the-job: Xid (PCI:0000:3b:00): 79"; got != want {
-			c.t.Errorf("every user is told %q, want %q", got, want)
-		}
+		must.Equal(c.t, "what every user is told", c.quarantines()[0].Reason, "task worker/0 of the-job: Xid (PCI:0000:3b:00): 79")
 	})
 }
 
@@ -83,18 +70,14 @@ func TestATaskWithNoGPUCannotBlameOne(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
 		c.put("the-job", oneRole("", 1, 0, retries(0), "entryPoint: work=5 xid=1"))
 		c.awaitExit("the-job", 1)
-		if got := c.quarantines(); len(got) != 0 {
-			c.t.Errorf("the quarantines are %+v", got)
-		}
+		must.Match(c.t, "the quarantines", c.quarantines(), nil)
 	})
 }
 
 func TestAGangThatBlamesEveryMachineGetsOnlyThreeFreeRetries(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
 		c.put("the-job", oneRole(pytorch, 6, 1, retries(0), "entryPoint: work=60 xid=99"))
-		if restarts := c.awaitExit("the-job", 1).RestartCount; restarts != 3 {
-			c.t.Errorf("it restarted %d times", restarts)
-		}
+		must.Equal(c.t, "the restarts", c.awaitExit("the-job", 1).RestartCount, 3)
 	})
 }
 

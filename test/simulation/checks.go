@@ -23,10 +23,6 @@ type checks struct {
 	lastWriter map[yarn.ApplicationID]int
 }
 
-func newChecks() checks {
-	return checks{allocated: map[string]bool{}, runs: map[string]bool{}, lastWriter: map[yarn.ApplicationID]int{}}
-}
-
 // Violations are the statements that have not held so far, or nil.
 func (w *World) Violations() error {
 	w.mu.Lock()

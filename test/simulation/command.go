@@ -156,6 +156,12 @@ func (c *command) misbehave() {
 	}
 }
 
+// fail ends the command with a failure of its own.
+func (c *command) fail() {
+	c.owner().failures[c.key()]++
+	c.end(protocol.Exit{Cause: protocol.Finished, Code: 1})
+}
+
 func (c *command) loseGPU() {
 	c.stderr = "NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus.\n"
 	_, c.stuck = c.word("linger")

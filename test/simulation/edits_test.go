@@ -28,15 +28,7 @@ func (c cluster) awaitReason(name, part string) {
 // awaitBarrier waits until so many tasks of the role "worker" are at the barrier.
 func (c cluster) awaitBarrier(name string, want int) {
 	c.t.Helper()
-	c.await(name+" at the barrier", func() bool {
-		allocated := 0
-		for _, task := range c.tasks(name, "worker") {
-			if task.TaskState == framework.ContainerAllocated {
-				allocated++
-			}
-		}
-		return allocated == want
-	})
+	c.await(name+" at the barrier", func() bool { return countIn(framework.ContainerAllocated, c.tasks(name, "worker")) == want })
 }
 
 func TestAWaitingTaskGetsTheResourceOfTheLatestEdit(t *testing.T) {
@@ -58,29 +50,23 @@ func TestATaskAtTheBarrierGetsTheResourceOfTheLatestEdit(t *testing.T) {
 		c.awaitBarrier("the-job", 4)
 		c.put("the-job", oneRole(gang, 5, 0, "", "entryPoint: serve"))
 		for _, task := range c.awaitRunning("the-job", "worker", 5) {
-			if *task.GPUs != 0 {
-				c.t.Errorf("task %d has GPUs %s, and wants none", task.TaskIndex, task.GPUs)
-			}
+			must.Equal(c.t, fmt.Sprint("the GPUs of task ", task.TaskIndex), *task.GPUs, 0)
 		}
 	})
 }
 
 func TestARoleThatHasNeverRunTakesANewServiceVersionAtOnce(t *testing.T) {
 	for name, top := range map[string]string{"tasks": "", "gang": gang, "runtime": pytorch} {
-		t.Run(name, func(t *testing.T) {
-			simulate(t, smallCluster(1), func(c cluster) {
-				vacate := c.occupy(4)
-				const pace = "rollingUpdate: {timeoutSec: 10}"
-				c.put("the-job", oneRole(top, 3, 1, pace, "entryPoint: serve, version: 1"))
-				c.awaitReason("the-job", "0 of 4 nodes fit")
-				c.put("the-job", oneRole(top, 3, 1, pace, "entryPoint: serve, version: 2"))
-				time.Sleep(20 * time.Second)
-				vacate()
-				c.awaitRunning("the-job", "worker", 3)
-				if running := c.Running("the-job"); running["worker@2"] != 3 {
-					c.t.Errorf("it runs %v. %s", running, c.job("the-job").Roles["worker"].Rollout.Message)
-				}
-			})
+		simulateCase(t, name, smallCluster(1), func(c cluster) {
+			vacate := c.occupy(4)
+			const pace = "rollingUpdate: {timeoutSec: 10}"
+			c.put("the-job", oneRole(top, 3, 1, pace, "entryPoint: serve, version: 1"))
+			c.awaitReason("the-job", "0 of 4 nodes fit")
+			c.put("the-job", oneRole(top, 3, 1, pace, "entryPoint: serve, version: 2"))
+			time.Sleep(20 * time.Second)
+			vacate()
+			c.awaitRunning("the-job", "worker", 3)
+			c.requireUpdated(3)
 		})
 	}
 }
@@ -93,19 +79,16 @@ taskRoles:
   master: {taskNumber: 1, dependsOn: [%s], taskService: {entryPoint: work=5}}
   worker: {taskNumber: 2, dependsOn: [%s], taskService: {entryPoint: work=5}}`
 	for name, yaml := range map[string]string{"master": fmt.Sprintf(descriptor, "cache", ""), "worker": fmt.Sprintf(descriptor, "", "cache")} {
-		t.Run(name, func(t *testing.T) {
-			simulate(t, smallCluster(1), func(c cluster) {
-				vacate := c.occupy(4)
-				c.Disturb("the-job")
-				c.put("the-job", yaml)
-				if must.Poll(10*time.Second, pollStep, func() bool { return len(c.Running("the-job")) > 0 }) {
-					c.t.Fatalf("%v started without the rest of the gang", c.Running("the-job"))
-				}
-				vacate()
-				if status := c.awaitExit("the-job", 0); status.RestartCount != 0 {
-					c.t.Errorf("it restarted because %s", status.RestartReason)
-				}
-			})
+		simulateCase(t, name, smallCluster(1), func(c cluster) {
+			vacate := c.occupy(4)
+			c.Disturb("the-job")
+			c.put("the-job", yaml)
+			if must.Poll(10*time.Second, pollStep, func() bool { return len(c.Running("the-job")) > 0 }) {
+				c.t.Fatalf("%v started without the rest of the gang", c.Running("the-job"))
+			}
+			vacate()
+			status := c.awaitExit("the-job", 0)
+			must.Equal(c.t, "the restarts, the last because "+status.RestartReason, status.RestartCount, 0)
 		})
 	}
 }
@@ -156,8 +139,7 @@ func TestAGangThatWasScaledToNothingComesBackAsANewGeneration(t *testing.T) {
 			c.put("the-job", oneRole(pytorch, size, 1, "", "entryPoint: serve"))
 			c.awaitRunning("the-job", "worker", size)
 		}
-		if job := c.job("the-job"); job.RestartCount != 1 {
-			c.t.Errorf("%d restarts, the last because %q", job.RestartCount, job.RestartReason)
-		}
+		job := c.job("the-job")
+		must.Equal(c.t, "the restarts, the last because "+job.RestartReason, job.RestartCount, 1)
 	})
 }

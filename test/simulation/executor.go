@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -57,7 +58,8 @@ func (e *executor) follow(masterURL string) {
 		if err == nil && e.take(order) {
 			e.fetchPeers(client, masterURL, order.PeersVersion)
 			continue
-		} else if superseded {
+		}
+		if superseded {
 			continue
 		}
 		if pace.Sleep(e.life, e.between(100*time.Millisecond, time.Second, e.name)) != nil || e.isCut() {
@@ -70,9 +72,7 @@ func (e *executor) follow(masterURL string) {
 			e.mu.Unlock()
 			return
 		}
-		if found != "" {
-			masterURL = found
-		}
+		masterURL = cmp.Or(found, masterURL)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -67,6 +68,11 @@ func simulate(t *testing.T, config Config, play func(c cluster)) {
 	})
 }
 
+func simulateCase(t *testing.T, name string, config Config, play func(c cluster)) {
+	t.Helper()
+	t.Run(name, func(t *testing.T) { simulate(t, config, play) })
+}
+
 func describe(t *testing.T, yaml string) framework.Descriptor {
 	t.Helper()
 	descriptor, _, err := framework.Decode[framework.Descriptor]([]byte(yaml), framework.YAML)
@@ -106,16 +112,15 @@ func (c cluster) tasks(name, role string) []framework.TaskStatus {
 	return roles[role]
 }
 
+func countIn(state framework.TaskState, tasks []framework.TaskStatus) int {
+	return len(slices.DeleteFunc(slices.Clone(tasks), func(task framework.TaskStatus) bool { return task.TaskState != state }))
+}
+
 func (c cluster) awaitRunning(name, role string, count int) []framework.TaskStatus {
 	c.t.Helper()
 	c.await(name+" running", func() bool {
 		tasks := c.tasks(name, role)
-		for _, task := range tasks {
-			if task.TaskState != framework.ContainerRunning {
-				return false
-			}
-		}
-		return len(tasks) == count
+		return len(tasks) == count && countIn(framework.ContainerRunning, tasks) == count
 	})
 	return c.tasks(name, role)
 }
@@ -131,3 +136,16 @@ func (c cluster) awaitExit(name string, code int) framework.Status {
 }
 
 func first(int) int { return 0 }
+
+// nodeOf picks the node that a task is on.
+func (c cluster) nodeOf(task framework.TaskStatus) func(int) int {
+	return func(int) int { return slices.IndexFunc(c.nodes, func(n *node) bool { return n.host == *task.Host }) }
+}
+
+// requireUpdated requires that so many tasks of "the-job" run version 2.
+func (c cluster) requireUpdated(want int) {
+	c.t.Helper()
+	if running := c.Running("the-job"); running["worker@2"] != want {
+		c.t.Errorf("it runs %v. %s", running, c.job("the-job").Roles["worker"].Rollout.Message)
+	}
+}

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/test/support/must"
 )
 
@@ -30,10 +29,9 @@ func TestAFailedTaskIsRetriedInPlace(t *testing.T) {
 		c.put("the-job", oneRole("", 1, 1, retries(2), "entryPoint: work=5 fail=2"))
 		container := *c.awaitRunning("the-job", "worker", 1)[0].ContainerID
 		c.awaitExit("the-job", 0)
-		task, want := c.tasks("the-job", "worker")[0], framework.RetryState{RetriedCount: 2, UnknownRetriedCount: 2}
-		if task.RetryState != want || *task.ContainerID != container {
-			c.t.Errorf("the task ended in %s with %+v, want %s with %+v", *task.ContainerID, task.RetryState, container, want)
-		}
+		task := c.tasks("the-job", "worker")[0]
+		must.Equal(c.t, "the counters", task.RetryState, framework.RetryState{RetriedCount: 2, UnknownRetriedCount: 2})
+		must.Equal(c.t, "the container", *task.ContainerID, container)
 	})
 }
 
@@ -41,9 +39,7 @@ func TestATaskWithNoRetryLeftEndsTheJob(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
 		c.Disturb("the-job")
 		c.put("the-job", oneRole("", 3, 0, retries(1), "entryPoint: work=60 fail=2 only=1"))
-		if status := c.awaitExit("the-job", 1); *status.TriggerTaskIndex != 1 {
-			c.t.Errorf("task %d is named as the cause, want 1", *status.TriggerTaskIndex)
-		}
+		must.Equal(c.t, "the task that is named as the cause", *c.awaitExit("the-job", 1).TriggerTaskIndex, 1)
 	})
 }
 
@@ -51,9 +47,8 @@ func TestRanksThatDieOneAfterAnotherMakeOneGeneration(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
 		c.put("the-job", oneRole(pytorch, 32, 0, retries(1), "entryPoint: work=20 fail=1 only=17"))
 		status := c.awaitExit("the-job", 0)
-		if status.RestartCount != 1 || !strings.Contains(status.RestartReason, "worker/17") {
-			c.t.Errorf("%d restarts, the last because %s", status.RestartCount, status.RestartReason)
-		}
+		must.Equal(c.t, "the restarts", status.RestartCount, 1)
+		must.Contain(c.t, status.RestartReason, "worker/17")
 		for _, task := range c.tasks("the-job", "worker") {
 			if charged := task.RetryState.RetriedCount == 1; task.Run != 1 || charged != (task.TaskIndex == 17) {
 				c.t.Errorf("task %d ended at run %d of its container, with %+v", task.TaskIndex, task.Run, task.RetryState)
@@ -65,9 +60,7 @@ func TestRanksThatDieOneAfterAnotherMakeOneGeneration(t *testing.T) {
 func TestAHungGangBlamesItsSuspendedRank(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
 		c.put("the-job", oneRole(pytorch, 4, 1, retries(1), "entryPoint: work=60 hang=1 only=2, progressTimeoutSec: 10"))
-		if reason := c.awaitExit("the-job", 0).RestartReason; !strings.Contains(reason, "worker/2") || !strings.Contains(reason, "no output or progress since") {
-			c.t.Errorf("it restarted because %s", reason)
-		}
+		must.Contain(c.t, c.awaitExit("the-job", 0).RestartReason, "worker/2", "no output or progress since")
 	})
 }
 
@@ -75,9 +68,8 @@ func TestABrokenGPUIsQuarantinedAtNoCostInRetries(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
 		c.put("the-job", oneRole("", 1, 1, retries(0), "entryPoint: work=5 xid=1"))
 		c.awaitExit("the-job", 0)
-		attempts := must.Get(c.Store.TaskHistory(c.ctx, "the-job"))(c.t)
-		before := attempts[0]
-		quarantines := must.Get(ledger.New(c.Store.Ledger()).Quarantines(c.ctx, time.Now()))(c.t)
+		before := must.Get(c.Store.TaskHistory(c.ctx, "the-job"))(c.t)[0]
+		quarantines := c.quarantines()
 		if len(quarantines) != 1 || quarantines[0].Node != *before.Host || quarantines[0].GPUs != *before.GPUs {
 			c.t.Errorf("the quarantines are %+v, want GPU %s of %s", quarantines, before.GPUs, *before.Host)
 		}
@@ -113,43 +105,36 @@ func TestAStreamOfSmallJobsDoesNotStarveABigOne(t *testing.T) {
 		"two nodes":    func(config *Config) { config.Nodes = 2 },
 		"capped queue": func(config *Config) { config.QueueMax = 8 },
 	} {
-		t.Run(name, func(t *testing.T) {
-			config := smallCluster(1)
-			config.Servers = 1
-			shrink(&config)
-			simulate(t, config, func(c cluster) {
-				for i := 0; c.status("the-big").FrameworkState != framework.FrameworkCompleted; i++ {
-					if i == 8 {
-						c.put("the-big", oneRole(pytorch, 2, 4, "", "entryPoint: work=1"))
-					} else if i > 40 {
-						c.t.Fatalf("it still waits: %s", c.job("the-big").WaitingReason)
-					}
-					c.put(fmt.Sprint("small-", i), oneRole("", 1, 1, "", "entryPoint: work=20"))
-					time.Sleep(3 * time.Second)
+		config := smallCluster(1)
+		config.Servers = 1
+		shrink(&config)
+		simulateCase(t, name, config, func(c cluster) {
+			for i := 0; c.status("the-big").FrameworkState != framework.FrameworkCompleted; i++ {
+				if i == 8 {
+					c.put("the-big", oneRole(pytorch, 2, 4, "", "entryPoint: work=1"))
+				} else if i > 40 {
+					c.t.Fatalf("it still waits: %s", c.job("the-big").WaitingReason)
 				}
-			})
+				c.put(fmt.Sprint("small-", i), oneRole("", 1, 1, "", "entryPoint: work=20"))
+				time.Sleep(3 * time.Second)
+			}
 		})
 	}
 }
 
 func TestAWaitingJobSaysWhy(t *testing.T) {
-	for _, test := range []struct {
-		name, descriptor, want string
-	}{
+	for _, test := range []struct{ name, descriptor, want string }{
 		{"busy nodes", oneRole("", 1, 2, "", "entryPoint: serve"), "0 of 4 nodes fit"},
 		{"too many GPUs for a node", oneRole("", 1, 8, "", "entryPoint: serve"), "ever"},
 		{"more lone tasks than nodes", oneRole(pytorch+"\nplatformSpecificParameters: {antiaffinityAllocation: true}", 5, 0, "", "entryPoint: serve"), "need a node each"},
 		{"a gang larger than the cluster", oneRole(pytorch, 9, 2, "", "entryPoint: serve"), "can never start"},
 	} {
-		t.Run(test.name, func(t *testing.T) {
-			simulate(t, smallCluster(1), func(c cluster) {
-				c.put("the-hog", oneRole("", 4, 3, "", "entryPoint: serve"))
-				c.awaitRunning("the-hog", "worker", 4)
-				c.put("the-job", test.descriptor)
-				if !must.Poll(time.Minute, pollStep, func() bool { return strings.Contains(c.job("the-job").WaitingReason, test.want) }) {
-					c.t.Errorf("it waits because %q, want %q", c.job("the-job").WaitingReason, test.want)
-				}
-			})
+		simulateCase(t, test.name, smallCluster(1), func(c cluster) {
+			c.occupy(3)
+			c.put("the-job", test.descriptor)
+			if !must.Poll(time.Minute, pollStep, func() bool { return strings.Contains(c.job("the-job").WaitingReason, test.want) }) {
+				c.t.Errorf("it waits because %q, want %q", c.job("the-job").WaitingReason, test.want)
+			}
 		})
 	}
 }
@@ -159,22 +144,20 @@ func TestAGangThatCanNeverStartHoldsNothing(t *testing.T) {
 		"one node":     func(config *Config) { config.Nodes = 1 },
 		"capped queue": func(config *Config) { config.QueueMax = 4 },
 	} {
-		t.Run(name, func(t *testing.T) {
-			config := smallCluster(1)
-			shrink(&config)
-			simulate(t, config, func(c cluster) {
-				// Neither role is too large by itself.
-				const master = "\n  master: {taskNumber: 1, taskService: {entryPoint: work=5, resource: {cpuNumber: 1, memoryMB: 2048, gpuNumber: 1}}}"
-				c.put("the-gang", oneRole(pytorch, 4, 1, "", "entryPoint: work=5")+master)
-				c.await("the reason", func() bool { return strings.Contains(c.job("the-gang").WaitingReason, "it can never start") })
-				c.put("the-other", oneRole("", 1, 4, "", "entryPoint: work=5"))
-				c.awaitExit("the-other", 0)
-				if task := c.tasks("the-gang", "master")[0]; task.ContainerID != nil || task.Attempt > 0 {
-					c.t.Errorf("the gang has had a container: %+v", task)
-				}
-				c.put("the-gang", oneRole(pytorch, 3, 1, "", "entryPoint: work=5")+master)
-				c.awaitExit("the-gang", 0)
-			})
+		config := smallCluster(1)
+		shrink(&config)
+		simulateCase(t, name, config, func(c cluster) {
+			// Neither role is too large by itself.
+			const master = "\n  master: {taskNumber: 1, taskService: {entryPoint: work=5, resource: {cpuNumber: 1, memoryMB: 2048, gpuNumber: 1}}}"
+			c.put("the-gang", oneRole(pytorch, 4, 1, "", "entryPoint: work=5")+master)
+			c.awaitReason("the-gang", "it can never start")
+			c.put("the-other", oneRole("", 1, 4, "", "entryPoint: work=5"))
+			c.awaitExit("the-other", 0)
+			if task := c.tasks("the-gang", "master")[0]; task.ContainerID != nil || task.Attempt > 0 {
+				c.t.Errorf("the gang has had a container: %+v", task)
+			}
+			c.put("the-gang", oneRole(pytorch, 3, 1, "", "entryPoint: work=5")+master)
+			c.awaitExit("the-gang", 0)
 		})
 	}
 }
@@ -212,9 +195,8 @@ func TestTheNextAMRecordsAnExitThatHappenedMeanwhile(t *testing.T) {
 		c.awaitRunning("the-job", "worker", 2)
 		c.Inject(Pause, func(n int) int { return n - 1 }, time.Hour)
 		c.awaitExit("the-job", 0)
-		if attempt, task := c.job("the-job").Epoch.MasterAttempt, c.tasks("the-job", "worker")[1]; attempt != 2 || task.Attempt != 0 {
-			c.t.Errorf("AM %d saw attempt %d of the task end, want AM 2 and attempt 0", attempt, task.Attempt)
-		}
+		must.Equal(c.t, "the AM that saw the end", c.job("the-job").Epoch.MasterAttempt, 2)
+		must.Equal(c.t, "the task's attempt", c.tasks("the-job", "worker")[1].Attempt, 0)
 	})
 }
 
@@ -232,9 +214,8 @@ taskRoles:
 			hosts[*task.Host] = true
 			ports[*task.Ports] = true
 		}
-		if len(hosts) != 4 || len(ports) != 1 {
-			c.t.Errorf("the tasks are on %v with ports %v", hosts, ports)
-		}
+		must.Equal(c.t, "the number of hosts", len(hosts), 4)
+		must.Equal(c.t, "the number of sets of ports", len(ports), 1)
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"net/http"
 	"strings"
 	"time"
 
@@ -63,7 +62,7 @@ func (m *master) run(seed uint64) error {
 		Capacity: func(func() []string) capacity.Source {
 			return snapshots{m.process, &capacity.Builder{Cluster: rmClient{m.process}, Store: store}}
 		},
-		Serve:   func(handler http.Handler) (string, func(), error) { return m.listen(handler) },
+		Serve:   m.listen,
 		Resolve: func(_ context.Context, host string) (string, error) { return host, nil },
 	})
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -34,33 +33,25 @@ func TestAGangRestartsInPlaceAfterAnOutageOfTheStore(t *testing.T) {
 
 		c.await("a restart", func() bool { return c.job("the-job").RestartCount == 1 })
 		after := c.awaitRunning("the-job", "worker", 3)
-		if reason := c.job("the-job").RestartReason; !strings.Contains(reason, "worker/1") {
-			c.t.Errorf("it restarted because %s", reason)
-		}
-		if was, is := containersOf(before), containersOf(after); !slices.Equal(was, is) {
-			c.t.Errorf("it moved from %v to %v", was, is)
-		}
+		must.Contain(c.t, c.job("the-job").RestartReason, "worker/1")
+		must.Equal(c.t, "the containers", containersOf(after), containersOf(before))
 	})
 }
 
 func TestAnOutageDoesNotHaltAnUpdate(t *testing.T) {
 	for name, outage := range map[string]Fault{"the store is down": CutStore, "the AM is replaced": Pause} {
-		t.Run(name, func(t *testing.T) {
-			simulate(t, smallCluster(1), func(c cluster) {
-				const pace = "rollingUpdate: {timeoutSec: 10}"
-				c.Disturb("the-job")
-				c.put("the-job", oneRole("", 2, 1, pace, "entryPoint: serve, version: 1"))
-				c.awaitRunning("the-job", "worker", 2)
-				c.put("the-job", oneRole("", 2, 1, pace, "entryPoint: serve, version: 2"))
-				for c.Running("the-job")["worker@2"] == 0 {
-					time.Sleep(time.Millisecond)
-				}
-				c.Inject(outage, last, time.Minute)
-				time.Sleep(2 * time.Minute)
-				if running := c.Running("the-job"); running["worker@2"] != 2 {
-					c.t.Errorf("it runs %v. %s", running, c.job("the-job").Roles["worker"].Rollout.Message)
-				}
-			})
+		simulateCase(t, name, smallCluster(1), func(c cluster) {
+			const pace = "rollingUpdate: {timeoutSec: 10}"
+			c.Disturb("the-job")
+			c.put("the-job", oneRole("", 2, 1, pace, "entryPoint: serve, version: 1"))
+			c.awaitRunning("the-job", "worker", 2)
+			c.put("the-job", oneRole("", 2, 1, pace, "entryPoint: serve, version: 2"))
+			for c.Running("the-job")["worker@2"] == 0 {
+				time.Sleep(time.Millisecond)
+			}
+			c.Inject(outage, last, time.Minute)
+			time.Sleep(2 * time.Minute)
+			c.requireUpdated(2)
 		})
 	}
 }
@@ -74,9 +65,7 @@ func TestAnUpdateThatNeedsContainersWaitsForTheRM(t *testing.T) {
 		c.Inject(StopRM, nil, time.Minute)
 		c.put("the-job", oneRole("", 2, 2, pace, "entryPoint: serve, version: 2"))
 		time.Sleep(2 * time.Minute)
-		if running := c.Running("the-job"); running["worker@2"] != 2 {
-			c.t.Errorf("it runs %v. %s", running, c.job("the-job").Roles["worker"].Rollout.Message)
-		}
+		c.requireUpdated(2)
 	})
 }
 
@@ -105,16 +94,14 @@ func TestATaskThatWasScaledAwayKeepsItsGraceUnderTheNextAM(t *testing.T) {
 
 func TestAGangsTimeoutDoesNotCountAnOutage(t *testing.T) {
 	for name, outage := range map[string]Fault{"store": CutStore, "ResourceManager": StopRM} {
-		t.Run(name, func(t *testing.T) {
-			simulate(t, smallCluster(1), func(c cluster) {
-				vacate := c.occupy(3)
-				c.put("the-job", oneRole(gang, 5, 1, "", "entryPoint: work=1"))
-				c.awaitBarrier("the-job", 4)
-				c.Inject(outage, last, 2*c.config.Settings.GangTimeout)
-				vacate()
-				time.Sleep(2 * c.config.Settings.GangTimeout)
-				c.awaitExit("the-job", 0)
-			})
+		simulateCase(t, name, smallCluster(1), func(c cluster) {
+			vacate := c.occupy(3)
+			c.put("the-job", oneRole(gang, 5, 1, "", "entryPoint: work=1"))
+			c.awaitBarrier("the-job", 4)
+			c.Inject(outage, last, 2*c.config.Settings.GangTimeout)
+			vacate()
+			time.Sleep(2 * c.config.Settings.GangTimeout)
+			c.awaitExit("the-job", 0)
 		})
 	}
 }
@@ -134,15 +121,11 @@ func TestAGangHangsWhenItsOnlyTalkerIsUnheard(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
 		c.put("the-job", oneRole(pytorch, 2, 4, retries(0), "entryPoint: work=600 talks=0, progressTimeoutSec: 10"))
 		talker := c.awaitRunning("the-job", "worker", 2)[0]
-		c.Inject(SilenceNode, func(int) int {
-			return slices.IndexFunc(c.nodes, func(n *node) bool { return n.host == *talker.Host })
-		}, time.Hour)
+		c.Inject(SilenceNode, c.nodeOf(talker), time.Hour)
 		if !must.Poll(2*time.Minute, pollStep, func() bool { return c.job("the-job").RestartCount == 1 }) {
 			c.t.Fatal("the gang did not restart")
 		}
-		if reason := c.job("the-job").RestartReason; !strings.Contains(reason, "worker/0") {
-			c.t.Errorf("it restarted because %s", reason)
-		}
+		must.Contain(c.t, c.job("the-job").RestartReason, "worker/0")
 	})
 }
 
@@ -153,34 +136,28 @@ func TestAnAMSitsOutARecordThatItCannotRead(t *testing.T) {
 		"damaged tasks":  {"/Tasks/", "junk"},
 		"newer tasks":    {"/Tasks/", `{"format":99}`},
 	} {
-		t.Run(name, func(t *testing.T) {
-			simulate(t, smallCluster(1), func(c cluster) {
-				c.put("the-job", oneRole("", 1, 1, "", "entryPoint: work=90"))
-				c.awaitRunning("the-job", "worker", 1)
-				backend, paths := c.memory.Connect(), c.memory.Paths()
-				defer backend.Close()
-				path := paths[slices.IndexFunc(paths, func(path string) bool { return strings.Contains(path, test.folder) })]
-				write := func(data []byte) {
-					must.Succeed(c.t, backend.Multi(c.ctx, zkstore.Op{Kind: zkstore.OpSet, Path: path, Data: data, Version: zkstore.AnyVersion}))
-				}
-				sound, _, err := backend.Get(c.ctx, path, nil)
-				must.Succeed(c.t, err)
+		simulateCase(t, name, smallCluster(1), func(c cluster) {
+			c.put("the-job", oneRole("", 1, 1, "", "entryPoint: work=90"))
+			c.awaitRunning("the-job", "worker", 1)
+			backend, paths := c.memory.Connect(), c.memory.Paths()
+			defer backend.Close()
+			path := paths[slices.IndexFunc(paths, func(path string) bool { return strings.Contains(path, test.folder) })]
+			write := func(data []byte) {
+				must.Succeed(c.t, backend.Multi(c.ctx, zkstore.Op{Kind: zkstore.OpSet, Path: path, Data: data, Version: zkstore.AnyVersion}))
+			}
+			sound, _, err := backend.Get(c.ctx, path, nil)
+			must.Succeed(c.t, err)
 
-				write([]byte(test.data))
-				c.Inject(CrashMaster, first, 0)
-				time.Sleep(time.Minute)
-				write(sound)
-				c.awaitExit("the-job", 0)
-			})
+			write([]byte(test.data))
+			c.Inject(CrashMaster, first, 0)
+			time.Sleep(time.Minute)
+			write(sound)
+			c.awaitExit("the-job", 0)
 		})
 	}
 }
 
 // failTask has a task's command exit with 1.
 func failTask(name, task string) Fault {
-	return func(w *World, _ func(int) int, _ time.Duration) {
-		c := w.program(name).live[task][0]
-		c.owner().failures[c.key()]++
-		c.end(protocol.Exit{Cause: protocol.Finished, Code: 1})
-	}
+	return func(w *World, _ func(int) int, _ time.Duration) { w.program(name).live[task][0].fail() }
 }

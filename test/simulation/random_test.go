@@ -157,8 +157,7 @@ func (o operator) edit(name string) {
 		o.submit(name)
 		return
 	}
-	roleName := map[string]string{"the-training": "worker", "the-service": "web"}[name]
-	roleName = cmp.Or(roleName, "work")
+	roleName := cmp.Or(map[string]string{"the-training": "worker", "the-service": "web"}[name], "work")
 	role := descriptor.TaskRoles[roleName]
 	edit := []string{"scale", "scale", "scale", "roll", "roll", "migrate", "migrate", "upgrade", "stop", "delete", "recreate"}[o.random.IntN(11)]
 	o.Inject(func(w *World, _ func(int) int, _ time.Duration) {

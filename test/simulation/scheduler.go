@@ -47,8 +47,7 @@ type container struct {
 	ended    bool
 }
 
-func sorted(containers map[string]*container) []*container {
-	var list []*container
+func sorted(containers map[string]*container) (list []*container) {
 	for _, id := range slices.Sorted(maps.Keys(containers)) {
 		list = append(list, containers[id])
 	}
@@ -117,7 +116,7 @@ func (w *World) grant(n *node, a *ask) {
 	app.containers[id] = c
 	n.containers[id] = c
 	n.used = plus(n.used, a.Resource, 1)
-	w.rm.usedGPUs = w.rm.usedGPUs + a.Resource.GPUs
+	w.rm.usedGPUs += a.Resource.GPUs
 	app.news.Granted = append(app.news.Granted, c.Container)
 	if !w.config.Unchecked {
 		w.after(expiry, func() {
@@ -137,7 +136,7 @@ func (w *World) complete(c *container, status int, diagnostics string) {
 	delete(c.app.containers, c.ID)
 	delete(c.node.containers, c.ID)
 	c.node.used = plus(c.node.used, c.Resource, -1)
-	w.rm.usedGPUs = w.rm.usedGPUs - c.Resource.GPUs
+	w.rm.usedGPUs -= c.Resource.GPUs
 	c.app.news.Completed = append(c.app.news.Completed, yarn.ContainerStatus{ID: c.ID, ExitStatus: status, Diagnostics: diagnostics})
 	if e := c.executor; e != nil {
 		w.whenReachable(c.node, c.ID, func() { e.die("is killed by its node") })

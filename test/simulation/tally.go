@@ -2,7 +2,6 @@ package simulation
 
 import (
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/protocol"
 )
 
 // Tally is what a benchmark needs to know of a World. It is cheap where the checks
@@ -34,8 +33,8 @@ func (w *World) Tally() (t Tally) {
 			if !c.live {
 				continue
 			}
-			t.Running = t.Running + 1
-			t.Reruns = t.Reruns + c.run
+			t.Running++
+			t.Reruns += c.run
 			if e.masterAttempt > 1 {
 				t.Adopted++
 			}
@@ -56,8 +55,5 @@ func (w *World) FailCommand(pick func(n int) int) {
 			}
 		}
 	}
-	one(live, pick, func(c *command) {
-		c.owner().failures[c.key()]++
-		c.end(protocol.Exit{Cause: protocol.Finished, Code: 1})
-	})
+	one(live, pick, (*command).fail)
 }

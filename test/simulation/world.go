@@ -79,6 +79,8 @@ func New(config Config) (*World, error) {
 	w := &World{
 		config: config, began: time.Now(), log: logrus.New(), memory: storetest.NewMemory(),
 		listeners: map[string]*listener{}, programs: map[string]*program{},
+		rm:     resourceManager{apps: map[string]*application{}, hosts: map[string]*node{}},
+		checks: checks{allocated: map[string]bool{}, runs: map[string]bool{}, lastWriter: map[yarn.ApplicationID]int{}},
 	}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
 	w.log.SetOutput(config.Log)
@@ -99,8 +101,6 @@ func New(config Config) (*World, error) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.rm = newResourceManager()
-	w.checks = newChecks()
 	for i := range config.Nodes {
 		n := &node{host: fmt.Sprintf("node%05d", i), rack: fmt.Sprintf("/rack%d", i/2), containers: map[string]*container{}}
 		w.nodes = append(w.nodes, n)

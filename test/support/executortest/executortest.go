@@ -235,11 +235,10 @@ func Start(t testing.TB, binary string, env ...string) *Container {
 	t.Helper()
 	c := &Container{Master: NewMaster(t), Service: NewService(t), Dir: t.TempDir(), LogDir: t.TempDir(), ended: make(chan struct{})}
 	c.AddressFile = filepath.Join(t.TempDir(), "address")
-	boot, err := protocol.Encode(protocol.Boot{
+	boot := must.Get(protocol.Encode(protocol.Boot{
 		ApplicationID: ApplicationID, MasterURL: c.URL(),
 		Service: protocol.Service{URLs: []string{c.Service.URL}, AddressFile: c.AddressFile},
-	})
-	must.Succeed(t, err)
+	}))(t)
 	tokens := credentials.Credentials{
 		Secrets: map[string][]byte{protocol.SecretAlias: Secret},
 		Tokens:  map[string]credentials.Token{"other": {Kind: "OTHER", Password: []byte("for the command")}},

@@ -35,11 +35,11 @@ type Faulty struct {
 func (f *Faulty) Inject(fault Fault) { f.fault.Store(&fault) }
 
 func (f *Faulty) pass(ctx context.Context, call Call) error {
-	if fault := f.fault.Load(); fault != nil && *fault != nil && ctx.Err() == nil {
-		return (*fault)(ctx, call)
-	}
 	if err := ctx.Err(); err != nil {
 		return err
+	}
+	if fault := f.fault.Load(); fault != nil && *fault != nil {
+		return (*fault)(ctx, call)
 	}
 	return call.Do()
 }

@@ -17,6 +17,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -108,14 +109,7 @@ func (c *Client) read(ctx context.Context, key watchKey, watcher *zkstore.Watche
 	return found, nil
 }
 
-func (w watch) done() bool {
-	select {
-	case <-w.watcher.Done:
-		return true
-	default:
-		return false
-	}
-}
+func (w watch) done() bool { return pace.Closed(w.watcher.Done) }
 
 // Multi implements zkstore.Backend.
 func (c *Client) Multi(ctx context.Context, ops ...zkstore.Op) error {

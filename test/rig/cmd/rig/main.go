@@ -27,7 +27,11 @@ func run() int {
 		Use: "rig", Short: "Run unmodified Hadoop and ZooKeeper on loopback",
 		SilenceUsage: true, SilenceErrors: true, CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(upCommand(), downCommand(), withCommand(), fetchCommand(),
+	root.AddCommand(downCommand(), fetchCommand(),
+		withOptions(&cobra.Command{Use: "up DIR", Short: "Start a cluster and leave it running", Args: cobra.ExactArgs(1)}, up),
+		withOptions(&cobra.Command{
+			Use: "with [flags] -- COMMAND...", Short: "Run a command with " + rig.DirVariable + " naming a temporary cluster", Args: cobra.MinimumNArgs(1),
+		}, with),
 		daemonCommand("stop", "Shut a daemon down in good order", (*rig.Cluster).Stop),
 		daemonCommand("kill", "End a daemon as a crash would", (*rig.Cluster).Kill),
 		daemonCommand("pause", "Freeze a daemon", (*rig.Cluster).Pause),
@@ -41,8 +45,8 @@ func run() int {
 	return 0
 }
 
-// optionFlags adds the flags that shape a cluster, and returns their reader.
-func optionFlags(command *cobra.Command) func() (rig.Options, error) {
+// withOptions gives a command the flags that shape a cluster, and runs it with their values.
+func withOptions(command *cobra.Command, run func(context.Context, rig.Options, []string) error) *cobra.Command {
 	var (
 		options     rig.Options
 		settings    []string
@@ -64,42 +68,36 @@ func optionFlags(command *cobra.Command) func() (rig.Options, error) {
 	flags.BoolVar(&options.Kerberos, "kerberos", false, "add a KDC, HTTPS and access lists")
 	flags.StringVar(&options.Protection, "protection", "", "with --kerberos: authentication, integrity or privacy (the default)")
 	flags.BoolVar(&options.Namespaces, "namespaces", false, "give each host a network namespace (needs root)")
-	return func() (rig.Options, error) {
+	command.RunE = func(command *cobra.Command, args []string) error {
 		options.NoGPUs = options.GPUs == 0
 		options.Settings = map[string]string{}
 		for _, setting := range settings {
 			key, value, ok := strings.Cut(setting, "=")
 			if !ok {
-				return options, fmt.Errorf("--set %q is not like KEY=VALUE", setting)
+				return fmt.Errorf("--set %q is not like KEY=VALUE", setting)
 			}
 			options.Settings[key] = value
 		}
-		if allocations == "" {
-			return options, nil
+		if allocations != "" {
+			text, err := os.ReadFile(allocations)
+			if err != nil {
+				return err
+			}
+			options.Allocations = string(text)
 		}
-		text, err := os.ReadFile(allocations)
-		options.Allocations = string(text)
-		return options, err
-	}
-}
-
-func upCommand() *cobra.Command {
-	command := &cobra.Command{Use: "up DIR", Short: "Start a cluster and leave it running", Args: cobra.ExactArgs(1)}
-	readOptions := optionFlags(command)
-	command.RunE = func(command *cobra.Command, args []string) error {
-		options, err := readOptions()
-		if err != nil {
-			return err
-		}
-		options.Detach = true
-		fmt.Fprintln(os.Stderr, "Starting the cluster. The first start of a release fetches about 100 MB of jars.")
-		cluster, err := rig.Up(command.Context(), args[0], options)
-		if err == nil {
-			describe(cluster)
-		}
-		return err
+		return run(command.Context(), options, args)
 	}
 	return command
+}
+
+func up(ctx context.Context, options rig.Options, args []string) error {
+	options.Detach = true
+	fmt.Fprintln(os.Stderr, "Starting the cluster. The first start of a release fetches about 100 MB of jars.")
+	cluster, err := rig.Up(ctx, args[0], options)
+	if err == nil {
+		describe(cluster)
+	}
+	return err
 }
 
 func describe(cluster *rig.Cluster) {
@@ -140,21 +138,6 @@ func fetchCommand() *cobra.Command {
 	command := &cobra.Command{Use: "fetch", Short: "Fetch the jars without starting anything", Args: cobra.NoArgs}
 	version := command.Flags().String("version", rig.DefaultVersion, "Hadoop release")
 	command.RunE = func(command *cobra.Command, _ []string) error { return rig.Fetch(command.Context(), *version) }
-	return command
-}
-
-func withCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use: "with [flags] -- COMMAND...", Short: "Run a command with " + rig.DirVariable + " naming a temporary cluster", Args: cobra.MinimumNArgs(1),
-	}
-	readOptions := optionFlags(command)
-	command.RunE = func(command *cobra.Command, args []string) error {
-		options, err := readOptions()
-		if err != nil {
-			return err
-		}
-		return with(command.Context(), options, args)
-	}
 	return command
 }
 

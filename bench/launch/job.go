@@ -3,7 +3,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"maps"
@@ -15,6 +14,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/base/pace"
+	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -106,16 +106,8 @@ func (j *job) locate(ctx context.Context, rm *yarn.Client) error {
 
 // processes lists those of the application's containers whose attempt and number
 // begin with the given text.
-func (j *job) processes(container string) (pids []int) {
-	mark := []byte("CONTAINER_ID=" + strings.Replace(j.application, "application", "container", 1) + "_" + container)
-	files, _ := filepath.Glob("/proc/[0-9]*/environ") // The pattern is valid.
-	for _, file := range files {
-		environment, _ := os.ReadFile(file) // The process may have gone.
-		if pid, err := strconv.Atoi(filepath.Base(filepath.Dir(file))); err == nil && bytes.Contains(environment, mark) {
-			pids = append(pids, pid)
-		}
-	}
-	return pids
+func (j *job) processes(container string) []int {
+	return rig.ProcessesWith("CONTAINER_ID=" + strings.Replace(j.application, "application", "container", 1) + "_" + container)
 }
 
 // residentKiB is 0 for a process that has gone.

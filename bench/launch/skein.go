@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 
@@ -41,10 +40,7 @@ func openSkein(ctx context.Context, b *bench) (contender, error) {
 	if err != nil {
 		return nil, err
 	}
-	java, err := exec.LookPath("java")
-	if err == nil {
-		java, err = filepath.EvalSymlinks(java)
-	}
+	javaHome, err := rig.JavaHome()
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +50,7 @@ func openSkein(ctx context.Context, b *bench) (contender, error) {
 		return nil, err
 	}
 	s := skein{binary: filepath.Join(installed(skeinName), "bin", "skein"), env: []string{
-		"PATH=" + b.dir + ":" + os.Getenv("PATH"), "JAVA_HOME=" + filepath.Dir(filepath.Dir(java)),
+		"PATH=" + b.dir + ":" + os.Getenv("PATH"), "JAVA_HOME=" + javaHome,
 		"HADOOP_CONF_DIR=" + b.cluster.ConfDir(), "SKEIN_CONFIG=" + filepath.Join(b.dir, "skein"),
 	}}
 	return s, command(ctx, s.env, s.binary, "driver", "start", "--log", filepath.Join(b.dir, "skein.log"))

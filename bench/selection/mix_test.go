@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/internal/placement/simulate"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestMixReachesItsShares(t *testing.T) {
@@ -32,7 +33,5 @@ func TestMixReachesItsShares(t *testing.T) {
 			t.Errorf("%s: got %.3f, want %.2f", name, shares[0], shares[1])
 		}
 	}
-	if slices.ContainsFunc(base, func(p simulate.Pod) bool { return p.Models != nil }) {
-		t.Error("the given list changed")
-	}
+	must.Equal(t, "the given list changed", slices.ContainsFunc(base, func(p simulate.Pod) bool { return p.Models != nil }), false)
 }

@@ -101,13 +101,9 @@ func masterAndOnlyServerKilled(s *scenario) {
 	})
 }
 
-func leads(s *scenario, server *harness.Server) bool {
-	return must.Get(server.Server(s.Context()))(s).Leader
-}
-
 func leadingServerKilled(s *scenario) {
 	leader := s.servers[0]
-	must.Eventually(s, "the first server to lead", func() bool { return leads(s, leader) })
+	leader.AwaitLead()
 	s.servers = append(s.servers, leader.StartPeer())
 	acknowledged := s.open().submit("acknowledged", s.describe(1, 1, "true"))
 	killed := time.Now()
@@ -156,7 +152,7 @@ func gangHeld(s *scenario) {
 	blocker := s.submit("blocker", s.describe(1, 1, forever))
 	blocker.AwaitRunning(1)
 	gang := s.submit("gang", s.describe(freeGPUs, 1, forever, func(d *framework.Descriptor) { d.Platform.GangAllocation = true }))
-	held := containers(gang.Await("all containers but one", func(now client.Snapshot) bool { return len(containers(now)) == freeGPUs-1 }))
+	waiting := gang.Await("all containers but one", func(now client.Snapshot) bool { return len(harness.Containers(now.Tasks)) == freeGPUs-1 })
 
 	time.Sleep(2 * expiry)
 	must.Equal(s, "the gang's starts", strings.Count(s.witness.File("starts"), gang.Name), 0)
@@ -166,22 +162,13 @@ func gangHeld(s *scenario) {
 	s.recovered("the gang ran", freed)
 	running := gang.Snapshot()
 	s.requireFree(running)
-	for _, container := range held {
-		must.Equal(s, "it still has "+container, slices.Contains(containers(running), container), true)
+	for _, container := range harness.Containers(waiting.Tasks) {
+		must.Equal(s, "it still has "+container, slices.Contains(harness.Containers(running.Tasks), container), true)
 	}
 	for task := range s.starts {
 		s.awaitStarts(task)
 	}
 	s.close()
-}
-
-func containers(job client.Snapshot) (ids []string) {
-	for _, task := range job.Tasks {
-		if task.ContainerID != nil {
-			ids = append(ids, *task.ContainerID)
-		}
-	}
-	return ids
 }
 
 // virtualMemory shows what the check costs those who ask for too little. That it

@@ -15,7 +15,6 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/heddle/heddle/client"
-	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
@@ -26,7 +25,7 @@ func (s *scenario) close() {
 	s.Helper()
 	now := s.steady.Snapshot()
 	must.Equal(s, "the steady job's applications", now.FrameworkAttempt, s.before.FrameworkAttempt)
-	must.Equal(s, "its tasks", identities(now.Tasks), identities(s.before.Tasks))
+	must.Equal(s, "its tasks", harness.Identities(now.Tasks), harness.Identities(s.before.Tasks))
 	for _, task := range now.Tasks {
 		must.Equal(s, fmt.Sprintf("process %d is alive", task.PID), harness.Alive(task.PID), true)
 	}
@@ -90,17 +89,6 @@ func mention(conn *zk.Conn, path string, names []string) string {
 		}
 	}
 	return ""
-}
-
-func identities(tasks []framework.TaskStatus) (texts []string) {
-	for _, task := range tasks {
-		if !harness.IsRunning(task) {
-			texts = append(texts, fmt.Sprintf("%s/%d is in %s", task.TaskRoleName, task.TaskIndex, task.TaskState))
-			continue
-		}
-		texts = append(texts, fmt.Sprintf("%s/%d is process %d in %s", task.TaskRoleName, task.TaskIndex, task.PID, *task.ContainerID))
-	}
-	return texts
 }
 
 func TestTheWitnessNoticesASecondHolder(t *testing.T) {

@@ -2,7 +2,6 @@ package conformance
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -20,7 +19,7 @@ func TestContainerOfTheLongestName(t *testing.T) {
 		j := l.job(t, strings.Repeat("n", 256))
 		archive := filepath.Join(j.dir, "kept.zip")
 		must.Succeed(t, os.WriteFile(archive, []byte("as it was\n"), 0o644))
-		fixed := freePort(t)
+		fixed := harness.FreePort(t)
 		j.submit("", "version", "3", "user.name", `"alice"`, service+"version", "4", service+"sourceLocations", "["+quote(" file://"+archive+"/ ")+"]",
 			service+"entryPoint", quote(`echo first; { env; cat kept.zip; echo \"two  words\" '$TASK_ROLE_NAME'; }`),
 			resource+"gpuNumber", "2", resource+"gpuAttribute", "5",
@@ -58,10 +57,4 @@ func TestContainerOfTheLongestName(t *testing.T) {
 			t.Log(regexp.MustCompile(`(?m)^(HDFS|ZK|CONTAINER|LAUNCHER|two).*`).FindAllString(output, -1))
 		}
 	})
-}
-
-func freePort(t *testing.T) int {
-	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))(t)
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
 }

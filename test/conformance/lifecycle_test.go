@@ -124,9 +124,7 @@ func versionChange(t *testing.T, j *job) {
 	after := j.awaitFramework(`{"frameworkState": "APPLICATION_RUNNING", "applicationProgress": 0.75}`).framework()
 	after.Expect(t, `{"frameworkRetryPolicyState": {"retriedCount": 0}, "frameworkCreatedTimestamp": `+before.At("frameworkCreatedTimestamp").String()+`}`)
 	j.awaitYARN(before)
-	if after.At("applicationId") == before.At("applicationId") {
-		t.Errorf("the application is the same: %s", after)
-	}
+	must.Equal(t, "the application is the same", after.At("applicationId") == before.At("applicationId"), false)
 }
 
 // Differs: a migration spends no retry, and its level takes effect.

@@ -201,7 +201,6 @@ func TestRequestTimestamps(t *testing.T) {
 	l.Get(t, f+"/FrameworkStatus").At("frameworkCreatedTimestamp").Expect(t, value{Value: created}.String())
 	l.Do(t, remove, f, "").Require(t, 202)
 	l.Do(t, put, f, minimal).Require(t, 202)
-	if first, _ := times(); first <= created {
-		t.Errorf("the first timestamp outlived a deletion: %f", first)
-	}
+	first, _ := times()
+	must.Equal(t, "the first timestamp is new after a deletion", first > created, true)
 }

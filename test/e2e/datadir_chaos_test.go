@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -82,7 +81,7 @@ func TestKillingTheServerAtRandomMomentsLosesNothing(t *testing.T) {
 		names = append(names, name)
 		want = append(want, name+"/0", name+"/1")
 	}
-	must.Equal(t, "the acknowledged jobs that are lost", missing(strings.Join(names, " "), acknowledged), "")
+	must.Contain(t, strings.Join(names, " "), acknowledged...)
 	must.Equal(t, "the starts", slices.Sorted(strings.FieldsSeq(churn.File("starts"))), slices.Sorted(slices.Values(want)))
 	untouched(t, steady.AwaitRunning(2), before)
 	t.Logf("%d kills; %d jobs acknowledged, %d run", *kills, len(acknowledged), len(names))
@@ -111,16 +110,9 @@ func fill(t *testing.T, disk string) (free func()) {
 		return err
 	}
 	must.Equal(t, "the disk is full", errors.Is(grow(), syscall.ENOSPC), true)
-	ctx, stop := context.WithCancel(t.Context())
-	var filler sync.WaitGroup
-	filler.Go(func() {
-		for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {
-			_ = grow()
-		}
-	})
+	stop := repeat(t, time.Millisecond, func() { _ = grow() })
 	return func() {
 		stop()
-		filler.Wait()
 		must.Succeed(t, errors.Join(file.Close(), os.Remove(file.Name())))
 	}
 }

@@ -43,7 +43,7 @@ func TestRanksThatDieOneAfterAnotherCauseOneRestart(t *testing.T) {
 		final := job.AwaitExit(0)
 		must.Equal(t, "the restarts", final.Status.RestartCount, 1)
 		must.Contain(t, final.Status.RestartReason, "worker/17", "exit code 9")
-		must.Equal(t, "the containers", containers(final.Tasks), containers(before))
+		must.Equal(t, "the containers", harness.Containers(final.Tasks), harness.Containers(before))
 		must.Equal(t, "the retries spent", harness.RetriesSpent(final.Tasks), 1)
 		must.Equal(t, "those of rank 17", final.Tasks[17].RetryState.RetriedCount, 1)
 
@@ -70,13 +70,13 @@ func TestEveryPlannedStopGivesTheWholeGangItsGrace(t *testing.T) {
 
 		awaitReady(job, 3)
 		must.Succeed(t, server.Scale(t.Context(), job.Name, "worker", 2))
-		must.Equal(t, "the containers", containers(awaitGeneration(job, 2, 2).Tasks), containers(moved[:2]))
+		must.Equal(t, "the containers", harness.Containers(awaitGeneration(job, 2, 2).Tasks), harness.Containers(moved[:2]))
 		saves("scaling down", 6)
 		job.AwaitLog("worker", 0, "of 2")
 
 		awaitReady(job, 2)
 		must.Succeed(t, server.Scale(t.Context(), job.Name, "worker", 4))
-		must.Equal(t, "the containers", containers(awaitGeneration(job, 3, 4).Tasks[:2]), containers(moved[:2]))
+		must.Equal(t, "the containers", harness.Containers(awaitGeneration(job, 3, 4).Tasks[:2]), harness.Containers(moved[:2]))
 		saves("scaling up", 8)
 		job.AwaitLog("worker", 0, "of 4")
 

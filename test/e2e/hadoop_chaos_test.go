@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
@@ -75,7 +74,7 @@ func checkStartsDespiteRival(t *testing.T, server *harness.Server) {
 	job := submit(server, "job", descriptor)
 	job.AwaitTask("worker", 1, "its ask", func(task framework.TaskStatus) bool { return task.TaskState != framework.TaskWaiting })
 	must.Succeed(t, errors.Join(cluster.Resume(rig.NodeManager(1)), cluster.Resume(rig.NodeManager(2))))
-	rival.keepFilling(t)
+	repeat(t, 100*time.Millisecond, func() { rival.beat(t.Context()) })
 
 	for _, task := range job.AwaitExit(0).Tasks {
 		must.Equal(t, "the node", *task.Host, spare)
@@ -134,14 +133,4 @@ func (r *rival) note(response yarn.AllocateResponse) {
 	for _, container := range response.Granted {
 		r.held = append(r.held, container.ID)
 	}
-}
-
-func (r *rival) keepFilling(t *testing.T) {
-	var beating sync.WaitGroup
-	t.Cleanup(beating.Wait)
-	beating.Go(func() {
-		for ; t.Context().Err() == nil; time.Sleep(100 * time.Millisecond) {
-			r.beat(t.Context())
-		}
-	})
 }

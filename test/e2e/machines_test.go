@@ -96,7 +96,9 @@ func TestADynamicPortThatIsTakenIsReplaced(t *testing.T) {
 func TestAFixedPortThatIsTakenMovesTheTask(t *testing.T) {
 	server := startEmbedded(t, harness.Options{Config: "am: {retry-min-delay: 50ms}"})
 	// The nodes share this machine's ports, so the task finds it taken wherever it goes.
-	listener, port := listen(t)
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))(t)
+	defer listener.Close()
+	port := listener.Addr().(*net.TCPAddr).Port
 	job := submit(server, "fixed", workers(1, "echo $CONTAINER_PORTS >>$SCRATCH/runs", ports("http", port, 1)))
 	tried := map[string]bool{}
 	job.Await("a try on a second node", func(s client.Snapshot) bool {

@@ -1,15 +1,16 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -49,15 +50,12 @@ func workers(n int, command string, edits ...func(*framework.Descriptor)) *frame
 
 func smallRole(n int, command string) *framework.TaskRole {
 	role := framework.NewTaskRole(n, command)
-	resource := &role.TaskService.Resource
-	resource.MemoryMB = 256
-	resource.Defaulted = false
+	role.TaskService.Resource.MemoryMB = 256
+	role.TaskService.Resource.Defaulted = false
 	return role
 }
 
-func worker(descriptor *framework.Descriptor) *framework.TaskRole {
-	return descriptor.TaskRoles["worker"]
-}
+func worker(d *framework.Descriptor) *framework.TaskRole { return d.TaskRoles["worker"] }
 
 func gpus(n int) func(*framework.Descriptor) {
 	return func(d *framework.Descriptor) { worker(d).TaskService.Resource.GPUNumber = n }
@@ -86,19 +84,8 @@ func submit(server *harness.Server, name string, descriptor *framework.Descripto
 	return server.Job(name).Put(descriptor)
 }
 
-// identities say which processes and containers are a job's tasks.
-func identities(tasks []framework.TaskStatus) []string {
-	return each(tasks, func(task framework.TaskStatus) string {
-		return fmt.Sprintf("%s/%d is process %d in %s", task.TaskRoleName, task.TaskIndex, task.PID, *task.ContainerID)
-	})
-}
-
 func pids(tasks []framework.TaskStatus) []int {
 	return each(tasks, func(task framework.TaskStatus) int { return task.PID })
-}
-
-func containers(tasks []framework.TaskStatus) []string {
-	return each(tasks, func(task framework.TaskStatus) string { return *task.ContainerID })
 }
 
 func each[From, To any](values []From, f func(From) To) (results []To) {
@@ -111,7 +98,7 @@ func each[From, To any](values []From, f func(From) To) (results []To) {
 // untouched requires that now lists the same live processes as before, with no retry counted.
 func untouched(t *testing.T, now, before []framework.TaskStatus) {
 	t.Helper()
-	must.Equal(t, "the tasks", identities(now), identities(before))
+	must.Equal(t, "the tasks", harness.Identities(now), harness.Identities(before))
 	for _, task := range now {
 		must.Equal(t, fmt.Sprintf("process %d is alive", task.PID), harness.Alive(task.PID), true)
 		must.Equal(t, "its retries", task.RetryState, framework.RetryState{})
@@ -127,7 +114,9 @@ func awaitRerun(job *harness.Job, index, attempt int) framework.TaskStatus {
 
 // awaitReason waits until the status explains a wait with all of parts.
 func awaitReason(job *harness.Job, parts ...string) client.Snapshot {
-	return job.Await(fmt.Sprintf("the reason %q", parts), func(s client.Snapshot) bool { return missing(s.Status.WaitingReason, parts) == "" })
+	return job.Await(fmt.Sprintf("the reason %q", parts), func(s client.Snapshot) bool {
+		return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(s.Status.WaitingReason, part) })
+	})
 }
 
 // history waits for n finished task attempts.
@@ -165,12 +154,20 @@ func fetch(address string) string {
 	return string(body)
 }
 
-// listen holds a free loopback port until the test ends.
-func listen(t *testing.T) (net.Listener, int) {
-	t.Helper()
-	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))(t)
-	t.Cleanup(func() { _ = listener.Close() })
-	return listener, listener.Addr().(*net.TCPAddr).Port
+// repeat calls do, with pauses between, until stop is called or the test ends.
+func repeat(t *testing.T, pause time.Duration, do func()) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var loop sync.WaitGroup
+	loop.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(pause) {
+			do()
+		}
+	})
+	t.Cleanup(loop.Wait)
+	return func() {
+		cancel()
+		loop.Wait()
+	}
 }
 
 func differs[T comparable](t testing.TB, what string, got, old T) {
@@ -178,15 +175,6 @@ func differs[T comparable](t testing.TB, what string, got, old T) {
 	if got == old {
 		t.Fatalf("%s is still %v", what, got)
 	}
-}
-
-func missing(text string, parts []string) string {
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			return part
-		}
-	}
-	return ""
 }
 
 // fails requires that a command failed, and that its stderr has all of parts.

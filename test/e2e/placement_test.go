@@ -102,8 +102,7 @@ func TestWhyTellsNotNowFromNever(t *testing.T) {
 		return func(d *framework.Descriptor) { d.Platform.TaskNodeGPUType = &name }
 	}
 	const idle = "exec sleep 600"
-	listener, port := listen(t)
-	must.Succeed(t, listener.Close())
+	port := harness.FreePort(t)
 	submit(server, "holder", workers(1, idle, gpus(3), gpuType("A100"), ports("http", port, 1), queue("solo"))).AwaitRunning(1)
 	must.Succeed(t, server.Quarantine(t.Context(), "127.0.0.2", client.QuarantineRequest{GPUs: []int{0}, Reason: "it smokes"}))
 

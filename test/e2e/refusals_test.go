@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/heddle/heddle/client"
@@ -8,18 +9,11 @@ import (
 	"github.com/heddle/heddle/test/support/must"
 )
 
-// deadAddress was free a moment ago, and so refuses connections.
-func deadAddress(t *testing.T) string {
-	listener, _ := listen(t)
-	must.Succeed(t, listener.Close())
-	return listener.Addr().String()
-}
-
 func TestAServerNamesWhatItCannotReach(t *testing.T) {
 	harness.In(t, []harness.Setup{harness.ZooKeeper, harness.Hadoop}, func(t *testing.T, setup harness.Setup) {
 		server := harness.Start(t, setup, harness.Options{})
 		server.Stop()
-		good, dead := server.Flags, deadAddress(t)
+		good, dead := server.Flags, fmt.Sprint("127.0.0.1:", harness.FreePort(t))
 
 		server.Flags = replaceFlag(good, "--zookeeper", dead)
 		fails(t, server.Launch().Wait(), "ZooKeeper", dead)
@@ -30,7 +24,7 @@ func TestAServerNamesWhatItCannotReach(t *testing.T) {
 
 func TestACommandNamesTheServerThatItCannotReach(t *testing.T) {
 	t.Parallel()
-	dead := deadAddress(t)
+	dead := fmt.Sprint("127.0.0.1:", harness.FreePort(t))
 	fails(t, harness.NewSandbox(t).Run("list", "--server", "http://"+dead), dead, "refused")
 }
 

@@ -82,9 +82,8 @@ func TestTwoTerminalsNeverGetTheSameGPU(t *testing.T) {
 			`mkdir gpu$CUDA_VISIBLE_DEVICES || exit; until [ -e gpu0 -a -e gpu1 ]; do sleep 0.2; done`))
 	}
 	for _, terminal := range terminals {
-		if result := terminal.Wait(); result.Code != 0 {
-			t.Fatal(result)
-		}
+		result := terminal.Wait()
+		must.Equal(t, result.String(), result.Code, 0)
 	}
 }
 

@@ -20,15 +20,6 @@ import (
 	"github.com/heddle/heddle/yarn"
 )
 
-func leads(t *testing.T, server *harness.Server) bool {
-	return must.Get(server.Server(t.Context()))(t).Leader
-}
-
-func awaitLead(t *testing.T, server *harness.Server) {
-	t.Helper()
-	must.Eventually(t, "the server to lead", func() bool { return leads(t, server) })
-}
-
 // replaceMaster kills a job's AM, and has the last task end so that only the next AM can tell.
 func replaceMaster(t *testing.T, job *harness.Job, tasks []framework.TaskStatus) {
 	master := job.MasterPID()
@@ -43,14 +34,14 @@ func TestAnotherServerTakesOverFromTheLeader(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			leader := harness.Start(t, harness.Hadoop, harness.Options{HDFS: hdfs})
-			awaitLead(t, leader)
+			leader.AwaitLead()
 			standby := leader.StartPeer()
-			must.Equal(t, "the second server leads", leads(t, standby), false)
+			must.Equal(t, "the second server leads", must.Get(standby.Server(t.Context()))(t).Leader, false)
 			job := submit(standby, "survivor", workers(3, exitOnRequest, toleratesFailures))
 			before := job.AwaitRunning(3)
 
 			leader.Kill()
-			awaitLead(t, standby)
+			standby.AwaitLead()
 			replaceMaster(t, job, before)
 			checkAdopted(t, standby, job, before)
 			submit(standby, "later", workers(1, "true")).AwaitExit(0)
@@ -99,7 +90,7 @@ func TestALeaderThatDiesInMidSubmissionSubmitsOnce(t *testing.T) {
 			leader.Stop()
 			leader.Flags = replaceFlag(leader.Flags, "--yarn", proxy)
 			leader.Start()
-			awaitLead(t, leader)
+			leader.AwaitLead()
 			standby := leader.StartPeer()
 
 			job := submit(standby, "once-"+rand.Text(), workers(1, "echo $APP_ID >>$SCRATCH/runs"))

@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"context"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -120,27 +118,22 @@ func fewestServing(job *harness.Job) int {
 
 // pollService calls every task in turn, until the function that it returns is called.
 func pollService(t *testing.T, job *harness.Job) (outages func() int) {
-	ctx, stop := context.WithCancel(t.Context())
-	var poller sync.WaitGroup
 	count := 0
-	poller.Go(func() {
-		for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
-			firstDown := ""
-			for name, address := range serving(job) {
-				switch {
-				case fetch(address) != "":
-				case firstDown == "":
-					firstDown = address
-				// A round takes time, so the first must be seen to be down on both sides of the second.
-				case fetch(serving(job)[name]) == "" && fetch(firstDown) == "":
-					count++
-				}
+	stop := repeat(t, 50*time.Millisecond, func() {
+		firstDown := ""
+		for name, address := range serving(job) {
+			switch {
+			case fetch(address) != "":
+			case firstDown == "":
+				firstDown = address
+			// A round takes time, so the first must be seen to be down on both sides of the second.
+			case fetch(serving(job)[name]) == "" && fetch(firstDown) == "":
+				count++
 			}
 		}
 	})
 	return func() int {
 		stop()
-		poller.Wait()
 		return count
 	}
 }

@@ -42,12 +42,11 @@ func TestAJobRunsThroughAServerWithAPrivateCertificate(t *testing.T) {
 			taskRoles:
 			  main: {taskNumber: 1, taskService: {entryPoint: bash run.sh, sourceLocations: ["`+framework.UploadLocation(framework.UploadSource, hash, "run.sh")+`"]}}`)))(t)
 		ended := must.Get(alice.Wait(ctx, "job"))(t)
-		log, err := alice.Logs(ctx, "job", "main", 0, client.LogOptions{})
-		if output := string(log.Data); err != nil || *ended.Status.ExitCode != 0 || !strings.HasPrefix(output, "run by alice\n") {
-			t.Fatalf("the job ended with %d and wrote %q: %v", *ended.Status.ExitCode, output, err)
-		} else if strings.Contains(output, issued.Secret) || strings.Contains(output, s.Token) {
-			t.Error("a token reached the task's launch script or variables")
+		output := string(must.Get(alice.Logs(ctx, "job", "main", 0, client.LogOptions{}))(t).Data)
+		if *ended.Status.ExitCode != 0 || !strings.HasPrefix(output, "run by alice\n") {
+			t.Fatalf("the job ended with %d and wrote %q", *ended.Status.ExitCode, output)
 		}
+		must.Equal(t, "a token is in the launch script or variables", strings.Contains(output, issued.Secret) || strings.Contains(output, s.Token), false)
 		must.Contain(t, s.Output("list", "--server", url, "--data-dir", t.TempDir(), "--ca-file", files.CAFile), "job")
 		fails(t, s.Run("list", "--server", url, "--data-dir", t.TempDir()), "unknown authority", "--ca-file")
 		if metrics := metricsOf(t, url, files.CAFile); setup == harness.Hadoop {

@@ -91,9 +91,7 @@ func failRepeatedly(t *testing.T, job *harness.Job) {
 		})
 	}
 	job.AwaitRunning(restlessTasks)
-	if len(containers) == restlessTasks {
-		t.Error("no task lost its container")
-	}
+	must.Equal(t, "some task lost its container", len(containers) != restlessTasks, true)
 }
 
 func TestTaskRestartsLeakNothing(t *testing.T) {

@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -133,7 +132,7 @@ func (c *Cluster) Down() error {
 		}
 	}
 	errs = append(errs, poll(context.Background(), "the containers to end", func() (bool, error) {
-		pids := c.containerProcesses()
+		pids := ProcessesWith("LOCAL_DIRS=" + filepath.Join(c.dir, "nm")) // The NodeManagers give it to every container.
 		for _, pid := range pids {
 			_ = syscall.Kill(pid, syscall.SIGKILL) // It may have gone by itself.
 		}
@@ -147,15 +146,13 @@ func (c *Cluster) Down() error {
 	return errors.Join(errs...)
 }
 
-// containerProcesses finds what this cluster's NodeManagers started, by the
-// variable that they give every container.
-func (c *Cluster) containerProcesses() (pids []int) {
-	mark := []byte("\x00LOCAL_DIRS=" + filepath.Join(c.dir, "nm"))
+// ProcessesWith finds those that have a variable whose NAME=VALUE begins with prefix.
+func ProcessesWith(prefix string) (pids []int) {
 	files, _ := filepath.Glob("/proc/[0-9]*/environ")
 	for _, file := range files {
-		environment, _ := os.ReadFile(file)
+		environment, _ := os.ReadFile(file) // The process may have gone.
 		pid, err := strconv.Atoi(filepath.Base(filepath.Dir(file)))
-		if err == nil && bytes.Contains(append([]byte{0}, environment...), mark) {
+		if err == nil && strings.Contains("\x00"+string(environment), "\x00"+prefix) {
 			pids = append(pids, pid)
 		}
 	}
@@ -210,7 +207,7 @@ func (c *Cluster) launch(daemon Daemon) error {
 	if err := json.Unmarshal(text, &argv); err != nil || len(argv) == 0 {
 		return fmt.Errorf("%s is not a JSON list of arguments", c.file(daemon, ".cmd"))
 	}
-	home, err := javaHome()
+	home, err := JavaHome()
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,8 @@ func Prerequisites() error {
 	return nil
 }
 
-func javaHome() (string, error) {
+// JavaHome is the folder of the java on the PATH.
+func JavaHome() (string, error) {
 	java, err := exec.LookPath("java")
 	if err == nil {
 		java, err = filepath.EvalSymlinks(java)

@@ -46,7 +46,7 @@ type layout struct {
 }
 
 func (l *layout) write(ctx context.Context) error {
-	home, err := javaHome()
+	home, err := JavaHome()
 	if err != nil {
 		return err
 	}

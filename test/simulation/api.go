@@ -16,10 +16,7 @@ import (
 // it, once one is up. It serves the routes that do not call YARN or read uploads.
 func (w *World) API() (http.Handler, error) {
 	for {
-		w.mu.Lock()
-		s := w.liveServer()
-		w.mu.Unlock()
-		if s != nil {
+		if s := w.liveServer(); s.service != nil {
 			return api.New(api.Config{
 				Store: w.Store, Service: s.service, Capacity: s.capacity, Master: w.config.Settings, Limits: configs.Default().Limits,
 				Info: client.ServerInfo{Auth: "header", LauncherCompat: true}, Metrics: prometheus.NewRegistry(), Log: w.log,

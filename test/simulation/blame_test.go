@@ -33,8 +33,7 @@ func TestPreemptionIsFreeThoughItsVictimDiesBeforeItIsTold(t *testing.T) {
 func TestALostNodeIsFreeThoughItsRankIsScaledAway(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
 		job := func(ranks int) string { return oneRole(pytorch, ranks, 4, retries(0), "entryPoint: work=60") }
-		c.put("the-job", job(2))
-		victim := c.awaitRunning("the-job", "worker", 2)[1]
+		victim := c.start(job(2))[1]
 		c.Inject(LoseNode, c.nodeOf(victim), time.Minute)
 		time.Sleep(5 * time.Second) // The other rank has died, and YARN has yet to miss the node.
 		c.put("the-job", job(1))

@@ -14,8 +14,8 @@ import (
 type program struct {
 	// live are the running commands, by task.
 	live map[string][]*command
-	// starts and failures count by application and task.
-	starts, failures map[string]int
+	// failures counts by application and task.
+	failures map[string]int
 	// disturbed says that something other than Heddle, the store or the RM has had
 	// a reason to interrupt its tasks.
 	disturbed bool
@@ -23,7 +23,7 @@ type program struct {
 
 func (w *World) program(name string) *program {
 	if w.programs[name] == nil {
-		w.programs[name] = &program{live: map[string][]*command{}, starts: map[string]int{}, failures: map[string]int{}}
+		w.programs[name] = &program{live: map[string][]*command{}, failures: map[string]int{}}
 	}
 	return w.programs[name]
 }
@@ -102,7 +102,6 @@ func (c *command) start(spec *protocol.Spec) {
 	c.note("%s %s starts run %d in %s on %s", c.container.app.config.Framework, c.task(), c.run, c.name, c.container.Host)
 	c.checkStart(c)
 	p.live[c.task()] = append(p.live[c.task()], c)
-	p.starts[c.key()]++
 	c.apply(func() runstate.Action { return c.machine.Started(1000 + c.run) })
 
 	if work, finite := c.word("work"); finite {
@@ -224,12 +223,11 @@ func (c *command) end(exit protocol.Exit) {
 	c.apply(c.machine.Cleared)
 }
 
-func (c *command) otherRanks() []*command {
+func (c *command) otherRanks() (ranks []*command) {
 	generation := c.spec.Env["PET_RDZV_ID"]
 	if generation == "" {
 		return nil
 	}
-	var ranks []*command
 	for _, copies := range c.owner().live {
 		for _, other := range copies {
 			if other != c && other.spec.Env["PET_RDZV_ID"] == generation {

@@ -106,8 +106,7 @@ func TestAGangsTimeoutDoesNotCountATasksBackOff(t *testing.T) {
 
 func TestARoleNeedNotWaitForAProbeThatATaskNeverGot(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
-		c.put("the-job", oneRole("", 1, 0, "", "entryPoint: serve"))
-		c.awaitRunning("the-job", "worker", 1)
+		c.start(oneRole("", 1, 0, "", "entryPoint: serve"))
 		c.put("the-job", oneRole("platformSpecificParameters: {taskServiceHealthCheck: {entryPoint: 'true'}}", 1, 0, "", "entryPoint: serve")+`
   front: {taskNumber: 1, dependsOn: [worker], taskService: {entryPoint: serve}}`)
 		c.awaitRunning("the-job", "front", 1)
@@ -117,8 +116,7 @@ func TestARoleNeedNotWaitForAProbeThatATaskNeverGot(t *testing.T) {
 func TestAVersionThatFitsNowhereDoesNotHoldBackTheOldOne(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
 		c.Disturb("the-job")
-		c.put("the-job", oneRole("", 2, 1, "", "entryPoint: serve"))
-		container := *c.awaitRunning("the-job", "worker", 2)[1].ContainerID
+		container := *c.start(oneRole("", 2, 1, "", "entryPoint: serve"))[1].ContainerID
 		c.put("the-job", oneRole("", 2, 8, "", "entryPoint: serve, version: 2"))
 		c.awaitReason("the-job", "ever")
 		must.Succeed(c.t, c.Store.PutMigration(c.ctx, "the-job", container, framework.Migration{}))
@@ -136,8 +134,7 @@ func TestAGangThatWasScaledToNothingComesBackAsANewGeneration(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
 		c.Disturb("the-job")
 		for _, size := range []int{2, 0, 2} {
-			c.put("the-job", oneRole(pytorch, size, 1, "", "entryPoint: serve"))
-			c.awaitRunning("the-job", "worker", size)
+			c.start(oneRole(pytorch, size, 1, "", "entryPoint: serve"))
 		}
 		job := c.job("the-job")
 		must.Equal(c.t, "the restarts, the last because "+job.RestartReason, job.RestartCount, 1)

@@ -35,8 +35,7 @@ func (w *World) Disturb(name string) {
 }
 
 // heddleProcesses are the live servers and AMs.
-func (w *World) heddleProcesses() []*process {
-	var all []*process
+func (w *World) heddleProcesses() (all []*process) {
 	for _, s := range w.servers {
 		all = append(all, s.process)
 	}

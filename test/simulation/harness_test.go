@@ -85,6 +85,13 @@ func (c cluster) put(name, yaml string) {
 	must.Succeed(c.t, c.Put(name, describe(c.t, yaml)))
 }
 
+// start puts a descriptor as "the-job", and waits until all its workers run.
+func (c cluster) start(yaml string) []framework.TaskStatus {
+	c.t.Helper()
+	c.put("the-job", yaml)
+	return c.awaitRunning("the-job", "worker", describe(c.t, yaml).TaskRoles["worker"].TaskNumber)
+}
+
 // pollStep is the first pause of a wait, in simulated time.
 const pollStep = 50 * time.Millisecond
 

@@ -26,8 +26,7 @@ func retries(n int) string { return fmt.Sprintf("taskRetryPolicy: {maxRetryCount
 
 func TestAFailedTaskIsRetriedInPlace(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
-		c.put("the-job", oneRole("", 1, 1, retries(2), "entryPoint: work=5 fail=2"))
-		container := *c.awaitRunning("the-job", "worker", 1)[0].ContainerID
+		container := *c.start(oneRole("", 1, 1, retries(2), "entryPoint: work=5 fail=2"))[0].ContainerID
 		c.awaitExit("the-job", 0)
 		task := c.tasks("the-job", "worker")[0]
 		must.Equal(c.t, "the counters", task.RetryState, framework.RetryState{RetriedCount: 2, UnknownRetriedCount: 2})
@@ -79,19 +78,21 @@ func TestABrokenGPUIsQuarantinedAtNoCostInRetries(t *testing.T) {
 	})
 }
 
+// fourGPUs are the ways to leave room for no more than that.
+var fourGPUs = map[string]func(*Config){
+	"one node":     func(config *Config) { config.Nodes = 1 },
+	"capped queue": func(config *Config) { config.QueueMax = 4 },
+}
+
 func TestTwoGangsThatCannotShareBothFinish(t *testing.T) {
-	for name, shrink := range map[string]func(*Config){
-		"one node":     func(config *Config) { config.Nodes = 1 },
-		"capped queue": func(config *Config) { config.QueueMax = 4 },
-	} {
+	for name, shrink := range fourGPUs {
 		t.Run(name, func(t *testing.T) {
 			for seed := range uint64(4) {
 				config := smallCluster(seed)
 				shrink(&config)
 				simulate(t, config, func(c cluster) {
-					for _, name := range []string{"gang-a", "gang-b"} {
-						c.put(name, oneRole(gang, 3, 1, "", "entryPoint: work=20"))
-					}
+					c.put("gang-a", oneRole(gang, 3, 1, "", "entryPoint: work=20"))
+					c.put("gang-b", oneRole(gang, 3, 1, "", "entryPoint: work=20"))
 					c.awaitExit("gang-a", 0)
 					c.awaitExit("gang-b", 0)
 				})
@@ -140,10 +141,7 @@ func TestAWaitingJobSaysWhy(t *testing.T) {
 }
 
 func TestAGangThatCanNeverStartHoldsNothing(t *testing.T) {
-	for name, shrink := range map[string]func(*Config){
-		"one node":     func(config *Config) { config.Nodes = 1 },
-		"capped queue": func(config *Config) { config.QueueMax = 4 },
-	} {
+	for name, shrink := range fourGPUs {
 		config := smallCluster(1)
 		shrink(&config)
 		simulateCase(t, name, config, func(c cluster) {
@@ -172,8 +170,7 @@ func TestATaskThatYARNRefusesEndsTheJob(t *testing.T) {
 func TestARolloutKeepsAllButOneTaskUpThroughAnAMCrash(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
 		c.Disturb("the-job")
-		c.put("the-job", oneRole("", 6, 1, "", "entryPoint: serve"))
-		c.awaitRunning("the-job", "worker", 6)
+		c.start(oneRole("", 6, 1, "", "entryPoint: serve"))
 		c.put("the-job", oneRole("", 6, 1, "", "entryPoint: serve, version: 2"))
 		crashed := false
 		for deadline := time.Now().Add(time.Minute); c.Running("the-job")["worker@2"] < 6; time.Sleep(10 * time.Millisecond) {
@@ -191,8 +188,7 @@ func TestARolloutKeepsAllButOneTaskUpThroughAnAMCrash(t *testing.T) {
 
 func TestTheNextAMRecordsAnExitThatHappenedMeanwhile(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
-		c.put("the-job", oneRole("", 2, 1, "", "entryPoint: work=5"))
-		c.awaitRunning("the-job", "worker", 2)
+		c.start(oneRole("", 2, 1, "", "entryPoint: work=5"))
 		c.Inject(Pause, func(n int) int { return n - 1 }, time.Hour)
 		c.awaitExit("the-job", 0)
 		must.Equal(c.t, "the AM that saw the end", c.job("the-job").Epoch.MasterAttempt, 2)

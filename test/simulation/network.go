@@ -80,12 +80,7 @@ func (e *executor) deliver(ctx context.Context, request *http.Request, body []by
 	}
 	l.handler.ServeHTTP(answer, copied)
 	served()
-	if l.master.hop(ctx, e.name) != nil {
-		return nil
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.container.node.isCut() {
+	if l.master.hop(ctx, e.name) != nil || e.isCut() {
 		return nil
 	}
 	return answer

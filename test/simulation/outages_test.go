@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -16,17 +16,9 @@ import (
 // last picks every process for CutStore, and the AM for Pause.
 func last(n int) int { return n - 1 }
 
-func containersOf(tasks []framework.TaskStatus) (ids []string) {
-	for _, task := range tasks {
-		ids = append(ids, *task.ContainerID)
-	}
-	return ids
-}
-
 func TestAGangRestartsInPlaceAfterAnOutageOfTheStore(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
-		c.put("the-job", oneRole("restartScope: gang", 3, 1, retries(1), "entryPoint: serve"))
-		before := c.awaitRunning("the-job", "worker", 3)
+		before := c.start(oneRole("restartScope: gang", 3, 1, retries(1), "entryPoint: serve"))
 		c.Inject(CutStore, last, 20*time.Second)
 		c.Disturb("the-job")
 		c.Inject(failTask("the-job", "worker/1"), nil, 0)
@@ -34,7 +26,7 @@ func TestAGangRestartsInPlaceAfterAnOutageOfTheStore(t *testing.T) {
 		c.await("a restart", func() bool { return c.job("the-job").RestartCount == 1 })
 		after := c.awaitRunning("the-job", "worker", 3)
 		must.Contain(c.t, c.job("the-job").RestartReason, "worker/1")
-		must.Equal(c.t, "the containers", containersOf(after), containersOf(before))
+		must.Equal(c.t, "the containers", harness.Containers(after), harness.Containers(before))
 	})
 }
 
@@ -43,8 +35,7 @@ func TestAnOutageDoesNotHaltAnUpdate(t *testing.T) {
 		simulateCase(t, name, smallCluster(1), func(c cluster) {
 			const pace = "rollingUpdate: {timeoutSec: 10}"
 			c.Disturb("the-job")
-			c.put("the-job", oneRole("", 2, 1, pace, "entryPoint: serve, version: 1"))
-			c.awaitRunning("the-job", "worker", 2)
+			c.start(oneRole("", 2, 1, pace, "entryPoint: serve, version: 1"))
 			c.put("the-job", oneRole("", 2, 1, pace, "entryPoint: serve, version: 2"))
 			for c.Running("the-job")["worker@2"] == 0 {
 				time.Sleep(time.Millisecond)
@@ -60,8 +51,7 @@ func TestAnUpdateThatNeedsContainersWaitsForTheRM(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
 		const pace = "rollingUpdate: {timeoutSec: 10}"
 		c.Disturb("the-job")
-		c.put("the-job", oneRole("", 2, 1, pace, "entryPoint: serve, version: 1"))
-		c.awaitRunning("the-job", "worker", 2)
+		c.start(oneRole("", 2, 1, pace, "entryPoint: serve, version: 1"))
 		c.Inject(StopRM, nil, time.Minute)
 		c.put("the-job", oneRole("", 2, 2, pace, "entryPoint: serve, version: 2"))
 		time.Sleep(2 * time.Minute)
@@ -108,8 +98,7 @@ func TestAGangsTimeoutDoesNotCountAnOutage(t *testing.T) {
 
 func TestAnAMThatHearsNobodyDeclaresNoHang(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
-		c.put("the-job", oneRole(pytorch, 3, 1, retries(0), "entryPoint: serve talks=0, progressTimeoutSec: 10"))
-		c.awaitRunning("the-job", "worker", 3)
+		c.start(oneRole(pytorch, 3, 1, retries(0), "entryPoint: serve talks=0, progressTimeoutSec: 10"))
 		time.Sleep(time.Minute)
 		c.Inject(Stall, first, time.Minute)
 		time.Sleep(3 * time.Minute)
@@ -119,12 +108,10 @@ func TestAnAMThatHearsNobodyDeclaresNoHang(t *testing.T) {
 
 func TestAGangHangsWhenItsOnlyTalkerIsUnheard(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
-		c.put("the-job", oneRole(pytorch, 2, 4, retries(0), "entryPoint: work=600 talks=0, progressTimeoutSec: 10"))
-		talker := c.awaitRunning("the-job", "worker", 2)[0]
+		talker := c.start(oneRole(pytorch, 2, 4, retries(0), "entryPoint: work=600 talks=0, progressTimeoutSec: 10"))[0]
 		c.Inject(SilenceNode, c.nodeOf(talker), time.Hour)
-		if !must.Poll(2*time.Minute, pollStep, func() bool { return c.job("the-job").RestartCount == 1 }) {
-			c.t.Fatal("the gang did not restart")
-		}
+		restarted := func() bool { return c.job("the-job").RestartCount == 1 }
+		must.Equal(c.t, "the gang restarted", must.Poll(2*time.Minute, pollStep, restarted), true)
 		must.Contain(c.t, c.job("the-job").RestartReason, "worker/0")
 	})
 }
@@ -137,8 +124,7 @@ func TestAnAMSitsOutARecordThatItCannotRead(t *testing.T) {
 		"newer tasks":    {"/Tasks/", `{"format":99}`},
 	} {
 		simulateCase(t, name, smallCluster(1), func(c cluster) {
-			c.put("the-job", oneRole("", 1, 1, "", "entryPoint: work=90"))
-			c.awaitRunning("the-job", "worker", 1)
+			c.start(oneRole("", 1, 1, "", "entryPoint: work=90"))
 			backend, paths := c.memory.Connect(), c.memory.Paths()
 			defer backend.Close()
 			path := paths[slices.IndexFunc(paths, func(path string) bool { return strings.Contains(path, test.folder) })]

@@ -62,14 +62,16 @@ func (w *World) startServer(s *server) {
 	})
 }
 
-// liveServer is a server that answers, or nil.
-func (w *World) liveServer() *server {
+// liveServer is a copy of a server that answers. If none does, its parts are nil.
+func (w *World) liveServer() server {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	for _, s := range w.servers {
 		if now := time.Now(); s.capacity != nil && s.life.Err() == nil && !now.Before(s.pausedUntil) && !now.Before(s.cutUntil) {
-			return s
+			return *s
 		}
 	}
-	return nil
+	return server{}
 }
 
 // snapshots are an AM's: a server's, or else its own.
@@ -82,13 +84,7 @@ func (s snapshots) Snapshot(ctx context.Context) (*capacity.Snapshot, error) {
 	if err := s.hop(ctx, "snapshot"); err != nil {
 		return nil, err
 	}
-	var shared *capacity.Shared
-	s.mu.Lock()
-	if server := s.liveServer(); server != nil {
-		shared = server.capacity
-	}
-	s.mu.Unlock()
-	if shared != nil {
+	if shared := s.liveServer().capacity; shared != nil {
 		if snapshot, err := shared.Snapshot(ctx); err == nil {
 			return snapshot, s.hop(ctx, "snapshot")
 		}
@@ -98,12 +94,7 @@ func (s snapshots) Snapshot(ctx context.Context) (*capacity.Snapshot, error) {
 
 // locate answers an executor as a server does.
 func (w *World) locate(name string, application yarn.ApplicationID) (masterURL string, ended bool) {
-	w.mu.Lock()
-	var index *service.Index
-	if s := w.liveServer(); s != nil {
-		index = s.index
-	}
-	w.mu.Unlock()
+	index := w.liveServer().index
 	if index == nil {
 		return "", false
 	}

@@ -13,9 +13,8 @@ import (
 func TestHelloExample(t *testing.T) {
 	harness.In(t, harness.Clusters, func(t *testing.T, setup harness.Setup) {
 		output := harness.Start(t, setup, harness.Options{}).Output("run", example(t, "hello.yaml"))
-		if strings.Count(output, "hello from") != 3 || strings.Count(output, "bound the") != 4 {
-			t.Errorf("want three tasks with four ports:\n%s", output)
-		}
+		must.Equal(t, "the tasks in:\n"+output, strings.Count(output, "hello from"), 3)
+		must.Equal(t, "the ports in:\n"+output, strings.Count(output, "bound the"), 4)
 	})
 }
 

@@ -161,8 +161,6 @@ func learnTogether(t *testing.T, library string) {
 	interpreter := frameworks(t)
 	harness.In(t, harness.Clusters, func(t *testing.T, setup harness.Setup) {
 		output := interpreter.runExample(t, setup, library+"/job.yaml")
-		if strings.Count(output, "learnt [1.0, 2.0] on 2 ") != 2 {
-			t.Errorf("want both weights learnt by both tasks:\n%s", output)
-		}
+		must.Equal(t, "the tasks that learnt both weights in:\n"+output, strings.Count(output, "learnt [1.0, 2.0] on 2 "), 2)
 	})
 }

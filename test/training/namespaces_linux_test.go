@@ -24,9 +24,7 @@ func TestANodeThatIsCutOffLeavesNoSecondRank(t *testing.T) {
 
 	must.Succeed(t, cluster.CutOff(node))
 	d.awaitRecovery(outcome{kept: []int{1 - rank}, reason: []string{*d.before.Tasks[rank].Host}})
-	if !slices.ContainsFunc(stranded, harness.Alive) {
-		t.Fatal("the node was not cut off, since something ended its container")
-	}
+	must.Equal(t, "the container outlives the cut, which nothing can cross", slices.ContainsFunc(stranded, harness.Alive), true)
 
 	ranks, mended := []int{d.pid(0), d.pid(1)}, time.Now()
 	must.Succeed(t, cluster.Reconnect(node))

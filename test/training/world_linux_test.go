@@ -71,35 +71,26 @@ func (w world) check(t *testing.T, server *harness.Server, interpreter python, a
 	job := server.Job(strings.ReplaceAll(w.name, " ", "-")).Put(descriptor)
 	end := job.AwaitEnd().Status
 	diagnostics := ptr.Value(end.ExitDiagnostics)
-	switch {
-	case w.refusal != "" && (*end.ExitCode == 0 || !strings.Contains(diagnostics, w.refusal)):
-		t.Fatalf("it ended with %d, and not with the error %q:\n%s", *end.ExitCode, w.refusal, diagnostics)
-	case w.refusal != "":
-	case *end.ExitCode != 0:
-		t.Fatalf("it ended with %d:\n%s", *end.ExitCode, diagnostics)
-	default:
-		if err := w.judge(job.File("results")); err != nil {
-			t.Errorf("%v:\n%s", err, job.File("results"))
-		}
+	must.Equal(t, fmt.Sprintf("whether it failed (exit code %d: %s)", *end.ExitCode, diagnostics), *end.ExitCode != 0, w.refusal != "")
+	must.Contain(t, diagnostics, w.refusal)
+	if w.refusal == "" {
+		w.judge(t, job.File("results"))
 	}
 }
 
 // judge reads a line for each process: the size of its world, and its samples.
-func (w world) judge(results string) error {
-	ranks := cmp.Or(w.ranks, w.size)
-	seen := map[string]bool{}
+func (w world) judge(t *testing.T, results string) {
+	t.Log("the results:\n" + results)
+	ranks, seen := cmp.Or(w.ranks, w.size), map[string]bool{}
 	lines := slices.Collect(strings.Lines(results))
 	for _, line := range lines {
 		numbers := strings.Fields(line)
-		if numbers[0] != strconv.Itoa(w.size) || len(numbers[1:]) != samples/ranks {
-			return fmt.Errorf("want a world of %d, and %d samples for each process", w.size, samples/ranks)
-		}
+		must.Equal(t, "the size of the world", numbers[0], strconv.Itoa(w.size))
+		must.Equal(t, "the samples of one process", len(numbers[1:]), samples/ranks)
 		for _, sample := range numbers[1:] {
 			seen[sample] = true
 		}
 	}
-	if len(lines) != ranks || len(seen) != samples {
-		return fmt.Errorf("want %d processes that saw all %d samples between them", ranks, samples)
-	}
-	return nil
+	must.Equal(t, "the processes", len(lines), ranks)
+	must.Equal(t, "the samples that they saw between them", len(seen), samples)
 }

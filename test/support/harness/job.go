@@ -13,6 +13,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/test/support/must"
 )
 
@@ -136,6 +137,25 @@ func Running(snapshot client.Snapshot) []framework.TaskStatus {
 // IsRunning reports whether a task's command has started and not ended. Its PID is then set.
 func IsRunning(task framework.TaskStatus) bool {
 	return task.TaskState == framework.ContainerRunning && task.PID != 0
+}
+
+// Identities say which process and container each task is.
+func Identities(tasks []framework.TaskStatus) (texts []string) {
+	for _, task := range tasks {
+		texts = append(texts, fmt.Sprintf("%s/%d is %s as process %d in %s",
+			task.TaskRoleName, task.TaskIndex, task.TaskState, task.PID, ptr.Value(task.ContainerID)))
+	}
+	return texts
+}
+
+// Containers lists those that the tasks have.
+func Containers(tasks []framework.TaskStatus) (ids []string) {
+	for _, task := range tasks {
+		if task.ContainerID != nil {
+			ids = append(ids, *task.ContainerID)
+		}
+	}
+	return ids
 }
 
 // RetriesSpent sums the retries that count against the tasks' policies.

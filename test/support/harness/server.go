@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"net"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -194,6 +195,12 @@ func (s *Server) PID() int { return s.process.PID() }
 // Running reports whether the server's process is alive.
 func (s *Server) Running() bool { return s.process != nil && s.process.Running() }
 
+// AwaitLead waits until the server leads.
+func (s *Server) AwaitLead() {
+	s.t.Helper()
+	must.Eventually(s.t, "the server to lead", func() bool { return must.Get(s.Server(s.t.Context()))(s.t).Leader })
+}
+
 // Log is what the server has written since it last started.
 func (s *Server) Log() string { return readText(s.process.stderr) }
 
@@ -229,4 +236,11 @@ func (s *Server) live() *Server {
 		}
 	}
 	return nil
+}
+
+// FreePort was free on loopback a moment ago, and so refuses connections.
+func FreePort(t testing.TB) int {
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))(t)
+	defer listener.Close()
+	return listener.Addr().(*net.TCPAddr).Port
 }

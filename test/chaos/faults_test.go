@@ -152,7 +152,9 @@ func gangHeld(s *scenario) {
 	blocker := s.submit("blocker", s.describe(1, 1, forever))
 	blocker.AwaitRunning(1)
 	gang := s.submit("gang", s.describe(freeGPUs, 1, forever, func(d *framework.Descriptor) { d.Platform.GangAllocation = true }))
-	waiting := gang.Await("all containers but one", func(now client.Snapshot) bool { return len(harness.Containers(now.Tasks)) == freeGPUs-1 })
+	waiting := gang.Await("all containers but one", func(now client.Snapshot) bool {
+		return len(harness.Containers(now.Tasks)) == freeGPUs-1
+	})
 
 	time.Sleep(2 * expiry)
 	must.Equal(s, "the gang's starts", strings.Count(s.witness.File("starts"), gang.Name), 0)

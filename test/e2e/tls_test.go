@@ -37,10 +37,11 @@ func TestAJobRunsThroughAServerWithAPrivateCertificate(t *testing.T) {
 		alice := connect(issued.Secret)
 		const script = `echo "run by $HADOOP_USER_NAME"; cat $LAUNCHER_LOG_DIR/launch_container.sh; env`
 		hash := must.Get(alice.Upload(ctx, strings.NewReader(script), int64(len(script))))(t)
+		source := framework.UploadLocation(framework.UploadSource, hash, "run.sh")
 		must.Get(alice.Put(ctx, "job", harness.Descriptor(t, `
 			platformSpecificParameters: {amResource: {cpuNumber: 1, memoryMB: 512}}
 			taskRoles:
-			  main: {taskNumber: 1, taskService: {entryPoint: bash run.sh, sourceLocations: ["`+framework.UploadLocation(framework.UploadSource, hash, "run.sh")+`"]}}`)))(t)
+			  main: {taskNumber: 1, taskService: {entryPoint: bash run.sh, sourceLocations: ["`+source+`"]}}`)))(t)
 		ended := must.Get(alice.Wait(ctx, "job"))(t)
 		output := string(must.Get(alice.Logs(ctx, "job", "main", 0, client.LogOptions{}))(t).Data)
 		if *ended.Status.ExitCode != 0 || !strings.HasPrefix(output, "run by alice\n") {

@@ -115,7 +115,9 @@ func (c rmClient) Submit(ctx context.Context, submission yarn.Submission) error 
 		if c.rm.refusal != nil {
 			return c.rm.refusal
 		}
-		app.report = yarn.Application{ID: submission.ID, Name: submission.Name, State: yarn.ApplicationAccepted, FinalStatus: yarn.Undefined}
+		app.report = yarn.Application{
+			ID: submission.ID, Name: submission.Name, State: yarn.ApplicationAccepted, FinalStatus: yarn.Undefined,
+		}
 		c.note("%s is submitted for %s", submission.ID, app.config.Framework)
 		c.rm.apps[submission.ID] = app
 		c.rm.live = append(c.rm.live, app)

@@ -23,6 +23,7 @@ func TestOnlyContainerRuntimeVariablesReachTheLaunchScript(t *testing.T) {
 		      env: {YARN_CONTAINER_RUNTIME_DOCKER_IMAGE: "library/python:3.12@sha256:ab"}`)
 	job.AwaitExit(0)
 	script := job.File("script")
-	must.Contain(t, script, `YARN_CONTAINER_RUNTIME_TYPE="docker"`, `YARN_CONTAINER_RUNTIME_DOCKER_IMAGE="library/python:3.12@sha256:ab"`)
+	must.Contain(t, script, `YARN_CONTAINER_RUNTIME_TYPE="docker"`,
+		`YARN_CONTAINER_RUNTIME_DOCKER_IMAGE="library/python:3.12@sha256:ab"`)
 	must.Equal(t, "the script holds PASSWORD", strings.Contains(script, "PASSWORD"), false)
 }

@@ -76,7 +76,8 @@ func hold(dir string) {
 			continue
 		}
 		path := filepath.Join(dir, fmt.Sprintf("%s-gpu%d", os.Getenv("NM_HOST"), gpu))
-		if err := syscall.Flock(orExit(syscall.Open(path, os.O_CREATE|os.O_RDWR, 0o666)), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		lock := orExit(syscall.Open(path, os.O_CREATE|os.O_RDWR, 0o666))
+		if err := syscall.Flock(lock, syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
 			log.Fatalf("another task holds %s: %v", path, err)
 		}
 	}

@@ -30,7 +30,8 @@ func run() int {
 	root.AddCommand(downCommand(), fetchCommand(),
 		withOptions(&cobra.Command{Use: "up DIR", Short: "Start a cluster and leave it running", Args: cobra.ExactArgs(1)}, up),
 		withOptions(&cobra.Command{
-			Use: "with [flags] -- COMMAND...", Short: "Run a command with " + rig.DirVariable + " naming a temporary cluster", Args: cobra.MinimumNArgs(1),
+			Use: "with [flags] -- COMMAND...", Short: "Run a command with " + rig.DirVariable + " naming a temporary cluster",
+			Args: cobra.MinimumNArgs(1),
 		}, with),
 		daemonCommand("stop", "Shut a daemon down in good order", (*rig.Cluster).Stop),
 		daemonCommand("kill", "End a daemon as a crash would", (*rig.Cluster).Kill),

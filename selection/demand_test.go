@@ -12,8 +12,7 @@ import (
 
 func marshal(t *testing.T, demand Demand) string {
 	t.Helper()
-	data := must.Get(json.Marshal(demand))(t)
-	return string(data)
+	return string(must.Get(json.Marshal(demand))(t))
 }
 
 func TestSimilarRequestsShareAShape(t *testing.T) {
@@ -22,9 +21,8 @@ func TestSimilarRequestsShareAShape(t *testing.T) {
 	demand.Observe(Request{GPUs: 1}, 0)
 	demand.Observe(Request{GPUs: 2, MilliCPU: 12_000, GPUTypes: []string{"V100", "t4"}}, 1)
 	demand.Observe(Request{GPUMask: 0b101, MilliCPU: 13_000, GPUTypes: []string{"T4", "v100", "T4"}}, 1)
-	if len(demand.shapes) != 1 || demand.shapes[0].Types != "t4,v100" || math.Round(demand.shapes[0].MilliCPU) != 12_500 {
-		t.Errorf("got %s", marshal(t, demand))
-	}
+	must.Equal(t, "the number of shapes", len(demand.shapes), 1)
+	must.Equal(t, "the shape", []any{demand.shapes[0].Types, math.Round(demand.shapes[0].MilliCPU)}, []any{"t4,v100", 12_500.0})
 }
 
 func TestDemandFades(t *testing.T) {
@@ -33,13 +31,9 @@ func TestDemandFades(t *testing.T) {
 	for range demandHalfLife {
 		demand.Observe(Request{GPUs: 1}, 1)
 	}
-	if got := demand.shapes[0].Weight; math.Round(got) != 50 {
-		t.Errorf("100 tasks weigh %v after one half-life", got)
-	}
+	must.Equal(t, "the weight of 100 tasks after one half-life", math.Round(demand.shapes[0].Weight), 50)
 	demand.Observe(Request{GPUs: 1}, 1_000_000)
-	if demand.shapes[0].Weight < 45 {
-		t.Errorf("one huge job left them a weight of %v", demand.shapes[0].Weight)
-	}
+	must.Equal(t, "most of it outlasts one huge job", demand.shapes[0].Weight >= 45, true)
 }
 
 func TestMergeIsLikeObserving(t *testing.T) {
@@ -47,12 +41,8 @@ func TestMergeIsLikeObserving(t *testing.T) {
 	merged := demandOf(first, second)
 	before := merged.Clone()
 	merged.Merge(*demandOf(second))
-	if got, want := marshal(t, *merged), marshal(t, *demandOf(first, second, second)); got != want {
-		t.Errorf("got %s, want %s", got, want)
-	}
-	if marshal(t, before) != marshal(t, *demandOf(first, second)) {
-		t.Error("a clone changed with its original")
-	}
+	must.Equal(t, "the merged demand", marshal(t, *merged), marshal(t, *demandOf(first, second, second)))
+	must.Equal(t, "the earlier clone", marshal(t, before), marshal(t, *demandOf(first, second)))
 }
 
 func TestFullDemandStaysSmallAndStillLearns(t *testing.T) {
@@ -65,9 +55,7 @@ func TestFullDemandStaysSmallAndStillLearns(t *testing.T) {
 	if size := len(marshal(t, demand)); size > 32<<10 {
 		t.Errorf("the JSON has %d bytes", size)
 	}
-	if !slices.ContainsFunc(demand.shapes, func(s shape) bool { return s.Types == "new" }) {
-		t.Error("the latest shape is missing")
-	}
+	must.Equal(t, "it is kept", slices.ContainsFunc(demand.shapes, func(s shape) bool { return s.Types == "new" }), true)
 }
 
 // Whatever the store holds, it reads back as written and placement goes on.
@@ -80,9 +68,8 @@ func FuzzDemandJSON(f *testing.F) {
 		if json.Unmarshal([]byte(text), &demand) != nil {
 			return
 		}
-		if err := json.Unmarshal([]byte(marshal(t, demand)), &again); err != nil || marshal(t, again) != marshal(t, demand) {
-			t.Errorf("%s read back as %s, %v", marshal(t, demand), marshal(t, again), err)
-		}
+		must.Succeed(t, json.Unmarshal([]byte(marshal(t, demand)), &again))
+		must.Equal(t, "what is read back", marshal(t, again), marshal(t, demand))
 		mustPlace(t, New(testNodes("n", 2, 8), Options{Demand: &demand}), Request{GPUs: 1})
 	})
 }

@@ -56,8 +56,6 @@ type fragmentationCost struct {
 	changesLeft int
 }
 
-func (f *fragmentationCost) noteChange() { f.changesLeft-- }
-
 // onGroup is the cost of taking need from any one node of a group.
 func (f *fragmentationCost) onGroup(r *groupRange, g *group, need room) float64 {
 	free := g.room(r.gpus)

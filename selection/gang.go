@@ -50,8 +50,12 @@ func (s *search) searchNearGang() {
 		return
 	}
 	s.distance = sameRack
-	for _, r := range racksOf(hosts) {
-		s.offerAll(r.nodes)
+	seen := map[*rack]bool{}
+	for _, n := range hosts {
+		if n.rack != nil && !seen[n.rack] {
+			seen[n.rack] = true
+			s.offerAll(n.rack.nodes)
+		}
 	}
 	if s.best.node != nil || s.Gang.Remaining < 2 {
 		return
@@ -70,18 +74,6 @@ func (s *search) gangHosts() []*nodeState {
 		}
 	}
 	return hosts
-}
-
-func racksOf(nodes []*nodeState) []*rack {
-	var racks []*rack
-	seen := map[*rack]bool{}
-	for _, n := range nodes {
-		if n.rack != nil && !seen[n.rack] {
-			racks = append(racks, n.rack)
-			seen[n.rack] = true
-		}
-	}
-	return racks
 }
 
 // rackOffer is what a rack could do for the rest of a gang.

@@ -1,7 +1,6 @@
 package selection
 
 import (
-	"fmt"
 	"math/bits"
 	"os"
 	"testing"
@@ -73,8 +72,7 @@ func TestPlacedGPUsEqualBruteForce(t *testing.T) {
 
 func TestEveryFreePatternOfRealMachines(t *testing.T) {
 	for _, path := range shareddata.Glob(t, "gpu-topology/*.txt") {
-		text := must.Get(os.ReadFile(path))(t)
-		topology := mustParse(t, string(text))
+		topology := mustParse(t, string(must.Get(os.ReadFile(path))(t)))
 		for free := range framework.FirstGPUs(topology.GPUs()) + 1 {
 			for count := 1; count <= free.Len(); count++ {
 				got := topology.Best(free, count)
@@ -102,9 +100,7 @@ func TestTieBreaks(t *testing.T) {
 		{"GPUs beyond the matrix are far away", pairs, []int{2, 3, 4, 5}, []int{2, 3}},
 		{"no topology", nil, []int{1, 4, 6}, []int{1, 4}},
 	} {
-		if got := test.topology.Best(framework.GPUsOf(test.free...), len(test.want)); got != framework.GPUsOf(test.want...) {
-			t.Errorf("%s: got %v, want %v", test.name, got, test.want)
-		}
+		must.Equal(t, test.name, test.topology.Best(framework.GPUsOf(test.free...), len(test.want)).Indexes(), test.want)
 	}
 }
 
@@ -119,12 +115,10 @@ func TestBoundedSearchFindsAnIsland(t *testing.T) {
 		}
 		return "SYS"
 	}, func(gpu int) int { return gpu % 2 }))
+	free := framework.FirstGPUs(64).Without(framework.GPUsOf(0, 1, 10, 63))
 	for count, want := range map[int]int{2: 400, 4: 2*400 + 4*200, 8: 4*400 + 24*200, 16: 2*6400 + 64*10} {
-		t.Run(fmt.Sprint(count), func(t *testing.T) {
-			free := framework.FirstGPUs(64).Without(framework.GPUsOf(0, 1, 10, 63))
-			if got := topology.Best(free, count); got.Len() != count || !free.Contains(got) || topology.Score(got) != want {
-				t.Errorf("got %v with score %d, want score %d", got, topology.Score(got), want)
-			}
-		})
+		if got := topology.Best(free, count); got.Len() != count || !free.Contains(got) || topology.Score(got) != want {
+			t.Errorf("%d GPUs: got %v with score %d, want score %d", count, got, topology.Score(got), want)
+		}
 	}
 }

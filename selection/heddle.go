@@ -50,7 +50,7 @@ func (p *heddlePolicy) add(n *nodeState) {
 	if n.Closed == "" {
 		p.index.add(n)
 		p.racks.add(n)
-		p.fragmentation.noteChange()
+		p.fragmentation.changesLeft--
 	}
 }
 
@@ -198,11 +198,9 @@ func (s *search) offerAll(nodes []*nodeState) {
 
 // tooCostly rules a group out by its cost alone, before any of its nodes is touched.
 func (s *search) tooCostly(cost float64) bool {
-	costDecides := s.need.gpus == 0 || s.best.copies == s.mostCopies()
+	costDecides := s.need.gpus == 0 || s.best.copies == max(s.Gang.Remaining, 1)
 	return s.best.node != nil && costDecides && cost > s.best.cost
 }
-
-func (s *search) mostCopies() int { return max(s.Gang.Remaining, 1) }
 
 // consider scores a node that fits, and keeps it if it is the best so far.
 func (s *search) consider(n *nodeState, cost float64) {

@@ -62,9 +62,7 @@ func matrix(gpus int, link func(a, b int) string, numa func(gpu int) int) string
 	return text.String()
 }
 
-func mustParse(t must.T, text string) *Topology {
-	return must.Get(ParseTopology(text))(t)
-}
+func mustParse(t must.T, text string) *Topology { return must.Get(ParseTopology(text))(t) }
 
 // testNode returns an empty node of 96 CPUs and 384 GB, with the changes applied.
 func testNode(name string, gpus int, changes ...func(*Node)) Node {

@@ -2,11 +2,13 @@ package selection
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"testing"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func demandOf(requests ...Request) *Demand {
@@ -96,25 +98,20 @@ func TestChoiceOfNode(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			for range 2 {
-				if got := mustPlace(t, New(test.nodes, test.options), test.request).Node; len(got) < 4 || got[:4] != "want" {
-					t.Errorf("got node %s", got)
-				}
+				must.Contain(t, mustPlace(t, New(test.nodes, test.options), test.request).Node, "want")
 				slices.Reverse(test.nodes)
 			}
 		})
 	}
 }
 
-func tasksBy(placements []Placement, key func(Placement) string) map[string]int {
+func tasksByNode(placements []Placement) map[string]int {
 	counts := map[string]int{}
 	for _, placement := range placements {
-		counts[key(placement)]++
+		counts[placement.Node]++
 	}
 	return counts
 }
-
-func byNode(p Placement) string { return p.Node }
-func byRack(p Placement) string { return p.Rack }
 
 func TestGangTakesFewNodesAndRacks(t *testing.T) {
 	manager := New(slices.Concat(
@@ -124,17 +121,13 @@ func TestGangTakesFewNodesAndRacks(t *testing.T) {
 		testNodes("alone", 1, 8, inRack("/d")),
 	), Options{})
 	placements := placeGang(t, manager, Request{GPUs: 2, MilliCPU: 4000, Gang: Gang{Remaining: 12}})
-	if nodes, racks := tasksBy(placements, byNode), tasksBy(placements, byRack); len(nodes) != 3 || len(racks) != 1 {
-		t.Errorf("the gang is on %v", nodes)
-	}
+	must.Equal(t, "the nodes, all in one rack", tasksByNode(placements), map[string]int{"enough0": 4, "enough1": 4, "enough2": 4})
 }
 
 func TestGangWithoutRacksStartsWhereAllOfItFits(t *testing.T) {
 	manager := New(append(testNodes("scraps", 30, 8, freeGPUs(0)), testNode("empty", 8), testNode("half", 8, freeGPUs(0, 1, 2, 3))), Options{})
-	got := tasksBy(placeGang(t, manager, Request{GPUs: 1, Gang: Gang{Remaining: 4}}), byNode)
-	if want := map[string]int{"half": 4}; !maps.Equal(got, want) {
-		t.Errorf("got %v, want %v", got, want)
-	}
+	got := tasksByNode(placeGang(t, manager, Request{GPUs: 1, Gang: Gang{Remaining: 4}}))
+	must.Equal(t, "the tasks by node", got, map[string]int{"half": 4})
 }
 
 func TestCPUOnlyTasksSpreadWhereThatIsFree(t *testing.T) {
@@ -144,9 +137,7 @@ func TestCPUOnlyTasksSpreadWhereThatIsFree(t *testing.T) {
 		for range 24 {
 			placements = append(placements, mustPlace(t, manager, Request{MilliCPU: 1000, MemoryMB: 1024}))
 		}
-		if got, want := tasksBy(placements, byNode), (map[string]int{"n0": 8, "n1": 8, "n2": 8}); !maps.Equal(got, want) {
-			t.Errorf("%s: got %v, want %v", name, got, want)
-		}
+		must.Equal(t, name, tasksByNode(placements), map[string]int{"n0": 8, "n1": 8, "n2": 8})
 	}
 }
 
@@ -157,15 +148,11 @@ func TestLauncherDrawsAmongItsCandidatesAndTakesTheLowestGPUs(t *testing.T) {
 	var placements []Placement
 	for range 50 {
 		placement := mustPlace(t, manager, Request{GPUs: 2})
-		if placement.GPUs != framework.GPUsOf(1, 2) || placement.Score != 10 {
-			t.Fatalf("got %+v", placement)
-		}
+		must.Equal(t, "the GPUs and their score", fmt.Sprint(placement.GPUs.Indexes(), placement.Score), "[1 2] 10")
 		manager.Release(placement)
 		placements = append(placements, placement)
 	}
-	if got := tasksBy(placements, byNode); got["a"] == 0 || got["b"] == 0 {
-		t.Errorf("got %v, want both a and b", got)
-	}
+	must.Equal(t, "the nodes drawn", slices.Sorted(maps.Keys(tasksByNode(placements))), []string{"a", "b"})
 }
 
 func TestDynamicPortsSpreadOverTheirPool(t *testing.T) {
@@ -193,16 +180,14 @@ func TestPickOnNode(t *testing.T) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	for _, request := range []Request{{GPUs: 4}, {FixedPorts: framework.PortsOf(80)}, {GPUs: 1, GPUTypes: []string{"T4"}}} {
-		var noFit *NoFitError
-		if got, err := PickOnNode(node, request, Options{}); !errors.As(err, &noFit) {
+		if got, err := PickOnNode(node, request, Options{}); !errors.As(err, new(*NoFitError)) {
 			t.Errorf("%+v: got %+v, %v, want a *NoFitError", request, got, err)
 		}
 	}
 }
 
 func TestNegativeRequestIsInvalid(t *testing.T) {
-	var noFit *NoFitError
-	if _, err := New(testNodes("n", 1, 8), Options{}).SelectSingleNode(Request{MemoryMB: -1}); err == nil || errors.As(err, &noFit) {
+	if _, err := New(testNodes("n", 1, 8), Options{}).SelectSingleNode(Request{MemoryMB: -1}); err == nil || errors.As(err, new(*NoFitError)) {
 		t.Errorf("got %v, want an error that is no *NoFitError", err)
 	}
 }

@@ -1,10 +1,12 @@
 package selection
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestExplanations(t *testing.T) {
@@ -51,8 +53,7 @@ func TestExplanations(t *testing.T) {
 		{one(freeCPUs(0)), Request{MilliCPU: 1000}, "0 of 1 node fit: 1 lacks 1 free CPU"},
 		{one(func(n *Node) { n.FreeMemoryMB = -5 }), Request{MemoryMB: 512}, "0 of 1 node fit: 1 lacks 512 MB of free memory"},
 	} {
-		if _, err := New(test.nodes, Options{}).SelectSingleNode(test.request); err == nil || err.Error() != test.want {
-			t.Errorf("got  %v\nwant %s", err, test.want)
-		}
+		_, err := New(test.nodes, Options{}).SelectSingleNode(test.request)
+		must.Equal(t, "the error", fmt.Sprint(err), test.want)
 	}
 }

@@ -1,6 +1,7 @@
 package selection
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -61,12 +62,8 @@ func (o Options) withDefaults() Options {
 	if o.Demand == nil {
 		o.Demand = &Demand{}
 	}
-	if o.MinPort <= 0 {
-		o.MinPort = defaultMinPort
-	}
-	if o.CandidateNodesFactor <= 0 {
-		o.CandidateNodesFactor = defaultCandidateNodesFactor
-	}
+	o.MinPort = cmp.Or(max(o.MinPort, 0), defaultMinPort)
+	o.CandidateNodesFactor = cmp.Or(max(o.CandidateNodesFactor, 0), defaultCandidateNodesFactor)
 	return o
 }
 

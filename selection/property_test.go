@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 // The tests draw from six dynamic ports, so that ports often run out.
@@ -106,23 +106,17 @@ func (m model) giveBack(g grant) {
 }
 
 func (m model) checkRefusal(t *rapid.T, r Request, err error) {
-	var noFit *NoFitError
-	if !errors.As(err, &noFit) {
+	noFit, ok := errors.AsType[*NoFitError](err)
+	if !ok {
 		t.Fatalf("got %v, want a *NoFitError", err)
 	}
-	if fitting := m.names(m.fits, r); len(fitting) > 0 {
-		t.Fatalf("refused %+v with %q, but it fits on %v", r, err, fitting)
-	}
-	if never := len(m) > 0 && len(m.names(m.fitsEver, r)) == 0; noFit.Never != never {
-		t.Fatalf("Never is %v for %+v: %v", noFit.Never, r, err)
-	}
+	must.Match(t, "the nodes that fit despite "+err.Error(), m.names(m.fits, r), nil)
+	must.Equal(t, "Never in "+err.Error(), noFit.Never, len(m) > 0 && len(m.names(m.fitsEver, r)) == 0)
 	tallied := 0
 	for _, tally := range noFit.Tallies {
 		tallied += tally.Nodes
 	}
-	if tallied != len(m) {
-		t.Fatalf("%q tallies %d of %d nodes", err, tallied, len(m))
-	}
+	must.Equal(t, "the nodes tallied in "+err.Error(), tallied, len(m))
 }
 
 func oneOf[T any](t *rapid.T, label string, values ...T) T {
@@ -238,9 +232,7 @@ func checkAgainstModel(t *rapid.T, policy Policy) {
 			for _, n := range manager.Eligible(request) {
 				got = append(got, n.Name)
 			}
-			if want := twin.names(twin.fitsEmpty, request); !slices.Equal(got, want) {
-				t.Fatalf("eligible for %+v: got %v, want %v", request, got, want)
-			}
+			must.Match(t, "the eligible nodes", got, twin.names(twin.fitsEmpty, request))
 		},
 		"": func(t *rapid.T) {
 			for name, want := range twin {
@@ -265,9 +257,7 @@ func TestFindsTheOnlyFittingNodeAmongThousands(t *testing.T) {
 		manager := New(nodes, Options{})
 		nodes[i] = n
 		request := Request{GPUs: min(n.FreeGPUCount, 1), MilliCPU: n.FreeMilliCPU / 2, FixedPorts: framework.PortsOf(80)}
-		if got := mustPlace(t, manager, request); got.Node != n.Name {
-			t.Fatalf("got %s, want %s", got.Node, n.Name)
-		}
+		must.Equal(t, "the node", mustPlace(t, manager, request).Node, n.Name)
 	}
 }
 
@@ -284,10 +274,6 @@ func TestSeedReplaysPlacements(t *testing.T) {
 		}
 		return lines
 	}
-	if diff := cmp.Diff(run(1), run(1)); diff != "" {
-		t.Errorf("one seed, two outcomes:\n%s", diff)
-	}
-	if slices.Equal(run(1), run(2)) {
-		t.Error("two seeds chose the same ports")
-	}
+	must.Equal(t, "a second run with one seed", run(1), run(1))
+	must.Equal(t, "two seeds choose the same ports", slices.Equal(run(1), run(2)), false)
 }

@@ -50,13 +50,13 @@ func (m *SelectionManager) NodesToReserve(request Request, copies int) []string 
 	})
 	var names []string
 	machines := map[*machine]bool{}
-	for _, p := range drains {
-		if !q.FixedPorts.IsZero() && machines[p.node.machine] {
+	for _, d := range drains {
+		if !q.FixedPorts.IsZero() && machines[d.node.machine] {
 			continue
 		}
-		machines[p.node.machine] = true
-		names = append(names, p.node.Name)
-		copies -= p.copies
+		machines[d.node.machine] = true
+		names = append(names, d.node.Name)
+		copies -= d.copies
 		if copies <= 0 {
 			return names
 		}
@@ -78,18 +78,18 @@ func (q *query) drainOf(n *nodeState, wanted int) drain {
 	if q.DynamicPorts > 0 {
 		wanted = min(wanted, q.allowedDynamicPorts(n).Len()/q.DynamicPorts)
 	}
-	p := drain{node: n, copies: q.copiesIn(capacity, wanted)}
+	d := drain{node: n, copies: q.copiesIn(capacity, wanted)}
 	missing := func(free, need int64) float64 {
 		if need == 0 {
 			return 0
 		}
-		return max(0, 1-float64(free)/float64(need)/float64(p.copies))
+		return max(0, 1-float64(free)/float64(need)/float64(d.copies))
 	}
 	free := n.free()
-	p.missing = max(missing(int64(free.gpus), int64(q.need.gpus)), missing(free.milliCPU, q.MilliCPU), missing(free.memoryMB, q.MemoryMB))
-	if p.missing == 0 && q.shortage(n) != none {
+	d.missing = max(missing(int64(free.gpus), int64(q.need.gpus)), missing(free.milliCPU, q.MilliCPU), missing(free.memoryMB, q.MemoryMB))
+	if d.missing == 0 && q.shortage(n) != none {
 		// A port or a named GPU is held, by what may be the last task to leave.
-		p.missing = 1
+		d.missing = 1
 	}
-	return p
+	return d
 }

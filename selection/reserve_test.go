@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestNodesToReserve(t *testing.T) {
@@ -28,9 +29,7 @@ func TestNodesToReserve(t *testing.T) {
 		{"a fixed port once on a machine", Request{GPUs: 4, FixedPorts: framework.PortsOf(80)}, 2, nil},
 		{"a node with its port free", Request{GPUs: 1, FixedPorts: framework.PortsOf(80)}, 1, []string{"small"}},
 	} {
-		if got := manager.NodesToReserve(test.request, test.copies); !slices.Equal(got, test.want) {
-			t.Errorf("%s: got %v, want %v", test.name, got, test.want)
-		}
+		must.Equal(t, test.name, manager.NodesToReserve(test.request, test.copies), test.want)
 	}
 }
 
@@ -62,10 +61,6 @@ func gangStarts(keep func(*SelectionManager, Request) []string) bool {
 }
 
 func TestKeepingNodesEndsStarvation(t *testing.T) {
-	if gangStarts(func(*SelectionManager, Request) []string { return nil }) {
-		t.Fatal("the gang does not starve even when nothing is kept")
-	}
-	if !gangStarts(func(m *SelectionManager, gang Request) []string { return m.NodesToReserve(gang, 2) }) {
-		t.Error("the gang starves")
-	}
+	must.Equal(t, "it runs with none reserved", gangStarts(func(*SelectionManager, Request) []string { return nil }), false)
+	must.Equal(t, "it runs", gangStarts(func(m *SelectionManager, gang Request) []string { return m.NodesToReserve(gang, 2) }), true)
 }

@@ -13,12 +13,13 @@ import (
 // The score of a pair of GPUs, by the link between them.
 const (
 	scoreNVLink = 100 // for each bonded link
-	scorePIX    = 50
-	scorePXB    = 40
-	scorePHB    = 30
-	scoreNODE   = 20
 	scoreSYS    = 10
 )
+
+var pcieScores = map[string]int{
+	"PIX": 50, "PXB": 40, "PHB": 30, "NODE": 20,
+	"SYS": scoreSYS, "SOC": scoreSYS,
+}
 
 // Topology is how the GPUs of a node are linked. It never changes, so nodes may
 // share one. A nil Topology is one of which nothing is known.

@@ -196,27 +196,14 @@ func (r matrixRow) affinity() string {
 	return name
 }
 
-func (c cell) gpu() (index int, ok bool) {
-	return numberAfter(c.text, "GPU")
-}
+func (c cell) gpu() (index int, ok bool) { return numberAfter(c.text, "GPU") }
 
 func (c cell) link() (score int, ok bool) {
-	switch c.text {
-	case "PIX":
-		return scorePIX, true
-	case "PXB":
-		return scorePXB, true
-	case "PHB":
-		return scorePHB, true
-	case "NODE":
-		return scoreNODE, true
-	case "SYS", "SOC":
-		return scoreSYS, true
-	}
 	if lanes, ok := numberAfter(c.text, "NV"); ok && lanes >= 1 && lanes <= 99 {
 		return lanes * scoreNVLink, true
 	}
-	return 0, false
+	score, ok = pcieScores[c.text]
+	return score, ok
 }
 
 func (c cell) inMatrix() bool {

@@ -2,12 +2,12 @@ package selection
 
 import (
 	"os"
-	"reflect"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/google/go-cmp/cmp"
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/test/support/must"
@@ -58,23 +58,21 @@ func checkPastes(t *testing.T, text string) {
 	t.Helper()
 	want := mustParse(t, text)
 	for name, paste := range pastes {
-		if got, err := ParseTopology(paste(text)); err != nil || !reflect.DeepEqual(got, want) {
-			t.Errorf("%s: got %+v, %v, want %+v", name, got, err, want)
-		}
+		t.Run(name, func(t *testing.T) {
+			must.Equal(t, "the topology", mustParse(t, paste(text)), want, cmp.AllowUnexported(Topology{}))
+		})
 	}
 }
 
 func TestParseTopologyAsPasted(t *testing.T) {
 	got := mustParse(t, twoPairs)
-	links := [][]int{{0, 200, 10, 10}, {200, 0, 10, 10}, {10, 10, 0, 200}, {10, 10, 200, 0}}
-	if !reflect.DeepEqual(got.links, links) || !slices.Equal(got.numa, []int{0, 0, 2, 2}) {
-		t.Fatalf("got %+v", got)
-	}
+	must.Equal(t, "the links", got.links, [][]int{{0, 200, 10, 10}, {200, 0, 10, 10}, {10, 10, 0, 200}, {10, 10, 200, 0}})
+	must.Equal(t, "the NUMA nodes", got.numa, []int{0, 0, 2, 2})
 	checkPastes(t, twoPairs)
 }
 
 func TestParseTopologyOfRealMachines(t *testing.T) {
-	for name, want := range map[string]struct{ gpus, score, numaNodes int }{
+	for name, want := range map[string][]int{
 		"a30-nvlink-pairs-4gpu.txt":      {4, 2*400 + 4*10, 2},
 		"dgx1-v100-cube-mesh-8gpu.txt":   {8, 8*200 + 8*100 + 12*10, 2},
 		"h200-nvswitch-8gpu.txt":         {8, 28 * 1800, 2},
@@ -85,9 +83,7 @@ func TestParseTopologyOfRealMachines(t *testing.T) {
 			text := must.Get(os.ReadFile(shareddata.Path(t, "gpu-topology", name)))(t)
 			got := mustParse(t, string(text))
 			all := framework.FirstGPUs(got.GPUs())
-			if got.GPUs() != want.gpus || got.Score(all) != want.score || numaSpan(all, got.numa) != want.numaNodes {
-				t.Errorf("got %+v with score %d, want %+v", got, got.Score(all), want)
-			}
+			must.Equal(t, "GPUs, score and NUMA nodes", []int{got.GPUs(), got.Score(all), numaSpan(all, got.numa)}, want)
 			checkPastes(t, string(text))
 		})
 	}
@@ -105,9 +101,7 @@ func TestParseTopologyWithFewerColumns(t *testing.T) {
 		"a NUMA id per GPU": {"GPU0 X NV18 0-71 0 2\nGPU1 NV18 X 0-71 0 10", []int{0, 0}},
 		"rows wrapped":      {"GPU0 X\nSYS 0-7 0\nGPU1 SYS\nX 8-15 1", []int{0, 1}},
 	} {
-		if got, err := ParseTopology(test.text); err != nil || !slices.Equal(got.numa, test.numa) {
-			t.Errorf("%s: got %+v, %v, want NUMA nodes %v", name, got, err, test.numa)
-		}
+		must.Equal(t, name, mustParse(t, test.text).numa, test.numa)
 	}
 }
 
@@ -150,8 +144,6 @@ func FuzzParseTopology(f *testing.F) {
 				}
 			}
 		}
-		if topology.Best(framework.FirstGPUs(topology.GPUs()), 1).Len() != 1 {
-			t.Fatalf("no GPU to pick in %+v", topology)
-		}
+		must.Equal(t, "the GPUs picked", topology.Best(framework.FirstGPUs(topology.GPUs()), 1).Len(), 1)
 	})
 }

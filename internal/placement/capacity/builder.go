@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
@@ -98,8 +99,8 @@ func (b *Builder) join(snapshot *Snapshot, read parts) {
 		config, detected := configured[strings.ToLower(report.Host)], b.Detected[report.Host]
 		node := Node{
 			Node:       report,
-			GPUType:    *cmp.Or(config.GPUType, detected.GPUType, new("")),
-			GPUs:       min(*cmp.Or(config.GPUNumber, new(int(report.Total.GPUs))), framework.MaxGPUs),
+			GPUType:    ptr.Value(cmp.Or(config.GPUType, detected.GPUType)),
+			GPUs:       min(ptr.Or(config.GPUNumber, int(report.Total.GPUs)), framework.MaxGPUs),
 			PortRanges: framework.PortsIn(config.PortRanges...),
 		}
 		text := cmp.Or(config.GPUTopology, detected.GPUTopology, read.topologies[report.Host])

@@ -59,7 +59,7 @@ func DryRun(snapshot *Snapshot, descriptor *framework.Descriptor, settings proto
 		if plan.Gang.Barrier.Has(name) {
 			gang = append(gang, Member{
 				Request: request, Tasks: role.TaskNumber,
-				SamePort: role.Platform.SamePortAllocation, Alone: descriptor.Platform.AntiaffinityAllocation,
+				SamePort: role.Platform.SamePortAllocation, Alone: platform.AntiaffinityAllocation,
 			})
 		}
 	}

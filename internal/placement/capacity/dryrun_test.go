@@ -1,11 +1,11 @@
 package capacity
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -44,9 +44,8 @@ func TestADryRunCountsTheQueueAndTheWholeGang(t *testing.T) {
 			descriptor.Platform.Queue = test.queue
 			descriptor.Runtime = test.runtime
 			got := DryRun(snapshot, &descriptor, protocol.DefaultSettings())[0]
-			if len(got.Placed) != test.placed || got.Waiting != test.tasks-test.placed || got.Never != test.never || !strings.Contains(got.Reason, test.reason) {
-				t.Errorf("%d tasks are placed and %d wait (never: %t) because %q", len(got.Placed), got.Waiting, got.Never, got.Reason)
-			}
+			must.Equal(t, "placed, waiting, never", []any{len(got.Placed), got.Waiting, got.Never}, []any{test.placed, test.tasks - test.placed, test.never})
+			must.Contain(t, got.Reason, test.reason)
 		})
 	}
 }
@@ -54,7 +53,5 @@ func TestADryRunCountsTheQueueAndTheWholeGang(t *testing.T) {
 func TestTheUserRootIsNotTakenForTheRootQueue(t *testing.T) {
 	descriptor := framework.NewDescriptor()
 	descriptor.User.Name = "root"
-	if got := ExpectedQueue(yarn.Scheduler{Type: yarn.FairScheduler, Root: yarn.Queue{Name: "root"}}, &descriptor); got != "root.root" {
-		t.Errorf("the queue is %s", got)
-	}
+	must.Equal(t, "the queue", ExpectedQueue(yarn.Scheduler{Type: yarn.FairScheduler, Root: yarn.Queue{Name: "root"}}, &descriptor), "root.root")
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/placement/ledger"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -52,11 +53,8 @@ func TestSnapshotsSurviveTheWire(t *testing.T) {
 		defer server.Close()
 		for _, plain := range []bool{false, true} {
 			remote := Remote{Client: &http.Client{Transport: &http.Transport{DisableCompression: plain}}}
-			got, err := remote.fetch(t.Context(), server.URL)
-			want, _ := json.Marshal(sent)
-			if text, _ := json.Marshal(got); err != nil || string(text) != string(want) {
-				t.Errorf("%d nodes, plain %t: the snapshot differs; error %v", nodes, plain, err)
-			}
+			got := must.Get(remote.fetch(t.Context(), server.URL))(t)
+			must.Equal(t, fmt.Sprintf("%d nodes, plain %t", nodes, plain), must.Get(json.Marshal(got))(t), must.Get(json.Marshal(sent))(t))
 		}
 	}
 }

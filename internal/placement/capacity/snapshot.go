@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/selection"
@@ -73,11 +74,8 @@ func (s *Snapshot) Node(host string) (*Node, bool) {
 
 // Label is the partition of a task in a queue: its own, or else the queue's default.
 func (s *Snapshot) Label(own *string, queue string) string {
-	if own != nil {
-		return *own
-	}
 	found, _ := s.Queues.Find(queue)
-	return found.DefaultLabel
+	return ptr.Or(own, found.DefaultLabel)
 }
 
 // GPUType returns the wanted type, or nil if placement must ignore it. FrameworkLauncher

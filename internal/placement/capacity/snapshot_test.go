@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/internal/placement/ledger"
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -19,12 +20,8 @@ func TestQuarantinesStopAtTheirShare(t *testing.T) {
 			inForce = append(inForce, added)
 		}
 	}
-	if len(inForce) != 2 {
-		t.Errorf("%d of 8 nodes are quarantined, want 2", len(inForce))
-	}
-	if snapshot.AdmitsQuarantine(ledger.Quarantine{Node: "7", GPUs: 1}, inForce, 0.25) {
-		t.Error("a GPU was quarantined beyond the share")
-	}
+	must.Equal(t, "the nodes in quarantine", len(inForce), 2)
+	must.Equal(t, "a GPU beyond the share is admitted", snapshot.AdmitsQuarantine(ledger.Quarantine{Node: "7", GPUs: 1}, inForce, 0.25), false)
 }
 
 func TestAgeDoesNotOverruleTheScheduler(t *testing.T) {
@@ -33,18 +30,15 @@ func TestAgeDoesNotOverruleTheScheduler(t *testing.T) {
 		PendingJobs: []ledger.PendingJob{{Submitted: 1, Queue: "root.full", WantsGPUs: true}},
 		Queues:      yarn.Scheduler{Root: yarn.Queue{Children: []yarn.Queue{{Name: "root.full", Used: full, Share: full}, {Name: "root.starved", Share: full}}}},
 	}
-	for _, test := range []struct {
-		name string
+	for name, test := range map[string]struct {
 		job  ledger.PendingJob
 		want int
 	}{
-		{"a younger job of the queue", ledger.PendingJob{Submitted: 2, Queue: "root.full", WantsGPUs: true}, 1},
-		{"an older job", ledger.PendingJob{Queue: "root.full", WantsGPUs: true}, 0},
-		{"a job with no GPU", ledger.PendingJob{Submitted: 2, Queue: "root.full"}, 0},
-		{"a job of a queue below its share", ledger.PendingJob{Submitted: 2, Queue: "root.starved", WantsGPUs: true}, 0},
+		"a younger job of the queue":       {ledger.PendingJob{Submitted: 2, Queue: "root.full", WantsGPUs: true}, 1},
+		"an older job":                     {ledger.PendingJob{Queue: "root.full", WantsGPUs: true}, 0},
+		"a job with no GPU":                {ledger.PendingJob{Submitted: 2, Queue: "root.full"}, 0},
+		"a job of a queue below its share": {ledger.PendingJob{Submitted: 2, Queue: "root.starved", WantsGPUs: true}, 0},
 	} {
-		if got := len(snapshot.OlderThan(test.job)); got != test.want {
-			t.Errorf("%s gives way to %d jobs, want %d", test.name, got, test.want)
-		}
+		must.Equal(t, "the jobs ahead of "+name, len(snapshot.OlderThan(test.job)), test.want)
 	}
 }

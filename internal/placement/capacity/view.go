@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/selection"
@@ -129,19 +130,16 @@ func (v *View) topology(number int) *selection.Topology {
 
 // Request is what the selector is asked for a task, apart from its neighbours.
 func Request(resource framework.Resource, label string, gpuType *string) selection.Request {
-	request := selection.Request{
+	return selection.Request{
 		MilliCPU:     int64(resource.CPUNumber) * milli,
 		MemoryMB:     int64(resource.MemoryMB),
 		GPUs:         resource.GPUNumber,
 		GPUMask:      resource.GPUAttribute,
+		GPUTypes:     strings.FieldsFunc(ptr.Value(gpuType), func(r rune) bool { return r == ',' }),
 		Label:        label,
 		FixedPorts:   resource.PortDefinitions.Fixed(),
 		DynamicPorts: resource.PortDefinitions.DynamicCount(),
 	}
-	if gpuType != nil {
-		request.GPUTypes = strings.FieldsFunc(*gpuType, func(r rune) bool { return r == ',' })
-	}
-	return request
 }
 
 // Options are the selector's options under the admin's settings.

@@ -16,7 +16,8 @@ func (l Ledger) AddDemand(ctx context.Context, observed selection.Demand) error 
 
 // Demand is what all AMs have been asked for.
 func (l Ledger) Demand(ctx context.Context) (selection.Demand, error) {
-	return read[selection.Demand](ctx, l, clusterFolder, demandKey)
+	demand, _, err := read[selection.Demand](ctx, l, clusterFolder, demandKey)
+	return demand, err
 }
 
 // SetTopology records the `nvidia-smi topo -m` that an executor saw on a node.

@@ -104,11 +104,7 @@ func (l Ledger) ReleaseWhere(ctx context.Context, match func(Lease) bool) (bool,
 // that does not change is not written.
 func update[T any](ctx context.Context, l Ledger, folder, key string, change func(*T) (empty bool)) error {
 	for {
-		entry, err := l.records.Get(ctx, folder, key)
-		if err != nil {
-			return fmt.Errorf("read ledger record %s/%s: %w", folder, key, err)
-		}
-		value, err := decode[T](entry)
+		value, entry, err := read[T](ctx, l, folder, key)
 		if err != nil {
 			return err
 		}
@@ -133,12 +129,13 @@ func update[T any](ctx context.Context, l Ledger, folder, key string, change fun
 	}
 }
 
-func read[T any](ctx context.Context, l Ledger, folder, key string) (value T, err error) {
-	entry, err := l.records.Get(ctx, folder, key)
+func read[T any](ctx context.Context, l Ledger, folder, key string) (value T, entry zkstore.Entry, err error) {
+	entry, err = l.records.Get(ctx, folder, key)
 	if err != nil {
-		return value, fmt.Errorf("read ledger record %s/%s: %w", folder, key, err)
+		return value, entry, fmt.Errorf("read ledger record %s/%s: %w", folder, key, err)
 	}
-	return decode[T](entry)
+	value, err = decode[T](entry)
+	return value, entry, err
 }
 
 func readAll[T any](ctx context.Context, l Ledger, folder string) (map[string]T, error) {

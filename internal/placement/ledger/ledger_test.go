@@ -14,8 +14,7 @@ import (
 )
 
 func newLedger(t *testing.T) Ledger {
-	store := must.Get(zkstore.Open(t.Context(), storetest.NewMemory().Connect()))(t)
-	return New(store.Ledger())
+	return New(must.Get(zkstore.Open(t.Context(), storetest.NewMemory().Connect()))(t).Ledger())
 }
 
 func TestWhatIsInTheWayOfALease(t *testing.T) {
@@ -44,9 +43,7 @@ func TestWhatIsInTheWayOfALease(t *testing.T) {
 		if test.added.Held() {
 			add = m.Hold
 		}
-		if got := add(test.added); got != test.want {
-			t.Errorf("%s: added is %t, want %t", test.name, got, test.want)
-		}
+		must.Equal(t, "added despite "+test.name, add(test.added), test.want)
 	}
 }
 
@@ -66,9 +63,7 @@ func TestOfManyWhoRaceForAGPUOneGetsIt(t *testing.T) {
 		})
 	}
 	racers.Wait()
-	if winners.Load() != 1 {
-		t.Errorf("%d racers got the GPU", winners.Load())
-	}
+	must.Equal(t, "the racers who got the GPU", winners.Load(), 1)
 }
 
 func TestASweepLeavesOnlyWhatIsAlive(t *testing.T) {
@@ -80,11 +75,8 @@ func TestASweepLeavesOnlyWhatIsAlive(t *testing.T) {
 		must.Succeed(t, l.PutPendingJob(t.Context(), PendingJob{Application: application, Expires: now.Add(time.Hour)}))
 	}
 	must.Succeed(t, l.Sweep(t.Context(), now, func(application string) bool { return application == "ended" }))
-	machines := must.Get(l.Machines(t.Context()))(t)
-	pending := must.Get(l.PendingJobs(t.Context(), now))(t)
-	if leases := machines["m"].Leases; len(leases) != 1 || leases[0].Container != "kept" || len(pending) != 1 || pending[0].Application != "live" {
-		t.Errorf("left are %+v and %+v", leases, pending)
-	}
+	must.Equal(t, "the leases", must.Get(l.Machines(t.Context()))(t)["m"].Leases, []Lease{{Application: "live", Container: "kept"}})
+	must.Equal(t, "the pending jobs", must.Get(l.PendingJobs(t.Context(), now))(t), []PendingJob{{Application: "live", Expires: now.Add(time.Hour)}})
 }
 
 func TestAQuarantineEndsWhenLiftedOrOver(t *testing.T) {
@@ -94,7 +86,5 @@ func TestAQuarantineEndsWhenLiftedOrOver(t *testing.T) {
 	}
 	must.Succeed(t, l.LiftQuarantine(t.Context(), "a", 0b01))
 	left := must.Get(l.Quarantines(t.Context(), now.Add(time.Minute)))(t)
-	if len(left) != 1 || left[0].Node != "a" || left[0].GPUs != 0b10 {
-		t.Errorf("left are %+v, want GPU 1 of a", left)
-	}
+	must.Equal(t, "what is left", left, []Quarantine{{Node: "a", GPUs: 0b10}})
 }

@@ -22,7 +22,7 @@ func (q Quarantine) over(now time.Time) bool { return !q.Until.IsZero() && !now.
 
 // Quarantines lists those in force.
 func (l Ledger) Quarantines(ctx context.Context, now time.Time) ([]Quarantine, error) {
-	all, err := read[[]Quarantine](ctx, l, clusterFolder, quarantinesKey)
+	all, _, err := read[[]Quarantine](ctx, l, clusterFolder, quarantinesKey)
 	return slices.DeleteFunc(all, func(q Quarantine) bool { return q.over(now) }), err
 }
 

@@ -46,8 +46,6 @@ func TestPickGPUs(t *testing.T) {
 		if err != nil {
 			got = []byte(err.Error())
 		}
-		if !strings.Contains(string(got), test.want) {
-			t.Errorf("%+v: got %s", test, got)
-		}
+		must.Contain(t, string(got), test.want)
 	}
 }

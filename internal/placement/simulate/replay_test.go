@@ -2,6 +2,7 @@ package simulate
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -18,26 +19,19 @@ func TestReplayCounts(t *testing.T) {
 	// CPU lets 6 of 10 GPUs be used. Pods 7 to 10 are refused within capacity, and 11 to 13 beyond it.
 	trace := traceOf(t, "cpu_milli,gpu\n3000,5\n3000,5", "cpu_milli,num_gpu\n1000,1\n1000,6\n3001,0")
 	result := must.Get(Replay(trace, "", 7))(t)
-	got, err := json.Marshal(result)
 	want := `{"policy":"heddle","seed":7,"nodes":2,"gpus":10,"droppedPods":2,"arrivals":13,"placed":6,` +
 		`"finalAllocation":60,"firstRefusalAllocation":60,"refused":40,"firstRefusal":"0 of 2 nodes fit: 2 lack 1 free CPU"}`
-	if err != nil || string(got) != want {
-		t.Errorf("got  %s, %v\nwant %s", got, err, want)
-	}
-	if text := result.String(); !strings.Contains(text, "6 of 13 pods") || !strings.Contains(text, " 40.00%") {
-		t.Errorf("got %s", text)
-	}
+	must.Equal(t, "the JSON", string(must.Get(json.Marshal(result))(t)), want)
+	must.Contain(t, result.String(), "6 of 13 pods", " 40.00%")
 }
 
 func TestPoliciesGetTheSameArrivals(t *testing.T) {
 	trace := traceOf(t, "gpu\n"+strings.Repeat("8\n", 50), "num_gpu\n0\n0\n1\n2\n8")
 	arrivals := func(policy selection.Policy, seed int64) int {
-		result := must.Get(Replay(trace, policy, seed))(t)
-		return result.Arrivals
+		return must.Get(Replay(trace, policy, seed))(t).Arrivals
 	}
-	if heddle, launcher, other := arrivals("heddle", 1), arrivals("launcher", 1), arrivals("heddle", 2); heddle != launcher || heddle == other {
-		t.Errorf("got %d and %d arrivals with seed 1, and %d with seed 2", heddle, launcher, other)
-	}
+	must.Equal(t, "the arrivals under another policy", arrivals("launcher", 1), arrivals("heddle", 1))
+	must.Equal(t, "another seed gives as many", arrivals("heddle", 2) == arrivals("heddle", 1), false)
 }
 
 func TestReplayRefusesWhatCannotEnd(t *testing.T) {
@@ -46,8 +40,7 @@ func TestReplayRefusesWhatCannotEnd(t *testing.T) {
 		"no pod both asks for a GPU and fit": traceOf(t, "gpu\n2", "num_gpu\n0\n4"),
 		"over the limit":                     traceOf(t, "gpu\n"+strings.Repeat("64\n", 100), "num_gpu\n1"+strings.Repeat("\n0", 1000)),
 	} {
-		if _, err := Replay(trace, "", 1); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %s", err, want)
-		}
+		_, err := Replay(trace, "", 1)
+		must.Contain(t, fmt.Sprint(err), want)
 	}
 }

@@ -1,11 +1,11 @@
 package simulate
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 const cleanPods = "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec\na,12000,16384,1,460,T4|P100\nb,500,0,0,0,\n"
@@ -29,18 +29,13 @@ var podFiles = map[string]string{
 func TestReadPods(t *testing.T) {
 	want := []Pod{{MilliCPU: 12000, MemoryMB: 16384, GPUs: 1, Models: []string{"T4", "P100"}}, {MilliCPU: 500}}
 	for name, text := range podFiles {
-		got, err := ReadPods(strings.NewReader(text))
-		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); err != nil || diff != "" {
-			t.Errorf("%s: %v\n%s", name, err, diff)
-		}
+		t.Run(name, func(t *testing.T) { must.Match(t, "the pods", must.Get(ReadPods(strings.NewReader(text)))(t), want) })
 	}
 }
 
 func TestReadNodes(t *testing.T) {
-	nodes, err := ReadNodes(strings.NewReader("model,gpu,sn,cpu_milli\nT4,2,a,64000\n,0,b,8000\n"))
-	if err != nil || len(nodes) != 2 {
-		t.Fatalf("got %v, %v", nodes, err)
-	}
+	nodes := must.Get(ReadNodes(strings.NewReader("model,gpu,sn,cpu_milli\nT4,2,a,64000\n,0,b,8000\n")))(t)
+	must.Equal(t, "the number of nodes", len(nodes), 2)
 	if n := nodes[0]; n.Name != "a" || n.GPUType != "T4" || n.FreeGPUs != 0b11 || n.FreeGPUCount != 2 || n.FreeMilliCPU != 64000 || n.FreeMemoryMB < maxAmount {
 		t.Errorf("got %+v", n)
 	}
@@ -65,9 +60,8 @@ func TestReadErrors(t *testing.T) {
 		"sn,gpu\n\"a,1\nb,2\nc,\n": "line 2",
 		cleanPods:                  "a list of pods, not of nodes",
 	} {
-		if _, err := ReadNodes(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: got %v, want %s", text, err, want)
-		}
+		_, err := ReadNodes(strings.NewReader(text))
+		must.Contain(t, fmt.Sprint(err), want)
 	}
 }
 
@@ -77,18 +71,16 @@ func FuzzReadTrace(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if pods, err := ReadPods(strings.NewReader(text)); err == nil {
-			for _, pod := range pods {
-				if min(pod.MilliCPU, pod.MemoryMB, int64(pod.GPUs)) < 0 {
-					t.Errorf("read %+v", pod)
-				}
+		pods, _ := ReadPods(strings.NewReader(text))
+		for _, pod := range pods {
+			if min(pod.MilliCPU, pod.MemoryMB, int64(pod.GPUs)) < 0 {
+				t.Errorf("read %+v", pod)
 			}
 		}
-		if nodes, err := ReadNodes(strings.NewReader(text)); err == nil {
-			for _, node := range nodes {
-				if node.Name == "" || node.FreeGPUs.Len() != node.TotalGPUs || min(node.FreeMilliCPU, node.FreeMemoryMB) < 0 {
-					t.Errorf("read %+v", node)
-				}
+		nodes, _ := ReadNodes(strings.NewReader(text))
+		for _, node := range nodes {
+			if node.Name == "" || node.FreeGPUs.Len() != node.TotalGPUs || min(node.FreeMilliCPU, node.FreeMemoryMB) < 0 {
+				t.Errorf("read %+v", node)
 			}
 		}
 	})

@@ -33,9 +33,6 @@ func splitList(text string) []string {
 
 // Allows reports whether the list admits a user. A nil list admits nobody.
 func (a *ACL) Allows(user string, groups []string) bool {
-	if a == nil {
-		return false
-	}
-	return a.Everybody || slices.Contains(a.Users, user) ||
-		slices.ContainsFunc(groups, func(group string) bool { return slices.Contains(a.Groups, group) })
+	named := func(group string) bool { return slices.Contains(a.Groups, group) }
+	return a != nil && (a.Everybody || slices.Contains(a.Users, user) || slices.ContainsFunc(groups, named))
 }

@@ -99,7 +99,7 @@ func Empty() *File {
 			FairShareThreshold: new(float32(0.5)),
 			Labels:             []string{"*"},
 		},
-		Defaults:    Defaults{Max: unlimited(), MaxApps: NoAppLimit, UserMaxApps: NoAppLimit, MaxAMShare: 0.5, Policy: Fair},
+		Defaults:    Defaults{Max: unlimited, MaxApps: NoAppLimit, UserMaxApps: NoAppLimit, MaxAMShare: 0.5, Policy: Fair},
 		UserMaxApps: map[string]int{},
 	}
 }

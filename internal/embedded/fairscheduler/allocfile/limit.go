@@ -31,9 +31,7 @@ type Limit struct {
 	omitsGPUs bool
 }
 
-func unlimited() Limit {
-	return Limit{values: [typeCount]int64{math.MaxInt64, math.MaxInt64, math.MaxInt64}}
-}
+var unlimited = Limit{values: [typeCount]int64{math.MaxInt64, math.MaxInt64, math.MaxInt64}}
 
 // Of returns the amount in a cluster of the given size.
 func (l Limit) Of(cluster yarn.Resource) yarn.Resource {

@@ -16,8 +16,7 @@ func Parse(data []byte) (*File, error) {
 	doc := newDocument(data)
 	root, err := doc.readTree()
 	// A wrong encoding also causes syntax errors, so it is reported in their place.
-	err = cmp.Or(doc.checkCharacters(), err)
-	if err != nil {
+	if err := cmp.Or(doc.checkCharacters(), err); err != nil {
 		return nil, err
 	}
 	if root.tag != "allocations" {
@@ -28,27 +27,27 @@ func Parse(data []byte) (*File, error) {
 		return nil, err
 	}
 	p.warnOfUnusableQueues(p.file.Root)
-	p.file.Warnings = p.sortedWarnings()
+	slices.SortStableFunc(p.file.Warnings, func(a, b Problem) int { return a.Line - b.Line })
+	if p.unshown > 0 {
+		p.file.Warnings = append(p.file.Warnings, problemf(p.file.Warnings[maxWarnings-1].Line, "%d more warnings are not shown", p.unshown))
+	}
 	return p.file, nil
 }
 
 type parser struct {
-	file     *File
-	queues   map[string]*Queue
-	warnings []Problem
-	unshown  int
+	file    *File
+	queues  map[string]*Queue
+	unshown int
 }
 
 // A setting reads one tag's element into a target.
 type setting[T any] func(p *parser, e *element, target T) error
 
 var topSettings = map[string]setting[*File]{
-	"queueMaxResourcesDefault": func(p *parser, e *element, f *File) error {
-		return read(e, &f.Defaults.Max, p.maximum(e))
-	},
-	"queueMaxAppsDefault":    func(_ *parser, e *element, f *File) error { return read(e, &f.Defaults.MaxApps, parseCount) },
-	"userMaxAppsDefault":     func(_ *parser, e *element, f *File) error { return read(e, &f.Defaults.UserMaxApps, parseCount) },
-	"queueMaxAMShareDefault": func(p *parser, e *element, f *File) error { return read(e, &f.Defaults.MaxAMShare, p.amShare(e)) },
+	"queueMaxResourcesDefault": func(p *parser, e *element, f *File) error { return read(e, &f.Defaults.Max, p.maximum(e)) },
+	"queueMaxAppsDefault":      func(_ *parser, e *element, f *File) error { return read(e, &f.Defaults.MaxApps, parseCount) },
+	"userMaxAppsDefault":       func(_ *parser, e *element, f *File) error { return read(e, &f.Defaults.UserMaxApps, parseCount) },
+	"queueMaxAMShareDefault":   func(p *parser, e *element, f *File) error { return read(e, &f.Defaults.MaxAMShare, p.amShare(e)) },
 	"defaultMinSharePreemptionTimeout": func(_ *parser, e *element, f *File) error {
 		return read(e, f.Root.MinShareTimeout, parseSeconds)
 	},
@@ -130,17 +129,12 @@ func (p *parser) topLevelSettings(settings []*element) error {
 		if e.tag != placementTag {
 			p.warnOfExtras(e)
 		}
-		winner := winners[e.tag]
-		if winner != e {
+		if winner := winners[e.tag]; winner != e {
 			p.warnOfOverride(e, winner)
-		}
-		var err error
-		if winner == e {
-			err = topSettings[e.tag](p, e, p.file)
-		} else if e.tag != placementTag {
-			_, err = e.value()
-		}
-		if err != nil {
+			if _, err := e.value(); err != nil && e.tag != placementTag {
+				return err
+			}
+		} else if err := topSettings[e.tag](p, e, p.file); err != nil {
 			return err
 		}
 	}
@@ -210,7 +204,7 @@ func readOptional[T any](e *element, target **T, parse func(string) (T, error)) 
 // maximum returns the parser for an upper limit.
 func (p *parser) maximum(e *element) func(string) (Limit, error) {
 	return func(text string) (Limit, error) {
-		limit, err := p.limit(e, text, unlimited())
+		limit, err := p.limit(e, text, unlimited)
 		if limit.omitsGPUs && (!limit.isPercent || e.tag != "maxContainerAllocation") {
 			p.warnf(e.line, "<%s> %q allows no GPUs; to allow them, spell it memory-mb=..., vcores=...", e.tag, clip(text))
 		}
@@ -226,12 +220,4 @@ func (p *parser) limit(e *element, text string, unnamed Limit) (Limit, error) {
 		p.warnf(e.line, "<%s> %q is read as %d mb, %d vcores; the rest is ignored", e.tag, clip(text), limit.values[memory], limit.values[vcores])
 	}
 	return limit, err
-}
-
-func (p *parser) sortedWarnings() []Problem {
-	slices.SortStableFunc(p.warnings, func(a, b Problem) int { return a.Line - b.Line })
-	if p.unshown > 0 {
-		return append(p.warnings, problemf(p.warnings[maxWarnings-1].Line, "%d more warnings are not shown", p.unshown))
-	}
-	return p.warnings
 }

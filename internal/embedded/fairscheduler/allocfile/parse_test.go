@@ -32,20 +32,13 @@ func inRules(xml string) string {
 // same compares all but the lines on which queues are declared.
 func same[T any](t *testing.T, got, want T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got, cmp.AllowUnexported(Limit{}), cmpopts.EquateEmpty(), cmpopts.IgnoreFields(Queue{}, "Line")); diff != "" {
-		t.Errorf("-want +got:\n%s", diff)
-	}
-}
-
-func verdicts(t testing.TB) []hadooppeer.Verdict {
-	return must.Get(hadooppeer.Verdicts())(t)
+	must.Equal(t, "what was read", got, want, cmp.AllowUnexported(Limit{}), cmpopts.EquateEmpty(), cmpopts.IgnoreFields(Queue{}, "Line"))
 }
 
 func TestVerdictsAreHadoops(t *testing.T) {
-	for _, verdict := range verdicts(t) {
-		if _, err := Parse(verdict.File); (err == nil) != verdict.Loads {
-			t.Errorf("%q: got %v, want it to load: %t", verdict.File, err, verdict.Loads)
-		}
+	for _, verdict := range must.Get(hadooppeer.Verdicts())(t) {
+		_, err := Parse(verdict.File)
+		must.Equal(t, fmt.Sprintf("whether %q loads (%v)", verdict.File, err), err == nil, verdict.Loads)
 	}
 }
 
@@ -200,7 +193,7 @@ func TestOnlyXMLsOwnEntitiesAreExpanded(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, verdict := range verdicts(f) {
+	for _, verdict := range must.Get(hadooppeer.Verdicts())(f) {
 		f.Add(verdict.File)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -17,20 +17,17 @@ const (
 
 const policyPackage = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.policies."
 
-var policyClasses = map[string]Policy{
-	policyPackage + "FairSharePolicy":                Fair,
-	policyPackage + "DominantResourceFairnessPolicy": DRF,
-	policyPackage + "FifoPolicy":                     FIFO,
+var policyClasses = map[Policy]string{
+	Fair: "FairSharePolicy",
+	DRF:  "DominantResourceFairnessPolicy",
+	FIFO: "FifoPolicy",
 }
 
 func parsePolicy(text string) (Policy, error) {
-	for _, policy := range []Policy{Fair, DRF, FIFO} {
-		if strings.EqualFold(text, string(policy)) {
+	for policy, class := range policyClasses {
+		if strings.EqualFold(text, string(policy)) || text == policyPackage+class {
 			return policy, nil
 		}
-	}
-	if policy, ok := policyClasses[text]; ok {
-		return policy, nil
 	}
 	return "", errors.New("want fair, drf or fifo")
 }

@@ -28,11 +28,11 @@ var successors = map[string]string{
 }
 
 func (p *parser) warnf(line int, format string, args ...any) {
-	if len(p.warnings) == maxWarnings {
+	if len(p.file.Warnings) == maxWarnings {
 		p.unshown++
 		return
 	}
-	p.warnings = append(p.warnings, problemf(line, format, args...))
+	p.file.Warnings = append(p.file.Warnings, problemf(line, format, args...))
 }
 
 func (p *parser) warnOfOverride(ignored, winner *element) {

@@ -84,8 +84,7 @@ func TestAttemptsFailUpToTheLimit(t *testing.T) {
 				must.Equal(t, "the task's status", second.completion(running.Container).ExitStatus, -100)
 			}
 			must.Equal(t, "the task lives", alive(running.pid), keep)
-			status, _ := c.call(http.MethodPost, "/apps/"+first.ApplicationID+"/master/allocate", first.Token, "{}")
-			must.Equal(t, "the answer to the first attempt", status, http.StatusGone)
+			c.expect(http.StatusGone, "POST /apps/"+first.ApplicationID+"/master/allocate", first.Token, "{}")
 
 			second.exit <- errors.New("no store")
 			must.Contain(t, c.await(first.ApplicationID, yarn.ApplicationFailed).Diagnostics, "failed 2 times", "exitCode: 1", "no store")

@@ -59,15 +59,14 @@ const (
 	// maxNodes is the number of host names from 127.0.0.1 up.
 	maxNodes = 254
 	// maxGPUs is the width of a node's GPU bitmap.
-	maxGPUs = 64
+	maxGPUs       = 64
+	maxLabelBytes = 255
 	// The sizes stay far from overflow when they are summed.
 	maxMemoryMB = 1 << 40
 	maxCPUs     = 1 << 20
 )
 
 var labelPattern = lazy.Regexp(`^([0-9A-Za-z][0-9A-Za-z_-]*)?$`)
-
-const maxLabelBytes = 255
 
 func (c Config) validate() error {
 	var problems []error

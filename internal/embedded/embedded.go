@@ -20,6 +20,7 @@ import (
 	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/embedded/nodemanager"
 	"github.com/heddle/heddle/internal/embedded/resourcemanager"
+	"github.com/heddle/heddle/yarn"
 )
 
 // Cluster is a running embedded cluster.
@@ -44,9 +45,7 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 		return nil, fmt.Errorf("embedded cluster: %w", err)
 	}
 	config.DataDir = dir
-	if config.Log == nil {
-		config.Log = logrus.StandardLogger()
-	}
+	config.Log = cmp.Or[logrus.FieldLogger](config.Log, logrus.StandardLogger())
 	c := &Cluster{config: config}
 	if err := c.start(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("start the embedded cluster: %w", err), c.Close())
@@ -61,8 +60,7 @@ func (c *Cluster) start(ctx context.Context) error {
 	}
 	c.onClose(folder.close)
 	machine, err := nodemanager.Detect(ctx, cmp.Or(c.config.DetectTimeout, 20*time.Second), c.config.Log)
-	err = cmp.Or(err, ctx.Err())
-	if err != nil {
+	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
 	plans := divide(machine, c.config.Nodes, c.config.Log)
@@ -101,8 +99,10 @@ func (c *Cluster) start(ctx context.Context) error {
 func (c *Cluster) openNodes(folder *folder, plans []nodePlan, listeners []net.Listener) error {
 	memory := nodemanager.NewMemoryMonitor()
 	for i, plan := range plans {
+		node := nodemanager.Node{Host: plan.Host, Port: portOf(listeners[i]), Rack: plan.Rack, Label: plan.Label}
+		node.Capacity = yarn.Resource{MemoryMB: plan.MemoryMB, VCores: int64(plan.CPUs), GPUs: int64(plan.GPUs)}
 		manager, err := nodemanager.Open(nodemanager.Config{
-			Node:     plan.node(portOf(listeners[i])),
+			Node:     node,
 			Settings: c.config.NodeManager,
 			Dir:      folder.nodeDir(plan.Host),
 			Devices:  plan.devices,

@@ -58,9 +58,8 @@ type cluster struct {
 	config embedded.Config
 	url    string
 	logs   *logtest.Hook
-
-	mu       sync.Mutex
-	attempts []hosted
+	// attempts holds each hosted under its attemptKey.
+	attempts sync.Map
 }
 
 // baseConfig has one node, and heartbeats and ticks so rare that no test can come to lean on them.
@@ -111,6 +110,13 @@ func start(t testing.TB, options ...func(*embedded.Config)) *cluster {
 	return c
 }
 
+// startFails requires that config is refused with an error that holds the parts.
+func startFails(t *testing.T, config embedded.Config, parts ...string) {
+	t.Helper()
+	_, err := embedded.Start(t.Context(), config)
+	must.Contain(t, fmt.Sprint(err), parts...)
+}
+
 func (c *cluster) open() {
 	c.t.Helper()
 	c.Cluster = must.Get(embedded.Start(context.Background(), c.config))(c.t)
@@ -118,9 +124,8 @@ func (c *cluster) open() {
 }
 
 func (c *cluster) connect(url string) {
-	client := must.Get(yarn.NewClient(yarn.Config{URLs: []string{url}, Secret: secret}))(c.t)
 	c.url = url
-	c.Client = client
+	c.Client = must.Get(yarn.NewClient(yarn.Config{URLs: []string{url}, Secret: secret}))(c.t)
 }
 
 func (c *cluster) close() {
@@ -166,21 +171,12 @@ func (c *cluster) host(ctx context.Context, attempt embedded.Attempt) error {
 	}
 }
 
-func (c *cluster) announce(attempt hosted) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.attempts = append(c.attempts, attempt)
+type attemptKey struct {
+	app    string
+	number int
 }
 
-func (c *cluster) findAttempt(app string, number int) (found hosted, ok bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	at := slices.IndexFunc(c.attempts, func(h hosted) bool { return h.ApplicationID == app && h.Number == number })
-	if at < 0 {
-		return found, false
-	}
-	return c.attempts[at], true
-}
+func (c *cluster) announce(h hosted) { c.attempts.Store(attemptKey{h.ApplicationID, h.Number}, h) }
 
 // submit submits an in-process application, unless s has a command.
 func (c *cluster) submit(s yarn.Submission) string {
@@ -201,13 +197,14 @@ func (c *cluster) run(s yarn.Submission) *master {
 	return c.master(c.submit(s), 1)
 }
 
-func (c *cluster) attempt(app string, number int) (attempt hosted) {
+func (c *cluster) attempt(app string, number int) hosted {
 	c.t.Helper()
+	var attempt any
 	must.Eventually(c.t, fmt.Sprintf("attempt %d of %s", number, app), func() (ok bool) {
-		attempt, ok = c.findAttempt(app, number)
+		attempt, ok = c.attempts.Load(attemptKey{app, number})
 		return ok
 	})
-	return attempt
+	return attempt.(hosted)
 }
 
 func (c *cluster) master(app string, number int) *master {
@@ -241,10 +238,13 @@ func (c *cluster) output(container yarn.Container) string {
 	return string(must.Get(c.ReadLog(context.Background(), yarn.LogRange{Node: container.HTTPAddress, ContainerID: container.ID, File: "prelaunch.out"}))(c.t).Data)
 }
 
-// call makes a bare request under /ws/v1/cluster.
-func (c *cluster) call(method, path, token, body string) (int, string) {
+// expect makes a bare request under /ws/v1/cluster, requires its status, and returns the reply.
+func (c *cluster) expect(status int, route, token, body string) string {
 	c.t.Helper()
-	return request(c.t, method, c.url+"/ws/v1/cluster"+path, token, body)
+	method, path, _ := strings.Cut(route, " ")
+	got, reply := request(c.t, method, c.url+"/ws/v1/cluster"+path, token, body)
+	must.Equal(c.t, fmt.Sprintf("the status of %s %s, answered with %s", route, body, reply), got, status)
+	return reply
 }
 
 func request(t testing.TB, method, url, token, body string) (int, string) {
@@ -328,11 +328,9 @@ func (am *master) launch(container yarn.Container, command string) yarn.Containe
 	return container
 }
 
-func (am *master) stop(container yarn.Container) {
+func (am *master) release(container yarn.Container) {
 	am.t.Helper()
-	url := am.URL + "/ws/v1/cluster/apps/" + am.ApplicationID + "/master/containers/" + container.ID + "/stop"
-	status, _ := request(am.t, http.MethodPost, url, am.Token, "{}")
-	must.Equal(am.t, "the answer to a stop", status, http.StatusOK)
+	am.beat(yarn.AllocateRequest{Release: []string{container.ID}})
 }
 
 func (am *master) completion(container yarn.Container) yarn.ContainerStatus {

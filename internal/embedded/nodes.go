@@ -10,7 +10,6 @@ import (
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/embedded/nodemanager"
-	"github.com/heddle/heddle/yarn"
 )
 
 const (
@@ -42,13 +41,6 @@ type nodePlan struct {
 	NodeInfo
 	// devices is nil on a machine without GPUs.
 	devices []int
-}
-
-func (p nodePlan) node(port int) nodemanager.Node {
-	return nodemanager.Node{
-		Host: p.Host, Port: port, Rack: p.Rack, Label: p.Label,
-		Capacity: yarn.Resource{MemoryMB: p.MemoryMB, VCores: int64(p.CPUs), GPUs: int64(p.GPUs)},
-	}
 }
 
 // hostName is that of the node with the given number, counted from 1.

@@ -108,11 +108,11 @@ func TestRealGPUsAreNotDealtAgainWhileTheyAreHeld(t *testing.T) {
 	holder := c.run(yarn.Submission{}).startTask(ask)
 	c.close()
 	declare()(&c.config)
-	_, err := embedded.Start(t.Context(), c.config)
-	must.Contain(t, errorText(err), holder.ID, "were [2 3]")
+	startFails(t, c.config, holder.ID, "were [2 3]")
 
 	holder.end(t, 0)
 	must.Eventually(t, "a start to succeed", func() bool {
+		var err error
 		c.Cluster, err = embedded.Start(t.Context(), c.config)
 		return err == nil
 	})
@@ -133,22 +133,15 @@ func TestBadConfigurationsAreRefused(t *testing.T) {
 	} {
 		config := baseConfig(t.TempDir())
 		option(&config)
-		_, err := embedded.Start(t.Context(), config)
-		must.Contain(t, errorText(err), want)
+		startFails(t, config, want)
 	}
-}
-
-func (c *cluster) admin(path, body string) {
-	c.t.Helper()
-	status, reply := c.call(http.MethodPost, path, secret, body)
-	must.Equal(c.t, "the status of "+reply, status, http.StatusOK)
 }
 
 func TestDecommissioningLetsContainersFinish(t *testing.T) {
 	c := start(t)
 	am := c.run(yarn.Submission{})
 	running := am.startTask(anywhere)
-	c.admin("/nodes/127.0.0.1/decommission", "")
+	c.expect(http.StatusOK, "POST /nodes/127.0.0.1/decommission", secret, "")
 	must.Equal(t, "grants on a draining node", len(am.ask(1, anywhere)), 0)
 	running.end(t, 0)
 	must.Equal(t, "the status", am.completion(running.Container).ExitStatus, 0)
@@ -158,7 +151,7 @@ func TestDecommissioningLetsContainersFinish(t *testing.T) {
 	must.Equal(t, "the state after a restart", c.nodeStates(), []yarn.NodeState{yarn.NodeDecommissioned})
 	am = c.master(am.ApplicationID, 2)
 	must.Equal(t, "grants on a decommissioned node", len(am.ask(1, anywhere)), 0)
-	c.admin("/nodes/"+running.HTTPAddress+"/restore", "")
+	c.expect(http.StatusOK, "POST /nodes/"+running.HTTPAddress+"/restore", secret, "")
 	must.Equal(t, "grants on the restored node", len(am.beat(yarn.AllocateRequest{}).Granted), 1)
 }
 
@@ -167,7 +160,7 @@ func TestDecommissioningStopsContainersAtItsTimeout(t *testing.T) {
 	am := c.run(yarn.Submission{})
 	for host, body := range map[string]string{"127.0.0.1": `{"timeoutSec":0}`, "127.0.0.2": `{"timeoutSec":1}`} {
 		running := am.startTask(on(host))
-		c.admin("/nodes/"+host+"/decommission", body)
+		c.expect(http.StatusOK, "POST /nodes/"+host+"/decommission", secret, body)
 		must.Equal(t, "the status", am.completion(running.Container).ExitStatus, -100)
 		must.Equal(t, "the task lives", alive(running.pid), false)
 	}

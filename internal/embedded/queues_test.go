@@ -60,7 +60,7 @@ func TestWeightedQueuesSettleAtTheirWeights(t *testing.T) {
 	for range 2 {
 		for _, m := range teams {
 			for _, container := range m.work() {
-				m.stop(container)
+				m.release(container)
 				m.completion(container)
 			}
 		}
@@ -77,9 +77,8 @@ func TestAnIdleQueuesShareIsLentAndTakenBack(t *testing.T) {
 		<defaultFairSharePreemptionTimeout>0</defaultFairSharePreemptionTimeout>
 		<defaultFairSharePreemptionThreshold>1</defaultFairSharePreemptionThreshold>`),
 		func(config *embedded.Config) {
-			scheduler := configs.DefaultScheduler()
-			scheduler.WaitBeforeKill = wait
-			config.Scheduler = &scheduler
+			config.Scheduler = new(configs.DefaultScheduler())
+			config.Scheduler.WaitBeforeKill = wait
 			config.Metrics = registry
 		})
 	borrower := c.join("sales", 16)
@@ -88,9 +87,7 @@ func TestAnIdleQueuesShareIsLentAndTakenBack(t *testing.T) {
 	asked := time.Now()
 	owner := c.join("qa", 16)
 	must.Eventually(t, "a container to be taken", func() bool { return len(borrower.work()) < 16 })
-	if waited := time.Since(asked); waited < wait {
-		t.Errorf("a container was taken after %s, before its warning of %s was over", waited, wait)
-	}
+	must.Equal(t, "its warning was over by then", time.Since(asked) >= wait, true)
 	must.Eventually(t, "equal shares", func() bool { return slices.Equal(holdings(borrower, owner), []int{8, 8}) })
 	must.Equal(t, "the number of victims", len(borrower.completed), 8)
 	for id, status := range borrower.completed {
@@ -120,7 +117,7 @@ func TestARunningLimitHoldsAMasterAndSaysSo(t *testing.T) {
 	c.restart()
 	c.master(first.ApplicationID, 2)
 	must.Contain(t, c.await(second, yarn.ApplicationAccepted).Diagnostics, "root.solo", "maxRunningApps")
-	_, launched := c.findAttempt(second, 2)
+	_, launched := c.attempts.Load(attemptKey{second, 2})
 	must.Equal(t, "the held AM was launched", launched, false)
 	must.Succeed(t, c.Kill(t.Context(), first.ApplicationID, ""))
 	c.master(second, 2)
@@ -140,26 +137,20 @@ func TestTheAllocationFileIsReloaded(t *testing.T) {
 
 	writeAllocations(t, c.config.AllocationFile, "\n<queue name='lab'><weight>heavy</weight></queue>")
 	must.Eventually(t, "the complaint", func() bool { return c.logged("earlier settings stay in force") })
-	status, reply := c.call(http.MethodPost, "/queues/reload", secret, "")
-	must.Equal(t, "the status for a bad file", status, http.StatusBadRequest)
-	must.Contain(t, reply, "line 3", "heavy")
+	must.Contain(t, c.expect(http.StatusBadRequest, "POST /queues/reload", secret, ""), "line 3", "heavy")
 	must.Equal(t, "the containers under the bad file", holdings(lab), []int{2})
 
 	writeAllocations(t, c.config.AllocationFile, capped(384)+"<minMaps>1</minMaps>")
-	status, reply = c.call(http.MethodPost, "/queues/reload", secret, "")
-	must.Equal(t, "the status for a good file", status, http.StatusOK)
-	must.Contain(t, reply, "minMaps")
+	must.Contain(t, c.expect(http.StatusOK, "POST /queues/reload", secret, ""), "minMaps")
 	must.Equal(t, "the containers as soon as the call returns", holdings(lab), []int{3})
 }
 
 func TestABadAllocationFileStopsTheStart(t *testing.T) {
 	config := baseConfig(t.TempDir())
 	allocations(t, "<queue>")(&config)
-	_, err := embedded.Start(t.Context(), config)
-	must.Contain(t, errorText(err), config.AllocationFile, "line ")
+	startFails(t, config, config.AllocationFile, "line ")
 	must.Succeed(t, os.Remove(config.AllocationFile))
-	_, err = embedded.Start(t.Context(), config)
-	must.Contain(t, errorText(err), config.AllocationFile, "no such file")
+	startFails(t, config, config.AllocationFile, "no such file")
 }
 
 func TestAnApplicationWhoseQueueBecameAParentIsPlacedAgain(t *testing.T) {
@@ -179,11 +170,11 @@ func TestQueueACLs(t *testing.T) {
 		<queue name="lab"><aclSubmitApps>alice,bob</aclSubmitApps><aclAdministerApps>carol</aclAdministerApps></queue></queue>`))
 	must.Contain(t, c.await(c.submit(yarn.Submission{User: "dave", Queue: "lab"}), yarn.ApplicationFailed).Diagnostics, "dave", "root.lab")
 
-	_, reply := c.call(http.MethodGet, "/queue-acls?user.name=bob", "", "")
+	reply := c.expect(http.StatusOK, "GET /queue-acls?user.name=bob", "", "")
 	must.Equal(t, "bob's access", decode[struct{ Queues []fairscheduler.QueueAccess }](t, reply).Queues,
 		[]fairscheduler.QueueAccess{{Queue: "root"}, {Queue: "root.lab", Submit: true}})
 	for query, want := range map[string]bool{"user=bob": true, "user=dave": false, "user=bob&queue-acl-type=administer_queue": false} {
-		_, reply = c.call(http.MethodGet, "/queues/lab/access?"+query, "", "")
+		reply = c.expect(http.StatusOK, "GET /queues/lab/access?"+query, "", "")
 		must.Equal(t, query, decode[struct{ Allowed bool }](t, reply).Allowed, want)
 	}
 

@@ -22,9 +22,8 @@ func TestYarnAPIClientDrivesTheCluster(t *testing.T) {
 	}
 	c := start(t, nodes(2))
 	output, err := exec.Command(python, "testdata/yarn_api_client_check.py", c.url, secret).CombinedOutput()
-	if err != nil || string(output) != "ok\n" {
-		t.Fatalf("%v\n%s", err, output)
-	}
+	must.Equal(t, "the script's output", string(output), "ok\n")
+	must.Succeed(t, err)
 }
 
 type refusal struct {
@@ -53,11 +52,10 @@ func TestWritesAndLogsNeedTheirSecret(t *testing.T) {
 	} {
 		refused(route, am.Token)
 	}
-	for _, call := range []string{"register", "allocate", "finish", "containers/" + running.ID + "/start", "containers/" + running.ID + "/stop"} {
+	for _, call := range []string{"register", "allocate", "finish", "containers/" + running.ID + "/start"} {
 		refused("POST "+app+"/master/"+call, secret, other.Token)
 	}
-	status, _ := c.call(http.MethodPost, "/apps/"+other.ApplicationID+"/master/containers/"+running.ID+"/stop", other.Token, "")
-	must.Equal(t, "the status for another application's container", status, http.StatusNotFound)
+	c.expect(http.StatusNotFound, "POST /apps/"+other.ApplicationID+"/master/containers/"+running.ID+"/start", other.Token, "")
 	must.Equal(t, "the task lives", alive(running.pid), true)
 }
 
@@ -66,9 +64,7 @@ func TestARepeatedAllocateGetsTheSameReply(t *testing.T) {
 	attempt := c.attempt(c.submit(yarn.Submission{}), 1)
 	call := func(name, body string, want int) string {
 		t.Helper()
-		status, reply := c.call(http.MethodPost, "/apps/"+attempt.ApplicationID+"/master/"+name, attempt.Token, body)
-		must.Equal(t, "the status of "+reply, status, want)
-		return reply
+		return c.expect(want, "POST /apps/"+attempt.ApplicationID+"/master/"+name, attempt.Token, body)
 	}
 	const ask = `{"responseId":0,"request":{"asks":[{"id":1,"resource":{"memoryMB":128,"vCores":1}},{"id":0}]}}`
 	must.Contain(t, call("allocate", ask, http.StatusConflict), "has not registered")
@@ -113,9 +109,7 @@ func TestBadRequestsNameTheirFault(t *testing.T) {
 		{"POST /apps", "{" + id + `,"resource":{"memory":"lots"}}`, 400, `resource.memory is "lots"`},
 		{"POST /apps", "{" + id + `,"resource":{"memory":4096},"am-container-spec":{"commands":{"command":"true"}}}`, 400, "allowed are 0 to 2048 MB"},
 	} {
-		method, path, _ := strings.Cut(test.route, " ")
-		status, reply := c.call(method, path, secret, test.body)
-		must.Equal(t, "the status of "+test.route+" "+test.body, status, test.status)
+		reply := c.expect(test.status, test.route, secret, test.body)
 		must.Contain(t, decode[refusal](t, reply).RemoteException.Message, test.message)
 	}
 	must.Equal(t, "idle", c.Idle(), true)

@@ -94,15 +94,14 @@ func TestContainersOutliveTheServer(t *testing.T) {
 				must.Equal(t, "it is listed", slices.Contains(third.welcome.Containers, adopted.Container), true)
 			}
 			must.Equal(t, "an ended task's log, at its old address", c.output(quitter.Container), "started\n")
-			status, _ := c.call(http.MethodPost, "/apps/"+first.ApplicationID+"/master/allocate", first.Token, "{}")
-			must.Equal(t, "the answer to the first attempt", status, http.StatusGone)
+			c.expect(http.StatusGone, "POST /apps/"+first.ApplicationID+"/master/allocate", first.Token, "{}")
 
 			must.Equal(t, "grants of the adopted GPUs", len(third.ask(1, gpus)), 0)
 			survivor.end(t, 5)
 			must.Equal(t, "an adopted task's status", third.completion(survivor.Container).ExitStatus, 5)
 			must.Equal(t, "grants once they are free", len(third.granted), 1)
-			third.stop(stubborn.Container)
-			must.Equal(t, "a stopped task's status", third.completion(stubborn.Container).ExitStatus, -105)
+			third.release(stubborn.Container)
+			must.Equal(t, "a stopped task's status", third.completion(stubborn.Container).ExitStatus, -100)
 			must.Equal(t, "the stopped task lives", alive(stubborn.pid), false)
 		})
 	}
@@ -211,15 +210,7 @@ func TestATakenPortIsReplaced(t *testing.T) {
 
 func TestTwoServersCannotShareAFolder(t *testing.T) {
 	c := start(t)
-	_, err := embedded.Start(t.Context(), c.config)
-	must.Contain(t, errorText(err), "another server is using the data folder "+c.config.DataDir)
-}
-
-func errorText(err error) string {
-	if err == nil {
-		return "no error"
-	}
-	return err.Error()
+	startFails(t, c.config, "another server is using the data folder "+c.config.DataDir)
 }
 
 func (c *cluster) recordOf(app string) string {
@@ -247,8 +238,7 @@ func TestARecordFromANewerVersionIsRefused(t *testing.T) {
 	path := filepath.Join(config.DataDir, "apps", "application_1_0001.json")
 	must.Succeed(t, os.Mkdir(filepath.Dir(path), 0o700))
 	must.Succeed(t, os.WriteFile(path, []byte(`{"format":2,"attempts":"something else"}`), 0o600))
-	_, err := embedded.Start(t.Context(), config)
-	must.Contain(t, errorText(err), path, "format 2, from a newer Heddle")
+	startFails(t, config, path, "format 2, from a newer Heddle")
 }
 
 // testdata/format1 is what the first release wrote. Every later one must open it.
@@ -258,8 +248,7 @@ func TestTheFirstFormatStillOpens(t *testing.T) {
 	c.open()
 	ended := c.app("application_1700000000000_0001")
 	must.Equal(t, "the ended application", []string{string(ended.FinalStatus), ended.Diagnostics}, []string{"SUCCEEDED", "all done"})
-	_, report := c.call(http.MethodGet, "/apps/"+ended.ID, secret, "")
-	must.Contain(t, report, `"queue":"root.alice"`)
+	must.Contain(t, c.expect(http.StatusOK, "GET /apps/"+ended.ID, secret, ""), `"queue":"root.alice"`)
 	am := c.master("application_1700000000000_0002", 2)
 	must.Equal(t, "the secret", string(am.Secrets["key"]), "value")
 	must.Equal(t, "an exit", am.completion(yarn.Container{ID: "container_1700000000000_0002_01_000002"}).ExitStatus, 7)
@@ -281,13 +270,10 @@ func TestAFailingDiskLosesNothing(t *testing.T) {
 	id := must.Get(c.NewApplication(t.Context()))(t).ID
 	body := `{"application-id":"` + id + `","application-tags":{"tag":"heddle-in-process"}}`
 	mend := c.failSaves()
-	status, reply := c.call(http.MethodPost, "/apps", secret, body)
-	must.Equal(t, "the status of a submission that cannot be saved", status, http.StatusServiceUnavailable)
-	must.Contain(t, reply, "save the application")
+	must.Contain(t, c.expect(http.StatusServiceUnavailable, "POST /apps", secret, body), "save the application")
 	mend()
 	must.Equal(t, "idle", c.Idle(), true)
-	status, _ = c.call(http.MethodPost, "/apps", secret, body)
-	must.Equal(t, "the status once the disk works", status, http.StatusAccepted)
+	c.expect(http.StatusAccepted, "POST /apps", secret, body)
 
 	mend = c.failSaves()
 	c.attempt(id, 1).exit <- nil
@@ -296,8 +282,7 @@ func TestAFailingDiskLosesNothing(t *testing.T) {
 	second := c.master(id, 2)
 
 	mend = c.failSaves()
-	status, _ = c.call(http.MethodPost, "/apps/"+id+"/master/finish", second.Token, `{"status":"SUCCEEDED"}`)
-	must.Equal(t, "the status of an end that cannot be saved", status, http.StatusServiceUnavailable)
+	c.expect(http.StatusServiceUnavailable, "POST /apps/"+id+"/master/finish", second.Token, `{"status":"SUCCEEDED"}`)
 	mend()
 	must.Succeed(t, second.Finish(t.Context(), yarn.Succeeded, ""))
 	draft := filepath.Join(filepath.Dir(c.recordOf(id)), "."+id+".json123")

@@ -121,11 +121,11 @@ func (s *Scheduler) account(a *app, used, demand amount) {
 	}
 }
 
-// App returns an application's current state.
-func (s *Scheduler) App(id string) (AppInfo, bool) {
+// App returns an application's current state, which is zero if it is unknown.
+func (s *Scheduler) App(id string) AppInfo {
 	a := s.apps[id]
 	if a == nil {
-		return AppInfo{}, false
+		return AppInfo{}
 	}
 	return AppInfo{
 		Runnable:      a.runnable,
@@ -135,7 +135,7 @@ func (s *Scheduler) App(id string) (AppInfo, bool) {
 		Asks:          len(a.asks),
 		ReservedNodes: len(a.reservations),
 		Maximum:       s.largest.atMost(a.leaf.maxContainer).resource(),
-	}, true
+	}
 }
 
 // Headroom is what an application may still get in its queue: the unused part

@@ -12,26 +12,22 @@ import (
 var eightSmall = res(8192, 8, 0)
 
 func TestContainersPerHeartbeat(t *testing.T) {
+	upTo := func(maxAssign int) func(*Config) {
+		return func(c *Config) {
+			c.AssignMultiple = true
+			c.DynamicMaxAssign = false
+			c.MaxAssign = maxAssign
+		}
+	}
 	for name, c := range map[string]struct {
 		change func(*Config)
 		want   int
 	}{
-		"one by default": {func(*Config) {}, 1},
-		"just over half": {func(c *Config) { c.AssignMultiple = true }, 5},
-		"up to max.assign": {func(c *Config) {
-			c.AssignMultiple = true
-			c.DynamicMaxAssign = false
-			c.MaxAssign = 3
-		}, 3},
-		"until the node is full": {func(c *Config) {
-			c.AssignMultiple = true
-			c.DynamicMaxAssign = false
-		}, 8},
-		"max.assign 0 is no limit": {func(c *Config) {
-			c.AssignMultiple = true
-			c.DynamicMaxAssign = false
-			c.MaxAssign = 0
-		}, 8},
+		"one by default":           {func(*Config) {}, 1},
+		"just over half":           {func(c *Config) { c.AssignMultiple = true }, 5},
+		"up to max.assign":         {upTo(3), 3},
+		"until the node is full":   {upTo(DefaultConfig().MaxAssign), 8},
+		"max.assign 0 is no limit": {upTo(0), 8},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newCluster(t, configWith(c.change), "", eightSmall)
@@ -80,7 +76,7 @@ func TestAsksThatCouldNeverBeGranted(t *testing.T) {
 		s := newCluster(t, DefaultConfig(), `<queue name="q">`+c.setting+"</queue>", res(8192, 8, 2))
 		s.submit("a", "q", 0, small)
 		must.Contain(t, fmt.Sprint(s.AddAsk("a", c.ask)), want)
-		must.Match(t, "open asks", s.info("a").Asks, 0)
+		must.Match(t, "open asks", s.App("a").Asks, 0)
 	}
 }
 
@@ -106,25 +102,22 @@ func TestAMShare(t *testing.T) {
 }
 
 func TestWhereAnAskGoes(t *testing.T) {
-	on := func(name, rack string) []yarn.Host { return []yarn.Host{{Name: name, Rack: rack}} }
 	for name, c := range map[string]struct {
-		ask Ask
+		ask yarn.Ask
 		// want is the node that answers, in turns of n1, n2, n3, and at which offer.
 		want string
 	}{
-		"anywhere never waits":       {Ask{}, "n1 at 1"},
-		"a label":                    {Ask{Ask: yarn.Ask{Label: new("x")}}, "n3 at 3"},
-		"a strict host":              {Ask{Ask: yarn.Ask{Hosts: on("n2", "/b")}}, "n2 at 2"},
-		"a strict host that is away": {Ask{Ask: yarn.Ask{Hosts: on("n9", "/b")}}, "nowhere"},
+		"anywhere never waits":       {yarn.Ask{}, "n1 at 1"},
+		"a label":                    {yarn.Ask{Label: new("x")}, "n3 at 3"},
+		"a strict host":              {yarn.Ask{Hosts: []yarn.Host{{Name: "n2"}}}, "n2 at 2"},
+		"a strict host that is away": {yarn.Ask{Hosts: []yarn.Host{{Name: "n9"}}}, "nowhere"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newCluster(t, DefaultConfig(), "")
-			s.SetNode(Node{Name: "n1", Rack: "/a", Capacity: small})
-			s.SetNode(Node{Name: "n2", Rack: "/b", Capacity: small})
-			s.SetNode(Node{Name: "n3", Rack: "/c", Capacity: small, Label: "x"})
+			s := newCluster(t, DefaultConfig(), "", small, small)
+			s.SetNode(Node{Name: "n3", Capacity: small, Label: "x"})
 			s.submit("a", "q", 0, small)
 			c.ask.Resource = small
-			must.Succeed(t, s.AddAsk("a", c.ask))
+			must.Succeed(t, s.AddAsk("a", Ask{Ask: c.ask}))
 			got := "nowhere"
 			for i := range 20 {
 				for _, granted := range s.Offer(fmt.Sprint("n", 1+i%3)) {
@@ -157,10 +150,10 @@ func TestReservableNodes(t *testing.T) {
 	s.OfferAll()
 	s.submit("second", "b", 3, small)
 	s.OfferAll()
-	must.Match(t, "reserved nodes", s.info("second").ReservedNodes, 2)
+	must.Match(t, "reserved nodes", s.App("second").ReservedNodes, 2)
 	s.Reload(allocations(t, `<queue name="b"><maxResources>vcores=0</maxResources></queue>`))
 	s.OfferAll()
-	must.Match(t, "reserved nodes once its queue may not use them", s.info("second").ReservedNodes, 0)
+	must.Match(t, "reserved nodes once its queue may not use them", s.App("second").ReservedNodes, 0)
 }
 
 func TestBackfill(t *testing.T) {

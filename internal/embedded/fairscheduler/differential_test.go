@@ -14,7 +14,6 @@ import (
 	"testing"
 	"time"
 
-	gocmp "github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
@@ -42,7 +41,9 @@ func TestAgainstHadoop(t *testing.T) {
 	classPath := must.Get(rig.HadoopClassPath(t.Context()))(t)
 
 	scenes := map[string]hadooppeer.Scene{}
-	addVerdictScenes(t, scenes)
+	for i, verdict := range must.Get(hadooppeer.Verdicts())(t) {
+		scenes[fmt.Sprint("verdict/", i)] = hadooppeer.Scene{File: verdict.File, Nodes: oddCluster}
+	}
 	addSharedScenes(t, scenes)
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		scenes[fmt.Sprint("shares/", seed)] = shareScene(t, newDice(seed))
@@ -62,19 +63,10 @@ func TestAgainstHadoop(t *testing.T) {
 		t.Run(name, func(t *testing.T) { compareWithHadoop(t, ordered[i], outcomes[i]) })
 	}
 	t.Logf("compared %d scenes and %d grants", len(names), grants)
-	if grants < int(*seeds) {
-		t.Error("the scenes grant too little to test the order of assignment")
-	}
+	must.Equal(t, "the scenes grant enough to test the order of assignment", grants >= int(*seeds), true)
 }
 
 var oddCluster = []yarn.Resource{res(100_003, 101, 7)}
-
-func addVerdictScenes(t *testing.T, scenes map[string]hadooppeer.Scene) {
-	verdicts := must.Get(hadooppeer.Verdicts())(t)
-	for i, verdict := range verdicts {
-		scenes[fmt.Sprint("verdict/", i)] = hadooppeer.Scene{File: verdict.File, Nodes: oddCluster}
-	}
-}
 
 func addSharedScenes(t *testing.T, scenes map[string]hadooppeer.Scene) {
 	for _, path := range shareddata.Glob(t, "fair-scheduler/*.xml") {
@@ -230,15 +222,11 @@ func compareWithHadoop(t *testing.T, scene hadooppeer.Scene, want hadooppeer.Out
 	}
 	got := playScene(t, scene, file)
 	for i, app := range scene.Apps {
-		if got.Queues[i] != want.Queues[i] {
-			t.Fatalf("app %d of %s for queue %q went to %q, and on Hadoop to %q", i, app.User, app.Queue, got.Queues[i], want.Queues[i])
-		}
+		must.Equal(t, fmt.Sprintf("where app %d of %s for queue %q went", i, app.User, app.Queue), got.Queues[i], want.Queues[i])
 	}
 	anyOrder := cmpopts.SortSlices(func(a, b hadooppeer.Grant) int { return cmp.Or(a.App-b.App, a.Ask-b.Ask) })
 	for i := range want.Grants {
-		if !gocmp.Equal(want.Grants[i], got.Grants[i], anyOrder, cmpopts.EquateEmpty()) {
-			t.Fatalf("offer %d granted %v, and on Hadoop %v", i, got.Grants[i], want.Grants[i])
-		}
+		must.Equal(t, fmt.Sprint("the grants of offer ", i), got.Grants[i], want.Grants[i], anyOrder, cmpopts.EquateEmpty())
 	}
 	compareReports(t, got.Report, want.Report)
 }

@@ -15,8 +15,7 @@ var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func parse(t must.T, xml string) *allocfile.File {
 	t.Helper()
-	file := must.Get(allocfile.Parse([]byte(xml)))(t)
-	return file
+	return must.Get(allocfile.Parse([]byte(xml)))(t)
 }
 
 func allocations(t must.T, inside string) *allocfile.File {
@@ -50,7 +49,7 @@ func newCluster(t *testing.T, config Config, queues string, nodes ...yarn.Resour
 	t.Helper()
 	c := &cluster{Scheduler: New(config, allocations(t, queues), epoch), t: t, clock: epoch}
 	for i, capacity := range nodes {
-		c.SetNode(Node{Name: fmt.Sprint("n", i+1), Rack: "/rack", Capacity: capacity})
+		c.SetNode(Node{Name: fmt.Sprint("n", i+1), Capacity: capacity})
 	}
 	return c
 }
@@ -94,13 +93,9 @@ func (c *cluster) vacate(containers ...Container) {
 
 func (c *cluster) queue(name string) QueueInfo {
 	c.t.Helper()
-	for _, q := range c.Report().Root().Flatten() {
-		if q.Name == allocfile.FullName(name) {
-			return q
-		}
-	}
-	c.t.Fatalf("there is no queue %s", name)
-	return QueueInfo{}
+	at := slices.Index(c.queueNames(), allocfile.FullName(name))
+	must.Equal(c.t, "there is a queue "+name, at >= 0, true)
+	return c.Report().Root().Flatten()[at]
 }
 
 func (c *cluster) queueNames() (names []string) {
@@ -108,11 +103,6 @@ func (c *cluster) queueNames() (names []string) {
 		names = append(names, q.Name)
 	}
 	return names
-}
-
-func (c *cluster) info(appID string) AppInfo {
-	info, _ := c.App(appID)
-	return info
 }
 
 func owners(containers []Container) (apps []string) {

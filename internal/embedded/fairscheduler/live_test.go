@@ -6,11 +6,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"testing"
 	"time"
-
-	gocmp "github.com/google/go-cmp/cmp"
 
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/must"
@@ -35,8 +34,7 @@ func TestAgainstARunningResourceManager(t *testing.T) {
 				if i%3 == 1 {
 					continue
 				}
-				fresh, err := client.NewApplication(t.Context())
-				must.Succeed(t, err)
+				fresh := must.Get(client.NewApplication(t.Context()))(t)
 				must.Succeed(t, client.Submit(t.Context(), yarn.Submission{
 					ID: fresh.ID, Name: leaf, Queue: leaf, Resource: res(128, 1, 0), Launch: yarn.LaunchContext{Command: "true"},
 				}))
@@ -44,16 +42,8 @@ func TestAgainstARunningResourceManager(t *testing.T) {
 			}
 
 			want := sharesIn(ours.Report())
-			for deadline := time.Now().Add(time.Minute); ; time.Sleep(100 * time.Millisecond) {
-				diff := gocmp.Diff(sharesIn(liveReport(t, cluster)), want)
-				if diff == "" {
-					t.Logf("the shares of %d queues agree", len(want))
-					return
-				}
-				if time.Now().After(deadline) {
-					t.Fatalf("the shares differ (-Hadoop +ours):\n%s\nin\n%s", diff, file)
-				}
-			}
+			must.Poll(time.Minute, 10*time.Millisecond, func() bool { return maps.Equal(sharesIn(liveReport(t, cluster)), want) })
+			must.Equal(t, "Hadoop's shares under "+string(file), sharesIn(liveReport(t, cluster)), want)
 		})
 	}
 }

@@ -82,15 +82,15 @@ func (s *Scheduler) resize(growth amount) {
 	}
 }
 
-// Node returns a node's current state.
-func (s *Scheduler) Node(name string) (NodeInfo, bool) {
+// Node returns a node's current state, which is zero if it is unknown.
+func (s *Scheduler) Node(name string) NodeInfo {
 	n := s.nodes[name]
 	if n == nil {
-		return NodeInfo{}, false
+		return NodeInfo{}
 	}
 	info := NodeInfo{Node: n.Node, Used: n.used.resource(), Free: n.free().resource()}
 	if n.reservation != nil {
 		info.Reserved = n.reservation.ask.size.resource()
 	}
-	return info, true
+	return info
 }

@@ -45,9 +45,7 @@ func TestFairShareStarvation(t *testing.T) {
 			must.Match(t, "starvation", ptr.Or(s.queue("qa").FairShareStarvation, Resource{}).MemoryMB, c.starvedMB)
 			must.Match(t, "victims", len(warned), c.victims)
 			for app, count := range tally(warned) {
-				if count > 2 {
-					t.Errorf("%s loses %d containers, which takes it below its share", app, count)
-				}
+				must.Match(t, app+" keeps its share", count <= 2, true)
 			}
 		})
 	}
@@ -68,9 +66,7 @@ func TestMinShareStarvation(t *testing.T) {
 			s.submit(fmt.Sprint(i), "q", 1, res(mb, 1, 0))
 		}
 		must.Match(t, "victims before the timeout", s.after(4*time.Second).Warned, nil)
-		if len(s.after(time.Second).Warned) == 0 {
-			t.Error("nothing is preempted for the minimum")
-		}
+		must.Match(t, "there are victims after it", len(s.after(time.Second).Warned) > 0, true)
 		for i, want := range c.credited {
 			must.Match(t, fmt.Sprint("credit ", i), s.apps[fmt.Sprint(i)].minStarved.MemoryMB, want)
 		}

@@ -185,8 +185,7 @@ func (h *history) drain() {
 
 // FuzzSimulate checks that any file that loads gives a report.
 func FuzzSimulate(f *testing.F) {
-	verdicts := must.Get(hadooppeer.Verdicts())(f)
-	for _, verdict := range verdicts {
+	for _, verdict := range must.Get(hadooppeer.Verdicts())(f) {
 		f.Add(verdict.File)
 	}
 	f.Add(newDice(1).allocationFile(anyTree))
@@ -195,8 +194,7 @@ func FuzzSimulate(f *testing.F) {
 		if err != nil {
 			return
 		}
-		report, err := Simulate(file, oddCluster[0], leavesOf(data))
-		must.Succeed(t, err)
+		report := must.Get(Simulate(file, oddCluster[0], leavesOf(data)))(t)
 		must.Get(json.Marshal(report))(t)
 		for _, q := range report.Root().Flatten() {
 			if !(amount{}).fitsIn(amount(q.SteadyShare).atMost(amount(q.FairShare))) {

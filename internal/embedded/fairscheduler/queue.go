@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 )
 
@@ -161,11 +162,9 @@ func (s *Scheduler) createChild(parent *queue, name string, isLeaf bool) (*queue
 }
 
 func (q *queue) declaredChild(name string) *allocfile.Queue {
-	if q.declared != nil {
-		for _, child := range q.declared.Children {
-			if child.Name == name {
-				return child
-			}
+	for _, child := range ptr.Value(q.declared).Children {
+		if child.Name == name {
+			return child
 		}
 	}
 	return nil

@@ -38,10 +38,7 @@ func (s *Scheduler) reshape(q *queue, declared *allocfile.Queue) {
 	if q.isLeaf {
 		return
 	}
-	var listed []*allocfile.Queue
-	if declared != nil {
-		listed = declared.Children
-	}
+	listed := ptr.Value(declared).Children
 	wanted := map[string]*allocfile.Queue{}
 	for _, child := range listed {
 		wanted[child.Name] = child
@@ -67,15 +64,12 @@ func (s *Scheduler) reshape(q *queue, declared *allocfile.Queue) {
 func (q *queue) isSettled() bool { return q.declared != nil && q.declared.IsParent != q.isLeaf }
 
 func (s *Scheduler) policyOf(declared *allocfile.Queue) allocfile.Policy {
-	if declared == nil {
-		return s.file.Defaults.Policy
-	}
-	return cmp.Or(declared.Policy, s.file.Defaults.Policy)
+	return cmp.Or(ptr.Value(declared).Policy, s.file.Defaults.Policy)
 }
 
 // configure resolves a queue's settings. Its parent's come first.
 func (s *Scheduler) configure(q *queue) {
-	own, defaults := cmp.Or(q.declared, &allocfile.Queue{}), s.file.Defaults
+	own, defaults := ptr.Value(q.declared), s.file.Defaults
 	inherited := limits{maxContainer: unlimited}
 	if q.parent != nil {
 		inherited = q.parent.limits

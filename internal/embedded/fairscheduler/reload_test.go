@@ -31,7 +31,7 @@ func TestDefaultsAndInheritance(t *testing.T) {
 	}
 	for name, maximum := range map[string]amount{"root.p.declared": {4096, 4, 0}, "root.p.undeclared": {2048, 2, 0}} {
 		q := s.queues[name]
-		must.Match(t, name, gocmp.Diff(want, q.limits, gocmp.AllowUnexported(limits{})), "")
+		must.Equal(t, name, q.limits, want, gocmp.AllowUnexported(limits{}))
 		must.Match(t, name, []any{q.weight, q.max}, []any{float32(1), maximum})
 	}
 	s.SetNode(Node{Name: "n2", Capacity: eightSmall})

@@ -1,6 +1,7 @@
 package fairscheduler
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -49,11 +50,8 @@ func flatReport(t *testing.T, report []byte) map[string]any {
 			}
 		case []any:
 			for _, item := range value {
-				name, ok := item.(map[string]any)["queueName"]
-				if !ok {
-					name = item.(map[string]any)["name"]
-				}
-				flatten(fmt.Sprint(path, "/", name), item)
+				object := item.(map[string]any)
+				flatten(fmt.Sprint(path, "/", cmp.Or(object["queueName"], object["name"])), item)
 			}
 		default:
 			fields[path] = value

@@ -81,8 +81,7 @@ func TestSharesOfApplications(t *testing.T) {
 		"follow log2 of the demand":      {"fair", true, []int64{1000, 1400}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			config := DefaultConfig()
-			config.SizeBasedWeight = c.sizeBased
+			config := configWith(func(config *Config) { config.SizeBasedWeight = c.sizeBased })
 			s := newCluster(t, config, `<queue name="q"><schedulingPolicy>`+c.policy+`</schedulingPolicy></queue>`, res(2400, 8, 0))
 			s.submit("old", "q", 1, small)
 			s.submit("new", "q", 16, small)

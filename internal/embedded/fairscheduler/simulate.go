@@ -2,6 +2,7 @@ package fairscheduler
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -45,18 +46,11 @@ func (s *Scheduler) expects(name string) bool {
 	if parent == nil || parent.declared == nil {
 		return false
 	}
-	return len(parent.declared.Children) == 0 || parent.declared.MaxChild != nil || parent.declaredChild(name) != nil ||
-		s.nestsUnder(parent)
-}
-
-// nestsUnder reports whether a placement rule creates queues in this very parent.
-func (s *Scheduler) nestsUnder(parent *queue) bool {
-	for _, rule := range s.rules {
-		if rule.Create && rule.Parent != nil && rule.Parent.Queue == parent.name {
-			return true
-		}
+	createsInParent := func(rule allocfile.Rule) bool {
+		return rule.Create && rule.Parent != nil && rule.Parent.Queue == parent.name
 	}
-	return false
+	return len(parent.declared.Children) == 0 || parent.declared.MaxChild != nil || parent.declaredChild(name) != nil ||
+		slices.ContainsFunc(s.rules, createsInParent)
 }
 
 func (s *Scheduler) leafNames() string {

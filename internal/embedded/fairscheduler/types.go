@@ -10,7 +10,6 @@ import (
 type Node struct {
 	// Name identifies the node, and is what an ask's hosts are matched against.
 	Name string
-	Rack string
 	// Label is the node's partition. It serves only asks with the same label.
 	Label    string
 	Capacity yarn.Resource

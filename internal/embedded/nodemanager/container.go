@@ -18,7 +18,6 @@ const (
 	ExitDisksFailed     = -101
 	ExitPreempted       = -102
 	ExitOverMemory      = -104
-	ExitStoppedByMaster = -105
 	ExitStoppedByRM     = -106
 	ExitApplicationOver = -107
 	ExitLost            = 154

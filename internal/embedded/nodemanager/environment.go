@@ -7,17 +7,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/heddle/heddle/internal/base/lazy"
 	"github.com/heddle/heddle/internal/hadoop/credentials"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 const (
-	containerVariable      = "CONTAINER_ID"
-	gpuLockDirVariable     = "HEDDLE_GPU_LOCK_DIR"
-	devicesVariable        = "HEDDLE_NODE_DEVICES"
-	memoryEnforcedVariable = "HEDDLE_MEMORY_ENFORCED"
+	containerVariable  = "CONTAINER_ID"
+	gpuLockDirVariable = "HEDDLE_GPU_LOCK_DIR"
+	devicesVariable    = "HEDDLE_NODE_DEVICES"
 )
 
 // environment lays the launch's variables over the server's, and the node's over both.
@@ -38,13 +37,11 @@ func (m *Manager) environment(id string, launch map[string]string) []string {
 	return list
 }
 
-var account = sync.OnceValues(user.Current)
-
 // serverVariables leaves out the server's HEDDLE_* settings, which hold its secrets.
 func serverVariables() map[string]string {
 	env := map[string]string{}
 	// A service manager may start the server with none of these.
-	if account, err := account(); err == nil {
+	if account, err := user.Current(); err == nil {
 		env["USER"] = account.Username
 		env["LOGNAME"] = account.Username
 		env["HOME"] = account.HomeDir
@@ -96,6 +93,6 @@ func expand(text, logDir string, variable func(name string) string) string {
 }
 
 func memoryEnforced(env map[string]string) bool {
-	enforced, err := strconv.ParseBool(env[memoryEnforcedVariable])
+	enforced, err := strconv.ParseBool(env[protocol.MemoryEnforcedVariable])
 	return enforced || err != nil
 }

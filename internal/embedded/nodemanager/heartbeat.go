@@ -28,13 +28,12 @@ func (m *Manager) Connect(tracker func(Heartbeat)) {
 }
 
 func (m *Manager) beat(tracker func(Heartbeat)) {
-	ticker := time.NewTicker(m.config.HeartbeatInterval)
-	defer ticker.Stop()
+	ticks := time.Tick(m.config.HeartbeatInterval)
 	for {
 		select {
 		case <-m.ctx.Done():
 			return
-		case <-ticker.C:
+		case <-ticks:
 		case <-m.exited:
 		}
 		m.mu.Lock()

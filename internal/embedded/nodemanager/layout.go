@@ -71,28 +71,21 @@ func (l layout) save(r record) error {
 	return os.Rename(draft, l.record(r.ID))
 }
 
-func (l layout) load(id string) (record, error) {
-	var r record
+func (l layout) load(id string) (r record, err error) {
 	data, err := os.ReadFile(l.record(id))
-	if err != nil {
-		return r, err
+	if err == nil {
+		err = json.Unmarshal(data, &r)
 	}
-	if err := json.Unmarshal(data, &r); err != nil {
-		return r, err
+	if err == nil && r.ID != id {
+		err = fmt.Errorf("it names container %q", r.ID)
 	}
-	if r.ID != id {
-		return r, fmt.Errorf("it names container %q", r.ID)
-	}
-	return r, nil
+	return r, err
 }
 
 // exitStatus reads what the container's shell wrote as it ended.
 func (l layout) exitStatus(id string) (status int, ok bool) {
-	data, err := os.ReadFile(l.exit(id))
-	if err != nil {
-		return 0, false
-	}
-	status, err = strconv.Atoi(strings.TrimSpace(string(data)))
+	data, _ := os.ReadFile(l.exit(id)) // An absent file holds no number.
+	status, err := strconv.Atoi(strings.TrimSpace(string(data)))
 	return status, err == nil
 }
 

@@ -28,10 +28,9 @@ func checkFile(name string, file yarn.LocalFile) error {
 	if err != nil {
 		return fmt.Errorf("the file %q: %w", name, err)
 	}
-	switch {
-	case source.Scheme == "file" && filepath.IsAbs(source.Path) && (source.Host == "" || source.Host == "localhost"):
-	case (source.Scheme == "http" || source.Scheme == "https") && source.Host != "":
-	default:
+	local := source.Scheme == "file" && filepath.IsAbs(source.Path) && (source.Host == "" || source.Host == "localhost")
+	remote := (source.Scheme == "http" || source.Scheme == "https") && source.Host != ""
+	if !local && !remote {
 		return fmt.Errorf("the file %q has the URL %q; allowed are file:///PATH, http:// and https://", name, source.Redacted())
 	}
 	return nil

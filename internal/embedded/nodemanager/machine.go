@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -49,14 +50,12 @@ func Detect(ctx context.Context, timeout time.Duration, log logrus.FieldLogger) 
 
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer in %s", timeout))
 	defer cancel()
-	topologyErr := make(chan error)
-	go func() {
-		var err error
-		machine.topology, err = nvidiaSMI(ctx, "topo", "-m")
-		topologyErr <- err
-	}()
+	var topologyErr error
+	var reading sync.WaitGroup
+	reading.Go(func() { machine.topology, topologyErr = nvidiaSMI(ctx, "topo", "-m") })
 	gpus, err := listGPUs(ctx)
-	if topologyErr := <-topologyErr; err != nil {
+	reading.Wait()
+	if err != nil {
 		log.WithError(err).Warn("Running without the machine's GPUs")
 	} else if topologyErr != nil {
 		log.WithError(topologyErr).Warn("Placing tasks without the GPUs' topology")

@@ -3,6 +3,7 @@ package resourcemanager
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -119,7 +120,7 @@ func (m *Manager) submit(s submission, user fairscheduler.User) error {
 	}
 	m.apps[app.ID] = app
 	m.active[app.ID] = app
-	m.totals.submitted++
+	m.submitted++
 	if rejection != nil {
 		m.retire(app)
 		return nil
@@ -176,7 +177,7 @@ func (a *application) decide(state yarn.ApplicationState, status yarn.FinalStatu
 func (m *Manager) conclude(app *application, state yarn.ApplicationState, status yarn.FinalStatus, diagnostics string) {
 	app.decide(state, status, diagnostics)
 	m.save(app)
-	app.retry = timer(0)
+	app.retry = 0
 	app.grace = m.clock.after(m.config.ExitGrace)
 	m.scheduler.EndAttempt(app.ID)
 	for _, c := range app.containers {
@@ -209,7 +210,7 @@ func (m *Manager) retire(app *application) {
 	app.exits.forgetAll()
 	close(app.ended)
 	delete(m.active, app.ID)
-	m.totals.count(app.state)
+	m.endedAs[app.state]++
 	m.appLog(app).WithField("status", app.Outcome.Status).Debug("Application ended")
 	m.remember(app)
 }
@@ -239,11 +240,7 @@ func (m *Manager) save(app *application) {
 }
 
 func (m *Manager) retrySaves() {
-	for app := range m.unsaved {
-		if m.store.saveApp(app.appRecord) == nil {
-			delete(m.unsaved, app)
-		}
-	}
+	maps.DeleteFunc(m.unsaved, func(app *application, _ struct{}) bool { return m.store.saveApp(app.appRecord) == nil })
 }
 
 // tail keeps the end of a text, as Hadoop does with diagnostics.

@@ -120,7 +120,7 @@ func (m *Manager) launchIfAdmitted(app *application) {
 	if a == nil || a.State != attemptScheduled || app.needsMasterContainer() {
 		return
 	}
-	if info, _ := m.scheduler.App(app.ID); info.Runnable {
+	if m.scheduler.App(app.ID).Runnable {
 		m.launchMaster(a, nil)
 	}
 }
@@ -135,14 +135,15 @@ func (m *Manager) endAttempt(a *attempt, state attemptState, diagnostics string)
 	a.Finished = time.Now()
 	a.Diagnostics = tail(diagnostics, maxAttemptDiagnosticsBytes)
 	a.session = nil
-	a.silence = timer(0)
+	a.silence = 0
 	m.scheduler.EndAttempt(a.app.ID)
 	if state != attemptFinished {
 		m.stopMaster(a)
 	}
 }
 
-// onMasterEnded fails an attempt whose AM is gone without having finished, and decides on the next.
+// onMasterEnded hears that an AM has exited or expired, or could not be started.
+// Unless the AM had finished, it fails the attempt and decides on the next.
 func (m *Manager) onMasterEnded(a *attempt, status yarn.ContainerStatus) {
 	app := a.app
 	if a.over() {
@@ -170,7 +171,7 @@ func (m *Manager) onMasterEnded(a *attempt, status yarn.ContainerStatus) {
 		return
 	}
 	app.retried = true
-	m.post(attemptDue{app})
+	m.post(func() { m.onAttemptDue(app) })
 }
 
 // countFailure adds a failure, and returns how many lie within the application's window.

@@ -50,12 +50,12 @@ func (m *Manager) checkApplication(app *application) {
 		m.retire(app)
 	case m.clock.reached(app.retry):
 		app.retry = 0
-		m.post(attemptDue{app})
+		m.post(func() { m.onAttemptDue(app) })
 	case a != nil && m.clock.reached(a.silence):
-		m.post(masterEnded{a, yarn.ContainerStatus{
-			ExitStatus:  nodemanager.ExitNotLaunched,
-			Diagnostics: fmt.Sprintf("The ApplicationMaster timed out: it was silent for %s.", m.config.MasterExpiry),
-		}})
+		diagnostics := fmt.Sprintf("The ApplicationMaster timed out: it was silent for %s.", m.config.MasterExpiry)
+		m.post(func() {
+			m.onMasterEnded(a, yarn.ContainerStatus{ExitStatus: nodemanager.ExitNotLaunched, Diagnostics: diagnostics})
+		})
 	}
 }
 

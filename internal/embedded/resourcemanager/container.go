@@ -45,7 +45,7 @@ type container struct {
 
 func (m *Manager) moveContainer(c *container, to containerState) {
 	containerTransitions.move(m, c.ID, &c.state, to)
-	c.unused = timer(0)
+	c.unused = 0
 	if to == containerAcquired {
 		c.unused = m.clock.after(m.config.ContainerExpiry)
 	}
@@ -110,7 +110,7 @@ func (m *Manager) stopContainer(c *container, exitStatus int, diagnostics string
 	if c.onNode {
 		c.node.manager.Stop(status)
 	} else {
-		m.post(containerEnded{status})
+		m.post(func() { m.onContainerEnded(status) })
 	}
 }
 
@@ -135,11 +135,11 @@ func (m *Manager) onContainerEnded(status yarn.ContainerStatus) {
 // passOnExit keeps an exit for the AM. The node's record of it stays until the AM is sure to have it.
 func (m *Manager) passOnExit(c *container, status yarn.ContainerStatus) {
 	if c.master != nil {
-		m.post(masterEnded{c.master, status})
+		m.post(func() { m.onMasterEnded(c.master, status) })
 	}
 	if c.AM || c.app == nil || c.app.Outcome != nil {
 		c.node.manager.Forget(c.ID)
 		return
 	}
-	c.app.exits.add(status, c.node.manager)
+	c.app.exits.add(exit{status: status, node: c.node.manager})
 }

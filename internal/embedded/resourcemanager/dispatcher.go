@@ -6,31 +6,12 @@ import (
 
 	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/embedded/rest"
-	"github.com/heddle/heddle/yarn"
 )
 
-// An event is what one state machine tells another. It is queued, not handled
-// on the spot, so that no handler finds a change half made. By the time its
-// turn comes it may be stale, which its handler checks.
-type event interface{ handle(m *Manager) }
-
-type (
-	containerGranted struct{ grant fairscheduler.Container }
-	containerEnded   struct{ status yarn.ContainerStatus }
-	// masterEnded is the end of an attempt's AM: it exited, expired or could not be had.
-	masterEnded struct {
-		attempt *attempt
-		status  yarn.ContainerStatus
-	}
-	attemptDue struct{ app *application }
-)
-
-func (e containerGranted) handle(m *Manager) { m.onContainerGranted(e.grant) }
-func (e containerEnded) handle(m *Manager)   { m.onContainerEnded(e.status) }
-func (e masterEnded) handle(m *Manager)      { m.onMasterEnded(e.attempt, e.status) }
-func (e attemptDue) handle(m *Manager)       { m.onAttemptDue(e.app) }
-
-func (m *Manager) post(e event) { m.events = append(m.events, e) }
+// post queues what one state machine tells another. It is not handled on the
+// spot, so that no handler finds a change half made. By the time its turn comes
+// the event may be stale, which its handler checks.
+func (m *Manager) post(event func()) { m.events = append(m.events, event) }
 
 // update makes a change and everything that follows from it.
 func (m *Manager) update(change func() error) error {
@@ -60,8 +41,8 @@ func (m *Manager) dispatch() {
 		case len(m.events) > 0:
 			batch := m.events
 			m.events = nil
-			for _, e := range batch {
-				e.handle(m)
+			for _, event := range batch {
+				event()
 			}
 		case m.admissionDue:
 			m.admissionDue = false
@@ -82,7 +63,7 @@ func (m *Manager) assign(offer func() []fairscheduler.Container) {
 	grants := offer()
 	m.metrics.assignment.Observe(time.Since(start).Seconds())
 	for _, grant := range grants {
-		m.post(containerGranted{grant})
+		m.post(func() { m.onContainerGranted(grant) })
 	}
 }
 

@@ -24,9 +24,7 @@ type exit struct {
 	forget timer
 }
 
-func (l *exitLog) add(status yarn.ContainerStatus, node *nodemanager.Manager) {
-	l.exits = append(l.exits, exit{status: status, node: node})
-}
+func (l *exitLog) add(e exit) { l.exits = append(l.exits, e) }
 
 func (l *exitLog) send() []yarn.ContainerStatus {
 	var statuses []yarn.ContainerStatus

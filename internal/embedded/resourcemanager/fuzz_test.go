@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"testing"
 
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -28,12 +29,9 @@ func FuzzSubmission(f *testing.F) {
 			t.Fatalf("accepted %+v", s)
 		}
 		var recovered appRecord
-		saved, err := json.Marshal(appRecord{Format: recordFormat, submission: s})
-		if err == nil {
-			err = json.Unmarshal(saved, &recovered)
-		}
-		if err != nil || checkAppRecord(s.ID, recovered) != nil || recovered.Launch.Command != s.Launch.Command {
-			t.Fatalf("%+v came back as %+v: %v", s, recovered, err)
-		}
+		saved := must.Get(json.Marshal(appRecord{Format: recordFormat, submission: s}))(t)
+		must.Succeed(t, json.Unmarshal(saved, &recovered))
+		must.Succeed(t, checkAppRecord(s.ID, recovered))
+		must.Equal(t, "the recovered command", recovered.Launch.Command, s.Launch.Command)
 	})
 }

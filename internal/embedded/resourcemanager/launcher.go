@@ -88,7 +88,7 @@ func (m *Manager) runInProcess(a *attempt) {
 		}
 		m.notify(func() {
 			a.running = false
-			m.post(masterEnded{a, status})
+			m.post(func() { m.onMasterEnded(a, status) })
 		})
 	})
 }

@@ -95,13 +95,15 @@ type Manager struct {
 
 	mu        sync.Mutex
 	scheduler *fairscheduler.Scheduler
-	events    []event
+	events    []func()
 	// offerDue and admissionDue say that a container, or a waiting AM, may now be served.
 	offerDue     bool
 	admissionDue bool
 	clock        clock
 	lastSequence int
-	totals       totals
+	// submitted and endedAs count applications since this start, for Hadoop's metrics route.
+	submitted int
+	endedAs   map[yarn.ApplicationState]int
 
 	apps map[string]*application
 	// active are the applications that have not ended, and finished the others, oldest first.
@@ -115,13 +117,16 @@ type Manager struct {
 // Open recovers what is saved in config.Dir, and gives each unfinished application a new attempt.
 func Open(config Config) (*Manager, error) {
 	config.Settings = config.withDefaults()
+	config.Metrics = cmp.Or[prometheus.Registerer](config.Metrics, prometheus.NewRegistry())
 	m := &Manager{
 		config:     config,
 		log:        config.Log,
 		store:      store(config.Dir),
 		metrics:    newMetrics(),
 		queues:     allocationFile{path: config.AllocationFile},
+		clock:      clock{tick: config.UpdateInterval},
 		clusterID:  time.Now().UnixMilli(),
+		endedAs:    map[yarn.ApplicationState]int{},
 		apps:       map[string]*application{},
 		active:     map[string]*application{},
 		unsaved:    map[*application]struct{}{},
@@ -135,7 +140,7 @@ func Open(config Config) (*Manager, error) {
 	if err != nil {
 		return nil, fmt.Errorf("recover the ResourceManager: %w", err)
 	}
-	if err := m.metrics.register(config.Metrics); err != nil {
+	if err := config.Metrics.Register(m.metrics); err != nil {
 		return nil, fmt.Errorf("register the cluster's metrics: %w", err)
 	}
 	config.Scheduler.NameContainer = m.nameContainer
@@ -164,7 +169,7 @@ func (m *Manager) Close() error {
 	m.cancel(ErrClosed)
 	m.retrySaves()
 	m.mu.Unlock()
-	m.metrics.unregister(m.config.Metrics)
+	m.config.Metrics.Unregister(m.metrics)
 
 	done := make(chan struct{})
 	go func() {
@@ -180,13 +185,12 @@ func (m *Manager) Close() error {
 }
 
 func (m *Manager) every(period time.Duration, work func()) {
-	ticker := time.NewTicker(period)
-	defer ticker.Stop()
+	ticks := time.Tick(period)
 	for {
 		select {
 		case <-m.ctx.Done():
 			return
-		case <-ticker.C:
+		case <-ticks:
 			work()
 		}
 	}

@@ -1,10 +1,6 @@
 package resourcemanager
 
-import (
-	"github.com/prometheus/client_golang/prometheus"
-
-	"github.com/heddle/heddle/yarn"
-)
+import "github.com/prometheus/client_golang/prometheus"
 
 type metrics struct {
 	nodeUpdate, assignment, shareUpdate prometheus.Histogram
@@ -29,46 +25,11 @@ func newMetrics() *metrics {
 	}
 }
 
-func (m *metrics) collectors() []prometheus.Collector {
-	return []prometheus.Collector{m.nodeUpdate, m.assignment, m.shareUpdate, m.granted, m.preempted}
-}
-
 // Describe and Collect make the metrics one collector, which registers whole or not at all.
-func (m *metrics) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, collector := range m.collectors() {
-		collector.Describe(descriptions)
-	}
-}
+func (m *metrics) Describe(out chan<- *prometheus.Desc) { prometheus.DescribeByCollect(m, out) }
 
-func (m *metrics) Collect(values chan<- prometheus.Metric) {
-	for _, collector := range m.collectors() {
-		collector.Collect(values)
-	}
-}
-
-func (m *metrics) register(registerer prometheus.Registerer) error {
-	if registerer == nil {
-		return nil
-	}
-	return registerer.Register(m)
-}
-
-func (m *metrics) unregister(registerer prometheus.Registerer) {
-	if registerer != nil {
-		registerer.Unregister(m)
-	}
-}
-
-// totals count applications since the server started, for Hadoop's metrics route.
-type totals struct{ submitted, completed, failed, killed int }
-
-func (t *totals) count(end yarn.ApplicationState) {
-	switch end {
-	case yarn.ApplicationFailed:
-		t.failed++
-	case yarn.ApplicationKilled:
-		t.killed++
-	default:
-		t.completed++
+func (m *metrics) Collect(out chan<- prometheus.Metric) {
+	for _, metric := range []prometheus.Metric{m.nodeUpdate, m.assignment, m.shareUpdate, m.granted, m.preempted} {
+		out <- metric
 	}
 }

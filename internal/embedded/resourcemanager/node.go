@@ -6,7 +6,6 @@ import (
 
 	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/embedded/nodemanager"
-	"github.com/heddle/heddle/internal/embedded/rest"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -109,7 +108,7 @@ func (m *Manager) offerNode(n *node) {
 		m.scheduler.RemoveNode(n.Host)
 		return
 	}
-	m.scheduler.SetNode(fairscheduler.Node{Name: n.Host, Rack: n.Rack, Label: n.Label, Capacity: n.Capacity, Draining: n.state != yarn.NodeRunning})
+	m.scheduler.SetNode(fairscheduler.Node{Name: n.Host, Label: n.Label, Capacity: n.Capacity, Draining: n.state != yarn.NodeRunning})
 }
 
 // Heartbeat takes a node's report and offers the node to the scheduler.
@@ -125,7 +124,7 @@ func (m *Manager) Heartbeat(heartbeat nodemanager.Heartbeat) {
 			if m.containers[status.ID] == nil {
 				n.manager.Forget(status.ID) // It was written off while the node was lost.
 			}
-			m.post(containerEnded{status})
+			m.post(func() { m.onContainerEnded(status) })
 		}
 		m.dispatch()
 		if n.state == yarn.NodeRunning {
@@ -168,22 +167,15 @@ func (m *Manager) loseNode(n *node) {
 	diagnostics := fmt.Sprintf("Container released on a *lost* node, which was silent for %s.", m.config.NodeExpiry)
 	m.clearNode(n, nodemanager.ExitAborted, diagnostics)
 	for _, c := range n.containers {
-		m.post(containerEnded{yarn.ContainerStatus{ID: c.ID, ExitStatus: nodemanager.ExitAborted, Diagnostics: diagnostics}})
+		status := yarn.ContainerStatus{ID: c.ID, ExitStatus: nodemanager.ExitAborted, Diagnostics: diagnostics}
+		m.post(func() { m.onContainerEnded(status) })
 	}
 	n.lost = true
 	n.silence = 0
 	m.refreshNode(n)
 }
 
-// setDecommission takes a node out of service, or with a nil order puts it back.
-func (m *Manager) setDecommission(n *node, order *decommission) error {
-	if err := m.store.saveDecommission(n.Host, order); err != nil {
-		return rest.Unavailable("save the node's state: %v", err)
-	}
-	m.applyDecommission(n, order)
-	return nil
-}
-
+// applyDecommission takes a node out of service, or with a nil order puts it back.
 func (m *Manager) applyDecommission(n *node, order *decommission) {
 	n.decommission = order != nil
 	n.drain = 0

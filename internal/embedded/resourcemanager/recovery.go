@@ -12,7 +12,6 @@ import (
 // restore rebuilds the cluster. Nothing is scheduled until it returns, so every
 // container that still runs is counted before any new one is granted.
 func (m *Manager) restore(saved savedState) {
-	m.clock.tick = m.config.UpdateInterval
 	reports := map[*node][]nodemanager.Report{}
 	busy := map[string]bool{}
 	for _, manager := range m.config.Nodes {
@@ -87,20 +86,19 @@ func (m *Manager) resume(app *application) {
 		m.fail(app, "Application rejected after a restart: "+err.Error())
 		return
 	}
-	m.post(attemptDue{app})
+	m.post(func() { m.onAttemptDue(app) })
 }
 
 func (m *Manager) restoreContainer(n *node, report nodemanager.Report) {
+	appID := nodemanager.ApplicationOf(report.ID)
 	c := &container{
-		Container: fairscheduler.Container{
-			ID: report.ID, AppID: nodemanager.ApplicationOf(report.ID), AskID: report.AskID, Node: n.Host, Resource: report.Resource, AM: report.Master,
-		},
-		state:   containerRunning,
-		created: report.Started,
-		node:    n,
-		onNode:  true,
+		Container: fairscheduler.Container{ID: report.ID, AppID: appID, AskID: report.AskID, Node: n.Host, Resource: report.Resource, AM: report.Master},
+		state:     containerRunning,
+		created:   report.Started,
+		node:      n,
+		app:       m.active[appID],
+		onNode:    true,
 	}
-	c.app = m.active[c.AppID]
 	if report.Exit != nil {
 		m.passOnExit(c, *report.Exit)
 		return

@@ -84,17 +84,16 @@ func (f appFilter) admits(app *application) bool {
 		f.startFrom <= started && started <= f.startUntil && f.finishFrom <= finished && finished <= f.finishUntil
 }
 
+func (m *Manager) appsMatching(filter appFilter) []*application {
+	return slices.DeleteFunc(slices.Collect(maps.Values(m.apps)), func(app *application) bool { return !filter.admits(app) })
+}
+
 func (m *Manager) serveApps(r *http.Request) (any, error) {
 	filter, err := readAppFilter(r)
 	if err != nil {
 		return nil, err
 	}
-	var apps []*application
-	for _, app := range m.apps {
-		if filter.admits(app) {
-			apps = append(apps, app)
-		}
-	}
+	apps := m.appsMatching(filter)
 	slices.SortFunc(apps, bySubmission)
 	var reports []rest.Object
 	for _, app := range apps[:min(int64(len(apps)), filter.limit)] {
@@ -112,10 +111,8 @@ func (m *Manager) serveAppStatistics(r *http.Request) (any, error) {
 		return nil, rest.BadRequest("applicationTypes has %d values; at most one is allowed", len(filter.types))
 	}
 	counts := map[yarn.ApplicationState]int{}
-	for app := range maps.Values(m.apps) {
-		if filter.admits(app) {
-			counts[app.publicState()]++
-		}
+	for _, app := range m.appsMatching(filter) {
+		counts[app.publicState()]++
 	}
 	var items []rest.Object
 	for _, state := range publicStates {
@@ -126,25 +123,9 @@ func (m *Manager) serveAppStatistics(r *http.Request) (any, error) {
 	return rest.Object{"appStatInfo": rest.List("statItem", items)}, nil
 }
 
-func (m *Manager) serveApp(_ *http.Request, app *application) (any, error) {
-	return rest.Object{"app": m.appReport(app)}, nil
-}
-
-func serveAppState(_ *http.Request, app *application) (any, error) {
-	return rest.Object{"state": app.publicState()}, nil
-}
-
-func serveAppQueue(_ *http.Request, app *application) (any, error) {
-	return rest.Object{"queue": app.PlacedQueue}, nil
-}
-
-func serveAppPriority(_ *http.Request, app *application) (any, error) {
-	return rest.Object{"priority": app.Priority}, nil
-}
-
 func (m *Manager) appReport(app *application) rest.Object {
 	end := app.publicOutcome()
-	info, _ := m.scheduler.App(app.ID)
+	info := m.scheduler.App(app.ID)
 	used, reserved, containers, progress := info.Used, info.Reserved, len(app.containers), app.progress
 	if end.State != "" {
 		used = yarn.Resource{MemoryMB: -1, VCores: -1}

@@ -9,13 +9,12 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/embedded/rest"
-	"github.com/heddle/heddle/yarn"
 )
 
 func (m *Manager) serveAttempts(_ *http.Request, app *application) (any, error) {
 	var reports []rest.Object
 	for _, a := range app.Attempts {
-		container, address, logs := "", "", ""
+		var container, address, logs string
 		// An in-process AM's container, if it has one, is only a charge: no node has heard of it.
 		if n := m.node(a.Host); n != nil && !app.inProcess() {
 			container = a.ContainerID
@@ -38,23 +37,7 @@ func (m *Manager) serveAttempts(_ *http.Request, app *application) (any, error) 
 	return rest.Object{"appAttempts": rest.List("appAttempt", reports)}, nil
 }
 
-func attemptOf(r *http.Request, app *application) (*attempt, error) {
-	id, err := yarn.ParseAttemptID(r.PathValue("attempt"))
-	if err != nil {
-		return nil, rest.BadRequest("%v", err)
-	}
-	at := slices.IndexFunc(app.Attempts, func(a *attempt) bool { return a.id() == id })
-	if at < 0 {
-		return nil, rest.NotFound("%s has no attempt %s", app.ID, id)
-	}
-	return app.Attempts[at], nil
-}
-
-func serveAttempt(r *http.Request, app *application) (any, error) {
-	a, err := attemptOf(r, app)
-	if err != nil {
-		return nil, err
-	}
+func serveAttempt(_ *http.Request, a *attempt) (any, error) {
 	return rest.Object{
 		"appAttemptId":    a.id().String(),
 		"appAttemptState": a.State,
@@ -69,13 +52,9 @@ func serveAttempt(r *http.Request, app *application) (any, error) {
 }
 
 // serveContainers lists live containers, which all belong to the latest attempt whichever began them.
-func serveContainers(r *http.Request, app *application) (any, error) {
-	a, err := attemptOf(r, app)
-	if err != nil {
-		return nil, err
-	}
+func serveContainers(_ *http.Request, a *attempt) (any, error) {
 	var reports []rest.Object
-	if a == app.current() {
+	if app := a.app; a == app.current() {
 		for _, id := range slices.Sorted(maps.Keys(app.containers)) {
 			reports = append(reports, app.containers[id].report())
 		}
@@ -83,13 +62,10 @@ func serveContainers(r *http.Request, app *application) (any, error) {
 	return rest.List("container", reports), nil
 }
 
-func serveContainer(r *http.Request, app *application) (any, error) {
-	if _, err := attemptOf(r, app); err != nil {
-		return nil, err
-	}
-	c := app.containers[r.PathValue("container")]
+func serveContainer(r *http.Request, a *attempt) (any, error) {
+	c := a.app.containers[r.PathValue("container")]
 	if c == nil {
-		return nil, rest.NotFound("%s has no live container %.100q", app.ID, r.PathValue("container"))
+		return nil, rest.NotFound("%s has no live container %.100q", a.app.ID, r.PathValue("container"))
 	}
 	return c.report(), nil
 }

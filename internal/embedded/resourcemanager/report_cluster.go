@@ -2,6 +2,7 @@ package resourcemanager
 
 import (
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/heddle/heddle/internal/embedded/fairscheduler"
@@ -30,7 +31,7 @@ func (m *Manager) serveMetrics(*http.Request) (any, error) {
 	var total, used, free, reserved, pending yarn.Resource
 	for _, n := range m.listedNodes() {
 		nodes[n.state]++
-		info, _ := m.scheduler.Node(n.Host)
+		info := m.scheduler.Node(n.Host)
 		total = sum(total, info.Capacity)
 		used = sum(used, info.Used)
 		free = sum(free, n.available(info))
@@ -41,17 +42,17 @@ func (m *Manager) serveMetrics(*http.Request) (any, error) {
 		if app.state != yarn.ApplicationAccepted {
 			running++
 		}
-		info, _ := m.scheduler.App(app.ID)
+		info := m.scheduler.App(app.ID)
 		asks += info.Asks
 		reservations += info.ReservedNodes
 		pending.MemoryMB += info.Demand.MemoryMB - info.Used.MemoryMB
 		pending.VCores += info.Demand.VCores - info.Used.VCores
 	}
 	return rest.Object{"clusterMetrics": rest.Object{
-		"appsSubmitted": m.totals.submitted,
-		"appsCompleted": m.totals.completed,
-		"appsFailed":    m.totals.failed,
-		"appsKilled":    m.totals.killed,
+		"appsSubmitted": m.submitted,
+		"appsCompleted": m.endedAs[yarn.ApplicationFinished],
+		"appsFailed":    m.endedAs[yarn.ApplicationFailed],
+		"appsKilled":    m.endedAs[yarn.ApplicationKilled],
 		"appsRunning":   running,
 		"appsPending":   len(m.active) - running,
 
@@ -100,13 +101,8 @@ func (n *node) available(info fairscheduler.NodeInfo) yarn.Resource {
 // listed hides a node that has left the configuration once it is empty.
 func (n *node) listed() bool { return !n.retired() || len(n.containers) > 0 }
 
-func (m *Manager) listedNodes() (nodes []*node) {
-	for _, n := range m.nodes {
-		if n.listed() {
-			nodes = append(nodes, n)
-		}
-	}
-	return nodes
+func (m *Manager) listedNodes() []*node {
+	return slices.DeleteFunc(slices.Clone(m.nodes), func(n *node) bool { return !n.listed() })
 }
 
 var nodeStates = []yarn.NodeState{
@@ -145,7 +141,7 @@ func (m *Manager) serveNode(r *http.Request) (any, error) {
 }
 
 func (m *Manager) nodeReport(n *node) rest.Object {
-	info, _ := m.scheduler.Node(n.Host)
+	info := m.scheduler.Node(n.Host)
 	free := n.available(info)
 	report := rest.Object{
 		"id":                    n.Address(),

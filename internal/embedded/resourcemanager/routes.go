@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/heddle/heddle/internal/embedded/rest"
+	"github.com/heddle/heddle/yarn"
 )
 
 const basePath = "/ws/v1/cluster"
@@ -17,6 +18,12 @@ func (m *Manager) Handler() http.Handler {
 	// Clients tell an active ResourceManager by this page.
 	mux.Handle("GET /cluster", m.reading(m.serveInfo))
 
+	// part serves one value of an application, under a key.
+	part := func(key string, value func(*application) any) rest.Handler {
+		return m.readingApp(func(_ *http.Request, app *application) (any, error) {
+			return rest.Object{key: value(app)}, nil
+		})
+	}
 	const attempt = "/apps/{app}/appattempts/{attempt}"
 	for path, serve := range map[string]rest.Handler{
 		"":                                  m.reading(m.serveInfo),
@@ -27,14 +34,14 @@ func (m *Manager) Handler() http.Handler {
 		"/nodes/{node}":                     m.reading(m.serveNode),
 		"/apps":                             m.reading(m.serveApps),
 		"/appstatistics":                    m.reading(m.serveAppStatistics),
-		"/apps/{app}":                       m.readingApp(m.serveApp),
-		"/apps/{app}/state":                 m.readingApp(serveAppState),
-		"/apps/{app}/queue":                 m.readingApp(serveAppQueue),
-		"/apps/{app}/priority":              m.readingApp(serveAppPriority),
+		"/apps/{app}":                       part("app", func(a *application) any { return m.appReport(a) }),
+		"/apps/{app}/state":                 part("state", func(a *application) any { return a.publicState() }),
+		"/apps/{app}/queue":                 part("queue", func(a *application) any { return a.PlacedQueue }),
+		"/apps/{app}/priority":              part("priority", func(a *application) any { return a.Priority }),
 		"/apps/{app}/appattempts":           m.readingApp(m.serveAttempts),
-		attempt:                             m.readingApp(serveAttempt),
-		attempt + "/containers":             m.readingApp(serveContainers),
-		attempt + "/containers/{container}": m.readingApp(serveContainer),
+		attempt:                             m.readingAttempt(serveAttempt),
+		attempt + "/containers":             m.readingAttempt(serveContainers),
+		attempt + "/containers/{container}": m.readingAttempt(serveContainer),
 		"/queue-acls":                       m.serveQueueACLs,
 		"/queues/{queue}/access":            m.serveQueueAccess,
 	} {
@@ -56,7 +63,6 @@ func (m *Manager) Handler() http.Handler {
 	mux.Handle(master+"/allocate", masterCall(m, m.allocate))
 	mux.Handle(master+"/finish", masterCall(m, m.finish))
 	mux.Handle(master+"/containers/{container}/start", masterCall(m, m.startForMaster))
-	mux.Handle(master+"/containers/{container}/stop", masterCall(m, m.stopForMaster))
 	return mux
 }
 
@@ -77,6 +83,20 @@ func (m *Manager) readingApp(serve func(*http.Request, *application) (any, error
 			return nil, err
 		}
 		return serve(r, app)
+	})
+}
+
+func (m *Manager) readingAttempt(serve func(*http.Request, *attempt) (any, error)) rest.Handler {
+	return m.readingApp(func(r *http.Request, app *application) (any, error) {
+		id, err := yarn.ParseAttemptID(r.PathValue("attempt"))
+		if err != nil {
+			return nil, rest.BadRequest("%v", err)
+		}
+		at := slices.IndexFunc(app.Attempts, func(a *attempt) bool { return a.id() == id })
+		if at < 0 {
+			return nil, rest.NotFound("%s has no attempt %s", app.ID, id)
+		}
+		return serve(r, app.Attempts[at])
 	})
 }
 

@@ -44,7 +44,11 @@ func (m *Manager) serveNodeChange(r *http.Request, order *decommission) (any, er
 		if err != nil {
 			return err
 		}
-		return m.setDecommission(n, order)
+		if err := m.store.saveDecommission(n.Host, order); err != nil {
+			return rest.Unavailable("save the node's state: %v", err)
+		}
+		m.applyDecommission(n, order)
+		return nil
 	})
 	if err != nil {
 		return nil, err

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
-	"math"
 	"net/http"
 	"slices"
 	"strconv"
@@ -122,8 +121,7 @@ func (m *Manager) register(_ *http.Request, a *attempt, address yarn.RegisterReq
 	a.session.last = allocateReply{}
 	app.exits.rewind()
 
-	info, _ := m.scheduler.App(app.ID)
-	registration := yarn.Registration{Queue: app.PlacedQueue, Maximum: info.Maximum, CountsGPUs: true}
+	registration := yarn.Registration{Queue: app.PlacedQueue, Maximum: m.scheduler.App(app.ID).Maximum, CountsGPUs: true}
 	for _, id := range slices.Sorted(maps.Keys(app.containers)) {
 		if c := app.containers[id]; c.onNode && !c.AM {
 			registration.Containers = append(registration.Containers, c.grant())
@@ -154,8 +152,8 @@ func (m *Manager) allocate(_ *http.Request, a *attempt, body allocateBody) (any,
 // applyRequest takes asks before cancellations: ids are never reused, so an id
 // in both lists was asked for and then withdrawn.
 func (m *Manager) applyRequest(app *application, request yarn.AllocateRequest) (refused []yarn.Refusal) {
-	app.progress = float32(math.Min(math.Max(float64(request.Progress), 0), 1))
-	info, _ := m.scheduler.App(app.ID)
+	app.progress = min(max(request.Progress, 0), 1)
+	info := m.scheduler.App(app.ID)
 	for i, ask := range request.Asks {
 		if err := m.addAsk(app, ask, info.Asks+i); err != nil {
 			refused = append(refused, yarn.Refusal{AskID: ask.ID, Reason: err.Error()})
@@ -224,9 +222,8 @@ func (m *Manager) finish(_ *http.Request, a *attempt, body finishBody) (any, err
 	return rest.Object{"isUnregistered": true}, m.checkSaved(a.app)
 }
 
-// containerOf finds the container that a call names. It returns nil for one of
-// this application's that has ended, which the AM learns from allocate.
-func (m *Manager) containerOf(r *http.Request, a *attempt) (*container, error) {
+// startForMaster may be repeated, even after the container has ended.
+func (m *Manager) startForMaster(r *http.Request, a *attempt, launch yarn.LaunchContext) (any, error) {
 	if err := m.heardFrom(a); err != nil {
 		return nil, err
 	}
@@ -235,39 +232,20 @@ func (m *Manager) containerOf(r *http.Request, a *attempt) (*container, error) {
 	if err != nil {
 		return nil, rest.BadRequest("%v", err)
 	}
-	c := a.app.containers[name]
+	c := a.app.containers[name] // Nil once it has ended.
 	granted := id.Attempt.Application == a.id().Application && (id.Attempt.Number < a.Number || id.Attempt.Number == a.Number && id.Sequence <= a.granted)
 	if !granted || c != nil && (c.AM || c.state == containerAllocated) {
 		return nil, rest.NotFound("%s was not granted to %s", name, a.app.ID)
 	}
-	return c, nil
-}
-
-func (m *Manager) startForMaster(r *http.Request, a *attempt, launch yarn.LaunchContext) (any, error) {
-	c, err := m.containerOf(r, a)
-	if err != nil {
-		return nil, err
-	}
+	startedIt := func(n *node) bool { return n.manager.Knows(name) }
 	switch {
 	case c != nil && c.state == containerAcquired:
 		if err := m.startContainer(c, nodemanager.Launch{LaunchContext: launch}); err != nil {
 			return nil, rest.BadRequest("%v", err)
 		}
 	case c != nil && c.onNode:
-	case !m.wasStarted(r.PathValue("container")):
-		return nil, rest.NotFound("%s has ended, and cannot be started", r.PathValue("container"))
+	case !slices.ContainsFunc(m.nodes, startedIt):
+		return nil, rest.NotFound("%s has ended, and cannot be started", name)
 	}
 	return rest.Object{}, nil
-}
-
-func (m *Manager) wasStarted(id string) bool {
-	return slices.ContainsFunc(m.nodes, func(n *node) bool { return n.manager.Knows(id) })
-}
-
-func (m *Manager) stopForMaster(r *http.Request, a *attempt, _ struct{}) (any, error) {
-	c, err := m.containerOf(r, a)
-	if c != nil {
-		m.stopContainer(c, nodemanager.ExitStoppedByMaster, "Container killed by the ApplicationMaster.")
-	}
-	return rest.Object{}, err
 }

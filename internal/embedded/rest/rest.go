@@ -47,7 +47,6 @@ var (
 	AttemptOver  = kind(http.StatusGone, "yarn.exceptions.ApplicationAttemptNotFoundException")
 	TooLarge     = kind(http.StatusRequestEntityTooLarge, "yarn.webapp.BadRequestException")
 	Unavailable  = kind(http.StatusServiceUnavailable, "ipc.RetriableException")
-	internal     = kind(http.StatusInternalServerError, "yarn.exceptions.YarnException")
 )
 
 // Reply is a result whose status is not 200. A nil Body sends none.
@@ -91,9 +90,9 @@ func NoRoute(r *http.Request) (any, error) {
 
 // WriteError sends err as a RemoteException.
 func WriteError(w http.ResponseWriter, err error) {
-	var refusal *Error
-	if !errors.As(err, &refusal) {
-		errors.As(internal("%v", err), &refusal)
+	refusal, ok := errors.AsType[*Error](err)
+	if !ok {
+		refusal = &Error{http.StatusInternalServerError, "org.apache.hadoop.yarn.exceptions.YarnException", err.Error()}
 	}
 	if refusal.Status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", "Bearer")

@@ -254,7 +254,8 @@ func request(t testing.TB, method, url, token, body string) (int, string) {
 	if token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)
 	}
-	response := must.Get(http.DefaultClient.Do(req))(t)
+	response, err := http.DefaultClient.Do(req)
+	must.Succeed(t, err)
 	defer response.Body.Close()
 	return response.StatusCode, string(must.Get(io.ReadAll(response.Body))(t))
 }

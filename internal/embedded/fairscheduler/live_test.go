@@ -51,7 +51,8 @@ func TestAgainstARunningResourceManager(t *testing.T) {
 func liveReport(t *testing.T, cluster *rig.Cluster) (report Report) {
 	request := must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, cluster.RMURLs()[0]+"/ws/v1/cluster/scheduler", nil))(t)
 	request.Header.Set("Accept", "application/json")
-	reply := must.Get(http.DefaultClient.Do(request))(t)
+	reply, err := http.DefaultClient.Do(request)
+	must.Succeed(t, err)
 	defer reply.Body.Close()
 	must.Succeed(t, json.NewDecoder(reply.Body).Decode(&report))
 	return report

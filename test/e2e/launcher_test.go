@@ -67,7 +67,7 @@ func TestAJobAsOpenPAISendsItRunsOnHadoop(t *testing.T) {
 }
 
 func TestTheLongestNamesRun(t *testing.T) {
-	harness.On(t, harness.All, harness.Options{HDFS: true}, func(t *testing.T, server *harness.Server) {
+	harness.On(t, harness.All, harness.Options{HDFS: true}, func(_ *testing.T, server *harness.Server) {
 		name, role := strings.Repeat("n", 256), strings.Repeat("r", 256)
 		descriptor := workers(1, `echo saved >$HEDDLE_OUTPUT_DIR/model && echo "$FRAMEWORK_NAME."`)
 		descriptor.TaskRoles[role] = worker(descriptor)

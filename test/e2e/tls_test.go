@@ -59,7 +59,8 @@ func TestAJobRunsThroughAServerWithAPrivateCertificate(t *testing.T) {
 func metricsOf(t *testing.T, url, caFile string) string {
 	authority := must.Get(os.ReadFile(caFile))(t)
 	scraper := http.Client{Transport: &http.Transport{TLSClientConfig: protocol.Service{Certificates: string(authority)}.TLSConfig(), DisableKeepAlives: true}}
-	response := must.Get(scraper.Get(url + "/metrics"))(t)
+	response, err := scraper.Get(url + "/metrics")
+	must.Succeed(t, err)
 	defer response.Body.Close()
 	return string(must.Get(io.ReadAll(response.Body))(t))
 }

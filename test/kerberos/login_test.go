@@ -84,7 +84,8 @@ func tokenAdmitsToTheResourceManager(t *testing.T, c cluster) {
 	for header, want := range map[string]int{"X-Hadoop-Delegation-Token": http.StatusOK, "X-Other": http.StatusUnauthorized} {
 		request := must.Get(http.NewRequest(http.MethodGet, c.RMURLs()[0]+"/ws/v1/cluster/nodes?user.name=alice", nil))(t)
 		request.Header.Set(header, token)
-		response := must.Get(must.Get(c.Transport())(t).RoundTrip(request))(t)
+		response, err := must.Get(c.Transport())(t).RoundTrip(request)
+		must.Succeed(t, err)
 		response.Body.Close()
 		must.Equal(t, "the status with the token in "+header, response.StatusCode, want)
 	}

@@ -57,7 +57,8 @@ func (c Caller) Do(t testing.TB, method, path, body string) Reply {
 		}
 	}
 	request.Host = c.header["Host"]
-	response := must.Get(http.DefaultClient.Do(request))(t)
+	response, err := http.DefaultClient.Do(request)
+	must.Succeed(t, err)
 	defer response.Body.Close()
 	text := must.Get(io.ReadAll(response.Body))(t)
 	reply := Reply{Status: response.StatusCode, Header: response.Header, Text: string(text), request: fmt.Sprintf("%s %.300s %.500s", method, path, body)}

@@ -3,6 +3,7 @@ package client_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -119,7 +120,5 @@ func TestAnswersOfOtherProgramsAreExplained(t *testing.T) {
 	defer other.Close()
 	c := must.Get(client.New(client.Config{URLs: []string{other.URL}}))(t)
 	is(t, c.Ready(t.Context()), client.ErrUnavailable, "502")
-	if _, err := c.Server(t.Context()); err == nil || !strings.Contains(err.Error(), "not that of a Heddle server") {
-		t.Errorf("got %v", err)
-	}
+	must.Contain(t, fmt.Sprint(errorOf(c.Server(t.Context()))), "not that of a Heddle server")
 }

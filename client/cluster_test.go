@@ -58,9 +58,7 @@ func TestQuarantineHoldsAJobUntilItIsLifted(t *testing.T) {
 		`heddle_gpus{state="leased"} 4`, `heddle_gpus{state="quarantined"} 4`, `heddle_tasks{state="CONTAINER_RUNNING"} 1`,
 		`heddle_task_launch_seconds_count 1`, `heddle_api_requests_total{code="202",route="PUT /v1/Frameworks/{name}"} 1`,
 	} {
-		if metrics := s.Caller().Get(t, "/metrics").Text; !strings.Contains(metrics, line+"\n") {
-			t.Errorf("the metrics lack %s", line)
-		}
+		must.Contain(t, s.Caller().Get(t, "/metrics").Text, line+"\n")
 	}
 }
 
@@ -89,16 +87,13 @@ func TestAdminVerbs(t *testing.T) {
 	awaitReason(t, s, "job", "has no tasks")
 
 	host := must.Get(s.Nodes(ctx))(t)[1].Host
-	for _, step := range []struct {
-		err  func() error
-		want yarn.NodeState
-	}{
-		{func() error { return s.Decommission(ctx, host) }, yarn.NodeDecommissioned},
-		{func() error { return s.Restore(ctx, host) }, yarn.NodeRunning},
-	} {
-		must.Succeed(t, step.err())
-		must.Eventually(t, string(step.want), func() bool { return must.Get(s.Nodes(ctx))(t)[1].State == step.want })
+	awaitState := func(want yarn.NodeState) {
+		must.Eventually(t, string(want), func() bool { return must.Get(s.Nodes(ctx))(t)[1].State == want })
 	}
+	must.Succeed(t, s.Decommission(ctx, host))
+	awaitState(yarn.NodeDecommissioned)
+	must.Succeed(t, s.Restore(ctx, host))
+	awaitState(yarn.NodeRunning)
 	is(t, s.Decommission(ctx, "elsewhere"), client.ErrNotFound, "elsewhere")
 }
 
@@ -126,7 +121,5 @@ func TestSettingsReadBack(t *testing.T) {
 	must.Equal(t, "address", must.Get(s.LauncherStatus(ctx))(t).ServiceIP, "127.0.0.1")
 	log := must.Get(s.ServiceLog(ctx, must.Get(s.ServiceLogs(ctx))(t)[0]))(t)
 	defer log.Close()
-	if text := must.Get(io.ReadAll(must.Get(gzip.NewReader(log))(t)))(t); !strings.Contains(string(text), s.URL()) {
-		t.Errorf("the log is %q", text)
-	}
+	must.Contain(t, string(must.Get(io.ReadAll(must.Get(gzip.NewReader(log))(t)))(t)), s.URL())
 }

@@ -79,9 +79,7 @@ func TestAJobFromUploadToLogs(t *testing.T) {
 		must.Equal(t, fmt.Sprintf("%+v", row.options), must.Get(s.Logs(ctx, "job", "main", 1, row.options))(t), row.want)
 	}
 	is(t, errorOf(s.Logs(ctx, "job", "main", 1, client.LogOptions{Attempt: new(2)})), client.ErrNotFound, "no such attempt")
-	if log := must.Get(s.MasterLogs(ctx, "job", client.LogOptions{}))(t); !strings.Contains(string(log.Data), "framework=job") {
-		t.Errorf("the AM's log is %q", log.Data)
-	}
+	must.Contain(t, string(must.Get(s.MasterLogs(ctx, "job", client.LogOptions{}))(t).Data), "framework=job")
 	if warnings := must.Get(s.Put(ctx, "job", new(must.Get(s.Request(ctx, "job"))(t).Descriptor)))(t); len(warnings) != 1 || !strings.Contains(warnings[0], "does not run again") {
 		t.Errorf("putting a completed version warns %q", warnings)
 	}

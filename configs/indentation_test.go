@@ -51,9 +51,7 @@ func slips(indent int) []string {
 // checkSlips moves each line in turn. Unless that changes nothing, a message must name the line.
 func checkSlips(t *testing.T, text string, read func(*testing.T, string) reading) {
 	clean := read(t, text)
-	if clean.messages != "" {
-		t.Fatal(clean.messages)
-	}
+	must.Equal(t, "messages for the clean file", clean.messages, "")
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
 		content := strings.TrimLeft(line, " ")
@@ -83,9 +81,6 @@ func TestAWronglyIndentedLineIsNamed(t *testing.T) {
 		readers[name] = readDescriptor
 	}
 	for name, read := range readers {
-		t.Run(name, func(t *testing.T) {
-			text := must.Get(os.ReadFile(name))(t)
-			checkSlips(t, string(text), read)
-		})
+		t.Run(name, func(t *testing.T) { checkSlips(t, string(must.Get(os.ReadFile(name))(t)), read) })
 	}
 }

@@ -1,10 +1,12 @@
 package configs
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -35,9 +37,8 @@ func TestAFlagBeatsAVariableWhichBeatsTheFile(t *testing.T) {
 	t.Setenv("HEDDLE_LISTEN", "variable:1")
 	t.Setenv("HEDDLE_AM_MAX_ATTEMPTS", "7")
 	c, _, err := loadText(t, "c.yaml", "listen: file:1\nam: {max-attempts: 5, priority: 9}", "--listen=flag:1")
-	if err != nil || c.Listen != "flag:1" || c.Service.AMMaxAttempts != 7 || c.Service.AMPriority != 9 {
-		t.Errorf("got %s, %+v, %v", c.Listen, c.Service, err)
-	}
+	must.Succeed(t, err)
+	must.Equal(t, "the settings", []any{c.Listen, c.Service.AMMaxAttempts, c.Service.AMPriority}, []any{"flag:1", 7, 9})
 }
 
 func TestOrdinaryVariationsReadAsTheCleanFile(t *testing.T) {
@@ -68,21 +69,15 @@ func TestATimeReadsAlikeInEveryLayer(t *testing.T) {
 		c, _, err := loadText(t, "frameworklauncher.yml", file, "--idle-exit="+text)
 		must.Succeed(t, err)
 		buffer := time.Duration(c.LauncherView()[expiryBufferKey].(int)) * time.Second
-		for i, got := range []time.Duration{c.IdleExit, c.Master.StarvedAfter, c.Master.QuarantineFor, c.Master.GangTimeout, buffer} {
-			if got != 90*time.Minute {
-				t.Errorf("%q is %v in layer %d", text, got, i)
-			}
-		}
+		got := []time.Duration{c.IdleExit, c.Master.StarvedAfter, c.Master.QuarantineFor, c.Master.GangTimeout, buffer}
+		must.Equal(t, text+" in each layer", got, slices.Repeat([]time.Duration{90 * time.Minute}, len(got)))
 	}
 }
 
 func TestEveryMistakeIsNamedWithItsLine(t *testing.T) {
 	_, notes, err := loadText(t, "c.yaml", "auth: none\nlisen: x:1\nam:\n  max-attempts: 2.5\n  gang-timeout: soon\n", "--nodes=0")
-	for _, want := range []string{`:1: auth is "none", but must be one of token, header`, `:4: am.max-attempts is "2.5"`, `:5: am.gang-timeout is "soon"`, `--nodes is "0"`} {
-		if err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q is not in: %v", want, err)
-		}
-	}
+	must.Contain(t, fmt.Sprint(err), `:1: auth is "none", but must be one of token, header`,
+		`:4: am.max-attempts is "2.5"`, `:5: am.gang-timeout is "soon"`, `--nodes is "0"`)
 	if len(notes) != 1 || !strings.HasSuffix(notes[0], `:2: "lisen" is unknown and ignored; did you mean listen?`) {
 		t.Errorf("the notes are %q", notes)
 	}
@@ -108,13 +103,9 @@ amRmResyncFrequency: 3
 	got := []any{c.Master.Compat, c.ZooKeeper, c.ZooKeeperRoot, c.Listen, c.AdvertiseURL, c.ACL, c.Service.RetainCompleted, c.Master.GangTimeout, c.Master.ResyncInterval}
 	want := []any{true, []string{"zk1:2181", "zk2:2181"}, "/pai/Launcher", "0.0.0.0:9087", "http://master:9087", ACL{Enable: true, RootAdmins: []string{"root"}},
 		30 * 24 * time.Hour, 1100 * time.Second, 220 * time.Second}
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("got  %v\nwant %v", got, want)
-	}
+	must.Equal(t, "the settings", got, want)
 	for key := range retiredKeys {
-		if !strings.Contains(strings.Join(notes, "\n"), key+" has no meaning here: ") {
-			t.Errorf("there is no note on %s", key)
-		}
+		must.Contain(t, strings.Join(notes, "\n"), key+" has no meaning here: ")
 	}
 	if view := c.LauncherView(); len(notes) != len(retiredKeys) || view["amGangAllocationTimeoutSec"] != 1100 || len(view) != len(allLauncherKeys) {
 		t.Errorf("the notes are %q, and the view is %v", notes, view)
@@ -133,10 +124,8 @@ func TestTheExampleFilesLoadWithoutANote(t *testing.T) {
 			t.Errorf("%s, uncommented: %v", name, notes)
 		}
 	}
-	text, _ := os.ReadFile("fair-scheduler.xml")
-	if file, err := allocfile.Parse(text); err != nil || len(file.Warnings) > 0 {
-		t.Errorf("fair-scheduler.xml: %+v, %v", file, err)
-	}
+	text := must.Get(os.ReadFile("fair-scheduler.xml"))(t)
+	must.Match(t, "the warnings of fair-scheduler.xml", must.Get(allocfile.Parse(text))(t).Warnings, nil)
 }
 
 func TestTheReferenceListsEverySettingWithItsDefault(t *testing.T) {
@@ -155,9 +144,7 @@ func TestTheReferenceListsEverySettingWithItsDefault(t *testing.T) {
 			t.Errorf("docs/reference/configuration.md gives %s the default %s, but it is %s", s.key, listed.standard, standard)
 		}
 	}
-	for key := range rows {
-		t.Errorf("docs/reference/configuration.md lists %s, which is no setting", key)
-	}
+	must.Match(t, "rows of docs/reference/configuration.md that are no setting", rows, nil)
 }
 
 func FuzzConfigFile(f *testing.F) {

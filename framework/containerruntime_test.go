@@ -2,8 +2,9 @@ package framework
 
 import (
 	"fmt"
-	"strings"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestUnsafeContainerRuntimeVariablesAreRefused(t *testing.T) {
@@ -21,9 +22,7 @@ func TestUnsafeContainerRuntimeVariablesAreRefused(t *testing.T) {
 			"taskRoles: {a: {taskNumber: 1, taskService: {entryPoint: x, %s}}}",
 		} {
 			_, _, err := Decode[Descriptor](fmt.Appendf(nil, text, env), AnyFormat)
-			if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "YARN_CONTAINER_RUNTIME_") {
-				t.Errorf("%s: got %v, want %q", env, err, want)
-			}
+			must.Contain(t, fmt.Sprint(err), want, "YARN_CONTAINER_RUNTIME_")
 		}
 	}
 }

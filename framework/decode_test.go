@@ -19,9 +19,7 @@ func sample(t testing.TB, name string) []byte { return must.Get(os.ReadFile("tes
 func decoded[T Document](t *testing.T, data []byte, format Format) T {
 	t.Helper()
 	document, _, err := Decode[T](data, format)
-	if err != nil {
-		t.Fatalf("%s: %v", data, err)
-	}
+	must.Match(t, string(data), err, nil)
 	return document
 }
 
@@ -63,9 +61,8 @@ func jsonAt(t *testing.T, document any, path string) string {
 
 func TestDefaults(t *testing.T) {
 	got, warnings, err := Decode[Descriptor]([]byte(`{"taskRoles":{"w":{"taskNumber":2,"taskService":{"entryPoint":"x"}}}}`), JSON)
-	if err != nil || warnings != nil {
-		t.Fatal(warnings, err)
-	}
+	must.Succeed(t, err)
+	must.Equal(t, "warnings", warnings, nil)
 	const want = `{"description":null,"version":0,"executionType":"START","retryPolicy":{"fancyRetryPolicy":false,"maxRetryCount":0},
 		"parentFramework":null,"user":{"name":"default"},
 		"taskRoles":{"w":{"taskNumber":2,"scaleUnitNumber":1,"scaleUnitTimeoutSec":0,"taskRetryPolicy":{"fancyRetryPolicy":false,"maxRetryCount":0},
@@ -134,9 +131,7 @@ func TestAcceptedValues(t *testing.T) {
 		t.Run(fmt.Sprintf("%s=%.30s", test.path, test.value), func(t *testing.T) {
 			descriptor, warnings, err := Decode[Descriptor](descriptorWith(test.path, test.value), JSON)
 			must.Succeed(t, err)
-			if got := jsonAt(t, descriptor, test.path); got != test.want {
-				t.Errorf("got %s, want %s", got, test.want)
-			}
+			must.Equal(t, "JSON", jsonAt(t, descriptor, test.path), test.want)
 			if got := Problems(warnings).Error(); !strings.Contains(got, test.warning) || test.warning == "" && got != "" {
 				t.Errorf("warnings are %q, want %q", got, test.warning)
 			}
@@ -219,9 +214,8 @@ func TestATensorFlowJobMustFitItsVariable(t *testing.T) {
 		{TensorFlow, 5000, "line 1: runtime: is tensorflow, whose TF_CONFIG can list at most 5000 tasks, but the roles have 5001"},
 		{PyTorch, 5000, "<nil>"},
 	} {
-		if _, _, err := Decode[Descriptor](fmt.Appendf(nil, text, test.runtime, test.workers), YAML); fmt.Sprint(err) != test.want {
-			t.Errorf("%s with %d workers: got %v, want %s", test.runtime, test.workers, err, test.want)
-		}
+		_, _, err := Decode[Descriptor](fmt.Appendf(nil, text, test.runtime, test.workers), YAML)
+		must.Equal(t, fmt.Sprint(test.runtime, " with ", test.workers), fmt.Sprint(err), test.want)
 	}
 }
 
@@ -244,9 +238,8 @@ line 7: taskRoles.b.taskNumber: is required
 line 9: taskRoles.b.dependsOn[0]: closes a cycle: a -> b -> a
 line 11: executionType: is "GO", but must be START or STOP`
 	must.Equal(t, "problems", fmt.Sprint(err), want)
-	if problems, _ := errors.AsType[Problems](err); problems.Kind() != WrongType {
-		t.Errorf("kind is %d", problems.Kind())
-	}
+	problems, _ := errors.AsType[Problems](err)
+	must.Equal(t, "kind", problems.Kind(), WrongType)
 }
 
 func TestAByteOrderMarkChoosesTheEncoding(t *testing.T) {
@@ -294,9 +287,7 @@ taskRoles:
 		"RESOURCE.gpuAttribute":   `10`,
 		"ROLE.applicationCompletionPolicy.minFailedTaskCount": `null`,
 	} {
-		if got := jsonAt(t, descriptor, path); got != want {
-			t.Errorf("%s is %s, want %s", path, got, want)
-		}
+		must.Equal(t, path, jsonAt(t, descriptor, path), want)
 	}
 }
 
@@ -341,9 +332,7 @@ func TestOtherBodies(t *testing.T) {
 		{reread[ACLConfiguration], `{"normalAdminUsers":[null]}`, `line 1: normalAdminUsers[0]: must not be null`},
 		{reread[Request], `{"frameworkName":"f"}`, `line 1: frameworkDescriptor: is required`},
 	} {
-		if got := test.reread(test.body); got != test.want {
-			t.Errorf("%s\n got %s\nwant %s", test.body, got, test.want)
-		}
+		must.Equal(t, test.body, test.reread(test.body), test.want)
 	}
 }
 
@@ -356,9 +345,8 @@ func checkRoundTrip[T Document](t *testing.T, document T) {
 func TestSamplesAndZeroValuesRoundTrip(t *testing.T) {
 	for _, name := range []string{"pai.json", "additions.yaml"} {
 		descriptor, warnings, err := Decode[Descriptor](sample(t, name), AnyFormat)
-		if err != nil || warnings != nil {
-			t.Fatal(name, warnings, err)
-		}
+		must.Succeed(t, err)
+		must.Equal(t, "warnings for "+name, warnings, nil)
 		checkRoundTrip(t, Request{FrameworkName: "f", Descriptor: descriptor, LaunchClientType: "CLI", LastRequestTimestamp: 1 << 41})
 	}
 	text, _ := json.Marshal(LauncherRequest{})

@@ -3,8 +3,9 @@ package framework
 import (
 	"encoding/json"
 	"fmt"
-	"strings"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func withProcesses(value string, gpus int) []byte {
@@ -27,18 +28,13 @@ func TestProcessesAreCountedAndStored(t *testing.T) {
 		t.Run(test.value, func(t *testing.T) {
 			descriptor := decoded[Descriptor](t, withProcesses(test.value, 4), YAML)
 			service := descriptor.TaskRoles["w"].TaskService
-			stored := jsonAt(t, service, "processes")
-			if service.ProcessCount() != test.count || stored != test.stored {
-				t.Errorf("%d processes, stored as %s; want %d and %s", service.ProcessCount(), stored, test.count, test.stored)
-			}
+			must.Equal(t, "the count", service.ProcessCount(), test.count)
+			must.Equal(t, "as stored", jsonAt(t, service, "processes"), test.stored)
 			checkRoundTrip(t, descriptor)
 
 			var again TaskService
-			text, _ := json.Marshal(service)
-			err := json.Unmarshal(text, &again)
-			if err != nil || again.Processes != service.Processes {
-				t.Errorf("encoding/json reads %s as %d processes: %v", text, again.Processes, err)
-			}
+			must.Succeed(t, json.Unmarshal(must.Get(json.Marshal(service))(t), &again))
+			must.Equal(t, "as encoding/json reads it", again.Processes, service.Processes)
 		})
 	}
 }
@@ -53,9 +49,6 @@ func TestRefusedProcesses(t *testing.T) {
 		"gpu":  "ask for some with resource.gpuNumber",
 	} {
 		_, _, err := Decode[Descriptor](withProcesses(value, 0), YAML)
-		got := fmt.Sprint(err)
-		if !strings.Contains(got, "taskService.processes: ") || !strings.Contains(got, want) {
-			t.Errorf("%s: got %s, want %q", value, got, want)
-		}
+		must.Contain(t, fmt.Sprint(err), "taskService.processes: ", want)
 	}
 }

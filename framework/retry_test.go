@@ -3,6 +3,8 @@ package framework
 import (
 	"testing"
 	"time"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestRetryDecisions(t *testing.T) {
@@ -33,13 +35,11 @@ func TestConflictBackoffWidens(t *testing.T) {
 	backoff, fancy := ConflictBackoff{600 * time.Second, 3600 * time.Second}, RetryPolicy{FancyRetryPolicy: true}
 	highest := func(n int) int { return n - 1 }
 	for conflicts, want := range map[int]time.Duration{0: 600, 1: 1100, 6: 3600, 50: 3600} {
-		if got := backoff.Delay(fancy, RetryState{TransientConflictRetriedCount: conflicts}, TransientConflict, highest); got != want*time.Second {
-			t.Errorf("after %d conflicts: got %v", conflicts, got)
-		}
+		state := RetryState{TransientConflictRetriedCount: conflicts}
+		must.Equal(t, "the longest delay", backoff.Delay(fancy, state, TransientConflict, highest), want*time.Second)
 	}
-	if backoff.Delay(RetryPolicy{}, RetryState{}, TransientConflict, highest)+backoff.Delay(fancy, RetryState{}, TransientNormal, highest) != 0 {
-		t.Error("only a conflict under the fancy policy may wait")
-	}
+	must.Equal(t, "a conflict under the plain policy", backoff.Delay(RetryPolicy{}, RetryState{}, TransientConflict, highest), 0)
+	must.Equal(t, "another exit under the fancy policy", backoff.Delay(fancy, RetryState{}, TransientNormal, highest), 0)
 }
 
 func TestCompletion(t *testing.T) {
@@ -57,8 +57,6 @@ func TestCompletion(t *testing.T) {
 		{"a success looks only at successes", both, Succeeded, 9, 2, false},
 		{"null disables", CompletionPolicy{}, UnknownExit, 9, 9, false},
 	} {
-		if got := test.policy.Reached(test.exit, test.failed, test.succeeded); got != test.want {
-			t.Errorf("%s: got %t", test.name, got)
-		}
+		must.Equal(t, test.name, test.policy.Reached(test.exit, test.failed, test.succeeded), test.want)
 	}
 }

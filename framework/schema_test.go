@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"os"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestCheckedInSchemaIsCurrent(t *testing.T) {
@@ -25,8 +27,6 @@ func TestSchemaFollowsTheRules(t *testing.T) {
 		role + ".properties.applicationCompletionPolicy.properties.minFailedTaskCount.default": `1`,
 		role + ".properties.taskService.properties.resource.properties.memoryMB.type":          `["integer","string"]`,
 	} {
-		if got := jsonAt(t, json.RawMessage(Schema()), path); got != want {
-			t.Errorf("%s is %s, want %s", path, got, want)
-		}
+		must.Equal(t, path, jsonAt(t, json.RawMessage(Schema()), path), want)
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestEveryFieldOfSecondsTakesATime(t *testing.T) {
@@ -22,9 +24,7 @@ func TestTimesAreStoredAsWholeSeconds(t *testing.T) {
 		"maxRunTimeSec", "SERVICE.stopGraceSec", "ROLE.rollingUpdate.timeoutSec", "PLATFORM.taskServiceHealthCheck.delaySeconds",
 	} {
 		descriptor := decoded[Descriptor](t, descriptorWith(path, `"1h30"`), JSON)
-		if got := jsonAt(t, descriptor, path); got != "5400" {
-			t.Errorf("%s is stored as %s", path, got)
-		}
+		must.Equal(t, path, jsonAt(t, descriptor, path), "5400")
 	}
 }
 
@@ -54,8 +54,6 @@ func TestTimesInYAML(t *testing.T) {
 		if err != nil {
 			got = err.Error()
 		}
-		if got != want {
-			t.Errorf("%s: got %s, want %s", value, got, want)
-		}
+		must.Equal(t, value, got, want)
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestMain(m *testing.M) {
@@ -46,9 +48,7 @@ func TestGPUSetAgainstLists(t *testing.T) {
 			"FirstGPUs": slices.Equal(FirstGPUs(n).Indexes(), where(n, func(int) bool { return true })),
 			"JSON":      json.Unmarshal(text, &decoded) == nil && decoded == a,
 		} {
-			if !holds {
-				t.Errorf("%s is wrong", name)
-			}
+			must.Equal(t, name+" is right", holds, true)
 		}
 	})
 }
@@ -80,18 +80,14 @@ func TestPortSetAgainstLists(t *testing.T) {
 			"Overlaps":  a.Overlaps(b) == !a.Intersect(b).IsZero(),
 			"text":      decoded.UnmarshalText([]byte(a.String())) == nil && decoded.Equal(a),
 		} {
-			if !holds {
-				t.Errorf("%s is wrong", name)
-			}
+			must.Equal(t, name+" is right", holds, true)
 		}
 	})
 }
 
 func TestAssignPutsFixedLabelsFirst(t *testing.T) {
 	defs := PortDefinitions{{"z", 0, 2}, {"web", 80, 2}, {"a", 0, 1}}
-	if got, want := defs.Assign(PortsOf(70, 80, 81, 4000, 4002)).String(), "web:80,81;z:70,4000;a:4002;"; got != want {
-		t.Errorf("got %s, want %s", got, want)
-	}
+	must.Equal(t, "the ports", defs.Assign(PortsOf(70, 80, 81, 4000, 4002)).String(), "web:80,81;z:70,4000;a:4002;")
 }
 
 func TestAssignDealsEachDynamicPortOnce(t *testing.T) {
@@ -112,9 +108,7 @@ func TestAssignDealsEachDynamicPortOnce(t *testing.T) {
 				dealt = append(dealt, ports...)
 			}
 		}
-		if !slices.Equal(dealt, dynamic) {
-			t.Fatalf("dealt %v of %v", dealt, dynamic)
-		}
+		must.Match(t, "the ports dealt", dealt, dynamic)
 	})
 }
 

@@ -25,9 +25,7 @@ func TestParseSource(t *testing.T) {
 		"upload:///" + hash + "/a.zip/#py":       {Kind: UploadSource, SHA256: hash, Name: "py", RealName: "a.zip"},
 	} {
 		want.Location = strings.Trim(strings.TrimRight(location, " /"), " ")
-		if got, err := ParseSource(location); got != want {
-			t.Errorf("%q: got %+v, %v", location, got, err)
-		}
+		must.Equal(t, location, must.Get(ParseSource(location))(t), want)
 	}
 	for _, location := range []string{"", "/", "a/..", "hdfs://nn", "file://x/y", "s3://b/k", "http://h/a/%2e%2e", "upload:///abc/x", "upload:///" + hash + "/a/b", "a\x00", "http://h/a#..", "http://h/a#b/c"} {
 		if got, err := ParseSource(location); err == nil {
@@ -46,9 +44,7 @@ func TestAliased(t *testing.T) {
 		if aliased, ok := source.Aliased(); ok {
 			got = aliased.Path + " " + aliased.RealName + " " + aliased.Name
 		}
-		if got != want {
-			t.Errorf("%s: got %q, want %q", location, got, want)
-		}
+		must.Equal(t, location, got, want)
 	}
 }
 

@@ -12,8 +12,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/heddle/heddle/internal/base/archive"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
@@ -50,8 +48,7 @@ func git(t testing.TB, dir string, args ...string) string {
 	if _, err := exec.LookPath("git"); err != nil {
 		shareddata.Missing(t, "git is not installed")
 	}
-	output := must.Get(exec.Command("git", append([]string{"-C", dir}, args...)...).Output())(t)
-	return string(output)
+	return string(must.Get(exec.Command("git", append([]string{"-C", dir}, args...)...).Output())(t))
 }
 
 func randomPatterns(random *rand.Rand) string {
@@ -90,10 +87,7 @@ func TestIgnoreFilesMatchAsGitDoes(t *testing.T) {
 		writeFiles(t, dir, patterns)
 		listed := git(t, dir, "-c", "core.ignoreCase=false", "ls-files", "-z", "--others", "--exclude-per-directory="+ignoreFile)
 		want := slices.DeleteFunc(strings.Split(listed, "\x00"), func(name string) bool { return name == "" || filepath.Base(name) == ignoreFile })
-		got := must.Get(shippedFiles(t, dir))(t)
-		if !slices.Equal(want, got) {
-			t.Fatalf("with %q (-git +shipped):\n%s", patterns, cmp.Diff(want, got))
-		}
+		must.Match(t, fmt.Sprintf("what is shipped with %q", patterns), must.Get(shippedFiles(t, dir))(t), want)
 	}
 }
 
@@ -101,10 +95,7 @@ func TestIgnoreFilesFromWindows(t *testing.T) {
 	dir := t.TempDir()
 	for _, text := range texttest.Marked("clé\r\n") {
 		writeFiles(t, dir, map[string]string{ignoreFile: text, "clé": "", "code": ""})
-		got, err := shippedFiles(t, dir)
-		if !slices.Equal(got, []string{"code"}) {
-			t.Errorf("%q: shipped %q, %v", text, got, err)
-		}
+		must.Equal(t, fmt.Sprintf("what is shipped with %q", text), must.Get(shippedFiles(t, dir))(t), []string{"code"})
 	}
 	for text, advice := range map[string]string{texttest.Unmarked("clé"): "as UTF-8", "cl\xe9": "as UTF-8", "clé\rcode\r": "with LF"} {
 		writeFiles(t, dir, map[string]string{ignoreFile: text})
@@ -137,10 +128,7 @@ func TestWhichDotEnvIsShipped(t *testing.T) {
 				if !hasGit {
 					t.Setenv("PATH", "")
 				}
-				got, err := shippedFiles(t, dir+"/p")
-				if strings.Join(got, " ") != test.want {
-					t.Errorf("shipped %q, %v; want %s", got, err, test.want)
-				}
+				must.Equal(t, "what is shipped", must.Get(shippedFiles(t, dir+"/p"))(t), strings.Fields(test.want))
 			})
 		}
 	}

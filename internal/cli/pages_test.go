@@ -52,9 +52,7 @@ func TestTheQueuesPage(t *testing.T) {
 		}
 		delete(want, args[0])
 	}
-	if len(want) > 0 {
-		t.Errorf("the page no longer shows %v", want)
-	}
+	must.Match(t, "what the page no longer shows", want, nil)
 }
 
 func TestThePlacementPageShowsRealOutput(t *testing.T) {
@@ -63,9 +61,7 @@ func TestThePlacementPageShowsRealOutput(t *testing.T) {
 	for _, example := range shown {
 		args := strings.Fields(example[1])
 		args[slices.Index(args, "dgx1.txt")] = topology
-		if got := strings.TrimSpace(box.Output(args...)); got != example[2] {
-			t.Errorf("heddle %s printed %q, not %q", example[1], got, example[2])
-		}
+		must.Equal(t, "heddle "+example[1], strings.TrimSpace(box.Output(args...)), example[2])
 	}
 	if len(shown) == 0 {
 		t.Error("found no example")

@@ -3,6 +3,7 @@ package cli
 import (
 	"testing"
 
+	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -19,8 +20,6 @@ func TestOnlyAQueueThatIsOwedMoreWaitsBelowItsShare(t *testing.T) {
 		"only memory is shared out": {yarn.Queue{Used: tasks(2), Demand: tasks(3), Share: memoryOnly}, true},
 		"it is at its maximum":      {yarn.Queue{Used: tasks(2), Demand: tasks(3), Share: memoryOnly, Max: share}, false},
 	} {
-		if got := waitsBelowShare(test.queue); got != test.want {
-			t.Errorf("%s: got %t", name, got)
-		}
+		must.Equal(t, name, waitsBelowShare(test.queue), test.want)
 	}
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -19,8 +18,7 @@ import (
 // localServer is the process id of the data folder's server.
 func localServer(t *testing.T, box *harness.Sandbox) int {
 	text := must.Get(os.ReadFile(filepath.Join(box.Dir, "data", "lock")))(t)
-	pid := must.Get(strconv.Atoi(strings.TrimSpace(string(text))))(t)
-	return pid
+	return must.Get(strconv.Atoi(strings.TrimSpace(string(text))))(t)
 }
 
 func localSandbox(t *testing.T) *harness.Sandbox {
@@ -28,6 +26,13 @@ func localSandbox(t *testing.T) *harness.Sandbox {
 	box := harness.NewSandbox(t)
 	box.Env = append(box.Env, "HEDDLE_DATA_DIR="+filepath.Join(box.Dir, "data"))
 	return box
+}
+
+func awaitResult(t *testing.T, run *harness.Command, code int, stdout string) {
+	t.Helper()
+	if result := run.Wait(); result.Code != code || result.Stdout != stdout {
+		t.Errorf("got %v", result)
+	}
 }
 
 const twoSteps = "echo first; until [ -e go ]; do sleep 0.05; done; echo second"
@@ -38,9 +43,7 @@ func TestInterruptStopsTheJobAndLeavesNoProcess(t *testing.T) {
 	run.AwaitOutput("ready\n")
 	processes := append(box.ContainerPIDs(), localServer(t, box))
 	run.Interrupt()
-	if result := run.Wait(); result.Code != exitInterrupted || result.Stdout != "ready\nsaved\n" {
-		t.Errorf("got %v", result)
-	}
+	awaitResult(t, run, exitInterrupted, "ready\nsaved\n")
 	harness.AwaitGone(t, processes...)
 }
 
@@ -58,11 +61,7 @@ func TestCommandsShareOneServerAndItsGPUs(t *testing.T) {
 	for _, run := range runs {
 		all += run.Wait().Stdout
 	}
-	for gpu := range 3 {
-		if !strings.Contains(all, fmt.Sprintf("gpu %d\n", gpu)) {
-			t.Errorf("no job had GPU %d:\n%s", gpu, all)
-		}
-	}
+	must.Contain(t, all, "gpu 0\n", "gpu 1\n", "gpu 2\n")
 }
 
 func TestRunOutlastsItsBackgroundServer(t *testing.T) {
@@ -71,9 +70,7 @@ func TestRunOutlastsItsBackgroundServer(t *testing.T) {
 	run.AwaitOutput("first\n")
 	harness.Signal(t, localServer(t, box), syscall.SIGKILL)
 	box.WriteFile("go", "")
-	if result := run.Wait(); result.Code != 0 || result.Stdout != "first\nsecond\n" {
-		t.Errorf("got %v", result)
-	}
+	awaitResult(t, run, 0, "first\nsecond\n")
 }
 
 func TestAKilledServerComesBackWithItsNodes(t *testing.T) {
@@ -102,18 +99,13 @@ func TestRunReattachesToARestartedServer(t *testing.T) {
 	}
 	server.WriteFile("go", "")
 	server.Start()
-	if result := run.Wait(); result.Code != 0 || result.Stdout != "first\nsecond\n" {
-		t.Errorf("got %v", result)
-	}
+	awaitResult(t, run, 0, "first\nsecond\n")
 }
 
 func TestServeTakesOverFromABackgroundServer(t *testing.T) {
 	box := localSandbox(t)
 	box.Spawn("serve", "--listen=127.0.0.1:0", "--idle-exit=1h")
-	must.Eventually(t, "the background server", func() bool {
-		_, err := os.Stat(filepath.Join(box.Dir, "data", startupFile))
-		return err == nil
-	})
+	must.Eventually(t, "the background server", func() bool { return exists(filepath.Join(box.Dir, "data", startupFile)) })
 	serve := box.Spawn("serve", "--listen=127.0.0.1:0")
 	serve.AwaitOutput("Serving")
 	if second := box.Run("serve", "--listen=127.0.0.1:0"); second.Code != exitFailure || !strings.Contains(second.Stderr, "another server") || !serve.Running() {

@@ -8,14 +8,13 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/heddle/heddle/client"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestShellJoinKeepsEveryArgument(t *testing.T) {
 	words := []string{"", " ", "a b", "it's", `"$(id)"`, "*", "~", "a\nb", `\`, "{a,b}", "#", "é", "a=b", "!"}
-	out, err := exec.Command("bash", "-c", shellJoin(append([]string{"printf", `%s\0`}, words...))).Output()
-	if want := strings.Join(words, "\x00") + "\x00"; err != nil || string(out) != want {
-		t.Errorf("bash saw %q, want %q (%v)", out, want, err)
-	}
+	out := must.Get(exec.Command("bash", "-c", shellJoin(append([]string{"printf", `%s\0`}, words...))).Output())(t)
+	must.Equal(t, "what bash saw", string(out), strings.Join(words, "\x00")+"\x00")
 }
 
 func TestMergedLinesDoNotDependOnChunks(t *testing.T) {
@@ -33,9 +32,8 @@ func TestMergedLinesDoNotDependOnChunks(t *testing.T) {
 			}
 			return chunk, nil
 		}, true)
-		if err != nil || got.String() != want.String() {
-			t.Errorf("got %q, want %q (%v)", got.String(), want.String(), err)
-		}
+		must.Succeed(t, err)
+		must.Equal(t, "the lines", got.String(), want.String())
 	})
 }
 
@@ -43,15 +41,11 @@ func TestAProgressBarShowsItsLastDrawing(t *testing.T) {
 	var log logStream
 	got := log.lines(prefixed("> "), []byte("windows\r\n1%\r2%\r3"), false)
 	got = append(got, log.lines(prefixed("> "), []byte("%\rdone\n"), false)...)
-	if want := "> windows\n> 2%\n> done\n"; string(got) != want {
-		t.Errorf("got %q, want %q", got, want)
-	}
+	must.Equal(t, "the lines", string(got), "> windows\n> 2%\n> done\n")
 }
 
 func TestTablesCannotSteerTheTerminal(t *testing.T) {
 	rows := newTable("A", "B")
 	rows.add("\x1b[2Jx\ny", "")
-	if got, want := rows.render(&stream{}), "A        B\n\ufffd[2Jx y  -\n"; got != want {
-		t.Errorf("got %q, want %q", got, want)
-	}
+	must.Equal(t, "the table", rows.render(&stream{}), "A        B\n\ufffd[2Jx y  -\n")
 }

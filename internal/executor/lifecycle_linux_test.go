@@ -136,9 +136,7 @@ func TestSIGTERMIsPassedOnAndNotReported(t *testing.T) {
 	must.Equal(t, "status", c.Wait(), 143)
 	must.Equal(t, "stdout", c.Log("stdout"), "up\nterm\n")
 	for _, report := range c.Reports() {
-		if report.Exit != nil {
-			t.Errorf("reported %+v", *report.Exit)
-		}
+		must.Equal(t, "the reported exit", report.Exit, nil)
 	}
 }
 
@@ -192,9 +190,8 @@ func TestStopAtTheBarrierStartsNothing(t *testing.T) {
 	c.AwaitPhase(0, protocol.Prepared)
 	c.Order(protocol.Order{Want: protocol.Stop, Grace: longGrace})
 	must.Equal(t, "cause", c.AwaitExit(0).Cause, protocol.Stopped)
-	if _, err := os.Stat(filepath.Join(c.Dir, "started")); err == nil {
-		t.Error("the command ran")
-	}
+	_, err := os.Stat(filepath.Join(c.Dir, "started"))
+	must.Match(t, "the command's file", err, os.ErrNotExist)
 }
 
 func TestOutputIsBoundedAndItsTailReported(t *testing.T) {

@@ -41,8 +41,7 @@ const (
 
 func start(t *testing.T, env ...string) *executortest.Container {
 	t.Helper()
-	binary := must.Get(os.Executable())(t)
-	return executortest.Start(t, binary, env...)
+	return executortest.Start(t, must.Get(os.Executable())(t), env...)
 }
 
 // succeed runs a command that must succeed, and returns its stdout.
@@ -75,9 +74,7 @@ func write(t *testing.T, path, content string) string {
 func TestRunByHandSaysWhoStartsIt(t *testing.T) {
 	for _, command := range []string{"executor", "keeper"} {
 		text, err := exec.Command(os.Args[0], command).CombinedOutput()
-		if err == nil {
-			t.Errorf("%s succeeded", command)
-		}
+		must.Equal(t, command+" fails", err != nil, true)
 		must.Contain(t, string(text), "starts this command")
 	}
 }

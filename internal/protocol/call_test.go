@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestATasksSecretWorksOnlyForItsOwnContainer(t *testing.T) {
@@ -13,9 +15,8 @@ func TestATasksSecretWorksOnlyForItsOwnContainer(t *testing.T) {
 	defer master.Close()
 
 	var reply string
-	if err := Call(t.Context(), master.Client(), master.URL, "one", TaskSecret(app, "one"), " called", &reply); err != nil || reply != "one called" {
-		t.Errorf("a task's own call gave %q, %v", reply, err)
-	}
+	must.Succeed(t, Call(t.Context(), master.Client(), master.URL, "one", TaskSecret(app, "one"), " called", &reply))
+	must.Equal(t, "the reply", reply, "one called")
 	if err := Call(t.Context(), master.Client(), master.URL, "two", TaskSecret(app, "one"), "", &reply); err == nil {
 		t.Error("a task called in another's name")
 	}

@@ -80,9 +80,7 @@ func TestAnAMFetchesItsBinaryFromTheFirstServerThatHasIt(t *testing.T) {
 			checkLaunch(t, FetchingMasterCommand(sum, int64(len(binary)), test.servers), t.TempDir(), "stdout", test.want, "CONTAINER_ID="+test.container)
 		})
 	}
-	if command := FetchingMasterCommand(sum, 1, []string{"https://secure", "http://odd/$(id)"}); command != "" {
-		t.Errorf("with no usable server the command is %s", command)
-	}
+	must.Equal(t, "the command with no usable server", FetchingMasterCommand(sum, 1, []string{"https://secure", "http://odd/$(id)"}), "")
 }
 
 func TestANodeFetchesAndChecksTheBinaryOnceWithTheToolsThatItHas(t *testing.T) {

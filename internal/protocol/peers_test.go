@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func manyPeers(count int) (peers Peers) {
@@ -20,10 +20,7 @@ func manyPeers(count int) (peers Peers) {
 func TestPeersSurviveTheWire(t *testing.T) {
 	for _, peers := range []Peers{{}, manyPeers(1000), {Tasks: []Peer{{Role: "two\nlines", Host: "n1"}}}} {
 		sent := peers.Files()
-		got, err := UnpackPeers(sent.Pack())
-		if difference := cmp.Diff(fmt.Sprintf("%s", sent), fmt.Sprintf("%s", got)); err != nil || difference != "" {
-			t.Errorf("%v\n%s", err, difference)
-		}
+		must.Match(t, "the files", must.Get(UnpackPeers(sent.Pack()))(t), sent)
 	}
 }
 
@@ -38,9 +35,7 @@ func TestTheVersionOfPeersFollowsFromTheirContent(t *testing.T) {
 	restarted := manyPeers(3)
 	restarted.RestartCount++
 	version := manyPeers(3).Files().Version
-	if again := manyPeers(3).Files().Version; again != version {
-		t.Errorf("one list has the versions %s and %s", version, again)
-	}
+	must.Equal(t, "the same list's version", manyPeers(3).Files().Version, version)
 	for _, other := range []Peers{manyPeers(2), restarted} {
 		if other.Files().Version == version {
 			t.Errorf("%+v has the version of another list", other)

@@ -1,6 +1,7 @@
 package runtimes
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"testing/fstest"
@@ -55,9 +56,7 @@ func TestWhoGetsARank(t *testing.T) {
 		{framework.TensorFlow, []string{"trainer"}, []string{"trainer"}},
 		{"", []string{"worker"}, nil},
 	} {
-		if got := planOf(test.runtime, test.roles...).Gang.Members; !slices.Equal(got, test.want) {
-			t.Errorf("%s with %v ranks %v, want %v", test.runtime, test.roles, got, test.want)
-		}
+		must.Match(t, fmt.Sprint(test.runtime, test.roles), planOf(test.runtime, test.roles...).Gang.Members, test.want)
 	}
 }
 
@@ -77,9 +76,7 @@ func TestAnEvaluatorIsListedOnlyToItself(t *testing.T) {
 		`{"cluster":{"worker":["192.0.2.1:1"]},"task":{"type":"worker","index":0}}`,
 		`{"cluster":{"evaluator":["[2001:db8::2]:2"],"worker":["192.0.2.1:1"]},"task":{"type":"evaluator","index":0}}`,
 	} {
-		if got := table.Variables(rank, 0)["TF_CONFIG"]; got != want {
-			t.Errorf("rank %d gets %s, want %s", rank, got, want)
-		}
+		must.Equal(t, "TF_CONFIG", table.Variables(rank, 0)["TF_CONFIG"], want)
 	}
 }
 
@@ -99,18 +96,14 @@ func TestProcessesAreRankedTaskByTask(t *testing.T) {
 	} {
 		got := planOf(runtime, "chief", "worker").Table("id", members).Variables(1, 1)
 		for name, value := range want {
-			if got[name] != value {
-				t.Errorf("%s: %s is %q, want %q", runtime, name, got[name], value)
-			}
+			must.Equal(t, name, got[name], value)
 		}
 	}
 }
 
 func TestALoneJAXProcessGetsAllItsGPUs(t *testing.T) {
 	table := planOf(framework.JAX, "worker").Table("id", []Member{{Role: "worker", Processes: 1, GPUs: 3}})
-	if got := table.Defaults(0)["JAX_LOCAL_DEVICE_IDS"]; got != "0,1,2" {
-		t.Errorf("it gets the devices %q", got)
-	}
+	must.Equal(t, "the devices", table.Defaults(0)["JAX_LOCAL_DEVICE_IDS"], "0,1,2")
 }
 
 func TestEveryGPUGoesToAProcess(t *testing.T) {
@@ -145,8 +138,6 @@ func TestLaunchedProcesses(t *testing.T) {
 		"torchrun --nproc-per-node 16 --tee 3 train.py": 16,
 	} {
 		service := framework.TaskService{EntryPoint: command, Resource: framework.Resource{GPUNumber: 8}}
-		if got := planOf("").LaunchedProcesses(&service); got != want {
-			t.Errorf("%s starts %d processes, want %d", command, got, want)
-		}
+		must.Equal(t, command, planOf("").LaunchedProcesses(&service), want)
 	}
 }

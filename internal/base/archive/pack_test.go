@@ -32,19 +32,14 @@ func TestPackAndUnpack(t *testing.T) {
 	parent := must.Get(unpack(t, pack(t, project(t), PackOptions{Skip: skipGit}), Limits{}))(t)
 	checkTree(t, parent+"/in", tree{"train.py": "code", "bin": "/", "bin/run": "#!", "empty": "/", "data": "-> bin/run"})
 	for name, want := range map[string]fs.FileMode{"bin/run": 0o755, "train.py": 0o644} {
-		info := must.Get(os.Stat(parent + "/in/" + name))(t)
-		if info.Mode() != want {
-			t.Errorf("%s has mode %v, want %v", name, info.Mode(), want)
-		}
+		must.Equal(t, "the mode of "+name, must.Get(os.Stat(parent+"/in/"+name))(t).Mode(), want)
 	}
 }
 
 func TestOnlyContentChangesThePackedBytes(t *testing.T) {
 	first, dir := pack(t, project(t), PackOptions{}), project(t)
 	must.Succeed(t, os.Chtimes(dir+"/train.py", time.Now(), time.Now()))
-	if !bytes.Equal(first, pack(t, dir, PackOptions{})) {
-		t.Error("a copy with other times is packed differently")
-	}
+	must.Equal(t, "a copy with other times", pack(t, dir, PackOptions{}), first)
 	must.Succeed(t, os.WriteFile(dir+"/train.py", []byte("edit"), 0o644))
 	if bytes.Equal(first, pack(t, dir, PackOptions{})) {
 		t.Error("an edit is not packed")

@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -98,10 +97,7 @@ func TestANodeWithNoPrograms(t *testing.T) {
 	t.Setenv("PATH", "")
 	must.Succeed(t, Unpack(t.Context(), dir+"/xz.tar", dir+"/out", Limits{}))
 	checkTree(t, dir+"/out", tree{"f": "x\n"})
-	err := Unpack(t.Context(), dir+"/lzip.tar", dir+"/out", Limits{})
-	if err == nil || !strings.Contains(err.Error(), "needs the program lzip") {
-		t.Errorf("got %v", err)
-	}
+	must.Contain(t, fmt.Sprint(Unpack(t.Context(), dir+"/lzip.tar", dir+"/out", Limits{})), "needs the program lzip")
 }
 
 func TestDamageIsFoundInEveryCompression(t *testing.T) {
@@ -135,9 +131,6 @@ func FuzzDeflate64(f *testing.F) {
 		must.Succeed(t, err)
 		must.Get(writer.Write(text.Bytes()))(t)
 		must.Succeed(t, writer.Close())
-		got, err := io.ReadAll(newDeflate64(&packed))
-		if err != nil || !bytes.Equal(got, text.Bytes()) {
-			t.Errorf("got %d of %d bytes, and %v", len(got), text.Len(), err)
-		}
+		must.Equal(t, "the text", string(must.Get(io.ReadAll(newDeflate64(&packed)))(t)), text.String())
 	})
 }

@@ -119,9 +119,8 @@ func TestLimits(t *testing.T) {
 func TestImpliedFoldersCountAsEntries(t *testing.T) {
 	must.Get(unpack(t, tarOf(t, file("a/b/c", ""), file("a/b/d", "")), Limits{Entries: 4}))(t)
 	for _, deep := range []member{file("a/b/c/d/e", ""), folder("a/b/c/d/e")} {
-		if _, err := unpack(t, tarOf(t, deep), Limits{Entries: 4}); !errors.Is(err, ErrTooLarge) {
-			t.Errorf("%s: got %v, want too large", deep.name, err)
-		}
+		_, err := unpack(t, tarOf(t, deep), Limits{Entries: 4})
+		must.Match(t, deep.name, err, ErrTooLarge)
 	}
 }
 
@@ -147,9 +146,8 @@ func TestDamageIsFound(t *testing.T) {
 		"a name too long":         tarOf(t, file(strings.Repeat("n", 300), "")),
 		"a path too long":         tarOf(t, file(strings.Repeat("d/", 3000)+"f", "")),
 	} {
-		if _, err := unpack(t, data, Limits{}); !errors.Is(err, ErrInvalid) {
-			t.Errorf("%s: got %v, want an invalid archive", name, err)
-		}
+		_, err := unpack(t, data, Limits{})
+		must.Match(t, name, err, ErrInvalid)
 	}
 }
 

@@ -1,9 +1,12 @@
 package syntax
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 var spellings = map[time.Duration][]string{
@@ -30,9 +33,8 @@ func TestSpellingsOfATime(t *testing.T) {
 	for want, texts := range spellings {
 		for _, text := range texts {
 			got, err := ParseDuration(text)
-			if err != nil || got != want {
-				t.Errorf("%q is %v, want %v: %v", text, got, want, err)
-			}
+			must.Match(t, text, err, nil)
+			must.Equal(t, text, got, want)
 		}
 	}
 }
@@ -53,9 +55,7 @@ func TestRefusedTimesNameTheCause(t *testing.T) {
 	} {
 		for _, text := range texts {
 			got, err := ParseDuration(text)
-			if err == nil || !strings.Contains(err.Error(), want) {
-				t.Errorf("%q gives %v and %v, want %q", text, got, err, want)
-			}
+			must.Contain(t, fmt.Sprintf("%q gives %v and %v", text, got, err), want)
 		}
 	}
 }
@@ -81,9 +81,6 @@ func FuzzParseDuration(f *testing.F) {
 		if got < 0 && !strings.HasPrefix(strings.TrimSpace(text), "-") {
 			t.Fatalf("got the negative %v", got)
 		}
-		again, err := ParseDuration(got.String())
-		if err != nil || again != got {
-			t.Fatalf("%v is read back as %v: %v", got, again, err)
-		}
+		must.Equal(t, "the time read back", must.Get(ParseDuration(got.String()))(t), got)
 	})
 }

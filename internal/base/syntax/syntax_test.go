@@ -45,12 +45,8 @@ func TestSpellingsOfOneDocument(t *testing.T) {
 	}
 	maps.Copy(spellings, texttest.Marked(asJSON))
 	for name, text := range spellings {
-		document, err := Parse([]byte(text), Any, anyTree)
-		if err != nil {
-			t.Errorf("%s: %v", name, err)
-		} else if got, want := outline(document.Root), `(a@1="é/😀" b@2=(1.10 true null))`; got != want {
-			t.Errorf("%s: got %s, want %s", name, got, want)
-		}
+		document := must.Get(Parse([]byte(text), Any, anyTree))(t)
+		must.Equal(t, name, outline(document.Root), `(a@1="é/😀" b@2=(1.10 true null))`)
 	}
 }
 
@@ -62,11 +58,7 @@ func TestYAMLFeatures(t *testing.T) {
 		"- a - a\n- b\n  c - d\n- e":                                   `("a - a" "b c - d" "e")`,
 		`"<<": x`:                                                      `(<<@1="x")`,
 	} {
-		if document, err := Parse([]byte(text), YAML, anyTree); err != nil {
-			t.Errorf("%q: %v", text, err)
-		} else if got := outline(document.Root); got != want {
-			t.Errorf("%q: got %s, want %s", text, got, want)
-		}
+		must.Equal(t, text, outline(must.Get(Parse([]byte(text), YAML, anyTree))(t).Root), want)
 	}
 }
 
@@ -109,9 +101,8 @@ func TestRefusals(t *testing.T) {
 		{"large YAML", strings.Repeat("#", maxYAMLBytes+1), Any, "limit of 1 MiB"},
 		{"large JSON", strings.Repeat(" ", MaxBytes+1), JSON, "limit of 8 MiB"},
 	} {
-		if _, err := Parse([]byte(test.text), test.format, anyTree); err == nil || !strings.Contains(err.Error(), test.want) {
-			t.Errorf("%s: got %v, want %q", test.name, err, test.want)
-		}
+		_, err := Parse([]byte(test.text), test.format, anyTree)
+		must.Contain(t, fmt.Sprintf("%s: %v", test.name, err), test.want)
 	}
 }
 
@@ -120,9 +111,7 @@ func TestNearest(t *testing.T) {
 	for key, want := range map[string]string{
 		"gpuNumbr": "gpuNumber", "cpu_number": "cpuNumber", "memory": "memoryMB", "ports": "portDefinitions", "image": "", "": "",
 	} {
-		if got := Nearest(key, known); got != want {
-			t.Errorf("Nearest(%q) = %q, want %q", key, got, want)
-		}
+		must.Equal(t, "the nearest to "+key, Nearest(key, known), want)
 	}
 }
 
@@ -165,8 +154,6 @@ func FuzzParse(f *testing.F) {
 		decoder.UseNumber()
 		must.Succeed(t, decoder.Decode(&twin))
 		got, _ := json.Marshal(plain(document.Root))
-		if want, _ := json.Marshal(twin); string(got) != string(want) {
-			t.Errorf("got %s, want %s", got, want)
-		}
+		must.Equal(t, "JSON", string(got), string(must.Get(json.Marshal(twin))(t)))
 	})
 }

@@ -3,7 +3,6 @@ package tasklog
 import (
 	"bytes"
 	"context"
-	"errors"
 	"flag"
 	"os"
 	"path/filepath"
@@ -88,12 +87,9 @@ func TestCrashLoopLeavesFewFiles(t *testing.T) {
 		write(t, w, "x")
 	}
 	must.Succeed(t, w.Close())
-	if kept := keptBytes(t, dir); kept != maxFiles {
-		t.Errorf("%d files are kept", kept)
-	}
-	if _, err := Tail(t.Context(), Dir(dir), 0, Stdout, 1); !errors.Is(err, ErrNoOutput) {
-		t.Errorf("the first run gives %v", err)
-	}
+	must.Equal(t, "files kept", keptBytes(t, dir), maxFiles)
+	_, err := Tail(t.Context(), Dir(dir), 0, Stdout, 1)
+	must.Match(t, "the first run's error", err, ErrNoOutput)
 }
 
 func TestWritingGoesOnAfterAnError(t *testing.T) {
@@ -108,9 +104,7 @@ func TestWritingGoesOnAfterAnError(t *testing.T) {
 	must.Succeed(t, os.Remove(obstacle))
 	write(t, w, " more")
 	must.Succeed(t, w.Close())
-	if chunk, err := Read(t.Context(), Dir(dir), 0, Stdout, 0, 100); string(chunk.Data) != "kept more" {
-		t.Errorf("read %q: %v", chunk.Data, err)
-	}
+	must.Equal(t, "the stream", string(must.Get(Read(t.Context(), Dir(dir), 0, Stdout, 0, 100))(t).Data), "kept more")
 }
 
 // rotating is a folder in which more is written between a listing and a read.
@@ -135,9 +129,8 @@ func TestReadSurvivesRotation(t *testing.T) {
 		write(t, w, strings.Repeat(".", 50)+"new")
 		must.Succeed(t, w.Close())
 	}}, 0, Stdout, 3)
-	if string(chunk.Data) != "new" {
-		t.Errorf("read %q: %v", chunk.Data, err)
-	}
+	must.Succeed(t, err)
+	must.Equal(t, "the tail", string(chunk.Data), "new")
 }
 
 func TestOnlyARunsOwnFilesAreItsSegments(t *testing.T) {
@@ -146,8 +139,7 @@ func TestOnlyARunsOwnFilesAreItsSegments(t *testing.T) {
 		"stdout": false, "stdout.run10": false, "stdout.run10.at64": false, "stderr.run1": false, "64": false,
 		"stdout.run1.at0": false, "stdout.run1.at064": false, "stdout.run1.at-1": false, "stdout.run1.at9223372036854775807": false,
 	} {
-		if _, got := segmentStart(name, 1, Stdout); got != want {
-			t.Errorf("%s is a segment: %v", name, got)
-		}
+		_, got := segmentStart(name, 1, Stdout)
+		must.Equal(t, name+" is a segment", got, want)
 	}
 }

@@ -3,6 +3,7 @@ package cache
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -29,12 +30,7 @@ func filled(t *testing.T, store Store, key string, bytes int, hours time.Duratio
 
 func keysAfterSweep(t *testing.T, store Store) string {
 	must.Succeed(t, store.Sweep())
-	entries := must.Get(os.ReadDir(store.Dir))(t)
-	var keys []string
-	for _, entry := range entries {
-		keys = append(keys, entry.Name())
-	}
-	return strings.Join(keys, " ")
+	return strings.Join(must.Get(fs.Glob(os.DirFS(store.Dir), "*"))(t), " ")
 }
 
 func TestSweep(t *testing.T) {
@@ -44,23 +40,15 @@ func TestSweep(t *testing.T) {
 	filled(t, store, "reused", 100<<10, 3).Close()
 	inUse := filled(t, store, "in-use", 100<<10, 200)
 	for _, key := range []string{"reused", "killed"} {
-		entry := must.Get(store.Open(t.Context(), key))(t)
-		entry.Close()
+		must.Get(store.Open(t.Context(), key))(t).Close()
 	}
-	for _, step := range []struct {
-		change func()
-		want   string
-	}{
-		{func() {}, "in-use recent reused"},
-		{inUse.Close, "recent reused"},
-		{func() { store.MaxBytes = 1 }, "reused"},
-		{func() { store.MaxAge = 0 }, ""},
-	} {
-		step.change()
-		if got := keysAfterSweep(t, store); got != step.want {
-			t.Fatalf("kept %q, want %q", got, step.want)
-		}
-	}
+	must.Equal(t, "kept at first", keysAfterSweep(t, store), "in-use recent reused")
+	inUse.Close()
+	must.Equal(t, "kept when none is in use", keysAfterSweep(t, store), "recent reused")
+	store.MaxBytes = 1
+	must.Equal(t, "kept with no room", keysAfterSweep(t, store), "reused")
+	store.MaxAge = 0
+	must.Equal(t, "kept with no MaxAge", keysAfterSweep(t, store), "")
 }
 
 func TestDamageIsNoticed(t *testing.T) {
@@ -84,9 +72,8 @@ func TestAWaitForALockCanBeStopped(t *testing.T) {
 	filled(t, store, "key", 1, 0)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := store.Open(ctx, "key"); !errors.Is(err, context.Canceled) {
-		t.Errorf("got %v", err)
-	}
+	_, err := store.Open(ctx, "key")
+	must.Match(t, "the error", err, context.Canceled)
 }
 
 func TestUsersAndSweepsNeverCollide(t *testing.T) {

@@ -2,7 +2,7 @@ package keeper
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -51,10 +51,7 @@ func start(t *testing.T, k *Keeper, text string, env ...string) script {
 	return script{process, t, output.Name()}
 }
 
-func (s script) output() string {
-	text := must.Get(os.ReadFile(s.path))(s.t)
-	return string(text)
-}
+func (s script) output() string { return string(must.Get(os.ReadFile(s.path))(s.t)) }
 
 func (s script) await(text string) {
 	s.t.Helper()
@@ -65,8 +62,7 @@ func (s script) await(text string) {
 
 func (s script) printedPID() process {
 	s.await("\n")
-	pid := must.Get(strconv.Atoi(strings.TrimSpace(s.output())))(s.t)
-	return process{pid: pid}
+	return process{pid: must.Get(strconv.Atoi(strings.TrimSpace(s.output())))(s.t)}
 }
 
 func TestStatusAndBytes(t *testing.T) {
@@ -78,9 +74,8 @@ func TestStatusAndBytes(t *testing.T) {
 			t.Errorf("%s: got %+v and %q", text, *s.Process, s.output())
 		}
 	}
-	if _, err := k.Start(Command{Args: []string{"/no/such/program"}, Stdout: os.Stdout, Stderr: os.Stderr}); !errors.Is(err, syscall.ENOENT) {
-		t.Errorf("a missing program gives %v", err)
-	}
+	_, err := k.Start(Command{Args: []string{"/no/such/program"}, Stdout: os.Stdout, Stderr: os.Stderr})
+	must.Match[error](t, "the error for a missing program", err, syscall.ENOENT)
 }
 
 const daemon = `(setsid bash -c 'trap "" TERM; echo $$; exec sleep 600' &)`
@@ -103,9 +98,7 @@ func TestDaemonDoesNotOutliveItsKeeper(t *testing.T) {
 				t.Fatal("the daemon has not outlived its command")
 			}
 			end(k)
-			if !stray.hasEnded() {
-				t.Error("the daemon lives")
-			}
+			must.Equal(t, "the daemon has ended", stray.hasEnded(), true)
 		})
 	}
 }
@@ -114,9 +107,7 @@ func TestKillCatchesAProcessThatKeepsForking(t *testing.T) {
 	k := launch(t)
 	start(t, k, `hop() { sleep 600 & [ $1 = 5 ] && echo hopping; [ $1 -lt 200 ] && hop $(($1 + 1)) & }; hop 0`).await("hopping")
 	k.Kill()
-	if left := descendants(k.pid); len(left) > 0 {
-		t.Errorf("%+v are left", left)
-	}
+	must.Match(t, "the processes left", descendants(k.pid), nil)
 }
 
 func TestStacksOfAFrozenPython(t *testing.T) {
@@ -129,17 +120,13 @@ def stuck_in_all_reduce():
     signal.pause()
 stuck_in_all_reduce()' & wait`, FaultHandlerVariable+"=1", "PYTHON="+python)
 	s.await("ready")
-	if k.Suspended() {
-		t.Error("it counts as suspended while it runs")
-	}
+	must.Equal(t, "suspended while it runs", k.Suspended(), false)
 	must.Succeed(t, syscall.Kill(-s.PID, syscall.SIGSTOP))
 	must.Eventually(t, "a suspended process", k.Suspended)
 	var asked []string
 	k.DumpStacks(func(_, _ int, args []string) { asked = append(asked, args[0]) })
 	s.await("in stuck_in_all_reduce")
-	if len(asked) != 1 {
-		t.Errorf("%q were asked for their stacks", asked)
-	}
+	must.Equal(t, fmt.Sprintf("the number asked for their stacks, %q", asked), len(asked), 1)
 }
 
 func TestGPULocks(t *testing.T) {
@@ -158,17 +145,12 @@ func TestGPULocks(t *testing.T) {
 	locks := must.Get(LockGPUs(t.Context(), dir, framework.GPUsOf(1, 63)))(t)
 	must.Succeed(t, k.Hold(locks))
 	locks.Release()
-	if err := try(0, 1); err == nil || !strings.Contains(err.Error(), "GPU 1") {
-		t.Errorf("a GPU that the keeper holds gives %v", err)
-	}
+	must.Contain(t, fmt.Sprint(try(0, 1)), "GPU 1")
 	must.Succeed(t, try(0))
 	k.Close()
 	must.Succeed(t, try(1, 63))
 
 	for path, want := range map[string]fs.FileMode{dir: fs.ModeDir | fs.ModeSticky | 0o777, dir + "/gpu1.lock": 0o444} {
-		info := must.Get(os.Stat(path))(t)
-		if info.Mode() != want {
-			t.Errorf("%s has mode %v, which shuts other users out", path, info.Mode())
-		}
+		must.Equal(t, "the mode that lets other users into "+path, must.Get(os.Stat(path))(t).Mode(), want)
 	}
 }

@@ -120,9 +120,8 @@ func TestTheProgramThatSavesIsSignalledOnce(t *testing.T) {
 		"under a shell with a trap":                {`trap 'echo trapped; exit' TERM; python train.py; echo next`, saved + "trapped\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if got, _ := stopScript(t, test.line, 1); got != test.want {
-				t.Errorf("%s wrote %q, want %q", test.line, got, test.want)
-			}
+			got, _ := stopScript(t, test.line, 1)
+			must.Equal(t, test.line, got, test.want)
 		})
 	}
 }
@@ -147,9 +146,8 @@ ranks = [s.Popen(["python", "train.py"], env=dict(os.environ, SAVING=t, STATUS="
 ranks[0].wait()
 ranks[1].terminate()
 ranks[1].wait()'`
-	if got, _ := stopScript(t, supervise, 2); got != saved+saved {
-		t.Errorf("the ranks wrote %q", got)
-	}
+	got, _ := stopScript(t, supervise, 2)
+	must.Equal(t, "what the ranks wrote", got, saved+saved)
 }
 
 func TestAShellMayBeTheProgramThatSaves(t *testing.T) {
@@ -158,9 +156,8 @@ func TestAShellMayBeTheProgramThatSaves(t *testing.T) {
 		"sleep 600 & server=$!; echo ready; wait",
 		"python cache.py & server=$!; until [ -s cache.pid ]; do sleep 0.01; done; sh -c 'echo ready; sleep 600; echo next'",
 	} {
-		if got, _ := stopScript(t, "exec 2>/dev/null; "+trap+line, 1); got != "saved\n" {
-			t.Errorf("%s wrote %q", line, got)
-		}
+		got, _ := stopScript(t, "exec 2>/dev/null; "+trap+line, 1)
+		must.Equal(t, line, got, "saved\n")
 	}
 }
 
@@ -169,17 +166,13 @@ func TestACheckpointThatIsPipedIsWrittenWhole(t *testing.T) {
 	file := must.Get(os.Open(filepath.Join(dir, "checkpoint.gz")))(t)
 	defer file.Close()
 	unpacked := must.Get(gzip.NewReader(file))(t)
-	text, err := io.ReadAll(unpacked)
-	if err != nil || string(text) != saved {
-		t.Errorf("it holds %q, %v", text, err)
-	}
+	must.Equal(t, "the checkpoint", string(must.Get(io.ReadAll(unpacked))(t)), saved)
 }
 
 func TestWhatCannotSaveIsStoppedWithoutWaiting(t *testing.T) {
 	const wait = "sh -c 'echo ready; exec sleep 600'"
 	for _, line := range []string{wait, wait + "; echo next", wait + " & wait; echo next", wait + " | cat", "yes | " + wait, "(sleep 600 &); " + wait} {
-		if got, _ := stopScript(t, "exec 2>/dev/null; "+line, 1); got != "" {
-			t.Errorf("%s wrote %q", line, got)
-		}
+		got, _ := stopScript(t, "exec 2>/dev/null; "+line, 1)
+		must.Equal(t, line, got, "")
 	}
 }

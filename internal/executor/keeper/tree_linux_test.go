@@ -33,9 +33,7 @@ func TestKindOfProgram(t *testing.T) {
 		"gzip -9":                                            helper,
 	} {
 		args := strings.Fields(line)
-		if got := kindOf(process{}, args[0], fromScript(args)[0]); got != want {
-			t.Errorf("%s is of kind %d, want %d", line, got, want)
-		}
+		must.Equal(t, line, kindOf(process{}, args[0], fromScript(args)[0]), want)
 	}
 }
 
@@ -51,9 +49,7 @@ func TestOnlyCleanReadOnlyFilesAreShed(t *testing.T) {
 	} {
 		smaps += m[0] + "\nRss: 4 kB\nAnonymous: " + m[1] + " kB\nSwap: " + m[2] + " kB\nVmFlags: rd\n"
 	}
-	if got := cleanMappings(strings.NewReader(smaps)); len(got) != 1 || got[0] != (mapping{0x1000, 0x2000}) {
-		t.Errorf("got %x", got)
-	}
+	must.Equal(t, "the clean mappings", cleanMappings(strings.NewReader(smaps)), []mapping{{0x1000, 0x2000}})
 }
 
 // A process chooses its own name, and may use that to pose as another's child.

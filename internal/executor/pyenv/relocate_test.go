@@ -2,6 +2,7 @@ package pyenv
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -64,9 +65,7 @@ func TestAnyShellCanSourceActivate(t *testing.T) {
 	must.Succeed(t, os.MkdirAll(filepath.Dir(moved), 0o755))
 	must.Succeed(t, os.Rename(top+"/made", moved))
 	env, found := Find(top)
-	if !found {
-		t.Fatal("an environment that was packed by its path is not found")
-	}
+	must.Equal(t, "an environment that was packed by its path is found", found, true)
 	must.Succeed(t, env.Relocate("/bin/bash"))
 	for _, shell := range []string{"sh", "bash"} {
 		got, err := exec.Command(shell, "-c", `. "$0/bin/activate"; echo "$VIRTUAL_ENV"`, moved).CombinedOutput()
@@ -81,9 +80,7 @@ func TestAMissingInterpreterIsNamed(t *testing.T) {
 	must.Succeed(t, os.Mkdir(dir+"/bin", 0o755))
 	must.Succeed(t, os.Symlink("python3", dir+"/bin/python"))
 	must.Succeed(t, os.Symlink("/gone/python3", dir+"/bin/python3"))
-	if err := Env(dir).CheckPython(); err == nil || !strings.Contains(err.Error(), "/gone/python3") {
-		t.Errorf("got %v", err)
-	}
+	must.Contain(t, fmt.Sprint(Env(dir).CheckPython()), "/gone/python3")
 }
 
 func FuzzRelocateScript(f *testing.F) {

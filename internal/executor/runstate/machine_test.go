@@ -11,6 +11,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestMain(m *testing.M) {
@@ -155,8 +156,6 @@ func TestHealthCheckIsBlamedOnlyForAStopOfItsOwn(t *testing.T) {
 		}
 		m.FailedHealthCheck("sick", now)
 		m.Exited(protocol.Exit{Cause: protocol.Stopped})
-		if got := m.Report().Exit.Cause; got != want {
-			t.Errorf("the cause is %s, want %s", got, want)
-		}
+		must.Equal(t, "the cause", m.Report().Exit.Cause, want)
 	}
 }

@@ -35,19 +35,14 @@ func TestPythonStartsAsItWouldWithoutTheCheck(t *testing.T) {
 		if err := Install(t.TempDir(), runtime, checked); err != nil || maps.Equal(checked, plain) {
 			t.Fatalf("nothing was installed: %v", err)
 		}
-		if got, want := start(checked), start(plain); got != want {
-			t.Errorf("Python starts with\n%s\nand without the check with\n%s", got, want)
-		}
+		must.Equal(t, "Python's start", start(checked), start(plain))
 		Uninstall(checked)
-		if !maps.Equal(checked, plain) {
-			t.Errorf("%v is left of %v", checked, plain)
-		}
+		must.Equal(t, "the environment that is left", checked, plain)
 	}
 }
 
 func TestTheCheckCanBeSwitchedOff(t *testing.T) {
 	env := map[string]string{switchVariable: "0"}
-	if err := Install(t.TempDir(), framework.JAX, env); err != nil || len(env) != 1 {
-		t.Errorf("the environment is %v: %v", env, err)
-	}
+	must.Succeed(t, Install(t.TempDir(), framework.JAX, env))
+	must.Equal(t, "the environment", env, map[string]string{switchVariable: "0"})
 }

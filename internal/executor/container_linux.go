@@ -22,24 +22,29 @@ const privateDir = protocol.BinaryName + "-task"
 type container struct {
 	id          string
 	dir, logDir string
+	link        *link
 	log         logrus.FieldLogger
 
 	keeper         *keeper.Keeper
 	gpus           *gpus
 	sources        *sources
 	peers          *peerFiles
-	caller         *callerEnv
 	stdout, stderr *tasklog.Writer
+	// callerEnv is the content of the upload that has callerHash.
+	callerEnv  environment
+	callerHash string
 }
 
 func openContainer(id, dir, logDir string, link *link, log logrus.FieldLogger) (*container, error) {
 	c := &container{
-		id: id, dir: dir, logDir: logDir, log: log,
+		id: id, dir: dir, logDir: logDir, link: link, log: log,
 		stdout: tasklog.NewWriter(logDir, tasklog.Stdout), stderr: tasklog.NewWriter(logDir, tasklog.Stderr),
 	}
-	c.sources = &sources{container: c, link: link}
-	c.caller = &callerEnv{path: c.private("caller-env"), link: link}
-	c.peers = newPeerFiles(c.private("peers.json"), c.private("hosts"), link, log)
+	c.sources = &sources{container: c}
+	c.peers = &peerFiles{
+		jsonPath: c.private("peers.json"), hostPath: c.private("hosts"), link: link, log: log,
+		outdated: make(chan struct{}, 1), updated: make(chan struct{}, 1),
+	}
 	if err := os.MkdirAll(c.private(""), 0o755); err != nil {
 		return nil, err
 	}

@@ -68,10 +68,10 @@ func (c *container) inherited(ctx context.Context, spec *protocol.Spec) (environ
 		maps.DeleteFunc(own, func(name, _ string) bool { return slices.Contains(privateVariables, name) })
 		return own, nil
 	}
-	if err := c.caller.load(ctx, spec.CallerEnv); err != nil {
+	if err := c.loadCallerEnv(ctx, spec.CallerEnv); err != nil {
 		return nil, err
 	}
-	env := maps.Clone(c.caller.env)
+	env := maps.Clone(c.callerEnv)
 	for _, name := range protocol.ContainerVariables {
 		if value, set := own[name]; set {
 			env[name] = value

@@ -7,8 +7,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sirupsen/logrus"
-
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/executor/runstate"
 	"github.com/heddle/heddle/internal/protocol"
@@ -19,9 +17,7 @@ type event func(*runstate.Machine) runstate.Action
 
 // executor connects the state machine to the AM and to the present run.
 type executor struct {
-	container *container
-	link      *link
-	log       logrus.FieldLogger
+	*container
 	// changed has a value when the report may differ from the one last sent.
 	changed chan struct{}
 	// done is closed when the machine says Quit.
@@ -33,8 +29,8 @@ type executor struct {
 	run     *run
 }
 
-func newExecutor(c *container, link *link, log logrus.FieldLogger) *executor {
-	e := &executor{container: c, link: link, log: log, changed: make(chan struct{}, 1), done: make(chan struct{})}
+func newExecutor(c *container) *executor {
+	e := &executor{container: c, changed: make(chan struct{}, 1), done: make(chan struct{})}
 	e.quit = sync.OnceFunc(func() { close(e.done) })
 	return e
 }
@@ -46,7 +42,7 @@ func (e *executor) serve(signals <-chan os.Signal) int {
 	defer disconnect()
 	ended := make(chan bool, 1)
 	go func() { ended <- e.link.follow(ctx, e) }()
-	go e.container.peers.keepCurrent(ctx)
+	go e.peers.keepCurrent(ctx)
 	go e.link.keepTokensFresh(ctx)
 
 	select {
@@ -113,7 +109,7 @@ func (e *executor) take(order protocol.Order) (accepted bool) {
 	e.apply(func(m *runstate.Machine) runstate.Action {
 		accepted = !m.Fenced(order)
 		if accepted {
-			e.container.peers.want(order.PeersVersion)
+			e.peers.want(order.PeersVersion)
 		}
 		return m.Take(order, time.Now())
 	})

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -136,12 +137,8 @@ func (c *container) askGPUPlugin(ctx context.Context) (framework.GPUSet, error) 
 // access consults the group without waking the device, as opening it would.
 func someDeviceIsDenied() bool {
 	devices, _ := filepath.Glob("/dev/nvidia[0-9]*") // The pattern is well formed.
-	for _, device := range devices {
-		if errors.Is(unix.Access(device, unix.R_OK), unix.EPERM) {
-			return true
-		}
-	}
-	return false
+	isDenied := func(device string) bool { return errors.Is(unix.Access(device, unix.R_OK), unix.EPERM) }
+	return slices.ContainsFunc(devices, isDenied)
 }
 
 // topology returns how the node's GPUs are connected, or "" if it cannot tell.

@@ -72,7 +72,7 @@ func boot() (*executor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newExecutor(c, link, log), nil
+	return newExecutor(c), nil
 }
 
 // logDir picks, of a container's log folders on several disks, the one that YARN

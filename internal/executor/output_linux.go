@@ -34,8 +34,8 @@ func (c *container) openOutput(run int, spec *protocol.Spec) (*output, error) {
 	}
 	o := &output{ranks: spec.Processes, opened: time.Now(), written: make(chan struct{}, 1)}
 	var outErr, errErr error
-	o.stdout, outErr = o.captureAll(c, o.sinks(c.stdout), 0)
-	o.stderr, errErr = o.captureAll(c, o.sinks(c.stderr), protocol.StderrTailBytes)
+	o.stdout, outErr = o.captureAll(c, c.stdout, 0)
+	o.stderr, errErr = o.captureAll(c, c.stderr, protocol.StderrTailBytes)
 	if err := errors.Join(outErr, errErr); err != nil {
 		o.close()
 		return nil, err
@@ -46,23 +46,16 @@ func (c *container) openOutput(run int, spec *protocol.Spec) (*output, error) {
 	return o, nil
 }
 
-// sinks returns the way into a log for each process.
-func (o *output) sinks(log io.Writer) []io.Writer {
-	if len(o.ranks) == 0 {
-		return []io.Writer{log}
-	}
+// captureAll opens a pipe into a log for each process.
+func (o *output) captureAll(c *container, log io.Writer, keepLast int) (captures []*capture, err error) {
 	shared := &sharedLog{sink: log}
-	var sinks []io.Writer
-	for _, process := range o.ranks {
-		writer := &rankWriter{log: shared, label: rankLabel(process.Rank)}
-		o.labelled = append(o.labelled, writer)
-		sinks = append(sinks, writer)
-	}
-	return sinks
-}
-
-func (o *output) captureAll(c *container, sinks []io.Writer, keepLast int) (captures []*capture, err error) {
-	for _, sink := range sinks {
+	for i := range max(len(o.ranks), 1) {
+		sink := log
+		if len(o.ranks) > 0 {
+			writer := &rankWriter{log: shared, label: rankLabel(o.ranks[i].Rank)}
+			o.labelled = append(o.labelled, writer)
+			sink = writer
+		}
 		next, err := newCapture(sink, keepLast, o.note, c.log)
 		if err != nil {
 			return captures, err

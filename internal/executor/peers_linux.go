@@ -35,13 +35,6 @@ type peerFiles struct {
 	err error
 }
 
-func newPeerFiles(jsonPath, hostPath string, link *link, log logrus.FieldLogger) *peerFiles {
-	return &peerFiles{
-		jsonPath: jsonPath, hostPath: hostPath, link: link, log: log,
-		outdated: make(chan struct{}, 1), updated: make(chan struct{}, 1),
-	}
-}
-
 // want notes an order's version, which is empty if the order says nothing of peers.
 func (p *peerFiles) want(version string) {
 	p.mu.Lock()

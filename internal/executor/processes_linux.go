@@ -13,17 +13,14 @@ import (
 
 // startProcesses starts each copy of the command, in the order of their ranks.
 func (r *run) startProcesses(spec *protocol.Spec, env environment) ([]*keeper.Process, error) {
-	envs := []environment{env}
-	if len(spec.Processes) > 0 {
-		envs = nil
-		for _, process := range spec.Processes {
-			envs = append(envs, env.of(process))
-		}
+	ranks := spec.Processes
+	if len(ranks) == 0 { // A lone process has only the task's variables.
+		ranks = []protocol.Process{{}}
 	}
 	var processes []*keeper.Process
-	for i, env := range envs {
+	for i, rank := range ranks {
 		command := keeper.Command{
-			Args: commandLine(spec, r.logDir), Env: env.list(), Dir: r.workingDir(spec),
+			Args: commandLine(spec, r.logDir), Env: env.of(rank).list(), Dir: r.workingDir(spec),
 			Stdout: r.output.stdout[i].input, Stderr: r.output.stderr[i].input,
 		}
 		process, err := r.keeper.Start(command)

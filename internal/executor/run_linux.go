@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,9 +58,7 @@ func (r *run) stop(order runstate.Stop) {
 
 func (r *run) execute(spec *protocol.Spec) {
 	exit := r.runToExit(spec)
-	if exit.Timestamp == 0 {
-		exit.Timestamp = time.Now().UnixMilli()
-	}
+	exit.Timestamp = cmp.Or(exit.Timestamp, time.Now().UnixMilli())
 	// Report the exit first, so that the AM can answer while leftover processes are killed.
 	r.emit(func(m *runstate.Machine) runstate.Action { return m.Exited(exit) })
 	r.log.WithFields(logrus.Fields{"cause": exit.Cause, "code": exit.Code}).Info(strings.TrimSpace("The run has ended. " + exit.Message))
@@ -96,7 +95,7 @@ func (r *run) prepare(spec *protocol.Spec) error {
 	if err := r.sources.provide(r.ctx, spec, r.reportActivity); err != nil {
 		return err
 	}
-	if err := r.caller.load(r.ctx, spec.CallerEnv); err != nil {
+	if err := r.loadCallerEnv(r.ctx, spec.CallerEnv); err != nil {
 		return err
 	}
 	if err := checkWorkingDir(r.workingDir(spec)); err != nil {

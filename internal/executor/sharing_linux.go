@@ -25,13 +25,13 @@ func (s *sources) stageShared(ctx context.Context, j *fetchJob) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	stores := s.container.findStores(j.spec.User)
-	j.stores = stores
-	store, key := stores.cache, cache.Key(j.origin.identity(), version)
+	j.stores = s.container.findStores(j.spec.User)
+	application, serviceVersion := s.container.link.caller.ApplicationID, strconv.Itoa(j.spec.ServiceVersion)
+	store, key := j.stores.cache, cache.Key(j.origin.identity(), version)
 	if version == "" {
 		// The origin gives no version, so each application fetches it anew.
-		store = stores.copies
-		key = cache.Key(key, s.link.caller.ApplicationID, strconv.Itoa(j.spec.ServiceVersion))
+		store = j.stores.copies
+		key = cache.Key(key, application, serviceVersion)
 	}
 	if store.Has(key) {
 		s.activity.begin(framework.Unpacking, j.source.Name) // It may wait while another task does.
@@ -45,7 +45,7 @@ func (s *sources) stageShared(ctx context.Context, j *fetchJob) (string, error) 
 		original.Unlock() // The source is no environment, so tasks need not take turns.
 		return s.stage(ctx, j)
 	}
-	copied, err := s.open(ctx, stores.copies, cache.Key(key, s.link.caller.ApplicationID, strconv.Itoa(j.spec.ServiceVersion), j.spec.User))
+	copied, err := s.open(ctx, j.stores.copies, cache.Key(key, application, serviceVersion, j.spec.User))
 	if err != nil {
 		return "", err
 	}

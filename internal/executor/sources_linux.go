@@ -23,7 +23,6 @@ import (
 // staging folder, and then moved to its name.
 type sources struct {
 	container *container
-	link      *link
 	activity  *activity
 
 	// present is the Spec whose sources are all in place, or nil.
@@ -209,7 +208,7 @@ func (s *sources) originOf(source framework.Source, spec *protocol.Spec) (origin
 	case source.Kind == framework.HTTPSource:
 		return newWebOrigin(source)
 	case source.Kind == framework.UploadSource, source.Kind == framework.UploadDirSource:
-		return uploadOrigin{link: s.link, hash: source.SHA256}, nil
+		return uploadOrigin{link: s.container.link, hash: source.SHA256}, nil
 	case source.Kind == framework.HDFSSource, source.Kind == framework.DefaultSource && spec.HDFS != "":
 		return newHDFSOrigin(source, spec)
 	case !filepath.IsAbs(source.Path):

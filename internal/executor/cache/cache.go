@@ -113,12 +113,9 @@ func openLock(dir, name string) (*os.File, error) {
 }
 
 func isStillThere(file *os.File) bool {
-	opened, err := file.Stat()
-	if err != nil {
-		return false
-	}
-	named, err := os.Stat(file.Name())
-	return err == nil && os.SameFile(opened, named)
+	opened, openedErr := file.Stat()
+	named, namedErr := os.Stat(file.Name())
+	return openedErr == nil && namedErr == nil && os.SameFile(opened, named)
 }
 
 // lock polls, since a blocked flock cannot be cancelled.
@@ -174,10 +171,7 @@ func (e *Entry) Commit() error {
 	if err != nil {
 		return err
 	}
-	text, err := json.Marshal(now)
-	if err != nil {
-		return err
-	}
+	text, _ := json.Marshal(now)                                     // It holds only a string and a number.
 	return os.WriteFile(filepath.Join(e.dir, doneFile), text, 0o600) // If cut short, it does not parse and so counts as missing.
 }
 

@@ -62,14 +62,10 @@ func (s *session) joinLocal(ctx context.Context) error {
 
 // checkNodeFlags refuses a running server whose nodes are not those that were asked for.
 func (s *session) checkNodeFlags(config configs.Config) error {
-	var has client.EmbeddedInfo
-	if s.info.Embedded != nil {
-		has = *s.info.Embedded
-	}
 	if len(config.Embedded.Nodes) == 0 {
 		return nil
 	}
-	node := config.Embedded.Nodes[0]
+	node, has := config.Embedded.Nodes[0], ptr.Value(s.info.Embedded)
 	wanted := []int64{int64(len(config.Embedded.Nodes)), int64(ptr.Value(node.GPUs)), int64(node.CPUs), node.MemoryMB}
 	actual := []int64{int64(has.Nodes), int64(has.NodeGPUs), int64(has.NodeCPUs), has.NodeMemoryMB}
 	for i, flag := range nodeFlags {

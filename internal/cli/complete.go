@@ -54,11 +54,11 @@ func (a *app) completeJobThen(next func(client.Snapshot) []string) cobra.Complet
 	}
 }
 
-func completeRoles(now client.Snapshot) (words []string) {
+func roleNames(now client.Snapshot) (names []string) {
 	for _, role := range now.Roles {
-		words = append(words, role.Name)
+		names = append(names, role.Name)
 	}
-	return words
+	return names
 }
 
 func completeTasks(now client.Snapshot) (words []string) {

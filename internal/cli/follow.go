@@ -11,6 +11,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 )
 
 const (
@@ -114,8 +115,8 @@ func (f *follower) addCursors(now client.Snapshot) map[taskID]*framework.TaskSta
 		f.firstAttempt = &now.FrameworkAttempt
 	}
 	tasks := map[taskID]*framework.TaskStatus{}
-	for i := range now.Tasks {
-		tasks[idOf(now.Tasks[i])] = &now.Tasks[i]
+	for i, task := range now.Tasks {
+		tasks[idOf(task)] = &now.Tasks[i]
 	}
 	selected := 0
 	for _, role := range now.Roles {
@@ -144,7 +145,8 @@ func (f *follower) addCursors(now client.Snapshot) map[taskID]*framework.TaskSta
 var prefixColours = []colour{cyan, magenta, blue, green, yellow}
 
 func (f *follower) add(id taskID, task *framework.TaskStatus, existed bool) {
-	c := &cursor{id: id, tone: prefixColours[len(f.order)%len(prefixColours)], frameworkAttempt: *f.firstAttempt}
+	c := &cursor{id: id, tone: prefixColours[len(f.order)%len(prefixColours)]}
+	c.frameworkAttempt = ptr.Or(f.selection.frameworkAttempt, *f.firstAttempt)
 	switch l := f.selection; {
 	case l.attempt != nil:
 		c.attempt = *l.attempt
@@ -153,9 +155,6 @@ func (f *follower) add(id taskID, task *framework.TaskStatus, existed bool) {
 		if task.LaunchedTimestamp == nil {
 			c.attempt = max(0, c.attempt-1) // Between attempts, the last is the one of interest.
 		}
-	}
-	if f.selection.frameworkAttempt != nil {
-		c.frameworkAttempt = *f.selection.frameworkAttempt
 	}
 	f.rewind(c)
 	if existed { // --tail does not apply to a task that appears later, whose output is all new.

@@ -72,10 +72,7 @@ func (a *app) loadJob(command *cobra.Command, args []string, flags *jobFlags) (j
 	if err != nil {
 		return nil, err
 	}
-	text, err := json.Marshal(j.descriptor)
-	if err != nil {
-		return nil, err
-	}
+	text, _ := json.Marshal(j.descriptor) // A descriptor always encodes.
 	_, _, err = framework.Decode[framework.Descriptor](text, framework.AnyFormat)
 	if problems, ok := errors.AsType[framework.Problems](err); ok {
 		return nil, invalid("%s", blameFlag(problems[0]))

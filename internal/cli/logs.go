@@ -129,14 +129,13 @@ func (f *logsFlags) showMaster(ctx context.Context, s *session, name string) err
 	if len(f.selection.streams) > 0 {
 		log.name = f.selection.streams[0]
 	}
-	frameworkAttempt, attempt := f.selection.frameworkAttempt, f.selection.attempt
 	fetch := func(options client.LogOptions) (client.LogChunk, error) {
-		options.FrameworkAttempt = frameworkAttempt
-		options.Attempt = attempt
+		options.FrameworkAttempt = f.selection.frameworkAttempt
+		options.Attempt = f.selection.attempt
 		chunk, err := s.api().MasterLogs(ctx, name, options)
 		if len(chunk.Data) > 0 { // Offsets mean nothing in another attempt's log.
-			frameworkAttempt = &chunk.FrameworkAttempt
-			attempt = &chunk.Attempt
+			f.selection.frameworkAttempt = &chunk.FrameworkAttempt
+			f.selection.attempt = &chunk.Attempt
 		}
 		return chunk, err
 	}

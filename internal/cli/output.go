@@ -11,6 +11,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
+
+	"github.com/heddle/heddle/internal/base/ptr"
 )
 
 // format is the value of --output.
@@ -121,10 +123,7 @@ func formatDuration(d time.Duration) string {
 
 // formatElapsed is the span from one timestamp to another or, without one, to now.
 func formatElapsed(from int64, to *int64) string {
-	if to == nil {
-		return formatDuration(time.Since(time.UnixMilli(from)))
-	}
-	return formatDuration(time.Duration(*to-from) * time.Millisecond)
+	return formatDuration(time.Duration(ptr.Or(to, time.Now().UnixMilli())-from) * time.Millisecond)
 }
 
 func formatSize(bytes int64) string {

@@ -108,17 +108,15 @@ func isRoutine(reason string) bool {
 
 // showRetries tells why each attempt since the last snapshot has ended.
 func (p *progress) showRetries(ctx context.Context, now client.Snapshot) {
-	before, beforeFramework := p.attempts, p.frameworkAttempt
-	first := before == nil
+	first, beforeFramework := p.attempts == nil, p.frameworkAttempt
 	if first || now.FrameworkAttempt != beforeFramework {
-		before = map[taskID]int{}
+		p.attempts = map[taskID]int{}
 	}
-	p.attempts = before
 	p.frameworkAttempt = now.FrameworkAttempt
 	retried := map[taskID][2]int{}
 	for _, task := range now.Tasks {
-		if id := idOf(task); task.Attempt > before[id] {
-			retried[id] = [2]int{before[id], task.Attempt}
+		if id := idOf(task); task.Attempt > p.attempts[id] {
+			retried[id] = [2]int{p.attempts[id], task.Attempt}
 			p.attempts[id] = task.Attempt
 		}
 	}
@@ -144,8 +142,7 @@ func (p *progress) showRetries(ctx context.Context, now client.Snapshot) {
 // reportResult tells how a job ended, and returns the exit status that passes that on.
 func (s *session) reportResult(ctx context.Context, last client.Snapshot, shown *follower) error {
 	status, phase := last.Status, jobPhase(last.Summary)
-	took := formatElapsed(last.Summary.FirstRequestTimestamp, status.FrameworkCompletedTimestamp)
-	verdict := fmt.Sprintf(" after %s", took)
+	verdict := " after " + formatElapsed(last.Summary.FirstRequestTimestamp, status.FrameworkCompletedTimestamp)
 	if phase == failed {
 		verdict += ": " + s.describeFailure(ctx, status, shown)
 	}

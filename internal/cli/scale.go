@@ -22,7 +22,7 @@ ROLE may be left out if the job has only one.`,
 		Example: `  heddle scale train worker 8
   heddle scale server 0`,
 		Args:              arguments("NAME", "N", "[N]"),
-		ValidArgsFunction: a.completeJobThen(completeRoles),
+		ValidArgsFunction: a.completeJobThen(roleNames),
 	}, scale)
 }
 

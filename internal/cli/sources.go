@@ -181,13 +181,8 @@ func (s *session) pack(ctx context.Context, dir string, how shipOptions) (*os.Fi
 func (s *session) pointToSources(service *framework.TaskService) {
 	for _, location := range service.SourceLocations {
 		source, _ := framework.ParseSource(location) // A bad one has drawn a warning, and has no name.
-		if aliased, hasAlias := source.Aliased(); hasAlias {
-			source = aliased
-		}
-		name := source.Name
-		if stem, isArchive := archive.Stem(name); isArchive {
-			name = stem
-		}
+		source, _ = source.Aliased()
+		name, _ := archive.Stem(source.Name)
 		if words := " " + strings.ReplaceAll(service.EntryPoint, "./", ""); name != "" && !exists(name) && strings.Contains(words, " "+name+"/") {
 			s.app.console.warn(fmt.Sprintf("the command runs in your folder, which has no %s; write $HEDDLE_CONTAINER_DIR/%[1]s, or give --no-folder", name))
 		}

@@ -45,10 +45,7 @@ func (s startup) equal(other startup) bool {
 }
 
 func (s startup) save(dataDir string) error {
-	text, err := json.Marshal(s)
-	if err != nil {
-		return err
-	}
+	text, _ := json.Marshal(s) // It holds only strings and numbers.
 	return renameio.WriteFile(filepath.Join(dataDir, startupFile), text, 0o600, renameio.WithTempDir(dataDir))
 }
 

@@ -106,13 +106,10 @@ func describeJob(now client.Snapshot, to *stream) string {
 	if status.ExitCode != nil {
 		add("Result", describeExit(status.ExitCode, status.ExitDescription))
 	}
-	if phase != failed {
-		return fields.render(to)
-	}
-	if status.TriggerTaskRoleName != nil {
+	if phase == failed && status.TriggerTaskRoleName != nil {
 		add("Failed task", taskID{*status.TriggerTaskRoleName, ptr.Value(status.TriggerTaskIndex)}.withRank(status.TriggerRank))
 	}
-	if details := ptr.Value(status.ExitDiagnostics); details != "" {
+	if details := ptr.Value(status.ExitDiagnostics); phase == failed && details != "" {
 		return fields.render(to) + indent(lastLines(details, 30)) + "\n"
 	}
 	return fields.render(to)
@@ -171,15 +168,14 @@ func runTime(container framework.ContainerStatus) string {
 
 // findRole takes no name to mean a job's only role.
 func findRole(now client.Snapshot, name string) (client.RoleCounts, error) {
-	var names []string
 	for _, role := range now.Roles {
 		if role.Name == name || name == "" && len(now.Roles) == 1 {
 			return role, nil
 		}
-		names = append(names, role.Name)
 	}
+	names := strings.Join(roleNames(now), ", ")
 	if name == "" {
-		return client.RoleCounts{}, invalid("%s has several roles, so name one: %s", now.Summary.FrameworkName, strings.Join(names, ", "))
+		return client.RoleCounts{}, invalid("%s has several roles, so name one: %s", now.Summary.FrameworkName, names)
 	}
-	return client.RoleCounts{}, notFound("%s has no role %q; it has %s", now.Summary.FrameworkName, name, strings.Join(names, ", "))
+	return client.RoleCounts{}, notFound("%s has no role %q; it has %s", now.Summary.FrameworkName, name, names)
 }

@@ -3,12 +3,13 @@ package cli
 import (
 	"context"
 	"fmt"
-	"strconv"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/heddle/heddle/client"
+	"github.com/heddle/heddle/framework"
 )
 
 func (a *app) submitCommand() *cobra.Command {
@@ -26,6 +27,10 @@ top-level version starts it afresh.`,
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "show where the tasks would go, and change nothing")
 	command.Flags().BoolVar(&replace, "replace", false, "first delete the job of the same name, if there is one")
 	return a.withJob(command, func(s *session, ctx context.Context, j *job) error {
+		j.dryRun = dryRun
+		if err := s.prepare(ctx, j); err != nil {
+			return err
+		}
 		if dryRun {
 			return s.dryRun(ctx, j)
 		}
@@ -39,11 +44,12 @@ type jobResult struct {
 }
 
 func (s *session) submit(ctx context.Context, j *job, replace bool) error {
-	if err := s.prepare(ctx, j); err != nil {
-		return err
-	}
 	if replace {
-		if err := s.deleteExisting(ctx, j); err != nil {
+		// The old job is deleted only once the server has said that it would take the new one.
+		if _, err := s.api().DryRun(ctx, j.name, &j.descriptor); err != nil {
+			return err
+		}
+		if err := s.api().Delete(ctx, j.name); err != nil {
 			return err
 		}
 	}
@@ -55,19 +61,7 @@ func (s *session) submit(ctx context.Context, j *job, replace bool) error {
 	return s.app.print(jobResult{j.name}, j.name)
 }
 
-// deleteExisting deletes the job of the same name, once the server has said that it would take the job.
-func (s *session) deleteExisting(ctx context.Context, j *job) error {
-	if _, err := s.api().DryRun(ctx, j.name, &j.descriptor); err != nil {
-		return err
-	}
-	return s.api().Delete(ctx, j.name)
-}
-
 func (s *session) dryRun(ctx context.Context, j *job) error {
-	j.dryRun = true
-	if err := s.prepare(ctx, j); err != nil {
-		return err
-	}
 	plan, err := s.api().DryRun(ctx, j.name, &j.descriptor)
 	if err != nil {
 		return err
@@ -76,10 +70,8 @@ func (s *session) dryRun(ctx context.Context, j *job) error {
 	if err := s.app.print(plan, describePlan(plan, s.app.console.out)); err != nil {
 		return err
 	}
-	for _, unplaced := range plan.Unplaced {
-		if unplaced.Never {
-			return exitError{status: exitFailure}
-		}
+	if slices.ContainsFunc(plan.Unplaced, func(tasks client.Unplaced) bool { return tasks.Never }) {
+		return exitError{status: exitFailure}
 	}
 	return nil
 }
@@ -89,7 +81,7 @@ func describePlan(plan client.Plan, to *stream) string {
 	if len(plan.Placements) > 0 {
 		placed := newTable("TASK", "NODE", "GPUS", "PORTS")
 		for _, p := range plan.Placements {
-			placed.add(taskID{p.Role, p.Index}, p.Host, numbers(p.GPUs), strings.TrimSuffix(p.Ports, ";"))
+			placed.add(taskID{p.Role, p.Index}, p.Host, framework.GPUsOf(p.GPUs...), strings.TrimSuffix(p.Ports, ";"))
 		}
 		for _, task := range tasksLeftOut(plan) {
 			placed.add(task, "", "", "")
@@ -130,12 +122,4 @@ func tasksLeftOut(plan client.Plan) []taskID {
 		}
 	}
 	return tasks
-}
-
-func numbers(values []int) string {
-	texts := make([]string, len(values))
-	for i, value := range values {
-		texts[i] = strconv.Itoa(value)
-	}
-	return strings.Join(texts, ",")
 }

@@ -41,10 +41,7 @@ With -o json each file gives one object, which holds a descriptor with its defau
 		Args: arguments("FILE..."),
 		RunE: func(_ *cobra.Command, files []string) (result error) {
 			for _, file := range files {
-				v := checkFile(file)
-				if strict && len(v.Warnings) > 0 {
-					v.Valid = false
-				}
+				v := checkFile(file, strict)
 				if !v.Valid {
 					result = exitError{status: exitInvalid}
 				}
@@ -79,16 +76,19 @@ func (a *app) showProblems(file string, warnings, problems []framework.Problem) 
 	}
 }
 
-func checkFile(file string) fileReport {
+func checkFile(file string, strict bool) fileReport {
 	v := fileReport{File: file, Errors: []framework.Problem{}, Warnings: []framework.Problem{}}
+	var warnings []framework.Problem
 	data, err := readInput(file)
 	switch {
 	case err != nil:
 	case strings.EqualFold(filepath.Ext(file), ".xml") || bytes.HasPrefix(bytes.TrimSpace(text.Decode(data)), []byte("<")):
-		err = v.checkAllocations(data)
+		_, warnings, err = parseAllocations(data)
+		v.summary = "a FairScheduler allocation file"
 	default:
-		err = v.checkDescriptor(data)
+		warnings, err = v.checkDescriptor(data)
 	}
+	v.Warnings = append(v.Warnings, warnings...)
 	if problems, ok := errors.AsType[framework.Problems](err); ok {
 		v.Errors = problems
 	} else if unread, ok := errors.AsType[*os.PathError](err); ok {
@@ -96,27 +96,19 @@ func checkFile(file string) fileReport {
 	} else if err != nil {
 		v.Errors = []framework.Problem{{Message: err.Error()}}
 	}
-	v.Valid = err == nil
+	v.Valid = err == nil && (!strict || len(v.Warnings) == 0)
 	return v
 }
 
-func (v *fileReport) checkDescriptor(data []byte) error {
+func (v *fileReport) checkDescriptor(data []byte) (warnings []framework.Problem, err error) {
 	descriptor, warnings, err := decode[framework.Descriptor](data)
-	v.Warnings = append(v.Warnings, warnings...)
 	if err != nil {
-		return err
+		return warnings, err
 	}
 	total := framework.Summarize(&framework.Request{Descriptor: descriptor}, &framework.Status{})
 	v.Descriptor = &descriptor
 	v.summary = fmt.Sprintf("%s, %s, %s", plural(total.TotalTaskRoleNumber, "role"), plural(total.TotalTaskNumber, "task"), plural(total.TotalGPUNumber, "GPU"))
-	return nil
-}
-
-func (v *fileReport) checkAllocations(data []byte) error {
-	_, warnings, err := parseAllocations(data)
-	v.Warnings = append(v.Warnings, warnings...)
-	v.summary = "a FairScheduler allocation file"
-	return err
+	return warnings, nil
 }
 
 // parseAllocations gives an allocation file's problems the form of a descriptor's.

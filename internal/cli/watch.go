@@ -93,13 +93,9 @@ func (w *watcher) poll(ctx context.Context, updates chan<- update) {
 	}
 	for revision := ""; ; {
 		var next update
-		next.err = w.session.retry(ctx, func() error {
-			next.snapshot, next.err = w.session.api().Watch(ctx, w.name, revision, options)
-			if next.err != nil {
-				return next.err
-			}
-			revision = next.snapshot.Revision
-			return nil
+		next.err = w.session.retry(ctx, func() (err error) {
+			next.snapshot, err = w.session.api().Watch(ctx, w.name, revision, options)
+			return err
 		})
 		if errors.Is(next.err, client.ErrNotFound) && revision != "" {
 			next.err = notFound("%s was deleted", w.name)
@@ -112,5 +108,6 @@ func (w *watcher) poll(ctx context.Context, updates chan<- update) {
 		if next.err != nil || next.snapshot.Status.FrameworkState == framework.FrameworkCompleted {
 			return
 		}
+		revision = next.snapshot.Revision
 	}
 }

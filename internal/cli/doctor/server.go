@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -109,9 +110,7 @@ func (c *checker) submitProbe(ctx context.Context, name, user string) error {
 	// Together these put the tasks on different nodes, however soon each ends.
 	job.Platform.AntiaffinityAllocation = true
 	job.Platform.GangAllocation = true
-	if c.Probe.Queue != "" {
-		job.Platform.Queue = c.Probe.Queue
-	}
+	job.Platform.Queue = cmp.Or(c.Probe.Queue, job.Platform.Queue)
 	_, err = c.Server.Create(ctx, name, &job)
 	return err
 }

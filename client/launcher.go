@@ -93,15 +93,7 @@ func (c *Client) SetClusterConfiguration(ctx context.Context, configuration fram
 
 // SetACLConfiguration replaces the ACL configuration.
 func (c *Client) SetACLConfiguration(ctx context.Context, configuration framework.ACLConfiguration) error {
-	// The API refuses null where Go has a nil map or slice.
-	body := framework.ACLConfiguration{
-		NamespaceACLs:    map[string]framework.AccessControlList{},
-		NormalAdminUsers: append([]framework.User{}, configuration.NormalAdminUsers...),
-	}
-	for namespace, acl := range configuration.NamespaceACLs {
-		body.NamespaceACLs[namespace] = framework.AccessControlList{Users: append([]framework.User{}, acl.Users...)}
-	}
-	return c.send(ctx, http.MethodPut, launcherRequestPath+"/AclConfiguration", body)
+	return c.send(ctx, http.MethodPut, launcherRequestPath+"/AclConfiguration", configuration)
 }
 
 // SetDataDeploymentVersion stores a version of type LAUNCHING or LAUNCHED, which has no effect.

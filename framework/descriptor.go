@@ -1,6 +1,10 @@
 package framework
 
-import "cmp"
+import (
+	"cmp"
+
+	"github.com/heddle/heddle/internal/base/ptr"
+)
 
 // Descriptor describes a framework: its roles, their tasks and what they need.
 type Descriptor struct {
@@ -184,10 +188,7 @@ type RollingUpdate struct {
 
 // Rollout is the role's rolling update, or the default one.
 func (r *TaskRole) Rollout() RollingUpdate {
-	if r.RollingUpdate != nil {
-		return *r.RollingUpdate
-	}
-	return defaultRollingUpdate
+	return ptr.Or(r.RollingUpdate, defaultRollingUpdate)
 }
 
 var defaultRollingUpdate = RollingUpdate{MaxUnavailable: 1, MinReadySec: 1, TimeoutSec: 600}
@@ -227,12 +228,7 @@ type TaskService struct {
 const defaultStopGraceSec = 10
 
 // GraceSec is the time that a task has between SIGTERM and SIGKILL.
-func (s *TaskService) GraceSec() int {
-	if s.StopGraceSec != nil {
-		return *s.StopGraceSec
-	}
-	return defaultStopGraceSec
-}
+func (s *TaskService) GraceSec() int { return ptr.Or(s.StopGraceSec, defaultStopGraceSec) }
 
 // Resource is what one task needs.
 type Resource struct {

@@ -39,8 +39,6 @@ func (spec *ExitSpec) read(r *reader, at place) {
 			byCode[info.Code] = info
 		}
 	}
-	*spec = ExitSpec{}
-	for _, code := range slices.Sorted(maps.Keys(byCode)) {
-		*spec = append(*spec, byCode[code])
-	}
+	*spec = slices.AppendSeq(ExitSpec{}, maps.Values(byCode))
+	slices.SortFunc(*spec, func(a, b ExitInfo) int { return a.Code - b.Code })
 }

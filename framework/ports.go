@@ -62,10 +62,7 @@ func (defs PortDefinitions) Assign(ports PortSet) LabelledPorts {
 func (defs PortDefinitions) MarshalJSON() ([]byte, error) {
 	members := make([]string, len(defs))
 	for i, def := range defs {
-		label, err := json.Marshal(def.Label)
-		if err != nil {
-			return nil, err
-		}
+		label, _ := json.Marshal(def.Label) // a string always encodes
 		members[i] = fmt.Sprintf(`%s:{"start":%d,"count":%d}`, label, def.Start, def.Count)
 	}
 	return []byte("{" + strings.Join(members, ",") + "}"), nil

@@ -34,14 +34,12 @@ func ParseProcesses(text string) (Processes, error) {
 	}
 	count, err := strconv.Atoi(word)
 	if err != nil || count < 1 || count > maxProcesses {
-		return 0, fmt.Errorf("is %.80q, but must be %s", text, processesWanted())
+		return 0, fmt.Errorf("is %.80q, but must be %s", text, processesWanted)
 	}
 	return Processes(count), nil
 }
 
-func processesWanted() string {
-	return fmt.Sprintf("a whole number from 1 to %d, or %s", maxProcesses, perGPUWord)
-}
+var processesWanted = fmt.Sprintf("a whole number from 1 to %d, or %s", maxProcesses, perGPUWord)
 
 // MarshalJSON writes a number, or "gpu".
 func (p Processes) MarshalJSON() ([]byte, error) {
@@ -73,7 +71,7 @@ func (p *Processes) read(r *reader, at place) {
 		return
 	}
 	if _, err := strconv.ParseFloat(word, 64); err != nil {
-		r.mismatch(at, processesWanted())
+		r.mismatch(at, processesWanted)
 		return
 	}
 	r.integer(at, reflect.ValueOf(p).Elem(), &rule{bounds: between(1, maxProcesses)})
@@ -83,8 +81,4 @@ func (s *TaskService) checkProcesses(r *reader, at place) {
 	if s.Processes == ProcessPerGPU && s.Resource.GPUNumber == 0 {
 		r.fail(Invalid, at.key("processes"), "is gpu, but the tasks have no GPUs; ask for some with resource.gpuNumber (--gpus), or give a number of processes")
 	}
-}
-
-func processesSchema() (schema jsonObject, types []string) {
-	return jsonObject{"minimum": 1, "maximum": maxProcesses, "pattern": "^" + perGPUWord + "$"}, []string{"integer", "string"}
 }

@@ -44,7 +44,7 @@ func bareSchemaOf(goType reflect.Type, r *rule) (schema jsonObject, types []stri
 	case reflect.TypeFor[PortDefinitions]():
 		return mapSchema(goType.Elem(), &rule{keys: namePattern}), []string{"object"}
 	case reflect.TypeFor[Processes]():
-		return processesSchema()
+		return jsonObject{"minimum": 1, "maximum": maxProcesses, "pattern": "^" + perGPUWord + "$"}, []string{"integer", "string"}
 	}
 	switch goType.Kind() {
 	case reflect.Struct:

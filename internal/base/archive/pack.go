@@ -41,10 +41,7 @@ func Pack(w io.Writer, dir string, options PackOptions) error {
 	if err != nil {
 		return fmt.Errorf("pack %s: %w", dir, err)
 	}
-	compressor, err := gzip.NewWriterLevel(w, gzip.BestSpeed)
-	if err != nil {
-		return err
-	}
+	compressor, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // The level is valid.
 	writer := tar.NewWriter(compressor)
 	for _, member := range members {
 		if err := packEntry(writer, member.path, member.header); err != nil {

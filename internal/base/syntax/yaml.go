@@ -2,6 +2,7 @@ package syntax
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -73,7 +74,7 @@ func (c *yamlConverter) value(from *yaml.Node, depth int) (*Node, error) {
 		const message = "values are nested more than %d deep, since *%.80s is inside the value that it names; check its indentation"
 		return nil, &Error{from.Line, fmt.Sprintf(message, maxDepth, from.Value)}
 	}
-	from = unalias(from)
+	from = cmp.Or(from.Alias, from) // An alias stands for the value that it names.
 	c.open = append(c.open, from)
 	defer func() { c.open = c.open[:depth-1] }()
 	if err := c.spend(from.Line, depth, len(from.Value)); err != nil {
@@ -144,13 +145,6 @@ func (c *yamlConverter) checkNotFolded(item *Node) error {
 		}
 	}
 	return nil
-}
-
-func unalias(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
 }
 
 func scalar(from *yaml.Node) (*Node, error) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"sort"
 	"strconv"
 	"strings"
@@ -36,15 +37,11 @@ func libraryFault(err error) yamlFault {
 
 // mayBeIndentation reports whether a wrongly indented line can cause the fault.
 func (f yamlFault) mayBeIndentation() bool {
-	for _, problem := range []string{
+	problems := []string{
 		"did not find expected key", "did not find expected '-'", "did not find expected <document start>", "could not find expected ':'",
 		"not allowed in this context", "tab character", "cannot start any token", foldedItemProblem,
-	} {
-		if strings.Contains(f.problem, problem) {
-			return true
-		}
 	}
-	return false
+	return slices.ContainsFunc(problems, func(problem string) bool { return strings.Contains(f.problem, problem) })
 }
 
 const tabAdvice = "is indented with a tab or a no-break space, but YAML needs plain spaces"

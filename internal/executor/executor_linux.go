@@ -37,7 +37,7 @@ func newExecutor(c *container) *executor {
 
 // serve returns the exit status, once no process of the task is left.
 func (e *executor) serve(signals <-chan os.Signal) int {
-	defer e.container.close()
+	defer e.close()
 	ctx, disconnect := context.WithCancel(context.Background())
 	defer disconnect()
 	ended := make(chan bool, 1)

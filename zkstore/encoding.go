@@ -42,10 +42,10 @@ type header struct {
 var (
 	gzipMagic = []byte{0x1f, 0x8b}
 
-	// A compressor holds over a megabyte, so the process keeps just one.
-	compressorMu sync.Mutex
-	compressor   *gzip.Writer
-	expanders    = sync.Pool{New: func() any { return new(gzip.Reader) }}
+	// Once used, a compressor holds over a megabyte, so the process keeps just one.
+	compressorMu  sync.Mutex
+	compressor, _ = gzip.NewWriterLevel(nil, gzip.BestSpeed) // The level is valid.
+	expanders     = sync.Pool{New: func() any { return new(gzip.Reader) }}
 )
 
 func pack(head header, body []byte) []byte {
@@ -57,9 +57,6 @@ func pack(head header, body []byte) []byte {
 	}
 	compressorMu.Lock()
 	defer compressorMu.Unlock()
-	if compressor == nil {
-		compressor, _ = gzip.NewWriterLevel(nil, gzip.BestSpeed) // The level is valid.
-	}
 	var packed bytes.Buffer
 	compressor.Reset(&packed)
 	_, _ = compressor.Write(plain) // A bytes.Buffer takes every write.

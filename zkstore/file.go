@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -158,15 +159,10 @@ func (f *file) explain(err error) error {
 
 // isDiskFull goes by the text, because bbolt does not wrap a failure to grow.
 func isDiskFull(err error) bool {
-	for _, errno := range []syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG} {
-		if strings.Contains(err.Error(), errno.Error()) {
-			return true
-		}
-	}
-	return false
+	full := []error{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG}
+	return slices.ContainsFunc(full, func(errno error) bool { return strings.Contains(err.Error(), errno.Error()) })
 }
 
-// Get implements Backend.
 func (f *file) Get(ctx context.Context, path string, watcher *Watcher) (data []byte, stat Stat, err error) {
 	err = f.view(ctx, watchKey{path: path}, watcher, func(_ *tree, node *fileNode) {
 		data = bytes.Clone(node.data)
@@ -175,7 +171,6 @@ func (f *file) Get(ctx context.Context, path string, watcher *Watcher) (data []b
 	return data, stat, err
 }
 
-// Children implements Backend.
 func (f *file) Children(ctx context.Context, path string, watcher *Watcher) (names []string, stat Stat, err error) {
 	err = f.view(ctx, watchKey{path: path, children: true}, watcher, func(t *tree, node *fileNode) {
 		names = t.children(path)
@@ -203,7 +198,6 @@ func (f *file) view(ctx context.Context, key watchKey, watcher *Watcher, read fu
 	return err
 }
 
-// Multi implements Backend.
 func (f *file) Multi(ctx context.Context, ops ...Op) error {
 	if err := errors.Join(ctx.Err(), validateOps(ops)); err != nil || len(ops) == 0 {
 		return err
@@ -295,7 +289,7 @@ func (f *file) fireWatches(ops []Op) {
 	}
 }
 
-// Close implements Backend. The ephemeral nodes go when the file is next opened.
+// Close leaves the ephemeral nodes, which go when the file is next opened.
 func (f *file) Close() error {
 	f.closeOnce.Do(func() { close(f.closed) })
 	<-f.stopped

@@ -60,9 +60,8 @@ func fill(t testing.TB, store *zkstore.Store) {
 	for _, table := range []zkstore.Table{writer.Ledger(), store.Private()} {
 		must.Get(table.Commit(ctx, zkstore.Entry{Folder: "a folder", Key: "node:1", Data: []byte("any bytes\n\x00")}))(t)
 	}
-	must.Succeed(t, store.UpdateLauncherRequest(ctx, func(request *framework.LauncherRequest) error {
+	must.Succeed(t, store.UpdateLauncherRequest(ctx, func(request *framework.LauncherRequest) {
 		request.ClusterConfiguration.Nodes = map[string]*framework.NodeConfiguration{"node1": {GPUType: new("H100")}}
-		return nil
 	}))
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 )
 
 const (
@@ -133,10 +134,7 @@ func withoutRepeats(attempts []framework.TaskAttempt) []framework.TaskAttempt {
 	places := make(map[run]int, len(attempts))
 	distinct := attempts[:0]
 	for _, attempt := range attempts {
-		key := run{role: attempt.TaskRoleName, frameworkAttempt: attempt.FrameworkAttempt, index: attempt.TaskIndex, attempt: attempt.Attempt}
-		if attempt.ContainerID != nil {
-			key.container = *attempt.ContainerID
-		}
+		key := run{attempt.TaskRoleName, ptr.Value(attempt.ContainerID), attempt.FrameworkAttempt, attempt.TaskIndex, attempt.Attempt}
 		if place, seen := places[key]; seen {
 			distinct[place] = attempt
 			continue

@@ -53,9 +53,8 @@ func (r *Record) Live() bool {
 	switch r.Status.FrameworkState {
 	case framework.ApplicationCreated, framework.ApplicationLaunched, framework.ApplicationWaiting, framework.ApplicationRunning:
 		return true
-	default:
-		return false
 	}
+	return false
 }
 
 // Record returns ErrNotFound until the service has seen the framework. After a

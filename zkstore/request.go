@@ -210,8 +210,7 @@ func (s *Store) WatchRequest(ctx context.Context, name string) <-chan struct{} {
 		if err := s.armData(ctx, requestPath(name), watcher); err != nil {
 			return err
 		}
-		_, _, err := s.backend.Children(ctx, requestPath(name), watcher)
-		if err != nil {
+		if _, _, err := s.backend.Children(ctx, requestPath(name), watcher); err != nil {
 			return ignoreNotFound(err)
 		}
 		_, _, overrideErr := s.backend.Get(ctx, overridePath(name), watcher)

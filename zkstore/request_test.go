@@ -174,7 +174,7 @@ func TestInvalidLauncherRequestIsReportedAndKept(t *testing.T) {
 		store := s.open()
 		s.write(set("/Requests", "{broken"))
 		fails(s, errOf(store.LauncherRequest(s.Context())), zkstore.ErrInvalidLauncherRequest)
-		fails(s, store.UpdateLauncherRequest(s.Context(), func(*framework.LauncherRequest) error { return nil }), zkstore.ErrInvalidLauncherRequest)
+		fails(s, store.UpdateLauncherRequest(s.Context(), func(*framework.LauncherRequest) {}), zkstore.ErrInvalidLauncherRequest)
 		must.Match(s, "node", dump(s, s.connect(), "/Requests")["/Requests"], "{broken")
 	})
 }

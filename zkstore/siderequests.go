@@ -111,41 +111,36 @@ var ErrInvalidLauncherRequest = errors.New("the stored LauncherRequest is invali
 
 // LauncherRequest reads the cluster-wide settings, which start as the defaults.
 func (s *Store) LauncherRequest(ctx context.Context) (framework.LauncherRequest, error) {
-	data, _, err := s.backend.Get(ctx, requestsPath, nil)
-	if err != nil {
-		return framework.LauncherRequest{}, fmt.Errorf("read the LauncherRequest: %w", err)
-	}
-	return decodeLauncherRequest(data)
+	request, _, err := s.readLauncherRequest(ctx)
+	return request, err
 }
 
-func decodeLauncherRequest(data []byte) (framework.LauncherRequest, error) {
+func (s *Store) readLauncherRequest(ctx context.Context) (framework.LauncherRequest, Stat, error) {
+	data, stat, err := s.backend.Get(ctx, requestsPath, nil)
+	if err != nil {
+		return framework.LauncherRequest{}, stat, fmt.Errorf("read the LauncherRequest: %w", err)
+	}
 	if len(data) == 0 {
 		data = []byte("{}")
 	}
 	request, _, err := framework.Decode[framework.LauncherRequest](data, framework.JSON)
 	if err != nil {
-		return framework.LauncherRequest{}, fmt.Errorf("%w: %w", ErrInvalidLauncherRequest, err)
+		return framework.LauncherRequest{}, stat, fmt.Errorf("%w: %w", ErrInvalidLauncherRequest, err)
 	}
-	return request, nil
+	return request, stat, nil
 }
 
 // UpdateLauncherRequest changes the cluster-wide settings by compare-and-set.
 // Change is called again if another writer gets in between. An invalid stored
 // request is left alone, since replacing it would lose the part not being changed.
-func (s *Store) UpdateLauncherRequest(ctx context.Context, change func(*framework.LauncherRequest) error) error {
+func (s *Store) UpdateLauncherRequest(ctx context.Context, change func(*framework.LauncherRequest)) error {
 	return retryOnConflict(ctx, func() error {
-		data, stat, err := s.backend.Get(ctx, requestsPath, nil)
-		if err != nil {
-			return fmt.Errorf("read the LauncherRequest: %w", err)
-		}
-		request, err := decodeLauncherRequest(data)
+		request, stat, err := s.readLauncherRequest(ctx)
 		if err != nil {
 			return err
 		}
-		if err := change(&request); err != nil {
-			return err
-		}
-		data, err = json.Marshal(request)
+		change(&request)
+		data, err := json.Marshal(request)
 		if err != nil {
 			return err
 		}

@@ -61,13 +61,11 @@ func (s *Store) Changed(ctx context.Context, name string, since Stamp) (bool, er
 // watcher is not nil, the watcher is woken once when Heddle next changes any
 // part. A request that another client writes does not wake it.
 func (s *Store) Snapshot(ctx context.Context, name string, watcher *Watcher) (Snapshot, error) {
-	snapshot := Snapshot{Name: name}
 	_, mark, err := s.backend.Get(ctx, markPath(name), watcher)
 	if ignoreNotFound(err) != nil {
 		return Snapshot{}, fmt.Errorf("read framework %s: %w", name, err)
 	}
-	snapshot.Active = err == nil
-	snapshot.mark = mark
+	snapshot := Snapshot{Name: name, Active: err == nil, mark: mark}
 
 	// The record comes before the request, so that it is never the newer of the two.
 	record, err := s.Record(ctx, name)
@@ -106,8 +104,7 @@ func (s *Store) liveJob(ctx context.Context, name string, record *Record) (*Job,
 	job, err := s.Job(ctx, name)
 	if errors.Is(err, ErrDamaged) {
 		// The AM writes this record, and runs as a user. If damage to it were an error, the
-		// framework could never be stopped.
-		job = Job{}
+		// framework could never be stopped. So it counts as empty.
 		err = nil
 	}
 	if err != nil || job.UID != record.UID || job.Attempt != record.Attempt {

@@ -2,6 +2,7 @@ package zkstore
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -253,10 +254,7 @@ func pipeline(ctx context.Context, n int, read func(ctx context.Context, i int) 
 	for i := 0; i < n && groupCtx.Err() == nil; i++ {
 		group.Go(func() error { return read(groupCtx, i) })
 	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	return ctx.Err()
+	return cmp.Or(group.Wait(), ctx.Err())
 }
 
 // names lists a folder's children as the names that they stand for.

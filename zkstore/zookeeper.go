@@ -37,7 +37,7 @@ type ZooKeeperConfig struct {
 	// SessionTimeout bounds how long a dead server stays leader. The default is 10 s.
 	SessionTimeout time.Duration
 	// Security is a server's. An ApplicationMaster gives Access instead, as
-	// Leader.Admit returned it.
+	// Leader.GrantAccess returned it.
 	Security Security
 	Access   []byte
 	// Log may be nil.
@@ -128,10 +128,8 @@ func parseEnsemble(connect, root string) (servers []string, path string, err err
 	if len(path) > maxRootBytes {
 		return nil, "", fmt.Errorf("ZooKeeper root %q is longer than %d bytes", path, maxRootBytes)
 	}
-	if path != "" {
-		if err := validatePath(path); err != nil {
-			return nil, "", fmt.Errorf("ZooKeeper root: %w", err)
-		}
+	if err := validatePath(cmp.Or(path, "/")); err != nil {
+		return nil, "", fmt.Errorf("ZooKeeper root: %w", err)
 	}
 	return servers, path, nil
 }
@@ -257,7 +255,6 @@ func (z *zooKeeper) absolute(path string) string {
 	return z.root + path
 }
 
-// Close implements Backend.
 func (z *zooKeeper) Close() error {
 	z.closeOnce.Do(func() { close(z.closed) })
 	<-z.stopped

@@ -10,12 +10,10 @@ import (
 	"github.com/heddle/heddle/internal/base/pace"
 )
 
-// Get implements Backend.
 func (z *zooKeeper) Get(ctx context.Context, path string, watcher *Watcher) ([]byte, Stat, error) {
 	return read(ctx, z, watchKey{path: path}, watcher, (*zk.Conn).Get, (*zk.Conn).GetW)
 }
 
-// Children implements Backend.
 func (z *zooKeeper) Children(ctx context.Context, path string, watcher *Watcher) ([]string, Stat, error) {
 	return read(ctx, z, watchKey{path: path, children: true}, watcher, (*zk.Conn).Children, (*zk.Conn).ChildrenW)
 }
@@ -62,7 +60,6 @@ func statOf(stat *zk.Stat) Stat {
 	return Stat{Created: stat.Czxid, Modified: stat.Mzxid, Version: stat.Version, ChildChanges: stat.Cversion}
 }
 
-// Multi implements Backend.
 func (z *zooKeeper) Multi(ctx context.Context, ops ...Op) error {
 	if err := validateOps(ops); err != nil || len(ops) == 0 {
 		return err

@@ -28,10 +28,7 @@ func (a *API) putClusterConfiguration(c *call, configuration framework.ClusterCo
 	if err := checkTopologies(configuration); err != nil {
 		return err
 	}
-	err := a.store.UpdateLauncherRequest(c.ctx, func(launcher *framework.LauncherRequest) error {
-		launcher.ClusterConfiguration = configuration
-		return nil
-	})
+	err := a.store.UpdateLauncherRequest(c.ctx, func(launcher *framework.LauncherRequest) { launcher.ClusterConfiguration = configuration })
 	if err == nil {
 		a.wakePendingJobs(c)
 	}
@@ -55,19 +52,15 @@ func (a *API) putACLConfiguration(c *call, configuration framework.ACLConfigurat
 	if !a.config.ACL.Enable {
 		c.warn("ACLs are off on this server, so namespaces have no effect, and admins matter only among personal tokens")
 	}
-	return a.store.UpdateLauncherRequest(c.ctx, func(launcher *framework.LauncherRequest) error {
-		launcher.ACLConfiguration = configuration
-		return nil
-	})
+	return a.store.UpdateLauncherRequest(c.ctx, func(launcher *framework.LauncherRequest) { launcher.ACLConfiguration = configuration })
 }
 
 func (a *API) putDataDeployment(c *call, request framework.DataDeploymentRequest) error {
-	return a.store.UpdateLauncherRequest(c.ctx, func(launcher *framework.LauncherRequest) error {
+	return a.store.UpdateLauncherRequest(c.ctx, func(launcher *framework.LauncherRequest) {
 		if request.Type == "LAUNCHING" {
 			launcher.LaunchingDataDeploymentVersion = &request.Version
 		} else {
 			launcher.LaunchedDataDeploymentVersion = &request.Version
 		}
-		return nil
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 )
 
@@ -33,14 +34,9 @@ type RefusedError struct {
 }
 
 func (e *RefusedError) Error() string {
-	var parts []string
+	parts := slices.DeleteFunc([]string{e.Exception, e.Message}, func(part string) bool { return part == "" })
 	if e.Status != 0 {
-		parts = append(parts, fmt.Sprintf("%d %s", e.Status, http.StatusText(e.Status)))
-	}
-	for _, part := range []string{e.Exception, e.Message} {
-		if part != "" {
-			parts = append(parts, part)
-		}
+		parts = slices.Insert(parts, 0, fmt.Sprintf("%d %s", e.Status, http.StatusText(e.Status)))
 	}
 	return e.Server + " answered " + strings.Join(parts, ": ")
 }

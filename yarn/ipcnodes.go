@@ -85,9 +85,8 @@ func (n *nodeManagers) start(ctx context.Context, container Container, launch La
 		return nil
 	case errors.Is(statusErr, ErrUnreachable):
 		return statusErr
-	default:
-		return err
 	}
+	return err
 }
 
 // knows reports whether the container runs on its node, or ran there lately.
@@ -119,7 +118,7 @@ func (n *nodeManagers) call(ctx context.Context, container Container, method str
 		n.mu.Lock()
 		token := node.token
 		n.mu.Unlock()
-		err := n.callOnce(ctx, address, token, method, request, failures)
+		err := callNode(ctx, address, token, method, request, failures)
 		if err == nil {
 			return nil
 		}
@@ -132,7 +131,7 @@ func (n *nodeManagers) call(ctx context.Context, container Container, method str
 	}
 }
 
-func (n *nodeManagers) callOnce(ctx context.Context, address string, token credentials.Token, method string, request rpc.Message, failures failureList) error {
+func callNode(ctx context.Context, address string, token credentials.Token, method string, request rpc.Message, failures failureList) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	conn, err := dial(ctx, address, containerProtocol, token)

@@ -31,9 +31,8 @@ func (t *restTransport) post(ctx context.Context, path string, body, reply any) 
 	return t.client.callRM(ctx, call{method: http.MethodPost, path: t.path + path, body: body, reply: reply})
 }
 
-func (t *restTransport) register(ctx context.Context, request RegisterRequest) (Registration, error) {
-	var registration Registration
-	err := t.post(ctx, "/register", request, &registration)
+func (t *restTransport) register(ctx context.Context, request RegisterRequest) (registration Registration, err error) {
+	err = t.post(ctx, "/register", request, &registration)
 	return registration, err
 }
 

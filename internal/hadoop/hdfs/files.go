@@ -31,37 +31,27 @@ const (
 )
 
 // Stat describes a file or folder.
-func (f *FS) Stat(ctx context.Context, name string) (info fs.FileInfo, err error) {
-	err = f.do(ctx, func(client *native.Client) (err error) {
-		info, err = client.Stat(name)
-		return err
-	})
-	return info, err
+func (f *FS) Stat(ctx context.Context, name string) (fs.FileInfo, error) {
+	return fetch(ctx, f, func(client *native.Client) (fs.FileInfo, error) { return client.Stat(name) })
 }
 
 // List describes what a folder holds, in order of name.
-func (f *FS) List(ctx context.Context, dir string) (entries []fs.FileInfo, err error) {
-	err = f.do(ctx, func(client *native.Client) (err error) {
-		entries, err = client.ReadDir(dir)
-		return err
-	})
-	return entries, err
+func (f *FS) List(ctx context.Context, dir string) ([]fs.FileInfo, error) {
+	return fetch(ctx, f, func(client *native.Client) ([]fs.FileInfo, error) { return client.ReadDir(dir) })
 }
 
 // Version is a text that changes whenever a file does, or anything in a folder. A
 // file that is replaced has a new id, even if its size and time are the same.
-func (f *FS) Version(ctx context.Context, name string) (version string, err error) {
-	err = f.do(ctx, func(client *native.Client) error {
+func (f *FS) Version(ctx context.Context, name string) (string, error) {
+	return fetch(ctx, f, func(client *native.Client) (string, error) {
 		info, err := client.Stat(name)
 		if err != nil {
-			return err
+			return "", err
 		}
 		listing := sha256.New()
 		err = describe(client, name, info, listing)
-		version = fmt.Sprintf("%x", listing.Sum(nil))
-		return err
+		return fmt.Sprintf("%x", listing.Sum(nil)), err
 	})
-	return version, err
 }
 
 func describe(client *native.Client, name string, info fs.FileInfo, listing io.Writer) error {

@@ -147,6 +147,15 @@ func (f *FS) do(ctx context.Context, work func(*native.Client) error) error {
 	return nil
 }
 
+// fetch is do for work that has a result.
+func fetch[T any](ctx context.Context, f *FS, work func(*native.Client) (T, error)) (result T, err error) {
+	err = f.do(ctx, func(client *native.Client) (err error) {
+		result, err = work(client)
+		return err
+	})
+	return result, err
+}
+
 // explained gives the NameNode's reason, which the library leaves out of its
 // errors. It also tells the two causes that callers look for, which the library
 // does for opening a file but not for reading it.

@@ -80,25 +80,20 @@ func (f *FS) MakeOwned(ctx context.Context, dir string, mode fs.FileMode) error 
 // RemoveOwned removes a folder that [FS.MakeOwned] made, with all that it holds.
 // A missing folder is no error. Anything else is left, with [ErrNotOwned].
 func (f *FS) RemoveOwned(ctx context.Context, dir string) error {
-	return f.do(ctx, func(client *native.Client) error {
-		err := checkOwned(client, dir)
-		if err == nil {
-			return client.RemoveAll(dir)
-		}
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		return err
-	})
+	return f.removeIfOwned(ctx, dir, func(client *native.Client) error { return client.RemoveAll(dir) })
 }
 
 // RemoveFile removes a file, or an empty folder, from a folder that [FS.MakeOwned]
 // made. A missing file is no error.
 func (f *FS) RemoveFile(ctx context.Context, name string) error {
+	return f.removeIfOwned(ctx, path.Dir(path.Clean(name)), func(client *native.Client) error { return client.Remove(name) })
+}
+
+func (f *FS) removeIfOwned(ctx context.Context, dir string, remove func(*native.Client) error) error {
 	return f.do(ctx, func(client *native.Client) error {
-		err := checkOwned(client, path.Dir(path.Clean(name)))
+		err := checkOwned(client, dir)
 		if err == nil {
-			err = client.Remove(name)
+			err = remove(client)
 		}
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil

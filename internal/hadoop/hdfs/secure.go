@@ -28,24 +28,21 @@ func (f *FS) As(user string) *FS {
 }
 
 // IssueToken gets a delegation token for the FS's user. It needs a Kerberos login.
-func (f *FS) IssueToken(ctx context.Context, renewer string) (token credentials.Token, err error) {
-	err = f.do(ctx, func(client *native.Client) error {
+func (f *FS) IssueToken(ctx context.Context, renewer string) (credentials.Token, error) {
+	return fetch(ctx, f, func(client *native.Client) (credentials.Token, error) {
 		issued, err := client.GetDelegationToken(renewer)
-		if err == nil {
-			token = credentials.Token{Identifier: issued.Identifier, Password: issued.Password, Kind: issued.Kind, Service: f.tokenService(ctx)}
+		if err != nil {
+			return credentials.Token{}, err
 		}
-		return err
+		return credentials.Token{Identifier: issued.Identifier, Password: issued.Password, Kind: issued.Kind, Service: f.tokenService(ctx)}, nil
 	})
-	return token, err
 }
 
 // RenewToken returns the token's new expiry. The FS's user must be its renewer.
-func (f *FS) RenewToken(ctx context.Context, token credentials.Token) (expiry time.Time, err error) {
-	err = f.do(ctx, func(client *native.Client) (err error) {
-		expiry, err = client.RenewDelegationToken(&native.Token{Identifier: token.Identifier, Password: token.Password, Kind: token.Kind, Service: token.Service})
-		return err
+func (f *FS) RenewToken(ctx context.Context, token credentials.Token) (time.Time, error) {
+	return fetch(ctx, f, func(client *native.Client) (time.Time, error) {
+		return client.RenewDelegationToken(&native.Token{Identifier: token.Identifier, Password: token.Password, Kind: token.Kind, Service: token.Service})
 	})
-	return expiry, err
 }
 
 // tokenService is the name under which Java clients look for the token.

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -147,13 +148,11 @@ func (d *dataDir) token(configured string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if stored != "" && (configured == "" || configured == stored) {
-		return stored, nil
+	token := cmp.Or(configured, stored, rand.Text())
+	if token == stored {
+		return token, nil
 	}
-	if configured == "" {
-		configured = rand.Text()
-	}
-	return configured, d.write(tokenFile, configured)
+	return token, d.write(tokenFile, token)
 }
 
 func (d *dataDir) write(name, line string) error {

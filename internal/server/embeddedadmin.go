@@ -5,30 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/url"
 
 	"github.com/heddle/heddle/yarn"
 )
 
-// ReloadQueues implements api.Embedded.
-func (e *embeddedCluster) ReloadQueues(ctx context.Context) ([]string, error) {
-	return e.administer(ctx, "/queues/reload")
-}
-
-// Decommission implements api.Embedded.
-func (e *embeddedCluster) Decommission(ctx context.Context, host string) error {
-	_, err := e.administer(ctx, "/nodes/"+url.PathEscape(host)+"/decommission")
-	return err
-}
-
-// Restore implements api.Embedded.
-func (e *embeddedCluster) Restore(ctx context.Context, host string) error {
-	_, err := e.administer(ctx, "/nodes/"+url.PathEscape(host)+"/restore")
-	return err
-}
-
-// administer calls one of the routes that the embedded ResourceManager adds to Hadoop's.
-func (e *embeddedCluster) administer(ctx context.Context, path string) (warnings []string, err error) {
+// Administer implements api.Embedded.
+func (e *embeddedCluster) Administer(ctx context.Context, path string) (warnings []string, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.URL()+"/ws/v1/cluster"+path, nil)
 	if err != nil {
 		return nil, err

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"context"
 	"errors"
 	"net/http"
 	"reflect"
@@ -35,7 +34,7 @@ func (a access) String() string {
 // errNothingToDo ends a write that has succeeded without being tried.
 var errNothingToDo = errors.New("there is nothing to do")
 
-func (a *API) authorize(ctx context.Context, c *call) error {
+func (a *API) authorize(c *call) error {
 	writes := c.route.access == owners || c.route.access == admins
 	if !c.personal && (!a.config.ACL.Enable || !writes) || c.route.access == users {
 		return nil
@@ -43,7 +42,7 @@ func (a *API) authorize(ctx context.Context, c *call) error {
 	if err := framework.CheckName(c.user); err != nil {
 		return badRequest.errorf("header UserName: %v", err)
 	}
-	launcher, err := a.store.LauncherRequest(ctx)
+	launcher, err := a.store.LauncherRequest(c.ctx)
 	if err != nil {
 		return err
 	}
@@ -62,7 +61,7 @@ func (a *API) authorize(ctx context.Context, c *call) error {
 	case a.config.ACL.Enable && writes && !a.config.ACL.IgnoreWithoutNamespace:
 		return badRequest.errorf("ACLs are on, so the name %s must have the form NAMESPACE~NAME, such as %s~train", c.name(), c.user)
 	case c.personal && !admin:
-		return a.checkOwner(ctx, c)
+		return a.checkOwner(c)
 	}
 	return nil
 }
@@ -79,9 +78,9 @@ func namespaceOf(name string) string {
 // checkOwner lets a personal token touch only a framework whose descriptor names its
 // user. If there is no such framework, a delete ends here as a success: were it left to
 // the handler, another user might have created the name by then.
-func (a *API) checkOwner(ctx context.Context, c *call) error {
+func (a *API) checkOwner(c *call) error {
 	c.confined = true
-	view, err := a.view(ctx, c.name())
+	view, err := a.view(c.ctx, c.name())
 	switch free := errors.Is(err, client.ErrNotFound); {
 	case free && c.route.action.body == reflect.TypeFor[framework.Descriptor]():
 		return nil // The write itself checks again.

@@ -74,12 +74,11 @@ type Config struct {
 	Log     logrus.FieldLogger
 }
 
-// Embedded is what the embedded cluster can do and Hadoop's REST API cannot. It
-// refuses with a *yarn.RefusedError.
+// Embedded is what the embedded cluster can do and Hadoop's REST API cannot.
 type Embedded interface {
-	ReloadQueues(ctx context.Context) (warnings []string, err error)
-	Decommission(ctx context.Context, host string) error
-	Restore(ctx context.Context, host string) error
+	// Administer calls one of the routes that the embedded ResourceManager adds to
+	// Hadoop's. It refuses with a *yarn.RefusedError.
+	Administer(ctx context.Context, path string) (warnings []string, err error)
 	// MasterLogs is the log folder of an AM that runs inside the server.
 	MasterLogs(applicationID string) tasklog.Folder
 }
@@ -182,7 +181,7 @@ func (a *API) perform(c *call) error {
 	var cancel context.CancelFunc
 	c.ctx, cancel = context.WithTimeout(c.ctx, workTimeout)
 	defer cancel()
-	if err := a.authorize(c.ctx, c); errors.Is(err, errNothingToDo) {
+	if err := a.authorize(c); errors.Is(err, errNothingToDo) {
 		return c.acknowledge(nil)
 	} else if err != nil {
 		return err

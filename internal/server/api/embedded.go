@@ -3,38 +3,36 @@ package api
 import (
 	"errors"
 	"net/http"
+	"net/url"
 
 	"github.com/heddle/heddle/yarn"
 )
 
 func (a *API) reloadQueues(c *call) error {
-	return a.administer(c, "yarn rmadmin -refreshQueues", func(cluster Embedded) error {
-		warnings, err := cluster.ReloadQueues(c.ctx)
-		for _, warning := range warnings {
-			c.warn("%s", warning)
-		}
-		return err
-	})
+	return a.administer(c, "/queues/reload", "yarn rmadmin -refreshQueues")
 }
 
 func (a *API) decommission(c *call) error {
-	return a.administer(c, "its exclude file and yarn rmadmin -refreshNodes -g", func(cluster Embedded) error {
-		return cluster.Decommission(c.ctx, c.request.PathValue("host"))
-	})
+	return a.administer(c, c.nodeRoute("decommission"), "its exclude file and yarn rmadmin -refreshNodes -g")
 }
 
 func (a *API) restore(c *call) error {
-	return a.administer(c, "its exclude file and yarn rmadmin -refreshNodes", func(cluster Embedded) error {
-		return cluster.Restore(c.ctx, c.request.PathValue("host"))
-	})
+	return a.administer(c, c.nodeRoute("restore"), "its exclude file and yarn rmadmin -refreshNodes")
+}
+
+func (c *call) nodeRoute(verb string) string {
+	return "/nodes/" + url.PathEscape(c.request.PathValue("host")) + "/" + verb
 }
 
 // administer changes the embedded cluster, or says how that is done on Hadoop.
-func (a *API) administer(c *call, onHadoop string, change func(Embedded) error) error {
+func (a *API) administer(c *call, path, onHadoop string) error {
 	if a.config.Embedded == nil {
 		return badRequest.errorf("this is only for the embedded cluster; on Hadoop use %s", onHadoop)
 	}
-	err := change(a.config.Embedded)
+	warnings, err := a.config.Embedded.Administer(c.ctx, path)
+	for _, warning := range warnings {
+		c.warn("%s", warning)
+	}
 	a.scheduler.forget()
 	if err == nil {
 		a.wakePendingJobs(c)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/heddle/heddle/client"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -42,11 +43,9 @@ func (v *view) applicationOf(attempt int) (*string, error) {
 	if attempt == v.attempt() {
 		return v.Status.ApplicationID, nil
 	}
-	if v.Record != nil {
-		for _, past := range v.Record.History {
-			if past.Attempt == attempt {
-				return past.ApplicationID, nil
-			}
+	for _, past := range ptr.Value(v.Record).History {
+		if past.Attempt == attempt {
+			return past.ApplicationID, nil
 		}
 	}
 	return nil, notFound.errorf("framework %s has no record of an attempt %d", v.Request.FrameworkName, attempt)

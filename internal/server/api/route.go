@@ -77,12 +77,8 @@ func writeDecoded[Body any](decode func(*call) (Body, error), handle func(*call,
 	}}
 }
 
-// ask is an action that takes a document and answers with JSON.
-func ask[Body framework.Document, Reply any](handle func(*call, Body) (Reply, error)) action {
-	return askDecoded(decode[Body], handle)
-}
-
-func askDecoded[Body, Reply any](decode func(*call) (Body, error), handle func(*call, Body) (Reply, error)) action {
+// ask is an action that takes a body and answers with JSON.
+func ask[Body, Reply any](decode func(*call) (Body, error), handle func(*call, Body) (Reply, error)) action {
 	return action{body: reflect.TypeFor[Body](), reply: reflect.TypeFor[Reply](), prepare: func(c *call) (func() error, error) {
 		body, err := decode(c)
 		return func() error { return c.answer(handle(c, body)) }, err

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/service"
 )
@@ -93,7 +94,8 @@ func (a *API) frameworkRoutes() []route {
 		get(frameworkPath+"/Master/Logs/{stream}", readers, "Read the ApplicationMaster's stdout or stderr",
 			stream(textType, a.getMasterLog), logParameters...),
 		get(frameworkPath+"/Why", readers, "Explain what a framework waits for", read(a.getWhy)),
-		post(frameworkPath+"/DryRun", owners, "Check a descriptor and place its tasks, changing nothing", ask(a.dryRun)),
+		post(frameworkPath+"/DryRun", owners, "Check a descriptor and place its tasks, changing nothing",
+			ask(decode[framework.Descriptor], a.dryRun)),
 		get(uploadPath, users, "Check for an upload, and keep it for another hour", read(a.getUpload)),
 		put(uploadPath, users, http.StatusCreated, "Upload a file for sourceLocations", receive(a.putUpload)),
 	}
@@ -116,7 +118,7 @@ func (a *API) clusterRoutes() []route {
 func (a *API) serverRoutes() []route {
 	return []route{
 		get("/v1/Server", users, "Describe the server and the caller", read(a.getServer)),
-		post("/v1/Tokens", admins, "Issue a personal token", askDecoded(decodeTokenRequest, a.issueToken)),
+		post("/v1/Tokens", admins, "Issue a personal token", ask(decodeTokenRequest, a.issueToken)),
 		get("/v1/Tokens", users, "List the caller's personal tokens or, for an admin, all", read(a.listTokens)),
 		remove("/v1/Tokens/{id}", users, http.StatusOK, "Revoke one of those tokens", command(a.revokeToken)),
 		get(openAPIPath, anyone, "Get this document", read(a.getOpenAPI)),

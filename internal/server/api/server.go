@@ -12,16 +12,15 @@ func (a *API) getRoot(c *call) error {
 	return nil
 }
 
-func (a *API) getServer(c *call) (client.ServerInfo, error) {
-	info := a.config.Info
+func (a *API) getServer(c *call) (info client.ServerInfo, err error) {
+	info = a.config.Info
 	info.User = c.user
 	info.Limits = client.Limits{
 		MaxBodyBytes:       framework.MaxDocumentBytes,
 		MaxUploadBytes:     a.config.Limits.MaxUploadBytes,
 		MaxTotalTaskNumber: a.config.Limits.MaxTotalTasks,
 	}
-	admin, err := a.isAdmin(c)
+	info.Admin, err = a.isAdmin(c)
 	info.Leader = a.config.Service.Leading()
-	info.Admin = admin
 	return info, err
 }

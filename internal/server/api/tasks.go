@@ -13,6 +13,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 )
 
 const (
@@ -84,10 +85,7 @@ func countTasks(asked map[string]*framework.TaskRole, roles map[string]framework
 	slices.Sort(names)
 	var all []client.RoleCounts
 	for _, name := range slices.Compact(names) {
-		counts := client.RoleCounts{Name: name, States: map[framework.TaskState]int{}}
-		if role := asked[name]; role != nil {
-			counts.TaskNumber = role.TaskNumber
-		}
+		counts := client.RoleCounts{Name: name, TaskNumber: ptr.Value(asked[name]).TaskNumber, States: map[framework.TaskState]int{}}
 		if rollout := roles[name].Status.Rollout; rollout.OverallServiceVersion != nil {
 			counts.Rollout = &rollout
 		}

@@ -34,14 +34,14 @@ func decodeTokenRequest(c *call) (request client.TokenRequest, err error) {
 	return request, nil
 }
 
-// checkTokensApply refuses to manage tokens under --auth header. Anyone can claim to be
-// an admin there, and a token issued so would work on every server of the store that has
-// --auth token.
-func (a *API) checkTokensApply() error {
+// isTokenAdmin is isAdmin, but refuses to manage tokens under --auth header. Anyone can
+// claim to be an admin there, and a token issued so would work on every server of the
+// store that has --auth token.
+func (a *API) isTokenAdmin(c *call) (bool, error) {
 	if a.trustsAnyone() {
-		return badRequest.errorf("this server has --auth header; personal tokens need --auth token")
+		return false, badRequest.errorf("this server has --auth header; personal tokens need --auth token")
 	}
-	return nil
+	return a.isAdmin(c)
 }
 
 func (a *API) issueToken(c *call, request client.TokenRequest) (client.IssuedToken, error) {
@@ -60,10 +60,7 @@ func (a *API) issueToken(c *call, request client.TokenRequest) (client.IssuedTok
 }
 
 func (a *API) listTokens(c *call) (tokenList, error) {
-	if err := a.checkTokensApply(); err != nil {
-		return tokenList{}, err
-	}
-	admin, err := a.isAdmin(c)
+	admin, err := a.isTokenAdmin(c)
 	if err != nil {
 		return tokenList{}, err
 	}
@@ -73,10 +70,7 @@ func (a *API) listTokens(c *call) (tokenList, error) {
 
 // revokeToken refuses an unknown id, so that a typing mistake is not taken for a revocation.
 func (a *API) revokeToken(c *call) error {
-	if err := a.checkTokensApply(); err != nil {
-		return err
-	}
-	admin, err := a.isAdmin(c)
+	admin, err := a.isTokenAdmin(c)
 	if err != nil {
 		return err
 	}

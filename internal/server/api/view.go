@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -33,12 +35,7 @@ func unknownFramework(name string) error {
 	return notFound.errorf("there is no framework named %s", name)
 }
 
-func (v *view) attempt() int {
-	if v.Record == nil {
-		return 0
-	}
-	return v.Record.Attempt
-}
+func (v *view) attempt() int { return ptr.Value(v.Record).Attempt }
 
 func (v *view) live() bool { return v.Current && v.Record.Live() }
 
@@ -88,10 +85,8 @@ func (a *API) viewWithTasks(ctx context.Context, name string) (*view, map[string
 
 func anyRunning(roles map[string][]framework.TaskStatus) bool {
 	for _, tasks := range roles {
-		for i := range tasks {
-			if tasks[i].TaskState == framework.ContainerRunning {
-				return true
-			}
+		if slices.ContainsFunc(tasks, func(task framework.TaskStatus) bool { return task.TaskState == framework.ContainerRunning }) {
+			return true
 		}
 	}
 	return false
@@ -99,10 +94,7 @@ func anyRunning(roles map[string][]framework.TaskStatus) bool {
 
 func (v *view) showRole(name string, size int, stored []framework.TaskStatus) framework.AggregatedRoleStatus {
 	version := v.Status.FrameworkVersion
-	status := framework.TaskRoleStatus{TaskRoleName: name, FrameworkVersion: version}
-	if v.job != nil {
-		status.Rollout = v.job.Roles[name].Rollout
-	}
+	status := framework.TaskRoleStatus{TaskRoleName: name, FrameworkVersion: version, Rollout: ptr.Value(v.job).Roles[name].Rollout}
 	status.Rollout.OverallStatus = cmp.Or(status.Rollout.OverallStatus, framework.RolloutUnknown)
 	status.Rollout.CurrentStatus = cmp.Or(status.Rollout.CurrentStatus, framework.RolloutUnknown)
 

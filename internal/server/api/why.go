@@ -11,6 +11,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/yarn"
 )
@@ -30,10 +31,11 @@ func (a *API) explainMissingMaster(ctx context.Context, v *view) {
 	if err != nil {
 		limits = append(limits, err.Error())
 	}
-	if v.Status.WaitingReason != "" {
-		limits = append(limits, v.Status.WaitingReason)
-	}
-	v.Status.WaitingReason = strings.Join(limits, "; ")
+	v.Status.WaitingReason = strings.Join(append(limits, nonEmpty(v.Status.WaitingReason)...), "; ")
+}
+
+func nonEmpty(reasons ...string) []string {
+	return slices.DeleteFunc(reasons, func(reason string) bool { return reason == "" })
 }
 
 // shownActivities bounds the sources that a waiting reason names.
@@ -52,10 +54,7 @@ func explainActivity(v *view, roles map[string]framework.AggregatedRoleStatus) {
 	if len(tasks) == 0 || !v.live() {
 		return
 	}
-	var reasons []string
-	if v.Status.WaitingReason != "" {
-		reasons = append(reasons, v.Status.WaitingReason)
-	}
+	reasons := nonEmpty(v.Status.WaitingReason)
 	for _, activity := range slices.Sorted(maps.Keys(tasks))[:min(len(tasks), shownActivities)] {
 		noun := "tasks"
 		if tasks[activity] == 1 {
@@ -101,7 +100,7 @@ func (a *API) getWhy(c *call) (client.Explanation, error) {
 		return client.Explanation{}, err
 	}
 	phase, waiting := describePhase(view, roles)
-	reasons := []string{view.Status.WaitingReason, phase}
+	reasons := nonEmpty(view.Status.WaitingReason, phase)
 	if problem := view.Status.RequestError; problem != "" {
 		reasons = append(reasons, "the stored request is ignored: "+problem)
 	}
@@ -114,7 +113,7 @@ func (a *API) getWhy(c *call) (client.Explanation, error) {
 		FrameworkName:  c.name(),
 		FrameworkState: view.Status.FrameworkState,
 		Waiting:        waiting,
-		Reasons:        slices.DeleteFunc(reasons, func(reason string) bool { return reason == "" }),
+		Reasons:        reasons,
 	}, nil
 }
 
@@ -151,7 +150,7 @@ func describePhase(v *view, roles map[string]framework.AggregatedRoleStatus) (ph
 // describeFailure gives the exit code and the first line of its cause. A job that a
 // queue refuses ends at once, so its user asks why of a completed job.
 func describeFailure(exit framework.ApplicationExit) string {
-	if exit.ExitCode == nil || *exit.ExitCode == 0 {
+	if ptr.Value(exit.ExitCode) == 0 {
 		return ""
 	}
 	text := fmt.Sprintf(" with exit code %d", *exit.ExitCode)

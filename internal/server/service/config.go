@@ -39,7 +39,7 @@ type Config struct {
 
 	// Blobs, Files, Metrics and Log may be nil.
 	Blobs   Blobs
-	Files   Files
+	Files   *Files
 	Metrics prometheus.Registerer
 	Log     logrus.FieldLogger
 }
@@ -58,17 +58,4 @@ type ResourceManager interface {
 type Blobs interface {
 	Touch(hash string) (blob.Info, error)
 	Collect(referenced func(hash string) bool, cutoff time.Time) (int, error)
-}
-
-// Files is the cluster's shared file system. NewHDFS returns one.
-type Files interface {
-	// MakeFolder makes sure that a framework has its folder, and returns the path.
-	MakeFolder(ctx context.Context, name, user string) (string, error)
-	// RemoveFolder removes what MakeFolder made. A missing folder is no error.
-	RemoveFolder(ctx context.Context, name string) error
-	// PutBinary makes sure that a blob is there for nodes to fetch.
-	PutBinary(ctx context.Context, hash string) (yarn.LocalFile, error)
-	// CollectBinaries removes those that are not referenced and were put
-	// before cutoff.
-	CollectBinaries(ctx context.Context, referenced func(hash string) bool, cutoff time.Time) error
 }

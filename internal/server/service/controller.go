@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -113,7 +114,7 @@ func (c *controller) save(ctx context.Context, m *machine, before action, saved 
 	if err := c.leader.SaveRecord(ctx, m.snapshot.Name, record); err != nil {
 		return saved, err
 	}
-	c.report(saved, &record)
+	c.report(ptr.Value(saved), record)
 	if saved != nil && saved.Status.FrameworkState == framework.ApplicationRetrievingDiagnostics {
 		c.ended.add(ptr.Value(saved.Status.ApplicationID))
 	}
@@ -121,10 +122,7 @@ func (c *controller) save(ctx context.Context, m *machine, before action, saved 
 }
 
 // report logs and counts what a save has changed.
-func (c *controller) report(old, record *zkstore.Record) {
-	if old == nil {
-		old = &zkstore.Record{}
-	}
+func (c *controller) report(old, record zkstore.Record) {
 	status := &record.Status
 	log := c.log.WithField("framework", status.FrameworkName)
 	if status.RequestError != "" && status.RequestError != old.Status.RequestError {
@@ -163,9 +161,8 @@ func (c *controller) perform(ctx context.Context, m *machine, a action) error {
 		return c.collect(ctx, m)
 	case remove:
 		return c.remove(ctx, m)
-	default:
-		return fmt.Errorf("action %d is not one to perform", a)
 	}
+	return fmt.Errorf("action %d is not one to perform", a)
 }
 
 func (c *controller) allocate(ctx context.Context, m *machine) error {
@@ -211,10 +208,7 @@ func (c *controller) probe(ctx context.Context, m *machine) error {
 }
 
 func (c *controller) kill(ctx context.Context, m *machine) error {
-	reason := "its ApplicationMaster did not end after deciding the outcome"
-	if m.private.Ending != "" {
-		reason = string(m.private.Ending)
-	}
+	reason := cmp.Or(string(m.private.Ending), "its ApplicationMaster did not end after deciding the outcome")
 	if err := c.config.RM.Kill(ctx, m.applicationID(), "Killed by Heddle: "+reason); err != nil && !errors.Is(err, yarn.ErrNotFound) {
 		return err
 	}

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -74,10 +75,7 @@ func (x *Index) refreshAll(ctx context.Context, names []string) error {
 			return err
 		})
 	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	return ctx.Err()
+	return cmp.Or(group.Wait(), ctx.Err())
 }
 
 // followActive reads each name that becomes active; its own watch does the rest.
@@ -126,7 +124,10 @@ func (x *Index) followRequests(ctx context.Context) {
 			pace.Pause(ctx, retryPause)
 			continue
 		}
-		listed := namesOf(x.filter(func(e *entry) bool { return e.listed }))
+		var listed []string
+		for _, e := range x.filter(func(e *entry) bool { return e.listed }) {
+			listed = append(listed, e.name)
+		}
 		for _, name := range symmetricDifference(listed, names) {
 			x.stale.add(name)
 		}
@@ -185,14 +186,6 @@ func (x *Index) poll(ctx context.Context, period time.Duration, chosen func(*ent
 			}
 		}
 	}
-}
-
-func namesOf(entries []*entry) []string {
-	names := make([]string, len(entries))
-	for i, e := range entries {
-		names[i] = e.name
-	}
-	return names
 }
 
 // symmetricDifference returns what is in just one of two sorted lists.

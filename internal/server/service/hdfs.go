@@ -23,7 +23,8 @@ const (
 	binariesName = "@binaries"
 )
 
-type hdfsFiles struct {
+// Files is the cluster's shared file system.
+type Files struct {
 	fs        *hdfs.FS
 	url, root string
 	blobs     *blob.Folder
@@ -33,11 +34,12 @@ type hdfsFiles struct {
 
 // NewHDFS returns the Files under root on the file system that nodes know as url.
 // Binaries are copied there from blobs.
-func NewHDFS(fileSystem *hdfs.FS, url, root string, blobs *blob.Folder, log logrus.FieldLogger) Files {
-	return &hdfsFiles{fs: fileSystem, url: strings.TrimRight(url, "/"), root: path.Join("/", root), blobs: blobs, log: log}
+func NewHDFS(fileSystem *hdfs.FS, url, root string, blobs *blob.Folder, log logrus.FieldLogger) *Files {
+	return &Files{fs: fileSystem, url: strings.TrimRight(url, "/"), root: path.Join("/", root), blobs: blobs, log: log}
 }
 
-func (h *hdfsFiles) MakeFolder(ctx context.Context, name, user string) (string, error) {
+// MakeFolder makes sure that a framework has its folder, and returns the path.
+func (h *Files) MakeFolder(ctx context.Context, name, user string) (string, error) {
 	dir := hdfs.FrameworkDir(h.root, name)
 	store := path.Join(dir, userStoreName)
 	handedOver := []string{store, dir}
@@ -64,14 +66,15 @@ func (h *hdfsFiles) MakeFolder(ctx context.Context, name, user string) (string, 
 }
 
 // handOver lets user write in a folder. Only HDFS's superuser can give it away.
-func (h *hdfsFiles) handOver(ctx context.Context, dir, user string) error {
+func (h *Files) handOver(ctx context.Context, dir, user string) error {
 	if err := h.fs.Chown(ctx, dir, user); !errors.Is(err, fs.ErrPermission) {
 		return err
 	}
 	return h.fs.Share(ctx, dir, user)
 }
 
-func (h *hdfsFiles) RemoveFolder(ctx context.Context, name string) error {
+// RemoveFolder removes what MakeFolder made. A missing folder is no error.
+func (h *Files) RemoveFolder(ctx context.Context, name string) error {
 	dir := hdfs.FrameworkDir(h.root, name)
 	err := h.fs.RemoveOwned(ctx, dir)
 	if errors.Is(err, hdfs.ErrNotOwned) || errors.Is(err, fs.ErrPermission) {
@@ -85,9 +88,9 @@ func (h *hdfsFiles) RemoveFolder(ctx context.Context, name string) error {
 	return nil
 }
 
-// PutBinary never rewrites a file: a node refuses one whose time is not the one
-// that was submitted.
-func (h *hdfsFiles) PutBinary(ctx context.Context, hash string) (yarn.LocalFile, error) {
+// PutBinary makes sure that a blob is there for nodes to fetch. It never rewrites a
+// file: a node refuses one whose time is not the one that was submitted.
+func (h *Files) PutBinary(ctx context.Context, hash string) (yarn.LocalFile, error) {
 	name := path.Join(h.root, binariesName, hash)
 	found, err, _ := h.uploads.Do(hash, func() (any, error) {
 		if info, err := h.fs.Stat(ctx, name); !errors.Is(err, fs.ErrNotExist) {
@@ -105,7 +108,7 @@ func (h *hdfsFiles) PutBinary(ctx context.Context, hash string) (yarn.LocalFile,
 	return yarn.LocalFile{URL: h.url + name, Size: info.Size(), ModifiedMillis: info.ModTime().UnixMilli()}, nil
 }
 
-func (h *hdfsFiles) upload(ctx context.Context, hash, name string) error {
+func (h *Files) upload(ctx context.Context, hash, name string) error {
 	content, err := h.blobs.Open(hash)
 	if err != nil {
 		return err
@@ -117,7 +120,8 @@ func (h *hdfsFiles) upload(ctx context.Context, hash, name string) error {
 	return h.fs.Upload(ctx, name, content)
 }
 
-func (h *hdfsFiles) CollectBinaries(ctx context.Context, referenced func(hash string) bool, cutoff time.Time) error {
+// CollectBinaries removes those that are not referenced and were put before cutoff.
+func (h *Files) CollectBinaries(ctx context.Context, referenced func(hash string) bool, cutoff time.Time) error {
 	dir := path.Join(h.root, binariesName)
 	files, err := h.fs.List(ctx, dir)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -40,7 +40,7 @@ func (r *hdfsRoot) as(user string) *hdfs.FS {
 	return must.Get(hdfs.New(hdfs.Config{Address: r.url, User: user}))(r)
 }
 
-func (r *hdfsRoot) files(serverUser string) service.Files {
+func (r *hdfsRoot) files(serverUser string) *service.Files {
 	log, _ := logtest.NewNullLogger()
 	return service.NewHDFS(r.as(serverUser), r.url, r.path, r.blobs, log)
 }

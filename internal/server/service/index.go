@@ -16,6 +16,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/pace"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -95,10 +96,8 @@ func (x *Index) List(ctx context.Context, query Query) (page []framework.Summary
 
 // Summary returns one framework's summary, if the Index has it.
 func (x *Index) Summary(name string) (framework.Summary, bool) {
-	if e := x.entry(name); e != nil {
-		return e.summary, e.listed
-	}
-	return framework.Summary{}, false
+	e := ptr.Value(x.entry(name))
+	return e.summary, e.listed
 }
 
 // TotalTasks sums taskNumber over all frameworks, finished ones included. Just after

@@ -20,6 +20,7 @@ func (s *Service) lead(ctx context.Context, leader *zkstore.Leader) {
 	s.leading.Store(true)
 	term, end := context.WithCancel(ctx)
 	c, steps := s.newController(leader), newQueue()
+	r := &resync{controller: c, steps: steps, asking: outage{log: c.log, what: "reach the ResourceManager"}}
 
 	s.index.listen(func(old, next *entry) { c.onChange(steps, old, next) })
 	for _, e := range s.index.filter(needsStep) {
@@ -27,7 +28,7 @@ func (s *Service) lead(ctx context.Context, leader *zkstore.Leader) {
 	}
 	var running sync.WaitGroup
 	running.Go(func() { steps.run(term, workers, c.work) })
-	running.Go(func() { every(term, s.config.Settings.ResyncInterval, c.newResync(steps).run) })
+	running.Go(func() { every(term, s.config.Settings.ResyncInterval, r.run) })
 	running.Go(func() { c.maintain(term, steps) })
 
 	_ = await(ctx, leader.Lost())
@@ -96,10 +97,6 @@ var unfinishedStates = []yarn.ApplicationState{
 
 func (c *controller) unfinishedApplications(ctx context.Context) ([]yarn.Application, error) {
 	return c.config.RM.Applications(ctx, yarn.ApplicationFilter{States: unfinishedStates, Tags: []string{c.clusterTag()}})
-}
-
-func (c *controller) newResync(steps *queue) *resync {
-	return &resync{controller: c, steps: steps, asking: outage{log: c.log, what: "reach the ResourceManager"}}
 }
 
 func (r *resync) run(ctx context.Context) {

@@ -103,9 +103,7 @@ func (m *machine) whileRunning(now time.Time) action {
 		// The scheduler is about to accept or reject it.
 		return lookSoon
 	}
-	if m.private.KillAt == 0 {
-		m.private.KillAt = now.Add(time.Duration(m.private.GraceSec)*time.Second + killMargin).UnixMilli()
-	}
+	m.private.KillAt = cmp.Or(m.private.KillAt, now.Add(time.Duration(m.private.GraceSec)*time.Second+killMargin).UnixMilli())
 	if !m.killed && (state != yarn.ApplicationRunning || now.UnixMilli() >= m.private.KillAt) {
 		return kill
 	}
@@ -115,9 +113,7 @@ func (m *machine) whileRunning(now time.Time) action {
 // follow copies the RM's report into the status.
 func (m *machine) follow(now time.Time) {
 	report, status := m.report, m.status
-	if status.ApplicationLaunchedTimestamp == nil {
-		status.ApplicationLaunchedTimestamp = new(now.UnixMilli())
-	}
+	status.ApplicationLaunchedTimestamp = cmp.Or(status.ApplicationLaunchedTimestamp, new(now.UnixMilli()))
 	status.FrameworkState = framework.ApplicationWaiting
 	status.WaitingReason = waitingReason(&report.Application)
 	if report.State == yarn.ApplicationRunning {

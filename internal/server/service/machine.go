@@ -276,8 +276,7 @@ func (m *machine) noteBinary() {
 	}
 }
 
-func longestGraceSec(descriptor *framework.Descriptor) int {
-	longest := 0
+func longestGraceSec(descriptor *framework.Descriptor) (longest int) {
 	for _, role := range descriptor.TaskRoles {
 		longest = max(longest, role.TaskService.GraceSec())
 	}

@@ -41,9 +41,7 @@ func (c *controller) maintain(ctx context.Context, steps *queue) {
 		return
 	}
 	repeat("collect unused blobs", blobSweepPeriod, c.collectBlobs)
-	repeat("tidy finished frameworks", c.pollPeriod(), func(ctx context.Context) error {
-		return c.tidy(ctx, steps)
-	})
+	repeat("tidy finished frameworks", c.pollPeriod(), func(ctx context.Context) error { return c.tidy(ctx, steps) })
 }
 
 // tidy deletes what has been kept long enough, stops watching what has come to

@@ -47,10 +47,9 @@ const (
 
 // privateStateOf returns the zero state if the stored one cannot be read. That costs at
 // most a grace period or a back-off, whereas an error would leave the framework stuck.
-func privateStateOf(record *zkstore.Record) privateState {
-	var m privateState
-	_ = json.Unmarshal(record.Private, &m)
-	return m
+func privateStateOf(record *zkstore.Record) (state privateState) {
+	_ = json.Unmarshal(record.Private, &state)
+	return state
 }
 
 // atRest reports whether a name needs no step until its request, or its

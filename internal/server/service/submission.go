@@ -103,7 +103,7 @@ func (c *controller) masterConfig(ctx context.Context, record *zkstore.Record) (
 	master.FrameworkAttempt = record.Attempt
 	master.BinarySHA256 = c.config.Binary.SHA256
 	master.Service.URLs = slices.Insert(slices.DeleteFunc(servers, func(url string) bool { return url == c.config.URL }), 0, c.config.URL)
-	master.TrackingURL = c.url("/?framework=" + name)
+	master.TrackingURL = strings.TrimRight(c.config.URL, "/") + "/?framework=" + name
 	master.OutputDir = c.outputDir(record)
 	if c.config.Files != nil {
 		master.HDFSDir, err = c.config.Files.MakeFolder(ctx, name, record.Request.Descriptor.User.Name)
@@ -169,5 +169,3 @@ func (c *controller) binaryServers(servers []string) (urls []string) {
 	}
 	return urls
 }
-
-func (s *Service) url(route string) string { return strings.TrimRight(s.config.URL, "/") + route }

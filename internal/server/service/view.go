@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -26,10 +27,7 @@ func ViewOf(snapshot zkstore.Snapshot) (View, bool) {
 	if snapshot.UID == "" {
 		return View{}, false
 	}
-	view := View{Request: framework.Request{FrameworkName: snapshot.Name}}
-	if request := effectiveRequest(&snapshot); request != nil {
-		view.Request = *request
-	}
+	view := View{Request: ptr.Or(effectiveRequest(&snapshot), framework.Request{FrameworkName: snapshot.Name})}
 	record := snapshot.Record
 	if record != nil && record.UID == snapshot.UID {
 		view.Record = record

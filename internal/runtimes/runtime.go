@@ -7,13 +7,13 @@
 //
 // To add a runtime:
 //
-//  1. Add its name to [framework.RuntimeNames]. Validation, the descriptor's schema
-//     and the command line follow that list.
+//  1. Add its name to [framework.RuntimeNames]. Validation, the descriptor's schema,
+//     the command line and the web page's form follow that list.
 //  2. Add a file here with its adapter, and register that in the file's init.
 //     jax.go is a short example.
 //
 // That is enough to run it. Optionally, teach package worldcheck which of its calls
-// to watch, and offer it in the web page's form (submit.js).
+// to watch.
 package runtimes
 
 import "github.com/heddle/heddle/framework"

@@ -143,6 +143,9 @@ func TestSubmitFormWithoutAToken(t *testing.T) {
 	b.fill("dialog [name=user]", "grace")
 	b.press(kb.Enter)
 	b.see("#account", "grace")
+	for _, runtime := range framework.RuntimeNames() {
+		b.see("[aria-label=Runtime] option", runtime)
+	}
 
 	b.fill("[name=name]", "taken")
 	b.fill("[name=command]", "true")

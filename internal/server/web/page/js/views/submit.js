@@ -2,7 +2,7 @@
 
 import { frameworkPath, getJSON, send } from "../api.js";
 import { h } from "../dom.js";
-import { redraw, repeat } from "../live.js";
+import { poll, redraw, repeat } from "../live.js";
 import { acknowledge, openDialog } from "../overlays.js";
 import { isCompleted } from "../phases.js";
 import { frameworkHref, go } from "../router.js";
@@ -75,7 +75,8 @@ function editor(draft, server) {
 
 function commandFields(draft, bind) {
   const amount = (label, name, min) => field(label, h("input", { ...bind(name), type: "number", min, step: 1, required: true }));
-  const runtimes = [["", "None"], ["pytorch", "PyTorch"], ["tensorflow", "TensorFlow"], ["jax", "JAX"]];
+  const schema = poll("schema", "v1/descriptor.schema.json", 60_000).data;
+  const runtimes = ["", ...(schema?.properties.runtime.enum ?? [])].map((name) => [name, name || "None"]);
   return [
     field("Command", h("textarea.mono", { ...bind("command"), rows: 4, required: true, spellcheck: "false", placeholder: "python train.py" }),
       "Each task runs it with bash."),

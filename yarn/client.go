@@ -121,9 +121,7 @@ func baseURL(text string) (string, error) {
 		return "", fmt.Errorf("ResourceManager address %q is not like http://rm:8088 or https://rm:8090", text)
 	}
 	path := strings.TrimRight(u.EscapedPath(), "/")
-	for _, page := range []string{clusterPath, "/cluster"} {
-		path = strings.TrimSuffix(path, page)
-	}
+	path = strings.TrimSuffix(strings.TrimSuffix(path, clusterPath), "/cluster")
 	return u.Scheme + "://" + u.Host + path, nil
 }
 

@@ -22,14 +22,11 @@ func (l *list[T]) UnmarshalJSON(data []byte) error {
 	if isNothing(data) {
 		return nil
 	}
-	var items []T
-	var err error
-	if data[0] == '[' {
-		err = json.Unmarshal(data, &items)
-	} else {
-		items = make([]T, 1)
-		err = json.Unmarshal(data, &items[0])
+	if data[0] != '[' {
+		data = fmt.Appendf(nil, "[%s]", data)
 	}
+	var items []T
+	err := json.Unmarshal(data, &items)
 	*l = append(*l, items...)
 	return err
 }

@@ -52,10 +52,7 @@ type fileWrite struct {
 // be. It returns ErrLocked if another process has the file open, and
 // ErrDamaged, leaving the file as it is, if any record fails its checksum.
 func OpenFile(path string) (Backend, error) {
-	f := &file{
-		path: path, writes: make(chan *fileWrite),
-		closed: make(chan struct{}), stopped: make(chan struct{}),
-	}
+	f := &file{path: path, writes: make(chan *fileWrite), closed: make(chan struct{}), stopped: make(chan struct{})}
 	if err := f.guard(f.open); err != nil {
 		if f.db != nil {
 			_ = f.db.Close()

@@ -3,6 +3,9 @@ package server
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/heddle/heddle/am"
@@ -101,6 +104,32 @@ func (e *embeddedCluster) runMaster(ctx context.Context, attempt embedded.Attemp
 		Env: attempt.Env, Secrets: attempt.Secrets, URL: attempt.URL, Token: attempt.Token,
 	}
 	return am.InProcess(ctx, launch, am.Host{Store: e.server.store, Capacity: e.capacity, Binary: e.binary, Log: log})
+}
+
+// Administer implements api.Embedded.
+func (e *embeddedCluster) Administer(ctx context.Context, path string) (warnings []string, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.URL()+"/ws/v1/cluster"+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Authorization", "Bearer "+e.server.token)
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	var reply struct {
+		Warnings        []string
+		RemoteException struct{ Message string }
+	}
+	if err := json.NewDecoder(response.Body).Decode(&reply); err != nil {
+		return nil, fmt.Errorf("read the ResourceManager's answer: %w", err)
+	}
+	if response.StatusCode != http.StatusOK {
+		return nil, &yarn.RefusedError{Server: e.URL(), Status: response.StatusCode, Message: reply.RemoteException.Message}
+	}
+	return reply.Warnings, nil
 }
 
 // MasterLogs implements api.Embedded.

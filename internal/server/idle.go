@@ -36,11 +36,10 @@ func (a *activity) begin() (end func(), ok bool) {
 // framework is never accepted by a server that will not run it.
 func (a *activity) awaitIdle(ctx context.Context, patience time.Duration, working func() bool) {
 	const checks = 10
-	ticker := time.NewTicker(max(min(patience/checks, time.Second), time.Millisecond))
-	defer ticker.Stop()
+	ticks := time.Tick(max(min(patience/checks, time.Second), time.Millisecond))
 	for busy := true; !a.retire(busy, patience); busy = working() {
 		select {
-		case <-ticker.C:
+		case <-ticks:
 		case <-ctx.Done():
 			return
 		}

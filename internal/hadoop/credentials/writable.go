@@ -91,12 +91,11 @@ func (r *writableReader) size() int {
 }
 
 // number reads a VInt or a VLong, which may not be negative.
-func (r *writableReader) number() uint64 {
+func (r *writableReader) number() (n uint64) {
 	head := r.take(1)
 	if head == nil {
 		return 0
 	}
-	var n uint64
 	switch first := int(int8(head[0])); {
 	case first >= 0:
 		n = uint64(first)

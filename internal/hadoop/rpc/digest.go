@@ -100,10 +100,7 @@ func (d *digest) key(purpose string) []byte {
 	return sum[:]
 }
 
-func hexMD5(text string) string {
-	sum := md5.Sum([]byte(text))
-	return hex.EncodeToString(sum[:])
-}
+func hexMD5(text string) string { return fmt.Sprintf("%x", md5.Sum([]byte(text))) }
 
 func lists(list, item string) bool {
 	return slices.Contains(strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' }), item)

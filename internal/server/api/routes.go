@@ -21,7 +21,6 @@ const (
 
 var binaryPath = protocol.BinaryPath("{sha256}")
 
-// routeTable is the whole API.
 func (a *API) routeTable() []route {
 	inherited := a.inheritedRoutes()
 	for i := range inherited {

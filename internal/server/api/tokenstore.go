@@ -46,10 +46,7 @@ func (r *tokenRecord) expired() bool {
 	return r.ExpiresTimestamp != 0 && r.ExpiresTimestamp <= time.Now().UnixMilli()
 }
 
-func tokenHash(secret string) string {
-	sum := sha256.Sum256([]byte(secret))
-	return hex.EncodeToString(sum[:])
-}
+func tokenHash(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }
 
 func tokenID(secret string) string { return tokenHash(secret)[:16] }
 

@@ -52,7 +52,6 @@ func (a *API) view(ctx context.Context, name string) (*view, error) {
 	return newView(snapshot)
 }
 
-// viewWithTasks reads a framework with its tasks.
 func (a *API) viewWithTasks(ctx context.Context, name string) (*view, map[string]framework.AggregatedRoleStatus, error) {
 	snapshot, err := a.store.Snapshot(ctx, name, nil)
 	if err != nil {

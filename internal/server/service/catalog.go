@@ -61,19 +61,23 @@ func (s sortedEntries) with(name string, next *entry) sortedEntries {
 // catalogKey names one list of the catalog. At most one field is set, and the zero key
 // lists all.
 type catalogKey struct {
-	user, clientType, queue string
-	state                   framework.State
+	user, clientType, queue, parent string
+	state                           framework.State
 }
 
 func keysOf(e *entry) []catalogKey {
 	if e == nil || !e.listed {
 		return nil
 	}
-	return []catalogKey{{}, {user: e.summary.UserName}, {clientType: e.clientType}, {queue: e.summary.Queue}, {state: e.summary.FrameworkState}}
+	keys := []catalogKey{{}, {user: e.summary.UserName}, {clientType: e.clientType}, {queue: e.summary.Queue}, {state: e.summary.FrameworkState}}
+	if e.parent != nil {
+		keys = append(keys, catalogKey{parent: e.parent.ParentFrameworkName})
+	}
+	return keys
 }
 
-// catalog lists the frameworks under each value that a Query can ask for. A page of
-// running frameworks is then found without a search through all the finished ones.
+// catalog lists the frameworks under each value that a Query can ask for, and under their
+// parents. A page of running frameworks then takes no search through the finished ones.
 type catalog map[catalogKey]sortedEntries
 
 func (c catalog) replace(old, next *entry) {

@@ -46,7 +46,6 @@ type Index struct {
 	sorted        sortedEntries
 	catalog       catalog
 	byApplication map[string]string
-	children      map[string]map[string]struct{}
 	// unreadable are the names whose records are damaged or too new.
 	unreadable map[string]struct{}
 	totalTasks int
@@ -59,7 +58,7 @@ func newIndex(store *zkstore.Store, log logrus.FieldLogger) *Index {
 	x := &Index{
 		store: store, log: log, stale: newQueue(),
 		activeRead: make(chan struct{}), allRead: make(chan struct{}), recheck: make(chan struct{}, 1),
-		entries: map[string]*entry{}, byApplication: map[string]string{}, children: map[string]map[string]struct{}{},
+		entries: map[string]*entry{}, byApplication: map[string]string{},
 		unreadable: map[string]struct{}{}, catalog: catalog{},
 	}
 	for i := range x.readLocks {
@@ -181,12 +180,16 @@ func (x *Index) replace(name string, old, next *entry) {
 	x.catalog.replace(old, next)
 	if old != nil {
 		x.count(old, -1)
-		x.unlink(old)
+		if x.byApplication[old.applicationID] == name {
+			delete(x.byApplication, old.applicationID)
+		}
 		delete(x.entries, name)
 	}
 	if next != nil {
 		x.count(next, +1)
-		x.link(next)
+		if next.applicationID != "" {
+			x.byApplication[next.applicationID] = name
+		}
 		x.entries[name] = next
 	}
 	if x.listener != nil {
@@ -198,32 +201,6 @@ func (x *Index) count(e *entry, sign int) {
 	x.totalTasks += sign * e.summary.TotalTaskNumber
 	if !e.trigger.atRest {
 		x.busy += sign
-	}
-}
-
-func (x *Index) link(e *entry) {
-	if e.applicationID != "" {
-		x.byApplication[e.applicationID] = e.name
-	}
-	if e.parent != nil {
-		parent := e.parent.ParentFrameworkName
-		if x.children[parent] == nil {
-			x.children[parent] = map[string]struct{}{}
-		}
-		x.children[parent][e.name] = struct{}{}
-	}
-}
-
-func (x *Index) unlink(e *entry) {
-	if x.byApplication[e.applicationID] == e.name {
-		delete(x.byApplication, e.applicationID)
-	}
-	if e.parent != nil {
-		parent := e.parent.ParentFrameworkName
-		delete(x.children[parent], e.name)
-		if len(x.children[parent]) == 0 {
-			delete(x.children, parent)
-		}
 	}
 }
 

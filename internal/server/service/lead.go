@@ -3,8 +3,6 @@ package service
 import (
 	"cmp"
 	"context"
-	"maps"
-	"slices"
 	"sync"
 
 	"github.com/heddle/heddle/yarn"
@@ -64,8 +62,8 @@ func (c *controller) onChange(steps *queue, old, next *entry) {
 		return
 	}
 	if was, is := old.cascadeState(), next.cascadeState(); was.request.Created != is.request.Created || was.stopped != is.stopped {
-		for _, child := range slices.Sorted(maps.Keys(c.index.children[cmp.Or(old, next).name])) {
-			steps.add(child)
+		for _, child := range c.index.catalog[catalogKey{parent: cmp.Or(old, next).name}] {
+			steps.add(child.name)
 		}
 	}
 	if old != nil && next != nil && !old.started && next.started && next.launched != 0 {

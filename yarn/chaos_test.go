@@ -125,9 +125,8 @@ func TestChaosRestartWithoutRecovery(t *testing.T) {
 	}
 	must.Succeed(t, on.Restart(t.Context(), rig.ResourceManager(1)))
 	am.awaitOver()
-	if _, err := c.Application(t.Context(), submission.ID); !errors.Is(err, yarn.ErrNotFound) {
-		t.Errorf("the forgotten application gave %v", err)
-	}
+	_, err := c.Application(t.Context(), submission.ID)
+	must.Match(t, "the forgotten application", err, yarn.ErrNotFound)
 }
 
 func TestChaosFailover(t *testing.T) {
@@ -138,9 +137,7 @@ func TestChaosFailover(t *testing.T) {
 	viaStandby := func() *yarn.Client { return must.Get(yarn.NewClient(yarn.Config{URLs: standbyURL}))(t) }
 	must.Equal(t, "the RM found through the standby", must.Get(viaStandby().Info(t.Context()))(t).URL, activeURL)
 	must.Get(viaStandby().NewApplication(t.Context()))(t)
-	if got := must.Get(viaStandby().SchedulerAddresses(t.Context()))(t); !slices.Equal(got, on.SchedulerAddresses()) {
-		t.Errorf("discovered the schedulers %v, want %v", got, on.SchedulerAddresses())
-	}
+	must.Equal(t, "the schedulers", must.Get(viaStandby().SchedulerAddresses(t.Context()))(t), on.SchedulerAddresses())
 
 	survivesRMLoss(t, c, func() {
 		must.Succeed(t, on.Kill(must.Get(on.ActiveResourceManager(t.Context()))(t)))
@@ -169,22 +166,19 @@ func TestChaosKeyRolls(t *testing.T) {
 		return strings.Count(string(must.Get(os.ReadFile(on.LogFile(rm)))(t)), manager+": Activating next master key")
 	}
 	_, am := c.start(t)
-	am.ask(yarn.Ask{ID: 1, Resource: small})
-	early := am.grant(1)
+	early := am.obtain(1)
 	am.runSleeper(early)
 	masterKeys, nodeKeys := activations("AMRMTokenSecretManager"), activations("NMTokenSecretManagerInRM")
 	must.Eventually(t, "two more keys of each kind", func() bool {
 		am.beat(yarn.AllocateRequest{})
 		return activations("AMRMTokenSecretManager") >= masterKeys+2 && activations("NMTokenSecretManagerInRM") >= nodeKeys+2
 	})
-	am.ask(yarn.Ask{ID: 2, Resource: small})
-	am.runSleeper(am.grant(2))
+	am.runSleeper(am.obtain(2))
 	// A second start asks the node about a container that was granted under the old key.
 	must.Succeed(t, am.StartContainer(t.Context(), early, yarn.LaunchContext{Command: "true"}))
 
 	// Only a new connection shows the token, and a restart forces one.
 	must.Succeed(t, on.Kill(rm))
 	must.Succeed(t, on.Start(rm))
-	am.ask(yarn.Ask{ID: 3, Resource: small})
-	am.grant(3)
+	am.obtain(3)
 }

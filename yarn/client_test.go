@@ -100,8 +100,6 @@ func TestLaunchThatYARNWouldMangleIsNotSent(t *testing.T) {
 		"the token file":  {TokenFile: []byte("text")},
 	} {
 		launch.Command = "true"
-		if err := client.Submit(t.Context(), yarn.Submission{ID: "application_1_0001", Launch: launch}); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
+		must.Contain(t, fmt.Sprint(client.Submit(t.Context(), yarn.Submission{ID: "application_1_0001", Launch: launch})), want)
 	}
 }

@@ -81,9 +81,7 @@ func unknownThingsAreNotFound(t *testing.T, c cluster) {
 		"Conf":        errorOf(c.Conf(ctx, "no.such.key")),
 		"ReadLog":     errorOf(c.ReadLog(ctx, yarn.LogRange{Node: node, ContainerID: container, File: "stdout"})),
 	} {
-		if !errors.Is(err, yarn.ErrNotFound) {
-			t.Errorf("%s gave %v, want ErrNotFound", what, err)
-		}
+		must.Match(t, what, err, yarn.ErrNotFound)
 	}
 	if files, err := c.LogFiles(ctx, node, container); len(files) > 0 || err != nil && !errors.Is(err, yarn.ErrNotFound) {
 		t.Errorf("LogFiles gave %v, %v", files, err)
@@ -155,9 +153,8 @@ func containerGetsItsContext(t *testing.T, c cluster) {
 	if listed := must.Get(c.LogFiles(ctx, container.HTTPAddress, container.ID))(t); !slices.Contains(listed, yarn.LogFile{Name: "stdout", Size: int64(len(want))}) {
 		t.Errorf("the log files are %v", listed)
 	}
-	if _, err := c.ReadLog(ctx, yarn.LogRange{Node: container.HTTPAddress, ContainerID: container.ID, File: "absent"}); !errors.Is(err, yarn.ErrNotFound) {
-		t.Errorf("reading an absent file gave %v", err)
-	}
+	_, err := c.ReadLog(ctx, yarn.LogRange{Node: container.HTTPAddress, ContainerID: container.ID, File: "absent"})
+	must.Match(t, "reading an absent file", err, yarn.ErrNotFound)
 }
 
 func asksKeepToTheirHosts(t *testing.T, c cluster) {
@@ -178,10 +175,8 @@ func asksKeepToTheirHosts(t *testing.T, c cluster) {
 		}
 	}
 	// Lower ids are served first, so any surplus would come before this grant.
-	am.ask(yarn.Ask{ID: 200, Resource: small})
-	am.grant(200)
+	am.obtain(200)
 	must.Equal(t, "the number of grants", len(am.heard.Granted), len(asks)+1)
-
 }
 
 func badAsksHoldUpNoOthers(t *testing.T, c cluster) {
@@ -223,8 +218,7 @@ func containersOutliveTheirAM(t *testing.T, c cluster) {
 	submission, attempts := c.submit(t, yarn.Submission{MaxAttempts: 2, KeepContainers: true})
 	first := attempts(1)
 	first.register()
-	first.ask(yarn.Ask{ID: 1, Resource: small})
-	container := first.grant(1)
+	container := first.obtain(1)
 	first.runSleeper(container)
 	must.Eventually(t, "the node to report the container", func() bool { return c.knowsRunning(container.ID) })
 	first.crash()
@@ -254,8 +248,7 @@ func killEndsTheAttempt(t *testing.T, c cluster) {
 
 func growingLogIsReadExactly(t *testing.T, c cluster) {
 	_, am := c.start(t)
-	am.ask(yarn.Ask{ID: 1, Resource: small})
-	container := am.grant(1)
+	container := am.obtain(1)
 	// The log imitates the lines that the node wraps it in, and ends without a newline.
 	var want bytes.Buffer
 	want.WriteString("LogLength:1\nLogContents:\nEnd of LogType:stdout\n")
@@ -279,9 +272,7 @@ printf '\377 end'`)}))
 		at.Offset = int64(len(got))
 		return len(got) >= want.Len()
 	})
-	if !bytes.Equal(got, want.Bytes()) {
-		t.Error("the chunks do not add up to the log")
-	}
+	must.Equal(t, "whether the chunks add up to the log", bytes.Equal(got, want.Bytes()), true)
 	size := int64(want.Len())
 	for offset, wantData := range map[int64]string{-3: "end", size: "", size + 100: ""} {
 		at.Offset = offset
@@ -295,8 +286,7 @@ func missingFileFailsContainer(t *testing.T, c cluster) {
 	files := httptest.NewServer(http.NotFoundHandler())
 	defer files.Close()
 	_, am := c.start(t)
-	am.ask(yarn.Ask{ID: 1, Resource: small})
-	container := am.grant(1)
+	container := am.obtain(1)
 	must.Succeed(t, am.StartContainer(t.Context(), container, yarn.LaunchContext{
 		Command: "true", Files: map[string]yarn.LocalFile{"input": {URL: files.URL + "/absent", Size: -1}},
 	}))

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 
@@ -26,9 +25,7 @@ func TestHadoopOnly(t *testing.T) {
 	t.Parallel()
 	on := rig.Shared(t)
 	c := hadoop(t, on)
-	if got := must.Get(c.SchedulerAddresses(t.Context()))(t); !slices.Equal(got, on.SchedulerAddresses()) {
-		t.Errorf("discovered the schedulers %v, want %v", got, on.SchedulerAddresses())
-	}
+	must.Equal(t, "the schedulers", must.Get(c.SchedulerAddresses(t.Context()))(t), on.SchedulerAddresses())
 	must.Equal(t, "a default setting", must.Get(c.Conf(t.Context(), "yarn.nodemanager.vmem-pmem-ratio"))(t), "2.1")
 	runAll(t, c, hadoopOnly)
 }
@@ -78,8 +75,7 @@ func secondRegisterIsRefused(t *testing.T, c cluster) {
 	if refusal, ok := errors.AsType[*yarn.RefusedError](err); !ok || !strings.Contains(refusal.Message, "already registered") {
 		t.Errorf("registering twice gave %v", err)
 	}
-	am.ask(yarn.Ask{ID: 1, Resource: small})
-	am.grant(1)
+	am.obtain(1)
 }
 
 func oversizedAMIsRefused(t *testing.T, c cluster) {

@@ -31,7 +31,7 @@ type cluster struct {
 	knowsRunning func(containerID string) bool
 }
 
-// attempt is an ApplicationMaster that remembers all it has heard.
+// attempt is an ApplicationMaster that remembers its grants, completions and refusals.
 type attempt struct {
 	yarn.Master
 	t       *testing.T
@@ -133,9 +133,6 @@ func (a *attempt) beat(request yarn.AllocateRequest) {
 	a.heard.Granted = append(a.heard.Granted, response.Granted...)
 	a.heard.Completed = append(a.heard.Completed, response.Completed...)
 	a.heard.Refused = append(a.heard.Refused, response.Refused...)
-	a.heard.Recovered = append(a.heard.Recovered, response.Recovered...)
-	a.heard.Preempting = append(a.heard.Preempting, response.Preempting...)
-	a.heard.Nodes = append(a.heard.Nodes, response.Nodes...)
 }
 
 func (a *attempt) ask(asks ...yarn.Ask) {
@@ -158,6 +155,13 @@ func await[T any](a *attempt, what string, list *[]T, match func(T) bool) T {
 func (a *attempt) grant(askID int64) yarn.Container {
 	a.t.Helper()
 	return await(a, fmt.Sprint("the grant of ask ", askID), &a.heard.Granted, func(c yarn.Container) bool { return c.AskID == askID })
+}
+
+// obtain asks for a small container on any node, and waits for it.
+func (a *attempt) obtain(askID int64) yarn.Container {
+	a.t.Helper()
+	a.ask(yarn.Ask{ID: askID, Resource: small})
+	return a.grant(askID)
 }
 
 func (a *attempt) completion(container yarn.Container) yarn.ContainerStatus {

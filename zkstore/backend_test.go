@@ -81,12 +81,10 @@ func TestWatcherIsWokenOnce(t *testing.T) {
 		s.write(create("/a", ""), create("/last", ""))
 		watcher, woken := newWatcher()
 		last, lastWoken := newWatcher()
-		for _, path := range []string{"/a", "/a"} {
-			_, _, err := backend.Get(s.Context(), path, watcher)
-			must.Succeed(s, err)
+		for range 2 {
+			must.Succeed(s, errOfPair(backend.Get(s.Context(), "/a", watcher)))
 		}
-		_, _, err := backend.Children(s.Context(), "/last", last)
-		must.Succeed(s, err)
+		must.Succeed(s, errOfPair(backend.Children(s.Context(), "/last", last)))
 		s.write(set("/a", "1"))
 		s.write(set("/a", "2"))
 		s.write(create("/last/child", ""))

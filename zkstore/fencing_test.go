@@ -20,8 +20,7 @@ func (s *site) requireFenced(writer *zkstore.Writer) {
 	fails(s, writer.DeleteMigration(ctx, "container_1"), zkstore.ErrFenced)
 	fails(s, errOf(writer.Ledger().Commit(ctx, zkstore.Entry{Folder: "f", Key: "k", Data: []byte("x")})), zkstore.ErrFenced)
 	fails(s, writer.Ledger().Touch(ctx, "f"), zkstore.ErrFenced)
-	_, _, err := writer.Load(ctx)
-	fails(s, err, zkstore.ErrFenced)
+	fails(s, errOfPair(writer.Load(ctx)), zkstore.ErrFenced)
 	must.Match(s, "the store", dump(s, backend, "/"), before)
 }
 

@@ -27,8 +27,7 @@ func TestFileServesOneProcessAndForgetsItsSession(t *testing.T) {
 	file := openFile(t, path)
 	store = must.Get(zkstore.Open(t.Context(), file))(t)
 	must.Match(t, "request", must.Get(store.Request(t.Context(), "job"))(t), j.Request)
-	_, _, err := file.Get(t.Context(), "/Leader", nil)
-	fails(t, err, zkstore.ErrNotFound)
+	fails(t, errOfPair(file.Get(t.Context(), "/Leader", nil)), zkstore.ErrNotFound)
 }
 
 func filledFile(t *testing.T) (content []byte, nodes map[string]string) {

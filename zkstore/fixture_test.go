@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"io"
 	"maps"
@@ -95,9 +96,7 @@ func readEverything(ctx context.Context, store *zkstore.Store) (seen map[string]
 
 func seenAsJSON(t *testing.T, store *zkstore.Store) []byte {
 	seen, errs := readEverything(t.Context(), store)
-	for _, err := range errs {
-		must.Succeed(t, err)
-	}
+	must.Succeed(t, errors.Join(errs...))
 	return must.Get(json.Marshal(seen))(t)
 }
 

@@ -184,6 +184,8 @@ func newWatcher() (*zkstore.Watcher, chan struct{}) {
 
 func errOf[T any](_ T, err error) error { return err }
 
+func errOfPair[A, B any](_ A, _ B, err error) error { return err }
+
 // fails requires an error that matches want, if that is not nil, and holds the parts.
 func fails(t testing.TB, err, want error, parts ...string) {
 	t.Helper()

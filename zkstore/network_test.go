@@ -28,11 +28,7 @@ func newRelay(t *testing.T, address, server string) *relay {
 	r := &relay{listener: must.Get(net.Listen("tcp", address))(t)}
 	t.Cleanup(r.close)
 	go func() {
-		for {
-			client, err := r.listener.Accept()
-			if err != nil {
-				return
-			}
+		for client, err := r.listener.Accept(); err == nil; client, err = r.listener.Accept() {
 			go r.serve(client, server)
 		}
 	}()

@@ -2,6 +2,7 @@ package zkstore_test
 
 import (
 	"bytes"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -53,12 +54,10 @@ func TestAMReachesOnlyItsOwnSubtreeAndTheLedger(t *testing.T) {
 		await(t, "the watch of the servers", store.WatchServers(ctx))
 		statuses := store.WatchStatus(ctx, name)
 		await(t, "the watch of the status", statuses)
-		for _, err := range []error{
+		must.Succeed(t, errors.Join(
 			errOf(store.Request(ctx, name)), errOf(store.Record(ctx, name)), errOf(store.Migrations(ctx, name)),
 			errOf(store.ProgressOverride(ctx, name)), errOf(store.LauncherRequest(ctx)), errOf(store.Servers(ctx)),
-		} {
-			must.Succeed(t, err)
-		}
+		))
 		writer := must.Get(j.claim(store, 0, 1))(t)
 		update := workers(20, framework.ContainerRunning)
 		update.History = []framework.TaskAttempt{{}}
@@ -90,8 +89,7 @@ func TestAMReachesOnlyItsOwnSubtreeAndTheLedger(t *testing.T) {
 	launch(t, server, leader, "mine").asMaster(t, config)
 	mine.asMaster(t, config) // A late call for the earlier life.
 	for _, path := range []string{"/Requests/mine", "/Statuses/mine", "/Statuses/mine/Job"} {
-		_, _, err := myBackend.Get(ctx, path, nil)
-		fails(t, err, nil, refused)
+		fails(t, errOfPair(myBackend.Get(ctx, path, nil)), nil, refused)
 	}
 }
 

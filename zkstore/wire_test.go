@@ -1,6 +1,7 @@
 package zkstore
 
 import (
+	"fmt"
 	"net"
 	"sync/atomic"
 	"testing"
@@ -53,9 +54,7 @@ func TestAServerThatIsBehindTheSessionRefusesIt(t *testing.T) {
 	var lastZxid atomic.Int64
 	lastZxid.Store(1 << 62)
 	_, states := wiredClient(t, &lastZxid, func(socket net.Conn) net.Conn { return socket })
-	if state := nextOutcome(t, states); state != zk.StateDisconnected {
-		t.Errorf("the first connection gives %v", state)
-	}
+	must.Equal(t, "the first connection", nextOutcome(t, states), zk.StateDisconnected)
 }
 
 // breakingConn fails every write after the handshake.
@@ -84,12 +83,9 @@ func TestAConnectionThatBreaksDuringLoginIsReplaced(t *testing.T) {
 		}
 		return socket
 	})
-	err := client.AddAuth("digest", []byte("user:password"))
-	must.Succeed(t, err)
+	must.Succeed(t, client.AddAuth("digest", []byte("user:password")))
 	_ = (<-sockets).Close()
 	for i, want := range []zk.State{zk.StateHasSession, zk.StateDisconnected, zk.StateHasSession, zk.StateDisconnected, zk.StateHasSession} {
-		if state := nextOutcome(t, states); state != want {
-			t.Fatalf("outcome %d is %v, want %v", i, state, want)
-		}
+		must.Equal(t, fmt.Sprint("outcome ", i), nextOutcome(t, states), want)
 	}
 }

@@ -35,8 +35,7 @@ func TestCallEndsWithItsContext(t *testing.T) {
 	defer network.close()
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	_, _, err := backend.Get(ctx, "/", nil)
-	fails(t, err, context.DeadlineExceeded)
+	fails(t, errOfPair(backend.Get(ctx, "/", nil)), context.DeadlineExceeded)
 }
 
 func TestConnectStringMayHaveAChroot(t *testing.T) {
@@ -73,8 +72,7 @@ func TestNoEventOfABurstIsDropped(t *testing.T) {
 	must.Succeed(t, backend.Multi(t.Context(), creations...))
 	watcher, woken := newWatcher()
 	for _, op := range creations {
-		_, _, err := backend.Get(t.Context(), op.Path, watcher)
-		must.Succeed(t, err)
+		must.Succeed(t, errOfPair(backend.Get(t.Context(), op.Path, watcher)))
 	}
 	must.Succeed(t, backend.Multi(t.Context(), changes...))
 	for range changes {
@@ -138,8 +136,7 @@ func TestWatchesSurviveReconnectsUnderLoad(t *testing.T) {
 	must.Succeed(t, other.Multi(t.Context(), creations...))
 	woken := make(chan int, watches)
 	for i := range watches {
-		_, _, err := backend.Get(t.Context(), path(i), &zkstore.Watcher{Wake: func() { woken <- i }})
-		must.Succeed(t, err)
+		must.Succeed(t, errOfPair(backend.Get(t.Context(), path(i), &zkstore.Watcher{Wake: func() { woken <- i }})))
 	}
 
 	ctx, stop := context.WithCancel(t.Context())

@@ -32,15 +32,11 @@ func TestAnOutageShowsInReadinessAndMetrics(t *testing.T) {
 		}
 	}
 	expectMetrics("heddle_resourcemanager_up 1", "heddle_resourcemanager_errors_total 0")
-	if refusal := s.Do(t, "POST", "/v1/Queues/Reload", "").Require(t, 400); !strings.Contains(refusal.Text, "yarn rmadmin -refreshQueues") {
-		t.Errorf("an admin verb on another cluster gives %s", refusal.Text)
-	}
+	must.Contain(t, s.Do(t, "POST", "/v1/Queues/Reload", "").Require(t, 400).Text, "yarn rmadmin -refreshQueues")
 
 	must.Succeed(t, cluster.Close())
 	must.Eventually(t, "the server to be unready", func() bool { return s.Do(t, "GET", "/readyz", "").Status == 503 })
-	if refusal := s.Do(t, "GET", "/v1/Nodes", "").Require(t, 503); !strings.Contains(refusal.Text, strings.TrimPrefix(cluster.URL(), "http://")) {
-		t.Errorf("the refusal does not name the ResourceManager: %s", refusal.Text)
-	}
+	must.Contain(t, s.Do(t, "GET", "/v1/Nodes", "").Require(t, 503).Text, strings.TrimPrefix(cluster.URL(), "http://"))
 	expectMetrics("heddle_resourcemanager_up 0", `heddle_resourcemanager_errors_total ([2-9]|\d\d+)`, "heddle_store_up 1", "heddle_store_errors_total 0")
 	s.Get(t, "/healthz")
 	s.Get(t, "/v1/Frameworks")

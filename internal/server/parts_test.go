@@ -68,11 +68,8 @@ func TestAFullLogRotates(t *testing.T) {
 	for _, line := range []string{"dropped\n", "aaaa\n", "bbbb\n", "cccc\n"} {
 		must.Get(log.Write([]byte(line)))(t)
 	}
-	earlier, _ := os.ReadFile(path + ".1")
-	present, _ := os.ReadFile(path)
-	if string(earlier) != "aaaa\nbbbb\n" || string(present) != "cccc\n" {
-		t.Errorf("the logs are %q and %q", earlier, present)
-	}
+	must.Equal(t, "the earlier log", string(must.Get(os.ReadFile(path+".1"))(t)), "aaaa\nbbbb\n")
+	must.Equal(t, "the present log", string(must.Get(os.ReadFile(path))(t)), "cccc\n")
 }
 
 func TestOnlyClosedAndOldMasterLogsArePruned(t *testing.T) {
@@ -93,8 +90,7 @@ func TestOnlyClosedAndOldMasterLogsArePruned(t *testing.T) {
 }
 
 func TestARenewedCertificateIsPickedUpAndABrokenOneIsNot(t *testing.T) {
-	dir := t.TempDir()
-	file := filepath.Join(dir, "server.pem")
+	file := filepath.Join(t.TempDir(), "server.pem")
 	renew(t, file)
 	identity := must.Get(loadIdentity(configs.TLS{CertFile: file, KeyFile: file}, &logrus.Logger{}))(t)
 	later := func() *tls.Certificate {

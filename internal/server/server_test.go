@@ -35,34 +35,27 @@ func refusal(t *testing.T, config configs.Config) error {
 func TestAFolderHasOneServer(t *testing.T) {
 	t.Parallel()
 	config := servertest.Config(t)
-	if _, _, err := server.Find(config.DataDir); !errors.Is(err, server.ErrNotRunning) {
-		t.Errorf("before the start, Find gives %v", err)
-	}
+	_, _, err := server.Find(config.DataDir)
+	must.Match(t, "Find before the start", err, server.ErrNotRunning)
 	first := servertest.Start(t, config)
 	if err := refusal(t, config); !errors.Is(err, server.ErrLocked) || !strings.Contains(err.Error(), first.URL()) {
 		t.Errorf("a second server gives %v", err)
 	}
 	must.Succeed(t, first.Ready(t.Context()))
-	if stat, err := os.Stat(server.TokenFile(config.DataDir)); err != nil || stat.Mode().Perm() != 0o600 {
-		t.Errorf("the token file is %v: %v", stat, err)
-	}
+	must.Equal(t, "the token file's mode", must.Get(os.Stat(server.TokenFile(config.DataDir)))(t).Mode().Perm(), 0o600)
 	first.Stop(t)
 	// This is what a killed server leaves.
 	must.Succeed(t, os.WriteFile(filepath.Join(config.DataDir, "address"), []byte(first.URL()), 0o600))
-	if _, _, err := server.Find(config.DataDir); !errors.Is(err, server.ErrNotRunning) {
-		t.Errorf("after the stop, Find gives %v", err)
-	}
-	if second := servertest.Start(t, config); second.Token != first.Token {
-		t.Error("the token changed with a restart")
-	}
+	_, _, err = server.Find(config.DataDir)
+	must.Match(t, "Find after the stop", err, server.ErrNotRunning)
+	must.Equal(t, "the token after a restart", servertest.Start(t, config).Token, first.Token)
 }
 
 // submitUntil runs a task that ends once the returned function has been called.
 func submitUntil(t *testing.T, s *servertest.Server) (pid int, release func()) {
 	flag := filepath.Join(t.TempDir(), "flag")
-	_, err := s.Put(t.Context(), "job", servertest.Descriptor(t,
-		`{taskRoles: {main: {taskNumber: 1, taskService: {entryPoint: "until [ -e `+flag+` ]; do sleep 0.05; done"}}}}`))
-	must.Succeed(t, err)
+	must.Get(s.Put(t.Context(), "job", servertest.Descriptor(t,
+		`{taskRoles: {main: {taskNumber: 1, taskService: {entryPoint: "until [ -e `+flag+` ]; do sleep 0.05; done"}}}}`)))(t)
 	return awaitPID(t, s), func() { must.Succeed(t, os.WriteFile(flag, nil, 0o600)) }
 }
 
@@ -86,14 +79,10 @@ func TestTasksAndTokensOutliveTheServer(t *testing.T) {
 	first.Stop(t)
 
 	second := servertest.Start(t, config)
-	if adopted := awaitPID(t, second); adopted != pid {
-		t.Errorf("the task was process %d, and is now %d", pid, adopted)
-	}
+	must.Equal(t, "the task's process", awaitPID(t, second), pid)
 	release()
 	ended := must.Get(second.With(t, issued.Secret).Wait(t.Context(), "job"))(t)
-	if *ended.Status.ExitCode != 0 {
-		t.Errorf("the job ended with %d", *ended.Status.ExitCode)
-	}
+	must.Equal(t, "the exit code", *ended.Status.ExitCode, 0)
 }
 
 func TestABackgroundServerExitsOnlyWhenIdle(t *testing.T) {
@@ -116,9 +105,7 @@ func TestABackgroundServerExitsOnlyWhenIdle(t *testing.T) {
 	}
 	config.IdleExit = 0
 	status := must.Get(servertest.Start(t, config).Status(t.Context(), "job"))(t)
-	if status.FrameworkState != framework.FrameworkCompleted {
-		t.Errorf("the server left the job in %s", status.FrameworkState)
-	}
+	must.Equal(t, "the state that the server left", status.FrameworkState, framework.FrameworkCompleted)
 }
 
 func TestStoppingIsCalledWhileTheServerCanStillBeFound(t *testing.T) {
@@ -152,8 +139,7 @@ func TestAFailedStartNamesItsCause(t *testing.T) {
 		"open API": {func(_ *testing.T, c *configs.Config) {
 			c.Listen = ":0"
 			c.Auth = configs.AuthHeader
-		},
-			[]string{"--auth header", "--allow-unauthenticated"}},
+		}, []string{"--auth header", "--allow-unauthenticated"}},
 		"open RM":   {func(_ *testing.T, c *configs.Config) { c.Embedded.Listen = "0.0.0.0:0" }, []string{"--rm-listen", "--allow-unauthenticated"}},
 		"ZooKeeper": {func(_ *testing.T, c *configs.Config) { c.ZooKeeper = []string{dead} }, []string{"ZooKeeper", dead}},
 		"HDFS":      {func(_ *testing.T, c *configs.Config) { c.HDFS = "hdfs://" + dead }, []string{"--hdfs", dead}},
@@ -163,13 +149,7 @@ func TestAFailedStartNamesItsCause(t *testing.T) {
 			t.Parallel()
 			config := servertest.Config(t)
 			row.change(t, &config)
-			err := refusal(t, config)
-			t.Log(err)
-			for _, want := range row.want {
-				if !strings.Contains(err.Error(), want) {
-					t.Errorf("the message lacks %q: %v", want, err)
-				}
-			}
+			must.Contain(t, refusal(t, config).Error(), row.want...)
 			unlocked := servertest.Config(t)
 			unlocked.DataDir = config.DataDir
 			servertest.Start(t, unlocked)

@@ -30,16 +30,12 @@ func TestTLSLeavesOnlyTheBinaryInClear(t *testing.T) {
 	plain := s.Caller()
 	plain.URL = "http://" + address
 	for _, path := range []string{"/", "/v1/Frameworks", "/healthz", "/web/app.js", protocol.LocatePath} {
-		if reply := plain.With("Accept", "text/html").Do(t, "GET", path, "").Require(t, 400); !strings.Contains(reply.Text, s.URL()) {
-			t.Errorf("the refusal of %s does not lead to HTTPS: %s", path, reply.Text)
-		}
+		must.Contain(t, plain.With("Accept", "text/html").Do(t, "GET", path, "").Require(t, 400).Text, s.URL())
 	}
 	plain.Do(t, "GET", protocol.BinaryPath("unknown"), "").Require(t, 404)
 
 	trusted := must.Get(os.ReadFile(server.CertificatesFile(config.DataDir)))(t)
-	if strings.Contains(string(trusted), "PRIVATE") {
-		t.Error("what containers are given holds the private key")
-	}
+	must.Equal(t, "whether containers are given the private key", strings.Contains(string(trusted), "PRIVATE"), false)
 	for _, caFile := range []string{"", servertest.Certificate(t, "127.0.0.1").CAFile} {
 		wary := must.Get(client.New(client.Config{URLs: []string{s.URL()}, CAFile: caFile}))(t)
 		if err := wary.Ready(t.Context()); !errors.Is(err, client.ErrUnreachable) || !strings.Contains(err.Error(), "certificate") {
@@ -60,8 +56,6 @@ func TestACertificateThatContainersWouldRefuseStopsTheStart(t *testing.T) {
 		config := servertest.Config(t)
 		config.TLS = servertest.Certificate(t, "127.0.0.1")
 		change(&config)
-		if err := refusal(t, config); !strings.Contains(err.Error(), want) {
-			t.Errorf("the message lacks %q: %v", want, err)
-		}
+		must.Contain(t, refusal(t, config).Error(), want)
 	}
 }

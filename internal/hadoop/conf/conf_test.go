@@ -1,7 +1,6 @@
 package conf
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -59,17 +58,15 @@ func TestEveryWayToSayIt(t *testing.T) {
 		"include":            {"core-site.xml": site(`<xi:include href="more.xml"/>`), "more.xml": plain},
 		"fallback":           core(`<xi:include href="absent.xml"><xi:fallback>` + set("k", "café") + `</xi:fallback></xi:include>`),
 	} {
-		if site, err := load(t, content); err != nil || site.Get("k") != "café" {
-			t.Errorf("%s: got %v, %v", name, site, err)
-		}
+		must.Equal(t, name, must.Get(load(t, content))(t).Get("k"), "café")
 	}
 }
 
 func TestVariablesAreBounded(t *testing.T) {
 	site := must.Get(load(t, core(set("cycle", "${cycle}"), set("unknown", "${absent}"), set("big", strings.Repeat("${big}", 50000)))))(t)
-	if site.Get("cycle") != "${cycle}" || site.Get("unknown") != "${absent}" || len(site.Get("big")) > maxValueBytes {
-		t.Errorf("got %q, %q and %d bytes", site.Get("cycle"), site.Get("unknown"), len(site.Get("big")))
-	}
+	must.Equal(t, "a cycle", site.Get("cycle"), "${cycle}")
+	must.Equal(t, "an unknown variable", site.Get("unknown"), "${absent}")
+	must.Equal(t, "whether a value outgrew the limit", len(site.Get("big")) > maxValueBytes, false)
 }
 
 func TestBadFilesAreExplained(t *testing.T) {
@@ -86,13 +83,11 @@ func TestBadFilesAreExplained(t *testing.T) {
 		"invalid character entity":   `<!DOCTYPE c [<!ENTITY a SYSTEM "core-site.xml">]>` + site(set("k", "&a;")),
 		"is larger than":             strings.Repeat(" ", maxFileBytes+1),
 	} {
-		if _, err := load(t, files{"core-site.xml": text}); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
+		_, err := load(t, files{"core-site.xml": text})
+		must.Contain(t, fmt.Sprint(err), want)
 	}
-	if _, err := load(t, nil); !errors.Is(err, ErrNoFiles) {
-		t.Errorf("an empty folder gave %v", err)
-	}
+	_, err := load(t, nil)
+	must.Match(t, "an empty folder", err, ErrNoFiles)
 }
 
 func TestAddresses(t *testing.T) {

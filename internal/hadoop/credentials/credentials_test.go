@@ -10,8 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/heddle/heddle/internal/hadoop/rpc"
@@ -24,13 +22,6 @@ var sample = Credentials{
 		"nn:8020": {Identifier: bytes.Repeat([]byte{0xff}, 128), Password: bytes.Repeat([]byte{7}, 70000), Kind: KindHDFS, Service: "nn:8020"},
 	},
 	Secrets: map[string][]byte{"café": {0}, "empty": nil},
-}
-
-func sameCredentials(t *testing.T, got, want Credentials) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Errorf("-want +got:\n%.2000s", diff)
-	}
 }
 
 var formats = []func(Credentials) []byte{writableFormat: Credentials.Marshal, protobufFormat: asProtobuf}
@@ -50,8 +41,7 @@ func asProtobuf(c Credentials) []byte {
 
 func TestBothFormatsRoundTrip(t *testing.T) {
 	for _, marshal := range formats {
-		got := must.Get(Parse(marshal(sample)))(t)
-		sameCredentials(t, got, sample)
+		must.Match(t, "credentials", must.Get(Parse(marshal(sample)))(t), sample)
 	}
 }
 
@@ -59,9 +49,7 @@ func TestWritableLayout(t *testing.T) {
 	long := strings.Repeat("x", 300)
 	file := Credentials{Tokens: map[string]Token{"a": {[]byte("i"), []byte("p"), "k", "s"}}, Secrets: map[string][]byte{"b": []byte(long)}}
 	want := "HDTS\x00" + "\x01\x01a\x01i\x01p\x01k\x01s" + "\x01\x01b\x8e\x01\x2c" + long
-	if got := string(file.Marshal()); got != want {
-		t.Errorf("got %q, want %q", got, want)
-	}
+	must.Equal(t, "the file", string(file.Marshal()), want)
 }
 
 func TestEveryCutFileIsRefused(t *testing.T) {
@@ -86,9 +74,8 @@ func TestBadFilesAreNamed(t *testing.T) {
 	} {
 		path := filepath.Join(t.TempDir(), "tokens")
 		must.Succeed(t, os.WriteFile(path, []byte(c.content), 0o600))
-		if _, err := ReadFile(path); err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), path) {
-			t.Errorf("%s: got %v, want the path and %q", name, err, c.want)
-		}
+		_, err := ReadFile(path)
+		must.Contain(t, fmt.Sprint(name, ": ", err), c.want, path)
 	}
 }
 
@@ -97,12 +84,9 @@ func TestRewritingDropsHadoopsChecksum(t *testing.T) {
 	t.Setenv(FileVariable, filepath.Join(dir, "container_tokens"))
 	must.Succeed(t, os.WriteFile(filepath.Join(dir, ".container_tokens.crc"), nil, 0o600))
 	must.Succeed(t, sample.ToEnvironment())
-	if token, _ := ContainerToken(KindHDFS); token.Service != "nn:8020" {
-		t.Errorf("read back the %s", token)
-	}
-	if files, _ := os.ReadDir(dir); len(files) != 1 {
-		t.Errorf("the folder holds %v", files)
-	}
+	token, _ := ContainerToken(KindHDFS)
+	must.Equal(t, "the service read back", token.Service, "nn:8020")
+	must.Equal(t, "the number of files", len(must.Get(os.ReadDir(dir))(t)), 1)
 }
 
 func TestPrintingHidesThePassword(t *testing.T) {
@@ -116,17 +100,12 @@ const delegated = "\x00\x05alice\x04yarn\x0fheddle@RIG.TEST\x8a\x01\x8b\xcf\xe5\
 
 func TestDelegationTokenIsDecoded(t *testing.T) {
 	token := Token{Identifier: []byte(delegated), Password: []byte("p"), Kind: "k"}
-	got, err := token.Delegation()
 	want := Delegation{Owner: "alice", Renewer: "yarn", Issued: time.Unix(1700000000, 0), Ends: time.Unix(1700000001, 0)}
-	if err != nil || got != want {
-		t.Errorf("got %+v, %v; want %+v", got, err, want)
-	}
-	if text, _ := base64.RawURLEncoding.DecodeString(token.URLString()); string(text) != string(rune(len(delegated)))+delegated+"\x01p\x01k\x00" {
-		t.Errorf("the URL form holds %q", text)
-	}
-	if _, err := (Token{Identifier: []byte(delegated[:30])}).Delegation(); err == nil {
-		t.Error("a cut identifier was accepted")
-	}
+	must.Equal(t, "the identifier", must.Get(token.Delegation())(t), want)
+	text := must.Get(base64.RawURLEncoding.DecodeString(token.URLString()))(t)
+	must.Equal(t, "the URL form", string(text), string(rune(len(delegated)))+delegated+"\x01p\x01k\x00")
+	_, err := Token{Identifier: []byte(delegated[:30])}.Delegation()
+	must.Match(t, "a cut identifier", err, errDamaged)
 }
 
 func FuzzTokenFile(f *testing.F) {
@@ -144,8 +123,7 @@ func FuzzTokenFile(f *testing.F) {
 			}
 		}
 		for _, marshal := range formats {
-			again := must.Get(Parse(marshal(file)))(t)
-			sameCredentials(t, again, file)
+			must.Match(t, "credentials", must.Get(Parse(marshal(file)))(t), file)
 		}
 	})
 }

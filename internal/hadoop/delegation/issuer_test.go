@@ -154,12 +154,9 @@ func runForAMonth(t *testing.T, container string) {
 			}
 		})
 	}
-	if _, kept := credentials.ContainerToken(credentials.KindAMRM); !kept {
-		t.Error("the file lost its other token")
-	}
-	if hasRM := holder.rmToken.Load() != nil; hasRM != (container == "") {
-		t.Errorf("container %q: whether it has the ResourceManager's token is %t", container, hasRM)
-	}
+	_, kept := credentials.ContainerToken(credentials.KindAMRM)
+	must.Equal(t, "whether the file kept its other token", kept, true)
+	must.Equal(t, "whether it has the ResourceManager's token", holder.rmToken.Load() != nil, container == "")
 }
 
 func TestTasksShareTheirUsersToken(t *testing.T) {
@@ -171,9 +168,7 @@ func TestTasksShareTheirUsersToken(t *testing.T) {
 			t.Fatalf("task %d cost %d calls to the NameNode", task, w.calls-calls)
 		}
 	}
-	if d, _ := w.grant(t, "bob", "c").HDFS.Delegation(); d.Owner != "bob" {
-		t.Errorf("bob got a token of %s's", d.Owner)
-	}
+	must.Equal(t, "the owner of bob's token", must.Get(w.grant(t, "bob", "c").HDFS.Delegation())(t).Owner, "bob")
 }
 
 func TestOthersTokensAreNotRenewed(t *testing.T) {
@@ -183,9 +178,7 @@ func TestOthersTokensAreNotRenewed(t *testing.T) {
 	submissions, _ := w.issue("alice", "yarn")
 	calls := w.calls
 	w.grant(t, "alice", "c", bobs, submissions, credentials.Token{})
-	if w.calls != calls {
-		t.Errorf("%d of them went to the NameNode", w.calls-calls)
-	}
+	must.Equal(t, "calls to the NameNode", w.calls-calls, 0)
 }
 
 func TestCancelledTokenIsReplaced(t *testing.T) {
@@ -194,9 +187,7 @@ func TestCancelledTokenIsReplaced(t *testing.T) {
 		first := w.grant(t, "alice", "c")
 		clear(w.expiries)
 		time.Sleep(first.AskAgain)
-		if !w.works(*w.grant(t, "alice", "c").HDFS) {
-			t.Error("the cancelled token is still handed out")
-		}
+		must.Equal(t, "whether the next token works", w.works(*w.grant(t, "alice", "c").HDFS), true)
 	})
 }
 
@@ -211,8 +202,6 @@ func TestOutageCostsOneCallAndSparesTheOtherToken(t *testing.T) {
 		}
 		first := w.grant(t, "alice", "").ResourceManager
 		time.Sleep(day / 2)
-		if w.grant(t, "alice", "").ResourceManager == first {
-			t.Error("the ResourceManager's token was not replaced halfway")
-		}
+		must.Equal(t, "whether it is replaced halfway", w.grant(t, "alice", "").ResourceManager != first, true)
 	})
 }

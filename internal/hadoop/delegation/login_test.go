@@ -51,8 +51,6 @@ func TestTokenGoesOnlyToTheResourceManagers(t *testing.T) {
 			seen = response.Header.Get("Seen")
 			response.Body.Close()
 		}
-		if seen != want {
-			t.Errorf("%s saw %q, want %q", url, seen, want)
-		}
+		must.Equal(t, "the token that "+url+" saw", seen, want)
 	}
 }

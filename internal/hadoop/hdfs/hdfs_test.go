@@ -87,12 +87,8 @@ func TestReplaceLeavesOnlyTheNewFile(t *testing.T) {
 	}
 	local := filepath.Join(t.TempDir(), "copy")
 	must.Succeed(t, f.Download(t.Context(), dir+"/info.json", local, archive.Limits{}))
-	if got, _ := os.ReadFile(local); string(got) != "second" {
-		t.Errorf("the file holds %q", got)
-	}
-	if entries, err := f.List(t.Context(), dir); err != nil || len(entries) != 2 {
-		t.Errorf("the folder holds %d entries, want the marker and the file: %v", len(entries), err)
-	}
+	must.Equal(t, "the file", string(must.Get(os.ReadFile(local))(t)), "second")
+	must.Equal(t, "entries, with the marker", len(must.Get(f.List(t.Context(), dir))(t)), 2)
 	stranger := open(t, hdfs.Config{Address: rig.Shared(t).NameNodeAddress(), User: "stranger"})
 	wantError(t, "writing as a stranger", stranger.Replace(t.Context(), dir+"/info.json", nil), fs.ErrPermission)
 	must.Succeed(t, f.Chmod(t.Context(), dir+"/info.json", 0o600))
@@ -132,9 +128,7 @@ func TestOnlyOwnedFoldersAreRemoved(t *testing.T) {
 	wantError(t, "removing the parent", f.RemoveOwned(ctx, dir+"/root"), hdfs.ErrNotOwned)
 	must.Succeed(t, f.RemoveOwned(ctx, ours))
 	must.Succeed(t, f.RemoveOwned(ctx, ours))
-	if entries, err := f.List(ctx, dir+"/root"); err != nil || len(entries) != 0 {
-		t.Errorf("%d entries are left: %v", len(entries), err)
-	}
+	must.Equal(t, "entries left", len(must.Get(f.List(ctx, dir+"/root"))(t)), 0)
 }
 
 var awkwardNames = []string{
@@ -152,13 +146,8 @@ func TestFrameworkDirsAreDistinctAndInsideTheRoot(t *testing.T) {
 		seen[dir] = name
 	}
 	// The folders of running frameworks must not move with an upgrade.
-	for name, want := range map[string]string{
-		"user~job": "/Launcher/user~job", "..": "/Launcher/..%5ec1f7e700f37c3d0b2981d04855fc34",
-	} {
-		if got := hdfs.FrameworkDir("/Launcher", name); got != want {
-			t.Errorf("%q has the folder %s, want %s", name, got, want)
-		}
-	}
+	must.Equal(t, "a plain name's folder", hdfs.FrameworkDir("/Launcher", "user~job"), "/Launcher/user~job")
+	must.Equal(t, "an awkward name's folder", hdfs.FrameworkDir("/Launcher", ".."), "/Launcher/..%5ec1f7e700f37c3d0b2981d04855fc34")
 }
 
 func TestHDFSTakesEveryFrameworkDir(t *testing.T) {
@@ -166,9 +155,7 @@ func TestHDFSTakesEveryFrameworkDir(t *testing.T) {
 	for _, name := range awkwardNames {
 		must.Succeed(t, f.MakeOwned(t.Context(), hdfs.FrameworkDir(root, name), 0o755))
 	}
-	if entries, err := f.List(t.Context(), root); err != nil || len(entries) != len(awkwardNames)+1 {
-		t.Errorf("the root holds %d entries, want the marker and %d: %v", len(entries), len(awkwardNames), err)
-	}
+	must.Equal(t, "entries, with the marker", len(must.Get(f.List(t.Context(), root))(t)), len(awkwardNames)+1)
 }
 
 func listen(t *testing.T) net.Listener {
@@ -186,13 +173,10 @@ func TestNameServiceSkipsADeadNameNode(t *testing.T) {
 <property name="dfs.nameservices" value="prod"/><property name="dfs.ha.namenodes.prod" value="a,b"/>
 <property name="dfs.namenode.rpc-address.prod.a" value="%s"/><property name="dfs.namenode.rpc-address.prod.b" value="%s"/>
 </configuration>`, dead.Addr(), rig.Shared(t).NameNodeAddress()), 0o644))
-	_, err := open(t, hdfs.Config{Address: "hdfs://prod", ConfDir: site}).Stat(t.Context(), "/")
-	must.Succeed(t, err)
+	must.Get(open(t, hdfs.Config{Address: "hdfs://prod", ConfDir: site}).Stat(t.Context(), "/"))(t)
 
-	_, err = open(t, hdfs.Config{Address: dead.Addr().String()}).Stat(t.Context(), "/")
-	if err == nil || !strings.Contains(err.Error(), dead.Addr().String()) {
-		t.Errorf("a dead NameNode gave %v", err)
-	}
+	_, err := open(t, hdfs.Config{Address: dead.Addr().String()}).Stat(t.Context(), "/")
+	must.Contain(t, fmt.Sprint(err), dead.Addr().String())
 }
 
 func TestContextEndsACallToASilentNameNode(t *testing.T) {
@@ -212,8 +196,7 @@ func TestContextEndsACallToASilentNameNode(t *testing.T) {
 func TestBadAddressesAreNamed(t *testing.T) {
 	t.Setenv("HADOOP_CONF_DIR", "")
 	for _, address := range []string{"", "file:///", "s3a://bucket", "hdfs:///path", "host:port"} {
-		if _, err := hdfs.New(hdfs.Config{Address: address}); err == nil || !strings.Contains(err.Error(), fmt.Sprintf("%q", address)) {
-			t.Errorf("address %q gave %v", address, err)
-		}
+		_, err := hdfs.New(hdfs.Config{Address: address})
+		must.Contain(t, fmt.Sprint(err), fmt.Sprintf("%q", address))
 	}
 }

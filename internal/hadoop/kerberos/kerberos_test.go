@@ -53,17 +53,13 @@ func TestUnwrapTakesOnlyTheServersNextMessage(t *testing.T) {
 			refused["changed at "+string(rune('A'+i))] = changed
 		}
 		s := newSession()
-		if text, err := s.Unwrap(fromServer("one", 7, seal, 12), seal); string(text) != "one" {
-			t.Fatalf("got %q, %v", text, err)
-		}
+		must.Equal(t, "the first message", string(must.Get(s.Unwrap(fromServer("one", 7, seal, 12), seal))(t)), "one")
 		for name, message := range refused {
 			if _, err := s.Unwrap(message, seal); err == nil {
 				t.Errorf("seal %t: a message that was %s passed", seal, name)
 			}
 		}
-		if text, err := s.Unwrap(next, seal); string(text) != "two" {
-			t.Errorf("got %q, %v", text, err)
-		}
+		must.Equal(t, "the next message", string(must.Get(s.Unwrap(next, seal))(t)), "two")
 	}
 }
 

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"errors"
+	"fmt"
 	"io"
 	"net"
 	"slices"
@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/heddle/heddle/test/support/must"
 )
 
 func frame(parts ...[]byte) []byte {
@@ -75,9 +77,8 @@ func TestSilentServerIsLeftWithTheContext(t *testing.T) {
 		_, _ = server.Read(make([]byte, 1))
 		cancel()
 	}()
-	if _, err := Open(ctx, client, "P", WithToken(nil, nil)); !errors.Is(err, context.Canceled) {
-		t.Errorf("got %v", err)
-	}
+	_, err := Open(ctx, client, "P", WithToken(nil, nil))
+	must.Match(t, "the error", err, context.Canceled)
 }
 
 func offers(method, mechanism string) []byte {
@@ -86,9 +87,8 @@ func offers(method, mechanism string) []byte {
 
 func TestUnknownMechanismIsNamed(t *testing.T) {
 	_, socket := scriptedConn(offers("TOKEN", "SCRAM-SHA-256"))
-	if _, err := Open(t.Context(), socket, "P", WithToken(nil, nil)); err == nil || !strings.Contains(err.Error(), "TOKEN/SCRAM-SHA-256") {
-		t.Errorf("got %v", err)
-	}
+	_, err := Open(t.Context(), socket, "P", WithToken(nil, nil))
+	must.Contain(t, fmt.Sprint(err), "TOKEN/SCRAM-SHA-256")
 }
 
 func TestTunnelDropsOnlyTheGreeting(t *testing.T) {
@@ -97,13 +97,9 @@ func TestTunnelDropsOnlyTheGreeting(t *testing.T) {
 		conn, socket := scriptedConn()
 		tunnel := conn.Tunnel()
 		for chunk := range slices.Chunk(written, size) {
-			if n, err := tunnel.Write(chunk); n != len(chunk) || err != nil {
-				t.Fatal(n, err)
-			}
+			must.Equal(t, "bytes written", must.Get(tunnel.Write(chunk))(t), len(chunk))
 		}
-		if got := socket.told.String(); got != "calls" {
-			t.Errorf("in writes of %d bytes, %q came through", size, got)
-		}
+		must.Equal(t, fmt.Sprint("what came through in writes of ", size), socket.told.String(), "calls")
 	}
 }
 

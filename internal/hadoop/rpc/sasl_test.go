@@ -2,7 +2,7 @@ package rpc
 
 import (
 	"bytes"
-	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -19,17 +19,11 @@ func exampleDigest() *digest {
 
 func TestDigestFollowsTheRFC(t *testing.T) {
 	d := exampleDigest()
-	response, err := d.respond(challenge)
-	if got := parseDirectives(response)["response"]; err != nil || got != "d388dad90d4bbd760a152321f2143af7" {
-		t.Errorf("got %s, %v", response, err)
-	}
-	if err := d.verify("rspauth=ea40f60335c427b5527b84dbabcdfffd"); err != nil {
-		t.Error(err)
-	}
+	response := must.Get(d.respond(challenge))(t)
+	must.Equal(t, "the proof", parseDirectives(response)["response"], "d388dad90d4bbd760a152321f2143af7")
+	must.Succeed(t, d.verify("rspauth=ea40f60335c427b5527b84dbabcdfffd"))
 	for _, forged := range []string{"", "rspauth=ea40f60335c427b5527b84dbabcdfffe"} {
-		if d.verify(forged) == nil {
-			t.Errorf("%q was taken for the server's proof", forged)
-		}
+		must.Contain(t, fmt.Sprint(d.verify(forged)), "could not prove")
 	}
 }
 
@@ -75,27 +69,22 @@ func TestChangedRepeatedAndMissingMessagesAreRefused(t *testing.T) {
 			stream, server := protected(t, qop, &wire)
 			first, _ := server.wrap([]byte("one "))
 			second, _ := server.wrap([]byte("two"))
-			if readable := bytes.Contains(first, []byte("one ")); readable != (qop == qopIntegrity) {
-				t.Errorf("%s: whether the text is in the clear is %t", qop, readable)
-			}
+			must.Equal(t, qop+": whether the text is in the clear", bytes.Contains(first, []byte("one ")), qop == qopIntegrity)
 			for _, message := range arrange(first, second) {
 				wire.Write(replyFrame(saslCallID, Message{}.Int(2, saslWrap).Bytes(3, message)))
 			}
 			text, err := io.ReadAll(stream)
 			return string(text), err
 		}
-		if text, err := read(func(a, b []byte) [][]byte { return [][]byte{a, b} }); text != "one two" || err != nil {
-			t.Errorf("%s: got %q, %v", qop, text, err)
-		}
+		must.Equal(t, qop, must.Get(read(func(a, b []byte) [][]byte { return [][]byte{a, b} }))(t), "one two")
 		for name, arrange := range map[string]func(a, b []byte) [][]byte{
 			"changed":  func(a, _ []byte) [][]byte { a[0]++; return [][]byte{a} },
 			"repeated": func(a, _ []byte) [][]byte { return [][]byte{a, a} },
 			"missing":  func(_, b []byte) [][]byte { return [][]byte{b} },
 			"cut":      func(a, _ []byte) [][]byte { return [][]byte{a[:3]} },
 		} {
-			if _, err := read(arrange); !errors.Is(err, errTampered) {
-				t.Errorf("%s: a %s message gave %v", qop, name, err)
-			}
+			_, err := read(arrange)
+			must.Match(t, qop+": "+name, err, errTampered)
 		}
 	}
 }

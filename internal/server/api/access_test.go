@@ -63,9 +63,7 @@ func TestNoRouteIsLeftOpen(t *testing.T) {
 			refuses("another user", bob.With("UserName", "alice"), 403)
 		}
 	}
-	if after := alice.Get(t, frameworks+"job/AggregatedFrameworkRequest").Text; after != before {
-		t.Errorf("a refused request changed the framework from %s to %s", before, after)
-	}
+	must.Equal(t, "the framework after the refusals", alice.Get(t, frameworks+"job/AggregatedFrameworkRequest").Text, before)
 }
 
 func TestOtherOriginsAreRefused(t *testing.T) {
@@ -78,9 +76,7 @@ func TestOtherOriginsAreRefused(t *testing.T) {
 				}
 			}
 			preflight := f.stranger.With("Origin", "http://other.example").Do(t, "OPTIONS", frameworks+"job", "").Require(t, 403)
-			if allowed := preflight.Header.Get("Access-Control-Allow-Origin"); allowed != "" {
-				t.Errorf("the preflight allows %s", allowed)
-			}
+			must.Equal(t, "what the preflight allows", preflight.Header.Get("Access-Control-Allow-Origin"), "")
 			f.admin.With("Origin", f.URL()).With("Sec-Fetch-Site", "same-origin").Do(t, put, frameworks+"job", noTasks).Require(t, 202)
 			f.stranger.With("Sec-Fetch-Site", "cross-site").With("Sec-Fetch-Dest", "document").With("Accept", "text/html").Get(t, "/")
 
@@ -142,9 +138,7 @@ func TestUploadsStayWithTheirOwners(t *testing.T) {
 
 	bob.Do(t, put, frameworks+"his", noTasks).Require(t, 202)
 	hers, his := f.application(t, "hers"), f.application(t, "his")
-	if got := f.container(hers, "c").Get(t, protocol.UploadsPath+hashOf("data")).Text; got != "data" {
-		t.Errorf("her container got %q", got)
-	}
+	must.Equal(t, "what her container gets", f.container(hers, "c").Get(t, protocol.UploadsPath+hashOf("data")).Text, "data")
 	f.container(his, "c").Do(t, get, protocol.UploadsPath+hashOf("data"), "").Require(t, 404)
 	hisSecret := protocol.TaskSecret(protocol.AppSecret(f.clusterKey, his), "c")
 	for _, claimed := range []protocol.Caller{{ApplicationID: hers, ContainerID: "c"}, {ApplicationID: his, ContainerID: "d"}, {ApplicationID: his}} {

@@ -54,9 +54,7 @@ func TestLimitsOnRequests(t *testing.T) {
 		"PUT /v1/Uploads/" + hashOf("") + head + "Transfer-Encoding: chunked\r\n\r\nb\r\n0123456789a\r\n0\r\n\r\n": 413,
 		"GET /v1" + head + "Padding: " + strings.Repeat("x", 70<<10) + "\r\n\r\n":                                  431,
 	} {
-		if got := f.statusOf(t, request); got != want {
-			t.Errorf("%.60q: status %d, want %d", request, got, want)
-		}
+		must.Equal(t, fmt.Sprintf("the status of %.60q", request), f.statusOf(t, request), want)
 	}
 	f.admin.Get(t, "/v1/Frameworks").Expect(t, `{"summarizedFrameworkInfos": []}`)
 }
@@ -80,9 +78,7 @@ func TestEachCallerHasItsOwnRate(t *testing.T) {
 	for range 5 {
 		alice.Get(t, "/v1")
 	}
-	if refusal := alice.Do(t, get, "/v1", "").Require(t, 429); refusal.Header.Get("Retry-After") == "" {
-		t.Error("the refusal does not say when to try again")
-	}
+	must.Equal(t, "when to try again", alice.Do(t, get, "/v1", "").Require(t, 429).Header.Get("Retry-After"), "1")
 	bob.Get(t, "/v1")
 	f.admin.Get(t, "/v1")
 	f.stranger.Get(t, "/healthz")

@@ -1,7 +1,6 @@
 package api_test
 
 import (
-	"cmp"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -30,10 +29,9 @@ func TestHandlersMatchTheOpenAPIDocument(t *testing.T) {
 		c.BlobDir = t.TempDir()
 		c.Embedded.AllocationFile = filepath.Join(t.TempDir(), "fair-scheduler.xml")
 		must.Succeed(t, os.WriteFile(c.Embedded.AllocationFile, []byte(`<allocations><queue name="a"/></allocations>`), 0o644))
-		blobs, err := blob.OpenFolder(c.BlobDir)
-		must.Succeed(t, err)
-		_, err = blobs.Put(hashOf("content"), strings.NewReader("content"), 100)
-		must.Succeed(t, cmp.Or(err, blobs.MakePublic(hashOf("content"))))
+		blobs := must.Get(blob.OpenFolder(c.BlobDir))(t)
+		must.Get(blobs.Put(hashOf("content"), strings.NewReader("content"), 100))(t)
+		must.Succeed(t, blobs.MakePublic(hashOf("content")))
 	})
 	descriptor := strings.Replace(busy, "HASH", hashOf("content"), 1)
 	f.admin.Do(t, put, frameworks+"job", descriptor).Require(t, 202)

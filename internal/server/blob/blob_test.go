@@ -2,7 +2,6 @@ package blob
 
 import (
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -27,9 +26,8 @@ func newFolder(t *testing.T) *Folder {
 
 func fileNames(t *testing.T, f *Folder) []string {
 	t.Helper()
-	entries := must.Get(os.ReadDir(f.dir))(t)
 	var names []string
-	for _, entry := range entries {
+	for _, entry := range must.Get(os.ReadDir(f.dir))(t) {
 		names = append(names, entry.Name())
 	}
 	return names
@@ -39,31 +37,24 @@ func TestPutFileThenOpen(t *testing.T) {
 	folder, path := newFolder(t), filepath.Join(t.TempDir(), "source")
 	must.Succeed(t, os.WriteFile(path, []byte("hello"), 0o600))
 	for range 2 {
-		if info, err := folder.PutFile(path); err != nil || info != (Info{hashOf("hello"), 5}) {
-			t.Fatalf("PutFile = %+v, %v", info, err)
-		}
+		must.Equal(t, "the blob", must.Get(folder.PutFile(path))(t), Info{hashOf("hello"), 5})
 	}
 	file := must.Get(folder.Open(hashOf("hello")))(t)
 	defer file.Close()
-	if content, _ := io.ReadAll(file); string(content) != "hello" {
-		t.Errorf("read back %q", content)
-	}
+	must.Equal(t, "the content", string(must.Get(io.ReadAll(file))(t)), "hello")
 	for _, hash := range []string{hashOf("other"), "", "../source"} {
-		if _, err := folder.Open(hash); !errors.Is(err, ErrNotFound) {
-			t.Errorf("Open(%q) = %v, want ErrNotFound", hash, err)
-		}
+		_, err := folder.Open(hash)
+		must.Match(t, "opening "+hash, err, ErrNotFound)
 	}
 }
 
 func TestOnlyMarkedBlobsArePublic(t *testing.T) {
 	folder, hash := newFolder(t), hashOf("hello")
 	must.Get(folder.Put(hash, strings.NewReader("hello"), 5))(t)
-	if _, err := folder.OpenPublic(hash); !errors.Is(err, ErrNotFound) {
-		t.Errorf("OpenPublic of a private blob = %v, want ErrNotFound", err)
-	}
+	_, err := folder.OpenPublic(hash)
+	must.Match(t, "opening a private blob", err, ErrNotFound)
 	must.Succeed(t, folder.MakePublic(hash))
-	file := must.Get(folder.OpenPublic(hash))(t)
-	file.Close()
+	must.Get(folder.OpenPublic(hash))(t).Close()
 }
 
 func TestRefusedPutLeavesNothing(t *testing.T) {
@@ -79,12 +70,9 @@ func TestRefusedPutLeavesNothing(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			folder := newFolder(t)
-			if _, err := folder.Put(test.hash, test.content, 5); !errors.Is(err, test.want) {
-				t.Errorf("Put = %v, want %v", err, test.want)
-			}
-			if left := fileNames(t, folder); len(left) > 0 {
-				t.Errorf("left %v", left)
-			}
+			_, err := folder.Put(test.hash, test.content, 5)
+			must.Match(t, "the error", err, test.want)
+			must.Match(t, "the files left", fileNames(t, folder), nil)
 		})
 	}
 }
@@ -103,47 +91,35 @@ func TestCollect(t *testing.T) {
 	for _, name := range old {
 		must.Succeed(t, os.Chtimes(folder.path(name), time.Time{}, cutoff.Add(-time.Second)))
 	}
-	touch := func(hash string) {
-		must.Get(folder.Touch(hash))(t)
-	}
-	touch(hashOf("touched"))
+	must.Get(folder.Touch(hashOf("touched")))(t)
 
 	deleted, err := folder.Collect(func(hash string) bool {
 		if hash == hashOf("touched meanwhile") {
-			touch(hash)
+			must.Get(folder.Touch(hash))(t)
 		}
 		return hash == hashOf("referenced")
 	}, cutoff)
-	if deleted != 1 || err != nil {
-		t.Errorf("Collect = %d, %v; want 1", deleted, err)
-	}
+	must.Succeed(t, err)
+	must.Equal(t, "blobs deleted", deleted, 1)
 	want := []string{
 		hashOf("referenced"), hashOf("touched"), hashOf("touched meanwhile"), hashOf("set aside"),
 		hashOf("young"), "partial-in progress", "README",
 	}
 	slices.Sort(want)
-	if got := fileNames(t, folder); !slices.Equal(got, want) {
-		t.Errorf("left %v, want %v", got, want)
-	}
+	must.Equal(t, "the files left", fileNames(t, folder), want)
 }
 
 func TestOwnersGoWithTheirBlob(t *testing.T) {
-	folder := &Folder{dir: t.TempDir()}
-	hash := fmt.Sprintf("%x", sha256.Sum256([]byte("data")))
-	put := func() {
-		must.Get(folder.Put(hash, strings.NewReader("data"), 4))(t)
-	}
+	folder, hash := newFolder(t), hashOf("data")
+	put := func() { must.Get(folder.Put(hash, strings.NewReader("data"), 4))(t) }
 	owns := func(user string) bool {
 		_, err := folder.TouchOwned(hash, user)
 		return err == nil
 	}
 	put()
-	if err := folder.AddOwner(hash, "alice"); err != nil || !owns("alice") || owns("bob") || owns("..") {
-		t.Errorf("alice is not the one owner: %v", err)
-	}
+	must.Succeed(t, folder.AddOwner(hash, "alice"))
+	must.Equal(t, "who owns it", []bool{owns("alice"), owns("bob"), owns("..")}, []bool{true, false, false})
 	must.Get(folder.Collect(func(string) bool { return false }, time.Now().Add(time.Hour)))(t)
 	put()
-	if owns("alice") {
-		t.Error("the owner outlived the blob")
-	}
+	must.Equal(t, "whether the owner outlived the blob", owns("alice"), false)
 }

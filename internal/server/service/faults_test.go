@@ -190,13 +190,11 @@ func TestRMRestart(t *testing.T) {
 			resubmitted(w)
 		},
 	} {
-		t.Run(name, func(t *testing.T) {
-			simulate(t, func(w *world) {
-				w.start()
-				w.put("job")
-				am := w.startMaster("job")
-				then(w, am, w.rm.forget())
-			})
+		simulateCase(t, name, func(w *world) {
+			w.start()
+			w.put("job")
+			am := w.startMaster("job")
+			then(w, am, w.rm.forget())
 		})
 	}
 }

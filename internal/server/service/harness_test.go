@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -48,6 +49,11 @@ func simulate(t *testing.T, test func(w *world)) {
 	})
 }
 
+// simulateCase is simulate for one case of a table.
+func simulateCase(t *testing.T, name string, test func(w *world)) {
+	t.Run(name, func(t *testing.T) { simulate(t, test) })
+}
+
 type server struct {
 	*service.Service
 	session *storetest.Client
@@ -77,14 +83,11 @@ func (w *world) start() *server { return w.run(w.newServer()) }
 // background runs work until the function returned is called, or the test ends.
 func background(t testing.TB, work func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		work(ctx)
-	}()
+	var running sync.WaitGroup
+	running.Go(func() { work(ctx) })
 	stop = func() {
 		cancel()
-		<-done
+		running.Wait()
 	}
 	t.Cleanup(stop)
 	return stop

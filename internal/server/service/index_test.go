@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -109,25 +110,19 @@ func TestNewLeaderServesRunningFrameworksBeforeItReadsFinishedOnes(t *testing.T)
 	})
 }
 
+// sweptBlobs remembers which blobs the last collection was told to keep.
 type sweptBlobs struct {
-	mu         sync.Mutex
-	referenced func(string) bool
+	referenced atomic.Pointer[func(string) bool]
 }
 
 func (*sweptBlobs) Touch(string) (blob.Info, error) { return blob.Info{}, nil }
 
 func (b *sweptBlobs) Collect(referenced func(string) bool, _ time.Time) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.referenced = referenced
+	b.referenced.Store(&referenced)
 	return 0, nil
 }
 
-func (b *sweptBlobs) keeps(hash string) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.referenced(hash)
-}
+func (b *sweptBlobs) keeps(hash string) bool { return (*b.referenced.Load())(hash) }
 
 func TestOldBinaryIsKeptWhileAnAMMayNeedIt(t *testing.T) {
 	simulate(t, func(w *world) {

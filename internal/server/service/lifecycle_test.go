@@ -95,20 +95,18 @@ func TestExitOfAnApplicationWhoseAMSavedNone(t *testing.T) {
 		"virtual memory":      {yarn.ApplicationFailed, "beyond the 'VIRTUAL' memory limit", 3, -7353, "vmem-check-enabled"},
 		"the AM's report":     {yarn.ApplicationFailed, "prefix " + marked, 1, 42, "the task's"},
 	} {
-		t.Run(name, func(t *testing.T) {
-			simulate(t, func(w *world) {
-				w.start()
-				w.put("job")
-				w.rm.change(*w.status("job").ApplicationID, func(a *application) {
-					a.State = c.state
-					a.Diagnostics = c.diagnostics
-					a.attempts = c.attempts
-				})
-				w.wait(time.Second)
-				if status := w.requireExit("job", c.code); c.shown != "" {
-					must.Contain(w, *status.ExitDiagnostics, c.shown)
-				}
+		simulateCase(t, name, func(w *world) {
+			w.start()
+			w.put("job")
+			w.rm.change(*w.status("job").ApplicationID, func(a *application) {
+				a.State = c.state
+				a.Diagnostics = c.diagnostics
+				a.attempts = c.attempts
 			})
+			w.wait(time.Second)
+			if status := w.requireExit("job", c.code); c.shown != "" {
+				must.Contain(w, *status.ExitDiagnostics, c.shown)
+			}
 		})
 	}
 }
@@ -150,23 +148,21 @@ func TestFrameworkRetry(t *testing.T) {
 		"fancy: lasting is final":   {retries(true, -2), []int{0, lasting}, counters{RetriedCount: 1, SucceededRetriedCount: 1}},
 		"never past the time limit": {retries(false, -2), []int{framework.ExitMaxRunTimeExceeded}, counters{}},
 	} {
-		t.Run(name, func(t *testing.T) {
-			simulate(t, func(w *world) {
-				w.start()
-				w.put("job", c.policy)
-				for _, code := range c.exits {
-					status := w.requireState("job", framework.ApplicationWaiting)
-					must.Match(w, "exit of a new attempt", status.ApplicationExit, framework.ApplicationExit{})
-					w.startMaster("job").finish(code)
-					must.Match(w, "leases", w.leaseHolders(), nil)
-				}
-				must.Match(w, "counters", w.requireExit("job", c.exits[len(c.exits)-1]).RetryState, c.want)
-				var history []int
-				for _, attempt := range must.Get(w.store.Record(w.Context(), "job"))(w).History {
-					history = append(history, *attempt.ExitCode)
-				}
-				must.Match(w, "history", history, c.exits)
-			})
+		simulateCase(t, name, func(w *world) {
+			w.start()
+			w.put("job", c.policy)
+			for _, code := range c.exits {
+				status := w.requireState("job", framework.ApplicationWaiting)
+				must.Match(w, "exit of a new attempt", status.ApplicationExit, framework.ApplicationExit{})
+				w.startMaster("job").finish(code)
+				must.Match(w, "leases", w.leaseHolders(), nil)
+			}
+			must.Match(w, "counters", w.requireExit("job", c.exits[len(c.exits)-1]).RetryState, c.want)
+			var history []int
+			for _, attempt := range must.Get(w.store.Record(w.Context(), "job"))(w).History {
+				history = append(history, *attempt.ExitCode)
+			}
+			must.Match(w, "history", history, c.exits)
 		})
 	}
 }
@@ -220,17 +216,15 @@ func TestStop(t *testing.T) {
 			w.wait(2 * time.Second)
 		},
 	} {
-		t.Run(name, func(t *testing.T) {
-			simulate(t, func(w *world) {
-				w.start()
-				stopAt(w)
-				done := w.requireExit("job", -7351)
-				must.Contain(w, *done.ApplicationID, "application_")
-				must.Match(w, "applications", w.rm.unfinished(), nil)
-				w.put("job")
-				w.wait(time.Minute)
-				must.Match(w, "status after START", w.status("job"), done)
-			})
+		simulateCase(t, name, func(w *world) {
+			w.start()
+			stopAt(w)
+			done := w.requireExit("job", -7351)
+			must.Contain(w, *done.ApplicationID, "application_")
+			must.Match(w, "applications", w.rm.unfinished(), nil)
+			w.put("job")
+			w.wait(time.Minute)
+			must.Match(w, "status after START", w.status("job"), done)
 		})
 	}
 }

@@ -48,25 +48,18 @@ func TestThePageLeadsToEveryFileAndNoOther(t *testing.T) {
 
 func TestOtherPathsAreNotFound(t *testing.T) {
 	for _, target := range []string{"/index.html", "/web/", "/web/js", "/web/missing.js", "/web/../web.go", "/web//logo.svg"} {
-		if code := get(target).Code; code != http.StatusNotFound {
-			t.Errorf("%s: got %d", target, code)
-		}
+		must.Equal(t, target, get(target).Code, http.StatusNotFound)
 	}
 }
 
 func TestUnchangedFilesAreNotSentAgain(t *testing.T) {
 	tag := get("/web/js/main.js").Header().Get("ETag")
 	same, other := get("/web/js/main.js", "If-None-Match", tag), get("/web/js/dom.js", "If-None-Match", tag)
-	if same.Code != http.StatusNotModified || other.Code != http.StatusOK {
-		t.Errorf("got %d for the same file and %d for another", same.Code, other.Code)
-	}
+	must.Equal(t, "the status of the same file", same.Code, http.StatusNotModified)
+	must.Equal(t, "the status of another", other.Code, http.StatusOK)
 }
 
 func TestTrackingURLForwardsOnlyToAName(t *testing.T) {
-	if body := get("/?framework=ada~train.1").Body.String(); !strings.Contains(body, `url=https://heddle.example:9086/#/frameworks/ada~train.1"`) {
-		t.Errorf("got %s", body)
-	}
-	if body := get("/?framework=%22%3E%3Cb%3E").Body.String(); body != get("/").Body.String() {
-		t.Errorf("got %s", body)
-	}
+	must.Contain(t, get("/?framework=ada~train.1").Body.String(), `url=https://heddle.example:9086/#/frameworks/ada~train.1"`)
+	must.Equal(t, "the page for a bad name", get("/?framework=%22%3E%3Cb%3E").Body.String(), get("/").Body.String())
 }

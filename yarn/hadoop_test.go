@@ -34,7 +34,8 @@ func TestHadoopOnly(t *testing.T) {
 func openEntries(t *testing.T, c cluster, id string) int {
 	request := must.Get(http.NewRequest(http.MethodGet, must.Get(c.Info(t.Context()))(t).URL+"/ws/v1/cluster/apps/"+id, nil))(t)
 	request.Header.Set("Accept", "application/json")
-	response := must.Get(http.DefaultClient.Do(request))(t)
+	response, err := http.DefaultClient.Do(request)
+	must.Succeed(t, err)
 	defer response.Body.Close()
 	var reply struct {
 		App struct{ ResourceRequests []struct{ NumContainers int } }

@@ -86,7 +86,8 @@ func (f *FS) RemoveOwned(ctx context.Context, dir string) error {
 // RemoveFile removes a file, or an empty folder, from a folder that [FS.MakeOwned]
 // made. A missing file is no error.
 func (f *FS) RemoveFile(ctx context.Context, name string) error {
-	return f.removeIfOwned(ctx, path.Dir(path.Clean(name)), func(client *native.Client) error { return client.Remove(name) })
+	dir := path.Dir(path.Clean(name))
+	return f.removeIfOwned(ctx, dir, func(client *native.Client) error { return client.Remove(name) })
 }
 
 func (f *FS) removeIfOwned(ctx context.Context, dir string, remove func(*native.Client) error) error {

@@ -28,7 +28,9 @@ func (a *API) putClusterConfiguration(c *call, configuration framework.ClusterCo
 	if err := checkTopologies(configuration); err != nil {
 		return err
 	}
-	err := a.store.UpdateLauncherRequest(c.ctx, func(launcher *framework.LauncherRequest) { launcher.ClusterConfiguration = configuration })
+	err := a.store.UpdateLauncherRequest(c.ctx, func(launcher *framework.LauncherRequest) {
+		launcher.ClusterConfiguration = configuration
+	})
 	if err == nil {
 		a.wakePendingJobs(c)
 	}
@@ -52,7 +54,9 @@ func (a *API) putACLConfiguration(c *call, configuration framework.ACLConfigurat
 	if !a.config.ACL.Enable {
 		c.warn("ACLs are off on this server, so namespaces have no effect, and admins matter only among personal tokens")
 	}
-	return a.store.UpdateLauncherRequest(c.ctx, func(launcher *framework.LauncherRequest) { launcher.ACLConfiguration = configuration })
+	return a.store.UpdateLauncherRequest(c.ctx, func(launcher *framework.LauncherRequest) {
+		launcher.ACLConfiguration = configuration
+	})
 }
 
 func (a *API) putDataDeployment(c *call, request framework.DataDeploymentRequest) error {

@@ -64,7 +64,8 @@ func (f fixture) statusOf(t *testing.T, request string) int {
 	conn := must.Get(net.Dial("tcp", strings.TrimPrefix(f.URL(), "http://")))(t)
 	defer conn.Close()
 	must.Get(conn.Write([]byte(request)))(t)
-	response := must.Get(http.ReadResponse(bufio.NewReader(conn), nil))(t)
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	must.Succeed(t, err)
 	defer response.Body.Close()
 	return response.StatusCode
 }

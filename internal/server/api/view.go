@@ -84,7 +84,7 @@ func (a *API) viewWithTasks(ctx context.Context, name string) (*view, map[string
 
 func anyRunning(roles map[string][]framework.TaskStatus) bool {
 	for _, tasks := range roles {
-		if slices.ContainsFunc(tasks, func(task framework.TaskStatus) bool { return task.TaskState == framework.ContainerRunning }) {
+		if slices.ContainsFunc(tasks, func(t framework.TaskStatus) bool { return t.TaskState == framework.ContainerRunning }) {
 			return true
 		}
 	}
@@ -93,7 +93,8 @@ func anyRunning(roles map[string][]framework.TaskStatus) bool {
 
 func (v *view) showRole(name string, size int, stored []framework.TaskStatus) framework.AggregatedRoleStatus {
 	version := v.Status.FrameworkVersion
-	status := framework.TaskRoleStatus{TaskRoleName: name, FrameworkVersion: version, Rollout: ptr.Value(v.job).Roles[name].Rollout}
+	status := framework.TaskRoleStatus{TaskRoleName: name, FrameworkVersion: version}
+	status.Rollout = ptr.Value(v.job).Roles[name].Rollout
 	status.Rollout.OverallStatus = cmp.Or(status.Rollout.OverallStatus, framework.RolloutUnknown)
 	status.Rollout.CurrentStatus = cmp.Or(status.Rollout.CurrentStatus, framework.RolloutUnknown)
 

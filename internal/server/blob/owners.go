@@ -2,7 +2,7 @@ package blob
 
 import (
 	"crypto/sha256"
-	"fmt"
+	"encoding/hex"
 	"os"
 	"path/filepath"
 )
@@ -32,5 +32,6 @@ func (f *Folder) TouchOwned(hash, user string) (Info, error) {
 
 // ownerFile hashes the user's name, which may be too long for a file's, or "..".
 func (f *Folder) ownerFile(hash, user string) string {
-	return filepath.Join(f.path(hash+ownersSuffix), fmt.Sprintf("%x", sha256.Sum256([]byte(user))))
+	sum := sha256.Sum256([]byte(user))
+	return filepath.Join(f.path(hash+ownersSuffix), hex.EncodeToString(sum[:]))
 }

@@ -63,6 +63,12 @@ func (c *cluster) openProcess() (kill func()) {
 	kill = sync.OnceFunc(func() {
 		_ = server.Process.Kill()
 		_ = server.Wait()
+		// A child that was between fork and exec still has the folder's lock. A real
+		// server waits that out at the lock of its data folder.
+		if lock, err := os.Open(filepath.Join(c.config.DataDir, "cluster.lock")); err == nil {
+			_ = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX)
+			lock.Close()
+		}
 	})
 	c.t.Cleanup(kill)
 	c.connect(<-url)

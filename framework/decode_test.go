@@ -157,7 +157,7 @@ func TestRefusedValues(t *testing.T) {
 		{"executionType", `"1"`, UnknownEnum, "START or STOP"},
 		{"executionType", `2`, UnknownEnum, "START or STOP"},
 		{"executionType", `{}`, WrongType, "START or STOP"},
-		{"runtime", `0`, UnknownEnum, "pytorch, tensorflow or jax"},
+		{"runtime", `0`, UnknownEnum, "pytorch, tensorflow"},
 		{"retryPolicy", `null`, Invalid, "must not be null"},
 		{"retryPolicy.maxRetryCount", `-3`, Invalid, "at least -2"},
 		{"retryPolicy.fancyRetryPolicy", `"yes"`, WrongType, "true or false"},

@@ -91,6 +91,8 @@ const (
 
 // RetryPolicy says which exits of a task or framework are retried.
 type RetryPolicy struct {
+	// FancyRetryPolicy lets the type of an exit decide first: a transient one is
+	// always retried, whatever MaxRetryCount says, and a non-transient one never.
 	FancyRetryPolicy bool `json:"fancyRetryPolicy"`
 	// MaxRetryCount is -1 for no limit, and -2 to retry successes too.
 	MaxRetryCount int `json:"maxRetryCount"`

@@ -10,7 +10,8 @@
 //  1. Add its name to [framework.RuntimeNames]. Validation, the descriptor's schema,
 //     the command line and the web page's form follow that list.
 //  2. Add a file here with its adapter, and register that in the file's init.
-//     jax.go is a short example.
+//     tensorflow.go is a short example.
+//  3. Regenerate the promised API and the manual's reference. The tests that fail say how.
 //
 // That is enough to run it. Optionally, teach package worldcheck which of its calls
 // to watch.

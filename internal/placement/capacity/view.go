@@ -122,7 +122,8 @@ func (v *View) SelectionNode(node *Node, leases []ledger.Lease) selection.Node {
 func (v *View) topology(number int) *selection.Topology {
 	topology, parsed := v.topologies[number]
 	if !parsed && number > 0 && number <= len(v.Topologies) {
-		topology, _ = selection.ParseTopology(v.Topologies[number-1])
+		// A store written by 9baf83d may hold a topology with NULs, from UTF-16 pasted into JSON.
+		topology, _ = selection.ParseTopology(strings.ReplaceAll(v.Topologies[number-1], "\x00", ""))
 		v.topologies[number] = topology
 	}
 	return topology

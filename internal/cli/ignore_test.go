@@ -111,6 +111,7 @@ func TestWhichDotEnvIsShipped(t *testing.T) {
 	}{
 		"not ignored":              {nil, ".env .env.local key sub/.env"},
 		"ignored above the folder": {map[string]string{".gitignore": ".env*\nkey"}, "key"},
+		"ignored in UTF-16":        {map[string]string{".gitignore": texttest.Marked(".env*\r\n")["UTF-16LE"]}, "key"},
 		"only one is ignored":      {map[string]string{".gitignore": "/p/.env"}, ".env.local key sub/.env"},
 		"in the repository's list": {map[string]string{".git/info/exclude": ".env"}, ".env.local key"},
 		"in the user's list":       {map[string]string{"config/git/ignore": "*.local"}, ".env key sub/.env"},
@@ -132,6 +133,14 @@ func TestWhichDotEnvIsShipped(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestATrackedDotEnvIsShipped(t *testing.T) {
+	dir := t.TempDir()
+	writeFiles(t, dir, map[string]string{".gitignore": ".env*", ".env": "", ".env.example": ""})
+	git(t, dir, "init", "--quiet")
+	git(t, dir, "add", "--force", ".env.example")
+	must.Equal(t, "what is shipped", must.Get(shippedFiles(t, dir))(t), []string{".env.example", ".gitignore"})
 }
 
 func FuzzIgnoreFile(f *testing.F) {

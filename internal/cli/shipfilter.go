@@ -13,6 +13,7 @@ import (
 	"github.com/git-pkgs/gitignore"
 
 	"github.com/heddle/heddle/internal/base/archive"
+	"github.com/heddle/heddle/internal/base/text"
 )
 
 // gitFolder is a file in a submodule or a worktree.
@@ -82,23 +83,26 @@ func isDotEnv(name string) bool { return name == ".env" || strings.HasPrefix(nam
 // isGitIgnored asks git, which alone knows what is tracked and where all its
 // patterns are.
 func isGitIgnored(ctx context.Context, item archive.Item) bool {
-	const ignored, notIgnored = 0, 1
-	ask := exec.CommandContext(ctx, "git", "-c", "core.fsmonitor=false", "check-ignore", "--quiet", "--", filepath.Base(item.Path))
+	if askGit(ctx, item, "check-ignore", "--quiet") {
+		return true
+	}
+	return wouldBeGitIgnored(item) && !askGit(ctx, item, "ls-files", "--error-unmatch")
+}
+
+// askGit reports whether a git command succeeds on an item.
+func askGit(ctx context.Context, item archive.Item, command, flag string) bool {
+	ask := exec.CommandContext(ctx, "git", "-c", "core.fsmonitor=false", command, flag, "--", filepath.Base(item.Path))
 	ask.Dir = filepath.Dir(item.Path)
 	// In a hook or an alias these are set, and git would take the file's folder for the repository's top.
 	ask.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return slices.Contains([]string{"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"}, name)
 	})
-	_ = ask.Run() // Its status is the answer.
-	if status := ask.ProcessState.ExitCode(); status == ignored || status == notIgnored {
-		return status == ignored
-	}
-	return wouldBeGitIgnored(item)
+	return ask.Run() == nil
 }
 
-// wouldBeGitIgnored reads git's files, for when git is missing, refuses another
-// user's repository, or finds none, as in a project that was copied without it.
+// wouldBeGitIgnored reads git's files itself. git may be missing, refuse another user's
+// repository or find none, and it cannot read a .gitignore that PowerShell saved in UTF-16.
 func wouldBeGitIgnored(item archive.Item) bool {
 	folders := []string{filepath.Dir(item.Path)}
 	for !exists(filepath.Join(folders[0], gitFolder)) && folders[0] != filepath.Dir(folders[0]) {
@@ -107,8 +111,9 @@ func wouldBeGitIgnored(item archive.Item) bool {
 	top := folders[0]
 	relative := func(file string) string { return strings.TrimPrefix(strings.TrimPrefix(file, top), "/") }
 	patterns := gitignore.New(top)
-	for _, folder := range folders[1:] {
-		patterns.AddFromFile(filepath.Join(folder, ".gitignore"), relative(folder))
+	for _, folder := range folders {
+		content, _ := text.ReadFile(filepath.Join(folder, ".gitignore")) // Most folders have none.
+		patterns.AddPatterns(content, relative(folder))
 	}
 	return patterns.MatchPath(relative(item.Path), item.IsDir)
 }

@@ -15,9 +15,11 @@ func (r Roles) Has(role string) bool { return slices.Contains(r, role) }
 // GangPolicy says what a job's roles do together. Three fields of the descriptor
 // decide it: runtime, restartScope and gangAllocation.
 type GangPolicy struct {
-	// Members are the roles that are ranked as one group, in rank order. There are
+	// Members are the roles that form one group, in rank order. There are
 	// none without a runtime or a gang restart scope.
 	Members Roles
+	// Ranked are the roles that get a runtime's variables: the Members, if the job has a runtime.
+	Ranked Roles
 	// Barrier are the roles whose tasks start only when all of them have containers.
 	// The job is a gang if there are any.
 	Barrier Roles
@@ -47,6 +49,9 @@ const (
 
 func gangPolicy(descriptor *framework.Descriptor, roles, members Roles) GangPolicy {
 	policy := GangPolicy{Members: members, Barrier: members, Progress: members, Generations: descriptor.RestartsAsGang()}
+	if descriptor.Runtime != "" {
+		policy.Ranked = members
+	}
 	if policy.Generations {
 		policy.Restart = members
 	}

@@ -21,10 +21,10 @@ func TestTheGangPolicyOfWorkersWithASidecar(t *testing.T) {
 		{"a plain job", "", "", false, policy{}},
 		{"gangAllocation", "", "", true, policy{Barrier: all, Progress: all, OnTimeout: runtimes.Fail}},
 		{"the gang scope", "", framework.RestartGang, false, policy{Members: all, Barrier: all, Progress: all, Restart: all, Generations: true}},
-		{"a runtime", framework.PyTorch, "", false, policy{Members: workers, Barrier: workers, Progress: workers, Restart: workers, Generations: true}},
-		{"a runtime with the task scope", framework.PyTorch, framework.RestartTask, false, policy{Members: workers, Barrier: workers, Progress: workers}},
+		{"a runtime", framework.PyTorch, "", false, policy{Members: workers, Ranked: workers, Barrier: workers, Progress: workers, Restart: workers, Generations: true}},
+		{"a runtime with the task scope", framework.PyTorch, framework.RestartTask, false, policy{Members: workers, Ranked: workers, Barrier: workers, Progress: workers}},
 		{"a runtime with gangAllocation", framework.PyTorch, "", true,
-			policy{Members: workers, Barrier: all, Progress: workers, Restart: workers, Generations: true, OnTimeout: runtimes.FailIfUnstarted}},
+			policy{Members: workers, Ranked: workers, Barrier: all, Progress: workers, Restart: workers, Generations: true, OnTimeout: runtimes.FailIfUnstarted}},
 	} {
 		descriptor := framework.Descriptor{Runtime: test.runtime, RestartScope: test.scope}
 		descriptor.TaskRoles = map[string]*framework.TaskRole{"worker": {}, "tensorboard": {}}

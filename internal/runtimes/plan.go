@@ -96,7 +96,7 @@ func precedence(name string) int {
 // Essential reports whether the job's success waits for a role's tasks. In a
 // training job, parameter servers and sidecars run until they are stopped.
 func (p Plan) Essential(role string) bool {
-	if p.adapter == nil || len(p.Gang.Members) == 0 {
+	if len(p.Gang.Ranked) == 0 {
 		return true
 	}
 	return p.Gang.Members.Has(role) && !strings.EqualFold(role, p.traits.serverRole)
@@ -107,7 +107,7 @@ func (p Plan) Essential(role string) bool {
 // before it are scaled to nothing.
 func (p Plan) Ports(role string, index, processes int) int {
 	switch {
-	case p.adapter == nil || !p.Gang.Members.Has(role):
+	case !p.Gang.Ranked.Has(role):
 		return 0
 	case p.traits.allListen:
 		return processes
@@ -121,7 +121,7 @@ func (p Plan) Ports(role string, index, processes int) int {
 // Variables names the variables that the runtime sets in a role's tasks, each
 // with the setting that decides it.
 func (p Plan) Variables(role string, service *framework.TaskService) map[string]Setting {
-	if p.adapter == nil || !p.Gang.Members.Has(role) {
+	if !p.Gang.Ranked.Has(role) {
 		return nil
 	}
 	settings := map[string]Setting{}

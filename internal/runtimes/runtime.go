@@ -8,7 +8,8 @@
 // To add a runtime:
 //
 //  1. Add its name to [framework.RuntimeNames]. Validation, the descriptor's schema,
-//     the command line and the web page's form follow that list.
+//     the command line and the web page's form follow that list. A limit on
+//     descriptors, like TensorFlow's on tasks, goes in framework's checks too.
 //  2. Add a file here with its adapter, and register that in the file's init.
 //     tensorflow.go is a short example.
 //  3. Regenerate the promised API and the manual's reference. The tests that fail say how.

@@ -131,7 +131,7 @@ func (j *Job) concludeRestart() {
 // cannot meet without it, whatever the completion policy tolerates.
 func (j *Job) giveUpMember(t *task) {
 	j.complete(t)
-	if j.descriptor.Runtime != "" && *t.ExitCode != 0 {
+	if len(j.plan.Gang.Ranked) > 0 && *t.ExitCode != 0 {
 		j.endBecauseOf(t, fmt.Sprintf("Task %s failed, and the other ranks cannot run without it", nameWithRank(t)))
 	}
 }

@@ -63,7 +63,7 @@ type requested struct {
 type stored struct {
 	status framework.JobStatus
 	state  jobState
-	// changed must be set with every change to the others, or it is not saved.
+	// changed must be set whenever status or state is, or that change is not saved.
 	changed bool
 }
 
@@ -75,7 +75,7 @@ type jobState struct {
 	// Restarting is set while the gang's members are being stopped. It is the reason
 	// for that, or blameAMember.
 	Restarting *string `json:"restarting,omitempty"`
-	// Dropped is set only in the record.
+	// Dropped is filled from Job.dropped just for a save, and is otherwise nil.
 	Dropped []droppedTask `json:"dropped,omitempty"`
 }
 

@@ -36,7 +36,7 @@ func (m *membership) newGeneration() {
 
 // rendezvous returns the table, and the place in it, of a task that is to start, if it has one.
 func (j *Job) rendezvous(t *task) (*runtimes.Table, int) {
-	if j.descriptor.Runtime == "" || t.Detail.Want != protocol.Start {
+	if len(j.plan.Gang.Ranked) == 0 || t.Detail.Want != protocol.Start {
 		return nil, 0
 	}
 	m := &j.membership

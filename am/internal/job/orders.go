@@ -54,7 +54,7 @@ func (j *Job) spec(t *task) *protocol.Spec {
 		GPUs:           alloc.GPUs,
 		Ports:          alloc.AllPorts(),
 		Runtime:        j.descriptor.Runtime,
-		Ranked:         j.descriptor.Runtime != "" && j.plan.Gang.Members.Has(t.TaskRoleName),
+		Ranked:         j.plan.Gang.Ranked.Has(t.TaskRoleName),
 		OutputDir:      j.OutputDir,
 		HealthCheck:    j.healthCheck(),
 		Grace:          j.grace(t),

@@ -147,9 +147,9 @@ func (j *Job) runExited(t *task, exit protocol.Exit, pid int) {
 	j.runEnded(t, r)
 }
 
-// overrules reports whether an order to stop explains an exit, though the command
-// ended by itself before the order reached it. The other ranks may have had theirs
-// sooner, and so have brought this one down, or agreed with it to save and exit.
+// overrules is for a command that exited by itself while an order to stop was on its
+// way. It reports whether the order counts as the cause anyway. Other ranks may have
+// got the order sooner, and their stopping then made this one fail or exit.
 func (j *Job) overrules(stop *stopOrder, t *task, code int) bool {
 	return stop.Code != framework.ExitGangRestarted && (code != 0 || j.plan.Gang.Restart.Has(t.TaskRoleName) && j.status.Outcome == nil)
 }

@@ -12,9 +12,8 @@ import (
 )
 
 const (
-	// shardSize is how many tasks share a node. A transition rewrites this many
-	// tasks however large the role, and reading a role takes this many times fewer
-	// calls. It is part of the stored format.
+	// shardSize is how many tasks share a node. A change to one task rewrites only its
+	// shard, and reading a role takes one call for each shard. It is part of the stored format.
 	shardSize = 16
 	// maxTaskBytes keeps a full shard to half of ZooKeeper's limit.
 	maxTaskBytes = 32 << 10

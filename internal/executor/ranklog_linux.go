@@ -74,8 +74,8 @@ func (w *rankWriter) emit(length int) error {
 		if end == 0 {
 			end = len(text)
 		}
-		// A terminal draws text after a carriage return over the label, so that text is labelled
-		// again. A piece that only ends the line is not.
+		// After a carriage return a terminal draws over the label, so the text that follows
+		// is labelled again. A lone CR or LF has no text, and gets no label.
 		onlyEnds := text[0] == '\r' || text[0] == '\n' && log.open != nil
 		if !log.labelled && !onlyEnds {
 			log.buffer = append(log.buffer, w.label...)

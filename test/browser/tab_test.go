@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
@@ -113,14 +112,13 @@ func evaluate[T any](b *tab, format string, arguments ...any) T {
 // await waits until an expression is true. It outlasts a navigation.
 func (b *tab) await(expression string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(must.Patience); ; time.Sleep(50 * time.Millisecond) {
-		done, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("Boolean("+expression+")"))
-		if err == nil && done {
-			return
-		}
-		if time.Now().After(deadline) {
-			b.t.Fatalf("gave up on %s (%v); the page shows:\n%.4000s", expression, err, evaluate[string](b, "document.body.innerText"))
-		}
+	var done bool
+	var err error
+	if !must.Await(func() bool {
+		done, err = chromedp.Run(b.ctx, chromedp.Evaluate[bool]("Boolean("+expression+")"))
+		return err == nil && done
+	}) {
+		b.t.Fatalf("gave up on %s (%v); the page shows:\n%.4000s", expression, err, evaluate[string](b, "document.body.innerText"))
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/heddle/heddle/test/support/must"
 )
@@ -73,17 +72,17 @@ func (s status) tasks(role string) value {
 // await gives up at once when the framework completes in some other way.
 func (j *job) await(what string, done func(status) bool) status {
 	j.t.Helper()
-	for deadline := time.Now().Add(must.Patience); ; time.Sleep(40 * time.Millisecond) {
+	var current status
+	must.Await(func() bool {
 		info := j.Get(j.t, frameworks+j.name).JSON
 		checkInfo(j.t, info)
-		current := status{info.At("aggregatedFrameworkStatus")}
-		if done(current) {
-			return current
-		}
-		if current.framework().At("frameworkState").String() == "FRAMEWORK_COMPLETED" || time.Now().After(deadline) {
-			j.t.Fatalf("gave up waiting for %s: %s", what, current)
-		}
+		current = status{info.At("aggregatedFrameworkStatus")}
+		return done(current) || current.framework().At("frameworkState").String() == "FRAMEWORK_COMPLETED"
+	})
+	if !done(current) {
+		j.t.Fatalf("gave up waiting for %s: %s", what, current)
 	}
+	return current
 }
 
 func (j *job) awaitFramework(pattern string) status {

@@ -41,8 +41,9 @@ type termination struct {
 	keeper   int
 	empty    <-chan struct{}
 	commands map[int]bool
-	// deferred are the ancestors of signalled processes. Until their own turn they must
-	// not act on a child's end, so a shell is paused and the others are not told.
+	// deferred are the ancestors of signalled processes, which get the signal in a later
+	// round. They must not react when a child exits before then. So a shell is paused,
+	// and from any other process the exit is withheld.
 	deferred map[int]bool
 	withheld map[int]withheld
 	// drained are the pipes that a checkpoint may have been written to. A reader

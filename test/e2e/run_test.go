@@ -24,16 +24,9 @@ func TestTheFirstExampleRunsFromAClone(t *testing.T) {
 	must.Equal(t, "the processes left in containers", clone.ContainerPIDs(), nil)
 }
 
-// startForAlice keeps commands from acting as root, to whom Hadoop's FairScheduler gives no queue.
-func startForAlice(t *testing.T, setup harness.Setup) *harness.Server {
-	server := harness.Start(t, setup, harness.Options{})
-	server.Env = append(server.Env, "HADOOP_USER_NAME=alice")
-	return server
-}
-
 func TestRunSaysWhichTaskFailedAndWhy(t *testing.T) {
 	harness.In(t, harness.All, func(t *testing.T, setup harness.Setup) {
-		server := startForAlice(t, setup)
+		server := harness.Start(t, setup, harness.Options{})
 		result := server.Run("run", server.WriteFile("broken.yaml", `
 			platformSpecificParameters:
 			  amResource: {cpuNumber: 1, memoryMB: 512}
@@ -89,7 +82,7 @@ func TestTwoTerminalsNeverGetTheSameGPU(t *testing.T) {
 
 func TestAJobIsDrivenFromTheCommandLine(t *testing.T) {
 	harness.In(t, harness.Clusters, func(t *testing.T, setup harness.Setup) {
-		server := startForAlice(t, setup)
+		server := harness.Start(t, setup, harness.Options{})
 		server.WriteFile("job/code/greet.sh", `echo "hello $(cat "$1") $TASK_INDEX"`)
 		must.Succeed(t, os.WriteFile(filepath.Join(server.Dir, "job/assets.zip"), zipOf(t, "who.txt", "world"), 0o644))
 		server.Output("submit", server.WriteFile("job/greeter.yaml", `

@@ -143,6 +143,12 @@ func (c *Cluster) ZooKeeperHosts() []string { return slices.Clone(c.zooKeepers) 
 // NameNodeAddress returns the NameNode's host:port, or "" without HDFS.
 func (c *Cluster) NameNodeAddress() string { return c.nameNode }
 
+// IsFair reports whether the ResourceManager runs FairScheduler.
+func (c *Cluster) IsFair() bool {
+	_, err := os.Stat(filepath.Join(c.ConfDir(), allocationFile))
+	return err == nil
+}
+
 func (c *Cluster) readAddresses() error {
 	for i := 1; c.has(ZooKeeperServer(i)); i++ {
 		address, err := zooKeeperAddress(filepath.Join(c.dir, zooKeeperFile(i)))

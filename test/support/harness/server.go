@@ -79,6 +79,9 @@ func Start(t testing.TB, setup Setup, options Options) *Server {
 	s.DataDir = cmp.Or(options.DataDir, filepath.Join(shared.Dir, "server-1"))
 	s.Env = append(s.Env, "HEDDLE_TOKEN="+s.Token)
 	s.serverEnv = slices.Concat(s.Env, options.Env)
+	if s.Cluster != nil && s.Cluster.IsFair() {
+		s.Env = append(s.Env, "HADOOP_USER_NAME=alice") // FairScheduler gives no queue to a user named root.
+	}
 	s.Flags = append(s.flags(options), options.Flags...)
 	*s.peers = append(*s.peers, s)
 	t.Cleanup(s.finish)

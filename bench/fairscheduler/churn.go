@@ -51,7 +51,7 @@ func newChurn(scene hadooppeer.Scene) (*churn, error) {
 
 func (c *churn) round() (granted int, err error) {
 	for _, id := range c.busy {
-		info, _ := c.scheduler.App(id)
+		info := c.scheduler.App(id)
 		for range c.Backlog - info.Asks {
 			c.lastAsk++
 			if err := c.scheduler.AddAsk(id, fairscheduler.Ask{Ask: yarn.Ask{ID: c.lastAsk, Resource: c.Size}}); err != nil {

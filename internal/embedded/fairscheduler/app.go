@@ -110,7 +110,10 @@ func (s *Scheduler) account(a *app, used, demand amount) {
 	}
 	child, waits := &a.schedulable, a.waits()
 	for q := a.leaf; q != nil; q = q.parent {
-		s.relist(q, child, waits)
+		// A drf rank does not depend on demand, and is costly to work out.
+		if keepsPlace := q.policy == allocfile.DRF && used.isZero() && child.listed && waits; !keepsPlace {
+			s.relist(q, child, waits)
+		}
 		q.used = q.used.plus(used)
 		q.wanted = q.wanted.plus(demand)
 		capped := q.wanted.atMost(q.max)

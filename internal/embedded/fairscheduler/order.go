@@ -48,18 +48,19 @@ func (c *schedulable) precedes(other *schedulable) bool {
 	return c.name < other.name
 }
 
-func (c *schedulable) rankUnder(policy allocfile.Policy, cluster amount) rank {
+// rankUnder has the rank filled in place, as a dominance is too. Returning those arrays
+// from call to call took a tenth of the scheduler's time.
+func (c *schedulable) rankUnder(policy allocfile.Policy, cluster amount) (r rank) {
 	switch policy {
 	case allocfile.Fair:
-		return c.fairRank()
+		c.fairRank(&r)
 	case allocfile.DRF:
-		return c.drfRank(cluster)
-	default:
-		return rank{}
+		c.drfRank(&r, cluster)
 	}
+	return r
 }
 
-func (c *schedulable) fairRank() rank {
+func (c *schedulable) fairRank(r *rank) {
 	const (
 		noDemand = iota
 		notNeedy
@@ -67,7 +68,6 @@ func (c *schedulable) fairRank() rank {
 		noWeight
 		perWeight
 	)
-	var r rank
 	used := float64(c.used.MemoryMB)
 	if c.demand.MemoryMB == 0 {
 		r[noDemand] = 1
@@ -83,40 +83,45 @@ func (c *schedulable) fairRank() rank {
 		r[noWeight] = 1
 		r[perWeight] = used
 	}
-	return r
 }
 
 // drfRank puts first those below their minimum ("needy"), then those with a
 // weight, then the rest. Hadoop divides by a zero weight or minimum and gets NaN,
 // which orders nothing.
-func (c *schedulable) drfRank(cluster amount) rank {
+func (c *schedulable) drfRank(r *rank, cluster amount) {
 	const (
 		needy = iota
 		weighted
 		weightless
 	)
-	kinds, parts := byDominance(c.used, cluster)
-	r := rank{weighted}
+	var d dominance
+	d.measure(c.used, cluster)
 	switch {
-	case c.used.of(kinds[0]) < c.min.of(kinds[0]):
+	case c.used.of(d.kinds[0]) < c.min.of(d.kinds[0]):
 		r[0] = needy
-		for i, k := range kinds {
+		for i, k := range &d.kinds {
 			r[1+i] = quotient(float64(c.used.of(k)), float64(c.min.of(k)), cluster)
 		}
 	case c.weight > 0:
-		for i, part := range parts {
+		r[0] = weighted
+		for i, part := range &d.parts {
 			r[1+i] = quotient(part, float64(c.weight), cluster)
 		}
 	default:
 		r[0] = weightless
-		copy(r[1:], parts[:])
+		copy(r[1:], d.parts[:])
 	}
-	return r
 }
 
-// byDominance orders the types by how much of the cluster is used, and returns
-// those fractions in the same order. Memory wins a tie.
-func byDominance(used, cluster amount) (kinds [kindCount]kind, parts [kindCount]float64) {
+// dominance orders the types by how much of the cluster is used, with those fractions
+// in the same order. Memory wins a tie.
+type dominance struct {
+	kinds [kindCount]kind
+	parts [kindCount]float64
+}
+
+func (d *dominance) measure(used, cluster amount) {
+	kinds, parts := &d.kinds, &d.parts
 	for k := range kindCount {
 		part := 0.0
 		if cluster.of(k) > 0 {
@@ -130,7 +135,6 @@ func byDominance(used, cluster amount) (kinds [kindCount]kind, parts [kindCount]
 		kinds[i] = k
 		parts[i] = part
 	}
-	return kinds, parts
 }
 
 // quotient divides with Hadoop's precision, which is single once there is a
@@ -220,6 +224,7 @@ func (s *Scheduler) below(policy allocfile.Policy, used, share amount) bool {
 	if used.isZero() {
 		return !share.isZero()
 	}
-	kinds, _ := byDominance(used, s.cluster)
-	return used.of(kinds[0]) < share.of(kinds[0])
+	var d dominance
+	d.measure(used, s.cluster)
+	return used.of(d.kinds[0]) < share.of(d.kinds[0])
 }

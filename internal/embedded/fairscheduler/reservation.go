@@ -53,9 +53,10 @@ func (s *Scheduler) isLarge(policy allocfile.Policy, size amount) bool {
 	if policy != allocfile.DRF {
 		return size.MemoryMB >= worthReserving.MemoryMB
 	}
-	_, parts := byDominance(size, s.cluster)
-	_, threshold := byDominance(worthReserving, s.cluster)
-	return slices.Compare(parts[:], threshold[:]) >= 0
+	var asked, threshold dominance
+	asked.measure(size, s.cluster)
+	threshold.measure(worthReserving, s.cluster)
+	return slices.Compare(asked.parts[:], threshold.parts[:]) >= 0
 }
 
 // serveReservation grants, keeps or drops the node's reservation, and reports

@@ -20,10 +20,12 @@ type offer struct {
 
 // Offer is one heartbeat of a node. It returns the containers granted.
 func (s *Scheduler) Offer(node string) []Container {
-	if n := s.nodes[node]; n != nil {
-		return s.offerNode(n, nil)
+	n := s.nodes[node]
+	if n == nil {
+		return nil
 	}
-	return nil
+	s.offered = s.offerNode(n, s.offered[:0])
+	return append([]Container(nil), s.offered...)
 }
 
 // OfferAll offers the nodes in turn until none grants anything more.

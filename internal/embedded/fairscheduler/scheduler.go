@@ -43,6 +43,8 @@ type Scheduler struct {
 	// now is the latest time that the caller has passed in.
 	now time.Time
 	preemption
+	// offered is reused to collect each Offer's grants, so that the result is allocated once.
+	offered []Container
 }
 
 // New returns a scheduler with no nodes. A nil file means drf and a queue per user.

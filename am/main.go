@@ -98,20 +98,9 @@ type Host struct {
 	Log    logrus.FieldLogger
 }
 
-// Attempt is what the embedded ResourceManager gives an AM in place of a container.
-type Attempt struct {
-	ApplicationID string
-	AttemptID     string
-	// Env and Secrets are those of the submission.
-	Env     map[string]string
-	Secrets map[string][]byte
-	// URL is the ResourceManager's, and Token the bearer token of this attempt's calls.
-	URL, Token string
-}
-
 // InProcess is an attempt on the embedded cluster. A panic in it fails only the
 // attempt, as it would on Hadoop.
-func InProcess(ctx context.Context, attempt Attempt, host Host) error {
+func InProcess(ctx context.Context, attempt protocol.InProcessAttempt, host Host) error {
 	parts, err := newParts(ctx, attempt.Env[protocol.BootVariable], attempt.Secrets, "127.0.0.1", host.Log)
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/embedded"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
@@ -50,7 +51,7 @@ func embeddedCluster(t *testing.T) cluster {
 	})
 	return cluster{client, func(t *testing.T, submission *yarn.Submission) func(int) *attempt {
 		submission.Launch.Command = "unused"
-		submission.Tags = append(submission.Tags, embedded.InProcessTag)
+		submission.Tags = append(submission.Tags, protocol.InProcessTag)
 		application := must.Get(yarn.ParseApplicationID(submission.ID))(t)
 		return func(number int) *attempt {
 			var found any

@@ -15,13 +15,11 @@ import (
 	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/embedded/nodemanager"
 	"github.com/heddle/heddle/internal/embedded/resourcemanager"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
-// InProcessTag marks an application whose ApplicationMaster is run by Config.RunMaster.
-const InProcessTag = resourcemanager.InProcessTag
-
 // Attempt is what an in-process ApplicationMaster is given.
-type Attempt = resourcemanager.Attempt
+type Attempt = protocol.InProcessAttempt
 
 // Config describes the cluster. Only DataDir and Secret are required.
 type Config struct {
@@ -39,7 +37,7 @@ type Config struct {
 	Scheduler *configs.Scheduler
 	// AllocationFile is a fair-scheduler.xml, which is reloaded when it changes.
 	AllocationFile string
-	// RunMaster runs one attempt of an application tagged InProcessTag, perhaps
+	// RunMaster runs one attempt of an application tagged protocol.InProcessTag, perhaps
 	// before Start has returned. The context ends when the attempt does, or the
 	// cluster closes. Returning without having called Finish fails the attempt.
 	RunMaster func(ctx context.Context, attempt Attempt) error

@@ -24,6 +24,7 @@ import (
 
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/embedded"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
@@ -185,7 +186,7 @@ func (c *cluster) submit(s yarn.Submission) string {
 	s.Name = "test"
 	if s.Launch.Command == "" {
 		s.Launch.Command = "true"
-		s.Tags = append(s.Tags, embedded.InProcessTag)
+		s.Tags = append(s.Tags, protocol.InProcessTag)
 	}
 	must.Succeed(c.t, c.Submit(context.Background(), s))
 	return s.ID

@@ -18,6 +18,19 @@ func BinaryPath(sha256 string) string { return "/v1/Binaries/" + sha256 + "/hedd
 // InProcessTag marks an application whose AM the embedded RM runs in its own process.
 const InProcessTag = "heddle-in-process"
 
+// InProcessAttempt is what the embedded RM gives such an AM in place of a container.
+type InProcessAttempt struct {
+	ApplicationID string
+	AttemptID     string
+	Number        int
+	// Env and Secrets are those of the submission.
+	Env     map[string]string
+	Secrets map[string][]byte
+	// URL is the ResourceManager's, and Token the bearer token of this attempt's calls.
+	URL   string
+	Token string
+}
+
 // MasterCommand is the launch command of an AM.
 func MasterCommand(sha256 string) string {
 	return checked(sha256) + "exec ./" + BinaryName + " am 1><LOG_DIR>/stdout 2><LOG_DIR>/stderr"

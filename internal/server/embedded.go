@@ -99,11 +99,7 @@ func (e *embeddedCluster) runMaster(ctx context.Context, attempt embedded.Attemp
 			e.server.log.WithError(err).Warn("Cannot close an ApplicationMaster's log")
 		}
 	}()
-	launch := am.Attempt{
-		ApplicationID: attempt.ApplicationID, AttemptID: attempt.AttemptID,
-		Env: attempt.Env, Secrets: attempt.Secrets, URL: attempt.URL, Token: attempt.Token,
-	}
-	return am.InProcess(ctx, launch, am.Host{Store: e.server.store, Capacity: e.capacity, Binary: e.binary, Log: log})
+	return am.InProcess(ctx, attempt, am.Host{Store: e.server.store, Capacity: e.capacity, Binary: e.binary, Log: log})
 }
 
 // Administer implements api.Embedded.

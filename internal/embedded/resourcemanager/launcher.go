@@ -11,28 +11,13 @@ import (
 
 	"github.com/heddle/heddle/internal/embedded/nodemanager"
 	"github.com/heddle/heddle/internal/hadoop/credentials"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
-
-// InProcessTag marks an application whose ApplicationMaster is run by Config.RunMaster.
-const InProcessTag = "heddle-in-process"
 
 // urlVariable tells an ApplicationMaster in a container where to call. Its
 // token is the password of the YARN_AM_RM_TOKEN in its token file.
 const urlVariable = "HEDDLE_RM_URL"
-
-// Attempt is what an in-process ApplicationMaster is given.
-type Attempt struct {
-	ApplicationID string
-	AttemptID     string
-	Number        int
-	// Env and Secrets are those of the submission.
-	Env     map[string]string
-	Secrets map[string][]byte
-	// URL is the ResourceManager's, and Token the bearer token of this attempt's calls.
-	URL   string
-	Token string
-}
 
 // launchMaster starts an attempt's AM in the container c. An in-process AM does not
 // run there: its container only counts against the queue, and may be nil.
@@ -72,7 +57,7 @@ func (m *Manager) runInProcess(a *attempt) {
 	ctx, cancel := context.WithCancelCause(m.ctx)
 	a.running = true
 	a.cancel = cancel
-	given := Attempt{
+	given := protocol.InProcessAttempt{
 		ApplicationID: a.app.ID,
 		AttemptID:     a.id().String(),
 		Number:        a.Number,
@@ -94,7 +79,7 @@ func (m *Manager) runInProcess(a *attempt) {
 }
 
 // callMaster turns a panic into an error, so that one AM's bug fails only its own attempt.
-func (m *Manager) callMaster(ctx context.Context, given Attempt) (err error) {
+func (m *Manager) callMaster(ctx context.Context, given protocol.InProcessAttempt) (err error) {
 	if m.config.RunMaster == nil {
 		return errors.New("this server runs no ApplicationMaster in process")
 	}

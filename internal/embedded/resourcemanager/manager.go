@@ -13,6 +13,7 @@ import (
 
 	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/embedded/nodemanager"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -67,7 +68,7 @@ type Config struct {
 	Scheduler      fairscheduler.Config
 	AllocationFile string
 	// RunMaster runs the ApplicationMasters of applications tagged InProcessTag.
-	RunMaster func(ctx context.Context, attempt Attempt) error
+	RunMaster func(ctx context.Context, attempt protocol.InProcessAttempt) error
 	// Metrics may be nil.
 	Metrics prometheus.Registerer
 	Log     logrus.FieldLogger

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/embedded/nodemanager"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -45,7 +46,7 @@ type submission struct {
 	Launch         yarn.LaunchContext `json:"launch,omitzero"`
 }
 
-func (s submission) inProcess() bool { return slices.Contains(s.Tags, InProcessTag) }
+func (s submission) inProcess() bool { return slices.Contains(s.Tags, protocol.InProcessTag) }
 
 func (s submission) needsMasterContainer() bool {
 	return !s.inProcess() || s.Resource != yarn.Resource{}

@@ -24,6 +24,9 @@ type Descriptor struct {
 	RestartScope  RestartScope      `json:"restartScope,omitempty"`
 	MaxRunTimeSec int               `json:"maxRunTimeSec,omitempty"`
 	Caller        *Caller           `json:"caller,omitempty"`
+	// OutputDir is an absolute path that all nodes share, or an hdfs:// URL. By default
+	// the server chooses.
+	OutputDir string `json:"outputDir,omitempty"`
 }
 
 // Caller is what a job on the embedded cluster takes from the shell that submitted it.

@@ -20,6 +20,7 @@ func init() {
 		"runtime":                    {doc: "The library whose rendezvous variables tasks get.", enum: RuntimeNames()},
 		"restartScope":               {doc: "What one task's failure restarts. The default is gang with a runtime, else task.", enum: names(RestartTask, RestartGang)},
 		"maxRunTimeSec":              {doc: "How long an attempt of the job may run; 0 is no limit.", bounds: atLeast(0), seconds: true},
+		"outputDir":                  {doc: "Where the job's outputs go: an absolute path that all nodes share, or an hdfs:// URL."},
 		"caller":                     {doc: "Set by the command line for a job on its own machine: what the job takes from the shell."},
 	})
 	describe[Caller](nil, rules{

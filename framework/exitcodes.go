@@ -35,6 +35,7 @@ const (
 	ExitRolledOver        = -7165
 	ExitNodeDrained       = -7166
 	ExitScaledDown        = -7167
+	ExitOutputsNotStored  = -7168
 
 	ExitAMRMHeartbeatYARNException     = -7200
 	ExitAMRMHeartbeatIOException       = -7201
@@ -92,6 +93,7 @@ var builtInExits = map[int]struct {
 	ExitRolledOver:        {TransientNormal, "The task was stopped for a rolling update"},
 	ExitNodeDrained:       {TransientNormal, "The task was stopped because its node is being decommissioned"},
 	ExitScaledDown:        {TransientNormal, "The task was stopped because its role was scaled down"},
+	ExitOutputsNotStored:  {NonTransient, "The task's command succeeded, but its outputs could not be stored"},
 
 	ExitAMRMHeartbeatYARNException:     {NonTransient, "The ResourceManager refused the ApplicationMaster's request"},
 	ExitAMRMHeartbeatIOException:       {TransientNormal, "The ApplicationMaster could not reach the ResourceManager"},

@@ -29,6 +29,7 @@ type Summary struct {
 	RetryState                  RetryState    `json:"frameworkRetryPolicyState"`
 	FrameworkCompletedTimestamp *int64        `json:"frameworkCompletedTimestamp"`
 	ApplicationExitCode         *int          `json:"applicationExitCode"`
+	Run                         int           `json:"run,omitempty"`
 }
 
 // Summarize condenses a framework's request and status.
@@ -48,6 +49,7 @@ func Summarize(request *Request, status *Status) Summary {
 		RetryState:                  status.RetryState,
 		FrameworkCompletedTimestamp: status.FrameworkCompletedTimestamp,
 		ApplicationExitCode:         status.ExitCode,
+		Run:                         status.Run,
 	}
 	for _, role := range descriptor.TaskRoles {
 		summary.TotalTaskNumber += role.TaskNumber

@@ -9,6 +9,8 @@ type Request struct {
 	LaunchClientUserName  string     `json:"launchClientUserName"`
 	FirstRequestTimestamp int64      `json:"firstRequestTimestamp"`
 	LastRequestTimestamp  int64      `json:"lastRequestTimestamp"`
+	// ResumedRun is the earlier run of the name whose outputs this one goes on with, or 0.
+	ResumedRun int `json:"resumedRun,omitempty"`
 }
 
 // AggregatedRequest is all that has been asked of one framework.

@@ -16,6 +16,7 @@ func init() {
 		"launchClientUserName":  {nullOmits: true},
 		"firstRequestTimestamp": {nullOmits: true},
 		"lastRequestTimestamp":  {nullOmits: true},
+		"resumedRun":            {bounds: atLeast(0)},
 	})
 	describe[ExecutionTypeRequest](nil, rules{"executionType": {required: true, enum: executionTypes}})
 	describe[TaskNumberRequest](nil, rules{"taskNumber": {required: true, bounds: between(0, MaxTaskNumber)}})

@@ -39,6 +39,12 @@ type Status struct {
 	// RestartCount and RestartReason tell of the gang's restarts in place.
 	RestartCount  int    `json:"restartCount,omitempty"`
 	RestartReason string `json:"restartReason,omitempty"`
+	// Run numbers the runs of the name from 1.
+	Run int `json:"run,omitempty"`
+	// OutputDir names the place of the outputs: a path, or a URL.
+	OutputDir string `json:"outputDir,omitempty"`
+	// OutputWarning says why outputs cannot be stored, or what was left out of them.
+	OutputWarning string `json:"outputWarning,omitempty"`
 }
 
 // ApplicationExit says how an application ended.
@@ -90,6 +96,9 @@ type JobStatus struct {
 	WaitingReason string                    `json:"waitingReason,omitempty"`
 	RestartCount  int                       `json:"restartCount,omitempty"`
 	RestartReason string                    `json:"restartReason,omitempty"`
+	OutputWarning string                    `json:"outputWarning,omitempty"`
+	// SavingOutputs says that some task's command has ended, and its outputs are on their way.
+	SavingOutputs bool `json:"savingOutputs,omitempty"`
 	// Outcome is set, for good, once the AM has decided to end the application.
 	// Its tasks may then still be using their grace period.
 	Outcome *ApplicationExit `json:"outcome,omitempty"`

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/outputs"
 )
 
 const (
@@ -30,6 +31,8 @@ type Record struct {
 	Request *framework.Request `json:"request,omitempty"`
 	// History holds the latest finished attempts, oldest first.
 	History []FrameworkAttempt `json:"history,omitempty"`
+	// Outputs is nil until the service has chosen the place.
+	Outputs *outputs.Place `json:"outputs,omitempty"`
 	// Private is the service's own.
 	Private json.RawMessage `json:"private,omitempty"`
 }

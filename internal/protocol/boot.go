@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/outputs"
 )
 
 // BootVariable is the environment variable that holds an encoded MasterConfig
@@ -65,8 +66,10 @@ type MasterConfig struct {
 	HDFS     string `json:"hdfs,omitempty"`
 	HDFSRoot string `json:"hdfsRoot,omitempty"`
 	HDFSDir  string `json:"hdfsDir,omitempty"`
-	// OutputDir is this framework's folder for checkpoints, if there is one.
-	OutputDir string `json:"outputDir,omitempty"`
+	// OutputDir is the framework's output folder, where the nodes share it. Otherwise
+	// OutputStore is where executors keep their tasks' local ones.
+	OutputDir   string         `json:"outputDir,omitempty"`
+	OutputStore *outputs.Place `json:"outputStore,omitempty"`
 
 	Hadoop   Hadoop   `json:"hadoop,omitzero"`
 	Settings Settings `json:"settings"`

@@ -22,7 +22,7 @@ taskRoles:
   worker:
     taskNumber: 2
     taskService: {entryPoint: echo training}`
-	descriptor, _, err := framework.Decode[framework.Descriptor]([]byte(file), framework.YAML)
+	descriptor, _, err := framework.DecodeStrict[framework.Descriptor]([]byte(file), framework.YAML)
 	check(err)
 	_, err = c.Create(ctx, "train", &descriptor)
 	check(err)

@@ -148,7 +148,11 @@ func (d *draft) readExitSpec(f *file) error {
 	if err != nil {
 		return fmt.Errorf("read the exit spec: %w", err)
 	}
-	spec, warnings, err := framework.Decode[framework.ExitSpecFile](data, framework.AnyFormat)
+	decode := framework.DecodeStrict[framework.ExitSpecFile]
+	if d.Master.Compat {
+		decode = framework.Decode[framework.ExitSpecFile]
+	}
+	spec, warnings, err := decode(data, framework.AnyFormat)
 	for _, warning := range warnings {
 		f.notes = append(f.notes, warning.In(name))
 	}

@@ -45,7 +45,7 @@ func (d *draft) serverSettings() []setting {
 		{"auth", choice(&d.Auth, AuthToken, AuthHeader), "how callers are known; header trusts the UserName header"},
 		{"token", verbatim(&d.Token), ""},
 		{"allow-unauthenticated", boolean(&d.AllowOpen), "let --auth header or --rm-listen listen beyond loopback"},
-		{"launcher-compat", boolean(&d.Master.Compat), "quote commands, keep archives and retry as FrameworkLauncher did"},
+		{"launcher-compat", boolean(&d.Master.Compat), "read keys, quote commands, keep archives and retry as FrameworkLauncher did"},
 		{"exit-spec", localPath(&d.exitSpecFile, "FILE"), ""},
 		{"log-level", choice(&d.LogLevel, "debug", "info", "warn", "error"), "least level that is logged"},
 		{"log-format", choice(&d.LogFormat, "text", "json"), "form of the log's lines"},

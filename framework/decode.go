@@ -32,7 +32,20 @@ type Document interface {
 // Decode reads a document as FrameworkLauncher did, fills in its defaults and
 // validates it. The error, if any, is a Problems. Warnings come either way.
 // What json.Marshal makes of the result decodes to the same value.
+//
+// An unknown key is ignored and a fraction is cut, each with a warning. That suits
+// what is already stored; for what a user has just written, call DecodeStrict.
 func Decode[T Document](data []byte, format Format) (document T, warnings []Problem, err error) {
+	return decode[T](data, format, reader{})
+}
+
+// DecodeStrict is Decode, but refuses an unknown key and a fractional count, as a
+// server does unless it has --launcher-compat. Keys that start with x- are ignored.
+func DecodeStrict[T Document](data []byte, format Format) (document T, warnings []Problem, err error) {
+	return decode[T](data, format, reader{strict: true})
+}
+
+func decode[T Document](data []byte, format Format, r reader) (document T, warnings []Problem, err error) {
 	parsed, err := syntax.Parse(data, syntax.Format(format), countProblems[T])
 	if fault, ok := errors.AsType[*syntax.Error](err); ok {
 		return document, nil, Problems{{Kind: Malformed, Line: fault.Line, Message: fault.Message}}
@@ -41,7 +54,7 @@ func Decode[T Document](data []byte, format Format) (document T, warnings []Prob
 		return document, nil, Problems{{Kind: Invalid, Message: "the document is empty"}}
 	}
 
-	r := reader{lenient: format != JSON}
+	r.lenient = format != JSON
 	r.value(place{node: parsed.Root, line: parsed.Root.Line}, reflect.ValueOf(&document).Elem(), &rule{})
 	if parsed.Misindented != nil {
 		r.warn(place{line: parsed.Misindented.Line}, "%s", parsed.Misindented.Message)
@@ -57,7 +70,7 @@ func Decode[T Document](data []byte, format Format) (document T, warnings []Prob
 
 // countProblems lets the parser judge which of several indentations a user meant.
 func countProblems[T Document](root *syntax.Node) int {
-	r := reader{lenient: true}
+	r := reader{lenient: true, counting: true}
 	r.value(place{node: root}, reflect.ValueOf(new(T)).Elem(), &rule{})
 	return len(r.problems) + len(r.warnings)
 }

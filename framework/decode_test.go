@@ -354,7 +354,10 @@ func TestSamplesAndZeroValuesRoundTrip(t *testing.T) {
 }
 
 func fuzzOne[T Document](t *testing.T, data []byte) {
-	document, _, err := Decode[T](data, AnyFormat)
+	document, _, err := DecodeStrict[T](data, AnyFormat)
+	if err != nil {
+		document, _, err = Decode[T](data, AnyFormat)
+	}
 	if err == nil {
 		checkRoundTrip(t, document)
 	} else if problems, _ := errors.AsType[Problems](err); len(problems) == 0 {

@@ -25,6 +25,18 @@ taskRoles:
 	// line 7: taskRoles.worker.taskService.resource.gpus: is unknown and ignored; did you mean gpuNumber?
 }
 
+func ExampleDecodeStrict() {
+	_, _, err := framework.DecodeStrict[framework.Descriptor]([]byte(`
+taskRoles:
+  worker:
+    taskNumber: 2.5
+    taskService: {command: python train.py}`), framework.YAML)
+	fmt.Println(err)
+	// Output:
+	// line 4: taskRoles.worker.taskNumber: is 2.5, but must be a whole number
+	// line 5: taskRoles.worker.taskService.command: is an unknown key, whose value is "python train.py"; did you mean entryPoint?
+}
+
 func ExampleProblems() {
 	_, _, err := framework.Decode[framework.Descriptor]([]byte(`
 taskRoles:

@@ -1,28 +1,9 @@
 package framework
 
 import (
-	"cmp"
 	"slices"
 	"strings"
-
-	"github.com/heddle/heddle/internal/base/syntax"
 )
-
-// hint guesses what was meant by a key that the shape lacks.
-func (r *reader) hint(key string, shape *shape) string {
-	if home := shape.homeOf(key); home != "" {
-		return "; it belongs under " + home
-	}
-	if nearest := syntax.Nearest(key, shape.names); nearest != "" {
-		return "; did you mean " + nearest + "?"
-	}
-	for _, outer := range slices.Backward(r.enclosing) {
-		if slices.Contains(outer.shape.names, key) {
-			return "; it belongs further out, in " + cmp.Or(outer.path, "the top level")
-		}
-	}
-	return ""
-}
 
 // isOwnKey reports whether the object that is being read has a field of this name.
 func (r *reader) isOwnKey(key string) bool {

@@ -15,8 +15,15 @@ const maxProblems = 100
 // reader fills Go values from a syntax tree, as their shapes direct. It never
 // stops at a problem, so that a user sees them all at once.
 type reader struct {
-	lenient            bool
+	// lenient allows the spellings that FrameworkLauncher's JSON did not.
+	lenient bool
+	// strict refuses what FrameworkLauncher dropped: unknown keys, and fractions.
+	strict bool
+	// counting is set when only the number of problems matters, and not their hints.
+	counting           bool
 	problems, warnings []Problem
+	// misspelt holds the paths of the fields for which an unknown key has been blamed.
+	misspelt []string
 	// enclosing holds the objects that are being read, outermost first.
 	enclosing []openObject
 }
@@ -156,7 +163,7 @@ func (r *reader) object(at place, target reflect.Value) {
 		switch {
 		case ok && !field.countsAsOmitted(member.Value):
 			r.field(at.member(member), target.Field(field.index), field)
-		case field.required:
+		case field.required && !slices.Contains(r.misspelt, at.key(field.name).path):
 			r.fail(Invalid, at.key(field.name), "is required")
 		}
 	}
@@ -194,6 +201,8 @@ func (r *reader) knownMembers(at place, shape *shape) map[string]syntax.Member {
 		}
 		switch name := shape.names[i]; {
 		case name == member.Key:
+		case given[name].Value != nil && r.strict:
+			r.fail(Invalid, at.member(member), "is %s, but %s is there too; remove one", member.Value, name)
 		case given[name].Value != nil:
 			r.warn(at.member(member), "is ignored, since %s is there too", name)
 		default:
@@ -203,15 +212,6 @@ func (r *reader) knownMembers(at place, shape *shape) map[string]syntax.Member {
 		}
 	}
 	return given
-}
-
-func (r *reader) unknownKey(at place, member syntax.Member, shape *shape) {
-	// Editors read $schema, and x- keys are a place for YAML anchors.
-	forTools := at.path == "" && (member.Key == "$schema" || strings.HasPrefix(member.Key, "x-"))
-	if forTools || len(r.warnings) > maxProblems {
-		return
-	}
-	r.warn(at.member(member), "is unknown and ignored%s", r.hint(member.Key, shape))
 }
 
 // distinctMembers keeps the last value of a repeated key, at the first one's position.

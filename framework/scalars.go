@@ -121,6 +121,8 @@ func (r *reader) integer(at place, target reflect.Value, rule *rule) {
 		r.tooManySeconds(at)
 	case overflows:
 		r.fail(WrongType, at, "is %s, which does not fit in %d bits", at.node, bits)
+	case errors.Is(err, errFraction) && rule.megabytes:
+		r.mismatch(at, "a whole number of MB, or have a unit, as in 1.5Gi")
 	case err != nil && rule.megabytes:
 		r.mismatch(at, "a number of MB below 2^31, or a size such as 512Mi or 8Gi")
 	case err != nil:
@@ -133,6 +135,8 @@ func (r *reader) integer(at place, target reflect.Value, rule *rule) {
 		target.SetInt(number)
 	}
 }
+
+var errFraction = errors.New("the number has a fraction")
 
 func (r *reader) wholeNumber(at place, rule *rule) (int64, error) {
 	text := strings.TrimSpace(at.node.Text)
@@ -154,8 +158,14 @@ func (r *reader) wholeNumber(at place, rule *rule) (int64, error) {
 		return 0, err
 	case math.Abs(exact) >= math.MaxInt64:
 		return 0, strconv.ErrRange
-	case exact != math.Trunc(exact):
+	case exact == math.Trunc(exact):
+	case !r.strict:
 		r.warn(at, "%s is cut to %d", at.node, int64(exact))
+	case !rule.seconds:
+		return 0, errFraction
+	default: // A time is no count: 2.5 is read as 2.5s is.
+		exact = math.Copysign(math.Ceil(math.Abs(exact)), exact)
+		r.warn(at, "%s is rounded up to %ds", at.node, int64(exact))
 	}
 	return int64(exact), nil
 }

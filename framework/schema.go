@@ -68,7 +68,7 @@ func structSchema(goType reflect.Type) jsonObject {
 		defaults = reflect.ValueOf(shape.defaults())
 	}
 	properties := jsonObject{}
-	schema := jsonObject{"properties": properties, "additionalProperties": false}
+	schema := jsonObject{"properties": properties, "patternProperties": jsonObject{"^x-": true}, "additionalProperties": false}
 	var required []string
 	for _, field := range shape.fields {
 		property := schemaOf(field.goType, &field.rule)
@@ -118,12 +118,12 @@ func integerSchema(rule *rule) (jsonObject, []string) {
 		}
 	}
 	if rule.megabytes {
-		schema["pattern"] = `^[0-9.]+ *([KMGTkmgt]i?[Bb]?)?$`
+		schema["pattern"] = `^([0-9]+|[0-9.]+ *[KMGTkmgt]i?[Bb]?)$`
 		types = append(types, "string")
 	}
 	if rule.seconds {
 		schema["pattern"] = timePattern
-		types = append(types, "string")
+		types = []string{"number", "string"}
 	}
 	return schema, types
 }

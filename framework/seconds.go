@@ -12,8 +12,9 @@ import (
 // timePattern lets an editor catch a word where a time belongs. Decode is the judge of the rest.
 const timePattern = `^ *[0-9.Pp]`
 
-// seconds reads a time into a field of whole seconds. A bare number is cut to a whole one, as
-// FrameworkLauncher did, except that in an extension a fraction such as 0.5 is rounded up.
+// seconds reads a time into a field of whole seconds. A fraction is rounded up. Only a
+// reader that is not strict cuts a bare number, as FrameworkLauncher did, and even it rounds
+// up a fraction such as 0.5 in an extension.
 func (r *reader) seconds(at place, target reflect.Value, rule *rule) {
 	if at.node.Kind == syntax.Number && (!rule.extension || !strings.HasPrefix(strings.TrimPrefix(at.node.Text, "0"), ".")) {
 		r.integer(at, target, rule)

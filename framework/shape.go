@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/heddle/heddle/internal/base/syntax"
@@ -112,26 +111,4 @@ func describe[T any](defaults func() T, rules rules) {
 		panic(fmt.Sprintf("framework: %v has a rule for no field", goType))
 	}
 	shapes[goType] = described
-}
-
-// homeOf returns the path of the nested object that has a misplaced key, or "".
-func (s *shape) homeOf(key string) string {
-	for _, field := range s.fields {
-		goType := field.goType
-		if goType.Kind() == reflect.Pointer {
-			goType = goType.Elem()
-		}
-		// A health check's entryPoint and the AM's resource are rarely what is meant.
-		inner := shapes[goType]
-		if inner == nil || goType == reflect.TypeFor[HealthCheck]() || field.name == "amResource" {
-			continue
-		}
-		if slices.Contains(inner.names, key) {
-			return field.name
-		}
-		if home := inner.homeOf(key); home != "" {
-			return field.name + "." + home
-		}
-	}
-	return ""
 }

@@ -18,7 +18,6 @@ import (
 
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/base/syntax"
 	"github.com/heddle/heddle/internal/protocol/jobenv"
 )
 
@@ -64,7 +63,7 @@ func (a *app) loadJob(command *cobra.Command, args []string, flags *jobFlags) (j
 	if j.isCommand {
 		j.descriptor, err = flags.describe(args)
 	} else {
-		err = a.readJob(j, args[0])
+		err = a.readJob(command, j, args[0])
 	}
 	if err == nil {
 		err = flags.override(&j.descriptor)
@@ -85,43 +84,14 @@ func (a *app) loadJob(command *cobra.Command, args []string, flags *jobFlags) (j
 	return j, nil
 }
 
-func (a *app) readJob(j *job, file string) (err error) {
-	j.descriptor, j.warned, err = readDocument[framework.Descriptor](a, file)
+func (a *app) readJob(command *cobra.Command, j *job, file string) (err error) {
+	j.descriptor, j.warned, err = readDocument[framework.Descriptor](a, file, func() bool { return a.serverIsCompatible(command) })
 	if _, lookErr := exec.LookPath(file); lookErr == nil && errors.Is(err, os.ErrNotExist) {
 		return invalid("there is no file %s; to run the program, put -- before it", file)
 	}
 	j.dir = filepath.Dir(file)
 	j.descriptor.Name = cmp.Or(j.descriptor.Name, nameOfFile(file))
 	return err
-}
-
-// readDocument shows every warning and problem of a file, each with its line.
-func readDocument[T framework.Document](a *app, file string) (document T, warnings []framework.Problem, err error) {
-	text, err := readInput(file)
-	if err != nil {
-		return document, nil, err
-	}
-	document, warnings, err = decode[T](text)
-	return document, warnings, a.reportProblems(file, warnings, err)
-}
-
-// decode also refuses what a server would refuse of a new descriptor.
-func decode[T framework.Document](text []byte) (document T, warnings []framework.Problem, err error) {
-	document, warnings, err = framework.Decode[T](text, framework.AnyFormat)
-	descriptor, isDescriptor := any(&document).(*framework.Descriptor)
-	if err != nil || !isDescriptor {
-		return document, warnings, err
-	}
-	var problems framework.Problems
-	for _, variable := range jobenv.Check(descriptor) {
-		problem := variable.Problem()
-		problem.Line = syntax.LineOf(text, variable.Keys...)
-		problems = append(problems, problem)
-	}
-	if len(problems) > 0 {
-		return document, warnings, problems
-	}
-	return document, warnings, nil
 }
 
 // reportProblems shows what a parser found, and returns the error that ends the command.

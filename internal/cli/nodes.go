@@ -171,7 +171,7 @@ func (a *app) configureCommand() *cobra.Command {
 			a.format = jsonFormat
 			return a.print(request.ClusterConfiguration, "")
 		}
-		configuration, shown, err := readDocument[framework.ClusterConfiguration](a, args[0])
+		configuration, shown, err := readDocument[framework.ClusterConfiguration](a, args[0], func() bool { return s.info.LauncherCompat })
 		if err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/text"
 	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
@@ -33,15 +34,18 @@ func (a *app) validateCommand() *cobra.Command {
 		Use:   "validate FILE...",
 		Short: "Check descriptors, or a fair-scheduler.xml",
 		Long: `Check descriptors, and report every problem with its line. An XML file is checked
-as a fair-scheduler.xml, and refused where Hadoop would refuse it.
+as a fair-scheduler.xml, and refused where Hadoop would refuse it. Unknown keys
+and fractional counts are errors, or with --launcher-compat warnings, as on a server.
 
 With -o json each file gives one object, which holds a descriptor with its defaults filled in.`,
 		Example: `  heddle validate job.yaml
   heddle validate --strict fair-scheduler.xml`,
 		Args: arguments("FILE..."),
-		RunE: func(_ *cobra.Command, files []string) (result error) {
+		RunE: func(command *cobra.Command, files []string) (result error) {
+			config, _, _ := configs.Load(command.Flags()) // A server's other settings do not matter here.
 			for _, file := range files {
-				v := checkFile(file, strict)
+				v := checkFile(file, config.Master.Compat)
+				v.Valid = v.Valid && (!strict || len(v.Warnings) == 0)
 				if !v.Valid {
 					result = exitError{status: exitInvalid}
 				}
@@ -53,6 +57,7 @@ With -o json each file gives one object, which holds a descriptor with its defau
 		},
 	}
 	command.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
+	command.Flags().Bool("launcher-compat", false, "check as a server with --launcher-compat does")
 	a.addOutputFlag(command)
 	return command
 }
@@ -76,7 +81,7 @@ func (a *app) showProblems(file string, warnings, problems []framework.Problem) 
 	}
 }
 
-func checkFile(file string, strict bool) fileReport {
+func checkFile(file string, launcherCompat bool) fileReport {
 	v := fileReport{File: file, Errors: []framework.Problem{}, Warnings: []framework.Problem{}}
 	var warnings []framework.Problem
 	data, err := readInput(file)
@@ -86,7 +91,7 @@ func checkFile(file string, strict bool) fileReport {
 		_, warnings, err = parseAllocations(data)
 		v.summary = "a FairScheduler allocation file"
 	default:
-		warnings, err = v.checkDescriptor(data)
+		warnings, err = v.checkDescriptor(data, launcherCompat)
 	}
 	v.Warnings = append(v.Warnings, warnings...)
 	if problems, ok := errors.AsType[framework.Problems](err); ok {
@@ -96,12 +101,12 @@ func checkFile(file string, strict bool) fileReport {
 	} else if err != nil {
 		v.Errors = []framework.Problem{{Message: err.Error()}}
 	}
-	v.Valid = err == nil && (!strict || len(v.Warnings) == 0)
+	v.Valid = err == nil
 	return v
 }
 
-func (v *fileReport) checkDescriptor(data []byte) (warnings []framework.Problem, err error) {
-	descriptor, warnings, err := decode[framework.Descriptor](data)
+func (v *fileReport) checkDescriptor(data []byte, launcherCompat bool) (warnings []framework.Problem, err error) {
+	descriptor, warnings, err := decode[framework.Descriptor](data, func() bool { return launcherCompat })
 	if err != nil {
 		return warnings, err
 	}

@@ -132,6 +132,7 @@ const workTimeout = 15 * time.Second
 
 func (a *API) ServeHTTP(writer http.ResponseWriter, request *http.Request) {
 	c := &call{ctx: request.Context(), request: request, writer: &recorder{ResponseWriter: writer}, parsing: a.parsing}
+	c.launcherCompat = a.config.Info.LauncherCompat
 	defer a.metrics.observe(c, time.Now())
 	defer a.recoverPanic(c)
 	// Answers hold users' text, which no browser may take for a page.

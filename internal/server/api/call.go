@@ -1,7 +1,6 @@
 package api
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -17,7 +16,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/base/text"
 	"github.com/heddle/heddle/internal/protocol"
 )
 
@@ -29,6 +27,8 @@ type call struct {
 	route   *route
 	query   query
 	parsing *semaphore.Weighted
+	// launcherCompat makes warnings of a document's unknown keys and fractions.
+	launcherCompat bool
 
 	// user is set on the routes for users, and container on those for containers.
 	user      string
@@ -80,30 +80,15 @@ func decode[T framework.Document](c *call) (document T, err error) {
 		return document, err
 	}
 	defer c.parsing.Release(int64(len(body)))
-	document, warnings, err := framework.Decode[T](body, format)
+	read := framework.DecodeStrict[T]
+	if c.launcherCompat {
+		read = framework.Decode[T]
+	}
+	document, warnings, err := read(body, format)
 	for _, warning := range warnings {
 		c.warn("%v", warning)
 	}
 	return document, err
-}
-
-// decodeStrictly is for Heddle's own small bodies. It refuses unknown keys, since
-// a misspelt one would widen a quarantine or make a token last for ever.
-func (c *call) decodeStrictly(into any, example string) error {
-	body, err := c.readBody()
-	if err != nil {
-		return err
-	}
-	body = text.Decode(body)
-	if err := text.Check(body); err != nil {
-		return badRequest.errorf("%v", err)
-	}
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(into); err != nil {
-		return badRequest.errorf("%.500v; the body has the form %s", err, example)
-	}
-	return nil
 }
 
 func (c *call) readBody() ([]byte, error) {

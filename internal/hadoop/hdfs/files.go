@@ -196,6 +196,10 @@ func write(ctx context.Context, client *native.Client, name string, content io.R
 	if _, err := io.Copy(file, struct{ io.Reader }{content}); err != nil {
 		return errors.Join(err, file.Close())
 	}
+	return complete(ctx, file)
+}
+
+func complete(ctx context.Context, file *native.FileWriter) error {
 	// The NameNode closes a file only once a DataNode has reported its last block.
 	for wait := firstCloseWait; ; wait *= 2 {
 		if err := file.Close(); !errors.Is(err, native.ErrReplicating) || wait > maxCloseWait {

@@ -1,9 +1,10 @@
 // Package hdfs is the little that Heddle does on HDFS: fetch a task's sources,
-// publish a file, and make and remove a framework's folder.
+// publish a file, make and remove a framework's folder, and keep its outputs.
 //
 // It wraps colinmarc/hdfs, adding contexts, timeouts and the rule that Heddle
 // deletes only what it made. Each call has connections of its own, so an [FS]
-// needs no closing and is none the worse for a NameNode's restart.
+// needs no closing and is none the worse for a NameNode's restart. Only an
+// [FS.Tree] keeps connections between calls.
 package hdfs
 
 import (
@@ -25,7 +26,6 @@ import (
 
 	"github.com/heddle/heddle/internal/hadoop/conf"
 	"github.com/heddle/heddle/internal/hadoop/kerberos"
-	"github.com/heddle/heddle/internal/hadoop/rpc"
 )
 
 const (
@@ -141,10 +141,7 @@ func (f *FS) do(ctx context.Context, work func(*native.Client) error) error {
 			return nil
 		}
 	}
-	if err != nil {
-		return fmt.Errorf("HDFS at %s: %w", strings.Join(f.options.Addresses, ","), cmp.Or(ctx.Err(), explained(err)))
-	}
-	return nil
+	return f.failure(ctx, err)
 }
 
 // fetch is do for work that has a result.
@@ -175,37 +172,22 @@ func explained(err error) error {
 }
 
 func (f *FS) try(ctx context.Context, byHostname bool, work func(*native.Client) error) (undialled bool, err error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	var dataNodeFailed atomic.Bool
-	options := f.options
-	options.UseDatanodeHostname = byHostname
-	// The library keeps only the text of a failure to dial.
-	var refusal atomic.Pointer[rpc.RemoteError]
-	options.NamenodeDialFunc = func(_ context.Context, network, address string) (net.Conn, error) {
-		conn, err := f.dialNameNode(ctx, network, address)
-		if remote, ok := errors.AsType[*rpc.RemoteError](err); ok && remote.Exception() != "StandbyException" {
-			refusal.Store(remote)
-		}
-		return conn, err
-	}
-	options.DatanodeDialFunc = func(_ context.Context, network, address string) (net.Conn, error) {
-		conn, err := dial(ctx, network, address)
-		if err != nil {
-			dataNodeFailed.Store(true)
-		}
-		return conn, err
-	}
-	client, err := native.NewClient(options)
-	if err != nil && refusal.Load() != nil {
-		return false, refusal.Load()
-	}
+	s, err := f.connect(ctx, byHostname)
 	if err != nil {
 		return false, err
 	}
-	defer client.Close()
-	err = work(client)
-	return dataNodeFailed.Load(), err
+	defer s.close()
+	defer context.AfterFunc(ctx, s.cut)()
+	err = work(s.client)
+	return s.undialled.Load(), err
+}
+
+// failure names the file system in an error.
+func (f *FS) failure(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("HDFS at %s: %w", strings.Join(f.options.Addresses, ","), cmp.Or(ctx.Err(), explained(err)))
 }
 
 // dial returns a connection that ends with the context or after a long silence.

@@ -21,6 +21,9 @@ import (
 // preamble is the magic, the IPC version, the service class and "SASL follows".
 const preamble = "hrpc\x09\x00\xdf"
 
+// simplePreamble asks for no authentication.
+const simplePreamble = "hrpc\x09\x00\x00"
+
 // protocolVersion is the same for all of YARN's protocols.
 const protocolVersion = 1
 
@@ -46,12 +49,26 @@ func Dial(ctx context.Context, address, protocol string, identity Identity) (*Co
 
 // Open is Dial for a socket that is connected already. It closes that if it fails.
 func Open(ctx context.Context, socket net.Conn, protocol string, identity Identity) (*Conn, error) {
+	return begin(ctx, socket, protocol, func(c *Conn) error { return c.open(identity) })
+}
+
+// OpenSimple is Open for a server without security, which takes the user's name on trust.
+func OpenSimple(ctx context.Context, socket net.Conn, protocol, user string) (*Conn, error) {
+	return begin(ctx, socket, protocol, func(c *Conn) error {
+		if _, err := io.WriteString(c.stream, simplePreamble); err != nil {
+			return err
+		}
+		return c.introduce(user)
+	})
+}
+
+func begin(ctx context.Context, socket net.Conn, protocol string, greet func(*Conn) error) (*Conn, error) {
 	c := &Conn{socket: socket, protocol: protocol, stream: struct {
 		io.Reader
 		io.Writer
 	}{bufio.NewReader(socket), socket}}
 	rand.Read(c.clientID[:])
-	if err := c.within(ctx, func() error { return c.open(identity) }); err != nil {
+	if err := c.within(ctx, func() error { return greet(c) }); err != nil {
 		_ = c.Close()
 		return nil, err
 	}
@@ -67,12 +84,16 @@ func (c *Conn) open(identity Identity) error {
 		return fmt.Errorf("authenticate: %w", err)
 	}
 	c.stream = stream
+	return c.introduce(identity.actAs)
+}
+
+func (c *Conn) introduce(name string) error {
 	// The proof names the user. Another name means a proxy, which is fatal with a token.
 	var user Message
-	if identity.actAs != "" {
-		user = user.Text(1, identity.actAs)
+	if name != "" {
+		user = user.Text(1, name)
 	}
-	_, err = c.stream.Write(requestFrame(contextCallID, c.clientID[:], Message{}.Bytes(2, user).Text(3, c.protocol)))
+	_, err := c.stream.Write(requestFrame(contextCallID, c.clientID[:], Message{}.Bytes(2, user).Text(3, c.protocol)))
 	return err
 }
 

@@ -55,6 +55,8 @@ func TestHandlersMatchTheOpenAPIDocument(t *testing.T) {
 			body = descriptor
 		case route.path == protocol.TokensPath: // Without Kerberos there is only the refusal to check.
 			status = "default"
+		case strings.HasPrefix(route.path, "/v1/Internal/Outputs/"): // Likewise where tasks share a folder.
+			status = "default"
 		}
 		if schema := route.At("requestBody.content.application/json.schema"); schema.Value != nil {
 			validate(t, route.String()+" takes", schema, components, body)

@@ -17,6 +17,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/renameio/v2"
@@ -34,7 +35,11 @@ var (
 const publicSuffix = ".public"
 
 // Folder holds blobs. Its methods may be called concurrently, from many processes.
-type Folder struct{ dir string }
+type Folder struct {
+	dir string
+	// promised is the number of bytes of outputs that are on their way to this server.
+	promised atomic.Int64
+}
 
 // Info describes a blob.
 type Info struct {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/ptr"
+	"github.com/heddle/heddle/internal/outputs"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -28,7 +29,8 @@ type entry struct {
 	// started says that some task of that application has been seen running.
 	started bool
 	// blobs are the hashes of the uploads and binaries that it needs.
-	blobs []string
+	blobs   []string
+	outputs *outputs.Place
 
 	stamp   zkstore.Stamp
 	trigger trigger
@@ -62,6 +64,7 @@ func newEntry(snapshot *zkstore.Snapshot, old *entry, now time.Time) *entry {
 		e.applicationID = ptr.Value(record.Status.ApplicationID)
 		e.launched = ptr.Value(record.Status.ApplicationLaunchedTimestamp)
 		e.live = record.Live()
+		e.outputs = record.Outputs
 		if e.live {
 			e.blobs = append(e.blobs, privateStateOf(record).Binaries...)
 		}

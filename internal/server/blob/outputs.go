@@ -1,0 +1,75 @@
+package blob
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"path/filepath"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/heddle/heddle/internal/outputs"
+)
+
+const (
+	outputsName = "outputs"
+	// The servers' own files need the disk too, so outputs leave a part of it free:
+	// one in reserveShare, up to maxReserveBytes.
+	reserveShare    = 20
+	maxReserveBytes = 1 << 30
+	smallBytes      = 1 << 20
+)
+
+// OutputsDir returns the path of a run's outputs. name is one element of a path.
+func (f *Folder) OutputsDir(name string) string { return filepath.Join(f.dir, outputsName, name) }
+
+// Outputs returns a run's outputs. Collect never touches them.
+func (f *Folder) Outputs(name string) outputs.Tree {
+	return thriftyTree{outputs.NewFolder(f.OutputsDir(name)), f}
+}
+
+// thriftyTree refuses a file that would fill the disk.
+type thriftyTree struct {
+	outputs.Tree
+	folder *Folder
+}
+
+func (t thriftyTree) Create(ctx context.Context, entry outputs.Entry, content io.Reader) error {
+	if entry.Size <= 0 {
+		return t.Tree.Create(ctx, entry, content)
+	}
+	arriving := &arrival{content: content, promised: &t.folder.promised, left: entry.Size}
+	others := arriving.promised.Add(entry.Size) - entry.Size
+	defer func() { arriving.promised.Add(-arriving.left) }()
+	var disk unix.Statfs_t
+	if err := unix.Statfs(t.folder.dir, &disk); err != nil {
+		return fmt.Errorf("measure the blob folder's disk: %w", err)
+	}
+	block := int64(disk.Bsize) //nolint:unconvert // its type differs between systems
+	reserve := min(int64(disk.Blocks)*block/reserveShare, maxReserveBytes)
+	room := int64(disk.Bavail)*block - reserve - others
+	// Small files may use half of the reserve, since a commit that deletes large ones writes some.
+	if entry.Size <= smallBytes {
+		room += reserve / 2
+	}
+	// Some network file systems give no figures.
+	if disk.Blocks > 0 && entry.Size > room {
+		return fmt.Errorf("the disk of the blob folder %s is too full: it has room for %d bytes more, and a file has %d", t.folder.dir, max(room, 0), entry.Size)
+	}
+	return t.Tree.Create(ctx, entry, arriving)
+}
+
+// arrival counts the bytes that a file has yet to take of the disk.
+type arrival struct {
+	content  io.Reader
+	promised *atomic.Int64
+	left     int64
+}
+
+func (a *arrival) Read(into []byte) (int, error) {
+	n, err := a.content.Read(into)
+	a.left -= int64(n)
+	a.promised.Add(-int64(n))
+	return n, err
+}

@@ -3,8 +3,9 @@
 //
 // A refusal is an [*Error], which matches [ErrNotFound] and its like under
 // errors.Is. A call that reaches no server matches [ErrUnreachable]. Every call
-// is safe to repeat, except that a repeated [Client.Create] fails with [ErrExists]
-// and a repeated [Client.IssueToken] makes a second token.
+// is safe to repeat, except that a repeated [Client.Create] fails with [ErrExists],
+// a repeated [Client.IssueToken] makes a second token, and a repeated [Client.Submit]
+// or [Client.Resume] may start a second run unless it is conditional.
 // Calls have no deadline but their context's.
 package client
 
@@ -45,7 +46,9 @@ type Config struct {
 type Client struct {
 	config  Config
 	http    *http.Client
-	current atomic.Int64
+	current *atomic.Int64
+	// ifMatch, unless empty, is the condition of every write.
+	ifMatch string
 }
 
 // New checks the Config. It does not contact a server.
@@ -74,7 +77,7 @@ func New(config Config) (*Client, error) {
 	}
 	config.URLs = bases
 	config.Token = strings.TrimSpace(config.Token)
-	return &Client{config: config, http: &http.Client{
+	return &Client{config: config, current: new(atomic.Int64), http: &http.Client{
 		Transport: config.Transport,
 		// The API never redirects, and following one could turn a write into a read.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -148,6 +151,9 @@ func (c *Client) newRequest(ctx context.Context, base string, call call) (*http.
 	if call.body != nil {
 		request.Header.Set("Content-Type", "application/json")
 	}
+	if c.ifMatch != "" && call.method != http.MethodGet {
+		request.Header.Set("If-Match", c.ifMatch)
+	}
 	if c.config.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.config.Token)
 	}
@@ -160,6 +166,15 @@ func (c *Client) newRequest(ctx context.Context, base string, call call) (*http.
 
 // exchange makes a call, decodes its reply unless that is nil, and returns its warnings.
 func (c *Client) exchange(ctx context.Context, call call, reply any) ([]string, error) {
+	header, err := c.roundTrip(ctx, call, reply)
+	if err != nil {
+		return nil, err
+	}
+	return readWarnings(header), nil
+}
+
+// roundTrip is exchange, but returns all the reply's headers.
+func (c *Client) roundTrip(ctx context.Context, call call, reply any) (http.Header, error) {
 	response, err := c.do(ctx, call)
 	if err != nil {
 		return nil, err
@@ -174,7 +189,7 @@ func (c *Client) exchange(ctx context.Context, call call, reply any) ([]string, 
 			return nil, fmt.Errorf("the answer of %s%s is not that of a Heddle server: %w", c.URL(), call.path, err)
 		}
 	}
-	return readWarnings(response.Header), nil
+	return response.Header, nil
 }
 
 // send makes a call whose reply says nothing but that it succeeded.

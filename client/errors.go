@@ -22,8 +22,12 @@ var (
 	ErrForbidden    = errors.New("the caller may not do this")
 	ErrNotFound     = errors.New("not found")
 	ErrExists       = errors.New("the framework already exists")
-	ErrTooLarge     = errors.New("the request is too large")
-	ErrThrottled    = errors.New("the limit on tasks or on requests is reached")
+	// ErrChanged means that the condition of [Client.IfMatch] no longer holds.
+	ErrChanged = errors.New("the framework has changed")
+	// ErrConflict means that the framework, as it is now, cannot do what was asked.
+	ErrConflict  = errors.New("the framework's state does not allow this")
+	ErrTooLarge  = errors.New("the request is too large")
+	ErrThrottled = errors.New("the limit on tasks or on requests is reached")
 	// ErrUnavailable means that the server cannot reach its store or the cluster.
 	ErrUnavailable = errors.New("the service is unavailable")
 )
@@ -33,6 +37,7 @@ var errorOfStatus = map[int]error{
 	http.StatusUnauthorized:          ErrUnauthorized,
 	http.StatusForbidden:             ErrForbidden,
 	http.StatusNotFound:              ErrNotFound,
+	http.StatusConflict:              ErrConflict,
 	http.StatusPreconditionFailed:    ErrExists,
 	http.StatusRequestEntityTooLarge: ErrTooLarge,
 	http.StatusTooManyRequests:       ErrThrottled,
@@ -55,7 +60,12 @@ type Error struct {
 func (e *Error) Error() string { return e.Message }
 
 // Unwrap returns the kind of failure that the status code stands for.
-func (e *Error) Unwrap() error { return errorOfStatus[e.StatusCode] }
+func (e *Error) Unwrap() error {
+	if e.Exception == "ConcurrentModificationException" { // It shares its status with ErrExists.
+		return ErrChanged
+	}
+	return errorOfStatus[e.StatusCode]
+}
 
 const maxErrorBytes = 1 << 20
 

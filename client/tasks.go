@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"net/http"
 
 	"github.com/heddle/heddle/framework"
 )
@@ -22,6 +23,8 @@ type TaskOptions struct {
 type Snapshot struct {
 	// Revision is opaque, and changes whenever anything else in the Snapshot does.
 	Revision string `json:"revision"`
+	// ETag stands for the request as it is now. See [Client.IfMatch].
+	ETag string `json:"-"`
 	// FrameworkAttempt numbers the framework's applications, across versions too.
 	FrameworkAttempt int               `json:"frameworkAttempt"`
 	Summary          framework.Summary `json:"summarizedFrameworkInfo"`
@@ -43,6 +46,8 @@ type RoleCounts struct {
 	// stopped when the application ended are in neither.
 	Succeeded int `json:"succeededTaskNumber"`
 	Failed    int `json:"failedTaskNumber"`
+	// Outdated counts the tasks that run, or ran, something else than the descriptor now says.
+	Outdated int `json:"outdatedTaskNumber,omitempty"`
 	// Rollout is nil for a role that never had a rolling update.
 	Rollout *framework.RolloutStatus `json:"taskRoleRolloutStatus,omitempty"`
 }
@@ -63,7 +68,10 @@ func (c *Client) Watch(ctx context.Context, name, revision string, options TaskO
 	if options.Failed {
 		parameters.text("Failed", "true")
 	}
-	return get[Snapshot](ctx, c, frameworkPath(name)+"/Tasks", parameters)
+	var snapshot Snapshot
+	header, err := c.roundTrip(ctx, call{method: http.MethodGet, path: frameworkPath(name) + "/Tasks", query: parameters}, &snapshot)
+	snapshot.ETag = header.Get("ETag")
+	return snapshot, err
 }
 
 // Wait returns, without tasks, once the framework has completed.

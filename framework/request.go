@@ -11,6 +11,24 @@ type Request struct {
 	LastRequestTimestamp  int64      `json:"lastRequestTimestamp"`
 	// ResumedRun is the earlier run of the name whose outputs this one goes on with, or 0.
 	ResumedRun int `json:"resumedRun,omitempty"`
+	// Run is this run's number, if the request took the place of an earlier run's. That
+	// run was then replaced, and not deleted.
+	Run int `json:"run,omitempty"`
+	// Update counts the submissions that gave the run other work while it was live. The
+	// run does not end before the last of them has run.
+	Update int `json:"update,omitempty"`
+	// Origin is nil unless the submitter said where the descriptor came from.
+	Origin *Origin `json:"origin,omitempty"`
+}
+
+// Origin is where a descriptor came from.
+type Origin struct {
+	// Place names a file or folder, with its host.
+	Place string `json:"place"`
+	// Version and ServiceVersions, by role, are those that were written there. The server
+	// raises its own, so only these can tell that someone has changed one by hand.
+	Version         int            `json:"version,omitempty"`
+	ServiceVersions map[string]int `json:"serviceVersions,omitempty"`
 }
 
 // AggregatedRequest is all that has been asked of one framework.

@@ -17,7 +17,11 @@ func init() {
 		"firstRequestTimestamp": {nullOmits: true},
 		"lastRequestTimestamp":  {nullOmits: true},
 		"resumedRun":            {bounds: atLeast(0)},
+		"run":                   {bounds: atLeast(0)},
+		"update":                {bounds: atLeast(0)},
+		"origin":                {},
 	})
+	describe[Origin](nil, rules{"place": {}, "version": {}, "serviceVersions": {keys: namePattern}})
 	describe[ExecutionTypeRequest](nil, rules{"executionType": {required: true, enum: executionTypes}})
 	describe[TaskNumberRequest](nil, rules{"taskNumber": {required: true, bounds: between(0, MaxTaskNumber)}})
 	describe[ProgressOverride](nil, rules{"applicationProgress": {required: true, bounds: between(0, 1)}})

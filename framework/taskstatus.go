@@ -58,6 +58,9 @@ type ContainerStatus struct {
 	Run    int    `json:"containerRun,omitempty"`
 	PID    int    `json:"containerPid,omitempty"`
 	Health Health `json:"containerHealth,omitempty"`
+	// Outdated says that the run began with another command, source, variable or resource
+	// than the descriptor now has.
+	Outdated bool `json:"containerOutdated,omitempty"`
 	// ExitRank is the process whose failure ended the run, in a task of several.
 	ExitRank *int `json:"containerExitRank,omitempty"`
 	// Activity is set while a source keeps the command from starting, and

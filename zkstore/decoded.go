@@ -52,6 +52,10 @@ func cloneRequest(request framework.Request) framework.Request {
 	d, p := &request.Descriptor, &request.Descriptor.Platform
 	detach(&d.Description, &p.AMNodeLabel, &p.TaskNodeLabel, &p.TaskNodeGPUType)
 	detach(&d.ParentFramework)
+	detach(&request.Origin)
+	if request.Origin != nil {
+		request.Origin.ServiceVersions = maps.Clone(request.Origin.ServiceVersions)
+	}
 	detach(&d.Caller)
 	if d.Caller != nil {
 		d.Caller.GPUs = maps.Clone(d.Caller.GPUs)

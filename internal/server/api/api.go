@@ -187,6 +187,9 @@ func (a *API) perform(c *call) error {
 	} else if err != nil {
 		return err
 	}
+	if err := a.checkConditionsEarly(c); err != nil {
+		return err
+	}
 	if a.config.Info.LauncherCompat && c.route.inherited && c.route.action.reply != nil {
 		// FrameworkLauncher sent this before the true type, and its clients in
 		// Node.js, which see only the first, count on being given text.

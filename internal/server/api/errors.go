@@ -37,6 +37,8 @@ var (
 	noSuchFile   = exception{http.StatusNotFound, "java.io.FileNotFoundException"}
 	gone         = exception{http.StatusGone, launcherPackage + "NotFoundException"}
 	exists       = exception{http.StatusPreconditionFailed, jaxrsPackage + "WebApplicationException"}
+	stale        = exception{http.StatusPreconditionFailed, "java.util.ConcurrentModificationException"}
+	conflict     = exception{http.StatusConflict, "java.lang.IllegalStateException"}
 	tooLarge     = exception{http.StatusRequestEntityTooLarge, launcherPackage + "BadRequestException"}
 	throttled    = exception{http.StatusTooManyRequests, launcherPackage + "ThrottledRequestException"}
 	unavailable  = exception{http.StatusServiceUnavailable, "java.io.IOException"}

@@ -109,6 +109,7 @@ func (f fixture) operations(t *testing.T) (all []operation) {
 
 // bodies has a valid body for each route that takes one, by the end of its path.
 var bodies = map[string]string{
+	"Submit": noTasks, "Resume": `{"retries": 1}`,
 	"{name}": noTasks, "DryRun": noTasks, "ExecutionType": `{"executionType": "START"}`, "TaskNumber": `{"taskNumber": 2}`,
 	"ApplicationProgress": `{"applicationProgress": 0.5}`, "{containerId}": `{}`, "{sha256}": "content",
 	"ClusterConfiguration":  `{"nodes": {"127.0.0.1": {"gpuType": "K80", "portRanges": [{"begin": 2000, "end": 9000}]}}}`,

@@ -58,6 +58,10 @@ func TestHandlersMatchTheOpenAPIDocument(t *testing.T) {
 		case strings.HasPrefix(route.path, "/v1/Internal/Outputs/"): // Likewise where tasks share a folder.
 			status = "default"
 		}
+		if strings.HasSuffix(route.path, "/Resume") { // Only a job that has ended can be resumed.
+			f.admin.Do(t, put, frameworks+"ended", `{"executionType": "STOP", `+noTasks[1:]).Require(t, 202)
+			route.path = frameworks + "ended/Resume"
+		}
 		if schema := route.At("requestBody.content.application/json.schema"); schema.Value != nil {
 			validate(t, route.String()+" takes", schema, components, body)
 		}

@@ -23,6 +23,7 @@ func (a *API) getInfo(c *call) (framework.Info, error) {
 	if err != nil {
 		return framework.Info{}, err
 	}
+	c.setETag(view.etag)
 	request, err := a.aggregate(c, view.Request)
 	return framework.NewInfo(request, framework.AggregatedStatus{Status: view.Status, Roles: roles}), err
 }
@@ -49,6 +50,7 @@ func (a *API) getRequest(c *call) (framework.Request, error) {
 	if err != nil {
 		return framework.Request{}, err
 	}
+	c.setETag(view.etag)
 	return view.Request, nil
 }
 

@@ -94,6 +94,11 @@ func (a *API) frameworkRoutes() []route {
 		get(frameworkPath+"/Master/Logs/{stream}", readers, "Read the ApplicationMaster's stdout or stderr",
 			stream(textType, a.getMasterLog), logParameters...),
 		get(frameworkPath+"/Why", readers, "Explain what a framework waits for", read(a.getWhy)),
+		post(frameworkPath+"/Submit", owners, "Run a descriptor as written: create, update or run anew",
+			ask(decode[framework.Descriptor], a.submit), dryRunParameter,
+			choiceParameter("Replace", []string{"true", "false"}, "Start a new run even if the job is live, or is another user's"),
+			textParameter("Origin", "Where the descriptor came from, such as HOST:PATH")),
+		post(frameworkPath+"/Resume", owners, "Run an ended job again with the same outputs", ask(decodeResumption, a.resume), dryRunParameter),
 		post(frameworkPath+"/DryRun", owners, "Check a descriptor and place its tasks, changing nothing",
 			ask(decode[framework.Descriptor], a.dryRun)),
 		get(uploadPath, users, "Check for an upload, and keep it for another hour", read(a.getUpload)),
@@ -154,8 +159,8 @@ func remove(path string, access access, status int, summary string, action actio
 	return route{method: http.MethodDelete, path: path, access: access, status: status, summary: summary, action: action, query: query}
 }
 
-func post(path string, access access, summary string, action action) route {
-	return route{method: http.MethodPost, path: path, access: access, status: http.StatusOK, summary: summary, action: action}
+func post(path string, access access, summary string, action action, query ...parameter) route {
+	return route{method: http.MethodPost, path: path, access: access, status: http.StatusOK, summary: summary, action: action, query: query}
 }
 
 func (r route) compacted() route {

@@ -66,6 +66,7 @@ func (a *API) snapshot(c *call) (client.Snapshot, error) {
 	if err != nil {
 		return client.Snapshot{}, err
 	}
+	c.setETag(view.etag)
 	snapshot := client.Snapshot{
 		FrameworkAttempt: view.attempt(),
 		Summary:          framework.Summarize(&view.Request, &view.Status),
@@ -92,6 +93,9 @@ func countTasks(asked map[string]*framework.TaskRole, roles map[string]framework
 		for i := range roles[name].Tasks.Array {
 			task := &roles[name].Tasks.Array[i]
 			counts.States[task.TaskState]++
+			if task.Outdated {
+				counts.Outdated++
+			}
 			switch {
 			case task.TaskState != framework.TaskCompleted || task.ExitCode == nil:
 			case *task.ExitCode == 0:

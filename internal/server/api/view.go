@@ -16,7 +16,8 @@ import (
 type view struct {
 	service.View
 	// job is nil unless the current application's AM has reported.
-	job *framework.JobStatus
+	job  *framework.JobStatus
+	etag etag
 }
 
 func newView(snapshot zkstore.Snapshot) (*view, error) {
@@ -24,7 +25,7 @@ func newView(snapshot zkstore.Snapshot) (*view, error) {
 	if !exists {
 		return nil, unknownFramework(snapshot.Name)
 	}
-	v := &view{View: shown}
+	v := &view{View: shown, etag: etagOf(snapshot.UID, &shown.Request)}
 	if v.Current && snapshot.Job != nil {
 		v.job = snapshot.Job.Status
 	}

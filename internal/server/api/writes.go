@@ -9,6 +9,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol/jobenv"
+	"github.com/heddle/heddle/internal/update"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -25,16 +26,24 @@ func (a *API) newRequest(c *call, descriptor framework.Descriptor) (framework.Re
 	if overridden := jobenv.Check(&descriptor); len(overridden) > 0 {
 		return framework.Request{}, badRequest.errorf("%s", overridden[0].Problem())
 	}
-	clientType := cmp.Or(c.request.Header.Get("LaunchClientType"), clientTypes[0])
-	if err := checkChoice(clientType, clientTypes); err != nil {
-		return framework.Request{}, badRequest.errorf("header LaunchClientType: %v", err)
-	}
 	if descriptor.Name != "" && descriptor.Name != c.name() {
 		c.warn("name: %q is ignored, since the path names the framework", descriptor.Name)
 	}
 	descriptor.Name = ""
+	if err := a.followParent(c, &descriptor); err != nil {
+		return framework.Request{}, err
+	}
+	return c.stamp(descriptor)
+}
+
+// stamp makes a request that says who sent a descriptor, and when.
+func (c *call) stamp(descriptor framework.Descriptor) (framework.Request, error) {
+	clientType := cmp.Or(c.request.Header.Get("LaunchClientType"), clientTypes[0])
+	if err := checkChoice(clientType, clientTypes); err != nil {
+		return framework.Request{}, badRequest.errorf("header LaunchClientType: %v", err)
+	}
 	now := time.Now().UnixMilli()
-	request := framework.Request{
+	return framework.Request{
 		FrameworkName:         c.name(),
 		Descriptor:            descriptor,
 		LaunchClientType:      clientType,
@@ -42,9 +51,7 @@ func (a *API) newRequest(c *call, descriptor framework.Descriptor) (framework.Re
 		LaunchClientUserName:  "UNKNOWN",
 		FirstRequestTimestamp: now,
 		LastRequestTimestamp:  now,
-	}
-	err := a.followParent(c, &request.Descriptor)
-	return request, err
+	}, nil
 }
 
 // followParent applies the rules of parents to a child that is being written.
@@ -79,26 +86,31 @@ func (a *API) putFramework(c *call, descriptor framework.Descriptor) error {
 	}
 	claim := a.quota.begin()
 	defer claim.end()
-	replaced := false
-	err = a.store.PutRequest(c.ctx, c.name(), func(previous *framework.Request) (framework.Request, error) {
+	var before *view
+	err = a.revise(c, c.name(), func(present *view) (*zkstore.Revision, error) {
+		before = present
 		next, added := request, taskCount(&descriptor)
-		replaced = previous != nil
-		if replaced {
-			if err := c.mayTouch(previous); err != nil {
-				return next, err
-			}
-			if c.request.Header.Get("If-None-Match") == "*" {
-				return next, exists.errorf("there is already a framework named %s", c.name())
-			}
-			next.FirstRequestTimestamp = previous.FirstRequestTimestamp
-			added -= taskCount(&previous.Descriptor)
+		if present != nil {
+			next = update.Amend(&present.Request, request)
+			added -= taskCount(&present.Request.Descriptor)
 		}
-		return next, claim.add(added)
+		return &zkstore.Revision{Request: next}, claim.add(added)
 	})
-	if err == nil && replaced {
+	if err == nil && before != nil {
 		a.warnIfCompleted(c)
+		warnIfIdle(c, before, &request.Descriptor)
 	}
-	return a.written(c, err)
+	return err
+}
+
+// warnIfIdle tells of the changes that running tasks will not get, for want of a new version.
+func warnIfIdle(c *call, before *view, descriptor *framework.Descriptor) {
+	if !before.live() {
+		return
+	}
+	for _, warning := range update.Unversioned(&before.Request.Descriptor, descriptor) {
+		c.warn("%s", warning)
+	}
 }
 
 func (a *API) putExecutionType(c *call, request framework.ExecutionTypeRequest) error {
@@ -135,10 +147,20 @@ func (a *API) putTaskNumber(c *call, request framework.TaskNumberRequest) error 
 }
 
 func (a *API) editDescriptor(c *call, edit func(*framework.Descriptor) error) error {
-	return a.written(c, a.store.UpdateRequest(c.ctx, c.name(), func(request *zkstore.Request) error {
+	var tag etag
+	err := a.store.UpdateRequest(c.ctx, c.name(), func(request *zkstore.Request) error {
+		if err := c.checkConditions(new(etagOf(request.UID, &request.Request))); err != nil {
+			return err
+		}
 		request.LastRequestTimestamp = time.Now().UnixMilli()
-		return edit(&request.Descriptor)
-	}))
+		err := edit(&request.Descriptor)
+		tag = etagOf(request.UID, &request.Request)
+		return err
+	})
+	if err == nil {
+		c.setETag(tag)
+	}
+	return a.written(c, err)
 }
 
 // warnIfCompleted tells of a write that is accepted but will start nothing.
@@ -150,7 +172,7 @@ func (a *API) warnIfCompleted(c *call) {
 }
 
 func (a *API) deleteFramework(c *call) error {
-	return a.written(c, a.store.DeleteRequest(c.ctx, c.name()))
+	return a.written(c, a.deleteRequest(c, c.name()))
 }
 
 func (a *API) putProgress(c *call, override framework.ProgressOverride) error {

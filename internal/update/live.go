@@ -1,0 +1,220 @@
+package update
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/heddle/heddle/client"
+	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
+	"github.com/heddle/heddle/internal/runtimes"
+)
+
+// liveUpdate is the plan for a live job, while it is being made.
+type liveUpdate struct {
+	Plan
+	job *Job
+	// written is the descriptor as it was submitted. next starts with the versions of old.
+	old, written, next *framework.Descriptor
+	// lastWritten is nil unless the job last came from the same file.
+	lastWritten *framework.Origin
+	// newWork says that some task will run which otherwise would not.
+	newWork bool
+}
+
+func updateLive(job *Job, request framework.Request) (Plan, error) {
+	old, written := &job.Request.Descriptor, withOwnRoles(request.Descriptor)
+	if names := changedFields(old, &written, newRun); len(names) > 0 {
+		return refuse("%s cannot change while job %s is live; stop it first, or start a new run with 'heddle submit --replace'", list(names), request.FrameworkName)
+	}
+	u := &liveUpdate{Plan: Plan{Action: client.Updated, Run: job.Run}, job: job, old: old, written: &written}
+	if origin := job.Request.Origin; origin != nil && request.Origin != nil && origin.Place == request.Origin.Place {
+		u.lastWritten = origin
+	}
+	request = Amend(&job.Request, request)
+	u.Request = &request
+	u.next = &request.Descriptor
+	u.keepVersions()
+	u.next.Caller = cmp.Or(u.next.Caller, old.Caller)
+
+	u.plan()
+	if u.newWork {
+		request.Update++
+	}
+	if len(u.Changes) == 0 {
+		u.Action = client.Unchanged
+		u.say("Nothing has changed, so nothing restarts.")
+		u.noteRollouts()
+	}
+	if !sameJSON(old.Caller, u.next.Caller) && !u.Restarts {
+		u.say("Tasks that start from now on get this shell's environment and GPUs; running ones keep theirs.")
+	}
+	if u.Action == client.Unchanged && sameJSON(old, u.next) && sameJSON(job.Request.Origin, request.Origin) {
+		u.Request = nil
+	}
+	return u.Plan, nil
+}
+
+func sameJSON(a, b any) bool {
+	first, _ := json.Marshal(a) // Both are parts of a request, which always encodes.
+	second, _ := json.Marshal(b)
+	return slices.Equal(first, second)
+}
+
+func (u *liveUpdate) keepVersions() {
+	u.next.Version = u.old.Version
+	for _, name := range commonRoles(u.old, u.next) {
+		u.next.TaskRoles[name].TaskService.Version = u.old.TaskRoles[name].TaskService.Version
+	}
+}
+
+func (u *liveUpdate) plan() {
+	if u.next.ExecutionType == framework.Stop {
+		u.Restarts = true
+		u.say("The job stops, since executionType is STOP.")
+		return
+	}
+	if reason := u.reasonToRestartJob(); reason != "" {
+		u.next.Version = raised(u.old.Version, u.written.Version)
+		for name, role := range u.next.TaskRoles {
+			role.TaskService.Version = max(role.TaskService.Version, u.written.TaskRoles[name].TaskService.Version)
+		}
+		u.Restarts = true
+		u.newWork = true
+		u.say("The whole job restarts, since %s.", reason)
+		return
+	}
+	u.planRoles()
+	if names := changedFields(u.old, u.next, nothing); len(names) > 0 {
+		u.say("The change of %s needs no restart.", list(names))
+	}
+}
+
+// raised is the version that follows the stored one.
+func raised(stored, written int) int {
+	if stored == math.MaxInt32 {
+		return 0 // Any other will do.
+	}
+	return max(stored+1, written)
+}
+
+// changedByHand reports whether a version was written to cause a restart. A file's is
+// mostly missing, or behind the one that the server has raised, and then means nothing.
+func (u *liveUpdate) changedByHand(stored, written, lastWritten int) bool {
+	if written == 0 {
+		return false
+	}
+	if u.lastWritten != nil {
+		return written != lastWritten
+	}
+	return written > stored
+}
+
+func (u *liveUpdate) reasonToRestartJob() string {
+	names := changedFields(u.old, u.next, newApplication)
+	if u.changedByHand(u.old.Version, u.written.Version, ptr.Value(u.lastWritten).Version) {
+		names = append(names, "version")
+	}
+	switch {
+	case len(names) > 0:
+		return "its " + list(names) + " changed"
+	case regrouped(u.old, u.next):
+		return "other roles now form its gang"
+	case u.job.Application != "" && u.job.Application != ApplicationFingerprint(u.next):
+		return "it was started with other settings than these"
+	}
+	return ""
+}
+
+// regrouped reports whether a role joins or leaves the gang, which a running task cannot.
+func regrouped(old, next *framework.Descriptor) bool {
+	before, after := runtimes.NewPlan(old).Gang.Members, runtimes.NewPlan(next).Gang.Members
+	return slices.ContainsFunc(commonRoles(old, next), func(role string) bool { return before.Has(role) != after.Has(role) })
+}
+
+func (u *liveUpdate) planRoles() {
+	before, after := runtimes.NewPlan(u.old).Gang.Restart, runtimes.NewPlan(u.next).Gang.Restart
+	var shaken []string // These members of the gang gain, lose or restart tasks.
+	for _, name := range distinct(slices.Concat(roleNames(u.old), roleNames(u.next))) {
+		resized := u.resize(name)
+		rolled := u.roll(name, after.Has(name))
+		if (resized || rolled) && (before.Has(name) || after.Has(name)) {
+			shaken = append(shaken, name)
+		}
+	}
+	if len(shaken) > 0 && len(after) > 0 {
+		u.Restarts = true
+		u.say("All tasks of the gang (%s) restart together.", list(after))
+	}
+}
+
+func (u *liveUpdate) resize(name string) (resized bool) {
+	old, next := u.old.TaskRoles[name], u.next.TaskRoles[name]
+	from, to := ptr.Value(old).TaskNumber, ptr.Value(next).TaskNumber
+	switch {
+	case old == nil:
+		u.say("Role %s is new, and starts with %s.", name, tasks(to))
+	case next == nil:
+		u.say("Role %s is removed, which stops %s.", name, tasks(from))
+	case to > from:
+		u.say("Role %s grows from %d to %s.", name, from, tasks(to))
+	case to < from:
+		u.say("Role %s shrinks from %d to %s, which stops the highest %d.", name, from, tasks(to), from-to)
+	}
+	u.newWork = u.newWork || to > from
+	u.Restarts = u.Restarts || to < from
+	return to != from
+}
+
+func (u *liveUpdate) roll(name string, inGang bool) (rolled bool) {
+	old, next := u.old.TaskRoles[name], u.next.TaskRoles[name]
+	if old == nil || next == nil {
+		return false
+	}
+	reason := u.reasonToRoll(name)
+	if reason == "" {
+		return false
+	}
+	next.TaskService.Version = raised(old.TaskService.Version, u.written.TaskRoles[name].TaskService.Version)
+	u.newWork = true
+	kept := min(old.TaskNumber, next.TaskNumber)
+	if kept == 0 {
+		u.say("Role %s has no task to restart, though %s.", name, reason)
+		return false
+	}
+	pace := ""
+	if most := next.Rollout().MaxUnavailable; !inGang && most < kept {
+		pace = fmt.Sprintf(", %d at a time", most)
+	}
+	u.Restarts = true
+	u.say("Role %s restarts %s%s, since %s.", name, tasks(kept), pace, reason)
+	return true
+}
+
+func (u *liveUpdate) reasonToRoll(name string) string {
+	names, held := changedForTasks(u.old, u.next, name), u.job.Roles[name]
+	stored, written := u.old.TaskRoles[name].TaskService.Version, u.written.TaskRoles[name].TaskService.Version
+	if u.changedByHand(stored, written, ptr.Value(u.lastWritten).ServiceVersions[name]) {
+		names = append(names, "version")
+	}
+	switch {
+	case len(names) > 0:
+		return "its " + list(names) + " changed"
+	case held.Rollout == framework.RolloutFailed:
+		return "its last update halted"
+	case held.Outdated && held.Rollout != framework.RolloutInProgress:
+		return "it runs something else than this"
+	}
+	return ""
+}
+
+func (u *liveUpdate) noteRollouts() {
+	for _, name := range roleNames(u.next) {
+		if u.job.Roles[name].Rollout == framework.RolloutInProgress {
+			u.say("The last update of role %s is still rolling out.", name)
+		}
+	}
+}

@@ -139,7 +139,7 @@ func Default() Config {
 			ResyncInterval:      time.Second,
 			RequestPullInterval: 30 * time.Second,
 			ConflictBackoff:     framework.ConflictBackoff{Min: 10 * time.Minute, Max: time.Hour},
-			RetainCompleted:     12 * time.Hour,
+			RetainCompleted:     30 * 24 * time.Hour,
 			AMPriority:          1,
 			AMMaxAttempts:       3,
 			AMFailureWindow:     10 * time.Second,

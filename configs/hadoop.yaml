@@ -27,4 +27,4 @@ listen: 0.0.0.0:9086
 
 log-format: json
 service:
-  retain-completed: 7d
+  retain-completed: 90d

@@ -19,5 +19,5 @@ scheduler:
   wait-before-kill: 1m
 
 service:
-  # How long a finished job's status stays.
-  retain-completed: 7d
+  # How long an ended job's status and logs stay.
+  retain-completed: 90d

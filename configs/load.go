@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 	"github.com/spf13/viper"
@@ -109,6 +110,9 @@ func (d *draft) finish(f *file, isSet func(key string) bool) {
 		default:
 			f.problems = append(f.problems, fmt.Errorf("%s (%v) is more than %s (%v)", span.minKey, *span.min, span.maxKey, *span.max))
 		}
+	}
+	if d.Master.Compat && !isSet("service.retain-completed") {
+		d.Service.RetainCompleted = 12 * time.Hour // FrameworkLauncher's.
 	}
 	d.Embedded.Nodes = d.nodes(f.nodes)
 	d.moveChrootToRoot()

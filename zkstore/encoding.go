@@ -12,9 +12,10 @@ import (
 )
 
 const (
-	// format is the version of the records that this build writes. It rises only
-	// when an older build would misread them; added fields do not count.
-	format = 1
+	// A record's format rises only when an older build would misread it; added fields
+	// do not count. Packed records have the newest, and all others the first.
+	firstFormat = 1
+	format      = 2
 
 	compressFromBytes = 4 << 10
 	maxDecodedBytes   = 64 << 20
@@ -49,10 +50,10 @@ var (
 )
 
 func pack(head header, body []byte) []byte {
-	head.Format = format
+	head.Format = max(head.Format, firstFormat)
 	line, _ := json.Marshal(head) // A number and a string always encode.
 	plain := append(append(line, '\n'), body...)
-	if len(plain) < compressFromBytes {
+	if len(plain) < compressFromBytes && head.Format == firstFormat { // A packed record stays for weeks.
 		return plain
 	}
 	compressorMu.Lock()
@@ -104,6 +105,17 @@ func encode(value any) ([]byte, error) {
 		return nil, err
 	}
 	return pack(header{}, body), nil
+}
+
+func encodeRecord(record Record) ([]byte, error) {
+	if record.Packed == nil {
+		return encode(record.bounded())
+	}
+	body, err := json.Marshal(record.bounded())
+	if err != nil {
+		return nil, err
+	}
+	return pack(header{Format: format}, body), nil
 }
 
 // encodePlain is encode for the store's own records of strings and numbers, which cannot fail.

@@ -34,17 +34,17 @@ func TestForeignRootIsRefusedAndUntouched(t *testing.T) {
 
 func TestNewerFormatIsRefusedByName(t *testing.T) {
 	everywhere(t, func(s *site) {
-		const newer = `{"format":2}` + "\nanything"
+		const newer = `{"format":3}` + "\nanything"
 		store := s.open()
 		j, _ := running(s, store)
 		s.write(set("/Statuses/job", newer))
-		fails(s, errOf(store.Snapshot(s.Context(), "job", nil)), nil, "/Statuses/job", "store format 2", "upgrade Heddle")
-		fails(s, j.enter(0, framework.ApplicationRunning), nil, "store format 2")
+		fails(s, errOf(store.Snapshot(s.Context(), "job", nil)), nil, "/Statuses/job", "store format 3", "upgrade Heddle")
+		fails(s, j.enter(0, framework.ApplicationRunning), nil, "store format 3")
 		must.Match(s, "record", dump(s, s.connect(), "/Statuses/job")["/Statuses/job"], newer)
 
 		s.write(set("/", newer))
 		refusal, _ := errors.AsType[*zkstore.FormatError](errOf(zkstore.Open(s.Context(), s.connect())))
-		must.Match(s, "refusal", refusal, &zkstore.FormatError{Path: "/", Format: 2})
+		must.Match(s, "refusal", refusal, &zkstore.FormatError{Path: "/", Format: 3})
 	})
 }
 

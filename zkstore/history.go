@@ -105,7 +105,18 @@ func boundedAttempt(attempt framework.TaskAttempt) framework.TaskAttempt {
 
 // TaskHistory returns a framework's latest finished task attempts, oldest first.
 // It returns ErrNotFound if the framework has no Record.
-func (s *Store) TaskHistory(ctx context.Context, name string) ([]framework.TaskAttempt, error) {
+func (s *Store) TaskHistory(ctx context.Context, name string) (attempts []framework.TaskAttempt, err error) {
+	packed, err := s.readDetails(ctx, name, func(name string) (err error) {
+		attempts, err = s.storedHistory(ctx, name)
+		return err
+	})
+	if err != nil || packed == nil {
+		return attempts, err
+	}
+	return slices.Clone(packed.History), nil
+}
+
+func (s *Store) storedHistory(ctx context.Context, name string) ([]framework.TaskAttempt, error) {
 	pages, err := s.historyPages(ctx, name)
 	read := make([][]framework.TaskAttempt, len(pages))
 	if err == nil {

@@ -34,7 +34,7 @@ type Task struct {
 	Private json.RawMessage `json:"private,omitempty"`
 }
 
-// Job returns ErrNotFound if the framework has no Record.
+// Job returns ErrNotFound if the framework has no Record, or a packed one.
 func (s *Store) Job(ctx context.Context, name string) (Job, error) {
 	var job Job
 	if _, err := s.read(ctx, jobPath(name), &job); err != nil {
@@ -47,6 +47,23 @@ func (s *Store) Job(ctx context.Context, name string) (Job, error) {
 // the job is in the map. While a large save is under way some of its tasks may
 // be missing, or be as they were before it.
 func (s *Store) Tasks(ctx context.Context, name string) (Job, map[string][]framework.TaskStatus, error) {
+	var job Job
+	var roles map[string][]framework.TaskStatus
+	packed, err := s.readDetails(ctx, name, func(name string) (err error) {
+		job, roles, err = s.storedTasks(ctx, name)
+		return err
+	})
+	if err != nil || packed == nil {
+		return job, roles, err
+	}
+	roles = make(map[string][]framework.TaskStatus, len(packed.Tasks))
+	for role, tasks := range packed.Tasks {
+		roles[role] = slices.Clone(tasks)
+	}
+	return packed.Job, roles, nil
+}
+
+func (s *Store) storedTasks(ctx context.Context, name string) (Job, map[string][]framework.TaskStatus, error) {
 	job, err := s.Job(ctx, name)
 	if err != nil {
 		return Job{}, nil, err
@@ -77,7 +94,23 @@ func (s *Store) Tasks(ctx context.Context, name string) (Job, map[string][]frame
 }
 
 // Task reads one task, or returns ErrNotFound.
-func (s *Store) Task(ctx context.Context, name, role string, index int) (framework.TaskStatus, error) {
+func (s *Store) Task(ctx context.Context, name, role string, index int) (task framework.TaskStatus, err error) {
+	packed, err := s.readDetails(ctx, name, func(name string) (err error) {
+		task, err = s.storedTask(ctx, name, role, index)
+		return err
+	})
+	if err != nil || packed == nil {
+		return task, err
+	}
+	tasks := packed.Tasks[role]
+	at, found := slices.BinarySearchFunc(tasks, index, func(task framework.TaskStatus, index int) int { return cmp.Compare(task.TaskIndex, index) })
+	if !found {
+		return framework.TaskStatus{}, fmt.Errorf("read task %s/%d of framework %s: %w", role, index, name, ErrNotFound)
+	}
+	return tasks[at], nil
+}
+
+func (s *Store) storedTask(ctx context.Context, name, role string, index int) (framework.TaskStatus, error) {
 	job, err := s.Job(ctx, name)
 	if err != nil {
 		return framework.TaskStatus{}, err

@@ -21,6 +21,12 @@ const (
 	clusterKeyPath = "/ClusterKey"
 )
 
+// These children of the root are created when first needed.
+const (
+	runsPath  = "/Runs"
+	namesPath = "/Names"
+)
+
 // The folders of a framework in which an AM creates or deletes.
 const (
 	migrationsNode = "MigrateTaskRequests"
@@ -39,6 +45,10 @@ func jobPath(name string) string        { return recordPath(name) + "/Job" }
 func revisionPath(name string) string   { return recordPath(name) + "/Revision" }
 func tasksPath(name string) string      { return recordPath(name) + "/" + tasksNode }
 func historyPath(name string) string    { return recordPath(name) + "/" + historyNode }
+
+func runPath(earlier string) string             { return runsPath + "/" + element(earlier) }
+func namePath(name string) string               { return namesPath + "/" + element(name) }
+func tombstonePath(name string, run int) string { return namePath(name) + "/" + strconv.Itoa(run) }
 
 // gatePath is the node whose version fences the AMs of one framework attempt.
 // A re-created node starts again at version 0, so no such path is used twice.

@@ -33,6 +33,9 @@ type Record struct {
 	History []FrameworkAttempt `json:"history,omitempty"`
 	// Outputs is nil until the service has chosen the place.
 	Outputs *outputs.Place `json:"outputs,omitempty"`
+	// Packed is set once the run has ended and been packed. Saving the record without it
+	// unpacks the run, for a new attempt.
+	Packed *Packed `json:"packed,omitempty"`
 	// Private is the service's own.
 	Private json.RawMessage `json:"private,omitempty"`
 }
@@ -83,7 +86,7 @@ func (s *Store) RecordNames(ctx context.Context) ([]string, error) {
 //
 // A record of another life must be removed first.
 func (l *Leader) SaveRecord(ctx context.Context, name string, record Record) error {
-	data, err := encode(record.bounded())
+	data, err := encodeRecord(record)
 	if err == nil {
 		err = retryOnConflict(ctx, func() error { return l.writeRecord(ctx, name, &record, data) })
 	}
@@ -112,6 +115,14 @@ func (l *Leader) writeRecord(ctx context.Context, name string, record *Record, d
 			return err
 		}
 		return fmt.Errorf("%w: it is at attempt %d of life %s, in state %s", ErrConflict, old.Attempt, old.UID, old.Status.FrameworkState)
+	case old.Packed != nil && record.Packed == nil && old.Attempt == record.Attempt:
+		return fmt.Errorf("%w: it has been packed", ErrConflict)
+	case old.Packed != nil && record.Packed == nil:
+		job, err := l.unpackOps(ctx, name, &old, noJob)
+		if err != nil {
+			return err
+		}
+		ops = append(ops, job...)
 	case old.Attempt != record.Attempt:
 		// With no role sizes the old shards count for nothing, and the next AM clears them.
 		ops = append(ops, setOp(jobPath(name), noJob, AnyVersion), setOp(revisionPath(name), nil, AnyVersion))
@@ -161,6 +172,10 @@ func (s *Store) gateOps(ctx context.Context, name string, old, next *Record) ([]
 }
 
 func (r Record) bounded() Record {
+	if r.shelved() {
+		r.Status.ApplicationExit = boundedExit(r.Status.ApplicationExit, shelvedDiagnosticsBytes)
+		r.History = nil
+	}
 	r.Status.ApplicationExit = boundedExit(r.Status.ApplicationExit, maxApplicationDiagnosticsBytes)
 	r.Status.WaitingReason = clip(r.Status.WaitingReason, maxMessageBytes)
 	r.Status.RestartReason = clip(r.Status.RestartReason, maxMessageBytes)

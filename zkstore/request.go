@@ -164,6 +164,9 @@ func (s *Store) DeleteRequest(ctx context.Context, name string) error {
 // deleteRequest deletes the life of the name that it first finds. Given only, it
 // deletes nothing but that version of that life.
 func (s *Store) deleteRequest(ctx context.Context, f fence, name string, only *Stat) error {
+	if IsEarlierRun(name) {
+		return s.deleteEarlierRun(ctx, f, name)
+	}
 	path := requestPath(name)
 	var life int64
 	return retryOnConflict(ctx, func() error {
@@ -189,11 +192,16 @@ func (s *Store) deleteRequest(ctx context.Context, f fence, name string, only *S
 		if err != nil {
 			return err
 		}
+		number, err := s.spendNumberOps(ctx, name, stat)
+		if err != nil {
+			return err
+		}
 		all := batches(append(ops, deleteOp(path, stat.Version)))
 		for i, batch := range all {
 			batch = append(batch, checkOp(deletionsPath, deletions.Version))
 			if i == len(all)-1 {
 				batch = append(batch, setOp(deletionsPath, nil, deletions.Version), mark)
+				batch = append(batch, number...)
 			}
 			if err := s.commit(ctx, f, batch, nil); err != nil {
 				return err

@@ -12,7 +12,8 @@ import (
 type Revision struct {
 	Request framework.Request
 	// NewLife gives the request a new UID, and drops the progress override and the
-	// migrations. No reader finds the name without a request meanwhile.
+	// migrations. The old life is kept as an earlier run. No reader finds the name
+	// without a request meanwhile.
 	NewLife bool
 }
 
@@ -52,7 +53,11 @@ func (s *Store) ReviseRequest(ctx context.Context, name string, decide func(Snap
 			if err := s.clearUnder(ctx, path, sameLife, checkOp(path, version)); err != nil {
 				return err
 			}
-			ops = []Op{setOp(deletionsPath, nil, deletions.Version), deleteOp(path, version), createOp(path, data)}
+			keep, err := s.keepRunOps(ctx, &snapshot)
+			if err != nil {
+				return err
+			}
+			ops = append(keep, setOp(deletionsPath, nil, deletions.Version), deleteOp(path, version), createOp(path, data))
 		}
 		return s.commit(ctx, fence{}, append(ops, mark), s.holds(ctx, path, data))
 	})
@@ -73,17 +78,18 @@ func (s *Store) clearUnder(ctx context.Context, path string, checks ...Op) error
 }
 
 // DeleteRequestIf is DeleteRequest, but first asks allow. It asks again if another writer
-// changes the request in between, and returns allow's error as it is.
+// changes the request in between, and returns allow's error as it is. As for Find, the name may
+// be NAME@N.
 func (s *Store) DeleteRequestIf(ctx context.Context, name string, allow func(Snapshot) error) error {
 	for {
-		snapshot, err := s.Snapshot(ctx, name, nil)
+		snapshot, err := s.Find(ctx, name)
 		if err != nil {
 			return err
 		}
-		if err := allow(snapshot); err != nil {
+		if err := allow(snapshot); err != nil || snapshot.UID == "" {
 			return err
 		}
-		if err := s.deleteRequest(ctx, fence{}, name, &snapshot.RequestStat); !errors.Is(err, ErrConflict) {
+		if err := s.deleteRequest(ctx, fence{}, snapshot.Name, &snapshot.RequestStat); !errors.Is(err, ErrConflict) {
 			return err
 		}
 	}

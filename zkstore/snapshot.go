@@ -17,6 +17,9 @@ type Snapshot struct {
 	Active bool
 	// UID is the request's, and is empty if there is no request.
 	UID string
+	// Run is the request's number among the runs of the name. With no request it is the
+	// number that the next will have.
+	Run int
 	// RequestStat orders the request's creation and last write among all writes.
 	RequestStat Stat
 	// Request is nil if there is no request or, with Invalid set, a bad one.
@@ -27,7 +30,7 @@ type Snapshot struct {
 	// Job is nil unless the record is Live.
 	Job *Job
 
-	mark, pulse Stat
+	mark, record, pulse Stat
 }
 
 // Stamp is enough of a Snapshot to tell whether it is out of date.
@@ -42,6 +45,9 @@ func (s *Snapshot) Stamp() Stamp {
 // and so costs a poll far less than a Snapshot.
 func (s *Store) Changed(ctx context.Context, name string, since Stamp) (bool, error) {
 	paths, stamps := []string{markPath(name), requestPath(name)}, []int64{since.mark, since.request, since.pulse}
+	if IsEarlierRun(name) {
+		paths[1] = runPath(name)
+	}
 	if since.pulse != 0 {
 		paths = append(paths, pulsePath(name))
 	}
@@ -66,13 +72,18 @@ func (s *Store) Snapshot(ctx context.Context, name string, watcher *Watcher) (Sn
 		return Snapshot{}, fmt.Errorf("read framework %s: %w", name, err)
 	}
 	snapshot := Snapshot{Name: name, Active: err == nil, mark: mark}
+	if IsEarlierRun(name) {
+		err = s.readEarlierRun(ctx, &snapshot)
+		return snapshot, err
+	}
 
 	// The record comes before the request, so that it is never the newer of the two.
-	record, err := s.Record(ctx, name)
+	var record Record
+	snapshot.record, err = s.read(ctx, recordPath(name), &record)
 	if err == nil {
 		snapshot.Record = &record
 	} else if !errors.Is(err, ErrNotFound) {
-		return Snapshot{}, err
+		return Snapshot{}, fmt.Errorf("read the status of framework %s: %w", name, err)
 	}
 
 	request, stat, err := s.readRequest(ctx, name)
@@ -87,6 +98,18 @@ func (s *Store) Snapshot(ctx context.Context, name string, watcher *Watcher) (Sn
 		return Snapshot{}, err
 	}
 
+	snapshot.Run, err = s.runOf(ctx, &snapshot)
+	if err != nil {
+		return Snapshot{}, err
+	}
+	if snapshot.UID != "" && snapshot.UID != record.UID {
+		// If the request has gone since it was read, the number is that of its successor.
+		if _, now, err := s.backend.Get(ctx, requestPath(name), nil); ignoreNotFound(err) != nil {
+			return Snapshot{}, err
+		} else if now.Created != stat.Created {
+			return s.Snapshot(ctx, name, watcher)
+		}
+	}
 	if !record.Live() {
 		return snapshot, nil
 	}

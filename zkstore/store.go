@@ -39,6 +39,7 @@ type Store struct {
 	// id tells this Store's ephemeral nodes from those of others.
 	id      string
 	decoded decodedRequests
+	shelf   cachedShelf
 }
 
 type rootRecord struct {

@@ -68,6 +68,7 @@ func (a *API) authorize(c *call) error {
 
 // namespaceOf is empty for a name that is not of the form NAMESPACE~NAME.
 func namespaceOf(name string) string {
+	name, _ = framework.SplitRun(name)
 	namespace, rest, _ := strings.Cut(name, "~")
 	if rest == "" || strings.Contains(rest, "~") {
 		return ""
@@ -80,6 +81,9 @@ func namespaceOf(name string) string {
 // the handler, another user might have created the name by then.
 func (a *API) checkOwner(c *call) error {
 	c.confined = true
+	if c.route.aboutOutputs() {
+		return a.checkOutputsOwner(c)
+	}
 	view, err := a.view(c.ctx, c.name())
 	switch free := errors.Is(err, client.ErrNotFound); {
 	case free && c.route.action.body == reflect.TypeFor[framework.Descriptor]():
@@ -92,8 +96,20 @@ func (a *API) checkOwner(c *call) error {
 	return c.mayTouch(&view.Request)
 }
 
+func (a *API) checkOutputsOwner(c *call) error {
+	trace, err := a.store.Trace(c.ctx, c.name())
+	if err != nil {
+		return writeError(c, err)
+	}
+	return c.mayTouchOf(trace.User)
+}
+
 func (c *call) mayTouch(request *framework.Request) error {
-	if c.confined && request.Descriptor.User.Name != c.user {
+	return c.mayTouchOf(request.Descriptor.User.Name)
+}
+
+func (c *call) mayTouchOf(owner string) error {
+	if c.confined && owner != c.user {
 		return forbidden.errorf("framework %s belongs to another user than %s", c.name(), c.user)
 	}
 	return nil

@@ -183,7 +183,7 @@ func (a *API) revise(c *call, name string, decide func(present *view) (*zkstore.
 }
 
 func (a *API) deleteRequest(c *call, name string) error {
-	if !c.conditional() {
+	if !c.conditional() && !c.confined && !zkstore.IsEarlierRun(name) {
 		return a.store.DeleteRequest(c.ctx, name)
 	}
 	return a.store.DeleteRequestIf(c.ctx, name, func(snapshot zkstore.Snapshot) error {

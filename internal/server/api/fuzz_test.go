@@ -33,7 +33,8 @@ func FuzzRequestLine(f *testing.F) {
 			}
 			return
 		}
-		if strings.Contains(c.route.path, "{name}") && framework.CheckName(c.name()) != nil || len(c.query) > len(c.route.query) {
+		name, _ := framework.SplitRun(c.name())
+		if strings.Contains(c.route.path, "{name}") && framework.CheckName(name) != nil || len(c.query) > len(c.route.query) {
 			t.Fatalf("%s gets the name %q and the query %q", c.route.path, c.name(), c.query)
 		}
 	})

@@ -6,7 +6,7 @@ import (
 	"github.com/heddle/heddle/framework"
 )
 
-// quota bounds the sum of taskNumber over all stored frameworks. Writes under
+// quota bounds the sum of taskNumber over the frameworks that have not ended. Writes under
 // way count too, so that concurrent ones cannot pass the limit together.
 type quota struct {
 	limit  int
@@ -37,7 +37,7 @@ func (c *claim) add(tasks int) error {
 		return nil
 	}
 	if total := q.stored() + q.claimed + tasks; total > q.limit {
-		return throttled.errorf("this would make %d tasks in all frameworks, completed ones included; the limit is %d", total, q.limit)
+		return throttled.errorf("this would make %d tasks in all jobs that have not ended; the limit is %d", total, q.limit)
 	}
 	q.claimed += tasks
 	c.tasks = tasks
@@ -45,6 +45,25 @@ func (c *claim) add(tasks int) error {
 }
 
 func (c *claim) end() { _ = c.add(0) }
+
+// addedTasks is by how much a job's next descriptor raises the sum. An ended job counts for
+// nothing, unless a new version starts it again.
+func (v *view) addedTasks(next *framework.Descriptor) int {
+	previous := &v.Request.Descriptor
+	switch {
+	case v.Status.FrameworkState != framework.FrameworkCompleted:
+		return taskCount(next) - taskCount(previous)
+	case next.Version == previous.Version:
+		return 0
+	}
+	return taskCount(next)
+}
+
+// hasEnded goes by the index, as the sum does.
+func (a *API) hasEnded(name string) bool {
+	summary, _ := a.index.Summary(name)
+	return summary.FrameworkState == framework.FrameworkCompleted
+}
 
 func taskCount(descriptor *framework.Descriptor) (count int) {
 	for _, role := range descriptor.TaskRoles {

@@ -10,6 +10,7 @@ func (a *API) listFrameworks(c *call) (list client.List, err error) {
 	wanted := service.Query{
 		User: c.query["UserName"], ClientType: c.query["LaunchClientType"], Queue: c.query["Queue"],
 		Search: c.query["Search"], After: c.query["After"], Limit: c.query.number("Limit", 0),
+		EarlierRuns: c.query["Runs"] == "all",
 	}
 	for _, state := range c.query.list("State") {
 		wanted.States = append(wanted.States, framework.State(state))
@@ -64,9 +65,9 @@ func (a *API) getAggregatedRequest(c *call) (framework.AggregatedRequest, error)
 
 func (a *API) aggregate(c *call, request framework.Request) (all framework.AggregatedRequest, err error) {
 	all.Request = request
-	all.OverrideProgress, err = a.store.ProgressOverride(c.ctx, c.name())
+	all.OverrideProgress, err = a.store.ProgressOverride(c.ctx, request.FrameworkName)
 	if err == nil {
-		all.Migrations, err = a.store.Migrations(c.ctx, c.name())
+		all.Migrations, err = a.store.Migrations(c.ctx, request.FrameworkName)
 	}
 	return all, err
 }

@@ -153,6 +153,15 @@ func variableOf(pattern string) (string, bool) {
 	return strings.TrimSuffix(variable, "}"), ok
 }
 
+// takesRun reports whether NAME@N may stand in the route's {name}.
+func (r *route) takesRun() bool {
+	return r.method == http.MethodGet || r.method == http.MethodDelete && r.path == frameworkPath ||
+		r.aboutOutputs() || r.path == frameworkPath+"/Resume"
+}
+
+// aboutOutputs reports whether the route also serves a run that has been deleted.
+func (r *route) aboutOutputs() bool { return strings.HasPrefix(r.path, frameworkPath+"/Output") }
+
 // checkNames refuses a write to a framework or role that could not exist. A
 // read of one is simply not found.
 func (c *call) checkNames() error {
@@ -160,6 +169,12 @@ func (c *call) checkNames() error {
 		value := c.request.PathValue(variable)
 		if value == "" {
 			continue
+		}
+		if name, run := framework.SplitRun(value); variable == "name" && run != 0 {
+			if !c.route.takesRun() {
+				return badRequest.errorf("%.300q names one run, which can be read, resumed or deleted; to change the job, name it without @%d", value, run)
+			}
+			value = name
 		}
 		switch err := framework.CheckName(value); {
 		case err != nil && c.route.method == http.MethodGet:

@@ -35,7 +35,8 @@ func (a *API) getTasks(c *call) (client.Snapshot, error) {
 	held, release := context.WithTimeout(c.request.Context(), time.Duration(min(c.query.number("WaitSec", defaultWaitSec), maxWaitSec))*time.Second)
 	defer release()
 	// The watch signals once it is in place, so nothing since the first reading is missed.
-	changed := a.config.Service.Watch(held, c.name())
+	name, _ := framework.SplitRun(c.name())
+	changed := a.config.Service.Watch(held, name)
 	for {
 		select {
 		case <-held.Done():

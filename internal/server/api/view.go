@@ -44,9 +44,26 @@ func (v *view) ended() bool {
 	return v.Status.FrameworkState == framework.ApplicationCompleted || v.Status.FrameworkState == framework.FrameworkCompleted
 }
 
+// findRun reads NAME or NAME@N. A run whose details are lost still shows its result.
+func (a *API) findRun(ctx context.Context, name string) (zkstore.Snapshot, error) {
+	snapshot, err := a.store.Find(ctx, name)
+	if err == nil {
+		err = a.store.Expand(&snapshot)
+	}
+	return snapshot, unlessAbsent(err)
+}
+
+// unlessAbsent drops an error that only says that a run has no such details.
+func unlessAbsent(err error) error {
+	if errors.Is(err, zkstore.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
 // view reads a framework without its tasks.
 func (a *API) view(ctx context.Context, name string) (*view, error) {
-	snapshot, err := a.store.Snapshot(ctx, name, nil)
+	snapshot, err := a.findRun(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +71,7 @@ func (a *API) view(ctx context.Context, name string) (*view, error) {
 }
 
 func (a *API) viewWithTasks(ctx context.Context, name string) (*view, map[string]framework.AggregatedRoleStatus, error) {
-	snapshot, err := a.store.Snapshot(ctx, name, nil)
+	snapshot, err := a.findRun(ctx, name)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -63,8 +80,8 @@ func (a *API) viewWithTasks(ctx context.Context, name string) (*view, map[string
 	if err != nil || !v.Current {
 		return v, roles, err
 	}
-	job, tasks, err := a.store.Tasks(ctx, name)
-	if err != nil && !errors.Is(err, zkstore.ErrNotFound) {
+	job, tasks, err := a.store.Tasks(ctx, snapshot.Name)
+	if unlessAbsent(err) != nil {
 		return nil, nil, err
 	}
 	if job.UID == v.Record.UID && job.Attempt == v.Record.Attempt {

@@ -92,7 +92,7 @@ func (a *API) putFramework(c *call, descriptor framework.Descriptor) error {
 		next, added := request, taskCount(&descriptor)
 		if present != nil {
 			next = update.Amend(&present.Request, request)
-			added -= taskCount(&present.Request.Descriptor)
+			added = present.addedTasks(&descriptor)
 		}
 		return &zkstore.Revision{Request: next}, claim.add(added)
 	})
@@ -138,6 +138,9 @@ func (a *API) putTaskNumber(c *call, request framework.TaskNumberRequest) error 
 		}
 		added := request.TaskNumber - role.TaskNumber
 		role.TaskNumber = request.TaskNumber
+		if a.hasEnded(c.name()) {
+			return nil
+		}
 		return claim.add(added)
 	})
 	if err == nil {
@@ -198,6 +201,9 @@ func (a *API) deleteMigration(c *call) error {
 func (a *API) written(c *call, err error) error {
 	if err == nil {
 		_, _ = a.index.Refresh(c.ctx, c.name()) // If this fails, the index catches up by itself.
+		if name, run := framework.SplitRun(c.name()); run != 0 {
+			_, _ = a.index.Refresh(c.ctx, name)
+		}
 	}
 	return writeError(c, err)
 }

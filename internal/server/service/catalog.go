@@ -22,6 +22,8 @@ type Query struct {
 	States     []framework.State
 	// Search is a part of the name, in any letter case.
 	Search string
+	// EarlierRuns adds the runs that are not their name's latest.
+	EarlierRuns bool
 	// After is the name after which to start, and Limit the size of the page.
 	After string
 	Limit int
@@ -58,11 +60,12 @@ func (s sortedEntries) with(name string, next *entry) sortedEntries {
 	return s
 }
 
-// catalogKey names one list of the catalog. At most one field is set, and the zero key
-// lists all.
+// catalogKey names one list of the catalog. Earlier runs have lists of their own. Besides
+// that at most one field is set, and the zero key lists all.
 type catalogKey struct {
 	user, clientType, queue, parent string
 	state                           framework.State
+	earlier                         bool
 }
 
 func keysOf(e *entry) []catalogKey {
@@ -72,6 +75,9 @@ func keysOf(e *entry) []catalogKey {
 	keys := []catalogKey{{}, {user: e.summary.UserName}, {clientType: e.clientType}, {queue: e.summary.Queue}, {state: e.summary.FrameworkState}}
 	if e.parent != nil {
 		keys = append(keys, catalogKey{parent: e.parent.ParentFrameworkName})
+	}
+	for i := range keys {
+		keys[i].earlier = e.earlier
 	}
 	return keys
 }
@@ -100,7 +106,10 @@ func (c catalog) replace(old, next *entry) {
 // early, but only once it has one more than that, which shows that there is a next page.
 func (c catalog) find(query *Query) []*entry {
 	var found []*entry
-	lists := c.shortest(query)
+	lists := c.shortest(query, false)
+	if query.EarlierRuns {
+		lists = append(lists, c.shortest(query, true)...)
+	}
 	for _, s := range lists {
 		start, isThere := s.search(query.After)
 		if isThere {
@@ -119,10 +128,12 @@ func (c catalog) find(query *Query) []*entry {
 	return found
 }
 
-// shortest returns the shortest lists that together hold every match, each once.
-func (c catalog) shortest(query *Query) []sortedEntries {
-	best := c[catalogKey{}]
+// shortest returns the shortest lists that together hold every match, each once, among the
+// latest runs or the earlier ones.
+func (c catalog) shortest(query *Query, earlier bool) []sortedEntries {
+	best := c[catalogKey{earlier: earlier}]
 	for _, key := range []catalogKey{{user: query.User}, {clientType: query.ClientType}, {queue: query.Queue}} {
+		key.earlier = earlier
 		if len(c[key]) < len(best) {
 			best = c[key]
 		}
@@ -130,7 +141,7 @@ func (c catalog) shortest(query *Query) []sortedEntries {
 	var byState []sortedEntries
 	total := 0
 	for _, state := range States {
-		if s := c[catalogKey{state: state}]; slices.Contains(query.States, state) {
+		if s := c[catalogKey{state: state, earlier: earlier}]; slices.Contains(query.States, state) {
 			byState = append(byState, s)
 			total += len(s)
 		}

@@ -2,6 +2,8 @@ package service
 
 import (
 	"context"
+	"io"
+	"os"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -56,6 +58,8 @@ type ResourceManager interface {
 
 // Blobs is what the service needs of a *blob.Folder.
 type Blobs interface {
+	Put(hash string, content io.Reader, limit int64) (blob.Info, error)
+	Open(hash string) (*os.File, error)
 	Touch(hash string) (blob.Info, error)
 	Collect(referenced func(hash string) bool, cutoff time.Time) (int, error)
 }

@@ -64,7 +64,7 @@ func (c *controller) step(ctx context.Context, name string) (requeue, error) {
 		}
 		switch a {
 		case rest:
-			return requeue{}, nil
+			return requeue{}, c.packIfDue(ctx, m)
 		case lookSoon:
 			return soon, nil
 		case sleep:
@@ -97,7 +97,12 @@ func (c *controller) load(ctx context.Context, name string) (*machine, error) {
 			return nil, err
 		}
 	}
-	return newMachine(c.rules, snapshot, cascadeStateOf(&parent)), nil
+	if err := c.config.Store.Expand(&snapshot); err != nil && !errors.Is(err, zkstore.ErrDetailsLost) {
+		return nil, err
+	}
+	m := newMachine(c.rules, snapshot, cascadeStateOf(&parent))
+	m.resumed, err = c.config.Store.ResumedPlace(ctx, &snapshot)
+	return m, err
 }
 
 // save writes the machine's record if it differs from the saved one, which it
@@ -237,6 +242,9 @@ func (c *controller) removeStored(ctx context.Context, name string) error {
 
 func (c *controller) remove(ctx context.Context, m *machine) error {
 	name := m.snapshot.Name
+	if err := c.leader.CloseRun(ctx, name, m.finalState(time.Now()), c.inlineBytes(ctx)); err != nil {
+		return err
+	}
 	if err := c.removeStored(ctx, name); err != nil {
 		return err
 	}
@@ -244,7 +252,7 @@ func (c *controller) remove(ctx context.Context, m *machine) error {
 	if output := c.outputDir(&m.record); output != "" && len(m.record.History) > 0 {
 		log = log.WithField("keptOutput", output)
 	}
-	log.Info("Removed the deleted framework")
+	log.Info("Removed the run, which was deleted or replaced")
 	m.onRemoved()
 	return nil
 }

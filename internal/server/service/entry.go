@@ -13,7 +13,14 @@ import (
 
 // entry is what the Index keeps of a name. It is replaced, never changed.
 type entry struct {
-	name string
+	// name is NAME@N for an earlier run.
+	name    string
+	earlier bool
+	// uid and run are the record's, or else the request's.
+	uid string
+	run int
+	// unpacked says that the run has ended, and its tasks still have nodes of their own.
+	unpacked bool
 	// listed is false if the request has been deleted and its record is still being
 	// removed.
 	listed     bool
@@ -50,20 +57,31 @@ type trigger struct {
 
 func newEntry(snapshot *zkstore.Snapshot, old *entry, now time.Time) *entry {
 	e := &entry{
-		name: snapshot.Name, request: snapshot.RequestStat, stamp: snapshot.Stamp(), restingSince: now,
+		name: snapshot.Name, earlier: zkstore.IsEarlierRun(snapshot.Name), uid: snapshot.UID, run: snapshot.Run,
+		request: snapshot.RequestStat, stamp: snapshot.Stamp(), restingSince: now,
 		trigger: trigger{requestModified: snapshot.RequestStat.Modified, atRest: atRest(snapshot)},
 	}
 	if view, ok := ViewOf(*snapshot); ok {
 		e.listed = true
 		e.summary = framework.Summarize(&view.Request, &view.Status)
 		e.clientType = view.Request.LaunchClientType
-		e.parent = view.Request.Descriptor.ParentFramework
+		if !e.earlier {
+			e.parent = view.Request.Descriptor.ParentFramework
+		}
 		e.blobs = slices.Collect(maps.Keys(Uploads(&view.Request.Descriptor)))
 	}
 	if record := snapshot.Record; record != nil {
-		e.applicationID = ptr.Value(record.Status.ApplicationID)
+		e.uid = record.UID
+		e.run = record.Run()
+		e.unpacked = needsPacking(snapshot)
+		if record.Packed != nil && record.Packed.Shelved != "" {
+			e.blobs = append(e.blobs, record.Packed.Shelved)
+		}
+		if !e.earlier {
+			e.applicationID = ptr.Value(record.Status.ApplicationID)
+		}
 		e.launched = ptr.Value(record.Status.ApplicationLaunchedTimestamp)
-		e.live = record.Live()
+		e.live = record.Live() && !e.earlier
 		e.outputs = record.Outputs
 		if e.live {
 			e.blobs = append(e.blobs, privateStateOf(record).Binaries...)
@@ -96,6 +114,16 @@ func Uploads(descriptor *framework.Descriptor) map[string]string {
 		}
 	}
 	return uploads
+}
+
+func (e *entry) ended() bool { return e.summary.FrameworkState == framework.FrameworkCompleted }
+
+// countedTasks is what the framework adds to the limit on tasks.
+func (e *entry) countedTasks() int {
+	if e.ended() {
+		return 0
+	}
+	return e.summary.TotalTaskNumber
 }
 
 func (e *entry) active() bool { return e.watcher != nil }

@@ -16,7 +16,7 @@ import (
 const (
 	// readers is how many names are read at once, by each of the Index's loops.
 	readers = 16
-	// pollRate bounds the active names, and the others, that the poll reads in a
+	// pollRate bounds the names that each poll reads in a
 	// second, so that its cost does not grow with the store.
 	pollRate = 50
 	// listingDuty keeps the listing of all requests to a tenth of the time. Every
@@ -47,11 +47,23 @@ func (x *Index) follow(ctx context.Context, pollPeriod time.Duration) {
 		return
 	}
 	close(x.allRead)
-	running.Go(func() { x.poll(ctx, pollPeriod, func(e *entry) bool { return !e.active() }) })
+	// Jobs that ended lately are the likeliest to be edited, and have a round of their own,
+	// which a month of older ones does not slow. Only Heddle writes earlier runs.
+	running.Go(func() {
+		x.poll(ctx, pollPeriod, func(e *entry) bool { return !e.active() && !e.earlier && !endedLongAgo(e) })
+	})
+	running.Go(func() {
+		x.poll(ctx, pollPeriod, func(e *entry) bool { return !e.active() && !e.earlier && endedLongAgo(e) })
+	})
 	running.Go(func() { x.followRequests(ctx) })
 	for await(ctx, missed) == nil {
 		x.readAll(ctx)
 	}
+}
+
+func endedLongAgo(e *entry) bool {
+	end := e.summary.FrameworkCompletedTimestamp
+	return end != nil && time.Since(time.UnixMilli(*end)) > 12*time.Hour
 }
 
 func (x *Index) refreshStale(ctx context.Context, name string, _ int) requeue {
@@ -125,7 +137,7 @@ func (x *Index) followRequests(ctx context.Context) {
 			continue
 		}
 		var listed []string
-		for _, e := range x.filter(func(e *entry) bool { return e.listed }) {
+		for _, e := range x.filter(func(e *entry) bool { return e.listed && !e.earlier }) {
 			listed = append(listed, e.name)
 		}
 		for _, name := range symmetricDifference(listed, names) {
@@ -161,8 +173,12 @@ func (x *Index) unwatchedNames(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	earlier, err := x.store.EarlierRunNames(ctx)
+	if err != nil {
+		return nil, err
+	}
 	x.mu.RLock()
-	names := slices.AppendSeq(slices.Concat(requests, records), maps.Keys(x.entries))
+	names := slices.AppendSeq(slices.Concat(requests, records, earlier), maps.Keys(x.entries))
 	x.mu.RUnlock()
 	slices.Sort(names)
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool {

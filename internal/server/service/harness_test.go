@@ -175,7 +175,9 @@ func (w *world) requireExit(name string, code int) framework.Status {
 func (w *world) requireGone(name string) {
 	w.Helper()
 	w.wait(8 * time.Second) // A few rounds of tidying.
-	must.Match(w, "nodes left", slices.DeleteFunc(w.memory.Paths(), func(path string) bool { return !strings.Contains(path+"/", "/"+name+"/") }), nil)
+	must.Match(w, "nodes left", slices.DeleteFunc(w.memory.Paths(), func(path string) bool {
+		return !strings.Contains(path+"/", "/"+name+"/") || strings.HasPrefix(path, "/Names/") // Its tombstone stays.
+	}), nil)
 }
 
 func (w *world) requireSubmissions(count int) {

@@ -99,8 +99,7 @@ func (x *Index) Summary(name string) (framework.Summary, bool) {
 	return e.summary, e.listed
 }
 
-// TotalTasks sums taskNumber over all frameworks, finished ones included. Just after
-// the server's start it may leave out finished ones that have not been read yet.
+// TotalTasks sums taskNumber over the frameworks that have not ended.
 func (x *Index) TotalTasks() int {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
@@ -116,13 +115,19 @@ func (x *Index) countIn(state framework.State) int {
 // Refresh reads a name from the store into the Index, and returns what it read.
 // Call it after writing or deleting a request.
 func (x *Index) Refresh(ctx context.Context, name string) (zkstore.Snapshot, error) {
-	lock := x.readLocks[int(crc32.ChecksumIEEE([]byte(name))>>1)%len(x.readLocks)]
+	latest, _ := framework.SplitRun(name) // The runs of a name share a lock.
+	lock := x.readLocks[int(crc32.ChecksumIEEE([]byte(latest))>>1)%len(x.readLocks)]
 	select {
 	case lock <- struct{}{}:
 		defer func() { <-lock }()
 	case <-ctx.Done():
 		return zkstore.Snapshot{}, ctx.Err()
 	}
+	return x.read(ctx, name)
+}
+
+// read is Refresh with the name's lock held.
+func (x *Index) read(ctx context.Context, name string) (zkstore.Snapshot, error) {
 	old := x.entry(name)
 	watcher := &zkstore.Watcher{Wake: func() { x.stale.add(name) }}
 	if old != nil && old.active() {
@@ -132,6 +137,13 @@ func (x *Index) Refresh(ctx context.Context, name string) (zkstore.Snapshot, err
 	if err != nil {
 		x.noteUnreadable(name, err)
 		return zkstore.Snapshot{}, err
+	}
+	if old != nil && !old.earlier && old.uid != "" && old.uid != snapshot.UID {
+		// The run may have been replaced. It is read under its new name before it leaves the
+		// old one, so that no list and no sweep finds it under neither.
+		if _, err := x.read(ctx, framework.RunName(name, old.run)); err != nil && !isUnreadable(err) {
+			return zkstore.Snapshot{}, err
+		}
 	}
 	var next *entry
 	if snapshot.Active || snapshot.UID != "" || snapshot.Record != nil {
@@ -198,7 +210,7 @@ func (x *Index) replace(name string, old, next *entry) {
 }
 
 func (x *Index) count(e *entry, sign int) {
-	x.totalTasks += sign * e.summary.TotalTaskNumber
+	x.totalTasks += sign * e.countedTasks()
 	if !e.trigger.atRest {
 		x.busy += sign
 	}
@@ -233,6 +245,18 @@ func (x *Index) idle() bool {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	return pace.Closed(x.activeRead) && x.busy == 0
+}
+
+// KeptUIDs returns the uids of the runs that are neither deleted nor expired, and whether
+// that is all of them.
+func (x *Index) KeptUIDs() (uids map[string]bool, complete bool) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	uids = make(map[string]bool, len(x.sorted))
+	for _, e := range x.sorted {
+		uids[e.uid] = true
+	}
+	return uids, pace.Closed(x.allRead) && len(x.unreadable) == 0
 }
 
 // blobsInUse returns the hashes that frameworks need, and whether that is all of them.

@@ -3,7 +3,9 @@ package service_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -38,7 +40,9 @@ func TestPagesAgreeWithAPlainFilter(t *testing.T) {
 			})
 		}
 		names := must.Get(w.store.RequestNames(w.Context(), nil))(w)
-		must.Match(w, "total tasks", index.TotalTasks(), 2*len(names))
+		must.Match(w, "total tasks", index.TotalTasks(), 2*len(slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+			return w.status(name).FrameworkState == framework.FrameworkCompleted
+		})))
 
 		for range 200 {
 			query := service.Query{
@@ -116,6 +120,12 @@ type sweptBlobs struct {
 }
 
 func (*sweptBlobs) Touch(string) (blob.Info, error) { return blob.Info{}, nil }
+
+func (*sweptBlobs) Put(hash string, _ io.Reader, _ int64) (blob.Info, error) {
+	return blob.Info{SHA256: hash}, nil
+}
+
+func (*sweptBlobs) Open(string) (*os.File, error) { return nil, blob.ErrNotFound }
 
 func (b *sweptBlobs) Collect(referenced func(string) bool, _ time.Time) (int, error) {
 	b.referenced.Store(&referenced)

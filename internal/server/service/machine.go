@@ -8,6 +8,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/ptr"
+	"github.com/heddle/heddle/internal/outputs"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -73,6 +74,8 @@ type machine struct {
 	snapshot zkstore.Snapshot
 	// parent describes the framework that the request names as its parent.
 	parent cascadeState
+	// resumed is the place of the outputs that the request goes on with, if any.
+	resumed *outputs.Place
 
 	// exists is false when there is neither a record nor a request to start one.
 	exists  bool
@@ -124,6 +127,20 @@ func (m *machine) state() zkstore.Record {
 	return record
 }
 
+// finalState completes the record of a run whose request has gone, and whose application has
+// ended. A run that would have gone on counts as stopped.
+func (m *machine) finalState(now time.Time) *zkstore.Record {
+	switch {
+	case m.status.FrameworkState == framework.FrameworkCompleted:
+		m.status.WaitingReason = ""
+	case m.status.ExitCode == nil || m.private.RetryAt != 0:
+		m.completeAsStopped(now)
+	default:
+		m.completeFramework(now)
+	}
+	return new(m.state())
+}
+
 // next makes every transition that needs no I/O, and says what must be done.
 func (m *machine) next(now time.Time) action {
 	if request := effectiveRequest(&m.snapshot); request != nil {
@@ -149,7 +166,7 @@ func (m *machine) adopt(now time.Time) {
 	s := &m.snapshot
 	if !m.exists && s.UID != "" {
 		m.exists = true
-		m.record = zkstore.Record{UID: s.UID, Status: freshStatus(s.Name, 0, now.UnixMilli())}
+		m.record = zkstore.Record{UID: s.UID, Outputs: m.resumed, Status: freshStatus(s.Name, s.Run, 0, now.UnixMilli())}
 		m.private = privateState{}
 	}
 	if !m.exists || m.deleted() || m.private.Seen == s.RequestStat.Modified {
@@ -161,7 +178,7 @@ func (m *machine) adopt(now time.Time) {
 		return
 	}
 	if m.record.Request == nil {
-		*m.status = freshStatus(s.Name, s.Request.Descriptor.Version, cmp.Or(s.Request.FirstRequestTimestamp, now.UnixMilli()))
+		*m.status = freshStatus(s.Name, s.Run, s.Request.Descriptor.Version, cmp.Or(s.Request.FirstRequestTimestamp, now.UnixMilli()))
 	}
 	m.record.Request = s.Request
 	m.status.RequestError = ""
@@ -224,12 +241,13 @@ func (m *machine) afterApplication(now time.Time) action {
 }
 
 func (m *machine) startAttempt(version int, counters framework.RetryState) {
-	status := freshStatus(m.snapshot.Name, version, m.status.FrameworkCreatedTimestamp)
+	status := freshStatus(m.snapshot.Name, m.record.Run(), version, m.status.FrameworkCreatedTimestamp)
 	status.RetryState = counters
 	status.RequestError = m.status.RequestError
 	*m.status = status
 	m.private.attemptState = attemptState{}
 	m.record.Attempt++
+	m.record.Packed = nil
 	m.observed = observed{}
 	m.snapshot.Job = nil
 }

@@ -14,6 +14,9 @@ const (
 	blobSweepPeriod = 10 * time.Minute
 	// blobGrace covers the time between an upload and the request that names it.
 	blobGrace = time.Hour
+	// packsPerRound keeps a store full of unpacked jobs, as an earlier release leaves it,
+	// from delaying the steps of live ones.
+	packsPerRound = 200
 	// keptClientType marks frameworks that retention leaves alone.
 	keptClientType = "DATA_DEPLOYMENT"
 )
@@ -44,18 +47,23 @@ func (c *controller) maintain(ctx context.Context, steps *queue) {
 	repeat("tidy finished frameworks", c.pollPeriod(), func(ctx context.Context) error { return c.tidy(ctx, steps) })
 }
 
-// tidy deletes what has been kept long enough, stops watching what has come to
+// tidy deletes what has been kept long enough, packs and stops watching what has come to
 // rest, and finds the cascades that happened while no server looked.
 func (c *controller) tidy(ctx context.Context, steps *queue) error {
 	now := time.Now()
 	// A name stays active for a period, so that every server sees that it was.
 	restedSince := now.Add(-c.pollPeriod())
+	packing := 0
 	due := c.index.filter(func(e *entry) bool {
+		if e.unpacked && e.restingSince.Before(restedSince) && packing < packsPerRound {
+			packing++
+			steps.add(e.name)
+		}
 		if e.parent != nil && cascade(e.parent, e.cascadeState(), c.index.entries[e.parent.ParentFrameworkName].cascadeState()) != rest {
 			steps.add(e.name)
 		}
-		return e.trigger.atRest && (e.active() && e.restingSince.Before(restedSince) ||
-			c.expired(e.clientType, e.summary.FrameworkCompletedTimestamp, now))
+		return e.trigger.atRest && (e.active() && !e.unpacked && e.restingSince.Before(restedSince) ||
+			c.expired(e.name, e.clientType, e.summary.FrameworkCompletedTimestamp, now))
 	})
 	for _, e := range due {
 		if err := c.tidyOne(ctx, e.name, now); err != nil && !errors.Is(err, zkstore.ErrConflict) && !isUnreadable(err) {
@@ -90,7 +98,7 @@ func (c *controller) tidyOne(ctx context.Context, name string, now time.Time) er
 	view, _ := ViewOf(snapshot)
 	switch {
 	case view.Status.FrameworkState == framework.FrameworkCompleted &&
-		c.expired(view.Request.LaunchClientType, view.Status.FrameworkCompletedTimestamp, now):
+		c.expired(name, view.Request.LaunchClientType, view.Status.FrameworkCompletedTimestamp, now):
 		c.log.WithField("framework", name).Info("Deleting the framework, which has been kept long enough")
 		return c.leader.DeleteRequest(ctx, snapshot)
 	case snapshot.Invalid != nil:
@@ -100,8 +108,9 @@ func (c *controller) tidyOne(ctx context.Context, name string, now time.Time) er
 	return c.leader.Retire(ctx, snapshot)
 }
 
-func (c *controller) expired(clientType string, completed *int64, now time.Time) bool {
-	return completed != nil && clientType != keptClientType && now.Sub(time.UnixMilli(*completed)) >= c.config.Settings.RetainCompleted
+func (c *controller) expired(name, clientType string, completed *int64, now time.Time) bool {
+	exempt := clientType == keptClientType && !zkstore.IsEarlierRun(name)
+	return completed != nil && !exempt && now.Sub(time.UnixMilli(*completed)) >= c.config.Settings.RetainCompleted
 }
 
 func (c *controller) collectBlobs(ctx context.Context) error {

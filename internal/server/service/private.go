@@ -59,6 +59,9 @@ func atRest(snapshot *zkstore.Snapshot) bool {
 	if record == nil {
 		return snapshot.UID == ""
 	}
+	if zkstore.IsEarlierRun(snapshot.Name) {
+		return true
+	}
 	if record.UID != snapshot.UID || privateStateOf(record).Seen != snapshot.RequestStat.Modified {
 		return false
 	}

@@ -50,6 +50,9 @@ func New(ctx context.Context, config Config) (*Service, error) {
 	if config.IntN == nil {
 		s.config.IntN = rand.IntN
 	}
+	if config.Blobs != nil {
+		config.Store.SetShelf(blobShelf{config.Blobs})
+	}
 	s.index = newIndex(config.Store, s.log)
 	s.metrics = newMetrics(s)
 	return s, nil
@@ -64,6 +67,7 @@ func (s *Service) Run(ctx context.Context) {
 	running.Go(func() { s.index.follow(ctx, s.pollPeriod()) })
 	running.Go(func() { s.config.Store.Announce(ctx, s.config.URL) })
 	running.Go(func() { every(ctx, touchPeriod, s.keepBinary) })
+	running.Go(func() { every(ctx, touchPeriod, s.leaveCallingCard) })
 
 	campaigning := outage{log: s.log, what: "campaign for leader"}
 	for ctx.Err() == nil {

@@ -33,10 +33,11 @@ func ViewOf(snapshot zkstore.Snapshot) (View, bool) {
 		view.Record = record
 		view.Current = record.Status.FrameworkVersion == view.Request.Descriptor.Version
 	}
-	view.Status = freshStatus(snapshot.Name, view.Request.Descriptor.Version, view.Request.FirstRequestTimestamp)
+	view.Status = freshStatus(snapshot.Name, snapshot.Run, view.Request.Descriptor.Version, view.Request.FirstRequestTimestamp)
 	switch {
 	case view.Current:
 		view.Status = withJob(record.Status, snapshot.Job)
+		view.Status.Run = snapshot.Run
 	case record != nil && record.Status.FrameworkState != framework.FrameworkCompleted:
 		view.Status.WaitingReason = "an earlier run of this name is still ending"
 	case record != nil:
@@ -57,9 +58,9 @@ func effectiveRequest(snapshot *zkstore.Snapshot) *framework.Request {
 	return snapshot.Request
 }
 
-func freshStatus(name string, version int, created int64) framework.Status {
+func freshStatus(name string, run, version int, created int64) framework.Status {
 	return framework.Status{
-		FrameworkName: name, FrameworkVersion: version,
+		FrameworkName: name, Run: run, FrameworkVersion: version,
 		FrameworkState: framework.FrameworkWaiting, FrameworkCreatedTimestamp: created,
 	}
 }

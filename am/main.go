@@ -17,6 +17,7 @@ import (
 	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/internal/hadoop/delegation"
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
+	"github.com/heddle/heddle/internal/outputs"
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
@@ -51,6 +52,11 @@ func Main(ctx context.Context) error {
 		return err
 	}
 	_ = os.Link(parts.Binary, protocol.SharedBinary) // If this fails, the tasks on this node download it.
+	if config.OutputClaim != "" {
+		if err := outputs.Claim(config.OutputDir, config.OutputClaim); err != nil {
+			parts.Log.WithError(err).Warn("Cannot write to the job's outputDir, so the servers will not list it")
+		}
+	}
 	parts.Store, err = openStore(ctx, config, secrets.Secrets, parts.Log)
 	if err != nil {
 		return err

@@ -22,6 +22,8 @@ type folder struct {
 	make func() error
 	free func() error
 	dir  string
+	// owner, unless nil, is the only account whose files can be listed and read.
+	owner *uint32
 }
 
 // NewFolder returns the Tree at a local path.
@@ -36,7 +38,9 @@ func NewFolder(dir string) Tree {
 
 // FolderOf returns the Tree of a folder that is open, and stays with it whatever becomes
 // of its path. Closing the Tree closes root.
-func FolderOf(root *os.Root) Tree {
+func FolderOf(root *os.Root) Tree { return folderOf(root) }
+
+func folderOf(root *os.Root) folder {
 	return folder{
 		open: func() (*os.Root, error) { return root.OpenRoot(".") },
 		make: func() error { return nil },
@@ -67,17 +71,20 @@ func missingUnderFile(err error) error {
 
 func (f folder) Stat(ctx context.Context, name string) (entry Entry, err error) {
 	err = f.with(ctx, name, func(root *os.Root) error {
-		entry, err = lstat(root, name, name)
+		entry, err = f.lstat(root, name, name)
 		return err
 	})
 	return entry, missingUnderFile(err)
 }
 
 // lstat describes what root knows as local, and the Tree as name.
-func lstat(root *os.Root, local, name string) (Entry, error) {
+func (f folder) lstat(root *os.Root, local, name string) (Entry, error) {
 	info, err := root.Lstat(local)
 	if err != nil {
 		return Entry{}, err
+	}
+	if name != "." && f.hides(info) {
+		return Entry{}, fmt.Errorf("%w: %s", fs.ErrNotExist, name)
 	}
 	entry, ok := Describe(name, info)
 	if !ok {
@@ -88,6 +95,8 @@ func lstat(root *os.Root, local, name string) (Entry, error) {
 	}
 	return entry, err
 }
+
+func (f folder) hides(info fs.FileInfo) bool { return f.owner != nil && ownerOf(info) != *f.owner }
 
 func (f folder) ReadDir(ctx context.Context, name string) (entries []Entry, err error) {
 	err = f.with(ctx, name, func(root *os.Root) error {
@@ -102,7 +111,7 @@ func (f folder) ReadDir(ctx context.Context, name string) (entries []Entry, err 
 			return err
 		}
 		for _, child := range found {
-			entry, err := lstat(dir, child.Name(), path.Join(name, child.Name()))
+			entry, err := f.lstat(dir, child.Name(), path.Join(name, child.Name()))
 			if errors.Is(err, fs.ErrNotExist) {
 				continue
 			}
@@ -119,7 +128,7 @@ func (f folder) ReadDir(ctx context.Context, name string) (entries []Entry, err 
 func (f folder) Open(ctx context.Context, name string, offset int64) (io.ReadCloser, error) {
 	var file *os.File
 	err := f.with(ctx, name, func(root *os.Root) error {
-		entry, err := lstat(root, name, name)
+		entry, err := f.lstat(root, name, name)
 		if err != nil {
 			return err
 		}
@@ -133,7 +142,14 @@ func (f folder) Open(ctx context.Context, name string, offset int64) (io.ReadClo
 	if err != nil {
 		return nil, missingUnderFile(err)
 	}
-	if _, err := file.Seek(offset, io.SeekStart); err != nil {
+	info, err := file.Stat()
+	if err == nil && f.hides(info) {
+		err = fmt.Errorf("%w: %s", fs.ErrNotExist, name)
+	}
+	if err == nil {
+		_, err = file.Seek(offset, io.SeekStart)
+	}
+	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil

@@ -8,7 +8,26 @@ type Place struct {
 	Path string `json:"path"`
 	// Chosen says that the descriptor named the place.
 	Chosen bool `json:"chosen,omitempty"`
+	// ChosenBy is then the uid of that descriptor's run, which a run that resumes it keeps.
+	ChosenBy string `json:"chosenBy,omitempty"`
+	// Found is what a chosen place held before that run. It is empty until the run starts.
+	Found Found `json:"found,omitempty"`
+	// User is as whom a server reaches a place on HDFS.
+	User string `json:"user,omitempty"`
 }
+
+// Found is what was at a path.
+type Found string
+
+// What may be found.
+const (
+	FoundNothing Found = "nothing"
+	FoundEmpty   Found = "empty"
+	FoundInUse   Found = "inUse"
+)
+
+// WasFree reports whether a chosen place is known to have held nothing before the run.
+func (p *Place) WasFree() bool { return p.Found == FoundNothing || p.Found == FoundEmpty }
 
 // Kind says how tasks reach a Place.
 type Kind string

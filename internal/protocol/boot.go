@@ -70,6 +70,8 @@ type MasterConfig struct {
 	// OutputStore is where executors keep their tasks' local ones.
 	OutputDir   string         `json:"outputDir,omitempty"`
 	OutputStore *outputs.Place `json:"outputStore,omitempty"`
+	// OutputClaim, unless empty, is the uid that the AM claims OutputDir with: see outputs.Claim.
+	OutputClaim string `json:"outputClaim,omitempty"`
 
 	Hadoop   Hadoop   `json:"hadoop,omitzero"`
 	Settings Settings `json:"settings"`

@@ -26,16 +26,19 @@ func (s *server) connectHDFS(ctx context.Context) error {
 	}
 	config := &s.cluster.service
 	config.Master.HDFS = address
+	files, err := s.openHDFS(ctx, address)
+	config.Places.HDFS = files
+	config.Places.HDFSURL = address
 	if s.config.HDFS == "" && s.config.HadoopConfDir == "" && s.config.HDFSRoot == configs.Default().HDFSRoot {
 		return nil
 	}
-	files, err := s.openHDFS(ctx, address)
 	if err == nil {
 		err = files.MkdirAll(ctx, s.config.HDFSRoot, 0o755)
 	}
 	switch {
 	case err == nil:
 		config.Master.HDFSRoot = s.config.HDFSRoot
+		config.Places.HDFSRoot = s.config.HDFSRoot
 		config.Files = service.NewHDFS(files, address, s.config.HDFSRoot, s.blobs, s.log)
 	case s.config.HDFS != "":
 		return fmt.Errorf("use %s on %s, as --hdfs-root and --hdfs say: %w", s.config.HDFSRoot, address, err)

@@ -176,6 +176,8 @@ func (s *server) startService(ctx context.Context) (err error) {
 	config.Store = s.store
 	config.RM = s.cluster.yarn
 	config.Blobs = s.blobs
+	config.Places.Blobs = s.blobs
+	config.Places.Private = []string{s.data.path(""), cmp.Or(s.config.BlobDir, s.data.path(blobsDir))}
 	if s.proxy != nil {
 		config.RM = s.proxy
 	}

@@ -77,6 +77,23 @@ func (f *FS) MkdirAll(ctx context.Context, dir string, mode fs.FileMode) error {
 	return f.do(ctx, func(client *native.Client) error { return client.MkdirAll(dir, mode) })
 }
 
+// ReadSmall returns the start of a file, up to 4 KiB.
+func (f *FS) ReadSmall(ctx context.Context, name string) ([]byte, error) {
+	return fetch(ctx, f, func(client *native.Client) ([]byte, error) {
+		file, err := client.Open(name)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		return io.ReadAll(io.LimitReader(file, 4<<10))
+	})
+}
+
+// Rename moves a file or folder. It replaces a file or an empty folder.
+func (f *FS) Rename(ctx context.Context, from, to string) error {
+	return f.do(ctx, func(client *native.Client) error { return client.Rename(from, to) })
+}
+
 // Chmod sets the mode of a file or folder.
 func (f *FS) Chmod(ctx context.Context, name string, mode fs.FileMode) error {
 	return f.do(ctx, func(client *native.Client) error { return client.Chmod(name, mode) })

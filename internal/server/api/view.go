@@ -67,7 +67,18 @@ func (a *API) view(ctx context.Context, name string) (*view, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newView(snapshot)
+	v, err := newView(snapshot)
+	if err != nil {
+		return nil, err
+	}
+	return v, a.nameOutputs(ctx, v, &snapshot)
+}
+
+// nameOutputs has the first status name the place already, though the service has not stored it.
+func (a *API) nameOutputs(ctx context.Context, v *view, snapshot *zkstore.Snapshot) error {
+	place, err := a.config.Service.PlaceOf(ctx, snapshot)
+	v.Status.OutputDir = cmp.Or(v.Status.OutputDir, a.config.Service.Places().Name(place))
+	return err
 }
 
 func (a *API) viewWithTasks(ctx context.Context, name string) (*view, map[string]framework.AggregatedRoleStatus, error) {
@@ -77,8 +88,11 @@ func (a *API) viewWithTasks(ctx context.Context, name string) (*view, map[string
 	}
 	roles := map[string]framework.AggregatedRoleStatus{}
 	v, err := newView(snapshot)
-	if err != nil || !v.Current {
-		return v, roles, err
+	if err != nil {
+		return nil, nil, err
+	}
+	if !v.Current {
+		return v, roles, a.nameOutputs(ctx, v, &snapshot)
 	}
 	job, tasks, err := a.store.Tasks(ctx, snapshot.Name)
 	if unlessAbsent(err) != nil {
@@ -97,7 +111,7 @@ func (a *API) viewWithTasks(ctx context.Context, name string) (*view, map[string
 	}
 	a.explainMissingMaster(ctx, v)
 	explainActivity(v, roles)
-	return v, roles, nil
+	return v, roles, a.nameOutputs(ctx, v, &snapshot)
 }
 
 func anyRunning(roles map[string][]framework.TaskStatus) bool {

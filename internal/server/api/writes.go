@@ -26,6 +26,9 @@ func (a *API) newRequest(c *call, descriptor framework.Descriptor) (framework.Re
 	if overridden := jobenv.Check(&descriptor); len(overridden) > 0 {
 		return framework.Request{}, badRequest.errorf("%s", overridden[0].Problem())
 	}
+	if err := a.config.Service.Places().Check(descriptor.OutputDir); err != nil {
+		return framework.Request{}, badRequest.errorf("%v", err)
+	}
 	if descriptor.Name != "" && descriptor.Name != c.name() {
 		c.warn("name: %q is ignored, since the path names the framework", descriptor.Name)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/blob"
+	"github.com/heddle/heddle/internal/server/places"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -35,6 +36,8 @@ type Config struct {
 	BinaryURL string
 	// OutputRoot, unless empty, is the folder of the frameworks' output folders.
 	OutputRoot string
+	// Places are the others that outputs may go to. New sets its Root and Local.
+	Places places.Places
 
 	// IntN draws back-offs, as the default rand.IntN does. Many goroutines call it.
 	IntN func(n int) int

@@ -12,6 +12,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/ptr"
+	"github.com/heddle/heddle/internal/server/places"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -101,7 +102,7 @@ func (c *controller) load(ctx context.Context, name string) (*machine, error) {
 		return nil, err
 	}
 	m := newMachine(c.rules, snapshot, cascadeStateOf(&parent))
-	m.resumed, err = c.config.Store.ResumedPlace(ctx, &snapshot)
+	m.resumed, err = c.resumedPlace(ctx, &snapshot)
 	return m, err
 }
 
@@ -170,7 +171,11 @@ func (c *controller) perform(ctx context.Context, m *machine, a action) error {
 	return fmt.Errorf("action %d is not one to perform", a)
 }
 
-func (c *controller) allocate(ctx context.Context, m *machine) error {
+func (c *controller) allocate(ctx context.Context, m *machine) (err error) {
+	m.record.Outputs, err = c.places.Survey(ctx, m.record.Outputs)
+	if err != nil {
+		return err
+	}
 	application, err := c.config.RM.NewApplication(ctx)
 	if err == nil {
 		m.onAllocated(application)
@@ -180,6 +185,10 @@ func (c *controller) allocate(ctx context.Context, m *machine) error {
 
 func (c *controller) submit(ctx context.Context, m *machine) error {
 	submission, err := c.prepare(ctx, &m.record)
+	if errors.Is(err, places.ErrUnusable) {
+		m.onUnusablePlace(err)
+		return nil
+	}
 	if err != nil {
 		return err
 	}
@@ -231,9 +240,9 @@ func (c *controller) collect(ctx context.Context, m *machine) error {
 	return nil
 }
 
-func (c *controller) removeStored(ctx context.Context, name string) error {
+func (c *controller) removeStored(ctx context.Context, name, user string) error {
 	if c.config.Files != nil {
-		if err := c.config.Files.RemoveFolder(ctx, name); err != nil {
+		if err := c.config.Files.RemoveFolder(ctx, name, user); err != nil {
 			return err
 		}
 	}
@@ -245,11 +254,11 @@ func (c *controller) remove(ctx context.Context, m *machine) error {
 	if err := c.leader.CloseRun(ctx, name, m.finalState(time.Now()), c.inlineBytes(ctx)); err != nil {
 		return err
 	}
-	if err := c.removeStored(ctx, name); err != nil {
+	if err := c.removeStored(ctx, name, ptr.Value(m.record.Request).Descriptor.User.Name); err != nil {
 		return err
 	}
 	log := c.log.WithField("framework", name)
-	if output := c.outputDir(&m.record); output != "" && len(m.record.History) > 0 {
+	if output := c.places.Name(m.record.Outputs); output != "" && len(m.record.History) > 0 {
 		log = log.WithField("keptOutput", output)
 	}
 	log.Info("Removed the run, which was deleted or replaced")

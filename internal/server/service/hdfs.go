@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,11 +18,8 @@ import (
 	"github.com/heddle/heddle/yarn"
 )
 
-const (
-	userStoreName = "UserStore"
-	// binariesName is no framework's, since a name cannot hold "@".
-	binariesName = "@binaries"
-)
+// binariesName is no framework's, since a name cannot hold "@".
+const binariesName = "@binaries"
 
 // Files is the cluster's shared file system.
 type Files struct {
@@ -43,7 +41,10 @@ func (h *Files) MakeFolder(ctx context.Context, name, user string) (string, erro
 	dir := hdfs.FrameworkDir(h.root, name)
 	store := path.Join(dir, userStoreName)
 	handedOver := []string{store, dir}
-	err := h.fs.MakeOwned(ctx, dir, 0o755)
+	err := h.takeName(ctx, name, user)
+	if err == nil {
+		err = h.fs.MakeOwned(ctx, dir, 0o755)
+	}
 	if errors.Is(err, hdfs.ErrNotOwned) {
 		// FrameworkLauncher may have left it, with a user store that the job counts on.
 		h.log.WithField("framework", name).Warnf("Using the HDFS folder %s, which Heddle did not make and will never delete", dir)
@@ -73,10 +74,11 @@ func (h *Files) handOver(ctx context.Context, dir, user string) error {
 	return h.fs.Share(ctx, dir, user)
 }
 
-// RemoveFolder removes what MakeFolder made. A missing folder is no error.
-func (h *Files) RemoveFolder(ctx context.Context, name string) error {
+// RemoveFolder removes what MakeFolder made, unless the UserStore holds anything. A
+// missing folder is no error. The user is empty if it is not known.
+func (h *Files) RemoveFolder(ctx context.Context, name, user string) error {
 	dir := hdfs.FrameworkDir(h.root, name)
-	err := h.fs.RemoveOwned(ctx, dir)
+	err := h.release(ctx, dir, cmp.Or(user, "@unknown"))
 	if errors.Is(err, hdfs.ErrNotOwned) || errors.Is(err, fs.ErrPermission) {
 		// Trying again would not help, and would keep the name from being used.
 		h.log.WithField("framework", name).WithError(err).Warnf("Leaving the HDFS folder %s", dir)

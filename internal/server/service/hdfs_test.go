@@ -68,11 +68,38 @@ func TestFolderIsItsUsersAndGoesWithTheFramework(t *testing.T) {
 				}
 				must.Get(files.MakeFolder(ctx, name, "ann"))(t)
 				must.Match(t, "the store outlasts a retry", r.exists(dir+"/UserStore/checkpoint"), true)
+				must.Succeed(t, r.as("ann").Tree(dir).RemoveAll(ctx, "UserStore/checkpoint"))
 				for range 2 {
-					must.Succeed(t, files.RemoveFolder(ctx, name))
+					must.Succeed(t, files.RemoveFolder(ctx, name, "ann"))
 				}
 				must.Match(t, "the folder exists", r.exists(dir), false)
 			}
+		})
+	}
+}
+
+func TestAUserStoreIsKeptForItsUserUntilAskedFor(t *testing.T) {
+	for name, serverUser := range map[string]string{"a superuser's server": "", "a plain user's": "heddle"} {
+		t.Run(name, func(t *testing.T) {
+			r := newHDFSRoot(t)
+			ctx, files, store := t.Context(), r.files(serverUser), r.path+"/job/UserStore/"
+			run := func(user string, finds, lacks string) {
+				t.Helper()
+				must.Get(files.MakeFolder(ctx, "job", user))(t)
+				must.Match(t, user+" finds "+finds, r.exists(store+finds), true)
+				must.Match(t, user+" finds "+lacks, r.exists(store+lacks), false)
+				must.Succeed(t, r.as(user).MkdirAll(ctx, store+user+"/results", 0o700))
+				must.Succeed(t, files.RemoveFolder(ctx, "job", user))
+				must.Match(t, "it outlasts the job", r.exists(store+user), true)
+			}
+			run("ann", "", "ann")
+			run("ann", "ann", "bob")
+			run("bob", "", "ann")
+			run("ann", "ann", "bob")
+			must.Succeed(t, files.DeleteUserStore(ctx, "job", "bob", false))
+			run("ann", "ann", "bob")
+			must.Succeed(t, files.DeleteUserStore(ctx, "job", "ann", false))
+			must.Match(t, "what is left beside the marker", len(must.Get(r.as("").List(ctx, r.path))(t)), 1)
 		})
 	}
 }
@@ -85,7 +112,8 @@ func TestFolderThatHeddleDidNotMakeIsUsedAndNeverDeleted(t *testing.T) {
 	must.Match(t, "folder", must.Get(files.MakeFolder(ctx, "job", "ann"))(t), dir)
 	must.Succeed(t, r.as("ann").Replace(ctx, dir+"/UserStore/checkpoint", nil))
 	must.Match(t, "ann's write to bob's folder", r.as("ann").Replace(ctx, dir+"/data", nil), fs.ErrPermission)
-	must.Succeed(t, files.RemoveFolder(ctx, "job"))
+	must.Succeed(t, files.RemoveFolder(ctx, "job", "ann"))
+	must.Succeed(t, files.DeleteUserStore(ctx, "job", "ann", true))
 	must.Match(t, "the data exists", r.exists(dir+"/data"), true)
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/internal/outputs"
+	"github.com/heddle/heddle/internal/server/places"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -53,6 +54,7 @@ type rules struct {
 	// binaryURL is the server from which an AM fetches that itself, or empty.
 	binaryURL string
 	intN      func(n int) int
+	places    places.Places
 }
 
 // machine is one framework's state machine, for the length of one step. It does
@@ -123,6 +125,7 @@ func newMachine(r rules, snapshot zkstore.Snapshot, parent cascadeState) *machin
 // state returns the record to save.
 func (m *machine) state() zkstore.Record {
 	record := m.record
+	record.Status.OutputDir = m.places.Name(record.Outputs)
 	record.Private, _ = json.Marshal(m.private) // Numbers and strings always encode.
 	return record
 }
@@ -155,6 +158,7 @@ func (m *machine) next(now time.Time) action {
 		return rest
 	}
 	for {
+		m.choosePlace()
 		if a := m.transition(now); a != carryOn {
 			return a
 		}

@@ -80,7 +80,7 @@ func (c *controller) removeDamaged(ctx context.Context) error {
 		_, recordErr := c.config.Store.Record(ctx, name)
 		_, requestErr := c.config.Store.Request(ctx, name)
 		if errors.Is(recordErr, zkstore.ErrDamaged) && errors.Is(requestErr, zkstore.ErrNotFound) {
-			if err := c.removeStored(ctx, name); err != nil {
+			if err := c.removeStored(ctx, name, ""); err != nil {
 				return err
 			}
 		}

@@ -83,6 +83,7 @@ func (m *machine) onCollected(job *zkstore.Job, now time.Time) {
 	if job.Status != nil {
 		status.RestartCount = job.Status.RestartCount
 		status.RestartReason = job.Status.RestartReason
+		status.OutputWarning = job.Status.OutputWarning
 	}
 	outcome := outcomeOf(job)
 	switch {

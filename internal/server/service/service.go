@@ -11,6 +11,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/internal/base/pace"
+	"github.com/heddle/heddle/internal/server/places"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -30,6 +31,7 @@ type Service struct {
 	log        logrus.FieldLogger
 	clusterKey []byte
 	index      *Index
+	places     places.Places
 	metrics    *metrics
 	leading    atomic.Bool
 }
@@ -43,7 +45,9 @@ func New(ctx context.Context, config Config) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{config: config, log: config.Log, clusterKey: key}
+	s := &Service{config: config, log: config.Log, clusterKey: key, places: config.Places}
+	s.places.Root = config.OutputRoot
+	s.places.Local = config.InProcess
 	if s.log == nil {
 		s.log = &logrus.Logger{Level: logrus.PanicLevel}
 	}

@@ -6,10 +6,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/ptr"
@@ -104,22 +102,13 @@ func (c *controller) masterConfig(ctx context.Context, record *zkstore.Record) (
 	master.BinarySHA256 = c.config.Binary.SHA256
 	master.Service.URLs = slices.Insert(slices.DeleteFunc(servers, func(url string) bool { return url == c.config.URL }), 0, c.config.URL)
 	master.TrackingURL = strings.TrimRight(c.config.URL, "/") + "/?framework=" + name
-	master.OutputDir = c.outputDir(record)
+	if err := c.provideOutputs(ctx, record, &master); err != nil {
+		return master, err
+	}
 	if c.config.Files != nil {
 		master.HDFSDir, err = c.config.Files.MakeFolder(ctx, name, record.Request.Descriptor.User.Name)
 	}
 	return master, err
-}
-
-// outputDir returns a framework's output folder, which Heddle never deletes. Retries and
-// new versions share it. A framework that is deleted and created again gets a new one,
-// so that it does not resume from the old one's checkpoints.
-func (c *controller) outputDir(record *zkstore.Record) string {
-	if c.config.OutputRoot == "" {
-		return ""
-	}
-	created := time.UnixMilli(record.Status.FrameworkCreatedTimestamp).UTC().Format("20060102T150405Z")
-	return path.Join(c.config.OutputRoot, fmt.Sprintf("%.200s-%s-%s", record.Status.FrameworkName, created, record.UID))
 }
 
 // provideBinary says where an AM's binary comes from. That is fixed at submission

@@ -79,6 +79,7 @@ func withJob(status framework.Status, job *zkstore.Job) framework.Status {
 	if job.Status != nil {
 		status.WaitingReason = job.Status.WaitingReason
 		status.RestartCount = job.Status.RestartCount
+		status.OutputWarning = job.Status.OutputWarning
 		status.RestartReason = cmp.Or(job.Status.RestartReason, status.RestartReason)
 	}
 	return status

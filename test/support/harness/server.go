@@ -33,6 +33,9 @@ type Options struct {
 	GPUs bool
 	// HDFS gives a server on Hadoop a folder in the cluster's HDFS.
 	HDFS bool
+	// SharedOutputs gives a server on Hadoop an --output-root. Without one, outputs go to
+	// HDFS if it has a folder there, and otherwise to its blob folder.
+	SharedOutputs bool
 	// Cluster, from rig.Start, replaces the shared cluster. If it has network
 	// namespaces, the server runs in one too.
 	Cluster *rig.Cluster
@@ -141,8 +144,10 @@ func (s *Server) flags(options Options) []string {
 	if options.HDFS {
 		flags = append(flags, "--hdfs", "hdfs://"+s.Cluster.NameNodeAddress(), "--hdfs-root", s.Root)
 	}
-	return append(flags, "--yarn", strings.Join(s.Cluster.RMURLs(), ","),
-		"--blob-dir", filepath.Join(s.footprint.Dir, "blobs"), "--output-root", filepath.Join(s.footprint.Dir, "outputs"))
+	if options.SharedOutputs {
+		flags = append(flags, "--output-root", filepath.Join(s.footprint.Dir, "outputs"))
+	}
+	return append(flags, "--yarn", strings.Join(s.Cluster.RMURLs(), ","), "--blob-dir", filepath.Join(s.footprint.Dir, "blobs"))
 }
 
 // StartPeer starts another server on the same ZooKeeper root and Hadoop cluster.

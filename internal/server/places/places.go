@@ -1,0 +1,145 @@
+// Package places decides where each run's outputs go, and opens them for the API.
+//
+//	places.go  the choice, and its name for users
+//	make.go    what the service does before a run starts
+//	open.go    reading, with no more rights than the job has
+//	delete.go  deleting what is only the job's
+package places
+
+import (
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/heddle/heddle/internal/hadoop/hdfs"
+	"github.com/heddle/heddle/internal/outputs"
+	"github.com/heddle/heddle/internal/server/blob"
+	"github.com/heddle/heddle/zkstore"
+)
+
+const (
+	hdfsScheme = "hdfs://"
+	// hdfsOutputsName is no framework's, since a name cannot hold "@".
+	hdfsOutputsName = "@outputs"
+)
+
+// Places is what a server has to keep outputs in. All of it may be left out.
+type Places struct {
+	// Root is a folder that all nodes share.
+	Root  string
+	Blobs *blob.Folder
+	// HDFS is the cluster's, which nodes know as HDFSURL. HDFSRoot is the server's folder there.
+	HDFS              *hdfs.FS
+	HDFSURL, HDFSRoot string
+	// Local says that tasks run on the server's machine, under its account.
+	Local bool
+	// Private are the server's own folders.
+	Private []string
+}
+
+// Choose returns the place for a run's next attempt. Retries and new versions keep the
+// place that they have. A new run gets a new one, so that it does not resume from an old
+// one's checkpoints.
+func (p Places) Choose(record *zkstore.Record) *outputs.Place {
+	descriptor, old := &record.Request.Descriptor, record.Outputs
+	user := descriptor.User.Name
+	next, err := p.parse(descriptor.OutputDir)
+	if descriptor.OutputDir == "" || err != nil { // Make reports the error.
+		if old != nil && !old.Chosen && (old.Kind != outputs.OnHDFS || old.User == user) {
+			return old
+		}
+		return p.byDefault(record)
+	}
+	next.User = user
+	if old != nil && old.Kind == next.Kind && old.Path == next.Path && old.User == user {
+		return old
+	}
+	next.ChosenBy = record.UID
+	return &next
+}
+
+func (p Places) byDefault(record *zkstore.Record) *outputs.Place {
+	user := record.Request.Descriptor.User.Name
+	created := time.UnixMilli(record.Status.FrameworkCreatedTimestamp).UTC().Format("20060102T150405Z")
+	name := fmt.Sprintf("%.200s-%s-%s", record.Status.FrameworkName, created, record.UID)
+	switch {
+	case p.Root != "":
+		return &outputs.Place{Kind: outputs.Shared, Path: path.Join(p.Root, name)}
+	case p.HDFSRoot == "":
+		return &outputs.Place{Kind: outputs.OnServer, Path: name}
+	case record.Outputs != nil: // The run's first folder may be closed to its new user.
+		name = fmt.Sprintf("%s-%d", name, record.Attempt)
+	}
+	return &outputs.Place{Kind: outputs.OnHDFS, Path: path.Join("/", p.HDFSRoot, hdfsOutputsName, name), User: user}
+}
+
+// Check refuses a descriptor's outputDir that this server's jobs cannot use.
+func (p Places) Check(outputDir string) error {
+	if outputDir == "" {
+		return nil
+	}
+	if _, err := p.parse(outputDir); err != nil {
+		return fmt.Errorf("outputDir: %.300q %w", outputDir, err)
+	}
+	return nil
+}
+
+// problem completes a sentence that begins with an outputDir.
+type problem string
+
+func (p problem) Error() string { return string(p) }
+
+func (p Places) parse(outputDir string) (outputs.Place, error) {
+	place := outputs.Place{Kind: outputs.Shared, Path: outputDir, Chosen: true}
+	if rest, ok := strings.CutPrefix(outputDir, hdfsScheme); ok {
+		host, name, _ := strings.Cut(rest, "/")
+		switch {
+		case p.HDFS == nil:
+			return place, problem("is on HDFS, and this server has none; give an absolute path that all nodes share")
+		case host != "" && !p.isOwnHDFS(host):
+			return place, problem("is not on this server's HDFS, which is " + p.HDFSURL + "; hdfs:///PATH means that one")
+		case strings.Contains(name, ":"):
+			return place, problem("has a colon in its path, which HDFS refuses")
+		}
+		place.Kind = outputs.OnHDFS
+		place.Path = "/" + name
+	}
+	place.Path = path.Clean(place.Path)
+	switch {
+	case !path.IsAbs(place.Path):
+		return place, problem("must be an absolute path that all nodes share, or an hdfs:// URL")
+	case place.Path == "/":
+		return place, problem("is a whole file system; name a folder in it")
+	}
+	return place, nil
+}
+
+func (p Places) isOwnHDFS(host string) bool {
+	return slices.ContainsFunc(strings.Split(p.HDFSURL, ","), func(own string) bool { return nameNodeOf(own) == nameNodeOf(host) })
+}
+
+func nameNodeOf(address string) string {
+	parsed, err := url.Parse(hdfsScheme + strings.TrimPrefix(strings.TrimSpace(address), hdfsScheme))
+	if err != nil {
+		return address
+	}
+	return strings.TrimSuffix(strings.ToLower(parsed.Host), ":8020")
+}
+
+// Name returns a place as users are told it, which is empty for nil.
+func (p Places) Name(place *outputs.Place) string {
+	switch {
+	case place == nil:
+		return ""
+	case place.Kind == outputs.OnHDFS:
+		first, _, _ := strings.Cut(p.HDFSURL, ",")
+		host, _, _ := strings.Cut(strings.TrimPrefix(first, hdfsScheme), "/")
+		return hdfsScheme + host + place.Path
+	case place.Kind == outputs.OnServer && p.Blobs != nil:
+		return p.Blobs.OutputsDir(place.Path)
+	}
+	return place.Path
+}

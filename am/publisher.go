@@ -104,6 +104,7 @@ func (p *publisher) read(ctx context.Context) (info framework.Info, current bool
 	if request.Migrations == nil {
 		request.Migrations = map[string]framework.Migration{}
 	}
+	request.Request.Origin = nil // It names a user's files.
 	forAllReaders(&request.Request.Descriptor)
 	return framework.NewInfo(request, status), err == nil, err
 }

@@ -36,6 +36,7 @@ const (
 	ExitNodeDrained       = -7166
 	ExitScaledDown        = -7167
 	ExitOutputsNotStored  = -7168
+	ExitUpdateHalted      = -7169
 
 	ExitAMRMHeartbeatYARNException     = -7200
 	ExitAMRMHeartbeatIOException       = -7201
@@ -94,6 +95,7 @@ var builtInExits = map[int]struct {
 	ExitNodeDrained:       {TransientNormal, "The task was stopped because its node is being decommissioned"},
 	ExitScaledDown:        {TransientNormal, "The task was stopped because its role was scaled down"},
 	ExitOutputsNotStored:  {NonTransient, "The task's command succeeded, but its outputs could not be stored"},
+	ExitUpdateHalted:      {NonTransient, "The submitted update halted, and it was an earlier version that succeeded"},
 
 	ExitAMRMHeartbeatYARNException:     {NonTransient, "The ResourceManager refused the ApplicationMaster's request"},
 	ExitAMRMHeartbeatIOException:       {TransientNormal, "The ApplicationMaster could not reach the ResourceManager"},

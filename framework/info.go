@@ -55,6 +55,7 @@ func Summarize(request *Request, status *Status) Summary {
 		summary.TotalTaskNumber += role.TaskNumber
 		summary.TotalGPUNumber += role.TaskNumber * role.TaskService.Resource.GPUNumber
 	}
+	summary.TotalGPUNumber = max(summary.TotalGPUNumber+status.ExtraGPUNumber, 0)
 	return summary
 }
 

@@ -39,6 +39,9 @@ type Status struct {
 	// RestartCount and RestartReason tell of the gang's restarts in place.
 	RestartCount  int    `json:"restartCount,omitempty"`
 	RestartReason string `json:"restartReason,omitempty"`
+	// ExtraGPUNumber is how many more GPUs the tasks have than the descriptor says. It is
+	// 0, unless some have not followed an edit, and may be negative.
+	ExtraGPUNumber int `json:"extraGpuNumber,omitempty"`
 	// Run numbers the runs of the name from 1.
 	Run int `json:"run,omitempty"`
 	// OutputDir names the place of the outputs: a path, or a URL.
@@ -99,6 +102,10 @@ type JobStatus struct {
 	OutputWarning string                    `json:"outputWarning,omitempty"`
 	// SavingOutputs says that some task's command has ended, and its outputs are on their way.
 	SavingOutputs bool `json:"savingOutputs,omitempty"`
+	// ExtraGPUNumber is as in Status.
+	ExtraGPUNumber int `json:"extraGpuNumber,omitempty"`
+	// Update is the last Request.Update that has reached every task, or has halted.
+	Update int `json:"update,omitempty"`
 	// Outcome is set, for good, once the AM has decided to end the application.
 	// Its tasks may then still be using their grace period.
 	Outcome *ApplicationExit `json:"outcome,omitempty"`

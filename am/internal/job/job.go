@@ -57,6 +57,10 @@ type requested struct {
 	override   *framework.ProgressOverride
 	// submitted is when the job was first requested, which gives it its age.
 	submitted int64
+	// update is the request's count of submitted updates.
+	update int
+	// fingerprints caches Job.fingerprint for the present descriptor.
+	fingerprints map[serviceID]string
 }
 
 // stored is the job's own record in the store. Its tasks have theirs.
@@ -120,6 +124,7 @@ func (j *Job) Step(now time.Time, events ...Event) {
 func (j *Job) settle() {
 	rules := []func(){
 		j.concludeRestart,
+		j.serveUpdate,
 		j.checkAllCompleted,
 		j.admitRoles,
 		j.advanceRollouts,

@@ -95,6 +95,7 @@ func (j *Job) startRun(t *task) {
 	t.Detail.Want = protocol.Start
 	t.LaunchedTimestamp = j.timestamp()
 	t.Detail.Probed = j.healthCheck() != nil
+	j.noteBeginning(t)
 	j.tasks.Transition(t, framework.ContainerLaunched)
 	if j.state.StartedAt.IsZero() {
 		j.state.StartedAt = j.now

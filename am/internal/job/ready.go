@@ -77,6 +77,7 @@ func (j *Job) Ready(now time.Time) Ready {
 func (j *Job) gatherChanges() {
 	changes, save := j.tasks.TakeChanges(), &j.ready.Save
 	save.RoleSizes = changes.Sizes
+	j.countExtraGPUs()
 	if j.changed {
 		status, state := j.status, j.state
 		status.Roles = maps.Clone(status.Roles)

@@ -20,6 +20,7 @@ func (change RequestChanged) applyTo(j *Job) {
 	j.override = change.Progress
 	if change.Request != nil {
 		j.submitted = change.Request.FirstRequestTimestamp
+		j.update = change.Request.Update
 		j.follow(&change.Request.Descriptor)
 	}
 	for _, role := range slices.Sorted(maps.Keys(change.TaskNumbers)) {
@@ -47,6 +48,7 @@ func (j *Job) follow(descriptor *framework.Descriptor) {
 	}
 	j.descriptor = descriptor
 	j.plan = runtimes.NewPlan(descriptor)
+	j.fingerprints = nil
 	j.changed = true
 	for _, role := range j.plan.Roles {
 		j.followService(role)
@@ -54,6 +56,7 @@ func (j *Job) follow(descriptor *framework.Descriptor) {
 		drop(role, j.tasks.Resize(role, descriptor.TaskRoles[role].TaskNumber, create))
 		// A new health check or service version changes which tasks are ready or outdated.
 		for _, t := range j.tasks.Tasks(role) {
+			j.markIfOutdated(t)
 			j.tasks.Reindex(t)
 		}
 	}

@@ -26,6 +26,8 @@ type detail struct {
 	// Probed says that the run began with a health check. A check that is added to the
 	// descriptor later does not apply to it.
 	Probed bool `json:"probed,omitempty"`
+	// BeganWith is the update.Fingerprint of what the last run began with.
+	BeganWith string `json:"beganWith,omitempty"`
 	// Halted marks a run that was stopped because the application ends.
 	Halted bool `json:"halted,omitempty"`
 
@@ -180,6 +182,10 @@ const (
 	outdatedReady
 	outdatedDown
 	updating
+	// offTarget tasks have something else than the descriptor says, and superseded ones
+	// have completed with another service version than its.
+	offTarget
+	superseded
 )
 
 func (j *Job) classify(t *task) statusmanager.Class {
@@ -212,6 +218,8 @@ func (j *Job) classify(t *task) statusmanager.Class {
 	set(outdatedReady, outdated && isReady)
 	set(outdatedDown, outdated && !isReady && d.UpdatingSince.IsZero())
 	set(updating, !done && !d.UpdatingSince.IsZero())
+	set(offTarget, t.Outdated || !j.hasTargetVersion(t))
+	set(superseded, done && !j.hasTargetVersion(t))
 
 	if !isReady {
 		d.readySince = time.Time{}

@@ -189,12 +189,13 @@ func (a *API) readJob(c *call, name string, present *view) (*update.Job, error) 
 
 func jobOf(v *view, tasks map[string][]framework.TaskStatus) *update.Job {
 	job := &update.Job{
-		Request: v.Request,
-		Run:     max(v.Status.Run, v.Request.Run, 1),
-		Ended:   v.Status.FrameworkState == framework.FrameworkCompleted,
-		Ending:  v.Ending(v.job),
-		Running: anyRunning(tasks),
-		Roles:   map[string]update.Role{},
+		Request:     v.Request,
+		Run:         max(v.Status.Run, v.Request.Run, 1),
+		Ended:       v.Status.FrameworkState == framework.FrameworkCompleted,
+		Ending:      v.Ending(v.job),
+		Running:     anyRunning(tasks),
+		Application: v.Application(),
+		Roles:       map[string]update.Role{},
 	}
 	for name, statuses := range tasks {
 		role := update.Role{Rollout: ptr.Value(v.job).Roles[name].Rollout.OverallStatus}

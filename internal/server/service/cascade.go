@@ -2,6 +2,7 @@ package service
 
 import (
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -11,11 +12,13 @@ import (
 type cascadeState struct {
 	request zkstore.Stat
 	stopped bool
+	// replaced says that the request took the place of an earlier run's, which is no deletion.
+	replaced bool
 }
 
 func cascadeStateOf(snapshot *zkstore.Snapshot) cascadeState {
-	request := effectiveRequest(snapshot)
-	return cascadeState{request: snapshot.RequestStat, stopped: request != nil && request.Descriptor.ExecutionType == framework.Stop}
+	request := ptr.Value(effectiveRequest(snapshot))
+	return cascadeState{request: snapshot.RequestStat, stopped: request.Descriptor.ExecutionType == framework.Stop, replaced: request.Run > 0}
 }
 
 // cascade returns what a child's parent demands of it: deleteRequest,
@@ -24,7 +27,7 @@ func cascadeStateOf(snapshot *zkstore.Snapshot) cascadeState {
 func cascade(ties *framework.ParentFramework, child, parent cascadeState) action {
 	// If the parent was created after the child's last write, then the parent that the
 	// child named has been deleted, and this is a new one of the same name.
-	parentGone := parent.request.Created == 0 || parent.request.Created > child.request.Modified
+	parentGone := parent.request.Created == 0 || parent.request.Created > child.request.Modified && !parent.replaced
 	switch {
 	case ties == nil:
 		return rest

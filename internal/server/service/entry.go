@@ -28,6 +28,7 @@ type entry struct {
 	clientType string
 	parent     *framework.ParentFramework
 	request    zkstore.Stat
+	replaced   bool
 
 	// applicationID is the record's latest, and live says that it may be running.
 	applicationID string
@@ -65,6 +66,7 @@ func newEntry(snapshot *zkstore.Snapshot, old *entry, now time.Time) *entry {
 		e.listed = true
 		e.summary = framework.Summarize(&view.Request, &view.Status)
 		e.clientType = view.Request.LaunchClientType
+		e.replaced = view.Request.Run > 0
 		if !e.earlier {
 			e.parent = view.Request.Descriptor.ParentFramework
 		}
@@ -133,5 +135,5 @@ func (e *entry) cascadeState() cascadeState {
 	if e == nil || !e.listed {
 		return cascadeState{}
 	}
-	return cascadeState{request: e.request, stopped: e.summary.ExecutionType == framework.Stop}
+	return cascadeState{request: e.request, stopped: e.summary.ExecutionType == framework.Stop, replaced: e.replaced}
 }

@@ -201,7 +201,7 @@ func (m *machine) transition(now time.Time) action {
 		return remove
 	case m.record.Request == nil:
 		return rest
-	case m.outdated() || m.private.Ending == endingReplaced:
+	case m.outdated() || m.private.Ending == endingReplaced || m.missedUpdate():
 		m.startAttempt(m.descriptor().Version, framework.RetryState{})
 		return carryOn
 	case m.status.FrameworkState == framework.FrameworkWaiting && m.stopped():
@@ -259,6 +259,7 @@ func (m *machine) startAttempt(version int, counters framework.RetryState) {
 func (m *machine) completeAsStopped(now time.Time) {
 	m.status.ApplicationExit = m.exitSpec.ApplicationExit(framework.ExitAppStopFrameworkRequested, "")
 	m.status.ApplicationCompletedTime = cmp.Or(m.status.ApplicationCompletedTime, new(now.UnixMilli()))
+	m.settleUpdates()
 	m.completeFramework(now)
 }
 

@@ -12,6 +12,8 @@ import (
 type privateState struct {
 	// Seen is the last write of the request that the record takes into account.
 	Seen int64 `json:"seen"`
+	// Update is the last Request.Update that is owed no further application.
+	Update int `json:"update,omitempty"`
 
 	attemptState
 }
@@ -21,6 +23,8 @@ type attemptState struct {
 	// Binaries are those that the application may have been submitted with.
 	Binaries     []string `json:"binaries,omitempty"`
 	MasterLogURL string   `json:"masterLogUrl,omitempty"`
+	// Application is the update.ApplicationFingerprint of what it was submitted with.
+	Application string `json:"application,omitempty"`
 	// GraceSec is the longest grace period that any of its tasks may have.
 	GraceSec int `json:"graceSec,omitempty"`
 	// Ending is why the service wants the application to end. It stays even if the user

@@ -11,6 +11,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/lazy"
 	"github.com/heddle/heddle/internal/base/ptr"
+	"github.com/heddle/heddle/internal/update"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -25,6 +26,8 @@ func (m *machine) onAllocated(application yarn.NewApplication) {
 	m.allocated = true
 	m.largest = application.Maximum
 	m.noteBinary()
+	m.private.Application = update.ApplicationFingerprint(m.descriptor())
+	m.settleUpdates()
 }
 
 // onPlaceholder is the result of allocatePlaceholder. Clients expect a completed
@@ -97,6 +100,7 @@ func (m *machine) onCollected(job *zkstore.Job, now time.Time) {
 			status.ApplicationExit = exit
 		}
 	}
+	m.reviewUpdates(ptr.Value(job.Status))
 	if status.ApplicationLaunchedTimestamp != nil && ptr.Value(status.ExitCode) != framework.ExitAppStopFrameworkRequested {
 		status.ApplicationProgress = new(float32(1))
 	}

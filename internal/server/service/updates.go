@@ -1,8 +1,12 @@
 package service
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/ptr"
+	"github.com/heddle/heddle/zkstore"
 )
 
 // Ending reports whether a run that has not yet completed is sure to. The job is nil if its
@@ -23,4 +27,47 @@ func (v *View) Ending(job *framework.JobStatus) bool {
 	}
 	_, retry := v.Request.Descriptor.RetryPolicy.Decide(v.Status.RetryState, *exit.ExitType)
 	return *exit.ExitCode == framework.ExitMaxRunTimeExceeded || !retry && *exit.ExitCode != framework.ExitAppRMResyncLost
+}
+
+// Application is the update.ApplicationFingerprint of what YARN was given, or empty.
+func (v *View) Application() string {
+	if !v.Current || !v.Record.Live() {
+		return ""
+	}
+	return privateStateOf(v.Record).Application
+}
+
+// missedUpdate reports whether the application ended before a submitted update had reached
+// its tasks. The submitter was told that it would run, so another application must.
+func (m *machine) missedUpdate() bool {
+	state := m.status.FrameworkState
+	ended := state == framework.ApplicationCompleted || state == framework.FrameworkCompleted
+	return ended && !m.stopped() && m.record.Request.Update > m.private.Update
+}
+
+// endedBeforeUpdate is missedUpdate for readers, in the moment before the service has seen
+// the request. The record's result is then not that of what was submitted.
+func endedBeforeUpdate(record *zkstore.Record, request *framework.Request) bool {
+	return record.Status.FrameworkState == framework.FrameworkCompleted && request.Descriptor.ExecutionType == framework.Start &&
+		request.Update > ptr.Value(record.Request).Update
+}
+
+// settleUpdates notes that no update so far is owed another application.
+func (m *machine) settleUpdates() { m.private.Update = ptr.Value(m.record.Request).Update }
+
+// reviewUpdates takes in how far an ended application had followed its updates. If one
+// halted, tasks went back to an earlier command, and their success is not the submission's.
+func (m *machine) reviewUpdates(job framework.JobStatus) {
+	m.status.ExtraGPUNumber = job.ExtraGPUNumber
+	m.private.Update = max(m.private.Update, job.Update)
+	switch ptr.Value(m.status.ExitCode) {
+	case framework.ExitAppKilledUnexpectedly: // Whoever killed it does not want it back.
+		m.settleUpdates()
+	case framework.ExitSucceeded:
+		for _, role := range slices.Sorted(maps.Keys(job.Roles)) {
+			if rollout := job.Roles[role].Rollout; job.Update > 0 && rollout.OverallStatus == framework.RolloutFailed {
+				m.status.ApplicationExit = m.exitSpec.ApplicationExit(framework.ExitUpdateHalted, "Role "+role+": "+rollout.Message)
+			}
+		}
+	}
 }

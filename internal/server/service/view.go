@@ -31,7 +31,7 @@ func ViewOf(snapshot zkstore.Snapshot) (View, bool) {
 	record := snapshot.Record
 	if record != nil && record.UID == snapshot.UID {
 		view.Record = record
-		view.Current = record.Status.FrameworkVersion == view.Request.Descriptor.Version
+		view.Current = record.Status.FrameworkVersion == view.Request.Descriptor.Version && !endedBeforeUpdate(record, &view.Request)
 	}
 	view.Status = freshStatus(snapshot.Name, snapshot.Run, view.Request.Descriptor.Version, view.Request.FirstRequestTimestamp)
 	switch {
@@ -78,6 +78,7 @@ func withJob(status framework.Status, job *zkstore.Job) framework.Status {
 	}
 	if job.Status != nil {
 		status.WaitingReason = job.Status.WaitingReason
+		status.ExtraGPUNumber = job.Status.ExtraGPUNumber
 		status.RestartCount = job.Status.RestartCount
 		status.OutputWarning = job.Status.OutputWarning
 		status.RestartReason = cmp.Or(job.Status.RestartReason, status.RestartReason)

@@ -1,0 +1,98 @@
+package job
+
+import (
+	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
+	"github.com/heddle/heddle/internal/update"
+)
+
+// serveUpdate sees a submitted update through. Unlike a bare new version, it promises that
+// every task runs it, so those that have completed without it run again. If the application
+// ends before the status says that it was served, the service starts another.
+func (j *Job) serveUpdate() {
+	if j.status.Update >= j.update || j.state.Restarting != nil {
+		return
+	}
+	served := true
+	for _, role := range j.plan.Roles {
+		if j.rollout(role).OverallStatus == framework.RolloutFailed {
+			continue
+		}
+		for t := range j.tasks.In(superseded, role) {
+			t.TaskServiceStatus.ServiceVersion = j.wantedVersion(role)
+			t.RetryState = framework.RetryState{}
+			j.tasks.Transition(t, framework.ContainerCompleted)
+			j.rerun(t)
+		}
+		served = served && !j.lagsBehind(role)
+	}
+	if served {
+		j.status.Update = j.update
+		j.changed = true
+	}
+}
+
+func (j *Job) lagsBehind(role string) bool {
+	for t := range j.tasks.In(offTarget, role) {
+		if !j.hasTargetVersion(t) {
+			return true
+		}
+	}
+	return false
+}
+
+func (j *Job) hasTargetVersion(t *task) bool {
+	state := j.state.Roles[t.TaskRoleName]
+	return state == nil || t.TaskServiceStatus.ServiceVersion == state.Target
+}
+
+// serviceID names one version of a role's service.
+type serviceID struct {
+	role    string
+	version int
+}
+
+// fingerprint sums up what a run of a service would begin with now.
+func (j *Job) fingerprint(id serviceID) string {
+	if j.fingerprints == nil {
+		j.fingerprints = map[serviceID]string{}
+	}
+	if j.fingerprints[id] == "" {
+		role := *j.descriptor.TaskRoles[id.role]
+		role.TaskService = j.state.Roles[id.role].Services[id.version]
+		j.fingerprints[id] = update.Fingerprint(j.descriptor, &role)
+	}
+	return j.fingerprints[id]
+}
+
+// noteBeginning remembers what a run begins with, since an edit may later overwrite that
+// version of the service.
+func (j *Job) noteBeginning(t *task) {
+	t.Detail.BeganWith = j.fingerprint(serviceID{t.TaskRoleName, t.TaskServiceStatus.ServiceVersion})
+	j.markIfOutdated(t)
+}
+
+func (j *Job) markIfOutdated(t *task) {
+	began, target := t.Detail.BeganWith, serviceID{t.TaskRoleName, j.state.Roles[t.TaskRoleName].Target}
+	outdated := t.LaunchedTimestamp != nil && began != "" && began != j.fingerprint(target)
+	if t.Outdated != outdated {
+		t.Outdated = outdated
+		j.tasks.Update(t)
+	}
+}
+
+// countExtraGPUs lets the job's total count what its tasks have, and not what the descriptor asks.
+func (j *Job) countExtraGPUs() {
+	extra := 0
+	for t := range j.tasks.In(offTarget, j.plan.Roles...) {
+		held := j.service(t).Resource.GPUNumber
+		if t.Outdated {
+			held = ptr.Value(t.GPUs).Len()
+		}
+		extra += held - j.descriptor.TaskRoles[t.TaskRoleName].TaskService.Resource.GPUNumber
+	}
+	if extra != j.status.ExtraGPUNumber {
+		j.status.ExtraGPUNumber = extra
+		j.changed = true
+	}
+}

@@ -38,7 +38,8 @@ func (c *Client) List(ctx context.Context, options ListOptions) (List, error) {
 }
 
 // Put creates or replaces a framework, and returns the server's warnings.
-// A version that has completed does not run again.
+// It keeps FrameworkLauncher's rules: only a changed version restarts anything, and a
+// version that has completed does not run again. [Client.Submit] needs no versions.
 func (c *Client) Put(ctx context.Context, name string, descriptor *framework.Descriptor) ([]string, error) {
 	return c.exchange(ctx, call{method: http.MethodPut, path: frameworkPath(name), body: descriptor}, nil)
 }

@@ -74,7 +74,8 @@ func (c *Client) Watch(ctx context.Context, name, revision string, options TaskO
 	return snapshot, err
 }
 
-// Wait returns, without tasks, once the framework has completed.
+// Wait returns, without tasks, once the framework has completed. It stays with the run that it
+// first finds, even if a later one takes the name.
 func (c *Client) Wait(ctx context.Context, name string) (Snapshot, error) {
 	for revision := ""; ; {
 		snapshot, err := c.Watch(ctx, name, revision, TaskOptions{Limit: -1})
@@ -82,6 +83,9 @@ func (c *Client) Wait(ctx context.Context, name string) (Snapshot, error) {
 			return snapshot, err
 		}
 		revision = snapshot.Revision
+		if base, run := framework.SplitRun(name); run == 0 && snapshot.Status.Run != 0 {
+			name = framework.RunName(base, snapshot.Status.Run)
+		}
 	}
 }
 

@@ -9,7 +9,7 @@ func init() {
 	describe(NewDescriptor, rules{
 		"name":                       {doc: "The job's name. Only files use it; the default is the file's base name.", pattern: namePattern},
 		"description":                {doc: "Free text.", freeText: true},
-		"version":                    {doc: "Any change restarts the job."},
+		"version":                    {doc: "Any change restarts the job. A submission raises it when that is needed."},
 		"executionType":              {doc: "STOP ends the job.", enum: executionTypes},
 		"retryPolicy":                {doc: "Which exits of the whole job are retried."},
 		"parentFramework":            {doc: "Ties this job's life to another's."},
@@ -96,7 +96,7 @@ func init() {
 		"timeoutSec":     {doc: "The update halts if a task takes longer than this to be updated.", bounds: atLeast(1), seconds: true},
 	})
 	describe(defaultTaskService, rules{
-		"version":            {doc: "Any change starts a rolling update of the role."},
+		"version":            {doc: "Any change starts a rolling update of the role. A submission raises it when that is needed."},
 		"entryPoint":         {doc: "The command, which bash runs.", required: true, pattern: nonEmptyPattern},
 		"sourceLocations":    {doc: "Files, folders and archives that appear in the container's folder."},
 		"resource":           {doc: "What each task needs."},

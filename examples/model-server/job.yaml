@@ -4,7 +4,7 @@
 #   heddle logs model-server        # shows where each replica listens
 #   heddle stop model-server
 #
-# Raise taskService.version and submit again to replace the replicas one by one.
+# Edit the file and submit it again to replace the replicas one by one.
 name: model-server
 platformSpecificParameters:
   taskServiceHealthCheck:

@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"strings"
@@ -31,9 +32,11 @@ func (s *session) describeCaller(ctx context.Context, j *job) error {
 	if len(leftOut) > 0 {
 		s.app.console.say("The job does not inherit %s, since launchers describe a job by such names.", shorten(printable(strings.Join(leftOut, ", ")), 200))
 	}
-	if !j.dryRun {
-		j.descriptor.Caller.Env, err = s.api().Upload(ctx, bytes.NewReader(packed), int64(len(packed)))
+	if j.dryRun {
+		j.descriptor.Caller.Env = fmt.Sprintf("%x", sha256.Sum256(packed))
+		return nil
 	}
+	j.descriptor.Caller.Env, err = s.api().Upload(ctx, bytes.NewReader(packed), int64(len(packed)))
 	return err
 }
 

@@ -56,14 +56,19 @@ var scriptName = lazy.Regexp(`^[^\s-]\S*\.(py|sh)$`)
 func commandName(command []string) string {
 	words := strings.Fields(strings.Join(command, " ") + " job")
 	program := words[max(0, slices.IndexFunc(words, scriptName().MatchString))]
-	return nameOfFile(program) + "-" + strings.ToLower(rand.Text()[:5])
+	return withRandomEnd(nameOfFile(program))
 }
+
+func withRandomEnd(name string) string { return name + "-" + strings.ToLower(rand.Text()[:5]) }
 
 var notInName = lazy.Regexp(`[^A-Za-z0-9._-]+`)
 
 // nameOfFile is a file's base name, made fit to name a job.
 func nameOfFile(path string) string {
-	base := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
-	name := strings.Trim(notInName().ReplaceAllString(base, "-"), "-.")
+	return nameOf(strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)))
+}
+
+func nameOf(text string) string {
+	name := strings.Trim(notInName().ReplaceAllString(text, "-"), "-.")
 	return cmp.Or(name[:min(len(name), 200)], "job")
 }

@@ -54,7 +54,8 @@ type follower struct {
 	selection logSelection
 	cursors   map[taskID]*cursor
 	order     []*cursor
-	// firstAttempt is the framework's attempt when the follower began.
+	// run, as NAME@N, and firstAttempt are the job's when the follower began.
+	run          string
 	firstAttempt *int
 	prefixWidth  int
 	overflowed   bool
@@ -113,6 +114,7 @@ func (f *follower) addCursors(now client.Snapshot) map[taskID]*framework.TaskSta
 	first := f.firstAttempt == nil
 	if first {
 		f.firstAttempt = &now.FrameworkAttempt
+		f.run = nameOfRun(now.Status)
 	}
 	tasks := map[taskID]*framework.TaskStatus{}
 	for i, task := range now.Tasks {
@@ -235,7 +237,7 @@ func (f *follower) readStream(ctx context.Context, c *cursor, s *logStream, toEn
 	fetch := func(options client.LogOptions) (client.LogChunk, error) {
 		options.FrameworkAttempt = &c.frameworkAttempt
 		options.Attempt = &c.attempt
-		return f.session.api().Logs(ctx, f.name, c.id.role, c.id.index, options)
+		return f.session.api().Logs(ctx, f.run, c.id.role, c.id.index, options)
 	}
 	return s.copy(f.writerOf(c, s.name), fetch, toEnd)
 }

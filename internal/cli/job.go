@@ -16,6 +16,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol/jobenv"
@@ -23,7 +24,10 @@ import (
 
 // job is a descriptor on its way to a server.
 type job struct {
+	// name is the one that was given, if named is set, or else the one that was derived.
 	name       string
+	named      bool
+	origin     origin
 	descriptor framework.Descriptor
 	flags      *jobFlags
 	// isCommand is whether it was given as a command, and not as a file.
@@ -52,6 +56,9 @@ func (a *app) withJob(command *cobra.Command, run func(*session, context.Context
 		if err != nil {
 			return err
 		}
+		if j.descriptor.User == framework.NewDescriptor().User && s.info.User != "" {
+			j.descriptor.User.Name = s.info.User
+		}
 		return run(s, command.Context(), j)
 	}
 	return command
@@ -61,6 +68,7 @@ func (a *app) withJob(command *cobra.Command, run func(*session, context.Context
 func (a *app) loadJob(command *cobra.Command, args []string, flags *jobFlags) (j *job, err error) {
 	j = &job{flags: flags, isCommand: command.ArgsLenAtDash() == 0, dir: "."}
 	if j.isCommand {
+		j.origin = originHere("a command")
 		j.descriptor, err = flags.describe(args)
 	} else {
 		err = a.readJob(command, j, args[0])
@@ -80,6 +88,7 @@ func (a *app) loadJob(command *cobra.Command, args []string, flags *jobFlags) (j
 		return nil, invalid("--env: %s", overridden[0].Message)
 	}
 	j.name = j.descriptor.Name
+	j.named = j.named || flags.name != ""
 	j.descriptor.Name = ""
 	return j, nil
 }
@@ -90,6 +99,8 @@ func (a *app) readJob(command *cobra.Command, j *job, file string) (err error) {
 		return invalid("there is no file %s; to run the program, put -- before it", file)
 	}
 	j.dir = filepath.Dir(file)
+	j.origin = originOfFile(file)
+	j.named = j.descriptor.Name != ""
 	j.descriptor.Name = cmp.Or(j.descriptor.Name, nameOfFile(file))
 	return err
 }
@@ -119,9 +130,6 @@ func readInput(file string) (text []byte, err error) {
 
 // prepare fits a job to its server, and uploads its local files.
 func (s *session) prepare(ctx context.Context, j *job) error {
-	if j.descriptor.User == framework.NewDescriptor().User && s.info.User != "" {
-		j.descriptor.User.Name = s.info.User
-	}
 	if err := s.describeCaller(ctx, j); err != nil {
 		return err
 	}
@@ -143,6 +151,27 @@ func (s *session) prepare(ctx context.Context, j *job) error {
 		return nil
 	}
 	return s.shipCurrentFolder(ctx, j, here)
+}
+
+// send submits a job on the condition that its name's holder is still as it was read.
+func (s *session) send(ctx context.Context, j *job, to holder, replace bool) (client.Submission, error) {
+	options := client.SubmitOptions{Create: !to.taken, Replace: replace, DryRun: j.dryRun, Origin: j.origin.place}
+	submission, err := s.api().IfMatch(to.etag).Submit(ctx, to.name, &j.descriptor, options)
+	if err == nil {
+		s.app.console.warn(unseenWarnings(submission.Warnings, j.warned)...)
+		s.tellName(j, to)
+	}
+	return submission, err
+}
+
+// tellChanges says what a submission does to a job that was there before.
+func (s *session) tellChanges(submission client.Submission) {
+	if submission.Action == client.Created {
+		return
+	}
+	for _, change := range submission.Changes {
+		s.app.console.say("%s: %s", submission.FrameworkName, printable(change))
+	}
 }
 
 // unseenWarnings leaves out of a server's warnings those that were already shown.

@@ -67,7 +67,7 @@ func (f *logsFlags) run(ctx context.Context, s *session, args []string) error {
 		return err
 	}
 	if f.master {
-		return f.showMaster(ctx, s, name)
+		return f.showMaster(ctx, s, nameOfRun(now.Status))
 	}
 	if err := f.check(now); err != nil {
 		return err
@@ -75,7 +75,7 @@ func (f *logsFlags) run(ctx context.Context, s *session, args []string) error {
 	f.selection.asJSON = s.app.format == jsonFormat
 	logs := newFollower(s, name, f.selection)
 	if f.follow {
-		_, err = (&watcher{session: s, name: name, logs: logs}).watch(ctx)
+		_, err = (&watcher{session: s, name: name, run: now.Status.Run, logs: logs}).watch(ctx)
 	} else {
 		err = logs.drain(ctx, now)
 	}

@@ -30,6 +30,8 @@ type progress struct {
 	// said is the last line, and kind that line less its numbers.
 	said, kind string
 	saidAt     time.Time
+	// halt is what was last said of a halted update.
+	halt string
 	// attempts are the last that were seen of each task, in frameworkAttempt.
 	attempts         map[taskID]int
 	frameworkAttempt int
@@ -44,6 +46,12 @@ func (p *progress) show(now client.Snapshot) {
 	// Every new application waits a few heartbeats for its AM. That reason is not worth showing.
 	if len(now.Tasks) == 0 && jobPhase(now.Summary) == waiting && time.Since(p.began) < masterStartDelay {
 		now.Status.WaitingReason = ""
+	}
+	if halt := haltedUpdate(now); halt != p.halt {
+		p.halt = halt
+		if halt != "" {
+			console.tell(yellow, p.name+": ", halt)
+		}
 	}
 	line := describeProgress(now)
 	if console.err.terminal {
@@ -123,7 +131,7 @@ func (p *progress) showRetries(ctx context.Context, now client.Snapshot) {
 	if first || len(retried) == 0 && now.FrameworkAttempt == beforeFramework {
 		return
 	}
-	history, _ := p.session.api().History(ctx, p.name, client.HistoryOptions{Limit: 4 * maxFollowed}) // A failure only loses these messages.
+	history, _ := p.session.api().History(ctx, nameOfRun(now.Status), client.HistoryOptions{Limit: 4 * maxFollowed}) // A failure only loses these messages.
 	console := p.session.app.console
 	for _, past := range history.Frameworks {
 		if past.Attempt >= beforeFramework && past.Attempt < now.FrameworkAttempt {
@@ -147,6 +155,9 @@ func (s *session) reportResult(ctx context.Context, last client.Snapshot, shown 
 		verdict += ": " + s.describeFailure(ctx, status, shown)
 	}
 	s.app.console.tell(phase.tone, status.FrameworkName+" "+phase.text, verdict)
+	if hint := resumeHint(last.Summary); hint != "" {
+		s.app.console.say("%s.", hint)
+	}
 	if err := s.app.print(last, ""); err != nil || phase == succeeded {
 		return err
 	}
@@ -164,7 +175,7 @@ func (s *session) describeFailure(ctx context.Context, status framework.Status, 
 	if status.TriggerTaskRoleName != nil && status.TriggerTaskIndex != nil {
 		id := taskID{*status.TriggerTaskRoleName, *status.TriggerTaskIndex}
 		text = fmt.Sprintf("task %s ended with %s", id.withRank(status.TriggerRank), text)
-		tasks, _ := s.api().Tasks(ctx, status.FrameworkName, client.TaskOptions{Role: id.role, Offset: id.index, Limit: 1})
+		tasks, _ := s.api().Tasks(ctx, nameOfRun(status), client.TaskOptions{Role: id.role, Offset: id.index, Limit: 1})
 		if at := slices.IndexFunc(tasks.Tasks, func(task framework.TaskStatus) bool { return idOf(task) == id }); at >= 0 && tasks.Tasks[at].Host != nil {
 			text += " on " + *tasks.Tasks[at].Host
 		}

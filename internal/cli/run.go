@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -35,19 +34,43 @@ func (s *session) run(ctx context.Context, j *job) error {
 	if err := s.prepare(ctx, j); err != nil {
 		return err
 	}
+	return s.attend(ctx, func() (client.Submission, error) { return s.startRun(ctx, j) })
+}
+
+// startRun starts a job under a name that is free, or whose job has ended. If someone else
+// gets in between, it looks again.
+func (s *session) startRun(ctx context.Context, j *job) (client.Submission, error) {
+	for {
+		to, err := s.findIdleName(ctx, j)
+		if err != nil {
+			return client.Submission{}, err
+		}
+		submission, err := s.send(ctx, j, to, false)
+		if !errors.Is(err, client.ErrExists) && !errors.Is(err, client.ErrChanged) {
+			return submission, err
+		}
+		if err := pace.Sleep(ctx, minLogPause); err != nil {
+			return submission, err
+		}
+	}
+}
+
+// attend starts a run, shows its progress and output, and returns its result. A signal stops it.
+func (s *session) attend(ctx context.Context, start func() (client.Submission, error)) error {
 	// SIGHUP is not caught: when an ssh session drops, this command dies and the job runs on.
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE)
 	defer signal.Stop(signals)
-	if err := s.create(ctx, j); err != nil {
+	started, err := start()
+	if err != nil {
 		return err
 	}
 
 	ctx, leave := context.WithCancel(ctx)
 	defer leave()
-	interrupted := make(chan struct{})
-	go s.stopOnSignal(ctx, j.name, signals, interrupted, leave)
-	w := &watcher{session: s, name: j.name, progress: newProgress(s, j.name), logs: newFollower(s, j.name, logSelection{fromStart: true})}
+	interrupted, name := make(chan struct{}), started.FrameworkName
+	go s.stopOnSignal(ctx, name, started.Run, signals, interrupted, leave)
+	w := &watcher{session: s, name: name, run: started.Run, progress: newProgress(s, name), logs: newFollower(s, name, logSelection{fromStart: true})}
 	last, err := w.watch(ctx)
 	if err == nil {
 		err = s.reportResult(ctx, last, w.logs)
@@ -60,40 +83,21 @@ func (s *session) run(ctx context.Context, j *job) error {
 	}
 }
 
-// create submits a new job. If the name is taken by a finished job of the same user,
-// that job is replaced. If any other has it, a number is added to the name, unless
-// --name gave it.
-func (s *session) create(ctx context.Context, j *job) error {
-	for base, number := j.name, 1; ; {
-		warnings, err := s.api().Create(ctx, j.name, &j.descriptor)
-		if !errors.Is(err, client.ErrExists) {
-			if err == nil && j.name != base {
-				s.app.console.say("The name %s is in use, so this job is %s.", base, j.name)
-			}
-			s.app.console.warn(unseenWarnings(warnings, j.warned)...)
+// stopRun stops a run, unless a later one has taken its name, which has stopped it already.
+func (s *session) stopRun(ctx context.Context, name string, run int) error {
+	for {
+		now, err := s.api().Tasks(ctx, name, client.TaskOptions{Limit: -1})
+		if err != nil || now.Status.Run != run {
 			return err
 		}
-		other, err := s.api().Tasks(ctx, j.name, client.TaskOptions{Limit: -1})
-		switch {
-		case errors.Is(err, client.ErrNotFound):
-			err = pace.Sleep(ctx, minLogPause)
-		case err != nil:
-		case other.Status.FrameworkState == framework.FrameworkCompleted && other.Summary.UserName == j.descriptor.User.Name:
-			err = s.api().Delete(ctx, j.name)
-		case j.flags.name != "":
-			err = fmt.Errorf("%s's job %s exists; stop or delete it, or give another --name", other.Summary.UserName, j.name)
-		default:
-			number++
-			j.name = fmt.Sprintf("%s-%d", base, number)
-		}
-		if err != nil {
+		if err := s.api().IfMatch(now.ETag).SetExecutionType(ctx, name, framework.Stop); !errors.Is(err, client.ErrChanged) {
 			return err
 		}
 	}
 }
 
 // stopOnSignal stops the job at the first signal, and leaves at the next.
-func (s *session) stopOnSignal(ctx context.Context, name string, signals <-chan os.Signal, interrupted chan<- struct{}, leave func()) {
+func (s *session) stopOnSignal(ctx context.Context, name string, run int, signals <-chan os.Signal, interrupted chan<- struct{}, leave func()) {
 	select {
 	case <-ctx.Done():
 		return
@@ -102,7 +106,7 @@ func (s *session) stopOnSignal(ctx context.Context, name string, signals <-chan 
 	close(interrupted)
 	s.app.console.say("Stopping %s. Interrupt again to return at once.", name)
 	go func() {
-		err := s.retry(ctx, func() error { return s.api().SetExecutionType(ctx, name, framework.Stop) })
+		err := s.retry(ctx, func() error { return s.stopRun(ctx, name, run) })
 		if err != nil && ctx.Err() == nil {
 			s.app.console.fail(err.Error())
 			leave()

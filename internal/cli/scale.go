@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -44,20 +45,50 @@ func scale(ctx context.Context, s *session, args []string) error {
 	if err != nil || number < 0 || number > framework.MaxTaskNumber {
 		return invalid("the number of tasks is %q, but must be from 0 to %d", text, framework.MaxTaskNumber)
 	}
-	now, err := s.api().Tasks(ctx, name, client.TaskOptions{Limit: -1})
+	role, err := s.scaleRole(ctx, name, roleName, number)
 	if err != nil {
-		return err
-	}
-	role, err := findRole(now, roleName)
-	if err != nil {
-		return err
-	}
-	if now.Status.FrameworkState == framework.FrameworkCompleted {
-		return fmt.Errorf("%s has already %s; 'heddle submit --replace' starts it afresh", name, jobPhase(now.Summary).text)
-	}
-	if err := s.api().Scale(ctx, name, role.Name, number); err != nil {
 		return err
 	}
 	return s.app.print(scaled{jobResult{name}, role.Name, number},
 		fmt.Sprintf("%s: role %s scaled from %d to %s", name, role.Name, role.TaskNumber, plural(number, "task")))
+}
+
+// scaleRole returns the role as it was. A change to another part of the job may come in
+// between, but not one to the role's size, nor a new run.
+func (s *session) scaleRole(ctx context.Context, name, roleName string, number int) (client.RoleCounts, error) {
+	var changed error
+	for run, size := 0, 0; ; {
+		now, err := s.api().Tasks(ctx, name, client.TaskOptions{Limit: -1})
+		if err != nil {
+			return client.RoleCounts{}, err
+		}
+		role, err := findRole(now, roleName)
+		if err != nil {
+			return role, err
+		}
+		if now.Status.FrameworkState == framework.FrameworkCompleted || now.Summary.ExecutionType == framework.Stop {
+			return role, tooLateToScale(now, role.Name, number)
+		}
+		if changed != nil && (now.Status.Run != run || role.TaskNumber != size) {
+			return role, changed
+		}
+		latest, _ := framework.SplitRun(name)
+		changed = s.api().IfMatch(now.ETag).Scale(ctx, latest, role.Name, number)
+		if !errors.Is(changed, client.ErrChanged) || latest != name {
+			return role, changed
+		}
+		run = now.Status.Run
+		size = role.TaskNumber
+	}
+}
+
+func tooLateToScale(now client.Snapshot, role string, number int) error {
+	state, size := "is stopping", strconv.Itoa(number)
+	if now.Status.FrameworkState == framework.FrameworkCompleted {
+		state = "has already " + jobPhase(now.Summary).text
+	}
+	if len(now.Roles) > 1 {
+		size = role + "=" + size
+	}
+	return fmt.Errorf("%s %s; 'heddle resume %[1]s -n %[3]s' runs it again at that size", now.Summary.FrameworkName, state, size)
 }

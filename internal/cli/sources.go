@@ -3,8 +3,11 @@ package cli
 import (
 	"bufio"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -18,8 +21,10 @@ import (
 
 // upload sends one of a job's files, which messages call name, and returns its hash.
 func (s *session) upload(ctx context.Context, j *job, name string, content *os.File, bytes int64) (string, error) {
-	if j.dryRun { // The server does not look for a dry run's uploads, so any hash will do.
-		return strings.Repeat("0", 64), nil
+	if j.dryRun { // The server does not look for the upload, but the hash tells it whether the source has changed.
+		hash := sha256.New()
+		_, err := io.Copy(hash, io.NewSectionReader(content, 0, bytes))
+		return hex.EncodeToString(hash.Sum(nil)), err
 	}
 	if limit := s.info.Limits.MaxUploadBytes; limit > 0 && bytes > limit {
 		return "", invalid("%s has %s, and the server takes at most %s; put it on HDFS or a web server, and name its URL", name, formatSize(bytes), formatSize(limit))

@@ -24,14 +24,19 @@ func (a *app) stopCommand() *cobra.Command {
 	}
 	command.Flags().BoolVar(&noWait, "no-wait", false, "return as soon as the server has the request")
 	return a.online(command, func(ctx context.Context, s *session, names []string) error {
-		asked, err := eachJob(names, func(name string) error { return s.api().SetExecutionType(ctx, name, framework.Stop) })
+		runs := map[string]int{}
+		asked, err := eachJob(names, func(name string) error {
+			status, _ := s.api().Status(ctx, name) // If this fails, so does the stop.
+			runs[name] = status.Run
+			return s.api().SetExecutionType(ctx, name, framework.Stop)
+		})
 		if noWait {
 			return errors.Join(err, a.printChanged(asked, func(string) string { return "is stopping" }))
 		}
 		outcomes := map[string]string{}
 		ended, waitErr := eachJob(asked, func(name string) error {
 			a.console.setStatus("Stopping " + name)
-			last, err := (&watcher{session: s, name: name}).watch(ctx)
+			last, err := (&watcher{session: s, name: name, run: runs[name]}).watch(ctx)
 			outcomes[name] = "stopped"
 			if jobPhase(last.Summary) != stopped {
 				outcomes[name] = "had already " + jobPhase(last.Summary).text

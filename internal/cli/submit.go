@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,23 +18,18 @@ func (a *app) submitCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "submit {FILE | -- COMMAND...}",
 		Short: "Start or update a job, and print its name",
-		Long: `Start a job and print its name, without waiting. If a job of that name exists
-it is updated: task numbers and service versions apply while it runs, and a new
-top-level version starts it afresh.`,
+		Long: `Start a job and print its name, without waiting. If the job is live it is updated:
+what has changed restarts, and nothing else. If it has ended it runs anew, and the
+earlier run is kept. A name that is taken from the file's never touches a job that
+came from another file.`,
 		Example: `  heddle submit job.yaml
   heddle submit --dry-run job.yaml
   heddle wait $(heddle submit -n 2 --gpus 4 -- ./train.sh)`,
 	}
-	command.Flags().BoolVar(&dryRun, "dry-run", false, "show where the tasks would go, and change nothing")
-	command.Flags().BoolVar(&replace, "replace", false, "first delete the job of the same name, if there is one")
+	command.Flags().BoolVar(&dryRun, "dry-run", false, "show what would restart, or where the tasks would go, and change nothing")
+	command.Flags().BoolVar(&replace, "replace", false, "stop the job if it is live, and start a new run")
 	return a.withJob(command, func(s *session, ctx context.Context, j *job) error {
 		j.dryRun = dryRun
-		if err := s.prepare(ctx, j); err != nil {
-			return err
-		}
-		if dryRun {
-			return s.dryRun(ctx, j)
-		}
 		return s.submit(ctx, j, replace)
 	})
 }
@@ -44,30 +40,59 @@ type jobResult struct {
 }
 
 func (s *session) submit(ctx context.Context, j *job, replace bool) error {
-	if replace {
-		// The old job is deleted only once the server has said that it would take the new one.
-		if _, err := s.api().DryRun(ctx, j.name, &j.descriptor); err != nil {
-			return err
-		}
-		if err := s.api().Delete(ctx, j.name); err != nil {
-			return err
-		}
-	}
-	warnings, err := s.api().Put(ctx, j.name, &j.descriptor)
+	// Uploads may take minutes. The job is read before them, so that what others do to it
+	// meanwhile is not undone.
+	to, err := s.findName(ctx, j)
 	if err != nil {
 		return err
 	}
-	s.app.console.warn(unseenWarnings(warnings, j.warned)...)
-	return s.app.print(jobResult{j.name}, j.name)
+	if err := s.prepare(ctx, j); err != nil {
+		return err
+	}
+	submission, err := s.send(ctx, j, to, replace)
+	for errors.Is(err, client.ErrExists) && !j.named { // A job from elsewhere has just taken the name.
+		to, err = s.findName(ctx, j)
+		if err == nil {
+			submission, err = s.send(ctx, j, to, replace)
+		}
+	}
+	switch {
+	case errors.Is(err, client.ErrChanged), errors.Is(err, client.ErrExists):
+		return fmt.Errorf("%w, so nothing was submitted; see 'heddle status %s', and submit again if you still mean to", err, to.name)
+	case err != nil:
+		return err
+	case j.dryRun:
+		return s.dryRun(ctx, j, submission)
+	}
+	s.tellChanges(submission)
+	return s.app.print(submission, submission.FrameworkName)
 }
 
-func (s *session) dryRun(ctx context.Context, j *job) error {
-	plan, err := s.api().DryRun(ctx, j.name, &j.descriptor)
+// dryRunResult is the JSON result of submit --dry-run.
+type dryRunResult struct {
+	client.Plan
+	Submission client.Submission `json:"submission"`
+}
+
+func (s *session) dryRun(ctx context.Context, j *job, submission client.Submission) error {
+	plan, err := s.api().DryRun(ctx, submission.FrameworkName, &j.descriptor)
 	if err != nil {
 		return err
 	}
-	s.app.console.warn(unseenWarnings(plan.Warnings, j.warned)...)
-	if err := s.app.print(plan, describePlan(plan, s.app.console.out)); err != nil {
+	told := func(warning string) bool { return slices.Contains(submission.Warnings, warning) }
+	s.app.console.warn(slices.DeleteFunc(slices.Clone(plan.Warnings), told)...)
+	var text strings.Builder
+	if submission.Action != client.Created {
+		for _, change := range submission.Changes {
+			fmt.Fprintf(&text, "%s: %s\n", submission.FrameworkName, printable(change))
+		}
+	}
+	if submission.Action == client.Updated || submission.Action == client.Unchanged {
+		text.WriteString("Nothing was submitted.\n") // The placement would have the job wait for its own tasks.
+	} else {
+		text.WriteString(describePlan(plan, s.app.console.out))
+	}
+	if err := s.app.print(dryRunResult{plan, submission}, text.String()); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(plan.Unplaced, func(tasks client.Unplaced) bool { return tasks.Never }) {

@@ -28,7 +28,7 @@ func (a *app) waitCommand() *cobra.Command {
 		Args:              arguments("NAME"),
 		ValidArgsFunction: a.completeJobThen(nil),
 	}
-	command.Flags().StringVar(&f.until, "for", "completed", "the `STATE` to wait for: completed, or running for every task to have started")
+	command.Flags().StringVar(&f.until, "for", "completed", "the `STATE` to wait for: completed, or running for every task to have started and any update to be over")
 	timeFlag(command.Flags(), &f.timeout, "timeout", "give up after this TIME, with status 124")
 	completeFlag(command, "for", "completed", "running")
 	return a.online(command, f.run)
@@ -39,7 +39,9 @@ func (f *waitFlags) run(ctx context.Context, s *session, args []string) error {
 	switch f.until {
 	case "completed":
 	case "running":
-		w.until = func(now client.Snapshot) bool { return countTasks(now.Roles...).started() }
+		w.until = func(now client.Snapshot) bool {
+			return haltedUpdate(now) != "" || countTasks(now.Roles...).started() && !isRollingOut(now)
+		}
 	default:
 		return invalid("--for is %q, but must be completed or running", f.until)
 	}
@@ -56,6 +58,8 @@ func (f *waitFlags) run(ctx context.Context, s *session, args []string) error {
 		return err
 	case last.Status.FrameworkState == framework.FrameworkCompleted:
 		return s.reportResult(ctx, last, nil)
+	case haltedUpdate(last) != "":
+		return fmt.Errorf("%s: %s", w.name, haltedUpdate(last))
 	}
 	s.app.console.say("%s is running", w.name)
 	return s.app.print(last, "")

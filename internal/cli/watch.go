@@ -15,10 +15,13 @@ const (
 	maxLogPause = time.Second
 )
 
-// watcher follows a job to its end, through any loss of the server.
+// watcher follows one run of a job to its end, through any loss of the server, and even if
+// a later run takes the name.
 type watcher struct {
 	session *session
 	name    string
+	// run is 0 for whichever run the name means at first.
+	run int
 	// Either of progress and logs may be nil.
 	progress *progress
 	logs     *follower
@@ -91,13 +94,17 @@ func (w *watcher) poll(ctx context.Context, updates chan<- update) {
 	if w.logs != nil {
 		options = w.logs.selection.taskOptions()
 	}
+	followed := w.name
+	if w.run != 0 {
+		followed = nameOfRun(framework.Status{FrameworkName: w.name, Run: w.run})
+	}
 	for revision := ""; ; {
 		var next update
 		next.err = w.session.retry(ctx, func() (err error) {
-			next.snapshot, err = w.session.api().Watch(ctx, w.name, revision, options)
+			next.snapshot, err = w.session.api().Watch(ctx, followed, revision, options)
 			return err
 		})
-		if errors.Is(next.err, client.ErrNotFound) && revision != "" {
+		if errors.Is(next.err, client.ErrNotFound) && (revision != "" || w.run != 0) {
 			next.err = notFound("%s was deleted", w.name)
 		}
 		select {
@@ -109,5 +116,15 @@ func (w *watcher) poll(ctx context.Context, updates chan<- update) {
 			return
 		}
 		revision = next.snapshot.Revision
+		followed = nameOfRun(next.snapshot.Status)
 	}
+}
+
+// nameOfRun is NAME@N, which goes on meaning the same run when a later one starts.
+func nameOfRun(status framework.Status) string {
+	name, _ := framework.SplitRun(status.FrameworkName)
+	if status.Run == 0 { // The server is too old to number runs.
+		return name
+	}
+	return framework.RunName(name, status.Run)
 }

@@ -47,7 +47,7 @@ func updateLive(job *Job, request framework.Request) (Plan, error) {
 	if len(u.Changes) == 0 {
 		u.Action = client.Unchanged
 		u.say("Nothing has changed, so nothing restarts.")
-		u.noteRollouts()
+		u.noteUnseen()
 	}
 	if !sameJSON(old.Caller, u.next.Caller) && !u.Restarts {
 		u.say("Tasks that start from now on get this shell's environment and GPUs; running ones keep theirs.")
@@ -211,10 +211,19 @@ func (u *liveUpdate) reasonToRoll(name string) string {
 	return ""
 }
 
-func (u *liveUpdate) noteRollouts() {
+// noteUnseen tells what an unchanged descriptor does not show.
+func (u *liveUpdate) noteUnseen() {
+	fetches := false
 	for _, name := range roleNames(u.next) {
 		if u.job.Roles[name].Rollout == framework.RolloutInProgress {
 			u.say("The last update of role %s is still rolling out.", name)
 		}
+		fetches = fetches || slices.ContainsFunc(u.next.TaskRoles[name].TaskService.SourceLocations, func(location string) bool {
+			source, err := framework.ParseSource(location)
+			return err == nil && source.SHA256 == ""
+		})
+	}
+	if fetches {
+		u.say("Sources on HDFS or the web are compared by their addresses; 'heddle submit --replace' fetches them again.")
 	}
 }

@@ -12,6 +12,9 @@ func (a *API) dryRun(c *call, descriptor framework.Descriptor) (client.Plan, err
 		return client.Plan{}, err
 	}
 	stored, _ := a.index.Summary(c.name())
+	if stored.FrameworkState == framework.FrameworkCompleted {
+		stored.TotalTaskNumber = 0 // Its tasks no longer count.
+	}
 	claim := a.quota.begin()
 	err := claim.add(taskCount(&descriptor) - stored.TotalTaskNumber)
 	claim.end()

@@ -91,6 +91,11 @@ func countTasks(asked map[string]*framework.TaskRole, roles map[string]framework
 		if rollout := roles[name].Status.Rollout; rollout.OverallServiceVersion != nil {
 			counts.Rollout = &rollout
 		}
+		if role := asked[name]; role != nil && awaitsRollout(roles[name], role.TaskService.Version) {
+			counts.Rollout = &framework.RolloutStatus{
+				OverallServiceVersion: &role.TaskService.Version, OverallStatus: framework.RolloutInProgress, CurrentStatus: framework.RolloutUnknown,
+			}
+		}
 		for i := range roles[name].Tasks.Array {
 			task := &roles[name].Tasks.Array[i]
 			counts.States[task.TaskState]++
@@ -108,6 +113,17 @@ func countTasks(asked map[string]*framework.TaskRole, roles map[string]framework
 		all = append(all, counts)
 	}
 	return all
+}
+
+// awaitsRollout reports whether a role runs another version than the one that is asked for,
+// and its AM has not heard of that yet.
+func awaitsRollout(role framework.AggregatedRoleStatus, version int) bool {
+	if heard := role.Status.Rollout.OverallServiceVersion; heard != nil && *heard == version {
+		return false
+	}
+	return slices.ContainsFunc(role.Tasks.Array, func(task framework.TaskStatus) bool {
+		return task.TaskState == framework.ContainerRunning && task.TaskServiceStatus.ServiceVersion != version
+	})
 }
 
 func failed(task *framework.TaskStatus) bool {

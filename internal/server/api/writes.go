@@ -173,7 +173,7 @@ func (a *API) editDescriptor(c *call, edit func(*framework.Descriptor) error) er
 func (a *API) warnIfCompleted(c *call) {
 	view, err := a.view(c.ctx, c.name())
 	if err == nil && view.Status.FrameworkState == framework.FrameworkCompleted && view.Request.Descriptor.ExecutionType == framework.Start {
-		c.warn("version %d has completed and does not run again; change the version, or delete the framework first", view.Status.FrameworkVersion)
+		c.warn("version %d has completed and does not run again; change the version, or use the Submit or Resume route", view.Status.FrameworkVersion)
 	}
 }
 

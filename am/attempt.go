@@ -19,6 +19,8 @@ import (
 	"github.com/heddle/heddle/am/internal/mailbox"
 	"github.com/heddle/heddle/am/internal/persist"
 	"github.com/heddle/heddle/internal/base/pace"
+	"github.com/heddle/heddle/internal/outputs"
+	"github.com/heddle/heddle/internal/outputs/coordinator"
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/internal/protocol"
@@ -48,6 +50,8 @@ type Parts struct {
 	Resolve func(ctx context.Context, host string) (ip string, err error)
 	// ReplaceFile writes to HDFS. It is nil where there is none.
 	ReplaceFile func(ctx context.Context, name string, data []byte) error
+	// Outputs opens Config.OutputStore if there is one. It is passed the live servers.
+	Outputs func(application string, servers func() []string) (outputs.Tree, error)
 	// Binary is the path of the executors' binary. With a Config.BinarySHA256 the
 	// AM serves it, and otherwise the nodes have it at that path.
 	Binary string
@@ -65,6 +69,8 @@ type attempt struct {
 	requests  *requestmanager.RequestManager
 	gateway   *gateway
 	heartbeat *heartbeat
+	// saver is nil where the nodes share the output folder.
+	saver     *coordinator.Coordinator
 	masterURL string
 
 	// These are set once the attempt has joined the store and the RM.
@@ -82,6 +88,18 @@ func Run(ctx context.Context, parts Parts) error {
 	a.requests = requestmanager.New(a.Store, requestmanager.Framework{Name: config.Framework, UID: config.UID, Version: config.FrameworkVersion}, a.Log)
 	a.heartbeat = &heartbeat{cluster: a.Cluster, settings: config.Settings, events: a.events, outbox: mailbox.New[rmUpdate](), log: a.Log}
 	a.gateway = newGateway(a.jobConfig().Epoch(), a.events, a.heartbeat.expectCompletion)
+
+	if config.OutputStore != nil {
+		tree, err := a.Outputs(a.Attempt.Application.String(), a.servers.list)
+		if err != nil {
+			return fmt.Errorf("open the outputs: %w", err)
+		}
+		defer tree.Close()
+		a.saver = coordinator.New(coordinator.Config{
+			Tree: tree, Epoch: a.jobConfig().Epoch(), Period: coordinator.RoundPeriod, Patience: config.Settings.OutputPatience, Log: a.Log,
+			Trouble: func(reason string) { a.events.Put(job.OutputTrouble(reason)) },
+		})
+	}
 
 	masterURL, stop, err := a.Serve(a.routes())
 	if err != nil {
@@ -114,6 +132,9 @@ func (a *attempt) jobConfig() job.Config {
 func (a *attempt) routes() http.Handler {
 	mux := http.NewServeMux()
 	a.gateway.route(mux, a.Secret)
+	if a.saver != nil {
+		mux.Handle("POST "+protocol.SavePath, protocol.Serve(a.Secret, a.saver.Exchange))
+	}
 	if hash := a.Config.BinarySHA256; hash != "" {
 		mux.HandleFunc("GET "+protocol.BinaryPath(hash), func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, a.Binary) })
 	}
@@ -201,6 +222,9 @@ func (a *attempt) serveJob(ctx context.Context, group *errgroup.Group, j *job.Jo
 	served := mailbox.New[string]()
 
 	queue := &transitionQueue{job: j, events: a.events, writer: a.writer, log: a.Log, act: func(ready job.Ready) {
+		if a.saver != nil {
+			a.saver.Update(ready.Savers)
+		}
 		a.gateway.publish(ready.Orders, ready.Peers)
 		if len(ready.Launches) > 0 {
 			launcher.outbox.Put(ready.Launches)
@@ -223,6 +247,9 @@ func (a *attempt) serveJob(ctx context.Context, group *errgroup.Group, j *job.Jo
 		a.requests.Run(ctx, a.Config.Settings.RequestPullInterval, func(change requestmanager.Change) { a.events.Put(job.RequestChanged(change)) })
 		return nil
 	})
+	if a.saver != nil {
+		group.Go(contain(func() error { return a.saver.Run(ctx) }))
+	}
 	if a.ReplaceFile != nil {
 		p := &publisher{config: a.Config, store: a.Store, replace: a.ReplaceFile, log: a.Log}
 		group.Go(func() error { return p.run(ctx) })

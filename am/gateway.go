@@ -176,7 +176,7 @@ func (g *gateway) receive(container string, report protocol.Report) int {
 		return 0
 	}
 	g.events.Put(job.Reported{Container: container, Report: report})
-	if report.Run == session.order.Run && (report.Phase == protocol.Running || report.Phase == protocol.Exited) {
+	if report.Run == session.order.Run && (report.Phase == protocol.Running || report.Exit != nil) {
 		session.order.Spec = nil // The executor has it now, and it is most of what a task costs in memory.
 	}
 	session.calls++

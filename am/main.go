@@ -18,6 +18,7 @@ import (
 	"github.com/heddle/heddle/internal/hadoop/delegation"
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/internal/outputs"
+	"github.com/heddle/heddle/internal/outputs/remote"
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
@@ -72,14 +73,18 @@ func Main(ctx context.Context) error {
 	defer cluster.Close()
 	parts.Capacity = func(servers func() []string) capacity.Source {
 		return &capacity.Remote{
-			// The transport has no proxy: one meant for the internet cannot reach the cluster.
-			Client:        &http.Client{Transport: &http.Transport{IdleConnTimeout: time.Minute, TLSClientConfig: config.Service.TLSConfig()}},
+			Client:        serviceClient(config),
 			Servers:       servers,
 			Authorization: application.Bearer(parts.Secret),
 			Fallback:      &capacity.Builder{Cluster: cluster, Store: parts.Store},
 		}
 	}
 	return Run(ctx, parts)
+}
+
+// serviceClient has no proxy: one meant for the internet cannot reach the cluster.
+func serviceClient(config protocol.MasterConfig) *http.Client {
+	return &http.Client{Transport: &http.Transport{IdleConnTimeout: time.Minute, TLSClientConfig: config.Service.TLSConfig()}}
 }
 
 func openStore(ctx context.Context, config protocol.MasterConfig, secrets map[string][]byte, log logrus.FieldLogger) (store *zkstore.Store, err error) {
@@ -147,6 +152,12 @@ func newParts(ctx context.Context, boot string, secrets map[string][]byte, node 
 		return Parts{}, err
 	}
 	parts.Serve = func(handler http.Handler) (string, func(), error) { return serve(ip, handler) }
+	config, secret := parts.Config, parts.Secret
+	parts.Outputs = func(application string, servers func() []string) (outputs.Tree, error) {
+		return remote.Open(*config.OutputStore, remote.Access{
+			HDFS: config.HDFS, Client: serviceClient(config), Servers: servers, Authorization: protocol.Caller{ApplicationID: application}.Bearer(secret),
+		})
+	}
 	if parts.Config.HDFSDir != "" {
 		files, err := hdfs.New(hdfs.Config{Address: parts.Config.HDFS})
 		if err != nil {

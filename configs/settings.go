@@ -111,6 +111,8 @@ func (d *draft) masterSettings() []setting {
 		{key: "am.retry-max-delay", value: duration(&m.RetryMaxDelay, 0)},
 		{key: "am.diagnostics-max-bytes", value: number(&m.DiagnosticsMaxBytes, 1024, unbounded)},
 		{key: "am.log-limit-mb", value: megabytes(&m.LogLimitBytes, 1<<20)},
+		{key: "am.work-files-mb", value: megabytes(&m.WorkFilesBytes, 1<<20)},
+		{key: "am.output-patience", value: duration(&m.OutputPatience, 0)},
 		{key: "selection.policy", value: choice(&m.Policy, "heddle", "launcher")},
 		{key: "selection.min-port", value: number(&m.MinPort, 1, framework.MaxPort)},
 		{key: "selection.candidate-nodes-factor", value: number(&m.CandidateNodesFactor, 1, unbounded)},

@@ -100,13 +100,13 @@ type JobStatus struct {
 	RestartCount  int                       `json:"restartCount,omitempty"`
 	RestartReason string                    `json:"restartReason,omitempty"`
 	OutputWarning string                    `json:"outputWarning,omitempty"`
-	// SavingOutputs says that some task's command has ended, and its outputs are on their way.
+	// SavingOutputs says that the application has an Outcome, and waits for some task's outputs.
 	SavingOutputs bool `json:"savingOutputs,omitempty"`
 	// ExtraGPUNumber is as in Status.
 	ExtraGPUNumber int `json:"extraGpuNumber,omitempty"`
 	// Update is the last Request.Update that has reached every task, or has halted.
 	Update int `json:"update,omitempty"`
-	// Outcome is set, for good, once the AM has decided to end the application.
-	// Its tasks may then still be using their grace period.
+	// Outcome is set once the AM has decided to end the application. Its tasks may then
+	// still be using their grace period. It changes only if their outputs cannot be stored.
 	Outcome *ApplicationExit `json:"outcome,omitempty"`
 }

@@ -63,19 +63,21 @@ type ContainerStatus struct {
 	Outdated bool `json:"containerOutdated,omitempty"`
 	// ExitRank is the process whose failure ended the run, in a task of several.
 	ExitRank *int `json:"containerExitRank,omitempty"`
-	// Activity is set while a source keeps the command from starting, and
-	// ActivitySource is that source's name.
+	// Activity is set while the container is busy before or after its command.
+	// ActivitySource is the name of the source that it is busy with, or "outputs".
 	Activity       Activity `json:"containerActivity,omitempty"`
 	ActivitySource string   `json:"containerActivitySource,omitempty"`
 }
 
-// Activity is what a container is doing with one of its sources.
+// Activity is what a container is doing with one of its sources, or its outputs.
 type Activity string
 
-// The steps by which a source reaches a container.
+// The activities.
 const (
 	Fetching  Activity = "FETCHING"
 	Unpacking Activity = "UNPACKING"
+	Restoring Activity = "RESTORING"
+	Saving    Activity = "SAVING"
 )
 
 // Health is the verdict of a task's health check. It is empty before the first.

@@ -96,6 +96,8 @@ func describeProgress(now client.Snapshot) string {
 		return "starting the ApplicationMaster"
 	case t.started() && t.running == 0:
 		return ending
+	case t.started() && reason != "":
+		return reason
 	case t.started():
 		return strings.TrimSuffix(fmt.Sprintf("running %s, %d done", plural(t.running, "task"), t.done), ", 0 done")
 	case reason != "" && t.running > 0:

@@ -19,6 +19,7 @@ var (
 	waiting   = cell{"waiting", yellow}
 	starting  = cell{"starting", yellow}
 	running   = cell{"running", cyan}
+	saving    = cell{"saving", cyan}
 	unhealthy = cell{"unhealthy", red}
 	retrying  = cell{"retrying", yellow}
 	stopping  = cell{"stopping", yellow}
@@ -48,6 +49,9 @@ func taskPhase(task framework.TaskStatus) cell {
 	case framework.ContainerCompleted:
 		return retrying
 	case framework.ContainerRunning:
+		if task.Activity == framework.Saving {
+			return saving
+		}
 		if task.Health == framework.Unhealthy {
 			return unhealthy
 		}

@@ -12,6 +12,8 @@ import (
 
 	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/executor/keeper"
+	"github.com/heddle/heddle/internal/executor/workfiles"
+	"github.com/heddle/heddle/internal/outputs/mirror"
 	"github.com/heddle/heddle/internal/protocol"
 )
 
@@ -25,10 +27,13 @@ type container struct {
 	link        *link
 	log         logrus.FieldLogger
 
-	keeper         *keeper.Keeper
-	gpus           *gpus
-	sources        *sources
-	peers          *peerFiles
+	keeper  *keeper.Keeper
+	gpus    *gpus
+	sources *sources
+	peers   *peerFiles
+	// mirror is nil unless the output folder is local.
+	mirror         *mirror.Mirror
+	workFiles      *workfiles.Folder
 	stdout, stderr *tasklog.Writer
 	// callerEnv is the content of the upload that has callerHash.
 	callerEnv  environment
@@ -48,8 +53,12 @@ func openContainer(id, dir, logDir string, link *link, log logrus.FieldLogger) (
 	if err := os.MkdirAll(c.private(""), 0o755); err != nil {
 		return nil, err
 	}
-	// The keeper starts up while the first order is on its way.
 	var err error
+	c.workFiles, err = workfiles.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	// The keeper starts up while the first order is on its way.
 	c.keeper, err = keeper.Launch()
 	return c, err
 }

@@ -122,8 +122,8 @@ func (c *container) nodeVariables(spec *protocol.Spec) environment {
 		"CUDA_DEVICE_ORDER":           "PCI_BUS_ID",
 		"CUDA_VISIBLE_DEVICES":        c.gpus.visible,
 	}
-	if spec.OutputDir != "" {
-		env["HEDDLE_OUTPUT_DIR"] = spec.OutputDir
+	if dir := c.outputDir(spec); dir != "" {
+		env["HEDDLE_OUTPUT_DIR"] = dir
 	}
 	if c.gpus.isolated != nil {
 		// The AM's own choice of GPUs counts for nothing on such a node.

@@ -90,6 +90,9 @@ func (e *executor) apply(change event) {
 	case runstate.Quit:
 		e.quit()
 	}
+	if e.run != nil && e.machine.Disowned() {
+		e.run.disown()
+	}
 	if e.machine.Report() != before {
 		pace.Nudge(e.changed)
 	}

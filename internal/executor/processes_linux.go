@@ -114,3 +114,14 @@ func (r *run) exitOf(processes []*keeper.Process, spec *protocol.Spec) protocol.
 	}
 	return exit
 }
+
+// killedAt is when the first of the processes ended that a signal has killed, or zero. A
+// shell reports the signal that killed its last program in the same way.
+func killedAt(processes []*keeper.Process) (first time.Time) {
+	for _, process := range processes {
+		if process.Code > 128 && (first.IsZero() || process.Ended.Before(first)) {
+			first = process.Ended
+		}
+	}
+	return first
+}

@@ -32,7 +32,13 @@ type run struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	output   *output
+	// owned ends when nobody waits for the run's outputs any more.
+	owned  context.Context
+	disown context.CancelFunc
+
+	output *output
+	// saving is set once the command is about to start.
+	saving   *saving
 	watchers sync.WaitGroup
 }
 
@@ -42,6 +48,7 @@ func newRun(c *container, number int, emit func(event)) *run {
 		starts: make(chan *protocol.Spec, 1), stops: make(chan runstate.Stop, 1),
 	}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
+	r.owned, r.disown = context.WithCancel(context.Background())
 	return r
 }
 
@@ -59,17 +66,37 @@ func (r *run) stop(order runstate.Stop) {
 func (r *run) execute(spec *protocol.Spec) {
 	exit := r.runToExit(spec)
 	exit.Timestamp = cmp.Or(exit.Timestamp, time.Now().UnixMilli())
-	// Report the exit first, so that the AM can answer while leftover processes are killed.
-	r.emit(func(m *runstate.Machine) runstate.Action { return m.Exited(exit) })
 	r.log.WithFields(logrus.Fields{"cause": exit.Cause, "code": exit.Code}).Info(strings.TrimSpace("The run has ended. " + exit.Message))
-
-	r.cancel()
-	r.watchers.Wait() // A health check may be starting a process.
-	r.keeper.Kill()
+	exit = r.windUp(exit)
+	r.emit(func(m *runstate.Machine) runstate.Action { return m.Exited(exit) })
+	r.disown()
 	if r.output != nil {
 		r.output.close()
 	}
 	r.emit((*runstate.Machine).Cleared)
+}
+
+// windUp kills what the command has left, and saves its outputs. If that takes more than an
+// instant the AM hears of the exit meanwhile, so that it can stop the rest of a gang.
+func (r *run) windUp(exit protocol.Exit) protocol.Exit {
+	told := make(chan struct{})
+	tell := time.AfterFunc(quietSaving, func() {
+		defer close(told)
+		r.emit(func(m *runstate.Machine) runstate.Action { return m.Saving(exit) })
+	})
+	r.cancel()
+	r.watchers.Wait() // A health check may be starting a process.
+	if r.saving != nil && r.mirror != nil {
+		r.mirror.Ending()
+	}
+	r.keeper.Kill()
+	unsaved, leftOut := r.finishSaving()
+	if !tell.Stop() {
+		<-told
+	}
+	exit.Unsaved = unsaved
+	exit.LeftOut = leftOut
+	return exit
 }
 
 func (r *run) runToExit(spec *protocol.Spec) protocol.Exit {
@@ -85,7 +112,9 @@ func (r *run) runToExit(spec *protocol.Spec) protocol.Exit {
 	if err != nil {
 		return r.neverStarted(err)
 	}
-	return r.await(processes, spec)
+	exit := r.await(processes, spec)
+	r.saving.killedAt = killedAt(processes)
+	return exit
 }
 
 func (r *run) prepare(spec *protocol.Spec) error {
@@ -101,10 +130,8 @@ func (r *run) prepare(spec *protocol.Spec) error {
 	if err := checkWorkingDir(r.workingDir(spec)); err != nil {
 		return err
 	}
-	if spec.OutputDir != "" {
-		if err := os.MkdirAll(spec.OutputDir, 0o777); err != nil {
-			return fmt.Errorf("create the output folder: %w", err)
-		}
+	if err := r.prepareOutputs(spec); err != nil {
+		return err
 	}
 	// Check the ports after locking the GPUs: the container that had those GPUs may have had these
 	// ports too, and is gone by then.
@@ -140,6 +167,9 @@ func checkWorkingDir(dir string) error {
 // start starts the command's processes and their watchers.
 func (r *run) start(spec *protocol.Spec) ([]*keeper.Process, error) {
 	if err := r.peers.await(r.ctx); err != nil {
+		return nil, err
+	}
+	if err := r.beginSaving(spec); err != nil {
 		return nil, err
 	}
 	// Another program may have taken a port during the wait at the barrier.

@@ -96,7 +96,7 @@ func (s *sources) provide(ctx context.Context, spec *protocol.Spec, report func(
 		}
 	}
 	s.present = spec
-	return nil
+	return s.container.workFiles.Provided(s.placed)
 }
 
 // linkInto makes the other sources appear in the one that the command runs in,

@@ -127,6 +127,10 @@ type Settings struct {
 	DiagnosticsMaxBytes int `json:"diagnosticsMaxBytes"`
 	// LogLimitBytes bounds what a container keeps of each output stream.
 	LogLimitBytes int64 `json:"logLimitBytes"`
+	// WorkFilesBytes bounds what is kept of each task's working folder.
+	WorkFilesBytes int64 `json:"workFilesBytes"`
+	// OutputPatience is how long a task waits for a store that fails to take or give its outputs.
+	OutputPatience time.Duration `json:"outputPatience"`
 }
 
 // DefaultSettings are the settings of a server with no config file.
@@ -162,5 +166,7 @@ func DefaultSettings() Settings {
 		QuarantineShare:     0.25,
 		DiagnosticsMaxBytes: 48 << 10,
 		LogLimitBytes:       1 << 30,
+		WorkFilesBytes:      1 << 30,
+		OutputPatience:      10 * time.Minute,
 	}
 }

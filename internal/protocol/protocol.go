@@ -11,8 +11,8 @@
 //
 // A container hosts runs 0, 1, 2… of the user's command, one at a time:
 //
-//	Preparing ──► Prepared ──► Running ──► Exited
-//	    └────────────┴───────────────────────▲
+//	Preparing ──► Prepared ──► Running ──► Saving ──► Exited
+//	    └────────────┴────────────┴─────────────────────▲
 //
 // The executor starts each run at most once, and reports Exited until an order
 // names a later run or says Quit.
@@ -50,7 +50,11 @@ const (
 	// every port could be bound.
 	Prepared Phase = "prepared"
 	Running  Phase = "running"
-	// Exited means that the command has ended, or will never start.
+	// Saving means that the command has ended as Report.Exit says, and that its outputs are
+	// on their way. A run that is quick about it skips this phase.
+	Saving Phase = "saving"
+	// Exited means that the command has ended and its outputs are dealt with, or that it
+	// will never start.
 	Exited Phase = "exited"
 )
 
@@ -65,7 +69,7 @@ type Report struct {
 	Phase  Phase            `json:"phase"`
 	PID    int              `json:"pid,omitempty"`
 	Health framework.Health `json:"health,omitempty"`
-	// Activity is what a Preparing run is doing with the source named ActivitySource.
+	// Activity is what a run that has yet to start is doing with what ActivitySource names.
 	Activity       framework.Activity `json:"activity,omitempty"`
 	ActivitySource string             `json:"activitySource,omitempty"`
 	// SilentSince is the time of the last progress, set only while the run is
@@ -115,6 +119,10 @@ type Exit struct {
 	Ports   framework.PortSet `json:"ports,omitzero"`
 	// StderrTail is the last StderrTailBytes of the run's stderr.
 	StderrTail string `json:"stderrTail,omitempty"`
+	// Unsaved is why some of its outputs are not stored, and LeftOut names the files of its
+	// working folder that were too much to keep.
+	Unsaved string `json:"unsaved,omitempty"`
+	LeftOut string `json:"leftOut,omitempty"`
 }
 
 // StderrTailBytes bounds Exit.StderrTail.
@@ -193,8 +201,14 @@ type Spec struct {
 	Runtime framework.Runtime `json:"runtime,omitempty"`
 	// Ranked says that the task meets others at the Runtime's rendezvous.
 	Ranked bool `json:"ranked,omitempty"`
-	// OutputDir, unless empty, is created and named in HEDDLE_OUTPUT_DIR.
-	OutputDir string `json:"outputDir,omitempty"`
+	// OutputDir is a shared folder to create and name in HEDDLE_OUTPUT_DIR. Given Mirror,
+	// that names a local one.
+	OutputDir string  `json:"outputDir,omitempty"`
+	Mirror    *Mirror `json:"mirror,omitempty"`
+	// Task names its folders in the outputs. WorkFilesBytes bounds what is kept of its
+	// working folder, and with 0 nothing is.
+	Task           string `json:"task,omitempty"`
+	WorkFilesBytes int64  `json:"workFilesBytes,omitempty"`
 
 	HealthCheck     *framework.HealthCheck `json:"healthCheck,omitempty"`
 	ProgressTimeout time.Duration          `json:"progressTimeout,omitempty"`

@@ -26,6 +26,8 @@ func (j *Job) applyCompletionPolicy(t *task) {
 	switch {
 	case *t.ExitCode == framework.ExitAMNonTransientException:
 		j.endBecauseOf(t, fmt.Sprintf("Task %s cannot be started", name(t)))
+	case *t.ExitCode == framework.ExitOutputsNotStored:
+		j.endBecauseOf(t, fmt.Sprintf("Task %s could not store its outputs", name(t)))
 	case !j.descriptor.TaskRoles[role].CompletionPolicy.Reached(*t.ExitType, failures, successes):
 	case *t.ExitCode == framework.ExitSucceeded:
 		j.endBecauseOf(t, fmt.Sprintf("Task %s succeeded, and role %s reached its minSucceededTaskCount with %d", name(t), role, successes))
@@ -45,7 +47,7 @@ func (j *Job) checkAllCompleted() {
 		j.end(exit)
 	}
 	limit, since := j.descriptor.MaxRunTimeSec, j.state.StartedAt
-	if limit > 0 && !since.IsZero() && j.due(since.Add(seconds(limit))) {
+	if limit > 0 && !since.IsZero() && !j.onlySaving() && j.due(since.Add(seconds(limit))) {
 		j.end(j.exit(framework.ExitMaxRunTimeExceeded, fmt.Sprintf("The job ran for its maxRunTimeSec of %d.", limit)))
 	}
 }

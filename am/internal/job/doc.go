@@ -30,6 +30,7 @@
 //	dropped.go   tasks that were scaled away and are still stopping
 //	hang.go      tasks that make no progress, or cannot be heard
 //	hardware.go  failures whose stderr points at the machine
+//	saving.go    runs that end only once their outputs are stored
 //	rollout.go   rolling updates
 //	recovery.go  taking over from an AM that has died (an earlier "attempt")
 //	stalls.go    time that deadlines leave out

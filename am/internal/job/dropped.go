@@ -59,6 +59,7 @@ func (j *Job) restoreDropped() {
 		j.dropped[name(t)] = t
 		j.delaySuccessor(t, true)
 		j.inheritAllocation(t)
+		j.beginSaving(t)
 		j.awaitReconnect(t)
 		j.awaitStop(t)
 		j.gatherOrder(t)

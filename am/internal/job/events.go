@@ -24,6 +24,8 @@ type (
 		Container string
 		Report    protocol.Report
 	}
+	// OutputTrouble is why outputs cannot be stored or restored, or empty once they can.
+	OutputTrouble string
 	// LaunchFailed says that a NodeManager did not start an executor.
 	LaunchFailed struct {
 		Container string

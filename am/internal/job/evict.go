@@ -41,13 +41,19 @@ func (j *Job) awaitStop(t *task) {
 	if !t.Detail.Allocation.heard {
 		timeout += reconnectTimeout
 	}
-	j.deadline(timeout, func() {
-		if t.Detail.Stop == order {
+	var check func()
+	check = func() {
+		switch {
+		case t.Detail.Stop != order:
+		case j.stillSaving(t):
+			j.deadline(stopMargin, check)
+		default:
 			j.moveAway(t, "where its executor fell silent")
 			j.loseContainer(t, framework.ExitContainerRMResyncLost,
 				fmt.Sprintf("The executor on %s did not answer the order to stop within %s.", t.Detail.Allocation.Host, timeout))
 		}
-	})
+	}
+	j.deadline(timeout, check)
 }
 
 // abandon gives up the container of a task whose run has not started.

@@ -79,6 +79,10 @@ func (j *Job) memberEnded(t *task) {
 		j.complete(t)
 		return
 	}
+	j.stopAfterFault()
+}
+
+func (j *Job) stopAfterFault() {
 	j.stopMembers(blameAMember, func(t *task) time.Duration { return min(j.grace(t), protocol.FaultGrace) })
 }
 
@@ -98,6 +102,7 @@ func (j *Job) concludeRestart() {
 	}
 	reason := *j.state.Restarting
 	j.setRestarting(nil)
+	j.setTorn(false)
 	if reason == blameAMember && len(ended) > 0 {
 		cause := slices.MinFunc(ended, moreLikelyCause)
 		reason = describeEnd(cause)

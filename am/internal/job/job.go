@@ -30,6 +30,8 @@ type Job struct {
 	membership membership
 	hangs      hangWatch
 	faults     faultPatterns
+	// outputTrouble is why outputs cannot be stored or restored just now.
+	outputTrouble string
 
 	// ready gathers what Ready returns next.
 	ready Ready
@@ -79,6 +81,10 @@ type jobState struct {
 	// Restarting is set while the gang's members are being stopped. It is the reason
 	// for that, or blameAMember.
 	Restarting *string `json:"restarting,omitempty"`
+	// OutputsTorn says that a member of the present generation was lost with unsaved outputs.
+	// OutputNotes say what some tasks' last runs have not saved.
+	OutputsTorn bool              `json:"outputsTorn,omitempty"`
+	OutputNotes map[string]string `json:"outputNotes,omitempty"`
 	// Dropped is filled from Job.dropped just for a save, and is otherwise nil.
 	Dropped []droppedTask `json:"dropped,omitempty"`
 }
@@ -141,6 +147,7 @@ func (j *Job) settle() {
 		rule()
 	}
 	if j.status.Outcome != nil {
+		j.showSaving()
 		j.finishWhenStopped()
 	}
 }

@@ -55,12 +55,12 @@ func (j *Job) spec(t *task) *protocol.Spec {
 		Ports:          alloc.AllPorts(),
 		Runtime:        j.descriptor.Runtime,
 		Ranked:         j.plan.Gang.Ranked.Has(t.TaskRoleName),
-		OutputDir:      j.OutputDir,
 		HealthCheck:    j.healthCheck(),
 		Grace:          j.grace(t),
 		LogLimitBytes:  j.Settings.LogLimitBytes,
 	}
 	j.describeProcesses(t, spec)
+	j.describeOutputs(t, spec)
 	spec.ProgressTimeout, spec.StartupTimeout = j.silenceLimits(t)
 	if j.descriptor.TaskRoles[t.TaskRoleName].Platform.SamePortAllocation && isLoopback(alloc.IP) {
 		// Virtual nodes share a machine, each with a loopback address of its own. The
@@ -96,6 +96,7 @@ func (j *Job) startRun(t *task) {
 	t.LaunchedTimestamp = j.timestamp()
 	t.Detail.Probed = j.healthCheck() != nil
 	j.noteBeginning(t)
+	j.beginSaving(t)
 	j.tasks.Transition(t, framework.ContainerLaunched)
 	if j.state.StartedAt.IsZero() {
 		j.state.StartedAt = j.now

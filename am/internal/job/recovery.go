@@ -37,6 +37,7 @@ func (j *Job) Recover(now time.Time, from Saved, masterURL string) error {
 	j.status.Epoch = j.Epoch()
 	j.status.ApplicationID = j.Attempt.Application.String()
 	j.status.MasterURL = masterURL
+	j.showOutputWarning()
 	j.changed = true
 
 	for _, container := range from.Containers {
@@ -142,6 +143,9 @@ func (j *Job) resume(t *task) {
 	j.renewCanaryTimeout(t)
 	if d.Allocation != nil {
 		j.awaitReconnect(t)
+	}
+	if hasStarted(t) {
+		j.beginSaving(t)
 	}
 	if d.Stop != nil {
 		j.awaitStop(t)

@@ -23,13 +23,19 @@ func (e Reported) applyTo(j *Job) {
 	if report.Phase == protocol.Idle || report.Run != t.Run || t.Detail.Want == "" || !hasLiveRun(t) {
 		return
 	}
-	j.noteActivity(t, report)
+	if report.Exit == nil {
+		j.noteActivity(t, report)
+	}
 	switch report.Phase {
 	case protocol.Prepared:
 		t.Detail.prepared = true
 		j.tasks.Reindex(t)
 	case protocol.Running:
 		j.noteRunning(t, report)
+	case protocol.Saving:
+		if report.Exit != nil && hasStarted(t) {
+			j.noteSaving(t, report)
+		}
 	case protocol.Exited:
 		if report.Exit != nil {
 			j.runExited(t, *report.Exit, report.PID)
@@ -103,12 +109,16 @@ type result struct {
 	lost bool
 	// rank is the process that failed first, in a task of several.
 	rank *int
+	// unsaved and leftOut are those of protocol.Exit.
+	unsaved, leftOut string
 }
 
 // runExited reads an executor's account of the end of a run.
 func (j *Job) runExited(t *task, exit protocol.Exit, pid int) {
 	t.PID = cmp.Or(t.PID, pid)
 	r := result{diagnostics: exit.Message, stderrTail: tail(exit.StderrTail, keptTailBytes), at: exit.Timestamp, ran: t.PID != 0}
+	r.unsaved = exit.Unsaved
+	r.leftOut = exit.LeftOut
 	switch exit.Cause {
 	case protocol.Finished:
 		r.code = exit.Code
@@ -204,6 +214,10 @@ func (j *Job) loseContainer(t *task, code int, diagnostics string) {
 // runEnded records the end of a task's run, and decides what follows.
 func (j *Job) runEnded(t *task, r result) {
 	hadStarted := hasStarted(t)
+	j.accountForOutputs(t, &r)
+	if hadStarted {
+		j.endSaving(t, r)
+	}
 	t.Activity = ""
 	t.ActivitySource = ""
 	exit := j.exitStatus(t, r)

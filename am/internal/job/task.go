@@ -28,6 +28,9 @@ type detail struct {
 	Probed bool `json:"probed,omitempty"`
 	// BeganWith is the update.Fingerprint of what the last run began with.
 	BeganWith string `json:"beganWith,omitempty"`
+	// SavesWithGang says that the run began as a gang's member, which a job that is ending
+	// can no longer tell from its descriptor.
+	SavesWithGang bool `json:"savesWithGang,omitempty"`
 	// Halted marks a run that was stopped because the application ends.
 	Halted bool `json:"halted,omitempty"`
 
@@ -174,6 +177,8 @@ const (
 	// started tasks have been told to start, and their run has not ended.
 	started
 	stopping
+	// saving tasks have started, and only their outputs keep their run from ending.
+	saving
 	ready
 	silent
 	succeeded
@@ -198,7 +203,7 @@ func (j *Job) classify(t *task) statusmanager.Class {
 	d := &t.Detail
 	waiting, done := t.TaskState == framework.TaskWaiting, t.TaskState == framework.TaskCompleted
 	waitsAtBarrier := t.TaskState == framework.ContainerAllocated && d.prepared
-	isReady := t.TaskState == framework.ContainerRunning && d.Stop == nil &&
+	isReady := t.TaskState == framework.ContainerRunning && d.Stop == nil && !isSaving(t) &&
 		(!d.Probed || j.healthCheck() == nil || t.Health == framework.Healthy)
 	outdated := !done && t.TaskServiceStatus.ServiceVersion != j.wantedVersion(t.TaskRoleName)
 
@@ -211,6 +216,7 @@ func (j *Job) classify(t *task) statusmanager.Class {
 	set(behind, !done && !waitsAtBarrier && !hasStarted(t))
 	set(started, hasStarted(t))
 	set(stopping, d.Stop != nil)
+	set(saving, isSaving(t))
 	set(ready, isReady)
 	set(silent, !d.silentSince.IsZero() && d.Stop == nil)
 	set(succeeded, done && *t.ExitCode == 0)

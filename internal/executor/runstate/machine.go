@@ -5,7 +5,7 @@
 // Action that each returns, and sends Report whenever that has changed. A run
 // begins with a Prepare action, and its events come in this order:
 //
-//	{Busy}  [Prepared  [Started  {Probed | Silent | FailedHealthCheck}]]  Exited  Cleared
+//	{Busy}  [Prepared  {Busy}  [Started  {Probed | Silent | FailedHealthCheck}  [Saving]]]  Exited  Cleared
 //
 // No run begins before the last is Cleared, so events need not name theirs.
 package runstate
@@ -144,7 +144,17 @@ func (m *Machine) FailedHealthCheck(message string, now time.Time) Action {
 	return m.stop(now.Add(m.spec.Grace), false)
 }
 
-// Exited records the end of the command, or that it will never start.
+// Saving records the end of the command, while its outputs are on their way.
+func (m *Machine) Saving(exit protocol.Exit) Action {
+	m.Exited(exit)
+	m.report.Phase = protocol.Saving
+	return nil
+}
+
+// Disowned reports whether nobody waits for the present run's outputs any more.
+func (m *Machine) Disowned() bool { return m.order.Want == protocol.Quit || m.order.Run > m.report.Run }
+
+// Exited records the end of the run, or that its command will never start.
 func (m *Machine) Exited(exit protocol.Exit) Action {
 	if exit.Cause == protocol.Stopped && m.healthFailure != "" {
 		exit.Cause = protocol.Unhealthy
@@ -175,7 +185,7 @@ func (m *Machine) next() Action {
 		return Quit{}
 	case !m.active && laterRun:
 		return m.begin()
-	case !m.active, m.report.Phase == protocol.Exited:
+	case !m.active, m.report.Exit != nil:
 		return nil
 	case order.Want == protocol.Quit, order.Want == protocol.Stop && !laterRun:
 		return m.stop(m.orderedAt.Add(order.Grace), order.DumpStacks)

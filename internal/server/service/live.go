@@ -14,6 +14,8 @@ import (
 const (
 	// killMargin is how long past the longest grace period an AM may take to end.
 	killMargin = 10 * time.Second
+	// savingMargin is how much longer it may be without an AM, if it was saving outputs.
+	savingMargin = 10 * time.Minute
 	// lostAfter is how long the RM must deny an application. A restarting RM
 	// answers before it has recovered its applications.
 	lostAfter = 10 * time.Second
@@ -104,6 +106,12 @@ func (m *machine) whileRunning(now time.Time) action {
 		return lookSoon
 	}
 	m.private.KillAt = cmp.Or(m.private.KillAt, now.Add(time.Duration(m.private.GraceSec)*time.Second+killMargin).UnixMilli())
+	if job := m.snapshot.Job; job != nil && job.Status != nil && job.Status.SavingOutputs {
+		// Its executors give up by themselves if the store fails them, and YARN replaces an AM that dies.
+		if state == yarn.ApplicationRunning || now.UnixMilli() < m.private.KillAt+savingMargin.Milliseconds() {
+			return lookSoon
+		}
+	}
 	if !m.killed && (state != yarn.ApplicationRunning || now.UnixMilli() >= m.private.KillAt) {
 		return kill
 	}

@@ -1,0 +1,69 @@
+package keeper
+
+import (
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/heddle/heddle/internal/base/pace"
+)
+
+// pauseTimeout is how long a process may take to stop. One in a long system call takes longer.
+const pauseTimeout = 50 * time.Millisecond
+
+// Writers has the files under dir that descendants hold open for writing, by path. It is
+// true for those that they only append to.
+func (k *Keeper) Writers(dir string) map[string]bool {
+	writers := map[string]bool{}
+	if pace.Closed(k.Empty()) {
+		return writers
+	}
+	for _, p := range descendants(k.pid) {
+		descriptors, _ := os.ReadDir(procPath(p.pid, "fd")) // It may have ended since it was listed.
+		for _, descriptor := range descriptors {
+			path := p.link("fd/" + descriptor.Name())
+			if !strings.HasPrefix(path, dir+"/") {
+				continue
+			}
+			flags := p.openFlags(descriptor.Name())
+			if flags&unix.O_ACCMODE == unix.O_RDONLY {
+				continue
+			}
+			appended, seen := writers[path]
+			writers[path] = flags&unix.O_APPEND != 0 && (appended || !seen)
+		}
+	}
+	return writers
+}
+
+// openFlags is O_RDONLY for a descriptor that has been closed.
+func (p process) openFlags(descriptor string) uint64 {
+	info, _ := os.ReadFile(procPath(p.pid, "fdinfo/"+descriptor))
+	_, rest, _ := strings.Cut(string(info), "flags:")
+	line, _, _ := strings.Cut(rest, "\n")
+	flags, _ := strconv.ParseUint(strings.TrimSpace(line), 8, 64)
+	return flags
+}
+
+// Pause suspends the descendants until resume is called. Those that were suspended already stay so.
+func (k *Keeper) Pause() (resume func()) {
+	var paused []process
+	for _, p := range descendants(k.pid) {
+		if !p.isStopped() {
+			p.signal(unix.SIGSTOP)
+			paused = append(paused, p)
+		}
+	}
+	deadline := time.Now().Add(pauseTimeout)
+	for _, p := range paused {
+		p.awaitState(time.Until(deadline), process.isStopped)
+	}
+	return func() {
+		for _, p := range paused {
+			p.signal(unix.SIGCONT)
+		}
+	}
+}

@@ -1,0 +1,171 @@
+package executor
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"time"
+
+	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/executor/workfiles"
+	"github.com/heddle/heddle/internal/outputs"
+	"github.com/heddle/heddle/internal/outputs/mirror"
+	"github.com/heddle/heddle/internal/outputs/remote"
+	"github.com/heddle/heddle/internal/protocol"
+)
+
+// quietSaving is how long a run that has ended saves before the AM is told so.
+const quietSaving = 10 * time.Millisecond
+
+// saving is a run's care for its outputs, from just before its command starts.
+type saving struct {
+	spec     *protocol.Spec
+	killedAt time.Time
+	// ends and followed lead to and from the container's mirror, if it has one.
+	ends     chan mirror.End
+	followed chan error
+}
+
+func (c *container) outputDir(spec *protocol.Spec) string {
+	if c.mirror != nil {
+		return c.mirror.Dir
+	}
+	return spec.OutputDir
+}
+
+// prepareOutputs makes the output folder. A member of a gang fills it too, while it waits for the others.
+func (r *run) prepareOutputs(spec *protocol.Spec) error {
+	var err error
+	switch {
+	case spec.OutputDir != "":
+		err = os.MkdirAll(spec.OutputDir, 0o777)
+	case spec.Mirror != nil && r.mirror == nil:
+		r.mirror, err = r.newMirror(spec)
+	}
+	if err != nil {
+		return fmt.Errorf("create the output folder: %w", err)
+	}
+	if spec.Mirror == nil || !spec.Mirror.Gang {
+		return nil
+	}
+	return r.restore(r.mirror.Warm, spec)
+}
+
+func (c *container) newMirror(spec *protocol.Spec) (*mirror.Mirror, error) {
+	tree, err := remote.Open(spec.Mirror.Place, remote.Access{
+		HDFS: spec.HDFS, Client: c.link.client, Servers: c.link.servers, Authorization: c.link.caller.Bearer(c.link.secret),
+	})
+	if err != nil {
+		return nil, err
+	}
+	return mirror.New(mirror.Config{
+		Dir: c.private("outputs"), Scratch: c.private("saving"), Container: c.id, Task: spec.Task,
+		Tree: tree, Processes: taskProcesses{c}, Settle: mirror.SettleTime, Log: c.log,
+		Call: func(ctx context.Context, report protocol.SaveReport) (order protocol.SaveOrder, err error) {
+			err = c.link.call(ctx, protocol.SavePath, report, &order)
+			return order, err
+		},
+	})
+}
+
+// taskProcesses are those of whichever keeper the container has.
+type taskProcesses struct{ *container }
+
+func (p taskProcesses) Writers() map[string]bool { return p.keeper.Writers(p.mirror.Dir) }
+
+func (p taskProcesses) Pause() (resume func()) { return p.keeper.Pause() }
+
+func (r *run) restore(step func(context.Context, int, protocol.Mirror) error, spec *protocol.Spec) error {
+	busy := &activity{report: r.reportActivity}
+	busy.begin(framework.Restoring, protocol.OutputsActivity)
+	defer busy.end()
+	return step(r.ctx, r.number, *spec.Mirror)
+}
+
+// beginSaving brings a local output folder up to date, and has it saved from then on.
+func (r *run) beginSaving(spec *protocol.Spec) error {
+	if r.mirror == nil {
+		r.saving = &saving{spec: spec}
+		return nil
+	}
+	if err := r.restore(r.mirror.Restore, spec); err != nil {
+		return err
+	}
+	s := &saving{spec: spec, ends: make(chan mirror.End, 1), followed: make(chan error, 1)}
+	r.saving = s
+	go func() { s.followed <- r.mirror.Follow(r.owned, s.ends) }()
+	return nil
+}
+
+// finishSaving is called when no process of the run is left. It returns the fields of
+// protocol.Exit that tell what is not saved.
+func (r *run) finishSaving() (unsaved, leftOut string) {
+	s := r.saving
+	if s == nil {
+		return "", ""
+	}
+	var files []workfiles.File
+	if s.spec.WorkFilesBytes > 0 && r.outputDir(s.spec) != "" {
+		files, leftOut = r.workFiles.Changed(r.workingDir(s.spec), s.spec.WorkFilesBytes)
+	}
+	var err error
+	if r.mirror == nil {
+		err = copyWorkFiles(files, s.spec)
+	} else {
+		end := mirror.End{KilledAt: s.killedAt, WorkFiles: map[string]string{}}
+		for _, file := range files {
+			end.WorkFiles[file.Name] = file.Path
+		}
+		s.ends <- end
+		err = <-s.followed
+	}
+	if err != nil {
+		r.log.WithError(err).Warn("Some outputs are not stored")
+		return err.Error(), leftOut
+	}
+	return "", leftOut
+}
+
+// copyWorkFiles is for a shared output folder.
+func copyWorkFiles(files []workfiles.File, spec *protocol.Spec) error {
+	tree := outputs.NewFolder(spec.OutputDir)
+	defer tree.Close()
+	return outputs.InParallel(context.Background(), files, func(ctx context.Context, file workfiles.File) error {
+		if err := copyWorkFile(ctx, tree, file.Path, path.Join(outputs.WorkDir, spec.Task, file.Name)); err != nil {
+			return fmt.Errorf("keep %q of the working folder: %w", file.Name, err)
+		}
+		return nil
+	})
+}
+
+func copyWorkFile(ctx context.Context, tree outputs.Tree, local, name string) error {
+	source, err := os.Open(local)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	info, err := source.Stat()
+	if err != nil {
+		return err
+	}
+	entry, _ := outputs.Describe(name, info)
+	if kept, err := tree.Stat(ctx, name); err == nil && kept == entry {
+		return nil
+	}
+	entry.Name = path.Join(path.Dir(name), ".partial-"+rand.Text())
+	err = tree.Create(ctx, entry, source)
+	if err == nil {
+		err = tree.Rename(ctx, entry.Name, name)
+	}
+	if err != nil {
+		_ = tree.RemoveAll(ctx, entry.Name) // The first error is the one to report.
+	}
+	return err
+}

@@ -1,0 +1,12 @@
+// Package mirror is the executor's part in keeping a task's local output folder. It
+// restores the folder before each run, and stages its changes when the AM says so.
+//
+//	mirror_linux.go   following the AM's orders through a run
+//	link_linux.go     the calls to the AM
+//	scan_linux.go     how the folder differs from what was committed
+//	stage_linux.go    sending that difference
+//	restore_linux.go  making the folder what the store holds
+//	watch_linux.go    what only the kernel's events can tell
+//
+// It never changes the folder while the command runs.
+package mirror

@@ -170,7 +170,7 @@ func (p plan) apply(ctx context.Context, tree Tree, state, id string) error {
 // apply takes a missing source to mean that an earlier try has moved it.
 func (r rename) apply(ctx context.Context, tree Tree) error {
 	if r.From == "" {
-		return tree.Create(ctx, Entry{Name: r.To, Mode: fs.ModeDir}, nil)
+		return makeFolder(ctx, tree, r.To)
 	}
 	err := tree.Rename(ctx, r.From, r.To)
 	if err == nil {
@@ -180,6 +180,18 @@ func (r rename) apply(ctx context.Context, tree Tree) error {
 		return nil
 	}
 	return fmt.Errorf("store %q: %w", r.To, err)
+}
+
+// makeFolder does not replace a file, as Tree.Create would.
+func makeFolder(ctx context.Context, tree Tree, name string) error {
+	entry, err := tree.Stat(ctx, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return tree.Create(ctx, Entry{Name: name, Mode: fs.ModeDir}, nil)
+	}
+	if err == nil && !entry.Mode.IsDir() {
+		return fmt.Errorf("store the folder %q: %w", name, fs.ErrExist)
+	}
+	return err
 }
 
 // placeAroundConflicts is for tasks of which one has a file where another has a folder.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/heddle/heddle/am/internal/job"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/outputs"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/requestmanager"
 	"github.com/heddle/heddle/test/support/must"
@@ -34,6 +35,9 @@ type driver struct {
 	attempt int
 	out     strings.Builder
 	later   []job.Event
+
+	outputStore *outputs.Place
+	torn        bool
 
 	request requestmanager.Change
 	stored  zkstore.Job
@@ -98,6 +102,12 @@ func (d *driver) do(words []string, descriptor string) job.Event {
 		return d.report(args[0], protocol.Report{Phase: protocol.Running, PID: 1, SilentSince: d.now.UnixMilli()})
 	case "exit": // CONTAINER CODE STDERR...
 		return d.exit(args[0], protocol.Exit{Cause: protocol.Finished, Code: d.number(args[1]), StderrTail: strings.Join(args[2:], " ")})
+	case "saving": // CONTAINER CODE
+		return d.report(args[0], protocol.Report{Phase: protocol.Saving, PID: 1, Exit: &protocol.Exit{Cause: protocol.Finished, Code: d.number(args[1])}})
+	case "unsaved": // CONTAINER CODE REASON...
+		return d.exit(args[0], protocol.Exit{Cause: protocol.Finished, Code: d.number(args[1]), Unsaved: strings.Join(args[2:], " ")})
+	case "mirror": // From the next AM on, the nodes share no output folder.
+		d.outputStore = &outputs.Place{Kind: outputs.OnServer}
 	case "stopped":
 		return d.exit(args[0], protocol.Exit{Cause: protocol.Stopped})
 	default:
@@ -124,6 +134,7 @@ func (d *driver) restart(live []string) {
 	d.attempt++
 	config := job.Config{Attempt: yarn.AttemptID{Number: d.attempt}, Random: rand.New(rand.NewPCG(1, 1)), Log: &logrus.Logger{Out: io.Discard}}
 	config.Framework = "train"
+	config.OutputStore = d.outputStore
 	config.Settings = protocol.DefaultSettings()
 	config.Settings.ExitSpec = framework.DefaultExitSpec()
 	saved := job.Saved{Request: d.request, Job: d.stored}
@@ -178,6 +189,12 @@ func (d *driver) save(update zkstore.Update) {
 				d.say("%s", strings.TrimSpace(fmt.Sprintf("save %s %s %s", role, rollout.OverallStatus, rollout.Message)))
 			}
 		}
+		if status.OutputWarning != before.OutputWarning {
+			d.say("save warning %q", status.OutputWarning)
+		}
+		if status.SavingOutputs && !before.SavingOutputs {
+			d.say("save that the application waits for outputs")
+		}
 		d.stored.Status = status
 		d.stored.Private = update.JobPrivate
 	}
@@ -192,6 +209,9 @@ func (d *driver) save(update zkstore.Update) {
 
 func describe(status framework.TaskStatus) string {
 	text := string(status.TaskState)
+	if status.Activity != "" {
+		text += " " + string(status.Activity)
+	}
 	if status.ExitCode != nil {
 		text += fmt.Sprint(" exit=", *status.ExitCode)
 	}
@@ -202,6 +222,10 @@ func describe(status framework.TaskStatus) string {
 }
 
 func (d *driver) act(ready job.Ready) {
+	if ready.Savers.Torn != d.torn {
+		d.torn = ready.Savers.Torn
+		d.say("the gang's outputs are torn: %t", d.torn)
+	}
 	for _, container := range slices.Sorted(maps.Keys(ready.Orders)) {
 		order := ready.Orders[container]
 		d.orders[container] = order

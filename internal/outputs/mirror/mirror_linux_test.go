@@ -1,0 +1,210 @@
+package mirror_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/heddle/heddle/internal/outputs/mirror"
+	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/test/support/must"
+)
+
+type files = map[string]string
+
+func started(w *world, index int) *task {
+	t := w.newTask(index)
+	t.start()
+	return t
+}
+
+func TestAFolderComesBackAsItWas(t *testing.T) {
+	w := newWorld(t, false)
+	first := started(w, 0)
+	first.write("a b/12:30 \xff%41.pt", "odd name")
+	first.write("empty", "")
+	first.write("run.sh", "true")
+	must.Succeed(t, os.Chmod(first.path("run.sh"), 0o755))
+	must.Succeed(t, os.Mkdir(first.path("hollow"), 0o755))
+	must.Succeed(t, os.Symlink(first.path("a b"), first.path("latest")))
+	must.Succeed(t, os.Symlink("/data", first.path("data")))
+	must.Succeed(t, syscall.Mkfifo(first.path("pipe"), 0o600))
+	must.Succeed(t, first.end())
+
+	next := started(w, 0)
+	must.Equal(t, "the files", next.files(), files{"a b/12:30 \xff%41.pt": "odd name", "empty": "", "run.sh": "true", "latest": "a b", "data": "/data"})
+	must.Equal(t, "the empty folder", must.Get(os.Stat(next.path("hollow")))(t).IsDir(), true)
+	before, after := must.Get(os.Stat(first.path("run.sh")))(t), must.Get(os.Stat(next.path("run.sh")))(t)
+	must.Equal(t, "the script's mode", after.Mode()&0o100, 0o100)
+	must.Equal(t, "its time", after.ModTime().UnixMilli(), before.ModTime().UnixMilli())
+}
+
+func TestAnUnchangedFileTravelsOnce(t *testing.T) {
+	w := newWorld(t, true)
+	a, b := started(w, 0), started(w, 1)
+	big := strings.Repeat("x", 2<<20)
+	a.write("tmp/a", big)
+	b.write("tmp/b", big)
+	w.awaitStored(files{"tmp/a": big, "tmp/b": big})
+	a.rename("tmp", "final")
+	a.write("note", "1")
+	w.awaitStored(files{"final/a": big, "final/b": big, "note": "1"})
+	a.rename("final/a", "best")
+	must.Succeed(t, a.end())
+	must.Succeed(t, b.end())
+	w.restartMaster()
+	a.start()
+	must.Equal(t, "the bytes fetched by a restart in place", w.tree.fetched.Load(), int64(len(big)))
+	must.Succeed(t, a.end())
+	must.Equal(t, "the outputs", w.stored(), files{"best": big, "final/b": big, "note": "1"})
+	must.Equal(t, "the bytes sent", w.tree.sent.Load(), int64(2*len(big)+1))
+}
+
+func TestALoneTaskRestartsWithoutTheStore(t *testing.T) {
+	w := newWorld(t, false)
+	task := started(w, 0)
+	task.write("model", "1")
+	must.Succeed(t, task.end())
+	w.tree.cutAtRate(1, 0)
+	task.start()
+	must.Equal(t, "the folder", task.files(), files{"model": "1"})
+	must.Succeed(t, task.end())
+}
+
+func TestEachRankMayRotateForItself(t *testing.T) {
+	w := newWorld(t, true)
+	tasks := []*task{started(w, 0), started(w, 1)}
+	for step := range 3 {
+		want := files{}
+		for rank, task := range tasks {
+			name, text := fmt.Sprint("/shard", rank), fmt.Sprint("step ", step)
+			task.write("tmp"+name, text)
+			if step > 0 {
+				task.rename("last", "old")
+			}
+			task.rename("tmp", "last")
+			task.remove("old")
+			want["last"+name] = text
+		}
+		w.awaitStored(want)
+	}
+}
+
+func TestAFolderThatIsUsedAgainKeepsItsNewFiles(t *testing.T) {
+	w := newWorld(t, true)
+	a, b := started(w, 0), started(w, 1)
+	a.write("results/a", "old")
+	w.awaitStored(files{"results/a": "old"})
+	w.tree.cutAtRate(1, 0)
+	a.remove("results")
+	b.write("results/b", "new")
+	must.Succeed(t, os.Chtimes(b.path("results/b"), time.Time{}, time.Now().Add(time.Second)))
+	w.tree.cutAtRate(0, 0)
+	w.awaitStored(files{"results/b": "new"})
+}
+
+func TestAFileAndAFolderOfOneNameDoNotStopTheSaving(t *testing.T) {
+	w := newWorld(t, false)
+	a, b := started(w, 0), started(w, 1)
+	a.write("x", "file")
+	must.Succeed(t, a.end())
+	b.write("x/y", "inner")
+	must.Succeed(t, b.end())
+	stored := w.stored()
+	must.Equal(t, "the later", stored["x/y"], "inner")
+	must.Contain(t, fmt.Sprint(stored), "heddle-unfinished/conflict-", "/x:file")
+}
+
+func TestAnOpenFileKeepsItsLastWholeVersion(t *testing.T) {
+	w := newWorld(t, false)
+	task := started(w, 0)
+	task.write("model", "whole")
+	w.awaitStored(files{"model": "whole"})
+	write, closeModel := task.create("model", os.O_TRUNC)
+	write("ha")
+	appendRow, closeRows := task.create("rows.csv", os.O_APPEND)
+	defer closeRows()
+	appendRow("1\n")
+	task.write("note", "x")
+	w.awaitStored(files{"model": "whole", "rows.csv": "1\n", "note": "x"})
+
+	// The writer outlives the command, and is killed.
+	task.Ending()
+	closeModel()
+	task.ends <- mirror.End{}
+	must.Succeed(t, <-task.saved)
+	must.Equal(t, "the outputs", w.stored(), files{"model": "whole", "rows.csv": "1\n", "note": "x", "heddle-unfinished/worker-0/model": "ha"})
+	task.start()
+	must.Equal(t, "the next run's folder", task.files(), files{"model": "whole", "rows.csv": "1\n", "note": "x"})
+	task.write("model", "new")
+	must.Succeed(t, task.end())
+	must.Equal(t, "the outputs at the end", w.stored(), files{"model": "new", "rows.csv": "1\n", "note": "x"})
+	must.Match(t, "what is left of the unfinished", must.Get(filepath.Glob(w.store+"/heddle-*"))(t), nil)
+}
+
+func TestFoldersThatNeverStandStillAreSaved(t *testing.T) {
+	w := newWorld(t, true)
+	ctx, stop := context.WithCancel(t.Context())
+	var writing sync.WaitGroup
+	defer writing.Wait()
+	defer stop()
+	for rank := range 2 {
+		task := started(w, rank)
+		writing.Go(func() {
+			for step := 0; ctx.Err() == nil; step++ {
+				task.write(fmt.Sprint("tmp", rank), fmt.Sprint(step))
+				task.rename(fmt.Sprint("tmp", rank), fmt.Sprint("step", rank))
+			}
+		})
+	}
+	must.Eventually(t, "both ranks' files", func() bool {
+		stored := w.stored()
+		return stored["step0"] != "" && stored["step1"] != ""
+	})
+}
+
+func TestTasksThatSaveAloneFindEachOthersFiles(t *testing.T) {
+	w := newWorld(t, false)
+	want := files{}
+	var ending sync.WaitGroup
+	for index := range 20 {
+		task := w.newTask(index)
+		task.saver.Alone = true
+		task.start()
+		task.write(fmt.Sprint(index), "done")
+		want[fmt.Sprint(index)] = "done"
+		ending.Go(func() { must.Succeed(t, task.end()) })
+	}
+	ending.Wait()
+	must.Equal(t, "a later task's folder", started(w, 0).files(), want)
+}
+
+func TestAStoreThatFails(t *testing.T) {
+	w := newWorld(t, false)
+	w.patience = 0
+	w.restartMaster()
+	task := started(w, 0)
+	w.tree.cutAtRate(1, 0)
+	task.write("model", "weights")
+	must.Contain(t, fmt.Sprint(task.end()), `"model"`, errCut.Error())
+	must.Eventually(t, "the job to be told", func() bool {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		return strings.HasPrefix(w.trouble, "The outputs cannot be stored")
+	})
+
+	w.tree.cutAtRate(0, 0)
+	task.start()
+	must.Succeed(t, task.end())
+	must.Equal(t, "what a retry in place has saved", w.stored(), files{"model": "weights"})
+
+	w.tree.cutAtRate(1, 0)
+	err := w.newTask(1).Warm(t.Context(), 0, protocol.Mirror{})
+	must.Contain(t, fmt.Sprint(err), "restore the outputs", errCut.Error())
+}

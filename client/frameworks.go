@@ -15,6 +15,10 @@ type ListOptions struct {
 	States     []framework.State
 	// Search is a part of the name, in any letter case.
 	Search string
+	// EarlierRuns adds the runs that are not their name's latest, as NAME@N.
+	EarlierRuns bool
+	// Recent, in place of Limit, lists only so many of the ended frameworks: the last to end.
+	Recent int
 	// Limit is the size of a page, and After the Next of the page before.
 	Limit int
 	After string
@@ -25,15 +29,22 @@ type List struct {
 	framework.SummaryList
 	// Next is empty on the last page.
 	Next string `json:"next,omitempty"`
+	// Omitted counts the ended frameworks that Recent has left out.
+	Omitted int `json:"omitted,omitempty"`
 }
 
 func frameworkPath(name string) string { return "/v1/Frameworks/" + segment(name) }
 
 // List returns a page of frameworks.
 func (c *Client) List(ctx context.Context, options ListOptions) (List, error) {
+	runs := ""
+	if options.EarlierRuns {
+		runs = "all"
+	}
 	return get[List](ctx, c, "/v1/Frameworks", query{}.
 		text("UserName", options.User).text("LaunchClientType", options.ClientType).text("Queue", options.Queue).
 		text("State", commaList(options.States)).text("Search", options.Search).
+		text("Runs", runs).number("Recent", int64(options.Recent)).
 		number("Limit", int64(options.Limit)).text("After", options.After))
 }
 

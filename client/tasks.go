@@ -34,6 +34,8 @@ type Snapshot struct {
 	// Matched is the number of selected tasks on all pages.
 	Matched int                    `json:"matchedTaskNumber"`
 	Tasks   []framework.TaskStatus `json:"taskStatuses"`
+	// TasksLost says that the tasks of an ended job are not in the server's blob folder.
+	TasksLost bool `json:"tasksLost,omitempty"`
 }
 
 // RoleCounts counts a role's tasks.

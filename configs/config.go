@@ -102,7 +102,7 @@ type Service struct {
 
 // Limits bound what users may ask of the API.
 type Limits struct {
-	// MaxTotalTasks bounds the sum of taskNumber over all stored frameworks.
+	// MaxTotalTasks bounds the sum of taskNumber over the frameworks that have not ended.
 	MaxTotalTasks  int
 	MaxUploadBytes int64
 	// RequestsPerSecond and RequestBurst bound each caller. A rate of 0 is no limit.

@@ -26,6 +26,8 @@ type Leader struct {
 type serverRecord struct {
 	ID  string `json:"id"`
 	URL string `json:"url"`
+	// Format is the newest that the server reads. Those that read only the first leave it out.
+	Format int `json:"format,omitempty"`
 }
 
 // Campaign waits until no other server leads, and takes the lead. The Leader
@@ -117,7 +119,7 @@ func (l *Leader) Resign(ctx context.Context) {
 // Announce keeps url among the live servers, through lost sessions, and returns
 // when ctx ends.
 func (s *Store) Announce(ctx context.Context, url string) {
-	me := encodePlain(serverRecord{ID: s.id, URL: url})
+	me := encodePlain(serverRecord{ID: s.id, URL: url, Format: format})
 	path := serversPath + "/" + s.id
 	follow(ctx, func(watcher *Watcher) error {
 		if err := s.backend.Multi(ctx, Op{Kind: OpCreateEphemeral, Path: path, Data: me}); err != nil && !errors.Is(err, ErrExists) {
@@ -134,21 +136,36 @@ func (s *Store) Announce(ctx context.Context, url string) {
 
 // Servers returns the URLs of the live servers, sorted.
 func (s *Store) Servers(ctx context.Context) ([]string, error) {
+	servers, err := s.servers(ctx)
+	var urls []string
+	for _, server := range servers {
+		urls = append(urls, server.URL)
+	}
+	slices.Sort(urls)
+	return slices.Compact(urls), err
+}
+
+// MayPack reports whether every live server reads packed records. During an upgrade some may not.
+func (s *Store) MayPack(ctx context.Context) (bool, error) {
+	servers, err := s.servers(ctx)
+	return err == nil && !slices.ContainsFunc(servers, func(server serverRecord) bool { return server.Format < format }), err
+}
+
+func (s *Store) servers(ctx context.Context) ([]serverRecord, error) {
 	ids, _, err := s.backend.Children(ctx, serversPath, nil)
 	if err != nil {
 		return nil, fmt.Errorf("list the servers: %w", err)
 	}
-	var urls []string
+	var servers []serverRecord
 	for _, id := range ids {
 		var server serverRecord
 		if _, err := s.read(ctx, serversPath+"/"+id, &server); err == nil {
-			urls = append(urls, server.URL)
+			servers = append(servers, server)
 		} else if !errors.Is(err, ErrNotFound) {
 			return nil, fmt.Errorf("list the servers: %w", err)
 		}
 	}
-	slices.Sort(urls)
-	return slices.Compact(urls), nil
+	return servers, nil
 }
 
 // WatchServers signals changes to the live servers until ctx ends.

@@ -22,6 +22,8 @@ import (
 type numbering struct {
 	// Last is the highest number of a run that is no longer the name's latest.
 	Last int `json:"last"`
+	// Since is when a number was last spent, in epoch milliseconds.
+	Since int64 `json:"since"`
 }
 
 // Run is the record's number among the runs of its name. Records from before runs were
@@ -95,7 +97,7 @@ func (s *Store) runOf(ctx context.Context, snapshot *Snapshot) (int, error) {
 func (s *Store) useNumberOps(ctx context.Context, name string, run int) ([]Op, error) {
 	var used numbering
 	stat, err := s.read(ctx, namePath(name), &used)
-	data := encodePlain(numbering{Last: max(used.Last, run)})
+	data := encodePlain(numbering{Last: max(used.Last, run), Since: time.Now().UnixMilli()})
 	if errors.Is(err, ErrNotFound) {
 		return s.createInFolderOps(ctx, namePath(name), data)
 	}

@@ -141,12 +141,18 @@ func (s *Store) UsedNames(ctx context.Context) ([]string, error) {
 	return names, ignoreNotFound(err)
 }
 
-// DropTombstones removes the tombstones of a name that needless accepts. With the last of
-// them goes the name's numbering, unless it is in use, as the caller says of a name
-// that has kept runs.
-func (l *Leader) DropTombstones(ctx context.Context, name string, needless func(Trace) bool, inUse func() bool) error {
+// DropTombstones removes the tombstones of a name that were made before cutoff and that needless
+// accepts. With the last of them the name's numbers start again, unless it still has runs.
+func (l *Leader) DropTombstones(ctx context.Context, name string, cutoff time.Time, needless func(Trace) bool, hasRuns bool) error {
 	s := l.store
-	runs, stat, err := s.backend.Children(ctx, namePath(name), nil)
+	var used numbering
+	stat, err := s.read(ctx, namePath(name), &used)
+	if errors.Is(err, ErrDamaged) {
+		return nil
+	} else if err != nil {
+		return ignoreNotFound(err)
+	}
+	runs, _, err := s.backend.Children(ctx, namePath(name), nil)
 	if err != nil {
 		return ignoreNotFound(err)
 	}
@@ -154,13 +160,13 @@ func (l *Leader) DropTombstones(ctx context.Context, name string, needless func(
 	for _, node := range runs {
 		run, _ := strconv.Atoi(node) // Any other node is not found.
 		trace, stat, err := s.tombstone(ctx, name, run)
-		if err == nil && needless(trace) {
+		if err == nil && trace.BuriedAt < cutoff.UnixMilli() && needless(trace) {
 			ops = append(ops, deleteOp(tombstonePath(name, run), stat.Version))
 		} else if ignoreNotFound(err) != nil && !errors.Is(err, ErrDamaged) {
 			return err
 		}
 	}
-	if len(ops) == len(runs) && !inUse() {
+	if len(ops) == len(runs) && !hasRuns && used.Since < cutoff.UnixMilli() {
 		ops = append(ops, deleteOp(namePath(name), stat.Version))
 	}
 	for _, batch := range batches(ops) {

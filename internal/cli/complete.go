@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heddle/heddle/client"
+	"github.com/heddle/heddle/framework"
 )
 
 // completeTimeout is as long as anyone waits for the tab key.
@@ -28,7 +29,15 @@ func (a *app) complete(command *cobra.Command, typed string, ask func(context.Co
 
 func (a *app) completeJobs(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	return a.complete(command, typed, func(ctx context.Context, s *session) (words []string) {
-		list, _ := s.api().List(ctx, client.ListOptions{Search: typed, Limit: listPage})
+		// Earlier runs would drown the names, so they are offered once the "@" has been typed.
+		options := client.ListOptions{Search: typed, Limit: listPage, EarlierRuns: strings.Contains(typed, "@")}
+		list, _ := s.api().List(ctx, options)
+		if name, _, found := strings.Cut(typed, "@"); found {
+			if latest, err := s.api().Tasks(ctx, name, client.TaskOptions{Limit: -1}); err == nil {
+				latest.Summary.FrameworkName = framework.RunName(name, latest.Summary.Run)
+				list.Summaries = append(list.Summaries, latest.Summary)
+			}
+		}
 		for _, job := range list.Summaries {
 			if !slices.Contains(args, job.FrameworkName) {
 				words = append(words, cobra.CompletionWithDesc(job.FrameworkName, jobPhase(job).text))

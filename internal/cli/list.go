@@ -1,24 +1,33 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"math"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 )
 
-const listPage = 5000
+const (
+	listPage = 5000
+	// shownEnded is how many ended runs a terminal is shown unasked.
+	shownEnded = 50
+)
 
 var jobPhases = []string{waiting.text, running.text, retrying.text, stopping.text, succeeded.text, failed.text, stopped.text}
 
 type listFlags struct {
-	options client.ListOptions
-	phases  []string
-	names   bool
+	options            client.ListOptions
+	phases             []string
+	names, all, latest bool
 }
 
 func (a *app) listCommand() *cobra.Command {
@@ -28,9 +37,11 @@ func (a *app) listCommand() *cobra.Command {
 		Aliases:    []string{"ls", "ps"},
 		SuggestFor: []string{"get", "jobs", "squeue"},
 		Short:      "List jobs, oldest first",
-		Long:       "List jobs, oldest first: all of them, or those whose name holds TEXT.",
+		Long: fmt.Sprintf(`List jobs, oldest first: all of them, or those whose name holds TEXT. A name's
+earlier runs are listed as NAME@N. On a terminal only the last %d runs to end are shown.`, shownEnded),
 		Example: `  heddle list
   heddle list train --state waiting,running
+  heddle list train@
   heddle list --state failed --names | xargs -r heddle delete`,
 		Args:              arguments("[TEXT]"),
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -39,6 +50,8 @@ func (a *app) listCommand() *cobra.Command {
 	command.Flags().StringVar(&f.options.User, "owner", "", "only this `USER`'s jobs")
 	command.Flags().StringVarP(&f.options.Queue, "queue", "q", "", "only the jobs of this `QUEUE`")
 	command.Flags().BoolVar(&f.names, "names", false, "print only the names")
+	command.Flags().BoolVar(&f.latest, "latest", false, "only the latest run of each name")
+	command.Flags().BoolVarP(&f.all, "all", "a", false, "on a terminal too, list every run that has ended")
 	completeFlag(command, "state", jobPhases...)
 	return a.online(command, f.run)
 }
@@ -51,14 +64,15 @@ func (f *listFlags) run(ctx context.Context, s *session, args []string) error {
 		}
 	}
 	f.options.Search = strings.Join(args, "")
-	jobs, err := s.listAll(ctx, f.options)
+	f.options.EarlierRuns = !f.latest
+	brief := s.app.console.out.terminal && !f.all && !f.names && s.app.format != jsonFormat
+	jobs, omitted, err := f.fetch(ctx, s, brief)
 	if err != nil {
 		return err
 	}
-	jobs = slices.DeleteFunc(jobs, func(job framework.Summary) bool {
-		return len(f.phases) > 0 && !slices.Contains(f.phases, jobPhase(job).text)
+	slices.SortStableFunc(jobs, func(a, b framework.Summary) int {
+		return cmp.Or(cmp.Compare(a.FirstRequestTimestamp, b.FirstRequestTimestamp), cmp.Compare(a.Run, b.Run))
 	})
-	slices.SortStableFunc(jobs, func(a, b framework.Summary) int { return int(a.FirstRequestTimestamp - b.FirstRequestTimestamp) })
 
 	rows, names := newTable("NAME", "STATE", "TASKS", "GPUS", "QUEUE", "USER", "AGE", "EXIT"), []string{}
 	for _, job := range jobs {
@@ -67,6 +81,9 @@ func (f *listFlags) run(ctx context.Context, s *session, args []string) error {
 			formatElapsed(job.FirstRequestTimestamp, nil), optional(job.ApplicationExitCode))
 	}
 	text := rows.render(s.app.console.out)
+	if omitted > 0 {
+		text += fmt.Sprintf("… and %d more that ended earlier; see --all, or give a part of a name\n", omitted)
+	}
 	if f.names || len(jobs) == 0 {
 		text = strings.Join(names, "\n")
 	}
@@ -74,6 +91,34 @@ func (f *listFlags) run(ctx context.Context, s *session, args []string) error {
 		s.app.console.say("No jobs.")
 	}
 	return s.app.print(framework.SummaryList{Summaries: jobs}, text)
+}
+
+// fetch returns the jobs that the flags select. If brief, it leaves out and counts all but the last to end.
+func (f *listFlags) fetch(ctx context.Context, s *session, brief bool) (jobs []framework.Summary, omitted int, err error) {
+	options := f.options
+	if brief && len(f.phases) == 0 {
+		options.Recent = shownEnded
+		list, err := s.api().List(ctx, options)
+		return list.Summaries, list.Omitted, err
+	}
+	isEnd := func(phase string) bool {
+		return phase == succeeded.text || phase == failed.text || phase == stopped.text
+	}
+	if len(f.phases) > 0 && !slices.ContainsFunc(f.phases, isEnd) {
+		options.States = liveStates
+	}
+	jobs, err = s.listAll(ctx, options)
+	jobs = slices.DeleteFunc(jobs, func(job framework.Summary) bool {
+		return len(f.phases) > 0 && !slices.Contains(f.phases, jobPhase(job).text)
+	})
+	if brief {
+		// The server cannot tell one end from another, so here the choice is ours.
+		end := func(job framework.Summary) int64 { return ptr.Or(job.FrameworkCompletedTimestamp, math.MaxInt64) }
+		slices.SortStableFunc(jobs, func(a, b framework.Summary) int { return cmp.Compare(end(a), end(b)) })
+		ended := sort.Search(len(jobs), func(i int) bool { return jobs[i].FrameworkCompletedTimestamp == nil })
+		omitted = max(0, ended-shownEnded)
+	}
+	return jobs[omitted:], omitted, err
 }
 
 func (s *session) listAll(ctx context.Context, options client.ListOptions) ([]framework.Summary, error) {

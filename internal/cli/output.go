@@ -71,6 +71,8 @@ func newTable(titles ...string) *table {
 	return &table{header}
 }
 
+var oneCell = strings.NewReplacer("\n", " ", "\t", " ")
+
 // add appends a row of cells, or of values to be printed plainly.
 func (t *table) add(values ...any) {
 	row := make([]cell, len(values))
@@ -79,7 +81,7 @@ func (t *table) add(values ...any) {
 		if !ok {
 			c.text = fmt.Sprint(value)
 		}
-		row[i] = cell{cmp.Or(strings.NewReplacer("\n", " ", "\t", " ").Replace(printable(c.text)), "-"), c.tone}
+		row[i] = cell{cmp.Or(oneCell.Replace(printable(c.text)), "-"), c.tone}
 	}
 	*t = append(*t, row)
 }

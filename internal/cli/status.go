@@ -28,7 +28,9 @@ func (a *app) statusCommand() *cobra.Command {
 		Aliases:    []string{"describe"},
 		SuggestFor: []string{"show", "inspect"},
 		Short:      "Show a job, its roles and its tasks",
+		Long:       "Show a job, its roles and its tasks. NAME means the job's latest run, and NAME@N its run N.",
 		Example: `  heddle status train
+  heddle status train@2
   heddle status train --failed --history
   heddle status train -o json | jq -r .frameworkStatus.frameworkState`,
 		Args:              arguments("NAME"),
@@ -53,7 +55,12 @@ func (f *statusFlags) run(ctx context.Context, s *session, args []string) error 
 		return err
 	}
 	out := s.app.console.out
-	text := describeJob(now, out) + "\n" + describeRoles(now.Roles).render(out)
+	text := describeJob(now, s.describeRun(ctx, now.Summary), out) + "\n"
+	if now.TasksLost {
+		text += "Its tasks and history are not in this server's blob folder.\n"
+	} else {
+		text += describeRoles(now.Roles).render(out)
+	}
 	if f.history {
 		history, err := s.api().History(ctx, args[0], client.HistoryOptions{Role: f.options.Role, Limit: f.options.Limit})
 		if err != nil {
@@ -73,7 +80,7 @@ func (f *statusFlags) run(ctx context.Context, s *session, args []string) error 
 	return s.app.print(now, text)
 }
 
-func describeJob(now client.Snapshot, to *stream) string {
+func describeJob(now client.Snapshot, run string, to *stream) string {
 	job, status := now.Summary, now.Status
 	fields := &table{}
 	add := func(label string, value any) {
@@ -86,6 +93,7 @@ func describeJob(now client.Snapshot, to *stream) string {
 		phase = waiting // Only its ApplicationMaster runs.
 	}
 	add("Name", job.FrameworkName)
+	add("Run", run)
 	add("Description", shorten(oneLine(ptr.Value(job.FrameworkDescription)), 200))
 	add("State", cell{fmt.Sprintf("%s (%s)", phase.text, status.FrameworkState), phase.tone})
 	add("Waiting", status.WaitingReason)

@@ -17,6 +17,7 @@ func (a *API) getHistory(c *call) (client.History, error) {
 	if err != nil || view.Record == nil {
 		return history, err
 	}
+	c.warnIfLost(view)
 	for _, attempt := range view.Record.History {
 		history.Frameworks = append(history.Frameworks, client.FrameworkAttempt(attempt))
 	}

@@ -15,6 +15,13 @@ func (a *API) listFrameworks(c *call) (list client.List, err error) {
 	for _, state := range c.query.list("State") {
 		wanted.States = append(wanted.States, framework.State(state))
 	}
+	if recent := c.query.number("Recent", 0); recent > 0 {
+		if wanted.Limit > 0 {
+			return list, badRequest.errorf("query parameters Recent and Limit exclude each other")
+		}
+		list.Summaries, list.Omitted, err = a.index.ListRecent(c.ctx, wanted, recent)
+		return list, err
+	}
 	list.Summaries, list.Next, err = a.index.List(c.ctx, wanted)
 	return list, err
 }
@@ -24,6 +31,7 @@ func (a *API) getInfo(c *call) (framework.Info, error) {
 	if err != nil {
 		return framework.Info{}, err
 	}
+	c.warnIfLost(view)
 	c.setETag(view.etag)
 	request, err := a.aggregate(c, view.Request)
 	return framework.NewInfo(request, framework.AggregatedStatus{Status: view.Status, Roles: roles}), err
@@ -43,6 +51,7 @@ func (a *API) getAggregatedStatus(c *call) (framework.AggregatedStatus, error) {
 	if err != nil {
 		return framework.AggregatedStatus{}, err
 	}
+	c.warnIfLost(view)
 	return framework.AggregatedStatus{Status: view.Status, Roles: roles}, nil
 }
 

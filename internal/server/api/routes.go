@@ -42,6 +42,7 @@ func (a *API) inheritedRoutes() []route {
 			textParameter("Queue", "Only those of this queue"),
 			textParameter("Search", "Only those whose name holds this text, in any letter case"),
 			choiceParameter("Runs", []string{"latest", "all"}, "With all, earlier runs too, named NAME@N"),
+			numberParameter("Recent", 1, "Of those that have ended, only so many: the last to end"),
 			numberParameter("Limit", 1, "The size of a page; by default there is one page"),
 			textParameter("After", "The value of next in the page before")),
 

@@ -72,6 +72,7 @@ func (a *API) snapshot(c *call) (client.Snapshot, error) {
 		FrameworkAttempt: view.attempt(),
 		Summary:          framework.Summarize(&view.Request, &view.Status),
 		Status:           view.Status,
+		TasksLost:        view.detailsLost,
 		Roles:            countTasks(view.Request.Descriptor.TaskRoles, roles),
 	}
 	snapshot.Tasks, snapshot.Matched = selectTasks(roles, c.query)

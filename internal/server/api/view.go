@@ -18,6 +18,8 @@ type view struct {
 	// job is nil unless the current application's AM has reported.
 	job  *framework.JobStatus
 	etag etag
+	// detailsLost says that the tasks and history went to a blob that this server lacks.
+	detailsLost bool
 }
 
 func newView(snapshot zkstore.Snapshot) (*view, error) {
@@ -44,34 +46,29 @@ func (v *view) ended() bool {
 	return v.Status.FrameworkState == framework.ApplicationCompleted || v.Status.FrameworkState == framework.FrameworkCompleted
 }
 
+func (c *call) warnIfLost(v *view) {
+	if v.detailsLost {
+		c.warn("the job's tasks and history are not in this server's blob folder, so only its result is shown")
+	}
+}
+
 // findRun reads NAME or NAME@N. A run whose details are lost still shows its result.
-func (a *API) findRun(ctx context.Context, name string) (zkstore.Snapshot, error) {
+func (a *API) findRun(ctx context.Context, name string) (*view, zkstore.Snapshot, error) {
 	snapshot, err := a.store.Find(ctx, name)
-	if err == nil {
-		err = a.store.Expand(&snapshot)
-	}
-	return snapshot, unlessAbsent(err)
-}
-
-// unlessAbsent drops an error that only says that a run has no such details.
-func unlessAbsent(err error) error {
-	if errors.Is(err, zkstore.ErrNotFound) {
-		return nil
-	}
-	return err
-}
-
-// view reads a framework without its tasks.
-func (a *API) view(ctx context.Context, name string) (*view, error) {
-	snapshot, err := a.findRun(ctx, name)
 	if err != nil {
-		return nil, err
+		return nil, snapshot, err
+	}
+	err = a.store.Expand(&snapshot)
+	lost := errors.Is(err, zkstore.ErrDetailsLost)
+	if err != nil && !lost {
+		return nil, snapshot, err
 	}
 	v, err := newView(snapshot)
 	if err != nil {
-		return nil, err
+		return nil, snapshot, a.unknownRun(name)
 	}
-	return v, a.nameOutputs(ctx, v, &snapshot)
+	v.detailsLost = lost
+	return v, snapshot, a.nameOutputs(ctx, v, &snapshot)
 }
 
 // nameOutputs has the first status name the place already, though the service has not stored it.
@@ -81,21 +78,32 @@ func (a *API) nameOutputs(ctx context.Context, v *view, snapshot *zkstore.Snapsh
 	return err
 }
 
+// unknownRun is unknownFramework with what is known of the name's other runs.
+func (a *API) unknownRun(text string) error {
+	name, run := framework.SplitRun(text)
+	if run != 0 {
+		return notFound.errorf("job %s has no run %d, or that run was deleted or has expired", name, run)
+	}
+	if earlier := a.index.EarlierRun(name); earlier != "" {
+		return notFound.errorf("the latest run of job %s was deleted; name an earlier one, such as %s", name, earlier)
+	}
+	return unknownFramework(name)
+}
+
+// view reads a framework without its tasks.
+func (a *API) view(ctx context.Context, name string) (*view, error) {
+	v, _, err := a.findRun(ctx, name)
+	return v, err
+}
+
 func (a *API) viewWithTasks(ctx context.Context, name string) (*view, map[string]framework.AggregatedRoleStatus, error) {
-	snapshot, err := a.findRun(ctx, name)
-	if err != nil {
-		return nil, nil, err
-	}
 	roles := map[string]framework.AggregatedRoleStatus{}
-	v, err := newView(snapshot)
-	if err != nil {
-		return nil, nil, err
-	}
-	if !v.Current {
-		return v, roles, a.nameOutputs(ctx, v, &snapshot)
+	v, snapshot, err := a.findRun(ctx, name)
+	if err != nil || !v.Current {
+		return v, roles, err
 	}
 	job, tasks, err := a.store.Tasks(ctx, snapshot.Name)
-	if unlessAbsent(err) != nil {
+	if err != nil && !errors.Is(err, zkstore.ErrNotFound) {
 		return nil, nil, err
 	}
 	if job.UID == v.Record.UID && job.Attempt == v.Record.Attempt {

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,26 +72,56 @@ func newIndex(store *zkstore.Store, log logrus.FieldLogger) *Index {
 // page if there is one. A server that has just started waits until it has read
 // every framework that could match, since part of a list would pass for the whole.
 func (x *Index) List(ctx context.Context, query Query) (page []framework.Summary, next string, err error) {
+	found, err := x.find(ctx, query)
+	if query.Limit > 0 && len(found) > query.Limit {
+		found = found[:query.Limit]
+		next = found[len(found)-1].name
+	}
+	return summariesOf(found), next, err
+}
+
+// ListRecent is List in one page, which holds only so many of the frameworks that have
+// ended: those that did so last. It also counts the ones that it leaves out.
+func (x *Index) ListRecent(ctx context.Context, query Query, ended int) (page []framework.Summary, omitted int, err error) {
+	query.Limit = 0
+	found, err := x.find(ctx, query)
+	ends := slices.DeleteFunc(slices.Clone(found), func(e *entry) bool { return !e.ended() })
+	if len(ends) <= ended {
+		return summariesOf(found), 0, err
+	}
+	byEnd := func(a, b *entry) int {
+		first, second := ptr.Value(a.summary.FrameworkCompletedTimestamp), ptr.Value(b.summary.FrameworkCompletedTimestamp)
+		if first != second {
+			return cmp.Compare(first, second)
+		}
+		return strings.Compare(a.name, b.name)
+	}
+	slices.SortFunc(ends, byEnd)
+	omitted = len(ends) - ended
+	found = slices.DeleteFunc(found, func(e *entry) bool { return e.ended() && byEnd(e, ends[omitted-1]) <= 0 })
+	return summariesOf(found), omitted, nil
+}
+
+func (x *Index) find(ctx context.Context, query Query) ([]*entry, error) {
 	read := x.allRead
 	if len(query.States) > 0 && !slices.Contains(query.States, framework.FrameworkCompleted) {
 		read = x.activeRead
 	}
 	if err := await(ctx, read); err != nil {
-		return nil, "", fmt.Errorf("the server is still reading the stored frameworks: %w", err)
+		return nil, fmt.Errorf("the server is still reading the stored frameworks: %w", err)
 	}
 	query.Search = strings.ToLower(query.Search)
 	x.mu.RLock()
-	found := x.catalog.find(&query)
-	x.mu.RUnlock()
-	if query.Limit > 0 && len(found) > query.Limit {
-		found = found[:query.Limit]
-		next = found[len(found)-1].name
+	defer x.mu.RUnlock()
+	return x.catalog.find(&query), nil
+}
+
+func summariesOf(entries []*entry) []framework.Summary {
+	summaries := make([]framework.Summary, len(entries))
+	for i, e := range entries {
+		summaries[i] = e.summary
 	}
-	page = make([]framework.Summary, len(found))
-	for i, e := range found {
-		page[i] = e.summary
-	}
-	return page, next, nil
+	return summaries
 }
 
 // Summary returns one framework's summary, if the Index has it.
@@ -98,6 +129,21 @@ func (x *Index) Summary(name string) (framework.Summary, bool) {
 	e := ptr.Value(x.entry(name))
 	return e.summary, e.listed
 }
+
+// EarlierRun returns NAME@N for one of the earlier runs of a name, or "" if none is kept.
+func (x *Index) EarlierRun(name string) string {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	at, _ := x.sorted.search(name + "@")
+	for ; at < len(x.sorted) && strings.HasPrefix(x.sorted[at].name, name+"@"); at++ {
+		if x.sorted[at].listed {
+			return x.sorted[at].name
+		}
+	}
+	return ""
+}
+
+func (x *Index) hasRuns(name string) bool { return x.entry(name) != nil || x.EarlierRun(name) != "" }
 
 // TotalTasks sums taskNumber over the frameworks that have not ended.
 func (x *Index) TotalTasks() int {

@@ -44,6 +44,7 @@ func (c *controller) maintain(ctx context.Context, steps *queue) {
 		return
 	}
 	repeat("collect unused blobs", blobSweepPeriod, c.collectBlobs)
+	repeat("drop the tombstones of runs that left nothing", c.tombstoneSweepPeriod(), c.sweepTombstones)
 	repeat("tidy finished frameworks", c.pollPeriod(), func(ctx context.Context) error { return c.tidy(ctx, steps) })
 }
 
@@ -53,18 +54,20 @@ func (c *controller) tidy(ctx context.Context, steps *queue) error {
 	now := time.Now()
 	// A name stays active for a period, so that every server sees that it was.
 	restedSince := now.Add(-c.pollPeriod())
-	packing := 0
+	var unpacked []*entry
 	due := c.index.filter(func(e *entry) bool {
-		if e.unpacked && e.restingSince.Before(restedSince) && packing < packsPerRound {
-			packing++
-			steps.add(e.name)
+		if e.unpacked && e.restingSince.Before(restedSince) && len(unpacked) < packsPerRound {
+			unpacked = append(unpacked, e)
 		}
 		if e.parent != nil && cascade(e.parent, e.cascadeState(), c.index.entries[e.parent.ParentFrameworkName].cascadeState()) != rest {
 			steps.add(e.name)
 		}
-		return e.trigger.atRest && (e.active() && !e.unpacked && e.restingSince.Before(restedSince) ||
+		return e.trigger.atRest && (e.active() && e.restingSince.Before(restedSince) ||
 			c.expired(e.name, e.clientType, e.summary.FrameworkCompletedTimestamp, now))
 	})
+	if err := c.queuePacking(ctx, steps, unpacked); err != nil {
+		return err
+	}
 	for _, e := range due {
 		if err := c.tidyOne(ctx, e.name, now); err != nil && !errors.Is(err, zkstore.ErrConflict) && !isUnreadable(err) {
 			return err

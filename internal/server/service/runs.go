@@ -25,12 +25,28 @@ func needsPacking(snapshot *zkstore.Snapshot) bool {
 		!zkstore.IsEarlierRun(snapshot.Name) && atRest(snapshot)
 }
 
+func (c *controller) queuePacking(ctx context.Context, steps *queue, unpacked []*entry) error {
+	if len(unpacked) == 0 {
+		return nil
+	}
+	if may, err := c.config.Store.MayPack(ctx); !may {
+		return err
+	}
+	for _, e := range unpacked {
+		steps.add(e.name)
+	}
+	return nil
+}
+
 // packIfDue is part of a step, so that it never runs beside a new attempt's start. It goes by
 // the record as the step found it, so the step that ends a job leaves it to one that tidy asks for.
 func (c *controller) packIfDue(ctx context.Context, m *machine) error {
 	snapshot := m.snapshot
 	if !needsPacking(&snapshot) {
 		return nil
+	}
+	if may, err := c.config.Store.MayPack(ctx); !may {
+		return err
 	}
 	return c.leader.Pack(ctx, snapshot, c.inlineBytes(ctx))
 }

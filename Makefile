@@ -104,6 +104,10 @@ bench-store: ## Time list pages and a new leader, with 1,000 and 100,000 finishe
 	$(GO) test -run '^$$' -bench ListPage -benchtime 20000x ./internal/server/service
 	$(GO) test -run '^$$' -bench Takeover -benchtime 1x ./internal/server/service
 
+.PHONY: bench-zookeeper
+bench-zookeeper: ## Measure what 100,000 ended jobs cost a real ZooKeeper, in heap and snapshot
+	$(GO) test -run '^$$' -bench . -benchtime 1x -timeout 20m ./bench/zookeeper
+
 VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64 darwin/amd64
 

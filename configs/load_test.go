@@ -41,6 +41,21 @@ func TestAFlagBeatsAVariableWhichBeatsTheFile(t *testing.T) {
 	must.Equal(t, "the settings", []any{c.Listen, c.Service.AMMaxAttempts, c.Service.AMPriority}, []any{"flag:1", 7, 9})
 }
 
+func TestEndedJobsStayAMonthExceptUnderLauncherCompat(t *testing.T) {
+	for _, row := range []struct {
+		text string
+		want time.Duration
+	}{
+		{"auth: token", 30 * 24 * time.Hour},
+		{"launcher-compat: true", 12 * time.Hour},
+		{"{launcher-compat: true, service: {retain-completed: 30d}}", 30 * 24 * time.Hour},
+	} {
+		c, _, err := loadText(t, "c.yaml", row.text)
+		must.Succeed(t, err)
+		must.Equal(t, row.text, c.Service.RetainCompleted, row.want)
+	}
+}
+
 func TestOrdinaryVariationsReadAsTheCleanFile(t *testing.T) {
 	const clean = "auth: header\nzookeeper: [a:2181, b:2181]\nnode-memory-mb: 8192\nacl:\n  enable: true\nservice:\n  retain-completed: 24h\n"
 	want, _, err := loadText(t, "c.yaml", clean)

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -50,10 +51,10 @@ var (
 )
 
 func pack(head header, body []byte) []byte {
-	head.Format = max(head.Format, firstFormat)
+	head.Format = firstFormat
 	line, _ := json.Marshal(head) // A number and a string always encode.
 	plain := append(append(line, '\n'), body...)
-	if len(plain) < compressFromBytes && head.Format == firstFormat { // A packed record stays for weeks.
+	if len(plain) < compressFromBytes {
 		return plain
 	}
 	compressorMu.Lock()
@@ -115,7 +116,17 @@ func encodeRecord(record Record) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return pack(header{Format: format}, body), nil
+	line, _ := json.Marshal(header{Format: format}) // A number always encodes.
+	return compressWell(slices.Concat(line, []byte("\n"), body)), nil
+}
+
+// compressWell is for what is written once and kept for weeks.
+func compressWell(plain []byte) []byte {
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	_, _ = writer.Write(plain) // A bytes.Buffer takes every write.
+	_ = writer.Close()
+	return packed.Bytes()
 }
 
 // encodePlain is encode for the store's own records of strings and numbers, which cannot fail.

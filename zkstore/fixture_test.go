@@ -7,14 +7,17 @@ import (
 	"encoding/json"
 	"errors"
 	"flag"
+	"fmt"
 	"io"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/outputs"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -27,7 +30,9 @@ var addFixture = flag.String("add-fixture", "", "add this build's stores as test
 const fixtures = "testdata/formats"
 
 // fill writes every kind of record, both plain and compressed.
-func fill(t testing.TB, store *zkstore.Store) {
+func fill(t testing.TB, store *zkstore.Store) shelf {
+	shelved := shelf{}
+	store.SetShelf(shelved)
 	ctx, leader := t.Context(), lead(t, store)
 	defer leader.Resign(ctx)
 	exit := framework.DefaultExitSpec().ApplicationExit(137, "killed")
@@ -39,6 +44,7 @@ func fill(t testing.TB, store *zkstore.Store) {
 	must.Succeed(t, leader.SaveRecord(ctx, "user~done", record))
 	must.Succeed(t, leader.Retire(ctx, must.Get(store.Snapshot(ctx, "user~done", nil))(t)))
 	put(t, store, "..")
+	fillRuns(t, store, leader)
 
 	live := launch(t, store, leader, "live")
 	record = recordOf(live.Request, 1, framework.ApplicationRunning)
@@ -64,6 +70,47 @@ func fill(t testing.TB, store *zkstore.Store) {
 	must.Succeed(t, store.UpdateLauncherRequest(ctx, func(request *framework.LauncherRequest) {
 		request.ClusterConfiguration.Nodes = map[string]*framework.NodeConfiguration{"node1": {GPUType: new("H100")}}
 	}))
+	return shelved
+}
+
+type shelf map[string][]byte
+
+func (s shelf) Put(data []byte) (string, error) {
+	key := fmt.Sprint(len(s))
+	s[key] = data
+	return key, nil
+}
+
+func (s shelf) Get(key string) ([]byte, error) { return s[key], nil }
+
+// fillRuns leaves a deleted run, an earlier one on the shelf, and a packed latest one.
+func fillRuns(t testing.TB, store *zkstore.Store, leader *zkstore.Leader) {
+	ctx := t.Context()
+	put(t, store, "runs")
+	for run := 1; ; run++ {
+		request := must.Get(store.Request(ctx, "runs"))(t)
+		record := recordOf(request, 0, framework.ApplicationRunning)
+		record.Status.Run = run
+		record.Outputs = &outputs.Place{Kind: outputs.Shared, Path: fmt.Sprint("/outputs/", run)}
+		must.Succeed(t, leader.SaveRecord(ctx, "runs", record))
+		update := workers(2, framework.TaskCompleted)
+		update.History = []framework.TaskAttempt{{TaskRoleName: "worker", StderrTail: "out of memory"}}
+		must.Succeed(t, must.Get((&job{t, request, leader}).claim(store, 0, 1))(t).Save(ctx, update))
+		record.Status.FrameworkState = framework.FrameworkCompleted
+		record.Status.ApplicationExit = framework.DefaultExitSpec().ApplicationExit(1, strings.Repeat("a long trace\n", 200))
+		record.History = []zkstore.FrameworkAttempt{{ApplicationID: new("application_1_0003")}}
+		must.Succeed(t, leader.SaveRecord(ctx, "runs", record))
+		if run == 3 {
+			break
+		}
+		must.Succeed(t, store.ReviseRequest(ctx, "runs", func(zkstore.Snapshot) (*zkstore.Revision, error) {
+			return &zkstore.Revision{Request: newRequest(2), NewLife: true}, nil
+		}))
+		must.Succeed(t, leader.CloseRun(ctx, "runs", &record, 0))
+		must.Succeed(t, leader.RemoveRecord(ctx, "runs"))
+	}
+	must.Succeed(t, leader.Pack(ctx, must.Get(store.Snapshot(ctx, "runs", nil))(t), zkstore.MaxInlineBytes))
+	must.Succeed(t, store.DeleteRequest(ctx, "runs@1"))
 }
 
 // readEverything returns what fill wrote, less what belongs to the back end.
@@ -81,6 +128,18 @@ func readEverything(ctx context.Context, store *zkstore.Store) (seen map[string]
 	for _, name := range []string{"..", "live", "user~done"} {
 		snapshot, err := store.Snapshot(ctx, name, nil)
 		note(name)([]any{snapshot.Active, snapshot.Request, snapshot.Record, snapshot.Job}, err)
+	}
+	earlier, err := store.EarlierRunNames(ctx)
+	note("earlier")(earlier, err)
+	if len(earlier) > 0 { // The first format has none.
+		for _, name := range append(earlier, "runs") {
+			snapshot, err := store.Snapshot(ctx, name, nil)
+			note(name)([]any{snapshot.Run, snapshot.Request, snapshot.Record}, errors.Join(err, store.Expand(&snapshot)))
+			_, tasks, err := store.Tasks(ctx, name)
+			note(name+" tasks")(tasks, err)
+			note(name + " history")(store.TaskHistory(ctx, name))
+		}
+		note("tombstone")(store.Trace(ctx, "runs@1"))
 	}
 	_, tasks, err := store.Tasks(ctx, "live")
 	note("tasks")(tasks, err)
@@ -123,6 +182,11 @@ func withoutAdditions(got, want any) any {
 
 func requireUsable(t *testing.T, backend zkstore.Backend, seenFile string) {
 	ctx, store := t.Context(), must.Get(zkstore.Open(t.Context(), backend))(t)
+	if shelfFile := strings.Replace(seenFile, ".seen.", ".shelf.", 1); len(must.Get(filepath.Glob(shelfFile))(t)) > 0 {
+		var shelved shelf
+		must.Succeed(t, json.Unmarshal(readPacked(t, shelfFile), &shelved))
+		store.SetShelf(shelved)
+	}
 	var got, want any
 	must.Succeed(t, json.Unmarshal(seenAsJSON(t, store), &got))
 	must.Succeed(t, json.Unmarshal(readPacked(t, seenFile), &want))
@@ -179,14 +243,14 @@ func writeFixture(t *testing.T, dir string) {
 	files := map[string][]byte{}
 	path := filepath.Join(t.TempDir(), "store.db")
 	store := must.Get(zkstore.Open(t.Context(), openFile(t, path)))(t)
-	fill(t, store)
+	files["store.shelf.json"] = must.Get(json.Marshal(fill(t, store)))(t)
 	files["store.seen.json"] = seenAsJSON(t, store)
 	must.Succeed(t, store.Close())
 	files["store.db"] = must.Get(os.ReadFile(path))(t)
 
 	s, nodes := inZooKeeper(t), map[string][]byte{}
 	store = s.open()
-	fill(t, store)
+	files["znodes.shelf.json"] = must.Get(json.Marshal(fill(t, store)))(t)
 	for path, data := range dump(t, s.connect(), "/") {
 		nodes[path] = []byte(data)
 	}

@@ -46,12 +46,11 @@ func (s *Store) shelve(all details) (string, error) {
 	if s.shelf.Shelf == nil {
 		return "", errors.New("there is no blob folder for its tasks and history")
 	}
-	var packed bytes.Buffer
-	compressor := gzip.NewWriter(&packed)
-	if err := errors.Join(json.NewEncoder(compressor).Encode(all), compressor.Close()); err != nil {
+	plain, err := json.Marshal(all)
+	if err != nil {
 		return "", err
 	}
-	return s.shelf.Put(packed.Bytes())
+	return s.shelf.Put(compressWell(plain))
 }
 
 func (s *Store) unshelve(key string) (details, error) {

@@ -51,3 +51,18 @@ func TestATerminalGetsALiveLineThatLeavesNoTrace(t *testing.T) {
 		}
 	}
 }
+
+func TestATerminalGetsOnlyTheLastJobsToEnd(t *testing.T) {
+	t.Parallel()
+	server := harness.Start(t, harness.Embedded, harness.Options{})
+	for i := range shownEnded + 2 {
+		server.Submit(fmt.Sprint("job-", i), "{executionType: STOP, taskRoles: {main: {taskNumber: 1, taskService: {entryPoint: x}}}}").AwaitEnd()
+	}
+	must.Eventually(t, "a pipe to get every job", func() bool { return strings.Count(server.Output("list"), "stopped") == shownEnded+2 })
+	for flag, want := range map[string]int{"--latest=false": shownEnded, "--state=stopped": shownEnded, "--all": shownEnded + 2} {
+		shown := onTerminal(t, server.Sandbox, "NO_COLOR=1", "list", flag)
+		if strings.Count(shown, "stopped") != want || strings.Contains(shown, "and 2 more") != (want == shownEnded) || !strings.Contains(shown, "job-51 ") {
+			t.Errorf("with %s the terminal got %s", flag, shown)
+		}
+	}
+}

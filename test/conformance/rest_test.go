@@ -122,7 +122,8 @@ func TestErrors(t *testing.T) {
 	l := startEmbedded(t, "limits: {max-total-tasks: 10}")
 	const f = frameworks + "job"
 	stopped := edit(t, minimal, "executionType", "1", role+"taskNumber", "6")
-	l.Do(t, put, f, stopped).Require(t, 202)
+	live := edit(t, minimal, role+"taskNumber", "6", role+"taskService.entryPoint", `"sleep 600"`)
+	l.Do(t, put, f, live).Require(t, 202)
 	for _, row := range []struct {
 		cause              string
 		from               caller
@@ -169,7 +170,7 @@ func TestErrors(t *testing.T) {
 		{"unknown role", l.caller, put, f + "/TaskRoles/x/TaskNumber", `{"taskNumber": 1}`, 404, notFound},
 		{"unknown log", l.caller, get, "/v1/Logs/x", "", 404, noSuchFile},
 		{"unknown path (differs)", l.caller, get, "/v1/frameworks", "", 404, notFound},
-		{"limit, counting a stopped framework", l.caller, put, frameworks + "other", stopped, 429, throttled},
+		{"limit", l.caller, put, frameworks + "other", live, 429, throttled},
 		{"limit on scaling", l.caller, put, f + "/TaskRoles/main/TaskNumber", `{"taskNumber": 11}`, 429, throttled},
 	} {
 		t.Run(row.cause, func(t *testing.T) {
@@ -178,6 +179,7 @@ func TestErrors(t *testing.T) {
 	}
 	l.Get(t, "/v1/Frameworks").Expect(t, `{"summarizedFrameworkInfos": [{"frameworkName": "job", "totalTaskNumber": 6}]}`)
 	l.Do(t, put, f, edit(t, stopped, role+"taskNumber", "10")).Require(t, 202)
+	l.Do(t, remove, f, "").Require(t, 202)
 	l.Do(t, put, frameworks+"own", edit(t, minimal, "parentFramework", `{"parentFrameworkName": "own", "deleteOnParentDeleted": true}`)).Require(t, 202)
 }
 

@@ -62,6 +62,9 @@ func (c *Cluster) LogFile(daemon Daemon) string { return c.file(daemon, ".log") 
 // Running reports whether a daemon's process exists, paused or not.
 func (c *Cluster) Running(daemon Daemon) bool { return c.pid(daemon) != 0 }
 
+// PID is a daemon's process id, or 0 if it does not run.
+func (c *Cluster) PID(daemon Daemon) int { return c.pid(daemon) }
+
 // pid returns 0 unless the recorded process still works in the cluster's folder,
 // so a reused process id is never signalled.
 func (c *Cluster) pid(daemon Daemon) int {

@@ -87,7 +87,7 @@ func TestEachCallerHasItsOwnRate(t *testing.T) {
 
 func TestConcurrentWritesCannotPassTheTaskLimit(t *testing.T) {
 	f := start(t, func(c *configs.Config) { c.Limits.MaxTotalTasks = 10 })
-	descriptor := servertest.Descriptor(t, `{executionType: STOP, taskRoles: {main: {taskNumber: 3, taskService: {entryPoint: x}}}}`)
+	descriptor := servertest.Descriptor(t, `{taskRoles: {main: {taskNumber: 3, taskService: {entryPoint: sleep 600}}}}`)
 	var writers sync.WaitGroup
 	var accepted atomic.Int32
 	for i := range 20 {

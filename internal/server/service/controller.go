@@ -251,7 +251,7 @@ func (c *controller) removeStored(ctx context.Context, name, user string) error 
 
 func (c *controller) remove(ctx context.Context, m *machine) error {
 	name := m.snapshot.Name
-	if err := c.leader.CloseRun(ctx, name, m.finalState(time.Now()), c.inlineBytes(ctx)); err != nil {
+	if err := c.leader.CloseRun(ctx, name, m.finalState(time.Now()), c.inlineBytes(ctx, 0)); err != nil {
 		return err
 	}
 	if err := c.removeStored(ctx, name, ptr.Value(m.record.Request).Descriptor.User.Name); err != nil {

@@ -56,6 +56,7 @@ func simulateCase(t *testing.T, name string, test func(w *world)) {
 
 type server struct {
 	*service.Service
+	store   *zkstore.Store
 	session *storetest.Client
 	backend *storetest.Faulty
 	// stop is an orderly exit.
@@ -67,6 +68,7 @@ func (w *world) newServer() *server {
 	s.backend = &storetest.Faulty{Backend: s.session}
 	config := w.config
 	config.Store = must.Get(zkstore.Open(w.Context(), s.backend))(w)
+	s.store = config.Store
 	config.URL = fmt.Sprintf("http://%p", s)
 	s.Service = must.Get(service.New(w.Context(), config))(w)
 	return s

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"io"
 	"io/fs"
@@ -14,9 +15,9 @@ import (
 	"github.com/heddle/heddle/zkstore"
 )
 
-// smallRecordBytes is the largest packed record that holds its own tasks and history.
-// With a request and ZooKeeper's own needs, it keeps an ended job under 5 KB there.
-const smallRecordBytes = 2560
+// endedRunBytes bounds the request and record of a run that keeps its tasks and history in
+// the store. With ZooKeeper's own needs, 100,000 such runs take less than 500 MB of its heap.
+const endedRunBytes = 4200
 
 // needsPacking leaves out earlier runs, which CloseRun packs.
 func needsPacking(snapshot *zkstore.Snapshot) bool {
@@ -48,12 +49,14 @@ func (c *controller) packIfDue(ctx context.Context, m *machine) error {
 	if may, err := c.config.Store.MayPack(ctx); !may {
 		return err
 	}
-	return c.leader.Pack(ctx, snapshot, c.inlineBytes(ctx))
+	request, _ := json.Marshal(snapshot.Record.Request) // It was decoded from JSON.
+	return c.leader.Pack(ctx, snapshot, c.inlineBytes(ctx, len(request)))
 }
 
-// inlineBytes is how large a packed record may be. Details go to the blob folder only
-// while every server can read them there, unless they are too large for one node.
-func (c *controller) inlineBytes(ctx context.Context) int {
+// inlineBytes is how large a packed record may be, beside a request node of the given size.
+// Details go to the blob folder only while every server can read them there, unless they
+// are too large for one node.
+func (c *controller) inlineBytes(ctx context.Context, requestBytes int) int {
 	servers, err := c.config.Store.Servers(ctx)
 	if err != nil || c.config.Blobs == nil {
 		return zkstore.MaxInlineBytes
@@ -68,7 +71,7 @@ func (c *controller) inlineBytes(ctx context.Context) int {
 		}
 		_ = card.Close()
 	}
-	return smallRecordBytes
+	return endedRunBytes - requestBytes
 }
 
 // callingCard is a blob by which a server shows the others that it shares their folder.

@@ -2,9 +2,13 @@ package service
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"time"
 
 	"github.com/heddle/heddle/internal/base/pace"
+	"github.com/heddle/heddle/internal/hadoop/hdfs"
+	"github.com/heddle/heddle/internal/server/places"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -35,6 +39,23 @@ func (c *controller) sweepTombstones(ctx context.Context) error {
 	return nil
 }
 
-func (c *controller) leftNothing(_ context.Context, trace zkstore.Trace) bool {
-	return trace.Outputs == nil
+// leftNothing is true only if that is certain. A place that cannot be read may hold anything.
+func (c *controller) leftNothing(ctx context.Context, trace zkstore.Trace) bool {
+	if trace.Outputs == nil {
+		return true
+	}
+	if files := c.config.Files; files != nil {
+		for _, dir := range []string{hdfs.FrameworkDir(files.root, trace.Name), files.asideDir(trace.Name, trace.User)} {
+			if holder, err := files.keptFor(ctx, dir); err != nil || holder == trace.User {
+				return false // Only the tombstone lets its user delete the UserStore.
+			}
+		}
+	}
+	tree, err := c.places.Open(trace.Outputs, places.Operator)
+	if err != nil {
+		return errors.Is(err, fs.ErrNotExist)
+	}
+	defer tree.Close()
+	entries, err := tree.ReadDir(ctx, ".")
+	return (err == nil || errors.Is(err, fs.ErrNotExist)) && len(entries) == 0
 }

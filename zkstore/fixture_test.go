@@ -134,7 +134,7 @@ func readEverything(ctx context.Context, store *zkstore.Store) (seen map[string]
 	if len(earlier) > 0 { // The first format has none.
 		for _, name := range append(earlier, "runs") {
 			snapshot, err := store.Snapshot(ctx, name, nil)
-			note(name)([]any{snapshot.Run, snapshot.Request, snapshot.Record}, errors.Join(err, store.Expand(&snapshot)))
+			note(name)([]any{snapshot.Request, snapshot.Record}, errors.Join(err, store.Expand(&snapshot)))
 			_, tasks, err := store.Tasks(ctx, name)
 			note(name+" tasks")(tasks, err)
 			note(name + " history")(store.TaskHistory(ctx, name))

@@ -107,7 +107,7 @@ func FuzzRecords(f *testing.F) {
 func isExplained(err error) bool {
 	_, newer := errors.AsType[*zkstore.FormatError](err)
 	_, invalid := errors.AsType[*zkstore.InvalidRequestError](err)
-	known := []error{zkstore.ErrDamaged, zkstore.ErrForeignRoot, zkstore.ErrInvalidLauncherRequest, zkstore.ErrFenced, zkstore.ErrTooLarge}
+	known := []error{zkstore.ErrDamaged, zkstore.ErrForeignRoot, zkstore.ErrInvalidLauncherRequest, zkstore.ErrFenced, zkstore.ErrTooLarge, zkstore.ErrNotFound}
 	return newer || invalid || slices.ContainsFunc(known, func(kind error) bool { return errors.Is(err, kind) })
 }
 

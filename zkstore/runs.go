@@ -69,6 +69,8 @@ func (s *Store) readEarlierRun(ctx context.Context, snapshot *Snapshot) error {
 	}
 	record.Request.FrameworkName = snapshot.Name
 	record.Status.FrameworkName = snapshot.Name
+	// The run may have been replaced on its way to a new version, which will never start.
+	record.Request.Descriptor.Version = record.Status.FrameworkVersion
 	snapshot.UID = record.UID
 	snapshot.Run = record.Run()
 	snapshot.RequestStat = stat

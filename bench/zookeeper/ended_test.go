@@ -2,6 +2,7 @@ package zookeeper
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,10 +24,11 @@ func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
 
 const (
 	jobName = "resnet50-sweep-original"
-	// copies of the largest job fit in the rig's heap.
-	copies   = 4000
-	jobs     = 100_000
-	targetMB = 500
+	// A job is copied mostCopies times, or until the copies have mostBytes, which fits in the rig's heap.
+	mostCopies = 10_000
+	mostBytes  = 128 << 20
+	jobs       = 100_000
+	targetMB   = 500
 )
 
 // crash prints 4 KB that compress as a stack trace does, and differ between tasks.
@@ -129,11 +131,8 @@ func cost(b *testing.B, nodes tree) (heapMB, snapshotMB float64) {
 	for _, folder := range []string{"", "/Requests", "/Statuses", "/Runs", "/Names"} {
 		must.Get(conn.Create("/heddle"+folder, nil, 0, zk.WorldACL(zk.PermAll)))(b)
 	}
-	var paths []string
-	for path := range nodes {
-		paths = append(paths, path)
-	}
-	slices.Sort(paths)
+	paths := slices.Sorted(maps.Keys(nodes))
+	copies := min(mostCopies, mostBytes/len(slices.Concat(slices.Collect(maps.Values(nodes))...)))
 	var batch []any
 	for i, size := 0, 0; i < copies; i++ {
 		for _, path := range paths {
@@ -150,7 +149,7 @@ func cost(b *testing.B, nodes tree) (heapMB, snapshotMB float64) {
 	conn.Close()
 
 	heap, snapshot := measure(b, cluster)
-	const scale = float64(jobs) / copies / 1e6
+	scale := jobs / float64(copies) / 1e6
 	return float64(heap-heapBefore) * scale, float64(snapshot-snapshotBefore) * scale
 }
 
@@ -162,7 +161,9 @@ func measure(b *testing.B, cluster *rig.Cluster) (heap, snapshot int64) {
 		must.Succeed(b, cluster.Restart(b.Context(), daemon))
 	}
 	jcmd := filepath.Join(must.Get(rig.JavaHome())(b), "bin", "jcmd")
-	histogram := strings.Fields(string(must.Get(exec.Command(jcmd, strconv.Itoa(cluster.PID(daemon)), "GC.class_histogram").Output())(b)))
+	pid := strconv.Itoa(cluster.PID(daemon))
+	defer os.Remove("/tmp/.java_pid" + pid) //nolint:errcheck // a JVM that is killed leaves jcmd's socket behind
+	histogram := strings.Fields(string(must.Get(exec.Command(jcmd, pid, "GC.class_histogram").Output())(b)))
 	heap = must.Get(strconv.ParseInt(histogram[len(histogram)-1], 10, 64))(b)
 	for _, file := range must.Get(filepath.Glob(filepath.Join(cluster.Dir(), string(daemon), "version-2", "snapshot.*")))(b) {
 		snapshot = max(snapshot, must.Get(os.Stat(file))(b).Size())

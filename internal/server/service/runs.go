@@ -50,7 +50,11 @@ func (c *controller) packIfDue(ctx context.Context, m *machine) error {
 		return err
 	}
 	request, _ := json.Marshal(snapshot.Record.Request) // It was decoded from JSON.
-	return c.leader.Pack(ctx, snapshot, c.inlineBytes(ctx, len(request)))
+	err := c.leader.Pack(ctx, snapshot, c.inlineBytes(ctx, len(request)))
+	if errors.Is(err, zkstore.ErrConflict) {
+		return nil // This step has saved the record, and tidy will ask for another.
+	}
+	return err
 }
 
 // inlineBytes is how large a packed record may be, beside a request node of the given size.

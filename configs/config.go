@@ -93,6 +93,8 @@ type Service struct {
 	ConflictBackoff     framework.ConflictBackoff
 	// RetainCompleted is how long a completed framework is kept.
 	RetainCompleted time.Duration
+	// KeptLogBytes is how much of each stream of each attempt is kept with it.
+	KeptLogBytes int64
 
 	AMPriority int
 	// YARN gives up on an AM that fails AMMaxAttempts times in AMFailureWindow.
@@ -140,6 +142,7 @@ func Default() Config {
 			RequestPullInterval: 30 * time.Second,
 			ConflictBackoff:     framework.ConflictBackoff{Min: 10 * time.Minute, Max: time.Hour},
 			RetainCompleted:     30 * 24 * time.Hour,
+			KeptLogBytes:        64 << 20,
 			AMPriority:          1,
 			AMMaxAttempts:       3,
 			AMFailureWindow:     10 * time.Second,

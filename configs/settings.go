@@ -85,6 +85,7 @@ func (d *draft) serviceSettings() []setting {
 		{key: "service.conflict-min-delay", value: duration(&s.ConflictBackoff.Min, 0)},
 		{key: "service.conflict-max-delay", value: duration(&s.ConflictBackoff.Max, 0)},
 		{key: "service.retain-completed", value: duration(&s.RetainCompleted, 0)},
+		{key: "service.kept-log-mb", value: megabytes(&s.KeptLogBytes, 1<<20)},
 		{key: "am.priority", value: number(&s.AMPriority, 0, unbounded)},
 		{key: "am.max-attempts", value: number(&s.AMMaxAttempts, 1, unbounded)},
 		{key: "am.failure-window", value: duration(&s.AMFailureWindow, 0)},

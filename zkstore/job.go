@@ -124,6 +124,12 @@ func (s *Store) storedTask(ctx context.Context, name, role string, index int) (f
 	return tasks[at].Status, nil
 }
 
+// TasksRevision changes whenever an AM saves a framework's tasks or history, and costs one small read.
+func (s *Store) TasksRevision(ctx context.Context, name string) (int64, error) {
+	_, stat, err := s.backend.Get(ctx, revisionPath(name), nil)
+	return stat.Modified, ignoreNotFound(err)
+}
+
 // WatchStatus signals changes to a framework's record, job, tasks and history, until ctx
 // ends. The framework must already have a Record, or a request that a Store wrote.
 // ZooKeeper could tell of any other only through a watch on the list of all frameworks.

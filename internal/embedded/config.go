@@ -41,6 +41,8 @@ type Config struct {
 	// before Start has returned. The context ends when the attempt does, or the
 	// cluster closes. Returning without having called Finish fails the attempt.
 	RunMaster func(ctx context.Context, attempt Attempt) error
+	// LogsCopied, unless nil, must report true before the nodes drop old logs.
+	LogsCopied func() bool
 
 	// ResourceManager and NodeManager let tests shorten periods and timeouts.
 	ResourceManager resourcemanager.Settings

@@ -102,13 +102,14 @@ func (c *Cluster) openNodes(folder *folder, plans []nodePlan, listeners []net.Li
 		node := nodemanager.Node{Host: plan.Host, Port: portOf(listeners[i]), Rack: plan.Rack, Label: plan.Label}
 		node.Capacity = yarn.Resource{MemoryMB: plan.MemoryMB, VCores: int64(plan.CPUs), GPUs: int64(plan.GPUs)}
 		manager, err := nodemanager.Open(nodemanager.Config{
-			Node:     node,
-			Settings: c.config.NodeManager,
-			Dir:      folder.nodeDir(plan.Host),
-			Devices:  plan.devices,
-			Secret:   c.config.Secret,
-			Memory:   memory,
-			Log:      c.config.Log,
+			Node:       node,
+			Settings:   c.config.NodeManager,
+			Dir:        folder.nodeDir(plan.Host),
+			Devices:    plan.devices,
+			Secret:     c.config.Secret,
+			Memory:     memory,
+			LogsCopied: c.config.LogsCopied,
+			Log:        c.config.Log,
 		})
 		if err != nil {
 			return err
@@ -172,6 +173,16 @@ func (c *Cluster) URL() string { return c.url }
 
 // Nodes describes the nodes, in order.
 func (c *Cluster) Nodes() []NodeInfo { return slices.Clone(c.nodes) }
+
+// LogDir returns a container's log folder, or "" if no node has one.
+func (c *Cluster) LogDir(containerID string) string {
+	for _, manager := range c.managers {
+		if dir := manager.LogDir(containerID); dir != "" {
+			return dir
+		}
+	}
+	return ""
+}
 
 // Idle reports whether no application is unfinished and no container runs.
 func (c *Cluster) Idle() bool { return c.rm.Idle() }

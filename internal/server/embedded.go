@@ -6,12 +6,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/heddle/heddle/am"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/pace"
-	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/embedded"
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/protocol"
@@ -25,6 +25,8 @@ type embeddedCluster struct {
 	server *server
 	binary string
 	logs   masterLogs
+	// service is nil until that has been made, which is after the nodes have started.
+	service atomic.Pointer[service.Service]
 
 	// ready is closed once capacity is set. Recovered AMs may start before that.
 	ready    chan struct{}
@@ -44,6 +46,7 @@ func (s *server) startEmbedded(ctx context.Context) (cluster, error) {
 		Nodes:          s.config.Embedded.Nodes,
 		Scheduler:      &s.config.Embedded.Scheduler,
 		AllocationFile: s.config.Embedded.AllocationFile,
+		LogsCopied:     e.logsCopied,
 		RunMaster:      e.runMaster,
 		Metrics:        s.metrics,
 		Log:            s.log,
@@ -126,11 +129,6 @@ func (e *embeddedCluster) Administer(ctx context.Context, path string) (warnings
 		return nil, &yarn.RefusedError{Server: e.URL(), Status: response.StatusCode, Message: reply.RemoteException.Message}
 	}
 	return reply.Warnings, nil
-}
-
-// MasterLogs implements api.Embedded.
-func (e *embeddedCluster) MasterLogs(applicationID string) tasklog.Folder {
-	return e.logs.folder(applicationID)
 }
 
 const prunePeriod = time.Hour

@@ -183,6 +183,7 @@ func (s *server) startService(ctx context.Context) (err error) {
 	}
 	config.Settings = s.config.Service
 	config.Master.Settings = s.config.Master
+	config.Logs = s.keptLogs()
 	config.Metrics = s.metrics
 	config.Log = s.log
 	if len(s.config.ZooKeeper) > 0 {
@@ -192,6 +193,9 @@ func (s *server) startService(ctx context.Context) (err error) {
 	s.service, err = service.New(ctx, *config)
 	if err != nil {
 		return err
+	}
+	if s.cluster.embedded != nil {
+		s.cluster.embedded.service.Store(s.service)
 	}
 	s.background(ctx, s.service.Run)
 	return nil

@@ -57,3 +57,25 @@ func segmentStart(name string, run int, stream Stream) (int64, bool) {
 	}
 	return int64(start), name == segmentName(run, stream, int64(start))
 }
+
+// Segment is the file of a run's stream that begins at an offset. ExecutorLog counts as a
+// stream of run 0.
+type Segment struct {
+	Run    int
+	Stream Stream
+	Start  int64
+}
+
+// Name is the name of the file.
+func (s Segment) Name() string { return segmentName(s.Run, s.Stream, s.Start) }
+
+// ParseName reports whether a file belongs to a stream, and where.
+func ParseName(name string) (Segment, bool) {
+	first, _, _ := strings.Cut(name, offsetMark)
+	stream, digits, _ := strings.Cut(first, runMark)
+	run, _ := strconv.ParseUint(digits, 10, 31) // A bad number does not give the same name back.
+	segment := Segment{Run: int(run), Stream: Stream(stream)}
+	start, ok := segmentStart(name, segment.Run, segment.Stream)
+	segment.Start = start
+	return segment, ok && (segment.Stream == Stdout || segment.Stream == Stderr || stream == ExecutorLog && run == 0)
+}

@@ -143,3 +143,16 @@ func TestOnlyARunsOwnFilesAreItsSegments(t *testing.T) {
 		must.Equal(t, name+" is a segment", got, want)
 	}
 }
+
+func TestParseNameTakesOnlyTheFilesOfStreams(t *testing.T) {
+	for name, want := range map[string]bool{
+		"stdout": true, "stderr.run2.at64": true, "executor.log.at9": true,
+		"stdout.run0": false, "stdout.at01": false, "stderr.1": false, "launch_container.sh": false, "../stdout": false,
+	} {
+		segment, ok := ParseName(name)
+		must.Equal(t, name, ok, want)
+		if ok {
+			must.Equal(t, "the name again", segment.Name(), name)
+		}
+	}
+}

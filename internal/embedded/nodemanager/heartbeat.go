@@ -24,7 +24,9 @@ func (m *Manager) Connect(tracker func(Heartbeat)) {
 			m.checkHealth()
 		}
 	})
-	m.tasks.Go((&sweeper{node: m}).run)
+	sweeper := &sweeper{node: m}
+	m.tasks.Go(sweeper.run)
+	m.tasks.Go(sweeper.runOnLogs)
 }
 
 func (m *Manager) beat(tracker func(Heartbeat)) {

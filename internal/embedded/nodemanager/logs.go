@@ -27,6 +27,14 @@ func (m *Manager) openLogs(id string) (*os.Root, error) {
 	return root, nil
 }
 
+// LogDir returns a container's log folder, or "" if the node has none.
+func (m *Manager) LogDir(id string) string {
+	if _, err := os.Stat(m.dirs.logs(id)); err != nil || ApplicationOf(id) == "" {
+		return ""
+	}
+	return m.dirs.logs(id)
+}
+
 func (m *Manager) serveLogList(r *http.Request) (any, error) {
 	id := r.PathValue("container")
 	root, err := m.openLogs(id)

@@ -55,7 +55,9 @@ type Config struct {
 	Secret string
 	// Memory is shared by the nodes of a machine.
 	Memory *MemoryMonitor
-	Log    logrus.FieldLogger
+	// LogsCopied, unless nil, must report true before old logs are dropped.
+	LogsCopied func() bool
+	Log        logrus.FieldLogger
 }
 
 // Manager is one NodeManager.

@@ -14,6 +14,7 @@ import (
 )
 
 // These bound what ended containers leave on a node. Past any bound, the oldest go first.
+// The logs of Heddle's own jobs outlast that, since the server has links to them or copies.
 var (
 	workBounds     = bounds{age: time.Hour, count: 100, bytes: math.MaxInt64}
 	downloadBounds = bounds{age: time.Hour, count: math.MaxInt, bytes: math.MaxInt64}
@@ -61,10 +62,24 @@ func (s *sweeper) run() {
 	}
 }
 
+// runOnLogs gives the server time to notice the containers that have just ended, and then
+// waits until it has kept their logs.
+func (s *sweeper) runOnLogs() {
+	const noticeTime = time.Second
+	ctx, copied := s.node.ctx, s.node.config.LogsCopied
+	for ctx.Err() == nil {
+		excess := logBounds.excess(s.measure(s.leftovers(logsDir)), time.Now())
+		for waiting := copied != nil && len(excess) > 0; waiting && ctx.Err() == nil; waiting = !copied() {
+			pace.Pause(ctx, noticeTime)
+		}
+		s.remove(excess)
+		pace.Pause(ctx, time.Minute)
+	}
+}
+
 func (s *sweeper) sweep(now time.Time) {
 	s.remove(workBounds.excess(s.leftovers(workDir), now))
 	s.remove(downloadBounds.excess(s.leftovers(downloadsDir), now))
-	s.remove(logBounds.excess(s.measure(s.leftovers(logsDir)), now))
 	copies := cache.Store{Dir: s.node.dirs.join(cache.CopiesDir)}
 	if err := copies.Sweep(); err != nil {
 		s.node.log.WithError(err).Warn("Could not remove an ended job's copy of its Python environment")

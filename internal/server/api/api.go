@@ -25,7 +25,6 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/hadoop/delegation"
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/protocol"
@@ -79,8 +78,6 @@ type Embedded interface {
 	// Administer calls one of the routes that the embedded ResourceManager adds to
 	// Hadoop's. It refuses with a *yarn.RefusedError.
 	Administer(ctx context.Context, path string) (warnings []string, err error)
-	// MasterLogs is the log folder of an AM that runs inside the server.
-	MasterLogs(applicationID string) tasklog.Folder
 }
 
 // API is an http.Handler.

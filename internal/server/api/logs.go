@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"strconv"
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/internal/base/tasklog"
+	"github.com/heddle/heddle/internal/server/keptlogs"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -20,13 +21,14 @@ const defaultLogBytes = 1 << 20
 // logSource is the log of one attempt.
 type logSource struct {
 	frameworkAttempt, attempt int
-	// folder is nil for an attempt that has not started.
-	folder tasklog.Folder
-	run    int
-	stream tasklog.Stream
+	owner                     keptlogs.Owner
+	// container has no ID if the attempt has not started.
+	container keptlogs.Container
+	run       int
+	stream    tasklog.Stream
 	// over must be known before the log is read, or its end could be missed.
 	over bool
-	// kept returns what the store has of a log that its node has lost.
+	// kept returns what the store has of a log that was lost before it could be copied.
 	kept func() string
 }
 
@@ -55,9 +57,9 @@ func (a *API) getTaskLog(c *call) error {
 	if err != nil {
 		return err
 	}
-	source := logSource{frameworkAttempt: attempt.FrameworkAttempt, attempt: attempt.Attempt, stream: stream, over: over}
+	source := logSource{frameworkAttempt: attempt.FrameworkAttempt, attempt: attempt.Attempt, owner: view.logOwner(), stream: stream, over: over}
 	if attempt.ContainerID != nil && attempt.LaunchedTimestamp != nil && attempt.NodeHTTPAddress != "" {
-		source.folder = nodeFolder{a.config.YARN.As(view.Request.Descriptor.User.Name), attempt.NodeHTTPAddress, *attempt.ContainerID}
+		source.container = keptlogs.Container{ID: *attempt.ContainerID, Node: attempt.NodeHTTPAddress, Ended: ptr.Value(attempt.CompletedTimestamp)}
 	}
 	if stream != tasklog.ExecutorLog { // That one file covers all of a container's runs.
 		source.run = attempt.Run
@@ -68,7 +70,11 @@ func (a *API) getTaskLog(c *call) error {
 			return past.StderrTail
 		}
 	}
-	return c.sendLog(source)
+	return a.sendLog(c, source)
+}
+
+func (v *view) logOwner() keptlogs.Owner {
+	return keptlogs.Owner{UID: ptr.Value(v.Record).UID, User: v.Request.Descriptor.User.Name}
 }
 
 func sameAttempt(a, b framework.TaskAttempt) bool {
@@ -130,9 +136,9 @@ func (a *API) latestAttempt(ctx context.Context, view *view, wanted func(framewo
 	return framework.TaskAttempt{}, false, err
 }
 
-func (c *call) sendLog(source logSource) error {
+func (a *API) sendLog(c *call, source logSource) error {
 	offset, limit := int64(c.query.number("Offset", 0)), int64(min(c.query.number("Limit", defaultLogBytes), yarn.MaxLogBytes))
-	chunk, err := source.read(c.ctx, offset, limit)
+	chunk, err := a.readLog(c, source, offset, limit)
 	if err != nil && source.over && source.kept != nil && offset <= 0 {
 		if tail := source.kept(); tail != "" {
 			c.warn("this is only the end of the log: %v", err)
@@ -151,46 +157,28 @@ func (c *call) sendLog(source logSource) error {
 	return nil
 }
 
-func (s logSource) read(ctx context.Context, offset, limit int64) (chunk tasklog.Chunk, err error) {
+func (a *API) readLog(c *call, s logSource, offset, limit int64) (chunk tasklog.Chunk, err error) {
 	nothing := tasklog.Chunk{Offset: max(offset, 0)}
-	switch {
-	case s.folder == nil:
+	if s.container.ID == "" {
 		return nothing, nil
-	case offset >= 0:
-		chunk, err = tasklog.Read(ctx, s.folder, s.run, s.stream, offset, limit)
-	default:
-		chunk, err = tasklog.Tail(ctx, s.folder, s.run, s.stream, min(-offset, yarn.MaxLogBytes))
-		chunk.Data = chunk.Data[:min(int64(len(chunk.Data)), limit)]
 	}
-	noFolder := errors.Is(err, yarn.ErrNotFound) || errors.Is(err, fs.ErrNotExist)
-	switch {
-	case noFolder && s.over:
-		return nothing, notFound.errorf("the node no longer has the logs of this attempt")
-	case noFolder || errors.Is(err, tasklog.ErrNoOutput):
+	warning, err := a.config.Service.Logs().Read(c.ctx, s.owner, s.container, s.over, func(folder tasklog.Folder) (err error) {
+		if offset >= 0 {
+			chunk, err = tasklog.Read(c.ctx, folder, s.run, s.stream, offset, limit)
+			return err
+		}
+		chunk, err = tasklog.Tail(c.ctx, folder, s.run, s.stream, min(-offset, yarn.MaxLogBytes))
+		chunk.Data = chunk.Data[:min(int64(len(chunk.Data)), limit)]
+		return err
+	})
+	if warning != "" {
+		c.warn("%s", warning)
+	}
+	switch missing := keptlogs.IsMissing(err); {
+	case missing && s.over:
+		return nothing, notFound.errorf("the node no longer has the logs of this attempt, and no copy was made in time")
+	case missing || errors.Is(err, tasklog.ErrNoOutput):
 		return nothing, nil
 	}
 	return chunk, err
-}
-
-// nodeFolder is a container's log folder on a NodeManager.
-type nodeFolder struct {
-	yarn              *yarn.Client
-	node, containerID string
-}
-
-func (f nodeFolder) List(ctx context.Context) ([]tasklog.File, error) {
-	listed, err := f.yarn.LogFiles(ctx, f.node, f.containerID)
-	if err == nil && len(listed) == 0 {
-		err = yarn.ErrNotFound
-	}
-	files := make([]tasklog.File, len(listed))
-	for i, file := range listed {
-		files[i] = tasklog.File(file)
-	}
-	return files, err
-}
-
-func (f nodeFolder) ReadRange(ctx context.Context, name string, offset, length int64) ([]byte, error) {
-	chunk, err := f.yarn.ReadLog(ctx, yarn.LogRange{Node: f.node, ContainerID: f.containerID, File: name, Offset: offset, Limit: length})
-	return chunk.Data, err
 }

@@ -18,24 +18,18 @@ func (a *API) getMasterLog(c *call) error {
 	if err != nil {
 		return err
 	}
-	source := logSource{frameworkAttempt: c.query.number("FrameworkAttempt", view.attempt()), stream: stream}
+	source := logSource{frameworkAttempt: c.query.number("FrameworkAttempt", view.attempt()), owner: view.logOwner(), stream: stream}
 	applicationID, err := view.applicationOf(source.frameworkAttempt)
 	if err != nil {
 		return err
 	}
 	source.over = view.ended() || source.frameworkAttempt != view.attempt()
-	switch {
-	case applicationID == nil:
-	case a.config.Embedded != nil:
-		source.folder = a.config.Embedded.MasterLogs(*applicationID)
-		source.attempt = 1
-	default:
-		cluster := a.config.YARN.As(view.Request.Descriptor.User.Name)
-		if err := findMasterContainer(c, cluster, *applicationID, &source); err != nil {
+	if applicationID != nil {
+		if err := a.findMasterContainer(c, *applicationID, &source); err != nil {
 			return err
 		}
 	}
-	return c.sendLog(source)
+	return a.sendLog(c, source)
 }
 
 // applicationOf is nil for a framework attempt that has no application.
@@ -51,8 +45,8 @@ func (v *view) applicationOf(attempt int) (*string, error) {
 	return nil, notFound.errorf("framework %s has no record of an attempt %d", v.Request.FrameworkName, attempt)
 }
 
-func findMasterContainer(c *call, cluster *yarn.Client, applicationID string, source *logSource) error {
-	attempts, err := cluster.Attempts(c.ctx, applicationID)
+func (a *API) findMasterContainer(c *call, applicationID string, source *logSource) error {
+	attempts, err := a.config.Service.Logs().Masters(c.ctx, source.owner, applicationID)
 	switch forgotten := errors.Is(err, yarn.ErrNotFound); {
 	case forgotten && source.over:
 		return notFound.errorf("the ResourceManager does not know %s", applicationID)
@@ -60,9 +54,11 @@ func findMasterContainer(c *call, cluster *yarn.Client, applicationID string, so
 		return err
 	}
 	for i, attempt := range slices.Backward(attempts) {
-		if attempt.ContainerID != "" && attempt.NodeHTTPAddress != "" && c.query.number("Attempt", attempt.Number) == attempt.Number {
-			source.folder = nodeFolder{cluster, attempt.NodeHTTPAddress, attempt.ContainerID}
-			source.attempt = attempt.Number
+		// The AMs inside the server share one log.
+		wanted := a.config.Embedded != nil || attempt.Node != "" && c.query.number("Attempt", attempt.Attempt) == attempt.Attempt
+		if attempt.ContainerID != "" && wanted {
+			source.container = attempt.Container()
+			source.attempt = attempt.Attempt
 			source.over = source.over || i < len(attempts)-1
 			return nil
 		}

@@ -42,22 +42,30 @@ func (t thriftyTree) Create(ctx context.Context, entry outputs.Entry, content io
 	arriving := &arrival{content: content, promised: &t.folder.promised, left: entry.Size}
 	others := arriving.promised.Add(entry.Size) - entry.Size
 	defer func() { arriving.promised.Add(-arriving.left) }()
+	if err := t.folder.checkRoom(entry.Size, others); err != nil {
+		return err
+	}
+	return t.Tree.Create(ctx, entry, arriving)
+}
+
+// checkRoom refuses a file that would not fit beside what others are still writing.
+func (f *Folder) checkRoom(size, others int64) error {
 	var disk unix.Statfs_t
-	if err := unix.Statfs(t.folder.dir, &disk); err != nil {
+	if err := unix.Statfs(f.dir, &disk); err != nil {
 		return fmt.Errorf("measure the blob folder's disk: %w", err)
 	}
 	block := int64(disk.Bsize) //nolint:unconvert // its type differs between systems
 	reserve := min(int64(disk.Blocks)*block/reserveShare, maxReserveBytes)
 	room := int64(disk.Bavail)*block - reserve - others
 	// Small files may use half of the reserve, since a commit that deletes large ones writes some.
-	if entry.Size <= smallBytes {
+	if size <= smallBytes {
 		room += reserve / 2
 	}
 	// Some network file systems give no figures.
-	if disk.Blocks > 0 && entry.Size > room {
-		return fmt.Errorf("the disk of the blob folder %s is too full: it has room for %d bytes more, and a file has %d", t.folder.dir, max(room, 0), entry.Size)
+	if disk.Blocks > 0 && size > room {
+		return fmt.Errorf("the disk of the blob folder %s is too full: it has room for %d bytes more, and a file has %d", f.dir, max(room, 0), size)
 	}
-	return t.Tree.Create(ctx, entry, arriving)
+	return nil
 }
 
 // arrival counts the bytes that a file has yet to take of the disk.

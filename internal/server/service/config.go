@@ -12,6 +12,7 @@ import (
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/blob"
+	"github.com/heddle/heddle/internal/server/keptlogs"
 	"github.com/heddle/heddle/internal/server/places"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
@@ -38,6 +39,9 @@ type Config struct {
 	OutputRoot string
 	// Places are the others that outputs may go to. New sets its Root and Local.
 	Places places.Places
+
+	// Logs, unless nil, has containers' logs kept for as long as their runs.
+	Logs *keptlogs.Config
 
 	// IntN draws back-offs, as the default rand.IntN does. Many goroutines call it.
 	IntN func(n int) int

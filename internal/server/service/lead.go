@@ -19,8 +19,14 @@ func (s *Service) lead(ctx context.Context, leader *zkstore.Leader) {
 	term, end := context.WithCancel(ctx)
 	c, steps := s.newController(leader), newQueue()
 	r := &resync{controller: c, steps: steps, asking: outage{log: c.log, what: "reach the ResourceManager"}}
+	logs := &logCopier{controller: c, turns: newQueue(), sweepDue: make(chan struct{}, 1)}
 
-	s.index.listen(func(old, next *entry) { c.onChange(steps, old, next) })
+	s.index.listen(func(old, next *entry) {
+		c.onChange(steps, old, next)
+		if s.logs != nil {
+			logs.onChange(old, next)
+		}
+	})
 	for _, e := range s.index.filter(needsStep) {
 		steps.add(e.name)
 	}
@@ -28,6 +34,9 @@ func (s *Service) lead(ctx context.Context, leader *zkstore.Leader) {
 	running.Go(func() { steps.run(term, workers, c.work) })
 	running.Go(func() { every(term, s.config.Settings.ResyncInterval, r.run) })
 	running.Go(func() { c.maintain(term, steps) })
+	if s.logs != nil {
+		running.Go(func() { logs.run(term) })
+	}
 
 	_ = await(ctx, leader.Lost())
 	s.leading.Store(false)

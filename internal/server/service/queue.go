@@ -60,6 +60,18 @@ func (q *queue) add(name string) {
 	q.enqueue(name, it)
 }
 
+// busy reports whether work runs or is due. Work that waits for its timer does not count.
+func (q *queue) busy() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, it := range q.items {
+		if it.waiting || it.running {
+			return true
+		}
+	}
+	return false
+}
+
 func (q *queue) enqueue(name string, it *item) {
 	if it.timer != nil {
 		it.timer.Stop()

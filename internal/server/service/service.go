@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/internal/base/pace"
+	"github.com/heddle/heddle/internal/server/keptlogs"
 	"github.com/heddle/heddle/internal/server/places"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -34,6 +36,9 @@ type Service struct {
 	places     places.Places
 	metrics    *metrics
 	leading    atomic.Bool
+	logs       *keptlogs.Keeper
+	// logCopier is set while this server leads.
+	logCopier atomic.Pointer[logCopier]
 }
 
 // New prepares a Service. Nothing happens, and its Index stays empty, until Run.
@@ -56,6 +61,12 @@ func New(ctx context.Context, config Config) (*Service, error) {
 	}
 	if config.Blobs != nil {
 		config.Store.SetShelf(blobShelf{config.Blobs})
+	}
+	if config.Logs != nil {
+		logs := *config.Logs
+		// One data folder may serve several stores in turn, and none must sweep another's logs.
+		logs.Dir = filepath.Join(logs.Dir, s.clusterTag())
+		s.logs = keptlogs.New(logs)
 	}
 	s.index = newIndex(config.Store, s.log)
 	s.metrics = newMetrics(s)
@@ -107,8 +118,11 @@ func (s *Service) ClusterKey() []byte { return s.clusterKey }
 // Leading reports whether this server runs the state machines.
 func (s *Service) Leading() bool { return s.leading.Load() }
 
-// Idle reports whether no framework is unfinished or half deleted.
-func (s *Service) Idle() bool { return s.index.idle() }
+// Idle reports whether no framework is unfinished or half deleted, and no log is
+// waiting for this server to copy it.
+func (s *Service) Idle() bool {
+	return s.index.idle() && (s.logs == nil || !s.Leading() || s.LogsCopied())
+}
 
 // Watch signals changes to a framework's requests, status, tasks and history,
 // until ctx ends. It signals at least once after the watches are in place, so a

@@ -1,0 +1,218 @@
+// Package aggregated reads the logs that NodeManagers move to a shared file system when
+// an application ends. Hadoop serves those only through a history server, which many
+// clusters lack.
+//
+// Each node writes one file for each application, with a record for each container. That
+// record holds the container's files one after another, each with its name and length.
+// aggregated.go finds the files and their records, and tfile.go decodes them.
+package aggregated
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/heddle/heddle/internal/base/tasklog"
+	"github.com/heddle/heddle/yarn"
+)
+
+// FileSystem is where the logs are, as their user sees it.
+type FileSystem interface {
+	List(ctx context.Context, dir string) ([]fs.FileInfo, error)
+	Open(ctx context.Context, name string, offset int64) (io.ReadCloser, error)
+}
+
+// Reader finds one user's logs. It remembers the files that it has searched, so it should
+// not be kept for long. It is not safe for concurrent use.
+type Reader struct {
+	Files FileSystem
+	// Dir is the user's folder in yarn.nodemanager.remote-app-log-dir.
+	Dir string
+
+	// searched holds the containers of each file.
+	searched map[string]map[string]Folder
+}
+
+// Find returns a container's logs, or an error that matches fs.ErrNotExist.
+func (r *Reader) Find(ctx context.Context, container yarn.ContainerID, host string) (*Folder, error) {
+	files, err := r.filesOf(ctx, container.Attempt.Application)
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range files {
+		// A file is named for its node's host and port, and for .tmp until it is whole.
+		if name := path.Base(file.name); !strings.HasPrefix(name, host+"_") || strings.HasSuffix(name, ".tmp") {
+			continue
+		}
+		folders, err := r.search(ctx, file)
+		if err != nil {
+			return nil, fmt.Errorf("read the aggregated logs in %s: %w", file.name, err)
+		}
+		if folder, found := folders[container.String()]; found {
+			return &folder, nil
+		}
+	}
+	return nil, fmt.Errorf("the logs of %s are not under %s: %w", container, r.Dir, fs.ErrNotExist)
+}
+
+// buckets is how many folders Hadoop 3.3 and later deal applications into.
+const buckets = 10_000
+
+// filesOf looks in each of the user's folders, since their names depend on Hadoop's
+// release and settings: logs, logs-tfile, bucket-logs-tfile.
+func (r *Reader) filesOf(ctx context.Context, application yarn.ApplicationID) (files []tfile, err error) {
+	layouts, err := r.Files.List(ctx, r.Dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, layout := range layouts {
+		dir := path.Join(r.Dir, layout.Name())
+		if strings.HasPrefix(layout.Name(), "bucket") {
+			dir = path.Join(dir, fmt.Sprintf("%04d", application.Sequence%buckets))
+		}
+		dir = path.Join(dir, application.String())
+		listed, err := r.Files.List(ctx, dir)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && layout.IsDir() {
+			return nil, err
+		}
+		for _, file := range listed {
+			if file.Mode().IsRegular() {
+				files = append(files, tfile{r.Files, path.Join(dir, file.Name()), file.Size()})
+			}
+		}
+	}
+	return files, nil
+}
+
+// search reads a whole file, since nothing else tells which logs it holds.
+func (r *Reader) search(ctx context.Context, file tfile) (map[string]Folder, error) {
+	if folders, known := r.searched[file.name]; known {
+		return folders, nil
+	}
+	blocks, err := file.blocks(ctx)
+	if err != nil {
+		return nil, err
+	}
+	folders := map[string]Folder{}
+	for _, b := range blocks {
+		err := file.read(ctx, b, func(d *decoder) {
+			for d.more() && len(folders) < maxEntries {
+				key, value := d.record()
+				if strings.HasPrefix(key, "container_") {
+					folders[key] = Folder{file: file, block: b, key: key, logs: listLogs(ctx, value)}
+				}
+				_, err := io.Copy(io.Discard, value)
+				d.fail(err)
+				d.fail(ctx.Err())
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	if r.searched == nil {
+		r.searched = map[string]map[string]Folder{}
+	}
+	r.searched[file.name] = folders
+	return folders, nil
+}
+
+// listLogs stops at what is not a log: a NodeManager that fails to read a file writes
+// its error in place of the rest.
+func listLogs(ctx context.Context, value *decoder) (logs []logFile) {
+	for position := int64(0); value.more() && len(logs) < maxLogs && ctx.Err() == nil; {
+		name, digits := value.javaText(), value.javaText()
+		size, err := strconv.ParseInt(digits, 10, 64)
+		value.skip(size)
+		if err != nil || size < 0 || value.err != nil {
+			break
+		}
+		position += int64(2 + len(name) + 2 + len(digits))
+		logs = append(logs, logFile{tasklog.File{Name: name, Size: size}, position})
+		position += size
+	}
+	return logs
+}
+
+const maxLogs = 10_000
+
+type logFile struct {
+	tasklog.File
+	// position is where the content starts in its record's value.
+	position int64
+}
+
+// Folder is one container's logs, and a tasklog.Folder. Reads are cheapest in the order of
+// its list, since each goes on from the one before. Close it after use.
+type Folder struct {
+	file  tfile
+	block block
+	key   string
+	logs  []logFile
+
+	// value is the open record, if any, which has been read up to position.
+	value    *decoder
+	position int64
+}
+
+// List implements tasklog.Folder.
+func (f *Folder) List(context.Context) ([]tasklog.File, error) {
+	files := make([]tasklog.File, len(f.logs))
+	for i, log := range f.logs {
+		files[i] = log.File
+	}
+	return files, nil
+}
+
+// ReadRange implements tasklog.Folder.
+func (f *Folder) ReadRange(ctx context.Context, name string, offset, length int64) ([]byte, error) {
+	i := slices.IndexFunc(f.logs, func(log logFile) bool { return log.Name == name })
+	if i < 0 {
+		return nil, fs.ErrNotExist
+	}
+	start := f.logs[i].position + offset
+	if f.value == nil || f.value.err != nil || start < f.position {
+		if err := f.rewind(ctx); err != nil {
+			return nil, err
+		}
+	}
+	f.value.skip(start - f.position)
+	data := make([]byte, length)
+	_, err := io.ReadFull(f.value, data)
+	f.value.fail(err)
+	f.position = start + length
+	return data, f.value.err
+}
+
+func (f *Folder) rewind(ctx context.Context) error {
+	f.Close()
+	d, err := f.file.open(ctx, f.block)
+	if err != nil {
+		return err
+	}
+	for d.err == nil {
+		key, value := d.record()
+		if key == f.key {
+			f.value = value
+			f.position = 0
+			return nil
+		}
+		_, err := io.Copy(io.Discard, value)
+		d.fail(err)
+	}
+	return errors.Join(d.err, d.Close())
+}
+
+// Close releases the file. A later read opens it again.
+func (f *Folder) Close() {
+	if f.value != nil {
+		_ = f.value.Close() // It was only read.
+		f.value = nil
+	}
+}

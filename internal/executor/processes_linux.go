@@ -64,6 +64,7 @@ func (r *run) await(processes []*keeper.Process, spec *protocol.Spec) protocol.E
 // a descendant may be the one that saves.
 func (r *run) terminate(processes []*keeper.Process, order runstate.Stop) {
 	r.cancel()
+	r.saving.end.WarnedAt = time.Now()
 	if order.DumpStacks {
 		r.keeper.DumpStacks(func(command, pid int, args []string) {
 			// The stacks of an orphan go to the first process's stderr.
@@ -113,15 +114,4 @@ func (r *run) exitOf(processes []*keeper.Process, spec *protocol.Spec) protocol.
 		exit.Message = "The command was killed because its keeper process had ended."
 	}
 	return exit
-}
-
-// killedAt is when the first of the processes ended that a signal has killed, or zero. A
-// shell reports the signal that killed its last program in the same way.
-func killedAt(processes []*keeper.Process) (first time.Time) {
-	for _, process := range processes {
-		if process.Code > 128 && (first.IsZero() || process.Ended.Before(first)) {
-			first = process.Ended
-		}
-	}
-	return first
 }

@@ -113,7 +113,7 @@ func (r *run) runToExit(spec *protocol.Spec) protocol.Exit {
 		return r.neverStarted(err)
 	}
 	exit := r.await(processes, spec)
-	r.saving.killedAt = killedAt(processes)
+	r.saving.noteSignals(processes)
 	return exit
 }
 

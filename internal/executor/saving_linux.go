@@ -8,9 +8,11 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"syscall"
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/executor/workfiles"
 	"github.com/heddle/heddle/internal/outputs"
 	"github.com/heddle/heddle/internal/outputs/mirror"
@@ -23,8 +25,8 @@ const quietSaving = 10 * time.Millisecond
 
 // saving is a run's care for its outputs, from just before its command starts.
 type saving struct {
-	spec     *protocol.Spec
-	killedAt time.Time
+	spec *protocol.Spec
+	end  mirror.End
 	// ends and followed lead to and from the container's mirror, if it has one.
 	ends     chan mirror.End
 	followed chan error
@@ -101,6 +103,19 @@ func (r *run) beginSaving(spec *protocol.Spec) error {
 	return nil
 }
 
+// noteSignals records whether a signal has ended the processes. A shell reports the one that
+// killed its last program in the same way.
+func (s *saving) noteSignals(processes []*keeper.Process) {
+	for _, process := range processes {
+		if process.Code > 128 && (s.end.KilledAt.IsZero() || process.Ended.Before(s.end.KilledAt)) {
+			s.end.KilledAt = process.Ended
+		}
+		if process.Code == 128+int(syscall.SIGKILL) {
+			s.end.WarnedAt = time.Time{}
+		}
+	}
+}
+
 // finishSaving is called when no process of the run is left. It returns the fields of
 // protocol.Exit that tell what is not saved.
 func (r *run) finishSaving() (unsaved, leftOut string) {
@@ -116,11 +131,11 @@ func (r *run) finishSaving() (unsaved, leftOut string) {
 	if r.mirror == nil {
 		err = copyWorkFiles(files, s.spec)
 	} else {
-		end := mirror.End{KilledAt: s.killedAt, WorkFiles: map[string]string{}}
+		s.end.WorkFiles = map[string]string{}
 		for _, file := range files {
-			end.WorkFiles[file.Name] = file.Path
+			s.end.WorkFiles[file.Name] = file.Path
 		}
-		s.ends <- end
+		s.ends <- s.end
 		err = <-s.followed
 	}
 	if err != nil {

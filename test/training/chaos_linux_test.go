@@ -25,18 +25,34 @@ func TestPackedPythonSurvivesOnTheEmbeddedCluster(t *testing.T) {
 func apart(d *framework.Descriptor) { d.Platform.AntiaffinityAllocation = true }
 
 // bystander returns a rank that is not on the AM's node, and its NodeManager.
-func (d *ddp) bystander(cluster *rig.Cluster) (int, rig.Daemon) {
-	environment := must.Get(os.ReadFile(fmt.Sprintf("/proc/%d/environ", d.MasterPID())))(d.t)
-	masterHost := find(d.t, "\x00NM_HOST=([^\x00]+)", "\x00"+string(environment))
-	rank := slices.IndexFunc(d.before.Tasks, func(task framework.TaskStatus) bool { return *task.Host != masterHost })
-	return rank, rig.NodeManager(slices.Index(cluster.NodeHosts(), *d.before.Tasks[rank].Host) + 1)
+func bystander(t *testing.T, job *harness.Job, cluster *rig.Cluster) (int, rig.Daemon) {
+	environment := must.Get(os.ReadFile(fmt.Sprintf("/proc/%d/environ", job.MasterPID())))(t)
+	masterHost := find(t, "\x00NM_HOST=([^\x00]+)", "\x00"+string(environment))
+	tasks := job.Snapshot().Tasks
+	rank := slices.IndexFunc(tasks, func(task framework.TaskStatus) bool { return *task.Host != masterHost })
+	return rank, rig.NodeManager(slices.Index(cluster.NodeHosts(), *tasks[rank].Host) + 1)
+}
+
+func TestShardedCheckpointsOutliveANode(t *testing.T) {
+	pytorch(t)
+	for name, hdfs := range map[string]bool{"in HDFS": true, "in the blob folder": false} {
+		t.Run(name, func(t *testing.T) {
+			cluster := rig.Start(t, rig.Options{Settings: map[string]string{"yarn.nm.liveness-monitor.expiry-interval-ms": "20000"}})
+			trainSharded(t, harness.Start(t, harness.Hadoop, harness.Options{Cluster: cluster, HDFS: hdfs}), func(job *harness.Job) {
+				rank, node := bystander(t, job, cluster)
+				executor := job.ExecutorPID(job.Task("worker", rank))
+				must.Succeed(t, cluster.Kill(node))
+				harness.Signal(t, executor, syscall.SIGKILL)
+			})
+		})
+	}
 }
 
 func TestLossOfANodeManager(t *testing.T) {
 	pytorch(t)
 	cluster := rig.Start(t, rig.Options{Settings: map[string]string{"yarn.nm.liveness-monitor.expiry-interval-ms": "20000"}})
 	d := startDDP(t, startServer(t, harness.Hadoop, harness.Options{Cluster: cluster}), packedPython, 1, apart)
-	rank, node := d.bystander(cluster)
+	rank, node := bystander(t, d.Job, cluster)
 	lost := d.before.Tasks[rank]
 
 	// The machine takes its container with it, and nobody is left to say so.

@@ -19,7 +19,7 @@ func TestANodeThatIsCutOffLeavesNoSecondRank(t *testing.T) {
 	pytorch(t)
 	cluster := rig.Start(t, rig.Options{Namespaces: true, Settings: map[string]string{"yarn.nm.liveness-monitor.expiry-interval-ms": "20000"}})
 	d := startDDP(t, startServer(t, harness.Hadoop, harness.Options{Cluster: cluster}), torchrun, 2, apart)
-	rank, node := d.bystander(cluster)
+	rank, node := bystander(t, d.Job, cluster)
 	stranded := []int{d.pid(rank), d.before.Tasks[rank].PID, d.ExecutorPID(d.before.Tasks[rank])}
 
 	must.Succeed(t, cluster.CutOff(node))

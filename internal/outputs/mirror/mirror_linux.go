@@ -93,6 +93,9 @@ type runState struct {
 type End struct {
 	// KilledAt is when a signal ended it, if one did.
 	KilledAt time.Time
+	// WarnedAt is when it was asked to stop, unless it then had to be killed. A file that it
+	// began after that is its handler's work, even if the handler ends with the signal's status.
+	WarnedAt time.Time
 	// WorkFiles are the paths of what to keep of the working folder, by name in outputs.WorkDir.
 	WorkFiles map[string]string
 }
@@ -295,7 +298,7 @@ func (m *Mirror) noteEnd(end End) {
 	for name, local := range end.WorkFiles {
 		m.aside[path.Join(outputs.WorkDir, m.Task, name)] = local
 	}
-	for _, name := range m.watcher.cutOff(end.KilledAt) {
+	for _, name := range m.watcher.cutOff(end) {
 		local := m.scratch("cut-off", name)
 		if err := move(m.local(name), local); err != nil {
 			continue // It is gone already.

@@ -86,7 +86,7 @@ type write struct {
 }
 
 type closing struct {
-	at time.Time
+	began, at time.Time
 	// finished is the file's entry in watcher.finished before this close.
 	finished int
 }
@@ -252,7 +252,7 @@ func (w *watcher) noteWrite(name string) {
 
 func (w *watcher) noteClose(name string) {
 	if open := w.writing[name]; open != nil && open.held {
-		w.lastClosed[name] = closing{time.Now(), w.finished[name]}
+		w.lastClosed[name] = closing{open.began, time.Now(), w.finished[name]}
 	}
 	delete(w.writing, name)
 	// An empty file is most likely one that was made ready for its writer.
@@ -335,12 +335,13 @@ func (w *watcher) markOpenFiles() {
 }
 
 // cutOff returns the files that were closed only by their writer's death.
-func (w *watcher) cutOff(killedAt time.Time) (names []string) {
+func (w *watcher) cutOff(end End) (names []string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.drain()
 	for name, closed := range w.lastClosed {
-		killed := !killedAt.IsZero() && closed.at.After(killedAt.Add(-deathWindow))
+		handled := !end.WarnedAt.IsZero() && closed.began.After(end.WarnedAt)
+		killed := !end.KilledAt.IsZero() && closed.at.After(end.KilledAt.Add(-deathWindow)) && !handled
 		if (killed || slices.Contains(w.killed, name)) && !isDatabase(name) {
 			w.finished[name] = closed.finished
 			names = append(names, name)

@@ -99,6 +99,10 @@ bench-executor: ## Measure the executor's memory, CPU and output path, and a col
 	CGO_ENABLED=0 $(GO) test -run '^$$' -bench Idle -benchtime 1x ./bench/executor
 	CGO_ENABLED=0 $(GO) test -run '^$$' -bench 'Output|ColdStart' -benchtime 7x ./bench/executor
 
+.PHONY: bench-outputs
+bench-outputs: ## Time the saving of a 2 GiB checkpoint against a plain copy, in HDFS and in the blob folder
+	CGO_ENABLED=0 $(RIG) with -- $(GO) test -run '^$$' -bench Checkpoint -benchtime 5x ./bench/executor
+
 .PHONY: bench-store
 bench-store: ## Time list pages and a new leader, with 1,000 and 100,000 finished frameworks
 	$(GO) test -run '^$$' -bench ListPage -benchtime 20000x ./internal/server/service

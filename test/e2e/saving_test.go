@@ -97,6 +97,14 @@ func TestACheckpointOnSIGTERMIsStored(t *testing.T) {
 	must.Equal(t, "the outputs", downloaded(t, server, job.Name), map[string]string{"shard0": "saved", "shard1": "saved"})
 }
 
+func TestADeletedJobSavesItsLastWords(t *testing.T) {
+	server := startMirrored(t, harness.Options{})
+	job := submit(server, "deleted", workers(1, `trap 'printf last >$HEDDLE_OUTPUT_DIR/words; exit' TERM; echo ready; sleep 600 & wait`))
+	job.AwaitLog("worker", 0, "ready")
+	server.Output("delete", job.Name)
+	awaitListed(t, server, job, "words")
+}
+
 func TestTasksThatNeverStopWritingAreSavedWhileTheyRun(t *testing.T) {
 	server := startMirrored(t, harness.Options{})
 	job := submit(server, "busy", workers(2, `

@@ -59,8 +59,9 @@ type Coordinator struct {
 	orders  int
 	// store is a copy of the Store's public state, or nil while it is not open.
 	store *outputs.Store
-	// committing holds back restores.
-	committing bool
+	// A commit that is queued holds back new restores, and waits for those under way. Then
+	// it is applied.
+	queued, applying bool
 	// torn is the job's word. See isTorn.
 	torn bool
 	// spoiledBy is a member that has said so itself. The job learns of it when its run ends.
@@ -214,13 +215,14 @@ func (c *Coordinator) isTorn() bool {
 // guideRestore gives a run that waits to start its next order. It may go once its folder
 // has the Version that the store has, which proves that no commit came in between.
 func (c *Coordinator) guideRestore(m *member) {
-	if !m.restores() || m.owes() || c.store == nil || c.committing {
+	if !m.restores() || m.owes() || c.store == nil || c.applying {
 		return
 	}
 	current := m.report.Has != nil && *m.report.Has == c.store.Version
 	switch {
 	case m.report.Error != "" && m.order.Step == protocol.Restore && time.Since(m.waitingSince) > c.Patience:
 		c.give(m, protocol.SaveOrder{Step: protocol.GiveUp, Reason: m.report.Error})
+	case !current && c.queued:
 	case !current:
 		c.give(m, protocol.SaveOrder{Step: protocol.Restore})
 	case m.report.State == protocol.Warming || m.started():

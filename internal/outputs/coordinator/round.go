@@ -128,7 +128,8 @@ func (s *saver) setStore(store *outputs.Store) {
 	if store != nil {
 		s.store = new(*store)
 	}
-	s.committing = false
+	s.queued = false
+	s.applying = false
 	for _, m := range s.members {
 		s.guideRestore(m)
 	}
@@ -286,12 +287,13 @@ func (s *saver) stageAndCommit(ctx context.Context, members []*member) error {
 
 func (s *saver) commit(ctx context.Context, id string, changes []string) error {
 	err := s.await(ctx, func() bool {
-		s.committing = true
+		s.queued = true
 		for _, m := range s.members {
 			if m.order.Step == protocol.Restore && m.owes() && !m.silent() {
 				return false
 			}
 		}
+		s.applying = true
 		return true
 	})
 	if err == nil {

@@ -208,3 +208,34 @@ func TestAStoreThatFails(t *testing.T) {
 	err := w.newTask(1).Warm(t.Context(), 0, protocol.Mirror{})
 	must.Contain(t, fmt.Sprint(err), "restore the outputs", errCut.Error())
 }
+
+func TestACommandMayEmptyItsFolderByRemovingIt(t *testing.T) {
+	w := newWorld(t, false)
+	task := started(w, 0)
+	task.write("old", "1")
+	w.awaitStored(files{"old": "1"})
+	task.remove(".")
+	task.write("new", "2")
+	must.Succeed(t, task.end())
+	must.Equal(t, "the outputs", w.stored(), files{"new": "2"})
+}
+
+func TestATaskStartsThoughAnotherKeepsSaving(t *testing.T) {
+	w := newWorld(t, false)
+	busy := started(w, 0)
+	ctx, stop := context.WithCancel(t.Context())
+	var writing sync.WaitGroup
+	defer writing.Wait()
+	defer stop()
+	for file := range 200 {
+		busy.write(fmt.Sprint("data/", file), "x")
+	}
+	writing.Go(func() {
+		for step := 0; ctx.Err() == nil; step++ {
+			busy.write("step", fmt.Sprint(step))
+			time.Sleep(time.Millisecond)
+		}
+	})
+	must.Eventually(t, "a first commit", func() bool { return w.stored()["step"] != "" })
+	must.Equal(t, "the files that a new task finds", len(started(w, 1).files()), 201)
+}

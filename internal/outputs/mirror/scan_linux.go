@@ -155,7 +155,7 @@ func (s *scanner) compare(f file) {
 		return
 	}
 	open, appended := false, false
-	if f.Mode.IsRegular() && !s.ended {
+	if f.Mode.IsRegular() && !s.ended && !isLog(f.Name) {
 		if s.writers == nil {
 			s.writers = s.Processes.Writers()
 		}

@@ -150,13 +150,13 @@ func (w *watcher) addFolder(name string, isNew bool) {
 }
 
 // drain takes the events that are waiting, and reports whether there were any.
-func (w *watcher) drain() (any bool) {
+func (w *watcher) drain() (found bool) {
 	for w.fd >= 0 {
 		n, _ := unix.Read(w.fd, w.buffer)
 		if n <= 0 {
 			break
 		}
-		any = true
+		found = true
 		for rest := w.buffer[:n]; len(rest) > 0; {
 			var event unix.InotifyEvent
 			header, _ := binary.Decode(rest, binary.NativeEndian, &event) // The kernel returns whole events.
@@ -168,10 +168,10 @@ func (w *watcher) drain() (any bool) {
 			break
 		}
 	}
-	if any {
+	if found {
 		pace.Nudge(w.changed)
 	}
-	return any
+	return found
 }
 
 func (w *watcher) note(event unix.InotifyEvent, base string) {
@@ -299,6 +299,9 @@ func (w *watcher) catchUp() (count int, folders []folderEvent) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.drain()
+	if len(w.names) == 0 && w.fd >= 0 { // The command has removed the folder itself.
+		w.addFolder(".", true)
+	}
 	return w.count, slices.Clone(w.folders)
 }
 

@@ -69,10 +69,14 @@ func (d *driver) play(line, descriptor string) string {
 
 func (d *driver) do(words []string, descriptor string) job.Event {
 	switch command, args := words[0], words[1:]; command {
-	case "request": // The user submits or edits the job.
+	case "request", "submit": // The user makes or edits the job, by the raw route or by Submit.
 		decoded, _, err := framework.Decode[framework.Descriptor]([]byte(descriptor), framework.YAML)
 		must.Succeed(d.t, err)
-		d.request.Request = &framework.Request{Descriptor: decoded}
+		updates := cmp.Or(d.request.Request, &framework.Request{}).Update
+		if command == "submit" {
+			updates++
+		}
+		d.request.Request = &framework.Request{Descriptor: decoded, Update: updates}
 		if d.job == nil {
 			return d.do([]string{"restart"}, "")
 		}
@@ -183,6 +187,12 @@ func (d *driver) save(update zkstore.Update) {
 	if status, before := update.Job, cmp.Or(d.stored.Status, &framework.JobStatus{}); status != nil {
 		if status.RestartCount != before.RestartCount {
 			d.say("save restart %d: %s", status.RestartCount, status.RestartReason)
+		}
+		if status.Update != before.Update {
+			d.say("save update %d as served", status.Update)
+		}
+		if status.ExtraGPUNumber != before.ExtraGPUNumber {
+			d.say("save %d GPUs beyond the descriptor's", status.ExtraGPUNumber)
 		}
 		for _, role := range slices.Sorted(maps.Keys(status.Roles)) {
 			if rollout := status.Roles[role].Rollout; rollout.OverallServiceVersion != nil && rollout.OverallStatus != before.Roles[role].Rollout.OverallStatus {

@@ -1,0 +1,235 @@
+package update_test
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/heddle/heddle/client"
+	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/update"
+	"github.com/heddle/heddle/test/support/must"
+)
+
+type (
+	descriptor = framework.Descriptor
+	edit       = func(*descriptor)
+)
+
+// written is ann's job with the roles a and b, after some edits.
+func written(edits ...edit) framework.Request {
+	d := framework.NewDescriptor()
+	d.User.Name = "ann"
+	d.TaskRoles["a"] = framework.NewTaskRole(2, "train")
+	d.TaskRoles["b"] = framework.NewTaskRole(1, "serve")
+	for _, change := range edits {
+		if change != nil {
+			change(&d)
+		}
+	}
+	return framework.Request{FrameworkName: "job", Descriptor: d}
+}
+
+func a(d *descriptor) *framework.TaskService { return &d.TaskRoles["a"].TaskService }
+
+func command(text string) edit { return func(d *descriptor) { a(d).EntryPoint = text } }
+
+func versions(job, role int) edit {
+	return func(d *descriptor) {
+		d.Version = job
+		a(d).Version = role
+	}
+}
+
+func versionsOf(d *descriptor) string {
+	return fmt.Sprint(d.Version, a(d).Version, d.TaskRoles["b"].TaskService.Version)
+}
+
+func asJSON(t *testing.T, value any) string { return string(must.Get(json.Marshal(value))(t)) }
+
+// decide also checks that its arguments are left alone.
+func decide(t *testing.T, job *update.Job, submitted update.Submitted) (update.Plan, error) {
+	t.Helper()
+	before := asJSON(t, []any{job, submitted})
+	plan, err := update.Decide(job, submitted)
+	must.Equal(t, "the arguments", asJSON(t, []any{job, submitted}), before)
+	return plan, err
+}
+
+func TestAChangeRaisesTheVersionsThatItNeeds(t *testing.T) {
+	pytorch := func(d *descriptor) { d.Runtime = framework.PyTorch }
+	ownRate := func(d *descriptor) { a(d).Env = map[string]string{"LR": "1"} }
+	for name, c := range map[string]struct {
+		both, change edit
+		// versions are those of the job, a and b.
+		versions, said string
+		restarts       bool
+	}{
+		"command": {nil, command("other"), "0 1 0", "Role a restarts 2 tasks, 1 at a time, since its entryPoint changed.", true},
+		"source":  {nil, func(d *descriptor) { a(d).SourceLocations = []string{"hdfs:///x"} }, "0 1 0", "sourceLocations", true},
+		"two resources": {nil, func(d *descriptor) { a(d).Resource.GPUNumber, a(d).Resource.CPUNumber = 1, 2 },
+			"0 1 0", "its cpuNumber and gpuNumber changed", true},
+		"the job's env":                      {nil, func(d *descriptor) { d.Env = map[string]string{"LR": "2"} }, "0 1 1", "Role b restarts 1 task, since its env changed.", true},
+		"the job's env, which a overrides":   {ownRate, func(d *descriptor) { d.Env = map[string]string{"LR": "2"} }, "0 0 1", "Role b", true},
+		"the job's label":                    {nil, func(d *descriptor) { d.Platform.TaskNodeLabel = new("fast") }, "0 1 1", "taskNodeLabel", true},
+		"health check":                       {nil, func(d *descriptor) { d.Platform.TaskServiceHealthCheck = &framework.HealthCheck{} }, "0 1 1", "HealthCheck", true},
+		"a gang's command":                   {pytorch, command("other"), "0 1 0", "All tasks of the gang (a and b) restart together.", true},
+		"a gang's size":                      {pytorch, func(d *descriptor) { d.TaskRoles["a"].TaskNumber = 3 }, "0 0 0", "restart together", true},
+		"a role leaves the gang":             {pytorch, func(d *descriptor) { d.TaskRoles["a"].DependsOn = []string{"b"} }, "1 0 0", "form its gang", true},
+		"queue":                              {nil, func(d *descriptor) { d.Platform.Queue = "gpu" }, "1 0 0", "The whole job restarts, since its queue changed.", true},
+		"runtime":                            {nil, pytorch, "1 0 0", "runtime", true},
+		"the AM's size":                      {nil, func(d *descriptor) { d.Platform.AMResource.MemoryMB = 1 }, "1 0 0", "amResource", true},
+		"same ports":                         {nil, func(d *descriptor) { d.TaskRoles["a"].Platform.SamePortAllocation = true }, "1 0 0", "samePortAllocation", true},
+		"more tasks":                         {nil, func(d *descriptor) { d.TaskRoles["a"].TaskNumber = 3 }, "0 0 0", "Role a grows from 2 to 3 tasks.", false},
+		"fewer tasks":                        {nil, func(d *descriptor) { d.TaskRoles["a"].TaskNumber = 1 }, "0 0 0", "stops the highest 1", true},
+		"a new role":                         {nil, func(d *descriptor) { d.TaskRoles["c"] = framework.NewTaskRole(1, "x") }, "0 0 0", "Role c is new", false},
+		"a policy":                           {nil, func(d *descriptor) { d.TaskRoles["a"].TaskRetryPolicy.MaxRetryCount = 3 }, "0 0 0", "taskRetryPolicy needs no restart", false},
+		"no grace":                           {nil, func(d *descriptor) { a(d).StopGraceSec = new(0) }, "0 0 0", "stopGraceSec needs no restart", false},
+		"the command of a role with no task": {func(d *descriptor) { d.TaskRoles["a"].TaskNumber = 0 }, command("other"), "0 1 0", "no task to restart", false},
+		"the highest version":                {versions(0, math.MaxInt32), command("other"), "0 0 0", "Role a restarts", true},
+		"STOP":                               {nil, func(d *descriptor) { d.ExecutionType = framework.Stop }, "0 0 0", "The job stops", true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			job := &update.Job{Request: written(c.both), Run: 3}
+			plan := must.Get(decide(t, job, update.Submitted{Request: written(c.both, c.change)}))(t)
+			must.Equal(t, "the plan", []any{plan.Action, plan.Run, plan.Restarts}, []any{client.Updated, 3, c.restarts})
+			must.Equal(t, "the versions", versionsOf(&plan.Request.Descriptor), c.versions)
+			must.Contain(t, strings.Join(plan.Changes, " "), c.said)
+			if c.versions != "0 0 0" {
+				must.Equal(t, "the count of updates", plan.Request.Update, 1)
+			}
+		})
+	}
+}
+
+func TestOnlyAVersionThatWasChangedByHandRestarts(t *testing.T) {
+	var job *update.Job
+	for i, step := range []struct {
+		origin   string
+		edits    []edit
+		action   client.Action
+		versions string
+	}{
+		{"file", []edit{versions(1, 1)}, client.Created, "1 1 0"},
+		{"file", []edit{versions(1, 1), command("2")}, client.Updated, "1 2 0"},
+		{"file", []edit{versions(1, 1), command("2")}, client.Unchanged, "1 2 0"},
+		// The page sends no version, and other clients may send back those that they read.
+		{"", []edit{command("2")}, client.Unchanged, "1 2 0"},
+		{"", []edit{versions(1, 2), command("2")}, client.Unchanged, "1 2 0"},
+		// The user raises it to what the server has reached already.
+		{"file", []edit{versions(1, 2), command("2")}, client.Updated, "1 3 0"},
+		{"file", []edit{versions(1, 2), command("2")}, client.Unchanged, "1 3 0"},
+		{"file", []edit{versions(7, 2), command("2")}, client.Updated, "7 3 0"},
+		{"file", []edit{versions(6, 2), command("2")}, client.Updated, "8 3 0"},
+		{"file", []edit{command("2")}, client.Unchanged, "8 3 0"},
+		{"", []edit{versions(0, 9), command("2")}, client.Updated, "8 9 0"},
+		{"other file", []edit{versions(2, 2), command("2")}, client.Unchanged, "8 9 0"},
+	} {
+		plan := must.Get(decide(t, job, update.Submitted{Request: written(step.edits...), Origin: step.origin}))(t)
+		if plan.Request != nil {
+			job = &update.Job{Request: *plan.Request, Run: 1}
+		}
+		must.Equal(t, fmt.Sprint("step ", i), []any{plan.Action, versionsOf(&job.Request.Descriptor)}, []any{step.action, step.versions})
+	}
+}
+
+func TestTheSameDescriptorRestartsOnlyWhatDoesNotRunIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		role        update.Role
+		application string
+		versions    string
+	}{
+		"all is well":           {update.Role{Rollout: framework.RolloutSucceeded}, update.ApplicationFingerprint(new(written().Descriptor)), ""},
+		"still rolling out":     {update.Role{Outdated: true, Rollout: framework.RolloutInProgress}, "", ""},
+		"halted":                {update.Role{Rollout: framework.RolloutFailed}, "", "0 1 0"},
+		"a raw edit of command": {update.Role{Outdated: true}, "", "0 1 0"},
+		"a raw edit of queue":   {update.Role{}, "other", "1 0 0"},
+	} {
+		job := &update.Job{Request: written(), Roles: map[string]update.Role{"a": c.role}, Application: c.application}
+		plan, got := must.Get(decide(t, job, update.Submitted{Request: written()}))(t), ""
+		if plan.Request != nil {
+			got = versionsOf(&plan.Request.Descriptor)
+		}
+		must.Equal(t, name, got, c.versions)
+	}
+}
+
+func TestAnotherShellRestartsNothing(t *testing.T) {
+	shell := func(hash string) edit { return func(d *descriptor) { d.Caller = &framework.Caller{Env: hash} } }
+	job := &update.Job{Request: written(shell("old"))}
+	plan := must.Get(decide(t, job, update.Submitted{Request: written(shell("new"))}))(t)
+	must.Equal(t, "the plan", []any{plan.Action, plan.Restarts, plan.Request.Descriptor.Caller.Env}, []any{client.Unchanged, false, "new"})
+
+	plan = must.Get(decide(t, job, update.Submitted{Request: written(command("other"))}))(t)
+	must.Equal(t, "the environment after an edit from no shell", plan.Request.Descriptor.Caller.Env, "old")
+}
+
+func TestAJobThatIsOverRunsAnew(t *testing.T) {
+	resumed := written()
+	resumed.ResumedRun = 1
+	resumed.Update = 4
+	for name, c := range map[string]struct {
+		job     update.Job
+		replace bool
+	}{
+		"ended":    {job: update.Job{Ended: true}},
+		"stopping": {job: update.Job{Ending: true}},
+		"replaced": {replace: true},
+	} {
+		c.job.Request = resumed
+		c.job.Run = 2
+		plan := must.Get(decide(t, &c.job, update.Submitted{Request: written(), Replace: c.replace}))(t)
+		must.Equal(t, name, []any{plan.Action, plan.Run, plan.Request.Run, plan.Request.ResumedRun, plan.Request.Update, plan.Restarts},
+			[]any{client.NewRun, 3, 3, 0, 0, c.replace})
+		must.Contain(t, plan.Changes[0], "kept as job@2")
+	}
+}
+
+func TestWhatCannotRunAsWrittenIsRefused(t *testing.T) {
+	bob := func(d *descriptor) { d.User.Name = "bob" }
+	for reason, c := range map[string]struct {
+		ended  bool
+		change edit
+	}{
+		"outputDir cannot change":           {false, func(d *descriptor) { d.OutputDir = "/elsewhere" }},
+		"job job is ann's":                  {false, bob},
+		"is ann's, and this one is bob's":   {true, bob},
+		"and this one is default's":         {false, func(d *descriptor) { d.User.Name = "default" }},
+		"STOP it would not run again; remo": {true, func(d *descriptor) { d.ExecutionType = framework.Stop }},
+	} {
+		_, err := decide(t, &update.Job{Request: written(), Ended: c.ended}, update.Submitted{Request: written(c.change), Caller: "bob"})
+		refusal, _ := errors.AsType[update.Refusal](err)
+		must.Contain(t, string(refusal), reason)
+	}
+}
+
+func TestAResumedRunTakesItsSettings(t *testing.T) {
+	earlier := written(func(d *descriptor) {
+		d.ExecutionType = framework.Stop
+		d.MaxRunTimeSec = 60
+	}).Descriptor
+	got := must.Get(update.Adjust(earlier, client.Resumption{MaxRunTimeSec: new(0), Retries: new(2), TaskNumbers: map[string]int{"a": 5}}))(t)
+	must.Equal(t, "the descriptor", asJSON(t, got), asJSON(t, written(func(d *descriptor) {
+		d.TaskRoles["a"].TaskNumber = 5
+		d.TaskRoles["a"].TaskRetryPolicy.MaxRetryCount = 2
+		d.TaskRoles["b"].TaskRetryPolicy.MaxRetryCount = 2
+	}).Descriptor))
+	must.Equal(t, "the earlier run's size", earlier.TaskRoles["a"].TaskNumber, 2)
+
+	for reason, with := range map[string]client.Resumption{
+		"the roles a and b":      {TaskNumber: new(3)},
+		`no role "c"`:            {TaskNumbers: map[string]int{"c": 1}},
+		"not both":               {TaskNumber: new(3), TaskNumbers: map[string]int{"a": 1}},
+		"is 50001, but must":     {TaskNumbers: map[string]int{"a": 50001}},
+		"leaves the job no task": {TaskNumbers: map[string]int{"a": 0, "b": 0}},
+		"retries is -2":          {Retries: new(-2)},
+		"maxRunTimeSec is -1":    {MaxRunTimeSec: new(-1)},
+	} {
+		_, err := update.Adjust(earlier, with)
+		must.Contain(t, cmp.Or(err, errors.New("no error")).Error(), reason)
+	}
+}

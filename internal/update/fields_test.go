@@ -35,6 +35,6 @@ func TestEveryFieldHasARule(t *testing.T) {
 // differently, every running task would be taken for outdated.
 func TestFingerprintsOutliveABuild(t *testing.T) {
 	descriptor, role := framework.NewDescriptor(), framework.NewTaskRole(1, "train")
-	must.Equal(t, "a role's", Fingerprint(&descriptor, role), "ROLEPRINT")
-	must.Equal(t, "an application's", ApplicationFingerprint(&descriptor), "APPPRINT")
+	must.Equal(t, "a role's", Fingerprint(&descriptor, role), "ca9c63b8c1bd")
+	must.Equal(t, "an application's", ApplicationFingerprint(&descriptor), "ec4c7990f928")
 }

@@ -68,6 +68,8 @@ func TestStatusesCountTheGPUsThatTasksHold(t *testing.T) {
 
 		_, err := resubmit(t, server, job, gpus(60))
 		must.Match(t, "an update that no node could hold", err, client.ErrConflict)
+		_, err = resubmit(t, server, job, queue("root"))
+		must.Match(t, "an update to a queue that takes no job", err, client.ErrConflict)
 		untouched(t, job.AwaitRunning(2), before)
 
 		// The stored descriptor is sent as it is, but the tasks do not have it yet.
@@ -75,6 +77,20 @@ func TestStatusesCountTheGPUsThatTasksHold(t *testing.T) {
 		shows(4, 0)
 		must.Equal(t, "the GPUs of a task", job.Task("worker", 1).GPUs.Len(), 2)
 	})
+}
+
+// The first task to be updated needs the GPUs that the second holds.
+func TestAnUpdateDoesNotWaitForRoomThatItsOwnTasksHold(t *testing.T) {
+	server := startEmbedded(t, harness.Options{GPUs: true})
+	job := submit(server, "job", workers(6, "exec sleep 600", gpus(2)))
+	job.AwaitRunning(6)
+	must.Get(resubmit(t, server, job, func(d *framework.Descriptor) {
+		gpus(4)(d)
+		entryPoint("true")(d)
+	}))(t)
+	ended := job.AwaitExit(0)
+	must.Equal(t, "the job's attempt", ended.FrameworkAttempt, 0)
+	must.Equal(t, "the update", ended.Roles[0].Rollout.OverallStatus, framework.RolloutSucceeded)
 }
 
 func TestAFollowerStaysWithItsRun(t *testing.T) {

@@ -131,9 +131,9 @@ func (j *Job) settle() {
 	rules := []func(){
 		j.concludeRestart,
 		j.serveUpdate,
+		j.advanceRollouts,
 		j.checkAllCompleted,
 		j.admitRoles,
-		j.advanceRollouts,
 		j.detectHangs,
 		j.openBarrier,
 		j.watchGangWait,

@@ -127,6 +127,10 @@ func (j *Job) updateMore(role string, pace framework.RollingUpdate, unproven int
 		j.updateGang(role)
 		return
 	}
+	if j.isQueuedBatch(role) {
+		j.updateAll(role)
+		return
+	}
 	before := j.tasks.Count(updating, role)
 	for t := range j.tasks.In(outdatedDown, role) {
 		if j.tasks.Count(updating, role) >= pace.MaxUnavailable {

@@ -1,6 +1,8 @@
 package job
 
 import (
+	"time"
+
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/internal/update"
@@ -29,6 +31,28 @@ func (j *Job) serveUpdate() {
 	if served {
 		j.status.Update = j.update
 		j.changed = true
+	}
+}
+
+// isQueuedBatch reports whether some of a role's tasks wait for room, and nothing in the
+// descriptor marks it as a service. A paced update would then wait for room that only its
+// own outdated tasks can give, and they would run the old command to its end.
+func (j *Job) isQueuedBatch(role string) bool {
+	isService := j.descriptor.TaskRoles[role].RollingUpdate != nil || j.healthCheck() != nil
+	return j.update > 0 && !isService && j.asks.reasons[role] != "" && j.tasks.Count(unallocated, role) > 0
+}
+
+// updateAll updates a role's tasks at once. Queueing is no failure, so one that waits for a
+// container has no deadline.
+func (j *Job) updateAll(role string) {
+	for t := range j.tasks.In(outdatedReady|outdatedDown, role) {
+		j.roll(t)
+	}
+	for t := range j.tasks.In(updating, role) {
+		if t.Detail.Allocation == nil {
+			t.Detail.UpdatingSince = time.Time{}
+			j.tasks.Update(t)
+		}
 	}
 }
 

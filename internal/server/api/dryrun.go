@@ -1,6 +1,8 @@
 package api
 
 import (
+	"fmt"
+
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/placement/capacity"
@@ -49,15 +51,25 @@ func planOf(descriptor *framework.Descriptor, outcomes []capacity.Outcome) clien
 	return plan
 }
 
-// warnOfQueue tells what would keep a framework's AM from starting.
-func warnOfQueue(c *call, queues yarn.Scheduler, descriptor *framework.Descriptor) {
+// queueProblem says why YARN is sure to refuse a framework's application, or is "".
+func queueProblem(queues yarn.Scheduler, descriptor *framework.Descriptor) string {
 	name := capacity.ExpectedQueue(queues, descriptor)
 	switch queue, found := queues.Find(name); {
 	case len(queue.Children) > 0:
-		c.warn("queue %s is a parent, and only a leaf queue holds applications", queue.Name)
+		return fmt.Sprintf("queue %s is a parent, and only a leaf queue holds applications", queue.Name)
 	case !found && queues.Type == yarn.CapacityScheduler:
-		c.warn("the cluster has no queue %q", name)
-	case !found && name == descriptor.Platform.Queue && queues.Type == yarn.FairScheduler:
+		return fmt.Sprintf("the cluster has no queue %q", name)
+	}
+	return ""
+}
+
+// warnOfQueue tells what would keep a framework's AM from starting.
+func warnOfQueue(c *call, queues yarn.Scheduler, descriptor *framework.Descriptor) {
+	if problem := queueProblem(queues, descriptor); problem != "" {
+		c.warn("%s", problem)
+	}
+	name := capacity.ExpectedQueue(queues, descriptor)
+	if _, found := queues.Find(name); !found && name == descriptor.Platform.Queue && queues.Type == yarn.FairScheduler {
 		c.warn("the cluster has no queue %q yet; its placement rules may create it", name)
 	}
 	for _, limit := range admissionLimits(queues, descriptor, "") {

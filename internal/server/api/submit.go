@@ -58,9 +58,9 @@ func parentIsStopped(child *framework.Descriptor) error {
 // fitTimeout keeps an update from waiting on a ResourceManager that does not answer.
 const fitTimeout = 2 * time.Second
 
-// checkFit keeps running tasks from being stopped for ones that no node could hold.
-func (a *API) checkFit(c *call, present *update.Job, descriptor *framework.Descriptor) error {
-	if !present.Running {
+// checkFit keeps running tasks from being stopped for ones that could never start.
+func (a *API) checkFit(c *call, present *update.Job, next *framework.Descriptor) error {
+	if !present.Running || next.ExecutionType == framework.Stop {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, fitTimeout)
@@ -69,8 +69,16 @@ func (a *API) checkFit(c *call, present *update.Job, descriptor *framework.Descr
 	if err != nil {
 		return nil //nolint:nilerr // the job's status will tell
 	}
-	for _, outcome := range capacity.DryRun(snapshot, descriptor, a.config.Master) {
-		if outcome.Never && len(outcome.Placed) == 0 {
+	old := &present.Request.Descriptor
+	if problem := queueProblem(snapshot.Queues, next); problem != "" && next.Platform.Queue != old.Platform.Queue {
+		return conflict.errorf("the job runs on as it was, since %s", problem)
+	}
+	stuck := map[string]bool{} // These roles lose nothing by the update.
+	for _, outcome := range capacity.DryRun(snapshot, old, a.config.Master) {
+		stuck[outcome.Role] = outcome.Never
+	}
+	for _, outcome := range capacity.DryRun(snapshot, next, a.config.Master) {
+		if outcome.Never && len(outcome.Placed) == 0 && !stuck[outcome.Role] {
 			return conflict.errorf("the job runs on as it was, since the tasks of role %s could never start: %s", outcome.Role, outcome.Reason)
 		}
 	}

@@ -18,6 +18,8 @@ type ServerInfo struct {
 	ZooKeeper     string `json:"zookeeper,omitempty"`
 	ZooKeeperRoot string `json:"zookeeperRoot,omitempty"`
 	HDFS          string `json:"hdfs,omitempty"`
+	// Outputs says in words where outputs are kept by default.
+	Outputs string `json:"outputs,omitempty"`
 	// AdvertiseURL is where containers reach this server.
 	AdvertiseURL string `json:"advertiseUrl"`
 	// Auth is "token" or "header".

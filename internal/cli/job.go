@@ -130,6 +130,9 @@ func readInput(file string) (text []byte, err error) {
 
 // prepare fits a job to its server, and uploads its local files.
 func (s *session) prepare(ctx context.Context, j *job) error {
+	if err := s.resolveOutputDir(j); err != nil {
+		return err
+	}
 	if err := s.describeCaller(ctx, j); err != nil {
 		return err
 	}

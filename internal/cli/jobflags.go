@@ -27,6 +27,7 @@ type jobFlags struct {
 	name, queue string
 	env         []string
 	timeLimit   time.Duration
+	outputDir   string
 
 	// commandOnly holds the flags below, which a descriptor has fields for.
 	commandOnly                     *pflag.FlagSet
@@ -68,6 +69,7 @@ func (f *jobFlags) addTo(command *cobra.Command) {
 	flags.StringVarP(&f.queue, "queue", "q", "", "the `QUEUE` to run in")
 	flags.StringArrayVarP(&f.env, "env", "e", nil, "set a variable, or pass on your own, as `NAME[=VALUE]`")
 	timeFlag(flags, &f.timeLimit, "time-limit", "end the job after this TIME, as in 90m, 1h30 or 1-12:00:00")
+	flags.StringVar(&f.outputDir, "output-dir", "", "keep the outputs in this `DIR`, which all nodes share, or at this hdfs:// URL")
 	flags.AddFlagSet(only)
 	configs.AddFlags(flags, nodeFlags...)
 	completeFlag(command, "runtime", runtimes...)
@@ -174,6 +176,7 @@ func (f *jobFlags) override(descriptor *framework.Descriptor) error {
 	descriptor.Name = cmp.Or(f.name, descriptor.Name)
 	descriptor.Platform.Queue = cmp.Or(f.queue, descriptor.Platform.Queue)
 	descriptor.MaxRunTimeSec = cmp.Or(seconds(f.timeLimit), descriptor.MaxRunTimeSec)
+	descriptor.OutputDir = cmp.Or(f.outputDir, descriptor.OutputDir)
 	for _, text := range f.env {
 		name, value, given := strings.Cut(text, "=")
 		if !given {
@@ -205,6 +208,7 @@ var flagOfField = map[string]string{
 	"name": "name", "env": "env", "maxRunTimeSec": "time-limit", "taskNumber": "tasks", "gpuNumber": "gpus", "cpuNumber": "cpus",
 	"memoryMB": "memory", "taskNodeGpuType": "gpu-type", "portDefinitions": "port", "runtime": "runtime",
 	"maxRetryCount": "retries", "progressTimeoutSec": "progress-timeout", "stopGraceSec": "grace", "processes": "procs",
+	"outputDir": "output-dir",
 }
 
 func blameFlag(problem framework.Problem) string {

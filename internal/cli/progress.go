@@ -53,6 +53,7 @@ func (p *progress) show(now client.Snapshot) {
 			console.tell(yellow, p.name+": ", halt)
 		}
 	}
+	p.session.followOutputWarning(now.Status.OutputWarning)
 	line := describeProgress(now)
 	if console.err.terminal {
 		elapsed := time.Since(time.UnixMilli(now.Summary.FirstRequestTimestamp)).Truncate(time.Second)
@@ -156,6 +157,7 @@ func (s *session) reportResult(ctx context.Context, last client.Snapshot, shown 
 	if phase == failed {
 		verdict += ": " + s.describeFailure(ctx, status, shown)
 	}
+	s.sayOutputs(status)
 	s.app.console.tell(phase.tone, status.FrameworkName+" "+phase.text, verdict)
 	if hint := resumeHint(last.Summary); hint != "" {
 		s.app.console.say("%s.", hint)

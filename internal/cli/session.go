@@ -45,6 +45,8 @@ type session struct {
 	info client.ServerInfo
 	// current is replaced when a server of the data folder comes back on another port.
 	current atomic.Pointer[client.Client]
+	// outputWarnings holds when each line of the followed job's outputWarning was shown.
+	outputWarnings map[string]time.Time
 }
 
 func (s *session) api() *client.Client { return s.current.Load() }

@@ -105,6 +105,10 @@ func describeJob(now client.Snapshot, run string, to *stream) string {
 		add("Ended", formatTime(*end)+", after "+formatElapsed(job.FirstRequestTimestamp, end))
 	}
 	add("Application", ptr.Value(status.ApplicationID))
+	add("Outputs", describeOutputs(status))
+	for line := range strings.Lines(status.OutputWarning) {
+		add("Warning", cell{strings.TrimSpace(line), yellow})
+	}
 	if now.FrameworkAttempt > 0 {
 		add("Attempt", now.FrameworkAttempt)
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 )
 
@@ -44,30 +43,6 @@ func (a *app) stopCommand() *cobra.Command {
 			return err
 		})
 		return errors.Join(err, waitErr, a.printChanged(ended, func(name string) string { return outcomes[name] }))
-	})
-}
-
-func (a *app) deleteCommand() *cobra.Command {
-	var ignoreMissing bool
-	command := &cobra.Command{
-		Use:               "delete NAME...",
-		Aliases:           []string{"rm"},
-		Short:             "Stop jobs and forget them",
-		Long:              "Stop jobs and forget them, so that their names are free. What they wrote to HEDDLE_OUTPUT_DIR stays.",
-		Example:           "  heddle delete train evaluate",
-		Args:              arguments("NAME..."),
-		ValidArgsFunction: a.completeJobs,
-	}
-	command.Flags().BoolVar(&ignoreMissing, "ignore-not-found", false, "succeed even if there is no such job")
-	return a.online(command, func(ctx context.Context, s *session, names []string) error {
-		deleted, err := eachJob(names, func(name string) error {
-			// The API deletes an unknown name without a word, which would hide a misspelling.
-			if _, err := s.api().Status(ctx, name); errors.Is(err, client.ErrNotFound) && !ignoreMissing {
-				return err
-			}
-			return s.api().Delete(ctx, name)
-		})
-		return errors.Join(err, a.printChanged(deleted, func(string) string { return "deleted" }))
 	})
 }
 

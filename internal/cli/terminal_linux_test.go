@@ -46,7 +46,7 @@ func TestATerminalGetsALiveLineThatLeavesNoTrace(t *testing.T) {
 			parts := strings.Split(line, eraseLine)
 			left = append(left, parts[len(parts)-1])
 		}
-		if len(left) != 3 || left[0] != "out" || !strings.Contains(left[1], "job succeeded") || left[2] != "" {
+		if len(left) != 4 || left[0] != "out" || !strings.HasPrefix(left[1], "Outputs: ") || !strings.Contains(left[2], "job succeeded") || left[3] != "" {
 			t.Errorf("with %s the screen ends as %q", env, left)
 		}
 	}

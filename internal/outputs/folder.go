@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -61,9 +62,10 @@ func (f folder) with(ctx context.Context, name string, work func(*os.Root) error
 	return work(root)
 }
 
-// missingUnderFile takes a name under a file to be missing, as it is on HDFS.
+// missingUnderFile takes a name under a file, or under a link that leads nowhere inside, to be missing, as it is on HDFS.
 func missingUnderFile(err error) error {
-	if errors.Is(err, syscall.ENOTDIR) {
+	// os.Root does not export its error for a link that leads out.
+	if errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP) || err != nil && strings.HasSuffix(err.Error(), "path escapes from parent") {
 		return fmt.Errorf("%w: %w", fs.ErrNotExist, err)
 	}
 	return err

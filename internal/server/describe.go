@@ -20,6 +20,7 @@ func (s *server) describe() client.ServerInfo {
 		ZooKeeper:        master.ZooKeeper,
 		ZooKeeperRoot:    master.ZooKeeperRoot,
 		HDFS:             master.HDFS,
+		Outputs:          s.service.Places().Describe(),
 		AdvertiseURL:     s.cluster.service.URL,
 		Auth:             s.config.Auth,
 		LauncherCompat:   s.config.Master.Compat,

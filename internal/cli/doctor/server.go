@@ -56,6 +56,9 @@ func (c *checker) server(ctx context.Context) (info client.ServerInfo, ready boo
 		return info, false
 	}
 	c.ok("server", "Heddle %s at %s takes you for %s", info.Version, c.Server.URL(), info.User)
+	if info.Outputs != "" {
+		c.ok("outputs", "what jobs write in HEDDLE_OUTPUT_DIR is kept %s", info.Outputs)
+	}
 	if info.Version != version.String() {
 		c.note("server-version", "this command is Heddle %s", version.String()).fix("Install the server's version to have all its features.")
 	}
@@ -75,8 +78,8 @@ func (c *checker) probe(ctx context.Context, info client.ServerInfo) {
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), contactTimeout)
 		defer cancel()
-		if err := c.Server.Delete(ctx, name); err != nil {
-			c.warn("container", "the trial job is left: %v", err).fix("Run 'heddle delete %s'.", name)
+		if err := c.removeProbe(ctx, name); err != nil {
+			c.warn("container", "the trial job is left: %v", err).fix("Run 'heddle delete --outputs %s'.", name)
 		}
 	}()
 	waiting, cancel := context.WithTimeout(ctx, c.Probe.Timeout)
@@ -93,6 +96,7 @@ func (c *checker) probe(ctx context.Context, info client.ServerInfo) {
 	default:
 		c.ok("container", "a trial job fetched from and reached %s, and ended in %.1fs", info.AdvertiseURL, time.Since(began).Seconds())
 		c.probeLogs(ctx, name)
+		c.probeOutputs(ctx, name, status.OutputDir)
 	}
 }
 
@@ -101,7 +105,7 @@ func (c *checker) submitProbe(ctx context.Context, name, user string) error {
 	if err != nil {
 		return err
 	}
-	role := framework.NewTaskRole(c.Probe.Tasks, "cat probe.txt")
+	role := framework.NewTaskRole(c.Probe.Tasks, `tee "$HEDDLE_OUTPUT_DIR/probe-$TASK_INDEX.txt" <probe.txt`)
 	role.TaskService.SourceLocations = []string{framework.UploadLocation(framework.UploadSource, hash, "probe.txt")}
 	job := framework.NewDescriptor()
 	job.TaskRoles[probeRole] = role

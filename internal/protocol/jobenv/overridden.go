@@ -34,7 +34,7 @@ var taskVariables = map[string]string{
 	"HADOOP_USER_NAME":        "choose the user with --user NAME (user.name)",
 	"FRAMEWORK_NAME":          "name the job with --name NAME (name)",
 	"PWD":                     "choose the folder with taskService.workingDir",
-	"HEDDLE_OUTPUT_DIR":       "the server's --output-root chooses where it is",
+	"HEDDLE_OUTPUT_DIR":       "outputDir, or --output-dir, chooses where it is",
 
 	"FRAMEWORK_VERSION": useOtherName, "SERVICE_VERSION": useOtherName, "TASK_ROLE_NAME": useOtherName, "TASK_INDEX": useOtherName,
 	"CONTAINER_ID": useOtherName, "APP_ID": useOtherName, "ATTEMPT_ID": useOtherName, "CONTAINER_IP": useOtherName, "AM_VERSION": useOtherName,

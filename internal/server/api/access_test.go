@@ -21,6 +21,7 @@ import (
 var (
 	openToAll = []string{
 		"GET /healthz", "GET /readyz", "GET /metrics", "GET /v1/openapi.json", "GET /v1/descriptor.schema.json", "GET /v1/Binaries/{sha256}/heddle",
+		"GET /v1/Downloads/{ticket}",
 	}
 	openToUsers = []string{
 		"GET /", "GET /v1", "GET /v1/Server", "GET /v1/Frameworks", "GET /v1/Nodes", "GET /v1/Queues", "GET /v1/LauncherStatus",

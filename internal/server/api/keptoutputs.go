@@ -2,6 +2,7 @@ package api
 
 import (
 	"errors"
+	"os"
 
 	"github.com/heddle/heddle/internal/outputs"
 	"github.com/heddle/heddle/internal/outputs/remote"
@@ -19,6 +20,11 @@ func (a *API) serveOwnOutputs(c *call) error {
 		return err
 	case place == nil || place.Kind != outputs.OnServer:
 		return notFound.errorf("the server does not keep the outputs of %s", id)
+	}
+	// A restore would take a missing folder for an empty one, and the job would start from nothing.
+	dir := a.config.Blobs.OutputsDir(place.Path)
+	if _, err := os.Stat(dir); err != nil {
+		return unavailable.errorf("it lacks the job's outputs, so they have been deleted or the servers do not share their --blob-dir: %v", err)
 	}
 	tree := a.config.Blobs.Outputs(place.Path)
 	defer tree.Close()

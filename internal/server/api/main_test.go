@@ -90,7 +90,8 @@ func (o operation) String() string { return o.method + " " + o.path }
 // url fills in the path's variables.
 func (o operation) url(variablesAndValues ...string) string {
 	return strings.NewReplacer(append(variablesAndValues, "{name}", "job", "{role}", "main", "{index}", "0", "{stream}", "stderr",
-		"{containerId}", "c", "{host}", "127.0.0.1", "{file}", "heddle.log", "{sha256}", hashOf("content"), "{id}", "x")...).Replace(o.path)
+		"{containerId}", "c", "{host}", "127.0.0.1", "{file}", "heddle.log", "{sha256}", hashOf("content"), "{id}", "x",
+		"{path}", "model.pt")...).Replace(o.path)
 }
 
 // operations walks the route table, from which the document is made.
@@ -109,7 +110,7 @@ func (f fixture) operations(t *testing.T) (all []operation) {
 
 // bodies has a valid body for each route that takes one, by the end of its path.
 var bodies = map[string]string{
-	"Submit": noTasks, "Resume": `{"retries": 1}`,
+	"Submit": noTasks, "OutputLinks": `{"path": "model.pt"}`, "Resume": `{"retries": 1}`,
 	"{name}": noTasks, "DryRun": noTasks, "ExecutionType": `{"executionType": "START"}`, "TaskNumber": `{"taskNumber": 2}`,
 	"ApplicationProgress": `{"applicationProgress": 0.5}`, "{containerId}": `{}`, "{sha256}": "content",
 	"ClusterConfiguration":  `{"nodes": {"127.0.0.1": {"gpuType": "K80", "portRanges": [{"begin": 2000, "end": 9000}]}}}`,

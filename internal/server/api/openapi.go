@@ -18,10 +18,11 @@ type object = map[string]any
 func (a *API) getOpenAPI(*call) (object, error) {
 	types, paths := schemas{}, map[string]object{}
 	for _, route := range a.routes {
-		if paths[route.path] == nil {
-			paths[route.path] = object{}
+		path := strings.Replace(route.path, "...}", "}", 1)
+		if paths[path] == nil {
+			paths[path] = object{}
 		}
-		paths[route.path][strings.ToLower(route.method)] = route.operation(types)
+		paths[path][strings.ToLower(route.method)] = route.operation(types)
 	}
 	return object{
 		"openapi": "3.1.0",

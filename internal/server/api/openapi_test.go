@@ -20,7 +20,7 @@ import (
 
 // busy has a task that holds a GPU and a port, and one that has failed and left a history.
 const busy = `{"taskRoles": {"main": {"taskNumber": 2, "applicationCompletionPolicy": {"minFailedTaskCount": null}, "taskService": {
-	"entryPoint": "echo bad >&2; [ $TASK_INDEX = 0 ] && sleep 600", "sourceLocations": ["upload:///HASH/file"],
+	"entryPoint": "echo bad >&2; echo w >>$HEDDLE_OUTPUT_DIR/model.pt; [ $TASK_INDEX = 0 ] && sleep 600", "sourceLocations": ["upload:///HASH/file"],
 	"resource": {"cpuNumber": 1, "memoryMB": 1024, "gpuNumber": 1, "portDefinitions": {"http": {"count": 1}}}}}}}`
 
 // Every operation is called, and must answer as the document says, with no key that it leaves out.
@@ -57,6 +57,12 @@ func TestHandlersMatchTheOpenAPIDocument(t *testing.T) {
 			status = "default"
 		case strings.HasPrefix(route.path, "/v1/Internal/Outputs/"): // Likewise where tasks share a folder.
 			status = "default"
+		}
+		if route.method == remove && strings.HasSuffix(route.path, "/Outputs") { // The job has been deleted, and must end.
+			must.Eventually(t, "the job to end", func() bool { return f.admin.Do(t, remove, route.url(), "").Status != 409 })
+		}
+		if strings.HasSuffix(route.path, "{ticket}") {
+			route.path = f.admin.Do(t, post, frameworks+"job/OutputLinks", bodies["OutputLinks"]).At("url").String()
 		}
 		if strings.HasSuffix(route.path, "/Resume") { // Only a job that has ended can be resumed.
 			f.admin.Do(t, put, frameworks+"ended", `{"executionType": "STOP", `+noTasks[1:]).Require(t, 202)

@@ -14,7 +14,8 @@ import (
 // document all read it, so none of them can disagree with another.
 type route struct {
 	method string
-	// path has a {variable} for each element that the caller chooses.
+	// path has a {variable} for each element that the caller chooses. A last
+	// {variable...} takes all that are left.
 	path    string
 	access  access
 	status  int
@@ -138,7 +139,12 @@ func (r *route) matches(elements []string, bind func(variable, value string)) bo
 		if len(elements) == 0 {
 			return false
 		}
-		if variable, ok := variableOf(pattern); ok && elements[0] != "" {
+		variable, ok := variableOf(pattern)
+		if strings.HasSuffix(pattern, "...}") {
+			bind(variable, strings.Join(elements, "/"))
+			return true
+		}
+		if ok && elements[0] != "" {
 			bind(variable, elements[0])
 		} else if pattern != elements[0] {
 			return false
@@ -150,7 +156,7 @@ func (r *route) matches(elements []string, bind func(variable, value string)) bo
 
 func variableOf(pattern string) (string, bool) {
 	variable, ok := strings.CutPrefix(pattern, "{")
-	return strings.TrimSuffix(variable, "}"), ok
+	return strings.TrimRight(variable, ".}"), ok
 }
 
 // takesRun reports whether NAME@N may stand in the route's {name}.

@@ -27,7 +27,7 @@ func (a *API) routeTable() []route {
 	for i := range inherited {
 		inherited[i].inherited = true
 	}
-	return slices.Concat(inherited, a.frameworkRoutes(), a.clusterRoutes(), a.serverRoutes(), a.containerRoutes())
+	return slices.Concat(inherited, a.frameworkRoutes(), a.outputRoutes(), a.clusterRoutes(), a.serverRoutes(), a.containerRoutes())
 }
 
 // inheritedRoutes are FrameworkLauncher's.

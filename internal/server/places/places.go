@@ -76,6 +76,19 @@ func (p Places) byDefault(record *zkstore.Record) *outputs.Place {
 	return &outputs.Place{Kind: outputs.OnHDFS, Path: path.Join("/", p.HDFSRoot, hdfsOutputsName, name), User: user}
 }
 
+// Describe says where byDefault puts outputs.
+func (p Places) Describe() string {
+	switch {
+	case p.Root != "" && p.Local:
+		return "in " + p.Root
+	case p.Root != "":
+		return "in " + p.Root + ", which all nodes must share"
+	case p.HDFSRoot != "":
+		return "in " + p.Name(&outputs.Place{Kind: outputs.OnHDFS, Path: path.Join("/", p.HDFSRoot, hdfsOutputsName)})
+	}
+	return "by the server, in " + p.Name(&outputs.Place{Kind: outputs.OnServer})
+}
+
 // Check refuses a descriptor's outputDir that this server's jobs cannot use.
 func (p Places) Check(outputDir string) error {
 	if outputDir == "" {

@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/ptr"
@@ -90,5 +91,60 @@ func (c *controller) provideOutputs(ctx context.Context, record *zkstore.Record,
 	} else {
 		master.OutputStore = place
 	}
+	if err := c.awaitTurn(record); err != nil {
+		return err
+	}
 	return c.places.Make(ctx, place, record.Request.Descriptor.OutputDir)
+}
+
+// awaitTurn keeps two applications from one place on HDFS, where each would undo the other's
+// commits. Of two that have yet to be launched, the one whose uid sorts first goes.
+func (c *controller) awaitTurn(record *zkstore.Record) error {
+	own := record.Outputs
+	if !own.Chosen || own.Kind != outputs.OnHDFS {
+		return nil
+	}
+	ahead := c.index.filter(func(e *entry) bool {
+		same := e.live && e.outputs != nil && e.outputs.Kind == own.Kind && e.outputs.Path == own.Path && e.outputs.User == own.User
+		return same && e.uid != record.UID && (e.launched != 0 || e.uid < record.UID)
+	})
+	if len(ahead) > 0 {
+		return fmt.Errorf("job %s is using the same outputDir, and this one starts when that has ended", ahead[0].name)
+	}
+	return nil
+}
+
+// Sharer is a run that has its outputs in another's place.
+type Sharer struct {
+	// Name is NAME@N for an earlier run.
+	Name  string
+	Place outputs.Place
+	Ended bool
+}
+
+// Sharers returns the other runs that are kept, and whose place is the given run's or is inside it.
+func (s *Service) Sharers(ctx context.Context, run zkstore.Trace) (sharers []Sharer, err error) {
+	inside := func(other *outputs.Place) bool {
+		return other != nil && other.Kind == run.Outputs.Kind && len(other.Path) >= len(run.Outputs.Path) && places.Overlap(other.Path, run.Outputs.Path)
+	}
+	if err := await(ctx, s.index.allRead); err != nil {
+		return nil, err
+	}
+	// A run that resumes this one may be too new for the index, and for the service.
+	latest, err := s.index.Refresh(ctx, run.Name)
+	if err != nil {
+		return nil, err
+	}
+	place, err := s.PlaceOf(ctx, &latest)
+	if err != nil {
+		return nil, err
+	}
+	if ptr.Value(latest.Record).UID != latest.UID && latest.UID != run.UID && inside(place) {
+		sharers = append(sharers, Sharer{Name: run.Name, Place: *place})
+	}
+	for _, e := range s.index.filter(func(e *entry) bool { return e.uid != run.UID && inside(e.outputs) }) {
+		ended := !e.live && (e.earlier || e.summary.FrameworkState == framework.FrameworkCompleted)
+		sharers = append(sharers, Sharer{e.name, *e.outputs, ended})
+	}
+	return sharers, nil
 }

@@ -57,7 +57,7 @@ func (s *Store) ReviseRequest(ctx context.Context, name string, decide func(Snap
 			if err != nil {
 				return err
 			}
-			ops = append(keep, setOp(deletionsPath, nil, deletions.Version), deleteOp(path, version), createOp(path, data))
+			ops = slices.Concat(keep, []Op{setOp(deletionsPath, nil, deletions.Version), deleteOp(path, version), createOp(path, data)})
 		}
 		return s.commit(ctx, fence{}, append(ops, mark), s.holds(ctx, path, data))
 	})

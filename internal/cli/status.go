@@ -116,13 +116,13 @@ func describeJob(now client.Snapshot, run string, to *stream) string {
 		add("Restarts", fmt.Sprintf("%d, the last because %s", status.RestartCount, status.RestartReason))
 	}
 	add("Outdated", describeOutdated(now))
+	add("Resume", resumeHint(job))
 	if status.ExitCode != nil {
 		add("Result", describeExit(status.ExitCode, status.ExitDescription))
 	}
 	if phase == failed && status.TriggerTaskRoleName != nil {
 		add("Failed task", taskID{*status.TriggerTaskRoleName, ptr.Value(status.TriggerTaskIndex)}.withRank(status.TriggerRank))
 	}
-	add("Resume", resumeHint(job))
 	if details := ptr.Value(status.ExitDiagnostics); phase == failed && details != "" {
 		return fields.render(to) + indent(lastLines(details, 30)) + "\n"
 	}

@@ -24,7 +24,7 @@ const (
 	newTasks
 	// newApplication is needed where the field was given to YARN, or binds tasks to each other.
 	newApplication
-	// newRun is needed where the field is fixed for the life of a run.
+	// newRun is needed where a change would part the job from the outputs that it has so far.
 	newRun
 	// ownRule marks the fields that have code of their own.
 	ownRule
@@ -209,11 +209,11 @@ func commonRoles(old, next *framework.Descriptor) []string {
 // Unversioned describes the changes to a live job that will not take effect under
 // FrameworkLauncher's rules, by which only a new version restarts anything.
 func Unversioned(old, next *framework.Descriptor) (warnings []string) {
-	if old.OutputDir != next.OutputDir {
-		warnings = append(warnings, "outputDir has changed, but a run keeps its outputs where they are")
-	}
 	if old.Version != next.Version || next.ExecutionType == framework.Stop {
-		return warnings
+		return nil
+	}
+	if names := changedFields(old, next, newRun); len(names) > 0 {
+		warnings = append(warnings, list(names)+" changed, but the running tasks keep what they have until the job starts again")
 	}
 	const advice = "or send the descriptor to the Submit route"
 	if names := changedFields(old, next, newApplication); len(names) > 0 {

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/hadoop/delegation"
@@ -44,6 +45,9 @@ func (a *API) getOwnUpload(c *call) error {
 		if request != nil && service.Uploads(&request.Descriptor)[hash] != "" {
 			return c.sendBlob(a.config.Blobs.Open)
 		}
+	}
+	if slices.Contains(service.EarlierUploads(snapshot.Record), hash) {
+		return c.sendBlob(a.config.Blobs.Open)
 	}
 	return notFound.errorf("framework %s has no upload %.100q", snapshot.Name, hash)
 }

@@ -87,6 +87,7 @@ func newEntry(snapshot *zkstore.Snapshot, old *entry, now time.Time) *entry {
 		e.outputs = record.Outputs
 		if e.live {
 			e.blobs = append(e.blobs, privateStateOf(record).Binaries...)
+			e.blobs = append(e.blobs, EarlierUploads(record)...)
 		}
 	}
 	if job := snapshot.Job; job != nil {

@@ -184,6 +184,7 @@ func (m *machine) adopt(now time.Time) {
 	if m.record.Request == nil {
 		*m.status = freshStatus(s.Name, s.Run, s.Request.Descriptor.Version, cmp.Or(s.Request.FirstRequestTimestamp, now.UnixMilli()))
 	}
+	m.keepEarlierUploads(s.Request)
 	m.record.Request = s.Request
 	m.status.RequestError = ""
 	if m.record.Live() && !m.outdated() {

@@ -23,6 +23,8 @@ type attemptState struct {
 	// Binaries are those that the application may have been submitted with.
 	Binaries     []string `json:"binaries,omitempty"`
 	MasterLogURL string   `json:"masterLogUrl,omitempty"`
+	// EarlierUploads are those that edits have dropped, and that its tasks may still need.
+	EarlierUploads []string `json:"earlierUploads,omitempty"`
 	// Application is the update.ApplicationFingerprint of what it was submitted with.
 	Application string `json:"application,omitempty"`
 	// GraceSec is the longest grace period that any of its tasks may have.

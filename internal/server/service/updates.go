@@ -71,3 +71,47 @@ func (m *machine) reviewUpdates(job framework.JobStatus) {
 		}
 	}
 }
+
+// maxEarlierUploads bounds the record of a job whose updates halt again and again.
+const maxEarlierUploads = 256
+
+// EarlierUploads are the hashes that a live job's tasks may need beside its descriptor's.
+func EarlierUploads(record *zkstore.Record) []string { return privateStateOf(record).EarlierUploads }
+
+// keepEarlierUploads notes the uploads that the next request drops. A task that has not been
+// updated yet fetches them when it is retried, and so does one that falls back.
+func (m *machine) keepEarlierUploads(next *framework.Request) {
+	if m.record.Request == nil || !m.record.Live() {
+		return
+	}
+	needed := Uploads(&next.Descriptor)
+	dropped := slices.DeleteFunc(slices.Sorted(maps.Keys(Uploads(m.descriptor()))), func(hash string) bool { return needed[hash] != "" })
+	if len(dropped) == 0 {
+		return
+	}
+	kept := m.private.EarlierUploads
+	if m.runsOnlyItsRequest() {
+		kept = nil
+	}
+	kept = slices.Concat(kept, dropped)
+	if extra := len(kept) - maxEarlierUploads; extra > 0 { // Tasks fall back to the oldest, and run the newest.
+		kept = slices.Delete(kept, maxEarlierUploads/2, maxEarlierUploads/2+extra)
+	}
+	m.private.EarlierUploads = kept
+}
+
+// runsOnlyItsRequest reports whether every update so far has reached every task.
+func (m *machine) runsOnlyItsRequest() bool {
+	job := ptr.Value(m.snapshot.Job).Status
+	if job == nil || job.Update < m.record.Request.Update {
+		return false
+	}
+	for name, role := range m.descriptor().TaskRoles {
+		rollout := job.Roles[name].Rollout
+		version := rollout.OverallServiceVersion
+		if version != nil && (*version != role.TaskService.Version || rollout.OverallStatus != framework.RolloutSucceeded) {
+			return false
+		}
+	}
+	return true
+}

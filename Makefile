@@ -106,6 +106,7 @@ bench-outputs: ## Time the saving of a 2 GiB checkpoint against a plain copy, in
 .PHONY: bench-store
 bench-store: ## Time list pages and a new leader, with 1,000 and 100,000 finished frameworks
 	$(GO) test -run '^$$' -bench ListPage -benchtime 20000x ./internal/server/service
+	$(GO) test -run '^$$' -bench ListRecent -benchtime 20x ./internal/server/service
 	$(GO) test -run '^$$' -bench Takeover -benchtime 1x ./internal/server/service
 
 .PHONY: bench-zookeeper

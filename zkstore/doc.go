@@ -9,6 +9,10 @@
 //	Store.Claim    ─► Writer   job and task statuses; fenced by the next
 //	                           ApplicationMaster or by the end of the attempt
 //
+// A name's earlier runs are read as NAME@N (runs.go), and a deleted one leaves a [Trace]
+// (tombstone.go). An ended run is packed into one record, with a [Shelf] for what is too
+// large for that (packed.go).
+//
 // A [Table] holds other packages' small records, which the store does not interpret.
 //
 // A fenced writer gets [ErrFenced] and has changed nothing. A write whose reply

@@ -110,8 +110,11 @@ func (s *Store) TaskHistory(ctx context.Context, name string) (attempts []framew
 		attempts, err = s.storedHistory(ctx, name)
 		return err
 	})
-	if err != nil || packed == nil {
-		return attempts, err
+	if err != nil {
+		return nil, err
+	}
+	if packed == nil {
+		return attempts, nil
 	}
 	return slices.Clone(packed.History), nil
 }

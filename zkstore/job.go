@@ -53,8 +53,11 @@ func (s *Store) Tasks(ctx context.Context, name string) (Job, map[string][]frame
 		job, roles, err = s.storedTasks(ctx, name)
 		return err
 	})
-	if err != nil || packed == nil {
-		return job, roles, err
+	if err != nil {
+		return Job{}, nil, err
+	}
+	if packed == nil {
+		return job, roles, nil
 	}
 	roles = make(map[string][]framework.TaskStatus, len(packed.Tasks))
 	for role, tasks := range packed.Tasks {
@@ -99,8 +102,11 @@ func (s *Store) Task(ctx context.Context, name, role string, index int) (task fr
 		task, err = s.storedTask(ctx, name, role, index)
 		return err
 	})
-	if err != nil || packed == nil {
-		return task, err
+	if err != nil {
+		return framework.TaskStatus{}, err
+	}
+	if packed == nil {
+		return task, nil
 	}
 	tasks := packed.Tasks[role]
 	at, found := slices.BinarySearchFunc(tasks, index, func(task framework.TaskStatus, index int) int { return cmp.Compare(task.TaskIndex, index) })

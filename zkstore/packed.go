@@ -195,10 +195,14 @@ func (s *Store) readEarlierDetails(ctx context.Context, earlier string, readNode
 	if packed, err := s.packedDetails(ctx, runPath(earlier)); packed != nil || err != nil {
 		return packed, err
 	}
-	name, _ := framework.SplitRun(earlier)
+	name, run := framework.SplitRun(earlier)
 	underName, nameErr := s.readDetails(ctx, name, readNodes)
+	owner, ownerErr := s.Record(ctx, name)
 	if packed, err := s.packedDetails(ctx, runPath(earlier)); packed != nil || err != nil {
 		return packed, err
+	}
+	if ownerErr != nil || owner.Run() != run { // A damaged record is removed without CloseRun.
+		return nil, cmp.Or(ownerErr, ErrDetailsLost)
 	}
 	return underName, nameErr
 }

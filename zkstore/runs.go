@@ -1,6 +1,7 @@
 package zkstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,9 @@ import (
 //	             └──────────► Names/NAME/N ◄────────┘
 //
 // The store's readers take NAME@N as the name of an earlier run.
+
+var errOlderServer = errors.New("a server of an earlier release is still up, and would erase the name's present run; " +
+	"try again once all servers are upgraded, or use another name")
 
 // numbering is the data of Names/NAME.
 type numbering struct {
@@ -122,6 +126,9 @@ func (s *Store) createInFolderOps(ctx context.Context, path string, data []byte)
 // Statuses/NAME, until CloseRun.
 func (s *Store) keepRunOps(ctx context.Context, latest *Snapshot) ([]Op, error) {
 	name, record := latest.Name, latest.Record
+	if may, err := s.MayPack(ctx); !may {
+		return nil, cmp.Or(err, errOlderServer)
+	}
 	if record == nil || record.UID != latest.UID || record.Request == nil {
 		if latest.Request == nil {
 			return s.useNumberOps(ctx, name, latest.Run)

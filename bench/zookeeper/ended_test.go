@@ -133,14 +133,14 @@ func cost(b *testing.B, nodes tree) (heapMB, snapshotMB float64) {
 	}
 	paths := slices.Sorted(maps.Keys(nodes))
 	copies := min(mostCopies, mostBytes/len(slices.Concat(slices.Collect(maps.Values(nodes))...)))
-	var batch []any
+	var batch []any // ZooKeeper keeps its last 500 writes in memory, so each must be small.
 	for i, size := 0, 0; i < copies; i++ {
 		for _, path := range paths {
 			copied := "/heddle" + strings.Replace(path, "original", fmt.Sprintf("%08d", i), 1)
 			batch = append(batch, &zk.CreateRequest{Path: copied, Data: nodes[path], Acl: zk.WorldACL(zk.PermAll)})
 			size += len(nodes[path]) + 2*len(copied)
 		}
-		if size > 256<<10 || i == copies-1 {
+		if size > 32<<10 || i == copies-1 {
 			must.Get(conn.Multi(batch...))(b)
 			batch = nil
 			size = 0
@@ -162,7 +162,7 @@ func measure(b *testing.B, cluster *rig.Cluster) (heap, snapshot int64) {
 	}
 	jcmd := filepath.Join(must.Get(rig.JavaHome())(b), "bin", "jcmd")
 	pid := strconv.Itoa(cluster.PID(daemon))
-	defer os.Remove("/tmp/.java_pid" + pid) //nolint:errcheck // a JVM that is killed leaves jcmd's socket behind
+	defer os.Remove("/tmp/.java_pid" + pid) // A JVM that is killed leaves jcmd's socket behind.
 	histogram := strings.Fields(string(must.Get(exec.Command(jcmd, pid, "GC.class_histogram").Output())(b)))
 	heap = must.Get(strconv.ParseInt(histogram[len(histogram)-1], 10, 64))(b)
 	for _, file := range must.Get(filepath.Glob(filepath.Join(cluster.Dir(), string(daemon), "version-2", "snapshot.*")))(b) {

@@ -3,6 +3,7 @@ package service
 import (
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"slices"
 	"testing"
@@ -20,6 +21,9 @@ func crowdedIndex(finished int) *Index {
 		request := &framework.Request{FrameworkName: name, Descriptor: framework.NewDescriptor()}
 		request.Descriptor.User.Name = user
 		record := &zkstore.Record{UID: "1", Request: request, Status: framework.Status{FrameworkName: name, FrameworkState: state}}
+		if state == framework.FrameworkCompleted {
+			record.Status.FrameworkCompletedTimestamp = new(int64(crc32.ChecksumIEEE([]byte(name))))
+		}
 		x.replace(name, nil, newEntry(&zkstore.Snapshot{Name: name, UID: "1", Request: request, Record: record}, nil, time.Now()))
 	}
 	for i := range finished {
@@ -32,6 +36,17 @@ func crowdedIndex(finished int) *Index {
 	close(x.activeRead)
 	close(x.allRead)
 	return x
+}
+
+// BenchmarkListRecent is what heddle list asks for on a terminal.
+func BenchmarkListRecent(b *testing.B) {
+	index := crowdedIndex(100_000)
+	for b.Loop() {
+		page, _, err := index.ListRecent(b.Context(), Query{EarlierRuns: true}, 50)
+		if err != nil || len(page) != 150 {
+			b.Fatal(len(page), err)
+		}
+	}
 }
 
 // BenchmarkListPage reads pages of 50 from 1,000 and from 100,000 finished

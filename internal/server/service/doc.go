@@ -13,4 +13,6 @@
 // says what to do next, and the controller saves the record before it does so.
 // That is why an application is submitted exactly once: its id is saved first,
 // and the RM ignores an id that it knows.
+//
+// runs.go packs ended runs, and tombstones.go drops the last trace of deleted ones.
 package service

@@ -3,6 +3,7 @@ package service_test
 import (
 	"context"
 	"crypto/rand"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -26,7 +27,7 @@ const (
 	// settled is long enough for an ended job to be packed and retired.
 	settled = 10 * time.Second
 	// The details of fewTasks stay in the store, and those of manyTasks go to a blob.
-	fewTasks, manyTasks = 1, 100
+	fewTasks, manyTasks = 1, 8
 )
 
 func (w *world) runAnew(name string, edits ...edit) {
@@ -47,10 +48,12 @@ func (w *world) useBlobs() (dir string) {
 func (m *master) fail(tasks int) {
 	update := zkstore.Update{RoleSizes: map[string]int{"worker": tasks}}
 	for i := range tasks {
+		noise := make([]byte, 400)
+		must.Get(rand.Read(noise))(m)
 		container := framework.ContainerStatus{ContainerID: new(rand.Text()), ExitCode: new(1)}
 		update.Tasks = append(update.Tasks, zkstore.Task{Status: framework.TaskStatus{TaskRoleName: "worker", TaskIndex: i, ContainerStatus: container}})
 		update.History = append(update.History, framework.TaskAttempt{
-			FrameworkAttempt: m.config.FrameworkAttempt, TaskRoleName: "worker", TaskIndex: i, ContainerStatus: container, StderrTail: rand.Text(),
+			FrameworkAttempt: m.config.FrameworkAttempt, TaskRoleName: "worker", TaskIndex: i, ContainerStatus: container, StderrTail: hex.EncodeToString(noise),
 		})
 	}
 	must.Succeed(m, m.writer.Save(m.Context(), update))
@@ -124,6 +127,7 @@ func TestAnEndedJobShrinksAndStaysWhole(t *testing.T) {
 		paths, bytes := w.nodesOf("job")
 		must.Match(w, "nodes", paths, []string{"/Requests/job", "/Statuses/job"})
 		must.Match(w, fmt.Sprint(bytes, " bytes are few"), bytes < 4000, true)
+		must.Match(w, "in a blob", must.Get(w.store.Record(w.Context(), "job"))(w).Packed.Shelved != "", tasks == manyTasks)
 		must.Match(w, "once packed", follower.whole(w, "job"), before)
 
 		w.put("job", stopped)
@@ -182,7 +186,7 @@ func TestServersThatShareNoBlobFolderAllKeepTheTasks(t *testing.T) {
 	})
 }
 
-func TestNothingIsPackedWhileAnOlderServerRuns(t *testing.T) {
+func TestNothingIsPackedOrReplacedWhileAnOlderServerRuns(t *testing.T) {
 	simulate(t, func(w *world) {
 		old := w.memory.Connect()
 		must.Succeed(w, old.Multi(w.Context(), zkstore.Op{Kind: zkstore.OpCreateEphemeral, Path: "/Servers/old", Data: []byte("{\"format\":1}\n{}")}))
@@ -193,6 +197,10 @@ func TestNothingIsPackedWhileAnOlderServerRuns(t *testing.T) {
 			return must.Get(w.store.Record(w.Context(), "job"))(w).Packed != nil
 		}
 		must.Match(w, "packed", packed(), false)
+		err := w.store.ReviseRequest(w.Context(), "job", func(zkstore.Snapshot) (*zkstore.Revision, error) {
+			return &zkstore.Revision{Request: newRequest(), NewLife: true}, nil
+		})
+		must.Contain(w, fmt.Sprint(err), "a server of an earlier release")
 		must.Succeed(w, old.Close())
 		must.Match(w, "packed after the upgrade", packed(), true)
 	})

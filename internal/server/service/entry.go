@@ -23,8 +23,10 @@ type entry struct {
 	unpacked bool
 	// listed is false if the request has been deleted and its record is still being
 	// removed.
-	listed     bool
-	summary    framework.Summary
+	listed  bool
+	summary framework.Summary
+	// endedAt is the summary's end, or 0.
+	endedAt    int64
 	clientType string
 	parent     *framework.ParentFramework
 	request    zkstore.Stat
@@ -65,6 +67,7 @@ func newEntry(snapshot *zkstore.Snapshot, old *entry, now time.Time) *entry {
 	if view, ok := ViewOf(*snapshot); ok {
 		e.listed = true
 		e.summary = framework.Summarize(&view.Request, &view.Status)
+		e.endedAt = ptr.Value(view.Status.FrameworkCompletedTimestamp)
 		e.clientType = view.Request.LaunchClientType
 		e.replaced = view.Request.Run > 0
 		if !e.earlier {

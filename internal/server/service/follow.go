@@ -62,8 +62,7 @@ func (x *Index) follow(ctx context.Context, pollPeriod time.Duration) {
 }
 
 func endedLongAgo(e *entry) bool {
-	end := e.summary.FrameworkCompletedTimestamp
-	return end != nil && time.Since(time.UnixMilli(*end)) > 12*time.Hour
+	return e.ended() && time.Since(time.UnixMilli(e.endedAt)) > 12*time.Hour
 }
 
 func (x *Index) refreshStale(ctx context.Context, name string, _ int) requeue {

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -85,20 +84,28 @@ func (x *Index) List(ctx context.Context, query Query) (page []framework.Summary
 func (x *Index) ListRecent(ctx context.Context, query Query, ended int) (page []framework.Summary, omitted int, err error) {
 	query.Limit = 0
 	found, err := x.find(ctx, query)
-	ends := slices.DeleteFunc(slices.Clone(found), func(e *entry) bool { return !e.ended() })
+	var ends []int64
+	for _, e := range found {
+		if e.ended() {
+			ends = append(ends, e.endedAt)
+		}
+	}
 	if len(ends) <= ended {
 		return summariesOf(found), 0, err
 	}
-	byEnd := func(a, b *entry) int {
-		first, second := ptr.Value(a.summary.FrameworkCompletedTimestamp), ptr.Value(b.summary.FrameworkCompletedTimestamp)
-		if first != second {
-			return cmp.Compare(first, second)
-		}
-		return strings.Compare(a.name, b.name)
-	}
-	slices.SortFunc(ends, byEnd)
+	slices.Sort(ends)
 	omitted = len(ends) - ended
-	found = slices.DeleteFunc(found, func(e *entry) bool { return e.ended() && byEnd(e, ends[omitted-1]) <= 0 })
+	// Of those that ended in the same millisecond as the first one shown, some may have to go too.
+	first := ends[omitted]
+	before, _ := slices.BinarySearch(ends, first)
+	ties := omitted - before
+	found = slices.DeleteFunc(found, func(e *entry) bool {
+		if e.ended() && e.endedAt == first {
+			ties--
+			return ties >= 0
+		}
+		return e.ended() && e.endedAt < first
+	})
 	return summariesOf(found), omitted, nil
 }
 

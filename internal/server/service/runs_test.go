@@ -354,13 +354,17 @@ func TestARecentListKeepsEveryLiveJob(t *testing.T) {
 			w.wait(time.Second)
 			w.runAnew(name, stopped)
 		}
-		page, omitted, err := s.Index().ListRecent(w.Context(), service.Query{EarlierRuns: true}, 2)
+		w.put("d", stopped) // It ends in the same millisecond as a.
+		last, _, err := s.Index().ListRecent(w.Context(), service.Query{}, 1)
+		must.Succeed(w, err)
+		must.Match(w, "jobs, of which one has ended", len(last), 2)
+		page, omitted, err := s.Index().ListRecent(w.Context(), service.Query{EarlierRuns: true}, 3)
 		must.Succeed(w, err)
 		var names []string
 		for _, job := range page {
 			names = append(names, job.FrameworkName)
 		}
-		must.Match(w, "names", names, []string{"a", "b", "live"})
+		must.Match(w, "names", names, []string{"a", "b", "d", "live"})
 		must.Match(w, "omitted", omitted, 2)
 	})
 }

@@ -71,7 +71,7 @@ const (
 		"overallRolloutStartTimestamp": null, "overallRolloutEndTimestamp": null, "currentRolloutScaleUnit": null,
 		"currentRolloutTaskIndexes": null, "currentRolloutStartTimestamp": null, "currentRolloutEndTimestamp": null}`
 	summaryKeys = `applicationExitCode executionType firstRequestTimestamp frameworkCompletedTimestamp frameworkDescription frameworkName
-		frameworkRetryPolicyState frameworkState frameworkVersion lastRequestTimestamp queue totalGpuNumber totalTaskNumber totalTaskRoleNumber userName`
+		frameworkRetryPolicyState frameworkState frameworkVersion lastRequestTimestamp queue run totalGpuNumber totalTaskNumber totalTaskRoleNumber userName`
 )
 
 // checkInfo holds a FrameworkInfo to the rules of responses. Every lifecycle case

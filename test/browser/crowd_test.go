@@ -40,7 +40,7 @@ const (
 	training = `for step in $(seq 40); do printf '\033[32mstep %4d\033[0m  loss %d.%03d\n' $((step * 50)) $((80 / (step + 9))) $((997 * step % 1000)); done; ` + idle
 )
 
-// crowdedCluster has frameworks in every phase, on virtual nodes with one GPU in quarantine.
+// crowdedCluster has jobs in every phase, on virtual nodes with one GPU in quarantine.
 func crowdedCluster(t *testing.T) *harness.Server {
 	queues := filepath.Join(t.TempDir(), "queues.xml")
 	must.Succeed(t, os.WriteFile(queues, []byte(crowdQueues), 0o600))

@@ -3,11 +3,9 @@ package browser
 import (
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
-	cdpbrowser "github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -33,9 +31,9 @@ func TestSubmitWatchScaleStop(t *testing.T) {
 		b.signIn("wrong")
 		b.see("[role=alert]", "token")
 		b.signIn(server.Token)
-		b.see("h2", "No frameworks yet")
+		b.see("h2", "No jobs yet")
 
-		b.click("a", "New framework")
+		b.click("a", "New job")
 		b.fill("[name=name]", job.Name)
 		b.fill("[name=description]", markup)
 		b.fill("[name=memory]", "512 MiB")
@@ -59,7 +57,7 @@ func TestSubmitWatchScaleStop(t *testing.T) {
 		b.see(".terminal .line", "later from 1")
 		tasks := job.AwaitRunning(2)
 
-		b.open("frameworks")
+		b.open("jobs")
 		b.seeMarkupAsText("td")
 		b.visit([]view{
 			{"nodes-" + string(server.Setup), "nodes", ".totals", "3 of 3"},
@@ -76,10 +74,12 @@ func TestSubmitWatchScaleStop(t *testing.T) {
 
 		b.click("a", "Run again")
 		b.click("button", "Submit")
+		b.click("dialog button", "Run")
 		b.see(".role", "2 running")
 		b.click("button", "Delete")
 		b.click("dialog button", "Delete")
-		b.see("h2", "No frameworks yet")
+		b.see("td a", "journey@1")
+		b.seeCount("tbody tr", 1)
 	})
 }
 
@@ -107,7 +107,7 @@ func TestRetriesAndExitReasons(t *testing.T) {
 		        echo first run
 		        until [ -e $SCRATCH/fail ]; do sleep 0.1; done
 		        exit 3`)
-	b.open("frameworks/flaky/logs")
+	b.open("jobs/flaky/logs")
 	b.see(".terminal", "first run")
 	job.Touch("fail")
 	b.see(".terminal", "59999 60000")
@@ -116,12 +116,8 @@ func TestRetriesAndExitReasons(t *testing.T) {
 	b.fill("[type=search]", "59998")
 	b.seeCount(".terminal .line", 1)
 
-	must.Get(chromedp.CallBrowser(b.ctx, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: job.Dir}))(t)
-	b.click("[aria-label^=Download]", "")
-	must.Eventually(t, "the whole log to be saved", func() bool {
-		saved, _ := os.ReadFile(filepath.Join(job.Dir, "flaky-main-0-stdout.log"))
-		return strings.Count(string(saved), "\n") == 60000
-	})
+	saved := must.Get(os.ReadFile(b.download("[aria-label^=Download]", "", "flaky-main-0-stdout.log")))(t)
+	must.Equal(t, "the lines that were saved", strings.Count(string(saved), "\n"), 60000)
 
 	b.see("h1", "flaky Failed")
 	b.click(".explanations a", "Read the log of main/0")
@@ -139,10 +135,12 @@ func TestSubmitFormWithoutAToken(t *testing.T) {
 	server.Submit("taken", `taskRoles: {old: {taskNumber: 0, taskService: {entryPoint: "true"}}}`)
 	b := newTab(t, server)
 	b.open("submit")
+	b.fill("[name=command]", "echo secret")
 	b.click("#account", "default")
 	b.fill("dialog [name=user]", "grace")
 	b.press(kb.Enter)
 	b.see("#account", "grace")
+	must.Equal(t, "the command of the user before", b.value("[name=command]"), "")
 	for _, runtime := range framework.RuntimeNames() {
 		b.see("[aria-label=Runtime] option", runtime)
 	}
@@ -164,12 +162,12 @@ func TestSubmitFormWithoutAToken(t *testing.T) {
 	b.see("[role=alert]", "taskNumber")
 	b.await(`document.querySelector("[name=text]").value.includes("-1")`)
 
-	file := server.WriteFile("job.yaml", "\ufeffversion: 2\r\nsummary: x\r\ntaskRoles: {new: {taskNumber: 1, taskService: {entryPoint: 'true'}}}\r\n")
+	file := server.WriteFile("job.yaml", "\ufeffDescription: x\r\ntaskRoles: {new: {taskNumber: 1, taskService: {entryPoint: 'true'}}}\r\n")
 	b.do(chromedp.SetUploadFiles(chromedp.CSS("[type=file]"), []string{file}))
-	b.await(`document.querySelector("[name=text]").value.includes("summary")`)
+	b.await(`document.querySelector("[name=text]").value.includes("Description")`)
 	b.click("button", "Submit")
 	b.click("dialog button", "Replace")
-	b.see(".notices", "summary")
+	b.see(".notices", "Description")
 	b.see(".role", "1 succeeded")
 }
 
@@ -177,7 +175,7 @@ func TestPageOutlastsARestartAndChangesUser(t *testing.T) {
 	server := harness.Start(t, harness.Embedded, harness.Options{})
 	job := server.Submit("steady", `taskRoles: {main: {taskNumber: 1, taskService: {entryPoint: "echo before; until [ -e $SCRATCH/go ]; do sleep 0.1; done; echo after"}}}`)
 	b := signedIn(t, server)
-	b.open("frameworks/steady/logs")
+	b.open("jobs/steady/logs")
 	b.see(".terminal", "before")
 	server.Kill()
 	b.see(".connection", "Reconnecting")

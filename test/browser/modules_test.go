@@ -54,10 +54,29 @@ func TestModules(t *testing.T) {
 		b.click("button", "Submit")
 		b.see("h1", "copy")
 		got := must.Get(server.Request(t.Context(), "copy"))(t)
-		// Whether "odd" had completed decides these two.
-		got.Descriptor.Version = want.Descriptor.Version
+		// A submission always asks to run.
 		got.Descriptor.ExecutionType = want.Descriptor.ExecutionType
 		must.Equal(t, "the copy", got.Descriptor, want.Descriptor)
+	})
+
+	t.Run("merge", func(t *testing.T) {
+		const merge = `import("./web/js/diff.js").then(({ merge }) => {
+			const { text, overruled } = merge(...%s.map((letters) => [...letters].join("\n")));
+			return [text.replaceAll("\n", ""), ...overruled].join(" -");
+		})`
+		// Each letter is a line.
+		for name, test := range map[string]struct{ base, mine, theirs, want string }{
+			"only they changed":       {"abc", "abc", "aXc", "aXc"},
+			"neighbouring lines":      {"abcd", "aMcd", "abTd", "aMTd"},
+			"additions and deletions": {"abcde", "Mabde", "abcdT", "MabdT"},
+			"the same change":         {"abc", "aXc", "aXc", "aXc"},
+			"the same line":           {"abcde", "aMcde", "aTcdU", "aMcdU -T"},
+			"additions at one place":  {"ab", "aMb", "aTb", "aMb -T"},
+			"an addition before mine": {"abc", "aMc", "aTbc", "aTMc"},
+			"I rewrote it all":        {"abc", "XY", "aTbc", "XY -T"},
+		} {
+			must.Equal(t, name, evaluate[string](&tab{t, b.ctx, server}, merge, []string{test.base, test.mine, test.theirs}), test.want)
+		}
 	})
 
 	t.Run("a mask of 64 GPUs", func(t *testing.T) {

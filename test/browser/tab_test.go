@@ -62,13 +62,13 @@ func newTab(t *testing.T, server *harness.Server) *tab {
 	return b
 }
 
-// signedIn returns a tab that shows the list of frameworks.
+// signedIn returns a tab that shows the list of jobs.
 func signedIn(t *testing.T, server *harness.Server) *tab {
 	t.Helper()
 	b := newTab(t, server)
 	b.open("")
 	b.signIn(server.Token)
-	b.see("h1", "Frameworks")
+	b.see("h1", "Jobs")
 	return b
 }
 
@@ -84,7 +84,7 @@ func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	must.Succeed(b.t, chromedp.Do(b.ctx, steps...))
 }
 
-// open loads the page if need be, and goes to a route such as "frameworks/a".
+// open loads the page if need be, and goes to a route such as "jobs/a".
 func (b *tab) open(route string) {
 	b.t.Helper()
 	if strings.HasPrefix(evaluate[string](b, "location.href"), b.server.URL()) {

@@ -59,11 +59,11 @@ func TestEmptyViews(t *testing.T) {
 	b.visit([]view{{"sign-in", "", "h1", "Sign in"}})
 	b.signIn(server.Token)
 	b.visit([]view{
-		{"empty-frameworks", "frameworks", "h2", "No frameworks yet"},
+		{"empty-jobs", "jobs", "h2", "No jobs yet"},
 		{"empty-nodes", "nodes", ".node", "127.0.0.1"},
 		{"empty-queues", "queues", "td", "root"},
-		{"empty-submit", "submit", "h1", "New framework"},
-		{"missing-framework", "frameworks/absent", "h2", "There is no framework named absent"},
+		{"empty-submit", "submit", "h1", "New job"},
+		{"missing-job", "jobs/absent", "h2", "There is no job named absent"},
 		{"missing-page", "nowhere", "h2", "There is no such page"},
 	})
 }
@@ -72,13 +72,13 @@ func TestCrowdedViews(t *testing.T) {
 	server := crowdedCluster(t)
 	b := signedIn(t, server)
 	b.visit([]view{
-		{"frameworks", "frameworks", ".segments", "All8 Running4 Waiting1 Succeeded1 Failed1 Stopped1"},
-		{"tasks", "frameworks/llama-pretrain", "tr", "0–7"},
-		{"logs", "frameworks/llama-pretrain/logs", ".terminal .green", "step 2000"},
-		{"descriptor", "frameworks/llama-pretrain/descriptor", ".document", "gpuNumber: 8"},
-		{"waiting", "frameworks/diffusion-xl", ".callout.waiting", "0 of 8 nodes fit"},
-		{"timeline", "frameworks/whisper-finetune/timeline", "td", "ValueError: the batch has no samples"},
-		{"master-log", "frameworks/whisper-finetune/logs?role=*master", ".terminal .line", ""},
+		{"jobs", "jobs", ".segments", "All8 Running4 Waiting1 Succeeded1 Failed1 Stopped1"},
+		{"tasks", "jobs/llama-pretrain", "tr", "0–7"},
+		{"logs", "jobs/llama-pretrain/logs", ".terminal .green", "step 2000"},
+		{"descriptor", "jobs/llama-pretrain/descriptor", ".document", "gpuNumber: 8"},
+		{"waiting", "jobs/diffusion-xl", ".callout.waiting", "0 of 8 nodes fit"},
+		{"timeline", "jobs/whisper-finetune/timeline", "td", "ValueError: the batch has no samples"},
+		{"master-log", "jobs/whisper-finetune/logs?role=*master", ".terminal .line", ""},
 		{"edit", "submit?from=vit-sweep", "label", "Descriptor"},
 		{"queues", "queues", "tr", "language"},
 		{"nodes", "nodes", ".totals", "41 of 56"},
@@ -107,9 +107,9 @@ func TestCrowdedViews(t *testing.T) {
 		}
 	})
 
-	t.Run("keys alone find and open a framework", func(t *testing.T) {
+	t.Run("keys alone find and open a job", func(t *testing.T) {
 		b := &tab{t, b.ctx, server}
-		b.press("gf")
+		b.press("gj")
 		b.seeCount("tbody tr", 8)
 		b.press("/")
 		b.await(`document.activeElement.type === "search"`)
@@ -129,7 +129,7 @@ func TestCrowdedViews(t *testing.T) {
 
 	t.Run("filters and order", func(t *testing.T) {
 		b := &tab{t, b.ctx, server}
-		b.open("frameworks?user=grace")
+		b.open("jobs?user=grace")
 		b.seeCount("tbody tr", 3)
 		b.click("th button", "GPUs")
 		b.see("tbody tr:last-child", "tokenize-corpus")
@@ -149,14 +149,14 @@ func TestTenThousandTasks(t *testing.T) {
 		  trial: {taskNumber: 10000, taskService: {entryPoint: exec sleep 3600, resource: {gpuNumber: 4, cpuNumber: 1, memoryMB: 1024}}}`).AwaitRunning(4)
 	b := signedIn(t, server)
 	b.visit([]view{
-		{"many-timeline", "frameworks/sweep/timeline", ".lane", "trial/98"},
-		{"many-tasks", "frameworks/sweep", ".role", "3 running 9,997 waiting"},
+		{"many-timeline", "jobs/sweep/timeline", ".lane", "trial/98"},
+		{"many-tasks", "jobs/sweep", ".role", "3 running 9,997 waiting"},
 	})
 	b.seeCount("tbody tr", 100)
 	b.press("]")
 	b.see(".pager", "101–200 of 10,001")
 	b.see("tbody tr:first-child", "trial/99")
-	b.open("frameworks/sweep?role=trial&page=100")
+	b.open("jobs/sweep?role=trial&page=100")
 	b.see("tbody tr:last-child", "trial/9999")
 	b.click(".segments button", "Running")
 	b.seeCount("tbody tr", 3)

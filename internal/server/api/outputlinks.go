@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -24,6 +25,8 @@ const (
 type linkRequest struct {
 	// Path is empty for the archive of all outputs.
 	Path string `json:"path,omitempty"`
+	// EscapedPath stands for a Path that is not UTF-8, as in the listing.
+	EscapedPath string `json:"escapedPath,omitempty"`
 }
 
 type outputLink struct {
@@ -35,7 +38,7 @@ type outputLink struct {
 type ticket struct {
 	Run     string        `json:"run"`
 	UID     string        `json:"uid"`
-	Path    string        `json:"path,omitempty"`
+	Path    []byte        `json:"path,omitempty"`
 	Caller  places.Caller `json:"caller"`
 	Expires int64         `json:"expires"`
 }
@@ -44,7 +47,14 @@ func decodeLinkRequest(c *call) (request linkRequest, err error) {
 	if c.request.ContentLength != 0 {
 		err = c.decodeStrictly(&request, `{"path": "model.pt"}`)
 	}
-	return request, err
+	if err != nil || request.EscapedPath == "" {
+		return request, err
+	}
+	request.Path, err = url.PathUnescape(request.EscapedPath)
+	if err != nil {
+		return request, badRequest.errorf("escapedPath: %v", err)
+	}
+	return request, nil
 }
 
 func (a *API) sealTicket(encoded string) string {
@@ -69,7 +79,7 @@ func (a *API) signOutputLink(c *call, request linkRequest) (outputLink, error) {
 			return outputLink{}, err
 		}
 	}
-	text, err := json.Marshal(ticket{r.runName(), r.UID, request.Path, r.caller, time.Now().Add(linkLife).UnixMilli()})
+	text, err := json.Marshal(ticket{r.runName(), r.UID, []byte(request.Path), r.caller, time.Now().Add(linkLife).UnixMilli()})
 	return outputLink{downloadsPath + a.sealTicket(base64.RawURLEncoding.EncodeToString(text))}, err
 }
 
@@ -105,8 +115,8 @@ func (a *API) getLinkedOutput(c *call) error {
 		return unknownFramework(t.Run)
 	}
 	r.caller = t.Caller
-	if t.Path == "" {
+	if len(t.Path) == 0 {
 		return a.sendZip(c, r)
 	}
-	return a.sendOutput(c, r, t.Path)
+	return a.sendOutput(c, r, string(t.Path))
 }

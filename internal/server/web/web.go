@@ -88,5 +88,5 @@ func (h handler) find(request *http.Request) (name string, content []byte, err e
 func (h handler) forwardTo(name string) []byte {
 	const text = `<!doctype html><meta charset="utf-8"><meta http-equiv="refresh" content="0; url=%[1]s">` +
 		`<title>Heddle</title><a href="%[1]s">%[1]s</a>`
-	return fmt.Appendf(nil, text, html.EscapeString(h.advertiseURL+"/#/frameworks/"+name))
+	return fmt.Appendf(nil, text, html.EscapeString(h.advertiseURL+"/#/jobs/"+name))
 }

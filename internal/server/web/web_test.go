@@ -60,6 +60,6 @@ func TestUnchangedFilesAreNotSentAgain(t *testing.T) {
 }
 
 func TestTrackingURLForwardsOnlyToAName(t *testing.T) {
-	must.Contain(t, get("/?framework=ada~train.1").Body.String(), `url=https://heddle.example:9086/#/frameworks/ada~train.1"`)
+	must.Contain(t, get("/?framework=ada~train.1").Body.String(), `url=https://heddle.example:9086/#/jobs/ada~train.1"`)
 	must.Equal(t, "the page for a bad name", get("/?framework=%22%3E%3Cb%3E").Body.String(), get("/").Body.String())
 }

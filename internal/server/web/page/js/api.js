@@ -10,7 +10,7 @@ class APIError extends Error {
   }
 }
 
-export const frameworkPath = (name) => `v1/Frameworks/${encodeURIComponent(name)}`;
+export const jobPath = (name) => `v1/Frameworks/${encodeURIComponent(name)}`;
 
 /** Adds the parameters that have a value to a path. */
 export function withQuery(path, parameters) {
@@ -19,7 +19,7 @@ export function withQuery(path, parameters) {
 }
 
 export async function call(path, { credentials = session, headers, ...options } = {}) {
-  const request = new Request(path, { ...options, headers: { ...credentialHeaders(credentials), ...headers } });
+  const request = new Request(path, { cache: "no-store", ...options, headers: { ...credentialHeaders(credentials), ...headers } });
   const response = await fetch(request).catch(() => {
     throw new APIError(0, "The server does not answer.");
   });
@@ -32,11 +32,18 @@ export async function call(path, { credentials = session, headers, ...options } 
 // escaped inside a string, so this matches no user's text.
 const longMask = /("(?:containerGpus|gpuAttribute)": ?)(-?\d{16,})/g;
 
-export async function getJSON(path, signal) {
-  const text = await (await call(path, { signal })).text();
+/** A proxy that compresses an answer marks its ETag as weak, and If-Match takes no such tag. */
+export const etagOf = (response) => response.headers.get("ETag")?.replace(/^W\//, "");
+
+/** Returns { data, etag }. */
+export async function getTagged(path, signal) {
+  const response = await call(path, { signal });
+  const text = await response.text();
   signal?.throwIfAborted();
-  return JSON.parse(text.replace(longMask, '$1"$2"'));
+  return { data: JSON.parse(text.replace(longMask, '$1"$2"')), etag: etagOf(response) };
 }
+
+export const getJSON = async (path, signal) => (await getTagged(path, signal)).data;
 
 /** Sends an object, or a document's text in JSON or YAML. */
 export function send(method, path, content, headers) {

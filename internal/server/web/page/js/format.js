@@ -16,6 +16,12 @@ export function memory(megabytes) {
   return megabytes >= 1024 || megabytes === 0 ? `${number(megabytes / 1024)} GiB` : `${megabytes} MiB`;
 }
 
+export function bytes(size) {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
+  const power = Math.min(units.length - 1, Math.floor(Math.log2(size || 1) / 10));
+  return `${number(size / 1024 ** power)} ${units[power]}`;
+}
+
 export function duration(milliseconds) {
   const seconds = Math.floor(Math.max(0, milliseconds) / 1000);
   const [minutes, hours, days] = [60, 3600, 86400].map((unit) => Math.floor(seconds / unit));

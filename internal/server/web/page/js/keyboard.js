@@ -6,10 +6,10 @@ import { toggleTheme } from "./theme.js";
 const find = (selector) => document.querySelector(selector);
 
 const shortcuts = [
-  ["g f", "Go to frameworks", () => go("#/frameworks")],
+  ["g j", "Go to jobs", () => go("#/jobs")],
   ["g n", "Go to nodes", () => go("#/nodes")],
   ["g q", "Go to queues", () => go("#/queues")],
-  ["n", "New framework", () => go("#/submit")],
+  ["n", "New job", () => go("#/submit")],
   ["/", "Search", () => find("input[type=search]")?.focus()],
   ["j", "Next row", () => moveFocus(1)],
   ["k", "Previous row", () => moveFocus(-1)],

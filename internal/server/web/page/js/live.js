@@ -1,7 +1,7 @@
 // Keeps the page up to date. A view asks for its data each time it is drawn, and
 // the work that fetches it runs for as long as some view goes on asking.
 
-import { getJSON } from "./api.js";
+import { getTagged } from "./api.js";
 
 const pollers = new Map();
 let drawPage = () => {};
@@ -42,16 +42,32 @@ function stop(poller) {
   poller.controller = null;
 }
 
+function want(name) {
+  const poller = pollers.get(name) ?? { state: {} };
+  pollers.set(name, poller);
+  poller.wanted = true;
+  return poller;
+}
+
+/** Returns an object that lasts for as long as its name is asked for. */
+export const whileShown = (name) => want(name).state;
+
+/** Returns what compute() gave last, unless an input has changed. The page is drawn too often to go through a long list each time. */
+export function memo(name, inputs, compute) {
+  const last = whileShown(name);
+  if (!last.inputs?.every((input, i) => input === inputs[i])) Object.assign(last, { inputs, value: compute() });
+  return last.value;
+}
+
 /**
  * Returns the state that step(state, signal) keeps up to date. A step resolves to
  * the milliseconds until the next. The state lasts as long as the name is asked
  * for, and a new `input` only starts the steps afresh.
  */
 export function repeat(name, input, step) {
-  const poller = pollers.get(name) ?? { state: {} };
-  pollers.set(name, poller);
+  const poller = want(name);
   if (poller.input !== input) stop(poller);
-  Object.assign(poller, { input, wanted: true });
+  poller.input = input;
   if (!poller.controller && !document.hidden) {
     poller.controller = new AbortController();
     run(poller.state, step, poller.controller.signal);
@@ -76,11 +92,11 @@ async function run(state, step, signal) {
   }
 }
 
-/** Returns { data, error } of a route that is read every few seconds. */
-export function poll(name, path, everyMs = 2000) {
-  return repeat(name, path, async (state, signal) => {
+/** Returns { data, etag, error } of a route that is read every few seconds, and at once when `cue` changes. */
+export function poll(name, path, everyMs = 2000, cue = "") {
+  return repeat(name, `${path} ${cue}`, async (state, signal) => {
     const began = performance.now();
-    state.data = await getJSON(path, signal);
+    Object.assign(state, await getTagged(path, signal));
     // A large cluster's answers are asked for less often.
     return Math.max(everyMs, 5 * (performance.now() - began));
   });
@@ -91,7 +107,7 @@ export function watch(name, path) {
   let revision = "";
   return repeat(name, path, async (state, signal) => {
     // After an error, the answer must come at once to show that all is well again.
-    state.data = await getJSON(`${path}&Revision=${state.error ? "" : revision}`, signal);
+    Object.assign(state, await getTagged(`${path}&Revision=${state.error ? "" : revision}`, signal));
     revision = state.data.revision;
     return 250;
   });

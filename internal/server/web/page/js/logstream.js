@@ -19,9 +19,12 @@ async function readChunk(path, attempt, parameters, signal) {
   };
 }
 
-/** Returns { terminal, complete, error }. Unless an attempt is named, it follows the task across retries. */
-export function followLog(path, attempt) {
-  return repeat(`log ${path} ${attempt}`, path, async (log, signal) => {
+/**
+ * Returns { terminal, complete, error }. Unless an attempt is named, it follows the task across retries.
+ * A new run of the job has new logs at the same path.
+ */
+export function followLog(path, attempt, run) {
+  return repeat(`log ${path} ${attempt} ${run}`, path, async (log, signal) => {
     log.terminal ??= new Terminal();
     if (log.next > 0 && !log.complete) {
       const chunk = await readChunk(path, log.attempt, { Offset: log.next }, signal);

@@ -9,34 +9,36 @@
 // after every change, and once a second for the clocks.
 
 import { h, render } from "./dom.js";
+import { keepDraftsOnlyOf } from "./drafts.js";
 import { icon } from "./icons.js";
 import { listenForShortcuts, showShortcuts } from "./keyboard.js";
 import { isOffline, poll, redraw, startDrawing } from "./live.js";
 import { closeDialog, overlays } from "./overlays.js";
 import { currentRoute } from "./router.js";
 import { restoreTheme, toggleTheme } from "./theme.js";
-import { frameworkView } from "./views/framework.js";
-import { frameworksView } from "./views/frameworks.js";
+import { editView } from "./views/edit.js";
+import { jobView } from "./views/job.js";
+import { jobsView } from "./views/jobs.js";
 import { nodesView } from "./views/nodes.js";
 import { queuesView } from "./views/queues.js";
 import { openAccount, signInView } from "./views/signin.js";
 import { submitView } from "./views/submit.js";
 import { button, empty, iconButton, whenLoaded } from "./widgets.js";
 
-const sections = { frameworks: "Frameworks", nodes: "Nodes", queues: "Queues" };
+const sections = { jobs: "Jobs", nodes: "Nodes", queues: "Queues" };
 
-function chooseView({ path: [section = "frameworks", name, tab], query }, server) {
+function chooseView({ path: [section = "jobs", name, tab], query }, server) {
   switch (section) {
-    case "frameworks":
-      return name ? frameworkView(name, tab, query) : frameworksView(query);
+    case "jobs":
+      return name ? jobView(name, tab, query) : jobsView(query);
     case "nodes":
       return nodesView(query, server);
     case "queues":
       return queuesView(query);
     case "submit":
-      return submitView(query, server);
+      return query.from ? editView(query.from) : submitView(server);
     default:
-      return { title: "Not found", content: empty("search", "There is no such page", h("a", { href: "#/" }, "Go to frameworks")) };
+      return { title: "Not found", content: empty("search", "There is no such page", h("a", { href: "#/" }, "Go to jobs")) };
   }
 }
 
@@ -57,12 +59,13 @@ function draw() {
   const server = poll("server", "v1/Server", 5000);
   const signedOut = server.error?.status === 401;
   let view = { title: "Loading", content: whenLoaded(server, () => null) };
+  if (server.data && !signedOut) keepDraftsOnlyOf(server.data.user);
   if (signedOut) view = signInView();
   else if (server.data) view = chooseView(route, server.data);
   document.title = `${view.title} · Heddle`;
   render(document.getElementById("app"),
     !signedOut && button("Skip to content", () => document.querySelector("main").focus(), { class: "skip" }),
-    !signedOut && topBar(route.path[0] ?? "frameworks", server.data),
+    !signedOut && topBar(route.path[0] ?? "jobs", server.data),
     h("main", { key: route.path.slice(0, 2).join("/"), tabindex: -1 }, view.content),
     overlays());
 }

@@ -3,7 +3,7 @@
 import { warningsOf } from "./api.js";
 import { h } from "./dom.js";
 import { redraw, refresh } from "./live.js";
-import { button, callout, refusal } from "./widgets.js";
+import { button, callout, refusal, sentences } from "./widgets.js";
 
 let dialog = null;
 let dialogsOpened = 0;
@@ -13,14 +13,21 @@ const notices = new Set();
  * Opens a dialog, whose `body` is called at each drawing. `act` gets the form's
  * fields when the user confirms, and the dialog stays open if it throws.
  */
-export function openDialog({ title, body, confirm, danger, act }) {
-  dialog = { key: dialogsOpened++, title, body, confirm, danger, act };
+export function openDialog({ title, body, confirm, danger, act, closed }) {
+  dialog?.closed?.();
+  dialog = { key: dialogsOpened++, title, body, confirm, danger, act, closed };
   redraw();
+}
+
+/** Asks a question in a dialog, and resolves to whether the user confirmed. */
+export function confirmed(question) {
+  return new Promise((resolve) => openDialog({ ...question, act: () => resolve(true), closed: () => resolve(false) }));
 }
 
 export function closeDialog() {
   // Closing it before it is removed gives the focus back to whatever opened it.
   document.querySelector("dialog")?.close();
+  dialog?.closed?.();
   dialog = null;
   redraw();
 }
@@ -56,19 +63,20 @@ function drawDialog(mine) {
         confirm && h("button.button", { type: "submit", class: danger ? "danger" : "primary" }, confirm))));
 }
 
-export function notify(phase, text) {
-  const notice = { phase, text };
+export function notify(phase, text, details = []) {
+  const notice = { phase, text, details };
   notices.add(notice);
   redraw();
-  setTimeout(() => notices.delete(notice), phase === "succeeded" ? 4000 : 15000);
+  setTimeout(() => notices.delete(notice), phase === "succeeded" && details.length === 0 ? 4000 : 15000);
 }
 
 /** Tells of a write that the server accepted, and of its warnings. */
-export function acknowledge(text, response) {
-  notify("succeeded", text);
+export function acknowledge(text, response, details) {
+  notify("succeeded", text, details);
   for (const warning of warningsOf(response)) notify("waiting", warning);
 }
 
 export function overlays() {
-  return [h("div.notices", { role: "status" }, [...notices].map(({ phase, text }) => callout(phase, text))), dialog && drawDialog(dialog)];
+  const notice = ({ phase, text, details }) => callout(phase, text, sentences(details));
+  return [h("div.notices", { role: "status" }, [...notices].map(notice)), dialog && drawDialog(dialog)];
 }

@@ -6,22 +6,28 @@ const stoppedWithApplication = -7400;
 // Migration, gang restart, rolling update, drain and scaling down are no fault of the task.
 const stoppedByHeddle = [stoppedOnRequest, stoppedWithApplication, -7153, -7164, -7165, -7166, -7167];
 
-export const frameworkPhases = ["running", "waiting", "succeeded", "failed", "stopped"];
+export const jobPhases = ["running", "waiting", "succeeded", "failed", "stopped"];
 
 export function exitPhase(code) {
   if (code === 0) return "succeeded";
   return stoppedByHeddle.includes(code) ? "stopped" : "failed";
 }
 
-export function frameworkPhase({ frameworkState, applicationExitCode }) {
+export function jobPhase({ frameworkState, applicationExitCode }) {
   if (frameworkState === "FRAMEWORK_COMPLETED") return exitPhase(applicationExitCode);
   return ["APPLICATION_RUNNING", "APPLICATION_RETRIEVING_DIAGNOSTICS"].includes(frameworkState) ? "running" : "waiting";
 }
 
 export const isCompleted = (summary) => summary.frameworkState === "FRAMEWORK_COMPLETED";
 
-export function frameworkLabel(summary) {
-  return !isCompleted(summary) && summary.executionType === "STOP" ? "stopping" : frameworkPhase(summary);
+/** An earlier run is named NAME@N. */
+export const baseName = (name) => name.split("@")[0];
+
+/** Reports whether a job can be changed. An earlier run cannot, even while it is still ending. */
+export const isLive = (summary) => !isCompleted(summary) && summary.frameworkName === baseName(summary.frameworkName);
+
+export function jobLabel(summary) {
+  return !isCompleted(summary) && summary.executionType === "STOP" ? "stopping" : jobPhase(summary);
 }
 
 export const taskStatesOf = {
@@ -35,15 +41,15 @@ export function taskPhase({ taskState, containerExitCode }) {
 }
 
 /** Counts a role's tasks by phase, those that the ApplicationMaster has yet to create included. */
-export function rolePhases(role, frameworkCompleted) {
+export function rolePhases(role, jobCompleted) {
   const inStates = (states) => states.reduce((total, state) => total + (role.taskStateCounts[state] ?? 0), 0);
   const missing = Math.max(0, role.taskNumber - inStates(Object.keys(role.taskStateCounts)));
   return {
     succeeded: role.succeededTaskNumber,
     running: inStates(taskStatesOf.running),
     starting: inStates(taskStatesOf.starting),
-    waiting: inStates(taskStatesOf.waiting) + (frameworkCompleted ? 0 : missing),
+    waiting: inStates(taskStatesOf.waiting) + (jobCompleted ? 0 : missing),
     failed: role.failedTaskNumber,
-    stopped: inStates(["TASK_COMPLETED"]) - role.succeededTaskNumber - role.failedTaskNumber + (frameworkCompleted ? missing : 0),
+    stopped: inStates(["TASK_COMPLETED"]) - role.succeededTaskNumber - role.failedTaskNumber + (jobCompleted ? missing : 0),
   };
 }

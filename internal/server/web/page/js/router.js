@@ -1,12 +1,14 @@
 // The URL's fragment holds all that selects what is shown, so any view can be
-// bookmarked or sent to a colleague: #/frameworks/train/logs?role=worker&index=3
+// bookmarked or sent to a colleague: #/jobs/train/logs?role=worker&index=3
 
 import { withQuery } from "./api.js";
 import { redraw } from "./live.js";
 
 export function currentRoute() {
   const [path, ...query] = location.hash.replace(/^#\/?/, "").split("?");
-  return { path: path.split("/").filter(Boolean).map(decode), query: Object.fromEntries(new URLSearchParams(query.join("?"))) };
+  // The API's word for jobs leads to them too.
+  const elements = path.replace(/^frameworks\b/, "jobs").split("/").filter(Boolean).map(decode);
+  return { path: elements, query: Object.fromEntries(new URLSearchParams(query.join("?"))) };
 }
 
 function decode(element) {
@@ -18,11 +20,11 @@ function decode(element) {
 }
 
 export function href(path, query = {}) {
-  return withQuery(`#/${path.map(encodeURIComponent).join("/")}`, query);
+  return withQuery(`#/${path.map(encodeURIComponent).join("/").replaceAll("%40", "@")}`, query);
 }
 
-export const frameworkHref = (name) => href(["frameworks", name]);
-export const logHref = (name, query) => href(["frameworks", name, "logs"], query);
+export const jobHref = (name) => href(["jobs", name]);
+export const logHref = (name, query) => href(["jobs", name, "logs"], query);
 
 export function go(target) {
   location.hash = target;

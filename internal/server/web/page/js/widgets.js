@@ -1,7 +1,7 @@
 // The small parts that views share.
 
 import { h } from "./dom.js";
-import { ago, capitalize, date, number, percent } from "./format.js";
+import { ago, capitalize, compareText, date, number, percent } from "./format.js";
 import { icon } from "./icons.js";
 import { setQuery } from "./router.js";
 
@@ -25,6 +25,10 @@ export function pageHeader(title, subtitle, ...actions) {
 
 export function callout(phase, title, ...details) {
   return h("div.callout", { class: phase }, icon(phase), h("div", h("strong", title), details));
+}
+
+export function sentences(texts) {
+  return texts?.length > 0 && h("ul.sentences", texts.map((text) => h("li", text)));
 }
 
 export function refusal(error) {
@@ -61,8 +65,34 @@ export function table(label, columns, items, keyOf) {
   return h("div.table-scroll", h("table", { "aria-label": label }, h("thead", h("tr", columns.map(heading))), h("tbody", items.map(row))));
 }
 
+// The order in which each list was last sorted, so that drawing a long one again costs nothing.
+const orders = new WeakMap();
+
+/**
+ * Is a page of a table whose headings sort it. Each column also has value(item) or
+ * compare(a, b). `sort` is a column's title in lower case, after a "-" if descending.
+ */
+export function sortedTable(label, columns, items, keyOf, { sort, offset, pageSize }) {
+  const descending = sort.startsWith("-");
+  const idOf = (column) => column.title.toLowerCase();
+  const by = columns.find((column) => idOf(column) === sort.replace("-", "")) ?? columns.at(-1);
+  const compareValues = (a, b) => (typeof a === "string" ? compareText(a, b) : a - b);
+  const compare = by.compare ?? ((a, b) => compareValues(by.value(a), by.value(b)));
+  if (orders.get(items) !== sort) items.sort((a, b) => (descending ? -1 : 1) * compare(a, b));
+  orders.set(items, sort);
+  const sortable = columns.map((column) => {
+    const nextDescends = column === by ? !descending : column.class?.startsWith("number");
+    return {
+      ...column,
+      sorted: column === by ? (descending ? "descending" : "ascending") : null,
+      onsort: () => setQuery({ sort: (nextDescends ? "-" : "") + idOf(column) }),
+    };
+  });
+  return table(label, sortable, items.slice(offset, offset + pageSize), keyOf);
+}
+
 function followRow(event) {
-  if (!event.target.closest("a, button, details") && getSelection().isCollapsed) event.currentTarget.querySelector("a.row-link")?.click();
+  if (!event.target.closest("a, button, details") && getSelection().isCollapsed) event.currentTarget.querySelector("a.row-link, .file .row-link")?.click();
 }
 
 export function searchBox(placeholder, query) {

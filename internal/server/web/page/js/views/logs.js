@@ -1,6 +1,6 @@
 // One task's output, or the ApplicationMaster's, as it is written.
 
-import { frameworkPath, withQuery } from "../api.js";
+import { jobPath, withQuery } from "../api.js";
 import { h } from "../dom.js";
 import { capitalize, elapsed, exitText, gpuMask, matches } from "../format.js";
 import { poll, redraw } from "../live.js";
@@ -14,22 +14,22 @@ import { attemptId } from "./timeline.js";
 
 let wrap = true;
 
-export function logsTab(framework, query) {
-  const role = query.role ?? framework.roles[0]?.taskRoleName ?? masterRole;
+export function logsTab(job, query) {
+  const role = query.role ?? job.roles[0]?.taskRoleName ?? masterRole;
   const isMaster = role === masterRole;
   const index = Math.max(0, parseInt(query.index, 10) || 0);
   const streams = isMaster ? ["stderr", "stdout"] : ["stdout", "stderr", "executor"];
   const stream = streams.includes(query.stream) ? query.stream : streams[0];
   const source = isMaster ? "Master" : `TaskRoles/${encodeURIComponent(role)}/Tasks/${index}`;
-  const path = `${frameworkPath(framework.name)}/${source}/Logs/${stream}`;
-  const log = followLog(path, query.attempt);
-  const attempts = isMaster ? new Map() : attemptsOf(framework, role, index);
-  const fileName = `${framework.name}-${isMaster ? "master" : `${role}-${index}`}-${stream}.log`;
+  const path = `${jobPath(job.name)}/${source}/Logs/${stream}`;
+  const log = followLog(path, query.attempt, job.summary.run);
+  const attempts = isMaster ? new Map() : attemptsOf(job, role, index);
+  const fileName = `${job.name}-${isMaster ? "master" : `${role}-${index}`}-${stream}.log`;
   const shown = attempts.get(query.attempt ?? log.attempt);
   return [
     h("section.card",
       h("div.toolbar",
-        sourcePickers(framework, role, index),
+        sourcePickers(job, role, index),
         attempts.size > 1 && attemptMenu(attempts, query.attempt),
         segments("Stream", streams.map((each) => [each, each]), stream, (each) => setQuery({ stream: each })),
         h("span.spacer"),
@@ -49,7 +49,7 @@ function toggleWrap() {
 
 /** A task's attempts by id, oldest first, the present one included. */
 function attemptsOf({ name, attempt }, role, index) {
-  const path = frameworkPath(name);
+  const path = jobPath(name);
   const task = `${name} ${role} ${index}`;
   const past = poll(`attempts ${task}`, withQuery(`${path}/History`, { Role: role, Index: index, Limit: 100 })).data?.taskAttempts ?? [];
   const present = poll(`task ${task}`, withQuery(`${path}/Tasks`, { Role: role, Offset: index, Limit: 1 })).data?.taskStatuses ?? [];

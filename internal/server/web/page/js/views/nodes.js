@@ -1,9 +1,9 @@
-// The map of nodes: every GPU as a cell in the colour of the framework that holds it.
+// The map of nodes: every GPU as a cell in the colour of the job that holds it.
 
 import { h } from "../dom.js";
 import { compareText, count, matches, memory, ranges, sum } from "../format.js";
 import { poll } from "../live.js";
-import { frameworkHref, setQuery } from "../router.js";
+import { jobHref, setQuery } from "../router.js";
 import { badge, empty, meter, pageHeader, pageOffset, pager, searchBox, segments, whenLoaded } from "../widgets.js";
 import { describeGPU, openNode } from "./node.js";
 
@@ -51,7 +51,7 @@ function map(nodes, query, open) {
   assignHues(nodes);
   return [
     h("div.toolbar.bare",
-      searchBox("Node, model or framework", query),
+      searchBox("Node, model or job", query),
       segments("Show", filters.map(([id, label, test]) => [id, label, found.filter(test).length]), query.show, (show) => setQuery({ show })),
       h("span.spacer"),
       nodes.some((node) => node.gpus.length > 0) && h("div.gpu-key", ["held", "reserved", "free", "quarantined"].map((kind) => h("span", h("span.gpu", { class: kind }), kind))),
@@ -66,7 +66,7 @@ function map(nodes, query, open) {
 const palette = [275, 170, 70, 335, 230, 130, 305, 100, 200, 45];
 const hues = new Map();
 
-/** Gives each framework the hue that fewest others have, and keeps it while it holds a GPU. */
+/** Gives each job the hue that fewest others have, and keeps it while it holds a GPU. */
 function assignHues(nodes) {
   const names = new Set(nodes.flatMap((node) => node.gpus.flatMap((gpu) => gpu.holder?.frameworkName ?? [])));
   for (const name of hues.keys()) if (!names.has(name)) hues.delete(name);
@@ -99,7 +99,7 @@ function nodeCard(node, open) {
       isOpen(node) && h("span.muted", [node.gpuType, ...(node.labels ?? [])].filter(Boolean).join(" · "))),
     node.gpus.length > 0 && h("div.gpus", { onclick: () => open(node) }, node.gpus.map(cell)),
     h("ul.holders",
-      [...held].map(([name, gpus]) => line(gpus, { style: { "--hue": hues.get(name) } }, h("a.plain.clip", { href: frameworkHref(name) }, name))),
+      [...held].map(([name, gpus]) => line(gpus, { style: { "--hue": hues.get(name) } }, h("a.plain.clip", { href: jobHref(name) }, name))),
       [...aside].map(([reason, gpus]) => line(gpus, { class: "failed" }, h("span.clip", { title: reason }, reason))),
       trouble && h("li.failed", h("span.clip", { title: trouble }, trouble))),
     h("footer", meter("CPUs", node.used.vCores, node.total.vCores), meter("GiB", node.used.memoryMB >> 10, node.total.memoryMB >> 10)));

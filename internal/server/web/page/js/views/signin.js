@@ -1,5 +1,6 @@
 import { call } from "../api.js";
 import { h } from "../dom.js";
+import { keepDraftsOnlyOf } from "../drafts.js";
 import { refresh } from "../live.js";
 import { openDialog } from "../overlays.js";
 import { saveSession, session } from "../session.js";
@@ -25,6 +26,11 @@ async function signIn(event) {
   refresh();
 }
 
+function signOut() {
+  keepDraftsOnlyOf(null);
+  saveSession({});
+}
+
 export function signInView() {
   const token = h("input", {
     name: "token", type: "password", autocomplete: "current-password", required: true, autofocus: true,
@@ -48,7 +54,7 @@ export function openAccount(server) {
     ["Version", server.version]);
   const title = `Signed in as ${server.user}`;
   if (session.token) {
-    openDialog({ title, body: () => about, confirm: "Sign out", act: () => saveSession({}) });
+    openDialog({ title, body: () => about, confirm: "Sign out", act: signOut });
     return;
   }
   openDialog({

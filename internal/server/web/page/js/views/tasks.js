@@ -1,4 +1,4 @@
-// The table of a framework's tasks, and the filters that the timeline shares.
+// The table of a job's tasks, and the filters that the timeline shares.
 
 import { h } from "../dom.js";
 import { elapsed, gpuMask, sum } from "../format.js";
@@ -32,11 +32,12 @@ export const taskName = (task) => `${task.taskRoleName}/${task.taskIndex}`;
 export const masterRole = "*master";
 
 /** Puts the filters and the pager around a drawing of the tasks. */
-export function taskCard({ roles, tasks, matched, summary }, query, draw) {
+export function taskCard({ roles, tasks, matched, summary, tasksLost }, query, draw) {
   const selected = roles.filter((role) => !query.role || role.taskRoleName === query.role);
   const states = filters.map((filter) => [filter.id, filter.label, sum(selected, (role) => countIn(role, filter))]);
   const roleChoices = [["", "All roles"], ...roles.map(({ taskRoleName }) => [taskRoleName, taskRoleName])];
   let absence = isCompleted(summary) ? "No task was started" : "No tasks yet";
+  if (tasksLost) absence = "The tasks are not on record";
   if (query.state || query.role || query.page) absence = "No task matches";
   return h("section.card",
     h("div.toolbar",
@@ -44,7 +45,7 @@ export function taskCard({ roles, tasks, matched, summary }, query, draw) {
       roles.length > 1 && menu("Role", roleChoices, query.role, (role) => setQuery({ role })),
       h("span.spacer"),
       pager(pageOffset(query, pageSize), pageSize, matched)),
-    tasks.length ? draw() : empty("frameworks", absence));
+    tasks.length ? draw() : empty("jobs", absence));
 }
 
 /** Says how an attempt ended, in a line that is cut to fit. */
@@ -59,23 +60,24 @@ export const nodeLink = ({ containerHost: host }) => (host ? h("a.plain", { href
 function stateCell(task) {
   return [
     badge(taskPhase(task), task.containerActivity?.toLowerCase()),
+    task.containerOutdated && h("span.badge.waiting", { title: "It began with an earlier command, source or resource than the descriptor has" }, "Outdated"),
     task.containerExitCode === null && task.containerHealth === "UNHEALTHY" && badge("failed", "unhealthy"),
     task.containerExitCode === null && task.containerIsDecommissioning && badge("waiting", "draining"),
   ];
 }
 
-export function tasksTab(framework, query) {
-  const link = (task) => h("a.row-link", { href: logHref(framework.name, { role: task.taskRoleName, index: task.taskIndex }) }, taskName(task));
+export function tasksTab(job, query) {
+  const link = (task) => h("a.row-link", { href: logHref(job.name, { role: task.taskRoleName, index: task.taskIndex }) }, taskName(task));
   const ports = (task) => task.containerPorts?.split(";").filter(Boolean).join(" ");
   const columns = [
     { title: "Task", class: "roomy", cell: link },
     { title: "State", class: "roomy", cell: stateCell },
     { title: "Node", class: "roomy", cell: nodeLink },
     { title: "GPUs", cell: (task) => gpuMask(task.containerGpus) || none },
-    framework.tasks.some(ports) && { title: "Ports", cell: (task) => h("div.clip.ports.mono", { title: ports(task) }, ports(task) || none) },
+    job.tasks.some(ports) && { title: "Ports", cell: (task) => h("div.clip.ports.mono", { title: ports(task) }, ports(task) || none) },
     { title: "Restarts", class: "number", cell: (task) => task.taskAttempt || none },
     { title: "Duration", class: "number", cell: (task) => elapsed(task.containerLaunchedTimestamp, task.containerCompletedTimestamp) || none },
     { title: "Exit", class: "wide", cell: exitCell },
   ];
-  return taskCard(framework, query, () => table("Tasks", columns.filter(Boolean), framework.tasks, taskName));
+  return taskCard(job, query, () => table("Tasks", columns.filter(Boolean), job.tasks, taskName));
 }

@@ -1,6 +1,6 @@
 // Every attempt as a bar in time, and a list of how the latest ones ended.
 
-import { frameworkPath, withQuery } from "../api.js";
+import { jobPath, withQuery } from "../api.js";
 import { h } from "../dom.js";
 import { date, duration, elapsed, exitText, percent } from "../format.js";
 import { poll } from "../live.js";
@@ -17,12 +17,12 @@ export const attemptId = (attempt) => `${attempt.frameworkAttempt}/${attempt.tas
 
 const attemptHref = (name, attempt) => logHref(name, { role: attempt.taskRoleName, index: attempt.taskIndex, attempt: attemptId(attempt) });
 
-export function timelineTab(framework, query) {
-  const path = withQuery(`${frameworkPath(framework.name)}/History`, { Role: query.role, Limit: maxAttempts });
-  return whenLoaded(poll(`history ${framework.name}`, path), (history) => [
-    taskCard(framework, query, () => chart(framework, history)),
-    applicationExits(framework, history.frameworkAttempts),
-    taskExits(framework.name, history.taskAttempts),
+export function timelineTab(job, query) {
+  const path = withQuery(`${jobPath(job.name)}/History`, { Role: query.role, Limit: maxAttempts });
+  return whenLoaded(poll(`history ${job.name}`, path), (history) => [
+    taskCard(job, query, () => chart(job, history)),
+    applicationExits(job, history.frameworkAttempts),
+    taskExits(job.name, history.taskAttempts),
   ]);
 }
 
@@ -45,12 +45,12 @@ function taskLane({ name, attempt }, task, past = []) {
   return { label: taskName(task), href: logHref(name, { role: task.taskRoleName, index: task.taskIndex }), bars };
 }
 
-function chart(framework, history) {
+function chart(job, history) {
   const byTask = Map.groupBy(history.taskAttempts, taskName);
-  const lanes = [applicationLane(framework, history.frameworkAttempts), ...framework.tasks.map((task) => taskLane(framework, task, byTask.get(taskName(task))))];
+  const lanes = [applicationLane(job, history.frameworkAttempts), ...job.tasks.map((task) => taskLane(job, task, byTask.get(taskName(task))))];
   for (const lane of lanes) lane.bars = lane.bars.filter((bar) => bar.start).sort((a, b) => a.start - b.start).slice(-maxBarsInLane);
   const bars = lanes.flatMap((lane) => lane.bars);
-  const { frameworkCreatedTimestamp: created, frameworkCompletedTimestamp: completed } = framework.status;
+  const { frameworkCreatedTimestamp: created, frameworkCompletedTimestamp: completed } = job.status;
   const start = Math.min(created, ...bars.map((bar) => bar.start));
   const end = Math.max(completed ?? Date.now(), start + 1000, ...bars.map((bar) => bar.end ?? bar.start));
   const step = tickStep(end - start);
@@ -82,7 +82,7 @@ function exitsCard(title, columns, attempts, keyOf) {
 }
 
 function applicationExits({ name, summary, attempt: current }, attempts) {
-  // The last one's exit is the framework's, which heads the page.
+  // The last one's exit is the job's, which heads the page.
   const earlier = attempts.filter((each) => !isCompleted(summary) || each.frameworkAttempt !== current);
   const link = (each) => h("a.row-link.mono", { href: logHref(name, { role: masterRole, attempt: each.frameworkAttempt }) }, each.applicationId ?? "not submitted");
   const exit = (each) => exitCell({

@@ -117,7 +117,7 @@ func Run(ctx context.Context, parts Parts) error {
 		// no longer wants this application, and it must end.
 		last, cancel := context.WithTimeout(ctx, fencedTimeout)
 		defer cancel()
-		return errors.Join(err, a.Cluster.Finish(last, yarn.Killed, "The framework no longer wants this application."))
+		return errors.Join(err, a.Cluster.Finish(last, yarn.Killed, "The job no longer wants this application."))
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	default:

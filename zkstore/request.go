@@ -30,7 +30,7 @@ type InvalidRequestError struct {
 }
 
 func (e *InvalidRequestError) Error() string {
-	return fmt.Sprintf("the stored request of framework %s is invalid: %v", e.Name, e.Err)
+	return fmt.Sprintf("the stored request of job %s is invalid: %v", e.Name, e.Err)
 }
 
 func (e *InvalidRequestError) Unwrap() error { return e.Err }

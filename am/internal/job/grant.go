@@ -120,7 +120,7 @@ func (j *Job) claimRefused(a *ask, result LeaseResult) {
 // shows only at the grant.
 func (j *Job) objection(t *task, alloc Allocation) string {
 	if j.descriptor.Platform.AntiaffinityAllocation && j.containers.onHost[alloc.Host] > 0 {
-		return "YARN granted a node that has a task of this framework already"
+		return "YARN granted a node that has a task of this job already"
 	}
 	if shared := j.sharedPorts(t); !shared.IsZero() && !shared.Equal(alloc.Ports) {
 		return "its ports differ from those of the role's other tasks"

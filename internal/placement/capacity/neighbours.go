@@ -18,7 +18,7 @@ func (n *Neighbours) Occupy(host string) {
 		n.occupied = map[string]string{}
 	}
 	if n.occupied[host] == "" {
-		n.occupied[host] = "running another task of this framework"
+		n.occupied[host] = "running another task of this job"
 		n.hosts = append(n.hosts, host)
 	}
 }

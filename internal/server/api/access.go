@@ -110,7 +110,7 @@ func (c *call) mayTouch(request *framework.Request) error {
 
 func (c *call) mayTouchOf(owner string) error {
 	if c.confined && owner != c.user {
-		return forbidden.errorf("framework %s belongs to another user than %s", c.name(), c.user)
+		return forbidden.errorf("job %s belongs to another user than %s", c.name(), c.user)
 	}
 	return nil
 }

@@ -113,7 +113,7 @@ func (c *call) checkConditions(tag *etag) error {
 	}
 	for _, one := range c.listedTags("If-None-Match") {
 		if one == "*" || strings.TrimPrefix(one, "W/") == tag.String() {
-			return exists.errorf("there is already a framework named %s", c.name())
+			return exists.errorf("there is already a job named %s", c.name())
 		}
 	}
 	return nil

@@ -104,7 +104,7 @@ func (a *API) findAttempt(c *call, view *view) (attempt framework.TaskAttempt, o
 		}
 	}
 	if !presentWanted {
-		return attempt, false, notFound.errorf("framework %s has no task %s/%d, or no such attempt of it", c.name(), role, index)
+		return attempt, false, notFound.errorf("job %s has no task %s/%d, or no such attempt of it", c.name(), role, index)
 	}
 	return *present, present.ExitCode != nil || view.ended(), nil
 }

@@ -42,7 +42,7 @@ func (v *view) applicationOf(attempt int) (*string, error) {
 			return past.ApplicationID, nil
 		}
 	}
-	return nil, notFound.errorf("framework %s has no record of an attempt %d", v.Request.FrameworkName, attempt)
+	return nil, notFound.errorf("job %s has no record of an attempt %d", v.Request.FrameworkName, attempt)
 }
 
 func (a *API) findMasterContainer(c *call, applicationID string, source *logSource) error {

@@ -35,7 +35,7 @@ func newView(snapshot zkstore.Snapshot) (*view, error) {
 }
 
 func unknownFramework(name string) error {
-	return notFound.errorf("there is no framework named %s", name)
+	return notFound.errorf("there is no job named %s", name)
 }
 
 func (v *view) attempt() int { return ptr.Value(v.Record).Attempt }

@@ -121,13 +121,13 @@ func (a *API) getWhy(c *call) (client.Explanation, error) {
 func describePhase(v *view, roles map[string]framework.AggregatedRoleStatus) (phase string, waiting bool) {
 	switch state := v.Status.FrameworkState; {
 	case state == framework.FrameworkCompleted:
-		return "the framework has completed" + describeFailure(v.Status.ApplicationExit), false
+		return "the job has completed" + describeFailure(v.Status.ApplicationExit), false
 	case v.Request.Descriptor.ExecutionType == framework.Stop:
-		return "the framework is being stopped", false
+		return "the job is being stopped", false
 	case state == framework.FrameworkWaiting || state == framework.ApplicationCreated:
 		return "the application has not been submitted to the ResourceManager yet", true
 	case state == framework.ApplicationCompleted:
-		return "the application has ended, and the framework waits to be retried", true
+		return "the application has ended, and the job waits to be retried", true
 	case state == framework.ApplicationRetrievingDiagnostics || v.job != nil && v.job.Outcome != nil:
 		return "the application is ending", false
 	case v.job == nil:
@@ -140,7 +140,7 @@ func describePhase(v *view, roles map[string]framework.AggregatedRoleStatus) (ph
 	}
 	switch {
 	case total == 0:
-		return "the framework has no tasks; scale a role up", true
+		return "the job has no tasks; scale a role up", true
 	case unstarted > 0:
 		return fmt.Sprintf("%d of %d tasks are not running yet", unstarted, total), true
 	}

@@ -30,7 +30,7 @@ func (a *API) newRequest(c *call, descriptor framework.Descriptor) (framework.Re
 		return framework.Request{}, badRequest.errorf("%v", err)
 	}
 	if descriptor.Name != "" && descriptor.Name != c.name() {
-		c.warn("name: %q is ignored, since the path names the framework", descriptor.Name)
+		c.warn("name: %q is ignored, since the path names the job", descriptor.Name)
 	}
 	descriptor.Name = ""
 	if err := a.followParent(c, &descriptor); err != nil {
@@ -69,11 +69,11 @@ func (a *API) followParent(c *call, child *framework.Descriptor) error {
 	missing := errors.Is(err, zkstore.ErrNotFound)
 	switch {
 	case missing && link.DeleteOnParentDeleted:
-		return badRequest.errorf("parentFramework: there is no framework named %s, and deleteOnParentDeleted is set", link.ParentFrameworkName)
+		return badRequest.errorf("parentFramework: there is no job named %s, and deleteOnParentDeleted is set", link.ParentFrameworkName)
 	case missing || invalid:
 		return nil
 	case err == nil && link.StopOnParentStopped && parent.Descriptor.ExecutionType == framework.Stop:
-		c.warn("the parent framework %s is stopped, so this one is stopped too", link.ParentFrameworkName)
+		c.warn("the parent job %s is stopped, so this one is stopped too", link.ParentFrameworkName)
 		child.ExecutionType = framework.Stop
 	}
 	return err
@@ -137,7 +137,7 @@ func (a *API) putTaskNumber(c *call, request framework.TaskNumberRequest) error 
 		name := c.request.PathValue("role")
 		role := descriptor.TaskRoles[name]
 		if role == nil {
-			return notFound.errorf("framework %s has no role %s; it has %s", c.name(), name, slices.Sorted(maps.Keys(descriptor.TaskRoles)))
+			return notFound.errorf("job %s has no role %s; it has %s", c.name(), name, slices.Sorted(maps.Keys(descriptor.TaskRoles)))
 		}
 		added := request.TaskNumber - role.TaskNumber
 		role.TaskNumber = request.TaskNumber

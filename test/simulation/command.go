@@ -219,8 +219,18 @@ func (c *command) end(exit protocol.Exit) {
 	}
 	c.live = false
 	c.ended = true
-	c.apply(func() runstate.Action { return c.machine.Exited(exit) })
-	c.apply(c.machine.Cleared)
+	finish := func() {
+		c.apply(func() runstate.Action { return c.machine.Exited(exit) })
+		c.apply(c.machine.Cleared)
+	}
+	// One run in four has outputs to save, for up to twice the default grace period.
+	saving := c.between(-60*time.Second, 20*time.Second, c.name, "saving")
+	if saving <= 0 || c.startedAt.IsZero() || c.config.Unchecked {
+		finish()
+		return
+	}
+	c.apply(func() runstate.Action { return c.machine.Saving(exit) })
+	c.after(saving, finish)
 }
 
 func (c *command) otherRanks() (ranks []*command) {

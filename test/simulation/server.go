@@ -45,9 +45,10 @@ func (w *World) startServer(s *server) {
 		defer pace.Pause(w.ctx, sessionTimeout)
 		config := service.Config{
 			Store: store, RM: rmClient{p}, URL: s.url, Settings: configs.Default().Service, InProcess: true,
-			Master: protocol.MasterConfig{Settings: w.config.Settings},
-			IntN:   func(n int) int { return int(w.chance(p.name, "intN") * float64(n)) },
-			Log:    w.log.WithField("server", s.url),
+			OutputRoot: "/outputs",
+			Master:     protocol.MasterConfig{Settings: w.config.Settings},
+			IntN:       func(n int) int { return int(w.chance(p.name, "intN") * float64(n)) },
+			Log:        w.log.WithField("server", s.url),
 		}
 		for p.life.Err() == nil {
 			if running, err := service.New(p.life, config); err == nil {

@@ -31,6 +31,7 @@
 //	hang.go      tasks that make no progress, or cannot be heard
 //	hardware.go  failures whose stderr points at the machine
 //	saving.go    runs that end only once their outputs are stored
+//	exitorder.go exits that wait for an earlier one, which still saves
 //	rollout.go   rolling updates
 //	recovery.go  taking over from an AM that has died (an earlier "attempt")
 //	stalls.go    time that deadlines leave out

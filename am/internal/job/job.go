@@ -29,6 +29,7 @@ type Job struct {
 	wait       gangWait
 	membership membership
 	hangs      hangWatch
+	exits      exitOrder
 	faults     faultPatterns
 	// outputTrouble is why outputs cannot be stored or restored just now.
 	outputTrouble string
@@ -133,6 +134,7 @@ func (j *Job) settle() {
 		j.serveUpdate,
 		j.advanceRollouts,
 		j.checkAllCompleted,
+		j.releaseExits,
 		j.admitRoles,
 		j.detectHangs,
 		j.openBarrier,
@@ -147,6 +149,7 @@ func (j *Job) settle() {
 		rule()
 	}
 	if j.status.Outcome != nil {
+		j.releaseExits()
 		j.showSaving()
 		j.finishWhenStopped()
 	}

@@ -32,13 +32,9 @@ func (e Reported) applyTo(j *Job) {
 		j.tasks.Reindex(t)
 	case protocol.Running:
 		j.noteRunning(t, report)
-	case protocol.Saving:
-		if report.Exit != nil && hasStarted(t) {
-			j.noteSaving(t, report)
-		}
-	case protocol.Exited:
+	case protocol.Saving, protocol.Exited:
 		if report.Exit != nil {
-			j.runExited(t, *report.Exit, report.PID)
+			j.noteExit(t, report)
 		}
 	}
 }
@@ -192,6 +188,14 @@ func (e LaunchFailed) applyTo(j *Job) {
 
 // loseContainer ends whatever a task has in a container that is gone or given up.
 func (j *Job) loseContainer(t *task, code int, diagnostics string) {
+	if e := t.Detail.exit; e != nil && e.saved { // Its run was over, and only waited its turn.
+		alloc := t.Detail.Allocation
+		alloc.Leaving = true
+		j.runExited(t, e.Exit, t.PID)
+		if t.Detail.Allocation != alloc {
+			return
+		}
+	}
 	if !hasLiveRun(t) {
 		if t.Detail.Ending != nil && j.tasks.Holds(t) {
 			j.moveAway(t, "where its container was lost")
@@ -233,6 +237,7 @@ func (j *Job) runEnded(t *task, r result) {
 	d.Want = protocol.Stop
 	d.Stop = nil
 	d.prepared = false
+	d.exit = nil
 	d.silentSince = time.Time{}
 	switch {
 	case !j.tasks.Holds(t):

@@ -71,20 +71,12 @@ func (j *Job) setTorn(torn bool) {
 	j.state.OutputsTorn = torn
 }
 
-// noteSaving takes word that a command has ended. The run lasts until its outputs are
-// stored, but a gang need not wait for that to stop.
+// noteSaving shows that a command has ended. Its run lasts until its outputs are stored.
 func (j *Job) noteSaving(t *task, report protocol.Report) {
-	if isSaving(t) {
-		return
-	}
 	j.noteRunning(t, report)
 	t.Activity = framework.Saving
 	t.ActivitySource = protocol.OutputsActivity
 	j.tasks.Update(t)
-	failed := report.Exit.Cause != protocol.Finished || report.Exit.Code != 0
-	if failed && j.status.Outcome == nil && j.plan.Gang.Restart.Has(t.TaskRoleName) && j.tasks.Holds(t) {
-		j.stopAfterFault()
-	}
 }
 
 func isSaving(t *task) bool { return t.Activity == framework.Saving }

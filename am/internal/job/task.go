@@ -47,6 +47,8 @@ type detail struct {
 	UpdatingSince time.Time `json:"updatingSince,omitzero"`
 
 	ask *ask
+	// exit is set while the command has ended and the run has not.
+	exit *pendingExit
 	// deferred means that no node could be asked for. delayed means that the ask must
 	// wait, for NotBefore or for a dropped task of the same index to stop.
 	deferred, delayed bool

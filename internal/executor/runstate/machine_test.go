@@ -52,7 +52,7 @@ func (w *world) perform(action Action) {
 		}
 		w.starting = true
 	case Stop:
-		if w.phase == "" || !w.deadline.IsZero() && !action.Deadline.Before(w.deadline) {
+		if w.phase == "" || w.phase == protocol.Saving || !w.deadline.IsZero() && !action.Deadline.Before(w.deadline) {
 			w.Fatalf("a needless %+v", action)
 		}
 		w.deadline = action.Deadline
@@ -103,7 +103,10 @@ func (w *world) advance(mayFinish bool) bool {
 	case w.phase == protocol.Prepared && w.starting:
 		w.phase = protocol.Running
 		w.perform(w.machine.Started(1))
-	case !w.deadline.IsZero(), w.phase == protocol.Running && mayFinish:
+	case w.phase == protocol.Running && mayFinish && rapid.Bool().Draw(w.T, "saves"):
+		w.phase = protocol.Saving
+		w.perform(w.machine.Saving(protocol.Exit{}))
+	case !w.deadline.IsZero(), w.phase == protocol.Saving, w.phase == protocol.Running && mayFinish:
 		w.phase = protocol.Exited
 		w.perform(w.machine.Exited(protocol.Exit{}))
 	default:

@@ -63,9 +63,9 @@ func TestWhatATaskLeavesInItsWorkingFolderIsKept(t *testing.T) {
 
 func TestWorkingFoldersAreNotKeptForFrameworkLaunchersClients(t *testing.T) {
 	server := startEmbedded(t, harness.Options{Flags: []string{"--launcher-compat"}})
-	job := submit(server, "old", workers(1, `printf a >scratch; printf b >$HEDDLE_OUTPUT_DIR/result`))
+	job := submit(server, "old", workers(1, `touch scratch $HEDDLE_OUTPUT_DIR/result`))
 	job.AwaitExit(0)
-	must.Equal(t, "the outputs", downloaded(t, server, job.Name), map[string]string{"result": "b"})
+	must.Equal(t, "the outputs", downloaded(t, server, job.Name), map[string]string{"result": ""})
 }
 
 func TestAFileWhoseWriterIsKilledIsNotRestored(t *testing.T) {

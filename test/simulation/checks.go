@@ -148,7 +148,8 @@ func (w *World) checkMasterExit(m *master, err error) {
 	}
 }
 
-// Leftovers lists what remains of frameworks: nothing, once all are deleted.
+// Leftovers lists what remains of frameworks: nothing, once all are deleted, but for the
+// tombstones that lead to their outputs.
 func (w *World) Leftovers() []string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -173,7 +174,7 @@ func (w *World) Leftovers() []string {
 	}
 	for _, path := range w.memory.Paths() {
 		for name := range w.programs {
-			if strings.Contains(path, name) {
+			if strings.Contains(path, name) && !strings.HasPrefix(path, "/Names/") {
 				left = append(left, "znode "+path)
 			}
 		}

@@ -108,7 +108,7 @@ func (c cluster) status(name string) framework.Status {
 }
 
 func (c cluster) job(name string) framework.JobStatus {
-	if job, _ := c.Store.Job(c.ctx, name); job.Status != nil {
+	if job, _, _ := c.Store.Tasks(c.ctx, name); job.Status != nil {
 		return *job.Status
 	}
 	return framework.JobStatus{}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -25,7 +26,8 @@ const (
 	// lookPeriod finds the changes that the kernel did not tell of, and the logs that are due.
 	lookPeriod = 15 * time.Second
 	// maxPause frees a paused task if the AM falls silent.
-	maxPause = 5 * time.Second
+	maxPause      = 5 * time.Second
+	maxPauseTries = 30
 )
 
 // Config is what a Mirror works with.
@@ -269,7 +271,7 @@ func (m *Mirror) reportDirt(rested string) bool {
 
 func (m *Mirror) scanAgain(pause bool) (still bool, err error) {
 	if pause && m.resume == nil {
-		resume := m.Processes.Pause()
+		resume := m.pauseBetweenWrites()
 		timer := time.AfterFunc(maxPause, resume)
 		m.resume = func() {
 			if timer.Stop() {
@@ -281,6 +283,25 @@ func (m *Mirror) scanAgain(pause bool) (still bool, err error) {
 	m.middle = m.last
 	m.last = now
 	return err == nil && m.middle != nil && now.agreesWith(m.middle), err
+}
+
+// pauseBetweenWrites tries to catch the task while no file is being written anew. One that is
+// rewritten in a tight loop is open most of the time.
+func (m *Mirror) pauseBetweenWrites() (resume func()) {
+	for try := 1; ; try++ {
+		resume = m.Processes.Pause()
+		m.watcher.catchUp()
+		busy := false
+		for local, appended := range m.Processes.Writers() {
+			name := strings.TrimPrefix(local, m.Dir+"/")
+			busy = busy || !appended && !isLog(name) && m.watcher.wasFinished(name)
+		}
+		if !busy || try == maxPauseTries {
+			return resume
+		}
+		resume()
+		time.Sleep(time.Millisecond)
+	}
 }
 
 func (m *Mirror) unpause() {

@@ -178,7 +178,9 @@ func (j *training) check(files map[string]string) (latest int) {
 	return latest
 }
 
-func (j *training) pause() time.Duration { return time.Duration(j.random.IntN(8000)) * time.Microsecond }
+func (j *training) pause() time.Duration {
+	return time.Duration(j.random.IntN(8000)) * time.Microsecond
+}
 
 // train writes a few checkpoints. A node may go at any point of the last.
 func (j *training) train() {

@@ -246,7 +246,9 @@ func (t *task) write(name, content string) {
 	closeFile()
 }
 
-func (t *task) rename(from, to string) { t.step(func() error { return os.Rename(t.path(from), t.path(to)) }) }
+func (t *task) rename(from, to string) {
+	t.step(func() error { return os.Rename(t.path(from), t.path(to)) })
+}
 
 func (t *task) remove(name string) { t.step(func() error { return os.RemoveAll(t.path(name)) }) }
 

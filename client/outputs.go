@@ -77,7 +77,7 @@ func (c *Client) OpenOutput(ctx context.Context, name, path string, options Outp
 	if listed := options.Listed; listed != nil {
 		header.Set("If-Match", fmt.Sprintf(tagFormat, listed.Size, listed.ModifiedTimestamp))
 	}
-	response, err := c.do(ctx, call{method: http.MethodGet, path: strings.Join(elements, "/"), header: header}) //nolint:bodyclose // the caller closes it
+	response, err := c.do(ctx, call{method: http.MethodGet, path: strings.Join(elements, "/"), header: header})
 	if err != nil {
 		return OutputContent{}, err
 	}

@@ -12,6 +12,7 @@ listen: 0.0.0.0:9086
 # advertise-url: http://heddle.example.org:9086
 
 # A folder that all nodes share. Each job gets its HEDDLE_OUTPUT_DIR under it.
+# Without one, outputs are kept in HDFS or, with no HDFS, in the blob folder.
 # output-root: /mnt/shared/heddle
 
 # Closes Heddle's znodes to other clients. Choose it before the first start.

@@ -16,6 +16,7 @@
 //
 //	place.go, tree.go  where outputs are, and what a file system must offer
 //	folder.go          the Tree of a local folder; remote and hdfs have the others
+//	claim.go           how a job shows a server that a folder is its own
 //	changes.go         what one task has changed
 //	plan.go            all tasks' changes, as renames and removals
 //	store.go           the commit and its journal

@@ -5,6 +5,9 @@ package kerberos_test
 import (
 	"crypto/rand"
 	"fmt"
+	"io"
+	"io/fs"
+	"net/url"
 	"path"
 	"path/filepath"
 	"strings"
@@ -125,6 +128,27 @@ func usersAreKeptApart(t *testing.T, c cluster) {
 	}
 	mentions(t, diagnostics(bob), private, "permission denied")
 	mentions(t, diagnostics(carol), "heddle", "is not allowed to impersonate carol")
+}
+
+// The server is not HDFS's superuser, and the task saves only after its first token has ended.
+func outputsAreTheirUsers(t *testing.T, c cluster) {
+	ctx, server := t.Context(), c.serve(t)
+	job := submit(server, "alice", 0, `cp $HADOOP_TOKEN_FILE_LOCATION $SCRATCH/tokens; echo up >$SCRATCH/up
+		until [ -e $SCRATCH/save ]; do sleep 0.2; done; mkdir $HEDDLE_OUTPUT_DIR/ckpt; echo w >$HEDDLE_OUTPUT_DIR/ckpt/model.pt`)
+	job.AwaitFile("up")
+	token := tokenIn(t, job, "tokens")
+	must.Eventually(t, "the first token to end", func() bool { return !c.accepts(t, token) })
+	job.Touch("save")
+	dir := must.Get(url.Parse(job.AwaitExit(0).Status.OutputDir))(t).Path
+
+	content := must.Get(server.OpenOutput(ctx, job.Name, "ckpt/model.pt", client.OutputOptions{}))(t)
+	defer content.Close()
+	must.Equal(t, "the download", string(must.Get(io.ReadAll(content))(t)), "w\n")
+	_, err := c.files(t, must.Get(c.Login("bob"))(t)).List(ctx, dir)
+	mentions(t, err, "permission denied")
+	must.Equal(t, "they are deleted", must.Get(server.DeleteOutputs(ctx, job.Name))(t).Deleted, true)
+	_, err = c.superuser.Stat(ctx, dir)
+	must.Match(t, "the folder", err, fs.ErrNotExist)
 }
 
 func serverLogsInFromTicketCache(t *testing.T, c cluster) {

@@ -107,6 +107,7 @@ func TestPrivacy(t *testing.T) {
 		"JobOutlivesItsTokens":        jobOutlivesItsTokens,
 		"MasterNeedsNoServer":         masterNeedsNoServer,
 		"UsersAreKeptApart":           usersAreKeptApart,
+		"OutputsAreTheirUsers":        outputsAreTheirUsers,
 		"ServerLogsInFromTicketCache": serverLogsInFromTicketCache,
 		"ServerExplainsFailedLogins":  serverExplainsFailedLogins,
 		"LoginOutlivesItsTicket":      loginOutlivesItsTicket,

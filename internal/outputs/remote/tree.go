@@ -170,7 +170,7 @@ func (t *tree) send(ctx context.Context, server, operation string, query url.Val
 		request.Body = sent
 		request.ContentLength = content.N
 	}
-	response, err := t.client.Do(request)
+	response, err := t.client.Do(request) //nolint:bodyclose // download closes it
 	if err != nil {
 		defer watch.end()
 		if wrapped, ok := errors.AsType[*url.Error](err); ok {

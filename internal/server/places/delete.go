@@ -16,7 +16,7 @@ func (p Places) Delete(ctx context.Context, place *outputs.Place, caller Caller)
 	case place.Chosen && place.Found == "":
 		return "the job never started", nil
 	case place.Chosen && !place.WasFree():
-		return "it held other files before the job", nil
+		return "it was in use before the job", nil
 	case place.Chosen && place.Kind == outputs.Shared && p.touchesPrivate(place.Path):
 		return "it overlaps the server's own folders", nil
 	}

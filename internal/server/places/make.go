@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 
+	"github.com/heddle/heddle/internal/hadoop/rpc"
 	"github.com/heddle/heddle/internal/outputs"
 )
 
@@ -33,7 +34,7 @@ func (p Places) Survey(ctx context.Context, place *outputs.Place) (*outputs.Plac
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		surveyed.Found = outputs.FoundNothing
-	case err != nil && place.Kind == outputs.OnHDFS && !errors.Is(err, fs.ErrPermission):
+	case err != nil && place.Kind == outputs.OnHDFS && !errors.Is(err, fs.ErrPermission) && !refusesProxy(err):
 		return place, fmt.Errorf("look at the job's outputDir: %w", err)
 	case empty:
 		surveyed.Found = outputs.FoundEmpty
@@ -88,10 +89,17 @@ func (p Places) Make(ctx context.Context, place *outputs.Place, outputDir string
 	default:
 		err = p.makeOnHDFS(ctx, place)
 	}
-	if err != nil {
+	if err != nil && !refusesProxy(err) {
 		return fmt.Errorf("make the output folder %s: %w", p.Name(place), err)
 	}
 	return nil
+}
+
+// refusesProxy reports whether the server may not act as the job's user. That is left to
+// the submission, which fails for the same reason and ends the job.
+func refusesProxy(err error) bool {
+	remote, ok := errors.AsType[*rpc.RemoteError](err)
+	return ok && remote.Exception() == "AuthorizationException"
 }
 
 // makeOnHDFS has the user make the folder, since only HDFS's superuser could give it away.

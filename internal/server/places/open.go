@@ -74,7 +74,7 @@ func (p Places) openChosen(place *outputs.Place, caller Caller) (outputs.Tree, e
 	case !trusted && p.touchesPrivate(dir):
 		return nil, fmt.Errorf("%w %s, which overlaps its own", ErrClosed, place.Path)
 	case !trusted && p.Local && !place.WasFree():
-		return nil, fmt.Errorf("%w %s to a personal token, since it held other files before the job", ErrClosed, place.Path)
+		return nil, fmt.Errorf("%w %s to a personal token, since it was in use before the job", ErrClosed, place.Path)
 	}
 	root, err := openWithoutLink(dir)
 	if err != nil {

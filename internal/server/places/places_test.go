@@ -106,7 +106,7 @@ func TestOnHDFSAPlaceIsItsUsersAlone(t *testing.T) {
 	his := must.Get(p.Survey(ctx, p.Choose(record("bob", p.Name(hers)))))(t)
 	_, err := list(his)
 	must.Match(t, "his listing of her folder", err, os.ErrPermission)
-	must.Contain(t, must.Get(p.Delete(ctx, his, places.Person))(t), "other files")
+	must.Contain(t, must.Get(p.Delete(ctx, his, places.Person))(t), "in use before")
 	inside := p.Name(hers) + "/sub"
 	must.Match(t, "making a place in it", p.Make(ctx, p.Choose(record("bob", inside)), inside), places.ErrUnusable)
 

@@ -172,7 +172,7 @@ func (c *controller) perform(ctx context.Context, m *machine, a action) error {
 }
 
 func (c *controller) allocate(ctx context.Context, m *machine) (err error) {
-	m.record.Outputs, err = c.places.Survey(ctx, m.record.Outputs)
+	m.record.Outputs, err = c.survey(ctx, &m.record)
 	if err != nil {
 		return err
 	}

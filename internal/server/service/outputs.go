@@ -80,6 +80,25 @@ func (m *machine) onUnusablePlace(err error) {
 	m.endApplication(exit)
 }
 
+// survey takes a chosen place to be in use if another job has it, even one that has yet to write.
+func (c *controller) survey(ctx context.Context, record *zkstore.Record) (*outputs.Place, error) {
+	own := record.Outputs
+	if !own.Chosen || own.Found != "" {
+		return own, nil
+	}
+	if others := c.index.filter(func(e *entry) bool { return e.live && isWithin(e.outputs, own) }); len(others) > 0 {
+		shared := *own
+		shared.Found = outputs.FoundInUse
+		return &shared, nil
+	}
+	return c.places.Survey(ctx, own)
+}
+
+// isWithin reports whether inner, which may be nil, is outer or a folder in it.
+func isWithin(inner, outer *outputs.Place) bool {
+	return inner != nil && inner.Kind == outer.Kind && len(inner.Path) >= len(outer.Path) && places.Overlap(inner.Path, outer.Path)
+}
+
 // provideOutputs makes a run's place, and tells its AM of it.
 func (c *controller) provideOutputs(ctx context.Context, record *zkstore.Record, master *protocol.MasterConfig) error {
 	place := record.Outputs
@@ -124,9 +143,6 @@ type Sharer struct {
 
 // Sharers returns the other runs that are kept, and whose place is the given run's or is inside it.
 func (s *Service) Sharers(ctx context.Context, run zkstore.Trace) (sharers []Sharer, err error) {
-	inside := func(other *outputs.Place) bool {
-		return other != nil && other.Kind == run.Outputs.Kind && len(other.Path) >= len(run.Outputs.Path) && places.Overlap(other.Path, run.Outputs.Path)
-	}
 	if err := await(ctx, s.index.allRead); err != nil {
 		return nil, err
 	}
@@ -139,10 +155,10 @@ func (s *Service) Sharers(ctx context.Context, run zkstore.Trace) (sharers []Sha
 	if err != nil {
 		return nil, err
 	}
-	if ptr.Value(latest.Record).UID != latest.UID && latest.UID != run.UID && inside(place) {
+	if ptr.Value(latest.Record).UID != latest.UID && latest.UID != run.UID && isWithin(place, run.Outputs) {
 		sharers = append(sharers, Sharer{Name: run.Name, Place: *place})
 	}
-	for _, e := range s.index.filter(func(e *entry) bool { return e.uid != run.UID && inside(e.outputs) }) {
+	for _, e := range s.index.filter(func(e *entry) bool { return e.uid != run.UID && isWithin(e.outputs, run.Outputs) }) {
 		ended := !e.live && (e.earlier || e.summary.FrameworkState == framework.FrameworkCompleted)
 		sharers = append(sharers, Sharer{e.name, *e.outputs, ended})
 	}

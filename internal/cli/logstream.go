@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/client"
+	"github.com/heddle/heddle/internal/base/text"
 )
 
 const (
@@ -72,7 +73,7 @@ func (s *logStream) copy(to lineWriter, fetch fetcher, toEnd bool) (grew bool, e
 		}
 		data := chunk.Data
 		if lost := chunk.Offset - s.offset; lost > 0 {
-			data = append(fmt.Appendf(nil, "[%s of this log were rotated away]\n", formatSize(lost)), data...)
+			data = append(fmt.Appendf(nil, "[%s of this log were rotated away]\n", text.Size(lost)), data...)
 		}
 		s.offset = chunk.Next()
 		s.begun = true

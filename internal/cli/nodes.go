@@ -11,6 +11,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/text"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -67,7 +68,7 @@ func describeNodes(nodes []client.Node) *table {
 			}
 			picture = append(picture, mark)
 		}
-		rows.add(node.Host, state, fmt.Sprintf("%d/%d", node.Used.VCores, node.Total.VCores), formatSize(node.Used.MemoryMB<<20)+"/"+formatSize(node.Total.MemoryMB<<20),
+		rows.add(node.Host, state, fmt.Sprintf("%d/%d", node.Used.VCores, node.Total.VCores), text.Size(node.Used.MemoryMB<<20)+"/"+text.Size(node.Total.MemoryMB<<20),
 			fmt.Sprintf("%d/%d", max(int64(held), node.Used.GPUs), len(node.GPUs)), string(picture), node.GPUType, strings.Join(node.Labels, ","), node.Containers)
 	}
 	return rows

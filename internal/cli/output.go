@@ -128,15 +128,6 @@ func formatElapsed(from int64, to *int64) string {
 	return formatDuration(time.Duration(ptr.Or(to, time.Now().UnixMilli())-from) * time.Millisecond)
 }
 
-func formatSize(bytes int64) string {
-	amount, units := float64(bytes), []string{"B", "KiB", "MiB", "GiB", "TiB", "PiB"}
-	for amount >= 1024 && len(units) > 1 {
-		amount /= 1024
-		units = units[1:]
-	}
-	return strings.TrimSuffix(fmt.Sprintf("%.1f", amount), ".0") + units[0]
-}
-
 func plural(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun

@@ -11,6 +11,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/text"
 	"github.com/heddle/heddle/internal/outputs/fetch"
 )
 
@@ -67,11 +68,11 @@ func (s *session) listOutputs(ctx context.Context, name string) error {
 		if file.Link != "" {
 			rows.add(file.Path+" -> "+file.Link, "", "")
 		} else {
-			rows.add(file.Path, formatSize(file.Size), formatTime(file.ModifiedTimestamp))
+			rows.add(file.Path, text.Size(file.Size), formatTime(file.ModifiedTimestamp))
 		}
 	}
 	err = s.app.print(list, rows.render(s.app.console.out))
-	s.app.console.say("%s, %s, in %s", plural(len(list.Files), "file"), formatSize(total), list.OutputDir)
+	s.app.console.say("%s, %s, in %s", plural(len(list.Files), "file"), text.Size(total), list.OutputDir)
 	return err
 }
 
@@ -149,14 +150,14 @@ func (s *session) downloadOutputs(ctx context.Context, name, dest string, force 
 	if len(result.Restless) > 0 {
 		console.warn("the job is still writing these, so they may be newer than the rest: " + listSome(result.Restless, ", "))
 	}
-	text := fmt.Sprintf("Downloaded %s (%s) to %s in %s", plural(result.Fetched, "file"), formatSize(result.Bytes), dest, formatDuration(time.Since(began)))
+	summary := fmt.Sprintf("Downloaded %s (%s) to %s in %s", plural(result.Fetched, "file"), text.Size(result.Bytes), dest, formatDuration(time.Since(began)))
 	switch {
 	case len(result.Outputs.Files) == 0:
-		text = fmt.Sprintf("%s has no outputs in %s", name, result.Outputs.OutputDir)
+		summary = fmt.Sprintf("%s has no outputs in %s", name, result.Outputs.OutputDir)
 	case result.Skipped > 0:
-		text += fmt.Sprintf("; it had %d already", result.Skipped)
+		summary += fmt.Sprintf("; it had %d already", result.Skipped)
 	}
-	err = s.app.print(downloadReport{result.Outputs, dest, result.Fetched, result.Bytes, result.Skipped, result.Conflicts}, printable(text))
+	err = s.app.print(downloadReport{result.Outputs, dest, result.Fetched, result.Bytes, result.Skipped, result.Conflicts}, printable(summary))
 	if err != nil || len(result.Conflicts) == 0 {
 		return err
 	}
@@ -198,7 +199,7 @@ func (m *downloadMeter) show(now fetch.Progress) {
 	}
 	m.shownAt = time.Now()
 	line := fmt.Sprintf("Downloading %s: %d%%, %s of %s, %d of %s", m.name, min(100, 100*now.Bytes/max(now.TotalBytes, 1)),
-		formatSize(now.Bytes), formatSize(now.TotalBytes), now.Files, plural(now.TotalFiles, "file"))
+		text.Size(now.Bytes), text.Size(now.TotalBytes), now.Files, plural(now.TotalFiles, "file"))
 	if m.console.err.terminal {
 		m.console.setStatus(line)
 	} else {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/heddle/heddle/internal/base/text"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -66,7 +67,7 @@ func formatResource(r yarn.Resource) string {
 	if r == (yarn.Resource{}) {
 		return "0"
 	}
-	return fmt.Sprintf("%s/%d/%d", formatSize(r.MemoryMB<<20), r.VCores, r.GPUs)
+	return fmt.Sprintf("%s/%d/%d", text.Size(r.MemoryMB<<20), r.VCores, r.GPUs)
 }
 
 // queueNote works starvation out from the shares where the scheduler, as Hadoop's, does not report it.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/archive"
+	"github.com/heddle/heddle/internal/base/text"
 )
 
 // upload sends one of a job's files, which messages call name, and returns its hash.
@@ -27,16 +28,16 @@ func (s *session) upload(ctx context.Context, j *job, name string, content *os.F
 		return hex.EncodeToString(hash.Sum(nil)), err
 	}
 	if limit := s.info.Limits.MaxUploadBytes; limit > 0 && bytes > limit {
-		return "", invalid("%s has %s, and the server takes at most %s; put it on HDFS or a web server, and name its URL", name, formatSize(bytes), formatSize(limit))
+		return "", invalid("%s has %s, and the server takes at most %s; put it on HDFS or a web server, and name its URL", name, text.Size(bytes), text.Size(limit))
 	}
 	console := s.app.console
 	if !console.err.terminal {
-		console.say("Uploading %s (%s)", name, formatSize(bytes))
+		console.say("Uploading %s (%s)", name, text.Size(bytes))
 	}
 	defer console.setStatus("")
 	// It is read twice: for its hash, and to be sent.
 	return s.api().Upload(ctx, &progressReader{file: content, report: func(read int64) {
-		console.setStatus(fmt.Sprintf("Uploading %s (%s): %d%%", name, formatSize(bytes), min(100, 50*read/max(bytes, 1))))
+		console.setStatus(fmt.Sprintf("Uploading %s (%s): %d%%", name, text.Size(bytes), min(100, 50*read/max(bytes, 1))))
 	}}, bytes)
 }
 
@@ -213,7 +214,7 @@ func (s *session) shipCurrentFolder(ctx context.Context, j *job, here string) er
 	}
 	if errors.Is(err, archive.ErrTooLarge) {
 		return invalid("the current folder is shipped to the nodes, but holds more than %s: "+
-			"list what should stay behind in %s, raise --max-folder-size, or give --no-folder", formatSize(how.limits.Bytes), ignoreFile)
+			"list what should stay behind in %s, raise --max-folder-size, or give --no-folder", text.Size(how.limits.Bytes), ignoreFile)
 	}
 	service.SourceLocations = append(service.SourceLocations, location)
 	service.WorkingDir = filepath.Base(here)

@@ -73,7 +73,7 @@ export function notify(phase, text, details = []) {
 /** Tells of a write that the server accepted, and of its warnings. */
 export function acknowledge(text, response, details) {
   notify("succeeded", text, details);
-  for (const warning of warningsOf(response)) notify("waiting", warning);
+  for (const warning of warningsOf(response)) notify("warning", warning);
 }
 
 export function overlays() {

@@ -158,6 +158,6 @@ export function openDeleteOutputs(name, files) {
     body: () => h("p.muted", `This deletes ${totalOf(files)}, and cannot be undone.`),
     confirm: "Delete",
     danger: true,
-    act: () => deleteOutputs(name),
+    act: () => deleteOutputsOnceEnded(name),
   });
 }

@@ -73,7 +73,7 @@ function deletedNotice(form) {
     type(form, { base: null });
     focusEditor();
   };
-  return callout("waiting", `${form.name} has been deleted since this form was opened`,
+  return callout("warning", `${form.name} has been deleted since this form was opened`,
     h("p", "Your text is kept, and can be submitted as a new job."),
     h("div.actions", button("Go on as a new job", keep, { class: "small" })));
 }
@@ -86,7 +86,7 @@ function changedNotice(form, base, present) {
     focusEditor();
     redraw();
   };
-  return callout("waiting", `${form.name} has changed since this form was opened`,
+  return callout("warning", `${form.name} has changed since this form was opened`,
     sentences(differences(base.request, present.request)),
     h("p", "Submitting this text could undo that. Bring the changes in, and what you typed is kept."),
     h("div.actions", button("Bring the changes in", catchUp, { class: "small" })));
@@ -94,7 +94,7 @@ function changedNotice(form, base, present) {
 
 function mergedNotice({ overruled }) {
   if (overruled.length === 0) return callout("succeeded", "The form is up to date, with your edits. Check it, then submit.");
-  return callout("waiting", "The form is up to date, but your edits replace these lines of the job",
+  return callout("warning", "The form is up to date, but your edits replace these lines of the job",
     h("pre.diagnostics", { tabindex: 0 }, overruled.join("\n")));
 }
 

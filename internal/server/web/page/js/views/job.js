@@ -81,7 +81,7 @@ function explanations(job) {
     earlierRun(job),
     status.requestError && callout("failed", "The stored request is ignored", h("p", status.requestError)),
     isCompleted(summary) ? outcome(job) : whyWaiting(job),
-    status.outputWarning && callout("waiting", "A warning about the outputs", h("p", status.outputWarning)),
+    status.outputWarning && callout("warning", "A warning about the outputs", h("p", status.outputWarning)),
     outdated(job),
     halted.map((role) => callout("failed", `The update of ${role.taskRoleName} has halted`, h("p", role.taskRoleRolloutStatus.rolloutMessage))),
     status.restartCount > 0 && callout("stopped", `The gang has restarted ${count(status.restartCount, "time")}`, h("p", status.restartReason)),
@@ -92,7 +92,7 @@ function outdated({ summary, roles }) {
   const total = sum(roles, (role) => role.outdatedTaskNumber ?? 0);
   if (total === 0) return null;
   const verb = isCompleted(summary) ? "ran" : `still run${total === 1 ? "s" : ""}`;
-  return callout("waiting", `${count(total, "task")} ${verb} with an earlier command, source or resource than this page shows`);
+  return callout("warning", `${count(total, "task")} ${verb} with an earlier command, source or resource than this page shows`);
 }
 
 function whyWaiting({ name, summary, status }) {
@@ -129,8 +129,9 @@ function roleRow(job, role) {
   const { taskRoleName: name } = role;
   const completed = isCompleted(job.summary);
   const phases = Object.entries(rolePhases(role, completed)).filter(([, total]) => total > 0);
+  const asked = role.outdatedTaskNumber > 0 && "now asks for ";
   return h("div.role", { key: name },
-    h("div.clip", h("strong", { title: name }, name), h("span.description", `${number(role.taskNumber)} × ${needs(job.descriptor?.taskRoles[name])}`)),
+    h("div.clip", h("strong", { title: name }, name), h("span.description", asked, `${number(role.taskNumber)} × ${needs(job.descriptor?.taskRoles[name])}`)),
     h("div.bar", phases.map(([phase, total]) => h("span", { key: phase, class: phase, style: { "flex-grow": total } }))),
     h("div.legend",
       role.taskRoleRolloutStatus?.overallRolloutStatus === "IN_PROGRESS" && badge("starting", "updating"),

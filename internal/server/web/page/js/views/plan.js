@@ -23,7 +23,7 @@ export function planPanel(plan) {
   return h("aside.stack", { role: "status" },
     fits && callout("succeeded", "Every task fits now"),
     unplaced.map(refused),
-    warnings.map((warning) => callout("waiting", warning)),
+    warnings.map((warning) => callout("warning", warning)),
     placements.length > 0 && h("div.card",
       table("Placement", columns, placements.slice(0, maxListed), taskName),
       placements.length > maxListed && h("p.pager.muted", `and ${number(placements.length - maxListed)} more`)));

@@ -37,7 +37,7 @@ async function update(name, text, etag, submitted, questionFor) {
   const trial = await post(name, text, condition, "?DryRun=true");
   const { action, changes, restarts } = await trial.json();
   const { intro, ...question } = questionFor(action);
-  const body = () => [intro && h("p.muted", intro), sentences(changes), warningsOf(trial).map((warning) => callout("waiting", warning))];
+  const body = () => [intro && h("p.muted", intro), sentences(changes), warningsOf(trial).map((warning) => callout("warning", warning))];
   if (await confirmed({ danger: restarts, ...question, body })) await showReply(await post(name, text, condition), submitted);
 }
 

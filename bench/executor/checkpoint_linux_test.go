@@ -43,7 +43,9 @@ func BenchmarkCheckpoint(b *testing.B) {
 		server := harness.Start(b, harness.Hadoop, harness.Options{})
 		name := filepath.Join(server.Flags[slices.Index(server.Flags, "--blob-dir")+1], "plain")
 		compareSaving(b, server, checkpoint,
-			func() error { return exec.Command("sh", "-c", `cp --reflink=never "$0" "$1" && sync "$1"`, checkpoint, name).Run() },
+			func() error {
+				return exec.Command("sh", "-c", `cp --reflink=never "$0" "$1" && sync "$1"`, checkpoint, name).Run()
+			},
 			func() error { return os.Remove(name) })
 	})
 }

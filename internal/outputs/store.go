@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// PrivateDir, at the top of a Tree, holds what is on its way into the outputs. The names
-// in it are a state and an id:
+// PrivateDir is the folder, at the top of a Tree, for what is on its way into the outputs.
+// The names in it are a state and an id:
 //
 //	staged-SESSION/  the files and Changes that executors have sent
 //	clearing-COMMIT  a plan. Renaming it to this name is the moment of the commit.

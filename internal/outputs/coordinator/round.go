@@ -139,8 +139,8 @@ func (s *saver) setStore(store *outputs.Store) {
 func (s *saver) due() (members []*member, urgent bool) {
 	asked := false
 	for _, m := range s.members {
-		asks := m.report.Dirty && !m.owes()
-		if !s.takesPart(m) && !(asks && m.mayWrite() && !m.silent()) {
+		asks := m.report.Dirty && !m.owes() && m.mayWrite() && !m.silent()
+		if !asks && !s.takesPart(m) {
 			continue
 		}
 		members = append(members, m)

@@ -131,7 +131,7 @@ func (m *Mirror) scan() (*snapshot, error) {
 		switch {
 		case s.present[name] || old.withheld || outputs.Within(name, outputs.WorkDir):
 		case m.torn && !isAside(name):
-			s.snapshot.dropped++
+			s.dropped++
 		default:
 			s.removed[name] = true
 			s.due = s.due || !isAside(name)
@@ -170,7 +170,7 @@ func (s *scanner) compare(f file) {
 		s.setAside(f)
 		return
 	case s.torn:
-		s.snapshot.dropped++
+		s.dropped++
 		s.setAside(f)
 		return
 	}

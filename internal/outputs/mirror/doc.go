@@ -4,6 +4,7 @@
 //	mirror_linux.go   following the AM's orders through a run
 //	link_linux.go     the calls to the AM
 //	scan_linux.go     how the folder differs from what was committed
+//	writers_linux.go  which files may be half-written
 //	stage_linux.go    sending that difference
 //	restore_linux.go  making the folder what the store holds
 //	watch_linux.go    what only the kernel's events can tell

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -127,7 +126,7 @@ func (m *Mirror) Restore(ctx context.Context, run int, settings protocol.Mirror)
 	if err := m.awaitRestore(ctx, run, settings, protocol.Restoring); err != nil {
 		return err
 	}
-	m.watcher = watch(m.Dir, m.Processes, m.Log)
+	m.watcher = watch(m.Dir, m.openFiles, m.Log)
 	return nil
 }
 
@@ -292,9 +291,8 @@ func (m *Mirror) pauseBetweenWrites() (resume func()) {
 		resume = m.Processes.Pause()
 		m.watcher.catchUp()
 		busy := false
-		for local, appended := range m.Processes.Writers() {
-			name := strings.TrimPrefix(local, m.Dir+"/")
-			busy = busy || !appended && !isLog(name) && m.watcher.wasFinished(name)
+		for name, unfinished := range m.openFiles() {
+			busy = busy || unfinished && m.watcher.wasFinished(name)
 		}
 		if !busy || try == maxPauseTries {
 			return resume
@@ -348,7 +346,7 @@ func (m *Mirror) droppedError() error {
 	if m.dropped == 0 {
 		return nil
 	}
-	return fmt.Errorf("%d of its last changes may belong with files that were lost, so they are in %s or, if large, left out", m.dropped, outputs.UnfinishedDir)
+	return fmt.Errorf("%d of its last changes may belong with files that were lost, so they are in %s", m.dropped, outputs.UnfinishedDir)
 }
 
 // endRun leaves the folder so that the next restore is right.

@@ -131,8 +131,12 @@ func TestAnOpenFileKeepsItsLastWholeVersion(t *testing.T) {
 	appendRow, closeRows := task.create("rows.csv", os.O_APPEND)
 	defer closeRows()
 	appendRow("1\n")
+	appendPart, closeParts := task.create("parts.bin", os.O_APPEND)
+	appendPart("\x00")
 	task.write("note", "x")
 	w.awaitStored(files{"model": "whole", "rows.csv": "1\n", "note": "x"})
+	task.remove("parts.bin")
+	closeParts()
 
 	// The writer outlives the command, and is killed.
 	task.Ending()

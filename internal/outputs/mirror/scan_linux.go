@@ -18,7 +18,7 @@ import (
 const (
 	// maxEntries bounds the memory that a folder's listing takes.
 	maxEntries = 500_000
-	// maxUnfinishedBytes is the largest file that is sent only to be set aside.
+	// maxUnfinishedBytes is the largest file that is sent only to be set aside, while the task runs.
 	maxUnfinishedBytes = 64 << 20
 	// A file that only grows is sent whole each time. So it asks for a commit after logPeriod,
 	// and one more second for each logBytesPerSecond. A small one also goes with other files.
@@ -89,11 +89,6 @@ func isAside(name string) bool {
 	return outputs.Within(name, outputs.WorkDir) || outputs.Within(name, outputs.UnfinishedDir)
 }
 
-// isLog reports whether a name is that of a file which is of use at any length.
-func isLog(name string) bool {
-	return slices.Contains([]string{".log", ".out", ".err", ".wandb"}, path.Ext(name)) || strings.Contains(path.Base(name), ".tfevents.")
-}
-
 func (m *Mirror) local(name string) string { return filepath.Join(m.Dir, name) }
 
 func (m *Mirror) scratch(kind, name string) string { return filepath.Join(m.Scratch, kind, name) }
@@ -108,8 +103,8 @@ type scanner struct {
 	snapshot
 	// present are the committed names that are not to be removed.
 	present map[string]bool
-	// writers is read once a changed file is found.
-	writers map[string]bool
+	// open is read once a changed file is found.
+	open openFiles
 }
 
 func (m *Mirror) scan() (*snapshot, error) {
@@ -154,21 +149,18 @@ func (s *scanner) compare(f file) {
 	if f.same(s.committed[f.Name]) {
 		return
 	}
-	open, appended := false, false
-	if f.Mode.IsRegular() && !s.ended && !isLog(f.Name) {
-		if s.writers == nil {
-			s.writers = s.Processes.Writers()
-		}
-		appended, open = s.writers[s.local(f.Name)]
+	if s.open == nil && f.Mode.IsRegular() && !s.ended && !isLog(f.Name) {
+		s.open = s.openFiles()
 	}
+	unfinished, open := s.open[f.Name]
 	switch {
-	case f.Mode.IsRegular() && (appended || isLog(f.Name)):
-		f.growing = true
-	case open:
+	case unfinished:
 		s.busy = s.busy || s.watcher.wasFinished(f.Name)
 		f.growing = true
 		s.setAside(f)
 		return
+	case f.Mode.IsRegular() && (open || isLog(f.Name)):
+		f.growing = true
 	case s.torn:
 		s.dropped++
 		s.setAside(f)
@@ -178,7 +170,7 @@ func (s *scanner) compare(f file) {
 }
 
 func (s *scanner) setAside(f file) {
-	if !f.Mode.IsRegular() || f.Size == 0 || f.Size > maxUnfinishedBytes {
+	if !f.Mode.IsRegular() || f.Size == 0 || f.Size > maxUnfinishedBytes && !s.ended {
 		return
 	}
 	f.local = s.local(f.Name)

@@ -9,7 +9,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -42,7 +41,7 @@ const (
 // it, scans alone still save all that is there.
 type watcher struct {
 	dir       string
-	processes Processes
+	openFiles func() openFiles
 	// changed has a value when the folder may have changed.
 	changed chan struct{}
 	events  *os.File
@@ -91,9 +90,9 @@ type closing struct {
 	finished int
 }
 
-func watch(dir string, processes Processes, log logrus.FieldLogger) *watcher {
+func watch(dir string, openFiles func() openFiles, log logrus.FieldLogger) *watcher {
 	w := &watcher{
-		dir: dir, processes: processes, changed: make(chan struct{}, 1), buffer: make([]byte, 4096),
+		dir: dir, openFiles: openFiles, changed: make(chan struct{}, 1), buffer: make([]byte, 4096),
 		names: map[int32]string{}, writing: map[string]*write{}, finished: map[string]int{}, lastClosed: map[string]closing{},
 	}
 	var err error
@@ -274,7 +273,7 @@ func (w *watcher) checkWrites() {
 	defer w.mu.Unlock()
 	w.drain()
 	w.checking = false
-	var writers map[string]bool
+	var writers openFiles
 	for name, open := range w.writing {
 		switch {
 		case open.checked || w.fd < 0:
@@ -282,11 +281,11 @@ func (w *watcher) checkWrites() {
 			w.checkSoon()
 		default:
 			if writers == nil {
-				writers = w.processes.Writers()
+				writers = w.openFiles()
 			}
-			appended, isOpen := writers[filepath.Join(w.dir, name)]
+			unfinished, isOpen := writers[name]
 			open.checked = true
-			open.held = isOpen && !appended
+			open.held = unfinished
 			if !isOpen {
 				delete(w.writing, name)
 			}
@@ -328,9 +327,9 @@ func (w *watcher) markOpenFiles() {
 	if len(w.writing) == 0 {
 		return
 	}
-	writers := w.processes.Writers()
+	writers := w.openFiles()
 	for name := range w.writing {
-		if appended, isOpen := writers[filepath.Join(w.dir, name)]; isOpen && !appended {
+		if writers[name] {
 			w.writing[name].held = true
 			w.killed = append(w.killed, name)
 		}
@@ -351,10 +350,4 @@ func (w *watcher) cutOff(end End) (names []string) {
 		}
 	}
 	return names
-}
-
-// isDatabase reports whether a name is SQLite's, which mends its files after a crash.
-func isDatabase(name string) bool {
-	extension, _, _ := strings.Cut(path.Ext(name), "-") // Its journals end in -wal, -shm and -journal.
-	return extension == ".db" || extension == ".sqlite" || extension == ".sqlite3"
 }

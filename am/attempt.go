@@ -97,6 +97,7 @@ func Run(ctx context.Context, parts Parts) error {
 		defer tree.Close()
 		a.saver = coordinator.New(coordinator.Config{
 			Tree: tree, Epoch: a.jobConfig().Epoch(), Period: coordinator.RoundPeriod, Patience: config.Settings.OutputPatience, Log: a.Log,
+			Notice:  func(topic, text string) { a.events.Put(job.OutputNotice{Topic: topic, Text: text}) },
 			Trouble: func(reason string) { a.events.Put(job.OutputTrouble(reason)) },
 		})
 	}

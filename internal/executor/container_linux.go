@@ -31,7 +31,9 @@ type container struct {
 	gpus    *gpus
 	sources *sources
 	peers   *peerFiles
-	// mirror is nil unless the output folder is local.
+	// mirror is nil unless the output folder is local. outputsHome is the locked folder that
+	// holds it, unless that is in the container's.
+	outputsHome    *os.File
 	mirror         *mirror.Mirror
 	workFiles      *workfiles.Folder
 	stdout, stderr *tasklog.Writer
@@ -85,6 +87,11 @@ func (c *container) ensureKeeper() error {
 		return err
 	}
 	c.keeper = next
+	if c.outputsHome != nil {
+		if err := c.keeper.RemoveAtEnd(c.outputsHome); err != nil {
+			return err
+		}
+	}
 	if c.gpus == nil {
 		return nil
 	}

@@ -64,7 +64,9 @@ func (r *run) await(processes []*keeper.Process, spec *protocol.Spec) protocol.E
 // a descendant may be the one that saves.
 func (r *run) terminate(processes []*keeper.Process, order runstate.Stop) {
 	r.cancel()
-	r.saving.end.WarnedAt = time.Now()
+	if r.mirror != nil {
+		r.mirror.Stopping()
+	}
 	if order.DumpStacks {
 		r.keeper.DumpStacks(func(command, pid int, args []string) {
 			// The stacks of an orphan go to the first process's stderr.

@@ -90,13 +90,11 @@ func (r *run) windUp(exit protocol.Exit) protocol.Exit {
 		r.mirror.Ending()
 	}
 	r.keeper.Kill()
-	unsaved, leftOut := r.finishSaving()
+	saved := r.finishSaving(exit)
 	if !tell.Stop() {
 		<-told
 	}
-	exit.Unsaved = unsaved
-	exit.LeftOut = leftOut
-	return exit
+	return saved
 }
 
 func (r *run) runToExit(spec *protocol.Spec) protocol.Exit {
@@ -113,7 +111,7 @@ func (r *run) runToExit(spec *protocol.Spec) protocol.Exit {
 		return r.neverStarted(err)
 	}
 	exit := r.await(processes, spec)
-	r.saving.noteSignals(processes)
+	r.saving.noteEnd(exit, processes)
 	return exit
 }
 

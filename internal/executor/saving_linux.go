@@ -8,8 +8,12 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"syscall"
+	"path/filepath"
+	"strconv"
+	"strings"
 	"time"
+
+	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/executor/keeper"
@@ -46,7 +50,7 @@ func (r *run) prepareOutputs(spec *protocol.Spec) error {
 	case spec.OutputDir != "":
 		err = os.MkdirAll(spec.OutputDir, 0o777)
 	case spec.Mirror != nil && r.mirror == nil:
-		r.mirror, err = r.newMirror(spec)
+		r.mirror, err = r.newMirror(r.ctx, spec)
 	}
 	if err != nil {
 		return fmt.Errorf("create the output folder: %w", err)
@@ -57,15 +61,19 @@ func (r *run) prepareOutputs(spec *protocol.Spec) error {
 	return r.restore(r.mirror.Warm, spec)
 }
 
-func (c *container) newMirror(spec *protocol.Spec) (*mirror.Mirror, error) {
+func (c *container) newMirror(ctx context.Context, spec *protocol.Spec) (*mirror.Mirror, error) {
 	tree, err := remote.Open(spec.Mirror.Place, remote.Access{
 		HDFS: spec.HDFS, Client: c.link.client, Servers: c.link.servers, Authorization: c.link.caller.Bearer(c.link.secret),
 	})
 	if err != nil {
 		return nil, err
 	}
+	home, err := c.claimOutputsHome(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
 	return mirror.New(mirror.Config{
-		Dir: c.private("outputs"), Scratch: c.private("saving"), Container: c.id, Task: spec.Task,
+		Dir: filepath.Join(home, "outputs"), Scratch: filepath.Join(home, "saving"), Container: c.id, Task: spec.Task,
 		Tree: tree, Processes: taskProcesses{c}, Settle: mirror.SettleTime, Log: c.log,
 		Call: func(ctx context.Context, report protocol.SaveReport) (order protocol.SaveOrder, err error) {
 			err = c.link.call(ctx, protocol.SavePath, report, &order)
@@ -77,7 +85,13 @@ func (c *container) newMirror(spec *protocol.Spec) (*mirror.Mirror, error) {
 // taskProcesses are those of whichever keeper the container has.
 type taskProcesses struct{ *container }
 
-func (p taskProcesses) Writers() map[string]bool { return p.keeper.Writers(p.mirror.Dir) }
+func (p taskProcesses) Writers() map[string]mirror.Writer {
+	writers := map[string]mirror.Writer{}
+	for path, writer := range p.keeper.Writers(p.mirror.Dir) {
+		writers[path] = mirror.Writer(writer)
+	}
+	return writers
+}
 
 func (p taskProcesses) Pause() (resume func()) { return p.keeper.Pause() }
 
@@ -103,29 +117,28 @@ func (r *run) beginSaving(spec *protocol.Spec) error {
 	return nil
 }
 
-// noteSignals records whether a signal has ended the processes. A shell reports the one that
-// killed its last program in the same way.
-func (s *saving) noteSignals(processes []*keeper.Process) {
+// noteEnd records how the processes have ended. A shell reports the signal that killed its
+// last program as its own status.
+func (s *saving) noteEnd(exit protocol.Exit, processes []*keeper.Process) {
+	const lastSignal = 64
+	s.end.Succeeded = exit.Cause == protocol.Finished && exit.Code == 0
 	for _, process := range processes {
-		if process.Code > 128 && (s.end.KilledAt.IsZero() || process.Ended.Before(s.end.KilledAt)) {
+		signalled := process.Code > 128 && process.Code <= 128+lastSignal
+		if signalled && (s.end.KilledAt.IsZero() || process.Ended.Before(s.end.KilledAt)) {
 			s.end.KilledAt = process.Ended
-		}
-		if process.Code == 128+int(syscall.SIGKILL) {
-			s.end.WarnedAt = time.Time{}
 		}
 	}
 }
 
-// finishSaving is called when no process of the run is left. It returns the fields of
-// protocol.Exit that tell what is not saved.
-func (r *run) finishSaving() (unsaved, leftOut string) {
+// finishSaving is called when no process of the run is left. It adds to the exit what is not saved.
+func (r *run) finishSaving(exit protocol.Exit) protocol.Exit {
 	s := r.saving
 	if s == nil {
-		return "", ""
+		return exit
 	}
 	var files []workfiles.File
 	if s.spec.WorkFilesBytes > 0 && r.outputDir(s.spec) != "" {
-		files, leftOut = r.workFiles.Changed(r.workingDir(s.spec), s.spec.WorkFilesBytes)
+		files, exit.LeftOut = r.workFiles.Changed(r.workingDir(s.spec), s.spec.WorkFilesBytes)
 	}
 	var err error
 	if r.mirror == nil {
@@ -137,12 +150,22 @@ func (r *run) finishSaving() (unsaved, leftOut string) {
 		}
 		s.ends <- s.end
 		err = <-s.followed
+		exit.CutOff = nameSome(r.mirror.CutOff())
 	}
 	if err != nil {
-		r.log.WithError(err).Warn("Some outputs are not stored")
-		return err.Error(), leftOut
+		exit.Unsaved = err.Error()
 	}
-	return "", leftOut
+	if exit.Unsaved+exit.LeftOut+exit.CutOff != "" {
+		r.log.WithFields(logrus.Fields{"unsaved": exit.Unsaved, "leftOut": exit.LeftOut, "cutOff": exit.CutOff}).Warn("Not all outputs are stored")
+	}
+	return exit
+}
+
+func nameSome(names []string) string {
+	if len(names) == 0 {
+		return ""
+	}
+	return strings.TrimSuffix(strconv.Quote(names[0])+" and "+strconv.Itoa(len(names)-1)+" more", " and 0 more")
 }
 
 // copyWorkFiles is for a shared output folder.

@@ -8,8 +8,7 @@ import (
 	"strings"
 )
 
-// The folders, at the top of the outputs, that Heddle fills. Each has one for each task,
-// and neither is restored.
+// The folders, at the top of the outputs, that Heddle fills. Neither is restored.
 const (
 	// WorkDir holds what tasks left in their working folders.
 	WorkDir = "heddle-workdir"
@@ -20,6 +19,7 @@ const (
 // Changes are what one task has done to its folder since its last commit. Times are
 // epoch milliseconds by the AM's clock.
 type Changes struct {
+	Task string
 	Puts []Put
 	// Removed are files, links and folders. A folder stays if other tasks have files in it,
 	// unless Folders names it too.
@@ -36,6 +36,10 @@ type Put struct {
 	Moved bool
 	// Written is when the task last wrote it.
 	Written int64
+	// Rewritten says that it has had another whole version since the task's last commit.
+	Rewritten bool
+	// Replaces is what the task takes the store to have under that name.
+	Replaces Entry
 }
 
 // FolderChange is the renaming or removal of a folder. On a shared file system that would
@@ -72,6 +76,9 @@ func readGob(ctx context.Context, tree Tree, name string, value any) error {
 	}
 	return nil
 }
+
+// IsAside reports whether a name is in one of the folders that Heddle fills.
+func IsAside(name string) bool { return Within(name, WorkDir) || Within(name, UnfinishedDir) }
 
 // Within reports whether a name is the folder dir, or is under it.
 func Within(name, dir string) bool {

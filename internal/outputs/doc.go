@@ -18,7 +18,7 @@
 //	folder.go          the Tree of a local folder; remote and hdfs have the others
 //	claim.go           how a job shows a server that a folder is its own
 //	changes.go         what one task has changed
-//	plan.go            all tasks' changes, as renames and removals
+//	plan*.go           all tasks' changes, as renames and removals
 //	store.go           the commit and its journal
 //	list.go            reading from outside the job
 package outputs

@@ -1,7 +1,6 @@
 package outputs
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,11 +11,8 @@ import (
 	"strconv"
 )
 
-// clockSlack, in milliseconds, covers the error in comparing two tasks' times.
-const clockSlack = 25
-
-// plan is a commit, as its journal holds it. Each half may be repeated, but Clear not
-// once Place has begun, since they may share names.
+// plan is a commit, as its journal holds it. Lift and Remove may be repeated until Place
+// has begun, since they may share names with it.
 type plan struct {
 	// Lift moves the files that change their name out of the way, and Remove follows it.
 	Lift   []rename
@@ -30,40 +26,52 @@ type rename struct{ From, To string }
 // planner merges the tasks' changes.
 type planner struct {
 	tree Tree
-	puts map[string]Put
+	puts map[string]taskPut
 	// gone are the stored names that are removed or moved, and cleared those of them that
 	// go with all that they hold.
 	gone, cleared map[string]bool
+	// overwritten and incomplete are the files and folders that are set aside.
+	overwritten, incomplete []string
 }
 
-// newPlan lifts files into the folder spare.
-func newPlan(ctx context.Context, tree Tree, all []Changes, spare string) (plan, error) {
-	p := planner{tree: tree, puts: map[string]Put{}, gone: map[string]bool{}, cleared: map[string]bool{}}
-	var folders []FolderChange
+// taskPut is a Put and its task, which is empty for a stored file that goes with its folder.
+type taskPut struct {
+	Put
+	task string
+}
+
+// newPlanner returns once all changes are merged. See Store.authors.
+func newPlanner(ctx context.Context, tree Tree, all []Changes, authors map[string]author) (*planner, error) {
+	p := &planner{tree: tree, puts: map[string]taskPut{}, gone: map[string]bool{}, cleared: map[string]bool{}}
+	var beaten []taskPut
 	for _, changes := range all {
 		for _, put := range changes.Puts {
-			if other, taken := p.puts[put.Name]; !taken || put.Written > other.Written {
-				p.puts[put.Name] = put
+			other, taken := p.puts[put.Name]
+			if taken && other.Written >= put.Written {
+				beaten = append(beaten, taskPut{put, changes.Task})
+				continue
 			}
+			if taken {
+				beaten = append(beaten, other)
+			}
+			p.puts[put.Name] = taskPut{put, changes.Task}
 		}
 		for _, name := range changes.Removed {
 			p.gone[name] = true
 		}
-		folders = append(folders, changes.Folders...)
 	}
 	if err := p.checkSources(ctx); err != nil {
-		return plan{}, err
+		return nil, err
 	}
-	slices.SortStableFunc(folders, func(a, b FolderChange) int { return cmp.Compare(a.At, b.At) })
-	for _, change := range folders {
-		if err := p.changeFolder(ctx, change); err != nil {
-			return plan{}, err
-		}
+	if err := p.changeFolders(ctx, all); err != nil {
+		return nil, err
 	}
+	return p, p.keepOverwritten(ctx, beaten, authors)
+}
+
+// plan lifts files into the folder spare.
+func (p *planner) plan(ctx context.Context, spare string) (plan, error) {
 	remove, err := p.removals(ctx)
-	if err != nil {
-		return plan{}, err
-	}
 	result := plan{Remove: remove}
 	for i, name := range slices.Sorted(maps.Keys(p.puts)) {
 		put := p.puts[name]
@@ -74,7 +82,7 @@ func newPlan(ctx context.Context, tree Tree, all []Changes, spare string) (plan,
 		}
 		result.Place = append(result.Place, rename{put.From, name})
 	}
-	return result, nil
+	return result, err
 }
 
 // checkSources makes sure that each file is what its task has staged or, if it has renamed
@@ -85,7 +93,7 @@ func (p *planner) checkSources(ctx context.Context) error {
 		if _, taken := sources[put.From]; taken && put.Moved {
 			return fmt.Errorf("two tasks have renamed %q", put.From)
 		}
-		sources[put.From] = put
+		sources[put.From] = put.Put
 		if put.Moved {
 			p.gone[put.From] = true
 		}
@@ -101,55 +109,25 @@ func (p *planner) checkSources(ctx context.Context) error {
 	})
 }
 
-// changeFolder applies one task's renaming or removal of a folder to the others' files in it.
-func (p *planner) changeFolder(ctx context.Context, change FolderChange) error {
-	inside := map[string]Put{}
-	for name, put := range p.puts {
-		if !Within(name, change.From) {
-			continue
-		}
-		if put.Written > change.At+clockSlack {
-			return nil // Another task has begun to use the name again.
-		}
-		inside[name] = put
-	}
-	if change.To != "" && !p.isCleared(change.From) {
-		stored, err := p.under(ctx, change.From)
-		if err != nil {
-			return err
-		}
-		for _, entry := range stored {
-			if _, replaced := inside[entry.Name]; !replaced && !p.gone[entry.Name] && !p.isCleared(entry.Name) {
-				inside[entry.Name] = moveOf(entry)
-			}
-		}
-	}
-	p.gone[change.From] = true
-	p.cleared[change.From] = true
-	for name, put := range inside {
-		delete(p.puts, name)
-		put.Name = change.To + name[len(change.From):]
-		if _, taken := p.puts[put.Name]; change.To != "" && !taken {
-			p.puts[put.Name] = put
-		}
-	}
-	return nil
+// put gives a Put another name.
+func (p *planner) put(name string, put taskPut) {
+	put.Name = name
+	p.puts[name] = put
 }
 
-func moveOf(entry Entry) Put {
-	if entry.Mode.IsDir() {
-		return Put{Entry: entry}
-	}
-	return Put{Entry: entry, From: entry.Name, Moved: true}
+func (p *planner) clear(name string) {
+	p.gone[name] = true
+	p.cleared[name] = true
 }
 
-func (p *planner) isCleared(name string) bool {
-	for ; name != "."; name = path.Dir(name) {
-		if p.cleared[name] {
-			return true
+// stays reports whether a stored name is neither removed nor moved so far.
+func (p *planner) stays(name string) bool {
+	for dir := name; dir != "."; dir = path.Dir(dir) {
+		if p.cleared[dir] {
+			return false
 		}
 	}
-	return false
+	return !p.gone[name]
 }
 
 // under lists what a stored name holds, which is nothing unless it is a folder.
@@ -175,7 +153,7 @@ func (p *planner) removals(ctx context.Context) ([]string, error) {
 			return nil, err
 		}
 		for _, entry := range stored {
-			if p.gone[entry.Name] || p.isCleared(entry.Name) {
+			if !p.stays(entry.Name) {
 				continue
 			}
 			for dir := path.Dir(entry.Name); dir != "."; dir = path.Dir(dir) {
@@ -196,4 +174,17 @@ func topmost(names map[string]bool) []string {
 		}
 		return false
 	})
+}
+
+func (p *planner) notices() map[string]string {
+	notices := map[string]string{}
+	if len(p.overwritten) > 0 {
+		notices[overwrittenDir] = fmt.Sprintf("Several tasks wrote %.200q, and none saw the others' part. The last is kept, and the others are in %s. "+
+			"Give each task files of its own.", slices.Min(p.overwritten), overwrittenDir)
+	}
+	if len(p.incomplete) > 0 {
+		notices[incompleteDir] = fmt.Sprintf("A task wrote over its part of %.200q before that was saved, so the rest is in %s. "+
+			"Give each checkpoint's temporary folder a name of its own.", p.incomplete[0], incompleteDir)
+	}
+	return notices
 }

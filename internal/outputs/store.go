@@ -41,12 +41,14 @@ type Store struct {
 	Version string
 	// Empty says that there are no outputs.
 	Empty bool
+	// authors say which task stored each file, as far as this Store has seen.
+	authors map[string]author
 }
 
 // Open completes a commit that was cut short, and discards what was only staged. That
 // also fences an earlier AM, since its next commit finds its files gone.
 func Open(ctx context.Context, tree Tree) (*Store, error) {
-	s := &Store{tree: tree, Staging: path.Join(PrivateDir, staged+rand.Text())}
+	s := &Store{tree: tree, Staging: path.Join(PrivateDir, staged+rand.Text()), authors: map[string]author{}}
 	top, err := tree.ReadDir(ctx, ".")
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -101,16 +103,21 @@ func privateNames(ctx context.Context, tree Tree) ([]string, error) {
 
 func journal(state, id string) string { return path.Join(PrivateDir, state+id) }
 
-// Commit applies the Changes that are staged under the given names: all, or none.
-func (s *Store) Commit(ctx context.Context, id string, names []string) error {
+// Commit applies the Changes that are staged under the given names: all, or none. It returns
+// sentences on what it had to set aside, by topic.
+func (s *Store) Commit(ctx context.Context, id string, names []string) (notices map[string]string, err error) {
 	all := make([]Changes, len(names))
 	for i, name := range names {
 		if err := readGob(ctx, s.tree, name, &all[i]); err != nil {
-			return err
+			return nil, err
 		}
 	}
+	merged, err := newPlanner(ctx, s.tree, all, s.authors)
+	if err != nil {
+		return nil, err
+	}
 	draft := path.Join(s.Staging, "plan")
-	p, err := newPlan(ctx, s.tree, all, path.Join(s.Staging, "lifted"))
+	p, err := merged.plan(ctx, path.Join(s.Staging, "lifted"))
 	if err == nil {
 		err = writeGob(ctx, s.tree, draft, p)
 	}
@@ -124,11 +131,12 @@ func (s *Store) Commit(ctx context.Context, id string, names []string) error {
 		err = s.tree.RemoveAll(ctx, journal(done, s.Version))
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
 	s.Version = id
 	s.Empty = false
-	return nil
+	merged.noteAuthors(s.authors)
+	return merged.notices(), nil
 }
 
 func resume(ctx context.Context, tree Tree, state, id string) error {

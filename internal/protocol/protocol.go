@@ -120,9 +120,10 @@ type Exit struct {
 	// StderrTail is the last StderrTailBytes of the run's stderr.
 	StderrTail string `json:"stderrTail,omitempty"`
 	// Unsaved is why some of its outputs are not stored, and LeftOut names the files of its
-	// working folder that were too much to keep.
+	// working folder that were too much to keep. CutOff names those that may be half-written.
 	Unsaved string `json:"unsaved,omitempty"`
 	LeftOut string `json:"leftOut,omitempty"`
+	CutOff  string `json:"cutOff,omitempty"`
 }
 
 // StderrTailBytes bounds Exit.StderrTail.

@@ -20,6 +20,8 @@ type Mirror struct {
 	// Gang says that the task restarts with others, so all go back to their last commit
 	// if one is lost.
 	Gang bool `json:"gang,omitempty"`
+	// First is the Spec.Task of the gang's first member.
+	First string `json:"first,omitempty"`
 	// Alone says that the task is one of too many to be saved together. Its executor
 	// calls only when it has something to save.
 	Alone bool `json:"alone,omitempty"`
@@ -50,6 +52,8 @@ type SaveReport struct {
 	Has *string `json:"has,omitempty"`
 	// Dirty asks for a commit.
 	Dirty bool `json:"dirty,omitempty"`
+	// Renames says that the run has renamed a folder.
+	Renames bool `json:"renames,omitempty"`
 	// Spoiled says that the folder lacks a file that its task had finished, and so tears its gang.
 	Spoiled bool `json:"spoiled,omitempty"`
 
@@ -96,6 +100,9 @@ type SaveOrder struct {
 
 	// Commit, with Stage, is the id that the changes will get.
 	Commit string `json:"commit,omitempty"`
+	// SeveralRename, with Stage, says that more than one task renames folders. Each then most
+	// likely rotates its own, and a name that it uses again says nothing of the others' files.
+	SeveralRename bool `json:"severalRename,omitempty"`
 	// Pause, with Scan, suspends the task until its files are staged.
 	Pause bool `json:"pause,omitempty"`
 	// Torn says that a member of the gang was lost with what it had not saved.

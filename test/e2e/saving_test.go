@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -75,14 +76,31 @@ func TestAFileWhoseWriterIsKilledIsNotRestored(t *testing.T) {
 		if [ -e model ]; then echo "found" $(ls) $(cat model rows.csv); exit; fi
 		printf whole >model
 		until [ -e $SCRATCH/saved ]; do sleep 0.1; done
-		exec 3>model 4>>rows.csv; printf ha >&3; printf row >&4
-		sleep 0.5; echo half; exec sleep 600`, retries(1)))
+		exec 4>>rows.csv; printf row >&4
+		(printf ha; sleep 0.5; echo $BASHPID >$SCRATCH/writer; exec sleep 600) >model &
+		wait $!; sleep 1; exit 1`, retries(1)))
 	awaitListed(t, server, job, "model")
 	job.Touch("saved")
-	job.AwaitLog("worker", 0, "half")
-	harness.Signal(t, job.Task("worker", 0).PID, syscall.SIGKILL)
+	harness.Signal(t, must.Get(strconv.Atoi(job.AwaitFile("writer")))(t), syscall.SIGKILL)
 	job.AwaitExit(0)
 	job.AwaitLog("worker", 0, "found model rows.csv wholerow\n")
+}
+
+func TestTheOutputFolderKeepsItsPathAndGoesWithItsContainer(t *testing.T) {
+	server := startMirrored(t, harness.Options{})
+	job := submit(server, "moved", workers(1, `realpath $HEDDLE_OUTPUT_DIR; `+untilDone))
+	path := job.AwaitLog("worker", 0, "\n")
+	first := job.Task("worker", 0)
+	must.Succeed(t, server.Migrate(t.Context(), job.Name, *first.ContainerID, framework.NodeLevel))
+	moved := awaitRerun(job, 0, 1)
+	must.Equal(t, "the path on another node", job.AwaitLog("worker", 0, "\n"), path)
+	harness.Kill(t, job.ExecutorPID(moved))
+	job.Touch("done")
+	job.AwaitEnd()
+	must.Eventually(t, "the folder's removal", func() bool {
+		_, err := os.Stat(strings.TrimSpace(path))
+		return os.IsNotExist(err)
+	})
 }
 
 func TestACheckpointOnSIGTERMIsStored(t *testing.T) {

@@ -26,6 +26,8 @@ type (
 	}
 	// OutputTrouble is why outputs cannot be stored or restored, or empty once they can.
 	OutputTrouble string
+	// OutputNotice says what a commit of outputs has set aside.
+	OutputNotice struct{ Topic, Text string }
 	// LaunchFailed says that a NodeManager did not start an executor.
 	LaunchFailed struct {
 		Container string

@@ -83,7 +83,7 @@ type jobState struct {
 	// for that, or blameAMember.
 	Restarting *string `json:"restarting,omitempty"`
 	// OutputsTorn says that a member of the present generation was lost with unsaved outputs.
-	// OutputNotes say what some tasks' last runs have not saved.
+	// OutputNotes say what is not saved, by task or other topic.
 	OutputsTorn bool              `json:"outputsTorn,omitempty"`
 	OutputNotes map[string]string `json:"outputNotes,omitempty"`
 	// Dropped is filled from Job.dropped just for a save, and is otherwise nil.

@@ -105,8 +105,8 @@ type result struct {
 	lost bool
 	// rank is the process that failed first, in a task of several.
 	rank *int
-	// unsaved and leftOut are those of protocol.Exit.
-	unsaved, leftOut string
+	// unsaved, leftOut and cutOff are those of protocol.Exit.
+	unsaved, leftOut, cutOff string
 }
 
 // runExited reads an executor's account of the end of a run.
@@ -115,6 +115,7 @@ func (j *Job) runExited(t *task, exit protocol.Exit, pid int) {
 	r := result{diagnostics: exit.Message, stderrTail: tail(exit.StderrTail, keptTailBytes), at: exit.Timestamp, ran: t.PID != 0}
 	r.unsaved = exit.Unsaved
 	r.leftOut = exit.LeftOut
+	r.cutOff = exit.CutOff
 	switch exit.Cause {
 	case protocol.Finished:
 		r.code = exit.Code

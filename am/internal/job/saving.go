@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/outputs"
 	"github.com/heddle/heddle/internal/protocol"
 )
 
@@ -29,6 +30,9 @@ func (j *Job) describeOutputs(t *task, spec *protocol.Spec) {
 	if j.OutputStore != nil {
 		saver := j.saver(t)
 		spec.Mirror = &protocol.Mirror{Place: *j.OutputStore, Gang: saver.Gang, Alone: saver.Alone}
+		if members := j.plan.Gang.Members; len(members) > 0 {
+			spec.Mirror.First = members[0] + "-0"
+		}
 	}
 }
 
@@ -107,8 +111,11 @@ func (j *Job) accountForOutputs(t *task, r *result) {
 	}
 }
 
-// noteOmissions keeps, for a few tasks, what their last run has not saved.
+// noteOmissions keeps what a task's last run has not saved.
 func (j *Job) noteOmissions(t *task, r result) {
+	if !r.ran {
+		return
+	}
 	var parts []string
 	if r.unsaved != "" {
 		parts = append(parts, fmt.Sprintf("Not all outputs of task %s are stored: %s.", name(t), r.unsaved))
@@ -116,20 +123,35 @@ func (j *Job) noteOmissions(t *task, r result) {
 	if r.leftOut != "" {
 		parts = append(parts, fmt.Sprintf("Left out of the working folder of task %s: %s.", name(t), r.leftOut))
 	}
-	note, notes := strings.Join(parts, " "), j.state.OutputNotes
-	old, noted := notes[name(t)]
-	if !r.ran || note == old || !noted && len(notes) == maxOutputNotes {
+	if r.cutOff != "" {
+		parts = append(parts, fmt.Sprintf("Task %s was stopped while it wrote %s; what it had written is in %s.", name(t), r.cutOff, outputs.UnfinishedDir))
+	}
+	j.noteOutputs(name(t), strings.Join(parts, " "))
+	// A gang goes back to its last commit together, and makes up for the loss. Other tasks cannot.
+	if r.lost && j.OutputStore != nil && !t.Detail.SavesWithGang && j.size(j.plan.Roles...) > 1 && r.unsaved == "" {
+		j.noteOutputs("lost", fmt.Sprintf("Task %s was lost with its working folder and its last seconds of outputs, while the others went on. "+
+			"If their files depend on each other, set a runtime or restartScope: gang.", name(t)))
+	}
+}
+
+// noteOutputs replaces the status's note on a topic. Only a few are kept.
+func (j *Job) noteOutputs(topic, note string) {
+	note = strings.ToValidUTF8(note[:min(len(note), maxNoteBytes)], "")
+	old, noted := j.state.OutputNotes[topic]
+	switch {
+	case note == old || !noted && len(j.state.OutputNotes) == maxOutputNotes:
 		return
-	}
-	if notes == nil {
-		j.state.OutputNotes = map[string]string{}
-	}
-	j.state.OutputNotes[name(t)] = strings.ToValidUTF8(note[:min(len(note), maxNoteBytes)], "")
-	if note == "" {
-		delete(j.state.OutputNotes, name(t))
+	case note == "":
+		delete(j.state.OutputNotes, topic)
+	case j.state.OutputNotes == nil:
+		j.state.OutputNotes = map[string]string{topic: note}
+	default:
+		j.state.OutputNotes[topic] = note
 	}
 	j.showOutputWarning()
 }
+
+func (e OutputNotice) applyTo(j *Job) { j.noteOutputs(e.Topic, e.Text) }
 
 func (trouble OutputTrouble) applyTo(j *Job) {
 	j.outputTrouble = string(trouble)
@@ -138,8 +160,8 @@ func (trouble OutputTrouble) applyTo(j *Job) {
 
 func (j *Job) showOutputWarning() {
 	lines := []string{j.outputTrouble}
-	for _, task := range slices.Sorted(maps.Keys(j.state.OutputNotes)) {
-		lines = append(lines, j.state.OutputNotes[task])
+	for _, topic := range slices.Sorted(maps.Keys(j.state.OutputNotes)) {
+		lines = append(lines, j.state.OutputNotes[topic])
 	}
 	if len(j.state.OutputNotes) == maxOutputNotes {
 		lines = append(lines, "Further tasks tell of theirs in their executors' logs.")

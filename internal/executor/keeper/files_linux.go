@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"cmp"
 	"os"
 	"strconv"
 	"strings"
@@ -14,10 +15,15 @@ import (
 // pauseTimeout is how long a process may take to stop. One in a long system call takes longer.
 const pauseTimeout = 50 * time.Millisecond
 
-// Writers has the files under dir that descendants hold open for writing, by path. It is
-// true for those that they only append to.
-func (k *Keeper) Writers(dir string) map[string]bool {
-	writers := map[string]bool{}
+// Writer is the first of the processes that have a file open. Appends says that all only append to it.
+type Writer struct {
+	PID     int
+	Appends bool
+}
+
+// Writers has the files under dir that descendants hold open for writing, by path.
+func (k *Keeper) Writers(dir string) map[string]Writer {
+	writers := map[string]Writer{}
 	if pace.Closed(k.Empty()) {
 		return writers
 	}
@@ -32,8 +38,9 @@ func (k *Keeper) Writers(dir string) map[string]bool {
 			if flags&unix.O_ACCMODE == unix.O_RDONLY {
 				continue
 			}
-			appended, seen := writers[path]
-			writers[path] = flags&unix.O_APPEND != 0 && (appended || !seen)
+			writer := cmp.Or(writers[path], Writer{PID: p.pid, Appends: true})
+			writer.Appends = writer.Appends && flags&unix.O_APPEND != 0
+			writers[path] = writer
 		}
 	}
 	return writers

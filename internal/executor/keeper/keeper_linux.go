@@ -130,10 +130,17 @@ func (k *Keeper) Start(command Command) (*Process, error) {
 }
 
 // Hold makes the keeper share the locks for as long as it lives.
-func (k *Keeper) Hold(locks *GPULocks) error {
+func (k *Keeper) Hold(locks *GPULocks) error { return k.hand(request{}, locks.files...) }
+
+// RemoveAtEnd makes the keeper share a folder's lock, and remove the folder when it ends.
+func (k *Keeper) RemoveAtEnd(dir *os.File) error {
+	return k.hand(request{Remove: []byte(dir.Name())}, dir)
+}
+
+func (k *Keeper) hand(r request, files ...*os.File) error {
 	k.calling.Lock()
 	defer k.calling.Unlock()
-	if err := send(k.conn, request{}, locks.files...); err != nil {
+	if err := send(k.conn, r, files...); err != nil {
 		k.Close()
 		return ErrGone
 	}

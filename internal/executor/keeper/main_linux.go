@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -34,6 +35,7 @@ func Main() int {
 	s := server{conn: conn, commands: map[int]bool{}}
 	s.serve()
 	killDescendants()
+	_ = os.RemoveAll(s.remove) // What stays is removed by the next executor that comes by.
 	return 0
 }
 
@@ -52,6 +54,7 @@ func closeInheritedOnExec() {
 type server struct {
 	conn     *net.UnixConn
 	commands map[int]bool
+	remove   string
 }
 
 // serve returns when the executor has gone.
@@ -82,6 +85,7 @@ func (s *server) serve() {
 			if !open {
 				return
 			}
+			s.remove = cmp.Or(string(c.Remove), s.remove)
 			if len(c.Args) > 0 { // Otherwise the descriptors are locks, held by leaving them open.
 				s.start(c.request, c.fds)
 			}

@@ -26,6 +26,8 @@ type request struct {
 	Dir  []byte   `json:"dir,omitempty"`
 	Args [][]byte `json:"args,omitempty"`
 	Env  [][]byte `json:"env,omitempty"`
+	// Remove is a folder to remove at the end.
+	Remove []byte `json:"remove,omitempty"`
 }
 
 type eventKind int

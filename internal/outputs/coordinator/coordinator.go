@@ -43,7 +43,9 @@ type Config struct {
 	Patience time.Duration
 	// Trouble is told why the outputs cannot be stored or restored, or "" once they can.
 	Trouble func(reason string)
-	Log     logrus.FieldLogger
+	// Notice is told what a commit has set aside, by topic.
+	Notice func(topic, text string)
+	Log    logrus.FieldLogger
 }
 
 // Coordinator serves the executors of one AM.

@@ -254,7 +254,7 @@ func (s *saver) noteMoving() error {
 
 func (s *saver) stageAndCommit(ctx context.Context, members []*member) error {
 	id := rand.Text()
-	answers, err := s.ask(ctx, members, protocol.SaveOrder{Step: protocol.Stage, Commit: id})
+	answers, err := s.ask(ctx, members, protocol.SaveOrder{Step: protocol.Stage, Commit: id, SeveralRename: s.severalRename()})
 	if err != nil {
 		return err
 	}
@@ -285,6 +285,18 @@ func (s *saver) stageAndCommit(ctx context.Context, members []*member) error {
 	return nil
 }
 
+func (s *saver) severalRename() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	count := 0
+	for _, m := range s.members {
+		if m.report.Renames {
+			count++
+		}
+	}
+	return count > 1
+}
+
 func (s *saver) commit(ctx context.Context, id string, changes []string) error {
 	err := s.await(ctx, func() bool {
 		s.queued = true
@@ -296,8 +308,12 @@ func (s *saver) commit(ctx context.Context, id string, changes []string) error {
 		s.applying = true
 		return true
 	})
+	var notices map[string]string
 	if err == nil {
-		err = s.open.Commit(ctx, id, changes)
+		notices, err = s.open.Commit(ctx, id, changes)
+	}
+	for topic, text := range notices {
+		s.Notice(topic, text)
 	}
 	if err == nil {
 		err = outputs.InParallel(ctx, s.spentFolders(changes), s.Tree.RemoveAll)

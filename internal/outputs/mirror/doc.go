@@ -4,10 +4,12 @@
 //	mirror_linux.go   following the AM's orders through a run
 //	link_linux.go     the calls to the AM
 //	scan_linux.go     how the folder differs from what was committed
-//	writers_linux.go  which files may be half-written
+//	folders_linux.go  which renamed and removed folders concern other tasks
 //	stage_linux.go    sending that difference
 //	restore_linux.go  making the folder what the store holds
-//	watch_linux.go    what only the kernel's events can tell
+//	watch_linux.go    the kernel's events
+//	writes_linux.go   which files are half-written, by those events, by their writers
+//	                  (process_linux.go), and by their names and content (kinds_linux.go)
 //
 // It never changes the folder while the command runs.
 package mirror

@@ -46,15 +46,20 @@ type Config struct {
 
 // Processes are those of the task.
 type Processes interface {
-	// Writers has the files that they hold open for writing, by absolute path. It is true
-	// for those that they only append to.
-	Writers() map[string]bool
+	// Writers has the files that they hold open for writing, by absolute path.
+	Writers() map[string]Writer
 	// Pause suspends them until resume is called.
 	Pause() (resume func())
 }
 
+// Writer is the first of the processes that have a file open. Appends says that all only append to it.
+type Writer struct {
+	PID     int
+	Appends bool
+}
+
 // Mirror keeps one container's output folder. Its methods are for one goroutine, in this
-// order for each run: Warm (if at all), Restore, Follow. Only Ending is for another.
+// order for each run: Warm (if at all), Restore, Follow. Stopping and Ending are for another.
 type Mirror struct {
 	Config
 	link *link
@@ -83,6 +88,7 @@ type runState struct {
 	// that this task is the cause. Such changes are set aside, and dropped counts them.
 	torn, spoiled bool
 	dropped       int
+	cutOff        []string
 	// busySince is when scans began to meet a file that is being written anew.
 	busySince time.Time
 	// last and middle are the last two scans of the present round.
@@ -92,11 +98,9 @@ type runState struct {
 
 // End is how a run's command has ended.
 type End struct {
-	// KilledAt is when a signal ended it, if one did.
+	Succeeded bool
+	// KilledAt is when it ended, if its status is that of a signal.
 	KilledAt time.Time
-	// WarnedAt is when it was asked to stop, unless it then had to be killed. A file that it
-	// began after that is its handler's work, even if the handler ends with the signal's status.
-	WarnedAt time.Time
 	// WorkFiles are the paths of what to keep of the working folder, by name in outputs.WorkDir.
 	WorkFiles map[string]string
 }
@@ -168,8 +172,14 @@ func (m *Mirror) awaitRestore(ctx context.Context, run int, settings protocol.Mi
 	}
 }
 
+// Stopping is called just before the command is asked to stop.
+func (m *Mirror) Stopping() { m.watcher.markOpenFiles(func(w *write) { w.interrupted = true }) }
+
 // Ending is called between the end of the command and the killing of what it has left.
-func (m *Mirror) Ending() { m.watcher.markOpenFiles() }
+func (m *Mirror) Ending() { m.watcher.markOpenFiles(func(w *write) { w.doomed = true }) }
+
+// CutOff names the files that the last run left half-written, once Follow has returned.
+func (m *Mirror) CutOff() []string { return m.cutOff }
 
 // Follow saves the folder as it changes. Once ends has given the End, after which no process
 // may be left, it returns when all is saved, or with the reason why it is not.
@@ -194,7 +204,7 @@ func (m *Mirror) Follow(ctx context.Context, ends <-chan End) (err error) {
 		case order := <-m.link.orders:
 			if order.Step == protocol.GiveUp {
 				m.settle(order.SaveOrder)
-				return errors.New(order.Reason)
+				return m.giveUp(ctx, order.Reason)
 			}
 			if m.obey(order) {
 				continue
@@ -230,6 +240,7 @@ func (m *Mirror) obey(order order) (inRound bool) {
 		m.middle = nil
 		return false
 	}
+	answer.Renames = m.watcher.hasRenamed()
 	m.answer(order.ID, answer, err)
 	return true
 }
@@ -242,6 +253,7 @@ func (m *Mirror) answer(id string, answer protocol.SaveReport, err error) {
 	m.link.update(func(report *protocol.SaveReport) {
 		report.Done = id
 		report.Has = m.has
+		report.Renames = answer.Renames
 		report.Still = answer.Still
 		report.Changes = answer.Changes
 		report.Error = answer.Error
@@ -291,8 +303,8 @@ func (m *Mirror) pauseBetweenWrites() (resume func()) {
 		resume = m.Processes.Pause()
 		m.watcher.catchUp()
 		busy := false
-		for name, unfinished := range m.openFiles() {
-			busy = busy || unfinished && m.watcher.wasFinished(name)
+		for name, open := range m.openFiles() {
+			busy = busy || open.unfinished && m.watcher.wasFinished(name)
 		}
 		if !busy || try == maxPauseTries {
 			return resume
@@ -322,7 +334,7 @@ func (m *Mirror) noteEnd(end End) {
 		if err := move(m.local(name), local); err != nil {
 			continue // It is gone already.
 		}
-		m.Log.Warnf("%q was being written when its process was killed, so it goes to %s", name, outputs.UnfinishedDir)
+		m.cutOff = append(m.cutOff, name)
 		m.aside[m.unfinishedName(name)] = local
 		m.spoiled = m.spoiled || m.watcher.wasFinished(name)
 		if old, stored := m.committed[name]; stored {
@@ -332,6 +344,14 @@ func (m *Mirror) noteEnd(end End) {
 		}
 	}
 	m.torn = m.torn || m.spoiled
+}
+
+func (m *Mirror) giveUp(ctx context.Context, reason string) error {
+	if count := m.salvage(ctx); count > 0 {
+		m.has = nil
+		return fmt.Errorf("%s; %d smaller files are in %s", reason, count, outputs.UnfinishedDir)
+	}
+	return errors.New(reason)
 }
 
 func (m *Mirror) abandon() error {

@@ -2,6 +2,7 @@ package mirror_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -206,7 +207,7 @@ func TestAStoreThatFails(t *testing.T) {
 	w.tree.cutAtRate(0, 0)
 	task.start()
 	must.Succeed(t, task.end())
-	must.Equal(t, "what a retry in place has saved", w.stored(), files{"model": "weights"})
+	must.Equal(t, "what a retry in place has saved", w.stored()["model"], "weights")
 
 	w.tree.cutAtRate(1, 0)
 	err := w.newTask(1).Warm(t.Context(), 0, protocol.Mirror{})
@@ -242,4 +243,113 @@ func TestATaskStartsThoughAnotherKeepsSaving(t *testing.T) {
 	})
 	must.Eventually(t, "a first commit", func() bool { return w.stored()["step"] != "" })
 	must.Equal(t, "the files that a new task finds", len(started(w, 1).files()), 201)
+}
+
+func TestRankZeroSwapsFoldersForAll(t *testing.T) {
+	w := newWorld(t, true)
+	tasks := []*task{started(w, 0), started(w, 1)}
+	want := files{}
+	for step := range 5 {
+		if step == 3 { // From here on both have all shards.
+			must.Succeed(t, errors.Join(tasks[0].end(), tasks[1].end()))
+			tasks[0].start()
+			tasks[1].start()
+		}
+		for rank, task := range tasks {
+			name := fmt.Sprint("/shard", rank)
+			task.write("tmp"+name, fmt.Sprint("step ", step))
+			if step > 0 {
+				want["previous"+name] = want["latest"+name]
+			}
+			want["latest"+name] = fmt.Sprint("step ", step)
+		}
+		if step > 0 {
+			tasks[0].remove("previous")
+			tasks[0].rename("latest", "previous")
+		}
+		tasks[0].rename("tmp", "latest")
+		must.Succeed(t, os.Mkdir(tasks[0].path("tmp"), 0o755))
+		w.awaitStored(want)
+	}
+}
+
+func TestACheckpointWhoseShardWasOverwrittenIsSetAside(t *testing.T) {
+	w := newWorld(t, true)
+	a, b := started(w, 0), started(w, 1)
+	w.tree.cutAtRate(1, 0)
+	for _, step := range []string{"1", "2"} {
+		a.write("tmp/a", step)
+		b.write("tmp/b", step)
+		a.rename("tmp", "step-"+step)
+		must.Eventually(t, "a failed round", func() bool { return w.tree.cuts.Swap(0) > 0 })
+	}
+	w.tree.cutAtRate(0, 0)
+	w.awaitStored(files{"step-2/a": "2", "step-2/b": "2", "heddle-unfinished/incomplete/step-1/a": "1"})
+}
+
+func TestRemovingAnEmptyFolderLeavesOtherTasksFiles(t *testing.T) {
+	w := newWorld(t, false)
+	a, b := started(w, 0), started(w, 1)
+	a.write("results/trial-0", "0.9")
+	must.Succeed(t, a.end())
+	b.write("results/scratch", "x")
+	b.remove("results")
+	b.write("done", "1")
+	must.Succeed(t, b.end())
+	must.Equal(t, "the outputs", w.stored(), files{"results/trial-0": "0.9", "done": "1"})
+}
+
+func TestWhatAnotherTaskOverwritesUnseenIsKept(t *testing.T) {
+	w := newWorld(t, false)
+	a, b := started(w, 0), started(w, 1)
+	a.write("config", "same")
+	a.write("results.csv", "a,1")
+	must.Succeed(t, a.end())
+	b.write("config", "same")
+	b.write("results.csv", "b,2")
+	must.Succeed(t, b.end())
+	want := files{"config": "same", "results.csv": "b,2", "heddle-unfinished/overwritten/worker-0/results.csv": "a,1"}
+	must.Equal(t, "the outputs", w.stored(), want)
+
+	a.start()
+	a.write("results.csv", "b,2;a,3")
+	must.Succeed(t, a.end())
+	want["results.csv"] = "b,2;a,3"
+	must.Equal(t, "the outputs after a task has changed what it saw", w.stored(), want)
+}
+
+func TestAFileThatAForkedWorkerKeepsOpenIsWholeOnceRenamed(t *testing.T) {
+	w := newWorld(t, false)
+	task := started(w, 0)
+	write, closeFile := task.create("model.tmp", os.O_TRUNC)
+	write("weights")
+	task.rename("model.tmp", "model")
+	task.mu.Lock()
+	task.open[task.path("model")] = task.open[task.path("model.tmp")]
+	task.mu.Unlock()
+	w.awaitStored(files{"model": "weights"})
+	task.Ending()
+	closeFile()
+	task.ends <- mirror.End{}
+	must.Succeed(t, <-task.saved)
+	must.Equal(t, "the outputs", w.stored(), files{"model": "weights"})
+}
+
+func TestAWriteThatAStopInterruptsIsSetAsideUntilItIsRedone(t *testing.T) {
+	w := newWorld(t, false)
+	task := started(w, 0)
+	writeModel, closeModel := task.create("model", os.O_TRUNC)
+	writeRows, closeRows := task.create("rows.csv", os.O_TRUNC)
+	writeModel("ha")
+	writeRows("1\n")
+	task.Stopping()
+	closeModel()
+	closeRows()
+	must.Succeed(t, task.end())
+	must.Equal(t, "what is cut off", task.CutOff(), []string{"model"})
+
+	next := started(w, 0)
+	next.write("other", "x")
+	must.Succeed(t, next.end())
+	must.Equal(t, "the outputs", w.stored(), files{"rows.csv": "1\n", "other": "x", "heddle-unfinished/worker-0/model": "ha"})
 }

@@ -84,19 +84,19 @@ func (m *Mirror) clearOutdated(stored map[string]outputs.Entry) (missing func(na
 	}
 	for name, old := range m.committed {
 		// A file that an earlier run has removed stays so, unless another task has written it since.
-		if !here[name] && (m.rollBack || old.withheld || isAside(name) || old.Entry != stored[name]) {
+		if !here[name] && (m.rollBack || old.withheld || outputs.IsAside(name) || old.Entry != stored[name]) {
 			delete(m.committed, name)
 		}
 	}
 	for name, entry := range stored {
-		// The task's next commit replaces what its earlier runs left unfinished.
+		// What the task's earlier runs left unfinished goes once it has made that whole.
 		if outputs.Within(name, m.unfinishedName("")) && !entry.Mode.IsDir() {
 			m.committed[name] = file{Entry: entry}
 		}
 	}
 	return func(name string) bool {
 		_, known := m.committed[name]
-		return !known && !here[name] && !isAside(name)
+		return !known && !here[name] && !outputs.IsAside(name)
 	}, nil
 }
 

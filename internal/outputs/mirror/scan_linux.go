@@ -37,6 +37,8 @@ type file struct {
 	local string
 	// growing files are saved as far as they have come: logs, and those that are still open.
 	growing bool
+	// rewritten is outputs.Put.Rewritten.
+	rewritten bool
 	// withheld marks a committed file that is missing here through no wish of the task's.
 	withheld bool
 }
@@ -54,6 +56,8 @@ type snapshot struct {
 	changed map[string]file
 	removed map[string]bool
 	folders []folderEvent
+	// reused are those of the folders' old names that are in use again.
+	reused map[string]bool
 	// due says that some change should not wait for others.
 	due bool
 	// busy says that a file is being written anew, whose last whole version was never saved.
@@ -76,17 +80,13 @@ func (s *snapshot) agreesWith(earlier *snapshot) bool {
 			}
 		}
 		for name := range a.removed {
-			if !b.removed[name] && !isAside(name) {
+			if !b.removed[name] && !outputs.IsAside(name) {
 				return false
 			}
 		}
 		return true
 	}
 	return !s.busy && !earlier.busy && covers(s, earlier) && covers(earlier, s) && slices.Equal(s.folders, earlier.folders)
-}
-
-func isAside(name string) bool {
-	return outputs.Within(name, outputs.WorkDir) || outputs.Within(name, outputs.UnfinishedDir)
 }
 
 func (m *Mirror) local(name string) string { return filepath.Join(m.Dir, name) }
@@ -111,6 +111,7 @@ func (m *Mirror) scan() (*snapshot, error) {
 	s := scanner{Mirror: m, present: map[string]bool{}}
 	s.changed = map[string]file{}
 	s.removed = map[string]bool{}
+	s.reused = map[string]bool{}
 	s.events, s.folders = m.watcher.catchUp()
 	if err := m.walk(s.compare); err != nil {
 		return nil, fmt.Errorf("read the output folder: %w", err)
@@ -125,16 +126,27 @@ func (m *Mirror) scan() (*snapshot, error) {
 	for name, old := range m.committed {
 		switch {
 		case s.present[name] || old.withheld || outputs.Within(name, outputs.WorkDir):
-		case m.torn && !isAside(name):
+		case outputs.IsAside(name):
+			s.replaceUnfinished(old)
+		case m.torn:
 			s.dropped++
 		default:
 			s.removed[name] = true
-			s.due = s.due || !isAside(name)
+			s.due = true
 		}
 	}
-	s.folders = slices.DeleteFunc(s.folders, func(event folderEvent) bool { return m.torn || s.present[event.from] })
+	s.chooseFolders()
 	s.noteBusy()
 	return &s.snapshot, nil
+}
+
+// replaceUnfinished removes a file that was set aside, once a whole one has its name and is no
+// smaller. One that was only open goes in any case, since it has been closed or removed.
+func (s *scanner) replaceUnfinished(old file) {
+	whole, saved := s.changed[strings.TrimPrefix(old.Name, s.unfinishedName("")+"/")]
+	if old.growing || saved && whole.Size >= old.Size {
+		s.removed[old.Name] = true
+	}
 }
 
 func (s *scanner) noteBusy() {
@@ -147,19 +159,21 @@ func (s *scanner) noteBusy() {
 func (s *scanner) compare(f file) {
 	s.present[f.Name] = true
 	if f.same(s.committed[f.Name]) {
+		s.keepFromMoving(f)
 		return
 	}
+	f.rewritten = s.watcher.wasRewritten(f.Name)
 	if s.open == nil && f.Mode.IsRegular() && !s.ended && !isLog(f.Name) {
 		s.open = s.openFiles()
 	}
-	unfinished, open := s.open[f.Name]
+	held, open := s.open[f.Name]
 	switch {
-	case unfinished:
+	case held.unfinished && !s.watcher.seemsDone(f.Name) || !s.ended && s.watcher.isBroken(f.Name):
 		s.busy = s.busy || s.watcher.wasFinished(f.Name)
 		f.growing = true
 		s.setAside(f)
 		return
-	case f.Mode.IsRegular() && (open || isLog(f.Name)):
+	case f.Mode.IsRegular() && (open && !held.unfinished || isLog(f.Name)):
 		f.growing = true
 	case s.torn:
 		s.dropped++
@@ -185,7 +199,7 @@ func (s *scanner) add(f file) {
 	}
 	wait := logPeriod + time.Duration(f.Size/logBytesPerSecond)*time.Second
 	due := !f.growing || s.ended || time.Since(s.savedAt) > wait
-	if due || f.Size <= smallLogBytes && !isAside(f.Name) {
+	if due || f.Size <= smallLogBytes && !outputs.IsAside(f.Name) {
 		s.changed[f.Name] = f
 	}
 	s.due = s.due || due

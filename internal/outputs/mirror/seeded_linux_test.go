@@ -24,6 +24,8 @@ const (
 	generations = 5
 	// kept is how many checkpoints rank 0 keeps.
 	kept = 2
+	// stepTime is the least that ranks compute between two writes of one name.
+	stepTime = 30 * time.Millisecond
 )
 
 // habit is one of the ways in which scripts write a sharded checkpoint.
@@ -93,6 +95,15 @@ var habits = []habit{{ // A marker beside the shards, as PyTorch's distributed c
 	publish: func(t *task, step int) {
 		t.rename(fmt.Sprint("tmp-", step), fmt.Sprint("step-", step))
 		rotate(t, step)
+	},
+	published: foldersWith(""),
+	most:      (kept + 1) * ranks,
+}, { // The same with one temporary name, so that other ranks write over their last shard.
+	shard: func(_, rank int) string { return fmt.Sprint("tmp/shard-", rank) },
+	publish: func(t *task, step int) {
+		t.rename("tmp", fmt.Sprint("step-", step))
+		rotate(t, step)
+		time.Sleep(stepTime)
 	},
 	published: foldersWith(""),
 	most:      (kept + 1) * ranks,

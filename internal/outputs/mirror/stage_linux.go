@@ -12,6 +12,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -76,6 +77,7 @@ func (m *Mirror) stage(ctx context.Context, order protocol.SaveOrder) (protocol.
 	}
 	dir := path.Join(order.Staging, protocol.StagingName(m.Container, m.run))
 	changes, transfers := m.describeChanges(scanned, dir)
+	changes.Folders = m.describeFolders(scanned, order.SeveralRename)
 	err := m.pin(transfers)
 	m.unpause()
 	if err == nil {
@@ -96,13 +98,14 @@ func (m *Mirror) stage(ctx context.Context, order protocol.SaveOrder) (protocol.
 }
 
 func (m *Mirror) describeChanges(scanned *snapshot, dir string) (changes outputs.Changes, transfers []*transfer) {
+	changes.Task = m.Task
 	m.staging.batches++
 	// A file is staged under its own name, so that a name which the store refuses fails here
 	// and not in the journal.
 	batch := path.Join(dir, strconv.Itoa(m.staging.batches))
 	for name := range scanned.removed {
 		changes.Removed = append(changes.Removed, name)
-		for dir := path.Dir(name); isAside(dir); dir = path.Dir(dir) {
+		for dir := path.Dir(name); outputs.IsAside(dir); dir = path.Dir(dir) {
 			changes.Removed = append(changes.Removed, dir) // It stays unless it is empty.
 		}
 	}
@@ -112,7 +115,7 @@ func (m *Mirror) describeChanges(scanned *snapshot, dir string) (changes outputs
 		if stored && old.Mode.IsDir() != f.Mode.IsDir() {
 			changes.Removed = append(changes.Removed, name)
 		}
-		put := outputs.Put{Entry: f.Entry}
+		put := outputs.Put{Entry: f.Entry, Rewritten: f.rewritten, Replaces: old.Entry}
 		if f.Mode.IsRegular() {
 			put.Written = m.link.masterTime(time.Unix(0, f.modified))
 		}
@@ -132,10 +135,16 @@ func (m *Mirror) describeChanges(scanned *snapshot, dir string) (changes outputs
 		}
 		changes.Puts = append(changes.Puts, put)
 	}
-	for _, event := range scanned.folders {
-		changes.Folders = append(changes.Folders, outputs.FolderChange{From: event.from, To: event.to, At: m.link.masterTime(event.at)})
-	}
 	return changes, transfers
+}
+
+func (m *Mirror) describeFolders(scanned *snapshot, severalRename bool) (changes []outputs.FolderChange) {
+	for _, event := range scanned.folders {
+		if !severalRename || !scanned.reused[event.from] {
+			changes = append(changes, outputs.FolderChange{From: event.from, To: event.to, At: m.link.masterTime(event.at)})
+		}
+	}
+	return changes
 }
 
 // movable finds the committed files that have lost their name, and may have another.
@@ -159,6 +168,10 @@ func (m *Mirror) pin(transfers []*transfer) error {
 	files := slices.DeleteFunc(slices.Clone(transfers), func(t *transfer) bool { return !t.Mode.IsRegular() })
 	slices.SortFunc(files, func(a, b *transfer) int { return cmp.Compare(a.Size, b.Size) })
 	for i, t := range files {
+		if m.ended { // Nothing can touch it now, and the working folder may be on another disk.
+			t.pinned = cmp.Or(t.local, m.local(t.Name))
+			continue
+		}
 		t.pinned = m.scratch("pinned", strconv.Itoa(i))
 		err := os.Link(cmp.Or(t.local, m.local(t.Name)), t.pinned)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -204,6 +217,9 @@ func (t *transfer) read(consume func(io.Reader) error) error {
 		time.Sleep(min(clockTick, time.Until(time.Unix(0, t.modified).Add(clockTick))))
 	}
 	source, err := os.Open(t.pinned)
+	if errors.Is(err, fs.ErrNotExist) {
+		return errMoved
+	}
 	if err != nil {
 		return err
 	}
@@ -233,16 +249,42 @@ func (m *Mirror) send(ctx context.Context, transfers []*transfer) error {
 		}
 		mu.Lock()
 		defer mu.Unlock()
+		if err == nil {
+			m.staging.sent[sentFile{t.Entry, t.identity}] = t.staged
+			return nil
+		}
+		m.discard(ctx, t.staged)
 		if errors.Is(err, errMoved) {
 			m.staging.rewritten[t.Name] = true
+			return err
 		}
-		if err != nil {
-			m.discard(ctx, t.staged)
-			return fmt.Errorf("send %q: %w", t.Name, err)
-		}
-		m.staging.sent[sentFile{t.Entry, t.identity}] = t.staged
-		return nil
+		// The staged name differs with each try, and would make each failure look new.
+		return fmt.Errorf("send %q: %s", t.Name, strings.ReplaceAll(err.Error(), strings.TrimSuffix(t.staged, t.Name), ""))
 	})
+}
+
+// salvage is for a run whose changes cannot be committed. It sets aside as many as the store
+// still takes, the smallest first, so that one file too large does not cost all.
+func (m *Mirror) salvage(ctx context.Context) (count int) {
+	unsaved, err := m.scan()
+	if err != nil {
+		return 0
+	}
+	for _, f := range slices.SortedFunc(maps.Values(unsaved.changed), func(a, b file) int { return cmp.Compare(a.Size, b.Size) }) {
+		if !f.Mode.IsRegular() {
+			continue
+		}
+		t, entry := transfer{file: f, pinned: cmp.Or(f.local, m.local(f.Name))}, f.Entry
+		if !outputs.Within(f.Name, outputs.UnfinishedDir) {
+			entry.Name = m.unfinishedName(f.Name)
+		}
+		if t.read(func(content io.Reader) error { return m.Tree.Create(ctx, entry, content) }) != nil {
+			m.discard(ctx, entry.Name)
+			break
+		}
+		count++
+	}
+	return count
 }
 
 // discard removes a part of a file, which would otherwise fill a store that is nearly full.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -26,11 +25,6 @@ const (
 	maxFolderEvents = 10_000
 	// readPause lets the kernel merge the events of a file that is written in small pieces.
 	readPause = 2 * time.Millisecond
-	// A file that has been open for heldAfter counts as cut off if it was closed less than
-	// deathWindow before a signal ended the command. The kernel does not tell a close by the
-	// program from one by its death, and a shorter write is most likely the program's last act.
-	heldAfter   = 100 * time.Millisecond
-	deathWindow = 20 * time.Millisecond
 
 	watchedEvents = unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVED_FROM | unix.IN_MOVED_TO | unix.IN_MODIFY | unix.IN_CLOSE_WRITE |
 		unix.IN_ATTRIB | unix.IN_ONLYDIR | unix.IN_DONT_FOLLOW | unix.IN_EXCL_UNLINK
@@ -55,15 +49,10 @@ type watcher struct {
 	// leaving is the last event, if it moved something away. Its other half comes next.
 	leaving moveEvent
 	folders []folderEvent
-	// writing are the files that have been written and not closed. finished are those that
-	// have been closed, by the event's number.
-	writing  map[string]*write
-	finished map[string]int
-	// lastClosed are the held files that were closed after any other file was begun or named.
-	lastClosed map[string]closing
-	checking   bool
-	// killed are the files that were open when the command ended.
-	killed []string
+	// renamedTo are the folders that have got their name by a rename.
+	renamedTo  map[string]bool
+	hasRenames bool
+	writes
 }
 
 type moveEvent struct {
@@ -71,29 +60,11 @@ type moveEvent struct {
 	name   string
 }
 
-// folderEvent is an outputs.FolderChange by this machine's clock.
-type folderEvent struct {
-	from, to string
-	at       time.Time
-	number   int
-}
-
-type write struct {
-	began time.Time
-	// checked is set after heldAfter, and held if the file was then open and was no log.
-	checked, held bool
-}
-
-type closing struct {
-	began, at time.Time
-	// finished is the file's entry in watcher.finished before this close.
-	finished int
-}
-
 func watch(dir string, openFiles func() openFiles, log logrus.FieldLogger) *watcher {
 	w := &watcher{
 		dir: dir, openFiles: openFiles, changed: make(chan struct{}, 1), buffer: make([]byte, 4096),
-		names: map[int32]string{}, writing: map[string]*write{}, finished: map[string]int{}, lastClosed: map[string]closing{},
+		names: map[int32]string{}, renamedTo: map[string]bool{},
+		writes: writes{writing: map[string]*write{}, finished: map[string][]int{}, lastClosed: map[string]*write{}},
 	}
 	var err error
 	w.fd, err = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
@@ -129,8 +100,9 @@ func (w *watcher) close() {
 	}
 }
 
-// addFolder watches a folder and those in it. Files in a new one may be open already.
+// addFolder watches a folder and those in it. Files in a new one may have been written already.
 func (w *watcher) addFolder(name string, isNew bool) {
+	var open openFiles
 	_ = filepath.WalkDir(filepath.Join(w.dir, name), func(local string, entry fs.DirEntry, err error) error {
 		name, _ := filepath.Rel(w.dir, local) // It is under w.dir.
 		switch {
@@ -142,7 +114,13 @@ func (w *watcher) addFolder(name string, isNew bool) {
 				w.names[int32(descriptor)] = name
 			}
 		case isNew:
+			if open == nil {
+				open = w.openFiles()
+			}
 			w.noteWrite(name)
+			if _, isOpen := open[name]; !isOpen {
+				w.noteClose(name)
+			}
 		}
 		return nil
 	})
@@ -197,10 +175,10 @@ func (w *watcher) note(event unix.InotifyEvent, base string) {
 	case isFolder && event.Mask&(unix.IN_CREATE|unix.IN_MOVED_TO) != 0:
 		w.addFolder(name, true)
 	case isFolder && event.Mask&unix.IN_DELETE != 0:
-		w.noteFolder(name, "")
+		w.noteFolder(folderEvent{from: name, at: time.Now()})
 	case event.Mask&unix.IN_DELETE != 0:
 		delete(w.writing, name)
-		delete(w.finished, name)
+		delete(w.lastClosed, name)
 	case event.Mask&(unix.IN_CREATE|unix.IN_MODIFY) != 0:
 		w.noteWrite(name)
 	case event.Mask&unix.IN_CLOSE_WRITE != 0:
@@ -209,14 +187,7 @@ func (w *watcher) note(event unix.InotifyEvent, base string) {
 }
 
 func (w *watcher) noteRename(from, to string, isFolder bool) {
-	clear(w.lastClosed)
-	for name, open := range maps.Clone(w.writing) {
-		if outputs.Within(name, from) {
-			delete(w.writing, name)
-			w.writing[to+name[len(from):]] = open
-		}
-	}
-	delete(w.finished, from)
+	w.renameWrites(from, to)
 	if !isFolder {
 		return
 	}
@@ -226,71 +197,33 @@ func (w *watcher) noteRename(from, to string, isFolder bool) {
 		}
 	}
 	w.addFolder(to, false)
-	w.noteFolder(from, to)
+	// The event may be read late, but the folder has the time of its renaming.
+	at := time.Now()
+	var stat unix.Stat_t
+	if unix.Lstat(filepath.Join(w.dir, to), &stat) == nil {
+		at = time.Unix(stat.Ctim.Unix())
+	}
+	w.noteFolder(folderEvent{from: from, to: to, at: at})
+	w.renamedTo[to] = true
+	w.hasRenames = true
 }
 
-// noteFolder keeps only the last event of a name, since other tasks have only their last
-// files under it.
-func (w *watcher) noteFolder(from, to string) {
-	w.folders = slices.DeleteFunc(w.folders, func(event folderEvent) bool {
-		return event.from == from || to == "" && event.to == "" && outputs.Within(event.from, from)
-	})
+func (w *watcher) noteFolder(event folderEvent) {
+	event.number = w.count
+	event.wasRenamed = w.renamedTo[event.from]
+	delete(w.renamedTo, event.from)
+	if n := len(w.folders); n > 0 && event.at.Before(w.folders[n-1].at) {
+		event.at = w.folders[n-1].at
+	}
 	if len(w.folders) < maxFolderEvents {
-		w.folders = append(w.folders, folderEvent{from: from, to: to, at: time.Now(), number: w.count})
+		w.folders = append(w.folders, event)
 	}
 }
 
-func (w *watcher) noteWrite(name string) {
-	if w.writing[name] != nil || isLog(name) {
-		return
-	}
-	clear(w.lastClosed)
-	w.writing[name] = &write{began: time.Now()}
-	w.checkSoon()
-}
-
-func (w *watcher) noteClose(name string) {
-	if open := w.writing[name]; open != nil && open.held {
-		w.lastClosed[name] = closing{open.began, time.Now(), w.finished[name]}
-	}
-	delete(w.writing, name)
-	// An empty file is most likely one that was made ready for its writer.
-	if info, err := os.Lstat(filepath.Join(w.dir, name)); err == nil && info.Size() > 0 {
-		w.finished[name] = w.count
-	}
-}
-
-func (w *watcher) checkSoon() {
-	if !w.checking {
-		w.checking = true
-		time.AfterFunc(heldAfter, w.checkWrites)
-	}
-}
-
-// checkWrites finds out which of the files that are not yet closed are held open.
-func (w *watcher) checkWrites() {
+func (w *watcher) hasRenamed() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.drain()
-	w.checking = false
-	var writers openFiles
-	for name, open := range w.writing {
-		switch {
-		case open.checked || w.fd < 0:
-		case time.Since(open.began) < heldAfter*9/10:
-			w.checkSoon()
-		default:
-			if writers == nil {
-				writers = w.openFiles()
-			}
-			unfinished, isOpen := writers[name]
-			open.checked = true
-			open.held = unfinished
-			if !isOpen {
-				delete(w.writing, name)
-			}
-		}
-	}
+	return w.hasRenames
 }
 
 // catchUp returns the number of the last event, and the folder events that are not yet committed.
@@ -309,45 +242,5 @@ func (w *watcher) forget(count int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.folders = slices.DeleteFunc(w.folders, func(event folderEvent) bool { return event.number <= count })
-	maps.DeleteFunc(w.finished, func(_ string, number int) bool { return number <= count })
-}
-
-// wasFinished reports whether a file has had a whole version since the last commit.
-func (w *watcher) wasFinished(name string) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.finished[name] != 0
-}
-
-// markOpenFiles notes the files that the command's leftover processes are writing.
-func (w *watcher) markOpenFiles() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.drain()
-	if len(w.writing) == 0 {
-		return
-	}
-	writers := w.openFiles()
-	for name := range w.writing {
-		if writers[name] {
-			w.writing[name].held = true
-			w.killed = append(w.killed, name)
-		}
-	}
-}
-
-// cutOff returns the files that were closed only by their writer's death.
-func (w *watcher) cutOff(end End) (names []string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.drain()
-	for name, closed := range w.lastClosed {
-		handled := !end.WarnedAt.IsZero() && closed.began.After(end.WarnedAt)
-		killed := !end.KilledAt.IsZero() && closed.at.After(end.KilledAt.Add(-deathWindow)) && !handled
-		if (killed || slices.Contains(w.killed, name)) && !isDatabase(name) {
-			w.finished[name] = closed.finished
-			names = append(names, name)
-		}
-	}
-	return names
+	w.forgetWrites(count)
 }

@@ -68,6 +68,7 @@ func (w *world) restartMaster() {
 	w.attempts++
 	master := coordinator.New(coordinator.Config{
 		Tree: w.tree, Epoch: framework.Epoch{MasterAttempt: w.attempts}, Period: 5 * time.Millisecond, Patience: w.patience, Log: quiet,
+		Notice:  func(_, text string) { go w.setTrouble(text) },
 		Trouble: func(reason string) { go w.setTrouble(reason) },
 	})
 	inherited := protocol.Savers{Torn: w.torn}
@@ -134,13 +135,13 @@ type task struct {
 	// running is held by a command for each of its steps, and by Pause.
 	running sync.RWMutex
 	mu      sync.Mutex
-	open    map[string]bool
+	open    map[string]mirror.Writer
 }
 
 func (w *world) newTask(index int) *task {
 	w.containers++
 	dir := w.TempDir()
-	t := &task{w: w, saver: protocol.Saver{Container: fmt.Sprint("c", w.containers), Run: -1, Gang: w.gang}, open: map[string]bool{}}
+	t := &task{w: w, saver: protocol.Saver{Container: fmt.Sprint("c", w.containers), Run: -1, Gang: w.gang}, open: map[string]mirror.Writer{}}
 	t.Mirror = must.Get(mirror.New(mirror.Config{
 		Dir: dir + "/outputs", Scratch: dir + "/scratch", Container: t.saver.Container, Task: fmt.Sprint("worker-", index),
 		Tree: w.tree, Processes: t, Settle: time.Millisecond, Log: quiet, Call: t.call,
@@ -158,7 +159,7 @@ func (t *task) call(ctx context.Context, report protocol.SaveReport) (protocol.S
 	return master.Exchange(ctx, t.saver.Container, report)
 }
 
-func (t *task) Writers() map[string]bool {
+func (t *task) Writers() map[string]mirror.Writer {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return maps.Clone(t.open)
@@ -196,7 +197,7 @@ func (t *task) start() {
 // end ends the command by an exit of its own, and waits until the run is over.
 func (t *task) end() error {
 	t.Ending()
-	t.ends <- mirror.End{}
+	t.ends <- mirror.End{Succeeded: true}
 	return <-t.saved
 }
 
@@ -217,7 +218,7 @@ func (t *task) create(name string, flags int) (write func(string), closeFile fun
 	t.step(func() (err error) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.open[t.path(name)] = flags&os.O_APPEND != 0
+		t.open[t.path(name)] = mirror.Writer{PID: os.Getpid(), Appends: flags&os.O_APPEND != 0}
 		if err := os.MkdirAll(filepath.Dir(t.path(name)), 0o755); err != nil {
 			return err
 		}

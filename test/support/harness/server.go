@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	mathrand "math/rand/v2"
 	"net"
 	"path/filepath"
 	"slices"
@@ -248,7 +249,21 @@ func (s *Server) live() *Server {
 
 // FreePort was free on loopback a moment ago, and so refuses connections.
 func FreePort(t testing.TB) int {
-	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))(t)
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
+	// The kernel may give an ephemeral port to any connection, and tasks' dynamic ports begin at 2000.
+	const first, count = 1100, 900
+	for offset, start := 0, mathrand.IntN(count); offset < count; offset++ {
+		port := first + (start+offset)%count
+		// An abstract socket keeps other tests from taking the same port.
+		claim, err := net.Listen("unix", fmt.Sprint("@heddle-test-port-", port))
+		if err != nil {
+			continue
+		}
+		t.Cleanup(func() { _ = claim.Close() })
+		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
+			must.Succeed(t, listener.Close())
+			return port
+		}
+	}
+	t.Fatal("no port is free")
+	return 0
 }

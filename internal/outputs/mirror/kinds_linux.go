@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"archive/zip"
 	"bytes"
 	"io"
 	"os"
@@ -13,15 +14,20 @@ import (
 // sniffBytes is how much of a file shows whether it is text.
 const sniffBytes = 4 << 10
 
-// openFiles are the files that the task holds open for writing, by name. They are true for
-// those that may be half-written, and false for logs.
-type openFiles map[string]bool
+// openFiles are the files that the task holds open for writing, by name.
+type openFiles map[string]openFile
+
+type openFile struct {
+	pid int
+	// unfinished is false for a log.
+	unfinished bool
+}
 
 func (m *Mirror) openFiles() openFiles {
 	open := openFiles{}
-	for local, appended := range m.Processes.Writers() {
+	for local, writer := range m.Processes.Writers() {
 		name := strings.TrimPrefix(local, m.Dir+"/")
-		open[name] = !isLog(name) && (!appended || !isText(local))
+		open[name] = openFile{writer.PID, !isLog(name) && (!writer.Appends || !isText(local))}
 	}
 	return open
 }
@@ -45,4 +51,28 @@ func isText(local string) bool {
 func isDatabase(name string) bool {
 	extension, _, _ := strings.Cut(path.Ext(name), "-") // Its journals end in -wal, -shm and -journal.
 	return extension == ".db" || extension == ".sqlite" || extension == ".sqlite3"
+}
+
+// endsLine reports whether a file is text that ends with a whole line.
+func endsLine(local string) bool {
+	file, err := os.OpenFile(local, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	last := []byte{0}
+	if _, err := file.Seek(-1, io.SeekEnd); err == nil {
+		_, _ = file.Read(last) // It stays 0 otherwise.
+	}
+	return last[0] == '\n' && isText(local)
+}
+
+// isWholeZip reports whether a file has the index that a zip's writer adds last. PyTorch,
+// Keras and NumPy save in that format.
+func isWholeZip(local string) bool {
+	if info, err := os.Lstat(local); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	archive, err := zip.OpenReader(local)
+	return err == nil && archive.Close() == nil
 }

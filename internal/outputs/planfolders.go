@@ -1,0 +1,114 @@
+package outputs
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"path"
+	"slices"
+)
+
+// clockSlack, in milliseconds, covers the error in comparing two tasks' times.
+const clockSlack = 10
+
+// incompleteDir holds the last folders that were renamed while they lacked a file.
+const incompleteDir = UnfinishedDir + "/incomplete"
+
+type taskFolderChange struct {
+	FolderChange
+	task string
+	// repeated says that the task has renamed a later folder of that name too.
+	repeated bool
+}
+
+// changeFolders applies each task's renaming and removal of folders to the others' files in
+// them. Its own are in its Puts already, under their last names.
+func (p *planner) changeFolders(ctx context.Context, all []Changes) error {
+	var folders []taskFolderChange
+	for _, changes := range all {
+		renamed := map[string]bool{}
+		for _, change := range slices.Backward(changes.Folders) {
+			folders = append(folders, taskFolderChange{change, changes.Task, renamed[change.From]})
+			renamed[change.From] = renamed[change.From] || change.To != ""
+		}
+	}
+	slices.Reverse(folders)
+	slices.SortStableFunc(folders, func(a, b taskFolderChange) int { return cmp.Compare(a.At, b.At) })
+	incomplete := map[string]bool{}
+	for _, change := range folders {
+		whole, err := p.changeFolder(ctx, change)
+		if err != nil {
+			return err
+		}
+		whole = whole && !incomplete[change.From]
+		delete(incomplete, change.From)
+		delete(incomplete, change.To)
+		if change.To != "" && !whole {
+			incomplete[change.To] = true
+		}
+	}
+	for _, dir := range slices.Sorted(maps.Keys(incomplete)) {
+		p.setAside(dir)
+	}
+	return nil
+}
+
+// changeFolder reports false if a file that the folder then held is lost: its task, whose own
+// folder kept the old name, has written the next checkpoint over it before it was saved.
+func (p *planner) changeFolder(ctx context.Context, change taskFolderChange) (whole bool, err error) {
+	whole = true
+	inside := map[string]taskPut{}
+	for name, put := range p.puts {
+		later := put.Written > change.At+clockSlack || put.Rewritten && change.repeated
+		switch {
+		case !Within(name, change.From) || put.task == change.task:
+		case !later:
+			inside[name] = put
+		case put.Rewritten:
+			whole = false
+		}
+	}
+	if change.To != "" {
+		stored, err := p.under(ctx, change.From)
+		if err != nil {
+			return false, err
+		}
+		for _, entry := range stored {
+			_, replaced := inside[entry.Name]
+			if !replaced && p.stays(entry.Name) && p.puts[entry.Name].task != change.task {
+				inside[entry.Name] = taskPut{Put: moveOf(entry)}
+			}
+		}
+	}
+	p.clear(change.From)
+	for name, put := range inside {
+		if p.puts[name] == put { // A later version keeps the name.
+			delete(p.puts, name)
+		}
+		target := change.To + name[len(change.From):]
+		if change.To != "" && p.puts[target].task == "" {
+			p.put(target, taskPut{Put: Put{Entry: put.Entry, From: put.From, Moved: put.Moved}})
+		}
+	}
+	return whole, nil
+}
+
+func moveOf(entry Entry) Put {
+	if entry.Mode.IsDir() {
+		return Put{Entry: entry}
+	}
+	return Put{Entry: entry, From: entry.Name, Moved: true}
+}
+
+// setAside keeps a checkpoint that lacks a shard from being taken for a whole one.
+func (p *planner) setAside(dir string) {
+	p.clear(dir)
+	p.clear(incompleteDir)
+	for name, put := range maps.Clone(p.puts) {
+		if Within(name, dir) {
+			delete(p.puts, name)
+			p.put(path.Join(incompleteDir, name), put)
+		}
+	}
+	p.incomplete = append(p.incomplete, dir)
+}

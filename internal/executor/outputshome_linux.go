@@ -21,7 +21,7 @@ import (
 const (
 	homesName = "heddle-outputs"
 	// homePatience is how long a task waits for its last container on this node to leave.
-	homePatience = 30 * time.Second
+	homePatience = 5 * time.Second
 )
 
 // claimOutputsHome returns an empty folder for a task's local outputs, whose path is the same

@@ -35,7 +35,11 @@ func Main() int {
 	s := server{conn: conn, commands: map[int]bool{}}
 	s.serve()
 	killDescendants()
-	_ = os.RemoveAll(s.remove) // What stays is removed by the next executor that comes by.
+	// Removing may take long, and the task's next container may want the name. What stays is
+	// removed by the next executor that comes by.
+	if aside := fmt.Sprint(s.remove, ".", os.Getpid()); s.remove != "" && os.Rename(s.remove, aside) == nil {
+		_ = os.RemoveAll(aside)
+	}
 	return 0
 }
 

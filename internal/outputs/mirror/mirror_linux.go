@@ -136,6 +136,9 @@ func (m *Mirror) Restore(ctx context.Context, run int, settings protocol.Mirror)
 
 func (m *Mirror) awaitRestore(ctx context.Context, run int, settings protocol.Mirror, state protocol.SaveState) error {
 	m.runState = runState{run: run, settings: settings}
+	if _, err := os.Stat(m.Scratch); err != nil {
+		return fmt.Errorf("the node has lost the output folder: %w", err)
+	}
 	if err := os.MkdirAll(m.Dir, 0o755); err != nil {
 		return err
 	}

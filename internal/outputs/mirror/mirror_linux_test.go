@@ -353,3 +353,15 @@ func TestAWriteThatAStopInterruptsIsSetAsideUntilItIsRedone(t *testing.T) {
 	must.Succeed(t, next.end())
 	must.Equal(t, "the outputs", w.stored(), files{"rows.csv": "1\n", "other": "x", "heddle-unfinished/worker-0/model": "ha"})
 }
+
+func TestAFolderThatTheNodeLosesIsNoDeletion(t *testing.T) {
+	w := newWorld(t, false)
+	w.patience = 0
+	w.restartMaster()
+	task := started(w, 0)
+	task.write("model", "weights")
+	w.awaitStored(files{"model": "weights"})
+	must.Succeed(t, errors.Join(os.RemoveAll(task.Scratch), os.RemoveAll(task.Dir)))
+	must.Contain(t, fmt.Sprint(task.end()), "the node has lost the output folder")
+	must.Equal(t, "the outputs", w.stored(), files{"model": "weights"})
+}

@@ -116,6 +116,10 @@ func (m *Mirror) scan() (*snapshot, error) {
 	if err := m.walk(s.compare); err != nil {
 		return nil, fmt.Errorf("read the output folder: %w", err)
 	}
+	// The command knows only its own folder, so whoever has removed this one was not the command.
+	if _, err := os.Stat(m.Scratch); err != nil {
+		return nil, fmt.Errorf("the node has lost the output folder: %w", err)
+	}
 	for name, local := range m.aside {
 		f, err := describe(name, local)
 		if err == nil && f.Mode.IsRegular() {

@@ -96,6 +96,8 @@ type OutputDeletion struct {
 	Deleted   bool   `json:"deleted"`
 	// Left is a sentence that says why they were not deleted.
 	Left string `json:"left,omitempty"`
+	// EarlierRuns, as NAME@N, are those whose outputs this run went on with, and which have lost them too.
+	EarlierRuns []string `json:"earlierRuns,omitempty"`
 }
 
 // DeleteOutputs deletes the outputs of NAME or NAME@N, and its UserStore on HDFS. It fails

@@ -19,8 +19,10 @@ func (c *Client) IfMatch(etag string) *Client {
 type SubmitOptions struct {
 	// Create fails with [ErrExists] if the name is taken.
 	Create bool
-	// Replace starts a new run even if the framework is live, or is another user's.
+	// Replace starts a new run even if the framework is live, or, for an admin, is another user's.
 	Replace bool
+	// Resume gives a new run the outputs of the name's last run, if there is one.
+	Resume bool
 	// DryRun changes nothing.
 	DryRun bool
 	// Origin says where the descriptor came from, and is kept with the request.
@@ -62,6 +64,9 @@ func (c *Client) Submit(ctx context.Context, name string, descriptor *framework.
 	}
 	if options.Replace {
 		submit.query.text("Replace", "true")
+	}
+	if options.Resume {
+		submit.query.text("Resume", "true")
 	}
 	if options.DryRun {
 		submit.query.text("DryRun", "true")

@@ -39,8 +39,8 @@ func Decode[T Document](data []byte, format Format) (document T, warnings []Prob
 	return decode[T](data, format, reader{})
 }
 
-// DecodeStrict is Decode, but refuses an unknown key and a fractional count, as a
-// server does unless it has --launcher-compat. Keys that start with x- are ignored.
+// DecodeStrict is Decode, but refuses an unknown or repeated key and a fractional count,
+// as a server does unless it has --launcher-compat. Keys that start with x- are ignored.
 func DecodeStrict[T Document](data []byte, format Format) (document T, warnings []Problem, err error) {
 	return decode[T](data, format, reader{strict: true})
 }

@@ -36,6 +36,9 @@ type Caller struct {
 	Env string `json:"env,omitempty"`
 	// GPUs, unless empty, are the only GPUs that tasks may get, by node.
 	GPUs map[string]GPUSet `json:"gpus,omitempty"`
+	// Files are digests of the code that tasks read where it lies, by role and path. A
+	// submission restarts a role if one of them has changed.
+	Files map[string]map[string]string `json:"files,omitempty"`
 }
 
 // AllowedGPUs are the caller's GPUs, or nil if the job may have any.

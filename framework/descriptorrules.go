@@ -24,8 +24,9 @@ func init() {
 		"caller":                     {doc: "Set by the command line for a job on its own machine: what the job takes from the shell."},
 	})
 	describe[Caller](nil, rules{
-		"env":  {doc: "The upload with the variables that tasks inherit, each as NAME=VALUE and a NUL.", pattern: hashPattern},
-		"gpus": {doc: "The only GPUs that tasks may get, as a bit mask for each node.", keys: nonEmptyPattern},
+		"files": {doc: "Digests of the scripts that tasks read in place, by role and path, so that a submission sees an edit.", keys: nonEmptyPattern},
+		"env":   {doc: "The upload with the variables that tasks inherit, each as NAME=VALUE and a NUL.", pattern: hashPattern},
+		"gpus":  {doc: "The only GPUs that tasks may get, as a bit mask for each node.", keys: nonEmptyPattern},
 	})
 	describe[RetryPolicy](nil, rules{
 		"fancyRetryPolicy": {doc: "Always retry transient failures, and never retry non-transient ones."},

@@ -17,7 +17,7 @@ const maxProblems = 100
 type reader struct {
 	// lenient allows the spellings that FrameworkLauncher's JSON did not.
 	lenient bool
-	// strict refuses what FrameworkLauncher dropped: unknown keys, and fractions.
+	// strict refuses what FrameworkLauncher dropped: unknown and repeated keys, and fractions.
 	strict bool
 	// counting is set when only the number of problems matters, and not their hints.
 	counting           bool
@@ -220,7 +220,11 @@ func (r *reader) distinctMembers(at place) []syntax.Member {
 	position := make(map[string]int, len(at.node.Members))
 	for _, member := range at.node.Members {
 		if i, repeated := position[member.Key]; repeated {
-			r.warn(at.member(member), "is repeated, so the value on line %d is ignored", members[i].Line)
+			if r.strict {
+				r.fail(Invalid, at.member(member), "is repeated, and is on line %d too; remove or rename one", members[i].Line)
+			} else {
+				r.warn(at.member(member), "is repeated, so the value on line %d is ignored", members[i].Line)
+			}
 			members[i] = member
 			continue
 		}

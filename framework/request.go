@@ -17,6 +17,9 @@ type Request struct {
 	// Update counts the submissions that gave the run other work while it was live. The
 	// run does not end before the last of them has run.
 	Update int `json:"update,omitempty"`
+	// Outright holds, by role, the service version that a submission put in the place of all
+	// earlier ones. The role's tasks move to it at once, and never fall back.
+	Outright map[string]int `json:"outright,omitempty"`
 	// Origin is nil unless the submitter said where the descriptor came from.
 	Origin *Origin `json:"origin,omitempty"`
 }

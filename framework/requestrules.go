@@ -19,6 +19,7 @@ func init() {
 		"resumedRun":            {bounds: atLeast(0)},
 		"run":                   {bounds: atLeast(0)},
 		"update":                {bounds: atLeast(0)},
+		"outright":              {keys: namePattern},
 		"origin":                {},
 	})
 	describe[Origin](nil, rules{"place": {}, "version": {}, "serviceVersions": {keys: namePattern}})

@@ -34,7 +34,7 @@ type rule struct {
 
 const maxFreeTextLength = 1024
 
-func (r *rule) element() *rule { return &rule{nullable: r.nullableEntries} }
+func (r *rule) element() *rule { return &rule{nullable: r.nullableEntries, keys: r.keys} }
 
 func (r *rule) countsAsOmitted(value *syntax.Node) bool {
 	switch {

@@ -100,6 +100,8 @@ type JobStatus struct {
 	RestartCount  int                       `json:"restartCount,omitempty"`
 	RestartReason string                    `json:"restartReason,omitempty"`
 	OutputWarning string                    `json:"outputWarning,omitempty"`
+	// StartedTimestamp is when the first task started, from which maxRunTimeSec counts.
+	StartedTimestamp int64 `json:"startedTimestamp,omitempty"`
 	// SavingOutputs says that the application has an Outcome, and waits for some task's outputs.
 	SavingOutputs bool `json:"savingOutputs,omitempty"`
 	// ExtraGPUNumber is as in Status.

@@ -96,3 +96,21 @@ func TestWhatIsStoredPassesTheStrictCheck(t *testing.T) {
 		must.Equal(t, name, again, descriptor)
 	}
 }
+
+func TestARepeatedKeyIsRefusedButAMergedOneIsNot(t *testing.T) {
+	const role = "x-r: &r {cpuNumber: 1, memoryMB: 256, gpuNumber: 0}\ntaskRoles:\n  w:\n    taskNumber: 1\n    taskService:\n" +
+		"      entryPoint: train\n      resource: {<<: *r, gpuNumber: 1}\n"
+	descriptor, _, err := DecodeStrict[Descriptor]([]byte(role), YAML)
+	must.Succeed(t, err)
+	must.Equal(t, "the GPUs", descriptor.TaskRoles["w"].TaskService.Resource.GPUNumber, 1)
+
+	for more, want := range map[string]string{
+		"      resource: *r": "line 8: taskRoles.w.taskService.resource: is repeated, and is on line 7 too",
+		"  w: {taskNumber: 1, taskService: {entryPoint: eval}}": "line 8: taskRoles.w: is repeated, and is on line 3 too",
+	} {
+		_, _, err := DecodeStrict[Descriptor]([]byte(role+more), YAML)
+		must.Contain(t, fmt.Sprint(err), want)
+		_, _, err = Decode[Descriptor]([]byte(role+more), YAML)
+		must.Succeed(t, err)
+	}
+}

@@ -121,6 +121,8 @@ func (d *deletion) sayOutputs(console *console) {
 	case d.Left != "":
 		console.warn(d.Left)
 	case d.OutputDir == "":
+	case d.Deleted && len(d.EarlierRuns) > 0:
+		console.say("Deleted its outputs in %s, which were also those of %s", d.OutputDir, strings.Join(d.EarlierRuns, ", "))
 	case d.Deleted:
 		console.say("Deleted its outputs in %s", d.OutputDir)
 	default:

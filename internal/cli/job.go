@@ -45,6 +45,7 @@ type job struct {
 // withJob makes a command that takes a job, as a file or after --, and talks to a server.
 func (a *app) withJob(command *cobra.Command, run func(*session, context.Context, *job) error) *cobra.Command {
 	var flags jobFlags
+	command.Flags().BoolVar(&flags.resume, "resume", false, "start with the outputs of the name's last run, if it has one")
 	flags.addTo(command)
 	a.addServerFlags(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
@@ -90,6 +91,9 @@ func (a *app) loadJob(command *cobra.Command, args []string, flags *jobFlags) (j
 	j.name = j.descriptor.Name
 	j.named = j.named || flags.name != ""
 	j.descriptor.Name = ""
+	if flags.resume && !j.named && j.origin.file == "" {
+		return nil, invalid("--resume needs a --name, since nothing else tells which job a command or a pipe goes on from")
+	}
 	return j, nil
 }
 
@@ -136,9 +140,20 @@ func (s *session) prepare(ctx context.Context, j *job) error {
 	if err := s.describeCaller(ctx, j); err != nil {
 		return err
 	}
-	if err := s.shipSources(ctx, j); err != nil || !j.isCommand {
+	if err := s.shipSources(ctx, j); err != nil {
 		return err
 	}
+	if j.isCommand {
+		if err := s.giveFolder(ctx, j); err != nil {
+			return err
+		}
+	}
+	digestFilesInPlace(&j.descriptor)
+	return nil
+}
+
+// giveFolder makes a command run in the current folder, or in a copy of it.
+func (s *session) giveFolder(ctx context.Context, j *job) error {
 	service := &j.descriptor.TaskRoles[commandRole].TaskService
 	here, err := os.Getwd()
 	switch {
@@ -158,7 +173,12 @@ func (s *session) prepare(ctx context.Context, j *job) error {
 
 // send submits a job on the condition that its name's holder is still as it was read.
 func (s *session) send(ctx context.Context, j *job, to holder, replace bool) (client.Submission, error) {
-	options := client.SubmitOptions{Create: !to.taken, Replace: replace, DryRun: j.dryRun, Origin: j.origin.place}
+	if j.flags.resume && j.takesOver(to) {
+		return client.Submission{}, fmt.Errorf("job %s came from %s; to go on with its outputs, give --name %[1]s", to.name, to.source())
+	}
+	// Another file's versions say nothing about this one's, and must not hand it that job's outputs.
+	replace = replace || j.takesOver(to) && to.place != ""
+	options := client.SubmitOptions{Create: !to.taken, Replace: replace, Resume: j.flags.resume, DryRun: j.dryRun, Origin: j.origin.place}
 	submission, err := s.api().IfMatch(to.etag).Submit(ctx, to.name, &j.descriptor, options)
 	if err == nil {
 		s.app.console.warn(unseenWarnings(submission.Warnings, j.warned)...)
@@ -167,9 +187,9 @@ func (s *session) send(ctx context.Context, j *job, to holder, replace bool) (cl
 	return submission, err
 }
 
-// tellChanges says what a submission does to a job that was there before.
-func (s *session) tellChanges(submission client.Submission) {
-	if submission.Action == client.Created {
+// tellChanges says what a submission does to a job that was there before, or that is to be resumed.
+func (s *session) tellChanges(submission client.Submission, resumes bool) {
+	if submission.Action == client.Created && !resumes {
 		return
 	}
 	for _, change := range submission.Changes {

@@ -24,6 +24,7 @@ const threadsVariable = "OMP_NUM_THREADS"
 
 // jobFlags describe a job on the command line.
 type jobFlags struct {
+	resume      bool
 	name, queue string
 	env         []string
 	timeLimit   time.Duration

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -66,8 +67,10 @@ type holder struct {
 	taken bool
 	user  string
 	place string
-	live  bool
-	etag  string
+	// version is the one that was written there.
+	version int
+	live    bool
+	etag    string
 	// numbered says that a number was added to the name.
 	numbered bool
 }
@@ -89,7 +92,8 @@ func (s *session) lookUp(ctx context.Context, name string) (holder, error) {
 	}
 	return holder{
 		name: name, taken: true, user: now.Summary.UserName, place: ptr.Value(request.Origin).Place, etag: now.ETag,
-		live: now.Status.FrameworkState != framework.FrameworkCompleted && now.Summary.ExecutionType != framework.Stop,
+		version: ptr.Value(request.Origin).Version,
+		live:    now.Status.FrameworkState != framework.FrameworkCompleted && now.Summary.ExecutionType != framework.Stop,
 	}, nil
 }
 
@@ -99,36 +103,54 @@ func (j *job) owns(h holder) bool {
 	return h.user == j.descriptor.User.Name && (j.named || sameFile)
 }
 
-// findName returns the holder of the name that a job is to have. A name that was derived is
-// used only if it is free, or its job came from the same file.
+// mayStartAt reports whether a name is free, or held by an ended job of the same user.
+func (j *job) mayStartAt(h holder) bool {
+	return !h.taken || !h.live && h.user == j.descriptor.User.Name
+}
+
+// takesOver reports whether the job would follow one from elsewhere, under a derived name.
+func (j *job) takesOver(h holder) bool { return h.taken && !j.named && !j.owns(h) }
+
+// continues reports whether the job would update its earlier submission, or go on with its outputs.
+func (j *job) continues(h holder) bool {
+	version := j.descriptor.Version
+	return j.owns(h) && (h.live || j.flags.resume || version != 0 && version != h.version)
+}
+
+// findName returns the holder of the name that a job is to have. It gets the plainest that it
+// can, since that is the one that a script waits for: an ended job that kept it would report
+// its own result as this one's.
 func (s *session) findName(ctx context.Context, j *job) (holder, error) {
 	if j.named {
 		return s.lookUp(ctx, j.name)
 	}
-	var free *holder
+	var first *holder
 	names := j.origin.names(j.name)
 	for _, name := range names {
 		h, err := s.lookUp(ctx, name)
-		if err != nil || j.owns(h) {
+		if err != nil || j.continues(h) {
 			return h, err
 		}
-		if !h.taken && free == nil {
-			free = &h
+		if j.mayStartAt(h) && first == nil {
+			first = &h
 		}
 	}
-	if free == nil {
+	if first == nil {
 		return holder{}, fmt.Errorf("other jobs have the names %s; give this one a --name", strings.Join(names, ", "))
 	}
-	return *free, nil
+	return *first, nil
 }
 
 // findIdleName is findName for a job that must disturb no live one. If that has the name, a
 // number is added, unless --name gave it.
 func (s *session) findIdleName(ctx context.Context, j *job) (holder, error) {
 	h, err := s.findName(ctx, j)
-	for base, number := h.name, 2; err == nil && h.taken && (h.live || !j.owns(h)); number++ {
+	for base, number := h.name, 2; err == nil && !j.mayStartAt(h); number++ {
 		if j.flags.name != "" {
 			return h, fmt.Errorf("%s job %s exists; stop or delete it, or give another --name", h.whose(), h.name)
+		}
+		if j.flags.resume {
+			return h, fmt.Errorf("%s job %s is in the way, and under another name there would be nothing to resume; stop it first", h.whose(), h.name)
 		}
 		h, err = s.lookUp(ctx, fmt.Sprintf("%s-%d", base, number))
 		h.numbered = true
@@ -143,15 +165,20 @@ func (h holder) whose() string {
 	return h.user + "'s"
 }
 
+func (h holder) source() string { return printable(cmp.Or(h.place, "elsewhere")) }
+
 // tellName says so if a job does not have the name that its user would expect.
 func (s *session) tellName(j *job, to holder) {
 	switch {
 	case to.name == j.name:
 	case to.numbered:
 		s.app.console.say("The name %s is in use, so this job is %s.", j.name, to.name)
-	case to.taken:
-		s.app.console.say("This file's job is %s.", to.name)
+	case j.owns(to) && to.live:
+		s.app.console.say("This file's job is %s, not %s.", to.name, j.name)
 	default:
-		s.app.console.say("The job named %s came from elsewhere, so this one is %s. To mean that one, give --name %[1]s.", j.name, to.name)
+		s.app.console.say("The name %s is held by a job from elsewhere, so this one is %s. To mean that one, give --name %[1]s.", j.name, to.name)
+	}
+	if j.takesOver(to) {
+		s.app.console.say("The last run of %s came from %s. This is a new run under that name.", to.name, to.source())
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/heddle/heddle/framework"
 )
@@ -12,25 +13,42 @@ import (
 // scrolledAway is how old a warning must be to be given again with a job's result.
 const scrolledAway = 10 * time.Second
 
-// followOutputWarning shows the lines that are new.
-func (s *session) followOutputWarning(warning string) {
-	shown := map[string]time.Time{}
-	for line := range strings.Lines(warning) {
-		line = strings.TrimSpace(line)
-		at, known := s.outputWarnings[line]
-		if !known {
-			s.app.console.warn(line)
-			at = time.Now()
-		}
-		shown[line] = at
-	}
-	s.outputWarnings = shown
+// shownWarning is a line of a job's outputWarning, as it was last shown.
+type shownWarning struct {
+	line string
+	at   time.Time
 }
 
-// sayOutputs tells where an ended job's outputs are, and what is wrong with them.
+// followOutputWarning shows each kind of line once. One that comes and goes with every
+// save, or changes only in its numbers, would otherwise bury the job's output.
+func (s *session) followOutputWarning(warning string) {
+	for line := range strings.Lines(warning) {
+		if _, shown := s.outputWarnings[kindOfWarning(line)]; !shown {
+			s.showOutputWarning(line)
+		}
+	}
+}
+
+func kindOfWarning(line string) string {
+	return strings.Join(strings.FieldsFunc(strings.TrimSpace(line), unicode.IsDigit), "")
+}
+
+func (s *session) showOutputWarning(line string) {
+	if s.outputWarnings == nil {
+		s.outputWarnings = map[string]shownWarning{}
+	}
+	s.app.console.warn(strings.TrimSpace(line))
+	s.outputWarnings[kindOfWarning(line)] = shownWarning{strings.TrimSpace(line), time.Now()}
+}
+
+// sayOutputs tells where an ended job's outputs are, and all that is wrong with them.
 func (s *session) sayOutputs(status framework.Status) {
-	maps.DeleteFunc(s.outputWarnings, func(_ string, at time.Time) bool { return time.Since(at) > scrolledAway })
-	s.followOutputWarning(status.OutputWarning)
+	before := maps.Clone(s.outputWarnings)
+	for line := range strings.Lines(status.OutputWarning) {
+		if shown := before[kindOfWarning(line)]; shown.line != strings.TrimSpace(line) || time.Since(shown.at) > scrolledAway {
+			s.showOutputWarning(line)
+		}
+	}
 	if status.OutputDir != "" {
 		s.app.console.say("Outputs: %s", describeOutputs(status))
 	}

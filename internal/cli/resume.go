@@ -66,7 +66,7 @@ func (f *resumeFlags) run(ctx context.Context, s *session, args []string) error 
 	}
 	resume := func() (client.Submission, error) {
 		submission, err := s.api().IfMatch(before.ETag).Resume(ctx, args[0], resumption)
-		s.tellChanges(submission)
+		s.tellChanges(submission, true)
 		return submission, err
 	}
 	if f.follow {
@@ -135,6 +135,9 @@ func resumeHint(job framework.Summary) string {
 	hint := fmt.Sprintf("'heddle resume %s' runs it again with the same outputs", job.FrameworkName)
 	if ptr.Value(job.ApplicationExitCode) == framework.ExitMaxRunTimeExceeded {
 		hint += "; --time-limit gives it longer"
+	}
+	if _, earlier := framework.SplitRun(job.FrameworkName); earlier == 0 {
+		hint += ". To run edited code on them, give --resume to submit or run"
 	}
 	return hint
 }

@@ -47,6 +47,7 @@ func (s *session) startRun(ctx context.Context, j *job) (client.Submission, erro
 		}
 		submission, err := s.send(ctx, j, to, false)
 		if !errors.Is(err, client.ErrExists) && !errors.Is(err, client.ErrChanged) {
+			s.tellChanges(submission, j.flags.resume)
 			return submission, err
 		}
 		if err := pace.Sleep(ctx, minLogPause); err != nil {

@@ -45,8 +45,8 @@ type session struct {
 	info client.ServerInfo
 	// current is replaced when a server of the data folder comes back on another port.
 	current atomic.Pointer[client.Client]
-	// outputWarnings holds when each line of the followed job's outputWarning was shown.
-	outputWarnings map[string]time.Time
+	// outputWarnings holds the lines of the followed job's outputWarning that were shown, by their kinds.
+	outputWarnings map[string]shownWarning
 }
 
 func (s *session) api() *client.Client { return s.current.Load() }

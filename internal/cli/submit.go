@@ -19,9 +19,9 @@ func (a *app) submitCommand() *cobra.Command {
 		Use:   "submit {FILE | -- COMMAND...}",
 		Short: "Start or update a job, and print its name",
 		Long: `Start a job and print its name, without waiting. If the job is live it is updated:
-what has changed restarts, and nothing else. If it has ended it runs anew, and the
-earlier run is kept. A name that is taken from the file's never touches a job that
-came from another file.`,
+what has changed restarts, and nothing else. If it has ended it runs anew, with empty
+outputs unless you give --resume, and the earlier run is kept. A name that is taken
+from the file's never touches a live job that came from another file.`,
 		Example: `  heddle submit job.yaml
   heddle submit --dry-run job.yaml
   heddle wait $(heddle submit -n 2 --gpus 4 -- ./train.sh)`,
@@ -64,7 +64,7 @@ func (s *session) submit(ctx context.Context, j *job, replace bool) error {
 	case j.dryRun:
 		return s.dryRun(ctx, j, submission)
 	}
-	s.tellChanges(submission)
+	s.tellChanges(submission, j.flags.resume)
 	return s.app.print(submission, submission.FrameworkName)
 }
 

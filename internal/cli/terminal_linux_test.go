@@ -37,7 +37,7 @@ func onTerminal(t *testing.T, box *harness.Sandbox, env string, args ...string) 
 func TestATerminalGetsALiveLineThatLeavesNoTrace(t *testing.T) {
 	box := localSandbox(t)
 	for env, coloured := range map[string]bool{"NO_COLOR=": true, "NO_COLOR=1": false} {
-		shown := onTerminal(t, box, env, "run", "--name=job", "--", "sleep 1; echo out")
+		shown := onTerminal(t, box, env, "run", fmt.Sprintf("--name=%t-job", coloured), "--", "sleep 1; echo out")
 		if !strings.Contains(shown, "job [") || strings.Contains(shown, "\x1b[0m") != coloured {
 			t.Errorf("with %s the terminal got %q", env, shown)
 		}

@@ -7,5 +7,6 @@
 //	fields.go   what a change of each field needs
 //	plan.go     whether to create, update, run anew or refuse
 //	live.go     the update of a live job
+//	restart.go  when that takes a restart of the whole job
 //	resume.go   a run that goes on from an earlier one
 package update

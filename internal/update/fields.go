@@ -7,11 +7,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 )
 
 // need is what it takes for a live job to follow a change of a field.
@@ -72,7 +74,7 @@ var roleFields = map[string]need{
 	"taskRetryPolicy":             nothing,
 	"applicationCompletionPolicy": nothing,
 	"rollingUpdate":               nothing,
-	"dependsOn":                   nothing, // Unless it changes who is in the gang: see regrouped.
+	"dependsOn":                   nothing, // But see restart.go.
 	"taskNumber":                  ownRule,
 
 	"platformSpecificParameters.taskNodeLabel":      newTasks,
@@ -196,6 +198,34 @@ func changedFields(old, next *framework.Descriptor, wanted need) []string {
 
 func changedForTasks(old, next *framework.Descriptor, role string) []string {
 	return differing(taskValues(old, old.TaskRoles[role]), taskValues(next, next.TaskRoles[role]))
+}
+
+// editedFiles names the files that a role reads in place, and that have changed. One that was
+// not there at the last submission has most likely been written by the job.
+func editedFiles(old, next *framework.Descriptor, role string) (names []string) {
+	before := ptr.Value(old.Caller).Files[role]
+	for file, digest := range ptr.Value(next.Caller).Files[role] {
+		if before[file] != "" && before[file] != digest {
+			names = append(names, filepath.Base(file))
+		}
+	}
+	return distinct(names)
+}
+
+// HealthCheck is a job's health check, if it has something to probe.
+func HealthCheck(descriptor *framework.Descriptor) *framework.HealthCheck {
+	check := descriptor.Platform.TaskServiceHealthCheck
+	if check == nil {
+		return nil
+	}
+	probe := check.EntryPoint
+	if check.HealthCheckType == framework.WebCheck {
+		probe = check.WebURL
+	}
+	if ptr.Value(probe) == "" {
+		return nil
+	}
+	return check
 }
 
 func roleNames(descriptor *framework.Descriptor) []string {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
@@ -19,8 +20,7 @@ type liveUpdate struct {
 	job *Job
 	// written is the descriptor as it was submitted. next starts with the versions of old.
 	old, written, next *framework.Descriptor
-	// lastWritten is nil unless the job last came from the same file.
-	lastWritten *framework.Origin
+	byHand             versionEdits
 	// newWork says that some task will run which otherwise would not.
 	newWork bool
 }
@@ -30,18 +30,19 @@ func updateLive(job *Job, request framework.Request) (Plan, error) {
 	if names := changedFields(old, &written, newRun); len(names) > 0 {
 		return refuse("%s cannot change while job %s is live; stop it first, or start a new run with 'heddle submit --replace'", list(names), request.FrameworkName)
 	}
-	u := &liveUpdate{Plan: Plan{Action: client.Updated, Run: job.Run}, job: job, old: old, written: &written}
-	if origin := job.Request.Origin; origin != nil && request.Origin != nil && origin.Place == request.Origin.Place {
-		u.lastWritten = origin
-	}
-	request = Amend(&job.Request, request)
-	u.Request = &request
+	u := &liveUpdate{Plan: Plan{Action: client.Updated, Run: job.Run}, job: job, old: old, written: &written, byHand: editsOf(job, &request)}
 	u.next = &request.Descriptor
 	u.keepVersions()
+	request = Amend(&job.Request, request)
+	u.Request = &request
 	u.next.Caller = cmp.Or(u.next.Caller, old.Caller)
 
 	u.plan()
-	if u.newWork {
+	if u.endsAtOnce() {
+		return refuse("job %s has already run for %v, so a time limit of %v would end it at once; give a longer one, or stop the job",
+			request.FrameworkName, job.RunTime.Truncate(time.Second), timeLimit(u.next))
+	}
+	if u.newWork && !job.Inherited {
 		request.Update++
 	}
 	if len(u.Changes) == 0 {
@@ -49,13 +50,30 @@ func updateLive(job *Job, request framework.Request) (Plan, error) {
 		u.say("Nothing has changed, so nothing restarts.")
 		u.noteUnseen()
 	}
-	if !sameJSON(old.Caller, u.next.Caller) && !u.Restarts {
-		u.say("Tasks that start from now on get this shell's environment and GPUs; running ones keep theirs.")
+	if !sameJSON(shellOf(old), shellOf(u.next)) && !u.Restarts {
+		u.say("Tasks that start from now on get this shell's environment and GPUs; running ones keep theirs, unless you give --replace.")
 	}
 	if u.Action == client.Unchanged && sameJSON(old, u.next) && sameJSON(job.Request.Origin, request.Origin) {
 		u.Request = nil
 	}
 	return u.Plan, nil
+}
+
+func timeLimit(descriptor *framework.Descriptor) time.Duration {
+	return time.Duration(descriptor.MaxRunTimeSec) * time.Second
+}
+
+// endsAtOnce reports whether a new time limit has passed. A new application has a new clock.
+func (u *liveUpdate) endsAtOnce() bool {
+	limit := timeLimit(u.next)
+	runsOn := u.next.Version == u.old.Version && u.next.ExecutionType != framework.Stop
+	return runsOn && limit != timeLimit(u.old) && limit > 0 && limit <= u.job.RunTime
+}
+
+func shellOf(descriptor *framework.Descriptor) framework.Caller {
+	shell := ptr.Value(descriptor.Caller)
+	shell.Files = nil
+	return shell
 }
 
 func sameJSON(a, b any) bool {
@@ -99,40 +117,6 @@ func raised(stored, written int) int {
 		return 0 // Any other will do.
 	}
 	return max(stored+1, written)
-}
-
-// changedByHand reports whether a version was written to cause a restart. A file's is
-// mostly missing, or behind the one that the server has raised, and then means nothing.
-func (u *liveUpdate) changedByHand(stored, written, lastWritten int) bool {
-	if written == 0 {
-		return false
-	}
-	if u.lastWritten != nil {
-		return written != lastWritten
-	}
-	return written > stored
-}
-
-func (u *liveUpdate) reasonToRestartJob() string {
-	names := changedFields(u.old, u.next, newApplication)
-	if u.changedByHand(u.old.Version, u.written.Version, ptr.Value(u.lastWritten).Version) {
-		names = append(names, "version")
-	}
-	switch {
-	case len(names) > 0:
-		return "its " + list(names) + " changed"
-	case regrouped(u.old, u.next):
-		return "other roles now form its gang"
-	case u.job.Application != "" && u.job.Application != ApplicationFingerprint(u.next):
-		return "it was started with other settings than these"
-	}
-	return ""
-}
-
-// regrouped reports whether a role joins or leaves the gang, which a running task cannot.
-func regrouped(old, next *framework.Descriptor) bool {
-	before, after := runtimes.NewPlan(old).Gang.Members, runtimes.NewPlan(next).Gang.Members
-	return slices.ContainsFunc(commonRoles(old, next), func(role string) bool { return before.Has(role) != after.Has(role) })
 }
 
 func (u *liveUpdate) planRoles() {
@@ -180,13 +164,20 @@ func (u *liveUpdate) roll(name string, inGang bool) (rolled bool) {
 	}
 	next.TaskService.Version = raised(old.TaskService.Version, u.written.TaskRoles[name].TaskService.Version)
 	u.newWork = true
+	outright := u.isOutright(name)
+	if outright {
+		if u.Request.Outright == nil {
+			u.Request.Outright = map[string]int{}
+		}
+		u.Request.Outright[name] = next.TaskService.Version
+	}
 	kept := min(old.TaskNumber, next.TaskNumber)
 	if kept == 0 {
 		u.say("Role %s has no task to restart, though %s.", name, reason)
 		return false
 	}
 	pace := ""
-	if most := next.Rollout().MaxUnavailable; !inGang && most < kept {
+	if most := next.Rollout().MaxUnavailable; !inGang && !outright && most < kept {
 		pace = fmt.Sprintf(", %d at a time", most)
 	}
 	u.Restarts = true
@@ -194,10 +185,21 @@ func (u *liveUpdate) roll(name string, inGang bool) (rolled bool) {
 	return true
 }
 
+// isService reports whether a role is to stay available while it is updated.
+func (u *liveUpdate) isService(name string) bool {
+	return u.next.TaskRoles[name].RollingUpdate != nil || HealthCheck(u.next) != nil
+}
+
+// isOutright reports whether a role's update takes the place of what it ran. Batch work has
+// nothing to keep available, and a command that was withdrawn must not run again.
+func (u *liveUpdate) isOutright(name string) bool {
+	return !u.isService(name) && !slices.Contains(u.byHand.roles, name)
+}
+
 func (u *liveUpdate) reasonToRoll(name string) string {
 	names, held := changedForTasks(u.old, u.next, name), u.job.Roles[name]
-	stored, written := u.old.TaskRoles[name].TaskService.Version, u.written.TaskRoles[name].TaskService.Version
-	if u.changedByHand(stored, written, ptr.Value(u.lastWritten).ServiceVersions[name]) {
+	names = append(names, editedFiles(u.old, u.next, name)...)
+	if slices.Contains(u.byHand.roles, name) {
 		names = append(names, "version")
 	}
 	switch {
@@ -226,4 +228,6 @@ func (u *liveUpdate) noteUnseen() {
 	if fetches {
 		u.say("Sources on HDFS or the web are compared by their addresses; 'heddle submit --replace' fetches them again.")
 	}
+	u.say("If you have edited a file that is neither shipped nor a script that the command names, 'heddle submit --replace' starts over, " +
+		"and with --resume keeps the outputs.")
 }

@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
+	"time"
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 )
 
 // Job is a run as it stands.
@@ -21,13 +24,19 @@ type Job struct {
 	Roles map[string]Role
 	// Application is the ApplicationFingerprint of what YARN was given, or empty.
 	Application string
+	// Inherited says that its AM is of a release that knows only versions, and no submitted updates.
+	Inherited bool
+	// RunTime is what counts against its maxRunTimeSec so far.
+	RunTime time.Duration
 }
 
 // Role is what a role's tasks are doing.
 type Role struct {
 	// Outdated says that some of them run, or ran, something else than the request says.
 	Outdated bool
-	Rollout  framework.RolloutState
+	// Completed and Healthy say that some of them have completed, or pass the health check.
+	Completed, Healthy bool
+	Rollout            framework.RolloutState
 }
 
 // Submitted is a descriptor that should run as it is written.
@@ -39,6 +48,8 @@ type Submitted struct {
 	Caller string
 	// Replace asks for a new run, whatever has the name.
 	Replace bool
+	// Resume asks that a new run have the outputs of the last.
+	Resume bool
 }
 
 // Plan is what to store, and what will come of it.
@@ -72,13 +83,21 @@ func Decide(job *Job, submitted Submitted) (Plan, error) {
 	request.Descriptor = withOwnRoles(request.Descriptor)
 	request.Origin = originOf(submitted.Origin, &request.Descriptor)
 	if job == nil {
-		return start(nil, &request), nil
+		plan := start(nil, &request)
+		if submitted.Resume {
+			plan.say("The name has no run to go on from.")
+		}
+		return plan, nil
 	}
 	name, owner, user := request.FrameworkName, job.Request.Descriptor.User, &request.Descriptor.User
 	if *user == framework.NewDescriptor().User && submitted.Caller == owner.Name {
 		*user = owner
 	}
 	switch {
+	case submitted.Replace && submitted.Resume && *user != owner:
+		return refuse("job %s is %s's, so a run of %s cannot go on with its outputs", name, owner.Name, user.Name)
+	case submitted.Replace && submitted.Resume:
+		return runAnew(job, &request, true)
 	case submitted.Replace, len(job.Request.Descriptor.TaskRoles) == 0: // The second has never had a valid request.
 		return start(job, &request), nil
 	case *user != owner:
@@ -88,8 +107,51 @@ func Decide(job *Job, submitted Submitted) (Plan, error) {
 	case request.Descriptor.ExecutionType == framework.Stop:
 		return refuse("job %s has already ended or is stopping, and with executionType STOP it would not run again; remove that field", name)
 	}
+	// The versions of one job have always shared their outputs.
+	sameOutputs := request.Descriptor.OutputDir == job.Request.Descriptor.OutputDir
+	resume := submitted.Resume || sameOutputs && editsOf(job, &request).any()
 	request.Origin = cmp.Or(request.Origin, job.Request.Origin)
-	return start(job, &request), nil
+	return runAnew(job, &request, resume)
+}
+
+func runAnew(job *Job, request *framework.Request, resume bool) (Plan, error) {
+	if !resume {
+		return start(job, request), nil
+	}
+	if was := job.Request.Descriptor.OutputDir; request.Descriptor.OutputDir != was {
+		return refuse("the outputDir of run %d was %s, so a run with another cannot go on with its outputs", job.Run, cmp.Or(was, "not set"))
+	}
+	request.ResumedRun = job.Run
+	return start(job, request), nil
+}
+
+// versionEdits are the versions that a user has changed by hand.
+type versionEdits struct {
+	job   bool
+	roles []string
+}
+
+func (e versionEdits) any() bool { return e.job || len(e.roles) > 0 }
+
+// editsOf finds them. A file's version is mostly missing, or behind the one that the server
+// has raised, and then means nothing.
+func editsOf(job *Job, written *framework.Request) versionEdits {
+	old, next, last := &job.Request.Descriptor, &written.Descriptor, job.Request.Origin
+	if last == nil || written.Origin == nil || last.Place != written.Origin.Place {
+		last = nil
+	}
+	edited := func(stored, lastWritten, written int) bool {
+		if last != nil {
+			return written != 0 && written != lastWritten
+		}
+		return written != 0 && written > stored
+	}
+	return versionEdits{
+		job: edited(old.Version, ptr.Value(last).Version, next.Version),
+		roles: slices.DeleteFunc(commonRoles(old, next), func(name string) bool {
+			return !edited(old.TaskRoles[name].TaskService.Version, ptr.Value(last).ServiceVersions[name], next.TaskRoles[name].TaskService.Version)
+		}),
+	}
 }
 
 // start plans a run that follows the given one, if any.
@@ -123,6 +185,15 @@ func start(job *Job, request *framework.Request) Plan {
 		total += role.TaskNumber
 	}
 	plan.say("%s starts with %s.", subject, tasks(total))
+	switch {
+	case request.ResumedRun != 0:
+		plan.say("It goes on with the outputs of run %d, and has a fresh retry budget and clock.", request.ResumedRun)
+	case job == nil:
+	case request.Descriptor.OutputDir != "":
+		plan.say("Its outputs go to %s, beside whatever is there.", request.Descriptor.OutputDir)
+	default:
+		plan.say("Its outputs start empty; those of run %d are kept.", job.Run)
+	}
 	return plan
 }
 
@@ -132,6 +203,11 @@ func Amend(earlier *framework.Request, next framework.Request) framework.Request
 	next.Run = earlier.Run
 	next.ResumedRun = earlier.ResumedRun
 	next.Update = earlier.Update
+	next.Outright = maps.Clone(earlier.Outright)
+	maps.DeleteFunc(next.Outright, func(name string, version int) bool {
+		role := next.Descriptor.TaskRoles[name]
+		return role == nil || role.TaskService.Version != version
+	})
 	next.Origin = cmp.Or(next.Origin, earlier.Origin)
 	return next
 }

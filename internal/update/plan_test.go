@@ -8,6 +8,7 @@ import (
 	"math"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
@@ -37,6 +38,16 @@ func written(edits ...edit) framework.Request {
 func a(d *descriptor) *framework.TaskService { return &d.TaskRoles["a"].TaskService }
 
 func command(text string) edit { return func(d *descriptor) { a(d).EntryPoint = text } }
+
+func service(d *descriptor) {
+	d.TaskRoles["a"].RollingUpdate = &framework.RollingUpdate{MaxUnavailable: 1}
+}
+
+func script(digest string) edit {
+	return func(d *descriptor) {
+		d.Caller = &framework.Caller{Files: map[string]map[string]string{"a": {"/p/train.sh": digest}}}
+	}
+}
 
 func versions(job, role int) edit {
 	return func(d *descriptor) {
@@ -69,8 +80,10 @@ func TestAChangeRaisesTheVersionsThatItNeeds(t *testing.T) {
 		versions, said string
 		restarts       bool
 	}{
-		"command": {nil, command("other"), "0 1 0", "Role a restarts 2 tasks, 1 at a time, since its entryPoint changed.", true},
-		"source":  {nil, func(d *descriptor) { a(d).SourceLocations = []string{"hdfs:///x"} }, "0 1 0", "sourceLocations", true},
+		"command":                     {nil, command("other"), "0 1 0", "Role a restarts 2 tasks, since its entryPoint changed.", true},
+		"a service's command":         {service, command("other"), "0 1 0", "Role a restarts 2 tasks, 1 at a time, since", true},
+		"a script that runs in place": {script("1"), script("2"), "0 1 0", "since its train.sh changed", true},
+		"source":                      {nil, func(d *descriptor) { a(d).SourceLocations = []string{"hdfs:///x"} }, "0 1 0", "sourceLocations", true},
 		"two resources": {nil, func(d *descriptor) { a(d).Resource.GPUNumber, a(d).Resource.CPUNumber = 1, 2 },
 			"0 1 0", "its cpuNumber and gpuNumber changed", true},
 		"the job's env":                      {nil, func(d *descriptor) { d.Env = map[string]string{"LR": "2"} }, "0 1 1", "Role b restarts 1 task, since its env changed.", true},
@@ -232,4 +245,71 @@ func TestAResumedRunTakesItsSettings(t *testing.T) {
 		_, err := update.Adjust(earlier, with)
 		must.Contain(t, cmp.Or(err, errors.New("no error")).Error(), reason)
 	}
+}
+
+func TestWhichNewRunKeepsTheOutputs(t *testing.T) {
+	first := must.Get(decide(t, nil, update.Submitted{Request: written(versions(1, 1)), Origin: "file", Resume: true}))(t)
+	must.Equal(t, "the run that a first one resumes", first.Request.ResumedRun, 0)
+	job := &update.Job{Request: *first.Request, Run: 4, Ended: true}
+	for name, c := range map[string]struct {
+		change          edit
+		replace, resume bool
+		resumed         int
+	}{
+		"an edit":                {change: command("fixed")},
+		"an edit, to resume":     {change: command("fixed"), resume: true, resumed: 4},
+		"the job's version":      {change: versions(2, 1), resumed: 4},
+		"a role's version":       {change: versions(1, 2), resumed: 4},
+		"a version, to replace":  {change: versions(2, 1), replace: true},
+		"to replace, and resume": {replace: true, resume: true, resumed: 4},
+	} {
+		submitted := update.Submitted{Request: written(versions(1, 1), c.change), Origin: "file", Replace: c.replace, Resume: c.resume}
+		plan := must.Get(decide(t, job, submitted))(t)
+		must.Equal(t, name, plan.Request.ResumedRun, c.resumed)
+		must.Contain(t, strings.Join(plan.Changes, " "), map[int]string{0: "outputs start empty", 4: "the outputs of run 4"}[c.resumed])
+	}
+	for reason, change := range map[string]edit{
+		"a run of bob cannot": func(d *descriptor) { d.User.Name = "bob" },
+		"outputDir of run 4":  func(d *descriptor) { d.OutputDir = "/elsewhere" },
+	} {
+		_, err := decide(t, job, update.Submitted{Request: written(change), Replace: true, Resume: true})
+		must.Contain(t, fmt.Sprint(err), reason)
+	}
+}
+
+func TestHowAChangedRoleIsUpdated(t *testing.T) {
+	needed := func(d *descriptor) { d.TaskRoles["b"].DependsOn = []string{"a"} }
+	checked := func(d *descriptor) {
+		needed(d)
+		d.Platform.TaskServiceHealthCheck = &framework.HealthCheck{EntryPoint: new("probe")}
+	}
+	for name, c := range map[string]struct {
+		both, change edit
+		role         update.Role
+		inherited    bool
+		// want has the versions, the outright ones, and the count of updates.
+		want string
+	}{
+		"batch work":                  {want: "0 1 0 map[a:1] 1"},
+		"a service":                   {both: service, want: "0 1 0 map[] 1"},
+		"a version by hand":           {change: versions(0, 5), want: "0 5 0 map[] 1"},
+		"batch work that is needed":   {both: needed, want: "1 0 0 map[] 1"},
+		"a needed service":            {both: checked, role: update.Role{Healthy: true}, want: "0 1 0 map[] 1"},
+		"needed, and never healthy":   {both: checked, want: "1 0 0 map[] 1"},
+		"needed, and completed":       {both: checked, role: update.Role{Healthy: true, Completed: true}, want: "1 0 0 map[] 1"},
+		"it now needs another":        {change: func(d *descriptor) { d.TaskRoles["a"].DependsOn = []string{"b"} }, want: "1 0 0 map[] 1"},
+		"batch work of an earlier AM": {inherited: true, want: "1 0 0 map[] 0"},
+		"a service of an earlier AM":  {both: service, inherited: true, want: "0 1 0 map[] 0"},
+	} {
+		job := &update.Job{Request: written(c.both), Roles: map[string]update.Role{"a": c.role}, Inherited: c.inherited}
+		request := must.Get(decide(t, job, update.Submitted{Request: written(c.both, c.change, command("other"))}))(t).Request
+		must.Equal(t, name, fmt.Sprintf("%s %v %d", versionsOf(&request.Descriptor), request.Outright, request.Update), c.want)
+	}
+}
+
+func TestATimeLimitThatHasPassedIsRefused(t *testing.T) {
+	job := &update.Job{Request: written(), RunTime: time.Hour}
+	_, err := decide(t, job, update.Submitted{Request: written(func(d *descriptor) { d.MaxRunTimeSec = 60 })})
+	must.Contain(t, fmt.Sprint(err), "has already run for 1h0m0s")
+	must.Get(decide(t, job, update.Submitted{Request: written(func(d *descriptor) { d.MaxRunTimeSec = 7200 })}))(t)
 }

@@ -25,9 +25,7 @@ func Resume(latest, resumed *Job, request framework.Request) (Plan, error) {
 	}
 	request.ResumedRun = resumed.Run
 	request.Origin = resumed.Request.Origin
-	plan := start(latest, &request)
-	plan.say("It goes on with the outputs of run %d, and has a fresh retry budget and clock.", resumed.Run)
-	return plan, nil
+	return start(latest, &request), nil
 }
 
 // Adjust returns the descriptor of a resumed run.

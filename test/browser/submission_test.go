@@ -135,3 +135,27 @@ func TestAFileNamesNoOtherJob(t *testing.T) {
 	b.see("h1", "job-2 Succeeded")
 	must.Equal(t, "the first job's tasks", harness.Identities(job.AwaitRunning(1)), harness.Identities(before))
 }
+
+func TestReplaceStartsANewRun(t *testing.T) {
+	server := harness.Start(t, harness.Embedded, harness.Options{})
+	server.Submit("train", sleeper).AwaitRunning(1)
+	b := signedIn(t, server)
+	for run, resume := range []bool{false, true} {
+		b.open("submit")
+		b.click("button", "Descriptor")
+		b.do(chromedp.SetUploadFiles(chromedp.CSS("[type=file]"), []string{server.WriteFile("job.yaml", "name: train\n"+sleeper)}))
+		b.seeValue("[name=name]", "train")
+		b.click("button", "Submit")
+		b.see("dialog li", "outputs start empty")
+		resumed := 0
+		if resume {
+			b.click("dialog label", "Go on with the outputs")
+			b.see("dialog li", "goes on with the outputs of run 2")
+			resumed = 2
+		}
+		b.click("dialog button", "Replace")
+		b.see(".notices", script("Submitted run %s of train", run+2))
+		request := must.Get(server.Request(t.Context(), "train"))(t)
+		must.Equal(t, "the request", []any{request.Run, request.ResumedRun, request.Origin.Place}, []any{run + 2, resumed, "the web page"})
+	}
+}

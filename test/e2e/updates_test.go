@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/heddle/heddle/client"
@@ -108,4 +109,32 @@ func TestAFollowerStaysWithItsRun(t *testing.T) {
 		must.Equal(t, "the follower's output", result.Stdout, "first\n")
 		must.Equal(t, "the later run's output", server.Output("logs", "job"), "second\n")
 	})
+}
+
+func TestABatchRolesNewCommandSpendsItsOwnRetriesAndIsTheLastToRun(t *testing.T) {
+	server := startEmbedded(t, harness.Options{})
+	// The second task is still stopping when the first has failed for good.
+	job := submit(server, "job", workers(2, `[ $TASK_INDEX = 0 ] || trap "" TERM; echo old >> $SCRATCH/$TASK_INDEX; sleep 600`,
+		func(d *framework.Descriptor) { worker(d).TaskService.StopGraceSec = new(2) }))
+	job.AwaitFile("0")
+	job.AwaitFile("1")
+	must.Get(resubmit(t, server, job, func(d *framework.Descriptor) {
+		worker(d).TaskService.EntryPoint = `[ $TASK_INDEX = 0 ] || exec sleep 600; echo new >> $SCRATCH/0; exit 9`
+		worker(d).TaskRetryPolicy.MaxRetryCount = 1
+	}))(t)
+	must.Equal(t, "the job's attempt", job.AwaitExit(9).FrameworkAttempt, 0)
+	must.Equal(t, "what ran", strings.Fields(job.AwaitFile("0")), []string{"old", "new", "new"})
+}
+
+func TestATaskFallsBackToTheJobsEarlierSettings(t *testing.T) {
+	server := startEmbedded(t, harness.Options{})
+	job := submit(server, "job", workers(1, `[ $MODE = good ] || exit 9; `+untilDone, func(d *framework.Descriptor) {
+		d.Env = map[string]string{"MODE": "good"}
+		worker(d).RollingUpdate = &framework.RollingUpdate{MaxUnavailable: 1, MinReadySec: 600, TimeoutSec: 600}
+	}))
+	job.AwaitRunning(1)
+	must.Get(resubmit(t, server, job, func(d *framework.Descriptor) { d.Env["MODE"] = "bad" }))(t)
+	must.Equal(t, "the task is outdated", awaitRerun(job, 0, 2).Outdated, true)
+	job.Touch("done")
+	job.AwaitExit(framework.ExitUpdateHalted)
 }

@@ -37,7 +37,7 @@ func (j *Job) allocate(t *task, alloc *Allocation) {
 	j.tasks.Transition(t, framework.ContainerAllocated)
 	j.beginRun(t)
 	service := j.service(t)
-	j.ready.Launches = append(j.ready.Launches, Launch{alloc.Container, !service.Resource.Defaulted, j.descriptor.ContainerRuntimeEnv(service)})
+	j.ready.Launches = append(j.ready.Launches, Launch{alloc.Container, !service.Resource.Defaulted, j.descriptorOf(t).ContainerRuntimeEnv(service)})
 	j.logFor(t).Infof("Placed on %s with GPUs [%s] and ports [%s]", alloc.Host, alloc.GPUs, alloc.Ports)
 
 	if j.tasks.Count(asking, t.TaskRoleName) == 0 {

@@ -99,15 +99,16 @@ func (j *Job) prepareAsk(a *ask) TaskRequest {
 }
 
 func (j *Job) taskRequest(t *task, askID int64) TaskRequest {
-	role, service := j.descriptor.TaskRoles[t.TaskRoleName], j.service(t)
+	descriptor := j.descriptorOf(t)
+	role, service := descriptor.TaskRoles[t.TaskRoleName], j.service(t)
 	return TaskRequest{
 		Ask:         askID,
 		Role:        t.TaskRoleName,
 		Index:       t.TaskIndex,
 		Version:     t.TaskServiceStatus.ServiceVersion,
 		Resource:    service.Resource,
-		Label:       j.descriptor.NodeLabel(role),
-		GPUType:     j.descriptor.GPUType(role),
+		Label:       descriptor.NodeLabel(role),
+		GPUType:     descriptor.GPUType(role),
 		Rendezvous:  j.plan.Ports(t.TaskRoleName, t.TaskIndex, service.ProcessCount()),
 		SamePort:    role.Platform.SamePortAllocation,
 		SharedPorts: j.sharedPorts(t),
@@ -134,7 +135,7 @@ func (j *Job) shape(t *task) string {
 	request := j.taskRequest(t, 0)
 	r := request.Resource
 	shape := fmt.Sprint(r.CPUNumber, r.MemoryMB, r.GPUNumber, uint64(r.GPUAttribute), r.PortDefinitions.Fixed(),
-		r.PortDefinitions.DynamicCount(), request.Rendezvous > 0, []string{ptr.Value(request.Label), ptr.Value(request.GPUType)}, j.descriptor.ContainerRuntimeEnv(j.service(t)))
+		r.PortDefinitions.DynamicCount(), request.Rendezvous > 0, []string{ptr.Value(request.Label), ptr.Value(request.GPUType)}, j.descriptorOf(t).ContainerRuntimeEnv(j.service(t)))
 	// Shapes are stored and compared as text. A new part is appended only where it
 	// applies, so that the shapes which earlier releases stored still match.
 	if request.Rendezvous > 1 {

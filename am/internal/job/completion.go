@@ -58,6 +58,7 @@ func (j *Job) exit(code int, diagnostics string) framework.ApplicationExit {
 
 // endBecauseOf ends the application with a completed task's exit.
 func (j *Job) endBecauseOf(t *task, message string) {
+	j.noteFatalFailure(t)
 	exit := j.exit(*t.ExitCode, "")
 	exit.ExitDiagnostics = t.ExitDiagnostics
 	exit.TriggerMessage = &message

@@ -13,12 +13,12 @@ import (
 // describeProcesses gives a run its variables, and its processes if it has several.
 // Heddle's own variables are set last, so that they override any of the user's.
 func (j *Job) describeProcesses(t *task, spec *protocol.Spec) {
-	service := j.service(t)
-	if caller := j.descriptor.Caller; caller != nil {
+	descriptor, service := j.descriptorOf(t), j.service(t)
+	if caller := descriptor.Caller; caller != nil {
 		spec.CallerEnv = caller.Env
 	}
 	spec.Env = map[string]string{}
-	maps.Copy(spec.Env, j.descriptor.Env)
+	maps.Copy(spec.Env, descriptor.Env)
 	maps.Copy(spec.Env, service.Env)
 	for name, value := range j.defaultVariables(t) {
 		if _, set := spec.Env[name]; !set {

@@ -62,6 +62,8 @@ type requested struct {
 	submitted int64
 	// update is the request's count of submitted updates.
 	update int
+	// outright is the request's Outright.
+	outright map[string]int
 	// fingerprints caches Job.fingerprint for the present descriptor.
 	fingerprints map[serviceID]string
 }
@@ -96,6 +98,8 @@ type roleState struct {
 	Services map[int]framework.TaskService `json:"services"`
 	Target   int                           `json:"target"`
 	Stable   int                           `json:"stable"`
+	// Surroundings go with the Services, by version.
+	Surroundings map[int]surroundings `json:"surroundings,omitempty"`
 	// Admitted is set for good once the role's dependencies have been met.
 	Admitted    bool              `json:"admitted,omitempty"`
 	SharedPorts framework.PortSet `json:"sharedPorts,omitzero"`
@@ -184,22 +188,6 @@ func (j *Job) service(t *task) framework.TaskService {
 func (j *Job) grace(t *task) time.Duration {
 	service := j.service(t)
 	return seconds(service.GraceSec())
-}
-
-// healthCheck is the job's health check, if it has something to probe.
-func (j *Job) healthCheck() *framework.HealthCheck {
-	check := j.descriptor.Platform.TaskServiceHealthCheck
-	if check == nil {
-		return nil
-	}
-	probe := check.EntryPoint
-	if check.HealthCheckType == framework.WebCheck {
-		probe = check.WebURL
-	}
-	if probe == nil || *probe == "" {
-		return nil
-	}
-	return check
 }
 
 func (j *Job) logFor(t *task) logrus.FieldLogger {

@@ -55,7 +55,7 @@ func (j *Job) spec(t *task) *protocol.Spec {
 		Ports:          alloc.AllPorts(),
 		Runtime:        j.descriptor.Runtime,
 		Ranked:         j.plan.Gang.Ranked.Has(t.TaskRoleName),
-		HealthCheck:    j.healthCheck(),
+		HealthCheck:    j.healthCheck(t),
 		Grace:          j.grace(t),
 		LogLimitBytes:  j.Settings.LogLimitBytes,
 	}
@@ -94,12 +94,13 @@ func (j *Job) beginRun(t *task) {
 func (j *Job) startRun(t *task) {
 	t.Detail.Want = protocol.Start
 	t.LaunchedTimestamp = j.timestamp()
-	t.Detail.Probed = j.healthCheck() != nil
+	t.Detail.Probed = j.healthCheck(t) != nil
 	j.noteBeginning(t)
 	j.beginSaving(t)
 	j.tasks.Transition(t, framework.ContainerLaunched)
 	if j.state.StartedAt.IsZero() {
 		j.state.StartedAt = j.now
+		j.status.StartedTimestamp = j.now.UnixMilli()
 		j.changed = true
 	}
 }

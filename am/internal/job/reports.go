@@ -138,7 +138,7 @@ func (j *Job) runExited(t *task, exit protocol.Exit, pid int) {
 	case protocol.Unhealthy:
 		r.code = framework.ExitHealthCheckFailed
 		r.ran = true
-		if check := j.healthCheck(); check != nil && check.HealthCheckFailureType == framework.NonTransientError {
+		if check := j.healthCheck(t); check != nil && check.HealthCheckFailureType == framework.NonTransientError {
 			r.code = framework.ExitHealthCheckFatal
 		}
 	case protocol.PortsTaken:

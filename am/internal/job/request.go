@@ -21,6 +21,7 @@ func (change RequestChanged) applyTo(j *Job) {
 	if change.Request != nil {
 		j.submitted = change.Request.FirstRequestTimestamp
 		j.update = change.Request.Update
+		j.outright = change.Request.Outright
 		j.follow(&change.Request.Descriptor)
 	}
 	for _, role := range slices.Sorted(maps.Keys(change.TaskNumbers)) {

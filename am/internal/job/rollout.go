@@ -24,6 +24,7 @@ func (j *Job) followService(role string) {
 		}
 	}
 	state.Services[service.Version] = service
+	j.noteSurroundings(role)
 	if state.Target == service.Version {
 		return
 	}
@@ -34,6 +35,9 @@ func (j *Job) followService(role string) {
 		OverallStartTimestamp: j.timestamp(),
 		CurrentStatus:         framework.RolloutUnknown,
 	})
+	if j.isOutright(role) {
+		j.forgetEarlierVersions(role)
+	}
 	inUse := map[int]bool{state.Target: true, state.Stable: true}
 	for _, t := range j.tasks.Tasks(role) {
 		inUse[t.TaskServiceStatus.ServiceVersion] = true
@@ -43,6 +47,7 @@ func (j *Job) followService(role string) {
 		}
 	}
 	maps.DeleteFunc(state.Services, func(version int, _ framework.TaskService) bool { return !inUse[version] })
+	maps.DeleteFunc(state.Surroundings, func(version int, _ surroundings) bool { return !inUse[version] })
 }
 
 // updateUnstarted moves a role that has never run to its wanted version at once.
@@ -127,7 +132,7 @@ func (j *Job) updateMore(role string, pace framework.RollingUpdate, unproven int
 		j.updateGang(role)
 		return
 	}
-	if j.isQueuedBatch(role) {
+	if j.isOutright(role) || j.isQueuedBatch(role) {
 		j.updateAll(role)
 		return
 	}

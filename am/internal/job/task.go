@@ -206,7 +206,7 @@ func (j *Job) classify(t *task) statusmanager.Class {
 	waiting, done := t.TaskState == framework.TaskWaiting, t.TaskState == framework.TaskCompleted
 	waitsAtBarrier := t.TaskState == framework.ContainerAllocated && d.prepared
 	isReady := t.TaskState == framework.ContainerRunning && d.Stop == nil && !isSaving(t) &&
-		(!d.Probed || j.healthCheck() == nil || t.Health == framework.Healthy)
+		(!d.Probed || j.healthCheck(t) == nil || t.Health == framework.Healthy)
 	outdated := !done && t.TaskServiceStatus.ServiceVersion != j.wantedVersion(t.TaskRoleName)
 
 	set(unallocated, waiting || t.TaskState == framework.ContainerRequested)

@@ -34,11 +34,38 @@ func (j *Job) serveUpdate() {
 	}
 }
 
+// isOutright reports whether a role's target version takes the place of all earlier ones.
+func (j *Job) isOutright(role string) bool {
+	version, listed := j.outright[role]
+	return listed && version == j.state.Roles[role].Target
+}
+
+// forgetEarlierVersions leaves a role nothing to fall back to, and gives its tasks the
+// retries that earlier commands have spent.
+func (j *Job) forgetEarlierVersions(role string) {
+	state := j.state.Roles[role]
+	state.Stable = state.Target
+	for _, t := range j.tasks.Tasks(role) {
+		t.RetryState = framework.RetryState{}
+		t.Detail.Streak = 0
+		t.Detail.NotBefore = time.Time{}
+		j.tasks.Update(t)
+	}
+}
+
+// noteFatalFailure counts an update as served if its own command ends the job. Other tasks may
+// still be stopping, but another application would only give that command more retries.
+func (j *Job) noteFatalFailure(t *task) {
+	if j.status.Outcome == nil && *t.ExitCode != framework.ExitSucceeded && j.isOutright(t.TaskRoleName) && j.hasTargetVersion(t) {
+		j.status.Update = j.update
+	}
+}
+
 // isQueuedBatch reports whether some of a role's tasks wait for room, and nothing in the
 // descriptor marks it as a service. A paced update would then wait for room that only its
 // own outdated tasks can give, and they would run the old command to its end.
 func (j *Job) isQueuedBatch(role string) bool {
-	isService := j.descriptor.TaskRoles[role].RollingUpdate != nil || j.healthCheck() != nil
+	isService := j.descriptor.TaskRoles[role].RollingUpdate != nil || update.HealthCheck(j.descriptor) != nil
 	return j.update > 0 && !isService && j.asks.reasons[role] != "" && j.tasks.Count(unallocated, role) > 0
 }
 
@@ -82,9 +109,8 @@ func (j *Job) fingerprint(id serviceID) string {
 		j.fingerprints = map[serviceID]string{}
 	}
 	if j.fingerprints[id] == "" {
-		role := *j.descriptor.TaskRoles[id.role]
-		role.TaskService = j.state.Roles[id.role].Services[id.version]
-		j.fingerprints[id] = update.Fingerprint(j.descriptor, &role)
+		descriptor := j.descriptorAt(id)
+		j.fingerprints[id] = update.Fingerprint(descriptor, descriptor.TaskRoles[id.role])
 	}
 	return j.fingerprints[id]
 }

@@ -39,7 +39,7 @@ func (a *API) deleteOutputs(c *call) (reply client.OutputDeletion, err error) {
 		return client.OutputDeletion{Deleted: true}, nil
 	}
 	reply.OutputDir = a.config.Service.Places().Name(r.Outputs)
-	reason, err := a.deletePlace(ctx, r)
+	earlier, reason, err := a.deletePlace(ctx, r)
 	if err != nil {
 		return reply, outputsError(err)
 	}
@@ -48,31 +48,33 @@ func (a *API) deleteOutputs(c *call) (reply client.OutputDeletion, err error) {
 		return reply, nil
 	}
 	reply.Deleted = true
+	reply.EarlierRuns = earlier
 	return reply, a.store.ForgetOutputs(ctx, r.Trace)
 }
 
-// deletePlace returns why it has left the place, if it has.
-func (a *API) deletePlace(ctx context.Context, r *results) (reason string, err error) {
+// deletePlace returns the earlier runs that had the same place, or why it has left the place.
+func (a *API) deletePlace(ctx context.Context, r *results) (earlier []string, reason string, err error) {
 	sharers, err := a.config.Service.Sharers(ctx, r.Trace)
 	if err != nil {
-		return "", err
+		return nil, "", err
 	}
 	for _, other := range sharers {
 		name, run := framework.SplitRun(other.Name)
 		switch {
 		case !other.Ended:
-			return fmt.Sprintf("job %s is using it", other.Name), nil
+			return nil, fmt.Sprintf("job %s is using it", other.Name), nil
 		case name == r.Name && run != 0 && run < r.Run && other.Place == *r.Outputs:
 			// This run went on with that one's outputs, so they are its own.
+			earlier = append(earlier, other.Name)
 		default:
-			return fmt.Sprintf("job %s has its outputs there too", other.Name), nil
+			return nil, fmt.Sprintf("job %s has its outputs there too", other.Name), nil
 		}
 	}
 	reason, err = a.config.Service.Places().Delete(ctx, r.Outputs, r.caller)
 	if errors.Is(err, places.ErrUnseen) || errors.Is(err, places.ErrClosed) {
-		return err.Error(), nil
+		return nil, err.Error(), nil
 	}
-	return reason, err
+	return earlier, reason, err
 }
 
 // deleteUserStore leaves it to the user's last run of the name, since all runs share it.

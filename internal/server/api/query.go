@@ -1,15 +1,18 @@
 package api
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
+	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/syntax"
 )
 
 // parameter is a key that a route's query may have.
@@ -92,9 +95,27 @@ func (c *call) parseQuery() error {
 		delete(values, parameter.key)
 	}
 	for _, key := range slices.Sorted(maps.Keys(values)) {
-		c.warn("query parameter %.100q is ignored; this route takes %s", key, known)
+		if err := c.unknownParameter(key, known); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// unknownParameter refuses a write that would do something else than was asked.
+// FrameworkLauncher's routes ignored any parameter, and containers' read their own.
+func (c *call) unknownParameter(key string, known []string) error {
+	writes := c.route.method != http.MethodGet
+	switch nearest := syntax.Nearest(key, known); {
+	case writes && c.route.inherited && syntax.Fold(key) == syntax.Fold(dryRunParameter.key):
+		return badRequest.errorf("query parameter %.100q: this route has no dry run, so nothing was done; POST %s/Submit?DryRun=true tries a descriptor", key, frameworkPath)
+	case !writes || c.route.inherited || c.route.access == containers:
+		c.warn("query parameter %.100q is ignored; this route takes %s", key, known)
+		return nil
+	case nearest != "":
+		return badRequest.errorf("query parameter %.100q is unknown; did you mean %s?", key, nearest)
+	}
+	return badRequest.errorf("query parameter %.100q is unknown; this route takes %s", key, cmp.Or(strings.Join(known, ", "), "none"))
 }
 
 func (q query) number(key string, fallback int) int {

@@ -41,7 +41,10 @@ func (a *API) submit(c *call, descriptor framework.Descriptor) (client.Submissio
 			return client.Submission{}, err
 		}
 	}
-	submitted := update.Submitted{Request: request, Origin: origin, Caller: c.user, Replace: c.query["Replace"] == "true"}
+	submitted := update.Submitted{
+		Request: request, Origin: origin, Caller: c.user,
+		Replace: c.query["Replace"] == "true", Resume: c.query["Resume"] == "true",
+	}
 	return a.carryOut(c, c.name(), func(present *update.Job) (update.Plan, error) {
 		plan, err := update.Decide(present, submitted)
 		if err == nil && plan.Action == client.Updated && plan.Restarts {
@@ -203,12 +206,18 @@ func jobOf(v *view, tasks map[string][]framework.TaskStatus) *update.Job {
 		Ending:      v.Ending(v.job),
 		Running:     anyRunning(tasks),
 		Application: v.Application(),
+		Inherited:   v.Inherited(),
 		Roles:       map[string]update.Role{},
+	}
+	if started := ptr.Value(v.job).StartedTimestamp; started != 0 {
+		job.RunTime = time.Since(time.UnixMilli(started))
 	}
 	for name, statuses := range tasks {
 		role := update.Role{Rollout: ptr.Value(v.job).Roles[name].Rollout.OverallStatus}
 		for i := range statuses {
 			role.Outdated = role.Outdated || statuses[i].Outdated
+			role.Completed = role.Completed || statuses[i].TaskState == framework.TaskCompleted
+			role.Healthy = role.Healthy || statuses[i].Health == framework.Healthy
 		}
 		job.Roles[name] = role
 	}

@@ -71,3 +71,15 @@ func TestAChildOutlivesANewRunOfItsParent(t *testing.T) {
 	must.Contain(t, f.admin.Do(t, post, frameworks+"child/Submit", child).Require(t, 409).Text, "its parent parent is stopped")
 	must.Contain(t, f.admin.Do(t, post, frameworks+"child/Resume", "").Require(t, 409).Text, "its parent parent is stopped")
 }
+
+func TestAWriteWithAnUnknownParameterDoesNothing(t *testing.T) {
+	f := start(t, nil)
+	must.Contain(t, f.admin.Do(t, post, frameworks+"job/Submit?dryRun=true", noTasks).Require(t, 400).Text, "did you mean DryRun?")
+	must.Contain(t, f.admin.Do(t, post, frameworks+"job/Submit?zzz=1", noTasks).Require(t, 400).Text, "takes DryRun, Replace")
+	must.Contain(t, f.admin.Do(t, put, frameworks+"job?dry_run=true", noTasks).Require(t, 400).Text, "has no dry run")
+	f.admin.Do(t, get, frameworks+"job?zzz=1", "").Require(t, 404)
+
+	f.admin.Do(t, put, frameworks+"job?zzz=1", noTasks).Require(t, 202) // As FrameworkLauncher did.
+	f.admin.Do(t, "DELETE", frameworks+"job?DryRun=true", "").Require(t, 400)
+	f.admin.Do(t, get, frameworks+"job", "").Require(t, 200)
+}

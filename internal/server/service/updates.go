@@ -37,6 +37,12 @@ func (v *View) Application() string {
 	return privateStateOf(v.Record).Application
 }
 
+// Inherited reports whether a release without the Submit route started the live application.
+// Its AM follows versions, but never says that it has served an update.
+func (v *View) Inherited() bool {
+	return v.Current && v.Record.Live() && v.Status.ApplicationID != nil && v.Application() == ""
+}
+
 // missedUpdate reports whether the application ended before a submitted update had reached
 // its tasks. The submitter was told that it would run, so another application must.
 func (m *machine) missedUpdate() bool {

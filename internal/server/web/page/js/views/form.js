@@ -62,7 +62,7 @@ export function descriptorFields(form, nameFor) {
     if (file.size > maxFileBytes) throw new Error(`${file.name} is larger than 1 MiB, too large for a descriptor`);
     // A textarea gives back only line feeds.
     const text = (await file.text()).replace(/\r\n?/g, "\n");
-    type(form, { text, ...await nameFor?.(file) });
+    type(form, { text, ...await nameFor?.(file, text) });
   };
   const onchange = ({ target }) => {
     const [file] = target.files;

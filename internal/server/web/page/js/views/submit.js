@@ -82,12 +82,21 @@ function descriptorPage(server, choice) {
     ...newForm("descriptor", "command", draft?.text ?? commandText(server)),
     submit: ({ name, text }) => submitNew(name, text, submitted),
   };
-  const nameFor = async (file) => {
+  const nameFor = async (file, text) => {
     if (form.name && form.name !== draft?.derivedName) return {};
-    const name = await unusedName(file.name.replace(/\.\w+$/, "").replace(/[^\w.~-]+/g, "-") || "job");
+    const name = nameIn(text) || await unusedName(file.name.replace(/\.\w+$/, "").replace(/[^\w.~-]+/g, "-") || "job");
     return { name, derivedName: name };
   };
   return formPage(form, choice, nameField(form), descriptorFields(form, nameFor));
+}
+
+/** The descriptor's own `name`. The page has no YAML parser, and needs none for a plain top-level key. */
+function nameIn(text) {
+  try {
+    return String(JSON.parse(text).name ?? "");
+  } catch {
+    return text.match(/^["']?name["']?[ \t]*:[ \t]+["']?([\w.~-]+)["']?[ \t]*(?:#.*)?$/m)?.[1];
+  }
 }
 
 const maxNamesTried = 20;

@@ -52,6 +52,7 @@ func cloneRequest(request framework.Request) framework.Request {
 	d, p := &request.Descriptor, &request.Descriptor.Platform
 	detach(&d.Description, &p.AMNodeLabel, &p.TaskNodeLabel, &p.TaskNodeGPUType)
 	detach(&d.ParentFramework)
+	request.Outright = maps.Clone(request.Outright)
 	detach(&request.Origin)
 	if request.Origin != nil {
 		request.Origin.ServiceVersions = maps.Clone(request.Origin.ServiceVersions)
@@ -59,6 +60,10 @@ func cloneRequest(request framework.Request) framework.Request {
 	detach(&d.Caller)
 	if d.Caller != nil {
 		d.Caller.GPUs = maps.Clone(d.Caller.GPUs)
+		d.Caller.Files = maps.Clone(d.Caller.Files)
+		for role, digests := range d.Caller.Files {
+			d.Caller.Files[role] = maps.Clone(digests)
+		}
 	}
 	detach(&p.TaskServiceHealthCheck)
 	if p.TaskServiceHealthCheck != nil {

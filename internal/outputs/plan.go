@@ -32,6 +32,8 @@ type planner struct {
 	gone, cleared map[string]bool
 	// overwritten and incomplete are the files and folders that are set aside.
 	overwritten, incomplete []string
+	// lacksLatest says that no whole folder has followed an incomplete one.
+	lacksLatest bool
 }
 
 // taskPut is a Put and its task, which is empty for a stored file that goes with its folder.

@@ -8,8 +8,12 @@ import (
 	"slices"
 )
 
-// clockSlack, in milliseconds, covers the error in comparing two tasks' times.
-const clockSlack = 10
+// These, in milliseconds, cover the error in comparing two tasks' times: usually, and when
+// their nodes are so busy that all messages are late.
+const (
+	clockSlack = 10
+	busySlack  = 1000
+)
 
 // incompleteDir holds the last folders that were renamed while they lacked a file.
 const incompleteDir = UnfinishedDir + "/incomplete"
@@ -40,6 +44,7 @@ func (p *planner) changeFolders(ctx context.Context, all []Changes) error {
 		if err != nil {
 			return err
 		}
+		p.lacksLatest = p.lacksLatest || !whole && change.To != "" && !change.repeated
 		whole = whole && !incomplete[change.From]
 		delete(incomplete, change.From)
 		delete(incomplete, change.To)
@@ -56,29 +61,36 @@ func (p *planner) changeFolders(ctx context.Context, all []Changes) error {
 // changeFolder reports false if a file that the folder then held is lost: its task, whose own
 // folder kept the old name, has written the next checkpoint over it before it was saved.
 func (p *planner) changeFolder(ctx context.Context, change taskFolderChange) (whole bool, err error) {
-	whole = true
 	inside := map[string]taskPut{}
-	for name, put := range p.puts {
-		later := put.Written > change.At+clockSlack || put.Rewritten && change.repeated
-		switch {
-		case !Within(name, change.From) || put.task == change.task:
-		case !later:
-			inside[name] = put
-		case put.Rewritten:
-			whole = false
-		}
-	}
 	if change.To != "" {
 		stored, err := p.under(ctx, change.From)
 		if err != nil {
 			return false, err
 		}
 		for _, entry := range stored {
-			_, replaced := inside[entry.Name]
-			if !replaced && p.stays(entry.Name) && p.puts[entry.Name].task != change.task {
+			if p.stays(entry.Name) && p.puts[entry.Name].task != change.task {
 				inside[entry.Name] = taskPut{Put: moveOf(entry)}
 			}
 		}
+	}
+	whole = true
+	// A task that has only later files here, and none stored, has written over its earlier ones.
+	earlier, later, hasStored := map[string]bool{}, map[string]bool{}, len(inside) > 0
+	for name, put := range p.puts {
+		_, stored := inside[name]
+		switch {
+		case !Within(name, change.From) || put.task == change.task:
+		case change.follows(put.Put, stored):
+			inside[name] = put
+			earlier[put.task] = earlier[put.task] || !put.Mode.IsDir()
+		case put.Rewritten:
+			whole = false
+		default:
+			later[put.task] = true
+		}
+	}
+	for task := range later {
+		whole = whole && (earlier[task] || hasStored)
 	}
 	p.clear(change.From)
 	for name, put := range inside {
@@ -91,6 +103,18 @@ func (p *planner) changeFolder(ctx context.Context, change taskFolderChange) (wh
 		}
 	}
 	return whole, nil
+}
+
+// follows reports whether the change came after a Put. A shard is often written an instant
+// before its folder is renamed, so it gets the benefit of the doubt if it is the only version.
+func (c taskFolderChange) follows(put Put, stored bool) bool {
+	switch {
+	case c.repeated && (put.Rewritten || stored):
+		return false
+	case c.To != "" && !c.repeated && !put.Rewritten && !stored:
+		return put.Written <= c.At+busySlack
+	}
+	return put.Written <= c.At+clockSlack
 }
 
 func moveOf(entry Entry) Put {
@@ -111,4 +135,14 @@ func (p *planner) setAside(dir string) {
 		}
 	}
 	p.incomplete = append(p.incomplete, dir)
+}
+
+// withoutRemovals is for a commit that lacks the latest checkpoint, and so must spare the earlier ones.
+func withoutRemovals(all []Changes) (kept []Changes) {
+	for _, changes := range all {
+		changes.Removed = nil
+		changes.Folders = slices.DeleteFunc(slices.Clone(changes.Folders), func(change FolderChange) bool { return change.To == "" })
+		kept = append(kept, changes)
+	}
+	return kept
 }

@@ -113,6 +113,9 @@ func (s *Store) Commit(ctx context.Context, id string, names []string) (notices 
 		}
 	}
 	merged, err := newPlanner(ctx, s.tree, all, s.authors)
+	if err == nil && merged.lacksLatest {
+		merged, err = newPlanner(ctx, s.tree, withoutRemovals(all), s.authors)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -15,6 +15,10 @@ const (
 	// These pace failed restores, and failed calls. The executor's own link finds the next AM.
 	firstRetry   = 20 * time.Millisecond
 	longestRetry = time.Second
+	// Two clocks drift apart by at most one part in driftShare. A reply that seems later than
+	// maxDelayMillis shows that one has been set.
+	driftShare     = 5000
+	maxDelayMillis = 2000
 )
 
 // link keeps the AM told of the Mirror's report, and passes on its orders.
@@ -28,9 +32,9 @@ type link struct {
 	report protocol.SaveReport
 	serial int64
 	epoch  framework.Epoch
-	// ahead is how far the AM's clock is ahead of this one, at least, if known is set.
-	ahead int64
-	known bool
+	// ahead is how far the AM's clock is ahead of this one, at least, as of comparedAt.
+	ahead      int64
+	comparedAt time.Time
 }
 
 // order is one whose work ends with ctx.
@@ -172,13 +176,13 @@ func (l *link) accept(next protocol.SaveOrder) bool {
 	if next.Epoch.Compare(l.epoch) < 0 {
 		return false
 	}
-	// The quickest reply gives the best bound. A round has several, so each starts afresh,
-	// which follows a clock that drifts or is set.
+	// The quickest reply gives the best bound, until the clocks may have drifted or been set.
 	ahead := next.Now - time.Now().UnixMilli()
-	if !l.known || ahead > l.ahead {
+	drift := time.Since(l.comparedAt).Milliseconds() / driftShare
+	if ahead >= l.ahead-drift || ahead < l.ahead-maxDelayMillis || next.Epoch != l.epoch {
 		l.ahead = ahead
+		l.comparedAt = time.Now()
 	}
-	l.known = next.Step == protocol.Scan
 	l.epoch = next.Epoch
 	return next.Run == l.report.Run
 }

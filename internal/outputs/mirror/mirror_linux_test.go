@@ -365,3 +365,21 @@ func TestAFolderThatTheNodeLosesIsNoDeletion(t *testing.T) {
 	must.Contain(t, fmt.Sprint(task.end()), "the node has lost the output folder")
 	must.Equal(t, "the outputs", w.stored(), files{"model": "weights"})
 }
+
+func TestOldCheckpointsStayIfTheLatestLacksAShard(t *testing.T) {
+	w := newWorld(t, true)
+	a, b := started(w, 0), started(w, 1)
+	a.write("step-1/a", "1")
+	b.write("step-1/b", "1")
+	w.awaitStored(files{"step-1/a": "1", "step-1/b": "1"})
+	w.tree.cutAtRate(1, 0)
+	a.write("tmp/a", "2")
+	b.write("tmp/b", "2")
+	a.rename("tmp", "step-2")
+	a.remove("step-1")
+	must.Eventually(t, "a failed round", func() bool { return w.tree.cuts.Load() > 0 })
+	b.write("tmp/b", "3")
+	must.Succeed(t, os.Chtimes(b.path("tmp/b"), time.Time{}, time.Now().Add(time.Minute)))
+	w.tree.cutAtRate(0, 0)
+	w.awaitStored(files{"step-1/a": "1", "step-1/b": "1", "tmp/b": "3", "heddle-unfinished/incomplete/step-2/a": "2"})
+}

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -25,7 +26,7 @@ const (
 	// kept is how many checkpoints rank 0 keeps.
 	kept = 2
 	// stepTime is the least that ranks compute between two writes of one name.
-	stepTime = 30 * time.Millisecond
+	stepTime = 60 * time.Millisecond
 )
 
 // habit is one of the ways in which scripts write a sharded checkpoint.
@@ -106,7 +107,7 @@ var habits = []habit{{ // A marker beside the shards, as PyTorch's distributed c
 		time.Sleep(stepTime)
 	},
 	published: foldersWith(""),
-	most:      (kept + 1) * ranks,
+	most:      math.MaxInt, // Old checkpoints are spared when the latest lacks a shard.
 }}
 
 // content is that of a whole file. Any part of it, or mix of two, is told from it.

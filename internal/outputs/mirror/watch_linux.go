@@ -117,7 +117,8 @@ func (w *watcher) addFolder(name string, isNew bool) {
 			if open == nil {
 				open = w.openFiles()
 			}
-			w.noteWrite(name)
+			info, err := entry.Info()
+			w.noteWrite(name, err == nil && info.Size() > 0)
 			if _, isOpen := open[name]; !isOpen {
 				w.noteClose(name)
 			}
@@ -180,7 +181,7 @@ func (w *watcher) note(event unix.InotifyEvent, base string) {
 		delete(w.writing, name)
 		delete(w.lastClosed, name)
 	case event.Mask&(unix.IN_CREATE|unix.IN_MODIFY) != 0:
-		w.noteWrite(name)
+		w.noteWrite(name, event.Mask&unix.IN_MODIFY != 0)
 	case event.Mask&unix.IN_CLOSE_WRITE != 0:
 		w.noteClose(name)
 	}
@@ -212,8 +213,8 @@ func (w *watcher) noteFolder(event folderEvent) {
 	event.number = w.count
 	event.wasRenamed = w.renamedTo[event.from]
 	delete(w.renamedTo, event.from)
-	if n := len(w.folders); n > 0 && event.at.Before(w.folders[n-1].at) {
-		event.at = w.folders[n-1].at
+	for i := len(w.folders) - 1; i >= 0 && w.folders[i].at.After(event.at); i-- {
+		w.folders[i].at = event.at // It was read late.
 	}
 	if len(w.folders) < maxFolderEvents {
 		w.folders = append(w.folders, event)

@@ -296,6 +296,9 @@ func (c *cutTree) cut() (float64, bool) {
 		return 0, false
 	}
 	c.cuts.Add(1)
+	if c.rate == 1 { // The store is down, and nothing reaches it.
+		return 0, true
+	}
 	return c.random.Float64(), true
 }
 
@@ -304,7 +307,7 @@ func (c *cutTree) change(do func() error) error {
 	if !cut {
 		return do()
 	}
-	if at > 0.5 && c.rate < 1 {
+	if at > 0.5 {
 		_ = do()
 	}
 	return errCut

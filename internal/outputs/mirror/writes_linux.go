@@ -2,7 +2,6 @@ package mirror
 
 import (
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -35,7 +34,8 @@ type writes struct {
 // write is the time from a file's first change to its close.
 type write struct {
 	began, closed time.Time
-	checked       bool
+	// modified is false for a file that was only created, most likely for a writer to come.
+	checked, modified bool
 	// writer is set if the file was found open, and is no log.
 	writer *process
 	// interrupted says that it was open when the command was asked to stop, and doomed when
@@ -45,14 +45,15 @@ type write struct {
 
 func (w *watcher) local(name string) string { return filepath.Join(w.dir, name) }
 
-func (w *watcher) noteWrite(name string) {
+func (w *watcher) noteWrite(name string, modified bool) {
 	if open := w.writing[name]; open != nil {
 		open.renamed = false
+		open.modified = true
 		return
 	}
 	if !isLog(name) {
 		clear(w.lastClosed)
-		w.writing[name] = &write{began: time.Now()}
+		w.writing[name] = &write{began: time.Now(), modified: modified}
 		w.checkSoon()
 	}
 }
@@ -60,8 +61,7 @@ func (w *watcher) noteWrite(name string) {
 func (w *watcher) noteClose(name string) {
 	open := w.writing[name]
 	delete(w.writing, name)
-	// An empty file is most likely one that was made ready for its writer.
-	if info, err := os.Lstat(w.local(name)); open == nil || err == nil && info.Size() == 0 && open.writer == nil {
+	if open == nil || !open.modified && open.writer == nil {
 		return
 	}
 	if open.writer != nil {

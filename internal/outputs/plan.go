@@ -29,7 +29,7 @@ type planner struct {
 	puts map[string]taskPut
 	// gone are the stored names that are removed or moved, and cleared those of them that
 	// go with all that they hold.
-	gone, cleared map[string]bool
+	gone, moved, cleared map[string]bool
 	// overwritten and incomplete are the files and folders that are set aside.
 	overwritten, incomplete []string
 	// lacksLatest says that no whole folder has followed an incomplete one.
@@ -44,7 +44,7 @@ type taskPut struct {
 
 // newPlanner returns once all changes are merged. See Store.authors.
 func newPlanner(ctx context.Context, tree Tree, all []Changes, authors map[string]author) (*planner, error) {
-	p := &planner{tree: tree, puts: map[string]taskPut{}, gone: map[string]bool{}, cleared: map[string]bool{}}
+	p := &planner{tree: tree, puts: map[string]taskPut{}, gone: map[string]bool{}, moved: map[string]bool{}, cleared: map[string]bool{}}
 	var beaten []taskPut
 	for _, changes := range all {
 		for _, put := range changes.Puts {
@@ -98,6 +98,7 @@ func (p *planner) checkSources(ctx context.Context) error {
 		sources[put.From] = put.Put
 		if put.Moved {
 			p.gone[put.From] = true
+			p.moved[put.From] = true
 		}
 	}
 	delete(sources, "")
@@ -123,13 +124,15 @@ func (p *planner) clear(name string) {
 }
 
 // stays reports whether a stored name is neither removed nor moved so far.
-func (p *planner) stays(name string) bool {
-	for dir := name; dir != "."; dir = path.Dir(dir) {
-		if p.cleared[dir] {
-			return false
+func (p *planner) stays(name string) bool { return !p.gone[name] && !p.isCleared(name) }
+
+func (p *planner) isCleared(name string) bool {
+	for ; name != "."; name = path.Dir(name) {
+		if p.cleared[name] {
+			return true
 		}
 	}
-	return !p.gone[name]
+	return false
 }
 
 // under lists what a stored name holds, which is nothing unless it is a folder.

@@ -68,7 +68,10 @@ func (p *planner) changeFolder(ctx context.Context, change taskFolderChange) (wh
 			return false, err
 		}
 		for _, entry := range stored {
-			if p.stays(entry.Name) && p.puts[entry.Name].task != change.task {
+			// The task may have moved only its restored copy of a file that another has written since.
+			copied := p.puts[change.To+entry.Name[len(change.From):]]
+			outdated := copied.task == change.task && !copied.Moved && copied.Modified < entry.Modified && !p.moved[entry.Name]
+			if p.stays(entry.Name) && p.puts[entry.Name].task != change.task || outdated && !p.isCleared(entry.Name) {
 				inside[entry.Name] = taskPut{Put: moveOf(entry)}
 			}
 		}
@@ -98,7 +101,8 @@ func (p *planner) changeFolder(ctx context.Context, change taskFolderChange) (wh
 			delete(p.puts, name)
 		}
 		target := change.To + name[len(change.From):]
-		if change.To != "" && p.puts[target].task == "" {
+		there := p.puts[target]
+		if change.To != "" && (there.task == "" || there.task == change.task && there.Modified < put.Modified) {
 			p.put(target, taskPut{Put: Put{Entry: put.Entry, From: put.From, Moved: put.Moved}})
 		}
 	}

@@ -2,6 +2,7 @@ package job
 
 import (
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"slices"
 	"strings"
@@ -23,7 +24,7 @@ const (
 // describeOutputs tells a run where its results go.
 func (j *Job) describeOutputs(t *task, spec *protocol.Spec) {
 	spec.OutputDir = j.OutputDir
-	spec.Task = fmt.Sprintf("%s-%d", t.TaskRoleName, t.TaskIndex)
+	spec.Task = folderOf(t.TaskRoleName, t.TaskIndex)
 	if !j.Settings.Compat {
 		spec.WorkFilesBytes = j.Settings.WorkFilesBytes
 	}
@@ -31,9 +32,18 @@ func (j *Job) describeOutputs(t *task, spec *protocol.Spec) {
 		saver := j.saver(t)
 		spec.Mirror = &protocol.Mirror{Place: *j.OutputStore, Gang: saver.Gang, Alone: saver.Alone}
 		if members := j.plan.Gang.Members; len(members) > 0 {
-			spec.Mirror.First = members[0] + "-0"
+			spec.Mirror.First = folderOf(members[0], 0)
 		}
 	}
+}
+
+// folderOf names a task's folders. A role's name may be longer than file systems allow.
+func folderOf(role string, index int) string {
+	const longest = 200
+	if len(role) > longest {
+		role = fmt.Sprintf("%s-%08x", role[:longest], crc32.ChecksumIEEE([]byte(role)))
+	}
+	return fmt.Sprintf("%s-%d", role, index)
 }
 
 func (j *Job) saver(t *task) protocol.Saver {

@@ -383,3 +383,24 @@ func TestOldCheckpointsStayIfTheLatestLacksAShard(t *testing.T) {
 	w.tree.cutAtRate(0, 0)
 	w.awaitStored(files{"step-1/a": "1", "step-1/b": "1", "tmp/b": "3", "heddle-unfinished/incomplete/step-2/a": "2"})
 }
+
+func TestARestoredCopyDoesNotReplaceItsOwnersNewShard(t *testing.T) {
+	for _, savedFirst := range []bool{false, true} {
+		w := newWorld(t, true)
+		earlier := started(w, 1)
+		earlier.write("tmp/b", "old")
+		must.Succeed(t, os.Chtimes(earlier.path("tmp/b"), time.Time{}, time.Now().Add(-time.Minute)))
+		must.Succeed(t, earlier.end())
+		a, b := started(w, 0), started(w, 1)
+		if !savedFirst {
+			w.tree.cutAtRate(1, 0)
+		}
+		b.write("tmp/b", "new")
+		if savedFirst {
+			w.awaitStored(files{"tmp/b": "new"})
+		}
+		a.rename("tmp", "final")
+		w.tree.cutAtRate(0, 0)
+		w.awaitStored(files{"final/b": "new"})
+	}
+}

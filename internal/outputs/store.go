@@ -130,9 +130,6 @@ func (s *Store) Commit(ctx context.Context, id string, names []string) (notices 
 	if err == nil {
 		err = p.apply(ctx, s.tree, clearing, id)
 	}
-	if err == nil && s.Version != "" {
-		err = s.tree.RemoveAll(ctx, journal(done, s.Version))
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -172,7 +169,21 @@ func (p plan) apply(ctx context.Context, tree Tree, state, id string) error {
 			return err
 		}
 	}
-	if err := tree.Create(ctx, Entry{Name: journal(done, id), Mode: fs.ModeDir}, nil); err != nil {
+	return markDone(ctx, tree, id)
+}
+
+// markDone removes the earlier mark first, since nothing would tell which of two is the later.
+func markDone(ctx context.Context, tree Tree, id string) error {
+	names, err := privateNames(ctx, tree)
+	for _, name := range names {
+		if err == nil && strings.HasPrefix(name, done) {
+			err = tree.RemoveAll(ctx, path.Join(PrivateDir, name))
+		}
+	}
+	if err == nil {
+		err = tree.Create(ctx, Entry{Name: journal(done, id), Mode: fs.ModeDir}, nil)
+	}
+	if err != nil {
 		return err
 	}
 	return tree.RemoveAll(ctx, journal(placing, id))

@@ -25,8 +25,9 @@ const (
 	generations = 5
 	// kept is how many checkpoints rank 0 keeps.
 	kept = 2
-	// stepTime is the least that ranks compute between two writes of one name.
-	stepTime = 60 * time.Millisecond
+	// stepTime is the least that ranks compute between two writes of one name. Heddle tells
+	// those apart by time, so it must be more than a busy node's delays.
+	stepTime = 200 * time.Millisecond
 )
 
 // habit is one of the ways in which scripts write a sharded checkpoint.

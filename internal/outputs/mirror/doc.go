@@ -2,6 +2,7 @@
 // restores the folder before each run, and stages its changes when the AM says so.
 //
 //	mirror_linux.go   following the AM's orders through a run
+//	end_linux.go      what the end of a run leaves unfinished or unsaved
 //	link_linux.go     the calls to the AM
 //	scan_linux.go     how the folder differs from what was committed
 //	folders_linux.go  which renamed and removed folders concern other tasks

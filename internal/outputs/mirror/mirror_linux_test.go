@@ -404,3 +404,25 @@ func TestARestoredCopyDoesNotReplaceItsOwnersNewShard(t *testing.T) {
 		w.awaitStored(files{"final/b": "new"})
 	}
 }
+
+func TestAMarkerWaitsForAShardThatAStopMayHaveCutOff(t *testing.T) {
+	w := newWorld(t, true)
+	a, b := started(w, 0), started(w, 1)
+	a.write("step-1/done", "1")
+	w.awaitStored(files{"step-1/done": "1"})
+	write, closeShard := b.create("step-2/b", os.O_TRUNC)
+	write("\x00")
+	a.Stopping()
+	b.Stopping()
+	write("rest")
+	closeShard()
+	a.write("step-2/done", "2")
+	var ending sync.WaitGroup
+	for _, task := range []*task{a, b} {
+		ending.Go(func() { _ = task.end() })
+	}
+	ending.Wait()
+	must.Equal(t, "the outputs", w.stored(), files{
+		"step-1/done": "1", "heddle-unfinished/worker-0/step-2/done": "2", "heddle-unfinished/worker-1/step-2/b": "\x00rest",
+	})
+}

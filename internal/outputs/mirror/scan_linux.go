@@ -173,7 +173,7 @@ func (s *scanner) compare(f file) {
 	held, open := s.open[f.Name]
 	switch {
 	case held.unfinished && !s.watcher.seemsDone(f.Name) || !s.ended && s.watcher.isBroken(f.Name):
-		s.busy = s.busy || s.watcher.wasFinished(f.Name)
+		s.busy = s.busy || s.watcher.wasFinished(f.Name) || s.settings.Gang && s.watcher.mayBeWhole(f.Name)
 		f.growing = true
 		s.setAside(f)
 		return

@@ -41,6 +41,8 @@ type write struct {
 	// interrupted says that it was open when the command was asked to stop, and doomed when
 	// the command had ended. renamed says that it has been renamed since its last change.
 	interrupted, doomed, renamed bool
+	// passed says that another file was begun while it stayed open after the interruption.
+	passed bool
 }
 
 func (w *watcher) local(name string) string { return filepath.Join(w.dir, name) }
@@ -53,6 +55,9 @@ func (w *watcher) noteWrite(name string, modified bool) {
 	}
 	if !isLog(name) {
 		clear(w.lastClosed)
+		for _, other := range w.writing {
+			other.passed = other.interrupted
+		}
 		w.writing[name] = &write{began: time.Now(), modified: modified}
 		w.checkSoon()
 	}
@@ -155,19 +160,19 @@ func (w *watcher) markOpenFiles(mark func(*write)) {
 	}
 }
 
-// wholeVersions counts those that a file has had since the last commit, up to two.
-func (w *watcher) wholeVersions(name string) int {
+// wholeVersions counts those that a file has had since the last commit, up to three.
+func (w *watcher) wholeVersions(name string, end End) int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.broken(name, End{}) {
+	if w.broken(name, end) {
 		return len(w.finished[name]) - 1
 	}
 	return len(w.finished[name])
 }
 
-func (w *watcher) wasFinished(name string) bool { return w.wholeVersions(name) > 0 }
+func (w *watcher) wasFinished(name string) bool { return w.wholeVersions(name, End{}) > 0 }
 
-func (w *watcher) wasRewritten(name string) bool { return w.wholeVersions(name) > 1 }
+func (w *watcher) wasRewritten(name string) bool { return w.wholeVersions(name, End{}) > 1 }
 
 // seemsDone reports whether an open file is whole all the same. A worker that was forked
 // while it was being written keeps it open.
@@ -204,6 +209,15 @@ func (w *watcher) broken(name string, end End) bool {
 	return write.interrupted && !endsLine(w.local(name))
 }
 
+// mayBeWhole reports whether a broken file may be a shard that its rank went on to finish after
+// the stop. Another rank may then have written a marker, which must not be saved without it.
+func (w *watcher) mayBeWhole(name string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	write := w.lastClosed[name]
+	return w.broken(name, End{}) && write.interrupted && !write.passed && !write.doomed && write.writer.fate() != signalled && !isText(w.local(name))
+}
+
 // cutOff returns the files whose writing was cut off, once no process is left.
 func (w *watcher) cutOff(end End) (names []string) {
 	w.mu.Lock()
@@ -211,11 +225,8 @@ func (w *watcher) cutOff(end End) (names []string) {
 	w.drain()
 	for _, name := range slices.Sorted(maps.Keys(w.lastClosed)) {
 		if w.broken(name, end) {
-			closes := w.finished[name]
-			w.finished[name] = closes[:max(0, len(closes)-1)]
 			names = append(names, name)
 		}
 	}
-	clear(w.lastClosed)
 	return names
 }

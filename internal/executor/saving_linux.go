@@ -10,7 +10,6 @@ import (
 	"path"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -85,13 +84,7 @@ func (c *container) newMirror(ctx context.Context, spec *protocol.Spec) (*mirror
 // taskProcesses are those of whichever keeper the container has.
 type taskProcesses struct{ *container }
 
-func (p taskProcesses) Writers() map[string]mirror.Writer {
-	writers := map[string]mirror.Writer{}
-	for path, writer := range p.keeper.Writers(p.mirror.Dir) {
-		writers[path] = mirror.Writer(writer)
-	}
-	return writers
-}
+func (p taskProcesses) Writers() map[string]keeper.Writer { return p.keeper.Writers(p.mirror.Dir) }
 
 func (p taskProcesses) Pause() (resume func()) { return p.keeper.Pause() }
 
@@ -162,10 +155,13 @@ func (r *run) finishSaving(exit protocol.Exit) protocol.Exit {
 }
 
 func nameSome(names []string) string {
-	if len(names) == 0 {
+	switch len(names) {
+	case 0:
 		return ""
+	case 1:
+		return strconv.Quote(names[0])
 	}
-	return strings.TrimSuffix(strconv.Quote(names[0])+" and "+strconv.Itoa(len(names)-1)+" more", " and 0 more")
+	return fmt.Sprintf("%q and %d more", names[0], len(names)-1)
 }
 
 // copyWorkFiles is for a shared output folder.

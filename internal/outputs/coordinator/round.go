@@ -227,10 +227,14 @@ func (s *saver) findStillMoment(ctx context.Context, members []*member, urgent b
 			agreed = 0
 		}
 	}
+	scanned := map[*member]bool{}
+	for _, m := range members {
+		scanned[m] = true
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, m := range s.members {
-		if s.takesPart(m) && !slices.Contains(members, m) {
+		if s.takesPart(m) && !scanned[m] {
 			return errChanged
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/internal/base/pace"
+	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/outputs"
 	"github.com/heddle/heddle/internal/protocol"
 )
@@ -46,15 +47,9 @@ type Config struct {
 // Processes are those of the task.
 type Processes interface {
 	// Writers has the files that they hold open for writing, by absolute path.
-	Writers() map[string]Writer
+	Writers() map[string]keeper.Writer
 	// Pause suspends them until resume is called.
 	Pause() (resume func())
-}
-
-// Writer is the first of the processes that have a file open. Appends says that all only append to it.
-type Writer struct {
-	PID     int
-	Appends bool
 }
 
 // Mirror keeps one container's output folder. Its methods are for one goroutine, in this
@@ -126,8 +121,8 @@ func (m *Mirror) Restore(ctx context.Context, run int, settings protocol.Mirror)
 
 func (m *Mirror) awaitRestore(ctx context.Context, run int, settings protocol.Mirror, state protocol.SaveState) error {
 	m.runState = runState{run: run, settings: settings}
-	if _, err := os.Stat(m.Scratch); err != nil {
-		return fmt.Errorf("the node has lost the output folder: %w", err)
+	if err := m.checkNotLost(); err != nil {
+		return err
 	}
 	if err := os.MkdirAll(m.Dir, 0o755); err != nil {
 		return err

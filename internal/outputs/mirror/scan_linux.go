@@ -116,9 +116,8 @@ func (m *Mirror) scan() (*snapshot, error) {
 	if err := m.walk(s.compare); err != nil {
 		return nil, fmt.Errorf("read the output folder: %w", err)
 	}
-	// The command knows only its own folder, so whoever has removed this one was not the command.
-	if _, err := os.Stat(m.Scratch); err != nil {
-		return nil, fmt.Errorf("the node has lost the output folder: %w", err)
+	if err := m.checkNotLost(); err != nil {
+		return nil, err
 	}
 	for name, local := range m.aside {
 		f, err := describe(name, local)
@@ -142,6 +141,15 @@ func (m *Mirror) scan() (*snapshot, error) {
 	s.chooseFolders()
 	s.noteBusy()
 	return &s.snapshot, nil
+}
+
+// checkNotLost keeps a node's loss of the folder from being taken for a deletion. The command
+// knows only its own folder, so whoever has removed the one beside it was not the command.
+func (m *Mirror) checkNotLost() error {
+	if _, err := os.Stat(m.Scratch); err != nil {
+		return fmt.Errorf("the node has lost the output folder: %w", err)
+	}
+	return nil
 }
 
 // replaceUnfinished removes a file that was set aside, once a whole one has its name and is no

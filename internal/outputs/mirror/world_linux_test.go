@@ -21,6 +21,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/outputs"
 	"github.com/heddle/heddle/internal/outputs/coordinator"
 	"github.com/heddle/heddle/internal/outputs/mirror"
@@ -135,13 +136,13 @@ type task struct {
 	// running is held by a command for each of its steps, and by Pause.
 	running sync.RWMutex
 	mu      sync.Mutex
-	open    map[string]mirror.Writer
+	open    map[string]keeper.Writer
 }
 
 func (w *world) newTask(index int) *task {
 	w.containers++
 	dir := w.TempDir()
-	t := &task{w: w, saver: protocol.Saver{Container: fmt.Sprint("c", w.containers), Run: -1, Gang: w.gang}, open: map[string]mirror.Writer{}}
+	t := &task{w: w, saver: protocol.Saver{Container: fmt.Sprint("c", w.containers), Run: -1, Gang: w.gang}, open: map[string]keeper.Writer{}}
 	t.Mirror = must.Get(mirror.New(mirror.Config{
 		Dir: dir + "/outputs", Scratch: dir + "/scratch", Container: t.saver.Container, Task: fmt.Sprint("worker-", index),
 		Tree: w.tree, Processes: t, Settle: time.Millisecond, Log: quiet, Call: t.call,
@@ -159,7 +160,7 @@ func (t *task) call(ctx context.Context, report protocol.SaveReport) (protocol.S
 	return master.Exchange(ctx, t.saver.Container, report)
 }
 
-func (t *task) Writers() map[string]mirror.Writer {
+func (t *task) Writers() map[string]keeper.Writer {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return maps.Clone(t.open)
@@ -218,7 +219,7 @@ func (t *task) create(name string, flags int) (write func(string), closeFile fun
 	t.step(func() (err error) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.open[t.path(name)] = mirror.Writer{PID: os.Getpid(), Appends: flags&os.O_APPEND != 0}
+		t.open[t.path(name)] = keeper.Writer{PID: os.Getpid(), Appends: flags&os.O_APPEND != 0}
 		if err := os.MkdirAll(filepath.Dir(t.path(name)), 0o755); err != nil {
 			return err
 		}

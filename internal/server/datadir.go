@@ -39,6 +39,8 @@ const (
 	portFile  = "port"
 	tokenFile = "token"
 	storeFile = "store.db"
+	// storeSecretFile holds what wraps the key of jobs' secrets, so that a copy of the store tells none.
+	storeSecretFile = "store.secret"
 	// certificatesFile holds what local commands trust a server with TLS by.
 	certificatesFile = "ca.pem"
 
@@ -153,6 +155,16 @@ func (d *dataDir) token(configured string) (string, error) {
 		return token, nil
 	}
 	return token, d.write(tokenFile, token)
+}
+
+// storeSecret returns the folder's, which it makes at the first call.
+func (d *dataDir) storeSecret() (string, error) {
+	stored, err := readWord(d.path(storeSecretFile))
+	if stored != "" || err != nil {
+		return stored, err
+	}
+	secret := rand.Text()
+	return secret, d.write(storeSecretFile, secret)
 }
 
 func (d *dataDir) write(name, line string) error {

@@ -53,11 +53,13 @@ type server struct {
 	// identity is nil without TLS.
 	identity *identity
 	store    *zkstore.Store
-	blobs    *blob.Folder
-	cluster  cluster
-	proxy    *delegation.Proxy // nil without Kerberos
-	service  *service.Service
-	activity activity
+	// storeSecret wraps the store's sealing key.
+	storeSecret string
+	blobs       *blob.Folder
+	cluster     cluster
+	proxy       *delegation.Proxy // nil without Kerberos
+	service     *service.Service
+	activity    activity
 
 	// closers undo the steps of the start, and are called last first.
 	closers []func() error
@@ -129,6 +131,10 @@ func (s *server) openFolder(ctx context.Context, parent logrus.FieldLogger) (err
 	if err != nil {
 		return err
 	}
+	s.storeSecret, err = s.data.storeSecret()
+	if err != nil {
+		return err
+	}
 	s.blobs, err = blob.OpenFolder(cmp.Or(s.config.BlobDir, s.data.path(blobsDir)))
 	return err
 }
@@ -174,6 +180,10 @@ func (s *server) openCluster(ctx context.Context) (err error) {
 func (s *server) startService(ctx context.Context) (err error) {
 	config := &s.cluster.service
 	config.Store = s.store
+	config.SealingKey, err = s.store.SealingKey(ctx, s.storeSecret)
+	if err != nil {
+		return err
+	}
 	config.RM = s.cluster.yarn
 	config.Blobs = s.blobs
 	config.Places.Blobs = s.blobs

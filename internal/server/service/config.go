@@ -11,6 +11,7 @@ import (
 
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/internal/secrets"
 	"github.com/heddle/heddle/internal/server/blob"
 	"github.com/heddle/heddle/internal/server/keptlogs"
 	"github.com/heddle/heddle/internal/server/places"
@@ -22,6 +23,8 @@ import (
 type Config struct {
 	Store *zkstore.Store
 	RM    ResourceManager
+	// SealingKey is the store's, from which each job's key is derived.
+	SealingKey secrets.Key
 	// URL is where containers and other servers reach this server.
 	URL      string
 	Settings configs.Service

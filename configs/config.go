@@ -121,6 +121,10 @@ type Embedded struct {
 	// AllocationFile is a fair-scheduler.xml.
 	AllocationFile string
 	Scheduler      Scheduler
+	// SharedAccount lets a personal token's tasks run as the server's user, where they cannot run as their own.
+	SharedAccount bool
+	// UsersDir holds the files of tasks that run as their own users. It is empty for the default.
+	UsersDir string
 }
 
 // Default is the configuration of a server that is told nothing.

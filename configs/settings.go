@@ -73,6 +73,8 @@ func (d *draft) clusterSettings() []setting {
 		{"node-cpus", d.everyNode.cpus(), "CPUs of each embedded node (default: as detected, at least 8)"},
 		{"node-memory-mb", d.everyNode.memory(), "memory of each embedded node (default: as detected)"},
 		{"fair-scheduler", localPath(&d.Embedded.AllocationFile, "FILE"), "fair-scheduler.xml with the embedded cluster's queues"},
+		{"shared-account", boolean(&d.Embedded.SharedAccount), "run a personal token's tasks as the server's user where they cannot run as their own"},
+		{"users-dir", localPath(&d.Embedded.UsersDir, "DIR"), "folder of the tasks and outputs of other Unix users (default: beside the data folder, or in /var/lib/heddle-users)"},
 		{"rm-listen", single(&d.Embedded.Listen, "HOST:PORT", optional(parseHostPort)), "address of the embedded ResourceManager (default: a free loopback port)"},
 	}
 }

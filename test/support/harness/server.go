@@ -82,7 +82,8 @@ func Start(t testing.TB, setup Setup, options Options) *Server {
 	s.Root = shared.root()
 	s.DataDir = cmp.Or(options.DataDir, filepath.Join(shared.Dir, "server-1"))
 	s.Env = append(s.Env, "HEDDLE_TOKEN="+s.Token)
-	s.serverEnv = slices.Concat(s.Env, options.Env)
+	// Tests' users have no Unix accounts. Earlier releases, which some tests start, would refuse the flag.
+	s.serverEnv = slices.Concat(s.Env, []string{"HEDDLE_SHARED_ACCOUNT=true"}, options.Env)
 	if s.Cluster != nil && s.Cluster.IsFair() {
 		s.Env = append(s.Env, "HADOOP_USER_NAME=alice") // FairScheduler gives no queue to a user named root.
 	}

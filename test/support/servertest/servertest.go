@@ -41,6 +41,7 @@ func Config(t testing.TB) configs.Config {
 	config.HadoopConfDir = ""
 	node := configs.Node{MemoryMB: 16384, CPUs: 16, GPUs: new(4)}
 	config.Embedded.Nodes = []configs.Node{node, node}
+	config.Embedded.SharedAccount = true // Tests' users have no Unix accounts.
 	return config
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/heddle/heddle/am/internal/job"
 	"github.com/heddle/heddle/am/internal/mailbox"
 	"github.com/heddle/heddle/am/internal/persist"
+	"github.com/heddle/heddle/internal/base/gpulock"
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/outputs"
 	"github.com/heddle/heddle/internal/outputs/coordinator"
@@ -44,6 +45,9 @@ type Parts struct {
 	Cluster yarn.Master
 	// Capacity gives snapshots of the nodes. It is passed the live servers.
 	Capacity func(servers func() []string) capacity.Source
+	// Hardware is nil on Hadoop. LockLabel is what executors label their locks on GPUs with.
+	Hardware  allocator.Hardware
+	LockLabel gpulock.Cluster
 	// Serve makes a handler reachable by executors until stop is called.
 	Serve func(http.Handler) (url string, stop func(), err error)
 	// Resolve gives the address of a node.
@@ -215,7 +219,7 @@ func (a *attempt) serveJob(ctx context.Context, group *errgroup.Group, j *job.Jo
 	leases := ledger.New(a.writer.Ledger())
 	allocate := allocator.New(allocator.Config{
 		Master: a.Config, Application: a.Attempt.Application.String(), Registration: a.registration,
-		Ledger: leases, Source: a.Capacity(a.servers.list), Resolve: a.Resolve, Random: a.fork(),
+		Ledger: leases, Source: a.Capacity(a.servers.list), Hardware: a.Hardware, Resolve: a.Resolve, Random: a.fork(),
 		Events: a.events, Log: a.Log,
 	})
 	launcher := a.newLauncher()
@@ -263,7 +267,7 @@ func (a *attempt) newLauncher() *launcher {
 		boot: func() protocol.Boot {
 			service := a.Config.Service
 			service.URLs = a.servers.list()
-			return protocol.Boot{ApplicationID: a.Attempt.Application.String(), MasterURL: a.masterURL, Service: service}
+			return protocol.Boot{ApplicationID: a.Attempt.Application.String(), MasterURL: a.masterURL, Service: service, Cluster: a.LockLabel}
 		},
 	}
 	l.command, l.files = a.executorLaunch()

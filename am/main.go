@@ -14,12 +14,14 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/am/internal/persist"
+	"github.com/heddle/heddle/internal/base/gpulock"
 	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/internal/hadoop/delegation"
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/internal/outputs"
 	"github.com/heddle/heddle/internal/outputs/remote"
 	"github.com/heddle/heddle/internal/placement/capacity"
+	"github.com/heddle/heddle/internal/placement/machinewide"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
@@ -48,6 +50,7 @@ func Main(ctx context.Context) error {
 	}
 	config := parts.Config
 	parts.Attempt = container.Attempt
+	parts.LockLabel = gpulock.ClusterOf(config.ZooKeeper, config.ZooKeeperRoot)
 	parts.Binary, err = os.Executable()
 	if err != nil {
 		return err
@@ -104,6 +107,9 @@ func openStore(ctx context.Context, config protocol.MasterConfig, secrets map[st
 type Host struct {
 	Store    *zkstore.Store
 	Capacity capacity.Source
+	// GPUs is nil on a machine that has none. Cluster labels the locks on them.
+	GPUs    *machinewide.GPUs
+	Cluster gpulock.Cluster
 	// Binary is the path of the binary that executors run.
 	Binary string
 	Log    logrus.FieldLogger
@@ -126,6 +132,10 @@ func InProcess(ctx context.Context, attempt protocol.InProcessAttempt, host Host
 	}
 	defer parts.Cluster.Close()
 	parts.Store = host.Store
+	parts.LockLabel = host.Cluster
+	if host.GPUs != nil {
+		parts.Hardware = host.GPUs
+	}
 	parts.Binary = host.Binary
 	parts.Config.BinarySHA256 = ""
 	parts.Capacity = func(func() []string) capacity.Source { return host.Capacity }

@@ -21,6 +21,15 @@ type GPU struct {
 	Index      int         `json:"index"`
 	Holder     *Holder     `json:"holder,omitempty"`
 	Quarantine *Quarantine `json:"quarantine,omitempty"`
+	// OtherServer is set while a job of another server on the same machine has the GPU.
+	OtherServer *OtherServer `json:"otherServer,omitempty"`
+}
+
+// OtherServer is the process by which another server's job holds a GPU. Its fields
+// are zero if the system does not tell them.
+type OtherServer struct {
+	User string `json:"user,omitempty"`
+	PID  int    `json:"pid,omitempty"`
 }
 
 // Holder is the task that has leased a GPU.

@@ -12,6 +12,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/text"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -59,7 +60,7 @@ func describeNodes(nodes []client.Node) *table {
 		held, picture := 0, []byte{}
 		for _, gpu := range node.GPUs {
 			mark := byte('.')
-			if gpu.Holder != nil {
+			if gpu.Holder != nil || gpu.OtherServer != nil {
 				held++
 				mark = '#'
 			}
@@ -83,6 +84,9 @@ func describeGPUs(nodes []client.Node) *table {
 				state = cell{"held", cyan}
 				job = holder.FrameworkName
 				task = taskID{holder.Role, holder.Index}.String()
+			} else if other := gpu.OtherServer; other != nil {
+				state = cell{"held", cyan}
+				job = protocol.ForeignHold{User: other.User, PID: other.PID}.Holder()
 			}
 			if cmp.Or(gpu.Quarantine, node.Quarantine) != nil {
 				state = cell{"quarantined", yellow}

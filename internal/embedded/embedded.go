@@ -17,6 +17,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/heddle/heddle/internal/base/gpulock"
 	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/embedded/nodemanager"
 	"github.com/heddle/heddle/internal/embedded/resourcemanager"
@@ -28,6 +29,7 @@ type Cluster struct {
 	config   Config
 	url      string
 	nodes    []NodeInfo
+	devices  map[string][]gpulock.Device
 	managers []*nodemanager.Manager
 	rm       *resourcemanager.Manager
 
@@ -46,7 +48,7 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 	}
 	config.DataDir = dir
 	config.Log = cmp.Or[logrus.FieldLogger](config.Log, logrus.StandardLogger())
-	c := &Cluster{config: config}
+	c := &Cluster{config: config, devices: map[string][]gpulock.Device{}}
 	if err := c.start(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("start the embedded cluster: %w", err), c.Close())
 	}
@@ -66,6 +68,9 @@ func (c *Cluster) start(ctx context.Context) error {
 	plans := divide(machine, c.config.Nodes, c.config.Log)
 	for _, plan := range plans {
 		c.nodes = append(c.nodes, plan.NodeInfo)
+		for _, gpu := range plan.hardware {
+			c.devices[plan.Host] = append(c.devices[plan.Host], gpu.Device())
+		}
 	}
 	for _, host := range folder.retiredHosts(len(plans)) {
 		plans = append(plans, nodePlan{NodeInfo: NodeInfo{Host: host, Rack: defaultRack}})
@@ -105,7 +110,7 @@ func (c *Cluster) openNodes(folder *folder, plans []nodePlan, listeners []net.Li
 			Node:       node,
 			Settings:   c.config.NodeManager,
 			Dir:        folder.nodeDir(plan.Host),
-			Devices:    plan.devices,
+			Devices:    plan.hardware,
 			Secret:     c.config.Secret,
 			Memory:     memory,
 			LogsCopied: c.config.LogsCopied,
@@ -173,6 +178,9 @@ func (c *Cluster) URL() string { return c.url }
 
 // Nodes describes the nodes, in order.
 func (c *Cluster) Nodes() []NodeInfo { return slices.Clone(c.nodes) }
+
+// Devices are the real GPUs of each node that has any, in the node's order.
+func (c *Cluster) Devices() map[string][]gpulock.Device { return c.devices }
 
 // LogDir returns a container's log folder, or "" if no node has one.
 func (c *Cluster) LogDir(containerID string) string {

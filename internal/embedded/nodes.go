@@ -39,8 +39,10 @@ type NodeInfo struct {
 
 type nodePlan struct {
 	NodeInfo
-	// devices is nil on a machine without GPUs.
-	devices []int
+	// hardware is the node's real GPUs, and devices their indexes. Both are nil on a
+	// machine without GPUs.
+	hardware []nodemanager.GPU
+	devices  []int
 }
 
 // hostName is that of the node with the given number, counted from 1.
@@ -106,6 +108,7 @@ func gpuCounts(detected int, nodes []configs.Node) []int {
 
 func (p *nodePlan) assign(machine nodemanager.Machine, gpus []nodemanager.GPU, log logrus.FieldLogger) {
 	p.Devices = gpus
+	p.hardware = gpus
 	p.devices = []int{}
 	declaredType, mixed := p.GPUType, false
 	for _, gpu := range gpus {

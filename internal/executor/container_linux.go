@@ -10,6 +10,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/heddle/heddle/internal/base/gpulock"
 	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/executor/workfiles"
@@ -26,6 +27,7 @@ type container struct {
 	dir, logDir string
 	link        *link
 	log         logrus.FieldLogger
+	cluster     gpulock.Cluster
 
 	keeper  *keeper.Keeper
 	gpus    *gpus

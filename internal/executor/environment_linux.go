@@ -16,7 +16,7 @@ import (
 )
 
 // privateVariables are meant for the executor and the NodeManager alone.
-var privateVariables = []string{protocol.BootVariable, keeper.LockDirVariable, devicesVariable, protocol.MemoryEnforcedVariable}
+var privateVariables = []string{protocol.BootVariable, devicesVariable, uuidsVariable, protocol.MemoryEnforcedVariable}
 
 // torchrunGrace is how long torchrun by default lets its workers take to stop.
 const torchrunGrace = 30 * time.Second

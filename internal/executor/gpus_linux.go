@@ -15,18 +15,21 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/gpulock"
 	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/yarn"
 )
 
-// devicesVariable lists the machine's device for each GPU of a virtual node.
-const devicesVariable = "HEDDLE_NODE_DEVICES"
+// These list the machine's device, and its UUID, for each real GPU of a virtual node.
+const (
+	devicesVariable = "HEDDLE_NODE_DEVICES"
+	uuidsVariable   = "HEDDLE_NODE_GPU_UUIDS"
+)
 
 const (
-	lockTimeout      = 2 * time.Minute
-	pluginTimeout    = 10 * time.Second
-	topologyTimeout  = 10 * time.Second
-	maxTopologyBytes = 128 << 10
+	pluginTimeout  = 10 * time.Second
+	driverTimeout  = 10 * time.Second
+	maxDriverBytes = 128 << 10
 )
 
 // gpus are the devices that a container holds.
@@ -36,30 +39,21 @@ type gpus struct {
 	isolated *framework.GPUSet
 	// visible is the value of CUDA_VISIBLE_DEVICES.
 	visible string
-	locks   *keeper.GPULocks
+	locks   []*gpulock.Lock
 }
 
 // claimGPUs finds out which devices are the container's, and waits for their locks.
 func (c *container) claimGPUs(ctx context.Context, assigned framework.GPUSet) error {
-	if c.gpus != nil {
-		if c.gpus.assigned == assigned {
-			return nil
-		}
-		c.gpus.locks.Release()
-		c.gpus = nil
-		c.keeper.Close()
-		if err := c.ensureKeeper(); err != nil {
-			return err
-		}
+	if c.gpus != nil && c.gpus.assigned == assigned {
+		return nil
 	}
+	c.releaseGPUs()
 	claim, devices := c.findGPUs(ctx, assigned)
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
-	defer cancel()
 	var err error
-	claim.locks, err = keeper.LockGPUs(ctx, keeper.LockDir(), devices)
+	claim.locks, err = c.lockGPUs(ctx, devices, claim.isolated != nil)
 	if err != nil {
 		return err
 	}
@@ -98,7 +92,7 @@ func (c *container) findGPUs(ctx context.Context, assigned framework.GPUSet) (*g
 // machineDevices maps a virtual node's GPUs to devices. One that was declared
 // beyond the hardware has none.
 func machineDevices(assigned framework.GPUSet, list string) string {
-	devices := strings.FieldsFunc(list, func(r rune) bool { return r == ',' })
+	devices := splitList(list)
 	var visible []string
 	for _, index := range assigned.Indexes() {
 		if index < len(devices) {
@@ -106,6 +100,10 @@ func machineDevices(assigned framework.GPUSet, list string) string {
 		}
 	}
 	return strings.Join(visible, ",")
+}
+
+func splitList(list string) []string {
+	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' })
 }
 
 // askGPUPlugin returns the devices that the NodeManager gave this container, which
@@ -143,16 +141,24 @@ func someDeviceIsDenied() bool {
 
 // topology returns how the node's GPUs are connected, or "" if it cannot tell.
 func (c *container) topology(ctx context.Context) string {
-	program, err := exec.LookPath("nvidia-smi")
-	if err != nil || c.gpus.isolated != nil { // An isolated container sees only a part.
+	if c.gpus.isolated != nil { // An isolated container sees only a part.
 		return ""
 	}
-	ctx, cancel := context.WithTimeout(ctx, topologyTimeout)
-	defer cancel()
-	text, err := c.runHelper(ctx, keeper.Command{Args: []string{program, "topo", "-m"}, Env: os.Environ()}, maxTopologyBytes)
+	text, err := c.nvidiaSMI(ctx, "topo", "-m")
 	if err != nil {
 		c.log.WithError(err).Warn("nvidia-smi does not give the topology")
 		return ""
 	}
 	return text
+}
+
+// nvidiaSMI returns what that program prints, or "" if the node does not have it.
+func (c *container) nvidiaSMI(ctx context.Context, args ...string) (string, error) {
+	program, _ := exec.LookPath("nvidia-smi")
+	if !filepath.IsAbs(program) {
+		return "", nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, driverTimeout)
+	defer cancel()
+	return c.runHelper(ctx, keeper.Command{Args: append([]string{program}, args...), Env: os.Environ()}, maxDriverBytes)
 }

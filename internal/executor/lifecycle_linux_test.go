@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/support/executortest"
 	"github.com/heddle/heddle/test/support/harness"
@@ -90,7 +89,7 @@ func TestLaterRunWaitsForLeftoverProcesses(t *testing.T) {
 
 func TestGPUIsNotReusedWhileADaemonLives(t *testing.T) {
 	t.Parallel()
-	locks := keeper.LockDirVariable + "=" + t.TempDir()
+	locks := executortest.NewNode()
 	first, second := start(t, locks), start(t, locks)
 	first.Run(0, protocol.Spec{EntryPoint: daemon + forever, GPUs: framework.GPUsOf(0, 2)})
 	pid := pidIn(t, first, "daemon.pid")

@@ -86,6 +86,7 @@ func (l *link) follow(ctx context.Context, e *executor) bool {
 				l.log.WithError(err).Warn("The AM does not answer; the command goes on")
 			}
 			lost = true
+			e.releaseIdleGPUs()
 			moved, ended := l.locate(ctx)
 			if ended {
 				return true

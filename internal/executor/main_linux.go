@@ -72,6 +72,7 @@ func boot() (*executor, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.cluster = settings.Cluster
 	return newExecutor(c), nil
 }
 

@@ -214,6 +214,9 @@ func (r *run) neverStarted(err error) protocol.Exit {
 	if taken, ok := errors.AsType[portsTaken](err); ok {
 		exit.Cause = protocol.PortsTaken
 		exit.Ports = taken.ports
+	} else if held, ok := errors.AsType[gpuTaken](err); ok {
+		exit.Cause = protocol.GPUTaken
+		exit.Hold = held.ForeignHold
 	} else if isBadSpec(err) {
 		exit.Cause = protocol.BadSpec
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/gpulock"
 	"github.com/heddle/heddle/internal/outputs"
 )
 
@@ -40,6 +41,8 @@ type Boot struct {
 	ApplicationID string  `json:"applicationId"`
 	MasterURL     string  `json:"masterUrl"`
 	Service       Service `json:"service"`
+	// Cluster labels the container's locks on its GPUs.
+	Cluster gpulock.Cluster `json:"cluster,omitempty"`
 }
 
 // MasterConfig is what the service tells an AM. A running AM outlives upgrades

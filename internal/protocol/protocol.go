@@ -98,6 +98,8 @@ const (
 	Unhealthy Cause = "unhealthy"
 	// PortsTaken means that it never started, since Exit.Ports could not be bound.
 	PortsTaken Cause = "portsTaken"
+	// GPUTaken means that it never started, since another server's job has Exit.Hold.
+	GPUTaken Cause = "gpuTaken"
 	// BadSpec means that it never started and never could: a missing or damaged
 	// source, two sources of one name, no such working directory.
 	BadSpec Cause = "badSpec"
@@ -117,6 +119,7 @@ type Exit struct {
 	// Message explains any cause but Finished and Stopped.
 	Message string            `json:"message,omitempty"`
 	Ports   framework.PortSet `json:"ports,omitzero"`
+	Hold    ForeignHold       `json:"hold,omitzero"`
 	// StderrTail is the last StderrTailBytes of the run's stderr.
 	StderrTail string `json:"stderrTail,omitempty"`
 	// Unsaved is why some of its outputs are not stored, and LeftOut names the files of its

@@ -11,9 +11,12 @@ import (
 
 	"github.com/heddle/heddle/am"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/gpulock"
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/embedded"
 	"github.com/heddle/heddle/internal/placement/capacity"
+	"github.com/heddle/heddle/internal/placement/ledger"
+	"github.com/heddle/heddle/internal/placement/machinewide"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/yarn"
@@ -28,9 +31,12 @@ type embeddedCluster struct {
 	// service is nil until that has been made, which is after the nodes have started.
 	service atomic.Pointer[service.Service]
 
-	// ready is closed once capacity is set. Recovered AMs may start before that.
+	// ready is closed once the fields below are set. Recovered AMs may start before that.
 	ready    chan struct{}
 	capacity *capacity.Shared
+	// gpus is nil on a machine that has none.
+	gpus      *machinewide.GPUs
+	lockLabel gpulock.Cluster
 }
 
 func (s *server) startEmbedded(ctx context.Context) (cluster, error) {
@@ -60,7 +66,11 @@ func (s *server) startEmbedded(ctx context.Context) (cluster, error) {
 		return cluster{}, err
 	}
 	s.onClose(rm.Close)
-	e.capacity = capacity.Share(&capacity.Builder{Cluster: rm, Store: s.store, Detected: e.detected()})
+	builder := &capacity.Builder{Cluster: rm, Store: s.store, Detected: e.detected()}
+	if err := e.shareGPUs(ctx, builder); err != nil {
+		return cluster{}, err
+	}
+	e.capacity = capacity.Share(builder)
 	close(e.ready)
 	s.background(ctx, e.pruneFiles)
 	return cluster{yarn: rm, capacity: e.capacity, embedded: e, service: service.Config{
@@ -72,6 +82,24 @@ func (s *server) startEmbedded(ctx context.Context) (cluster, error) {
 			Service:          protocol.Service{AddressFile: s.data.path(addressFile)},
 		},
 	}}, nil
+}
+
+// shareGPUs makes the cluster and the machine's other servers keep off each other's GPUs.
+func (e *embeddedCluster) shareGPUs(ctx context.Context, builder *capacity.Builder) error {
+	s := e.server
+	key, err := s.store.ClusterKey(ctx)
+	if err != nil {
+		return err
+	}
+	// A copy of a data folder has the same key, and a new folder may have the same path.
+	e.lockLabel = gpulock.ClusterOf(string(key), s.data.path(""))
+	if len(e.Devices()) == 0 {
+		return nil
+	}
+	e.gpus = machinewide.New(e.lockLabel, e.Devices(), ledger.New(s.store.Ledger()), s.log)
+	builder.ForeignHolds = e.gpus.ForeignHolds
+	s.background(ctx, e.gpus.Run)
+	return nil
 }
 
 func (e *embeddedCluster) detected() map[string]framework.NodeConfiguration {
@@ -102,7 +130,7 @@ func (e *embeddedCluster) runMaster(ctx context.Context, attempt embedded.Attemp
 			e.server.log.WithError(err).Warn("Cannot close an ApplicationMaster's log")
 		}
 	}()
-	return am.InProcess(ctx, attempt, am.Host{Store: e.server.store, Capacity: e.capacity, Binary: e.binary, Log: log})
+	return am.InProcess(ctx, attempt, am.Host{Store: e.server.store, Capacity: e.capacity, GPUs: e.gpus, Cluster: e.lockLabel, Binary: e.binary, Log: log})
 }
 
 // Administer implements api.Embedded.

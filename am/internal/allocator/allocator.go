@@ -4,6 +4,7 @@
 //	setup.go    setupContainerRequest: a node for each task, and an intent on its GPUs
 //	wide.go     asks that name every host that could serve
 //	claims.go   leases: GPUs and ports are held at the grant, and freed after use
+//	foreign.go  GPUs that other servers on a machine have
 //	pending.go  what other jobs are told of this one's wait, and quarantines
 //
 // Package selection makes the choices, and package ledger records them.
@@ -45,6 +46,8 @@ type Config struct {
 	Registration yarn.Registration
 	Ledger       ledger.Ledger
 	Source       capacity.Source
+	// Hardware is nil unless the AM runs on the machine that has the GPUs.
+	Hardware Hardware
 	// Resolve gives the address of a node.
 	Resolve func(ctx context.Context, host string) (ip string, err error)
 	Random  *rand.Rand
@@ -61,6 +64,8 @@ type Allocator struct {
 	// last is the latest snapshot, and lastAt when it came by this machine's clock.
 	last   *capacity.Snapshot
 	lastAt time.Time
+	// taken are the GPUs that executors found held, and until when they are passed over.
+	taken map[job.TakenGPU]time.Time
 	// sharedPorts are the ports last chosen for each same-port role.
 	sharedPorts map[string]framework.PortSet
 	// The cluster keeps a record of what tasks ask for, by which placement avoids
@@ -75,7 +80,7 @@ type Allocator struct {
 func New(config Config) *Allocator {
 	return &Allocator{
 		Config: config, outbox: mailbox.New[job.AllocatorWork](),
-		sharedPorts: map[string]framework.PortSet{}, observed: map[string]int{},
+		sharedPorts: map[string]framework.PortSet{}, observed: map[string]int{}, taken: map[job.TakenGPU]time.Time{},
 	}
 }
 
@@ -104,6 +109,7 @@ func merge(batches []job.AllocatorWork) job.AllocatorWork {
 	all := job.AllocatorWork{Topologies: map[string]string{}}
 	for _, c := range batches {
 		all.Quarantines = append(all.Quarantines, c.Quarantines...)
+		all.TakenGPUs = append(all.TakenGPUs, c.TakenGPUs...)
 		all.LeasesToFree = append(all.LeasesToFree, c.LeasesToFree...)
 		all.Replacements = append(all.Replacements, c.Replacements...)
 		all.Claims = append(all.Claims, c.Claims...)
@@ -124,6 +130,7 @@ func (a *Allocator) do(ctx context.Context, c job.AllocatorWork) error {
 	for _, q := range c.Quarantines {
 		a.bestEffort(ctx, "quarantine "+q.Host, a.quarantine(ctx, q))
 	}
+	a.noteTaken(c.TakenGPUs)
 	if err := a.free(ctx, c.LeasesToFree); err != nil {
 		return err
 	}
@@ -160,7 +167,7 @@ func (a *Allocator) snapshot(ctx context.Context, maxAge time.Duration) (*capaci
 	}
 	snapshot, err := a.Source.Snapshot(ctx)
 	if err == nil {
-		a.last = snapshot
+		a.last = a.withTaken(snapshot)
 		a.lastAt = time.Now()
 	}
 	return a.last, err

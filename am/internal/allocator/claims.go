@@ -3,6 +3,7 @@ package allocator
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -29,6 +30,8 @@ type picker struct {
 	mu      sync.Mutex
 	view    *capacity.View
 	options selection.Options
+	// written are the calls that are due once the leases are in the ledger.
+	written []func()
 }
 
 func (a *Allocator) newPicker(ctx context.Context, maxAge time.Duration, c job.Constraints) *picker {
@@ -49,7 +52,11 @@ func (a *Allocator) lease(ctx context.Context, claims []job.Claim) error {
 	if slices.ContainsFunc(claims, func(c job.Claim) bool { return c.Wanted == nil }) {
 		maxAge = wideClaimAge
 	}
+	if a.Hardware != nil && claims[0].Constraints.WantsGPUs {
+		maxAge = 0 // Only a snapshot shows what other servers have.
+	}
 	picker, results := a.newPicker(ctx, maxAge, claims[0].Constraints), make(job.Leased, len(claims))
+	defer picker.finish()
 	work := map[string][]int{}
 	for i, c := range claims {
 		ip, err := a.Resolve(ctx, c.Container.Host)
@@ -86,9 +93,7 @@ func (p *picker) hold(m *ledger.Machine, c job.Claim, result *job.LeaseResult) {
 	if err == nil {
 		lease := p.leaseOf(c.TaskRequest, chosen)
 		lease.Container = c.Container.ID
-		if !m.Hold(lease) {
-			err = errors.New("its GPUs or ports are leased to another task")
-		}
+		err = p.add(m, lease)
 	}
 	if err != nil {
 		delete(p.sharedPorts, c.Role)
@@ -100,6 +105,24 @@ func (p *picker) hold(m *ledger.Machine, c job.Claim, result *job.LeaseResult) {
 	result.Refusal = ""
 	if c.SamePort {
 		p.sharedPorts[c.Role] = chosen.Ports
+	}
+}
+
+func (p *picker) add(m *ledger.Machine, lease ledger.Lease) error {
+	written, err := p.reserve(lease)
+	if err != nil {
+		return fmt.Errorf("its GPUs cannot be locked: %w", err)
+	}
+	p.written = append(p.written, written)
+	if !m.Hold(lease) {
+		return errors.New("its GPUs or ports are leased to another task")
+	}
+	return nil
+}
+
+func (p *picker) finish() {
+	for _, written := range p.written {
+		written()
 	}
 }
 
@@ -133,6 +156,10 @@ func (p *picker) pick(m *ledger.Machine, c job.Claim) (chosen job.Placement, las
 	selected, err := selection.PickOnNode(unclaimed, request, p.options)
 	if err != nil {
 		selected, err = selection.PickOnNode(node, request, p.options)
+	}
+	if err != nil && request.GPUs > 0 && report.ForeignGPUs() != 0 {
+		// Claiming again would wait on this node, while another may have GPUs free.
+		return job.Placement{}, true, errors.New(refusalOf(err) + "; " + p.view.DescribeForeignHolds())
 	}
 	if err != nil {
 		_, never := selection.PickOnNode(node.Emptied(), request, p.options)

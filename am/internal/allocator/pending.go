@@ -44,6 +44,7 @@ func (a *Allocator) post(ctx context.Context, pending *job.PendingJob) error {
 	// A job that can never run must not make others wait for it.
 	never, why := a.neverFits(snapshot, pending, request)
 	checked.NeverFits = why
+	checked.AwaitsOthers = a.gangAwaitsOthers(snapshot, pending.Whole, pending.Constraints)
 	a.Events.Put(checked)
 	if never {
 		return a.withdrawPending(ctx)
@@ -76,7 +77,7 @@ func (a *Allocator) neverFits(snapshot *capacity.Snapshot, pending *job.PendingJ
 // maximums, which depend on the partition and may not count CPUs. If one task alone is
 // too large for its queue, YARN is left to refuse it.
 func (a *Allocator) gangCannotStart(snapshot *capacity.Snapshot, work *job.AskBatch) string {
-	if len(work.Whole) == 0 {
+	if len(work.Whole) == 0 || work.TimesOut {
 		return ""
 	}
 	snapshot = snapshot.Within(work.AllowedGPUs)

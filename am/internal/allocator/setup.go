@@ -11,6 +11,7 @@ import (
 
 	"github.com/heddle/heddle/am/internal/job"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/gpulock"
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/placement/ledger"
@@ -63,6 +64,9 @@ func (a *Allocator) place(ctx context.Context, work *job.AskBatch) job.AsksPropo
 	if why := a.gangCannotStart(snapshot, work); why != "" {
 		return refuseAll(why)
 	}
+	if why := a.gangAwaitsOthers(snapshot, work.Whole, work.Constraints); why != "" {
+		return refuseAll(why)
+	}
 	b := a.newBatch(snapshot, work, tasks)
 	if older := b.queueReservedBy(); older != "" {
 		return refuseAll(fmt.Sprintf("queue %s is kept for the older job %s", a.Registration.Queue, older))
@@ -74,12 +78,37 @@ func (a *Allocator) place(ctx context.Context, work *job.AskBatch) job.AsksPropo
 			b.setupContainerRequest(task, &proposals[i])
 		}
 	}
-	a.bestEffort(ctx, "record the intents", updateMachines(ctx, a, b.intents, func(m *ledger.Machine, intents []intent) {
+	if err := b.recordIntents(ctx); err != nil {
+		return refuseAll("its GPUs cannot be locked: " + err.Error())
+	}
+	return proposals
+}
+
+// recordIntents marks the proposals whose choice someone else has made first. If that is
+// another server they all are, so that a gang does not keep a part of what it needs.
+func (b *batch) recordIntents(ctx context.Context) error {
+	all := slices.Concat(slices.Collect(maps.Values(b.intents))...)
+	leases := make([]ledger.Lease, len(all))
+	for i := range all {
+		leases[i] = all[i].lease
+	}
+	written, err := b.reserve(leases...)
+	if errors.Is(err, gpulock.ErrHeld) {
+		for _, i := range all {
+			i.proposal.Contested = true
+		}
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer written()
+	b.bestEffort(ctx, "record the intents", updateMachines(ctx, b.Allocator, b.intents, func(m *ledger.Machine, intents []intent) {
 		for _, i := range intents {
 			i.proposal.Contested = !m.Intend(i.lease)
 		}
 	}))
-	return proposals
+	return nil
 }
 
 func (a *Allocator) newBatch(snapshot *capacity.Snapshot, work *job.AskBatch, tasks []job.TaskRequest) *batch {
@@ -264,7 +293,7 @@ func (b *batch) askWithoutFit(task job.TaskRequest, err error) job.Proposal {
 	noFit, isNoFit := errors.AsType[*selection.NoFitError](err)
 	if isNoFit && !noFit.Never {
 		result := b.askWide(task)
-		result.Reason = cmp.Or(b.view.QueueLimit(b.Registration.Queue, task.Amount()), err.Error())
+		result.Reason = cmp.Or(b.view.QueueLimit(b.Registration.Queue, task.Amount()), b.view.ExplainNoFit(b.requestFor(task), err))
 		return result
 	}
 	// No node could ever hold the task. If it exceeds YARN's own maximum, it is asked

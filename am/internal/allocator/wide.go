@@ -31,7 +31,7 @@ func (b *batch) widen(task job.TaskRequest) job.Proposal {
 	}
 	selected, err := b.selectNode(task)
 	if err != nil {
-		result.Reason = err.Error()
+		result.Reason = b.view.ExplainNoFit(b.requestFor(task), err)
 		return result
 	}
 	b.manager.Release(selected) // The selection was only a probe.
@@ -74,8 +74,14 @@ func (b *batch) candidates(request selection.Request) wideAsk {
 	options := selection.Options{Policy: selection.Policy(b.Master.Settings.Policy), MinPort: b.Master.Settings.MinPort}
 	for _, node := range b.manager.Eligible(request) {
 		report, _ := b.view.Node(node.Name)
+		// YARN takes other servers' GPUs for free ones, and could preempt in vain beside them.
+		foreign := report.ForeignGPUs().Len()
+		if request.GPUs > report.GPUs-foreign {
+			wide.incomplete = true
+			continue
+		}
 		yarnHasRoom := node.FreeMilliCPU >= request.MilliCPU && node.FreeMemoryMB >= request.MemoryMB &&
-			(report.Total.GPUs == 0 || node.FreeGPUCount >= request.GPUs)
+			(report.Total.GPUs == 0 || node.FreeGPUCount+foreign >= request.GPUs)
 		if yarnHasRoom {
 			if _, err := selection.PickOnNode(node, request, options); err != nil {
 				wide.incomplete = true

@@ -61,9 +61,8 @@ func (j *Job) requestPlacement() {
 		return
 	}
 	batch := &AskBatch{Constraints: j.constraints()}
-	if j.plan.Gang.OnTimeout == runtimes.Yield {
-		batch.Whole = j.gangParts(j.admitted(j.plan.Gang.Barrier))
-	}
+	batch.Whole = j.gangParts(j.admitted(j.plan.Gang.Barrier))
+	batch.TimesOut = j.plan.Gang.OnTimeout != runtimes.Yield
 	for _, a := range j.asks.widen {
 		if a.isCurrent() && a.grant == nil {
 			a.placement = nil

@@ -46,6 +46,8 @@ type (
 	// PendingChecked answers a PendingJob.
 	PendingChecked struct {
 		OlderGangWaits bool
+		// AwaitsOthers, unless empty, says which jobs of other servers must end before the gang can be whole.
+		AwaitsOthers string
 		// NeverFits, unless empty, says why the tasks of Role can never run together.
 		Role, NeverFits string
 	}

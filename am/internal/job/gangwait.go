@@ -127,10 +127,14 @@ func (e PendingChecked) applyTo(j *Job) {
 		j.wait.outage += j.answerOverdue()
 		j.wait.answeredAt = j.now
 	}
-	if !e.OlderGangWaits || j.status.Outcome != nil || since.IsZero() || j.now.Sub(since) < j.Settings.GangYieldAfter {
+	reason := e.AwaitsOthers
+	if e.OlderGangWaits {
+		reason = "an older gang waits, and goes first"
+	}
+	if reason == "" || j.status.Outcome != nil || since.IsZero() || j.now.Sub(since) < j.Settings.GangYieldAfter {
 		return
 	}
-	j.yield(j.admitted(j.plan.Gang.Barrier), "an older gang waits, and goes first")
+	j.yield(j.admitted(j.plan.Gang.Barrier), reason)
 }
 
 func (j *Job) gangTimedOut(roles []string) {

@@ -144,6 +144,9 @@ func (j *Job) runExited(t *task, exit protocol.Exit, pid int) {
 	case protocol.PortsTaken:
 		r.code = framework.ExitContainerPortConflict
 		j.giveUpPorts(t, exit.Ports)
+	case protocol.GPUTaken:
+		r.code = framework.ExitContainerExpired
+		j.giveUpGPUs(t, exit.Hold)
 	case protocol.BadSpec:
 		r.code = framework.ExitAMNonTransientException
 	default:

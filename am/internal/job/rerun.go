@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 const maxAvoidedHosts = 8
@@ -107,6 +108,13 @@ func (j *Job) giveUpPorts(t *task, taken framework.PortSet) {
 		return
 	}
 	alloc.StalePorts = taken
+}
+
+// giveUpGPUs makes a task take a new container, since another server's job has one of its GPUs.
+func (j *Job) giveUpGPUs(t *task, hold protocol.ForeignHold) {
+	alloc := t.Detail.Allocation
+	alloc.Leaving = true
+	j.ready.Allocator.TakenGPUs = append(j.ready.Allocator.TakenGPUs, TakenGPU{alloc.Host, hold})
 }
 
 // moveAway makes a task's next run take a new container, on another node if one has

@@ -3,6 +3,7 @@ package job
 import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/placement/capacity"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -14,6 +15,7 @@ type AllocatorWork struct {
 	// The application's other leases are ended.
 	Inherited    map[string]bool
 	Quarantines  []Quarantine
+	TakenGPUs    []TakenGPU
 	LeasesToFree []Allocation
 	// Topologies are the output of `nvidia-smi topo -m`, by host.
 	Topologies   map[string]string
@@ -25,8 +27,14 @@ type AllocatorWork struct {
 
 // IsEmpty reports whether there is nothing to do.
 func (w *AllocatorWork) IsEmpty() bool {
-	return len(w.Quarantines)+len(w.LeasesToFree)+len(w.Topologies)+len(w.Replacements)+len(w.Claims) == 0 &&
+	return len(w.Quarantines)+len(w.TakenGPUs)+len(w.LeasesToFree)+len(w.Topologies)+len(w.Replacements)+len(w.Claims) == 0 &&
 		w.Inherited == nil && w.Asks == nil && w.Pending == nil
+}
+
+// TakenGPU is one that an executor found held by another server's job.
+type TakenGPU struct {
+	Host string
+	protocol.ForeignHold
 }
 
 // TaskRequest is what one task wants of a node.
@@ -76,8 +84,9 @@ type AskBatch struct {
 	// New are tasks with no ask, and Widen those whose ask for one host has gone unanswered.
 	New, Widen []TaskRequest
 	// Whole is all that a gang needs at once, so that one which can never start asks
-	// for nothing. It is empty for a gang that its timeout will end.
-	Whole []GangPart
+	// for nothing. It does ask if it TimesOut, which then ends it.
+	Whole    []GangPart
+	TimesOut bool
 }
 
 // Proposal is the ask to make for a task, or the reason that there is none.

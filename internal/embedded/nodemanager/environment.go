@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	containerVariable  = "CONTAINER_ID"
-	gpuLockDirVariable = "HEDDLE_GPU_LOCK_DIR"
-	devicesVariable    = "HEDDLE_NODE_DEVICES"
+	containerVariable = "CONTAINER_ID"
+	uuidsVariable     = "HEDDLE_NODE_GPU_UUIDS"
+	devicesVariable   = "HEDDLE_NODE_DEVICES"
 )
 
 // environment lays the launch's variables over the server's, and the node's over both.
@@ -65,13 +65,14 @@ func (m *Manager) nodeVariables(id string) map[string]string {
 		"LOCAL_DIRS":             m.dirs.work(id),
 		"LOG_DIRS":               m.dirs.logs(id),
 		credentials.FileVariable: m.dirs.tokens(id),
-		gpuLockDirVariable:       m.dirs.join(gpuLocksDir),
 	}
 	if m.config.Devices != nil {
-		indexes := make([]string, len(m.config.Devices))
-		for i, device := range m.config.Devices {
-			indexes[i] = strconv.Itoa(device)
+		var indexes, uuids []string
+		for _, gpu := range m.config.Devices {
+			indexes = append(indexes, strconv.Itoa(gpu.Index))
+			uuids = append(uuids, string(gpu.Device()))
 		}
+		env[uuidsVariable] = strings.Join(uuids, ",")
 		env[devicesVariable] = strings.Join(indexes, ",")
 	}
 	return env

@@ -16,7 +16,6 @@ const (
 	workDir      = "work"
 	logsDir      = "logs"
 	downloadsDir = "downloads"
-	gpuLocksDir  = "gpu-locks"
 
 	recordSuffix = ".json"
 	recordFormat = 1
@@ -47,7 +46,7 @@ func (l layout) work(id string) string   { return l.join(workDir, id) }
 func (l layout) logs(id string) string   { return l.join(logsDir, id) }
 
 func (l layout) create() error {
-	for _, dir := range []string{stateDir, workDir, logsDir, downloadsDir, gpuLocksDir} {
+	for _, dir := range []string{stateDir, workDir, logsDir, downloadsDir} {
 		if err := os.MkdirAll(l.join(dir), 0o700); err != nil {
 			return err
 		}

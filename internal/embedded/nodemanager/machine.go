@@ -16,6 +16,8 @@ import (
 
 	"github.com/prometheus/procfs"
 	"github.com/sirupsen/logrus"
+
+	"github.com/heddle/heddle/internal/base/gpulock"
 )
 
 // Machine is what this machine has for containers.
@@ -35,6 +37,9 @@ type GPU struct {
 	UUID  string
 	Name  string
 }
+
+// Device is how all servers on the machine know the GPU.
+func (g GPU) Device() gpulock.Device { return gpulock.DeviceOf(g.Index, g.UUID) }
 
 // Detect measures the machine. GPUs that nvidia-smi does not list within
 // timeout are left out with a warning, so that a wedged driver cannot stop the server.

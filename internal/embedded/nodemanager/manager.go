@@ -48,9 +48,9 @@ type Config struct {
 	Settings
 	// Dir is the absolute path of the node's own folder.
 	Dir string
-	// Devices are the physical indexes of the node's GPUs 0, 1, .... It is nil
+	// Devices are the hardware of the node's GPUs 0, 1, .... It is nil
 	// on a machine without GPUs, and empty for a node that has none of them.
-	Devices []int
+	Devices []GPU
 	// Secret is the bearer token that logs need.
 	Secret string
 	// Memory is shared by the nodes of a machine.

@@ -129,9 +129,6 @@ func (k *Keeper) Start(command Command) (*Process, error) {
 	}
 }
 
-// Hold makes the keeper share the locks for as long as it lives.
-func (k *Keeper) Hold(locks *GPULocks) error { return k.hand(request{}, locks.files...) }
-
 // RemoveAtEnd makes the keeper share a folder's lock, and remove the folder when it ends.
 func (k *Keeper) RemoveAtEnd(dir *os.File) error {
 	return k.hand(request{Remove: []byte(dir.Name())}, dir)

@@ -1,9 +1,8 @@
 package keeper
 
 import (
-	"context"
+	"crypto/rand"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -12,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/gpulock"
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/test/support/must"
 )
@@ -129,28 +128,21 @@ stuck_in_all_reduce()' & wait`, FaultHandlerVariable+"=1", "PYTHON="+python)
 	must.Equal(t, fmt.Sprintf("the number asked for their stacks, %q", asked), len(asked), 1)
 }
 
-func TestGPULocks(t *testing.T) {
-	dir := filepath.Join(t.TempDir(), "locks")
-	try := func(indexes ...int) error {
-		ctx, cancel := context.WithCancel(t.Context())
-		cancel()
-		locks, err := LockGPUs(ctx, dir, framework.GPUsOf(indexes...))
-		if err == nil {
-			locks.Release()
-		}
-		return err
-	}
-	defer syscall.Umask(syscall.Umask(0o077))
+func TestTheKeeperSharesLocks(t *testing.T) {
 	k := launch(t)
-	locks := must.Get(LockGPUs(t.Context(), dir, framework.GPUsOf(1, 63)))(t)
-	must.Succeed(t, k.Hold(locks))
-	locks.Release()
-	must.Contain(t, fmt.Sprint(try(0, 1)), "GPU 1")
-	must.Succeed(t, try(0))
-	k.Close()
-	must.Succeed(t, try(1, 63))
-
-	for path, want := range map[string]fs.FileMode{dir: fs.ModeDir | fs.ModeSticky | 0o777, dir + "/gpu1.lock": 0o444} {
-		must.Equal(t, "the mode that lets other users into "+path, must.Get(os.Stat(path))(t).Mode(), want)
+	share := func() gpulock.Name {
+		name := gpulock.NodeLock(rand.Text(), 0)
+		lock := must.Get(name.TryLock("own"))(t)
+		must.Succeed(t, k.Hold([]*gpulock.Lock{lock}))
+		lock.Release()
+		must.Equal(t, "held by the keeper alone", name.Held(), true)
+		return name
 	}
+	first := share()
+	k.ReleaseLocks()
+	second := share()
+	must.Eventually(t, "the released lock to be free", func() bool { return !first.Held() })
+	must.Equal(t, "the later lock is held", second.Held(), true)
+	k.Close()
+	must.Eventually(t, "the lock to end with the keeper", func() bool { return !second.Held() })
 }

@@ -59,6 +59,7 @@ type server struct {
 	conn     *net.UnixConn
 	commands map[int]bool
 	remove   string
+	gpuLocks []int
 }
 
 // serve returns when the executor has gone.
@@ -90,8 +91,14 @@ func (s *server) serve() {
 				return
 			}
 			s.remove = cmp.Or(string(c.Remove), s.remove)
-			if len(c.Args) > 0 { // Otherwise the descriptors are locks, held by leaving them open.
+			switch { // Descriptors that are not outputs are locks, held by leaving them open.
+			case len(c.Args) > 0:
 				s.start(c.request, c.fds)
+			case c.Lock:
+				s.gpuLocks = append(s.gpuLocks, c.fds...)
+			case c.Unlock:
+				closeAll(s.gpuLocks)
+				s.gpuLocks = nil
 			}
 		case <-deaths:
 			if reap(s.noteExit) {
@@ -111,9 +118,7 @@ func (s *server) start(r request, outputs []int) {
 		// With a session of its own, a command's `kill 0` reaches only its own processes.
 		Sys: &syscall.SysProcAttr{Setsid: true, Pdeathsig: unix.SIGKILL},
 	})
-	for _, fd := range outputs {
-		unix.Close(fd)
-	}
+	closeAll(outputs)
 	if err != nil {
 		errno := unix.EINVAL
 		errors.As(err, &errno)
@@ -122,6 +127,12 @@ func (s *server) start(r request, outputs []int) {
 	}
 	s.commands[pid] = true
 	s.emit(event{Kind: started, PID: pid})
+}
+
+func closeAll(fds []int) {
+	for _, fd := range fds {
+		unix.Close(fd)
+	}
 }
 
 func (s *server) noteExit(pid, code int) {

@@ -10,12 +10,13 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/heddle/heddle/framework"
 )
 
 // socketFD is the keeper's end of its connection to the executor.
 const socketFD = 3
+
+// maxFiles is how many files a request may carry.
+const maxFiles = 8
 
 // request is what the executor asks. With no Args, it asks the keeper to hold
 // the attached files until it exits; otherwise they are stdout and stderr.
@@ -28,6 +29,9 @@ type request struct {
 	Env  [][]byte `json:"env,omitempty"`
 	// Remove is a folder to remove at the end.
 	Remove []byte `json:"remove,omitempty"`
+	// Lock says that the files are a GPU's lock, which is held only until a request to Unlock.
+	Lock   bool `json:"lock,omitempty"`
+	Unlock bool `json:"unlock,omitempty"`
 }
 
 type eventKind int
@@ -73,7 +77,7 @@ func send(conn *net.UnixConn, message any, files ...*os.File) error {
 // receive reverses send. The descriptors that it returns are close-on-exec.
 func receive(conn *net.UnixConn, message any) ([]int, error) {
 	var length [4]byte
-	rights := make([]byte, unix.CmsgSpace(4*framework.MaxGPUs))
+	rights := make([]byte, unix.CmsgSpace(4*maxFiles))
 	n, rightsLength, _, _, err := conn.ReadMsgUnix(length[:], rights)
 	if err != nil {
 		return nil, err

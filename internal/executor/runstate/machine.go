@@ -70,6 +70,9 @@ func (m *Machine) Report() protocol.Report {
 	return report
 }
 
+// Active reports whether a run has begun and is not yet Cleared.
+func (m *Machine) Active() bool { return m.active }
+
 // Fenced reports whether an order is from an AM that has been replaced.
 func (m *Machine) Fenced(order protocol.Order) bool { return order.Epoch.Compare(m.epoch) < 0 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/internal/placement/ledger"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -35,6 +36,8 @@ type Builder struct {
 	// Detected is what the embedded cluster knows of its nodes, by host. The
 	// ClusterConfiguration overrides it field by field.
 	Detected map[string]framework.NodeConfiguration
+	// ForeignHolds, unless nil, gives the GPUs that other servers have, by host.
+	ForeignHolds func() map[string][]protocol.ForeignHold
 
 	mu           sync.Mutex
 	topologies   map[string]string
@@ -69,6 +72,9 @@ func (b *Builder) Snapshot(ctx context.Context) (*Snapshot, error) {
 		return nil, fmt.Errorf("read the cluster's nodes: %w", err)
 	}
 	b.join(snapshot, read)
+	if b.ForeignHolds != nil {
+		snapshot = snapshot.WithForeignHolds(b.ForeignHolds())
+	}
 	return snapshot, nil
 }
 

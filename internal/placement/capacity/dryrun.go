@@ -85,7 +85,7 @@ func (d *dryRun) place(role string, request selection.Request, each yarn.Resourc
 			outcome.Reason = cmp.Or(ceiling, limit)
 			outcome.Never = ceiling != ""
 		} else if err != nil {
-			outcome.Reason = err.Error()
+			outcome.Reason = d.ExplainNoFit(request, err)
 		}
 		if outcome.Reason != "" {
 			d.manager.Release(placement)

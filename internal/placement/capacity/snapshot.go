@@ -61,6 +61,8 @@ type Node struct {
 	PortRanges  framework.PortSet   `json:"portRanges,omitzero"`
 	Leases      []ledger.Lease      `json:"leases,omitempty"`
 	Quarantines []ledger.Quarantine `json:"quarantines,omitempty"`
+	// ForeignHolds are the GPUs that other servers on the machine have. YARN counts them as free.
+	ForeignHolds []protocol.ForeignHold `json:"foreignHolds,omitempty"`
 }
 
 // Node finds a node by host.

@@ -103,6 +103,7 @@ func (v *View) SelectionNode(node *Node, leases []ledger.Lease) selection.Node {
 	result.TakenPorts = framework.PortsIn(taken...)
 	result.FreeMilliCPU = max(0, node.Total.VCores-used.VCores) * milli
 	result.FreeMemoryMB = max(0, node.Total.MemoryMB-used.MemoryMB)
+	result.FreeGPUs = result.FreeGPUs.Without(node.ForeignGPUs())
 	result.FreeGPUCount = result.FreeGPUs.Len()
 	if node.Total.GPUs > 0 {
 		result.FreeGPUCount = min(result.FreeGPUCount, int(max(0, node.Total.GPUs-used.GPUs)))

@@ -97,7 +97,7 @@ func (a *API) measureGPUs(ctx context.Context) error {
 	for _, node := range nodes {
 		for _, gpu := range node.GPUs {
 			switch {
-			case gpu.Holder != nil && gpu.Holder.ContainerID != "":
+			case gpu.Holder != nil && gpu.Holder.ContainerID != "", gpu.OtherServer != nil:
 				counts["leased"]++
 			case gpu.Quarantine != nil || node.Quarantine != nil:
 				counts["quarantined"]++

@@ -47,6 +47,9 @@ func showNode(node *capacity.Node) client.Node {
 			shown.GPUs[i].Holder = &client.Holder{FrameworkName: lease.Framework, Role: lease.Role, Index: lease.Index, ContainerID: lease.Container}
 		}
 	}
+	for _, hold := range node.ForeignHolds {
+		shown.GPUs[hold.GPU].OtherServer = &client.OtherServer{User: hold.User, PID: hold.PID}
+	}
 	for _, stored := range node.Quarantines {
 		quarantine := &client.Quarantine{Reason: stored.Reason}
 		if !stored.Until.IsZero() {

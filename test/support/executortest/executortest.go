@@ -6,6 +6,7 @@ package executortest
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -24,7 +25,6 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/heddle/heddle/internal/base/tasklog"
-	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/support/harness"
@@ -33,6 +33,7 @@ import (
 
 // The ids that every executor here has.
 const (
+	Cluster       = "own"
 	ApplicationID = "application_1_0001"
 	ContainerID   = "container_1_0001_01_000002"
 )
@@ -236,6 +237,7 @@ func Start(t testing.TB, binary string, env ...string) *Container {
 	c := &Container{Master: NewMaster(t), Service: NewService(t), Dir: t.TempDir(), LogDir: t.TempDir(), ended: make(chan struct{})}
 	c.AddressFile = filepath.Join(t.TempDir(), "address")
 	boot := must.Get(protocol.Encode(protocol.Boot{
+		Cluster:       Cluster,
 		ApplicationID: ApplicationID, MasterURL: c.URL(),
 		Service: protocol.Service{URLs: []string{c.Service.URL}, AddressFile: c.AddressFile},
 	}))(t)
@@ -255,7 +257,7 @@ func Start(t testing.TB, binary string, env ...string) *Container {
 	c.process.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	c.process.Env = append([]string{
 		"PATH=" + os.Getenv("PATH"), "CONTAINER_ID=" + ContainerID, "LOG_DIRS=" + t.TempDir() + "," + c.LogDir,
-		protocol.BootVariable + "=" + boot, credentials.FileVariable + "=" + tokenFile, keeper.LockDirVariable + "=" + t.TempDir(),
+		protocol.BootVariable + "=" + boot, credentials.FileVariable + "=" + tokenFile, NewNode(),
 		"GORACE=atexit_sleep_ms=0",
 	}, env...)
 	must.Succeed(t, c.process.Start())
@@ -321,3 +323,6 @@ func (c *Container) KeeperPID() int {
 	}
 	return 0
 }
+
+// NewNode returns a variable by which containers are on one node, apart from all others.
+func NewNode() string { return "NM_PORT=" + rand.Text() }

@@ -15,8 +15,10 @@ function describeQuarantine({ reason, untilTimestamp }) {
   return `quarantined${untilTimestamp ? ` until ${date(untilTimestamp)}` : ""}: ${reason}`;
 }
 
-export function describeGPU({ holder, quarantine }) {
-  return [holder && describeHolder(holder), quarantine && describeQuarantine(quarantine)].filter(Boolean).join("; ") || "free";
+export const describeOther = ({ user, pid }) => `another server's job${pid ? ` (user ${user}, pid ${pid})` : ""}`;
+
+export function describeGPU({ holder, otherServer, quarantine }) {
+  return [holder && describeHolder(holder), otherServer && describeOther(otherServer), quarantine && describeQuarantine(quarantine)].filter(Boolean).join("; ") || "free";
 }
 
 /** Shows a node of `list`, which is a poll of all of them. */
@@ -47,9 +49,11 @@ function details(node, lift) {
   const aside = (quarantine, index) => quarantine && [
     h("span.quarantine", describeQuarantine(quarantine)), lift && button("Lift", () => lift(index), { class: "small" })];
   const holderLink = (holder) => h("a.clip", { href: logHref(holder.frameworkName, { role: holder.taskRoleName, index: holder.taskIndex }) }, describeHolder(holder));
-  const row = ({ index, holder, quarantine }) => h("li", { key: index },
+  const row = ({ index, holder, otherServer, quarantine }) => h("li", { key: index },
     h("label.check", lift && h("input", { type: "checkbox", name: "gpu", value: index }), `GPU ${index}`),
-    holder ? holderLink(holder) : !quarantine && h("span.muted", "free"),
+    holder && holderLink(holder),
+    otherServer && h("span.clip", describeOther(otherServer)),
+    !holder && !otherServer && !quarantine && h("span.muted", "free"),
     aside(quarantine, index));
   return [
     facts(["Rack", node.rack], ["GPU model", node.gpuType], ["Labels", node.labels?.join(", ")], ["Containers", node.containers],

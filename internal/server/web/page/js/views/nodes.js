@@ -5,12 +5,13 @@ import { compareText, count, matches, memory, ranges, sum } from "../format.js";
 import { poll } from "../live.js";
 import { jobHref, setQuery } from "../router.js";
 import { badge, empty, meter, pageHeader, pageOffset, pager, searchBox, segments, whenLoaded } from "../widgets.js";
-import { describeGPU, openNode } from "./node.js";
+import { describeGPU, describeOther, openNode } from "./node.js";
 
 const pageSize = 60;
 
 const isOpen = (node) => node.state === "RUNNING" && !node.quarantine;
-const isFree = (gpu) => !gpu.holder && !gpu.quarantine;
+const isHeld = (gpu) => Boolean(gpu.holder ?? gpu.otherServer);
+const isFree = (gpu) => !isHeld(gpu) && !gpu.quarantine;
 const freeGPUs = (node) => (isOpen(node) ? node.gpus.filter(isFree).length : 0);
 
 const filters = [
@@ -34,7 +35,7 @@ function totals(all) {
   const gpus = nodes.flatMap((node) => node.gpus);
   const tile = (label, key, format) => h("div.card", meter(label, sum(nodes, (node) => node.used[key]), sum(nodes, (node) => node.total[key]), format));
   return h("div.totals",
-    gpus.length > 0 && h("div.card", meter("GPUs in use", gpus.filter((gpu) => gpu.holder).length, gpus.length)),
+    gpus.length > 0 && h("div.card", meter("GPUs in use", gpus.filter(isHeld).length, gpus.length)),
     tile("CPUs in use", "vCores"),
     tile("Memory in use", "memoryMB", memory),
     h("div.card", meter("Nodes open to tasks", all.filter(isOpen).length, all.length)));
@@ -79,8 +80,9 @@ function assignHues(nodes) {
   }
 }
 
-function gpuKind({ holder, quarantine }) {
+function gpuKind({ holder, otherServer, quarantine }) {
   if (quarantine) return "quarantined";
+  if (otherServer) return "held";
   if (!holder) return "free";
   return holder.containerId ? "held" : "reserved";
 }
@@ -89,6 +91,7 @@ function nodeCard(node, open) {
   const cell = (gpu) => h("span.gpu", { class: gpuKind(gpu), title: `GPU ${gpu.index}: ${describeGPU(gpu)}`, style: { "--hue": hues.get(gpu.holder?.frameworkName) } }, gpu.index);
   const line = (gpus, props, label) => h("li", props, label, h("span.muted", ranges(gpus.map((gpu) => gpu.index))));
   const held = Map.groupBy(node.gpus.filter((gpu) => gpu.holder), (gpu) => gpu.holder.frameworkName);
+  const foreign = Map.groupBy(node.gpus.filter((gpu) => gpu.otherServer), (gpu) => describeOther(gpu.otherServer));
   const aside = Map.groupBy(node.gpus.filter((gpu) => gpu.quarantine), (gpu) => gpu.quarantine.reason);
   const trouble = node.quarantine?.reason ?? (node.state !== "RUNNING" && node.healthReport);
   return h("article.card.node", { key: node.id, class: isOpen(node) ? "" : "closed" },
@@ -100,6 +103,7 @@ function nodeCard(node, open) {
     node.gpus.length > 0 && h("div.gpus", { onclick: () => open(node) }, node.gpus.map(cell)),
     h("ul.holders",
       [...held].map(([name, gpus]) => line(gpus, { style: { "--hue": hues.get(name) } }, h("a.plain.clip", { href: jobHref(name) }, name))),
+      [...foreign].map(([who, gpus]) => line(gpus, {}, h("span.clip", { title: who }, who))),
       [...aside].map(([reason, gpus]) => line(gpus, { class: "failed" }, h("span.clip", { title: reason }, reason))),
       trouble && h("li.failed", h("span.clip", { title: trouble }, trouble))),
     h("footer", meter("CPUs", node.used.vCores, node.total.vCores), meter("GiB", node.used.memoryMB >> 10, node.total.memoryMB >> 10)));

@@ -25,6 +25,7 @@ import (
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/internal/secrets"
 	"github.com/heddle/heddle/requestmanager"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
@@ -38,8 +39,9 @@ const fencedTimeout = 5 * time.Second
 type Parts struct {
 	Config  protocol.MasterConfig
 	Attempt yarn.AttemptID
-	// Secret is the application's.
+	// Secret is the application's, and JobKey opens the job's own secrets.
 	Secret []byte
+	JobKey secrets.Key
 
 	Store   *zkstore.Store
 	Cluster yarn.Master
@@ -131,7 +133,7 @@ func Run(ctx context.Context, parts Parts) error {
 }
 
 func (a *attempt) jobConfig() job.Config {
-	return job.Config{MasterConfig: a.Config, Attempt: a.Attempt, Log: a.Log}
+	return job.Config{MasterConfig: a.Config, Attempt: a.Attempt, JobKey: a.JobKey, Log: a.Log}
 }
 
 func (a *attempt) routes() http.Handler {

@@ -144,7 +144,7 @@ func InProcess(ctx context.Context, attempt protocol.InProcessAttempt, host Host
 
 // newParts makes the parts that are the same on both kinds of cluster.
 func newParts(ctx context.Context, boot string, secrets map[string][]byte, node string, log logrus.FieldLogger) (Parts, error) {
-	parts := Parts{Secret: secrets[protocol.SecretAlias], Seed: rand.Uint64(), Log: log}
+	parts := Parts{Secret: secrets[protocol.SecretAlias], JobKey: secrets[protocol.JobKeyAlias], Seed: rand.Uint64(), Log: log}
 	// The service that configured this AM may be of an older release. Settings that it
 	// does not know keep their defaults.
 	parts.Config.Settings = protocol.DefaultSettings()

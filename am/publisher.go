@@ -15,6 +15,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/internal/secrets"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -104,6 +105,7 @@ func (p *publisher) read(ctx context.Context) (info framework.Info, current bool
 	if request.Migrations == nil {
 		request.Migrations = map[string]framework.Migration{}
 	}
+	secrets.Withhold(&request.Request.Descriptor)
 	request.Request.Origin = nil // It names a user's files.
 	forAllReaders(&request.Request.Descriptor)
 	return framework.NewInfo(request, status), err == nil, err

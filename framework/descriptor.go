@@ -20,6 +20,7 @@ type Descriptor struct {
 	Platform        Platform             `json:"platformSpecificParameters"`
 
 	Env           map[string]string `json:"env,omitempty"`
+	Secrets       Secrets           `json:"secrets,omitempty"`
 	Runtime       Runtime           `json:"runtime,omitempty"`
 	RestartScope  RestartScope      `json:"restartScope,omitempty"`
 	MaxRunTimeSec int               `json:"maxRunTimeSec,omitempty"`
@@ -32,8 +33,9 @@ type Descriptor struct {
 // Caller is what a job on the embedded cluster takes from the shell that submitted it.
 type Caller struct {
 	// Env is the SHA-256 of an upload with the variables that tasks inherit in
-	// place of the server's. Each is NAME=VALUE and a NUL.
-	Env string `json:"env,omitempty"`
+	// place of the server's. Key decrypts it, and is left out of a server's replies.
+	Env string  `json:"env,omitempty"`
+	Key *Secret `json:"key,omitempty"`
 	// GPUs, unless empty, are the only GPUs that tasks may get, by node.
 	GPUs map[string]GPUSet `json:"gpus,omitempty"`
 	// Files are digests of the code that tasks read where it lies, by role and path. A

@@ -17,6 +17,7 @@ const maxTensorFlowTasks = 5000
 
 func (d *Descriptor) check(r *reader, at place) {
 	checkContainerRuntime(r, at.key("env"), d.Env)
+	d.checkSecrets(r, at.key("secrets"))
 	roles := at.key("taskRoles")
 	if roles.node == nil {
 		return

@@ -17,6 +17,7 @@ func init() {
 		"taskRoles":                  {doc: "The roles, by name.", required: true, keys: namePattern},
 		"platformSpecificParameters": {doc: "Queue, placement and health checks."},
 		"env":                        {doc: "Variables for every task.", keys: variablePattern},
+		"secrets":                    {doc: "Variables for every task that are stored encrypted, never returned, and masked in logs. Null takes the value from your shell, or keeps the job's.", keys: variablePattern, nullableEntries: true},
 		"runtime":                    {doc: "The library whose rendezvous variables tasks get.", enum: RuntimeNames()},
 		"restartScope":               {doc: "What one task's failure restarts. The default is gang with a runtime, else task.", enum: names(RestartTask, RestartGang)},
 		"maxRunTimeSec":              {doc: "How long an attempt of the job may run; 0 is no limit.", bounds: atLeast(0), seconds: true},
@@ -25,7 +26,8 @@ func init() {
 	})
 	describe[Caller](nil, rules{
 		"files": {doc: "Digests of the scripts that tasks read in place, by role and path, so that a submission sees an edit.", keys: nonEmptyPattern},
-		"env":   {doc: "The upload with the variables that tasks inherit, each as NAME=VALUE and a NUL.", pattern: hashPattern},
+		"env":   {doc: "The upload with the variables that tasks inherit, encrypted.", pattern: hashPattern},
+		"key":   {doc: "The secret that decrypts env."},
 		"gpus":  {doc: "The only GPUs that tasks may get, as a bit mask for each node.", keys: nonEmptyPattern},
 	})
 	describe[RetryPolicy](nil, rules{

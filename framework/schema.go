@@ -43,6 +43,12 @@ func bareSchemaOf(goType reflect.Type, r *rule) (schema jsonObject, types []stri
 	switch goType {
 	case reflect.TypeFor[PortDefinitions]():
 		return mapSchema(goType.Elem(), &rule{keys: namePattern}), []string{"object"}
+	case reflect.TypeFor[Secrets]():
+		schema = mapSchema(goType.Elem(), r)
+		schema["items"] = jsonObject{"type": "string"}
+		return schema, []string{"object", "array"}
+	case reflect.TypeFor[Secret]():
+		return jsonObject{}, []string{"string", "number", "boolean"}
 	case reflect.TypeFor[Processes]():
 		return jsonObject{"minimum": 1, "maximum": maxProcesses, "pattern": "^" + perGPUWord + "$"}, []string{"integer", "string"}
 	}

@@ -59,6 +59,7 @@ func cloneRequest(request framework.Request) framework.Request {
 	}
 	detach(&d.Caller)
 	if d.Caller != nil {
+		detach(&d.Caller.Key)
 		d.Caller.GPUs = maps.Clone(d.Caller.GPUs)
 		d.Caller.Files = maps.Clone(d.Caller.Files)
 		for role, digests := range d.Caller.Files {
@@ -71,6 +72,7 @@ func cloneRequest(request framework.Request) framework.Request {
 	}
 	p.AMResource.PortDefinitions = slices.Clone(p.AMResource.PortDefinitions)
 	d.Env = maps.Clone(d.Env)
+	d.Secrets = maps.Clone(d.Secrets)
 	d.TaskRoles = maps.Clone(d.TaskRoles)
 	for name, shared := range d.TaskRoles {
 		role := *shared

@@ -36,6 +36,8 @@ type file struct {
 	db      *bolt.DB
 	watches watchTable
 	writes  chan *fileWrite
+	// readers is held for reading by each reader, so that shred can wait for them.
+	readers sync.RWMutex
 
 	closeOnce sync.Once
 	closed    chan struct{}
@@ -182,6 +184,8 @@ func (f *file) view(ctx context.Context, key watchKey, watcher *Watcher, read fu
 	}
 	_, end := f.watches.begin(key, watcher)
 	err := f.guard(func() error {
+		f.readers.RLock()
+		defer f.readers.RUnlock()
 		return f.db.View(func(tx *bolt.Tx) error {
 			t := newTree(tx)
 			node, err := t.load(key.path)
@@ -217,11 +221,23 @@ func (f *file) Multi(ctx context.Context, ops ...Op) error {
 
 func (f *file) commitGroups() {
 	defer close(f.stopped)
+	// The first pass takes what a crash has left. One that fails is made up for by the next.
+	shredding := time.After(shredDelay)
 	for {
 		select {
 		case first := <-f.writes:
-			f.commit(f.gather(first))
+			group := f.gather(first)
+			if shredding == nil && slices.ContainsFunc(group, (*fileWrite).dropsRequest) {
+				shredding = time.After(shredDelay)
+			}
+			f.commit(group)
+		case <-shredding:
+			shredding = nil
+			_ = f.guard(f.shred)
 		case <-f.closed:
+			if shredding != nil {
+				_ = f.guard(f.shred)
+			}
 			return
 		}
 	}

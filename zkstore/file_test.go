@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -119,4 +120,20 @@ func TestFullDiskLosesNothingAndPasses(t *testing.T) {
 	want[op.Path] = string(op.Data)
 	must.Succeed(t, file.Close())
 	must.Match(t, "nodes after a restart", dump(t, openFile(t, path), "/"), want)
+}
+
+func TestADeletedRequestLeavesNoTraceInTheFile(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "store.db")
+	file := openFile(t, path)
+	must.Succeed(t, file.Multi(t.Context(), create("/Requests", ""), create("/Requests/kept", "stays")))
+	before := dump(t, file, "/")
+	must.Succeed(t, file.Multi(t.Context(), create("/Requests/job", strings.Repeat("hunter2 ", 50_000))))
+	holds := func() bool { return bytes.Contains(must.Get(os.ReadFile(path))(t), []byte("hunter2")) }
+	must.Equal(t, "the file holds the request", holds(), true)
+
+	must.Succeed(t, file.Multi(t.Context(), zkstore.Op{Kind: zkstore.OpDelete, Path: "/Requests/job", Version: zkstore.AnyVersion}))
+	must.Eventually(t, "the request to go from the file", func() bool { return !holds() })
+	must.Succeed(t, file.Close())
+	must.Equal(t, "the other nodes", dump(t, openFile(t, path), "/"), before)
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/secrets"
 )
 
 // MaxRequestBytes bounds a framework's request as JSON. The service keeps a copy
@@ -68,6 +69,9 @@ func decodeRequest(name string, data []byte) (framework.Request, error) {
 	}
 	if request.FrameworkName != "" && request.FrameworkName != name {
 		return framework.Request{}, fmt.Errorf("frameworkName is %q, but must be the node's name, %q", request.FrameworkName, name)
+	}
+	if err := secrets.CheckSealed(&request.Descriptor); err != nil {
+		return framework.Request{}, err
 	}
 	request.FrameworkName = name
 	return request, framework.CheckName(name)

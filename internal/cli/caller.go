@@ -17,7 +17,7 @@ import (
 const visibleDevicesVariable = "CUDA_VISIBLE_DEVICES"
 
 // describeCaller gives a job on this machine the environment and the GPUs of the
-// shell that submits it. The environment is uploaded, except in a dry run.
+// shell that submits it. The environment is sealed and uploaded, except in a dry run.
 func (s *session) describeCaller(ctx context.Context, j *job) error {
 	j.descriptor.Caller = nil
 	if !s.sharesMachine() {
@@ -32,11 +32,13 @@ func (s *session) describeCaller(ctx context.Context, j *job) error {
 	if len(leftOut) > 0 {
 		s.app.console.say("The job does not inherit %s, since launchers describe a job by such names.", shorten(printable(strings.Join(leftOut, ", ")), 200))
 	}
+	sealed, key := jobenv.Seal(packed, *s.bearer.Load())
+	j.descriptor.Caller.Key = &framework.Secret{Value: key}
 	if j.dryRun {
-		j.descriptor.Caller.Env = fmt.Sprintf("%x", sha256.Sum256(packed))
+		j.descriptor.Caller.Env = fmt.Sprintf("%x", sha256.Sum256(sealed))
 		return nil
 	}
-	j.descriptor.Caller.Env, err = s.api().Upload(ctx, bytes.NewReader(packed), int64(len(packed)))
+	j.descriptor.Caller.Env, err = s.api().Upload(ctx, bytes.NewReader(sealed), int64(len(sealed)))
 	return err
 }
 

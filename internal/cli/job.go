@@ -86,7 +86,7 @@ func (a *app) loadJob(command *cobra.Command, args []string, flags *jobFlags) (j
 		return nil, invalid("%s", blameFlag(problems[0]))
 	}
 	if overridden := jobenv.Check(&j.descriptor); len(overridden) > 0 {
-		return nil, invalid("--env: %s", overridden[0].Message)
+		return nil, invalid("%s", blameFlag(overridden[0].Problem()))
 	}
 	j.name = j.descriptor.Name
 	j.named = j.named || flags.name != ""

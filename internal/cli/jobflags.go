@@ -24,11 +24,11 @@ const threadsVariable = "OMP_NUM_THREADS"
 
 // jobFlags describe a job on the command line.
 type jobFlags struct {
-	resume      bool
-	name, queue string
-	env         []string
-	timeLimit   time.Duration
-	outputDir   string
+	resume       bool
+	name, queue  string
+	env, secrets []string
+	timeLimit    time.Duration
+	outputDir    string
 
 	// commandOnly holds the flags below, which a descriptor has fields for.
 	commandOnly                     *pflag.FlagSet
@@ -69,6 +69,7 @@ func (f *jobFlags) addTo(command *cobra.Command) {
 	flags.StringVar(&f.name, "name", "", "the job's `NAME` (default: from the file or the command)")
 	flags.StringVarP(&f.queue, "queue", "q", "", "the `QUEUE` to run in")
 	flags.StringArrayVarP(&f.env, "env", "e", nil, "set a variable, or pass on your own, as `NAME[=VALUE]`")
+	flags.StringArrayVar(&f.secrets, "secret", nil, "as --env, but `NAME[=VALUE]` is stored encrypted, never shown, and masked in logs")
 	timeFlag(flags, &f.timeLimit, "time-limit", "end the job after this TIME, as in 90m, 1h30 or 1-12:00:00")
 	flags.StringVar(&f.outputDir, "output-dir", "", "keep the outputs in this `DIR`, which all nodes share, or at this hdfs:// URL")
 	flags.AddFlagSet(only)
@@ -81,7 +82,7 @@ func (f *jobFlags) addTo(command *cobra.Command) {
 func (f *jobFlags) checkArguments(command *cobra.Command, args []string) (err error) {
 	// A descriptor is JSON, which would replace other bytes without a word.
 	command.Flags().Visit(func(flag *pflag.Flag) {
-		if value := flag.Value.String(); !utf8.ValidString(value) {
+		if value := flag.Value.String(); !utf8.ValidString(value) && flag.Name != "secret" { // readVariable checks that one, and shows no value.
 			err = fmt.Errorf("--%s is %q, but must be UTF-8", flag.Name, value)
 		}
 	})
@@ -178,30 +179,7 @@ func (f *jobFlags) override(descriptor *framework.Descriptor) error {
 	descriptor.Platform.Queue = cmp.Or(f.queue, descriptor.Platform.Queue)
 	descriptor.MaxRunTimeSec = cmp.Or(seconds(f.timeLimit), descriptor.MaxRunTimeSec)
 	descriptor.OutputDir = cmp.Or(f.outputDir, descriptor.OutputDir)
-	for _, text := range f.env {
-		name, value, given := strings.Cut(text, "=")
-		if !given {
-			value, given = os.LookupEnv(name)
-			if !given {
-				return invalid("--env %s: you have no such variable; write %[1]s=VALUE", name)
-			}
-		}
-		if !utf8.ValidString(value) {
-			return invalid("--env %s: the value must be UTF-8", name)
-		}
-		setVariable(descriptor, name, value)
-		for _, role := range descriptor.TaskRoles {
-			delete(role.TaskService.Env, name)
-		}
-	}
-	return nil
-}
-
-func setVariable(descriptor *framework.Descriptor, name, value string) {
-	if descriptor.Env == nil {
-		descriptor.Env = map[string]string{}
-	}
-	descriptor.Env[name] = value
+	return f.setVariables(descriptor)
 }
 
 // flagOfField names, for errors, the flag that set a descriptor's field.
@@ -209,11 +187,11 @@ var flagOfField = map[string]string{
 	"name": "name", "env": "env", "maxRunTimeSec": "time-limit", "taskNumber": "tasks", "gpuNumber": "gpus", "cpuNumber": "cpus",
 	"memoryMB": "memory", "taskNodeGpuType": "gpu-type", "portDefinitions": "port", "runtime": "runtime",
 	"maxRetryCount": "retries", "progressTimeoutSec": "progress-timeout", "stopGraceSec": "grace", "processes": "procs",
-	"outputDir": "output-dir",
+	"outputDir": "output-dir", "secrets": "secret",
 }
 
 func blameFlag(problem framework.Problem) string {
-	for field := range strings.SplitSeq(problem.Path, ".") {
+	for field := range strings.FieldsFuncSeq(problem.Path, func(r rune) bool { return r == '.' || r == '[' }) {
 		if flag, ok := flagOfField[field]; ok {
 			return "--" + flag + ": " + problem.Message
 		}

@@ -45,6 +45,8 @@ type session struct {
 	info client.ServerInfo
 	// current is replaced when a server of the data folder comes back on another port.
 	current atomic.Pointer[client.Client]
+	// bearer is the token that current sends, or empty.
+	bearer atomic.Pointer[string]
 	// outputWarnings holds the lines of the followed job's outputWarning that were shown, by their kinds.
 	outputWarnings map[string]shownWarning
 }
@@ -184,6 +186,7 @@ func (s *session) use(urls []string, token, caFile string) error {
 	if err != nil {
 		return invalid("%w", err)
 	}
+	s.bearer.Store(&token)
 	s.current.Store(api)
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/text"
 	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
+	"github.com/heddle/heddle/internal/secrets"
 )
 
 // fileReport is the result of checking one file.
@@ -111,6 +112,7 @@ func (v *fileReport) checkDescriptor(data []byte, launcherCompat bool) (warnings
 		return warnings, err
 	}
 	total := framework.Summarize(&framework.Request{Descriptor: descriptor}, &framework.Status{})
+	secrets.Withhold(&descriptor)
 	v.Descriptor = &descriptor
 	v.summary = fmt.Sprintf("%s, %s, %s", plural(total.TotalTaskRoleNumber, "role"), plural(total.TotalTaskNumber, "task"), plural(total.TotalGPUNumber, "GPU"))
 	return warnings, nil

@@ -11,6 +11,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
+
+	"github.com/heddle/heddle/internal/secrets"
 )
 
 const (
@@ -22,7 +24,7 @@ const (
 	gatherTime = 2 * time.Millisecond
 )
 
-// capture is a pipe whose content goes to a sink and whose last bytes are kept.
+// capture is a pipe whose content is masked and goes to a sink, and whose last bytes are kept.
 //
 // It never waits for end of file, since any stray process may hold the pipe open. It reads
 // outside Go's poller, which would wake for every write.
@@ -38,6 +40,7 @@ type capture struct {
 	log    logrus.FieldLogger
 
 	mu       sync.Mutex
+	masked   *secrets.Stream
 	sink     io.Writer
 	failing  bool
 	chunk    []byte
@@ -45,7 +48,7 @@ type capture struct {
 	keepLast int
 }
 
-func newCapture(sink io.Writer, keepLast int, onData func(), log logrus.FieldLogger) (*capture, error) {
+func newCapture(sink io.Writer, mask *secrets.Mask, keepLast int, onData func(), log logrus.FieldLogger) (*capture, error) {
 	closing, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
 	if err != nil {
 		return nil, fmt.Errorf("create an event descriptor: %w", err)
@@ -57,7 +60,7 @@ func newCapture(sink io.Writer, keepLast int, onData func(), log logrus.FieldLog
 	}
 	c := &capture{
 		input: os.NewFile(uintptr(ends[1]), "pipe"), pipe: ends[0], closing: closing,
-		sink: sink, keepLast: keepLast, onData: onData, log: log,
+		masked: mask.Stream(), sink: sink, keepLast: keepLast, onData: onData, log: log,
 	}
 	if err := unix.SetNonblock(c.pipe, true); err != nil {
 		c.close()
@@ -104,7 +107,7 @@ func (c *capture) drain() int {
 		if n <= 0 {
 			break
 		}
-		c.record(c.chunk[:n])
+		c.record(c.masked.Next(c.chunk[:n]))
 		moved += n
 		if n < len(c.chunk) {
 			break
@@ -118,7 +121,7 @@ func (c *capture) drain() int {
 
 // record drops what the sink refuses: a full log disk must not stop a training run.
 func (c *capture) record(data []byte) {
-	if c.sink != nil {
+	if c.sink != nil && len(data) > 0 {
 		_, err := c.sink.Write(data)
 		if err != nil && !c.failing {
 			c.log.WithError(err).Error("Output is being lost")
@@ -140,9 +143,17 @@ func (c *capture) insert(text string) {
 	c.record([]byte(text))
 }
 
+// flush moves all that has been written so far, with any end that looked like the start of a secret.
+func (c *capture) flush() {
+	c.drain()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.record(c.masked.Flush())
+}
+
 // tail returns the last bytes that have been written so far, as text.
 func (c *capture) tail() string {
-	c.drain()
+	c.flush()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return strings.ToValidUTF8(string(c.last[max(len(c.last)-c.keepLast, 0):]), "?")
@@ -151,7 +162,7 @@ func (c *capture) tail() string {
 func (c *capture) close() {
 	_, _ = unix.Write(c.closing, []byte{7: 1}) // Adding to a counter of zero cannot fail.
 	c.pumping.Wait()
-	c.drain()
+	c.flush()
 	c.input.Close()
 	unix.Close(c.pipe)
 	unix.Close(c.closing)

@@ -42,11 +42,12 @@ type container struct {
 	// callerEnv is the content of the upload that has callerHash.
 	callerEnv  environment
 	callerHash string
+	mask       *currentMask
 }
 
-func openContainer(id, dir, logDir string, link *link, log logrus.FieldLogger) (*container, error) {
+func openContainer(id, dir, logDir string, link *link, mask *currentMask, log logrus.FieldLogger) (*container, error) {
 	c := &container{
-		id: id, dir: dir, logDir: logDir, link: link, log: log,
+		id: id, dir: dir, logDir: logDir, link: link, mask: mask, log: log,
 		stdout: tasklog.NewWriter(logDir, tasklog.Stdout), stderr: tasklog.NewWriter(logDir, tasklog.Stderr),
 	}
 	c.sources = &sources{container: c}
@@ -111,7 +112,7 @@ func (c *container) workingDir(spec *protocol.Spec) string {
 // runHelper runs a short command to its end or that of ctx, and returns the last bytes
 // of its output. A status other than 0 is an error.
 func (c *container) runHelper(ctx context.Context, command keeper.Command, lastBytes int) (string, error) {
-	output, err := newCapture(nil, lastBytes, nil, c.log)
+	output, err := newCapture(nil, c.mask.Load(), lastBytes, nil, c.log)
 	if err != nil {
 		return "", err
 	}

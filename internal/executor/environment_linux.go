@@ -24,8 +24,8 @@ const torchrunGrace = 30 * time.Second
 type environment map[string]string
 
 // environment builds the command's variables from four layers, each overriding the one before:
-// defaults, inherited variables, the AM's, and those that only the node knows.
-func (c *container) environment(ctx context.Context, spec *protocol.Spec) (environment, error) {
+// defaults, inherited variables, the AM's with the job's secrets, and those that only the node knows.
+func (c *container) environment(ctx context.Context, spec *protocol.Spec, opened environment) (environment, error) {
 	env, err := c.inherited(ctx, spec)
 	if err != nil {
 		return nil, err
@@ -35,6 +35,7 @@ func (c *container) environment(ctx context.Context, spec *protocol.Spec) (envir
 			env[name] = value
 		}
 	}
+	maps.Copy(env, opened)
 	if spec.Env["HOME"] == "" && !isHome(env["HOME"]) {
 		env["HOME"], err = c.home(spec.User)
 		if err != nil {
@@ -68,7 +69,7 @@ func (c *container) inherited(ctx context.Context, spec *protocol.Spec) (environ
 		maps.DeleteFunc(own, func(name, _ string) bool { return slices.Contains(privateVariables, name) })
 		return own, nil
 	}
-	if err := c.loadCallerEnv(ctx, spec.CallerEnv); err != nil {
+	if err := c.loadCallerEnv(ctx, spec); err != nil {
 		return nil, err
 	}
 	env := maps.Clone(c.callerEnv)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/internal/protocol/jobenv"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/executortest"
 	"github.com/heddle/heddle/test/support/must"
@@ -63,10 +64,13 @@ func TestTheCallersVariablesReplaceTheNodes(t *testing.T) {
 	c := start(t, "SERVERS_OWN=1", "HOME="+t.TempDir())
 	home := t.TempDir()
 	caller := "PATH=" + os.Getenv("PATH") + "\x00HOME=" + home + "\x00odd name=caf\xe9\x00OMP_NUM_THREADS=7\x00BOTH=caller's\x00CONTAINER_ID=other\x00"
-	hash := fmt.Sprintf("%x", sha256.Sum256([]byte(caller)))
-	write(t, filepath.Join(c.Service.Uploads, hash), caller)
+	sealed, key := jobenv.Seal([]byte(caller), "token")
+	hash := fmt.Sprintf("%x", sha256.Sum256(sealed))
+	write(t, filepath.Join(c.Service.Uploads, hash), string(sealed))
+	job := framework.Descriptor{Caller: &framework.Caller{Env: hash, Key: &framework.Secret{Value: key}}}
+	must.Succeed(t, jobKey.SealJob(&job, nil))
 	env := variables(t, c, 0, protocol.Spec{
-		CallerEnv: hash, Defaults: []string{"OMP_NUM_THREADS", "PET_MAX_RESTARTS"},
+		CallerEnv: hash, CallerKey: *job.Caller.Key, JobKey: jobKey, Defaults: []string{"OMP_NUM_THREADS", "PET_MAX_RESTARTS"},
 		Env: map[string]string{"BOTH": "descriptor's", "OMP_NUM_THREADS": "1", "PET_MAX_RESTARTS": "0"},
 	})
 	for name, want := range map[string]string{
@@ -76,7 +80,7 @@ func TestTheCallersVariablesReplaceTheNodes(t *testing.T) {
 		must.Equal(t, name, env[name], want)
 	}
 
-	c.Run(1, protocol.Spec{EntryPoint: "true", CallerEnv: strings.Repeat("0", 64)})
+	c.Run(1, protocol.Spec{EntryPoint: "true", CallerEnv: strings.Repeat("0", 64), CallerKey: *job.Caller.Key, JobKey: jobKey})
 	must.Equal(t, "cause when the upload has been replaced", c.AwaitExit(1).Cause, protocol.SetupFailed)
 }
 

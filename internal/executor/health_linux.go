@@ -40,7 +40,7 @@ func (r *run) watchHealth(check framework.HealthCheck, probe probe, began time.T
 		}
 		failures++
 		if failures >= check.ConsecutiveFailures {
-			message := fmt.Sprintf("The health check failed %d times in a row, last with: %v", failures, err)
+			message := fmt.Sprintf("The health check failed %d times in a row, last with: %s", failures, r.mask.Load().Text(err.Error()))
 			r.emit(func(m *runstate.Machine) runstate.Action { return m.FailedHealthCheck(message, time.Now()) })
 			return
 		}

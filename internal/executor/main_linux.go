@@ -66,9 +66,11 @@ func boot() (*executor, error) {
 
 	logger := logrus.New()
 	logger.SetFormatter(&logrus.TextFormatter{TimestampFormat: "2006-01-02T15:04:05.000Z07:00"})
+	mask := &currentMask{}
+	logger.AddHook(mask)
 	log := logger.WithField("container", id)
 	link := newLink(settings, id, secret, log)
-	c, err := openContainer(id, dir, cmp.Or(logDir(), dir), link, log)
+	c, err := openContainer(id, dir, cmp.Or(logDir(), dir), link, mask, log)
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/internal/secrets"
 )
 
 // output carries a run's stdout and stderr to the log folder.
@@ -20,6 +21,7 @@ type output struct {
 	// labelled stand between the pipes and the logs if there are several processes.
 	labelled []*rankWriter
 	ranks    []protocol.Process
+	mask     *secrets.Mask
 
 	opened time.Time
 	// latest is how long after opened the latest output came, or 0 before any.
@@ -32,7 +34,7 @@ func (c *container) openOutput(run int, spec *protocol.Spec) (*output, error) {
 	if err := errors.Join(c.stdout.Begin(run, spec.LogLimitBytes), c.stderr.Begin(run, spec.LogLimitBytes)); err != nil {
 		return nil, fmt.Errorf("open the logs: %w", err)
 	}
-	o := &output{ranks: spec.Processes, opened: time.Now(), written: make(chan struct{}, 1)}
+	o := &output{ranks: spec.Processes, mask: c.mask.Load(), opened: time.Now(), written: make(chan struct{}, 1)}
 	var outErr, errErr error
 	o.stdout, outErr = o.captureAll(c, c.stdout, 0)
 	o.stderr, errErr = o.captureAll(c, c.stderr, protocol.StderrTailBytes)
@@ -56,7 +58,7 @@ func (o *output) captureAll(c *container, log io.Writer, keepLast int) (captures
 			o.labelled = append(o.labelled, writer)
 			sink = writer
 		}
-		next, err := newCapture(sink, keepLast, o.note, c.log)
+		next, err := newCapture(sink, o.mask, keepLast, o.note, c.log)
 		if err != nil {
 			return captures, err
 		}
@@ -82,7 +84,7 @@ func (o *output) lastWritten() time.Time {
 // comes last in it, because users are shown only its end.
 func (o *output) flush(last int) string {
 	for _, c := range slices.Concat(o.stdout, o.stderr) {
-		c.drain()
+		c.flush()
 	}
 	o.flushLabelled()
 	if len(o.ranks) == 0 {
@@ -106,7 +108,7 @@ func (o *output) flushLabelled() {
 
 // announceStacks heads what a descendant of the given process is about to print.
 func (o *output) announceStacks(process, pid int, args []string) {
-	o.stderr[process].insert(fmt.Sprintf("\nheddle: the stacks of process %d (%.200q)\n", pid, strings.Join(args, " ")))
+	o.stderr[process].insert(fmt.Sprintf("\nheddle: the stacks of process %d (%.200q)\n", pid, o.mask.Text(strings.Join(args, " "))))
 }
 
 func (o *output) close() {

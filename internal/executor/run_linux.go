@@ -64,10 +64,10 @@ func (r *run) stop(order runstate.Stop) {
 }
 
 func (r *run) execute(spec *protocol.Spec) {
-	exit := r.runToExit(spec)
+	exit := r.mask.exit(r.runToExit(spec))
 	exit.Timestamp = cmp.Or(exit.Timestamp, time.Now().UnixMilli())
 	r.log.WithFields(logrus.Fields{"cause": exit.Cause, "code": exit.Code}).Info(strings.TrimSpace("The run has ended. " + exit.Message))
-	exit = r.windUp(exit)
+	exit = r.mask.exit(r.windUp(exit))
 	r.emit(func(m *runstate.Machine) runstate.Action { return m.Exited(exit) })
 	r.disown()
 	if r.output != nil {
@@ -122,7 +122,7 @@ func (r *run) prepare(spec *protocol.Spec) error {
 	if err := r.sources.provide(r.ctx, spec, r.reportActivity); err != nil {
 		return err
 	}
-	if err := r.loadCallerEnv(r.ctx, spec.CallerEnv); err != nil {
+	if err := r.loadCallerEnv(r.ctx, spec); err != nil {
 		return err
 	}
 	if err := checkWorkingDir(r.workingDir(spec)); err != nil {
@@ -177,12 +177,16 @@ func (r *run) start(spec *protocol.Spec) ([]*keeper.Process, error) {
 	if err := resetProgressFile(r.progressFile()); err != nil {
 		return nil, err
 	}
-	var err error
+	// The order to start may bring newer secrets than the one to prepare, and the logs must mask those.
+	opened, err := r.openSecrets(spec)
+	if err != nil {
+		return nil, err
+	}
 	r.output, err = r.openOutput(r.number, spec)
 	if err != nil {
 		return nil, err
 	}
-	env, err := r.environment(r.ctx, spec)
+	env, err := r.environment(r.ctx, spec, opened)
 	if err != nil {
 		return nil, err
 	}

@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/secrets"
 )
 
 // The AM's routes for executors. Calls are sealed: see Call and Serve.
@@ -181,9 +182,13 @@ type Spec struct {
 	Env map[string]string `json:"env"`
 	// Defaults names those of Env that yield to an inherited variable.
 	Defaults []string `json:"defaults,omitempty"`
-	// CallerEnv is the hash of an upload with the variables to inherit, each ended
-	// by a NUL. Without it they are the executor's own, less its private ones.
-	CallerEnv string `json:"callerEnv,omitempty"`
+	// CallerEnv is the hash of an upload with the variables to inherit, which CallerKey
+	// opens. Without it they are the executor's own, less its private ones.
+	CallerEnv string           `json:"callerEnv,omitempty"`
+	CallerKey framework.Secret `json:"callerKey,omitzero"`
+	// Secrets are further variables. They and CallerKey are sealed with JobKey.
+	Secrets framework.Secrets `json:"secrets,omitempty"`
+	JobKey  secrets.Key       `json:"jobKey,omitempty"`
 	// Processes are the copies of the command to start, if there are several.
 	Processes []Process `json:"processes,omitempty"`
 	// Hint is a line for the top of stderr.

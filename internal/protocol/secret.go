@@ -15,6 +15,10 @@ const SecretAlias = "heddle"
 // StoreAlias names an AM's access to a secured ZooKeeper in its token file.
 const StoreAlias = "heddle-store"
 
+// JobKeyAlias names the key of a job's secrets in its AM's token file. YARN stores that file, so
+// it holds no value, and the key is of no use once the job is deleted.
+const JobKeyAlias = "heddle-job-key"
+
 // AppSecret derives an application's secret, so that any server can check it
 // and none has to store it.
 func AppSecret(clusterKey []byte, applicationID string) []byte {

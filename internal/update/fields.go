@@ -41,6 +41,7 @@ var jobFields = map[string]need{
 	"parentFramework": nothing,
 	"maxRunTimeSec":   nothing,
 	"env":             newTasks,
+	"secrets":         newTasks,
 	"runtime":         newApplication,
 	"restartScope":    newApplication,
 	"user":            newRun,

@@ -52,6 +52,16 @@ type Submitted struct {
 	Resume bool
 }
 
+// User is who it runs as. A descriptor that names nobody leaves a job with its owner, if
+// that is who sent it. The job may be nil.
+func (s Submitted) User(job *Job) framework.User {
+	user := s.Request.Descriptor.User
+	if job != nil && user == framework.NewDescriptor().User && s.Caller == job.Request.Descriptor.User.Name {
+		return job.Request.Descriptor.User
+	}
+	return user
+}
+
 // Plan is what to store, and what will come of it.
 type Plan struct {
 	// Request is nil if there is nothing to store.
@@ -90,9 +100,7 @@ func Decide(job *Job, submitted Submitted) (Plan, error) {
 		return plan, nil
 	}
 	name, owner, user := request.FrameworkName, job.Request.Descriptor.User, &request.Descriptor.User
-	if *user == framework.NewDescriptor().User && submitted.Caller == owner.Name {
-		*user = owner
-	}
+	*user = submitted.User(job)
 	switch {
 	case submitted.Replace && submitted.Resume && *user != owner:
 		return refuse("job %s is %s's, so a run of %s cannot go on with its outputs", name, owner.Name, user.Name)

@@ -21,6 +21,8 @@ func (u *liveUpdate) reasonToRestartJob() string {
 		return "other roles now form its gang"
 	case u.job.Application != "" && u.job.Application != ApplicationFingerprint(u.next):
 		return "it was started with other settings than these"
+	case u.job.Inherited && len(u.next.Secrets) > 0:
+		return "it has secrets, and an earlier release of Heddle started it"
 	}
 	for _, name := range commonRoles(u.old, u.next) {
 		if u.job.Inherited && u.isOutright(name) && u.reasonToRoll(name) != "" {

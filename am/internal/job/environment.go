@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/runtimes"
 )
@@ -14,8 +15,12 @@ import (
 // Heddle's own variables are set last, so that they override any of the user's.
 func (j *Job) describeProcesses(t *task, spec *protocol.Spec) {
 	descriptor, service := j.descriptorOf(t), j.service(t)
-	if caller := descriptor.Caller; caller != nil {
-		spec.CallerEnv = caller.Env
+	caller := ptr.Value(descriptor.Caller)
+	spec.CallerEnv = caller.Env
+	spec.CallerKey = ptr.Value(caller.Key)
+	spec.Secrets = descriptor.Secrets
+	if caller.Key != nil || len(spec.Secrets) > 0 {
+		spec.JobKey = j.JobKey
 	}
 	spec.Env = map[string]string{}
 	maps.Copy(spec.Env, descriptor.Env)

@@ -9,6 +9,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/runtimes"
+	"github.com/heddle/heddle/internal/secrets"
 	"github.com/heddle/heddle/statusmanager"
 	"github.com/heddle/heddle/yarn"
 )
@@ -44,8 +45,10 @@ type Job struct {
 type Config struct {
 	protocol.MasterConfig
 	Attempt yarn.AttemptID
-	Random  *rand.Rand
-	Log     logrus.FieldLogger
+	// JobKey opens the secrets of the job. Only executors use it.
+	JobKey secrets.Key
+	Random *rand.Rand
+	Log    logrus.FieldLogger
 }
 
 // Epoch fences the attempt's writes and orders against those of earlier attempts.

@@ -11,6 +11,8 @@ import (
 type surroundings struct {
 	Env         map[string]string      `json:"env,omitempty"`
 	CallerEnv   string                 `json:"callerEnv,omitempty"`
+	CallerKey   *framework.Secret      `json:"callerKey,omitempty"`
+	Secrets     framework.Secrets      `json:"secrets,omitempty"`
 	HealthCheck *framework.HealthCheck `json:"healthCheck,omitempty"`
 	Label       *string                `json:"label,omitempty"`
 	GPUType     *string                `json:"gpuType,omitempty"`
@@ -24,6 +26,8 @@ func (j *Job) noteSurroundings(role string) {
 	state.Surroundings[d.TaskRoles[role].TaskService.Version] = surroundings{
 		Env:         d.Env,
 		CallerEnv:   ptr.Value(d.Caller).Env,
+		CallerKey:   ptr.Value(d.Caller).Key,
+		Secrets:     d.Secrets,
 		HealthCheck: d.Platform.TaskServiceHealthCheck,
 		Label:       d.NodeLabel(d.TaskRoles[role]),
 		GPUType:     d.GPUType(d.TaskRoles[role]),
@@ -42,7 +46,8 @@ func (j *Job) descriptorAt(id serviceID) *framework.Descriptor {
 	d.TaskRoles = map[string]*framework.TaskRole{id.role: &role}
 	if then, known := state.Surroundings[id.version]; known {
 		d.Env = then.Env
-		d.Caller = &framework.Caller{Env: then.CallerEnv}
+		d.Caller = &framework.Caller{Env: then.CallerEnv, Key: then.CallerKey}
+		d.Secrets = then.Secrets
 		d.Platform.TaskServiceHealthCheck = then.HealthCheck
 		d.Platform.TaskNodeLabel = then.Label
 		d.Platform.TaskNodeGPUType = then.GPUType

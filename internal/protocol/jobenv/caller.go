@@ -1,6 +1,7 @@
 package jobenv
 
 import (
+	"encoding/hex"
 	"maps"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/runtimes"
 	"github.com/heddle/heddle/internal/runtimes/worldcheck"
+	"github.com/heddle/heddle/internal/secrets"
 )
 
 // shellVariables are the state of the caller's shell, its key to the server, and
@@ -32,8 +34,8 @@ var launcherSettings = []string{"SLURM_CONF", "SLURM_CONF_SERVER"}
 // script's own settings.
 var addresses = []string{"MASTER_ADDR", "MASTER_PORT"}
 
-// Inherit returns what a job gets of its caller's environment, in the form of
-// [protocol.Spec.CallerEnv]. It also names the variables that it left out because
+// Inherit returns what a job gets of its caller's environment, each variable as
+// NAME=VALUE and a NUL. It also names the variables that it left out because
 // they describe a job, unless the caller is itself one of Heddle's tasks.
 func Inherit(environ []string) (packed []byte, leftOut []string) {
 	env := map[string]string{}
@@ -76,4 +78,19 @@ func describingAJob(env map[string]string) (found []string) {
 		return nil
 	}
 	return found
+}
+
+const sealLabel = "inherited variables"
+
+// Seal encrypts what Inherit packed, and returns its key. The key comes from the variables and
+// the caller's token: the same shell gives the same upload, and only the token's holder can
+// test a guess of what is in it.
+func Seal(packed []byte, token string) (sealed []byte, key string) {
+	key = hex.EncodeToString(secrets.Key(token).Derive(sealLabel, string(packed)))
+	return secrets.Key(key).Seal(sealLabel, packed), key
+}
+
+// Open reverses Seal.
+func Open(sealed []byte, key string) (packed []byte, err error) {
+	return secrets.Key(key).Open(sealLabel, sealed)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/runtimes"
+	"github.com/heddle/heddle/internal/secrets"
 )
 
 const (
@@ -74,12 +75,17 @@ func Check(descriptor *framework.Descriptor) (found []Overridden) {
 		env := map[string]string{}
 		maps.Copy(env, descriptor.Env)
 		maps.Copy(env, service.Env)
+		for name := range descriptor.Secrets {
+			env[name] = secrets.Masked
+		}
 		for _, name := range slices.Sorted(maps.Keys(env)) {
 			if remedies[name] == "" || isWhatHeddleSets(name, env[name], service) {
 				continue
 			}
 			keys := []string{"env", name}
-			if _, own := service.Env[name]; own {
+			if _, secret := descriptor.Secrets[name]; secret {
+				keys[0] = "secrets"
+			} else if _, own := service.Env[name]; own {
 				keys = append([]string{"taskRoles", roleName, "taskService"}, keys...)
 			}
 			if !slices.ContainsFunc(found, func(o Overridden) bool { return slices.Equal(o.Keys, keys) }) {

@@ -33,7 +33,7 @@ func (a *API) getInfo(c *call) (framework.Info, error) {
 	}
 	c.warnIfLost(view)
 	c.setETag(view.etag)
-	request, err := a.aggregate(c, view.Request)
+	request, err := a.aggregate(c, shown(view.Request))
 	return framework.NewInfo(request, framework.AggregatedStatus{Status: view.Status, Roles: roles}), err
 }
 
@@ -61,7 +61,7 @@ func (a *API) getRequest(c *call) (framework.Request, error) {
 		return framework.Request{}, err
 	}
 	c.setETag(view.etag)
-	return view.Request, nil
+	return shown(view.Request), nil
 }
 
 func (a *API) getAggregatedRequest(c *call) (framework.AggregatedRequest, error) {

@@ -46,7 +46,12 @@ func (a *API) submit(c *call, descriptor framework.Descriptor) (client.Submissio
 		Replace: c.query["Replace"] == "true", Resume: c.query["Resume"] == "true",
 	}
 	return a.carryOut(c, c.name(), func(present *update.Job) (update.Plan, error) {
-		plan, err := update.Decide(present, submitted)
+		sealed := submitted
+		sealed.Request.Descriptor.User = submitted.User(present)
+		if err := a.seal(&sealed.Request, ptr.Value(present).Request); err != nil {
+			return update.Plan{}, err
+		}
+		plan, err := update.Decide(present, sealed)
 		if err == nil && plan.Action == client.Updated && plan.Restarts {
 			err = a.checkFit(c, present, &plan.Request.Descriptor)
 		}

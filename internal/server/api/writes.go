@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/internal/protocol/jobenv"
 	"github.com/heddle/heddle/internal/update"
 	"github.com/heddle/heddle/zkstore"
@@ -26,6 +27,7 @@ func (a *API) newRequest(c *call, descriptor framework.Descriptor) (framework.Re
 	if overridden := jobenv.Check(&descriptor); len(overridden) > 0 {
 		return framework.Request{}, badRequest.errorf("%s", overridden[0].Problem())
 	}
+	warnOfExposedSecrets(c, &descriptor)
 	if err := a.config.Service.Places().Check(descriptor.OutputDir); err != nil {
 		return framework.Request{}, badRequest.errorf("%v", err)
 	}
@@ -90,18 +92,23 @@ func (a *API) putFramework(c *call, descriptor framework.Descriptor) error {
 	claim := a.quota.begin()
 	defer claim.end()
 	var before *view
+	var after framework.Descriptor
 	err = a.revise(c, c.name(), func(present *view) (*zkstore.Revision, error) {
 		before = present
 		next, added := request, taskCount(&descriptor)
+		if err := a.seal(&next, ptr.Value(present).Request); err != nil {
+			return nil, err
+		}
+		after = next.Descriptor
 		if present != nil {
-			next = update.Amend(&present.Request, request)
+			next = update.Amend(&present.Request, next)
 			added = present.addedTasks(&descriptor)
 		}
 		return &zkstore.Revision{Request: next}, claim.add(added)
 	})
 	if err == nil && before != nil {
 		a.warnIfCompleted(c)
-		warnIfIdle(c, before, &request.Descriptor)
+		warnIfIdle(c, before, &after)
 	}
 	return err
 }

@@ -11,7 +11,9 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/pace"
+	"github.com/heddle/heddle/internal/secrets"
 	"github.com/heddle/heddle/internal/server/keptlogs"
 	"github.com/heddle/heddle/internal/server/places"
 	"github.com/heddle/heddle/zkstore"
@@ -114,6 +116,11 @@ func (s *Service) Index() *Index { return s.index }
 
 // ClusterKey returns the key from which applications' secrets are derived.
 func (s *Service) ClusterKey() []byte { return s.clusterKey }
+
+// JobKey returns the key that seals a request's secrets.
+func (s *Service) JobKey(request *framework.Request) secrets.Key {
+	return s.config.SealingKey.ForJob(request.FrameworkName, request.Descriptor.User.Name)
+}
 
 // Leading reports whether this server runs the state machines.
 func (s *Service) Leading() bool { return s.leading.Load() }

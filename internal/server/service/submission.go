@@ -34,7 +34,10 @@ func (c *controller) prepare(ctx context.Context, record *zkstore.Record) (yarn.
 	submission.Launch = yarn.LaunchContext{
 		Command: protocol.MasterCommand(c.config.Binary.SHA256),
 		Env:     map[string]string{protocol.BootVariable: boot},
-		Secrets: map[string][]byte{protocol.SecretAlias: protocol.AppSecret(c.clusterKey, submission.ID)},
+		Secrets: map[string][]byte{
+			protocol.SecretAlias: protocol.AppSecret(c.clusterKey, submission.ID),
+			protocol.JobKeyAlias: c.JobKey(record.Request),
+		},
 	}
 	if c.config.InProcess {
 		return submission, nil

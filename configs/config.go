@@ -107,6 +107,8 @@ type Limits struct {
 	// MaxTotalTasks bounds the sum of taskNumber over the frameworks that have not ended.
 	MaxTotalTasks  int
 	MaxUploadBytes int64
+	// UserUploadBytes and UserOutputBytes bound what one user keeps in the blob folder.
+	UserUploadBytes, UserOutputBytes int64
 	// RequestsPerSecond and RequestBurst bound each caller. A rate of 0 is no limit.
 	RequestsPerSecond float64
 	RequestBurst      int
@@ -154,6 +156,8 @@ func Default() Config {
 		Limits: Limits{
 			MaxTotalTasks:     500_000,
 			MaxUploadBytes:    8 << 30,
+			UserUploadBytes:   32 << 30,
+			UserOutputBytes:   256 << 30,
 			RequestsPerSecond: 1000,
 			RequestBurst:      5000,
 		},

@@ -32,6 +32,8 @@ type file struct {
 	keys    []string
 	entries map[string]entry
 	nodes   []Node
+	// launcher says that this is a frameworklauncher.yml.
+	launcher bool
 
 	notes []string
 	// problems may hold nil errors, which errors.Join drops.
@@ -85,7 +87,8 @@ func (f *file) parse(data []byte) error {
 
 func (f *file) readRoot(root *syntax.Node) {
 	members := root.Members
-	if isLauncherFile(f.path, root) {
+	f.launcher = f.isLauncherFile(root)
+	if f.launcher {
 		members = f.readLauncher(members)
 	}
 	f.readSection("", members)
@@ -106,6 +109,7 @@ func (f *file) readSection(prefix string, members []syntax.Member) {
 			f.readNodes(member.Value)
 		case at >= 0:
 			f.put(f.keys[at], written, member)
+		case isExtension(member.Key):
 		case !f.isSection(written):
 			f.unknown(written, member.Line, f.keys)
 		case member.Value.Kind == syntax.Map || member.Value.Kind == syntax.Null:
@@ -133,8 +137,11 @@ func (f *file) put(key, written string, member syntax.Member) {
 	if !ok {
 		return
 	}
-	if earlier, repeated := f.entries[key]; repeated {
+	switch earlier, repeated := f.entries[key]; {
+	case repeated && f.launcher:
 		f.note(member.Line, "%s overrides %s", written, earlier.origin)
+	case repeated:
+		f.fail(member.Line, "%s repeats %s; keep one of them", written, earlier.origin)
 	}
 	f.entries[key] = given
 }
@@ -158,14 +165,6 @@ func (f *file) entryOf(written string, member syntax.Member) (entry, bool) {
 		given.words = append(given.words, item.Text)
 	}
 	return given, true
-}
-
-func (f *file) unknown(written string, line int, known []string) {
-	hint := ""
-	if nearest := syntax.Nearest(written, known); nearest != "" {
-		hint = "; did you mean " + nearest + "?"
-	}
-	f.note(line, "%.100q is unknown and ignored%s", written, hint)
 }
 
 func (f *file) note(line int, format string, args ...any) {

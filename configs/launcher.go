@@ -84,10 +84,22 @@ func launcherKey(written string) string {
 	return ""
 }
 
-func isLauncherFile(path string, root *syntax.Node) bool {
-	return strings.HasPrefix(strings.ToLower(filepath.Base(path)), "frameworklauncher.") ||
-		strings.HasSuffix(root.Tag, "LauncherConfiguration") ||
-		slices.ContainsFunc(root.Members, func(member syntax.Member) bool { return launcherKey(member.Key) != "" })
+// isLauncherFile goes by the file's name or tag, or else by most of its keys. One stray key
+// must not be enough, since such a file turns launcher-compat on and is read leniently.
+func (f *file) isLauncherFile(root *syntax.Node) bool {
+	if strings.HasPrefix(strings.ToLower(filepath.Base(f.path)), "frameworklauncher.") || strings.HasSuffix(root.Tag, "LauncherConfiguration") {
+		return true
+	}
+	majority := 0
+	for _, member := range root.Members {
+		switch {
+		case launcherKey(member.Key) == "":
+			majority--
+		case findKey(f.keys, member.Key) < 0: // A key such as amPriority could be either's.
+			majority++
+		}
+	}
+	return majority > 0
 }
 
 // readLauncher reads FrameworkLauncher's keys, and returns the members that are
@@ -103,7 +115,7 @@ func (f *file) readLauncher(members []syntax.Member) (own []syntax.Member) {
 		case key == "" && (findKey(f.keys, member.Key) >= 0 || f.isSection(member.Key)):
 			own = append(own, member)
 		case key == "":
-			f.unknown(member.Key, member.Line, allLauncherKeys)
+			f.unknownToLauncher(member)
 		case retiredKeys[key].reason != "":
 			f.note(member.Line, "%s has no meaning here: %s", key, retiredKeys[key].reason)
 		case launcherKeys[key] != "":

@@ -18,8 +18,9 @@ import (
 )
 
 const (
-	configKey    = "config"
-	exitSpecName = "user-container-exit-spec.yml"
+	configKey      = "config"
+	variablePrefix = "HEDDLE_"
+	exitSpecName   = "user-container-exit-spec.yml"
 )
 
 var variableSpelling = strings.NewReplacer("-", "_", ".", "_")
@@ -53,7 +54,7 @@ func (f *flagText) Type() string          { return f.placeholder }
 
 // Load reads the flags that AddFlags declared, the environment and the file that
 // --config or HEDDLE_CONFIG names. The error lists every bad value. The notes,
-// which come either way, tell of keys that were ignored.
+// which come either way, tell of a frameworklauncher.yml's keys that were ignored.
 func Load(flags *pflag.FlagSet) (config Config, notes []string, err error) {
 	layers := viper.New()
 	layers.SetEnvPrefix("heddle")
@@ -82,6 +83,7 @@ func Load(flags *pflag.FlagSet) (config Config, notes []string, err error) {
 		}
 	}
 	d.finish(f, layers.IsSet)
+	f.problems = append(f.problems, checkVariables(os.Environ(), f.keys))
 	return d.Config, f.notes, errors.Join(f.problems...)
 }
 
@@ -90,11 +92,15 @@ func effectiveEntry(layers *viper.Viper, flags *pflag.FlagSet, key string) entry
 	if fromFile, ok := layers.Get(key).(entry); ok {
 		return fromFile
 	}
-	origin := "HEDDLE_" + strings.ToUpper(variableSpelling.Replace(key))
+	origin := variableOf(key)
 	if flags.Changed(key) {
 		origin = "--" + key
 	}
 	return entry{input{words: []string{layers.GetString(key)}}, origin}
+}
+
+func variableOf(key string) string {
+	return variablePrefix + strings.ToUpper(variableSpelling.Replace(key))
 }
 
 // finish works out the fields that depend on several settings.

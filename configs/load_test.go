@@ -90,12 +90,9 @@ func TestATimeReadsAlikeInEveryLayer(t *testing.T) {
 }
 
 func TestEveryMistakeIsNamedWithItsLine(t *testing.T) {
-	_, notes, err := loadText(t, "c.yaml", "auth: none\nlisen: x:1\nam:\n  max-attempts: 2.5\n  gang-timeout: soon\n", "--nodes=0")
+	_, _, err := loadText(t, "c.yaml", "auth: none\nlisen: x:1\nam:\n  max-attempts: 2.5\n  gang-timeout: soon\n", "--nodes=0")
 	must.Contain(t, fmt.Sprint(err), `:1: auth is "none", but must be one of token, header`,
-		`:4: am.max-attempts is "2.5"`, `:5: am.gang-timeout is "soon"`, `--nodes is "0"`)
-	if len(notes) != 1 || !strings.HasSuffix(notes[0], `:2: "lisen" is unknown and ignored; did you mean listen?`) {
-		t.Errorf("the notes are %q", notes)
-	}
+		`:4: am.max-attempts is "2.5"`, `:5: am.gang-timeout is "soon"`, `--nodes is "0"`, `:2: "lisen" is unknown; did you mean listen?`)
 }
 
 func TestAFrameworkLauncherFile(t *testing.T) {
@@ -135,8 +132,8 @@ func TestTheExampleFilesLoadWithoutANote(t *testing.T) {
 			t.Errorf("%s: %v, %v", name, notes, err)
 		}
 		// The files that these settings name do not exist, so only the keys can be checked.
-		if _, notes, _ := loadText(t, name, commented.ReplaceAllString(string(text), "$1")); len(notes) > 0 || !commented.Match(text) {
-			t.Errorf("%s, uncommented: %v", name, notes)
+		if _, _, err := loadText(t, name, commented.ReplaceAllString(string(text), "$1")); strings.Contains(fmt.Sprint(err), "is unknown") || !commented.Match(text) {
+			t.Errorf("%s, uncommented: %v", name, err)
 		}
 	}
 	text := must.Get(os.ReadFile("fair-scheduler.xml"))(t)

@@ -50,18 +50,26 @@ func (f *file) readNodes(list *syntax.Node) {
 		f.fail(list.Line, "%s lists %d nodes, but may list at most %d", nodesKey, len(list.Items), maxNodes)
 		return
 	}
+	if f.nodes != nil {
+		f.fail(list.Line, "%s is given a second list; make them one", nodesKey)
+	}
 	f.nodes = make([]Node, len(list.Items))
 	for i, item := range list.Items {
 		if item.Kind != syntax.Map {
 			f.fail(item.Line, "a node is %s, but must be an object with keys such as gpus and label", item)
 		}
 		settings := f.nodes[i].settings()
+		lines := map[int]int{}
 		for _, member := range item.Members {
-			at := findKey(keysOf(settings), member.Key)
-			if at < 0 {
+			switch at := findKey(keysOf(settings), member.Key); {
+			case isExtension(member.Key):
+			case at < 0:
 				f.unknown(member.Key, member.Line, keysOf(settings))
-			} else if given, ok := f.entryOf(member.Key, member); ok {
-				f.problems = append(f.problems, given.apply(settings[at].value))
+			case lines[at] > 0:
+				f.fail(member.Line, "%s repeats line %d of the same node; keep one, or start another node with -", member.Key, lines[at])
+			default:
+				lines[at] = member.Line
+				f.read(member, settings[at].value)
 			}
 		}
 	}

@@ -54,6 +54,8 @@ func (d *draft) serverSettings() []setting {
 		{"acl.root-admins", several(&d.ACL.RootAdmins, "USERS", parseUser), ""},
 		{"limits.max-total-tasks", number(&d.Limits.MaxTotalTasks, 0, unbounded), ""},
 		{"limits.max-upload-mb", megabytes(&d.Limits.MaxUploadBytes, 1<<20), ""},
+		{"limits.user-uploads-mb", megabytes(&d.Limits.UserUploadBytes, 1<<20), ""},
+		{"limits.user-outputs-mb", megabytes(&d.Limits.UserOutputBytes, 1<<20), ""},
 		{"limits.requests-per-second", number(&d.Limits.RequestsPerSecond, 0, unbounded), ""},
 		{"limits.request-burst", number(&d.Limits.RequestBurst, 1, unbounded), ""},
 	}

@@ -28,8 +28,10 @@ type Config struct {
 	// Listen is the ResourceManager's host:port. The default is a free port on
 	// loopback, the same as last time if that one is still free.
 	Listen string
-	// Secret is the bearer token that writes and logs need.
+	// Secret is the bearer token that writes, logs and diagnostics need.
 	Secret string
+	// AllowPlainHTTP takes it from other machines too.
+	AllowPlainHTTP bool
 	// Nodes are the virtual nodes. The default is one node. For N equal nodes,
 	// pass slices.Repeat([]configs.Node{{...}}, N).
 	Nodes []configs.Node

@@ -21,6 +21,7 @@ import (
 	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/embedded/nodemanager"
 	"github.com/heddle/heddle/internal/embedded/resourcemanager"
+	"github.com/heddle/heddle/internal/embedded/rest"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -158,6 +159,9 @@ func (c *Cluster) openResourceManager() (err error) {
 }
 
 func (c *Cluster) serve(listener net.Listener, handler http.Handler) {
+	if !c.config.AllowPlainHTTP {
+		handler = rest.LocalTokens(handler)
+	}
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
 	var serving sync.WaitGroup
 	serving.Go(func() {

@@ -49,6 +49,7 @@ func (s *server) startEmbedded(ctx context.Context) (cluster, error) {
 		DataDir:        s.data.path(clusterDir),
 		Listen:         s.config.Embedded.Listen,
 		Secret:         s.token,
+		AllowPlainHTTP: s.config.TLS.AllowPlain,
 		Nodes:          s.config.Embedded.Nodes,
 		Scheduler:      &s.config.Embedded.Scheduler,
 		AllocationFile: s.config.Embedded.AllocationFile,

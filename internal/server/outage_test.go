@@ -36,6 +36,13 @@ func TestAnOutageShowsInReadinessAndMetrics(t *testing.T) {
 
 	must.Succeed(t, cluster.Close())
 	must.Eventually(t, "the server to be unready", func() bool { return s.Do(t, "GET", "/readyz", "").Status == 503 })
+	must.Contain(t, s.Do(t, "GET", "/readyz", "").Text, "127.0.0.1")
+	for _, token := range []string{"", "Bearer wrong"} {
+		stranger := s.With("Authorization", token)
+		unready := stranger.Do(t, "GET", "/readyz", "").Require(t, 503).Text
+		must.Contain(t, unready, "the ResourceManager does not answer")
+		must.Equal(t, "whether a stranger sees an address", strings.Contains(unready+stranger.Get(t, "/metrics").Text, "127.0.0.1"), false)
+	}
 	must.Contain(t, s.Do(t, "GET", "/v1/Nodes", "").Require(t, 503).Text, strings.TrimPrefix(cluster.URL(), "http://"))
 	expectMetrics("heddle_resourcemanager_up 0", `heddle_resourcemanager_errors_total ([2-9]|\d\d+)`, "heddle_store_up 1", "heddle_store_errors_total 0")
 	s.Get(t, "/healthz")

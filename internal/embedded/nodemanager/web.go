@@ -6,7 +6,7 @@ import (
 	"github.com/heddle/heddle/internal/embedded/rest"
 )
 
-// Handler serves the node's part of Hadoop's REST API. Logs need the secret.
+// Handler serves the node's part of Hadoop's REST API. Logs and diagnostics need the secret.
 func (m *Manager) Handler() http.Handler {
 	const base = "GET /ws/v1/node"
 	logList := rest.Guard(m.config.Secret, rest.Handler(m.serveLogList))
@@ -31,13 +31,13 @@ func (n Node) LogURL(container string) string {
 	return "http://" + n.Address() + "/ws/v1/node/containers/" + container + "/logs"
 }
 
-func (m *Manager) serveInfo(*http.Request) (any, error) {
+func (m *Manager) serveInfo(r *http.Request) (any, error) {
 	health := m.Health()
 	return rest.Object{"nodeInfo": rest.Object{
 		"id":                             m.config.Address(),
 		"nodeHostName":                   m.config.Host,
 		"nodeHealthy":                    health.Problem == "",
-		"healthReport":                   health.Problem,
+		"healthReport":                   rest.Private(r, m.config.Secret, health.Problem),
 		"lastNodeUpdateTime":             health.Checked.UnixMilli(),
 		"nmStartupTime":                  m.started.UnixMilli(),
 		"totalPmemAllocatedContainersMB": m.config.Capacity.MemoryMB,
@@ -50,10 +50,10 @@ func (m *Manager) serveInfo(*http.Request) (any, error) {
 	}}, nil
 }
 
-func (m *Manager) serveContainers(*http.Request) (any, error) {
+func (m *Manager) serveContainers(r *http.Request) (any, error) {
 	var list []rest.Object
 	for _, report := range m.Containers() {
-		list = append(list, m.containerInfo(report))
+		list = append(list, m.containerInfo(r, report))
 	}
 	return rest.Object{"containers": rest.List("container", list)}, nil
 }
@@ -65,15 +65,15 @@ func (m *Manager) serveContainer(r *http.Request) (any, error) {
 	if c == nil {
 		return nil, rest.NotFound("container %q is not on this node", r.PathValue("container"))
 	}
-	return rest.Object{"container": m.containerInfo(c.report())}, nil
+	return rest.Object{"container": m.containerInfo(r, c.report())}, nil
 }
 
-func (m *Manager) containerInfo(report Report) rest.Object {
+func (m *Manager) containerInfo(r *http.Request, report Report) rest.Object {
 	state, exitCode, diagnostics := "RUNNING", ExitNotLaunched, ""
 	if report.Exit != nil {
 		state = "DONE"
 		exitCode = report.Exit.ExitStatus
-		diagnostics = report.Exit.Diagnostics
+		diagnostics = rest.Private(r, m.config.Secret, report.Exit.Diagnostics)
 	}
 	return rest.Object{
 		"id":                  report.ID,

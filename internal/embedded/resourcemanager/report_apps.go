@@ -97,7 +97,7 @@ func (m *Manager) serveApps(r *http.Request) (any, error) {
 	slices.SortFunc(apps, bySubmission)
 	var reports []rest.Object
 	for _, app := range apps[:min(int64(len(apps)), filter.limit)] {
-		reports = append(reports, m.appReport(app))
+		reports = append(reports, m.appReport(r, app))
 	}
 	return rest.Object{"apps": rest.List("app", reports)}, nil
 }
@@ -123,7 +123,11 @@ func (m *Manager) serveAppStatistics(r *http.Request) (any, error) {
 	return rest.Object{"appStatInfo": rest.List("statItem", items)}, nil
 }
 
-func (m *Manager) appReport(app *application) rest.Object {
+func (m *Manager) serveApp(r *http.Request, app *application) (any, error) {
+	return rest.Object{"app": m.appReport(r, app)}, nil
+}
+
+func (m *Manager) appReport(r *http.Request, app *application) rest.Object {
 	end := app.publicOutcome()
 	info := m.scheduler.App(app.ID)
 	used, reserved, containers, progress := info.Used, info.Reserved, len(app.containers), app.progress
@@ -141,7 +145,7 @@ func (m *Manager) appReport(app *application) rest.Object {
 		"state":                  app.publicState(),
 		"finalStatus":            end.Status,
 		"progress":               100 * progress,
-		"diagnostics":            m.diagnostics(app),
+		"diagnostics":            rest.Private(r, m.config.Secret, m.diagnostics(app)),
 		"clusterId":              m.clusterID,
 		"applicationType":        app.Type,
 		"applicationTags":        strings.Join(app.Tags, ","),

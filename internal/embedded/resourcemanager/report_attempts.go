@@ -37,14 +37,14 @@ func (m *Manager) serveAttempts(_ *http.Request, app *application) (any, error) 
 	return rest.Object{"appAttempts": rest.List("appAttempt", reports)}, nil
 }
 
-func serveAttempt(_ *http.Request, a *attempt) (any, error) {
+func (m *Manager) serveAttempt(r *http.Request, a *attempt) (any, error) {
 	return rest.Object{
 		"appAttemptId":    a.id().String(),
 		"appAttemptState": a.State,
 		"host":            cmp.Or(a.Address.Host, "N/A"),
 		"rpcPort":         cmp.Or(a.Address.Port, -1),
 		"trackingUrl":     cmp.Or(a.Address.TrackingURL, "N/A"),
-		"diagnosticsInfo": a.Diagnostics,
+		"diagnosticsInfo": rest.Private(r, m.config.Secret, a.Diagnostics),
 		"amContainerId":   a.ContainerID,
 		"startedTime":     millis(a.Started),
 		"finishedTime":    millis(a.Finished),

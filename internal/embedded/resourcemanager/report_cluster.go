@@ -118,7 +118,7 @@ func (m *Manager) serveNodes(r *http.Request) (any, error) {
 	var reports []rest.Object
 	for _, n := range m.listedNodes() {
 		if admits(states, n.state) {
-			reports = append(reports, m.nodeReport(n))
+			reports = append(reports, m.nodeReport(r, n))
 		}
 	}
 	return rest.Object{"nodes": rest.List("node", reports)}, nil
@@ -137,10 +137,10 @@ func (m *Manager) serveNode(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return rest.Object{"node": m.nodeReport(n)}, nil
+	return rest.Object{"node": m.nodeReport(r, n)}, nil
 }
 
-func (m *Manager) nodeReport(n *node) rest.Object {
+func (m *Manager) nodeReport(r *http.Request, n *node) rest.Object {
 	info := m.scheduler.Node(n.Host)
 	free := n.available(info)
 	report := rest.Object{
@@ -150,7 +150,7 @@ func (m *Manager) nodeReport(n *node) rest.Object {
 		"rack":                  n.Rack,
 		"state":                 n.state,
 		"version":               rest.HadoopVersion,
-		"healthReport":          n.health.Problem,
+		"healthReport":          rest.Private(r, m.config.Secret, n.health.Problem),
 		"lastHealthUpdate":      millis(n.health.Checked),
 		"numContainers":         len(n.containers),
 		"usedMemoryMB":          info.Used.MemoryMB,

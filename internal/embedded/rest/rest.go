@@ -9,7 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"net/netip"
 	"strings"
 
 	"github.com/heddle/heddle/internal/base/text"
@@ -154,11 +156,43 @@ func Bearer(r *http.Request) string {
 // Guard admits only the requests whose bearer token is secret.
 func Guard(secret string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		token := Bearer(r)
-		if token == "" || subtle.ConstantTimeCompare([]byte(token), []byte(secret)) != 1 {
+		if !holds(r, secret) {
 			WriteError(w, Unauthorized("this route needs the header Authorization: Bearer SECRET, with the cluster's secret"))
 			return
 		}
 		next.ServeHTTP(w, r)
 	})
+}
+
+func holds(r *http.Request, secret string) bool {
+	token := Bearer(r)
+	return token != "" && subtle.ConstantTimeCompare([]byte(token), []byte(secret)) == 1
+}
+
+// Private returns diagnostics as the caller of an open route may see them. They quote
+// users' stderr, commands and paths, so they are only for holders of the secret.
+func Private(r *http.Request, secret, diagnostics string) string {
+	if diagnostics == "" || holds(r, secret) {
+		return diagnostics
+	}
+	return "Shown only with the server's token."
+}
+
+// LocalTokens refuses the tokens that come from other machines, since no route here has TLS.
+func LocalTokens(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if Bearer(r) != "" && !isLocal(r) {
+			WriteError(w, Forbidden("this port has no TLS, so it takes a token only from its own machine; "+
+				"if a proxy or a trusted network is in front, give the server --allow-plain-http"))
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// isLocal relies on the kernel, which calls an address of its own from that same address.
+func isLocal(r *http.Request) bool {
+	peer, err := netip.ParseAddrPort(r.RemoteAddr)
+	own, known := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	return err == nil && (peer.Addr().IsLoopback() || known && own.AddrPort().Addr().Unmap() == peer.Addr().Unmap())
 }

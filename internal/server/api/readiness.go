@@ -3,8 +3,8 @@ package api
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -63,7 +63,7 @@ func (a *API) probe(ctx context.Context) (struct{}, error) {
 		probing.Go(func() {
 			if err := d.probe(ctx); err != nil {
 				// If the cause were wrapped, countOutage would count it again for each request that reports it.
-				problems[i] = fmt.Errorf("%s does not answer: %s", d.name, err.Error())
+				problems[i] = silence{d.name, err.Error()}
 				d.failures.Inc()
 				d.up.Set(0)
 				return
@@ -81,8 +81,37 @@ func (a *API) getHealth(c *call) error {
 }
 
 func (a *API) getReadiness(c *call) error {
-	if _, err := a.readiness.get(c.ctx); err != nil {
+	_, err := a.readiness.get(c.ctx)
+	switch {
+	case err == nil:
+		return a.getHealth(c)
+	case a.trustsAnyone(), a.mayKnowAddresses(c):
 		return err
 	}
-	return a.getHealth(c)
+	problem := "the server is not ready"
+	if silent, ok := errors.AsType[silence](err); ok {
+		problem = silent.name + " does not answer"
+	}
+	return unavailable.errorf("%s; the cause is shown only with a token", problem)
 }
+
+// mayKnowAddresses takes a personal token on its signature alone if the store, which knows
+// whether it is revoked, is what is down.
+func (a *API) mayKnowAddresses(c *call) bool {
+	given := bearerOf(c.request)
+	if given == "" || a.config.RequireTLS && c.request.TLS == nil {
+		return false
+	}
+	if !a.tokens.signed(given) {
+		return sameSecret(given, a.config.Token)
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, time.Second)
+	defer cancel()
+	_, err := a.tokens.user(ctx, given)
+	return !errors.Is(err, errNoToken)
+}
+
+// silence is a failed probe. Its cause names the cluster's addresses.
+type silence struct{ name, cause string }
+
+func (s silence) Error() string { return s.name + " does not answer: " + s.cause }

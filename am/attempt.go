@@ -90,7 +90,7 @@ type attempt struct {
 func Run(ctx context.Context, parts Parts) error {
 	config := parts.Config
 	parts.Log = parts.Log.WithFields(logrus.Fields{"framework": config.Framework, "attempt": parts.Attempt.String()})
-	a := &attempt{Parts: parts, random: rand.New(rand.NewPCG(parts.Seed, 0)), events: mailbox.New[job.Event](), servers: newServers(config.Service.URLs)}
+	a := &attempt{Parts: parts, random: rand.New(rand.NewPCG(parts.Seed, 0)), events: mailbox.New[job.Event](), servers: newServers(config.Service)}
 	a.requests = requestmanager.New(a.Store, requestmanager.Framework{Name: config.Framework, UID: config.UID, Version: config.FrameworkVersion}, a.Log)
 	a.heartbeat = &heartbeat{cluster: a.Cluster, settings: config.Settings, events: a.events, outbox: mailbox.New[rmUpdate](), log: a.Log}
 	a.gateway = newGateway(a.jobConfig().Epoch(), a.events, a.heartbeat.expectCompletion)

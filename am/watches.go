@@ -9,6 +9,7 @@ import (
 
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/placement/ledger"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -67,12 +68,13 @@ func (w *capacityWatch) watch(ctx context.Context) {
 
 // servers are the URLs of the Heddle servers that were last seen alive.
 type servers struct {
-	urls atomic.Pointer[[]string]
+	service protocol.Service
+	urls    atomic.Pointer[[]string]
 }
 
-func newServers(urls []string) *servers {
-	s := &servers{}
-	s.urls.Store(&urls)
+func newServers(service protocol.Service) *servers {
+	s := &servers{service: service}
+	s.urls.Store(&service.URLs)
 	return s
 }
 
@@ -89,6 +91,7 @@ func (s *servers) follow(ctx context.Context, store *zkstore.Store, changed func
 		case <-signals:
 		}
 		live, err := store.Servers(ctx)
+		live = s.service.Secure(live)
 		known := s.list()
 		if err == nil && slices.ContainsFunc(live, func(url string) bool { return !slices.Contains(known, url) }) {
 			s.urls.Store(&live)

@@ -47,6 +47,8 @@ type Client struct {
 	config  Config
 	http    *http.Client
 	current *atomic.Int64
+	// takesPlain says of each URL that its server is known to take a token without TLS.
+	takesPlain []atomic.Bool
 	// ifMatch, unless empty, is the condition of every write.
 	ifMatch string
 }
@@ -77,7 +79,7 @@ func New(config Config) (*Client, error) {
 	}
 	config.URLs = bases
 	config.Token = strings.TrimSpace(config.Token)
-	return &Client{config: config, current: new(atomic.Int64), http: &http.Client{
+	return &Client{config: config, current: new(atomic.Int64), takesPlain: make([]atomic.Bool, len(bases)), http: &http.Client{
 		Transport: config.Transport,
 		// The API never redirects, and following one could turn a write into a read.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -114,8 +116,9 @@ func (c *Client) do(ctx context.Context, call call) (*http.Response, error) {
 		if err != nil {
 			return nil, err
 		}
-		response, err := c.http.Do(request)
+		response, err := c.sendTo(ctx, server, request)
 		if err != nil {
+			c.takesPlain[server].Store(false) // It may come back with other settings.
 			failures = append(failures, unreachable(ctx, c.config.URLs[server], err))
 			if ctx.Err() != nil {
 				break

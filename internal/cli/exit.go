@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"strings"
@@ -9,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heddle/heddle/client"
+	"github.com/heddle/heddle/internal/cli/doctor"
 )
 
 // The exit statuses. run and wait also pass on a failed task's own.
@@ -66,8 +66,8 @@ func (a *app) exit(command *cobra.Command, err error) int {
 	if errors.Is(err, client.ErrUnauthorized) {
 		a.console.say("Give the token in HEDDLE_TOKEN, or name its file with --token-file.")
 	}
-	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok && errors.Is(err, client.ErrUnreachable) {
-		a.console.say("Name the server's authority with --ca-file or HEDDLE_CA_FILE.")
+	if remedy := doctor.TrustRemedy(err); remedy != "" {
+		a.console.say("%s", remedy)
 	}
 	return statusOf(err)
 }

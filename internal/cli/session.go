@@ -130,6 +130,7 @@ func (s *session) find() error {
 	if err == nil && sameServer(named, localURL) { // The folder's token goes to no other server.
 		token = cmp.Or(token, localToken)
 		if strings.HasPrefix(localURL, "https:") {
+			named = localURL
 			caFile = cmp.Or(caFile, server.CertificatesFile(config.DataDir))
 		}
 	}
@@ -155,9 +156,11 @@ func (s *session) token() (string, error) {
 	return string(token), nil
 }
 
+// sameServer ignores the scheme, since a server has one port for both.
 func sameServer(named, local string) bool {
 	bare := func(address string) string {
-		return strings.Replace(strings.TrimPrefix(strings.TrimRight(address, "/"), "http://"), "localhost:", "127.0.0.1:", 1)
+		address = strings.TrimPrefix(strings.TrimPrefix(address, "http://"), "https://")
+		return strings.Replace(strings.TrimRight(address, "/"), "localhost:", "127.0.0.1:", 1)
 	}
 	return bare(named) == bare(local)
 }

@@ -3,6 +3,7 @@ package protocol
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"strings"
 )
 
 // Service says where the Heddle servers are.
@@ -27,6 +28,19 @@ func (s Service) TLSConfig() *tls.Config {
 	}
 	roots.AppendCertsFromPEM([]byte(s.Certificates))
 	return &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
+}
+
+// Secure returns the URLs at which to call the servers of the store's list. That may name
+// them by http, but a caller who can trust them sends its secret to none in clear.
+func (s Service) Secure(listed []string) []string {
+	if s.Certificates == "" {
+		return listed
+	}
+	urls := make([]string, len(listed))
+	for i, url := range listed {
+		urls[i] = strings.Replace(url, "http://", "https://", 1)
+	}
+	return urls
 }
 
 // The service's routes for AMs and executors. Each needs a Bearer header.

@@ -36,10 +36,9 @@ func (s *server) listen(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if s.identity != nil {
-		listener = newDualListener(ctx, listener, &tls.Config{GetCertificate: s.identity.certificate, MinVersion: tls.VersionTLS12})
-	} else if s.config.Auth == configs.AuthToken && !isLoopback(s.config.Listen) {
-		s.log.Warn("Tokens cross the network in clear; see --tls-cert-file")
+	s.ownCertificate = makesCertificate(s.config)
+	if s.identity != nil || s.ownCertificate {
+		listener = newDualListener(ctx, listener, &tls.Config{GetCertificate: s.certificate, MinVersion: tls.VersionTLS12})
 	}
 	s.listener = listener
 	s.onClose(func() error {
@@ -115,7 +114,7 @@ func addressOf(address net.Addr) netip.AddrPort {
 func (s *server) urlOf(host string) string {
 	port := addressOf(s.listener.Addr()).Port()
 	address := url.URL{Scheme: "http", Host: net.JoinHostPort(host, strconv.Itoa(int(port)))}
-	if s.identity != nil {
+	if s.prefersTLS() {
 		address.Scheme = "https"
 	}
 	return address.String()

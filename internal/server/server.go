@@ -24,6 +24,7 @@ import (
 	"github.com/heddle/heddle/internal/hadoop/delegation"
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/server/api"
+	"github.com/heddle/heddle/internal/server/authority"
 	"github.com/heddle/heddle/internal/server/blob"
 	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/internal/server/web"
@@ -50,9 +51,11 @@ type server struct {
 	metrics  *prometheus.Registry
 	token    string
 	listener net.Listener
-	// identity is nil without TLS.
-	identity *identity
-	store    *zkstore.Store
+	// identity is the admin's certificate, or nil. With ownCertificate, authority makes one.
+	identity       *identity
+	ownCertificate bool
+	authority      *authority.Authority
+	store          *zkstore.Store
 	// storeSecret wraps the store's sealing key.
 	storeSecret string
 	blobs       *blob.Folder
@@ -171,9 +174,6 @@ func (s *server) openCluster(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := s.secureService(); err != nil {
-		return err
-	}
 	return s.connectHDFS(ctx)
 }
 
@@ -182,6 +182,9 @@ func (s *server) startService(ctx context.Context) (err error) {
 	config.Store = s.store
 	config.SealingKey, err = s.store.SealingKey(ctx, s.storeSecret)
 	if err != nil {
+		return err
+	}
+	if err := s.secureService(ctx); err != nil {
 		return err
 	}
 	config.RM = s.cluster.yarn
@@ -213,23 +216,24 @@ func (s *server) startService(ctx context.Context) (err error) {
 
 func (s *server) newAPI() *api.API {
 	config := api.Config{
-		Store:        s.store,
-		Service:      s.service,
-		YARN:         s.cluster.yarn,
-		Blobs:        s.blobs,
-		Capacity:     s.cluster.capacity,
-		Master:       s.config.Master,
-		Token:        s.token,
-		RequireTLS:   s.identity != nil,
-		ACL:          s.config.ACL,
-		Limits:       s.config.Limits,
-		Info:         s.describe(),
-		Status:       s.launcherStatus(),
-		LogDir:       s.data.path(logsDir),
-		Page:         web.Handler(s.cluster.service.URL),
-		BeginRequest: s.activity.begin,
-		Metrics:      s.metrics,
-		Log:          s.log,
+		Store:          s.store,
+		Service:        s.service,
+		YARN:           s.cluster.yarn,
+		Blobs:          s.blobs,
+		Capacity:       s.cluster.capacity,
+		Master:         s.config.Master,
+		Token:          s.token,
+		RequireTLS:     s.prefersTLS() && !s.config.TLS.AllowPlain,
+		OwnCertificate: s.ownCertificate,
+		ACL:            s.config.ACL,
+		Limits:         s.config.Limits,
+		Info:           s.describe(),
+		Status:         s.launcherStatus(),
+		LogDir:         s.data.path(logsDir),
+		Page:           web.Handler(s.cluster.service.URL),
+		BeginRequest:   s.activity.begin,
+		Metrics:        s.metrics,
+		Log:            s.log,
 	}
 	if s.proxy != nil {
 		config.Issuer = delegation.NewIssuer(s.proxy.Authority(), s.log)

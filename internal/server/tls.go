@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -101,7 +102,10 @@ func (i *identity) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 
 // secureService tells containers how to trust the server. It first checks that
 // they will, since the alternative is jobs that fail long after the start.
-func (s *server) secureService() error {
+func (s *server) secureService(ctx context.Context) error {
+	if s.ownCertificate {
+		return s.secureWithOwnAuthority(ctx)
+	}
 	if s.identity == nil {
 		return nil
 	}
@@ -114,12 +118,16 @@ func (s *server) secureService() error {
 	if err := verifyChain(s.identity.pair, advertised.Hostname(), config.Master.Service.TLSConfig().RootCAs); err != nil {
 		return fmt.Errorf("containers would not trust this server at %s: %w; see --advertise-url and --tls-ca-file", config.URL, err)
 	}
-	// NodeManagers trust only what their JVM does, so they fetch the binary, whose
-	// hash the launch command checks, from the same port without TLS.
-	advertised.Scheme = "http"
-	advertised.Host = net.JoinHostPort(advertised.Hostname(), cmp.Or(advertised.Port(), "443"))
-	config.BinaryURL = advertised.String()
+	config.BinaryURL = withoutTLS(*advertised)
 	return s.data.write(certificatesFile, s.identity.trusted)
+}
+
+// withoutTLS names the same port. NodeManagers trust only what their JVM does, so they fetch
+// the binary, whose hash the launch command checks, from there.
+func withoutTLS(address url.URL) string {
+	address.Scheme = "http"
+	address.Host = net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), "443"))
+	return address.String()
 }
 
 func verifyChain(pair *tls.Certificate, host string, roots *x509.CertPool) error {

@@ -26,10 +26,15 @@ func TestJobsOutliveAnUpgradeFromEachFormat(t *testing.T) {
 	for _, fixture := range fixtures {
 		t.Run(filepath.Base(fixture), func(t *testing.T) {
 			commit := strings.TrimSpace(string(must.Get(exec.Command("git", "-C", root, "log", "-1", "--format=%H", "--", fixture).Output())(t)))
-			build := exec.Command("bash", "-ec", `git -C "$0" archive "$1" | tar -x; go build -buildvcs=false ./cmd/heddle`, root, commit)
-			build.Dir = t.TempDir()
-			shell.Output(t, build)
-			upgradeFrom(t, build.Dir+"/heddle")
+			upgradeFrom(t, buildCommit(t, commit))
 		})
 	}
+}
+
+func buildCommit(t *testing.T, commit string) string {
+	root := must.Get(shareddata.RepositoryRoot())(t)
+	build := exec.Command("bash", "-ec", `git -C "$0" archive "$1" | tar -x; go build -buildvcs=false ./cmd/heddle`, root, commit)
+	build.Dir = t.TempDir()
+	shell.Output(t, build)
+	return build.Dir + "/heddle"
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"strings"
@@ -41,7 +42,7 @@ func (c *checker) server(ctx context.Context) (info client.ServerInfo, ready boo
 		return info, false
 	}
 	if err != nil {
-		c.fail("server", "%v", err).fix("Start 'heddle serve', and check that its --listen address can be reached from here.")
+		c.fail("server", "%v", err).fix("%s", cmp.Or(TrustRemedy(err), "Start 'heddle serve', and check that its --listen address can be reached from here."))
 		return info, false
 	}
 	if len(c.Config.YARN) == 0 && info.Embedded == nil {
@@ -63,6 +64,21 @@ func (c *checker) server(ctx context.Context) (info client.ServerInfo, ready boo
 		c.note("server-version", "this command is Heddle %s", version.String()).fix("Install the server's version to have all its features.")
 	}
 	return info, true
+}
+
+// TrustRemedy says what to do if err is about a Heddle server's certificate, and is otherwise empty.
+func TrustRemedy(err error) string {
+	_, unknown := errors.AsType[x509.UnknownAuthorityError](err)
+	_, misnamed := errors.AsType[x509.HostnameError](err)
+	switch {
+	case !errors.Is(err, client.ErrUnreachable):
+		return ""
+	case unknown:
+		return "Get the file ca.pem of the server's data folder from its admin, and name it with --ca-file or HEDDLE_CA_FILE."
+	case misnamed:
+		return "Call the server by one of those names, or have its admin put this one in --advertise-url or in the certificate."
+	}
+	return ""
 }
 
 // probe runs a job that needs every link: a node fetches the binary from the

@@ -43,7 +43,7 @@ func Connect(ctx context.Context, config protocol.MasterConfig, caller protocol.
 				ctx, cancel := context.WithTimeout(ctx, directoryTimeout)
 				defer cancel()
 				live, _ := directory.Servers(ctx) // Without the store, those of the submission will do.
-				return slices.Concat(live, config.Service.URLs)
+				return slices.Concat(config.Service.Secure(live), config.Service.URLs)
 			},
 		}
 		// The first call is waited for: a later attempt starts with the submission's

@@ -10,7 +10,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -52,6 +51,9 @@ type Config struct {
 	Token string
 	// RequireTLS refuses plain HTTP, except for the binary.
 	RequireTLS bool
+	// OwnCertificate says that nobody asked for TLS, and that probes, links and running jobs
+	// may not know of it. They may then go on without it.
+	OwnCertificate bool
 	// HostGuard is for a server that needs no token, which any page can pass for.
 	HostGuard *HostGuard
 	ACL       configs.ACL
@@ -141,7 +143,12 @@ func (a *API) ServeHTTP(writer http.ResponseWriter, request *http.Request) {
 }
 
 func (a *API) serve(c *call) (err error) {
-	if err := cmp.Or(a.checkTLS(c.request), a.checkOrigin(c.request)); err != nil {
+	if err := a.checkOrigin(c.request); err != nil {
+		return err
+	}
+	if err := a.checkTLS(c); errors.Is(err, errRedirected) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	if a.config.Page != nil && (wantsPage(c.request) || wantsAsset(c.request)) {

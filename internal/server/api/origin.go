@@ -45,17 +45,6 @@ func (g *HostGuard) knows(hostPort string) bool {
 		slices.ContainsFunc(g.Names, func(name string) bool { return strings.EqualFold(name, host) })
 }
 
-// checkTLS lets plain HTTP fetch only the binary, which is public and is checked by its hash.
-func (a *API) checkTLS(request *http.Request) error {
-	if !a.config.RequireTLS || request.TLS != nil {
-		return nil
-	}
-	if route, _ := findRoute(a.routes, request); route != nil && route.path == binaryPath {
-		return nil
-	}
-	return wrongRequest.errorf("this server speaks HTTPS: use https://%.300s", request.Host)
-}
-
 func isRead(request *http.Request) bool {
 	return request.Method == http.MethodGet || request.Method == http.MethodHead
 }

@@ -38,6 +38,10 @@ type Config struct {
 	Binary blob.Info
 	// BinaryURL, unless empty, takes the place of URL where nodes fetch Binary.
 	BinaryURL string
+	// PlainURL, unless empty, takes the place of URL where the reader may not trust this
+	// server's authority: in YARN's tracking URL, and in the store's list of servers, which
+	// the AMs of jobs that began without TLS follow too.
+	PlainURL string
 	// OutputRoot, unless empty, is the folder of the frameworks' output folders.
 	OutputRoot string
 	// Places are the others that outputs may go to. New sets its Root and Local.

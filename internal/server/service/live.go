@@ -38,6 +38,7 @@ func (m *machine) whileLive(now time.Time) action {
 		return m.whileMissing(now)
 	case m.report.unknown && created && m.private.Ending == "":
 		m.noteBinary()
+		m.private.TLS = m.private.TLS && m.tls // The earlier submission may yet arrive.
 		return submit
 	case m.report.unknown && created:
 		m.endApplication(m.exitSpec.ApplicationExit(framework.ExitAppStopFrameworkRequested, ""))

@@ -53,8 +53,10 @@ type rules struct {
 	binary string
 	// binaryURL is the server from which an AM fetches that itself, or empty.
 	binaryURL string
-	intN      func(n int) int
-	places    places.Places
+	// tls says that this server tells its applications how to trust it.
+	tls    bool
+	intN   func(n int) int
+	places places.Places
 }
 
 // machine is one framework's state machine, for the length of one step. It does

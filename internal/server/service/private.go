@@ -23,6 +23,8 @@ type attemptState struct {
 	// Binaries are those that the application may have been submitted with.
 	Binaries     []string `json:"binaries,omitempty"`
 	MasterLogURL string   `json:"masterLogUrl,omitempty"`
+	// TLS says that the application's containers were told how to trust the servers.
+	TLS bool `json:"tls,omitempty"`
 	// EarlierUploads are those that edits have dropped, and that its tasks may still need.
 	EarlierUploads []string `json:"earlierUploads,omitempty"`
 	// Application is the update.ApplicationFingerprint of what it was submitted with.
@@ -57,6 +59,9 @@ func privateStateOf(record *zkstore.Record) (state privateState) {
 	_ = json.Unmarshal(record.Private, &state)
 	return state
 }
+
+// UsesTLS reports whether the containers of a record's application can do without plain HTTP.
+func UsesTLS(record *zkstore.Record) bool { return privateStateOf(record).TLS }
 
 // atRest reports whether a name needs no step until its request, or its
 // parent's, changes.

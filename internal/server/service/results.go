@@ -26,6 +26,7 @@ func (m *machine) onAllocated(application yarn.NewApplication) {
 	m.allocated = true
 	m.largest = application.Maximum
 	m.noteBinary()
+	m.private.TLS = m.tls
 	m.private.Application = update.ApplicationFingerprint(m.descriptor())
 	m.settleUpdates()
 }

@@ -66,7 +66,7 @@ func (c *controller) inlineBytes(ctx context.Context, requestBytes int) int {
 		return zkstore.MaxInlineBytes
 	}
 	for _, url := range servers {
-		if url == c.config.URL {
+		if url == c.listedURL() {
 			continue
 		}
 		card, err := c.config.Blobs.Open(hashOf(callingCard(url)))
@@ -84,7 +84,7 @@ func callingCard(url string) []byte { return []byte("heddle server " + url) }
 func (s *Service) leaveCallingCard(context.Context) {
 	if s.config.Blobs != nil {
 		// Without the card the leader only keeps more in the store.
-		_, _ = blobShelf{s.config.Blobs}.Put(callingCard(s.config.URL))
+		_, _ = blobShelf{s.config.Blobs}.Put(callingCard(s.listedURL()))
 	}
 }
 

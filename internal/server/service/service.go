@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -82,7 +83,7 @@ func (s *Service) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { s.index.follow(ctx, s.pollPeriod()) })
-	running.Go(func() { s.config.Store.Announce(ctx, s.config.URL) })
+	running.Go(func() { s.config.Store.Announce(ctx, s.listedURL()) })
 	running.Go(func() { every(ctx, touchPeriod, s.keepBinary) })
 	running.Go(func() { every(ctx, touchPeriod, s.leaveCallingCard) })
 
@@ -96,6 +97,9 @@ func (s *Service) Run(ctx context.Context) {
 		pace.Pause(ctx, campaignPause)
 	}
 }
+
+// listedURL is this server in the store's list.
+func (s *Service) listedURL() string { return cmp.Or(s.config.PlainURL, s.config.URL) }
 
 func (s *Service) pollPeriod() time.Duration {
 	return min(s.config.Settings.RequestPullInterval, maxPollPeriod)

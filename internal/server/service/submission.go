@@ -103,8 +103,8 @@ func (c *controller) masterConfig(ctx context.Context, record *zkstore.Record) (
 	master.UID = record.UID
 	master.FrameworkAttempt = record.Attempt
 	master.BinarySHA256 = c.config.Binary.SHA256
-	master.Service.URLs = slices.Insert(slices.DeleteFunc(servers, func(url string) bool { return url == c.config.URL }), 0, c.config.URL)
-	master.TrackingURL = strings.TrimRight(c.config.URL, "/") + "/?framework=" + name
+	master.Service.URLs = slices.Insert(master.Service.Secure(slices.DeleteFunc(servers, func(url string) bool { return url == c.listedURL() })), 0, c.config.URL)
+	master.TrackingURL = strings.TrimRight(c.listedURL(), "/") + "/?framework=" + name
 	if err := c.provideOutputs(ctx, record, &master); err != nil {
 		return master, err
 	}

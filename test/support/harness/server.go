@@ -184,7 +184,11 @@ func (s *Server) connect() error {
 	ctx, cancel := context.WithTimeout(context.Background(), must.Patience)
 	defer cancel()
 	url := strings.TrimSpace(readText(filepath.Join(s.DataDir, "address")))
-	api, err := client.New(client.Config{URLs: []string{url}, Token: s.Token})
+	caFile := ""
+	if strings.HasPrefix(url, "https:") {
+		caFile = filepath.Join(s.DataDir, "ca.pem")
+	}
+	api, err := client.New(client.Config{URLs: []string{url}, Token: s.Token, CAFile: caFile})
 	if err != nil {
 		return err
 	}
@@ -195,6 +199,9 @@ func (s *Server) connect() error {
 	if s.Client == nil || s.URL() != url {
 		s.Client = api
 		s.Env = append(slices.Clone(s.Env), "HEDDLE_SERVER="+url)
+		if caFile != "" {
+			s.Env = append(s.Env, "HEDDLE_CA_FILE="+caFile)
+		}
 	}
 	return api.Ready(ctx)
 }

@@ -50,6 +50,8 @@ type Config struct {
 	ZooKeeper        []string
 	ZooKeeperRoot    string
 	ZooKeeperTimeout time.Duration
+	// ZooKeeperTakeOver is the code, from a refusal to start, of a cluster that is given up.
+	ZooKeeperTakeOver string
 	// ZooKeeperSecurity holds what its files do, not their names.
 	ZooKeeperSecurity zkstore.Security
 

@@ -23,8 +23,9 @@ const (
 
 // These children of the root are created when first needed.
 const (
-	runsPath  = "/Runs"
-	namesPath = "/Names"
+	runsPath   = "/Runs"
+	namesPath  = "/Names"
+	tenantPath = "/Tenant"
 )
 
 // The folders of a framework in which an AM creates or deletes.

@@ -67,6 +67,9 @@ func (s *Store) awaitTerm(ctx context.Context, me []byte, watcher *Watcher, chan
 		if err != nil {
 			return 0, err
 		}
+		if err := s.checkTenancy(ctx); err != nil { // Taking the root raises the term too.
+			return 0, err
+		}
 		holder, err := s.leaderNode(ctx, watcher)
 		token := []byte(newToken())
 		ops := []Op{setOp(termPath, token, term.Version), {Kind: OpCreateEphemeral, Path: leaderPath, Data: me}}

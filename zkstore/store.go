@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -40,6 +41,8 @@ type Store struct {
 	id      string
 	decoded decodedRequests
 	shelf   cachedShelf
+	// tenant is set once this server has taken or joined the root.
+	tenant atomic.Pointer[Tenant]
 }
 
 type rootRecord struct {

@@ -40,6 +40,9 @@ type embeddedCluster struct {
 }
 
 func (s *server) startEmbedded(ctx context.Context) (cluster, error) {
+	if err := s.claimRoot(ctx, s.embeddedURL()); err != nil {
+		return cluster{}, err
+	}
 	binary, err := keepExecutable(s.data.path(binariesDir))
 	if err != nil {
 		return cluster{}, err
@@ -75,7 +78,7 @@ func (s *server) startEmbedded(ctx context.Context) (cluster, error) {
 	close(e.ready)
 	s.background(ctx, e.pruneFiles)
 	return cluster{yarn: rm, capacity: e.capacity, embedded: e, service: service.Config{
-		URL:        cmp.Or(s.config.AdvertiseURL, s.localURL()),
+		URL:        s.embeddedURL(),
 		InProcess:  true,
 		OutputRoot: cmp.Or(s.config.OutputRoot, s.data.path(outputsDir)),
 		Master: protocol.MasterConfig{

@@ -37,6 +37,9 @@ func (s *server) connectHadoop(ctx context.Context) (cluster, error) {
 	if err != nil {
 		return cluster{}, err
 	}
+	if err := s.claimRoot(ctx, config.URL); err != nil {
+		return cluster{}, err
+	}
 	config.Binary, err = s.blobs.PutFile(ownBinary)
 	if err == nil {
 		err = s.blobs.MakePublic(config.Binary.SHA256)

@@ -32,7 +32,7 @@ func (s *server) serve(ctx context.Context, options Options) error {
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          stdlog.New(httpLog, "", 0),
 	}
-	stopped := make(chan error, 2)
+	stopped := make(chan error, 3)
 	go func() { stopped <- fmt.Errorf("serve the API: %w", web.Serve(s.listener)) }()
 	s.onClose(func() error {
 		handler.Release()
@@ -48,6 +48,9 @@ func (s *server) serve(ctx context.Context, options Options) error {
 	s.log.WithField("url", url).Info("Serving")
 	if options.Ready != nil {
 		options.Ready(url)
+	}
+	if len(s.config.ZooKeeper) > 0 {
+		s.background(ctx, func(ctx context.Context) { stopped <- s.store.AwaitDisplacement(ctx) })
 	}
 	if s.config.IdleExit > 0 {
 		s.background(ctx, func(ctx context.Context) {

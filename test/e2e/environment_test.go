@@ -114,11 +114,8 @@ func TestAVariableThatHeddleWouldOverrideIsRefused(t *testing.T) {
 
 func TestAJobGetsOnlyItsCallersGPUs(t *testing.T) {
 	t.Parallel()
-	shell := harness.NewSandbox(t)
-	tool := shell.WriteFile("bin/nvidia-smi", `
-		#!/bin/sh
-		case $1 in --query-gpu*) for i in 0 1 2 3; do echo "$i, GPU-$i$i$i$i, A100"; done;; *) exit 1;; esac`)
-	shell = with(shell, "PATH="+filepath.Dir(tool)+":"+os.Getenv("PATH"))
+	machine := harness.NewFakeGPUs(t, 4)
+	shell := with(harness.NewSandbox(t), machine.Path)
 	seeing := func(devices string) *harness.Sandbox { return with(shell, "CUDA_VISIBLE_DEVICES="+devices) }
 	const show = "echo $CUDA_VISIBLE_DEVICES"
 
@@ -129,7 +126,7 @@ func TestAJobGetsOnlyItsCallersGPUs(t *testing.T) {
 		return string(held) == "3\n"
 	})
 	must.Equal(t, "by number", seeing("1").Output("run", "--gpus", "1", "--", show), "1\n")
-	must.Equal(t, "by UUID", seeing("GPU-22,3").Output("run", "--gpus", "1", "--", show), "2\n")
+	must.Equal(t, "by UUID", seeing(machine.UUIDs[2][:12]+",3").Output("run", "--gpus", "1", "--", show), "2\n")
 	must.Equal(t, "with no limit", shell.Output("run", "--gpus", "2", "--", show), "0,1\n")
 	must.Equal(t, "with no GPU wanted", seeing("").Output("run", "--", show), "\n")
 

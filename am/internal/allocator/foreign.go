@@ -48,13 +48,13 @@ func (a *Allocator) withTaken(snapshot *capacity.Snapshot) *capacity.Snapshot {
 	return snapshot.WithForeignHolds(holds)
 }
 
-// gangAwaitsOthers says whose jobs on other servers a gang must wait for, or is "". Such
-// a gang takes nothing. Servers do not see each other's pending jobs, so if two gangs each
-// held a part of the machine, neither would know to give way.
-func (a *Allocator) gangAwaitsOthers(snapshot *capacity.Snapshot, parts []job.GangPart, c job.Constraints) string {
+// awaitsOthers says which jobs of other servers must end before the tasks can run together,
+// or is "". Such a gang takes nothing. Servers do not see each other's pending jobs, so if
+// two gangs each held a part of the machine, neither would know to give way.
+func (a *Allocator) awaitsOthers(snapshot *capacity.Snapshot, parts []job.GangPart, c job.Constraints) string {
 	snapshot = snapshot.Within(c.AllowedGPUs)
 	holders := snapshot.DescribeForeignHolds()
-	if !c.Gang || holders == "" || !snapshot.NeedsForeignGPUs(a.gangOf(snapshot, parts, c), a.options(snapshot)) {
+	if holders == "" || !snapshot.NeedsForeignGPUs(a.gangOf(snapshot, parts, c), a.options(snapshot)) {
 		return ""
 	}
 	return "its tasks start together, and " + holders

@@ -41,12 +41,12 @@ func (a *Allocator) post(ctx context.Context, pending *job.PendingJob) error {
 		return w.Gang && (w.Label == own.Label || w.Queue == own.Queue)
 	})}
 
-	// A job that can never run must not make others wait for it.
+	// A job that can never run, or not by any draining of this cluster, must not make others wait for it.
 	never, why := a.neverFits(snapshot, pending, request)
 	checked.NeverFits = why
-	checked.AwaitsOthers = a.gangAwaitsOthers(snapshot, pending.Whole, pending.Constraints)
+	checked.AwaitsOthers = a.awaitsOthers(snapshot, pending.Whole, pending.Constraints)
 	a.Events.Put(checked)
-	if never {
+	if never || checked.AwaitsOthers != "" {
 		return a.withdrawPending(ctx)
 	}
 	reserving := slices.DeleteFunc(older, func(w ledger.PendingJob) bool { return len(w.ReservedNodes) == 0 && !w.ReservesQueue })

@@ -64,7 +64,7 @@ func (a *Allocator) place(ctx context.Context, work *job.AskBatch) job.AsksPropo
 	if why := a.gangCannotStart(snapshot, work); why != "" {
 		return refuseAll(why)
 	}
-	if why := a.gangAwaitsOthers(snapshot, work.Whole, work.Constraints); why != "" {
+	if why := a.awaitsOthers(snapshot, work.Whole, work.Constraints); why != "" {
 		return refuseAll(why)
 	}
 	b := a.newBatch(snapshot, work, tasks)

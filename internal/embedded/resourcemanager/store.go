@@ -41,6 +41,12 @@ type savedState struct {
 
 func (s store) path(dir, name string) string { return filepath.Join(string(s), dir, name+recordSuffix) }
 
+// HasApplication reports whether the ResourceManager of a folder has a record of an application.
+func HasApplication(dir, id string) bool {
+	_, err := os.Stat(store(dir).path(appsDir, id))
+	return err == nil
+}
+
 func (s store) saveApp(record appRecord) error {
 	return writeSynced(s.path(appsDir, record.ID), record)
 }

@@ -155,12 +155,19 @@ func (s *Server) flags(options Options) []string {
 // StartPeer starts another server on the same ZooKeeper root and Hadoop cluster.
 func (s *Server) StartPeer() *Server {
 	s.t.Helper()
+	peer := s.NewPeer()
+	peer.Start()
+	return peer
+}
+
+// NewPeer is StartPeer without the start.
+func (s *Server) NewPeer() *Server {
 	peer := *s
+	peer.process = nil
 	peer.Sandbox = new(*s.Sandbox)
 	peer.Flags = slices.Clone(s.Flags)
 	peer.DataDir = filepath.Join(s.footprint.Dir, fmt.Sprint("server-", len(*s.peers)+1))
 	*s.peers = append(*s.peers, &peer)
-	peer.Start()
 	return &peer
 }
 

@@ -368,6 +368,8 @@ func fuzzOne[T Document](t *testing.T, data []byte) {
 func FuzzDecode(f *testing.F) {
 	f.Add(sample(f, "pai.json"))
 	f.Add(sample(f, "additions.yaml"))
+	f.Add([]byte("secrets: {A: text, B: null, C: {sealed: AA}}\ncaller: {key: k}\ntaskRoles: {w: {taskNumber: 1, taskService: {entryPoint: x}}}"))
+	f.Add([]byte("secrets: [A, B=c]\ntaskRoles: {w: {taskNumber: 1, taskService: {entryPoint: x}}}"))
 	f.Add([]byte(`{"clusterConfiguration":{"nodes":{"a":{"portRanges":["1-2",{"begin":1,"end":2}]}}},"aclConfiguration":{"namespaceAcls":{"n":{"users":[{}]}}}}`))
 	f.Add([]byte("spec:\n- {code: 1, type: UNKNOWN}\napplicationProgress: .5"))
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -76,15 +77,29 @@ func (s *Secret) read(r *reader, at place) {
 		r.fail(Invalid, at, "must not hold a NUL byte")
 	default:
 		*s = Secret{Value: node.Text}
-		if length := len(strings.TrimSpace(node.Text)); length > 0 && length < shortSecretBytes {
-			r.warn(at, "is so short that masking it will hide parts of ordinary output; if it is no secret, put it in env")
-		}
+		warnOfSecret(r, at, strings.TrimSpace(node.Text))
+	}
+}
+
+// reference is how other tools' files refer to a variable.
+var reference = regexp.MustCompile(`^\$(\{.+\}|[A-Z_]+)$`)
+
+func warnOfSecret(r *reader, at place, value string) {
+	switch {
+	case reference.MatchString(value):
+		r.warn(at, "looks like a reference to a variable, but is taken as written; to take your variable of the secret's name, leave the value out")
+	case value != "" && len(value) < shortSecretBytes:
+		r.warn(at, "is so short that masking it will hide parts of ordinary output; if it is no secret, put it in env")
 	}
 }
 
 func (s *Secrets) read(r *reader, at place) {
-	if at.node.Kind != syntax.Map {
+	switch {
+	case at.node.Kind == syntax.List, variablePattern.MatchString(at.node.Text):
 		at.node = listedSecrets(r, at)
+	case at.node.Kind != syntax.Map: // YAML joins lines of NAME=VALUE into one text.
+		r.fail(WrongType, at, `must be an object with a line "NAME: VALUE" for each, or a list with "- NAME=VALUE"`)
+		return
 	}
 	*s = Secrets{}
 	bytes := 0

@@ -35,6 +35,7 @@ func TestSecretsAreReadAsPeopleWriteThem(t *testing.T) {
 
 func TestNoMessageShowsASecret(t *testing.T) {
 	for text, want := range map[string]string{
+		"secrets:\n  A=hunter2\n  B=hunter2":                         "secrets: must be an object with a line",
 		"secrets: {A: [hunter2]}":                                    "line 2: secrets.A: is a list, but must be text",
 		"secrets: {A: {value: hunter2}}":                             "secrets.A: is an object, but must be text",
 		"secrets: [=hunter2]":                                        "secrets[0]: must be NAME or NAME=VALUE",
@@ -54,6 +55,6 @@ func TestNoMessageShowsASecret(t *testing.T) {
 	secrets := Secrets{"A": {Value: "hunter2"}}
 	must.Equal(t, "printed", fmt.Sprintf("%v %+v", secrets, secrets), "map[A:***] map[A:***]")
 
-	_, warnings, _ := withSecrets("secrets: {DEBUG: 1}")
-	must.Contain(t, fmt.Sprint(warnings), "masking it will hide parts of ordinary output")
+	_, warnings, _ := withSecrets("secrets: {DEBUG: 1, A: '${A}'}")
+	must.Contain(t, fmt.Sprint(warnings), "masking it will hide parts of ordinary output", "secrets.A: looks like a reference")
 }

@@ -46,7 +46,7 @@ func TestAHealthCheckShowsNoSecret(t *testing.T) {
 	c := start(t)
 	for run, check := range []framework.HealthCheck{
 		{HealthCheckType: framework.CommandCheck, EntryPoint: new(`echo "refused $TOKEN"; exit 1`)},
-		{HealthCheckType: framework.WebCheck, WebURL: new(c.Master.URL() + "/refused $TOKEN")},
+		{HealthCheckType: framework.WebCheck, WebURL: new(c.URL() + "/refused $TOKEN")},
 	} {
 		c.Run(run, withToken(t, protocol.Spec{EntryPoint: "sleep 600", HealthCheck: &check}))
 		must.Contain(t, c.AwaitExit(run).Message, "refused ***")

@@ -108,3 +108,14 @@ func TestNothingOfAShellOrADeletedJobStaysInTheDataFolder(t *testing.T) {
 		return len(filesWith("NAME_OF_A_SECRET", server.DataDir))+len(filesWith("plain-value", server.DataDir)) == 0
 	})
 }
+
+func TestATaskThatFallsBackGetsTheSecretOfThatTime(t *testing.T) {
+	server := startEmbedded(t, harness.Options{})
+	job := submit(server, "job", workers(1, `[ $TOKEN != revoked ] || exit 9; `+printToken, secret("first-value")))
+	job.AwaitFile("0")
+	must.Get(resubmit(t, server, job, func(d *framework.Descriptor) {
+		secret("revoked")(d)
+		worker(d).RollingUpdate = &framework.RollingUpdate{MaxUnavailable: 1, MinReadySec: 600, TimeoutSec: 600}
+	}))(t)
+	must.Equal(t, "the variable", job.AwaitFile("2"), "FIRST-VALUE")
+}

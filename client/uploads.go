@@ -31,3 +31,9 @@ func (c *Client) Upload(ctx context.Context, content io.ReaderAt, size int64) (s
 	}
 	return sum, nil
 }
+
+// DeleteUnusedUploads drops the caller's uploads that no job needs, which would
+// otherwise count against the caller's quota for an hour.
+func (c *Client) DeleteUnusedUploads(ctx context.Context) error {
+	return c.send(ctx, http.MethodDelete, "/v1/Uploads", nil)
+}

@@ -16,7 +16,7 @@ import (
 // endingPoll is how often delete --outputs asks whether a job has ended.
 const endingPoll = 200 * time.Millisecond
 
-type deleteFlags struct{ ignoreMissing, outputs bool }
+type deleteFlags struct{ ignoreMissing, outputs, uploads bool }
 
 // deletion is what became of one job.
 type deletion struct {
@@ -39,10 +39,16 @@ Outputs stay, and 'heddle outputs' still reaches them, unless you give --outputs
 That also works for a job that has been deleted already.`,
 		Example: `  heddle delete train evaluate
   heddle delete train@1 --outputs`,
-		Args:              arguments("NAME..."),
+		Args: func(command *cobra.Command, names []string) error {
+			if f.uploads && len(names) == 0 {
+				return nil
+			}
+			return arguments("NAME...")(command, names)
+		},
 		ValidArgsFunction: a.completeJobs,
 	}
 	command.Flags().BoolVar(&f.outputs, "outputs", false, "delete the outputs too, and the UserStore on HDFS")
+	command.Flags().BoolVar(&f.uploads, "uploads", false, "drop all your uploads that no job needs; NAME may then be left out")
 	command.Flags().BoolVar(&f.ignoreMissing, "ignore-not-found", false, "succeed even if there is no such job")
 	return a.online(command, f.run)
 }
@@ -59,6 +65,9 @@ func (f *deleteFlags) run(ctx context.Context, s *session, names []string) error
 		deleted, outputsErr = eachJob(deleted, func(name string) error { return f.deleteOutputs(ctx, s, deletions[name]) })
 		err = errors.Join(err, outputsErr)
 	}
+	if f.uploads {
+		err = errors.Join(err, dropUploads(ctx, s))
+	}
 	var text strings.Builder
 	reports := []*deletion{}
 	for _, name := range deleted {
@@ -70,6 +79,14 @@ func (f *deleteFlags) run(ctx context.Context, s *session, names []string) error
 		d.sayOutputs(s.app.console)
 	}
 	return errors.Join(err, printErr)
+}
+
+func dropUploads(ctx context.Context, s *session) error {
+	if err := s.api().DeleteUnusedUploads(ctx); err != nil {
+		return err
+	}
+	s.app.console.say("Dropped your uploads that no job needs.")
+	return nil
 }
 
 func (f *deleteFlags) deleteJob(ctx context.Context, s *session, name string) (*deletion, error) {

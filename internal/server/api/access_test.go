@@ -26,7 +26,7 @@ var (
 	openToUsers = []string{
 		"GET /", "GET /v1", "GET /v1/Server", "GET /v1/Frameworks", "GET /v1/Nodes", "GET /v1/Queues", "GET /v1/LauncherStatus",
 		"GET /v1/LauncherRequest", "GET /v1/LauncherRequest/AclConfiguration", "GET /v1/LauncherRequest/ClusterConfiguration",
-		"GET /v1/Uploads/{sha256}", "PUT /v1/Uploads/{sha256}", "GET /v1/Tokens", "DELETE /v1/Tokens/{id}",
+		"GET /v1/Uploads/{sha256}", "PUT /v1/Uploads/{sha256}", "DELETE /v1/Uploads", "GET /v1/Tokens", "DELETE /v1/Tokens/{id}",
 	}
 )
 

@@ -95,6 +95,8 @@ type API struct {
 	limiter   rateLimiter
 	parsing   *semaphore.Weighted
 	quota     quota
+	uploads   blob.UploadQuota
+	outputs   blob.OutputQuota
 	metrics   *metrics
 	scheduler cache[yarn.Scheduler]
 	readiness cache[struct{}]
@@ -115,6 +117,8 @@ func New(config Config) *API {
 		scheduler: cache[yarn.Scheduler]{fetch: config.YARN.Scheduler},
 		closing:   make(chan struct{}),
 	}
+	a.uploads = blob.UploadQuota{Folder: config.Blobs, Limit: config.Limits.UserUploadBytes, Reclaim: a.reclaimUploads}
+	a.outputs = blob.OutputQuota{Folder: config.Blobs, Limit: config.Limits.UserOutputBytes}
 	a.routes = a.routeTable()
 	a.readiness.fetch = a.probe
 	a.metrics = newMetrics(a)

@@ -12,7 +12,7 @@ import (
 // serveOwnOutputs lets a live application work on its run's outputs in the blob folder.
 func (a *API) serveOwnOutputs(c *call) error {
 	id := c.container.ApplicationID
-	place, err := a.index.OutputsOf(c.ctx, id)
+	place, user, err := a.index.OutputsOf(c.ctx, id)
 	switch {
 	case errors.Is(err, service.ErrNoApplication):
 		return gone.errorf("%s has ended", id)
@@ -26,7 +26,7 @@ func (a *API) serveOwnOutputs(c *call) error {
 	if _, err := os.Stat(dir); err != nil {
 		return unavailable.errorf("it lacks the job's outputs, so they have been deleted or the servers do not share their --blob-dir: %v", err)
 	}
-	tree := a.config.Blobs.Outputs(place.Path)
+	tree := a.outputs.Outputs(user, place.Path)
 	defer tree.Close()
 	remote.Serve(c.writer, c.request, c.request.PathValue("operation"), tree)
 	return nil

@@ -106,6 +106,7 @@ func (a *API) frameworkRoutes() []route {
 			ask(decode[framework.Descriptor], a.dryRun)),
 		get(uploadPath, users, "Check for an upload, and keep it for another hour", read(a.getUpload)),
 		put(uploadPath, users, http.StatusCreated, "Upload a file for sourceLocations", receive(a.putUpload)),
+		remove("/v1/Uploads", users, http.StatusOK, "Drop the caller's uploads that no job needs", command(a.deleteUploads)),
 	}
 }
 

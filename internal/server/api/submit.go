@@ -40,6 +40,7 @@ func (a *API) submit(c *call, descriptor framework.Descriptor) (client.Submissio
 		if err := a.keepUploads(c, &descriptor); err != nil {
 			return client.Submission{}, err
 		}
+		defer a.noteUploads(c, &descriptor)
 	}
 	submitted := update.Submitted{
 		Request: request, Origin: origin, Caller: c.user,
@@ -137,7 +138,7 @@ func (a *API) resumedRequest(c *call, earlier framework.Descriptor, resumption c
 		return framework.Request{}, parentIsStopped(&descriptor)
 	}
 	for hash, name := range service.Uploads(&descriptor) {
-		_, err := a.config.Blobs.Touch(hash)
+		err := a.noteUpload(c, hash)
 		if errors.Is(err, blob.ErrNotFound) {
 			return framework.Request{}, conflict.errorf("the job cannot be resumed, since its %s is no longer kept; submit it again", name)
 		}

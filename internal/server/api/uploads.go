@@ -24,11 +24,16 @@ func (a *API) getUpload(c *call) (upload, error) {
 }
 
 // touchUpload shows the holder of a personal token only what that user has uploaded.
-func (a *API) touchUpload(c *call, hash string) (blob.Info, error) {
+func (a *API) touchUpload(c *call, hash string) (info blob.Info, err error) {
 	if c.personal {
-		return a.config.Blobs.TouchOwned(hash, c.user)
+		info, err = a.config.Blobs.TouchOwned(hash, c.user)
+	} else {
+		info, err = a.config.Blobs.Touch(hash)
 	}
-	return a.config.Blobs.Touch(hash)
+	if err != nil {
+		return info, err
+	}
+	return info, a.config.Blobs.NoteUse(c.user, info, "")
 }
 
 func (a *API) putUpload(c *call) error {
@@ -36,9 +41,10 @@ func (a *API) putUpload(c *call) error {
 	if size := c.request.ContentLength; size > limit {
 		return tooLarge.errorf("the upload has %d bytes; the limit is %d", size, limit)
 	}
-	info, err := a.config.Blobs.Put(c.request.PathValue("sha256"), steadyBody{c}, limit)
-	if err == nil && c.personal {
-		err = a.config.Blobs.AddOwner(info.SHA256, c.user)
+	// The call's own context would end before a slow upload does.
+	err := a.uploads.Put(c.request.Context(), c.user, c.request.PathValue("sha256"), steadyBody{c}, c.request.ContentLength, limit)
+	if over, ok := errors.AsType[*blob.QuotaError](err); ok {
+		return tooLarge.errorf("the upload is refused: %v; %s", over, uploadRemedy)
 	}
 	return blobError(err)
 }

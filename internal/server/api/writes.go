@@ -89,6 +89,7 @@ func (a *API) putFramework(c *call, descriptor framework.Descriptor) error {
 	if err := a.keepUploads(c, &descriptor); err != nil {
 		return err
 	}
+	defer a.noteUploads(c, &descriptor)
 	claim := a.quota.begin()
 	defer claim.end()
 	var before *view

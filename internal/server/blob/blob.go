@@ -62,6 +62,11 @@ func IsHash(text string) bool {
 
 // Put stores content of at most limit bytes, which must have the given hash.
 func (f *Folder) Put(hash string, content io.Reader, limit int64) (Info, error) {
+	return f.put(hash, content, limit, func(Info) error { return nil })
+}
+
+// put lets accept refuse content that has arrived whole.
+func (f *Folder) put(hash string, content io.Reader, limit int64, accept func(Info) error) (Info, error) {
 	if !IsHash(hash) {
 		return Info{}, fmt.Errorf("%w: %.80q is not 64 lower-case hexadecimal digits", ErrBadHash, hash)
 	}
@@ -79,6 +84,9 @@ func (f *Folder) Put(hash string, content io.Reader, limit int64) (Info, error) 
 		return Info{}, fmt.Errorf("%w: the limit is %d bytes", ErrTooLarge, limit)
 	case info.SHA256 != hash:
 		return Info{}, fmt.Errorf("%w: the content hashes to %s, not %s", ErrBadHash, info.SHA256, hash)
+	}
+	if err := accept(info); err != nil {
+		return Info{}, err
 	}
 	if err := f.publish(partial); err != nil {
 		return Info{}, fmt.Errorf("store blob: %w", err)

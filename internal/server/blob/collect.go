@@ -62,10 +62,14 @@ func (f *Folder) deleteUnlessTouched(hash string, cutoff time.Time) (bool, error
 	if !f.olderThan(aside, cutoff) {
 		return false, os.Rename(f.path(aside), f.path(hash))
 	}
+	stat, err := os.Lstat(f.path(aside))
+	if err != nil {
+		return false, err
+	}
 	if err := os.Remove(f.path(aside)); err != nil {
 		return false, err
 	}
-	return true, errors.Join(os.RemoveAll(f.path(hash+publicSuffix)), os.RemoveAll(f.path(hash+ownersSuffix)))
+	return true, errors.Join(os.RemoveAll(f.path(hash+publicSuffix)), f.forgetOwners(Info{hash, stat.Size()}))
 }
 
 func (f *Folder) olderThan(name string, cutoff time.Time) bool {

@@ -30,8 +30,12 @@ func (f *Folder) TouchOwned(hash, user string) (Info, error) {
 	return f.Touch(hash)
 }
 
-// ownerFile hashes the user's name, which may be too long for a file's, or "..".
 func (f *Folder) ownerFile(hash, user string) string {
+	return filepath.Join(f.path(hash+ownersSuffix), accountOf(user))
+}
+
+// accountOf hashes a user's name, which may be too long for a file's, or "..".
+func accountOf(user string) string {
 	sum := sha256.Sum256([]byte(user))
-	return filepath.Join(f.path(hash+ownersSuffix), hex.EncodeToString(sum[:]))
+	return hex.EncodeToString(sum[:])
 }

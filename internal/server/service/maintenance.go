@@ -12,8 +12,8 @@ import (
 
 const (
 	blobSweepPeriod = 10 * time.Minute
-	// blobGrace covers the time between an upload and the request that names it.
-	blobGrace = time.Hour
+	// BlobGrace covers the time between an upload and the request that names it.
+	BlobGrace = time.Hour
 	// packsPerRound keeps a store full of unpacked jobs, as an earlier release leaves it,
 	// from delaying the steps of live ones.
 	packsPerRound = 200
@@ -117,7 +117,7 @@ func (c *controller) expired(name, clientType string, completed *int64, now time
 }
 
 func (c *controller) collectBlobs(ctx context.Context) error {
-	cutoff := time.Now().Add(-blobGrace)
+	cutoff := time.Now().Add(-BlobGrace)
 	inUse, complete := c.index.blobsInUse()
 	if !complete {
 		return errors.New("some framework cannot be read, and may need them")

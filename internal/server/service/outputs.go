@@ -12,18 +12,18 @@ import (
 	"github.com/heddle/heddle/zkstore"
 )
 
-// OutputsOf returns the place of a live application's outputs, or ErrNoApplication. It is
-// asked for every file, so it goes to the store only if memory does not know the answer.
-func (x *Index) OutputsOf(ctx context.Context, applicationID string) (*outputs.Place, error) {
+// OutputsOf returns the place of a live application's outputs and its user, or ErrNoApplication.
+// It is asked for every file, so it goes to the store only if memory does not know the answer.
+func (x *Index) OutputsOf(ctx context.Context, applicationID string) (place *outputs.Place, user string, err error) {
 	name, _ := x.owner(applicationID)
-	if e := x.entry(name); e != nil && e.live && e.applicationID == applicationID && e.outputs != nil {
-		return e.outputs, nil
+	if e := x.entry(name); e != nil && e.live && e.applicationID == applicationID && e.outputs != nil && e.listed {
+		return e.outputs, e.summary.UserName, nil
 	}
 	snapshot, err := x.Application(ctx, applicationID)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	return snapshot.Record.Outputs, nil
+	return snapshot.Record.Outputs, ptr.Value(snapshot.Record.Request).Descriptor.User.Name, nil
 }
 
 // Places returns what this server keeps outputs in.

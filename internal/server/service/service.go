@@ -26,8 +26,8 @@ const (
 	// maxPollPeriod overrides a long request pull interval: the poll paces itself,
 	// so in a small store it may as well be prompt.
 	maxPollPeriod = 2 * time.Second
-	// touchPeriod keeps a server's own binary well within blobGrace.
-	touchPeriod = blobGrace / 6
+	// touchPeriod keeps a server's own binary well within BlobGrace.
+	touchPeriod = BlobGrace / 6
 )
 
 // Service is one server's share of the work.

@@ -9,7 +9,7 @@ zookeeper: [zk1.example.org:2181, zk2.example.org:2181, zk3.example.org:2181]
 
 # Nodes fetch from the server, so it cannot stay on loopback.
 listen: 0.0.0.0:9086
-# advertise-url: http://heddle.example.org:9086
+# advertise-url: https://heddle.example.org:9086
 
 # A folder that all nodes share. Each job gets its HEDDLE_OUTPUT_DIR under it.
 # Without one, outputs are kept in HDFS or, with no HDFS, in the blob folder.
@@ -18,7 +18,7 @@ listen: 0.0.0.0:9086
 # Closes Heddle's znodes to other clients. Choose it before the first start.
 # zookeeper-secret-file: /etc/heddle/zookeeper.secret
 
-# Without TLS, tokens cross the network in the clear.
+# Without these the server makes its own certificate, and users need ca.pem from its data folder.
 # tls-cert-file: /etc/heddle/server.pem
 # tls-key-file: /etc/heddle/server.key
 

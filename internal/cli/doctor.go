@@ -34,7 +34,7 @@ the flags, variables and config file that serve takes.
 Given a server, it checks that server's cluster, and runs one small job to see that
 a container can fetch from and reach it. It fails if jobs could not run.`,
 		Example: `  heddle doctor --yarn http://rm:8088 --zookeeper zk1:2181,zk2:2181
-  heddle doctor --server http://heddle:9086`,
+  heddle doctor --server https://heddle:9086`,
 		Args: arguments(),
 		RunE: func(command *cobra.Command, _ []string) error { return f.run(a, command) },
 	}

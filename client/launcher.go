@@ -47,6 +47,21 @@ type EmbeddedInfo struct {
 	NodeMemoryMB int64 `json:"nodeMemoryMB"`
 	// GPUs are those of all nodes, in order.
 	GPUs []EmbeddedGPU `json:"gpus,omitempty"`
+	// NoOwnAccounts says why personal tokens' tasks cannot run as their own Unix users. If it is
+	// empty they do, and UsersDir holds their files.
+	NoOwnAccounts string `json:"noOwnAccounts,omitempty"`
+	UsersDir      string `json:"usersDir,omitempty"`
+	// SharedAccount says that those which cannot are run as the server's user, and are not refused.
+	SharedAccount bool `json:"sharedAccount,omitempty"`
+	// Account is the caller's, if the caller's tasks run under one of their own.
+	Account *UnixAccount `json:"account,omitempty"`
+}
+
+// UnixAccount is a user of the embedded cluster's machine.
+type UnixAccount struct {
+	UID    int    `json:"uid"`
+	Groups []int  `json:"groups"`
+	Home   string `json:"home"`
 }
 
 // EmbeddedGPU is a GPU of the embedded cluster.

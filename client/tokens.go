@@ -28,13 +28,18 @@ type IssuedToken struct {
 	Token
 	// Secret is the value for [Config.Token].
 	Secret string `json:"secret"`
+	// Warnings say what the token will not be able to do.
+	Warnings []string `json:"-"`
 }
 
 const tokensPath = "/v1/Tokens"
 
 // IssueToken makes a personal token. Only admins may, and each call makes another.
 func (c *Client) IssueToken(ctx context.Context, request TokenRequest) (IssuedToken, error) {
-	return replyTo[IssuedToken](ctx, c, call{method: http.MethodPost, path: tokensPath, body: request})
+	var issued IssuedToken
+	warnings, err := c.exchange(ctx, call{method: http.MethodPost, path: tokensPath, body: request}, &issued)
+	issued.Warnings = warnings
+	return issued, err
 }
 
 // Tokens lists the caller's personal tokens or, for an admin, everybody's.

@@ -22,7 +22,21 @@ type Request struct {
 	Outright map[string]int `json:"outright,omitempty"`
 	// Origin is nil unless the submitter said where the descriptor came from.
 	Origin *Origin `json:"origin,omitempty"`
+	// Account is set by an embedded cluster's server if a personal token gave the job its work.
+	// Without one, tasks run as the server's user, with its environment.
+	Account Account `json:"account,omitempty"`
 }
+
+// Account says as which Unix user the embedded cluster runs a personal token's tasks.
+type Account string
+
+// The accounts.
+const (
+	// OwnAccount is the Unix user whom the descriptor's user names.
+	OwnAccount Account = "own"
+	// SharedAccount is the server's user, under --shared-account.
+	SharedAccount Account = "shared"
+)
 
 // Origin is where a descriptor came from.
 type Origin struct {

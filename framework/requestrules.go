@@ -21,6 +21,7 @@ func init() {
 		"update":                {bounds: atLeast(0)},
 		"outright":              {keys: namePattern},
 		"origin":                {},
+		"account":               {enum: names(OwnAccount, SharedAccount)},
 	})
 	describe[Origin](nil, rules{"place": {}, "version": {}, "serviceVersions": {keys: namePattern}})
 	describe[ExecutionTypeRequest](nil, rules{"executionType": {required: true, enum: executionTypes}})

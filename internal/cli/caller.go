@@ -28,7 +28,7 @@ func (s *session) describeCaller(ctx context.Context, j *job) error {
 		return err
 	}
 	j.descriptor.Caller = &framework.Caller{GPUs: gpus}
-	packed, leftOut := jobenv.Inherit(os.Environ())
+	packed, leftOut := jobenv.Inherit(s.environForTasks())
 	if len(leftOut) > 0 {
 		s.app.console.say("The job does not inherit %s, since launchers describe a job by such names.", shorten(printable(strings.Join(leftOut, ", ")), 200))
 	}

@@ -45,6 +45,7 @@ func (a *app) issueCommand() *cobra.Command {
 			return err
 		}
 		a.console.say("Issued token %s to %s. It cannot be shown again.", issued.ID, issued.User)
+		a.console.warn(issued.Warnings...)
 		return a.print(issued, issued.Secret)
 	})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/base/lazy"
+	"github.com/heddle/heddle/internal/embedded/accounts"
 	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/embedded/nodemanager"
 	"github.com/heddle/heddle/internal/embedded/resourcemanager"
@@ -43,6 +44,8 @@ type Config struct {
 	// before Start has returned. The context ends when the attempt does, or the
 	// cluster closes. Returning without having called Finish fails the attempt.
 	RunMaster func(ctx context.Context, attempt Attempt) error
+	// Accounts is needed by applications that have a protocol.AccountVariable.
+	Accounts *accounts.Host
 	// LogsCopied, unless nil, must report true before the nodes drop old logs.
 	LogsCopied func() bool
 

@@ -114,6 +114,7 @@ func (c *Cluster) openNodes(folder *folder, plans []nodePlan, listeners []net.Li
 			Devices:    plan.hardware,
 			Secret:     c.config.Secret,
 			Memory:     memory,
+			Accounts:   c.config.Accounts,
 			LogsCopied: c.config.LogsCopied,
 			Log:        c.config.Log,
 		})

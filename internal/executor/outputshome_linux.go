@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	homesName = "heddle-outputs"
+	homesName = cache.OutputHomesDir
 	// homePatience is how long a task waits for its last container on this node to leave.
 	homePatience = 5 * time.Second
 )

@@ -18,7 +18,7 @@ const (
 	diskShares    = 10
 	maxCacheAge   = 7 * 24 * time.Hour
 
-	cacheName = "heddle-envs"
+	cacheName = cache.OriginalsDir
 )
 
 // stores are where a container finds the environments that it shares.

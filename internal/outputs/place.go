@@ -14,6 +14,13 @@ type Place struct {
 	Found Found `json:"found,omitempty"`
 	// User is as whom a server reaches a place on HDFS.
 	User string `json:"user,omitempty"`
+	// Account is the Unix user whose tasks write a Shared place, unless that is the server's
+	// own. The server uses the place only with that user's rights.
+	Account string `json:"account,omitempty"`
+	// CopyOf and CopyOfAccount are the Path and Account of the place that this one starts as a
+	// copy of, since its run resumes one that had another account.
+	CopyOf        string `json:"copyOf,omitempty"`
+	CopyOfAccount string `json:"copyOfAccount,omitempty"`
 }
 
 // Found is what was at a path.

@@ -16,6 +16,10 @@ const ContainerDirVariable = "HEDDLE_CONTAINER_DIR"
 // container's memory without enforcing it. Hadoop ignores it.
 const MemoryEnforcedVariable = "HEDDLE_MEMORY_ENFORCED"
 
+// AccountVariable, in the submission of an application to the embedded cluster, holds the
+// framework.Account of all its containers.
+const AccountVariable = "HEDDLE_ACCOUNT"
+
 // PortVariable names a label's first port: HEDDLE_PORT_WEB_UI for "web-ui".
 func PortVariable(label string) string {
 	return "HEDDLE_PORT_" + strings.NewReplacer("-", "_", ".", "_", "~", "_").Replace(strings.ToUpper(label))

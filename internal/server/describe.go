@@ -32,6 +32,7 @@ func (s *server) describe() client.ServerInfo {
 		info.Embedded = &client.EmbeddedInfo{
 			DataDir: s.config.DataDir, Nodes: len(nodes),
 			NodeGPUs: nodes[0].GPUs, NodeCPUs: nodes[0].CPUs, NodeMemoryMB: nodes[0].MemoryMB,
+			UsersDir: s.cluster.embedded.accounts.Dir(), SharedAccount: s.config.Embedded.SharedAccount,
 		}
 		for _, node := range nodes {
 			for index, device := range node.Devices {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"sync/atomic"
@@ -14,10 +15,12 @@ import (
 	"github.com/heddle/heddle/internal/base/gpulock"
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/embedded"
+	"github.com/heddle/heddle/internal/embedded/accounts"
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/internal/placement/machinewide"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/internal/server/places"
 	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/yarn"
 )
@@ -28,6 +31,8 @@ type embeddedCluster struct {
 	server *server
 	binary string
 	logs   masterLogs
+	// accounts are the machine's other Unix users.
+	accounts *accounts.Host
 	// service is nil until that has been made, which is after the nodes have started.
 	service atomic.Pointer[service.Service]
 
@@ -48,7 +53,15 @@ func (s *server) startEmbedded(ctx context.Context) (cluster, error) {
 		return cluster{}, err
 	}
 	e := &embeddedCluster{server: s, binary: binary, logs: masterLogs{dir: s.data.path(masterLogsDir)}, ready: make(chan struct{})}
+	e.accounts, err = accounts.Open(accounts.Config{
+		DataDir: s.config.DataDir, Dir: s.config.Embedded.UsersDir, Shared: s.config.Embedded.SharedAccount, Binary: binary, URL: s.localURL(),
+	})
+	if err != nil {
+		return cluster{}, err
+	}
+	s.onClose(e.accounts.Close)
 	e.Cluster, err = embedded.Start(ctx, embedded.Config{
+		Accounts:       e.accounts,
 		DataDir:        s.data.path(clusterDir),
 		Listen:         s.config.Embedded.Listen,
 		Secret:         s.token,
@@ -65,6 +78,7 @@ func (s *server) startEmbedded(ctx context.Context) (cluster, error) {
 		return cluster{}, err
 	}
 	s.onClose(e.Close)
+	s.onClose(func() error { return e.accounts.RemoveBinaries(e.busy) })
 	rm, err := yarn.NewClient(yarn.Config{URLs: []string{e.URL()}, Secret: s.token})
 	if err != nil {
 		return cluster{}, err
@@ -81,6 +95,7 @@ func (s *server) startEmbedded(ctx context.Context) (cluster, error) {
 		URL:        s.embeddedURL(),
 		InProcess:  true,
 		OutputRoot: cmp.Or(s.config.OutputRoot, s.data.path(outputsDir)),
+		Places:     places.Places{Accounts: e.accounts, UsersRoot: cmp.Or(s.config.OutputRoot, e.accounts.OutputsDir())},
 		Master: protocol.MasterConfig{
 			ResourceManagers: []string{e.URL()},
 			Service:          protocol.Service{AddressFile: s.data.path(addressFile)},
@@ -134,8 +149,14 @@ func (e *embeddedCluster) runMaster(ctx context.Context, attempt embedded.Attemp
 			e.server.log.WithError(err).Warn("Cannot close an ApplicationMaster's log")
 		}
 	}()
-	return am.InProcess(ctx, attempt, am.Host{Store: e.server.store, Capacity: e.capacity, GPUs: e.gpus, Cluster: e.lockLabel, Binary: e.binary, Log: log})
+	host := am.Host{Store: e.server.store, Capacity: e.capacity, GPUs: e.gpus, Cluster: e.lockLabel, Binary: e.binary, Log: log}
+	if framework.Account(attempt.Env[protocol.AccountVariable]) == framework.OwnAccount {
+		host.Binary = e.accounts.Binary()
+	}
+	return am.InProcess(ctx, attempt, host)
 }
+
+func (e *embeddedCluster) busy() bool { return !e.Idle() }
 
 // Administer implements api.Embedded.
 func (e *embeddedCluster) Administer(ctx context.Context, path string) (warnings []string, err error) {
@@ -165,14 +186,15 @@ func (e *embeddedCluster) Administer(ctx context.Context, path string) (warnings
 
 const prunePeriod = time.Hour
 
-// pruneFiles removes the logs of forgotten AMs and the binaries of earlier builds.
+// pruneFiles removes the logs of forgotten AMs, the binaries that nothing runs, and what deleted
+// data folders have left.
 func (e *embeddedCluster) pruneFiles(ctx context.Context) {
 	for ctx.Err() == nil {
 		err := e.logs.prune(time.Now().Add(-e.server.config.Service.RetainCompleted))
 		if err == nil && e.Idle() {
 			err = removeOtherExecutables(e.binary)
 		}
-		if err != nil {
+		if err := errors.Join(err, e.accounts.RemoveBinaries(e.busy), e.accounts.RemoveAbandoned()); err != nil {
 			e.server.log.WithError(err).Warn("Cannot tidy the data folder")
 		}
 		pace.Pause(ctx, prunePeriod)

@@ -240,6 +240,7 @@ func (s *server) newAPI() *api.API {
 	}
 	if s.cluster.embedded != nil {
 		config.Embedded = s.cluster.embedded
+		config.Accounts = s.cluster.embedded.accounts
 	}
 	if s.config.Auth == configs.AuthHeader {
 		config.HostGuard = s.hostGuard()

@@ -111,7 +111,7 @@ func Decide(job *Job, submitted Submitted) (Plan, error) {
 	case *user != owner:
 		return refuse("job %s is %s's, and this one is %s's; choose another name, or replace that job with 'heddle submit --replace'", name, owner.Name, user.Name)
 	case !job.Ended && !job.Ending:
-		return updateLive(job, request)
+		return updateOrHandOver(job, request)
 	case request.Descriptor.ExecutionType == framework.Stop:
 		return refuse("job %s has already ended or is stopping, and with executionType STOP it would not run again; remove that field", name)
 	}
@@ -130,6 +130,7 @@ func runAnew(job *Job, request *framework.Request, resume bool) (Plan, error) {
 		return refuse("the outputDir of run %d was %s, so a run with another cannot go on with its outputs", job.Run, cmp.Or(was, "not set"))
 	}
 	request.ResumedRun = job.Run
+	keepAccount(&job.Request, request)
 	return start(job, request), nil
 }
 
@@ -217,6 +218,7 @@ func Amend(earlier *framework.Request, next framework.Request) framework.Request
 		return role == nil || role.TaskService.Version != version
 	})
 	next.Origin = cmp.Or(next.Origin, earlier.Origin)
+	keepAccount(earlier, &next)
 	return next
 }
 

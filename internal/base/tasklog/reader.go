@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 )
 
 // File is a file in a container's log folder.
@@ -131,6 +132,10 @@ type Dir string
 
 // List implements Folder.
 func (d Dir) List(context.Context) ([]File, error) {
+	folder, err := os.Stat(string(d))
+	if err != nil {
+		return nil, err
+	}
 	entries, err := os.ReadDir(string(d))
 	if err != nil {
 		return nil, err
@@ -144,16 +149,52 @@ func (d Dir) List(context.Context) ([]File, error) {
 		if err != nil {
 			return nil, err
 		}
-		if info.Mode().IsRegular() {
+		if info.Mode().IsRegular() && mayHold(folder, info) {
 			files = append(files, File{Name: entry.Name(), Size: info.Size()})
 		}
 	}
 	return files, nil
 }
 
+// IsOwn reports whether the folder belongs to this process's user.
+func (d Dir) IsOwn() bool {
+	info, err := os.Stat(string(d))
+	return err == nil && ownerOf(info) == os.Geteuid()
+}
+
+func ownerOf(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }
+
+// Open opens a file that is really in the folder. That may be another user's, who could leave
+// there a pipe, which would block, or a link of either kind to a file that only we may read.
+func (d Dir) Open(name string) (*os.File, error) {
+	folder, err := os.Stat(string(d))
+	if err != nil {
+		return nil, err
+	}
+	missing := &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
+	if name != filepath.Base(name) {
+		return nil, missing
+	}
+	file, err := os.OpenFile(filepath.Join(string(d), name), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() || !mayHold(folder, info) {
+		file.Close()
+		return nil, cmp.Or(err, error(missing))
+	}
+	return file, nil
+}
+
+// mayHold takes a file in another user's folder to be a log only if it is that user's.
+func mayHold(folder, file fs.FileInfo) bool {
+	return ownerOf(folder) == os.Geteuid() || ownerOf(folder) == ownerOf(file)
+}
+
 // ReadRange implements Folder.
 func (d Dir) ReadRange(_ context.Context, name string, offset, length int64) ([]byte, error) {
-	file, err := os.Open(filepath.Join(string(d), name))
+	file, err := d.Open(name)
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/client"
+	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/version"
 )
@@ -59,6 +60,9 @@ func (c *checker) server(ctx context.Context) (info client.ServerInfo, ready boo
 	c.ok("server", "Heddle %s at %s takes you for %s", info.Version, c.Server.URL(), info.User)
 	if info.Outputs != "" {
 		c.ok("outputs", "what jobs write in HEDDLE_OUTPUT_DIR is kept %s", info.Outputs)
+	}
+	if info.Embedded != nil && info.Auth == configs.AuthToken {
+		c.accounts(info.Embedded)
 	}
 	if info.Version != version.String() {
 		c.note("server-version", "this command is Heddle %s", version.String()).fix("Install the server's version to have all its features.")

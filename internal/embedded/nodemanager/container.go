@@ -8,7 +8,10 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/heddle/heddle/internal/base/pace"
+	"github.com/heddle/heddle/internal/embedded/accounts"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -23,6 +26,10 @@ const (
 	ExitLost            = 154
 	ExitNotLaunched     = -1000
 )
+
+// exitRefused is a shell's status for a command that it may not run. Unlike ExitNotLaunched it
+// counts as the task's own failure, so the task is not tried again for ever.
+const exitRefused = 126
 
 // killDelay is Hadoop's time between SIGTERM and SIGKILL.
 const killDelay = 250 * time.Millisecond
@@ -85,13 +92,16 @@ func launchFailure(err error) yarn.ContainerStatus {
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EIO) {
 		status = ExitDisksFailed
 	}
+	if accounts.IsRefusal(err) {
+		status = exitRefused
+	}
 	return yarn.ContainerStatus{ExitStatus: status, Diagnostics: "The container could not be launched: " + err.Error()}
 }
 
 // supervise follows a running container to its end, unless the node closes first.
 func (m *Manager) supervise(c *container, shell process) {
 	if c.MemoryEnforced {
-		defer m.config.Memory.watch(c.ID, shell, c.Resource.MemoryMB, func(usedMB int64) {
+		defer m.config.Memory.watch(c.tree(), shell, c.Resource.MemoryMB, func(usedMB int64) {
 			m.Stop(yarn.ContainerStatus{ID: c.ID, ExitStatus: ExitOverMemory, Diagnostics: fmt.Sprintf(
 				"The container is running beyond its physical memory limit: it uses %d MB of %d MB.", usedMB, c.Resource.MemoryMB)})
 		})()
@@ -101,7 +111,7 @@ func (m *Manager) supervise(c *container, shell process) {
 		if reason == nil {
 			return
 		}
-		m.stopProcesses(c.ID, shell, reason.ExitStatus)
+		m.stopProcesses(c.tree(), shell, reason.ExitStatus)
 		if !shell.await(m.ctx) {
 			return
 		}
@@ -113,7 +123,7 @@ func (m *Manager) supervise(c *container, shell process) {
 // stopProcesses ends the container's process group as Hadoop does. Processes that
 // left the group are left alone, since the executor's keeper is one of them,
 // unless they hold the memory that the container is stopped for.
-func (m *Manager) stopProcesses(id string, shell process, status int) {
+func (m *Manager) stopProcesses(id treeID, shell process, status int) {
 	var tree []process
 	if status == ExitOverMemory {
 		tree = m.config.Memory.members(id, shell)
@@ -174,10 +184,11 @@ func (m *Manager) endLocked(c *container, status yarn.ContainerStatus) {
 	c.requestStop()
 
 	// The sweeper ages the folders from now. They are absent if the launch failed early.
-	now := time.Now()
-	_ = os.Chtimes(m.dirs.work(c.ID), now, now)
-	_ = os.Chtimes(m.dirs.logs(c.ID), now, now)
-	_ = os.Remove(m.dirs.tokens(c.ID))
+	// Those of another user are aged by the node's links, whose times the user cannot set.
+	now := unix.NsecToTimeval(time.Now().UnixNano())
+	_ = unix.Lutimes(m.dirs.work(c.ID), []unix.Timeval{now, now})
+	_ = unix.Lutimes(m.dirs.logs(c.ID), []unix.Timeval{now, now})
+	_ = removeLinked(m.dirs.tokens(c.ID), os.Remove)
 
 	m.unreported = append(m.unreported, status)
 	pace.Nudge(m.exited)

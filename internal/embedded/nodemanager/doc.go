@@ -15,5 +15,7 @@
 //	downloads/                          files fetched over HTTP, shared by hard link
 //	gpu-locks/                          for the executors' use
 //
+// Containers of other Unix users have their files elsewhere: see tenant.go.
+//
 // The package also finds out what the machine has (see Detect).
 package nodemanager

@@ -1,6 +1,7 @@
 package nodemanager
 
 import (
+	"cmp"
 	"maps"
 	"os"
 	"os/user"
@@ -20,12 +21,12 @@ const (
 )
 
 // environment lays the launch's variables over the server's, and the node's over both.
-func (m *Manager) environment(id string, launch map[string]string) []string {
-	inherited, own := serverVariables(), m.nodeVariables(id)
+func (m *Manager) environment(id string, t *tenancy, launch map[string]string) []string {
+	inherited, own := t.inherited(), m.nodeVariables(id, t)
 	maps.Copy(inherited, own)
 	env := maps.Clone(inherited)
 	for name, value := range launch {
-		env[name] = expand(value, m.dirs.logs(id), func(name string) string { return inherited[name] })
+		env[name] = expand(value, t.logs, func(name string) string { return inherited[name] })
 	}
 	maps.Copy(env, own)
 
@@ -35,6 +36,33 @@ func (m *Manager) environment(id string, launch map[string]string) []string {
 	}
 	slices.Sort(list)
 	return list
+}
+
+// publicVariables are the server's that a personal token's task inherits, with the two lists below.
+// Proxies are not among them, since their URLs may hold passwords.
+var publicVariables = []string{
+	"PATH", "LD_LIBRARY_PATH", "CUDA_HOME", "JAVA_HOME", "HADOOP_HOME", "HADOOP_CONF_DIR", "SSL_CERT_FILE", "SSL_CERT_DIR", "LANG", "LANGUAGE", "TZ",
+}
+
+// localeVariables are listed, since people pass anything through ssh under names that begin with LC_.
+var localeVariables = []string{"LC_ALL", "LC_COLLATE", "LC_CTYPE", "LC_MESSAGES", "LC_MONETARY", "LC_NUMERIC", "LC_TIME"}
+
+var identityVariables = []string{"HOME", "USER", "LOGNAME", "SHELL"}
+
+// inherited returns what a container gets of the server's environment.
+func (t *tenancy) inherited() map[string]string {
+	env := serverVariables()
+	if t.personal {
+		kept := slices.Concat(publicVariables, localeVariables, identityVariables)
+		maps.DeleteFunc(env, func(name, _ string) bool { return !slices.Contains(kept, name) })
+	}
+	if t.account != nil {
+		env["HOME"] = t.account.Home
+		env["USER"] = t.account.Name
+		env["LOGNAME"] = t.account.Name
+		env["SHELL"] = cmp.Or(t.account.Shell, "/bin/sh")
+	}
+	return env
 }
 
 // serverVariables leaves out the server's HEDDLE_* settings, which hold its secrets.
@@ -54,17 +82,17 @@ func serverVariables() map[string]string {
 	return env
 }
 
-func (m *Manager) nodeVariables(id string) map[string]string {
+func (m *Manager) nodeVariables(id string, t *tenancy) map[string]string {
 	port := strconv.Itoa(m.config.Port)
 	env := map[string]string{
 		containerVariable:        id,
 		"NM_HOST":                m.config.Host,
 		"NM_PORT":                port,
 		"NM_HTTP_PORT":           port,
-		"PWD":                    m.dirs.work(id),
-		"LOCAL_DIRS":             m.dirs.work(id),
-		"LOG_DIRS":               m.dirs.logs(id),
-		credentials.FileVariable: m.dirs.tokens(id),
+		"PWD":                    t.work,
+		"LOCAL_DIRS":             t.work,
+		"LOG_DIRS":               t.logs,
+		credentials.FileVariable: t.tokens,
 	}
 	if m.config.Devices != nil {
 		var indexes, uuids []string

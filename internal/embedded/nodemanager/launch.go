@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/lazy"
 	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/yarn"
@@ -22,6 +23,8 @@ type Launch struct {
 	yarn.LaunchContext
 	// Tokens go into the token file beside the secrets.
 	Tokens map[string]credentials.Token
+	// Account is that of the application, if a personal token gave it its work.
+	Account framework.Account
 }
 
 // shellScript is the first process of a container. Its arguments are the exit
@@ -73,14 +76,16 @@ func checkArgument(what, text string) error {
 
 // launch prepares the container's folders and starts its shell.
 func (m *Manager) launch(c *container, launch Launch) (process, error) {
-	if err := m.prepare(c, launch); err != nil {
-		return process{}, err
-	}
-	line, err := m.launchLine(c.ID, launch.Command)
+	t, err := m.house(c, launch)
 	if err != nil {
 		return process{}, err
 	}
-	shell, gate, err := m.spawn(c.ID, line, m.environment(c.ID, launch.Env))
+	var start startup
+	defer start.close()
+	if err := t.do(func() error { return m.prepare(c, t, launch, &start) }); err != nil {
+		return process{}, err
+	}
+	shell, gate, err := m.spawn(c.ID, t, &start, m.environment(c.ID, t, launch.Env))
 	if err != nil {
 		return process{}, err
 	}
@@ -96,22 +101,54 @@ func (m *Manager) launch(c *container, launch Launch) (process, error) {
 	return shell, nil
 }
 
-func (m *Manager) prepare(c *container, launch Launch) error {
-	for _, dir := range []string{m.dirs.work(c.ID), m.dirs.logs(c.ID)} {
-		if err := os.MkdirAll(dir, 0o700); err != nil {
-			return err
-		}
-	}
+// startup is what a container's shell is started with.
+type startup struct {
+	bash, line     string
+	stdout, stderr *os.File
+}
+
+func (s *startup) close() {
+	s.stdout.Close() // Either may be nil.
+	s.stderr.Close()
+}
+
+// prepare does all that is done inside the container's folders.
+func (m *Manager) prepare(c *container, t *tenancy, launch Launch, start *startup) (err error) {
 	tokens := credentials.Credentials{Tokens: launch.Tokens, Secrets: launch.Secrets}
-	if err := os.WriteFile(m.dirs.tokens(c.ID), tokens.Marshal(), 0o600); err != nil {
+	if err := writeNew(t.tokens, tokens.Marshal()); err != nil {
 		return err
 	}
 	for name, file := range launch.Files {
-		if err := m.localize(c.ctx, c.ID, name, file); err != nil {
+		if err := m.localize(c.ctx, c.ID, t.work, name, file); err != nil {
 			return fmt.Errorf("localize %q: %w", name, err)
 		}
 	}
-	return nil
+	start.line, err = launchLine(t, launch.Command)
+	if err != nil {
+		return err
+	}
+	start.bash, err = exec.LookPath("bash")
+	if err != nil {
+		start.bash = "/bin/bash"
+	}
+	start.stdout, err = os.OpenFile(filepath.Join(t.logs, "prelaunch.out"), fresh, 0o666)
+	if err != nil {
+		return err
+	}
+	start.stderr, err = os.OpenFile(filepath.Join(t.logs, "prelaunch.err"), fresh, 0o666)
+	return err
+}
+
+// fresh opens only a new file. The folder is its user's by then, who may have put a pipe there.
+const fresh = os.O_WRONLY | os.O_CREATE | os.O_EXCL
+
+func writeNew(path string, data []byte) error {
+	file, err := os.OpenFile(path, fresh, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	return errors.Join(err, file.Close())
 }
 
 func (m *Manager) recordProcess(c *container, shell process) error {
@@ -128,13 +165,13 @@ var plainPath = lazy.Regexp(`^[\w/.+@:=-]+$`)
 
 // launchLine puts the command between double quotes after bash -c, as Hadoop
 // does, so that one command means the same on both clusters.
-func (m *Manager) launchLine(id, command string) (string, error) {
-	logs := m.dirs.logs(id)
+func launchLine(t *tenancy, command string) (string, error) {
+	logs := t.logs
 	if !plainPath().MatchString(logs) {
 		// No quoting suits every place where <LOG_DIR> may stand, so a path with
 		// spaces or quotes is reached through the working folder of the container's shell.
 		const link = ".logs"
-		if err := os.Symlink(logs, filepath.Join(m.dirs.work(id), link)); err != nil {
+		if err := os.Symlink(logs, filepath.Join(t.work, link)); err != nil {
 			return "", err
 		}
 		logs = "/proc/$PPID/cwd/" + link
@@ -144,21 +181,11 @@ func (m *Manager) launchLine(id, command string) (string, error) {
 }
 
 // spawn starts the container's shell, which waits for a line on gate.
-func (m *Manager) spawn(id, line string, env []string) (shell process, gate *os.File, err error) {
-	bash, err := exec.LookPath("bash")
-	if err != nil {
-		bash = "/bin/bash"
+func (m *Manager) spawn(id string, t *tenancy, start *startup, env []string) (shell process, gate *os.File, err error) {
+	sys := &syscall.SysProcAttr{Setsid: true}
+	if t.account != nil {
+		sys.Credential = t.account.Credential()
 	}
-	stdout, err := os.Create(filepath.Join(m.dirs.logs(id), "prelaunch.out"))
-	if err != nil {
-		return process{}, nil, err
-	}
-	defer stdout.Close()
-	stderr, err := os.Create(filepath.Join(m.dirs.logs(id), "prelaunch.err"))
-	if err != nil {
-		return process{}, nil, err
-	}
-	defer stderr.Close()
 	stdin, gate, err := os.Pipe()
 	if err != nil {
 		return process{}, nil, err
@@ -166,11 +193,11 @@ func (m *Manager) spawn(id, line string, env []string) (shell process, gate *os.
 	defer stdin.Close()
 
 	// os/exec would tie up a thread in wait for as long as the container runs.
-	pid, err := syscall.ForkExec("/bin/sh", []string{"sh", "-c", shellScript, id, m.dirs.exit(id), bash, line}, &syscall.ProcAttr{
-		Dir:   m.dirs.work(id),
+	pid, err := syscall.ForkExec("/bin/sh", []string{"sh", "-c", shellScript, id, t.exit, start.bash, start.line}, &syscall.ProcAttr{
+		Dir:   t.work,
 		Env:   env,
-		Files: []uintptr{stdin.Fd(), stdout.Fd(), stderr.Fd()},
-		Sys:   &syscall.SysProcAttr{Setsid: true},
+		Files: []uintptr{stdin.Fd(), start.stdout.Fd(), start.stderr.Fd()},
+		Sys:   sys,
 	})
 	if err != nil {
 		gate.Close()

@@ -3,11 +3,13 @@ package nodemanager
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 
+	"github.com/heddle/heddle/internal/embedded/accounts"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -26,6 +28,8 @@ type record struct {
 	Format int `json:"format"`
 	Grant
 	MemoryEnforced bool `json:"memoryEnforced"`
+	// UID is the container's Unix user, or 0 for the server's own.
+	UID int `json:"uid,omitempty"`
 	// Process is nil until the container's shell exists.
 	Process *process `json:"process,omitempty"`
 	// Stop is why the node ends the container. It outranks the process's own status.
@@ -81,11 +85,27 @@ func (l layout) load(id string) (r record, err error) {
 	return r, err
 }
 
-// exitStatus reads what the container's shell wrote as it ended.
+// exitStatus reads what the container's shell wrote as it ended. Its user can write there too, so
+// the file may be of any size, and only what a shell could have written counts.
 func (l layout) exitStatus(id string) (status int, ok bool) {
-	data, _ := os.ReadFile(l.exit(id)) // An absent file holds no number.
-	status, err := strconv.Atoi(strings.TrimSpace(string(data)))
-	return status, err == nil
+	const maxBytes, maxStatus = 16, 255
+	file, err := os.Open(l.exit(id))
+	if err != nil {
+		return 0, false
+	}
+	defer file.Close()
+	data, _ := io.ReadAll(io.LimitReader(file, maxBytes)) // What cannot be read holds no number.
+	status, err = strconv.Atoi(strings.TrimSpace(string(data)))
+	return status, err == nil && (status == ExitAborted || status >= 0 && status <= maxStatus)
+}
+
+// uid returns what a container's record has as its UID.
+func (l layout) uid(id string) int {
+	info, err := os.Stat(l.work(id))
+	if err != nil || accounts.Owner(info) == os.Geteuid() {
+		return 0
+	}
+	return accounts.Owner(info)
 }
 
 // HasContainerFiles reports whether a node's folder holds anything of a container.

@@ -37,9 +37,9 @@ func checkFile(name string, file yarn.LocalFile) error {
 }
 
 // localize makes a file appear in the container's working folder.
-func (m *Manager) localize(ctx context.Context, id, name string, file yarn.LocalFile) error {
+func (m *Manager) localize(ctx context.Context, id, dir, name string, file yarn.LocalFile) error {
 	// Through a Root, one file's link cannot lead another's name out of the folder.
-	work, err := os.OpenRoot(m.dirs.work(id))
+	work, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
 	}

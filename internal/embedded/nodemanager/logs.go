@@ -3,28 +3,28 @@ package nodemanager
 import (
 	"fmt"
 	"io"
-	"io/fs"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
+	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/embedded/rest"
 )
 
 // openLogs needs only the folder, so logs outlast their container's record and
-// the server. The Root keeps a request from following a link out of it.
-func (m *Manager) openLogs(id string) (*os.Root, error) {
+// the server.
+func (m *Manager) openLogs(id string) (tasklog.Dir, error) {
 	if ApplicationOf(id) == "" {
-		return nil, rest.BadRequest("%q is not a container id, such as container_1700000000000_0001_01_000002", id)
+		return "", rest.BadRequest("%q is not a container id, such as container_1700000000000_0001_01_000002", id)
 	}
-	root, err := os.OpenRoot(m.dirs.logs(id))
-	if err != nil {
-		return nil, rest.NotFound("this node has no logs of container %s", id)
+	dir := m.LogDir(id)
+	if dir == "" {
+		return "", rest.NotFound("this node has no logs of container %s", id)
 	}
-	return root, nil
+	return tasklog.Dir(dir), nil
 }
 
 // LogDir returns a container's log folder, or "" if the node has none.
@@ -37,21 +37,20 @@ func (m *Manager) LogDir(id string) string {
 
 func (m *Manager) serveLogList(r *http.Request) (any, error) {
 	id := r.PathValue("container")
-	root, err := m.openLogs(id)
+	dir, err := m.openLogs(id)
 	if err != nil {
 		return nil, err
 	}
-	defer root.Close()
-	entries, err := fs.ReadDir(root.FS(), ".")
+	entries, err := dir.List(r.Context())
 	if err != nil {
 		return nil, err
 	}
 	files := []rest.Object{}
 	for _, entry := range entries {
-		if info, err := root.Stat(entry.Name()); err == nil && info.Mode().IsRegular() {
+		if info, err := os.Lstat(filepath.Join(string(dir), entry.Name)); err == nil {
 			files = append(files, rest.Object{
-				"fileName":         entry.Name(),
-				"fileSize":         strconv.FormatInt(info.Size(), 10),
+				"fileName":         entry.Name,
+				"fileSize":         strconv.FormatInt(entry.Size, 10),
 				"lastModifiedTime": info.ModTime().Format(time.RubyDate),
 			})
 		}
@@ -74,19 +73,18 @@ func (m *Manager) serveLog(w http.ResponseWriter, r *http.Request) {
 func (m *Manager) writeLog(w http.ResponseWriter, id, name, size string) error {
 	// Asked before the file is measured, so that a log which is called complete is.
 	running := m.live(id)
-	root, err := m.openLogs(id)
+	dir, err := m.openLogs(id)
 	if err != nil {
 		return err
 	}
-	defer root.Close()
 	missing := rest.NotFound("container %s has no log %q", id, name)
-	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // A named pipe must not block.
+	file, err := dir.Open(name)
 	if err != nil {
 		return missing
 	}
 	defer file.Close()
 	info, err := file.Stat()
-	if err != nil || !info.Mode().IsRegular() {
+	if err != nil {
 		return missing
 	}
 	offset, length, err := logRange(size, info.Size())

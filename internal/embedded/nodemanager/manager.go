@@ -18,6 +18,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/heddle/heddle/internal/embedded/accounts"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -55,6 +56,8 @@ type Config struct {
 	Secret string
 	// Memory is shared by the nodes of a machine.
 	Memory *MemoryMonitor
+	// Accounts is needed by launches that have an Account.
+	Accounts *accounts.Host
 	// LogsCopied, unless nil, must report true before old logs are dropped.
 	LogsCopied func() bool
 	Log        logrus.FieldLogger
@@ -193,7 +196,7 @@ func (m *Manager) Forget(id string) {
 		delete(m.containers, id)
 		// A record that stays is only reported once more.
 		_ = os.Remove(m.dirs.record(id))
-		_ = os.Remove(m.dirs.exit(id))
+		_ = removeLinked(m.dirs.exit(id), os.Remove)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -18,11 +19,21 @@ import (
 // one, so that the process table is read once for all of them.
 type MemoryMonitor struct {
 	mu      sync.Mutex
-	watched map[string]memoryLimit
-	// owners remembers each live process's container, or "", so that a process
+	watched map[treeID]memoryLimit
+	// owners remembers each live process's container, if any, so that a process
 	// stays in its container when its parent ends.
-	owners map[process]string
+	owners map[process]treeID
 }
+
+// treeID names a container's processes. It has their user too, or anybody could have a container
+// killed by putting its id in the environment of a large process.
+type treeID struct {
+	container string
+	// uid is 0 for the server's own user.
+	uid int
+}
+
+func (r *record) tree() treeID { return treeID{r.ID, r.UID} }
 
 type memoryLimit struct {
 	shell    process
@@ -32,7 +43,7 @@ type memoryLimit struct {
 
 // NewMemoryMonitor returns a monitor that checks nothing until Run is called.
 func NewMemoryMonitor() *MemoryMonitor {
-	return &MemoryMonitor{watched: map[string]memoryLimit{}}
+	return &MemoryMonitor{watched: map[treeID]memoryLimit{}}
 }
 
 // Run checks the containers every second until ctx ends.
@@ -42,7 +53,7 @@ func (m *MemoryMonitor) Run(ctx context.Context) {
 	}
 }
 
-func (m *MemoryMonitor) watch(id string, shell process, limitMB int64, exceeded func(usedMB int64)) (unwatch func()) {
+func (m *MemoryMonitor) watch(id treeID, shell process, limitMB int64, exceeded func(usedMB int64)) (unwatch func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.watched[id] = memoryLimit{shell: shell, limitMB: limitMB, exceeded: exceeded}
@@ -60,7 +71,7 @@ func (m *MemoryMonitor) check() {
 	if len(watched) == 0 {
 		return
 	}
-	shells := make(map[process]string, len(watched))
+	shells := make(map[process]treeID, len(watched))
 	for id, limit := range watched {
 		shells[limit.shell] = id
 	}
@@ -78,9 +89,9 @@ func (m *MemoryMonitor) check() {
 }
 
 // members lists a container's processes, oldest first. The shell is zero if it is not known.
-func (m *MemoryMonitor) members(id string, shell process) []process {
+func (m *MemoryMonitor) members(id treeID, shell process) []process {
 	var members []process
-	for _, stat := range m.scan(map[process]string{shell: id})[id] {
+	for _, stat := range m.scan(map[process]treeID{shell: id})[id] {
 		members = append(members, processOf(stat))
 	}
 	return members
@@ -89,23 +100,23 @@ func (m *MemoryMonitor) members(id string, shell process) []process {
 // scan groups the machine's processes by container. A process belongs where it
 // did at the last scan, or where its parent or its session's leader does. One
 // that was orphaned between two scans is known by the CONTAINER_ID it inherited.
-func (m *MemoryMonitor) scan(shells map[process]string) map[string][]procfs.ProcStat {
+func (m *MemoryMonitor) scan(shells map[process]treeID) map[treeID][]procfs.ProcStat {
 	m.mu.Lock()
 	previous := m.owners
 	m.mu.Unlock()
 
-	owners, byPID := map[process]string{}, map[int]string{}
-	trees := map[string][]procfs.ProcStat{}
+	owners, byPID := map[process]treeID{}, map[int]treeID{}
+	trees := map[treeID][]procfs.ProcStat{}
 	for _, stat := range processTable() {
 		p := processOf(stat)
 		before, seen := previous[p]
 		owner := cmp.Or(shells[p], before, byPID[stat.PPID], byPID[stat.Session])
-		if owner == "" && !seen {
+		if owner.container == "" && !seen {
 			owner = inheritedContainer(stat.PID)
 		}
 		owners[p] = owner
 		byPID[stat.PID] = owner
-		if owner != "" {
+		if owner.container != "" {
 			trees[owner] = append(trees[owner], stat)
 		}
 	}
@@ -130,18 +141,30 @@ func processTable() []procfs.ProcStat {
 	return table
 }
 
-func inheritedContainer(pid int) string {
+func inheritedContainer(pid int) treeID {
 	proc, err := procfs.NewProc(pid)
 	if err != nil {
-		return ""
+		return treeID{}
 	}
-	env, _ := proc.Environ() // Other users' processes are not ours.
+	env, _ := proc.Environ() // One that we may not read is not ours.
 	for _, entry := range env {
 		if id, ok := strings.CutPrefix(entry, containerVariable+"="); ok && ApplicationOf(id) != "" {
-			return id
+			return treeOf(id, proc)
 		}
 	}
-	return ""
+	return treeID{}
+}
+
+func treeOf(container string, proc procfs.Proc) treeID {
+	status, err := proc.NewStatus()
+	switch uid := int(status.UIDs[0]); {
+	case err != nil:
+		return treeID{}
+	case uid == os.Geteuid():
+		return treeID{container: container}
+	default:
+		return treeID{container, uid}
+	}
 }
 
 func sumMB(tree []procfs.ProcStat, size func(procfs.ProcStat) int64) int64 {

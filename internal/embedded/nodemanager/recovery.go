@@ -47,7 +47,7 @@ func (m *Manager) adopt(r record) {
 	default:
 		status := m.outcome(r.ID, *r.Process)
 		if status.ExitStatus == ExitLost || r.Stop != nil && !r.Process.groupGone() {
-			killAll(m.config.Memory.members(r.ID, process{}))
+			killAll(m.config.Memory.members(r.tree(), process{}))
 		}
 		m.end(c, status)
 	}
@@ -61,7 +61,7 @@ func (m *Manager) abandon(id string, cause error) {
 	if recorded, ok := m.dirs.exitStatus(id); ok {
 		status = exitedWith(recorded)
 	}
-	killAll(m.config.Memory.members(id, process{}))
+	killAll(m.config.Memory.members(treeID{id, m.dirs.uid(id)}, process{}))
 	status.ID = id
 	m.mu.Lock()
 	defer m.mu.Unlock()

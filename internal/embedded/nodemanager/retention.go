@@ -2,6 +2,7 @@ package nodemanager
 
 import (
 	"cmp"
+	"errors"
 	"io/fs"
 	"math"
 	"os"
@@ -81,7 +82,7 @@ func (s *sweeper) sweep(now time.Time) {
 	s.remove(workBounds.excess(s.leftovers(workDir), now))
 	s.remove(downloadBounds.excess(s.leftovers(downloadsDir), now))
 	copies := cache.Store{Dir: s.node.dirs.join(cache.CopiesDir)}
-	if err := copies.Sweep(); err != nil {
+	if err := errors.Join(copies.Sweep(), s.node.sweepUsersCopies()); err != nil {
 		s.node.log.WithError(err).Warn("Could not remove an ended job's copy of its Python environment")
 	}
 }
@@ -122,8 +123,12 @@ func (s *sweeper) measure(folders []leftover) []leftover {
 }
 
 func folderBytes(path string) (total int64) {
-	_ = filepath.Walk(path, func(_ string, info fs.FileInfo, err error) error {
-		if err == nil && info.Mode().IsRegular() {
+	// The slash follows the node's link to a user's folder.
+	_ = filepath.WalkDir(path+"/", func(_ string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return nil //nolint:nilerr // What cannot be read is not counted.
+		}
+		if info, err := entry.Info(); err == nil {
 			total += info.Size()
 		}
 		return nil
@@ -136,7 +141,7 @@ func (s *sweeper) remove(excess []leftover) {
 		if s.node.ctx.Err() != nil {
 			return
 		}
-		if err := removeTree(l.path); err != nil {
+		if err := removeLinked(l.path, removeTree); err != nil {
 			s.node.log.WithError(err).Warn("Could not remove an old folder")
 		}
 	}
@@ -144,8 +149,9 @@ func (s *sweeper) remove(excess []leftover) {
 
 // removeTree also removes the read-only folders that package managers leave.
 func removeTree(path string) error {
-	if os.RemoveAll(path) == nil {
-		return nil
+	// Root needs no change of modes, and in a user's folder it could be led to change any.
+	if err := os.RemoveAll(path); err == nil || os.Geteuid() == 0 {
+		return err
 	}
 	_ = filepath.WalkDir(path, func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {

@@ -3,8 +3,10 @@ package resourcemanager
 import (
 	"time"
 
+	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/embedded/fairscheduler"
 	"github.com/heddle/heddle/internal/embedded/nodemanager"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -89,6 +91,7 @@ func (m *Manager) onContainerGranted(grant fairscheduler.Container) {
 
 func (m *Manager) startContainer(c *container, launch nodemanager.Launch) error {
 	grant := nodemanager.Grant{ID: c.ID, User: c.app.User, AskID: c.AskID, Resource: c.Resource, Master: c.AM, Started: c.created}
+	launch.Account = framework.Account(c.app.Launch.Env[protocol.AccountVariable])
 	if err := c.node.manager.Start(grant, launch); err != nil {
 		return err
 	}

@@ -50,6 +50,12 @@ func Key(parts ...string) string {
 // node's folder, or in a YARN application's.
 const CopiesDir = "heddle-env-copies"
 
+// Beside CopiesDir, executors keep environments as they were unpacked, and tasks' local outputs.
+const (
+	OriginalsDir   = "heddle-envs"
+	OutputHomesDir = "heddle-outputs"
+)
+
 // Has reports whether an entry is done, and has content. That may change at once.
 func (s Store) Has(key string) bool {
 	committed, err := readSummary(filepath.Join(s.Dir, key))

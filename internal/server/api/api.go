@@ -24,6 +24,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/embedded/accounts"
 	"github.com/heddle/heddle/internal/hadoop/delegation"
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/protocol"
@@ -44,6 +45,8 @@ type Config struct {
 	Master protocol.Settings
 	// Embedded is nil on Hadoop.
 	Embedded Embedded
+	// Accounts is nil on Hadoop, where YARN decides as whom tasks run.
+	Accounts *accounts.Host
 	// Issuer is nil without Kerberos.
 	Issuer *delegation.Issuer
 

@@ -20,6 +20,9 @@ func (a *API) getServer(c *call) (info client.ServerInfo, err error) {
 		MaxUploadBytes:     a.config.Limits.MaxUploadBytes,
 		MaxTotalTaskNumber: a.config.Limits.MaxTotalTasks,
 	}
+	if info.Embedded != nil {
+		a.describeAccounts(c, &info)
+	}
 	info.Admin, err = a.isAdmin(c)
 	info.Leader = a.config.Service.Leading()
 	return info, err

@@ -121,6 +121,10 @@ func (a *API) resume(c *call, resumption client.Resumption) (client.Submission, 
 			return update.Plan{}, err
 		}
 		request.FrameworkName = name
+		request.Account = resumed.Request.Account
+		if err := a.assignAccount(c, &request); err != nil {
+			return update.Plan{}, err
+		}
 		return update.Resume(present, resumed, request)
 	})
 }

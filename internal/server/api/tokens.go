@@ -53,10 +53,14 @@ func (a *API) issueToken(c *call, request client.TokenRequest) (client.IssuedTok
 		return client.IssuedToken{}, throttled.errorf("there are %d tokens, which is the limit; revoke some", maxTokens)
 	}
 	issued, err := a.tokens.issue(c.ctx, request)
-	if err == nil {
-		a.logToken(c, issued.Token).Info("Issued a token")
+	if err != nil {
+		return issued, err
 	}
-	return issued, err
+	a.logToken(c, issued.Token).Info("Issued a token")
+	if _, err := a.accountFor(request.User); err != nil {
+		c.warn("the token's jobs will be refused: %v", err)
+	}
+	return issued, nil
 }
 
 func (a *API) listTokens(c *call) (tokenList, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/heddle/heddle/framework"
@@ -38,7 +39,11 @@ func (a *API) newRequest(c *call, descriptor framework.Descriptor) (framework.Re
 	if err := a.followParent(c, &descriptor); err != nil {
 		return framework.Request{}, err
 	}
-	return c.stamp(descriptor)
+	request, err := c.stamp(descriptor)
+	if err != nil {
+		return framework.Request{}, err
+	}
+	return request, a.assignAccount(c, &request)
 }
 
 // stamp makes a request that says who sent a descriptor, and when.
@@ -104,6 +109,11 @@ func (a *API) putFramework(c *call, descriptor framework.Descriptor) error {
 		if present != nil {
 			next = update.Amend(&present.Request, next)
 			added = present.addedTasks(&descriptor)
+			if plan, needed := update.Handover(jobOf(present, nil), &next); needed {
+				before = nil
+				c.warn("%s", strings.Join(plan.Changes, " "))
+				return &zkstore.Revision{Request: *plan.Request, NewLife: true}, claim.add(added)
+			}
 		}
 		return &zkstore.Revision{Request: next}, claim.add(added)
 	})

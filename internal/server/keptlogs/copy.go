@@ -148,7 +148,8 @@ func divide(original piece, ranges []piece) (parts []piece) {
 // while the node has that too.
 func (c *copier) link(original piece, kept []piece) bool {
 	dir, isLocal := c.from.(tasklog.Dir)
-	if !isLocal {
+	// Another user could swap the file for a link to one of root's, or change it later.
+	if !isLocal || !dir.IsOwn() {
 		return false
 	}
 	err := os.Link(filepath.Join(string(dir), original.file), c.to.path(original.file))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"syscall"
 
 	"github.com/heddle/heddle/internal/outputs"
 )
@@ -35,7 +36,12 @@ func (p Places) Delete(ctx context.Context, place *outputs.Place, caller Caller)
 		}
 	}
 	if place.Found != outputs.FoundEmpty {
-		return "", tree.RemoveAll(ctx, ".")
+		err := tree.RemoveAll(ctx, ".")
+		// A Unix user can empty the folder that the server made, but not take it out of the server's.
+		if place.Account != "" && !place.Chosen && errors.Is(err, fs.ErrPermission) && syscall.Rmdir(place.Path) == nil {
+			return "", nil
+		}
+		return "", err
 	}
 	// The folder itself is older than the job.
 	entries, err := tree.ReadDir(ctx, ".")

@@ -57,7 +57,18 @@ func (p Places) isEmpty(ctx context.Context, place *outputs.Place) (bool, error)
 		held, err := files.List(ctx, place.Path)
 		return err == nil && len(held) == 0, err
 	}
-	dir, err := os.Open(place.Path + "/.") // The end refuses a pipe, which would wait for a writer.
+	if place.Account == "" {
+		return isEmptyFolder(place.Path)
+	}
+	account, err := p.accountOf(place)
+	if err != nil {
+		return false, err
+	}
+	return as(account, func() (bool, error) { return isEmptyFolder(place.Path) })
+}
+
+func isEmptyFolder(path string) (bool, error) {
+	dir, err := os.Open(path + "/.") // The end refuses a pipe, which would wait for a writer.
 	if err != nil {
 		return false, err
 	}
@@ -69,7 +80,7 @@ func (p Places) isEmpty(ctx context.Context, place *outputs.Place) (bool, error)
 var errNoHDFS = errors.New("this server has no HDFS")
 
 // Make makes a place for a descriptor with the given outputDir. It may be repeated. A
-// Shared folder is left to the tasks, so that it is theirs.
+// Shared folder is left to the tasks, so that it is theirs, unless they may not make it.
 func (p Places) Make(ctx context.Context, place *outputs.Place, outputDir string) error {
 	if err := p.Check(outputDir); err != nil {
 		return fmt.Errorf("%w: %w", ErrUnusable, err)
@@ -78,6 +89,8 @@ func (p Places) Make(ctx context.Context, place *outputs.Place, outputDir string
 	switch {
 	case place.Kind == outputs.OnServer && p.Blobs != nil:
 		err = os.MkdirAll(p.Blobs.OutputsDir(place.Path), privateMode)
+	case place.Account != "" && !place.Chosen, place.CopyOf != "":
+		err = p.makeShared(ctx, place)
 	case place.Kind != outputs.OnHDFS:
 	case p.HDFS == nil:
 		err = errNoHDFS

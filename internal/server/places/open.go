@@ -35,6 +35,8 @@ func (p Places) Open(place *outputs.Place, caller Caller) (outputs.Tree, error) 
 		return nil, fmt.Errorf("%w %s: it has no HDFS", ErrUnseen, place.Path)
 	case place.Kind == outputs.OnHDFS:
 		return p.HDFS.As(place.User).Tree(place.Path), nil
+	case place.Account != "":
+		return p.openAs(place)
 	case place.Chosen:
 		return p.openChosen(place, caller)
 	}

@@ -4,6 +4,7 @@
 //	make.go    what the service does before a run starts
 //	open.go    reading, with no more rights than the job has
 //	delete.go  deleting what is only the job's
+//	account.go places that other Unix users of the server's machine control
 package places
 
 import (
@@ -14,6 +15,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/embedded/accounts"
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/internal/outputs"
 	"github.com/heddle/heddle/internal/server/blob"
@@ -29,13 +32,16 @@ const (
 // Places is what a server has to keep outputs in. All of it may be left out.
 type Places struct {
 	// Root is a folder that all nodes share.
-	Root  string
-	Blobs *blob.Folder
+	Root string
+	// UsersRoot takes its place for the jobs that run as their own Unix users.
+	UsersRoot string
+	Blobs     *blob.Folder
 	// HDFS is the cluster's, which nodes know as HDFSURL. HDFSRoot is the server's folder there.
 	HDFS              *hdfs.FS
 	HDFSURL, HDFSRoot string
-	// Local says that tasks run on the server's machine, under its account.
-	Local bool
+	// Local says that tasks run on the server's machine. Accounts then has its other Unix users.
+	Local    bool
+	Accounts *accounts.Host
 	// Private are the server's own folders.
 	Private []string
 }
@@ -48,24 +54,48 @@ func (p Places) Choose(record *zkstore.Record) *outputs.Place {
 	user := descriptor.User.Name
 	next, err := p.parse(descriptor.OutputDir)
 	if descriptor.OutputDir == "" || err != nil { // Make reports the error.
-		if old != nil && !old.Chosen && (old.Kind != outputs.OnHDFS || old.User == user) {
-			return old
-		}
-		return p.byDefault(record)
+		return p.chooseDefault(record)
 	}
 	next.User = user
-	if old != nil && old.Kind == next.Kind && old.Path == next.Path && old.User == user {
+	if next.Kind == outputs.Shared {
+		next.Account = p.accountName(record.Request)
+	}
+	if old != nil && old.Kind == next.Kind && old.Path == next.Path && old.User == user && old.Account == next.Account {
 		return old
 	}
 	next.ChosenBy = record.UID
 	return &next
 }
 
+// accountName is the Unix user whose tasks write a job's outputs, or "" for the server's own.
+func (p Places) accountName(request *framework.Request) string {
+	if p.Accounts == nil || request.Account != framework.OwnAccount {
+		return ""
+	}
+	return request.Descriptor.User.Name
+}
+
+func (p Places) chooseDefault(record *zkstore.Record) *outputs.Place {
+	old := record.Outputs
+	switch {
+	case old == nil || old.Chosen || old.Kind == outputs.OnHDFS && old.User != record.Request.Descriptor.User.Name:
+		return p.byDefault(record)
+	case old.Kind != outputs.Shared || old.Account == p.accountName(record.Request):
+		return old
+	}
+	next := p.byDefault(record)
+	next.CopyOf = old.Path
+	next.CopyOfAccount = old.Account
+	return next
+}
+
 func (p Places) byDefault(record *zkstore.Record) *outputs.Place {
 	user := record.Request.Descriptor.User.Name
 	created := time.UnixMilli(record.Status.FrameworkCreatedTimestamp).UTC().Format("20060102T150405Z")
 	name := fmt.Sprintf("%.200s-%s-%s", record.Status.FrameworkName, created, record.UID)
-	switch {
+	switch account := p.accountName(record.Request); {
+	case account != "":
+		return &outputs.Place{Kind: outputs.Shared, Path: path.Join(p.UsersRoot, name), Account: account}
 	case p.Root != "":
 		return &outputs.Place{Kind: outputs.Shared, Path: path.Join(p.Root, name)}
 	case p.HDFSRoot == "":

@@ -12,6 +12,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/ptr"
+	"github.com/heddle/heddle/internal/embedded/accounts"
 	"github.com/heddle/heddle/internal/server/places"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
@@ -186,7 +187,11 @@ func (c *controller) allocate(ctx context.Context, m *machine) (err error) {
 func (c *controller) submit(ctx context.Context, m *machine) error {
 	submission, err := c.prepare(ctx, &m.record)
 	if errors.Is(err, places.ErrUnusable) {
-		m.onUnusablePlace(err)
+		m.onUnprepared("The job's outputDir cannot be used", err)
+		return nil
+	}
+	if accounts.IsRefusal(err) {
+		m.onUnprepared("The job's Unix account cannot be used", err)
 		return nil
 	}
 	if err != nil {

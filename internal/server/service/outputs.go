@@ -73,10 +73,10 @@ func (m *machine) choosePlace() {
 	}
 }
 
-// onUnusablePlace is the result of a submit whose outputDir would fail again.
-func (m *machine) onUnusablePlace(err error) {
+// onUnprepared is the result of a submit whose outputDir or account would fail again.
+func (m *machine) onUnprepared(description string, err error) {
 	exit := m.exitSpec.ApplicationExit(framework.ExitAppSubmissionYARNException, brief(err))
-	exit.ExitDescription = new("The job's outputDir cannot be used")
+	exit.ExitDescription = &description
 	m.endApplication(exit)
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/ptr"
+	"github.com/heddle/heddle/internal/embedded/accounts"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
@@ -22,9 +23,16 @@ const applicationType = "LAUNCHER"
 // prepare puts in place the files that an application needs, and describes it.
 // It may be repeated.
 func (c *controller) prepare(ctx context.Context, record *zkstore.Record) (yarn.Submission, error) {
+	account, err := c.admit(record.Request)
+	if err != nil {
+		return yarn.Submission{}, err
+	}
 	master, err := c.masterConfig(ctx, record)
 	if err != nil {
 		return yarn.Submission{}, err
+	}
+	if account != nil {
+		master.Service.AddressFile = c.places.Accounts.AddressFile()
 	}
 	boot, err := protocol.Encode(master)
 	if err != nil {
@@ -40,6 +48,7 @@ func (c *controller) prepare(ctx context.Context, record *zkstore.Record) (yarn.
 		},
 	}
 	if c.config.InProcess {
+		submission.Launch.Env[protocol.AccountVariable] = string(record.Request.Account)
 		return submission, nil
 	}
 	// Go would let garbage double the heap, and the node would kill a large job's AM for it.
@@ -52,6 +61,15 @@ func (c *controller) prepare(ctx context.Context, record *zkstore.Record) (yarn.
 		submission.Launch.Secrets[protocol.StoreAlias] = access
 	}
 	return submission, c.provideBinary(ctx, &submission.Launch, master.Service.URLs)
+}
+
+// admit checks that a job can still run as the Unix user that it was accepted for. The account is
+// nil unless that is another than the server's.
+func (c *controller) admit(request *framework.Request) (*accounts.Account, error) {
+	if c.places.Accounts == nil {
+		return nil, nil
+	}
+	return c.places.Accounts.Admit(request.Descriptor.User.Name, request.Account)
 }
 
 func (c *controller) describe(record *zkstore.Record) yarn.Submission {

@@ -117,7 +117,11 @@ func TestSettingsReadBack(t *testing.T) {
 	for i := range 8 {
 		gpus = append(gpus, client.EmbeddedGPU{Node: fmt.Sprint("127.0.0.", 1+i/4), Index: i % 4, Device: i % 4})
 	}
-	must.Equal(t, "cluster", must.Get(s.Server(ctx))(t).Embedded, &client.EmbeddedInfo{DataDir: s.DataDir, Nodes: 2, NodeGPUs: 4, NodeCPUs: 16, NodeMemoryMB: 16384, GPUs: gpus})
+	embedded := must.Get(s.Server(ctx))(t).Embedded
+	must.Equal(t, "cluster", embedded, &client.EmbeddedInfo{
+		DataDir: s.DataDir, Nodes: 2, NodeGPUs: 4, NodeCPUs: 16, NodeMemoryMB: 16384, GPUs: gpus, SharedAccount: true,
+		UsersDir: embedded.UsersDir, NoOwnAccounts: embedded.NoOwnAccounts, // These depend on who runs the test.
+	})
 	must.Equal(t, "address", must.Get(s.LauncherStatus(ctx))(t).ServiceIP, "127.0.0.1")
 	log := must.Get(s.ServiceLog(ctx, must.Get(s.ServiceLogs(ctx))(t)[0]))(t)
 	defer log.Close()

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/heddle/heddle/internal/embedded/accounts"
 	"github.com/heddle/heddle/yarn"
@@ -89,7 +90,7 @@ func (l layout) load(id string) (r record, err error) {
 // the file may be of any size, and only what a shell could have written counts.
 func (l layout) exitStatus(id string) (status int, ok bool) {
 	const maxBytes, maxStatus = 16, 255
-	file, err := os.Open(l.exit(id))
+	file, err := os.OpenFile(l.exit(id), os.O_RDONLY|syscall.O_NONBLOCK, 0) // A lease on it must not block.
 	if err != nil {
 		return 0, false
 	}

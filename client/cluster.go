@@ -70,7 +70,8 @@ func (c *Client) Quarantine(ctx context.Context, host string, request Quarantine
 	return c.send(ctx, http.MethodPut, nodePath(host)+"/Quarantine", request)
 }
 
-// LiftQuarantine frees the given GPUs or, given none, the node and all its GPUs.
+// LiftQuarantine ends the quarantines of the given GPUs or, given none, that of the node
+// as a whole. Neither touches the other; [Client.Nodes] shows what remains.
 func (c *Client) LiftQuarantine(ctx context.Context, host string, gpus ...int) error {
 	lift := call{method: http.MethodDelete, path: nodePath(host) + "/Quarantine", query: query{}.text("Gpus", commaList(gpus))}
 	_, err := c.exchange(ctx, lift, nil)

@@ -12,6 +12,9 @@ import (
 	"github.com/heddle/heddle/framework"
 )
 
+// maxLastingBytes bounds what one framework attempt passes to the next.
+const maxLastingBytes = 64 << 10
+
 // Job is what the AMs of one framework attempt have saved, less the tasks.
 type Job struct {
 	// UID and Attempt say whose it is. A reader compares them with the Record's.
@@ -21,6 +24,8 @@ type Job struct {
 	Status *framework.JobStatus `json:"status,omitempty"`
 	// Private is the AM's own.
 	Private json.RawMessage `json:"private,omitempty"`
+	// Lasting is the AM's own too, and passes to the next framework attempt.
+	Lasting json.RawMessage `json:"lasting,omitempty"`
 	// RoleSizes says which tasks exist. Any other stored task is a leftover.
 	RoleSizes map[string]int `json:"roleSizes,omitempty"`
 	// TasksRunning says that some task is CONTAINER_RUNNING.
@@ -41,6 +46,22 @@ func (s *Store) Job(ctx context.Context, name string) (Job, error) {
 		return Job{}, fmt.Errorf("read the job status of framework %s: %w", name, err)
 	}
 	return job, nil
+}
+
+// successorJob encodes the Job with which a record's new attempt starts. The AM that wrote
+// the last one ran as a user, so damage to it, or a Lasting that is too large, must not
+// keep the framework from going on.
+func (s *Store) successorJob(ctx context.Context, name string, record *Record) ([]byte, error) {
+	last, err := s.Job(ctx, name)
+	_, tooNew := errors.AsType[*FormatError](err)
+	if ignoreNotFound(err) != nil && !tooNew && !errors.Is(err, ErrDamaged) {
+		return nil, err
+	}
+	next := Job{UID: record.UID, Attempt: record.Attempt}
+	if len(last.Lasting) <= maxLastingBytes {
+		next.Lasting = last.Lasting
+	}
+	return encodePlain(next), nil
 }
 
 // Tasks reads the job and its tasks, by role and in index order. Every role of

@@ -50,6 +50,9 @@ func (m *mirror) applyJob(name string, update Update) ([]Op, error) {
 	if update.JobPrivate != nil {
 		m.job.Private = update.JobPrivate
 	}
+	if update.JobLasting != nil {
+		m.job.Lasting = update.JobLasting
+	}
 	data, err := encode(m.job)
 	if err != nil {
 		return nil, err

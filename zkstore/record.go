@@ -125,7 +125,11 @@ func (l *Leader) writeRecord(ctx context.Context, name string, record *Record, d
 		ops = append(ops, job...)
 	case old.Attempt != record.Attempt:
 		// With no role sizes the old shards count for nothing, and the next AM clears them.
-		ops = append(ops, setOp(jobPath(name), noJob, AnyVersion), setOp(revisionPath(name), nil, AnyVersion))
+		job, err := s.successorJob(ctx, name, record)
+		if err != nil {
+			return err
+		}
+		ops = append(ops, setOp(jobPath(name), job, AnyVersion), setOp(revisionPath(name), nil, AnyVersion))
 	}
 	gate, err := s.gateOps(ctx, name, &old, record)
 	if err != nil {

@@ -38,6 +38,8 @@ type Update struct {
 	// Job, unless nil, replaces the job's status, and JobPrivate its private part.
 	Job        *framework.JobStatus
 	JobPrivate json.RawMessage
+	// JobLasting, unless nil, replaces Job.Lasting. It is saved only with one of those.
+	JobLasting json.RawMessage
 	// RoleSizes, unless nil, replaces all the sizes. That drops the tasks of
 	// higher indexes and of roles that it leaves out, those in Tasks too.
 	RoleSizes map[string]int

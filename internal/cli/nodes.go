@@ -150,13 +150,70 @@ func (a *app) quarantineCommand() *cobra.Command {
 
 func (a *app) liftCommand() *cobra.Command {
 	var gpus []int
-	command := a.nodeVerb("lift", "End the quarantine of a node, or of some of its GPUs", "quarantine is lifted",
-		func(api *client.Client, ctx context.Context, host string) error {
-			return api.LiftQuarantine(ctx, host, gpus...)
-		})
-	command.Aliases = []string{"unquarantine"}
-	command.Flags().IntSliceVar(&gpus, "gpus", nil, "only the GPUs of these `INDEXES`")
-	return command
+	command := &cobra.Command{
+		Use:     "lift NODE",
+		Aliases: []string{"unquarantine"},
+		Short:   "End the quarantine of a node, or of some of its GPUs",
+		Long:    "End the quarantine of a node as a whole or, with --gpus, those of some of its GPUs. Its other quarantines stay.",
+		Example: `  heddle nodes lift 127.0.0.2
+  heddle nodes lift 127.0.0.2 --gpus 0,3`,
+		Args:              arguments("NODE"),
+		ValidArgsFunction: a.completeNodes,
+	}
+	command.Flags().IntSliceVar(&gpus, "gpus", nil, "the GPUs of these `INDEXES`, in place of the node")
+	return a.online(command, func(ctx context.Context, s *session, args []string) error {
+		before, err := quarantinesOn(ctx, s.api(), args[0])
+		if err != nil {
+			return err
+		}
+		if err := s.api().LiftQuarantine(ctx, args[0], gpus...); err != nil {
+			return err
+		}
+		after, err := quarantinesOn(ctx, s.api(), args[0])
+		if err != nil {
+			return err
+		}
+		return a.print(after, describeLift(before, after))
+	})
+}
+
+// nodeQuarantines says what is in quarantine on one node.
+type nodeQuarantines struct {
+	Host string `json:"host"`
+	Node bool   `json:"nodeQuarantined"`
+	GPUs []int  `json:"quarantinedGpus"`
+}
+
+func quarantinesOn(ctx context.Context, api *client.Client, host string) (nodeQuarantines, error) {
+	found := nodeQuarantines{Host: host, GPUs: []int{}}
+	nodes, err := api.Nodes(ctx)
+	for _, node := range nodes {
+		if !strings.EqualFold(node.Host, host) {
+			continue
+		}
+		found.Node = node.Quarantine != nil
+		for _, gpu := range node.GPUs {
+			if gpu.Quarantine != nil {
+				found.GPUs = append(found.GPUs, gpu.Index)
+			}
+		}
+	}
+	return found, err
+}
+
+func describeLift(before, after nodeQuarantines) string {
+	text := after.Host + ": quarantine is lifted"
+	if before.Node == after.Node && len(before.GPUs) == len(after.GPUs) {
+		text = after.Host + ": there was no such quarantine"
+	}
+	if after.Node {
+		text += "\nThe node as a whole stays in quarantine. To end that: heddle nodes lift " + after.Host
+	}
+	if len(after.GPUs) > 0 {
+		list := strings.ReplaceAll(strings.Trim(fmt.Sprint(after.GPUs), "[]"), " ", ",")
+		text += fmt.Sprintf("\nGPU %s stays in quarantine. To end that: heddle nodes lift %s --gpus %[1]s", list, after.Host)
+	}
+	return text
 }
 
 func (a *app) configureCommand() *cobra.Command {

@@ -46,19 +46,28 @@ func TestAFaultyGPUIsQuarantinedAtNoCostToTheJob(t *testing.T) {
 		other := submit(server, "other", workers(3, "exec sleep 600", gpus(4)))
 		other.AwaitRunning(2)
 		awaitReason(other, "1 has GPUs in quarantine")
-		server.Output("nodes", "lift", *fault.Host)
+		server.Output("nodes", "lift", *fault.Host, "--gpus", fault.GPUs.String())
 		other.AwaitRunning(3)
 	})
 }
 
-func TestOneBrokenJobCannotQuarantineTheCluster(t *testing.T) {
-	server := startEmbedded(t, harness.Options{Config: "am: {retry-min-delay: 10ms}"})
-	job := submit(server, "broken", workers(4, eccError, gpus(1)))
-	job.AwaitExit(1)
-	must.Eventually(t, "a quarantine", func() bool { return len(quarantined(t, server)) > 0 })
-	if aside := quarantined(t, server); len(aside) > 3 {
-		t.Fatalf("more than a quarter of the 12 GPUs are put aside: %v", aside)
-	}
+func TestAJobThatOnlyPrintsOfAFaultPaysForIt(t *testing.T) {
+	harness.On(t, harness.Clusters, harness.Options{GPUs: true}, func(t *testing.T, server *harness.Server) {
+		job := submit(server, "noisy", workers(1, eccError, gpus(1), func(d *framework.Descriptor) { d.RetryPolicy.MaxRetryCount = 1 }))
+		job.AwaitExit(1)
+		must.Match(t, "the GPUs in quarantine", quarantined(t, server), nil)
+		codes := each(history(t, server, job, 3), func(attempt framework.TaskAttempt) int { return *attempt.ExitCode })
+		must.Equal(t, "the exit codes of its two attempts", codes, []int{framework.ExitMachineFault, 1, 1})
+	})
+}
+
+func TestAQuarantineEndsWithAJobThatCouldNotTestIt(t *testing.T) {
+	server := startEmbedded(t, harness.Options{})
+	submit(server, "others", workers(2, "exec sleep 600", gpus(4))).AwaitRunning(2)
+	submit(server, "noisy", workers(1, eccError, gpus(4)))
+	must.Eventually(t, "a quarantine", func() bool { return len(quarantined(t, server)) == 4 })
+	server.Output("delete", "noisy")
+	awaitQuarantined(t, server)
 }
 
 func TestAnAdminQuarantinesANodeAndNamesItsFaults(t *testing.T) {

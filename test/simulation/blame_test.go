@@ -61,7 +61,8 @@ func TestAQuarantineQuotesOnlyTheSignOfTheFault(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
 		c.put("the-job", oneRole("", 1, 1, retries(0), "entryPoint: work=5 xid=1"))
 		c.awaitExit("the-job", 0)
-		must.Equal(c.t, "what every user is told", c.quarantines()[0].Reason, "task worker/0 of the-job: Xid (PCI:0000:3b:00): 79")
+		must.Equal(c.t, "what every user is told", c.quarantines()[0].Reason, "task worker/0 of the-job: Xid …: 79")
+		must.Equal(c.t, "what admins are told", c.quarantines()[0].FullReason, "task worker/0 of the-job: Xid (PCI:0000:3b:00): 79")
 	})
 }
 
@@ -73,11 +74,24 @@ func TestATaskWithNoGPUCannotBlameOne(t *testing.T) {
 	})
 }
 
-func TestAGangThatBlamesEveryMachineGetsOnlyThreeFreeRetries(t *testing.T) {
-	simulate(t, smallCluster(1), func(c cluster) {
-		c.put("the-job", oneRole(pytorch, 6, 1, retries(0), "entryPoint: work=60 xid=99"))
-		must.Equal(c.t, "the restarts", c.awaitExit("the-job", 1).RestartCount, 3)
-	})
+func TestTextThatFollowsAJobLeavesNoQuarantine(t *testing.T) {
+	const always = "entryPoint: work=60 xid=99"
+	for name, descriptor := range map[string]string{
+		"one task":                 oneRole("", 1, 1, retries(0), always),
+		"several tasks":            oneRole("", 5, 1, retries(0), always),
+		"a gang":                   oneRole(pytorch, 6, 1, retries(0), always),
+		"a gang with no GPU spare": oneRole(pytorch, smallCluster(1).Nodes, 4, retries(0), always),
+	} {
+		simulateCase(t, name, smallCluster(1), func(c cluster) {
+			began := time.Now()
+			c.Disturb("the-job")
+			c.put("the-job", descriptor)
+			if restarts := c.awaitExit("the-job", 1).RestartCount; restarts > 1 || time.Since(began) > 5*time.Minute {
+				c.t.Errorf("the job took %d restarts and %s to fail", restarts, time.Since(began))
+			}
+			must.Match(c.t, "the quarantines", c.quarantines(), nil)
+		})
+	}
 }
 
 func TestLiftingAGPUsQuarantineWakesTheTaskThatNeedsIt(t *testing.T) {
@@ -89,7 +103,7 @@ func TestLiftingAGPUsQuarantineWakesTheTaskThatNeedsIt(t *testing.T) {
 		must.Get(book.AddQuarantine(c.ctx, time.Now(), ledger.Quarantine{Node: host, GPUs: framework.FirstGPUs(1)}, nil))(c.t)
 		c.put("the-job", oneRole("", config.Nodes, 4, "", "entryPoint: serve"))
 		time.Sleep(time.Minute)
-		must.Succeed(c.t, book.LiftQuarantine(c.ctx, host, 0))
+		must.Succeed(c.t, book.LiftQuarantine(c.ctx, host, framework.FirstGPUs(1)))
 		c.awaitRunning("the-job", "worker", config.Nodes)
 	})
 }

@@ -1,11 +1,12 @@
 // Package allocator finds room for a job's tasks. It does the job's AllocatorWork on a
 // goroutine of its own, and answers with events.
 //
-//	setup.go    setupContainerRequest: a node for each task, and an intent on its GPUs
-//	wide.go     asks that name every host that could serve
-//	claims.go   leases: GPUs and ports are held at the grant, and freed after use
-//	foreign.go  GPUs that other servers on a machine have
-//	pending.go  what other jobs are told of this one's wait, and quarantines
+//	setup.go       setupContainerRequest: a node for each task, and an intent on its GPUs
+//	wide.go        asks that name every host that could serve
+//	claims.go      leases: GPUs and ports are held at the grant, and freed after use
+//	foreign.go     GPUs that other servers on a machine have
+//	pending.go     what other jobs are told of this one's wait
+//	quarantine.go  hardware that the job suspects, and what becomes of that
 //
 // Package selection makes the choices, and package ledger records them.
 package allocator
@@ -109,6 +110,7 @@ func merge(batches []job.AllocatorWork) job.AllocatorWork {
 	all := job.AllocatorWork{Topologies: map[string]string{}}
 	for _, c := range batches {
 		all.Quarantines = append(all.Quarantines, c.Quarantines...)
+		all.Verdicts = append(all.Verdicts, c.Verdicts...)
 		all.TakenGPUs = append(all.TakenGPUs, c.TakenGPUs...)
 		all.LeasesToFree = append(all.LeasesToFree, c.LeasesToFree...)
 		all.Replacements = append(all.Replacements, c.Replacements...)
@@ -129,6 +131,9 @@ func (a *Allocator) do(ctx context.Context, c job.AllocatorWork) error {
 	}
 	for _, q := range c.Quarantines {
 		a.bestEffort(ctx, "quarantine "+q.Host, a.quarantine(ctx, q))
+	}
+	if err := a.record(ctx, c.Verdicts); err != nil {
+		return err
 	}
 	a.noteTaken(c.TakenGPUs)
 	if err := a.free(ctx, c.LeasesToFree); err != nil {

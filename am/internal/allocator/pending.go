@@ -107,21 +107,3 @@ func (a *Allocator) withdrawPending(ctx context.Context) error {
 	}
 	return a.Ledger.SignalFreed(ctx)
 }
-
-// quarantine sets hardware aside for all jobs, unless too much of the cluster is in quarantine.
-func (a *Allocator) quarantine(ctx context.Context, q job.Quarantine) error {
-	snapshot, err := a.snapshot(ctx, 0)
-	if snapshot == nil {
-		return err
-	}
-	now, settings := time.Now(), a.Master.Settings
-	added := ledger.Quarantine{Node: q.Host, GPUs: q.GPUs, Reason: q.Reason, Until: now.Add(settings.QuarantineFor)}
-	admitted, err := a.Ledger.AddQuarantine(ctx, now, added, func(inForce []ledger.Quarantine) bool {
-		return snapshot.AdmitsQuarantine(added, inForce, settings.QuarantineShare)
-	})
-	if admitted && err == nil {
-		a.last = nil
-		a.Log.Warnf("Quarantined %s, GPUs [%s], for %s: %s", q.Host, q.GPUs, settings.QuarantineFor, q.Reason)
-	}
-	return err
-}

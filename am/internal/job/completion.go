@@ -92,6 +92,11 @@ func (j *Job) finishWhenStopped() {
 	if j.finished || j.tasks.Count(started, j.plan.Roles...) > 0 || len(j.dropped) > 0 {
 		return
 	}
+	// The AM ends with the application, so the ledger must have its verdicts first.
+	j.closeSuspicions()
+	if j.unrecordedVerdicts > 0 {
+		return
+	}
 	j.finished = true
 	j.ready.Finish = j.status.Outcome
 	for container := range j.containers.owners {

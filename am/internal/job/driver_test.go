@@ -38,6 +38,9 @@ type driver struct {
 
 	outputStore *outputs.Place
 	torn        bool
+	// irreplaceable refuses every quarantine, and firstGPU is each container's lowest GPU.
+	irreplaceable bool
+	firstGPU      map[string]int
 
 	request requestmanager.Change
 	stored  zkstore.Job
@@ -51,7 +54,7 @@ type driver struct {
 }
 
 func newDriver(t *testing.T) *driver {
-	return &driver{t: t, now: start, ports: 2000, tasks: map[string]zkstore.Task{}, asks: map[string]int64{}, orders: map[string]protocol.Order{}}
+	return &driver{t: t, now: start, ports: 2000, firstGPU: map[string]int{}, tasks: map[string]zkstore.Task{}, asks: map[string]int64{}, orders: map[string]protocol.Order{}}
 }
 
 // play runs a line's commands, which ";" separates, as one step.
@@ -91,8 +94,22 @@ func (d *driver) do(words []string, descriptor string) job.Event {
 		return job.RequestChanged{Migrations: map[string]framework.Migration{args[0]: {}}}
 	case "wait": // DURATION
 		d.wait(must.Get(time.ParseDuration(args[0]))(d.t))
-	case "grant": // TASK HOST
+	case "retry": // The application has ended, and the framework's next attempt starts.
+		d.stored = zkstore.Job{Lasting: d.stored.Lasting}
+		d.tasks = map[string]zkstore.Task{}
+		d.restart(nil)
+	case "irreplaceable": // From now on the job has no other hardware.
+		d.irreplaceable = true
+	case "works": // CONTAINER DURATION: its executor keeps reporting for so long.
+		for end := d.now.Add(must.Get(time.ParseDuration(args[1]))(d.t)); d.now.Before(end); {
+			d.step(d.do([]string{"running", args[0]}, ""))
+			d.wait(30 * time.Second)
+		}
+	case "grant": // TASK HOST [GPU]
 		d.containers++
+		if len(args) > 2 {
+			d.firstGPU[fmt.Sprint("c", d.containers)] = d.number(args[2])
+		}
 		return job.RMReplied{Granted: []yarn.Container{{ID: fmt.Sprint("c", d.containers), AskID: d.asks[args[0]], Host: args[1]}}}
 	case "preempt": // CONTAINER
 		return job.RMReplied{Preempting: args}
@@ -105,15 +122,15 @@ func (d *driver) do(words []string, descriptor string) job.Event {
 	case "silent":
 		return d.report(args[0], protocol.Report{Phase: protocol.Running, PID: 1, SilentSince: d.now.UnixMilli()})
 	case "exit": // CONTAINER CODE STDERR...
-		return d.exit(args[0], protocol.Exit{Cause: protocol.Finished, Code: d.number(args[1]), StderrTail: strings.Join(args[2:], " ")})
+		return d.exit(args[0], protocol.Exit{Cause: protocol.Finished, Code: d.number(args[1]), StderrTail: strings.ReplaceAll(strings.Join(args[2:], " "), `\n`, "\n")})
 	case "saving": // CONTAINER CODE
 		return d.report(args[0], protocol.Report{Phase: protocol.Saving, PID: 1, Exit: &protocol.Exit{Cause: protocol.Finished, Code: d.number(args[1])}})
 	case "unsaved": // CONTAINER CODE REASON...
 		return d.exit(args[0], protocol.Exit{Cause: protocol.Finished, Code: d.number(args[1]), Unsaved: strings.Join(args[2:], " ")})
 	case "mirror": // From the next AM on, the nodes share no output folder.
 		d.outputStore = &outputs.Place{Kind: outputs.OnServer}
-	case "stopped":
-		return d.exit(args[0], protocol.Exit{Cause: protocol.Stopped})
+	case "stopped": // CONTAINER STDERR...
+		return d.exit(args[0], protocol.Exit{Cause: protocol.Stopped, StderrTail: strings.Join(args[1:], " ")})
 	default:
 		d.t.Fatalf("there is no command %q", command)
 	}
@@ -207,6 +224,7 @@ func (d *driver) save(update zkstore.Update) {
 		}
 		d.stored.Status = status
 		d.stored.Private = update.JobPrivate
+		d.stored.Lasting = update.JobLasting
 	}
 	for _, task := range update.Tasks {
 		name := fmt.Sprintf("%s/%d", task.Status.TaskRoleName, task.Status.TaskIndex)
@@ -266,14 +284,22 @@ func (d *driver) act(ready job.Ready) {
 func (d *driver) allocate(work job.AllocatorWork) (answers []job.Event) {
 	for _, quarantine := range work.Quarantines {
 		d.say("quarantine %s GPUs [%s]: %s", quarantine.Host, quarantine.GPUs, quarantine.Reason)
+		if d.irreplaceable {
+			d.say("refuse it, since the job has no other hardware")
+			answers = append(answers, job.Irreplaceable(quarantine.Evidence))
+		}
+	}
+	for _, verdict := range work.Verdicts {
+		d.say("%s the quarantine for %q", map[bool]string{true: "uphold", false: "lift"}[verdict.Upheld], verdict.Evidence)
+		answers = append(answers, job.VerdictsRecorded(1))
 	}
 	for _, replacement := range work.Replacements {
 		answers = append(answers, job.PortsReplaced{{
-			Container: replacement.Allocation.Container.ID, Placement: d.place(replacement.TaskRequest, replacement.Allocation.Host), OK: true,
+			Container: replacement.Allocation.Container.ID, Placement: d.place(replacement.TaskRequest, replacement.Allocation.Container), OK: true,
 		}})
 	}
 	for _, claim := range work.Claims {
-		answers = append(answers, job.Leased{{Container: claim.Container, Placement: d.place(claim.TaskRequest, claim.Container.Host), IP: "192.0.2.1"}})
+		answers = append(answers, job.Leased{{Container: claim.Container, Placement: d.place(claim.TaskRequest, claim.Container), IP: "192.0.2.1"}})
 	}
 	if work.Asks != nil {
 		var proposals job.AsksProposed
@@ -293,8 +319,8 @@ func (d *driver) allocate(work job.AllocatorWork) (answers []job.Event) {
 	return answers
 }
 
-func (d *driver) place(request job.TaskRequest, host string) job.Placement {
-	placement := job.Placement{Host: host, GPUs: 1<<request.Resource.GPUNumber - 1}
+func (d *driver) place(request job.TaskRequest, container yarn.Container) job.Placement {
+	placement := job.Placement{Host: container.Host, GPUs: framework.FirstGPUs(request.Resource.GPUNumber) << d.firstGPU[container.ID]}
 	if request.Rendezvous > 0 {
 		d.ports++
 		placement.Rendezvous = d.ports

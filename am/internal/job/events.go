@@ -43,6 +43,11 @@ type (
 	Leased []LeaseResult
 	// PortsReplaced answers PortReplacements.
 	PortsReplaced []ReplacementResult
+	// Irreplaceable is the evidence of a Quarantine that was not made, because the job
+	// could not run without that hardware.
+	Irreplaceable string
+	// VerdictsRecorded counts the Verdicts that have reached the ledger.
+	VerdictsRecorded int
 	// PendingChecked answers a PendingJob.
 	PendingChecked struct {
 		OlderGangWaits bool

@@ -7,5 +7,5 @@ import (
 )
 
 func TestFieldsThatOutliveABuildAreKept(t *testing.T) {
-	formattest.Keep(t, map[string]any{"task": detail{}, "job": jobState{}})
+	formattest.Keep(t, map[string]any{"task": detail{}, "job": jobState{}, "lasting": lastingState{}})
 }

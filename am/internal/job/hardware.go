@@ -2,40 +2,83 @@ package job
 
 import (
 	"fmt"
-	"regexp"
-	"strings"
-
-	"github.com/sirupsen/logrus"
+	"slices"
+	"time"
 
 	"github.com/heddle/heddle/framework"
 )
 
-// faultPatterns match the lines of stderr that point at a GPU, or at its whole node.
-type faultPatterns struct{ gpu, node []*regexp.Regexp }
+// Any program can print that its GPU is broken. So a sign in stderr only raises a
+// suspicion: the hardware is set aside, and the task is tried elsewhere for free.
+//
+//	          ┌─► upheld    the task ran on without the sign; the quarantine stays
+//	  open ───┼─► untested  there is nowhere else to try, or the application ended first
+//	          └─► refuted   the job showed the sign on other hardware, or again where
+//	                        there is no other; from then on the sign is the job's own
+//
+// Only an open or upheld suspicion has a quarantine, and any can still be refuted.
 
-// checkForMachineFault turns a failure whose stderr points at the hardware into
-// the machine's, and has the hardware quarantined.
-func (j *Job) checkForMachineFault(t *task, stderr string, r *result) {
-	if !mayBeHardware(r.code) || t.Detail.MachineFailures >= maxMachineFailures && !j.ranLong(t) {
-		return
-	}
-	alloc := t.Detail.Allocation
-	var suspects framework.GPUSet
-	match, line := findMatch(j.faults.node, stderr)
-	if match == "" && *t.GPUs != 0 {
-		suspects = *t.GPUs
-		match, line = findMatch(j.faults.gpu, stderr)
-	}
-	if match == "" {
-		return
-	}
-	r.diagnostics = fmt.Sprintf("The run ended with %d on %s, and its stderr points at the machine: %s", r.code, alloc.Host, line)
-	r.code = framework.ExitMachineFault
-	j.moveAway(t, "where the hardware failed")
-	// Every user sees a quarantine's reason, so it quotes only the matched words of the log.
-	j.ready.Allocator.Quarantines = append(j.ready.Allocator.Quarantines,
-		Quarantine{alloc.Host, suspects, fmt.Sprintf("task %s of %s: %s", name(t), j.Framework, match)})
+// maxSuspicions bounds what a job remembers.
+const maxSuspicions = 64
+
+type verdict string
+
+const (
+	stillOpen verdict = ""
+	upheld    verdict = "upheld"
+	untested  verdict = "untested"
+	refuted   verdict = "refuted"
+)
+
+// suspicion is one sign that one run has shown.
+type suspicion struct {
+	// Evidence names it in the ledger.
+	Evidence string `json:"evidence"`
+	Sign     string `json:"sign"`
+	Task     string `json:"task"`
+	Host     string `json:"host"`
+	// GPUs is empty if the whole node is suspected.
+	GPUs framework.GPUSet `json:"gpus,omitempty"`
+	// Generation is set for a gang's member, and is the same for those that ran together.
+	Generation string        `json:"generation,omitempty"`
+	Lasted     time.Duration `json:"lasted"`
+	// Irreplaceable says that the job could not run without this hardware.
+	Irreplaceable bool    `json:"irreplaceable,omitempty"`
+	Verdict       verdict `json:"verdict,omitempty"`
 }
+
+// lastingState is what the AM stores for the job's later attempts too.
+type lastingState struct {
+	Suspicions []suspicion `json:"suspicions,omitempty"`
+}
+
+// checkForMachineFault weighs the stderr of a run that has ended. If that points at the
+// hardware in a way that the job has not disproved, the failure becomes the machine's.
+func (j *Job) checkForMachineFault(t *task, stderr string, r *result) {
+	if !r.ran || !mayBeHardware(r.code) && len(j.lasting.Suspicions) == 0 {
+		return
+	}
+	signs := j.faults.find(stderr, *t.GPUs != 0)
+	var fresh []sign
+	for _, shown := range signs {
+		if j.refutes(j.suspicionOf(t, shown)) {
+			j.refute(shown.key())
+		} else {
+			fresh = append(fresh, shown)
+		}
+	}
+	switch {
+	case len(fresh) == 0 && (len(signs) == 0 || r.code == framework.ExitSucceeded):
+		j.uphold(t, r.code)
+	case !mayBeHardware(r.code):
+	case len(fresh) == 0:
+		r.diagnostics += "\n" + ownFailure
+	case t.Detail.MachineFailures < maxMachineFailures || j.ranLong(t):
+		j.blameHardware(t, fresh, r)
+	}
+}
+
+const ownFailure = "Its stderr points at the hardware, but did so on another try too, so the failure counts as the job's own."
 
 // mayBeHardware is true of a command's own failures, and of the codes of a run that
 // had to be stopped: a process that has lost its GPU often says so and then hangs.
@@ -47,31 +90,159 @@ func mayBeHardware(code int) bool {
 	return code > 0
 }
 
-// findMatch returns the first text that a pattern matches, and its surroundings.
-func findMatch(patterns []*regexp.Regexp, text string) (match, excerpt string) {
-	const maxBytes = 200
-	for line := range strings.Lines(text) {
-		cut := func(from, to int) string {
-			return strings.TrimSpace(strings.ToValidUTF8(line[from:min(to, from+maxBytes)], ""))
-		}
-		for _, pattern := range patterns {
-			if at := pattern.FindStringIndex(line); at != nil {
-				return cut(at[0], at[1]), cut(max(0, at[0]-maxBytes/2), len(line))
-			}
-		}
+func (j *Job) suspicionOf(t *task, shown sign) suspicion {
+	alloc := t.Detail.Allocation
+	s := suspicion{
+		Evidence: alloc.Container.ID + " " + shown.key(), Sign: shown.key(), Task: name(t), Host: alloc.Host, Lasted: j.runLength(t),
 	}
-	return "", ""
+	if !shown.node {
+		s.GPUs = *t.GPUs
+	}
+	if j.plan.Gang.Restart.Has(t.TaskRoleName) {
+		s.Generation = fmt.Sprintf("%d.%d", j.FrameworkAttempt, j.status.RestartCount)
+	}
+	return s
 }
 
-func compilePatterns(expressions []string, log logrus.FieldLogger) []*regexp.Regexp {
-	var patterns []*regexp.Regexp
-	for _, expression := range expressions {
-		pattern, err := regexp.Compile(expression)
-		if err != nil {
-			log.WithError(err).Warn("Ignoring a fault pattern")
-			continue
+// refutes reports whether a sign, with those that came before it, is shown to be the job's own.
+func (j *Job) refutes(latest suspicion) bool {
+	return slices.ContainsFunc(j.lasting.Suspicions, func(earlier suspicion) bool {
+		sameHost := earlier.Host == latest.Host
+		switch {
+		case earlier.Sign != latest.Sign:
+			return false
+		case earlier.Verdict == refuted:
+			return true
+		case sameHost && latest.Generation != "" && latest.Generation == earlier.Generation:
+			// One broken GPU or link can make every rank on its node complain.
+			return false
+		case latest.Lasted > max(2*earlier.Lasted, j.Settings.QuarantineFor):
+			// The job got far past the earlier failure, and a long job meets more than one real fault.
+			return false
 		}
-		patterns = append(patterns, pattern)
+		return earlier.Irreplaceable || !sameHost || earlier.GPUs != 0 && earlier.GPUs&latest.GPUs == 0
+	})
+}
+
+func (j *Job) blameHardware(t *task, signs []sign, r *result) {
+	r.excuse = &excuse{Code: r.code}
+	r.diagnostics = fmt.Sprintf("The run ended with %d on %s, and its stderr points at the machine: %s", r.code, t.Detail.Allocation.Host, signs[0].excerpt)
+	r.code = framework.ExitMachineFault
+	j.moveAway(t, "where the hardware failed")
+	if !j.tasks.Holds(t) || j.status.Outcome != nil {
+		return // No second try will test the signs.
 	}
-	return patterns
+	needs := []GangPart{{j.taskRequest(t, 0), 1}}
+	if j.plan.Gang.Barrier.Has(t.TaskRoleName) {
+		needs = j.gangParts(j.admitted(j.plan.Gang.Barrier))
+	}
+	for _, shown := range signs {
+		s := j.suspicionOf(t, shown)
+		j.remember(s)
+		r.excuse.Signs = append(r.excuse.Signs, s.Sign)
+		prefix := fmt.Sprintf("task %s of %s: ", s.Task, j.Framework)
+		j.ready.Allocator.Quarantines = append(j.ready.Allocator.Quarantines, Quarantine{
+			Evidence: s.Evidence, Host: s.Host, GPUs: s.GPUs, Reason: prefix + shown.text, FullReason: prefix + shown.quote,
+			Needs: needs, Constraints: j.constraints(),
+		})
+	}
+}
+
+// remember makes room by forgetting the oldest suspicion that is not refuted. If that
+// is still open, its quarantine ends with the application.
+func (j *Job) remember(s suspicion) {
+	all := j.lasting.Suspicions
+	if len(all) >= maxSuspicions {
+		oldest := max(0, slices.IndexFunc(all, func(s suspicion) bool { return s.Verdict != refuted }))
+		all = slices.Delete(all, oldest, oldest+1)
+	}
+	j.lasting.Suspicions = append(all, s)
+	j.changed = true
+}
+
+// uphold confirms a task's open suspicions after a run that showed no sign. A run that
+// was stopped from outside must have got well past the point where the earlier one failed.
+func (j *Job) uphold(t *task, code int) {
+	ended := code == framework.ExitSucceeded || mayBeHardware(code)
+	j.judge(upheld, func(s suspicion) bool {
+		return s.Verdict == stillOpen && s.Task == name(t) && (ended || j.runLength(t) > 2*s.Lasted)
+	})
+}
+
+// refute makes a sign the job's own.
+func (j *Job) refute(key string) {
+	if !j.judge(refuted, func(s suspicion) bool { return s.Sign == key }) {
+		return
+	}
+	j.Log.Warnf("The job shows %q wherever it runs, so its quarantines for that are lifted, and such failures are its own", key)
+	if j.state.Restarting == nil {
+		return
+	}
+	for _, role := range j.plan.Gang.Restart {
+		for _, t := range j.tasks.Tasks(role) {
+			j.withdrawExcuse(t, key)
+		}
+	}
+}
+
+// withdrawExcuse is for a member that has ended and waits for the rest of its gang. If
+// only the refuted sign excused it, it gets its own exit code back, and may have to pay.
+func (j *Job) withdrawExcuse(t *task, key string) {
+	end := t.Detail.Ending
+	if end == nil || end.Excuse == nil || !slices.Contains(end.Excuse.Signs, key) {
+		return
+	}
+	end.Excuse.Signs = slices.DeleteFunc(end.Excuse.Signs, func(other string) bool { return other == key })
+	if len(end.Excuse.Signs) == 0 {
+		own := result{code: end.Excuse.Code, diagnostics: ownFailure + "\n" + *t.ExitDiagnostics, at: *t.CompletedTimestamp, rank: t.ExitRank}
+		t.ExitDescription = nil
+		t.ContainerStatus = j.exitStatus(t, own)
+		end.Blame = j.blameFor(t, own.code, end.Ran)
+		end.Excuse = nil
+	}
+	j.tasks.Update(t)
+}
+
+// closeSuspicions lifts the quarantines that no run is left to test.
+func (j *Job) closeSuspicions() {
+	j.judge(untested, func(s suspicion) bool { return s.Verdict == stillOpen })
+}
+
+func (evidence Irreplaceable) applyTo(j *Job) {
+	for i := range j.lasting.Suspicions {
+		if s := &j.lasting.Suspicions[i]; s.Evidence == string(evidence) {
+			s.Irreplaceable = true
+			j.changed = true
+		}
+	}
+	j.judge(untested, func(s suspicion) bool { return s.Irreplaceable && s.Verdict == stillOpen })
+}
+
+// judge gives the matching suspicions a verdict, and reports whether that is new for any.
+func (j *Job) judge(v verdict, matches func(suspicion) bool) (changed bool) {
+	for i := range j.lasting.Suspicions {
+		if s := &j.lasting.Suspicions[i]; s.Verdict != v && matches(*s) {
+			s.Verdict = v
+			j.sendVerdict(*s)
+			j.changed = true
+			changed = true
+		}
+	}
+	return changed
+}
+
+func (j *Job) sendVerdict(s suspicion) {
+	j.ready.Allocator.Verdicts = append(j.ready.Allocator.Verdicts, Verdict{Evidence: s.Evidence, Upheld: s.Verdict == upheld})
+	j.unrecordedVerdicts++
+}
+
+func (count VerdictsRecorded) applyTo(j *Job) { j.unrecordedVerdicts -= int(count) }
+
+// resumeSuspicions repeats the verdicts, which the last AM may have saved and not recorded.
+func (j *Job) resumeSuspicions() {
+	for _, s := range j.lasting.Suspicions {
+		if s.Verdict != stillOpen {
+			j.sendVerdict(s)
+		}
+	}
 }

@@ -32,6 +32,8 @@ type Job struct {
 	hangs      hangWatch
 	exits      exitOrder
 	faults     faultPatterns
+	// unrecordedVerdicts counts the Verdicts that the allocator has yet to answer.
+	unrecordedVerdicts int
 	// outputTrouble is why outputs cannot be stored or restored just now.
 	outputTrouble string
 
@@ -73,9 +75,10 @@ type requested struct {
 
 // stored is the job's own record in the store. Its tasks have theirs.
 type stored struct {
-	status framework.JobStatus
-	state  jobState
-	// changed must be set whenever status or state is, or that change is not saved.
+	status  framework.JobStatus
+	state   jobState
+	lasting lastingState
+	// changed must be set whenever one of those is, or that change is not saved.
 	changed bool
 }
 
@@ -116,7 +119,7 @@ func New(config Config) *Job {
 		dropped:    map[string]*task{},
 		containers: containerIndex{owners: map[string]*task{}, onHost: map[string]int{}, topologyAsked: map[string]bool{}},
 		asks:       askTracker{open: map[int64]*ask{}, granted: map[string]*ask{}, reasons: map[string]string{}},
-		faults:     faultPatterns{gpu: compilePatterns(config.Settings.GPUFaults, config.Log), node: compilePatterns(config.Settings.NodeFaults, config.Log)},
+		faults:     compileFaultPatterns(config.Settings, config.Log),
 	}
 	j.tasks = statusmanager.New(j.classify)
 	return j

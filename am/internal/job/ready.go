@@ -87,6 +87,9 @@ func (j *Job) gatherChanges() {
 		state.Dropped = j.droppedToSave()
 		save.Job = &status
 		save.JobPrivate = encode(state)
+		if len(j.lasting.Suspicions) > 0 {
+			save.JobLasting = encode(j.lasting)
+		}
 		j.changed = false
 	}
 	for _, t := range changes.Tasks {

@@ -39,6 +39,7 @@ func (j *Job) Recover(now time.Time, from Saved, masterURL string) error {
 	j.status.MasterURL = masterURL
 	j.showOutputWarning()
 	j.changed = true
+	j.resumeSuspicions()
 
 	for _, container := range from.Containers {
 		j.adopt(container)
@@ -67,6 +68,11 @@ func (j *Job) restore(from Saved) error {
 	if from.Job.Status != nil {
 		j.status = *from.Job.Status
 		if err := json.Unmarshal(from.Job.Private, &j.state); err != nil {
+			return err
+		}
+	}
+	if from.Job.Lasting != nil {
+		if err := json.Unmarshal(from.Job.Lasting, &j.lasting); err != nil {
 			return err
 		}
 	}

@@ -105,6 +105,8 @@ type result struct {
 	lost bool
 	// rank is the process that failed first, in a task of several.
 	rank *int
+	// excuse is set if the code is the machine's fault in place of the run's own.
+	excuse *excuse
 	// unsaved, leftOut and cutOff are those of protocol.Exit.
 	unsaved, leftOut, cutOff string
 }
@@ -254,7 +256,7 @@ func (j *Job) runEnded(t *task, r result) {
 		return
 	}
 	t.ContainerStatus = exit
-	d.Ending = &ending{Blame: j.blameFor(t, r.code, r.ran), Ran: r.ran, Lost: r.lost}
+	d.Ending = &ending{Blame: j.blameFor(t, r.code, r.ran), Ran: r.ran, Lost: r.lost, Excuse: r.excuse}
 	j.tasks.Transition(t, framework.ContainerCompleted)
 	if r.lost {
 		j.deallocate(t)

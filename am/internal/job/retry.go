@@ -97,8 +97,13 @@ func (j *Job) chargeRetry(t *task) bool {
 
 // ranLong reports whether a task's last run lasted long enough that the failures
 // before it no longer count as a streak.
-func (j *Job) ranLong(t *task) bool {
-	return t.LaunchedTimestamp != nil && j.now.Sub(time.UnixMilli(*t.LaunchedTimestamp)) > j.Settings.RetryMaxDelay
+func (j *Job) ranLong(t *task) bool { return j.runLength(t) > j.Settings.RetryMaxDelay }
+
+func (j *Job) runLength(t *task) time.Duration {
+	if t.LaunchedTimestamp == nil {
+		return 0
+	}
+	return j.now.Sub(time.UnixMilli(*t.LaunchedTimestamp))
 }
 
 func (j *Job) policy(t *task) framework.RetryPolicy {

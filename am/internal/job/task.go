@@ -136,7 +136,15 @@ type ending struct {
 	// Ran is false if the command never started.
 	Ran bool `json:"ran,omitempty"`
 	// Lost means that the container went without a word from its executor.
-	Lost bool `json:"lost,omitempty"`
+	Lost   bool    `json:"lost,omitempty"`
+	Excuse *excuse `json:"excuse,omitempty"`
+}
+
+// excuse is why a run's end is blamed on the hardware.
+type excuse struct {
+	// Code is the exit code that the run has if all the Signs are refuted.
+	Code  int      `json:"code"`
+	Signs []string `json:"signs,omitempty"`
 }
 
 // Avoidance is where a task's next container should not be.

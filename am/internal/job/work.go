@@ -15,6 +15,7 @@ type AllocatorWork struct {
 	// The application's other leases are ended.
 	Inherited    map[string]bool
 	Quarantines  []Quarantine
+	Verdicts     []Verdict
 	TakenGPUs    []TakenGPU
 	LeasesToFree []Allocation
 	// Topologies are the output of `nvidia-smi topo -m`, by host.
@@ -27,7 +28,7 @@ type AllocatorWork struct {
 
 // IsEmpty reports whether there is nothing to do.
 func (w *AllocatorWork) IsEmpty() bool {
-	return len(w.Quarantines)+len(w.TakenGPUs)+len(w.LeasesToFree)+len(w.Topologies)+len(w.Replacements)+len(w.Claims) == 0 &&
+	return len(w.Quarantines)+len(w.Verdicts)+len(w.TakenGPUs)+len(w.LeasesToFree)+len(w.Topologies)+len(w.Replacements)+len(w.Claims) == 0 &&
 		w.Inherited == nil && w.Asks == nil && w.Pending == nil
 }
 
@@ -140,9 +141,21 @@ type ReplacementResult struct {
 
 // Quarantine sets GPUs aside, or the whole node if it names none.
 type Quarantine struct {
-	Host   string
-	GPUs   framework.GPUSet
-	Reason string
+	// Evidence names it for its Verdict.
+	Evidence string
+	Host     string
+	GPUs     framework.GPUSet
+	// Reason is for every user, and FullReason for admins.
+	Reason, FullReason string
+	// Needs is what must still fit for the task to be tried elsewhere.
+	Needs       []GangPart
+	Constraints Constraints
+}
+
+// Verdict says whether a Quarantine is to stay for its time, or be lifted.
+type Verdict struct {
+	Evidence string
+	Upheld   bool
 }
 
 // PendingJob tells other AMs that this job waits, and for what. The zero value says

@@ -89,15 +89,26 @@ func (s *Snapshot) GPUType(wanted *string, settings protocol.Settings) *string {
 	return wanted
 }
 
+// With returns the snapshot as it would be with one more quarantine.
+func (s *Snapshot) With(added ledger.Quarantine) *Snapshot {
+	changed := *s
+	changed.Nodes = slices.Clone(s.Nodes)
+	if node, found := changed.Node(added.Node); found {
+		node.Quarantines = append(slices.Clone(node.Quarantines), added)
+	}
+	return &changed
+}
+
 // AdmitsQuarantine reports whether a job's failure may add a quarantine. One broken
 // job must not close the cluster, so all quarantines together may cover only the
 // given share of the GPUs and of the nodes. The first may cover up to half, or a
-// small cluster could have none.
+// small cluster could have none. One that closes nothing more is always admitted,
+// since it must stand if the other is lifted.
 func (s *Snapshot) AdmitsQuarantine(added ledger.Quarantine, inForce []ledger.Quarantine, share float64) bool {
 	if slices.ContainsFunc(inForce, func(q ledger.Quarantine) bool {
-		return q.Node == added.Node && (q.GPUs == 0 || added.GPUs != 0 && q.GPUs.Contains(added.GPUs))
+		return q.Node == added.Node && (q.GPUs == 0) == (added.GPUs == 0) && q.GPUs.Contains(added.GPUs)
 	}) {
-		return false
+		return true
 	}
 	if len(inForce) == 0 && share > 0 {
 		share = max(share, 0.5)

@@ -54,7 +54,8 @@ func (l Ledger) WatchFreed(ctx context.Context) <-chan struct{} {
 	return l.records.WatchFolder(ctx, freedFolder)
 }
 
-// Sweep removes the leases and pending jobs that have expired, or whose applications have ended.
+// Sweep removes the leases and pending jobs that have expired, or whose applications have
+// ended, and the quarantines that such an application left untested.
 func (l Ledger) Sweep(ctx context.Context, now time.Time, ended func(applicationID string) bool) error {
 	dead := func(lease Lease) bool { return lease.Expired(now) || ended(lease.Application) }
 	freed, err := l.ReleaseWhere(ctx, dead)
@@ -73,10 +74,11 @@ func (l Ledger) Sweep(ctx context.Context, now time.Time, ended func(application
 			freed = true
 		}
 	}
-	if !freed {
-		return nil
+	lifted, err := l.reviseQuarantines(ctx, func(q *Quarantine) (keep bool) { return q.OnTrialIn == "" || !ended(q.OnTrialIn) })
+	if !freed && !lifted {
+		return err
 	}
-	return l.SignalFreed(ctx)
+	return errors.Join(err, l.SignalFreed(ctx))
 }
 
 // ReleaseWhere removes the leases that match, from every machine, and reports

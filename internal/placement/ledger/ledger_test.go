@@ -88,3 +88,32 @@ func TestAQuarantineEndsWhenLiftedOrOver(t *testing.T) {
 	left := must.Get(l.Quarantines(t.Context(), now.Add(time.Minute)))(t)
 	must.Equal(t, "what is left", left, []Quarantine{{Node: "a", GPUs: 0b10}})
 }
+
+func TestEachQuarantineIsLiftedOnItsOwn(t *testing.T) {
+	node, admins := Quarantine{Node: "a"}, Quarantine{Node: "a", GPUs: 0b11}
+	first := Quarantine{Node: "a", GPUs: 0b11, Evidence: "c1 ecc", OnTrialIn: "app1"}
+	second := Quarantine{Node: "a", GPUs: 0b11, Evidence: "c2 ecc", OnTrialIn: "app2"}
+	upheld := Quarantine{Node: "a", GPUs: 0b11, Evidence: "c1 ecc"}
+	ctx, now := t.Context(), time.Now()
+	for name, test := range map[string]struct {
+		change func(Ledger) error
+		want   []Quarantine
+	}{
+		"the node's": {func(l Ledger) error { return l.LiftQuarantine(ctx, "a", 0) }, []Quarantine{admins, first, second}},
+		"the GPUs'":  {func(l Ledger) error { return l.LiftQuarantine(ctx, "a", 0b11) }, []Quarantine{node}},
+		"a refuted one": {
+			func(l Ledger) error { return l.SettleQuarantines(ctx, map[string]bool{"c1 ecc": false}) }, []Quarantine{node, admins, second},
+		},
+		"an untested one, when its application ends": {func(l Ledger) error {
+			must.Succeed(t, l.SettleQuarantines(ctx, map[string]bool{"c1 ecc": true}))
+			return l.Sweep(ctx, now, func(string) bool { return true })
+		}, []Quarantine{node, admins, upheld}},
+	} {
+		l := newLedger(t)
+		for _, q := range []Quarantine{node, admins, first, second} {
+			must.Get(l.AddQuarantine(ctx, now, q, nil))(t)
+		}
+		must.Succeed(t, test.change(l))
+		must.Equal(t, "what is left after lifting "+name, must.Get(l.Quarantines(ctx, now))(t), test.want)
+	}
+}

@@ -8,17 +8,34 @@ import (
 	"github.com/heddle/heddle/framework"
 )
 
-// Quarantine keeps new tasks off some of a node's GPUs, or off the whole node.
+// Quarantine keeps new tasks off some of a node's GPUs, or off the whole node. Several
+// may cover the same hardware, one for each piece of evidence, so that withdrawing one
+// leaves the others.
 type Quarantine struct {
 	Node string `json:"node"`
 	// GPUs is empty for the whole node.
-	GPUs   framework.GPUSet `json:"gpus,omitempty"`
-	Reason string           `json:"reason"`
+	GPUs framework.GPUSet `json:"gpus,omitempty"`
+	// Reason is for every user. FullReason, if set, quotes a job's stderr and is for admins.
+	Reason     string `json:"reason"`
+	FullReason string `json:"fullReason,omitempty"`
 	// Until is zero for a quarantine that lasts until it is lifted.
 	Until time.Time `json:"until,omitzero"`
+	// Evidence names the sign in a job's stderr that caused it. An admin's has none.
+	Evidence string `json:"evidence,omitempty"`
+	// OnTrialIn is that job's application, until the job has run elsewhere without the
+	// sign. If the application ends first, so does the quarantine.
+	OnTrialIn string `json:"onTrialIn,omitempty"`
 }
 
 func (q Quarantine) over(now time.Time) bool { return !q.Until.IsZero() && !now.Before(q.Until) }
+
+// CompareEnds orders quarantines by when they end.
+func (q Quarantine) CompareEnds(other Quarantine) int {
+	if q.Until.IsZero() || other.Until.IsZero() {
+		return other.Until.Compare(q.Until) // The zero time is the earliest, and means never.
+	}
+	return q.Until.Compare(other.Until)
+}
 
 // Quarantines lists those in force.
 func (l Ledger) Quarantines(ctx context.Context, now time.Time) ([]Quarantine, error) {
@@ -26,42 +43,70 @@ func (l Ledger) Quarantines(ctx context.Context, now time.Time) ([]Quarantine, e
 	return slices.DeleteFunc(all, func(q Quarantine) bool { return q.over(now) }), err
 }
 
-// AddQuarantine puts a quarantine in force, in place of any of the same GPUs, and
-// reports whether it did. If admit is not nil it decides, given those in force.
+// AddQuarantine puts a quarantine in force, and reports whether it did. It takes the
+// place of any of the same hardware and evidence; an admin's takes the place of every
+// one of the same hardware. If admit is not nil it decides, given those in force.
 // All quarantines share one record so that this decision cannot race.
 func (l Ledger) AddQuarantine(ctx context.Context, now time.Time, added Quarantine, admit func(inForce []Quarantine) bool) (bool, error) {
+	replaced := func(q Quarantine) bool {
+		return q.Node == added.Node && q.GPUs == added.GPUs && (added.Evidence == "" || q.Evidence == added.Evidence)
+	}
 	var admitted bool
 	err := update(ctx, l, clusterFolder, quarantinesKey, func(all *[]Quarantine) bool {
 		*all = slices.DeleteFunc(*all, func(q Quarantine) bool { return q.over(now) })
 		admitted = admit == nil || admit(*all)
 		if admitted {
-			*all = slices.DeleteFunc(*all, func(q Quarantine) bool { return q.Node == added.Node && q.GPUs == added.GPUs })
-			*all = append(*all, added)
+			*all = append(slices.DeleteFunc(*all, replaced), added)
 		}
 		return len(*all) == 0
 	})
 	return admitted, err
 }
 
-// LiftQuarantine ends the quarantine of some of a node's GPUs or, if none are
-// named, every quarantine on the node.
+// LiftQuarantine ends the quarantines of some of a node's GPUs or, if none are named,
+// those of the node as a whole. Neither touches the other.
 func (l Ledger) LiftQuarantine(ctx context.Context, node string, gpus framework.GPUSet) error {
-	err := update(ctx, l, clusterFolder, quarantinesKey, func(all *[]Quarantine) bool {
-		var kept []Quarantine
-		for _, q := range *all {
-			if q.Node == node && (gpus == 0 || q.GPUs != 0) {
-				q.GPUs = q.GPUs.Without(gpus)
-				if gpus == 0 || q.GPUs == 0 {
-					continue
-				}
-			}
-			kept = append(kept, q)
+	_, err := l.reviseQuarantines(ctx, func(q *Quarantine) (keep bool) {
+		if q.Node != node || (q.GPUs == 0) != (gpus == 0) {
+			return true
 		}
-		*all = kept
-		return len(kept) == 0
+		q.GPUs = q.GPUs.Without(gpus)
+		return q.GPUs != 0
 	})
 	if err != nil {
 		return err
 	}
 	return l.SignalFreed(ctx)
+}
+
+// SettleQuarantines ends the trial of the quarantines with the given evidence. Those
+// that are upheld stay for their time, and the others are lifted.
+func (l Ledger) SettleQuarantines(ctx context.Context, upheld map[string]bool) error {
+	lifted, err := l.reviseQuarantines(ctx, func(q *Quarantine) (keep bool) {
+		keep, judged := upheld[q.Evidence]
+		if judged {
+			q.OnTrialIn = ""
+		}
+		return keep || !judged
+	})
+	if err != nil || !lifted {
+		return err
+	}
+	return l.SignalFreed(ctx)
+}
+
+// reviseQuarantines lets revise change or drop each quarantine, and reports whether any was dropped.
+func (l Ledger) reviseQuarantines(ctx context.Context, revise func(*Quarantine) (keep bool)) (dropped bool, err error) {
+	err = update(ctx, l, clusterFolder, quarantinesKey, func(all *[]Quarantine) bool {
+		var kept []Quarantine
+		for _, q := range *all {
+			if revise(&q) {
+				kept = append(kept, q)
+			}
+		}
+		dropped = len(kept) < len(*all)
+		*all = kept
+		return len(kept) == 0
+	})
+	return dropped, err
 }

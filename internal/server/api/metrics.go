@@ -89,7 +89,7 @@ func (a *API) refreshMetrics(ctx context.Context) {
 }
 
 func (a *API) measureGPUs(ctx context.Context) error {
-	nodes, err := a.nodes(ctx)
+	nodes, err := a.nodes(ctx, false)
 	if err != nil {
 		return err
 	}

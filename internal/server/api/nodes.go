@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -19,23 +20,27 @@ type nodeList struct {
 }
 
 func (a *API) listNodes(c *call) (nodeList, error) {
-	nodes, err := a.nodes(c.ctx)
+	admin, err := a.isAdmin(c)
+	if err != nil {
+		return nodeList{}, err
+	}
+	nodes, err := a.nodes(c.ctx, admin)
 	return nodeList{nodes}, err
 }
 
-func (a *API) nodes(ctx context.Context) ([]client.Node, error) {
+func (a *API) nodes(ctx context.Context, forAdmin bool) ([]client.Node, error) {
 	snapshot, err := a.config.Capacity.Snapshot(ctx)
 	if err != nil {
 		return nil, err
 	}
 	nodes := make([]client.Node, len(snapshot.Nodes))
 	for i := range nodes {
-		nodes[i] = showNode(&snapshot.Nodes[i])
+		nodes[i] = showNode(&snapshot.Nodes[i], forAdmin)
 	}
 	return nodes, nil
 }
 
-func showNode(node *capacity.Node) client.Node {
+func showNode(node *capacity.Node, forAdmin bool) client.Node {
 	shown := client.Node{Node: node.Node, GPUType: node.GPUType, GPUs: make([]client.GPU, node.GPUs)}
 	for i := range shown.GPUs {
 		shown.GPUs[i].Index = i
@@ -50,8 +55,12 @@ func showNode(node *capacity.Node) client.Node {
 	for _, hold := range node.ForeignHolds {
 		shown.GPUs[hold.GPU].OtherServer = &client.OtherServer{User: hold.User, PID: hold.PID}
 	}
-	for _, stored := range node.Quarantines {
+	// Of several quarantines of the same hardware, the one that ends last is shown.
+	for _, stored := range slices.SortedStableFunc(slices.Values(node.Quarantines), ledger.Quarantine.CompareEnds) {
 		quarantine := &client.Quarantine{Reason: stored.Reason}
+		if forAdmin {
+			quarantine.Reason = cmp.Or(stored.FullReason, stored.Reason)
+		}
 		if !stored.Until.IsZero() {
 			quarantine.UntilTimestamp = stored.Until.UnixMilli()
 		}
@@ -96,7 +105,8 @@ func (a *API) putQuarantine(c *call, request client.QuarantineRequest) error {
 	return err
 }
 
-func (a *API) deleteQuarantine(c *call) error {
+// deleteQuarantine answers with the node, which shows the quarantines that remain.
+func (a *API) deleteQuarantine(c *call) (client.Node, error) {
 	var indexes []int
 	for _, text := range c.query.list("Gpus") {
 		index, _ := strconv.Atoi(text) // The route has checked it.
@@ -104,24 +114,40 @@ func (a *API) deleteQuarantine(c *call) error {
 	}
 	host, gpus, err := a.findGPUs(c, indexes)
 	if err != nil {
-		return err
+		return client.Node{}, err
 	}
-	return ledger.New(a.store.Ledger()).LiftQuarantine(c.ctx, host, gpus)
+	if err := ledger.New(a.store.Ledger()).LiftQuarantine(c.ctx, host, gpus); err != nil {
+		return client.Node{}, err
+	}
+	node, err := a.findNode(c)
+	if err != nil {
+		return client.Node{}, err
+	}
+	return showNode(node, true), nil
 }
 
-// findGPUs checks that the path's node exists and has the given GPUs.
-func (a *API) findGPUs(c *call, indexes []int) (host string, gpus framework.GPUSet, err error) {
+// findNode returns the path's node.
+func (a *API) findNode(c *call) (*capacity.Node, error) {
 	snapshot, err := a.config.Capacity.Snapshot(c.ctx)
 	if err != nil {
-		return "", 0, err
+		return nil, err
 	}
-	host = c.request.PathValue("host")
+	host := c.request.PathValue("host")
 	node, found := snapshot.Node(host)
 	if !found {
 		node, found = snapshot.Node(strings.ToLower(host))
 	}
 	if !found {
-		return "", 0, notFound.errorf("the cluster has no node %.300q", host)
+		return nil, notFound.errorf("the cluster has no node %.300q", host)
+	}
+	return node, nil
+}
+
+// findGPUs checks that the path's node exists and has the given GPUs.
+func (a *API) findGPUs(c *call, indexes []int) (host string, gpus framework.GPUSet, err error) {
+	node, err := a.findNode(c)
+	if err != nil {
+		return "", 0, err
 	}
 	for _, index := range indexes {
 		if index < 0 || index >= node.GPUs {

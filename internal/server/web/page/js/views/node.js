@@ -21,19 +21,31 @@ export function describeGPU({ holder, otherServer, quarantine }) {
   return [holder && describeHolder(holder), otherServer && describeOther(otherServer), quarantine && describeQuarantine(quarantine)].filter(Boolean).join("; ") || "free";
 }
 
+function describeLift(index, { quarantine, gpus }) {
+  const left = [quarantine && "the node as a whole", ...gpus.filter((gpu) => gpu.quarantine).map((gpu) => `GPU ${gpu.index}`)].filter(Boolean);
+  return `Lifted the quarantine of ${index === undefined ? "the node" : `GPU ${index}`}.${left.length ? ` Still in quarantine: ${left.join(", ")}.` : ""}`;
+}
+
 /** Shows a node of `list`, which is a poll of all of them. */
 export function openNode(host, list, isAdmin) {
   const path = `v1/Nodes/${encodeURIComponent(host)}/Quarantine`;
   let problem = null;
+  let lifted = null;
   const lift = async (index) => {
-    problem = await call(withQuery(path, { Gpus: index }), { method: "DELETE" }).then(() => null, (error) => error);
+    problem = lifted = null;
+    try {
+      const response = await call(withQuery(path, { Gpus: index }), { method: "DELETE" });
+      lifted = describeLift(index, await response.json());
+    } catch (error) {
+      problem = error;
+    }
     refresh();
   };
   openDialog({
     title: host,
     body() {
       const node = list.data.nodes.find((each) => each.host === host);
-      return node ? [details(node, isAdmin && lift), problem && refusal(problem)] : h("p", "The node has left the cluster.");
+      return node ? [details(node, isAdmin && lift), problem && refusal(problem), lifted && h("p", { role: "status" }, lifted)] : h("p", "The node has left the cluster.");
     },
     confirm: isAdmin && "Quarantine",
     danger: true,

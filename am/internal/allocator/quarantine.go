@@ -1,0 +1,67 @@
+package allocator
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/heddle/heddle/am/internal/job"
+	"github.com/heddle/heddle/am/internal/persist"
+	"github.com/heddle/heddle/internal/placement/capacity"
+	"github.com/heddle/heddle/internal/placement/ledger"
+)
+
+// quarantine sets hardware aside for all jobs, unless too much of the cluster is in
+// quarantine, or the job could not be tried without that hardware.
+func (a *Allocator) quarantine(ctx context.Context, q job.Quarantine) error {
+	snapshot, err := a.snapshot(ctx, 0)
+	if snapshot == nil {
+		return err
+	}
+	now, settings := time.Now(), a.Master.Settings
+	added := ledger.Quarantine{
+		Node: q.Host, GPUs: q.GPUs, Reason: q.Reason, FullReason: q.FullReason, Until: now.Add(settings.QuarantineFor),
+		Evidence: q.Evidence, OnTrialIn: a.Application,
+	}
+	// If the job has nowhere to run as it is, someone else has closed this hardware or
+	// what could replace it, and the job waits for that either way.
+	if a.couldRun(snapshot, q) && !a.couldRun(snapshot.With(added), q) {
+		a.Log.Warnf("Not quarantining %s, GPUs [%s], since the job has no other hardware to try: %s", q.Host, q.GPUs, q.Reason)
+		a.Events.Put(job.Irreplaceable(q.Evidence))
+		return nil
+	}
+	admitted, err := a.Ledger.AddQuarantine(ctx, now, added, func(inForce []ledger.Quarantine) bool {
+		return snapshot.AdmitsQuarantine(added, inForce, settings.QuarantineShare)
+	})
+	if admitted && err == nil {
+		a.last = nil
+		a.Log.Warnf("Quarantined %s, GPUs [%s], for %s: %s", q.Host, q.GPUs, settings.QuarantineFor, q.Reason)
+	}
+	return err
+}
+
+// couldRun reports whether the task, with its gang, would fit on the nodes were they empty.
+func (a *Allocator) couldRun(snapshot *capacity.Snapshot, q job.Quarantine) bool {
+	snapshot = snapshot.Within(q.Constraints.AllowedGPUs)
+	manager, gang := snapshot.ManagerFor(ledger.PendingJob{}, a.options(snapshot)), a.gangOf(snapshot, q.Needs, q.Constraints)
+	homeless := func(m capacity.Member) bool { return len(manager.Eligible(m.Request)) == 0 }
+	return !slices.ContainsFunc(gang, homeless) && gang.TooFewNodes(manager) == ""
+}
+
+// record has the ledger keep or lift the quarantines that the job has tested.
+func (a *Allocator) record(ctx context.Context, verdicts []job.Verdict) error {
+	if len(verdicts) == 0 {
+		return nil
+	}
+	upheld := map[string]bool{}
+	for _, verdict := range verdicts {
+		upheld[verdict.Evidence] = verdict.Upheld
+	}
+	err := persist.Retry(ctx, a.Log, "settle the job's quarantines", func() error { return a.Ledger.SettleQuarantines(ctx, upheld) })
+	if err != nil {
+		return err
+	}
+	a.last = nil
+	a.Events.Put(job.VerdictsRecorded(len(verdicts)))
+	return nil
+}

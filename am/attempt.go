@@ -45,6 +45,8 @@ type Parts struct {
 
 	Store   *zkstore.Store
 	Cluster yarn.Master
+	// DiscreetRM says that only admins can read what the application leaves with the RM.
+	DiscreetRM bool
 	// Capacity gives snapshots of the nodes. It is passed the live servers.
 	Capacity func(servers func() []string) capacity.Source
 	// Hardware is nil on Hadoop. LockLabel is what executors label their locks on GPUs with.
@@ -93,6 +95,7 @@ func Run(ctx context.Context, parts Parts) error {
 	a := &attempt{Parts: parts, random: rand.New(rand.NewPCG(parts.Seed, 0)), events: mailbox.New[job.Event](), servers: newServers(config.Service)}
 	a.requests = requestmanager.New(a.Store, requestmanager.Framework{Name: config.Framework, UID: config.UID, Version: config.FrameworkVersion}, a.Log)
 	a.heartbeat = &heartbeat{cluster: a.Cluster, settings: config.Settings, events: a.events, outbox: mailbox.New[rmUpdate](), log: a.Log}
+	a.heartbeat.reportsStderr = a.DiscreetRM || config.Settings.Compat
 	a.gateway = newGateway(a.jobConfig().Epoch(), a.events, a.heartbeat.expectCompletion)
 
 	if config.OutputStore != nil {

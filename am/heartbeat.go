@@ -30,6 +30,10 @@ var errFinished = errors.New("the application has finished")
 
 // heartbeat is the AM's conversation with the RM. It never waits on the store.
 type heartbeat struct {
+	// reportsStderr lets the final report quote a task's stderr, which may quote its command.
+	// Hadoop shows that report to anybody by default, and the service reads the store's.
+	reportsStderr bool
+
 	cluster  yarn.Master
 	settings protocol.Settings
 	events   *mailbox.Mailbox[job.Event]
@@ -148,7 +152,11 @@ func (h *heartbeat) unregister(ctx context.Context) error {
 	case framework.ExitAppStopFrameworkRequested:
 		status = yarn.Killed
 	}
-	if err := h.cluster.Finish(ctx, status, h.finish.Diagnostics(h.settings.DiagnosticsMaxBytes)); err != nil {
+	report := *h.finish
+	if !h.reportsStderr && report.ExitDiagnostics != nil {
+		report.ExitDiagnostics = new("See 'heddle status' for the details.")
+	}
+	if err := h.cluster.Finish(ctx, status, report.Diagnostics(h.settings.DiagnosticsMaxBytes)); err != nil {
 		return fmt.Errorf("unregister: %w", err)
 	}
 	return errFinished

@@ -137,6 +137,7 @@ func InProcess(ctx context.Context, attempt protocol.InProcessAttempt, host Host
 		parts.Hardware = host.GPUs
 	}
 	parts.Binary = host.Binary
+	parts.DiscreetRM = true
 	parts.Config.BinarySHA256 = ""
 	parts.Capacity = func(func() []string) capacity.Source { return host.Capacity }
 	return Run(ctx, parts)
@@ -169,13 +170,20 @@ func newParts(ctx context.Context, boot string, secrets map[string][]byte, node 
 		})
 	}
 	if parts.Config.HDFSDir != "" {
-		files, err := hdfs.New(hdfs.Config{Address: parts.Config.HDFS})
-		if err != nil {
-			return Parts{}, err
-		}
-		parts.ReplaceFile = files.Replace
+		parts.ReplaceFile, err = infoWriter(parts.Config)
 	}
-	return parts, nil
+	return parts, err
+}
+
+// infoWriter writes files that only the job's user may read. Without Kerberos the AM runs
+// as the NodeManager's user, so it must say whose they are. FrameworkLauncher's are open to all.
+func infoWriter(config protocol.MasterConfig) (func(context.Context, string, []byte) error, error) {
+	user, replace := config.HDFSUser, (*hdfs.FS).ReplacePrivate
+	if config.Settings.Compat {
+		user, replace = "", (*hdfs.FS).Replace
+	}
+	files, err := hdfs.New(hdfs.Config{Address: config.HDFS, User: user})
+	return func(ctx context.Context, name string, data []byte) error { return replace(files, ctx, name, data) }, err
 }
 
 func serve(ip string, handler http.Handler) (url string, stop func(), err error) {

@@ -112,7 +112,7 @@ func (p *publisher) read(ctx context.Context) (info framework.Info, current bool
 }
 
 // forAllReaders spells out what roles inherit, and drops what may hold secrets,
-// since the file is readable by all.
+// since under --launcher-compat the file is readable by all.
 func forAllReaders(descriptor *framework.Descriptor) {
 	descriptor.Env = nil
 	descriptor.Caller = nil

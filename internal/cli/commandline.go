@@ -50,15 +50,6 @@ func escapeBytes(word string) string {
 	return "$'" + escaped.String() + "'"
 }
 
-var scriptName = lazy.Regexp(`^[^\s-]\S*\.(py|sh)$`)
-
-// commandName is the script's name, or else the program's, made unique.
-func commandName(command []string) string {
-	words := strings.Fields(strings.Join(command, " ") + " job")
-	program := words[max(0, slices.IndexFunc(words, scriptName().MatchString))]
-	return withRandomEnd(nameOfFile(program))
-}
-
 func withRandomEnd(name string) string { return name + "-" + strings.ToLower(rand.Text()[:5]) }
 
 var notInName = lazy.Regexp(`[^A-Za-z0-9._-]+`)

@@ -69,6 +69,8 @@ type MasterConfig struct {
 	HDFS     string `json:"hdfs,omitempty"`
 	HDFSRoot string `json:"hdfsRoot,omitempty"`
 	HDFSDir  string `json:"hdfsDir,omitempty"`
+	// HDFSUser is the user whose folder that is.
+	HDFSUser string `json:"hdfsUser,omitempty"`
 	// OutputDir is the framework's output folder, where the nodes share it. Otherwise
 	// OutputStore is where executors keep their tasks' local ones.
 	OutputDir   string         `json:"outputDir,omitempty"`

@@ -40,6 +40,7 @@ func (s *server) connectHDFS(ctx context.Context) error {
 		config.Master.HDFSRoot = s.config.HDFSRoot
 		config.Places.HDFSRoot = s.config.HDFSRoot
 		config.Files = service.NewHDFS(files, address, s.config.HDFSRoot, s.blobs, s.log)
+		config.Files.Open = s.config.Master.Compat
 	case s.config.HDFS != "":
 		return fmt.Errorf("use %s on %s, as --hdfs-root and --hdfs say: %w", s.config.HDFSRoot, address, err)
 	default:

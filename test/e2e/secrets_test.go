@@ -75,7 +75,7 @@ func containerFiles(t *testing.T, server *harness.Server, application string) ma
 }
 
 func publishedInfo(t *testing.T, server *harness.Server, name string) string {
-	files, to := must.Get(hdfs.New(hdfs.Config{Address: server.Cluster.NameNodeAddress(), User: "stranger"}))(t), filepath.Join(t.TempDir(), "info")
+	files, to := must.Get(hdfs.New(hdfs.Config{Address: server.Cluster.NameNodeAddress(), User: "default"}))(t), filepath.Join(t.TempDir(), "info")
 	var text string
 	must.Eventually(t, "the running task in FrameworkInfo.json", func() bool {
 		if files.Download(t.Context(), hdfs.FrameworkDir(server.Root, name)+"/FrameworkInfo.json", to, archive.Limits{}) == nil {

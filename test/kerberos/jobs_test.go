@@ -57,7 +57,7 @@ func jobRunsAsItsUser(t *testing.T, c cluster) {
 	mentions(t, must.Get(operator.LogFiles(t.Context(), task.NodeHTTPAddress, *task.ContainerID))(t), "executor.log")
 	must.Eventually(t, "the AM to write to HDFS as alice", func() bool {
 		info, err := c.superuser.Stat(t.Context(), path.Join(hdfsRoot, job.Name, "FrameworkInfo.json"))
-		return err == nil && info.(interface{ Owner() string }).Owner() == "alice"
+		return err == nil && info.(interface{ Owner() string }).Owner() == "alice" && info.Mode().Perm() == 0o600
 	})
 
 	intrusion := c.files(t, must.Get(c.Login("bob"))(t)).Replace(t.Context(), path.Join(hdfsRoot, job.Name, "FrameworkInfo.json"), nil)

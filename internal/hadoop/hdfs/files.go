@@ -104,20 +104,40 @@ func (f *FS) Chown(ctx context.Context, name, user string) error {
 	return f.do(ctx, func(client *native.Client) error { return client.Chown(name, user, "") })
 }
 
-// Share lets one more user write in a folder that all may read. Where HDFS has
-// access lists turned off, the only way is to let everybody.
-func (f *FS) Share(ctx context.Context, dir, user string) error {
+// Share lets one more user write in a folder, and gives everybody else what mode says.
+// Where HDFS has access lists turned off, the only way is to let everybody.
+func (f *FS) Share(ctx context.Context, dir, user string, mode fs.FileMode) error {
 	return f.do(ctx, func(client *native.Client) error {
 		err := client.SetAcl(dir, []native.AclEntry{
 			{Type: native.AclUserEntry, Permissions: 7}, {Type: native.AclUserEntry, Name: user, Permissions: 7},
-			{Type: native.AclGroupEntry, Permissions: 5}, {Type: native.AclOtherEntry, Permissions: 5},
+			{Type: native.AclGroupEntry, Permissions: mode >> 3 & 7}, {Type: native.AclOtherEntry, Permissions: mode & 7},
 		})
-		var remote native.Error
-		if errors.As(err, &remote) && strings.Contains(remote.Message(), "dfs.namenode.acls.enabled") {
+		if lacksAccessLists(err) {
 			return client.Chmod(dir, 0o777)
 		}
 		return err
 	})
+}
+
+// Restrict closes a folder to all but its owner and the user that it is shared with. It
+// leaves one that [FS.Share] had to open to everybody.
+func (f *FS) Restrict(ctx context.Context, dir string) error {
+	return f.do(ctx, func(client *native.Client) error {
+		err := client.ModifyAclEntries(dir, []native.AclEntry{{Type: native.AclGroupEntry}, {Type: native.AclOtherEntry}})
+		if !lacksAccessLists(err) {
+			return err
+		}
+		info, err := client.Stat(dir)
+		if err != nil || info.Mode().Perm() == 0o777 {
+			return err
+		}
+		return client.Chmod(dir, 0o700)
+	})
+}
+
+func lacksAccessLists(err error) bool {
+	var remote native.Error
+	return errors.As(err, &remote) && strings.Contains(remote.Message(), "dfs.namenode.acls.enabled")
 }
 
 // Download copies a file, or a folder with all that it holds, to the local path
@@ -182,14 +202,23 @@ func (f *FS) Replace(ctx context.Context, name string, data []byte) error {
 	return f.Upload(ctx, name, bytes.NewReader(data))
 }
 
+// ReplacePrivate is Replace for a file that only its owner may ever read.
+func (f *FS) ReplacePrivate(ctx context.Context, name string, data []byte) error {
+	return f.upload(ctx, name, bytes.NewReader(data), 0o600)
+}
+
 // Upload is Replace for content that is too large to hold in memory. It reads from the start.
 func (f *FS) Upload(ctx context.Context, name string, content io.ReadSeeker) error {
+	return f.upload(ctx, name, content, 0o644)
+}
+
+func (f *FS) upload(ctx context.Context, name string, content io.ReadSeeker, mode fs.FileMode) error {
 	return f.do(ctx, func(client *native.Client) error {
 		if _, err := content.Seek(0, io.SeekStart); err != nil {
 			return err
 		}
 		staged := stagingName(name)
-		err := write(ctx, client, staged, content)
+		err := write(ctx, client, staged, content, mode)
 		if err == nil {
 			err = client.Rename(staged, name)
 		}
@@ -203,8 +232,12 @@ func (f *FS) Upload(ctx context.Context, name string, content io.ReadSeeker) err
 // stagingName is beside name, and is no framework's folder: see FrameworkDir.
 func stagingName(name string) string { return path.Join(path.Dir(name), ".%new-"+rand.Text()) }
 
-func write(ctx context.Context, client *native.Client, name string, content io.Reader) error {
-	file, err := client.Create(name)
+func write(ctx context.Context, client *native.Client, name string, content io.Reader, mode fs.FileMode) error {
+	defaults, err := client.ServerDefaults()
+	if err != nil {
+		return err
+	}
+	file, err := client.CreateFile(name, defaults.Replication, defaults.BlockSize, mode)
 	if err != nil {
 		return err
 	}

@@ -93,7 +93,7 @@ func TestReplaceLeavesOnlyTheNewFile(t *testing.T) {
 	wantError(t, "writing as a stranger", stranger.Replace(t.Context(), dir+"/info.json", nil), fs.ErrPermission)
 	must.Succeed(t, f.Chmod(t.Context(), dir+"/info.json", 0o600))
 	wantError(t, "reading as a stranger", stranger.Download(t.Context(), dir+"/info.json", t.TempDir()+"/copy", archive.Limits{}), fs.ErrPermission)
-	must.Succeed(t, f.Share(t.Context(), dir, "friend"))
+	must.Succeed(t, f.Share(t.Context(), dir, "friend", 0o755))
 	must.Succeed(t, f.As("friend").Replace(t.Context(), dir+"/note", nil))
 	wantError(t, "writing in a folder shared with another", stranger.Replace(t.Context(), dir+"/note", nil), fs.ErrPermission)
 	must.Succeed(t, f.Chown(t.Context(), dir, "stranger"))

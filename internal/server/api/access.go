@@ -54,7 +54,7 @@ func (a *API) authorize(c *call) error {
 	case c.name() == "":
 		return nil
 	case a.config.ACL.Enable && namespace != "":
-		if admin || c.user == namespace || slices.Contains(acls.NamespaceACLs[namespace].Users, framework.User{Name: c.user}) {
+		if admin || inNamespace(c.user, namespace, acls) {
 			return nil
 		}
 		return forbidden.errorf("user %s has no access to namespace %s", c.user, namespace)
@@ -62,6 +62,33 @@ func (a *API) authorize(c *call) error {
 		return badRequest.errorf("ACLs are on, so the name %s must have the form NAMESPACE~NAME, such as %s~train", c.name(), c.user)
 	case c.personal && !admin:
 		return a.checkOwner(c)
+	}
+	return nil
+}
+
+func inNamespace(user, namespace string, acls framework.ACLConfiguration) bool {
+	return user == namespace || slices.Contains(acls.NamespaceACLs[namespace].Users, framework.User{Name: user})
+}
+
+// hideDescriptions blanks those of the frameworks that the caller may not read. A
+// description is often the command.
+func (a *API) hideDescriptions(c *call, summaries []framework.Summary) error {
+	if !c.personal {
+		return nil
+	}
+	launcher, err := a.store.LauncherRequest(c.ctx)
+	if err != nil || a.listedAsAdmin(c.user, launcher.ACLConfiguration) {
+		return err
+	}
+	for i := range summaries {
+		summary := &summaries[i]
+		readable, namespace := summary.UserName == c.user, namespaceOf(summary.FrameworkName)
+		if a.config.ACL.Enable && namespace != "" {
+			readable = inNamespace(c.user, namespace, launcher.ACLConfiguration)
+		}
+		if !readable {
+			summary.FrameworkDescription = nil
+		}
 	}
 	return nil
 }

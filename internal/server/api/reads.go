@@ -15,15 +15,18 @@ func (a *API) listFrameworks(c *call) (list client.List, err error) {
 	for _, state := range c.query.list("State") {
 		wanted.States = append(wanted.States, framework.State(state))
 	}
-	if recent := c.query.number("Recent", 0); recent > 0 {
-		if wanted.Limit > 0 {
-			return list, badRequest.errorf("query parameters Recent and Limit exclude each other")
-		}
+	switch recent := c.query.number("Recent", 0); {
+	case recent > 0 && wanted.Limit > 0:
+		return list, badRequest.errorf("query parameters Recent and Limit exclude each other")
+	case recent > 0:
 		list.Summaries, list.Omitted, err = a.index.ListRecent(c.ctx, wanted, recent)
+	default:
+		list.Summaries, list.Next, err = a.index.List(c.ctx, wanted)
+	}
+	if err != nil {
 		return list, err
 	}
-	list.Summaries, list.Next, err = a.index.List(c.ctx, wanted)
-	return list, err
+	return list, a.hideDescriptions(c, list.Summaries)
 }
 
 func (a *API) getInfo(c *call) (framework.Info, error) {

@@ -28,6 +28,8 @@ type Files struct {
 	blobs     *blob.Folder
 	log       logrus.FieldLogger
 	uploads   singleflight.Group
+	// Open lets everybody read the frameworks' folders, as FrameworkLauncher did.
+	Open bool
 }
 
 // NewHDFS returns the Files under root on the file system that nodes know as url.
@@ -43,7 +45,7 @@ func (h *Files) MakeFolder(ctx context.Context, name, user string) (string, erro
 	handedOver := []string{store, dir}
 	err := h.takeName(ctx, name, user)
 	if err == nil {
-		err = h.fs.MakeOwned(ctx, dir, 0o755)
+		err = h.fs.MakeOwned(ctx, dir, h.folderMode())
 	}
 	if errors.Is(err, hdfs.ErrNotOwned) {
 		// FrameworkLauncher may have left it, with a user store that the job counts on.
@@ -55,7 +57,7 @@ func (h *Files) MakeFolder(ctx context.Context, name, user string) (string, erro
 		err = nil
 	}
 	if err == nil {
-		err = h.fs.MkdirAll(ctx, store, 0o755)
+		err = h.fs.MkdirAll(ctx, store, h.folderMode())
 	}
 	for i := 0; i < len(handedOver) && err == nil; i++ {
 		err = h.handOver(ctx, handedOver[i], user)
@@ -66,12 +68,47 @@ func (h *Files) MakeFolder(ctx context.Context, name, user string) (string, erro
 	return dir, nil
 }
 
+func (h *Files) folderMode() fs.FileMode {
+	if h.Open {
+		return 0o755
+	}
+	return 0o700
+}
+
 // handOver lets user write in a folder. Only HDFS's superuser can give it away.
 func (h *Files) handOver(ctx context.Context, dir, user string) error {
-	if err := h.fs.Chown(ctx, dir, user); !errors.Is(err, fs.ErrPermission) {
+	err := h.fs.Chown(ctx, dir, user)
+	if errors.Is(err, fs.ErrPermission) {
+		return h.fs.Share(ctx, dir, user, h.folderMode())
+	}
+	if err != nil {
 		return err
 	}
-	return h.fs.Share(ctx, dir, user)
+	return h.fs.Chmod(ctx, dir, h.folderMode())
+}
+
+// CloseFolders closes the frameworks' folders that were made while they were open to all.
+// That also hides what the AMs of that time still write there.
+func (h *Files) CloseFolders(ctx context.Context) error {
+	folders, err := h.fs.List(ctx, h.root)
+	if err != nil {
+		return unlessMissing(err)
+	}
+	for _, folder := range folders {
+		// Under an access list the group's bits are its mask, so only the others' tell.
+		if !folder.IsDir() || folder.Mode()&0o007 == 0 || folder.Name() == binariesName {
+			continue
+		}
+		dir := path.Join(h.root, folder.Name())
+		_, err := h.fs.Stat(ctx, path.Join(dir, hdfs.Marker))
+		if err == nil {
+			err = h.fs.Restrict(ctx, dir)
+		}
+		if unlessMissing(err) != nil && !errors.Is(err, fs.ErrPermission) {
+			return fmt.Errorf("close %s: %w", dir, err)
+		}
+	}
+	return nil
 }
 
 // RemoveFolder removes what MakeFolder made, unless the UserStore holds anything. A

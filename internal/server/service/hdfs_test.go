@@ -133,3 +133,34 @@ func TestBinaryIsPutOnceAndCollectedWhenUnused(t *testing.T) {
 	must.Succeed(t, files.CollectBinaries(ctx, func(string) bool { return false }, later))
 	must.Match(t, "kept", r.exists(name), false)
 }
+
+func TestAFolderIsClosedToOthersUnlessFoldersAreOpen(t *testing.T) {
+	for name, serverUser := range map[string]string{"a superuser's server": "", "a plain user's": "heddle"} {
+		t.Run(name, func(t *testing.T) {
+			r := newHDFSRoot(t)
+			ctx, files := t.Context(), r.files(serverUser)
+			readers := func(name string) (users []string) {
+				for _, user := range []string{"ann", "bob"} {
+					if _, err := r.as(user).ReadSmall(ctx, r.path+name); err == nil {
+						users = append(users, user)
+					}
+				}
+				return users
+			}
+			for name, open := range map[string]bool{"new": false, "old": true} {
+				files.Open = open
+				dir := must.Get(files.MakeFolder(ctx, name, "ann"))(t)
+				must.Succeed(t, r.as("ann").Replace(ctx, dir+"/UserStore/file", []byte("x")))
+			}
+			must.Succeed(t, r.as("bob").MkdirAll(ctx, r.path+"/foreign", 0o755))
+			must.Succeed(t, r.as("bob").Replace(ctx, r.path+"/foreign/file", []byte("x")))
+			must.Equal(t, "who reads a closed folder", readers("/new/UserStore/file"), []string{"ann"})
+			must.Equal(t, "who reads an open one", readers("/old/UserStore/file"), []string{"ann", "bob"})
+
+			must.Succeed(t, files.CloseFolders(ctx))
+			must.Equal(t, "who reads one that was closed later", readers("/old/UserStore/file"), []string{"ann"})
+			must.Succeed(t, r.as("ann").Replace(ctx, r.path+"/old/FrameworkInfo.json", nil))
+			must.Equal(t, "who reads one that Heddle did not make", readers("/foreign/file"), []string{"ann", "bob"})
+		})
+	}
+}

@@ -35,6 +35,9 @@ func (c *controller) maintain(ctx context.Context, steps *queue) {
 		// fails, that submission tries again and reports the error.
 		running.Go(func() { _, _ = c.binaryFile(ctx) })
 	}
+	if c.config.Files != nil && !c.config.Files.Open {
+		repeat("close the jobs' folders on HDFS", blobSweepPeriod, c.config.Files.CloseFolders)
+	}
 	if await(ctx, c.index.activeRead) != nil {
 		return
 	}

@@ -127,7 +127,8 @@ func (c *controller) masterConfig(ctx context.Context, record *zkstore.Record) (
 		return master, err
 	}
 	if c.config.Files != nil {
-		master.HDFSDir, err = c.config.Files.MakeFolder(ctx, name, record.Request.Descriptor.User.Name)
+		master.HDFSUser = record.Request.Descriptor.User.Name
+		master.HDFSDir, err = c.config.Files.MakeFolder(ctx, name, master.HDFSUser)
 	}
 	return master, err
 }

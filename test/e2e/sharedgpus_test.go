@@ -207,3 +207,38 @@ func TestTwoUnixUsersGetDifferentGPUs(t *testing.T) {
 	first.Output("stop", "holder")
 	must.Equal(t, "once both are free", waiter.Wait().Stdout, "0,1\n")
 }
+
+func TestTwoRootsOnOneHadoopGiveNoGPUTwice(t *testing.T) {
+	t.Parallel()
+	first := harness.Start(t, harness.Hadoop, harness.Options{GPUs: true})
+	held := map[string]framework.GPUSet{}
+	for _, task := range submit(first, "holder", workers(3, holdDevices, gpus(3))).AwaitRunning(3) {
+		held[*task.Host] = *task.GPUs
+	}
+	// This root's ledger is empty, so it first tries the GPUs that the other chose first.
+	job := submit(harness.Start(t, harness.Hadoop, harness.Options{}), "late", workers(1, holdDevices, gpus(1)))
+	tasks := job.AwaitRunning(1)
+	must.Equal(t, "it shares a GPU", held[*tasks[0].Host].Overlaps(*tasks[0].GPUs), false)
+	must.Equal(t, "retries", harness.RetriesSpent(tasks), 0)
+}
+
+func TestAGangGivesBackItsPartWhenAnotherServerTakesTheRest(t *testing.T) {
+	t.Parallel()
+	machine := harness.NewFakeGPUs(t, 2)
+	first, second := serverOn(t, machine, 1, 2), serverOn(t, machine, 1, 2)
+	own := submit(first, "own", workers(1, holdDevices, gpus(1)))
+	own.AwaitRunning(1)
+	gang := submit(first, "gang", workers(2, holdDevices, gpus(1), gangAllocation))
+	awaitReason(gang, "1 of 2 tasks wait")
+	gang.AwaitTask("worker", 0, "a container", func(task framework.TaskStatus) bool { return task.GPUs != nil })
+
+	// While its server is down, its own job's GPU goes to the other server.
+	first.Kill()
+	own.Touch("done")
+	taker := submit(second, "taker", workers(1, holdDevices, gpus(1)))
+	taker.AwaitRunning(1)
+	first.Start()
+	submit(second, "later", workers(1, "true", gpus(1))).AwaitExit(0)
+	taker.Touch("done")
+	must.Equal(t, "retries", harness.RetriesSpent(gang.AwaitRunning(2)), 0)
+}

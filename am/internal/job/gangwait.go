@@ -127,14 +127,14 @@ func (e PendingChecked) applyTo(j *Job) {
 		j.wait.outage += j.answerOverdue()
 		j.wait.answeredAt = j.now
 	}
-	reason := e.AwaitsOthers
-	if e.OlderGangWaits {
-		reason = "an older gang waits, and goes first"
+	switch {
+	case j.status.Outcome != nil || since.IsZero():
+	case e.AwaitsOthers != "":
+		// It needs no pause, since the allocator asks for nothing until those jobs have ended.
+		j.yieldUntil(j.now, j.admitted(j.plan.Gang.Barrier), e.AwaitsOthers)
+	case e.OlderGangWaits && j.now.Sub(since) >= j.Settings.GangYieldAfter:
+		j.yield(j.admitted(j.plan.Gang.Barrier), "an older gang waits, and goes first")
 	}
-	if reason == "" || j.status.Outcome != nil || since.IsZero() || j.now.Sub(since) < j.Settings.GangYieldAfter {
-		return
-	}
-	j.yield(j.admitted(j.plan.Gang.Barrier), reason)
 }
 
 func (j *Job) gangTimedOut(roles []string) {
@@ -149,7 +149,10 @@ func (j *Job) gangTimedOut(roles []string) {
 // yield gives back the containers of the tasks that have not started, and holds
 // their asks back long enough for another gang to get them.
 func (j *Job) yield(roles []string, reason string) {
-	pause := j.now.Add(j.between(j.Settings.GangYieldAfter, 2*j.Settings.GangYieldAfter))
+	j.yieldUntil(j.now.Add(j.between(j.Settings.GangYieldAfter, 2*j.Settings.GangYieldAfter)), roles, reason)
+}
+
+func (j *Job) yieldUntil(pause time.Time, roles []string, reason string) {
 	for t := range j.tasks.In(atBarrier|behind, roles...) {
 		if t.TaskState == framework.ContainerCompleted || t.Detail.delayed {
 			continue

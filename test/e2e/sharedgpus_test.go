@@ -242,3 +242,17 @@ func TestAGangGivesBackItsPartWhenAnotherServerTakesTheRest(t *testing.T) {
 	taker.Touch("done")
 	must.Equal(t, "retries", harness.RetriesSpent(gang.AwaitRunning(2)), 0)
 }
+
+func TestAPersonalTokensTaskHoldsItsGPUAsItsUser(t *testing.T) {
+	machine := harness.NewFakeGPUs(t, 1)
+	shared := startSharedMachine(t, harness.Options{Env: []string{machine.Path}, Flags: []string{"--nodes", "1", "--node-gpus", "1"}})
+	alice := shared.addUser()
+	holder := alice.put("holder", workers(1, "sleep 600", gpus(1)))
+	holder.AwaitRunning(1)
+	shared.Kill()
+	waiter := submit(serverOn(t, machine, 1, 1), "waiter", workers(1, "true", gpus(1)))
+	awaitReason(waiter, "another server's job (user "+alice.name+",")
+	shared.Start()
+	holder.Stop()
+	waiter.AwaitExit(0)
+}

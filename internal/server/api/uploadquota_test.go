@@ -1,6 +1,12 @@
 package api_test
 
 import (
+	"bufio"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"net"
+	"net/http/httputil"
 	"os"
 	"path/filepath"
 	"strings"
@@ -44,4 +50,22 @@ func TestAUserAtTheQuotaGetsGoingByDeletingAJob(t *testing.T) {
 	bob.Get(t, "/v1/Uploads/"+hashOf(content("c")))
 	upload(alice, "d", 201)
 	upload(alice, "e", 201)
+}
+
+func TestAnEndlessUploadIsCutOffWithTheReason(t *testing.T) {
+	f := start(t, func(c *configs.Config) { c.Limits.UserUploadBytes = 1 << 20 })
+	conn := must.Get(net.Dial("tcp", strings.TrimPrefix(f.URL(), "http://")))(t)
+	defer conn.Close()
+	must.Get(fmt.Fprintf(conn, "PUT /v1/Uploads/%s HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer %s\r\nExpect: 100-continue\r\nTransfer-Encoding: chunked\r\n\r\n", hashOf(""), f.Token))(t)
+	cut := make(chan struct{})
+	go func() {
+		_, _ = io.Copy(httputil.NewChunkedWriter(conn), rand.Reader)
+		close(cut)
+	}()
+	var said string
+	for lines := bufio.NewScanner(conn); !strings.Contains(said, "quota") && lines.Scan(); {
+		said += lines.Text()
+	}
+	must.Contain(t, said, " 413 ", "a quota of 1MiB")
+	<-cut
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/heddle/heddle/framework"
@@ -43,10 +44,20 @@ func (a *API) putUpload(c *call) error {
 	}
 	// The call's own context would end before a slow upload does.
 	err := a.uploads.Put(c.request.Context(), c.user, c.request.PathValue("sha256"), steadyBody{c}, c.request.ContentLength, limit)
+	if err != nil {
+		c.closeGently()
+	}
 	if over, ok := errors.AsType[*blob.QuotaError](err); ok {
 		return tooLarge.errorf("the upload is refused: %v; %s", over, uploadRemedy)
 	}
 	return blobError(err)
+}
+
+// closeGently is for a refusal of a body that is still being sent. Closing the connection at
+// once would reset it, and the caller would never read why. net/http waits a moment first, but
+// only after a MaxBytesReader has met its limit.
+func (c *call) closeGently() {
+	_, _ = io.ReadAll(http.MaxBytesReader(c.writer.ResponseWriter, io.NopCloser(strings.NewReader(" ")), 0))
 }
 
 // steadyBody lets a body take any time, as long as it keeps coming.

@@ -56,7 +56,7 @@ func TestAServerBeyondLoopbackTakesTokensOnlyOverItsOwnTLS(t *testing.T) {
 				plain.With("Authorization", "").Get(t, path)
 			}
 		}
-		page := must.Get(http.NewRequestWithContext(t.Context(), "GET", outerPlain, nil))(t)
+		page := must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, outerPlain, nil))(t)
 		page.Header.Set("Accept", "text/html")
 		reply, err := http.DefaultTransport.RoundTrip(page)
 		must.Succeed(t, err)

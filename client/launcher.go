@@ -18,6 +18,8 @@ type ServerInfo struct {
 	ZooKeeper     string `json:"zookeeper,omitempty"`
 	ZooKeeperRoot string `json:"zookeeperRoot,omitempty"`
 	HDFS          string `json:"hdfs,omitempty"`
+	// ZooKeeperAccess is nil for the embedded store.
+	ZooKeeperAccess *ZooKeeperAccess `json:"zookeeperAccess,omitempty"`
 	// Outputs says in words where outputs are kept by default.
 	Outputs string `json:"outputs,omitempty"`
 	// AdvertiseURL is where containers reach this server.
@@ -35,6 +37,18 @@ type ServerInfo struct {
 	Background bool   `json:"background"`
 	PID        int    `json:"pid"`
 	Limits     Limits `json:"limits"`
+}
+
+// ZooKeeperAccess says how far the root in ZooKeeper is closed.
+type ZooKeeperAccess struct {
+	// State is "open", "closing", "changing" (its secret) or "closed".
+	State string `json:"state"`
+	// Servers and Jobs are those that hold it open, or open to a former secret.
+	Servers []string `json:"servers,omitempty"`
+	Jobs    []string `json:"jobs,omitempty"`
+	// Summary says all this in words. Remedy is empty if there is nothing to do or to wait for.
+	Summary string `json:"summary"`
+	Remedy  string `json:"remedy,omitempty"`
 }
 
 // EmbeddedInfo describes the embedded cluster.

@@ -54,6 +54,10 @@ type Config struct {
 	ZooKeeperTakeOver string
 	// ZooKeeperSecurity holds what its files do, not their names.
 	ZooKeeperSecurity zkstore.Security
+	// ZooKeeperSecretFile is where its secret came from, if from a file.
+	ZooKeeperSecretFile string
+	// ZooKeeperOpen keeps the root open to clients with no password.
+	ZooKeeperOpen bool
 
 	// YARN lists the ResourceManagers' URLs. It is empty for the embedded cluster.
 	YARN []string

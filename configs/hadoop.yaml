@@ -15,7 +15,8 @@ listen: 0.0.0.0:9086
 # Without one, outputs are kept in HDFS or, with no HDFS, in the blob folder.
 # output-root: /mnt/shared/heddle
 
-# Closes Heddle's znodes to other clients. Choose it before the first start.
+# Closes Heddle's znodes to other clients. Without it, the first server generates
+# zookeeper.secret in its data folder. Back that up, and copy it to other servers.
 # zookeeper-secret-file: /etc/heddle/zookeeper.secret
 
 # Without these the server makes its own certificate, and users need ca.pem from its data folder.

@@ -124,6 +124,7 @@ func (d *draft) finish(f *file, isSet func(key string) bool) {
 	d.moveChrootToRoot()
 	security, securityErr := d.zooKeeper.load()
 	d.ZooKeeperSecurity = security
+	d.ZooKeeperSecretFile = d.zooKeeper.secretFile
 	f.problems = append(f.problems, d.readExitSpec(f), d.TLS.check(), d.Kerberos.check(d.YARN), securityErr)
 	if d.DataDir == "" {
 		f.problems = append(f.problems, errors.New("there is no data folder: give --data-dir, or set HOME"))

@@ -66,6 +66,7 @@ func (d *draft) clusterSettings() []setting {
 		{"zookeeper", several(&d.ZooKeeper, "HOSTS", parseZooKeeper), "ZooKeeper's HOST:PORT list (default: a store in the data folder)"},
 		{"zookeeper-root", rootPath(&d.ZooKeeperRoot), "znode under which all state is kept"},
 		{"zookeeper-take-over", verbatim(&d.ZooKeeperTakeOver), "run the unfinished jobs of a lost server; the refusal to start gives the TEXT"},
+		{"zookeeper-open", boolean(&d.ZooKeeperOpen), "keep the root open to ZooKeeper clients that give no password"},
 		{"zookeeper-timeout", duration(&d.ZooKeeperTimeout, time.Second), ""},
 		{"yarn", several(&d.YARN, "URL[,URL]", urlParser("http", "https")), "ResourceManager web addresses (default: the embedded cluster)"},
 		{"hadoop-conf-dir", localPath(&d.HadoopConfDir, "DIR"), "Hadoop's configuration (default: $HADOOP_CONF_DIR)"},

@@ -21,6 +21,12 @@ const (
 	clusterKeyPath = "/ClusterKey"
 )
 
+// These children of the root exist once it has a secret. See keyring.go.
+const (
+	keyringPath = "/Keyring"
+	policyPath  = "/Policy"
+)
+
 // These children of the root are created when first needed.
 const (
 	runsPath   = "/Runs"

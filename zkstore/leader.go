@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/heddle/heddle/internal/base/pace"
@@ -20,6 +21,12 @@ type Leader struct {
 	store *Store
 	fence fence
 	lost  <-chan struct{}
+
+	// granting is held for reading while an application is given its keys, and for writing
+	// while they are replaced.
+	granting sync.RWMutex
+	// nextSweep is when to look again at what other clients have created.
+	nextSweep time.Time
 }
 
 // serverRecord is the data of the ephemeral nodes that servers hold.
@@ -28,6 +35,9 @@ type serverRecord struct {
 	URL string `json:"url"`
 	// Format is the newest that the server reads. Those that read only the first leave it out.
 	Format int `json:"format,omitempty"`
+	// Secret is the number of the root's secret that the server has. It is 0 if the server
+	// knows nothing of the keyring: it is of an earlier release, or keeps the root open.
+	Secret int `json:"secret,omitempty"`
 }
 
 // Campaign waits until no other server leads, and takes the lead. The Leader
@@ -122,9 +132,9 @@ func (l *Leader) Resign(ctx context.Context) {
 // Announce keeps url among the live servers, through lost sessions, and returns
 // when ctx ends.
 func (s *Store) Announce(ctx context.Context, url string) {
-	me := encodePlain(serverRecord{ID: s.id, URL: url, Format: format})
 	path := serversPath + "/" + s.id
 	follow(ctx, func(watcher *Watcher) error {
+		me := encodePlain(serverRecord{ID: s.id, URL: url, Format: format, Secret: s.secretNumber()})
 		if err := s.backend.Multi(ctx, Op{Kind: OpCreateEphemeral, Path: path, Data: me}); err != nil && !errors.Is(err, ErrExists) {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/heddle/heddle/internal/secrets"
 )
@@ -40,26 +41,45 @@ func (s *Store) SealingKey(ctx context.Context, secret string) (secrets.Key, err
 	return key, nil
 }
 
+// SealingKeys reports whether a store secret has a key, and whether any other has.
+func (s *Store) SealingKeys(ctx context.Context, secret string) (mine, others bool, err error) {
+	names, err := s.Private().List(ctx, sealingKeysFolder)
+	mine = slices.Contains(names, sealingKeyName(secret))
+	return mine, len(names) > 1 || len(names) == 1 && !mine, err
+}
+
 // RewrapSealingKey gives the next store secret the key of the old one, which then opens nothing.
-// It may be repeated, and must come before SealingKey is called with the next secret.
+// It may be repeated, and does nothing if the next secret already has a key.
 func (s *Store) RewrapSealingKey(ctx context.Context, old, next string) error {
-	key, err := s.unwrapSealingKey(ctx, old)
-	if key == nil || old == next {
+	if key, err := s.unwrapSealingKey(ctx, next); key != nil || err != nil {
 		return err
 	}
-	before, oldErr := s.Private().Get(ctx, sealingKeysFolder, sealingKeyName(old))
-	replaced, nextErr := s.Private().Get(ctx, sealingKeysFolder, sealingKeyName(next))
-	if err := errors.Join(oldErr, nextErr); err != nil {
-		return fmt.Errorf("read the sealing key: %w", err)
+	entries, err := s.rewrapped(ctx, old, next)
+	if len(entries) == 0 {
+		return err
 	}
-	after := wrapSealingKey(key, next)
-	after.Version = replaced.Version
-	before.Data = nil
-	_, err = s.Private().Commit(ctx, before, after)
+	_, err = s.Private().Commit(ctx, entries...)
 	if errors.Is(err, ErrConflict) {
 		return s.RewrapSealingKey(ctx, old, next)
 	}
 	return err
+}
+
+// rewrapped returns the entries that move the old secret's key, if it has one, to the next.
+func (s *Store) rewrapped(ctx context.Context, old, next string) ([]Entry, error) {
+	key, err := s.unwrapSealingKey(ctx, old)
+	if key == nil {
+		return nil, err
+	}
+	before, oldErr := s.Private().Get(ctx, sealingKeysFolder, sealingKeyName(old))
+	replaced, nextErr := s.Private().Get(ctx, sealingKeysFolder, sealingKeyName(next))
+	if err := errors.Join(oldErr, nextErr); err != nil {
+		return nil, fmt.Errorf("read the sealing key: %w", err)
+	}
+	after := wrapSealingKey(key, next)
+	after.Version = replaced.Version
+	before.Data = nil
+	return []Entry{before, after}, nil
 }
 
 func wrapSealingKey(key secrets.Key, secret string) Entry {

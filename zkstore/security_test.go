@@ -30,7 +30,7 @@ func securedRoot(t *testing.T) zkstore.ZooKeeperConfig {
 // asMaster connects as the framework's AM does.
 func (j *job) asMaster(t *testing.T, config zkstore.ZooKeeperConfig) zkstore.Backend {
 	config.Security = zkstore.Security{}
-	config.Access = must.Get(j.leader.GrantAccess(t.Context(), j.FrameworkName, j.UID))(t)
+	config.Access = must.Get(j.leader.Grant(t.Context(), j.FrameworkName, &zkstore.Record{UID: j.UID}))(t).Access
 	must.Match(t, "the AM is told the secret", bytes.Contains(config.Access, []byte(secret)), false)
 	return dial(t, config)
 }
@@ -76,7 +76,7 @@ func TestAMReachesOnlyItsOwnSubtreeAndTheLedger(t *testing.T) {
 	}
 	for path, data := range dump(t, backend, "/") {
 		_, _, readErr := myBackend.Get(ctx, path, nil)
-		mayRead := path == "/" || path == "/Requests" || under(path, "/Leader", "/Servers", "/Ledger", "/Requests/mine", "/Statuses/mine")
+		mayRead := path == "/" || path == "/Requests" || path == "/Policy" || under(path, "/Leader", "/Servers", "/Ledger", "/Requests/mine", "/Statuses/mine")
 		must.Match(t, "may read "+path, readErr == nil, mayRead)
 		mayChange := under(path, "/Ledger", "/Statuses/mine") && path != "/Statuses/mine"
 		writeErr, createErr := myBackend.Multi(ctx, set(path, data)), myBackend.Multi(ctx, create(path+"/new", ""), remove(path+"/new"))
@@ -102,15 +102,10 @@ func TestRootKeepsItsSecret(t *testing.T) {
 	must.Get(zkstore.Open(ctx, dial(t, config)))(t)
 	for _, wrong := range []string{"", "another secret of enough bytes"} {
 		config.Security.Secret = wrong
-		fails(t, errOf(zkstore.DialZooKeeper(ctx, config)), nil, refused, "zookeeper-secret")
+		fails(t, errOf(zkstore.DialZooKeeper(ctx, config)), zkstore.ErrWrongSecret)
 	}
 	config.Security.Secret = "short"
 	fails(t, errOf(zkstore.DialZooKeeper(ctx, config)), nil, "at least 16")
-
-	open := newRoot(t)
-	must.Get(zkstore.Open(ctx, dial(t, open)))(t)
-	open.Security.Secret = secret
-	fails(t, errOf(zkstore.DialZooKeeper(ctx, open)), nil, "choose an empty root")
 }
 
 func TestLoginOutlastsAConnection(t *testing.T) {

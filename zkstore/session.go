@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -42,10 +43,11 @@ type session struct {
 	connections, caughtUp atomic.Int64
 	// lastZxid numbers the last transaction that a reply has shown.
 	lastZxid atomic.Int64
-	// loggedIn is set once the library has the credentials, which it then gives to
-	// each server that it reaches.
-	loginMu  sync.Mutex
-	loggedIn bool
+	// loggedIn are the credentials that the library has, and gives to each server that it
+	// reaches. They include those of the rules loggedInFor.
+	loginMu     sync.Mutex
+	loggedIn    []login
+	loggedInFor atomic.Pointer[rules]
 
 	mu        sync.Mutex
 	up        bool
@@ -164,9 +166,6 @@ func (s *session) catchUp() error {
 	if s.caughtUp.Load() == connection {
 		return nil
 	}
-	if err := s.logIn(); err != nil {
-		return err
-	}
 	if _, err := s.conn.Sync("/"); err != nil {
 		return err
 	}
@@ -174,18 +173,24 @@ func (s *session) catchUp() error {
 	return nil
 }
 
+// logIn adds the logins that the session lacks. ZooKeeper has no way to take one back.
 func (s *session) logIn() error {
-	s.loginMu.Lock()
-	defer s.loginMu.Unlock()
-	if s.loggedIn {
+	rules := s.owner.rules.Load()
+	if s.loggedInFor.Load() == rules {
 		return nil
 	}
-	for _, who := range s.owner.access.logins() {
+	s.loginMu.Lock()
+	defer s.loginMu.Unlock()
+	for _, who := range rules.logins() {
+		if slices.Contains(s.loggedIn, who) {
+			continue
+		}
 		if err := s.conn.AddAuth("digest", []byte(who.User+":"+who.Password)); err != nil {
 			return err
 		}
+		s.loggedIn = append(s.loggedIn, who)
 	}
-	s.loggedIn = true
+	s.loggedInFor.Store(rules)
 	return nil
 }
 

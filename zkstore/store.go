@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -61,6 +60,9 @@ func Open(ctx context.Context, backend Backend) (*Store, error) {
 		// Another server laid it out first.
 		err = s.checkRoot(ctx)
 	}
+	if z, ok := backend.(*zooKeeper); ok && err == nil {
+		_, err = z.loadRules(ctx)
+	}
 	if err != nil {
 		_ = backend.Close()
 		if name, ok := backend.(fmt.Stringer); ok {
@@ -102,16 +104,18 @@ func (s *Store) checkRoot(ctx context.Context) error {
 }
 
 func (s *Store) layOutRoot(ctx context.Context, version int32) error {
-	key := make([]byte, clusterKeyBytes)
-	_, _ = rand.Read(key) // It never fails.
-	ops := []Op{setOp("/", encodePlain(rootRecord{Owner: rootOwner}), version), createOp(clusterKeyPath, encodePlain(key))}
+	ops := []Op{setOp("/", encodePlain(rootRecord{Owner: rootOwner}), version), createOp(clusterKeyPath, encodePlain(randomKey()))}
 	for _, path := range []string{requestsPath, deletionsPath, activePath, statusesPath, ledgerPath, privatePath, serversPath, termPath} {
 		ops = append(ops, createOp(path, nil))
+	}
+	if z, ok := s.secured(); ok {
+		ops = append(ops, z.rules.Load().ring.createOps()...)
 	}
 	return s.commit(ctx, fence{}, ops, nil)
 }
 
-// ClusterKey returns the random key that was made with the store.
+// ClusterKey returns the random key that was made with the store. Strangers may know it
+// if the root was ever open, so see also SigningKey.
 func (s *Store) ClusterKey(ctx context.Context) ([]byte, error) {
 	var key []byte
 	if _, err := s.read(ctx, clusterKeyPath, &key); err != nil {

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -37,7 +38,7 @@ type ZooKeeperConfig struct {
 	// SessionTimeout bounds how long a dead server stays leader. The default is 10 s.
 	SessionTimeout time.Duration
 	// Security is a server's. An ApplicationMaster gives Access instead, as
-	// Leader.GrantAccess returned it.
+	// Leader.Grant returned it.
 	Security Security
 	Access   []byte
 	// Log may be nil.
@@ -54,6 +55,10 @@ type zooKeeper struct {
 	tls     *tls.Config
 	log     logrus.FieldLogger
 
+	// rules is never nil. rulesMu is held to replace it.
+	rules   atomic.Pointer[rules]
+	rulesMu sync.Mutex
+
 	mu      sync.Mutex
 	session *session
 
@@ -66,6 +71,19 @@ type zooKeeper struct {
 // If no server answers within a few seconds it returns ErrUnavailable with the
 // cause. Once connected, the Backend outlives any number of lost sessions.
 func DialZooKeeper(ctx context.Context, config ZooKeeperConfig) (Backend, error) {
+	z, err := connect(config)
+	if err != nil {
+		return nil, err
+	}
+	if err := z.enter(ctx); err != nil {
+		_ = z.Close()
+		return nil, err
+	}
+	return z, nil
+}
+
+// connect starts a session, and neither reads nor writes.
+func connect(config ZooKeeperConfig) (*zooKeeper, error) {
 	servers, root, err := parseEnsemble(config.Servers, config.Root)
 	if err != nil {
 		return nil, err
@@ -88,16 +106,9 @@ func DialZooKeeper(ctx context.Context, config ZooKeeperConfig) (Backend, error)
 	if z.log == nil {
 		z.log = &logrus.Logger{Level: logrus.PanicLevel}
 	}
+	z.rules.Store(firstRules(config.Security.Secret, z.access))
 	z.session = newSession(z)
 	go z.replaceLostSessions()
-	err = z.createRoot(ctx)
-	if err == nil && z.access.secret != "" {
-		err = z.protectRoot(ctx)
-	}
-	if err != nil {
-		_ = z.Close()
-		return nil, err
-	}
 	return z, nil
 }
 
@@ -136,7 +147,7 @@ func parseEnsemble(connect, root string) (servers []string, path string, err err
 
 func (z *zooKeeper) createRoot(ctx context.Context) error {
 	if _, _, err := z.Get(ctx, "/", nil); !errors.Is(err, ErrNotFound) {
-		return err
+		return z.blameSecret(err)
 	}
 	path := ""
 	for element := range strings.SplitSeq(z.root[1:], "/") {
@@ -148,7 +159,7 @@ func (z *zooKeeper) createRoot(ctx context.Context) error {
 			}
 			acl := zk.WorldACL(zk.PermAll)
 			if path == z.root {
-				acl = z.access.acl("/", "")
+				acl = z.rules.Load().acl("/", "")
 			}
 			return s.conn.Create(path, nil, zk.FlagPersistent, acl)
 		})
@@ -233,7 +244,10 @@ func call[T any](ctx context.Context, z *zooKeeper, f func(*session) (T, error))
 	done := make(chan result, 1)
 	go func() {
 		var r result
-		r.err = s.catchUp()
+		r.err = s.logIn()
+		if r.err == nil {
+			r.err = s.catchUp()
+		}
 		if r.err == nil {
 			r.value, r.err = f(s)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/go-zookeeper/zk"
 
@@ -60,13 +61,37 @@ func statOf(stat *zk.Stat) Stat {
 	return Stat{Created: stat.Czxid, Modified: stat.Mzxid, Version: stat.Version, ChildChanges: stat.Cversion}
 }
 
+// Multi creates nodes only while the policy that their ACLs come from is in force. A sweep
+// that begins after a change of policy therefore finds every node that was made before it.
 func (z *zooKeeper) Multi(ctx context.Context, ops ...Op) error {
 	if err := validateOps(ops); err != nil || len(ops) == 0 {
 		return err
 	}
+	creates := slices.ContainsFunc(ops, func(op Op) bool { return op.Kind == OpCreate || op.Kind == OpCreateEphemeral })
+	checksItself := slices.ContainsFunc(ops, func(op Op) bool { return op.Path == policyPath })
+	for {
+		rules := z.rules.Load()
+		if !creates || checksItself || !rules.stored() {
+			return z.multi(ctx, rules, ops)
+		}
+		err := z.multi(ctx, rules, append(slices.Clip(ops), checkOp(policyPath, rules.version)))
+		if failedOp(err) != len(ops) {
+			return err
+		}
+		fresh, err := z.loadRules(ctx)
+		if err != nil {
+			return err
+		}
+		if fresh.version == rules.version {
+			return damaged(policyPath, errors.New("it was changed apart from the keyring"))
+		}
+	}
+}
+
+func (z *zooKeeper) multi(ctx context.Context, rules *rules, ops []Op) error {
 	requests := make([]any, len(ops))
 	for i, op := range ops {
-		requests[i] = z.request(op)
+		requests[i] = z.request(rules, op)
 	}
 	replies, err := call(ctx, z, func(s *session) ([]zk.MultiResponse, error) { return s.conn.Multi(requests...) })
 	if !isRefusal(err) {
@@ -84,13 +109,13 @@ func isRefusal(err error) bool {
 	return errors.Is(err, ErrNotFound) || errors.Is(err, ErrExists) || errors.Is(err, ErrConflict) || errors.Is(err, ErrNotEmpty)
 }
 
-func (z *zooKeeper) request(op Op) any {
+func (z *zooKeeper) request(rules *rules, op Op) any {
 	path := z.absolute(op.Path)
 	switch op.Kind {
 	case OpCreate:
-		return &zk.CreateRequest{Path: path, Data: op.Data, Acl: z.access.acl(op.Path, op.uid)}
+		return &zk.CreateRequest{Path: path, Data: op.Data, Acl: rules.acl(op.Path, op.uid)}
 	case OpCreateEphemeral:
-		return &zk.CreateRequest{Path: path, Data: op.Data, Acl: z.access.acl(op.Path, op.uid), Flags: zk.FlagEphemeral}
+		return &zk.CreateRequest{Path: path, Data: op.Data, Acl: rules.acl(op.Path, op.uid), Flags: zk.FlagEphemeral}
 	case OpSet:
 		return &zk.SetDataRequest{Path: path, Data: op.Data, Version: op.Version}
 	case OpDelete:
@@ -115,7 +140,7 @@ func (z *zooKeeper) translate(err error) error {
 	case errors.Is(err, zk.ErrNoChildrenForEphemerals):
 		return errEphemeralParent
 	case errors.Is(err, zk.ErrNoAuth), errors.Is(err, zk.ErrInvalidACL), errors.Is(err, zk.ErrAuthFailed):
-		return fmt.Errorf("%s: %w; zookeeper-secret must be the one that the root was made with", z, errRefused)
+		return fmt.Errorf("%s: %w", z, errRefused)
 	case demandsSASL(err):
 		return fmt.Errorf("%s: %w", z, errSASL)
 	case errors.Is(err, zk.ErrInvalidPath), errors.Is(err, zk.ErrBadArguments):

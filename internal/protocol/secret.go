@@ -42,6 +42,12 @@ func (c Caller) Bearer(secret []byte) string {
 	return "Bearer " + c.ApplicationID + "." + c.ContainerID + "." + hex.EncodeToString(mac(secret, "bearer"))
 }
 
+// ClaimedApplication is the application that a request says it comes from, for choosing the key to Authenticate it with.
+func ClaimedApplication(request *http.Request) string {
+	id, _, _ := strings.Cut(strings.TrimPrefix(request.Header.Get("Authorization"), "Bearer "), ".")
+	return id
+}
+
 // Authenticate returns the caller that made a request to the service.
 func Authenticate(request *http.Request, clusterKey []byte) (Caller, bool) {
 	header := request.Header.Get("Authorization")

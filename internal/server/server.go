@@ -56,13 +56,14 @@ type server struct {
 	ownCertificate bool
 	authority      *authority.Authority
 	store          *zkstore.Store
-	// storeSecret wraps the store's sealing key.
+	// storeSecret wraps the embedded store's sealing key.
 	storeSecret string
 	blobs       *blob.Folder
 	cluster     cluster
 	proxy       *delegation.Proxy // nil without Kerberos
 	service     *service.Service
 	activity    activity
+	root        *rootWatch // nil without ZooKeeper
 
 	// closers undo the steps of the start, and are called last first.
 	closers []func() error
@@ -134,27 +135,19 @@ func (s *server) openFolder(ctx context.Context, parent logrus.FieldLogger) (err
 	if err != nil {
 		return err
 	}
-	s.storeSecret, err = s.data.storeSecret()
-	if err != nil {
-		return err
-	}
 	s.blobs, err = blob.OpenFolder(cmp.Or(s.config.BlobDir, s.data.path(blobsDir)))
 	return err
 }
 
 func (s *server) openStore(ctx context.Context) (err error) {
-	var backend zkstore.Backend
-	if len(s.config.ZooKeeper) == 0 {
-		backend, err = zkstore.OpenFile(s.data.path(storeFile))
-	} else {
-		backend, err = zkstore.DialZooKeeper(ctx, zkstore.ZooKeeperConfig{
-			Servers:        strings.Join(s.config.ZooKeeper, ","),
-			Root:           s.config.ZooKeeperRoot,
-			SessionTimeout: s.config.ZooKeeperTimeout,
-			Security:       s.config.ZooKeeperSecurity,
-			Log:            s.log,
-		})
+	if len(s.config.ZooKeeper) > 0 {
+		return s.openZooKeeper(ctx)
 	}
+	s.storeSecret, err = s.data.storeSecret()
+	if err != nil {
+		return err
+	}
+	backend, err := zkstore.OpenFile(s.data.path(storeFile))
 	if err == nil {
 		s.store, err = zkstore.Open(ctx, backend)
 	}
@@ -180,7 +173,7 @@ func (s *server) openCluster(ctx context.Context) (err error) {
 func (s *server) startService(ctx context.Context) (err error) {
 	config := &s.cluster.service
 	config.Store = s.store
-	config.SealingKey, err = s.store.SealingKey(ctx, s.storeSecret)
+	config.SealingKey, err = s.sealingKey(ctx)
 	if err != nil {
 		return err
 	}
@@ -207,6 +200,7 @@ func (s *server) startService(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	s.watchRoot(ctx)
 	if s.cluster.embedded != nil {
 		s.cluster.embedded.service.Store(s.service)
 	}
@@ -241,6 +235,9 @@ func (s *server) newAPI() *api.API {
 	if s.cluster.embedded != nil {
 		config.Embedded = s.cluster.embedded
 		config.Accounts = s.cluster.embedded.accounts
+	}
+	if s.root != nil {
+		config.ZooKeeperAccess = s.root.state.Load
 	}
 	if s.config.Auth == configs.AuthHeader {
 		config.HostGuard = s.hostGuard()

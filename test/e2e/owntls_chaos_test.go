@@ -28,7 +28,7 @@ func TestTheGuidesFirstCommandGivesTLS(t *testing.T) {
 	must.Succeed(t, err)
 
 	// The release spoke plain HTTP, which is all that its running containers know.
-	s := harness.Start(t, harness.Hadoop, harness.Options{Cluster: cluster, Binary: buildCommit(t, "9baf83d"), Flags: []string{"--listen", host + ":9086"}})
+	s := harness.Start(t, harness.Hadoop, harness.Options{Cluster: cluster, Binary: buildCommit(t, releasedCommit), Flags: []string{"--listen", host + ":9086"}})
 	earlier := submit(s, "earlier", workers(3, exitOnRequest, toleratesFailures))
 	before := earlier.AwaitRunning(3)
 	s.Stop()

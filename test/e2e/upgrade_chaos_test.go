@@ -10,7 +10,6 @@ import (
 
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
-	"github.com/heddle/heddle/test/support/shell"
 )
 
 // The build of a format is the commit that wrote its fixture.
@@ -29,12 +28,4 @@ func TestJobsOutliveAnUpgradeFromEachFormat(t *testing.T) {
 			upgradeFrom(t, buildCommit(t, commit))
 		})
 	}
-}
-
-func buildCommit(t *testing.T, commit string) string {
-	root := must.Get(shareddata.RepositoryRoot())(t)
-	build := exec.Command("bash", "-ec", `git -C "$0" archive "$1" | tar -x; go build -buildvcs=false ./cmd/heddle`, root, commit)
-	build.Dir = t.TempDir()
-	shell.Output(t, build)
-	return build.Dir + "/heddle"
 }

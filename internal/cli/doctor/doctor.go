@@ -58,7 +58,7 @@ func Examine(ctx context.Context, options Options, report func(Finding)) {
 	c := &checker{options, report}
 	info, serving := c.server(ctx)
 	if len(c.Config.ZooKeeper) > 0 {
-		c.zooKeeper(ctx)
+		c.zooKeeper(ctx, info)
 	}
 	onHadoop := len(c.Config.YARN) > 0
 	if onHadoop {

@@ -68,7 +68,11 @@ func TestAClosedRootOnRealZooKeeper(t *testing.T) {
 	examine(t, func(c *configs.Config) {
 		c.ZooKeeper = servers
 		c.ZooKeeperRoot = root
-	}).expect(t, map[string]string{"zookeeper-access": "ok closed"})
+	}).expect(t, map[string]string{"zookeeper-access": "ok closed", "zookeeper-secret": "note Copy zookeeper.secret"})
+	examine(t, func(c *configs.Config) {
+		c.ZooKeeper = servers
+		c.ZooKeeperRoot = root + "-absent"
+	}).expect(t, map[string]string{"zookeeper-access": "ok will close it"})
 }
 
 func TestDaemonsThatAreDown(t *testing.T) {

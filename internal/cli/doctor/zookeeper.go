@@ -5,17 +5,15 @@ import (
 	"crypto/tls"
 	"errors"
 	"io"
-	"log"
 	"net"
-	"path"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/go-zookeeper/zk"
-
+	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/internal/base/lazy"
+	"github.com/heddle/heddle/internal/server/rootsecret"
+	"github.com/heddle/heddle/zkstore"
 )
 
 // fewConnections is a limit for one host that the AMs of a busy node can reach.
@@ -26,7 +24,7 @@ var (
 	connectionLimit  = lazy.Regexp(`(?m)^maxClientCnxns=(\d+)`)
 )
 
-func (c *checker) zooKeeper(ctx context.Context) {
+func (c *checker) zooKeeper(ctx context.Context, info client.ServerInfo) {
 	var answering []string
 	version := "of a version that it does not tell"
 	var silent []error
@@ -45,7 +43,7 @@ func (c *checker) zooKeeper(ctx context.Context) {
 		c.fail("zookeeper", "no server can be reached: %v", errors.Join(silent...)).fix("Check --zookeeper. The server and every node must reach its client port.")
 		return
 	}
-	open, err := c.readRootAccess(ctx, answering)
+	asStranger, err := c.inspectAsStranger(ctx)
 	if err != nil {
 		c.fail("zookeeper", "%s gives no session: %v", strings.Join(answering, ","), err).
 			fix("Check that this is ZooKeeper's client port, that the ensemble has a quorum, and that it does not demand SASL or TLS.")
@@ -57,7 +55,7 @@ func (c *checker) zooKeeper(ctx context.Context) {
 	}
 	settings, _ := c.fourLetterWord(ctx, answering[0], "conf") // No answer is judged like a refusal.
 	c.checkConnections(settings)
-	c.checkAccess(open)
+	c.checkAccess(ctx, asStranger, info)
 }
 
 func (c *checker) checkConnections(settings string) {
@@ -79,51 +77,72 @@ func (c *checker) checkConnections(settings string) {
 	}
 }
 
-// rootAccess is who may write under the root.
-type rootAccess int
-
-const (
-	closed rootAccess = iota
-	open
-	// absent is a root that does not exist yet.
-	absent
-)
-
-func (c *checker) checkAccess(state rootAccess) {
+// checkAccess prefers the word of a server of this root, which has the secret and knows the jobs.
+func (c *checker) checkAccess(ctx context.Context, asStranger zkstore.AccessReport, info client.ServerInfo) {
 	const check = "zookeeper-access"
 	root := c.Config.ZooKeeperRoot
+	var access client.ZooKeeperAccess
 	switch {
-	case state == closed:
-		c.ok(check, "%s is closed to clients that give no password", root)
-	case state == absent && c.Config.ZooKeeperSecurity.Secret != "":
-		c.ok(check, "%s does not exist yet, and will be closed by zookeeper-secret", root)
+	case info.ZooKeeperAccess != nil && info.ZooKeeperRoot == root && info.ZooKeeper == strings.Join(c.Config.ZooKeeper, ","):
+		access = *info.ZooKeeperAccess
+	case c.Config.ZooKeeperOpen && asStranger.State != zkstore.AccessOpen && asStranger.State != zkstore.AccessAbsent:
+		problem, remedy := rootsecret.Refusal(c.Config, rootsecret.Source{})
+		c.fail(check, "%s", problem).fix("%s", remedy)
+		return
+	case c.Config.ZooKeeperOpen:
+		access = rootsecret.KeptOpen(root)
+	case asStranger.State == zkstore.AccessAbsent:
+		access.Summary = root + " does not exist yet, and the first server will close it with a secret"
+	case zkstore.IgnoresACLs(ctx, rootsecret.ZooKeeper(c.Config, "")):
+		access = rootsecret.Unenforced(root)
 	default:
-		c.warn(check, "%s is open to all: whoever reaches ZooKeeper can start jobs as any user", root).
-			fix("Set zookeeper-secret-file, with a new zookeeper-root, or let only the cluster's machines reach ZooKeeper.")
+		access = rootsecret.Describe(root, c.checkSecret(ctx, asStranger))
 	}
+	if access.Remedy == "" {
+		c.ok(check, "%s", access.Summary)
+		return
+	}
+	c.warn(check, "%s", access.Summary).fix("%s", access.Remedy)
 }
 
-// readRootAccess looks at the root as a stranger would.
-func (c *checker) readRootAccess(ctx context.Context, servers []string) (rootAccess, error) {
+// checkSecret tries the secret that a server would start with here, and returns the best report to be had.
+func (c *checker) checkSecret(ctx context.Context, asStranger zkstore.AccessReport) zkstore.AccessReport {
+	const check = "zookeeper-secret"
+	source, err := rootsecret.Find(c.Config)
+	if err != nil {
+		c.fail(check, "%v", err).fix("Put the root's secret there, and let this user read it.")
+		return asStranger
+	}
+	problem, remedy := rootsecret.Refusal(c.Config, source)
+	if source.Secret == "" {
+		if asStranger.State != zkstore.AccessOpen {
+			c.note(check, "there is none in %s, so no server could start with that data folder", source).fix("%s", remedy)
+		}
+		return asStranger
+	}
+	report, err := zkstore.Inspect(ctx, rootsecret.ZooKeeper(c.Config, source.Secret))
+	switch {
+	case errors.Is(err, zkstore.ErrWrongSecret):
+		c.fail(check, "%s", problem).fix("%s", remedy)
+		return asStranger
+	case err != nil:
+		c.warn(check, "it could not be tried: %v", err).fix("Try again.")
+		return asStranger
+	case report.HasSecret:
+		c.ok(check, "the one in %s opens %s", source, c.Config.ZooKeeperRoot)
+	}
+	return report
+}
+
+// inspectAsStranger looks at the root with no password.
+func (c *checker) inspectAsStranger(ctx context.Context) (zkstore.AccessReport, error) {
 	ctx, cancel := context.WithTimeout(ctx, contactTimeout)
 	defer cancel()
-	conn, _, err := zk.Connect(servers, contactTimeout, zk.WithLogger(log.New(io.Discard, "", 0)),
-		zk.WithDialer(func(_, address string, _ time.Duration) (net.Conn, error) { return c.dial(ctx, address) }))
-	if err != nil {
-		return closed, err
+	report, err := zkstore.Inspect(ctx, rootsecret.ZooKeeper(c.Config, ""))
+	if errors.Is(err, zkstore.ErrWrongSecret) {
+		return zkstore.AccessReport{State: zkstore.AccessClosed}, nil
 	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, conn.Close)() // The client has no deadlines.
-	acl, _, err := conn.GetACL(path.Clean(c.Config.ZooKeeperRoot))
-	switch {
-	case errors.Is(err, zk.ErrNoNode):
-		return absent, nil
-	case errors.Is(err, zk.ErrNoAuth):
-		return closed, nil
-	case slices.ContainsFunc(acl, func(entry zk.ACL) bool { return entry.Scheme == "world" && entry.Perms&^zk.PermRead != 0 }):
-		return open, nil
-	}
-	return closed, err
+	return report, err
 }
 
 // fourLetterWord sends one of ZooKeeper's four-letter commands. Only a failure to connect is an error.

@@ -66,6 +66,8 @@ type Config struct {
 	Info   client.ServerInfo
 	Status framework.LauncherStatus
 	LogDir string
+	// ZooKeeperAccess is nil for the embedded store.
+	ZooKeeperAccess func() *client.ZooKeeperAccess
 
 	// Page, if set, answers `GET /` for browsers, and all under /web/. It is served
 	// to anyone, so it must hold no data, and call the API as any client does.

@@ -20,7 +20,7 @@ func (a *API) authenticate(c *call) (err error) {
 		return nil
 	case containers:
 		var known bool
-		c.container, known = protocol.Authenticate(c.request, a.config.Service.ClusterKey())
+		c.container, known = protocol.Authenticate(c.request, a.config.Service.ApplicationKey(protocol.ClaimedApplication(c.request)))
 		if !known {
 			return c.challenge(c.request.URL.Path + " is only for the containers of this cluster")
 		}

@@ -66,7 +66,7 @@ func (a *API) grantTokens(c *call) error {
 		return notFound.errorf("this server is not logged in to Kerberos")
 	}
 	defer c.limitReading()()
-	protocol.Serve(protocol.AppSecret(a.config.Service.ClusterKey(), c.container.ApplicationID),
+	protocol.Serve(protocol.AppSecret(a.config.Service.ApplicationKey(c.container.ApplicationID), c.container.ApplicationID),
 		func(_ context.Context, _ string, request delegation.Request) (delegation.Grant, error) {
 			return a.config.Issuer.Grant(c.ctx, c.container, request)
 		})(c.writer, c.request)

@@ -58,7 +58,7 @@ func decodeLinkRequest(c *call) (request linkRequest, err error) {
 }
 
 func (a *API) sealTicket(encoded string) string {
-	mac := hmac.New(sha256.New, a.config.Service.ClusterKey())
+	mac := hmac.New(sha256.New, a.config.Service.SigningKey())
 	mac.Write([]byte("output link\x00" + encoded))
 	return encoded + "." + base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
 }

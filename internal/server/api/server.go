@@ -23,6 +23,9 @@ func (a *API) getServer(c *call) (info client.ServerInfo, err error) {
 	if info.Embedded != nil {
 		a.describeAccounts(c, &info)
 	}
+	if a.config.ZooKeeperAccess != nil {
+		info.ZooKeeperAccess = a.config.ZooKeeperAccess()
+	}
 	info.Admin, err = a.isAdmin(c)
 	info.Leader = a.config.Service.Leading()
 	return info, err

@@ -36,6 +36,8 @@ type entry struct {
 	applicationID string
 	live          bool
 	launched      int64
+	// olderMaster says that its AM has no logins of the present kind.
+	olderMaster bool
 	// started says that some task of that application has been seen running.
 	started bool
 	// blobs are the hashes of the uploads and binaries that it needs.
@@ -89,6 +91,7 @@ func newEntry(snapshot *zkstore.Snapshot, old *entry, now time.Time) *entry {
 		e.live = record.Live() && !e.earlier
 		e.outputs = record.Outputs
 		if e.live {
+			e.olderMaster = MasterOf(record) == zkstore.MasterOlder
 			e.blobs = append(e.blobs, privateStateOf(record).Binaries...)
 			e.blobs = append(e.blobs, EarlierUploads(record)...)
 		}

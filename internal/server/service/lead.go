@@ -53,7 +53,7 @@ func (s *Service) newController(leader *zkstore.Leader) *controller {
 	return &controller{Service: s, leader: leader, ended: newEnded(), rules: rules{
 		backoff: s.config.Settings.ConflictBackoff, exitSpec: s.config.Master.Settings.ExitSpec,
 		binary: s.config.Binary.SHA256, binaryURL: s.binaryURL(), intN: s.config.IntN, places: s.places,
-		tls: s.config.Master.Service.Certificates != "",
+		tls: s.config.Master.Service.Certificates != "", master: s.master(),
 	}}
 }
 

@@ -37,8 +37,7 @@ func (m *machine) whileLive(now time.Time) action {
 		// An AM has run, so it was submitted, whatever the record says.
 		return m.whileMissing(now)
 	case m.report.unknown && created && m.private.Ending == "":
-		m.noteBinary()
-		m.private.TLS = m.private.TLS && m.tls // The earlier submission may yet arrive.
+		m.noteSubmission()
 		return submit
 	case m.report.unknown && created:
 		m.endApplication(m.exitSpec.ApplicationExit(framework.ExitAppStopFrameworkRequested, ""))

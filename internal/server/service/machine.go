@@ -55,6 +55,7 @@ type rules struct {
 	binaryURL string
 	// tls says that this server tells its applications how to trust it.
 	tls    bool
+	master zkstore.Master
 	intN   func(n int) int
 	places places.Places
 }
@@ -296,7 +297,17 @@ func (m *machine) reasonToEnd() ending {
 	return ""
 }
 
-func (m *machine) noteBinary() {
+// noteSubmission records what this server is about to submit the application with.
+func (m *machine) noteSubmission() {
+	if m.allocated {
+		m.private.TLS = m.tls
+		m.private.Master = m.master
+	}
+	// Otherwise an earlier submission may yet arrive, so only what holds for both is kept.
+	m.private.TLS = m.private.TLS && m.tls
+	if m.private.Master != m.master {
+		m.private.Master = ""
+	}
 	if m.binary != "" && !slices.Contains(m.private.Binaries, m.binary) {
 		m.private.Binaries = append(m.private.Binaries, m.binary)
 	}

@@ -30,6 +30,9 @@ func (c *controller) maintain(ctx context.Context, steps *queue) {
 		running.Go(func() { every(ctx, period, func(ctx context.Context) { trying.note(ctx, work(ctx)) }) })
 	}
 	running.Go(func() { c.freeLeases(ctx) })
+	if c.config.Store.Secured() {
+		repeat("close the ZooKeeper root", accessPeriod, c.tendAccess)
+	}
 	if c.config.Files != nil && !c.config.InProcess {
 		// Upload the binary now, so that the first submission need not wait for it. If this
 		// fails, that submission tries again and reports the error.

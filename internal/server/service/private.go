@@ -25,6 +25,8 @@ type attemptState struct {
 	MasterLogURL string   `json:"masterLogUrl,omitempty"`
 	// TLS says that the application's containers were told how to trust the servers.
 	TLS bool `json:"tls,omitempty"`
+	// Master is how its AMs reach the store. Earlier releases leave it out.
+	Master zkstore.Master `json:"master,omitempty"`
 	// EarlierUploads are those that edits have dropped, and that its tasks may still need.
 	EarlierUploads []string `json:"earlierUploads,omitempty"`
 	// Application is the update.ApplicationFingerprint of what it was submitted with.

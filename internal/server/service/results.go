@@ -25,8 +25,7 @@ func (m *machine) onAllocated(application yarn.NewApplication) {
 	m.private.GraceSec = longestGraceSec(m.descriptor())
 	m.allocated = true
 	m.largest = application.Maximum
-	m.noteBinary()
-	m.private.TLS = m.tls
+	m.noteSubmission()
 	m.private.Application = update.ApplicationFingerprint(m.descriptor())
 	m.settleUpdates()
 }

@@ -118,7 +118,8 @@ func (s *Service) keepBinary(context.Context) {
 // Index returns this server's index of frameworks.
 func (s *Service) Index() *Index { return s.index }
 
-// ClusterKey returns the key from which applications' secrets are derived.
+// ClusterKey returns the key that was made with the store. It never changes, so it is only for
+// what strangers may forge to no avail. For all else there is SigningKey.
 func (s *Service) ClusterKey() []byte { return s.clusterKey }
 
 // JobKey returns the key that seals a request's secrets.

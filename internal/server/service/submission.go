@@ -38,12 +38,16 @@ func (c *controller) prepare(ctx context.Context, record *zkstore.Record) (yarn.
 	if err != nil {
 		return yarn.Submission{}, err
 	}
+	grant, err := c.leader.Grant(ctx, record.Status.FrameworkName, record)
+	if err != nil {
+		return yarn.Submission{}, err
+	}
 	submission := c.describe(record)
 	submission.Launch = yarn.LaunchContext{
 		Command: protocol.MasterCommand(c.config.Binary.SHA256),
 		Env:     map[string]string{protocol.BootVariable: boot},
 		Secrets: map[string][]byte{
-			protocol.SecretAlias: protocol.AppSecret(c.clusterKey, submission.ID),
+			protocol.SecretAlias: protocol.AppSecret(c.orClusterKey(grant.SigningKey), submission.ID),
 			protocol.JobKeyAlias: c.JobKey(record.Request),
 		},
 	}
@@ -53,12 +57,8 @@ func (c *controller) prepare(ctx context.Context, record *zkstore.Record) (yarn.
 	}
 	// Go would let garbage double the heap, and the node would kill a large job's AM for it.
 	submission.Launch.Env["GOMEMLIMIT"] = fmt.Sprintf("%dMiB", submission.Resource.MemoryMB*4/5)
-	access, err := c.leader.GrantAccess(ctx, record.Status.FrameworkName, record.UID)
-	if err != nil {
-		return yarn.Submission{}, err
-	}
-	if access != nil {
-		submission.Launch.Secrets[protocol.StoreAlias] = access
+	if grant.Access != nil {
+		submission.Launch.Secrets[protocol.StoreAlias] = grant.Access
 	}
 	return submission, c.provideBinary(ctx, &submission.Launch, master.Service.URLs)
 }

@@ -5,12 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/colinmarc/hdfs/v2"
+	"github.com/go-zookeeper/zk"
 
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/internal/server/rootsecret"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/yarn"
@@ -20,7 +24,8 @@ import (
 // not begin with HEDDLE_, which the embedded nodes withhold from containers.
 const markVariable = "HARNESS_MARK"
 
-// ZooKeeperSecret is the only zookeeper-secret whose records can be erased after a test.
+// ZooKeeperSecret is the zookeeper-secret to configure. A root with any other, unless that is in
+// a data folder, cannot be erased after a test.
 const ZooKeeperSecret = "the-secret-of-the-harness"
 
 // footprint says where a test may have left something.
@@ -111,7 +116,20 @@ func (f *footprint) eraseZNodes() error {
 		return err
 	}
 	defer conn.Close()
-	return errors.Join(conn.AddAuth("digest", []byte("heddle:"+ZooKeeperSecret)), storetest.RemoveTree(conn, f.root()))
+	return errors.Join(f.logIn(conn), storetest.RemoveTree(conn, f.root()))
+}
+
+// logIn gives a connection every secret that the test's servers may have closed their root with.
+func (f *footprint) logIn(conn *zk.Conn) error {
+	files, err := filepath.Glob(filepath.Join(f.Dir, "*", rootsecret.FileName+"*"))
+	secrets := []string{ZooKeeperSecret}
+	for _, file := range files {
+		secrets = append(secrets, strings.TrimSpace(readText(file)))
+	}
+	for _, secret := range secrets {
+		err = errors.Join(err, conn.AddAuth("digest", []byte("heddle:"+secret)))
+	}
+	return err
 }
 
 func (f *footprint) eraseHDFS() error {

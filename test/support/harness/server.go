@@ -7,6 +7,7 @@ import (
 	"fmt"
 	mathrand "math/rand/v2"
 	"net"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/heddle/heddle/client"
+	"github.com/heddle/heddle/internal/server/rootsecret"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/storetest"
@@ -156,11 +158,12 @@ func (s *Server) flags(options Options) []string {
 func (s *Server) StartPeer() *Server {
 	s.t.Helper()
 	peer := s.NewPeer()
+	peer.CopySecret(s)
 	peer.Start()
 	return peer
 }
 
-// NewPeer is StartPeer without the start.
+// NewPeer is a server as StartPeer would start it, but with an empty data folder and not started.
 func (s *Server) NewPeer() *Server {
 	peer := *s
 	peer.process = nil
@@ -169,6 +172,18 @@ func (s *Server) NewPeer() *Server {
 	peer.DataDir = filepath.Join(s.footprint.Dir, fmt.Sprint("server-", len(*s.peers)+1))
 	*s.peers = append(*s.peers, &peer)
 	return &peer
+}
+
+// SecretFile is where the server keeps the secret that it generates for its ZooKeeper root.
+func (s *Server) SecretFile() string { return filepath.Join(s.DataDir, rootsecret.FileName) }
+
+// CopySecret gives the server another's generated secret, if there is one.
+func (s *Server) CopySecret(from *Server) {
+	s.t.Helper()
+	if secret := readText(from.SecretFile()); secret != "" {
+		must.Succeed(s.t, os.MkdirAll(s.DataDir, 0o700))
+		must.Succeed(s.t, os.WriteFile(s.SecretFile(), []byte(secret), 0o600))
+	}
 }
 
 // Launch starts the server's process and does not wait for it, for a test of a start that fails.
@@ -244,8 +259,19 @@ func (s *Server) Stop() {
 	}
 }
 
-// ZooKeeper returns a plain client of the server's ZooKeeper. See Root.
+// ZooKeeper returns a plain client of the server's ZooKeeper that has the root's secret. See Root.
 func (s *Server) ZooKeeper() *zk.Conn {
+	s.t.Helper()
+	conn := s.ZooKeeperStranger()
+	must.Succeed(s.t, s.footprint.logIn(conn))
+	return conn
+}
+
+// ZooKeeperHosts is the ensemble's connect string.
+func (s *Server) ZooKeeperHosts() string { return strings.Join(s.zooKeeper, ",") }
+
+// ZooKeeperStranger returns a client that has given no password.
+func (s *Server) ZooKeeperStranger() *zk.Conn {
 	s.t.Helper()
 	conn := must.Get(storetest.DialPlain(s.zooKeeper...))(s.t)
 	s.t.Cleanup(conn.Close)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/internal/secrets"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
@@ -29,7 +30,10 @@ func TestFrameworkRunsToItsEndWithoutWaitingForAPoll(t *testing.T) {
 		must.Match(w, "submission", []string{sent.Name, sent.Type, sent.User, sent.Queue}, []string{"[job]_[10]_[CLI]_[]_[]", "LAUNCHER", "ann", "gpu"})
 		must.Match(w, "containers are kept", sent.KeepContainers, true)
 		must.Match(w, "heap limit of a 4 GiB AM", sent.Launch.Env["GOMEMLIMIT"], "3276MiB")
-		must.Match(w, "secrets", sent.Launch.Secrets, map[string][]byte{protocol.SecretAlias: protocol.AppSecret(s.ClusterKey(), sent.ID)})
+		must.Match(w, "secrets", sent.Launch.Secrets, map[string][]byte{
+			protocol.SecretAlias: protocol.AppSecret(s.ClusterKey(), sent.ID),
+			protocol.JobKeyAlias: secrets.Key(nil).ForJob("job", "ann"),
+		})
 
 		am := w.startMaster("job")
 		must.Match(w, "tracking URL", *w.requireState("job", framework.ApplicationRunning).ApplicationTrackingURL, "http://rm/"+am.id)

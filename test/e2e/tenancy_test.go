@@ -28,7 +28,6 @@ func startTenant(t *testing.T, setup harness.Setup, env ...string) *harness.Serv
 
 func tenantZooKeeper(t *testing.T, server *harness.Server) (children func(path string) []string, remove func(path string)) {
 	conn := server.ZooKeeper()
-	must.Succeed(t, conn.AddAuth("digest", []byte("heddle:"+harness.ZooKeeperSecret)))
 	children = func(path string) []string {
 		names, _, err := conn.Children(server.Root + path)
 		must.Succeed(t, err)
@@ -160,4 +159,20 @@ func TestARootThatNamesNoTenantGoesToTheFolderThatRunsItsJobs(t *testing.T) {
 	fails(t, second.Launch().Wait(), "survivor")
 	first.Start()
 	untouched(t, job.AwaitRunning(1), before)
+}
+
+func TestASecondEmbeddedServerIsRefusedHoweverTheRootIsKept(t *testing.T) {
+	t.Parallel()
+	closed := harness.Start(t, harness.ZooKeeper, harness.Options{})
+	second := closed.NewPeer()
+	fails(t, second.Launch().Wait(), "only one server without --yarn")
+	second.CopySecret(closed)
+	fails(t, second.Launch().Wait(), closed.DataDir)
+
+	open := harness.Start(t, harness.ZooKeeper, harness.Options{Flags: []string{"--zookeeper-open"}})
+	second = open.NewPeer()
+	fails(t, second.Launch().Wait(), open.DataDir)
+	second.Flags = slices.DeleteFunc(second.Flags, func(flag string) bool { return flag == "--zookeeper-open" })
+	fails(t, second.Launch().Wait(), open.DataDir)
+	submit(open, "undisturbed", workers(1, "true")).AwaitExit(0)
 }

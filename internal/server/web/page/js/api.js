@@ -1,6 +1,6 @@
 // Calls to the API. Paths are relative, so a reverse proxy may add a prefix.
 
-import { credentialHeaders, session } from "./session.js";
+import { credentialHeaders, saveSession, session, sessionSignal } from "./session.js";
 
 class APIError extends Error {
   /** The status is 0 if no answer came. */
@@ -18,13 +18,15 @@ export function withQuery(path, parameters) {
   return given.length ? `${path}?${new URLSearchParams(given)}` : path;
 }
 
-export async function call(path, { credentials = session, headers, ...options } = {}) {
-  const request = new Request(path, { cache: "no-store", ...options, headers: { ...credentialHeaders(credentials), ...headers } });
+export async function call(path, { credentials = session, headers, signal = sessionSignal(), ...options } = {}) {
+  const request = new Request(path, { cache: "no-store", signal, ...options, headers: { ...credentialHeaders(credentials), ...headers } });
   const response = await fetch(request).catch(() => {
     throw new APIError(0, "The server does not answer.");
   });
   if (response.ok) return response;
   const refusal = await response.json().catch(() => ({}));
+  const isRevoked = response.status === 401 && credentials === session && (session.token || session.user) && !signal.aborted;
+  if (isRevoked) saveSession({});
   throw new APIError(response.status, refusal.message ?? `The server answered ${response.status}.`, warningsOf(response));
 }
 

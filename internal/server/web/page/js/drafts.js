@@ -1,6 +1,9 @@
 // What the user has typed and not yet submitted: one draft for each form. Drafts are
 // in the tab's own storage, so they outlast a reload, and two tabs never overwrite
-// each other's. They may hold secrets, so they go when their user does.
+// each other's. They go when their user does. A browser may write that storage to disk,
+// so the values of secrets stay in memory, and so does a descriptor that may hold one.
+
+import { mayHoldSecret } from "./secrets.js";
 
 const key = "heddle.drafts";
 
@@ -16,16 +19,21 @@ let kept = { user: null, forms: {}, ...load() };
 
 const askBeforeLeaving = (event) => event.preventDefault();
 
+const isStorable = ({ text = "" }) => !mayHoldSecret(text);
+const withoutValues = (draft) => ({ ...draft, secrets: draft.secrets?.map(([name]) => [name, ""]) });
+
 function save() {
-  const isEmpty = Object.keys(kept.forms).length === 0;
-  removeEventListener("beforeunload", askBeforeLeaving);
+  const drafts = Object.entries(kept.forms);
+  const storable = drafts.filter(([, draft]) => isStorable(draft)).map(([form, draft]) => [form, withoutValues(draft)]);
+  let isAllStored = storable.length === drafts.length;
   try {
-    if (isEmpty) sessionStorage.removeItem(key);
-    else sessionStorage.setItem(key, JSON.stringify(kept));
+    if (storable.length === 0) sessionStorage.removeItem(key);
+    else sessionStorage.setItem(key, JSON.stringify({ user: kept.user, forms: Object.fromEntries(storable) }));
   } catch {
-    // Storage is blocked or full, so a reload would lose the latest typing.
-    if (!isEmpty) addEventListener("beforeunload", askBeforeLeaving);
+    isAllStored = drafts.length === 0; // Storage is blocked or full.
   }
+  if (isAllStored) removeEventListener("beforeunload", askBeforeLeaving);
+  else addEventListener("beforeunload", askBeforeLeaving);
 }
 
 /** Drops the drafts unless they are this user's. Null stands for nobody. */

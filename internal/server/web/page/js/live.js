@@ -37,6 +37,12 @@ export function refresh() {
   redraw();
 }
 
+/** Drops all that has been fetched, and all that views keep while they are shown. */
+export function forgetEverything() {
+  refresh();
+  pollers.clear();
+}
+
 function stop(poller) {
   poller.controller?.abort();
   poller.controller = null;

@@ -12,9 +12,10 @@ import { h, render } from "./dom.js";
 import { keepDraftsOnlyOf } from "./drafts.js";
 import { icon } from "./icons.js";
 import { listenForShortcuts, showShortcuts } from "./keyboard.js";
-import { isOffline, poll, redraw, startDrawing } from "./live.js";
-import { closeDialog, overlays } from "./overlays.js";
-import { currentRoute } from "./router.js";
+import { forgetEverything, isOffline, poll, redraw, startDrawing } from "./live.js";
+import { clearOverlays, closeDialog, overlays } from "./overlays.js";
+import { currentRoute, dropQuery } from "./router.js";
+import { onSessionEnd } from "./session.js";
 import { restoreTheme, toggleTheme } from "./theme.js";
 import { editView } from "./views/edit.js";
 import { jobView } from "./views/job.js";
@@ -54,12 +55,24 @@ function topBar(current, server) {
     server && button(server.user, () => openAccount(server), { icon: "user", class: "quiet", id: "account" })));
 }
 
+let hasShownUser = false;
+
+/** Leaves nothing of the last user for the next. A link that was opened before signing in stays whole. */
+function forgetUser() {
+  if (hasShownUser) dropQuery();
+  hasShownUser = false;
+  keepDraftsOnlyOf(null);
+  clearOverlays();
+  forgetEverything();
+}
+
 function draw() {
   const route = currentRoute();
   const server = poll("server", "v1/Server", 5000);
   const signedOut = server.error?.status === 401;
   let view = { title: "Loading", content: whenLoaded(server, () => null) };
-  if (server.data && !signedOut) keepDraftsOnlyOf(server.data.user);
+  if (signedOut || server.data) keepDraftsOnlyOf(signedOut ? null : server.data.user);
+  hasShownUser ||= Boolean(server.data);
   if (signedOut) view = signInView();
   else if (server.data) view = chooseView(route, server.data);
   document.title = `${view.title} · Heddle`;
@@ -79,6 +92,7 @@ addEventListener("hashchange", () => {
   closeDialog();
   redraw();
 });
+onSessionEnd(forgetUser);
 restoreTheme();
 listenForShortcuts();
 startDrawing(draw);

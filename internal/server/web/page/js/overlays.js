@@ -32,6 +32,11 @@ export function closeDialog() {
   redraw();
 }
 
+export function clearOverlays() {
+  notices.clear();
+  closeDialog();
+}
+
 async function submitDialog(event) {
   event.preventDefault();
   const mine = dialog;

@@ -30,6 +30,11 @@ export function go(target) {
   location.hash = target;
 }
 
+/** Drops the filters and searches from the address, with no step in the history. */
+export function dropQuery() {
+  history.replaceState(null, "", href(currentRoute().path));
+}
+
 /** Changes the view's filters, with no step in the history, and returns to its first page. */
 export function setQuery(changes) {
   const { path, query } = currentRoute();

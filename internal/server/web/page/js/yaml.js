@@ -5,13 +5,14 @@ const keptNulls = ["minFailedTaskCount", "minSucceededTaskCount"];
 
 export const descriptorText = (descriptor) => mapping(descriptor, "").join("\n");
 
-function mapping(object, indent) {
+function mapping(object, indent, keepsNulls = false) {
   return Object.entries(object).flatMap(([name, value]) => {
     const key = `${indent}${scalar(name)}:`;
-    if (value === null && !keptNulls.includes(name)) return [];
+    if (value === null && !keepsNulls && !keptNulls.includes(name)) return [];
     if (Array.isArray(value)) return value.length ? [key, ...value.map((item) => `${indent}  - ${scalar(item)}`)] : [`${key} []`];
     if (value?.constructor === Object) {
-      const lines = mapping(value, `${indent}  `);
+      // A secret's null stands for the value that the job has.
+      const lines = mapping(value, `${indent}  `, indent === "" && name === "secrets");
       return lines.length ? [key, ...lines] : [`${key} {}`];
     }
     if (isScript(value)) return [`${key} |${value.endsWith("\n") ? "" : "-"}`, ...value.trimEnd().split("\n").map((line) => `${indent}  ${line}`)];
@@ -30,5 +31,10 @@ const unprintable = /[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/g;
 // JSON is YAML too, so it serves for whatever a bare word might be mistaken for.
 function scalar(value) {
   const isPlain = typeof value === "string" && /^[A-Za-z_][\w./=, -]*$/.test(value) && !/ $|^(true|false|null|yes|no|on|off|y|n)$/i.test(value);
-  return isPlain ? value : JSON.stringify(value).replace(unprintable, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  return isPlain ? value : quoted(value);
+}
+
+/** Writes a value so that both JSON and YAML read it back. */
+export function quoted(value) {
+  return JSON.stringify(value).replace(unprintable, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }

@@ -9,6 +9,7 @@ import { icon } from "../icons.js";
 import { acknowledge, notify, openDialog } from "../overlays.js";
 import { baseName, isCompleted, isLive } from "../phases.js";
 import { go, href, jobHref } from "../router.js";
+import { sessionSignal } from "../session.js";
 import { button, field } from "../widgets.js";
 import { editDraftID } from "./edit.js";
 import { pollOutputs, totalOf } from "./outputs.js";
@@ -139,16 +140,18 @@ async function deleteOutputs(name) {
 const maxEndingSec = 600;
 
 /** The server refuses with 409 while the tasks use their grace period, since they may still save. */
-async function deleteOutputsOnceEnded(name, waitedSec = 0) {
+async function deleteOutputsOnceEnded(name, waitedSec = 0, signedOut = sessionSignal()) {
   try {
+    signedOut.throwIfAborted();
     await deleteOutputs(name);
   } catch (error) {
+    if (signedOut.aborted) return;
     if (error.status !== 409 || waitedSec === maxEndingSec) {
       notify("failed", `The outputs of ${name} are still there`, [error.message]);
       return;
     }
     if (waitedSec === 2) notify("waiting", `The outputs of ${name} go once its tasks have stopped. Keep this page open until then.`);
-    setTimeout(() => deleteOutputsOnceEnded(name, waitedSec + 1), 1000);
+    setTimeout(() => deleteOutputsOnceEnded(name, waitedSec + 1, signedOut), 1000);
   }
 }
 

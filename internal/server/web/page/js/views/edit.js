@@ -34,9 +34,10 @@ export function editView(from) {
 
   const updates = draft.base && draft.name === from;
   const form = {
-    id, visit, name: draft.name, text: draft.text,
+    id, visit, name: draft.name, text: draft.text, textToSend: updates ? draft.text : withoutInheritance(draft.text),
+    secrets: draft.secrets ?? [], keepsSecrets: Boolean(draft.base) && draft.name === baseName(from),
     change: (changes) => changeDraft(id, { ...draft, ...changes }),
-    submit: () => (updates ? update(form, draft.base) : submitNew(draft.name, draft.text, () => dropDraft(id))),
+    submit: (sent) => (updates ? update(sent, draft.base) : submitNew(sent.name, sent.text, () => dropDraft(id))),
     discard() {
       dropDraft(id);
       Object.assign(visit, { opened: null, merged: null });
@@ -45,10 +46,15 @@ export function editView(from) {
   let notice = visit.merged && mergedNotice(visit.merged);
   if (updates && isGone) notice = deletedNotice(form);
   else if (updates && present.data && present.etag !== draft.base.etag) notice = changedNotice(form, draft.base, baseOf(present));
+  else if (form.textToSend !== form.text) notice = callout("warning", "This job will not have the variables of the shell that submitted the first",
+    h("p", "Put those that it needs in env or secrets."));
   return { title, content: [header, h("div.stack.stale", { role: "status" }, notice), formPage(form, nameField(form), descriptorFields(form))] };
 }
 
 const baseOf = ({ data: request, etag }) => ({ request, etag });
+
+/** The variables that a job inherited from a shell are sealed for it alone. The line stays, so that errors name the right ones. */
+const withoutInheritance = (text) => text.replace(/^(caller:\n(?: .*\n)*?) +env: .*$/m, "$1");
 
 /** The server chooses the versions, and a submission always asks to run. */
 function editableText(request) {
@@ -112,5 +118,6 @@ function differences(before, after) {
 /** Lists the values of a descriptor as [path, text]. */
 function leaves(value, path = []) {
   if (value?.constructor === Object) return Object.entries(value).flatMap(([key, child]) => leaves(child, [...path, key]));
+  if (path[0] === "secrets" && path.length === 2) return [[path.join("."), "set"]];
   return value === null ? [] : [[path.join("."), JSON.stringify(value)]];
 }

@@ -1,8 +1,8 @@
 // What the forms for a new job and for an edit share: the fields of a descriptor,
 // the buttons, and the server's answer.
 //
-// A form is { id, name, text, change(changes), submit(), discard() }. Its id names its
-// draft. Its `visit` holds what is not worth keeping: { busy, problems, plan }.
+// A form is { id, name, text, secrets, change(changes), submit(), discard() }. Its id names
+// its draft. Its `visit` holds what is not worth keeping: { busy, problems, plan }.
 
 import { jobPath, send } from "../api.js";
 import { followLines } from "../diff.js";
@@ -11,15 +11,18 @@ import { draftOf } from "../drafts.js";
 import { editor, goToLine } from "../editor.js";
 import { redraw } from "../live.js";
 import { openDialog } from "../overlays.js";
+import { withValues } from "../secrets.js";
 import { button, callout, field } from "../widgets.js";
 import { planPanel } from "./plan.js";
+import { withheldFields } from "./secrets.js";
 import { nameRule } from "./signin.js";
 
 export function formPage(form, ...fields) {
   const { visit } = form;
   const onsubmit = (event) => {
     event.preventDefault();
-    attempt(form, event.submitter?.name === "check" ? checkPlacement : form.submit);
+    const text = withValues(form.textToSend ?? form.text, new Map(form.secrets));
+    attempt({ ...form, text }, event.submitter?.name === "check" ? checkPlacement : form.submit);
   };
   const onkeydown = (event) => {
     if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
@@ -27,7 +30,7 @@ export function formPage(form, ...fields) {
     event.currentTarget.requestSubmit();
   };
   return h("div.submit",
-    h("form.card.stack", { onsubmit, onkeydown, "aria-busy": Boolean(visit.busy) },
+    h("form.card.stack", { onsubmit, onkeydown, autocomplete: "off", "aria-busy": Boolean(visit.busy) },
       fields,
       h("div.actions",
         h("button.button.primary", { type: "submit", title: "Ctrl+Enter" }, "Submit"),
@@ -69,12 +72,13 @@ export function descriptorFields(form, nameFor) {
     attempt(form, () => open(file)).then(() => (target.value = ""));
   };
   const marked = (form.visit.problems ?? []).map((problem) => problem.line).filter(Boolean);
-  return h("div.field",
+  const text = h("div.field",
     h("div.field-head",
       h("label.label", { for: "descriptor" }, "Descriptor, in YAML or JSON"),
       h("input", { type: "file", accept: ".yaml,.yml,.json", hidden: true, onchange }),
       button("Open a file…", ({ currentTarget }) => currentTarget.previousSibling.click(), { class: "small" })),
     editor({ id: "descriptor", name: "text", required: true, value: form.text, oninput: (event) => type(form, { text: event.target.value }) }, marked));
+  return [text, withheldFields(form, (secrets) => type(form, { secrets }))];
 }
 
 async function attempt(form, action) {

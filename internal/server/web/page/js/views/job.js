@@ -112,7 +112,7 @@ function outcome({ name, status }) {
     diagnostics && h("pre.diagnostics", { tabindex: 0 }, diagnostics));
 }
 
-function overview({ name, summary, status, resumedRun }) {
+function overview({ name, summary, status, resumedRun, descriptor }) {
   const retries = sum(Object.entries(status.frameworkRetryPolicyState), ([kind, total]) => (kind === "retriedCount" ? 0 : total));
   return facts(
     ["User", summary.userName],
@@ -121,6 +121,7 @@ function overview({ name, summary, status, resumedRun }) {
     ["Submitted", time(summary.firstRequestTimestamp)],
     ["Duration", elapsed(status.frameworkCreatedTimestamp, status.frameworkCompletedTimestamp)],
     ["Run", status.run > 1 && h("a", { href: href(["jobs", name, "runs"]) }, status.run, resumedRun && `, resumed from ${resumedRun}`)],
+    ["Secrets", Object.keys(descriptor?.secrets ?? {}).join(", ")],
     ["Retries", retries > 0 && retries],
     ["Application", status.applicationId && h("span.mono", status.applicationId)]);
 }

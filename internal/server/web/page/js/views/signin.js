@@ -1,6 +1,5 @@
 import { call } from "../api.js";
 import { h } from "../dom.js";
-import { keepDraftsOnlyOf } from "../drafts.js";
 import { refresh } from "../live.js";
 import { openDialog } from "../overlays.js";
 import { saveSession, session } from "../session.js";
@@ -26,11 +25,6 @@ async function signIn(event) {
   refresh();
 }
 
-function signOut() {
-  keepDraftsOnlyOf(null);
-  saveSession({});
-}
-
 export function signInView() {
   const token = h("input", {
     name: "token", type: "password", autocomplete: "current-password", required: true, autofocus: true,
@@ -54,7 +48,7 @@ export function openAccount(server) {
     ["Version", server.version]);
   const title = `Signed in as ${server.user}`;
   if (session.token) {
-    openDialog({ title, body: () => about, confirm: "Sign out", act: signOut });
+    openDialog({ title, body: () => about, confirm: "Sign out", act: () => saveSession({}) });
     return;
   }
   openDialog({

@@ -7,9 +7,10 @@ import { poll, redraw, whileShown } from "../live.js";
 import { field, menu, pageHeader, segments } from "../widgets.js";
 import { descriptorText } from "../yaml.js";
 import { descriptorFields, formPage, nameField, type } from "./form.js";
+import { secretRows } from "./secrets.js";
 import { submitNew } from "./submission.js";
 
-const defaults = { command: "", description: "", tasks: 1, gpus: 0, cpus: 1, memory: "2Gi", queue: "", runtime: "" };
+const defaults = { command: "", description: "", tasks: 1, gpus: 0, cpus: 1, memory: "2Gi", queue: "", runtime: "", secrets: [] };
 
 export function submitView(server) {
   const chosen = draftOf("choice")?.form ?? "command";
@@ -27,6 +28,7 @@ export function submitView(server) {
 function newForm(id, otherID, text) {
   return {
     id, text, name: draftOf(id)?.name ?? draftOf(otherID)?.name ?? "", visit: whileShown(`form ${id}`),
+    secrets: draftOf(id)?.secrets ?? draftOf("command")?.secrets ?? [],
     change: (changes) => changeDraft(id, changes),
     discard: () => dropDraft(id),
   };
@@ -35,11 +37,13 @@ function newForm(id, otherID, text) {
 function commandText(server) {
   const values = { ...defaults, ...draftOf("command") };
   const resource = { gpuNumber: Number(values.gpus), cpuNumber: Number(values.cpus), memoryMB: values.memory };
+  const secretNames = values.secrets.map(([name]) => name).filter(Boolean);
   return descriptorText({
     description: values.description || null,
     user: { name: server.user },
     runtime: values.runtime || null,
     platformSpecificParameters: values.queue ? { queue: values.queue } : null,
+    secrets: secretNames.length > 0 ? Object.fromEntries(secretNames.map((name) => [name, null])) : null,
     taskRoles: { worker: { taskNumber: Number(values.tasks), taskService: { entryPoint: values.command, resource } } },
   });
 }
@@ -67,6 +71,7 @@ function commandPage(server, choice) {
     h("div.field-row",
       field("Queue", h("input", { ...bind("queue"), placeholder: "default" })),
       field("Runtime", menu("Runtime", runtimes, values.runtime, (runtime) => type(form, { runtime })))),
+    secretRows(form, (secrets) => type(form, { secrets })),
     field("Description", h("input", { ...bind("description"), placeholder: "Optional", autocomplete: "off" })));
 }
 

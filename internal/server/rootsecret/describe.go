@@ -38,7 +38,9 @@ func Describe(root string, report zkstore.AccessReport) client.ZooKeeperAccess {
 	switch report.State {
 	case zkstore.AccessOpen:
 		access.Summary = root + openToAll + clause("; these servers hold it open: ", report.Servers) + clause("; these jobs do: ", report.Jobs)
-		access.Remedy = "It closes by itself once every server is of this release, and none has --zookeeper-open."
+		if len(report.Servers) > 0 || !report.HasSecret {
+			access.Remedy = "It closes by itself once every server is of this release, and none has --zookeeper-open."
+		}
 	case zkstore.AccessClosing:
 		access.Summary = root + " is being closed"
 		if len(report.Jobs) > 0 {

@@ -46,9 +46,11 @@ func tokenIn(t *testing.T, job *harness.Job, name string) credentials.Token {
 
 func jobRunsAsItsUser(t *testing.T, c cluster) {
 	server := c.serve(t)
-	job := submit(server, "alice", 0, `echo "$USER $(cat private)" >$SCRATCH/source; `+c.hadoopCat(t)+` >$SCRATCH/java; sleep 900`)
+	job := submit(server, "alice", 0, `echo "$USER $(cat private)" >$SCRATCH/source; `+c.hadoopCat(t, private, "eyes")+` >$SCRATCH/java; `+
+		c.hadoopCat(t, "$HDFS_FRAMEWORK_INFO_FILE", "userName")+` >$SCRATCH/info; sleep 900`)
 	must.Equal(t, "the user and the source", job.AwaitFile("source"), "alice "+privateText)
 	must.Equal(t, "what Hadoop's client read", job.AwaitFile("java"), privateText)
+	must.Contain(t, job.AwaitFile("info"), "alice")
 
 	task := job.AwaitRunning(1)[0]
 	id := must.Get(yarn.ParseContainerID(*task.ContainerID))(t).Attempt.Application.String()
@@ -60,6 +62,8 @@ func jobRunsAsItsUser(t *testing.T, c cluster) {
 		return err == nil && info.(interface{ Owner() string }).Owner() == "alice" && info.Mode().Perm() == 0o600
 	})
 
+	_, peek := c.files(t, must.Get(c.Login("bob"))(t)).ReadSmall(t.Context(), path.Join(hdfsRoot, job.Name, "FrameworkInfo.json"))
+	mentions(t, peek, "permission denied")
 	intrusion := c.files(t, must.Get(c.Login("bob"))(t)).Replace(t.Context(), path.Join(hdfsRoot, job.Name, "FrameworkInfo.json"), nil)
 	mentions(t, intrusion, "permission denied")
 
@@ -72,7 +76,7 @@ func jobRunsAsItsUser(t *testing.T, c cluster) {
 // Each run reads its source, and then HDFS again whenever the test asks.
 func readingScript(t *testing.T, c cluster) string {
 	return `run=$SCRATCH/$CONTAINER_ID; cp $HADOOP_TOKEN_FILE_LOCATION $run.tokens; cat private >$run.source
-		until [ -e $run.ask ]; do sleep 0.2; done; ` + c.hadoopCat(t) + ` >$run.java; sleep 900`
+		until [ -e $run.ask ]; do sleep 0.2; done; ` + c.hadoopCat(t, private, "eyes") + ` >$run.java; sleep 900`
 }
 
 // moveTask ends a task's container, and returns the task once it runs in another.

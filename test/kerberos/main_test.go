@@ -88,10 +88,10 @@ func (c cluster) accepts(t *testing.T, token credentials.Token) bool {
 	return true
 }
 
-// hadoopCat is a command with which Hadoop's own client prints the private file.
-func (c cluster) hadoopCat(t *testing.T) string {
-	return fmt.Sprintf("$JAVA_HOME/bin/java -XX:TieredStopAtLevel=1 -Djava.security.krb5.conf=%s -cp '%s:%s' org.apache.hadoop.fs.FsShell -cat %s | grep -F eyes",
-		c.KerberosConfig(), c.ConfDir(), must.Get(rig.HadoopClassPath(t.Context()))(t), private)
+// hadoopCat is a command with which Hadoop's own client prints a file's lines that hold a word.
+func (c cluster) hadoopCat(t *testing.T, file, word string) string {
+	return fmt.Sprintf("$JAVA_HOME/bin/java -XX:TieredStopAtLevel=1 -Djava.security.krb5.conf=%s -cp '%s:%s' org.apache.hadoop.fs.FsShell -cat %s | grep -F %s",
+		c.KerberosConfig(), c.ConfDir(), must.Get(rig.HadoopClassPath(t.Context()))(t), file, word)
 }
 
 func mentions(t *testing.T, what any, parts ...string) {

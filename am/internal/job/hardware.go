@@ -151,12 +151,11 @@ func (j *Job) blameHardware(t *task, signs []sign, r *result) {
 // remember makes room by forgetting the oldest suspicion that is not refuted. If that
 // is still open, its quarantine ends with the application.
 func (j *Job) remember(s suspicion) {
-	all := j.lasting.Suspicions
-	if len(all) >= maxSuspicions {
-		oldest := max(0, slices.IndexFunc(all, func(s suspicion) bool { return s.Verdict != refuted }))
-		all = slices.Delete(all, oldest, oldest+1)
+	if len(j.lasting.Suspicions) >= maxSuspicions {
+		oldest := max(0, slices.IndexFunc(j.lasting.Suspicions, func(s suspicion) bool { return s.Verdict != refuted }))
+		j.lasting.Suspicions = slices.Delete(j.lasting.Suspicions, oldest, oldest+1)
 	}
-	j.lasting.Suspicions = append(all, s)
+	j.lasting.Suspicions = append(j.lasting.Suspicions, s)
 	j.changed = true
 }
 

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/heddle/heddle/internal/server"
@@ -41,7 +42,7 @@ func TestTheGuidesFirstCommandGivesTLS(t *testing.T) {
 	must.Contain(t, s.Output("doctor", "--server", url, "--ca-file", caFile), "a trial job fetched from and reached "+url)
 	fails(t, s.Run("list", "--server", url), "unknown authority", "ca.pem", "HEDDLE_CA_FILE")
 	fails(t, s.Run("list", "--server", "http://"+host+":9086"), "use "+url)
-	harness.Kill(t, guided.PID())
+	harness.Signal(t, guided.PID(), syscall.SIGTERM)
 	guided.Wait()
 
 	// The harness calls a server at its local address, and 127.0.0.1 is now another machine's.
@@ -51,14 +52,13 @@ func TestTheGuidesFirstCommandGivesTLS(t *testing.T) {
 	checkAdopted(t, s, earlier, before)
 
 	s.AwaitLead()
-	later := submit(s, "later", workers(3, exitOnRequest, toleratesFailures))
-	before = later.AwaitRunning(3)
 	s.Flags = slices.Concat(s.Flags, []string{"--listen", host + ":9087"})
 	standby := s.StartPeer()
 	must.Equal(t, "the second server's authority", must.Get(os.ReadFile(filepath.Join(standby.DataDir, "ca.pem")))(t), must.Get(os.ReadFile(caFile))(t))
-	s.Kill()
+	later := submit(s, "later", workers(3, exitOnRequest, toleratesFailures))
+	before = later.AwaitRunning(3)
+	s.Stop()
 	standby.AwaitLead()
-	later = standby.Job(later.Name)
 	replaceMaster(t, later, before)
 	checkAdopted(t, standby, later, before)
 }

@@ -158,8 +158,9 @@ func (s *Store) Servers(ctx context.Context) ([]string, error) {
 	return slices.Compact(urls), err
 }
 
-// MayPack reports whether every live server reads packed records. During an upgrade some may not.
-func (s *Store) MayPack(ctx context.Context) (bool, error) {
+// AllServersUpgraded reports whether every live server reads packed records, and knows jobs'
+// secrets. During an upgrade some may not.
+func (s *Store) AllServersUpgraded(ctx context.Context) (bool, error) {
 	servers, err := s.servers(ctx)
 	return err == nil && !slices.ContainsFunc(servers, func(server serverRecord) bool { return server.Format < format }), err
 }

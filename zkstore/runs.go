@@ -126,7 +126,7 @@ func (s *Store) createInFolderOps(ctx context.Context, path string, data []byte)
 // Statuses/NAME, until CloseRun.
 func (s *Store) keepRunOps(ctx context.Context, latest *Snapshot) ([]Op, error) {
 	name, record := latest.Name, latest.Record
-	if may, err := s.MayPack(ctx); !may {
+	if may, err := s.AllServersUpgraded(ctx); !may {
 		return nil, cmp.Or(err, errOlderServer)
 	}
 	if record == nil || record.UID != latest.UID || record.Request == nil {

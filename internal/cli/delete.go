@@ -24,6 +24,8 @@ type deletion struct {
 	client.OutputDeletion
 	// run is NAME@N, and empty for a job that had been deleted before.
 	run string
+	// hadSecrets is set only for a name's latest run.
+	hadSecrets bool
 }
 
 func (a *app) deleteCommand() *cobra.Command {
@@ -77,6 +79,7 @@ func (f *deleteFlags) run(ctx context.Context, s *session, names []string) error
 	printErr := s.app.print(map[string]any{"frameworkNames": append([]string{}, deleted...), "outputs": reports}, text.String())
 	for _, d := range reports {
 		d.sayOutputs(s.app.console)
+		d.sayEarlierSecrets(ctx, s)
 	}
 	return errors.Join(err, printErr)
 }
@@ -102,6 +105,8 @@ func (f *deleteFlags) deleteJob(ctx context.Context, s *session, name string) (*
 		bare, _ := framework.SplitRun(name)
 		d.run = framework.RunName(bare, status.Run)
 		d.OutputDir = status.OutputDir
+		request, _ := s.api().Request(ctx, name) // It is read only for a hint.
+		d.hadSecrets = bare == name && len(request.Descriptor.Secrets) > 0
 	}
 	return d, s.api().Delete(ctx, name)
 }
@@ -144,5 +149,22 @@ func (d *deletion) sayOutputs(console *console) {
 		console.say("Deleted its outputs in %s", d.OutputDir)
 	default:
 		console.say("Its outputs stay in %s (to download: heddle outputs %s DEST; to delete: heddle delete --outputs %[2]s)", d.OutputDir, d.run)
+	}
+}
+
+// sayEarlierSecrets tells whoever deletes a job to be rid of its secrets that each run has its own.
+func (d *deletion) sayEarlierSecrets(ctx context.Context, s *session) {
+	if !d.hadSecrets {
+		return
+	}
+	list, _ := s.api().List(ctx, client.ListOptions{Search: d.Name + "@", EarlierRuns: true}) // The deletion has succeeded anyway.
+	var runs []string
+	for _, summary := range list.Summaries {
+		if name, _ := framework.SplitRun(summary.FrameworkName); name == d.Name {
+			runs = append(runs, summary.FrameworkName)
+		}
+	}
+	if len(runs) > 0 {
+		s.app.console.say("Its earlier runs stay, with any secrets of their own (to delete: heddle delete %s)", strings.Join(runs, " "))
 	}
 }

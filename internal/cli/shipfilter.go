@@ -12,6 +12,7 @@ import (
 
 	"github.com/git-pkgs/gitignore"
 
+	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/archive"
 	"github.com/heddle/heddle/internal/base/text"
 )
@@ -27,6 +28,9 @@ type shipOptions struct {
 	codeOnly bool
 	// without are the paths of files that go by themselves.
 	without []string
+	// secrets are the job's, and descriptorFile is the file that it came from, if any.
+	secrets        framework.Secrets
+	descriptorFile string
 }
 
 // shipFilter decides what of a folder stays behind.
@@ -70,7 +74,7 @@ func (f *shipFilter) skips(ctx context.Context, item archive.Item) (bool, error)
 	case item.IsDir:
 		return false, f.enter(item.Path, item.Name)
 	}
-	return false, nil
+	return !isNamed && f.givesSecretAway(item), nil
 }
 
 // isInGitFolder goes by the whole path, since a link of any name may lead there.

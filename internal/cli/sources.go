@@ -138,6 +138,8 @@ func (s *session) ship(ctx context.Context, j *job, local string, how shipOption
 	case stat.IsDir():
 		kind = framework.UploadDirSource
 		s.app.console.setStatus("Packing " + local)
+		how.secrets = j.descriptor.Secrets
+		how.descriptorFile = j.origin.file
 		content, err = s.pack(ctx, local, how)
 	case stat.Mode().IsRegular():
 		content, err = os.Open(local)

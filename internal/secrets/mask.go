@@ -2,8 +2,6 @@ package secrets
 
 import (
 	"bytes"
-	"encoding/json"
-	"net/url"
 	"slices"
 	"strings"
 )
@@ -17,7 +15,7 @@ const minLineBytes = 8
 // Mask hides values in text. A nil Mask hides nothing.
 type Mask struct{ patterns [][]byte }
 
-// NewMask hides each value as it is, as JSON and URLs escape it, and line by line, since
+// NewMask hides each value as it is, in its escaped forms, and line by line, since
 // programs put a time or a rank before each line. It is nil if there is nothing to hide.
 func NewMask(values ...string) *Mask {
 	var patterns []string
@@ -26,7 +24,8 @@ func NewMask(values ...string) *Mask {
 		if value == "" {
 			continue
 		}
-		patterns = append(patterns, value, url.QueryEscape(value), url.PathEscape(value), jsonEscaped(value, true), jsonEscaped(value, false))
+		patterns = append(patterns, value)
+		patterns = append(patterns, escapedForms(value)...)
 		for line := range strings.Lines(value) {
 			if line = strings.TrimSpace(line); len(line) >= minLineBytes {
 				patterns = append(patterns, line)
@@ -42,14 +41,6 @@ func NewMask(values ...string) *Mask {
 		mask.patterns = append(mask.patterns, []byte(pattern))
 	}
 	return mask
-}
-
-func jsonEscaped(value string, forHTML bool) string {
-	var quoted strings.Builder
-	encoder := json.NewEncoder(&quoted)
-	encoder.SetEscapeHTML(forHTML)
-	_ = encoder.Encode(value) // A string always encodes.
-	return quoted.String()[1 : quoted.Len()-len("\"\n")]
 }
 
 // Text masks a whole text.

@@ -3,12 +3,14 @@ package secrets
 import (
 	"flag"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 
 	"github.com/heddle/heddle/test/support/must"
+	"github.com/heddle/heddle/test/support/shell"
 )
 
 func TestMain(m *testing.M) {
@@ -83,5 +85,24 @@ func BenchmarkMask(b *testing.B) {
 	b.SetBytes(int64(len(piece)))
 	for b.Loop() {
 		stream.Next(piece)
+	}
+}
+
+func TestWhatPythonAndBashPrintIsMasked(t *testing.T) {
+	const program = `
+import json, os, shlex, urllib.parse as url
+value = os.environ["V"]
+print(url.quote(value), url.quote(value, safe=""), url.quote_plus(value), json.dumps(value), json.dumps(value, ensure_ascii=False), [value], shlex.quote(value))`
+	for _, value := range []string{
+		"hunter/K7+2=", "hunter p@ss:w0rd!", "hunter-pä😀ss", `hunter\2`, "hunter$2`", "hunter'2", `hunter"'2`,
+		"{\n \"key\": \"hunter\\n2\",\n \"id\": 1\n}",
+	} {
+		script := exec.Command("bash", "-c", `exec 2>&1; python3 -c "$0"; export -p | grep -A9 ' V='; set -x; : "$V"`, program)
+		script.Env = []string{"V=" + value, "LC_ALL=C.UTF-8", "PATH=" + os.Getenv("PATH")}
+		printed := shell.Output(t, script)
+		must.Equal(t, "the forms that were printed", strings.Count(printed, "hunter"), 9)
+		if masked := NewMask(value).Text(printed); strings.Contains(masked, "hunter") {
+			t.Errorf("%q shows in:\n%s", value, masked)
+		}
 	}
 }

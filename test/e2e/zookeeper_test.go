@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
@@ -147,6 +148,10 @@ func closeInPlace(t *testing.T, earlier harness.Options) {
 	server.Start()
 	awaitRoot(t, server, "open", old.URL(), "older")
 	olderTasks = grow(t, old, older, olderTasks)
+	if earlier.Binary != "" {
+		_, err := server.Client.Submit(ctx, "secretive", workers(1, "true", secret("a-value")), client.SubmitOptions{})
+		must.Contain(t, fmt.Sprint(err), "would run the job without its secrets")
+	}
 	old.Stop()
 	awaitRoot(t, server, "closing", "older")
 	must.Contain(t, server.Log(), "open: older")

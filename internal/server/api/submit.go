@@ -49,7 +49,7 @@ func (a *API) submit(c *call, descriptor framework.Descriptor) (client.Submissio
 	return a.carryOut(c, c.name(), func(present *update.Job) (update.Plan, error) {
 		sealed := submitted
 		sealed.Request.Descriptor.User = submitted.User(present)
-		if err := a.seal(&sealed.Request, ptr.Value(present).Request); err != nil {
+		if err := a.seal(c, &sealed.Request, secretsSource(present, submitted)); err != nil {
 			return update.Plan{}, err
 		}
 		plan, err := update.Decide(present, sealed)

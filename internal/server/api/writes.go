@@ -102,7 +102,7 @@ func (a *API) putFramework(c *call, descriptor framework.Descriptor) error {
 	err = a.revise(c, c.name(), func(present *view) (*zkstore.Revision, error) {
 		before = present
 		next, added := request, taskCount(&descriptor)
-		if err := a.seal(&next, ptr.Value(present).Request); err != nil {
+		if err := a.seal(c, &next, ptr.Value(present).Request); err != nil {
 			return nil, err
 		}
 		after = next.Descriptor

@@ -30,7 +30,7 @@ func (c *controller) queuePacking(ctx context.Context, steps *queue, unpacked []
 	if len(unpacked) == 0 {
 		return nil
 	}
-	if may, err := c.config.Store.MayPack(ctx); !may {
+	if may, err := c.config.Store.AllServersUpgraded(ctx); !may {
 		return err
 	}
 	for _, e := range unpacked {
@@ -46,7 +46,7 @@ func (c *controller) packIfDue(ctx context.Context, m *machine) error {
 	if !needsPacking(&snapshot) {
 		return nil
 	}
-	if may, err := c.config.Store.MayPack(ctx); !may {
+	if may, err := c.config.Store.AllServersUpgraded(ctx); !may {
 		return err
 	}
 	request, _ := json.Marshal(snapshot.Record.Request) // It was decoded from JSON.

@@ -16,8 +16,8 @@ const ContainerDirVariable = "HEDDLE_CONTAINER_DIR"
 // container's memory without enforcing it. Hadoop ignores it.
 const MemoryEnforcedVariable = "HEDDLE_MEMORY_ENFORCED"
 
-// AccountVariable, in the submission of an application to the embedded cluster, holds the
-// framework.Account of all its containers.
+// AccountVariable holds the framework.Account of all an application's containers, in its
+// submission to the embedded cluster.
 const AccountVariable = "HEDDLE_ACCOUNT"
 
 // PortVariable names a label's first port: HEDDLE_PORT_WEB_UI for "web-ui".

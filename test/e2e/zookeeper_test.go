@@ -208,7 +208,8 @@ func passesFor(t *testing.T, server *harness.Server, job *harness.Job, key []byt
 	caller := protocol.Caller{ApplicationID: *job.Snapshot().Status.ApplicationID}
 	request := must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL()+protocol.CapacityPath, nil))(t)
 	request.Header.Set("Authorization", caller.Bearer(protocol.AppSecret(key, caller.ApplicationID)))
-	response := must.Get(web.Do(request))(t)
+	response, err := web.Do(request)
+	must.Succeed(t, err)
 	defer response.Body.Close()
 	return response.StatusCode == http.StatusOK
 }

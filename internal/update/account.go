@@ -1,21 +1,40 @@
 package update
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 )
 
 // A run has one Unix account for all its life. Its AM and its containers follow every change of
 // its request, and they cannot change users. So a request for another account starts a new run.
 
-// keepAccount leaves a user's job in that user's account when an admin edits it, since most of
-// what it runs may still be the user's.
+// keepAccount leaves a user's job in that user's account when an admin edits it or runs it again,
+// since most of what it runs may still be the user's. A run in such an account inherits only from
+// that user's own shell: an admin's may hold what the user must not see.
 func keepAccount(earlier, next *framework.Request) {
-	if earlier.Descriptor.User == next.Descriptor.User {
-		next.Account = cmp.Or(next.Account, earlier.Account)
+	if earlier.Descriptor.User != next.Descriptor.User {
+		return
 	}
+	before, given := ptr.Value(earlier.Descriptor.Caller), ptr.Value(next.Descriptor.Caller)
+	switch {
+	case earlier.Account != "" && next.Account == "":
+		next.Account = earlier.Account
+		inherit(&next.Descriptor, before)
+	case earlier.Account == "" && next.Account != "" && given.Env == before.Env:
+		inherit(&next.Descriptor, framework.Caller{})
+	}
+}
+
+// inherit gives a descriptor that has a shell the variables of another.
+func inherit(descriptor *framework.Descriptor, from framework.Caller) {
+	if descriptor.Caller == nil {
+		return
+	}
+	descriptor.Caller = new(*descriptor.Caller)
+	descriptor.Caller.Env = from.Env
+	descriptor.Caller.Key = from.Key
 }
 
 func updateOrHandOver(job *Job, request framework.Request) (Plan, error) {

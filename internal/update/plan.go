@@ -101,6 +101,7 @@ func Decide(job *Job, submitted Submitted) (Plan, error) {
 	}
 	name, owner, user := request.FrameworkName, job.Request.Descriptor.User, &request.Descriptor.User
 	*user = submitted.User(job)
+	keepAccount(&job.Request, &request)
 	switch {
 	case submitted.Replace && submitted.Resume && *user != owner:
 		return refuse("job %s is %s's, so a run of %s cannot go on with its outputs", name, owner.Name, user.Name)
@@ -130,7 +131,6 @@ func runAnew(job *Job, request *framework.Request, resume bool) (Plan, error) {
 		return refuse("the outputDir of run %d was %s, so a run with another cannot go on with its outputs", job.Run, cmp.Or(was, "not set"))
 	}
 	request.ResumedRun = job.Run
-	keepAccount(&job.Request, request)
 	return start(job, request), nil
 }
 

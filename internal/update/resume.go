@@ -23,6 +23,7 @@ func Resume(latest, resumed *Job, request framework.Request) (Plan, error) {
 	case latest != nil && !latest.Ended && !latest.Ending:
 		return refuse("job %s is still running or waiting, and only one that has ended can be resumed; stop it first", name)
 	}
+	keepAccount(&resumed.Request, &request)
 	request.ResumedRun = resumed.Run
 	request.Origin = resumed.Request.Origin
 	return start(latest, &request), nil

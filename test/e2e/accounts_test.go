@@ -495,3 +495,33 @@ func TestUsersOutputsGoUnderTheOutputRoot(t *testing.T) {
 	useRoot(m.Dir)
 	must.Contain(t, *alice.put("closed", workers(1, "true")).AwaitEnd().Status.ExitDiagnostics, "cannot enter", "--output-root")
 }
+
+func TestAnAdminsShellNeverReachesAUsersTask(t *testing.T) {
+	m := startSharedMachine(t, harness.Options{})
+	alice := m.addUser()
+	m.Env = append(m.Env, "ADMINS=dummy")
+	const command = `echo "$(id -un) <$ADMINS>"`
+	asAdmin := func(name string, flags ...string) string {
+		return m.Output(slices.Concat([]string{"run", "--name", name, "--user", alice.name, "--no-folder"}, flags, []string{"--", command})...)
+	}
+	printsNothingOfIt := func(name string) {
+		t.Helper()
+		job := m.Job(name)
+		job.AwaitExit(0)
+		must.Equal(t, "what "+name+" printed", job.AwaitLog("worker", 0, ">"), alice.name+" <>\n")
+	}
+
+	must.Equal(t, "the admin's own job", asAdmin("resumed"), "root <dummy>\n")
+	must.Get(alice.Resume(t.Context(), "resumed", client.Resumption{}))(t)
+	printsNothingOfIt("resumed")
+
+	asAdmin("edited")
+	descriptor := must.Get(alice.Request(t.Context(), "edited"))(t).Descriptor
+	descriptor.Version++
+	alice.put("edited", &descriptor)
+	printsNothingOfIt("edited")
+
+	for _, flags := range [][]string{{"--resume"}, nil} {
+		must.Equal(t, fmt.Sprint("the user's job, run again with ", flags), asAdmin("edited", flags...), alice.name+" <>\n")
+	}
+}

@@ -4,17 +4,20 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/heddle/heddle/internal/base/pace"
+	"github.com/heddle/heddle/internal/embedded/accounts"
 	"github.com/heddle/heddle/internal/executor/cache"
 )
 
-// These bound what ended containers leave on a node. Past any bound, the oldest go first.
+// These bound what ended containers leave on a node.
 // The logs of Heddle's own jobs outlast that, since the server has links to them or copies.
 var (
 	workBounds     = bounds{age: time.Hour, count: 100, bytes: math.MaxInt64}
@@ -27,6 +30,7 @@ type leftover struct {
 	path  string
 	ended time.Time
 	bytes int64
+	uid   int
 }
 
 type bounds struct {
@@ -39,14 +43,43 @@ type bounds struct {
 // for its size, so that the last job's log can be read however long it is.
 func (b bounds) excess(all []leftover, now time.Time) []leftover {
 	slices.SortFunc(all, func(x, y leftover) int { return cmp.Or(y.ended.Compare(x.ended), cmp.Compare(y.path, x.path)) })
+	young := len(all)
+	for young > 0 && now.Sub(all[young-1].ended) > b.age {
+		young--
+	}
+	kept, tooMany := trim(all[:young], int64(b.count), func(leftover) int64 { return 1 })
+	_, tooLarge := trim(kept[min(1, len(kept)):], b.bytes, func(l leftover) int64 { return l.bytes })
+	return slices.Concat(all[young:], tooMany, tooLarge)
+}
+
+// trim drops from a list, which has the newest first, until its weight is within a limit. Each time
+// it takes the oldest of the user who has most, so that nobody pays for another's excess.
+func trim(all []leftover, limit int64, weigh func(leftover) int64) (kept, dropped []leftover) {
 	var total int64
+	weights, indexes := map[int]int64{}, map[int][]int{}
 	for i, l := range all {
-		total += l.bytes
-		if i >= b.count || now.Sub(l.ended) > b.age || i > 0 && total > b.bytes {
-			return all[i:]
+		total += weigh(l)
+		weights[l.uid] += weigh(l)
+		indexes[l.uid] = append(indexes[l.uid], i)
+	}
+	users, gone := slices.Sorted(maps.Keys(weights)), map[int]bool{}
+	for total > limit {
+		uid := slices.MaxFunc(users, func(x, y int) int { return cmp.Compare(weights[x], weights[y]) })
+		last := len(indexes[uid]) - 1
+		oldest := indexes[uid][last]
+		indexes[uid] = indexes[uid][:last]
+		weights[uid] -= weigh(all[oldest])
+		total -= weigh(all[oldest])
+		gone[oldest] = true
+	}
+	for i, l := range all {
+		if gone[i] {
+			dropped = append(dropped, l)
+		} else {
+			kept = append(kept, l)
 		}
 	}
-	return nil
+	return kept, dropped
 }
 
 // sweeper removes a node's leftovers.
@@ -95,10 +128,20 @@ func (s *sweeper) leftovers(dir string) []leftover {
 			continue
 		}
 		if info, err := entry.Info(); err == nil {
-			found = append(found, leftover{path: s.node.dirs.join(dir, entry.Name()), ended: info.ModTime()})
+			path := s.node.dirs.join(dir, entry.Name())
+			found = append(found, leftover{path: path, ended: info.ModTime(), uid: userOf(path)})
 		}
 	}
 	return found
+}
+
+// userOf follows the node's link to a user's folder.
+func userOf(path string) int {
+	info, err := os.Stat(path)
+	if err != nil {
+		return os.Geteuid()
+	}
+	return accounts.Owner(info)
 }
 
 func (m *Manager) live(id string) bool {
@@ -122,6 +165,7 @@ func (s *sweeper) measure(folders []leftover) []leftover {
 	return folders
 }
 
+// folderBytes counts blocks, since a sparse file of any length takes no room.
 func folderBytes(path string) (total int64) {
 	// The slash follows the node's link to a user's folder.
 	_ = filepath.WalkDir(path+"/", func(_ string, entry fs.DirEntry, err error) error {
@@ -129,7 +173,7 @@ func folderBytes(path string) (total int64) {
 			return nil //nolint:nilerr // What cannot be read is not counted.
 		}
 		if info, err := entry.Info(); err == nil {
-			total += info.Size()
+			total += info.Sys().(*syscall.Stat_t).Blocks * 512
 		}
 		return nil
 	})

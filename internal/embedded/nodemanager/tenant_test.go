@@ -38,7 +38,10 @@ func TestTheSweeperClearsAUsersFoldersAndFollowsNothingInThem(t *testing.T) {
 		must.Succeed(t, errors.Join(os.Symlink(filepath.Dir(precious), dir+"/link"), syscall.Mkfifo(dir+"/pipe", 0o600)))
 	}
 	must.Succeed(t, os.WriteFile(tenant.logs+"/stdout", []byte("12"), 0o600))
-	must.Equal(t, "the size of the logs", folderBytes(node.dirs.logs(id)), 2)
+	size := folderBytes(node.dirs.logs(id))
+	must.Succeed(t, errors.Join(os.WriteFile(tenant.logs+"/sparse", nil, 0o600), os.Truncate(tenant.logs+"/sparse", 200<<30)))
+	must.Equal(t, "the logs take room", size > 0, true)
+	must.Equal(t, "their size with a sparse file", folderBytes(node.dirs.logs(id)), size)
 
 	sweeper, later := &sweeper{node: node}, time.Now().Add(2*workBounds.age)
 	sweeper.sweep(later)
@@ -47,6 +50,7 @@ func TestTheSweeperClearsAUsersFoldersAndFollowsNothingInThem(t *testing.T) {
 
 	c.exit = &neverStarted
 	sweeper.sweep(later)
+	must.Equal(t, "the logs' user", sweeper.leftovers(logsDir)[0].uid, uid)
 	sweeper.remove(sweeper.leftovers(logsDir))
 	node.Forget(id)
 	for _, path := range []string{tenant.work, tenant.logs, tenant.exit, copies, copies + ".old", node.dirs.work(id), node.dirs.logs(id), node.dirs.exit(id)} {

@@ -121,6 +121,7 @@ func TestSettingsReadBack(t *testing.T) {
 	must.Equal(t, "cluster", embedded, &client.EmbeddedInfo{
 		DataDir: s.DataDir, Nodes: 2, NodeGPUs: 4, NodeCPUs: 16, NodeMemoryMB: 16384, GPUs: gpus, SharedAccount: true,
 		UsersDir: embedded.UsersDir, NoOwnAccounts: embedded.NoOwnAccounts, // These depend on who runs the test.
+		AccountsRemedy: embedded.AccountsRemedy,
 	})
 	must.Equal(t, "address", must.Get(s.LauncherStatus(ctx))(t).ServiceIP, "127.0.0.1")
 	log := must.Get(s.ServiceLog(ctx, must.Get(s.ServiceLogs(ctx))(t)[0]))(t)

@@ -65,9 +65,11 @@ type EmbeddedInfo struct {
 	// empty they do, and UsersDir holds their files.
 	NoOwnAccounts string `json:"noOwnAccounts,omitempty"`
 	UsersDir      string `json:"usersDir,omitempty"`
+	// AccountsRemedy says what an admin can do about NoOwnAccounts.
+	AccountsRemedy string `json:"accountsRemedy,omitempty"`
 	// SharedAccount says that those which cannot are run as the server's user, and are not refused.
 	SharedAccount bool `json:"sharedAccount,omitempty"`
-	// Account is the caller's, if the caller's tasks run under one of their own.
+	// Account is the one that the caller's tasks run under, if the caller has a personal token.
 	Account *UnixAccount `json:"account,omitempty"`
 }
 
@@ -76,6 +78,8 @@ type UnixAccount struct {
 	UID    int    `json:"uid"`
 	Groups []int  `json:"groups"`
 	Home   string `json:"home"`
+	// Shared says that it is the server's, and not the caller's own. Home is then empty.
+	Shared bool `json:"shared,omitempty"`
 }
 
 // EmbeddedGPU is a GPU of the embedded cluster.

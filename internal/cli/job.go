@@ -163,9 +163,12 @@ func (s *session) giveFolder(ctx context.Context, j *job) error {
 		return fmt.Errorf("find the current folder: %w", err)
 	case !utf8.ValidString(here):
 		return invalid("the current folder, %q, has a name that is not UTF-8; rename it, or give --no-folder", here)
-	case s.tasksCanRead(here):
+	case !s.sharesMachine():
+	case s.runsInPlace(here):
 		service.WorkingDir = here
 		s.pointToSources(service)
+		return nil
+	case isTooBroadToShip(here):
 		return nil
 	}
 	return s.shipCurrentFolder(ctx, j, here)

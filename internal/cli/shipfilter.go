@@ -26,6 +26,8 @@ type shipOptions struct {
 	// codeOnly leaves out virtual environments and Python's caches, which nobody
 	// means by the current folder.
 	codeOnly bool
+	// tellOfVenvs is set where no other source can be the job's environment.
+	tellOfVenvs bool
 	// without are the paths of files that go by themselves.
 	without []string
 	// secrets are the job's, and descriptorFile is the file that it came from, if any.
@@ -66,7 +68,12 @@ func (f *shipFilter) skips(ctx context.Context, item archive.Item) (bool, error)
 	switch {
 	case match.Ignored, isInGitFolder(item.Path), slices.Contains(f.without, item.Path):
 		return true, nil
-	case f.codeOnly && item.IsDir && (path.Base(item.Name) == "__pycache__" || exists(filepath.Join(item.Path, "pyvenv.cfg"))):
+	case f.codeOnly && item.IsDir && path.Base(item.Name) == "__pycache__":
+		return true, nil
+	case f.codeOnly && item.IsDir && exists(filepath.Join(item.Path, "pyvenv.cfg")):
+		if f.tellOfVenvs {
+			f.note(fmt.Sprintf("the virtual environment %s stays behind; to ship it and have it activated, give --source %[1]s", item.Name))
+		}
 		return true, nil
 	case isDotEnv(filepath.Base(item.Path)) && !isNamed && isGitIgnored(ctx, item):
 		f.note(fmt.Sprintf("%s stays behind, since git ignores it; to ship it, add the line !%s to %s", item.Name, item.Name, ignoreFile))

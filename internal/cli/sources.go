@@ -197,6 +197,12 @@ func (s *session) pointToSources(service *framework.TaskService) {
 	}
 }
 
+// isTooBroadToShip is true of the folders that hold far more than a project, keys included.
+func isTooBroadToShip(dir string) bool {
+	home, _ := os.UserHomeDir() // Without one, only the root counts.
+	return dir == "/" || dir == filepath.Clean(home)
+}
+
 // shipCurrentFolder makes a command run in a copy of the caller's folder.
 func (s *session) shipCurrentFolder(ctx context.Context, j *job, here string) error {
 	service, limit := &j.descriptor.TaskRoles[commandRole].TaskService, j.flags.maxFolder
@@ -204,10 +210,10 @@ func (s *session) shipCurrentFolder(ctx context.Context, j *job, here string) er
 	if err != nil || limitMB < 1 {
 		return invalid("--max-folder-size is %q, but must be a size such as 256Mi or 2Gi", limit)
 	}
-	if home, _ := os.UserHomeDir(); here == "/" || here == filepath.Clean(home) {
+	if isTooBroadToShip(here) {
 		return invalid("the current folder is shipped to the nodes, and %s is no folder to ship: change to your project's, or give --no-folder", here)
 	}
-	how := shipOptions{limits: archive.Limits{Bytes: int64(limitMB) << 20}, codeOnly: true}
+	how := shipOptions{limits: archive.Limits{Bytes: int64(limitMB) << 20}, codeOnly: true, tellOfVenvs: len(j.shipped) == 0}
 	location, err := s.ship(ctx, j, here, how)
 	if errors.Is(err, archive.ErrTooLarge) && len(j.shipped) > 0 {
 		// A packed environment is mostly made in the project's folder, and has been sent already.

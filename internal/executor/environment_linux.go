@@ -143,6 +143,17 @@ func (e environment) of(process protocol.Process) environment {
 	return env
 }
 
+// command is a program of the task's, with these variables and the umask that they carry.
+func (e environment) command(args []string, dir string) keeper.Command {
+	env := maps.Clone(e)
+	delete(env, protocol.UmaskVariable)
+	command := keeper.Command{Args: args, Env: env.list(), Dir: dir}
+	if umask, err := strconv.ParseUint(e[protocol.UmaskVariable], 8, 9); err == nil {
+		command.Umask = new(int(umask))
+	}
+	return command
+}
+
 func (e environment) list() []string {
 	list := make([]string, 0, len(e))
 	for _, name := range slices.Sorted(maps.Keys(e)) {

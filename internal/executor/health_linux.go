@@ -60,7 +60,7 @@ func (r *run) newProbe(check framework.HealthCheck, env environment, dir string)
 	case check.HealthCheckType == framework.WebCheck && check.WebURL != nil:
 		return webProbe(env.expand(*check.WebURL))
 	case check.HealthCheckType != framework.WebCheck && check.EntryPoint != nil:
-		return r.commandProbe(keeper.Command{Args: shell(*check.EntryPoint), Env: env.list(), Dir: dir})
+		return r.commandProbe(env.command(shell(*check.EntryPoint), dir))
 	default:
 		return func(context.Context) error {
 			return errors.New("a COMMAND check needs an entryPoint, and a WEB check a webUrl")

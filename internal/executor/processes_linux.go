@@ -19,10 +19,9 @@ func (r *run) startProcesses(spec *protocol.Spec, env environment) ([]*keeper.Pr
 	}
 	var processes []*keeper.Process
 	for i, rank := range ranks {
-		command := keeper.Command{
-			Args: commandLine(spec, r.logDir), Env: env.of(rank).list(), Dir: r.workingDir(spec),
-			Stdout: r.output.stdout[i].input, Stderr: r.output.stderr[i].input,
-		}
+		command := env.of(rank).command(commandLine(spec, r.logDir), r.workingDir(spec))
+		command.Stdout = r.output.stdout[i].input
+		command.Stderr = r.output.stderr[i].input
 		process, err := r.keeper.Start(command)
 		if i == 0 && errors.Is(err, keeper.ErrGone) && r.ensureKeeper() == nil {
 			process, err = r.keeper.Start(command)

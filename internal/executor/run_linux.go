@@ -156,6 +156,12 @@ func checkWorkingDir(dir string) error {
 	if err == nil && !info.IsDir() {
 		err = fmt.Errorf("%s is not a folder", dir)
 	}
+	if err == nil {
+		_, err = os.Stat(dir + "/.") // Unlike the folder's own name, this takes the right to enter it.
+	}
+	if errors.Is(err, os.ErrPermission) {
+		err = fmt.Errorf("the task runs as uid %d, which may not enter the folder %s", os.Getuid(), dir)
+	}
 	if err != nil {
 		return badSpec(fmt.Errorf("workingDir: %w", err))
 	}

@@ -47,7 +47,7 @@ func (r *run) prepareOutputs(spec *protocol.Spec) error {
 	var err error
 	switch {
 	case spec.OutputDir != "":
-		err = os.MkdirAll(spec.OutputDir, 0o777)
+		err = makeOutputDir(spec)
 	case spec.Mirror != nil && r.mirror == nil:
 		r.mirror, err = r.newMirror(r.ctx, spec)
 	}
@@ -58,6 +58,17 @@ func (r *run) prepareOutputs(spec *protocol.Spec) error {
 		return nil
 	}
 	return r.restore(r.mirror.Warm, spec)
+}
+
+// makeOutputDir leaves a folder that exists as it is. Those above it may serve other jobs too.
+func makeOutputDir(spec *protocol.Spec) error {
+	if !spec.CloseOutputDir {
+		return os.MkdirAll(spec.OutputDir, 0o777)
+	}
+	if err := os.MkdirAll(filepath.Dir(spec.OutputDir), 0o777); err != nil {
+		return err
+	}
+	return os.MkdirAll(spec.OutputDir, 0o700)
 }
 
 func (c *container) newMirror(ctx context.Context, spec *protocol.Spec) (*mirror.Mirror, error) {
@@ -166,6 +177,7 @@ func nameSome(names []string) string {
 
 // copyWorkFiles is for a shared output folder.
 func copyWorkFiles(files []workfiles.File, spec *protocol.Spec) error {
+	_ = makeOutputDir(spec) // The task may have removed it. If this fails, so does each copy.
 	tree := outputs.NewFolder(spec.OutputDir)
 	defer tree.Close()
 	return outputs.InParallel(context.Background(), files, func(ctx context.Context, file workfiles.File) error {

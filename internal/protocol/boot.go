@@ -75,6 +75,8 @@ type MasterConfig struct {
 	// OutputStore is where executors keep their tasks' local ones.
 	OutputDir   string         `json:"outputDir,omitempty"`
 	OutputStore *outputs.Place `json:"outputStore,omitempty"`
+	// CloseOutputDir is Spec's. It is set where other users' tasks share the machine.
+	CloseOutputDir bool `json:"closeOutputDir,omitempty"`
 	// OutputClaim, unless empty, is the uid that the AM claims OutputDir with: see outputs.Claim.
 	OutputClaim string `json:"outputClaim,omitempty"`
 

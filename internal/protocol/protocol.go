@@ -214,6 +214,8 @@ type Spec struct {
 	// that names a local one.
 	OutputDir string  `json:"outputDir,omitempty"`
 	Mirror    *Mirror `json:"mirror,omitempty"`
+	// CloseOutputDir gives OutputDir mode 700, if it has to be created.
+	CloseOutputDir bool `json:"closeOutputDir,omitempty"`
 	// Task names its folders in the outputs. WorkFilesBytes bounds what is kept of its
 	// working folder, and with 0 nothing is.
 	Task           string `json:"task,omitempty"`

@@ -20,6 +20,10 @@ const MemoryEnforcedVariable = "HEDDLE_MEMORY_ENFORCED"
 // submission to the embedded cluster.
 const AccountVariable = "HEDDLE_ACCOUNT"
 
+// UmaskVariable carries the caller's umask, in octal, among a job's inherited variables.
+// The task's processes get the umask, and not the variable.
+const UmaskVariable = "HEDDLE_UMASK"
+
 // PortVariable names a label's first port: HEDDLE_PORT_WEB_UI for "web-ui".
 func PortVariable(label string) string {
 	return "HEDDLE_PORT_" + strings.NewReplacer("-", "_", ".", "_", "~", "_").Replace(strings.ToUpper(label))

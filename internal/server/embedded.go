@@ -54,7 +54,8 @@ func (s *server) startEmbedded(ctx context.Context) (cluster, error) {
 	}
 	e := &embeddedCluster{server: s, binary: binary, logs: masterLogs{dir: s.data.path(masterLogsDir)}, ready: make(chan struct{})}
 	e.accounts, err = accounts.Open(accounts.Config{
-		DataDir: s.config.DataDir, Dir: s.config.Embedded.UsersDir, Shared: s.config.Embedded.SharedAccount, Binary: binary, URL: s.localURL(),
+		DataDir: s.config.DataDir, BlobDir: s.config.BlobDir, Dir: s.config.Embedded.UsersDir,
+		Shared: s.config.Embedded.SharedAccount, Binary: binary, URL: s.localURL(),
 	})
 	if err != nil {
 		return cluster{}, err
@@ -98,6 +99,7 @@ func (s *server) startEmbedded(ctx context.Context) (cluster, error) {
 		Places:     places.Places{Accounts: e.accounts, UsersRoot: cmp.Or(s.config.OutputRoot, e.accounts.OutputsDir())},
 		Master: protocol.MasterConfig{
 			ResourceManagers: []string{e.URL()},
+			CloseOutputDir:   e.accounts.Obstacle().Reason == "",
 			Service:          protocol.Service{AddressFile: s.data.path(addressFile)},
 		},
 	}}, nil

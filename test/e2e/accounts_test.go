@@ -133,6 +133,25 @@ func (p *person) run(arguments ...string) harness.Result {
 	return sandbox.Run(arguments...)
 }
 
+// shell runs a script that must succeed as the person, in their home, and returns all that it printed.
+func (p *person) shell(script string) string {
+	t, binary := p.m.t, filepath.Join(p.m.open, "heddle")
+	t.Helper()
+	if _, err := os.Stat(binary); err != nil {
+		// A file that this process wrote could still be open in another test's child, and so not run.
+		must.Succeed(t, exec.Command("install", p.m.Binary, binary).Run())
+	}
+	command := exec.Command("bash", "-ec", script)
+	command.Dir = p.home
+	command.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + p.home, "HEDDLE=" + binary, "HEDDLE_SERVER=" + p.m.URL(), "HEDDLE_TOKEN=" + p.token}
+	command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(p.uid), Gid: uint32(p.uid)}}
+	output, err := command.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	return string(output)
+}
+
 func ownedBy(name string) func(*framework.Descriptor) {
 	return func(d *framework.Descriptor) { d.User.Name = name }
 }
@@ -183,21 +202,7 @@ func TestAPersonalTokensTaskRunsAsItsUnixUser(t *testing.T) {
 func TestAUsersCommandLineWorksOnASharedMachine(t *testing.T) {
 	m := startSharedMachine(t, harness.Options{})
 	alice := m.addUser()
-	binary := filepath.Join(m.open, "heddle")
-	must.Succeed(t, os.WriteFile(binary, must.Get(os.ReadFile(m.Binary))(t), 0o755))
-	var output []byte
-	var err error
-	must.Await(func() bool { // Another test's child may have the new file open between fork and exec.
-		command := exec.Command(binary, "run", "--procs", "2", "--", `echo $USER $MINE >rank-$HEDDLE_LOCAL_RANK`)
-		command.Dir = alice.home
-		command.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + alice.home, "MINE=hers", "HEDDLE_SERVER=" + m.URL(), "HEDDLE_TOKEN=" + alice.token}
-		command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(alice.uid), Gid: uint32(alice.uid)}}
-		output, err = command.CombinedOutput()
-		return !errors.Is(err, syscall.ETXTBSY)
-	})
-	if err != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
+	alice.shell(`MINE=hers "$HEDDLE" run --procs 2 -- 'echo $USER $MINE >rank-$HEDDLE_LOCAL_RANK'`)
 	written := filepath.Join(alice.home, "rank-1")
 	must.Equal(t, "the second rank's file", string(must.Get(os.ReadFile(written))(t)), alice.name+" hers\n")
 	must.Equal(t, "its owner", uidOf(t, written), alice.uid)
@@ -362,6 +367,33 @@ func TestAJobRunsAsWhoeverGaveItItsWork(t *testing.T) {
 	m.Job("team~resumed").AwaitExit(0)
 	must.Get(alice.Resume(t.Context(), "team~resumed", client.Resumption{}))(t)
 	m.Job("team~resumed").AwaitLog("worker", 0, "users: root "+alice.name+".")
+}
+
+// A job that 9baf83d stored has no account, just as one that an admin submits in a user's name.
+func TestAUserStartsNoTaskInTheServersAccount(t *testing.T) {
+	m := startSharedMachine(t, harness.Options{})
+	alice, ctx := m.addUser(), t.Context()
+	mayEnd := m.open + "/may-end"
+	tell := "trap 'until [ -e " + mayEnd + " ]; do sleep 0.05; done; exit' TERM; echo as $(id -un).; sleep 600 & wait"
+	job := submit(m.Server, "job", workers(2, tell, ownedBy(alice.name)))
+	job.AwaitLog("worker", 0, "as root.")
+	submit(m.Server, "gang", workers(2, "exec sleep 600", ownedBy(alice.name), func(d *framework.Descriptor) { d.Runtime = framework.PyTorch }))
+
+	remedy := []string{"server's account", "heddle stop", "heddle resume"}
+	refusedWith(t, alice.Scale(ctx, "job", "worker", 3), remedy...)
+	refusedWith(t, alice.Scale(ctx, "gang", "worker", 1), remedy...)
+	refusedWith(t, alice.Migrate(ctx, "job", "container_1_0001_01_000002", framework.AntiAffinityLevel("ANY")), remedy...)
+	must.Succeed(t, alice.Scale(ctx, "job", "worker", 1))
+	must.Succeed(t, m.Scale(ctx, "job", "worker", 2))
+	must.Succeed(t, alice.Delete(ctx, "gang"))
+
+	must.Succeed(t, alice.SetExecutionType(ctx, "job", framework.Stop))
+	refusedWith(t, alice.SetExecutionType(ctx, "job", framework.Start), remedy...)
+	must.Succeed(t, os.WriteFile(mayEnd, nil, 0o644))
+	job.AwaitEnd()
+	must.Get(alice.Resume(ctx, "job", client.Resumption{}))(t)
+	must.Succeed(t, alice.Scale(ctx, "job", "worker", 3))
+	job.AwaitLog("worker", 2, "as "+alice.name+".")
 }
 
 func TestAUsersTasksOutliveTheServer(t *testing.T) {

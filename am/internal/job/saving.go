@@ -24,6 +24,7 @@ const (
 // describeOutputs tells a run where its results go.
 func (j *Job) describeOutputs(t *task, spec *protocol.Spec) {
 	spec.OutputDir = j.OutputDir
+	spec.CloseOutputDir = j.CloseOutputDir
 	spec.Task = folderOf(t.TaskRoleName, t.TaskIndex)
 	if !j.Settings.Compat {
 		spec.WorkFilesBytes = j.Settings.WorkFilesBytes

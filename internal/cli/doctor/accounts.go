@@ -12,9 +12,9 @@ func (c *checker) accounts(cluster *client.EmbeddedInfo) {
 		c.ok("accounts", "tasks of personal tokens run as their own Unix users, in %s", cluster.UsersDir)
 	case cluster.SharedAccount:
 		c.warn("accounts", "tasks of personal tokens run as the server's user, and can read its token and each other's data, since %s", obstacle).
-			fix("Unless the users trust each other, run the server as root and drop --shared-account.")
+			fix("Unless the users trust each other, %s, and drop --shared-account.", cluster.AccountsRemedy)
 	default:
 		c.note("accounts", "jobs of other users' personal tokens are refused, since %s", obstacle).
-			fix("To share this machine, run the server as root, or give it --shared-account if its users trust each other.")
+			fix("To share this server, %s, or give it --shared-account if its users trust each other.", cluster.AccountsRemedy)
 	}
 }

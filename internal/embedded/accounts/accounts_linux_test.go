@@ -105,3 +105,38 @@ func TestTheUsersFolderIsTidiedButKeepsOutputs(t *testing.T) {
 	must.Succeed(t, os.Remove(model))
 	must.Equal(t, "with no outputs", left(), []bool{false, false, false, false})
 }
+
+func TestAServerWhoseFoldersAUserCouldReplaceGivesNoAccounts(t *testing.T) {
+	dir := openFolder(t)
+	roots := func(path string) string { return folder(t, path, 0o700, 0) }
+	link := func(target, name string, owner int) string {
+		must.Succeed(t, errors.Join(os.Symlink(target, name), os.Lchown(name, owner, owner)))
+		return name
+	}
+	safe, hers, tmp := roots(dir+"/closed/data"), folder(t, dir+"/hers", 0o700, 61000), folder(t, dir+"/tmp", 0o777|fs.ModeSticky, 0)
+	team := folder(t, dir+"/team", 0o775, 0)
+	must.Succeed(t, os.Chown(team, 0, 61000))
+	for path, problem := range map[string]string{
+		safe:                                    "",
+		roots(tmp + "/data"):                    "",
+		folder(t, dir+"/umask-002", 0o775, 0):   "",
+		link("../closed/data", tmp+"/roots", 0): "",
+
+		hers:                               hers + " does not belong to root",
+		roots(hers + "/data"):              hers + " does not belong to root",
+		tmp:                                "can change " + tmp,
+		roots(team + "/data"):              "can change " + team,
+		link(safe, tmp+"/her-link", 61000): "her-link does not belong to root",
+		link(link(safe, hers+"/link", 0), dir+"/via", 0): hers + " does not belong to root",
+	} {
+		for flag, config := range map[string]Config{"--data-dir": {DataDir: path}, "--blob-dir": {DataDir: safe, BlobDir: path}} {
+			config.Dir = dir + "/users"
+			_, err := must.Get(Open(config))(t).Choose("nobody")
+			if problem == "" {
+				must.Succeed(t, err)
+				continue
+			}
+			must.Contain(t, fmt.Sprint(err), "a user could replace", problem, flag)
+		}
+	}
+}

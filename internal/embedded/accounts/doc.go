@@ -6,6 +6,7 @@
 //	act*.go     doing file work with an account's rights
 //	folder.go   the users' folder
 //	place.go    where that is
+//	replaceable.go  whether the server's own folders are safe from users
 //
 // The data folder stays closed, so all that such a task needs is in the users' folder:
 //

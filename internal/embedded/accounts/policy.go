@@ -12,8 +12,8 @@ import (
 
 // Config describes a server.
 type Config struct {
-	// DataDir is its data folder, as an absolute path.
-	DataDir string
+	// DataDir is its data folder, and BlobDir its blob folder if that is elsewhere.
+	DataDir, BlobDir string
 	// Dir is the users' folder, or empty for the default.
 	Dir string
 	// Shared lets tasks run as the server's user where they cannot run as their own.
@@ -77,18 +77,19 @@ func Open(config Config) (*Host, error) {
 		return nil, fmt.Errorf("users-dir: %w", err)
 	}
 	if err != nil {
-		h.obstacle = Refusal{Reason: "there is no folder for users' files: " + err.Error(), Remedy: "name one with --users-dir"}
+		h.obstacle = Refusal{Reason: "there is no folder for users' files: " + err.Error(), Remedy: "give it a --users-dir"}
 		return h, nil
 	}
 	h.dir = dir
+	h.obstacle = checkServersFolders(config)
 	if right := missingRight(); right != "" {
-		h.obstacle = Refusal{Reason: "the server lacks " + right, Remedy: "grant it"}
+		h.obstacle = Refusal{Reason: "the server lacks " + right, Remedy: "grant it that capability"}
 	}
 	return h, h.reclaim()
 }
 
-// Obstacle says why no user's tasks can run as that user, or is "".
-func (h *Host) Obstacle() string { return h.obstacle.Reason }
+// Obstacle says why no user's tasks can run as that user, or has no Reason.
+func (h *Host) Obstacle() Refusal { return h.obstacle }
 
 // Choose returns the account for a new job of a user's personal token.
 func (h *Host) Choose(user string) (framework.Account, error) {
@@ -150,9 +151,6 @@ func (h *Host) check(account Account) error {
 	if first := firstPersonalUID(); account.UID < first {
 		reason := fmt.Sprintf("that is a system account (its uid is %d, and people's start at %d)", account.UID, first)
 		return Refusal{account.Name, reason, "issue the token to a person's account"}
-	}
-	if data, err := os.Stat(h.config.DataDir); err == nil && Owner(data) == account.UID {
-		return Refusal{account.Name, "that user owns the server's data folder", "give " + h.config.DataDir + " to root"}
 	}
 	// In a user namespace, even root has only some of the ids.
 	if err := account.Do(func() error { return nil }); err != nil {

@@ -183,8 +183,10 @@ func launchLine(t *tenancy, command string) (string, error) {
 // spawn starts the container's shell, which waits for a line on gate.
 func (m *Manager) spawn(id string, t *tenancy, start *startup, env []string) (shell process, gate *os.File, err error) {
 	sys := &syscall.SysProcAttr{Setsid: true}
+	script := shellScript
 	if t.account != nil {
 		sys.Credential = t.account.Credential()
+		script = "umask 077; " + script // The server's is no choice of this user's.
 	}
 	stdin, gate, err := os.Pipe()
 	if err != nil {
@@ -193,7 +195,7 @@ func (m *Manager) spawn(id string, t *tenancy, start *startup, env []string) (sh
 	defer stdin.Close()
 
 	// os/exec would tie up a thread in wait for as long as the container runs.
-	pid, err := syscall.ForkExec("/bin/sh", []string{"sh", "-c", shellScript, id, t.exit, start.bash, start.line}, &syscall.ProcAttr{
+	pid, err := syscall.ForkExec("/bin/sh", []string{"sh", "-c", script, id, t.exit, start.bash, start.line}, &syscall.ProcAttr{
 		Dir:   t.work,
 		Env:   env,
 		Files: []uintptr{stdin.Fd(), start.stdout.Fd(), start.stderr.Fd()},

@@ -44,6 +44,8 @@ type Command struct {
 	Env            []string
 	Dir            string
 	Stdout, Stderr *os.File
+	// Umask, unless nil, takes the place of the keeper's.
+	Umask *int
 }
 
 // Process is a started Command. It leads a session of its own.
@@ -114,7 +116,7 @@ func (k *Keeper) Start(command Command) (*Process, error) {
 	k.calling.Lock()
 	defer k.calling.Unlock()
 	r := request{
-		Path: []byte(command.Args[0]), Dir: []byte(command.Dir),
+		Path: []byte(command.Args[0]), Dir: []byte(command.Dir), Umask: command.Umask,
 		Args: convert[[]byte](command.Args), Env: convert[[]byte](command.Env),
 	}
 	if err := send(k.conn, r, command.Stdout, command.Stderr); err != nil {

@@ -113,6 +113,10 @@ func (s *server) start(r request, outputs []int) {
 	for _, fd := range outputs {
 		files = append(files, uintptr(fd))
 	}
+	if r.Umask != nil {
+		own := unix.Umask(*r.Umask)
+		defer unix.Umask(own)
+	}
 	pid, err := syscall.ForkExec(string(r.Path), convert[string](r.Args), &syscall.ProcAttr{
 		Dir: string(r.Dir), Env: convert[string](r.Env), Files: files,
 		// With a session of its own, a command's `kill 0` reaches only its own processes.

@@ -23,10 +23,11 @@ const maxFiles = 8
 //
 // The texts are bytes because JSON would replace what is not UTF-8 in a string.
 type request struct {
-	Path []byte   `json:"path,omitempty"`
-	Dir  []byte   `json:"dir,omitempty"`
-	Args [][]byte `json:"args,omitempty"`
-	Env  [][]byte `json:"env,omitempty"`
+	Path  []byte   `json:"path,omitempty"`
+	Dir   []byte   `json:"dir,omitempty"`
+	Args  [][]byte `json:"args,omitempty"`
+	Env   [][]byte `json:"env,omitempty"`
+	Umask *int     `json:"umask,omitempty"`
 	// Remove is a folder to remove at the end.
 	Remove []byte `json:"remove,omitempty"`
 	// Lock says that the files are a GPU's lock, which is held only until a request to Unlock.

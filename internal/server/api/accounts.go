@@ -1,6 +1,8 @@
 package api
 
 import (
+	"os"
+
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/embedded/accounts"
@@ -28,14 +30,42 @@ func (a *API) assignAccount(c *call, request *framework.Request) (err error) {
 	return err
 }
 
+// checkMayAddWork refuses a user's write that would start containers in the server's account, where
+// the job is an admin's work or was stored before accounts were. An admin may manage others' jobs.
+func (a *API) checkMayAddWork(c *call, request *framework.Request) error {
+	if !a.bindsToAccount(c) || request.Account != "" || a.hasEnded(c.name()) {
+		return nil
+	}
+	if request.Descriptor.User.Name != c.user {
+		admin, err := a.isAdmin(c)
+		if admin || err != nil {
+			return err
+		}
+	}
+	return forbidden.errorf("job %s runs in the server's account, where a personal token may start no more tasks; "+
+		"'heddle stop %[1]s' and then 'heddle resume %[1]s' go on with it as its user", c.name())
+}
+
+// bindsToAccount reports whether the caller's work must run in an account that is chosen for it.
+func (a *API) bindsToAccount(c *call) bool {
+	return a.config.Accounts != nil && c.personal && c.user != a.config.Status.LoggedInUser.Name
+}
+
 // describeAccounts adds what becomes of personal tokens' tasks, and of the caller's.
 func (a *API) describeAccounts(c *call, info *client.ServerInfo) {
 	info.Embedded = new(*info.Embedded) // The original is every call's.
-	info.Embedded.NoOwnAccounts = a.config.Accounts.Obstacle()
-	if !c.personal || c.user == a.config.Status.LoggedInUser.Name {
+	obstacle := a.config.Accounts.Obstacle()
+	info.Embedded.NoOwnAccounts = obstacle.Reason
+	info.Embedded.AccountsRemedy = obstacle.Remedy
+	if !a.bindsToAccount(c) {
 		return
 	}
-	if account, err := a.config.Accounts.Find(c.user); err == nil {
+	account, err := a.config.Accounts.Find(c.user)
+	switch {
+	case accounts.IsRefusal(err) && info.Embedded.SharedAccount:
+		groups, _ := os.Getgroups() // Without them, more is shipped.
+		info.Embedded.Account = &client.UnixAccount{UID: os.Geteuid(), Groups: append(groups, os.Getegid()), Shared: true}
+	case err == nil:
 		info.Embedded.Account = &client.UnixAccount{UID: account.UID, Groups: account.Groups, Home: account.Home}
 		info.Outputs = "in " + a.config.Service.Places().UsersRoot
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/internal/protocol/jobenv"
+	"github.com/heddle/heddle/internal/runtimes"
 	"github.com/heddle/heddle/internal/update"
 	"github.com/heddle/heddle/zkstore"
 )
@@ -135,7 +136,13 @@ func warnIfIdle(c *call, before *view, descriptor *framework.Descriptor) {
 }
 
 func (a *API) putExecutionType(c *call, request framework.ExecutionTypeRequest) error {
-	err := a.editDescriptor(c, func(descriptor *framework.Descriptor) error {
+	err := a.editRequest(c, func(stored *framework.Request) error {
+		descriptor := &stored.Descriptor
+		if descriptor.ExecutionType == framework.Stop && request.ExecutionType == framework.Start {
+			if err := a.checkMayAddWork(c, stored); err != nil {
+				return err
+			}
+		}
 		descriptor.ExecutionType = request.ExecutionType
 		if request.ExecutionType == framework.Stop {
 			return nil // No rule of a parent may stand in the way of a stop.
@@ -151,13 +158,19 @@ func (a *API) putExecutionType(c *call, request framework.ExecutionTypeRequest) 
 func (a *API) putTaskNumber(c *call, request framework.TaskNumberRequest) error {
 	claim := a.quota.begin()
 	defer claim.end()
-	err := a.editDescriptor(c, func(descriptor *framework.Descriptor) error {
-		name := c.request.PathValue("role")
+	err := a.editRequest(c, func(stored *framework.Request) error {
+		descriptor, name := &stored.Descriptor, c.request.PathValue("role")
 		role := descriptor.TaskRoles[name]
 		if role == nil {
 			return notFound.errorf("job %s has no role %s; it has %s", c.name(), name, slices.Sorted(maps.Keys(descriptor.TaskRoles)))
 		}
 		added := request.TaskNumber - role.TaskNumber
+		// A gang that shrinks starts its other tasks again.
+		if added > 0 || added < 0 && runtimes.NewPlan(descriptor).Gang.Restart.Has(name) {
+			if err := a.checkMayAddWork(c, stored); err != nil {
+				return err
+			}
+		}
 		role.TaskNumber = request.TaskNumber
 		if a.hasEnded(c.name()) {
 			return nil
@@ -170,14 +183,14 @@ func (a *API) putTaskNumber(c *call, request framework.TaskNumberRequest) error 
 	return err
 }
 
-func (a *API) editDescriptor(c *call, edit func(*framework.Descriptor) error) error {
+func (a *API) editRequest(c *call, edit func(*framework.Request) error) error {
 	var tag etag
 	err := a.store.UpdateRequest(c.ctx, c.name(), func(request *zkstore.Request) error {
 		if err := c.checkConditions(new(etagOf(request.UID, &request.Request))); err != nil {
 			return err
 		}
 		request.LastRequestTimestamp = time.Now().UnixMilli()
-		err := edit(&request.Descriptor)
+		err := edit(&request.Request)
 		tag = etagOf(request.UID, &request.Request)
 		return err
 	})
@@ -209,6 +222,15 @@ func (a *API) putMigration(c *call, migration framework.Migration) error {
 	id := c.request.PathValue("containerId")
 	if len(id) > maxContainerIDBytes {
 		return badRequest.errorf("the container id has %d bytes; the limit is %d", len(id), maxContainerIDBytes)
+	}
+	if a.bindsToAccount(c) {
+		stored, err := a.store.Request(c.ctx, c.name())
+		if err == nil {
+			err = a.checkMayAddWork(c, &stored.Request)
+		}
+		if err != nil {
+			return writeError(c, err)
+		}
 	}
 	return writeError(c, a.store.PutMigration(c.ctx, c.name(), id, migration))
 }

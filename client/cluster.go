@@ -30,6 +30,8 @@ type GPU struct {
 type OtherServer struct {
 	User string `json:"user,omitempty"`
 	PID  int    `json:"pid,omitempty"`
+	// Leftover says that the task was this server's own: it has ended, but not all its processes have.
+	Leftover bool `json:"leftover,omitempty"`
 }
 
 // Holder is the task that has leased a GPU.

@@ -86,7 +86,7 @@ func describeGPUs(nodes []client.Node) *table {
 				task = taskID{holder.Role, holder.Index}.String()
 			} else if other := gpu.OtherServer; other != nil {
 				state = cell{"held", cyan}
-				job = protocol.ForeignHold{User: other.User, PID: other.PID}.Holder()
+				job = protocol.ForeignHold{User: other.User, PID: other.PID, Leftover: other.Leftover}.Holder()
 			}
 			if cmp.Or(gpu.Quarantine, node.Quarantine) != nil {
 				state = cell{"quarantined", yellow}

@@ -21,6 +21,7 @@ import (
 	"github.com/heddle/heddle/internal/protocol/jobenv"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/executortest"
+	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
 )
 
@@ -124,8 +125,9 @@ func TestCommandInheritsNothingElse(t *testing.T) {
 	t.Parallel()
 	// Signals above 31 are left out: the C library ignores its own in what make starts.
 	const ignored = `echo $((0x$(sed -n 's/^SigIgn:\t//p' /proc/self/status) & 0x7fffffff))`
-	got := succeed(t, start(t), 0, protocol.Spec{GPUs: 3, EntryPoint: "ls /proc/$$/fd; cat; " + ignored})
-	must.Equal(t, "descriptors, input and ignored signals", got, "0\n1\n2\n0\n")
+	oneReal := harness.NewFakeGPUs(t, 1).Path
+	got := succeed(t, start(t, oneReal), 0, protocol.Spec{GPUs: 3, EntryPoint: "ls -v /proc/$$/fd; cat; " + ignored})
+	must.Equal(t, "descriptors with the real GPU's lock, input and ignored signals", got, "0\n1\n2\n100\n101\n0\n")
 }
 
 func TestVisibleDevices(t *testing.T) {

@@ -17,14 +17,15 @@ import (
 )
 
 const (
-	// lockTimeout is how long the processes of the cluster's last container may take to die.
-	lockTimeout = 2 * time.Minute
+	// leftoverTimeout is how long a task waits for the processes of the cluster's last container
+	// to die, before it asks for another GPU.
+	leftoverTimeout = 10 * time.Second
 	// foreignTimeout is the same for another cluster's. They are more likely at work
 	// than dying, and the AM may have another GPU to offer.
 	foreignTimeout = time.Second
 )
 
-// gpuTaken says that another cluster's task has one of the container's GPUs.
+// gpuTaken says that another task has one of the container's GPUs.
 type gpuTaken struct{ protocol.ForeignHold }
 
 func (e gpuTaken) Error() string { return fmt.Sprintf("GPU %d is held by %s", e.GPU, e.Holder()) }
@@ -35,8 +36,6 @@ func (c *container) lockGPUs(ctx context.Context, gpus framework.GPUSet, isolate
 	if gpus == 0 {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
-	defer cancel()
 	node := net.JoinHostPort(os.Getenv("NM_HOST"), os.Getenv("NM_PORT"))
 	devices, cluster := embeddedDevices(), c.cluster
 	if devices == nil {
@@ -74,14 +73,16 @@ func awaitLock(ctx context.Context, name gpulock.Name, cluster gpulock.Cluster, 
 		if !errors.Is(err, gpulock.ErrHeld) {
 			return lock, err
 		}
-		if time.Since(began) > foreignTimeout {
+		waited := time.Since(began)
+		if waited > foreignTimeout {
 			holder := gpulock.Holders(name)[name]
-			if holder.Cluster != "" && holder.Cluster != cluster {
-				return nil, gpuTaken{protocol.ForeignHold{GPU: index, User: holder.User(), PID: holder.PID}}
+			foreign := holder.Cluster != "" && holder.Cluster != cluster
+			if foreign || waited > leftoverTimeout {
+				return nil, gpuTaken{protocol.ForeignHold{GPU: index, User: holder.User(), PID: holder.PID, Leftover: holder.Cluster == cluster}}
 			}
 		}
-		if pace.Sleep(ctx, pause) != nil {
-			return nil, fmt.Errorf("processes of another container still hold GPU %d", index)
+		if err := pace.Sleep(ctx, pause); err != nil {
+			return nil, err
 		}
 	}
 }

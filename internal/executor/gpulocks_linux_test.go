@@ -2,11 +2,13 @@ package executor
 
 import (
 	"os"
+	"syscall"
 	"testing"
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/gpulock"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/test/support/executortest"
 	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
 )
@@ -26,4 +28,21 @@ func TestAContainerOnHadoopLocksRealGPUsAcrossTheMachine(t *testing.T) {
 
 	succeed(t, c, 1, protocol.Spec{EntryPoint: "true", GPUs: framework.GPUsOf(1)})
 	must.Equal(t, "the holder between runs", gpulock.Holders(lockOf(1))[lockOf(1)].PID, c.PID)
+}
+
+func TestATaskGivesUpAGPUThatAnOrphanOfItsClusterHolds(t *testing.T) {
+	t.Parallel()
+	node, machine := executortest.NewNode(), harness.NewFakeGPUs(t, 1)
+	first, second := start(t, node, machine.Path), start(t, node, machine.Path)
+	first.Run(0, protocol.Spec{EntryPoint: daemon + forever, GPUs: framework.GPUsOf(0)})
+	orphan, keeperPID := pidIn(t, first, "daemon.pid"), first.KeeperPID()
+	defer harness.Kill(t, orphan)
+	harness.Signal(t, first.PID, syscall.SIGSTOP)
+	harness.Kill(t, keeperPID)
+	harness.Kill(t, first.PID)
+
+	second.Run(0, protocol.Spec{EntryPoint: "true", GPUs: framework.GPUsOf(0)})
+	exit := second.AwaitExit(0)
+	must.Equal(t, "cause", exit.Cause, protocol.GPUTaken)
+	must.Equal(t, "the holder is a leftover", exit.Hold.Leftover, true)
 }

@@ -12,6 +12,9 @@ import (
 // keeps it clear of users' sources.
 const BinaryName = ".heddle"
 
+// KeeperName is the keeper's name in the process table.
+const KeeperName = "heddle-keeper"
+
 // BinaryPath is where a server or an AM serves the binary of the given hash.
 func BinaryPath(sha256 string) string { return "/v1/Binaries/" + sha256 + "/heddle" }
 

@@ -236,7 +236,7 @@ func TestATaskReachesNeitherTheDataFolderNorAnotherUser(t *testing.T) {
 	must.Equal(t, "bob's log on the node's port", fetch(node+"/ws/v1/node/containers/"+container+"/logs/stdout"), "")
 
 	// A process that claims to be in bob's container, and has lost its parents, is over his limit.
-	claim := `(setsid env CONTAINER_ID=` + container + ` bash -c 'x=$(head -c 300M /dev/zero | tr "\0" x); sleep 3; touch done; : $x' &)`
+	claim := `(setsid env LOCAL_DIRS=` + work + ` bash -c 'x=$(head -c 300M /dev/zero | tr "\0" x); sleep 3; touch done; : $x' &)`
 	hog := exec.Command("bash", "-c", claim)
 	hog.Dir = alice.home
 	hog.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(alice.uid), Gid: uint32(alice.uid)}}

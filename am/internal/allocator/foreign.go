@@ -29,10 +29,12 @@ func (a *Allocator) reserve(leases ...ledger.Lease) (written func(), err error) 
 }
 
 func (a *Allocator) noteTaken(taken []job.TakenGPU) {
-	if a.Hardware != nil {
-		return // The snapshots have them, for just as long as they are held.
-	}
 	for _, gpu := range taken {
+		// The snapshots have other servers' holds, for just as long as they last. They show
+		// leftovers only once the GPU has had no lease for a while.
+		if a.Hardware != nil && !gpu.Leftover {
+			continue
+		}
 		a.taken[gpu] = time.Now().Add(takenFor)
 		a.last = nil
 	}

@@ -28,6 +28,10 @@ func (twoGPUs) Snapshot(context.Context) (*capacity.Snapshot, error) {
 	return &capacity.Snapshot{Nodes: []capacity.Node{{Node: node, GPUs: 2}}}, nil
 }
 
+type anyHardware struct{}
+
+func (anyHardware) Reserve(...ledger.Lease) (func(), error) { return func() {}, nil }
+
 func TestAGPUThatAnExecutorFoundTakenIsPassedOverForAWhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := must.Get(zkstore.Open(t.Context(), storetest.NewMemory().Connect()))(t)
@@ -52,5 +56,9 @@ func TestAGPUThatAnExecutorFoundTakenIsPassedOverForAWhile(t *testing.T) {
 
 		time.Sleep(takenFor + time.Second)
 		must.Equal(t, "the later choice", propose(2).Placement.GPUs, framework.GPUsOf(0, 1))
+
+		a.Hardware = anyHardware{}
+		a.noteTaken([]job.TakenGPU{{Host: "node", ForeignHold: protocol.ForeignHold{GPU: 0, Leftover: true}}})
+		must.Equal(t, "the choice after leftovers, which the server's snapshots may lack", propose(2).Viable, false)
 	})
 }

@@ -47,8 +47,10 @@ func DeviceOf(index int, uuid string) Device {
 	return Device(uuid)
 }
 
+const taskPrefix = "@heddle/task/"
+
 // TaskLock is held by the container whose task has the device.
-func (d Device) TaskLock() Name { return Name("@heddle/task/" + d) }
+func (d Device) TaskLock() Name { return taskPrefix + Name(d) }
 
 // LeaseLock is held by the server that has chosen the device for a task.
 func (d Device) LeaseLock() Name { return Name("@heddle/lease/" + d) }
@@ -68,12 +70,13 @@ func digest(text string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byt
 
 // Lock is a held lock.
 type Lock struct {
+	name  Name
 	files []*os.File
 }
 
 // TryLock takes a lock for a cluster, or returns ErrHeld.
 func (n Name) TryLock(cluster Cluster) (*Lock, error) {
-	lock := &Lock{}
+	lock := &Lock{name: n}
 	for _, name := range []string{string(n), fmt.Sprintf("%s/%s/%d/%d", n, cluster, os.Getuid(), os.Getpid())} {
 		file, err := bind(name)
 		if err != nil {
@@ -96,6 +99,9 @@ func bind(name string) (*os.File, error) {
 	defer socket.Close()
 	return socket.File()
 }
+
+// IsTaskLock reports whether the lock is a real GPU's TaskLock.
+func (l *Lock) IsTaskLock() bool { return strings.HasPrefix(string(l.name), taskPrefix) }
 
 // Files are what another process needs in order to share the lock.
 func (l *Lock) Files() []*os.File { return l.files }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"syscall"
 	"time"
@@ -100,8 +101,15 @@ func launchFailure(err error) yarn.ContainerStatus {
 
 // supervise follows a running container to its end, unless the node closes first.
 func (m *Manager) supervise(c *container, shell process) {
-	if c.MemoryEnforced {
-		defer m.config.Memory.watch(c.tree(), shell, c.Resource.MemoryMB, func(usedMB int64) {
+	tree := m.treeOf(c.ID, c.UID)
+	// A container with GPUs is watched even without a limit, so that a process which rewrites
+	// its environment is still known when its parents are killed.
+	if c.MemoryEnforced || c.Resource.GPUs > 0 {
+		limitMB := int64(math.MaxInt64)
+		if c.MemoryEnforced {
+			limitMB = c.Resource.MemoryMB
+		}
+		defer m.config.Memory.watch(tree, shell, limitMB, func(usedMB int64) {
 			m.Stop(yarn.ContainerStatus{ID: c.ID, ExitStatus: ExitOverMemory, Diagnostics: fmt.Sprintf(
 				"The container is running beyond its physical memory limit: it uses %d MB of %d MB.", usedMB, c.Resource.MemoryMB)})
 		})()
@@ -111,23 +119,27 @@ func (m *Manager) supervise(c *container, shell process) {
 		if reason == nil {
 			return
 		}
-		m.stopProcesses(c.tree(), shell, reason.ExitStatus)
+		stopGroup(shell)
 		if !shell.await(m.ctx) {
 			return
 		}
 	}
 	shell.signalGroup(syscall.SIGKILL)
-	m.end(c, m.outcome(c.ID, shell))
+	m.finish(c, shell)
 }
 
-// stopProcesses ends the container's process group as Hadoop does. Processes that
-// left the group are left alone, since the executor's keeper is one of them,
-// unless they hold the memory that the container is stopped for.
-func (m *Manager) stopProcesses(id treeID, shell process, status int) {
-	var tree []process
-	if status == ExitOverMemory {
-		tree = m.config.Memory.members(id, shell)
+// finish ends a container whose shell has ended. An executor that exits by itself with 0 has
+// left nothing. After any other end its keeper may be dead or suspended too.
+func (m *Manager) finish(c *container, shell process) {
+	status := m.outcome(c.ID, shell)
+	if status.ExitStatus != 0 || m.stopReason(c) != nil {
+		m.killLeftovers(m.treeOf(c.ID, c.UID))
 	}
+	m.end(c, status)
+}
+
+// stopGroup ends a container's process group as Hadoop does.
+func stopGroup(shell process) {
 	shell.signalGroup(syscall.SIGTERM)
 	grace, cancel := context.WithTimeout(context.Background(), killDelay)
 	defer cancel()
@@ -136,7 +148,6 @@ func (m *Manager) stopProcesses(id treeID, shell process, status int) {
 		poll(grace, shell.groupGone)
 	}
 	shell.signalGroup(syscall.SIGKILL)
-	killAll(tree)
 }
 
 // outcome is the status of a container whose shell has ended.

@@ -13,7 +13,6 @@
 //	state/ID.json, ID.exit, ID.tokens   until the ResourceManager calls Forget
 //	work/ID, logs/ID                    until they are too old or too many
 //	downloads/                          files fetched over HTTP, shared by hard link
-//	gpu-locks/                          for the executors' use
 //
 // Containers of other Unix users have their files elsewhere: see tenant.go.
 //

@@ -16,6 +16,7 @@ import (
 
 const (
 	containerVariable = "CONTAINER_ID"
+	workVariable      = "LOCAL_DIRS"
 	uuidsVariable     = "HEDDLE_NODE_GPU_UUIDS"
 	devicesVariable   = "HEDDLE_NODE_DEVICES"
 )
@@ -90,7 +91,7 @@ func (m *Manager) nodeVariables(id string, t *tenancy) map[string]string {
 		"NM_PORT":                port,
 		"NM_HTTP_PORT":           port,
 		"PWD":                    t.work,
-		"LOCAL_DIRS":             t.work,
+		workVariable:             t.work,
 		"LOG_DIRS":               t.logs,
 		credentials.FileVariable: t.tokens,
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -20,20 +21,31 @@ import (
 type MemoryMonitor struct {
 	mu      sync.Mutex
 	watched map[treeID]memoryLimit
+
+	// scanning admits one scan at a time, and guards what the last one found.
+	scanning sync.Mutex
+	scanned  time.Time
+	trees    map[treeID][]procfs.ProcStat
 	// owners remembers each live process's container, if any, so that a process
 	// stays in its container when its parent ends.
 	owners map[process]treeID
 }
 
 // treeID names a container's processes. It has their user too, or anybody could have a container
-// killed by putting its id in the environment of a large process.
+// killed by putting its name in the environment of a large process.
 type treeID struct {
-	container string
+	// work is the container's folder. Its id will not do, since another server's container may
+	// have the same: one of a copied data folder, or of a cluster made in the same millisecond.
+	work string
 	// uid is 0 for the server's own user.
 	uid int
 }
 
-func (r *record) tree() treeID { return treeID{r.ID, r.UID} }
+func (m *Manager) treeOf(container string, uid int) treeID {
+	work := m.dirs.work(container)
+	target, _ := os.Readlink(work) // Only another user's folder is a link.
+	return treeID{cmp.Or(target, work), uid}
+}
 
 type memoryLimit struct {
 	shell    process
@@ -71,11 +83,7 @@ func (m *MemoryMonitor) check() {
 	if len(watched) == 0 {
 		return
 	}
-	shells := make(map[process]treeID, len(watched))
-	for id, limit := range watched {
-		shells[limit.shell] = id
-	}
-	trees := m.scan(shells)
+	trees := m.scan()
 	for id, limit := range watched {
 		// Resident sizes are cheap to read, but count a page once for each forked
 		// worker that shares it. They only decide whether to look closer.
@@ -88,42 +96,54 @@ func (m *MemoryMonitor) check() {
 	}
 }
 
-// members lists a container's processes, oldest first. The shell is zero if it is not known.
-func (m *MemoryMonitor) members(id treeID, shell process) []process {
-	var members []process
-	for _, stat := range m.scan(map[process]treeID{shell: id})[id] {
-		members = append(members, processOf(stat))
-	}
-	return members
+// members lists a container's live processes, oldest first.
+func (m *MemoryMonitor) members(id treeID) []procfs.ProcStat {
+	return slices.DeleteFunc(slices.Clone(m.scan()[id]), func(stat procfs.ProcStat) bool { return !processOf(stat).alive() })
 }
 
 // scan groups the machine's processes by container. A process belongs where it
 // did at the last scan, or where its parent or its session's leader does. One
-// that was orphaned between two scans is known by the CONTAINER_ID it inherited.
-func (m *MemoryMonitor) scan(shells map[process]treeID) map[treeID][]procfs.ProcStat {
-	m.mu.Lock()
-	previous := m.owners
-	m.mu.Unlock()
+// that was orphaned between two scans is known by the variable that it inherited.
+func (m *MemoryMonitor) scan() map[treeID][]procfs.ProcStat {
+	asked := time.Now()
+	m.scanning.Lock()
+	defer m.scanning.Unlock()
+	if m.scanned.After(asked) { // Containers that end together share a scan.
+		return m.trees
+	}
+	m.scanned = time.Now()
 
-	owners, byPID := map[process]treeID{}, map[int]treeID{}
+	shells, owners, byPID := m.shells(), map[process]treeID{}, map[int]treeID{}
 	trees := map[treeID][]procfs.ProcStat{}
 	for _, stat := range processTable() {
+		if stat.PID == os.Getpid() {
+			continue // A task may have started the server, whose containers are not that task's.
+		}
 		p := processOf(stat)
-		before, seen := previous[p]
+		before, seen := m.owners[p]
 		owner := cmp.Or(shells[p], before, byPID[stat.PPID], byPID[stat.Session])
-		if owner.container == "" && !seen {
+		if owner.work == "" && !seen {
 			owner = inheritedContainer(stat.PID)
 		}
 		owners[p] = owner
 		byPID[stat.PID] = owner
-		if owner.container != "" {
+		if owner.work != "" {
 			trees[owner] = append(trees[owner], stat)
 		}
 	}
-	m.mu.Lock()
 	m.owners = owners
-	m.mu.Unlock()
+	m.trees = trees
 	return trees
+}
+
+func (m *MemoryMonitor) shells() map[process]treeID {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	shells := make(map[process]treeID, len(m.watched))
+	for id, limit := range m.watched {
+		shells[limit.shell] = id
+	}
+	return shells
 }
 
 // processTable lists parents before their children.
@@ -148,22 +168,23 @@ func inheritedContainer(pid int) treeID {
 	}
 	env, _ := proc.Environ() // One that we may not read is not ours.
 	for _, entry := range env {
-		if id, ok := strings.CutPrefix(entry, containerVariable+"="); ok && ApplicationOf(id) != "" {
-			return treeOf(id, proc)
+		work, found := strings.CutPrefix(entry, workVariable+"=")
+		if found && ApplicationOf(filepath.Base(work)) != "" {
+			return treeAt(work, proc)
 		}
 	}
 	return treeID{}
 }
 
-func treeOf(container string, proc procfs.Proc) treeID {
+func treeAt(work string, proc procfs.Proc) treeID {
 	status, err := proc.NewStatus()
 	switch uid := int(status.UIDs[0]); {
 	case err != nil:
 		return treeID{}
 	case uid == os.Geteuid():
-		return treeID{container: container}
+		return treeID{work: work}
 	default:
-		return treeID{container, uid}
+		return treeID{work, uid}
 	}
 }
 

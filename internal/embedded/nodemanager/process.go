@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -91,6 +90,12 @@ func poll(ctx context.Context, done func() bool) bool {
 	return true
 }
 
+func (p process) signal(signal syscall.Signal) {
+	if p.state() == running {
+		_ = syscall.Kill(p.PID, signal) // It may have just ended.
+	}
+}
+
 // signalGroup signals the group that p leads or has just led. The kernel does
 // not reuse a pid while a group of that number has members.
 func (p process) signalGroup(signal syscall.Signal) {
@@ -116,14 +121,4 @@ func (p process) reap() (status int, ok bool) {
 		return 128 + int(wait.Signal()), true
 	}
 	return wait.ExitStatus(), true
-}
-
-// killAll kills the youngest process first, so that a keeper holds its GPU
-// locks until its descendants have been killed. It spares a server that a task started.
-func killAll(oldestFirst []process) {
-	for _, p := range slices.Backward(oldestFirst) {
-		if p.PID != os.Getpid() && p.state() == running {
-			_ = syscall.Kill(p.PID, syscall.SIGKILL) // It may have just ended.
-		}
-	}
 }

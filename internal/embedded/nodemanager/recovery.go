@@ -45,11 +45,7 @@ func (m *Manager) adopt(r record) {
 		}
 		m.tasks.Go(func() { m.supervise(c, *r.Process) })
 	default:
-		status := m.outcome(r.ID, *r.Process)
-		if status.ExitStatus == ExitLost || r.Stop != nil && !r.Process.groupGone() {
-			killAll(m.config.Memory.members(r.tree(), process{}))
-		}
-		m.end(c, status)
+		m.finish(c, *r.Process)
 	}
 }
 
@@ -61,7 +57,7 @@ func (m *Manager) abandon(id string, cause error) {
 	if recorded, ok := m.dirs.exitStatus(id); ok {
 		status = exitedWith(recorded)
 	}
-	killAll(m.config.Memory.members(treeID{id, m.dirs.uid(id)}, process{}))
+	killAll(m.config.Memory.members(m.treeOf(id, m.dirs.uid(id))))
 	status.ID = id
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -2,10 +2,27 @@ package keeper
 
 import "github.com/heddle/heddle/internal/base/gpulock"
 
-// Hold makes the keeper share the locks until it ends, or ReleaseLocks is called.
+// firstLockFD is above the descriptors that shells hand out, and below the 200 of flock's idiom.
+const firstLockFD = 100
+
+// withLocks adds locks to a command's descriptors. If the executor and the keeper are killed
+// together, the GPUs then stay held for as long as the command's children run.
+func withLocks(files []uintptr, locks []int) []uintptr {
+	const closed = ^uintptr(0)
+	for _, fd := range locks {
+		for len(files) < firstLockFD {
+			files = append(files, closed)
+		}
+		files = append(files, uintptr(fd))
+	}
+	return files
+}
+
+// Hold makes the keeper share the locks until it ends, or ReleaseLocks is called. The commands
+// that it starts meanwhile inherit those of real GPUs.
 func (k *Keeper) Hold(locks []*gpulock.Lock) error {
 	for _, lock := range locks {
-		if err := k.hand(request{Lock: true}, lock.Files()...); err != nil {
+		if err := k.hand(request{Lock: true, Inherit: lock.IsTaskLock()}, lock.Files()...); err != nil {
 			return err
 		}
 	}

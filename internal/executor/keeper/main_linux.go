@@ -12,6 +12,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // Main is `heddle keeper`. It returns the exit status.
@@ -25,7 +27,7 @@ func Main() int {
 		fmt.Fprintf(os.Stderr, "heddle keeper: %v\n", err)
 		return 1
 	}
-	_ = os.WriteFile("/proc/self/comm", []byte("heddle-keeper"), 0) // Only a name for top.
+	_ = os.WriteFile("/proc/self/comm", []byte(protocol.KeeperName), 0) // Without it, it is only killed sooner.
 	closeInheritedOnExec()
 	// A child's death signal is tied to the thread that forked it.
 	runtime.LockOSThread()
@@ -60,6 +62,8 @@ type server struct {
 	commands map[int]bool
 	remove   string
 	gpuLocks []int
+	// inherited are those of gpuLocks that commands get too.
+	inherited []int
 }
 
 // serve returns when the executor has gone.
@@ -96,9 +100,13 @@ func (s *server) serve() {
 				s.start(c.request, c.fds)
 			case c.Lock:
 				s.gpuLocks = append(s.gpuLocks, c.fds...)
+				if c.Inherit {
+					s.inherited = append(s.inherited, c.fds...)
+				}
 			case c.Unlock:
 				closeAll(s.gpuLocks)
 				s.gpuLocks = nil
+				s.inherited = nil
 			}
 		case <-deaths:
 			if reap(s.noteExit) {
@@ -118,7 +126,7 @@ func (s *server) start(r request, outputs []int) {
 		defer unix.Umask(own)
 	}
 	pid, err := syscall.ForkExec(string(r.Path), convert[string](r.Args), &syscall.ProcAttr{
-		Dir: string(r.Dir), Env: convert[string](r.Env), Files: files,
+		Dir: string(r.Dir), Env: convert[string](r.Env), Files: withLocks(files, s.inherited),
 		// With a session of its own, a command's `kill 0` reaches only its own processes.
 		Sys: &syscall.SysProcAttr{Setsid: true, Pdeathsig: unix.SIGKILL},
 	})

@@ -33,6 +33,8 @@ type request struct {
 	// Lock says that the files are a GPU's lock, which is held only until a request to Unlock.
 	Lock   bool `json:"lock,omitempty"`
 	Unlock bool `json:"unlock,omitempty"`
+	// Inherit says that commands get the lock too.
+	Inherit bool `json:"inherit,omitempty"`
 }
 
 type eventKind int

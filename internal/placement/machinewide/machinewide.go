@@ -5,7 +5,8 @@
 //	task lock    the container's, from its start until its last process has ended
 //
 // The first makes two servers that choose at the same instant choose differently. The
-// second outlives the server. A GPU is foreign while another cluster has either.
+// second outlives the server. A GPU is foreign while another cluster has either. It is also
+// unusable while the task lock of this cluster outlasts the lease by more than a moment.
 package machinewide
 
 import (
@@ -31,6 +32,9 @@ const (
 	// settlePeriod bounds how long a lock outlasts a lease whose end is not signalled,
 	// as that of an intent is not.
 	settlePeriod = time.Second
+	// dyingTime is how long a task ordinarily outlasts its lease. Its GPU counts as free
+	// meanwhile, and the next task waits for it in its container.
+	dyingTime = 2 * time.Second
 )
 
 // GPUs are the real GPUs of a server's nodes.
@@ -47,6 +51,8 @@ type GPUs struct {
 	locks map[gpulock.Device]*leaseLock
 	// foreign are the locks that others were seen to have, and whose end jobs may await.
 	foreign map[gpulock.Name]bool
+	// unleased is when each device's last lease ended.
+	unleased map[gpulock.Device]time.Time
 }
 
 type leaseLock struct {
@@ -60,11 +66,11 @@ type leaseLock struct {
 func New(cluster gpulock.Cluster, devices map[string][]gpulock.Device, leases ledger.Ledger, log logrus.FieldLogger) *GPUs {
 	return &GPUs{
 		cluster: cluster, devices: devices, ledger: leases, log: log, unsettled: make(chan struct{}, 1),
-		locks: map[gpulock.Device]*leaseLock{}, foreign: map[gpulock.Name]bool{},
+		locks: map[gpulock.Device]*leaseLock{}, foreign: map[gpulock.Name]bool{}, unleased: map[gpulock.Device]time.Time{},
 	}
 }
 
-// ForeignHolds lists, by node, the GPUs that other servers' jobs have now.
+// ForeignHolds lists, by node, the GPUs that other servers' jobs, or the leftovers of tasks, have now.
 func (g *GPUs) ForeignHolds() map[string][]protocol.ForeignHold {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -73,7 +79,9 @@ func (g *GPUs) ForeignHolds() map[string][]protocol.ForeignHold {
 	for node, devices := range g.devices {
 		for index, device := range devices {
 			if holder, held := holders[device]; held {
-				holds[node] = append(holds[node], protocol.ForeignHold{GPU: index, User: holder.User(), PID: holder.PID})
+				holds[node] = append(holds[node], protocol.ForeignHold{
+					GPU: index, User: holder.User(), PID: holder.PID, Leftover: holder.Cluster == g.cluster,
+				})
 			}
 		}
 	}
@@ -96,7 +104,8 @@ func (g *GPUs) foreignHolders(devices []gpulock.Device) map[gpulock.Device]gpulo
 			holders[device] = holder
 			g.foreign[device.LeaseLock()] = true
 		}
-		if holder, held := all[device.TaskLock()]; held && holder.Cluster != g.cluster {
+		expected := g.locks[device] != nil || time.Since(g.unleased[device]) < dyingTime
+		if holder, held := all[device.TaskLock()]; held && (holder.Cluster != g.cluster || !expected) {
 			holders[device] = holder
 			g.foreign[device.TaskLock()] = true
 		}
@@ -216,6 +225,7 @@ func (g *GPUs) settle(ctx context.Context) (idle bool) {
 	for device, lock := range g.locks {
 		if lock.writers == 0 && lock.written.Before(began) && !slices.Contains(leased, device) {
 			g.unlock(device)
+			g.unleased[device] = time.Now()
 		}
 	}
 	for _, device := range leased {

@@ -67,8 +67,7 @@ func TestLocksFollowTheLedger(t *testing.T) {
 func TestWaitingJobsAreWokenWhenAForeignTaskEnds(t *testing.T) {
 	devices := newDevices()
 	g := newServer(t, devices)
-	own, foreign := must.Get(devices[0].TaskLock().TryLock(g.cluster))(t), must.Get(devices[1].TaskLock().TryLock("other"))(t)
-	defer own.Release()
+	foreign := must.Get(devices[1].TaskLock().TryLock("other"))(t)
 	must.Equal(t, "foreign holds", len(g.ForeignHolds()["node"]), 1)
 	_, err := g.Reserve(leaseOn(1))
 	must.Equal(t, "refused", errors.Is(err, gpulock.ErrHeld), true)
@@ -79,4 +78,19 @@ func TestWaitingJobsAreWokenWhenAForeignTaskEnds(t *testing.T) {
 	foreign.Release()
 	<-freed
 	must.Equal(t, "foreign holds afterwards", len(g.ForeignHolds()), 0)
+}
+
+func TestATaskThatOutlastsItsLeaseForLongHoldsItsGPU(t *testing.T) {
+	devices := newDevices()
+	g := newServer(t, devices)
+	written := must.Get(g.Reserve(leaseOn(0)))(t)
+	task := must.Get(devices[0].TaskLock().TryLock(g.cluster))(t)
+	must.Equal(t, "holds while it is leased", len(g.ForeignHolds()), 0)
+	written()
+	g.settle(t.Context())
+	must.Equal(t, "holds while it dies", len(g.ForeignHolds()), 0)
+	g.unleased[devices[0]] = time.Now().Add(-dyingTime)
+	must.Equal(t, "it is a leftover later", g.ForeignHolds()["node"][0].Leftover, true)
+	task.Release()
+	must.Equal(t, "its end wakes the waiting jobs", g.forgetEnded(), true)
 }

@@ -53,7 +53,7 @@ func showNode(node *capacity.Node, forAdmin bool) client.Node {
 		}
 	}
 	for _, hold := range node.ForeignHolds {
-		shown.GPUs[hold.GPU].OtherServer = &client.OtherServer{User: hold.User, PID: hold.PID}
+		shown.GPUs[hold.GPU].OtherServer = &client.OtherServer{User: hold.User, PID: hold.PID, Leftover: hold.Leftover}
 	}
 	// Of several quarantines of the same hardware, the one that ends last is shown.
 	for _, stored := range slices.SortedStableFunc(slices.Values(node.Quarantines), ledger.Quarantine.CompareEnds) {

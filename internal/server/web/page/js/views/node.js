@@ -15,7 +15,8 @@ function describeQuarantine({ reason, untilTimestamp }) {
   return `quarantined${untilTimestamp ? ` until ${date(untilTimestamp)}` : ""}: ${reason}`;
 }
 
-export const describeOther = ({ user, pid }) => `another server's job${pid ? ` (user ${user}, pid ${pid})` : ""}`;
+export const describeOther = ({ user, pid, leftover }) =>
+  leftover ? `processes that an ended task has left (user ${user})` : `another server's job${pid ? ` (user ${user}, pid ${pid})` : ""}`;
 
 export function describeGPU({ holder, otherServer, quarantine }) {
   return [holder && describeHolder(holder), otherServer && describeOther(otherServer), quarantine && describeQuarantine(quarantine)].filter(Boolean).join("; ") || "free";

@@ -212,6 +212,10 @@ func (a *attempt) load(ctx context.Context, from *job.Saved) (err error) {
 	if err != nil {
 		return err
 	}
+	from.Quarantines, err = ledger.New(a.writer.Ledger()).Quarantines(ctx, time.Now())
+	if err != nil && !errors.Is(err, zkstore.ErrDamaged) {
+		return err
+	}
 	from.Request, _, err = a.requests.Pull(ctx)
 	if err == nil && from.Request.Request == nil && from.Request.Withdrawn == "" {
 		return errors.New("the store holds no valid request")

@@ -70,8 +70,12 @@ func explain(q *query, nodes []*nodeState) *NoFitError {
 	e := &NoFitError{Nodes: len(nodes), Never: len(nodes) > 0}
 	var plain [portsBusy + 1]int // spares the map, which is far slower, most of the nodes
 	counts := map[refusal]int{}
+	var quarantined []string
 	for _, n := range nodes {
 		r := q.refusalBy(n)
+		if r.obstacle == gpusQuarantined {
+			quarantined = append(quarantined, fmt.Sprintf("GPU %s of %s", n.QuarantinedGPUs&n.allGPUs(), n.Name))
+		}
 		e.Never = e.Never && r.obstacle.lasting()
 		if r.reason == "" && r.port == 0 {
 			plain[r.obstacle]++
@@ -85,7 +89,12 @@ func explain(q *query, nodes []*nodeState) *NoFitError {
 		}
 	}
 	for r, count := range counts {
-		e.Tallies = append(e.Tallies, Tally{Nodes: count, Reason: q.describe(r, count)})
+		reason := q.describe(r, count)
+		if r.obstacle == gpusQuarantined {
+			slices.Sort(quarantined)
+			reason += " (" + list(quarantined) + ")"
+		}
+		e.Tallies = append(e.Tallies, Tally{Nodes: count, Reason: reason})
 	}
 	slices.SortFunc(e.Tallies, func(a, b Tally) int {
 		return cmp.Or(cmp.Compare(b.Nodes, a.Nodes), cmp.Compare(a.Reason, b.Reason))
@@ -102,6 +111,11 @@ func (q *query) refusalBy(n *nodeState) refusal {
 		r.reason = n.Closed
 	case avoided:
 		r.reason, _ = q.avoids(n)
+	case gpusBusy:
+		// If the node's idle GPUs would be enough, it is a quarantine that keeps the task waiting.
+		if min(n.FreeGPUCount, (n.FreeGPUs&n.allGPUs()).Len()) >= q.need.gpus {
+			r.obstacle = gpusQuarantined
+		}
 	case portNotAllowed:
 		r.port = lowestPort(q.FixedPorts.Without(n.PortRanges))
 	case portTaken:

@@ -103,7 +103,7 @@ func describeQuarantines(nodes []client.Node) *table {
 		if q == nil {
 			return
 		}
-		until := "lifted"
+		until := "an admin lifts it"
 		if q.UntilTimestamp > 0 {
 			until = formatTime(q.UntilTimestamp)
 		}
@@ -211,7 +211,11 @@ func describeLift(before, after nodeQuarantines) string {
 	}
 	if len(after.GPUs) > 0 {
 		list := strings.ReplaceAll(strings.Trim(fmt.Sprint(after.GPUs), "[]"), " ", ",")
-		text += fmt.Sprintf("\nGPU %s stays in quarantine. To end that: heddle nodes lift %s --gpus %[1]s", list, after.Host)
+		subject := "GPU " + list + " stays"
+		if len(after.GPUs) > 1 {
+			subject = "GPUs " + list + " stay"
+		}
+		text += fmt.Sprintf("\n%s in quarantine. To end that: heddle nodes lift %s --gpus %s", subject, after.Host, list)
 	}
 	return text
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/secrets"
+	"github.com/heddle/heddle/internal/signs"
 )
 
 // output carries a run's stdout and stderr to the log folder.
@@ -30,14 +31,14 @@ type output struct {
 	written chan struct{}
 }
 
-func (c *container) openOutput(run int, spec *protocol.Spec) (*output, error) {
+func (c *container) openOutput(run int, spec *protocol.Spec, faults *signs.Watch) (*output, error) {
 	if err := errors.Join(c.stdout.Begin(run, spec.LogLimitBytes), c.stderr.Begin(run, spec.LogLimitBytes)); err != nil {
 		return nil, fmt.Errorf("open the logs: %w", err)
 	}
 	o := &output{ranks: spec.Processes, mask: c.mask.Load(), opened: time.Now(), written: make(chan struct{}, 1)}
 	var outErr, errErr error
-	o.stdout, outErr = o.captureAll(c, c.stdout, 0)
-	o.stderr, errErr = o.captureAll(c, c.stderr, protocol.StderrTailBytes)
+	o.stdout, outErr = o.captureAll(c, c.stdout, 0, nil)
+	o.stderr, errErr = o.captureAll(c, c.stderr, protocol.StderrTailBytes, faults)
 	if err := errors.Join(outErr, errErr); err != nil {
 		o.close()
 		return nil, err
@@ -48,8 +49,8 @@ func (c *container) openOutput(run int, spec *protocol.Spec) (*output, error) {
 	return o, nil
 }
 
-// captureAll opens a pipe into a log for each process.
-func (o *output) captureAll(c *container, log io.Writer, keepLast int) (captures []*capture, err error) {
+// captureAll opens a pipe into a log for each process. faults, unless nil, sees what passes.
+func (o *output) captureAll(c *container, log io.Writer, keepLast int, faults *signs.Watch) (captures []*capture, err error) {
 	shared := &sharedLog{sink: log}
 	for i := range max(len(o.ranks), 1) {
 		sink := log
@@ -57,6 +58,9 @@ func (o *output) captureAll(c *container, log io.Writer, keepLast int) (captures
 			writer := &rankWriter{log: shared, label: rankLabel(o.ranks[i].Rank)}
 			o.labelled = append(o.labelled, writer)
 			sink = writer
+		}
+		if faults != nil {
+			sink = io.MultiWriter(faults.Stream(), sink)
 		}
 		next, err := newCapture(sink, o.mask, keepLast, o.note, c.log)
 		if err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/executor/runstate"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/internal/signs"
 )
 
 // run is one execution of the user's command. Its goroutine, execute, emits events to the
@@ -151,6 +152,12 @@ func (r *run) reportActivity(activity framework.Activity, source string) {
 	r.emit(func(m *runstate.Machine) runstate.Action { return m.Busy(activity, source) })
 }
 
+func (r *run) watchForFaults(spec *protocol.Spec) *signs.Watch {
+	return signs.Compile(spec.NodeFaults, spec.GPUFaults, r.log).Watch(spec.GPUs != 0, func(quotes string) {
+		r.emit(func(m *runstate.Machine) runstate.Action { return m.ShowedFaults(quotes) })
+	})
+}
+
 func checkWorkingDir(dir string) error {
 	info, err := os.Stat(dir)
 	if err == nil && !info.IsDir() {
@@ -188,7 +195,7 @@ func (r *run) start(spec *protocol.Spec) ([]*keeper.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.output, err = r.openOutput(r.number, spec)
+	r.output, err = r.openOutput(r.number, spec, r.watchForFaults(spec))
 	if err != nil {
 		return nil, err
 	}

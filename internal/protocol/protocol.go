@@ -79,6 +79,8 @@ type Report struct {
 	// Suspended says, beside SilentSince, that one of its processes is stopped.
 	Suspended bool  `json:"suspended,omitempty"`
 	Exit      *Exit `json:"exit,omitempty"`
+	// FaultText quotes, one to a line, the different signs of bad hardware in the run's stderr so far.
+	FaultText string `json:"faultText,omitempty"`
 
 	// Topology is the node's `nvidia-smi topo -m`, if Spec.ReportTopology asked.
 	Topology string `json:"topology,omitempty"`
@@ -224,6 +226,9 @@ type Spec struct {
 	HealthCheck     *framework.HealthCheck `json:"healthCheck,omitempty"`
 	ProgressTimeout time.Duration          `json:"progressTimeout,omitempty"`
 	StartupTimeout  time.Duration          `json:"startupTimeout,omitempty"`
+	// GPUFaults and NodeFaults are those of Settings, for Report.FaultText.
+	GPUFaults  []string `json:"gpuFaults,omitempty"`
+	NodeFaults []string `json:"nodeFaults,omitempty"`
 	// Grace applies when the executor stops the run unasked.
 	Grace          time.Duration `json:"grace"`
 	LogLimitBytes  int64         `json:"logLimitBytes,omitempty"`

@@ -61,6 +61,34 @@ func TestAJobThatOnlyPrintsOfAFaultPaysForIt(t *testing.T) {
 	})
 }
 
+func TestTheSameTextLiftsAQuarantineWhileItsRunGoesOn(t *testing.T) {
+	harness.On(t, harness.Clusters, harness.Options{GPUs: true}, func(t *testing.T, server *harness.Server) {
+		job := submit(server, "noisy", workers(1, `mkdir $SCRATCH/once && { `+eccError+`; }
+			until [ -e $SCRATCH/print ]; do sleep 0.1; done; (`+eccError+`); exec sleep 600`, gpus(1)))
+		must.Eventually(t, "a quarantine", func() bool { return len(quarantined(t, server)) == 1 })
+		job.Touch("print")
+		awaitQuarantined(t, server)
+		must.Equal(t, "the try that runs on", job.AwaitRunning(1)[0].Attempt, 1)
+	})
+}
+
+func TestTheSameTextLiftsAQuarantineThoughMuchOutputFollowsIt(t *testing.T) {
+	server := startEmbedded(t, harness.Options{})
+	job := submit(server, "noisy", workers(1, `(`+eccError+`); mkdir $SCRATCH/once || seq 100000 >&2; exit 1`, gpus(1)))
+	job.AwaitExit(1)
+	must.Equal(t, "the first exit code", *history(t, server, job, 2)[0].ExitCode, framework.ExitMachineFault)
+	must.Match(t, "the GPUs in quarantine", quarantined(t, server), nil)
+}
+
+func TestTheSameTextInALaterRunLiftsAQuarantine(t *testing.T) {
+	server := startEmbedded(t, harness.Options{})
+	job := submit(server, "noisy", workers(1, `echo >>$SCRATCH/tries; [ $(wc -l <$SCRATCH/tries) = 2 ] && exit 2; `+eccError, gpus(1)))
+	job.AwaitExit(2)
+	must.Eventually(t, "a quarantine", func() bool { return len(quarantined(t, server)) == 1 })
+	server.Output("resume", "noisy")
+	awaitQuarantined(t, server)
+}
+
 func TestAQuarantineEndsWithAJobThatCouldNotTestIt(t *testing.T) {
 	server := startEmbedded(t, harness.Options{})
 	submit(server, "others", workers(2, "exec sleep 600", gpus(4))).AwaitRunning(2)

@@ -94,6 +94,35 @@ func TestTextThatFollowsAJobLeavesNoQuarantine(t *testing.T) {
 	}
 }
 
+func TestAQuarantineThatNoTryTestsSoonBindsOnlyItsOwnJob(t *testing.T) {
+	config := smallCluster(1)
+	config.Settings.RequestMinTimeout = time.Hour
+	config.Settings.RequestMaxTimeout = time.Hour
+	simulate(t, config, func(c cluster) {
+		c.put("others", oneRole("", config.Nodes-1, 4, "", "entryPoint: work=600"))
+		c.awaitRunning("others", "worker", config.Nodes-1)
+		c.put("the-job", oneRole("", 1, 4, retries(0), "entryPoint: work=60 xid=1"))
+		time.Sleep(30 * time.Second)
+		suspected := c.quarantines()[0].Node
+
+		began := time.Now()
+		c.put("next", oneRole("", 1, 4, "", "entryPoint: work=5"))
+		c.awaitExit("next", 0)
+		must.Equal(c.t, "the next job's node", *c.tasks("next", "worker")[0].Host, suspected)
+		if waited := time.Since(began); waited < 30*time.Second || waited > time.Minute {
+			c.t.Errorf("the next job took %s, want it to wait for the rest of the quarantine's first minute", waited)
+		}
+
+		c.awaitExit("the-job", 0)
+		if *c.tasks("the-job", "worker")[0].Host == suspected {
+			c.t.Errorf("the second try ran on %s again", suspected)
+		}
+		if got := c.quarantines(); len(got) != 1 || got[0].Lapsed || got[0].OnTrialIn != "" {
+			c.t.Errorf("the quarantines are %+v, want one that is upheld", got)
+		}
+	})
+}
+
 func TestLiftingAGPUsQuarantineWakesTheTaskThatNeedsIt(t *testing.T) {
 	config := smallCluster(1)
 	config.Settings.RequestMinTimeout = time.Hour

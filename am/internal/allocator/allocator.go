@@ -172,7 +172,7 @@ func (a *Allocator) snapshot(ctx context.Context, maxAge time.Duration) (*capaci
 	}
 	snapshot, err := a.Source.Snapshot(ctx)
 	if err == nil {
-		a.last = a.withTaken(snapshot)
+		a.last = a.withTaken(snapshot.For(a.Application))
 		a.lastAt = time.Now()
 	}
 	return a.last, err

@@ -21,7 +21,7 @@ func (a *Allocator) quarantine(ctx context.Context, q job.Quarantine) error {
 	now, settings := time.Now(), a.Master.Settings
 	added := ledger.Quarantine{
 		Node: q.Host, GPUs: q.GPUs, Reason: q.Reason, FullReason: q.FullReason, Until: now.Add(settings.QuarantineFor),
-		Evidence: q.Evidence, OnTrialIn: a.Application,
+		Evidence: q.Evidence, Sighting: q.Sighting, OnTrialIn: a.Application,
 	}
 	// If the job has nowhere to run as it is, someone else has closed this hardware or
 	// what could replace it, and the job waits for that either way.
@@ -48,16 +48,16 @@ func (a *Allocator) couldRun(snapshot *capacity.Snapshot, q job.Quarantine) bool
 	return !slices.ContainsFunc(gang, homeless) && gang.TooFewNodes(manager) == ""
 }
 
-// record has the ledger keep or lift the quarantines that the job has tested.
+// record has the ledger follow the job's verdicts on its quarantines.
 func (a *Allocator) record(ctx context.Context, verdicts []job.Verdict) error {
 	if len(verdicts) == 0 {
 		return nil
 	}
-	upheld := map[string]bool{}
+	standings := map[string]ledger.Standing{}
 	for _, verdict := range verdicts {
-		upheld[verdict.Evidence] = verdict.Upheld
+		standings[verdict.Evidence] = verdict.Standing
 	}
-	err := persist.Retry(ctx, a.Log, "settle the job's quarantines", func() error { return a.Ledger.SettleQuarantines(ctx, upheld) })
+	err := persist.Retry(ctx, a.Log, "settle the job's quarantines", func() error { return a.Ledger.SettleQuarantines(ctx, standings) })
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,7 @@
 //	evict.go     stopping a run: migration, preemption and draining
 //	dropped.go   tasks that were scaled away and are still stopping
 //	hang.go      tasks that make no progress, or cannot be heard
-//	hardware.go  failures whose stderr points at the machine (signs.go)
+//	hardware.go  failures whose stderr points at the machine
 //	saving.go    runs that end only once their outputs are stored
 //	exitorder.go exits that wait for an earlier one, which still saves
 //	rollout.go   rolling updates

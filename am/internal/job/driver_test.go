@@ -17,6 +17,7 @@ import (
 	"github.com/heddle/heddle/am/internal/job"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/outputs"
+	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/requestmanager"
 	"github.com/heddle/heddle/test/support/must"
@@ -41,6 +42,8 @@ type driver struct {
 	// irreplaceable refuses every quarantine, and firstGPU is each container's lowest GPU.
 	irreplaceable bool
 	firstGPU      map[string]int
+	// quarantines are those that a new AM finds.
+	quarantines []ledger.Quarantine
 
 	request requestmanager.Change
 	stored  zkstore.Job
@@ -66,7 +69,9 @@ func (d *driver) play(line, descriptor string) string {
 			events = append(events, event)
 		}
 	}
-	d.step(events...)
+	if d.job != nil {
+		d.step(events...)
+	}
 	return d.out.String()
 }
 
@@ -98,6 +103,9 @@ func (d *driver) do(words []string, descriptor string) job.Event {
 		d.stored = zkstore.Job{Lasting: d.stored.Lasting}
 		d.tasks = map[string]zkstore.Task{}
 		d.restart(nil)
+	case "left": // NAME USER HOST SIGN...: an earlier run has left GPU 0 of the host in quarantine.
+		seen := ledger.Sighting{Framework: args[0], User: args[1], Sign: strings.Join(args[3:], " ")}
+		d.quarantines = append(d.quarantines, ledger.Quarantine{Node: args[2], GPUs: 1, Evidence: args[0] + " of " + args[1], Sighting: seen})
 	case "irreplaceable": // From now on the job has no other hardware.
 		d.irreplaceable = true
 	case "works": // CONTAINER DURATION: its executor keeps reporting for so long.
@@ -119,6 +127,8 @@ func (d *driver) do(words []string, descriptor string) job.Event {
 		return d.report(args[0], protocol.Report{Phase: protocol.Prepared})
 	case "running":
 		return d.report(args[0], protocol.Report{Phase: protocol.Running, PID: 1})
+	case "prints": // CONTAINER TEXT...
+		return d.report(args[0], protocol.Report{Phase: protocol.Running, PID: 1, FaultText: strings.Join(args[1:], " ")})
 	case "silent":
 		return d.report(args[0], protocol.Report{Phase: protocol.Running, PID: 1, SilentSince: d.now.UnixMilli()})
 	case "exit": // CONTAINER CODE STDERR...
@@ -158,7 +168,7 @@ func (d *driver) restart(live []string) {
 	config.OutputStore = d.outputStore
 	config.Settings = protocol.DefaultSettings()
 	config.Settings.ExitSpec = framework.DefaultExitSpec()
-	saved := job.Saved{Request: d.request, Job: d.stored}
+	saved := job.Saved{Request: d.request, Job: d.stored, Quarantines: d.quarantines}
 	for _, name := range slices.Sorted(maps.Keys(d.tasks)) {
 		if status := d.tasks[name].Status; status.TaskIndex < d.stored.RoleSizes[status.TaskRoleName] {
 			saved.Tasks = append(saved.Tasks, d.tasks[name])
@@ -290,7 +300,8 @@ func (d *driver) allocate(work job.AllocatorWork) (answers []job.Event) {
 		}
 	}
 	for _, verdict := range work.Verdicts {
-		d.say("%s the quarantine for %q", map[bool]string{true: "uphold", false: "lift"}[verdict.Upheld], verdict.Evidence)
+		verbs := map[ledger.Standing]string{ledger.Upheld: "uphold", ledger.Lifted: "lift", ledger.Lapsed: "lapse", ledger.OnTrial: "enforce"}
+		d.say("%s the quarantine for %q", verbs[verdict.Standing], verdict.Evidence)
 		answers = append(answers, job.VerdictsRecorded(1))
 	}
 	for _, replacement := range work.Replacements {

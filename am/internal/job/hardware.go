@@ -3,9 +3,13 @@ package job
 import (
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/placement/ledger"
+	"github.com/heddle/heddle/internal/signs"
 )
 
 // Any program can print that its GPU is broken. So a sign in stderr only raises a
@@ -16,10 +20,16 @@ import (
 //	          └─► refuted   the job showed the sign on other hardware, or again where
 //	                        there is no other; from then on the sign is the job's own
 //
-// Only an open or upheld suspicion has a quarantine, and any can still be refuted.
+// Only an open or upheld suspicion has a quarantine, and any can still be refuted: by a
+// run that has ended or one that goes on, and by a later run of the job's name.
 
-// maxSuspicions bounds what a job remembers.
-const maxSuspicions = 64
+const (
+	// maxSuspicions bounds what a job remembers.
+	maxSuspicions = 64
+	// secondTryWait is how long an open suspicion may keep other jobs off its hardware
+	// while no second try runs.
+	secondTryWait = time.Minute
+)
 
 type verdict string
 
@@ -45,6 +55,22 @@ type suspicion struct {
 	// Irreplaceable says that the job could not run without this hardware.
 	Irreplaceable bool    `json:"irreplaceable,omitempty"`
 	Verdict       verdict `json:"verdict,omitempty"`
+	// Raised is when the run ended. Lapsed matters while it is open: see lapseUntried.
+	Raised time.Time `json:"raised,omitzero"`
+	Lapsed bool      `json:"lapsed,omitempty"`
+}
+
+// standing is what the ledger is to make of its quarantine.
+func (s suspicion) standing() ledger.Standing {
+	switch {
+	case s.Verdict == upheld:
+		return ledger.Upheld
+	case s.Verdict != stillOpen:
+		return ledger.Lifted
+	case s.Lapsed:
+		return ledger.Lapsed
+	}
+	return ledger.OnTrial
 }
 
 // lastingState is what the AM stores for the job's later attempts too.
@@ -58,17 +84,10 @@ func (j *Job) checkForMachineFault(t *task, stderr string, r *result) {
 	if !r.ran || !mayBeHardware(r.code) && len(j.lasting.Suspicions) == 0 {
 		return
 	}
-	signs := j.faults.find(stderr, *t.GPUs != 0)
-	var fresh []sign
-	for _, shown := range signs {
-		if j.refutes(j.suspicionOf(t, shown)) {
-			j.refute(shown.key())
-		} else {
-			fresh = append(fresh, shown)
-		}
-	}
+	found := j.faults.Find(stderr, *t.GPUs != 0)
+	fresh := j.refuteWith(t, found)
 	switch {
-	case len(fresh) == 0 && (len(signs) == 0 || r.code == framework.ExitSucceeded):
+	case len(fresh) == 0 && (len(found) == 0 || r.code == framework.ExitSucceeded):
 		j.uphold(t, r.code)
 	case !mayBeHardware(r.code):
 	case len(fresh) == 0:
@@ -76,6 +95,26 @@ func (j *Job) checkForMachineFault(t *task, stderr string, r *result) {
 	case t.Detail.MachineFailures < maxMachineFailures || j.ranLong(t):
 		j.blameHardware(t, fresh, r)
 	}
+}
+
+// weighSightings lets what a live run has printed refute suspicions. It raises none, since
+// the run may yet succeed.
+func (j *Job) weighSightings(t *task) {
+	if t.Detail.faultText != "" && len(j.lasting.Suspicions) > 0 {
+		j.refuteWith(t, j.faults.Find(t.Detail.faultText, *t.GPUs != 0))
+	}
+}
+
+// refuteWith refutes what the signs of a task's run disprove, and returns its other signs.
+func (j *Job) refuteWith(t *task, found []signs.Sign) (fresh []signs.Sign) {
+	for _, shown := range found {
+		if j.refutes(j.suspicionOf(t, shown)) {
+			j.refute(shown.Key())
+		} else {
+			fresh = append(fresh, shown)
+		}
+	}
+	return fresh
 }
 
 const ownFailure = "Its stderr points at the hardware, but did so on another try too, so the failure counts as the job's own."
@@ -90,12 +129,13 @@ func mayBeHardware(code int) bool {
 	return code > 0
 }
 
-func (j *Job) suspicionOf(t *task, shown sign) suspicion {
+func (j *Job) suspicionOf(t *task, shown signs.Sign) suspicion {
 	alloc := t.Detail.Allocation
 	s := suspicion{
-		Evidence: alloc.Container.ID + " " + shown.key(), Sign: shown.key(), Task: name(t), Host: alloc.Host, Lasted: j.runLength(t),
+		Evidence: alloc.Container.ID + " " + shown.Key(), Sign: shown.Key(), Task: name(t), Host: alloc.Host, Lasted: j.runLength(t),
+		Raised: j.now,
 	}
-	if !shown.node {
+	if !shown.Node {
 		s.GPUs = *t.GPUs
 	}
 	if j.plan.Gang.Restart.Has(t.TaskRoleName) {
@@ -124,9 +164,9 @@ func (j *Job) refutes(latest suspicion) bool {
 	})
 }
 
-func (j *Job) blameHardware(t *task, signs []sign, r *result) {
+func (j *Job) blameHardware(t *task, found []signs.Sign, r *result) {
 	r.excuse = &excuse{Code: r.code}
-	r.diagnostics = fmt.Sprintf("The run ended with %d on %s, and its stderr points at the machine: %s", r.code, t.Detail.Allocation.Host, signs[0].excerpt)
+	r.diagnostics = fmt.Sprintf("The run ended with %d on %s, and its stderr points at the machine: %s", r.code, t.Detail.Allocation.Host, found[0].Excerpt)
 	r.code = framework.ExitMachineFault
 	j.moveAway(t, "where the hardware failed")
 	if !j.tasks.Holds(t) || j.status.Outcome != nil {
@@ -136,14 +176,15 @@ func (j *Job) blameHardware(t *task, signs []sign, r *result) {
 	if j.plan.Gang.Barrier.Has(t.TaskRoleName) {
 		needs = j.gangParts(j.admitted(j.plan.Gang.Barrier))
 	}
-	for _, shown := range signs {
+	for _, shown := range found {
 		s := j.suspicionOf(t, shown)
 		j.remember(s)
 		r.excuse.Signs = append(r.excuse.Signs, s.Sign)
 		prefix := fmt.Sprintf("task %s of %s: ", s.Task, j.Framework)
 		j.ready.Allocator.Quarantines = append(j.ready.Allocator.Quarantines, Quarantine{
-			Evidence: s.Evidence, Host: s.Host, GPUs: s.GPUs, Reason: prefix + shown.text, FullReason: prefix + shown.quote,
-			Needs: needs, Constraints: j.constraints(),
+			Evidence: s.Evidence, Host: s.Host, GPUs: s.GPUs, Reason: prefix + shown.Text, FullReason: prefix + shown.Quote,
+			Sighting: ledger.Sighting{Framework: j.Framework, User: j.descriptor.User.Name, Sign: s.Sign, Lasted: s.Lasted},
+			Needs:    needs, Constraints: j.constraints(),
 		})
 	}
 }
@@ -202,6 +243,32 @@ func (j *Job) withdrawExcuse(t *task, key string) {
 	j.tasks.Update(t)
 }
 
+// lapseUntried lets other jobs have suspected hardware while the second try is kept waiting,
+// since a busy cluster may keep it for hours. The job itself stays off that hardware, where a
+// real fault would use up its free tries.
+func (j *Job) lapseUntried() {
+	for i := range j.lasting.Suspicions {
+		s := &j.lasting.Suspicions[i]
+		if s.Verdict != stillOpen {
+			continue
+		}
+		lapsed := !j.isRunning(s.Task) && j.due(s.Raised.Add(secondTryWait))
+		if lapsed != s.Lapsed {
+			s.Lapsed = lapsed
+			j.sendVerdict(*s)
+			j.changed = true
+		}
+	}
+}
+
+// isRunning reports whether the task of that name exists, and has been told to start.
+func (j *Job) isRunning(taskName string) bool {
+	role, number, _ := strings.Cut(taskName, "/")
+	index, _ := strconv.Atoi(number)
+	t := j.tasks.Task(role, index)
+	return t != nil && hasStarted(t)
+}
+
 // closeSuspicions lifts the quarantines that no run is left to test.
 func (j *Job) closeSuspicions() {
 	j.judge(untested, func(s suspicion) bool { return s.Verdict == stillOpen })
@@ -231,7 +298,7 @@ func (j *Job) judge(v verdict, matches func(suspicion) bool) (changed bool) {
 }
 
 func (j *Job) sendVerdict(s suspicion) {
-	j.ready.Allocator.Verdicts = append(j.ready.Allocator.Verdicts, Verdict{Evidence: s.Evidence, Upheld: s.Verdict == upheld})
+	j.ready.Allocator.Verdicts = append(j.ready.Allocator.Verdicts, Verdict{Evidence: s.Evidence, Standing: s.standing()})
 	j.unrecordedVerdicts++
 }
 
@@ -240,8 +307,19 @@ func (count VerdictsRecorded) applyTo(j *Job) { j.unrecordedVerdicts -= int(coun
 // resumeSuspicions repeats the verdicts, which the last AM may have saved and not recorded.
 func (j *Job) resumeSuspicions() {
 	for _, s := range j.lasting.Suspicions {
-		if s.Verdict != stillOpen {
-			j.sendVerdict(s)
+		j.sendVerdict(s)
+	}
+}
+
+// inheritSuspicions takes on the quarantines that earlier runs of the job's name and user
+// have left, so that this run can refute them.
+func (j *Job) inheritSuspicions(quarantines []ledger.Quarantine) {
+	for _, q := range quarantines {
+		seen := q.Sighting
+		ours := seen.Framework == j.Framework && seen.User == j.descriptor.User.Name
+		known := slices.ContainsFunc(j.lasting.Suspicions, func(s suspicion) bool { return s.Evidence == q.Evidence })
+		if ours && !known && q.OnTrialIn == "" {
+			j.remember(suspicion{Evidence: q.Evidence, Sign: seen.Sign, Host: q.Node, GPUs: q.GPUs, Lasted: seen.Lasted, Verdict: upheld})
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/runtimes"
 	"github.com/heddle/heddle/internal/secrets"
+	"github.com/heddle/heddle/internal/signs"
 	"github.com/heddle/heddle/statusmanager"
 	"github.com/heddle/heddle/yarn"
 )
@@ -31,7 +32,7 @@ type Job struct {
 	membership membership
 	hangs      hangWatch
 	exits      exitOrder
-	faults     faultPatterns
+	faults     signs.Patterns
 	// unrecordedVerdicts counts the Verdicts that the allocator has yet to answer.
 	unrecordedVerdicts int
 	// outputTrouble is why outputs cannot be stored or restored just now.
@@ -119,7 +120,7 @@ func New(config Config) *Job {
 		dropped:    map[string]*task{},
 		containers: containerIndex{owners: map[string]*task{}, onHost: map[string]int{}, topologyAsked: map[string]bool{}},
 		asks:       askTracker{open: map[int64]*ask{}, granted: map[string]*ask{}, reasons: map[string]string{}},
-		faults:     compileFaultPatterns(config.Settings, config.Log),
+		faults:     signs.Compile(config.Settings.NodeFaults, config.Settings.GPUFaults, config.Log),
 	}
 	j.tasks = statusmanager.New(j.classify)
 	return j
@@ -149,6 +150,7 @@ func (j *Job) settle() {
 		j.detectHangs,
 		j.openBarrier,
 		j.watchGangWait,
+		j.lapseUntried,
 		j.requestPlacement,
 		j.explainWait,
 	}

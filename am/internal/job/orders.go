@@ -58,6 +58,8 @@ func (j *Job) spec(t *task) *protocol.Spec {
 		HealthCheck:    j.healthCheck(t),
 		Grace:          j.grace(t),
 		LogLimitBytes:  j.Settings.LogLimitBytes,
+		GPUFaults:      j.Settings.GPUFaults,
+		NodeFaults:     j.Settings.NodeFaults,
 	}
 	j.describeProcesses(t, spec)
 	j.describeOutputs(t, spec)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/internal/runtimes"
 	"github.com/heddle/heddle/requestmanager"
 	"github.com/heddle/heddle/yarn"
@@ -25,6 +26,8 @@ type Saved struct {
 	Tasks   []zkstore.Task
 	// Containers are those that the RM has kept for the application.
 	Containers []yarn.Container
+	// Quarantines are all of the cluster's.
+	Quarantines []ledger.Quarantine
 }
 
 // Recover takes over from the earlier attempts, and announces this one's address.
@@ -40,6 +43,7 @@ func (j *Job) Recover(now time.Time, from Saved, masterURL string) error {
 	j.showOutputWarning()
 	j.changed = true
 	j.resumeSuspicions()
+	j.inheritSuspicions(from.Quarantines)
 
 	for _, container := range from.Containers {
 		j.adopt(container)

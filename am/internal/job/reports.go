@@ -23,6 +23,10 @@ func (e Reported) applyTo(j *Job) {
 	if report.Phase == protocol.Idle || report.Run != t.Run || t.Detail.Want == "" || !hasLiveRun(t) {
 		return
 	}
+	if hasStarted(t) && report.FaultText != t.Detail.faultText {
+		t.Detail.faultText = report.FaultText
+		j.weighSightings(t)
+	}
 	if report.Exit == nil {
 		j.noteActivity(t, report)
 	}
@@ -157,6 +161,12 @@ func (j *Job) runExited(t *task, exit protocol.Exit, pid int) {
 	}
 	j.checkForMachineFault(t, exit.StderrTail, &r)
 	j.runEnded(t, r)
+	if r.excuse != nil {
+		// Other tasks may have shown the same sign before it was suspected.
+		for other := range j.tasks.In(started, j.plan.Roles...) {
+			j.weighSightings(other)
+		}
+	}
 }
 
 // overrules is for a command that exited by itself while an order to stop was on its
@@ -244,6 +254,7 @@ func (j *Job) runEnded(t *task, r result) {
 	d.Stop = nil
 	d.prepared = false
 	d.exit = nil
+	d.faultText = ""
 	d.silentSince = time.Time{}
 	switch {
 	case !j.tasks.Holds(t):

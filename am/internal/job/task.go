@@ -56,6 +56,8 @@ type detail struct {
 	readySince        time.Time
 	silentSince       time.Time
 	suspended         bool
+	// faultText is the last protocol.Report.FaultText of the live run.
+	faultText string
 }
 
 // Placement is a place for a task: a node, and the GPUs and ports leased on it.

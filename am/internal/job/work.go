@@ -3,6 +3,7 @@ package job
 import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/placement/capacity"
+	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
@@ -143,6 +144,7 @@ type ReplacementResult struct {
 type Quarantine struct {
 	// Evidence names it for its Verdict.
 	Evidence string
+	Sighting ledger.Sighting
 	Host     string
 	GPUs     framework.GPUSet
 	// Reason is for every user, and FullReason for admins.
@@ -152,10 +154,10 @@ type Quarantine struct {
 	Constraints Constraints
 }
 
-// Verdict says whether a Quarantine is to stay for its time, or be lifted.
+// Verdict says what is to become of a Quarantine.
 type Verdict struct {
 	Evidence string
-	Upheld   bool
+	Standing ledger.Standing
 }
 
 // PendingJob tells other AMs that this job waits, and for what. The zero value says

@@ -138,6 +138,12 @@ func (m *Machine) Silent(since int64, suspended bool) Action {
 	return nil
 }
 
+// ShowedFaults records the signs of bad hardware that the run has printed.
+func (m *Machine) ShowedFaults(text string) Action {
+	m.report.FaultText = text
+	return nil
+}
+
 // FailedHealthCheck stops the run, unless it is being stopped already.
 func (m *Machine) FailedHealthCheck(message string, now time.Time) Action {
 	if m.stopping() {

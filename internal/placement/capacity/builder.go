@@ -125,7 +125,9 @@ func (b *Builder) join(snapshot *Snapshot, read parts) {
 		}
 	}
 	for _, quarantine := range read.quarantines {
-		if node, found := snapshot.Node(quarantine.Node); found {
+		if quarantine.Lapsed {
+			snapshot.Lapsed = append(snapshot.Lapsed, quarantine)
+		} else if node, found := snapshot.Node(quarantine.Node); found {
 			node.Quarantines = append(node.Quarantines, quarantine)
 		}
 	}

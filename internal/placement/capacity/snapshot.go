@@ -37,6 +37,8 @@ type Snapshot struct {
 	PendingJobs []ledger.PendingJob `json:"waiters,omitempty"`
 	Demand      selection.Demand    `json:"demand"`
 	Queues      yarn.Scheduler      `json:"queues"`
+	// Lapsed are the quarantines that bind only the applications that made them. Nodes lack them.
+	Lapsed []ledger.Quarantine `json:"lapsed,omitempty"`
 
 	// allowed is set by Within.
 	allowed map[string]framework.GPUSet
@@ -97,6 +99,17 @@ func (s *Snapshot) With(added ledger.Quarantine) *Snapshot {
 		node.Quarantines = append(slices.Clone(node.Quarantines), added)
 	}
 	return &changed
+}
+
+// For returns the snapshot as one application must see it, with its own lapsed quarantines in force.
+func (s *Snapshot) For(application string) *Snapshot {
+	own := s
+	for _, q := range s.Lapsed {
+		if q.OnTrialIn == application {
+			own = own.With(q)
+		}
+	}
+	return own
 }
 
 // AdmitsQuarantine reports whether a job's failure may add a quarantine. One broken

@@ -102,10 +102,10 @@ func TestEachQuarantineIsLiftedOnItsOwn(t *testing.T) {
 		"the node's": {func(l Ledger) error { return l.LiftQuarantine(ctx, "a", 0) }, []Quarantine{admins, first, second}},
 		"the GPUs'":  {func(l Ledger) error { return l.LiftQuarantine(ctx, "a", 0b11) }, []Quarantine{node}},
 		"a refuted one": {
-			func(l Ledger) error { return l.SettleQuarantines(ctx, map[string]bool{"c1 ecc": false}) }, []Quarantine{node, admins, second},
+			func(l Ledger) error { return l.SettleQuarantines(ctx, map[string]Standing{"c1 ecc": Lifted}) }, []Quarantine{node, admins, second},
 		},
 		"an untested one, when its application ends": {func(l Ledger) error {
-			must.Succeed(t, l.SettleQuarantines(ctx, map[string]bool{"c1 ecc": true}))
+			must.Succeed(t, l.SettleQuarantines(ctx, map[string]Standing{"c1 ecc": Upheld}))
 			return l.Sweep(ctx, now, func(string) bool { return true })
 		}, []Quarantine{node, admins, upheld}},
 	} {

@@ -25,7 +25,32 @@ type Quarantine struct {
 	// OnTrialIn is that job's application, until the job has run elsewhere without the
 	// sign. If the application ends first, so does the quarantine.
 	OnTrialIn string `json:"onTrialIn,omitempty"`
+	// Lapsed says that it binds only that application for now. It still counts towards
+	// the share of the cluster that may be in quarantine, since it may come back.
+	Lapsed   bool     `json:"lapsed,omitempty"`
+	Sighting Sighting `json:"sighting,omitzero"`
 }
+
+// Sighting is what a later run of a job needs to refute a quarantine that the job has caused.
+type Sighting struct {
+	Framework string `json:"framework"`
+	User      string `json:"user"`
+	Sign      string `json:"sign"`
+	// Lasted is how long the task had run.
+	Lasted time.Duration `json:"lasted"`
+}
+
+// Standing is how the trial of a job's quarantine stands.
+type Standing int
+
+// The standings. A quarantine starts on trial, and may lapse and come back until it is judged.
+const (
+	OnTrial Standing = iota
+	Lapsed
+	// Upheld keeps it for its time.
+	Upheld
+	Lifted
+)
 
 func (q Quarantine) over(now time.Time) bool { return !q.Until.IsZero() && !now.Before(q.Until) }
 
@@ -37,7 +62,7 @@ func (q Quarantine) CompareEnds(other Quarantine) int {
 	return q.Until.Compare(other.Until)
 }
 
-// Quarantines lists those in force.
+// Quarantines lists those whose time is not over, lapsed or not.
 func (l Ledger) Quarantines(ctx context.Context, now time.Time) ([]Quarantine, error) {
 	all, _, err := read[[]Quarantine](ctx, l, clusterFolder, quarantinesKey)
 	return slices.DeleteFunc(all, func(q Quarantine) bool { return q.over(now) }), err
@@ -79,17 +104,22 @@ func (l Ledger) LiftQuarantine(ctx context.Context, node string, gpus framework.
 	return l.SignalFreed(ctx)
 }
 
-// SettleQuarantines ends the trial of the quarantines with the given evidence. Those
-// that are upheld stay for their time, and the others are lifted.
-func (l Ledger) SettleQuarantines(ctx context.Context, upheld map[string]bool) error {
-	lifted, err := l.reviseQuarantines(ctx, func(q *Quarantine) (keep bool) {
-		keep, judged := upheld[q.Evidence]
-		if judged {
+// SettleQuarantines gives quarantines the standings that are listed by their evidence.
+func (l Ledger) SettleQuarantines(ctx context.Context, standings map[string]Standing) error {
+	freed := false
+	_, err := l.reviseQuarantines(ctx, func(q *Quarantine) (keep bool) {
+		standing, judged := standings[q.Evidence]
+		if !judged {
+			return true
+		}
+		q.Lapsed = standing == Lapsed
+		if standing == Upheld {
 			q.OnTrialIn = ""
 		}
-		return keep || !judged
+		freed = freed || standing == Lapsed || standing == Lifted
+		return standing != Lifted
 	})
-	if err != nil || !lifted {
+	if err != nil || !freed {
 		return err
 	}
 	return l.SignalFreed(ctx)

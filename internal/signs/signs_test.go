@@ -1,4 +1,4 @@
-package job
+package signs
 
 import (
 	"testing"
@@ -12,7 +12,7 @@ import (
 func TestASignHasOnlyThePatternsOwnWords(t *testing.T) {
 	settings := protocol.DefaultSettings()
 	settings.NodeFaults = append(settings.NodeFaults, `mlx5_\d+ port [0-9]{1,2} is down.*`, `ibv_.*_failed`)
-	patterns := compileFaultPatterns(settings, logrus.New())
+	patterns := Compile(settings.NodeFaults, settings.GPUFaults, logrus.New())
 	for stderr, want := range map[string][]string{
 		"[rank3] 12:00 CUDA error: uncorrectable ECC error encountered": {"uncorrectable ECC error"},
 		"NVRM: Xid (PCI:0000:48:00): 79, GPU has fallen off the bus":    {"Xid …: 79"},
@@ -22,8 +22,8 @@ func TestASignHasOnlyThePatternsOwnWords(t *testing.T) {
 		"Xid (PCI:0000:48:00): 31, oops": nil,
 	} {
 		var got []string
-		for _, found := range patterns.find(stderr, true) {
-			got = append(got, found.text)
+		for _, found := range patterns.Find(stderr, true) {
+			got = append(got, found.Text)
 		}
 		must.Equal(t, "the signs in "+stderr, got, want)
 	}

@@ -123,6 +123,20 @@ func TestAQuarantineThatNoTryTestsSoonBindsOnlyItsOwnJob(t *testing.T) {
 	})
 }
 
+func TestAGangNamesTheQuarantineThatLeavesItTooFewNodes(t *testing.T) {
+	config := smallCluster(1)
+	simulate(t, config, func(c cluster) {
+		book, host := ledger.New(c.Store.Ledger()), c.nodes[0].host
+		must.Get(book.AddQuarantine(c.ctx, time.Now(), ledger.Quarantine{Node: host, GPUs: framework.FirstGPUs(1)}, nil))(c.t)
+		c.put("too-large", oneRole(pytorch, config.Nodes+1, 4, "", "entryPoint: serve"))
+		c.awaitReason("too-large", "it can never start")
+		c.put("the-job", oneRole(pytorch, config.Nodes, 4, "", "entryPoint: work=5"))
+		c.awaitReason("the-job", "until a quarantine ends (GPU 0 of "+host+")")
+		must.Succeed(c.t, book.LiftQuarantine(c.ctx, host, framework.FirstGPUs(1)))
+		c.awaitExit("the-job", 0)
+	})
+}
+
 func TestLiftingAGPUsQuarantineWakesTheTaskThatNeedsIt(t *testing.T) {
 	config := smallCluster(1)
 	config.Settings.RequestMinTimeout = time.Hour

@@ -64,8 +64,11 @@ func (a *Allocator) post(ctx context.Context, pending *job.PendingJob) error {
 func (a *Allocator) neverFits(snapshot *capacity.Snapshot, pending *job.PendingJob, request selection.Request) (bool, string) {
 	manager := snapshot.ManagerFor(ledger.PendingJob{}, a.options(snapshot))
 	gang := a.gangOf(snapshot, pending.Whole, pending.Constraints)
-	if why := cmp.Or(snapshot.QueueCeiling(a.Registration.Queue, gang.Amount()), gang.TooFewNodes(manager)); why != "" {
+	if why := snapshot.QueueCeiling(a.Registration.Queue, gang.Amount()); why != "" {
 		return true, neverStarts + why
+	}
+	if why := a.tooFewNodes(snapshot, gang, manager); why != "" {
+		return true, why
 	}
 	return len(manager.Eligible(request)) == 0, ""
 }
@@ -86,11 +89,19 @@ func (a *Allocator) gangCannotStart(snapshot *capacity.Snapshot, work *job.AskBa
 	if snapshot.Queues.Type != yarn.CapacityScheduler && !slices.ContainsFunc(work.Whole, tooLarge) {
 		why = snapshot.QueueCeiling(queue, gang.Amount())
 	}
-	why = cmp.Or(why, gang.TooFewNodes(snapshot.ManagerFor(ledger.PendingJob{}, a.options(snapshot))))
+	if why != "" {
+		return neverStarts + why
+	}
+	return a.tooFewNodes(snapshot, gang, snapshot.ManagerFor(ledger.PendingJob{}, a.options(snapshot)))
+}
+
+// tooFewNodes says why a gang could not run even on empty nodes, or is "".
+func (a *Allocator) tooFewNodes(snapshot *capacity.Snapshot, gang capacity.Gang, manager *selection.SelectionManager) string {
+	why := gang.TooFewNodes(manager)
 	if why == "" {
 		return ""
 	}
-	return neverStarts + why
+	return cmp.Or(snapshot.QuarantinesInTheWay(gang, a.options(snapshot)), neverStarts+why)
 }
 
 func (a *Allocator) gangOf(snapshot *capacity.Snapshot, parts []job.GangPart, c job.Constraints) (gang capacity.Gang) {

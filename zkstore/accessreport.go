@@ -40,6 +40,8 @@ type AccessReport struct {
 	Withdrawing, Sweeping bool
 	// Foreign are some nodes that another client has locked Heddle out of.
 	Foreign []string
+	// Others are some children of the root that are not Heddle's, and have kept their ACLs.
+	Others []string
 }
 
 // WatchAccess signals changes to the keyring, until ctx ends. Call Access after each.
@@ -58,7 +60,9 @@ func (s *Store) Access(ctx context.Context) (report AccessReport, err error) {
 		return AccessReport{}, err
 	}
 	ring := rules.ring
-	report = AccessReport{State: AccessClosed, HasSecret: true, Withdrawing: ring.withdrawing(), Sweeping: ring.Sweep != nil, Foreign: ring.Foreign}
+	report = AccessReport{
+		State: AccessClosed, HasSecret: true, Withdrawing: ring.withdrawing(), Sweeping: ring.Sweep != nil, Foreign: ring.Foreign, Others: ring.Others,
+	}
 	switch {
 	case ring.Open:
 		report.State = AccessOpen

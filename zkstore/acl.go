@@ -92,9 +92,9 @@ func (r *rules) logins() []login {
 		}
 		return append(slices.Clip(r.master.Masters), r.master.Framework)
 	}
-	logins := []login{serverLogin(r.secret)}
-	for _, former := range r.ring.FormerSecrets {
-		logins = append(logins, serverLogin(string(former.Secret)))
+	var logins []login
+	for _, secret := range r.ring.secrets {
+		logins = append(logins, serverLogin(secret))
 	}
 	if r.offered != "" {
 		logins = append(logins, serverLogin(r.offered))

@@ -4,11 +4,13 @@ import (
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -22,7 +24,10 @@ import (
 	"github.com/heddle/heddle/zkstore"
 )
 
-const nextSecret = "the next secret, as long"
+const (
+	nextSecret = "the next secret, as long"
+	lastSecret = "the last secret, as long"
+)
 
 // applications takes the job "older" for one that an earlier release started.
 var applications = zkstore.Applications{
@@ -192,6 +197,23 @@ func TestClosingSurvivesCrashesAndConcurrentWriters(t *testing.T) {
 	must.Equal(t, "what is open", openTo(t, config, store), nil)
 }
 
+func TestClosingLeavesARootBelowItAlone(t *testing.T) {
+	t.Parallel()
+	outer := newRoot(t)
+	inner := outer
+	inner.Root += "/staging"
+	startServer(t, outer, "", "http://old").stop()
+	staging := startServer(t, inner, "", "http://staging")
+
+	store := startServer(t, outer, secret, "http://new")
+	tend(t, lead(t, store.Store), store, zkstore.AccessReport{State: zkstore.AccessClosed, Others: []string{"/staging"}})
+	put(t, staging.Store, "job")
+	put(t, startServer(t, inner, "", "http://restarted").Store, "another")
+	for _, path := range openTo(t, outer, store) {
+		must.Equal(t, path+" is open, and the inner root's", strings.HasPrefix(path, "/staging"), true)
+	}
+}
+
 func TestWhatAnotherClientCreatesGetsItsJobsACL(t *testing.T) {
 	t.Parallel()
 	ctx, config := t.Context(), securedRoot(t)
@@ -287,6 +309,41 @@ func TestTheSecretChangesOnceEveryServerHasIt(t *testing.T) {
 	must.Succeed(t, errors.Join(work(ctx, next.writerOn(t, next.asMaster(t, config)), "next", 1), work(ctx, master, "job", 41)))
 	must.Equal(t, "what the old secret leads to", openTo(t, config, store, derivedFrom(secret, j, next)...), nil)
 	must.Equal(t, "what the new one opens", len(openTo(t, config, store, "heddle:"+nextSecret)), len(dump(t, store.backend, "/")))
+}
+
+func TestNoSecretIsEverStored(t *testing.T) {
+	t.Parallel()
+	ctx, config := t.Context(), newRoot(t)
+	old := startServer(t, config, "", "http://old")
+	older := launch(t, old.Store, lead(t, old.Store), "older")
+	old.stop()
+	// An earlier release closed a root in this way, and made no keyring.
+	admin := must.Get(storetest.DialPlain(config.Servers))(t)
+	defer admin.Close()
+	must.Get(admin.SetACL(config.Root, zk.DigestACL(zk.PermAll, "heddle", secret), -1))(t)
+
+	store, lagging := startServer(t, config, secret, "http://first"), startServer(t, config, secret, "http://second")
+	leader := lead(t, lagging.Store)
+	check := func(when string) {
+		for path, data := range dump(t, store.backend, "/") {
+			for _, text := range []string{secret, nextSecret, lastSecret} {
+				found := strings.Contains(data, text) || strings.Contains(data, base64.StdEncoding.EncodeToString([]byte(text)))
+				must.Equal(t, fmt.Sprintf("%s holds %q %s", path, text, when), found, false)
+			}
+		}
+	}
+	check("after the upgrade")
+	for _, next := range []string{nextSecret, lastSecret} {
+		must.Succeed(t, store.ChangeSecret(ctx, next))
+		must.Get(store.OfferSecret(ctx, next))(t)
+		// This leader rewrites the keyring, and cannot open all of it.
+		tend(t, leader, store, zkstore.AccessReport{State: zkstore.AccessChanging, Servers: []string{"http://second"}})
+		check("during a change")
+	}
+	must.Get(lagging.OfferSecret(ctx, lastSecret))(t)
+	tend(t, leader, store, zkstore.AccessReport{State: zkstore.AccessChanging, Jobs: []string{"older"}})
+	check("after the changes")
+	must.Equal(t, "the older AM reads its request", slices.Contains(openTo(t, config, store, derivedFrom(secret, older)...), "/Requests/older"), true)
 }
 
 func TestAnEnsembleThatSkipsACLsIsNoticed(t *testing.T) {

@@ -38,7 +38,7 @@ func (l *Leader) Grant(ctx context.Context, name string, record *Record) (grant 
 		}
 		keys := rules.ring.keysOf(record)
 		grant.SigningKey = keys.Signing
-		granted.Framework = keys.framework(record.UID)
+		granted.Framework = rules.ring.frameworkLogin(keys, record.UID)
 		// The leases that an AM of an earlier release creates name only its own shared login.
 		granted.Masters = rules.ring.masters()
 	}

@@ -73,7 +73,7 @@ func newRoot(t *testing.T) zkstore.ZooKeeperConfig {
 	t.Cleanup(func() {
 		client := must.Get(storetest.DialPlain(config.Servers))(t)
 		defer client.Close()
-		for _, secret := range []string{secret, nextSecret} {
+		for _, secret := range []string{secret, nextSecret, lastSecret} {
 			must.Succeed(t, client.AddAuth("digest", []byte("heddle:"+secret)))
 		}
 		_ = storetest.RemoveTree(client, config.Root) // What is left goes with the rig.

@@ -5,7 +5,11 @@ import (
 	"encoding/json"
 	"slices"
 	"time"
+
+	"github.com/heddle/heddle/internal/secrets"
 )
+
+const formerSecretLabel = "FormerSecret"
 
 // keyGrace is how long former keys outlast their applications. A task on a node that was cut
 // off must still be recognised, to be told that its application has ended.
@@ -23,6 +27,9 @@ const keyGrace = 24 * time.Hour
 //  3. The leader drops each holder when it ends.
 //
 // Every such write leaves a Sweep due, in which the leader corrects the ACLs of existing nodes.
+//
+// A secret also wraps the sealing key, and ZooKeeper's logs keep all that was ever written. So no
+// secret is stored in the clear, not even a former one.
 type keyring struct {
 	// SecretID names the secret, and SecretNumber counts the root's secrets from 1.
 	SecretID      string         `json:"secretId"`
@@ -39,12 +46,19 @@ type keyring struct {
 	Sweep *sweepScope `json:"sweep,omitempty"`
 	// Foreign are some nodes whose ACLs the last full sweep was not allowed to change.
 	Foreign []string `json:"foreign,omitempty"`
+	// Others are some children of the root that are not the store's, and that it left alone.
+	Others []string `json:"others,omitempty"`
+
+	// secrets are this server's own and those before it, by number. The map is never changed.
+	secrets map[int]string
 }
 
 // formerSecret is kept while it may open some node, which may be open to no later one.
 type formerSecret struct {
 	Number int    `json:"number"`
-	Secret []byte `json:"secret"`
+	ID     string `json:"id"`
+	// Sealed is the secret, under the one that followed it.
+	Sealed []byte `json:"sealed"`
 	// Withdrawn is set once no server needs it, and ACLs are not to name it.
 	Withdrawn bool `json:"withdrawn,omitempty"`
 }
@@ -53,12 +67,20 @@ type formerSecret struct {
 type keys struct {
 	// Signing is nil where the store's ClusterKey serves.
 	Signing []byte `json:"signing,omitempty"`
-	// Logins is the secret itself in a root that an earlier release closed.
-	Logins []byte `json:"logins"`
+	// In a root that an earlier release closed, the secret numbered LoginsSecret serves as Logins.
+	Logins       []byte `json:"logins,omitempty"`
+	LoginsSecret int    `json:"loginsSecret,omitempty"`
 }
 
-func (k keys) masters() login             { return deriveLogin(k.Logins, "masters") }
-func (k keys) framework(uid string) login { return deriveLogin(k.Logins, "framework-"+uid) }
+func (k *keyring) mastersLogin(of keys) login               { return k.login(of, "masters") }
+func (k *keyring) frameworkLogin(of keys, uid string) login { return k.login(of, "framework-"+uid) }
+
+func (k *keyring) login(of keys, who string) login {
+	if of.LoginsSecret != 0 {
+		return deriveLogin([]byte(k.secrets[of.LoginsSecret]), who)
+	}
+	return deriveLogin(of.Logins, who)
+}
 
 type formerKeys struct {
 	keys
@@ -111,12 +133,45 @@ func randomKey() []byte {
 // newKeyring is for a new root. Another server with the secret may have created the root's
 // own node, with keys that were never stored, so even this needs a sweep.
 func newKeyring(secret string) *keyring {
-	return &keyring{SecretID: serverLogin(secret).id(), SecretNumber: 1, Keys: keys{Logins: randomKey()}, Sweep: &sweepScope{}}
+	return &keyring{
+		SecretID: serverLogin(secret).id(), SecretNumber: 1, Keys: keys{Logins: randomKey()}, Sweep: &sweepScope{},
+		secrets: map[int]string{1: secret},
+	}
+}
+
+// openedWith returns the keyring as the holder of a secret knows it.
+func (k *keyring) openedWith(secret string) (*keyring, error) {
+	number := k.numberOf(secret)
+	if number == 0 {
+		return nil, ErrWrongSecret
+	}
+	opened := *k
+	opened.secrets = map[int]string{number: secret}
+	for _, former := range slices.Backward(k.FormerSecrets) {
+		if former.Number >= number {
+			continue
+		}
+		plain, err := secrets.Key(opened.secrets[former.Number+1]).Open(formerSecretLabel, former.Sealed)
+		if err != nil {
+			return nil, damaged(keyringPath, err)
+		}
+		opened.secrets[former.Number] = string(plain)
+	}
+	return &opened, nil
+}
+
+// changeSecret is step 1, for the holder of the present secret.
+func (k *keyring) changeSecret(next string) {
+	sealed := secrets.Key(next).Seal(formerSecretLabel, []byte(k.secrets[k.SecretNumber]))
+	k.FormerSecrets = append(k.FormerSecrets, formerSecret{Number: k.SecretNumber, ID: k.SecretID, Sealed: sealed})
+	k.SecretID = serverLogin(next).id()
+	k.SecretNumber++
+	k.Sweep = &sweepScope{All: true}
 }
 
 func (k *keyring) clone() *keyring {
 	data, _ := json.Marshal(k) // Bytes, strings and numbers always encode.
-	next := new(keyring)
+	next := &keyring{secrets: k.secrets}
 	_ = json.Unmarshal(data, next)
 	return next
 }
@@ -144,7 +199,7 @@ func (k *keyring) serverIDs() []string {
 	ids := []string{k.SecretID}
 	for _, former := range k.FormerSecrets {
 		if !former.Withdrawn {
-			ids = append(ids, serverLogin(string(former.Secret)).id())
+			ids = append(ids, former.ID)
 		}
 	}
 	return ids
@@ -152,10 +207,10 @@ func (k *keyring) serverIDs() []string {
 
 // masters returns the shared logins that some AM may have.
 func (k *keyring) masters() []login {
-	logins := []login{k.Keys.masters()}
+	logins := []login{k.mastersLogin(k.Keys)}
 	for _, former := range k.FormerKeys {
 		if slices.ContainsFunc(former.Holders, func(h holder) bool { return h.Master != MasterInProcess }) {
-			logins = append(logins, former.masters())
+			logins = append(logins, k.mastersLogin(former.keys))
 		}
 	}
 	return logins
@@ -163,11 +218,11 @@ func (k *keyring) masters() []login {
 
 // frameworkIDs names the logins that the AMs of one life may have, and says if one has none.
 func (k *keyring) frameworkIDs(uid string) (ids []string, anonymous bool) {
-	ids = []string{k.Keys.framework(uid).id()}
+	ids = []string{k.frameworkLogin(k.Keys, uid).id()}
 	for _, former := range k.FormerKeys {
 		for _, h := range former.Holders {
 			if h.UID == uid && h.Master != MasterInProcess {
-				ids = append(ids, former.framework(uid).id())
+				ids = append(ids, k.frameworkLogin(former.keys, uid).id())
 				anonymous = anonymous || h.Master == masterAnonymous
 			}
 		}
@@ -195,7 +250,7 @@ func (k *keyring) jobsWith(master Master) (jobs []string) {
 // jobsOpenToFormerSecrets lists the jobs whose logins derive from one.
 func (k *keyring) jobsOpenToFormerSecrets() (jobs []string) {
 	for _, former := range k.FormerKeys {
-		if !slices.ContainsFunc(k.FormerSecrets, func(s formerSecret) bool { return slices.Equal(s.Secret, former.Logins) }) {
+		if former.LoginsSecret == 0 {
 			continue
 		}
 		for _, h := range former.Holders {
@@ -220,11 +275,12 @@ func (k *keyring) keysOf(record *Record) keys {
 
 // numberOf returns the number of a secret that has not been withdrawn, or else 0.
 func (k *keyring) numberOf(secret string) int {
-	if serverLogin(secret).id() == k.SecretID {
+	id := serverLogin(secret).id()
+	if id == k.SecretID {
 		return k.SecretNumber
 	}
 	for _, former := range k.FormerSecrets {
-		if !former.Withdrawn && string(former.Secret) == secret {
+		if !former.Withdrawn && former.ID == id {
 			return former.Number
 		}
 	}
@@ -279,9 +335,10 @@ func (k *keyring) release(ended []holder, now time.Time) bool {
 }
 
 // swept notes that the sweep that was due is done.
-func (k *keyring) swept(foreign []string) {
+func (k *keyring) swept(foreign, others []string) {
 	if k.Sweep.All {
 		k.Foreign = foreign
+		k.Others = others
 	}
 	k.Sweep = nil
 	k.Closing = k.Open || len(k.jobsWith(masterAnonymous)) > 0

@@ -34,6 +34,12 @@ const (
 	tenantPath = "/Tenant"
 )
 
+// ownPaths are all of the above. Any other child of the root is somebody else's, such as another root.
+var ownPaths = []string{
+	requestsPath, deletionsPath, activePath, statusesPath, ledgerPath, privatePath, serversPath, leaderPath, termPath, clusterKeyPath,
+	keyringPath, policyPath, runsPath, namesPath, tenantPath,
+}
+
 // The folders of a framework in which an AM creates or deletes.
 const (
 	migrationsNode = "MigrateTaskRequests"

@@ -76,7 +76,7 @@ func (z *zooKeeper) judgeRoot(ctx context.Context, fresh *rules) error {
 		return err
 	case mine:
 		// An earlier release closed it. Its servers and AMs go on until the secret is changed.
-		ring.Keys.Logins = []byte(fresh.secret)
+		ring.Keys = keys{LoginsSecret: ring.SecretNumber}
 	default:
 		ring.Open = true
 		ring.Closing = true
@@ -135,8 +135,9 @@ func (r *rules) updated(data []byte, version int32) (*rules, error) {
 	if r.offered != "" && ring.numberOf(r.offered) == ring.SecretNumber {
 		secret = r.offered
 	}
-	if ring.numberOf(secret) == 0 {
-		return nil, ErrWrongSecret
+	ring, err := ring.openedWith(secret)
+	if err != nil {
+		return nil, err
 	}
 	next := serverRules(secret, ring, version)
 	if secret != r.offered {
@@ -246,10 +247,7 @@ func (s *Store) ChangeSecret(ctx context.Context, next string) error {
 		if err := s.CheckChange(ctx, next); err != nil {
 			return err
 		}
-		ring.FormerSecrets = append(ring.FormerSecrets, formerSecret{Number: ring.SecretNumber, Secret: []byte(rules.secret)})
-		ring.SecretID = nextID
-		ring.SecretNumber++
-		ring.Sweep = &sweepScope{All: true}
+		ring.changeSecret(next)
 		// In two writes, a server that started between them would find no sealing key, and make another.
 		rewrapped, err := s.rewrapped(ctx, rules.secret, next)
 		if err != nil {
@@ -279,14 +277,14 @@ func (s *Store) CheckChange(ctx context.Context, next string) error {
 	if err := (Security{Secret: next}).Validate(); err != nil {
 		return err
 	}
-	rules := z.rules.Load()
-	if serverLogin(next).id() == rules.ring.SecretID {
+	rules, nextID := z.rules.Load(), serverLogin(next).id()
+	if nextID == rules.ring.SecretID {
 		return nil
 	}
 	if rules.ring.numberOf(rules.secret) != rules.ring.SecretNumber {
 		return fmt.Errorf("%w, which has replaced this one", ErrWrongSecret)
 	}
-	if slices.ContainsFunc(rules.ring.FormerSecrets, func(former formerSecret) bool { return string(former.Secret) == next }) {
+	if slices.ContainsFunc(rules.ring.FormerSecrets, func(former formerSecret) bool { return former.ID == nextID }) {
 		return errors.New("the new secret is an earlier one of this root; choose another")
 	}
 	older, err := s.serversWhere(ctx, func(number int) bool { return number == 0 })

@@ -47,6 +47,8 @@ type sweep struct {
 
 	mu      sync.Mutex
 	foreign []string
+	// others are some children of the root that are not the store's.
+	others []string
 }
 
 func (l *Leader) newSweep(z *zooKeeper, rules *rules) *sweep {
@@ -65,7 +67,21 @@ func (w *sweep) run(ctx context.Context, scope sweepScope) error {
 	if err := w.trees(ctx, paths); err != nil || !scope.All {
 		return err
 	}
-	return w.trees(ctx, []string{"/"})
+	if err := w.trees(ctx, ownPaths); err != nil {
+		return err
+	}
+	return w.findOthers(ctx)
+}
+
+func (w *sweep) findOthers(ctx context.Context) error {
+	names, _, err := w.z.Children(ctx, "/", nil)
+	slices.Sort(names)
+	for _, name := range names {
+		if len(w.others) < maxForeign && !slices.Contains(ownPaths, "/"+name) {
+			w.others = append(w.others, "/"+name)
+		}
+	}
+	return w.tolerate("/", err)
 }
 
 func (w *sweep) trees(ctx context.Context, paths []string) error {
@@ -78,7 +94,7 @@ func (w *sweep) trees(ctx context.Context, paths []string) error {
 		err = pipeline(ctx, len(parents), func(ctx context.Context, i int) error {
 			names, _, err := w.z.Children(ctx, parents[i], nil)
 			for _, name := range names {
-				children[i] = append(children[i], strings.TrimSuffix(parents[i], "/")+"/"+name)
+				children[i] = append(children[i], parents[i]+"/"+name)
 			}
 			return w.tolerate(parents[i], err)
 		})
@@ -123,7 +139,7 @@ func (w *sweep) nodes(ctx context.Context, paths []string) (parents []string, er
 		stat, err := w.z.setACL(ctx, paths[i], wanted[i], found[i].stat.Aversion)
 		if errors.Is(err, ErrConflict) || err == nil && stat.Czxid != found[i].stat.Czxid {
 			found[i].stat = nil
-			return w.trees(ctx, paths[i:i+1])
+			return w.again(ctx, paths[i])
 		}
 		found[i].stat = stat
 		return w.tolerate(paths[i], err)
@@ -134,6 +150,15 @@ func (w *sweep) nodes(ctx context.Context, paths []string) (parents []string, er
 		}
 	}
 	return parents, err
+}
+
+// again corrects a node that changed while it was being corrected.
+func (w *sweep) again(ctx context.Context, path string) error {
+	if path != "/" {
+		return w.trees(ctx, []string{path})
+	}
+	_, err := w.nodes(ctx, []string{path}) // Not all its children are the store's.
+	return err
 }
 
 func (w *sweep) confirm(ctx context.Context) error {

@@ -135,7 +135,7 @@ func (l *Leader) sweepIfDue(ctx context.Context, z *zooKeeper, current *rules) e
 		return err
 	}
 	ring = ring.clone()
-	ring.swept(sweep.foreign)
+	ring.swept(sweep.foreign, sweep.others)
 	_, err := l.saveKeyring(ctx, z, ring, current.version)
 	return err
 }

@@ -154,7 +154,11 @@ func (z *zooKeeper) createRoot(ctx context.Context) error {
 		path += "/" + element
 		_, err := call(ctx, z, func(s *session) (string, error) {
 			// Creation is refused before it is found needless, if the parent is protected.
-			if exists, _, err := s.conn.Exists(path); exists || err != nil {
+			exists, _, err := s.conn.Exists(path)
+			if exists || errors.Is(err, zk.ErrNoAuth) { // Only a node that exists has an ACL.
+				return "", nil
+			}
+			if err != nil {
 				return "", err
 			}
 			acl := zk.WorldACL(zk.PermAll)

@@ -37,7 +37,8 @@ func Describe(root string, report zkstore.AccessReport) client.ZooKeeperAccess {
 	access := client.ZooKeeperAccess{State: string(report.State), Servers: report.Servers, Jobs: report.Jobs, Remedy: waitOnly}
 	switch report.State {
 	case zkstore.AccessOpen:
-		access.Summary = root + openToAll + clause("; these servers hold it open: ", report.Servers) + clause("; these jobs do: ", report.Jobs)
+		access.Summary = root + openToAll + clause("; it stays so while these servers are up: ", report.Servers) +
+			clause("; part of it stays open until these jobs end: ", report.Jobs)
 		if len(report.Servers) > 0 || !report.HasSecret {
 			access.Remedy = "It closes by itself once every server is of this release, and none has --zookeeper-open."
 		}
@@ -62,6 +63,7 @@ func Describe(root string, report zkstore.AccessReport) client.ZooKeeperAccess {
 			access.Summary += clause(", but another client has locked Heddle out of these nodes below it: ", report.Foreign)
 			access.Remedy = "Delete them as ZooKeeper's superuser, and then run 'heddle zookeeper change-secret'."
 		}
+		access.Summary += clause("; these nodes below it are not this installation's, and have kept their ACLs: ", report.Others)
 	}
 	return access
 }

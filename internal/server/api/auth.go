@@ -19,9 +19,7 @@ func (a *API) authenticate(c *call) (err error) {
 	case anyone:
 		return nil
 	case containers:
-		var known bool
-		c.container, known = protocol.Authenticate(c.request, a.config.Service.ApplicationKey(protocol.ClaimedApplication(c.request)))
-		if !known {
+		if !a.identifyContainer(c) {
 			return c.challenge(c.request.URL.Path + " is only for the containers of this cluster")
 		}
 		return nil
@@ -29,6 +27,13 @@ func (a *API) authenticate(c *call) (err error) {
 		return a.identifyUser(c)
 	}
 	return forbidden.errorf("this route is open to nobody")
+}
+
+// identifyContainer goes by the key that the application was submitted with, which may have been replaced since.
+func (a *API) identifyContainer(c *call) (known bool) {
+	key := a.config.Service.ApplicationKey(protocol.ClaimedApplication(c.request))
+	c.container, known = protocol.Authenticate(c.request, key)
+	return known
 }
 
 // identifyUser believes the UserName header, as FrameworkLauncher did, under

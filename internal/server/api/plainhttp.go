@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/service"
 )
 
@@ -45,11 +44,9 @@ func (a *API) checkTLS(c *call) error {
 // checkPlainContainer admits the containers of an application that was started before the
 // server had TLS. They know no authority, and would otherwise lose their job.
 func (a *API) checkPlainContainer(c *call) error {
-	caller, known := protocol.Authenticate(c.request, a.config.Service.ClusterKey())
-	if !known {
+	if !a.identifyContainer(c) {
 		return a.needsTLS(c.request)
 	}
-	c.container = caller
 	snapshot, err := a.callersFramework(c)
 	if err == nil && service.UsesTLS(snapshot.Record) {
 		return a.needsTLS(c.request)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/heddle/heddle/internal/base/lazy"
 	"github.com/heddle/heddle/internal/base/syntax"
 )
 
@@ -20,9 +21,29 @@ type entry struct {
 
 func (e entry) apply(to value) error {
 	if err := to.set(e.input); err != nil {
-		return fmt.Errorf("%s is %.200q, but %w", e.origin, strings.Join(e.words, ","), err)
+		return fmt.Errorf("%s is %s, but %w", e.origin, e.shown(), err)
 	}
 	return nil
+}
+
+// gluedSecret finds a secret's line that YAML has joined to the value above, for want of a space.
+var gluedSecret = lazy.Regexp(`(?is)((?:secret|token)[:=]).+`)
+
+// shown is the input as a message may quote it.
+func (e entry) shown() string {
+	if strings.HasSuffix(strings.ToLower(e.origin), "secret") {
+		return "hidden here"
+	}
+	return fmt.Sprintf("%.200q", gluedSecret().ReplaceAllString(strings.Join(e.words, ","), "$1..."))
+}
+
+// shapeOf describes a value that stands where settings belong. Text is not quoted, since it may
+// be a secret's line with no space after its colon.
+func shapeOf(node *syntax.Node) string {
+	if node.Kind == syntax.String {
+		return "plain text"
+	}
+	return node.String()
 }
 
 // file is a config file, flattened. Viper's own reader is not used, since it
@@ -76,7 +97,7 @@ func (f *file) parse(data []byte) error {
 		root = &syntax.Node{Kind: syntax.Map}
 	}
 	if root.Kind != syntax.Map {
-		return fmt.Errorf(`%s:%d: the file holds %s, but must be YAML or JSON with lines such as "listen: 127.0.0.1:9086"`, f.path, root.Line, root)
+		return fmt.Errorf(`%s:%d: the file holds %s, but must be YAML or JSON with lines such as "listen: 127.0.0.1:9086", with a space after the key's colon`, f.path, root.Line, shapeOf(root))
 	}
 	if document.Misindented != nil {
 		f.note(document.Misindented.Line, "%s", document.Misindented.Message)
@@ -115,7 +136,7 @@ func (f *file) readSection(prefix string, members []syntax.Member) {
 		case member.Value.Kind == syntax.Map || member.Value.Kind == syntax.Null:
 			f.readSection(written+".", member.Value.Members)
 		default:
-			f.fail(member.Line, "%s is %s, but must be a section with settings indented beneath it", written, member.Value)
+			f.fail(member.Line, "%s is %s, but must be a section with settings indented beneath it", written, shapeOf(member.Value))
 		}
 	}
 }

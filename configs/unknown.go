@@ -26,6 +26,10 @@ func (f *file) unknown(written string, line int, known []string) {
 		f.fail(line, "%s is FrameworkLauncher's key; write %s, or name the file frameworklauncher.yml", key, cmp.Or(launcherKeys[key], "Heddle's own"))
 		return
 	}
+	if end := strings.IndexAny(written, ":="); end >= 0 { // What follows may be a secret.
+		f.fail(line, "%.100q needs a colon and a space before its value", written[:end])
+		return
+	}
 	// A key may be right, and only in the wrong section.
 	_, inner, _ := strings.Cut(written, ".")
 	nearest := syntax.Nearest(written, known)
@@ -49,7 +53,7 @@ func (f *file) unknownToLauncher(member syntax.Member) {
 	known := slices.Concat(allLauncherKeys, f.keys)
 	switch nearest := syntax.Nearest(member.Key, known); {
 	case isExtension(member.Key):
-	case isProtective(nearest) || strings.ContainsAny(member.Key, "-."):
+	case isProtective(nearest) || strings.ContainsAny(member.Key, "-.:="):
 		f.unknown(member.Key, member.Line, known)
 	case nearest == "":
 		f.note(member.Line, "%.100q is unknown and ignored", member.Key)

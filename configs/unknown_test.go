@@ -79,3 +79,20 @@ func TestAMisspeltProtectiveVariableIsRefused(t *testing.T) {
 		must.Contain(t, fmt.Sprint(err), "HEDDLE_"+name+" is unknown; did you mean HEDDLE_"+meant+"?")
 	}
 }
+
+func TestAMistypedSecretIsNotQuoted(t *testing.T) {
+	for text, want := range map[string]string{
+		"zookeeper-secret:hunter2":                "a space after the key's colon",
+		"token=hunter2":                           "a space after the key's colon",
+		"{token:hunter2}":                         `"token" needs a colon and a space`,
+		"acl:\n  token:hunter2":                   "acl is plain text",
+		"auth: token\n  zookeeper-secret:hunter2": `auth is "token zookeeper-secret:..."`,
+		"zookeeper-secret: [hunter2, b]":          "not a list",
+	} {
+		for _, name := range []string{"c.yaml", "frameworklauncher.yml"} {
+			_, notes, err := loadText(t, name, text)
+			must.Contain(t, fmt.Sprint(err), want)
+			must.Equal(t, fmt.Sprint("the secret is in ", err, notes), strings.Contains(fmt.Sprint(err, notes), "hunter2"), false)
+		}
+	}
+}

@@ -82,7 +82,7 @@ func (c *Cluster) start(ctx context.Context) error {
 		return err
 	}
 	c.onClose(listeners.close)
-	c.url = "http://" + dialAddress(listeners.rm.Addr())
+	c.url = "http://" + dialAddress(listeners.rm[len(listeners.rm)-1].Addr())
 	if err := c.openNodes(folder, plans, listeners.nodes); err != nil {
 		return err
 	}
@@ -96,7 +96,9 @@ func (c *Cluster) start(ctx context.Context) error {
 		manager.Connect(c.rm.Heartbeat)
 		c.serve(listeners.nodes[i], manager.Handler())
 	}
-	c.serve(listeners.rm, c.rm.Handler())
+	for _, listener := range listeners.rm {
+		c.serve(listener, c.rm.Handler())
+	}
 	// First to close, so that the AMs end before they can find the cluster gone.
 	c.onClose(c.rm.Close)
 	return nil
@@ -195,6 +197,19 @@ func (c *Cluster) LogDir(containerID string) string {
 		}
 	}
 	return ""
+}
+
+// Erase removes what applications have left that can quote their commands or their output: their
+// diagnostics, and their containers' folders. It first waits for them to end.
+func (c *Cluster) Erase(ctx context.Context, applicationIDs map[string]bool) error {
+	var problems []error
+	for id := range applicationIDs {
+		problems = append(problems, c.rm.Erase(ctx, id))
+	}
+	for _, manager := range c.managers {
+		problems = append(problems, manager.Erase(ctx, applicationIDs))
+	}
+	return errors.Join(problems...)
 }
 
 // Idle reports whether no application is unfinished and no container runs.

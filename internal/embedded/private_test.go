@@ -33,3 +33,28 @@ func TestDiagnosticsNeedTheSecret(t *testing.T) {
 	}
 	must.Contain(t, c.expect(http.StatusOK, "GET "+app, "", ""), `"finalStatus":"FAILED"`, "only with the server's token")
 }
+
+func TestANodesReportsNeedTheSecret(t *testing.T) {
+	c := start(t, ticking)
+	am := c.run(yarn.Submission{})
+	task := am.startTask(anywhere)
+	task.end(t, 3)
+	c.breakDisk()
+
+	address := must.Get(c.Client.Nodes(t.Context()))(t)[0].ID
+	rm, node := c.url+"/ws/v1/cluster", "http://"+address+"/ws/v1/node"
+	for url, private := range map[string]string{
+		rm + "/nodes": "cannot be written", rm + "/nodes/" + address: "cannot be written", node + "/info": "cannot be written",
+		node + "/containers": "non-zero exit code", node + "/containers/" + task.ID: "non-zero exit code",
+	} {
+		must.Eventually(t, "the report in "+url, func() bool {
+			_, reply := request(t, "GET", url, secret, "")
+			return strings.Contains(reply, private)
+		})
+		for _, token := range []string{"", "wrong", am.Token} {
+			_, reply := request(t, "GET", url, token, "")
+			must.Contain(t, reply, "only with the server's token")
+			must.Equal(t, "a stranger finds the report in "+reply, strings.Contains(reply, private), false)
+		}
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"path"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/heddle/heddle/internal/hadoop/aggregated"
 	"github.com/heddle/heddle/internal/hadoop/conf"
@@ -24,6 +25,7 @@ func (s *server) keptLogs() *keptlogs.Config {
 	config := &keptlogs.Config{Dir: s.blobs.LogsDir(), StreamBytes: s.config.Service.KeptLogBytes, CheckRoom: s.blobs.CheckRoom, YARN: s.cluster.yarn}
 	if s.cluster.embedded != nil {
 		config.LocalDir = s.cluster.embedded.logDir
+		config.Erase = s.cluster.embedded.erase
 	} else {
 		config.Aggregated = (&aggregation{server: s}).reader
 	}
@@ -36,6 +38,19 @@ func (e *embeddedCluster) logDir(id string) string {
 		return string(e.logs.folder(id))
 	}
 	return e.LogDir(id)
+}
+
+// erasePatience bounds the wait for a deleted job's last processes.
+const erasePatience = time.Minute
+
+func (e *embeddedCluster) erase(ctx context.Context, applicationIDs map[string]bool) error {
+	ctx, cancel := context.WithTimeout(ctx, erasePatience)
+	defer cancel()
+	err := e.Erase(ctx, applicationIDs)
+	for id := range applicationIDs {
+		err = errors.Join(err, os.RemoveAll(string(e.logs.folder(id))))
+	}
+	return err
 }
 
 func (e *embeddedCluster) logsCopied() bool {

@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"bytes"
+	"compress/gzip"
 	"encoding/json"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,19 +17,26 @@ import (
 	"github.com/heddle/heddle/test/support/must"
 )
 
-// filesWith lists the files under the folders that hold a text.
+// filesWith lists the files under the folders that hold a text, compressed or not.
 func filesWith(text string, dirs ...string) (paths []string) {
 	for _, dir := range dirs {
 		_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error { // Files come and go.
-			if err == nil && entry.Type().IsRegular() {
-				if content, _ := os.ReadFile(path); bytes.Contains(content, []byte(text)) {
-					paths = append(paths, path)
-				}
+			if err == nil && entry.Type().IsRegular() && bytes.Contains(expanded(path), []byte(text)) {
+				paths = append(paths, path)
 			}
 			return nil
 		})
 	}
 	return paths
+}
+
+func expanded(path string) []byte {
+	content, _ := os.ReadFile(path)
+	expander, err := gzip.NewReader(bytes.NewReader(content))
+	if err == nil {
+		content, _ = io.ReadAll(expander)
+	}
+	return content
 }
 
 func secret(value string) func(*framework.Descriptor) {

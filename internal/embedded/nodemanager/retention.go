@@ -2,7 +2,9 @@ package nodemanager
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"math"
@@ -189,6 +191,30 @@ func (s *sweeper) remove(excess []leftover) {
 			s.node.log.WithError(err).Warn("Could not remove an old folder")
 		}
 	}
+}
+
+// Erase removes the folders of some applications' containers, each once it has ended.
+func (m *Manager) Erase(ctx context.Context, applicationIDs map[string]bool) error {
+	var problems []error
+	for _, dir := range []string{logsDir, workDir} {
+		entries, err := os.ReadDir(m.dirs.join(dir))
+		problems = append(problems, err)
+		for _, entry := range entries {
+			if applicationIDs[ApplicationOf(entry.Name())] {
+				problems = append(problems, m.eraseFolder(ctx, dir, entry.Name()))
+			}
+		}
+	}
+	return errors.Join(problems...)
+}
+
+func (m *Manager) eraseFolder(ctx context.Context, dir, id string) error {
+	for m.live(id) {
+		if err := pace.Sleep(ctx, killDelay); err != nil {
+			return fmt.Errorf("wait for the end of %s: %w", id, err)
+		}
+	}
+	return removeLinked(m.dirs.join(dir, id), removeTree)
 }
 
 // removeTree also removes the read-only folders that package managers leave.

@@ -2,6 +2,7 @@ package resourcemanager
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -228,6 +229,32 @@ func (m *Manager) remember(app *application) {
 	if err := m.store.deleteApp(oldest.ID); err != nil {
 		m.appLog(oldest).WithError(err).Warn("Could not remove an old application's record")
 	}
+}
+
+// Erase waits for an application to end, and drops its diagnostics.
+func (m *Manager) Erase(ctx context.Context, id string) error {
+	m.mu.Lock()
+	app := m.apps[id]
+	m.mu.Unlock()
+	if app == nil {
+		return nil
+	}
+	select {
+	case <-app.ended:
+	case <-ctx.Done():
+		return fmt.Errorf("wait for the end of %s: %w", id, ctx.Err())
+	}
+	return m.update(func() error {
+		if m.apps[id] == nil {
+			return nil
+		}
+		app.Outcome.Diagnostics = ""
+		for _, a := range app.Attempts {
+			a.Diagnostics = ""
+		}
+		m.save(app)
+		return nil
+	})
 }
 
 // save records something that has happened whether or not the disk has room

@@ -11,7 +11,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/netip"
 	"strings"
 
 	"github.com/heddle/heddle/internal/base/text"
@@ -178,11 +177,11 @@ func Private(r *http.Request, secret, diagnostics string) string {
 	return "Shown only with the server's token."
 }
 
-// LocalTokens refuses the tokens that come from other machines, since no route here has TLS.
+// LocalTokens takes tokens only on connections to a loopback address, since no route here has TLS.
 func LocalTokens(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if Bearer(r) != "" && !isLocal(r) {
-			WriteError(w, Forbidden("this port has no TLS, so it takes a token only from its own machine; "+
+		if Bearer(r) != "" && !toLoopback(r) {
+			WriteError(w, Forbidden("this port has no TLS, so it takes a token only at a loopback address; "+
 				"if a proxy or a trusted network is in front, give the server --allow-plain-http"))
 			return
 		}
@@ -190,9 +189,7 @@ func LocalTokens(next http.Handler) http.Handler {
 	})
 }
 
-// isLocal relies on the kernel, which calls an address of its own from that same address.
-func isLocal(r *http.Request) bool {
-	peer, err := netip.ParseAddrPort(r.RemoteAddr)
+func toLoopback(r *http.Request) bool {
 	own, known := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	return err == nil && (peer.Addr().IsLoopback() || known && own.AddrPort().Addr().Unmap() == peer.Addr().Unmap())
+	return known && own.IP.IsLoopback()
 }

@@ -51,6 +51,14 @@ func (f *Folder) Collect(referenced func(hash string) bool, cutoff time.Time) (i
 	return deleted, errors.Join(problems...)
 }
 
+// Delete is for a blob that the server made, and that nobody else can need.
+func (f *Folder) Delete(hash string) error {
+	if !IsHash(hash) {
+		return notFound(hash)
+	}
+	return os.RemoveAll(f.path(hash))
+}
+
 // deleteUnlessTouched renames the blob away, and then checks its age again. A Touch that
 // came before the rename shows in that age, and saves the blob. One that comes after it
 // fails, and its caller uploads the content again.

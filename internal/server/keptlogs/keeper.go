@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -47,6 +49,8 @@ type Config struct {
 	// LocalDir is set on the embedded cluster. It gives the log folder of a container, or of
 	// an application's AM, or "" if there is none.
 	LocalDir func(id string) string
+	// Erase is set there too. It removes all that the cluster has of some applications' output.
+	Erase func(ctx context.Context, applicationIDs map[string]bool) error
 	// Aggregated, unless nil, returns a reader of a user's aggregated logs, or an error that
 	// matches fs.ErrNotExist if the cluster aggregates none.
 	Aggregated func(ctx context.Context, user string) (*aggregated.Reader, error)
@@ -308,9 +312,11 @@ func (t *turn) fail(id string, ended time.Time, err error) (again bool) {
 }
 
 // Sweep removes the logs of the runs that are no longer kept. It asks which those are after
-// it has listed the logs, so that a run that starts meanwhile is safe.
-func (k *Keeper) Sweep(keptRuns func() (uids map[string]bool, err error)) error {
+// it has listed the logs, so that a run that starts meanwhile is safe. Some runs may have gone
+// before anything was copied, so lastApplications has the latest of each, by uid.
+func (k *Keeper) Sweep(ctx context.Context, lastApplications map[string]string, keptRuns func() (uids map[string]bool, err error)) error {
 	uids, err := subfolders(k.config.Dir)
+	uids = slices.AppendSeq(uids, maps.Keys(lastApplications))
 	if err != nil || len(uids) == 0 {
 		return err
 	}
@@ -318,26 +324,48 @@ func (k *Keeper) Sweep(keptRuns func() (uids map[string]bool, err error)) error 
 	if err != nil {
 		return err
 	}
-	for _, uid := range uids {
-		if !kept[uid] {
-			err = errors.Join(err, k.remove(uid))
-		}
+	gone := slices.DeleteFunc(uids, func(uid string) bool { return kept[uid] })
+	err = k.eraseOriginals(ctx, gone, lastApplications)
+	if ctx.Err() != nil { // The copies tell the next sweep what is left to erase.
+		return ctx.Err()
+	}
+	for _, uid := range gone {
+		err = errors.Join(err, k.remove(uid))
 	}
 	return err
 }
 
-// remove also takes the embedded node's links to the files, without which no room would come free.
+func (k *Keeper) eraseOriginals(ctx context.Context, uids []string, lastApplications map[string]string) error {
+	if k.config.Erase == nil || len(uids) == 0 {
+		return nil
+	}
+	applications := map[string]bool{}
+	for _, uid := range uids {
+		ids, _ := subfolders(k.runDir(uid)) // Its removal reports a folder that cannot be read.
+		for _, id := range append(ids, lastApplications[uid]) {
+			if application, ok := applicationOf(id); ok {
+				applications[application] = true
+			}
+		}
+	}
+	return k.config.Erase(ctx, applications)
+}
+
+// applicationOf takes the id of a container, or of an application.
+func applicationOf(id string) (string, bool) {
+	container, err := yarn.ParseContainerID(id)
+	if err == nil {
+		return container.Attempt.Application.String(), true
+	}
+	_, err = yarn.ParseApplicationID(id)
+	return id, err == nil
+}
+
 func (k *Keeper) remove(uid string) error {
 	k.mu.Lock()
 	delete(k.unfinished, uid)
 	k.mu.Unlock()
-	ids, err := subfolders(k.runDir(uid))
-	for _, id := range ids {
-		if k.config.LocalDir != nil {
-			err = errors.Join(err, os.RemoveAll(k.config.LocalDir(id)))
-		}
-	}
-	return errors.Join(err, os.RemoveAll(k.runDir(uid)))
+	return os.RemoveAll(k.runDir(uid))
 }
 
 func subfolders(dir string) (names []string, err error) {

@@ -1,6 +1,7 @@
 package keptlogs
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,6 +14,7 @@ import (
 	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/test/support/formattest"
 	"github.com/heddle/heddle/test/support/must"
+	"github.com/heddle/heddle/yarn"
 )
 
 const limit = 2 << 20
@@ -185,10 +187,17 @@ func TestASweepRemovesOnlyRunsThatHaveGone(t *testing.T) {
 		w.write(ended(n), "stdout", uid)
 		w.copy(completed(uid, ended(n)), 0)
 	}
-	must.Match(t, "a sweep that cannot tell", w.Sweep(func() (map[string]bool, error) { return nil, fs.ErrClosed }), fs.ErrClosed)
-	must.Succeed(t, w.Sweep(func() (map[string]bool, error) { return map[string]bool{"kept": true}, nil }))
+	var erased map[string]bool
+	w.config.Erase = func(_ context.Context, ids map[string]bool) error {
+		erased = ids
+		return nil
+	}
+	last := map[string]string{"kept": "application_9_0001", "never copied": "application_9_0002"}
+	must.Match(t, "a sweep that cannot tell", w.Sweep(t.Context(), last, func() (map[string]bool, error) { return nil, fs.ErrClosed }), fs.ErrClosed)
+	must.Succeed(t, w.Sweep(t.Context(), last, func() (map[string]bool, error) { return map[string]bool{"kept": true}, nil }))
 	must.Equal(t, "runs", must.Get(subfolders(w.config.Dir))(t), []string{"kept"})
-	must.Equal(t, "the node's folders", must.Get(subfolders(w.node))(t), []string{ended(0).ID})
+	copied := must.Get(yarn.ParseContainerID(ended(1).ID))(t).Attempt.Application.String()
+	must.Equal(t, "what the cluster erases", erased, map[string]bool{copied: true, "application_9_0002": true})
 }
 
 func TestTheLastMasterIsFoundInItsLogURL(t *testing.T) {

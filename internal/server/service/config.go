@@ -75,5 +75,6 @@ type Blobs interface {
 	Put(hash string, content io.Reader, limit int64) (blob.Info, error)
 	Open(hash string) (*os.File, error)
 	Touch(hash string) (blob.Info, error)
+	Delete(hash string) error
 	Collect(referenced func(hash string) bool, cutoff time.Time) (int, error)
 }

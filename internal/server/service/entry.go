@@ -41,7 +41,9 @@ type entry struct {
 	// started says that some task of that application has been seen running.
 	started bool
 	// blobs are the hashes of the uploads and binaries that it needs.
-	blobs   []string
+	blobs []string
+	// shelved is the one of them that holds its tasks and history, if one does.
+	shelved string
 	outputs *outputs.Place
 
 	stamp   zkstore.Stamp
@@ -82,7 +84,8 @@ func newEntry(snapshot *zkstore.Snapshot, old *entry, now time.Time) *entry {
 		e.run = record.Run()
 		e.unpacked = needsPacking(snapshot)
 		if record.Packed != nil && record.Packed.Shelved != "" {
-			e.blobs = append(e.blobs, record.Packed.Shelved)
+			e.shelved = record.Packed.Shelved
+			e.blobs = append(e.blobs, e.shelved)
 		}
 		if !e.earlier {
 			e.applicationID = ptr.Value(record.Status.ApplicationID)

@@ -125,6 +125,8 @@ func (*sweptBlobs) Put(hash string, _ io.Reader, _ int64) (blob.Info, error) {
 	return blob.Info{SHA256: hash}, nil
 }
 
+func (*sweptBlobs) Delete(string) error { return nil }
+
 func (*sweptBlobs) Open(string) (*os.File, error) { return nil, blob.ErrNotFound }
 
 func (b *sweptBlobs) Collect(referenced func(string) bool, _ time.Time) (int, error) {

@@ -36,6 +36,7 @@ type logCopier struct {
 	listed atomic.Bool
 	// sweepDue is signalled when a run has gone.
 	sweepDue chan struct{}
+	departed departures
 	// unchanged holds a lastTurn for each name that has not ended.
 	unchanged sync.Map
 	// warned is the time of the latest warning, in epoch milliseconds. One node that is down
@@ -69,6 +70,7 @@ func (l *logCopier) onChange(old, next *entry) {
 	was, is := ptr.Value(old), ptr.Value(next)
 	if old != nil && was.uid != is.uid {
 		l.unchanged.Delete(was.name)
+		l.departed.add(old)
 		pace.Nudge(l.sweepDue)
 	}
 	state := is.summary.FrameworkState
@@ -99,7 +101,7 @@ func (l *logCopier) run(ctx context.Context) {
 
 	sweeping := outage{log: l.log, what: "remove the logs of runs that have gone"}
 	for ctx.Err() == nil {
-		sweeping.note(ctx, l.logs.Sweep(func() (map[string]bool, error) { return l.keptRuns(ctx) }))
+		sweeping.note(ctx, l.sweep(ctx))
 		pace.Pause(ctx, logSweepPause)
 		wait, cancel := context.WithTimeout(ctx, logSweepPeriod)
 		_ = await(wait, l.sweepDue)
@@ -118,7 +120,10 @@ func (l *logCopier) keptRuns(ctx context.Context) (map[string]bool, error) {
 	if !complete {
 		return nil, errors.New("some run cannot be read, and they may be its logs")
 	}
-	return uids, l.leader.Confirm(ctx)
+	if err := l.leader.Confirm(ctx); err != nil {
+		return nil, err
+	}
+	return uids, nil
 }
 
 func (l *logCopier) work(ctx context.Context, name string, _ int) requeue {

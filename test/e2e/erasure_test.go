@@ -31,7 +31,7 @@ func TestADeletedRunLeavesOnlyItsOutputs(t *testing.T) {
 
 	for _, name := range []string{"running", "failed"} {
 		application := *m.Job(name).Snapshot().Status.ApplicationID
-		must.Succeed(t, m.Client.Delete(t.Context(), name))
+		must.Succeed(t, m.Delete(t.Context(), name))
 		must.Eventually(t, "only the output of "+name+" to be left", func() bool {
 			left := filesWith(name+"-4711", m.DataDir, m.usersDir)
 			return len(left) > 0 && !slices.ContainsFunc(left, func(path string) bool { return !strings.Contains(path, "/outputs/") })

@@ -21,8 +21,9 @@ const (
 func TestNoRouteShowsACommandToAnotherUser(t *testing.T) {
 	f := start(t, nil)
 	alice, bob := f.person(t, "alice"), f.person(t, "bob")
-	for range 2 { // The first becomes an earlier run.
-		alice.Do(t, "POST", frameworks+"job/Submit", privateJob).Require(t, 200)
+	// The first becomes an earlier run. If it showed the sign too, the second would lift the quarantine.
+	for _, descriptor := range []string{strings.Replace(privateJob, "Xid", "error", 1), privateJob} {
+		alice.Do(t, "POST", frameworks+"job/Submit", descriptor).Require(t, 200)
 		must.Eventually(t, "the job's end", func() bool {
 			return alice.Get(t, frameworks+"job/FrameworkStatus").At("frameworkState").String() == "FRAMEWORK_COMPLETED"
 		})
@@ -31,7 +32,9 @@ func TestNoRouteShowsACommandToAnotherUser(t *testing.T) {
 	for _, reader := range []servertest.Caller{alice, f.admin} {
 		must.Eventually(t, "both runs' descriptions", func() bool { return strings.Count(reader.Get(t, everyRun).Text, privateWord) == 2 })
 	}
-	must.Contain(t, f.admin.Get(t, "/v1/Nodes").Text, "task main/0 of job: Xid (--key hunter2): 79")
+	must.Eventually(t, "the quarantine's whole reason", func() bool {
+		return strings.Contains(f.admin.Get(t, "/v1/Nodes").Text, "task main/0 of job: Xid (--key hunter2): 79")
+	})
 	must.Contain(t, bob.Get(t, "/v1/Nodes").Text, "task main/0 of job: Xid …: 79")
 	must.Contain(t, bob.Get(t, everyRun).Text, `"job@1"`, `"alice"`)
 

@@ -230,7 +230,12 @@ func (f *FS) upload(ctx context.Context, name string, content io.ReadSeeker, mod
 }
 
 // stagingName is beside name, and is no framework's folder: see FrameworkDir.
-func stagingName(name string) string { return path.Join(path.Dir(name), ".%new-"+rand.Text()) }
+func stagingName(name string) string { return path.Join(path.Dir(name), stagingPrefix+rand.Text()) }
+
+const stagingPrefix = ".%new-"
+
+// IsStaging reports whether a file or folder of that base name has yet to get its real one.
+func IsStaging(name string) bool { return strings.HasPrefix(name, stagingPrefix) }
 
 func write(ctx context.Context, client *native.Client, name string, content io.Reader, mode fs.FileMode) error {
 	defaults, err := client.ServerDefaults()

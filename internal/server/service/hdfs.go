@@ -95,8 +95,12 @@ func (h *Files) CloseFolders(ctx context.Context) error {
 		return unlessMissing(err)
 	}
 	for _, folder := range folders {
+		// Nodes fetch the binaries as each job's user, and a staging folder may be about to become theirs.
+		if folder.Name() == binariesName || hdfs.IsStaging(folder.Name()) {
+			continue
+		}
 		// Under an access list the group's bits are its mask, so only the others' tell.
-		if !folder.IsDir() || folder.Mode()&0o007 == 0 || folder.Name() == binariesName {
+		if !folder.IsDir() || folder.Mode()&0o007 == 0 {
 			continue
 		}
 		dir := path.Join(h.root, folder.Name())

@@ -157,7 +157,14 @@ func TestAFolderIsClosedToOthersUnlessFoldersAreOpen(t *testing.T) {
 			must.Equal(t, "who reads a closed folder", readers("/new/UserStore/file"), []string{"ann"})
 			must.Equal(t, "who reads an open one", readers("/old/UserStore/file"), []string{"ann", "bob"})
 
+			for _, dir := range []string{"/@binaries", "/.%new-BINARIES"} {
+				must.Succeed(t, r.as(serverUser).MakeOwned(ctx, r.path+dir, 0o755))
+				must.Succeed(t, r.as(serverUser).Replace(ctx, r.path+dir+"/file", []byte("x")))
+			}
+
 			must.Succeed(t, files.CloseFolders(ctx))
+			must.Equal(t, "who reads the binaries", readers("/@binaries/file"), []string{"ann", "bob"})
+			must.Equal(t, "who reads them while their folder is being made", readers("/.%new-BINARIES/file"), []string{"ann", "bob"})
 			must.Equal(t, "who reads one that was closed later", readers("/old/UserStore/file"), []string{"ann"})
 			must.Succeed(t, r.as("ann").Replace(ctx, r.path+"/old/FrameworkInfo.json", nil))
 			must.Equal(t, "who reads one that Heddle did not make", readers("/foreign/file"), []string{"ann", "bob"})

@@ -17,6 +17,12 @@ const CallerKeyLabel = "caller.key"
 // A sealed value that is copied to another job or user does not open there.
 func (k Key) ForJob(name, user string) Key { return k.Derive("job", name, user) }
 
+// NeedsSealing reports whether a descriptor gives a value that SealJob would encrypt.
+func NeedsSealing(descriptor *framework.Descriptor) bool {
+	isGiven := func(secret framework.Secret) bool { return !secret.Withheld }
+	return slices.ContainsFunc(slices.Collect(maps.Values(descriptor.Secrets)), isGiven) || ptr.Value(ptr.Value(descriptor.Caller).Key).Value != ""
+}
+
 // SealJob replaces a descriptor's secrets by their sealed forms. Those that it withholds are
 // taken from stored, the present descriptor of the same job and user, which may be nil.
 // It changes no map that the descriptor shares.

@@ -193,6 +193,13 @@ func TestServersOfAnOpenRootShareTheirSecret(t *testing.T) {
 	second := first.NewPeer()
 	second.Start()
 	must.Contain(t, second.Log(), "under a secret that this one lacks")
+	_, err := second.Client.Submit(t.Context(), "secretive", workers(1, "true", secret("a-value")), client.SubmitOptions{})
+	must.Contain(t, fmt.Sprint(err), "cannot encrypt secrets")
+	submit(second, "plain", workers(1, "true")).AwaitExit(0)
+	second.Stop()
+	must.Equal(t, "the second server's secrets", must.Get(filepath.Glob(second.SecretFile()+"*"))(t), nil)
+	second.Flags = closing.Flags
+	refusedStart(t, second, "under a secret that this one lacks")
 }
 
 func readClusterKey(t *testing.T, server *harness.Server) (key []byte) {

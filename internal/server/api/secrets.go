@@ -20,6 +20,10 @@ func (a *API) seal(c *call, request *framework.Request, present framework.Reques
 			return err
 		}
 	}
+	if !a.config.Service.HasSealingKey() && secrets.NeedsSealing(descriptor) {
+		return conflict.errorf("this server cannot encrypt secrets, since it lacks the secret of its ZooKeeper root; " +
+			"submit to another server, or have an admin give it that secret as its log says")
+	}
 	var stored *framework.Descriptor
 	if present.Descriptor.User == descriptor.User {
 		stored = &present.Descriptor

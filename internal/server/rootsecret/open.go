@@ -132,8 +132,10 @@ func (r *Root) keep() error {
 
 // Secure makes the secret that of a root which has none, unless the root is to be kept open, and
 // returns the sealing key. With isAuthority, the server's certificate derives from that key.
+// The key is nil if the server must do without: see checkSealing.
 func (r *Root) Secure(ctx context.Context, isAuthority bool) (key secrets.Key, err error) {
-	if err := r.checkSealing(ctx, isAuthority); err != nil {
+	maySeal, err := r.checkSealing(ctx, isAuthority)
+	if !maySeal {
 		return nil, err
 	}
 	err = r.SecureRoot(ctx)
@@ -154,17 +156,25 @@ func (r *Root) Secure(ctx context.Context, isAuthority bool) (key secrets.Key, e
 
 // checkSealing is for an open root, whose servers nothing else keeps from having different secrets.
 // Where only jobs' secrets depend on it, a server that keeps the root open starts as it did in 9baf83d.
-func (r *Root) checkSealing(ctx context.Context, isAuthority bool) error {
+// It makes no second key then, with which it could later close the root against the first.
+// An embedded server does, since every command needs one and no other server is left.
+func (r *Root) checkSealing(ctx context.Context, isAuthority bool) (maySeal bool, err error) {
 	mine, others, err := r.SealingKeys(ctx, r.Secret)
 	if err != nil || r.inUse || !others {
-		return err
+		return err == nil, err
 	}
-	const problem = "another server of the ZooKeeper root %s has encrypted jobs' secrets under a secret that this one lacks. %s"
-	if mine || r.config.ZooKeeperOpen && !isAuthority {
-		r.log.Warnf("Jobs with secrets may fail when the lead changes: "+problem, r.config.ZooKeeperRoot, copyRemedy(r.config, r.found))
-		return nil
+	problem := fmt.Sprintf("another server of the ZooKeeper root %s has encrypted jobs' secrets under a secret that this one lacks. %s",
+		r.config.ZooKeeperRoot, copyRemedy(r.config, r.found))
+	mayStart := r.config.ZooKeeperOpen && !isAuthority
+	switch {
+	case mine, mayStart && len(r.config.YARN) == 0:
+		r.log.Warn("Some jobs' secrets cannot be read here: " + problem)
+		return true, nil
+	case mayStart:
+		r.log.Warn("This server takes no secrets, and jobs that have some fail if they start while it leads: " + problem)
+		return false, nil
 	}
-	return fmt.Errorf(problem+" If it is lost, delete %s/Private/SealingKeys", r.config.ZooKeeperRoot, copyRemedy(r.config, r.found), r.config.ZooKeeperRoot)
+	return false, fmt.Errorf("%s If it is lost, delete %s/Private/SealingKeys", problem, r.config.ZooKeeperRoot)
 }
 
 // Close closes the store, and deletes a generated secret that the root is known not to have.

@@ -23,7 +23,7 @@ import (
 type Config struct {
 	Store *zkstore.Store
 	RM    ResourceManager
-	// SealingKey is the store's, from which each job's key is derived.
+	// SealingKey is the store's, from which each job's key is derived. It is nil if the server lacks the store secret.
 	SealingKey secrets.Key
 	// URL is where containers and other servers reach this server.
 	URL      string

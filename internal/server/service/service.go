@@ -122,6 +122,9 @@ func (s *Service) Index() *Index { return s.index }
 // what strangers may forge to no avail. For all else there is SigningKey.
 func (s *Service) ClusterKey() []byte { return s.clusterKey }
 
+// HasSealingKey is false where JobKey is no secret, and opens nothing that other servers have sealed.
+func (s *Service) HasSealingKey() bool { return s.config.SealingKey != nil }
+
 // JobKey returns the key that seals a request's secrets.
 func (s *Service) JobKey(request *framework.Request) secrets.Key {
 	return s.config.SealingKey.ForJob(request.FrameworkName, request.Descriptor.User.Name)

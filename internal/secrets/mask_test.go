@@ -92,15 +92,17 @@ func TestWhatPythonAndBashPrintIsMasked(t *testing.T) {
 	const program = `
 import json, os, shlex, urllib.parse as url
 value = os.environ["V"]
-print(url.quote(value), url.quote(value, safe=""), url.quote_plus(value), json.dumps(value), json.dumps(value, ensure_ascii=False), [value], shlex.quote(value))`
+print(url.quote(value), url.quote(value, safe=""), url.quote_plus(value), json.dumps(value), json.dumps(value, ensure_ascii=False), [value], shlex.quote(value))
+print(ascii(value), value.encode())`
 	for _, value := range []string{
-		"hunter/K7+2=", "hunter p@ss:w0rd!", "hunter-pä😀ss", `hunter\2`, "hunter$2`", "hunter'2", `hunter"'2`,
+		"hunter/K7+2=", "hunter p@ss:w0rd!", "hunter-pä€😀ss", "hunter !\"#$%&'()*+,-./:~;<=~>?@[\\]^_`{|}~",
+		`hunter\2`, "hunter$2`", "hunter'2", `hunter"'2`,
 		"{\n \"key\": \"hunter\\n2\",\n \"id\": 1\n}",
 	} {
-		script := exec.Command("bash", "-c", `exec 2>&1; python3 -c "$0"; export -p | grep -A9 ' V='; set -x; : "$V"`, program)
+		script := exec.Command("bash", "-c", `exec 2>&1; python3 -c "$0"; export -p | grep -A9 ' V='; printf '%q\n' "$V"; (LC_ALL=C; printf '%q\n' "$V"); set -x; : "$V"`, program)
 		script.Env = []string{"V=" + value, "LC_ALL=C.UTF-8", "PATH=" + os.Getenv("PATH")}
 		printed := shell.Output(t, script)
-		must.Equal(t, "the forms that were printed", strings.Count(printed, "hunter"), 9)
+		must.Equal(t, "the forms that were printed", strings.Count(printed, "hunter"), 13)
 		if masked := NewMask(value).Text(printed); strings.Contains(masked, "hunter") {
 			t.Errorf("%q shows in:\n%s", value, masked)
 		}

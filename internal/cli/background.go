@@ -155,7 +155,9 @@ func (s *session) backgroundCommand(dataDir string) (*exec.Cmd, error) {
 	if _, err := os.Stat(how.Dir); err == nil {
 		command.Dir = how.Dir
 	}
-	command.Env = append(os.Environ(), "HEDDLE_CONFIG=") // It is passed as --config.
+	// Jobs from the API and the page inherit the server's variables, and would not mask this job's secrets.
+	command.Env = slices.DeleteFunc(os.Environ(), s.isSecret)
+	command.Env = append(command.Env, "HEDDLE_CONFIG=") // It is passed as --config.
 	// Other callers share the server, so it must not be confined to this caller's
 	// CUDA_VISIBLE_DEVICES, which is applied to each job instead. The exception is
 	// --node-gpus N: it takes the first N GPUs, which must be ones that the caller allows.
@@ -164,6 +166,11 @@ func (s *session) backgroundCommand(dataDir string) (*exec.Cmd, error) {
 	}
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // Ctrl-C is not meant for it.
 	return command, nil
+}
+
+func (s *session) isSecret(variable string) bool {
+	name, value, _ := strings.Cut(variable, "=")
+	return value != "" && s.secrets[name].Value == value
 }
 
 func (s *session) freshStartup(dataDir string) (startup, error) {

@@ -34,6 +34,8 @@ type job struct {
 	isCommand bool
 	// dryRun keeps prepare from uploading anything.
 	dryRun bool
+	// secretInFile names a secret whose value is written in its file, if any is.
+	secretInFile string
 	// dir is where its relative sources are.
 	dir string
 	// shipped are the local paths of its sources, once they are sent.
@@ -53,8 +55,8 @@ func (a *app) withJob(command *cobra.Command, run func(*session, context.Context
 		if err != nil {
 			return err
 		}
-		s, err := a.connect(command)
-		if err != nil {
+		s := &session{app: a, flags: command.Flags(), secrets: j.descriptor.Secrets}
+		if err := s.connect(command.Context()); err != nil {
 			return err
 		}
 		if j.descriptor.User == framework.NewDescriptor().User && s.info.User != "" {
@@ -104,6 +106,7 @@ func (a *app) readJob(command *cobra.Command, j *job, file string) (err error) {
 	}
 	j.dir = filepath.Dir(file)
 	j.origin = originOfFile(file)
+	j.secretInFile = firstWithValue(j.descriptor.Secrets)
 	j.named = j.descriptor.Name != ""
 	j.descriptor.Name = cmp.Or(j.descriptor.Name, nameOfFile(file))
 	return err

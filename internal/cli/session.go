@@ -41,6 +41,8 @@ type session struct {
 	flags *pflag.FlagSet
 	// onlyLocal ignores the settings that name a server, in favour of the data folder's.
 	onlyLocal bool
+	// secrets are those of the command's job.
+	secrets framework.Secrets
 	// info is what the server said of itself when the session began.
 	info client.ServerInfo
 	// current is replaced when a server of the data folder comes back on another port.
@@ -87,18 +89,22 @@ func (s *session) setting(flag string) string {
 
 func (a *app) connect(command *cobra.Command) (*session, error) {
 	s := &session{app: a, flags: command.Flags()}
+	return s, s.connect(command.Context())
+}
+
+func (s *session) connect(ctx context.Context) error {
 	if s.setting("server") == "" {
-		return s, s.joinLocal(command.Context())
+		return s.joinLocal(ctx)
 	}
 	for _, flag := range nodeFlags {
 		if s.flags.Changed(flag) {
-			return nil, invalid("--%s shapes the cluster on this machine, but the server is %s", flag, s.setting("server"))
+			return invalid("--%s shapes the cluster on this machine, but the server is %s", flag, s.setting("server"))
 		}
 	}
 	if err := s.find(); err != nil {
-		return nil, err
+		return err
 	}
-	return s, s.fetchInfo(command.Context())
+	return s.fetchInfo(ctx)
 }
 
 func (s *session) fetchInfo(ctx context.Context) (err error) {

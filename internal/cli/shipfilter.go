@@ -12,7 +12,6 @@ import (
 
 	"github.com/git-pkgs/gitignore"
 
-	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/archive"
 	"github.com/heddle/heddle/internal/base/text"
 )
@@ -30,9 +29,8 @@ type shipOptions struct {
 	tellOfVenvs bool
 	// without are the paths of files that go by themselves.
 	without []string
-	// secrets are the job's, and descriptorFile is the file that it came from, if any.
-	secrets        framework.Secrets
-	descriptorFile string
+	// job has the secrets that must not be shipped.
+	job *job
 }
 
 // shipFilter decides what of a folder stays behind.

@@ -138,10 +138,12 @@ func (s *session) ship(ctx context.Context, j *job, local string, how shipOption
 	case stat.IsDir():
 		kind = framework.UploadDirSource
 		s.app.console.setStatus("Packing " + local)
-		how.secrets = j.descriptor.Secrets
-		how.descriptorFile = j.origin.file
+		how.job = j
 		content, err = s.pack(ctx, local, how)
 	case stat.Mode().IsRegular():
+		if name, _ := j.secretIn(local, stat); name != "" {
+			s.app.console.warn(fmt.Sprintf("the source %s holds the value of secret %s, and is shipped unencrypted; have the task read $%[2]s instead", filepath.Base(local), name))
+		}
 		content, err = os.Open(local)
 	default:
 		err = invalid("%s is neither a file nor a folder", local)

@@ -36,7 +36,7 @@ func (c *container) environment(ctx context.Context, spec *protocol.Spec, opened
 		}
 	}
 	maps.Copy(env, opened)
-	if spec.Env["HOME"] == "" && !isHome(env["HOME"]) {
+	if spec.Env["HOME"] == "" && opened["HOME"] == "" && !isHome(env["HOME"]) {
 		env["HOME"], err = c.home(spec.User)
 		if err != nil {
 			return nil, err

@@ -12,6 +12,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol/jobenv"
+	"github.com/heddle/heddle/internal/server"
 	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
 )
@@ -59,6 +60,18 @@ func TestAJobHasItsOwnCallersEnvironment(t *testing.T) {
 	got := variablesIn(result.Stdout)
 	must.Equal(t, "what describes another job", got["RANK"]+got["MASTER_PORT"]+got["SLURM_NTASKS"]+got["HEDDLE_PORT_HTTP"], "")
 	must.Equal(t, "SLURM_CONF", got["SLURM_CONF"], "/etc/s")
+}
+
+func TestTheBackgroundServerKeepsNoSecretOfItsFirstJob(t *testing.T) {
+	t.Parallel()
+	shell := harness.NewSandbox(t)
+	with(shell, "PLAIN=1", "TOKEN=hunter2").Output("submit", "--secret", "TOKEN", "--", "sleep", "600")
+	url, token, err := server.Find(filepath.Join(filepath.Dir(shell.Dir), "state", "heddle"))
+	must.Succeed(t, err)
+	api := must.Get(client.New(client.Config{URLs: []string{url}, Token: token}))(t)
+	must.Get(api.Submit(t.Context(), "page", workers(1, `echo "<$PLAIN,$TOKEN>"`), client.SubmitOptions{}))(t)
+	shell.Output("wait", "page")
+	must.Contain(t, shell.Output("logs", "page"), "<1,>")
 }
 
 // This also keeps jobenv's list of Heddle's variables complete.

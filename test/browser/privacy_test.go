@@ -126,6 +126,23 @@ func TestSecretsAreMaskedKeptAndNeverStored(t *testing.T) {
 	b.lacks(storage+" + document.body.textContent", "hunter2")
 }
 
+func TestAPastedSecretKeepsItsLines(t *testing.T) {
+	server := harness.Start(t, harness.Embedded, harness.Options{})
+	b := signedIn(t, server)
+	b.open("submit")
+	b.fill("[name=name]", "train")
+	b.fill("[name=command]", "first line\nsecond line\n")
+	b.command("selectAll", "copy")
+	b.fill("[name=command]", `echo "<${KEY^^}>"`)
+	b.click("button", "Add a secret")
+	b.fill("[name=secretName]", "KEY")
+	b.click("[name=secretValue]", "")
+	b.command("paste")
+	b.press("typed")
+	b.click("button", "Submit")
+	server.Job("train").AwaitLog("worker", 0, "<FIRST LINE\nSECOND LINE\nTYPED>")
+}
+
 func TestACopyOfACommandLinesJobLeavesItsVariablesBehind(t *testing.T) {
 	server := harness.Start(t, harness.Embedded, harness.Options{})
 	server.Output("run", "--name", "typed", "--", "true")

@@ -172,6 +172,12 @@ func (b *tab) fill(selector, text string) {
 	must.Get(chromedp.Call(b.ctx, input.InsertText, input.InsertTextParams{Text: text}))(b.t)
 }
 
+// command has the focused field carry out the browser's editing commands, such as "paste".
+func (b *tab) command(names ...string) {
+	b.t.Helper()
+	must.Get(chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyDown, Commands: names}))(b.t)
+}
+
 func (b *tab) press(keys string) {
 	b.t.Helper()
 	b.do(chromedp.KeyEvent(keys))

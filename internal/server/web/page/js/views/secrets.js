@@ -5,8 +5,29 @@ import { h } from "../dom.js";
 import { withheldIn } from "../secrets.js";
 import { button, field, iconButton } from "../widgets.js";
 
-// With any other autocomplete, a browser fills in the token that it keeps for this site.
-const masked = (props) => h("input", { type: "password", autocomplete: "new-password", ...props });
+// A password field turns line breaks into spaces, which would spoil a pasted key unseen. So
+// within the field a noncharacter stands for them.
+const lineBreak = "\ufdd0";
+
+function pasteLines(event) {
+  const { target, clipboardData } = event;
+  const text = clipboardData.getData("text/plain");
+  if (!text.trim().includes("\n")) return;
+  event.preventDefault();
+  target.setRangeText(text.replace(/\r?\n/g, lineBreak), target.selectionStart, target.selectionEnd, "end");
+  target.dispatchEvent(new Event("input", { bubbles: true }));
+}
+
+function masked(value, change, props) {
+  return h("input", {
+    type: "password",
+    autocomplete: "new-password", // With any other, a browser fills in the token that it keeps for this site.
+    value: value.replaceAll("\n", lineBreak),
+    oninput: ({ target }) => change(target.value.replaceAll(lineBreak, "\n")),
+    onpaste: pasteLines,
+    ...props,
+  });
+}
 
 /** For a form that chooses the names too. */
 export function secretRows({ secrets }, change) {
@@ -18,9 +39,8 @@ export function secretRows({ secrets }, change) {
       oninput: ({ target }) => change(secrets.with(at, [target.value, value])),
       drawn: (input) => input.setCustomValidity(name && isRepeated(name, at) ? "Another secret has this name." : ""),
     }),
-    masked({
-      name: "secretValue", value, "aria-label": `Value of ${name || "the secret"}`, placeholder: "Value", required: true,
-      oninput: ({ target }) => change(secrets.with(at, [name, target.value])),
+    masked(value, (typed) => change(secrets.with(at, [name, typed])), {
+      name: "secretValue", "aria-label": `Value of ${name || "the secret"}`, placeholder: "Value", required: true,
     }),
     iconButton("trash", `Remove ${name || "the secret"}`, () => change(secrets.toSpliced(at, 1))));
   return h("div.field",
@@ -33,9 +53,8 @@ export function secretRows({ secrets }, change) {
 export function withheldFields({ text, secrets, keepsSecrets }, change) {
   const values = new Map(secrets);
   return withheldIn(text).map((name) => field(`Secret ${name}`,
-    masked({
-      name: `secret ${name}`, value: values.get(name) ?? "", required: !keepsSecrets, placeholder: keepsSecrets ? "Unchanged" : "Value",
-      oninput: ({ target }) => change([...values.set(name, target.value)]),
+    masked(values.get(name) ?? "", (typed) => change([...values.set(name, typed)]), {
+      name: `secret ${name}`, required: !keepsSecrets, placeholder: keepsSecrets ? "Unchanged" : "Value",
     }),
     keepsSecrets ? "Leave it empty to keep the value that the job has." : "A new job needs the value, since no job gives its own out."));
 }

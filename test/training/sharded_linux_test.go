@@ -8,12 +8,12 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-
 	"sync"
 	"syscall"
 	"testing"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/outputs"
 	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
 )
@@ -84,7 +84,8 @@ func (s sharded) finish() string {
 	s.server.Output("outputs", s.Name, dest)
 	var names []string
 	must.Succeed(s.t, fs.WalkDir(os.DirFS(dest), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
+		// Whether a loss or a stop set files aside depends on the moment at which it came.
+		if err == nil && !entry.IsDir() && !outputs.Within(name, outputs.UnfinishedDir) {
 			names = append(names, name)
 		}
 		return err

@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,7 +28,8 @@ const (
 	kept = 2
 	// stepTime is the least that ranks compute between two writes of one name. Heddle tells
 	// those apart by time, so it must be more than a busy node's delays.
-	stepTime = 200 * time.Millisecond
+	stepTime   = 200 * time.Millisecond
+	unlinkTime = 10 * time.Millisecond
 )
 
 // habit is one of the ways in which scripts write a sharded checkpoint.
@@ -43,12 +45,20 @@ type habit struct {
 
 func inFolder(step, rank int) string { return fmt.Sprintf("step-%d/shard-%d", step, rank) }
 
+// rotate is slow enough for a checkpoint to be saved while it is half deleted, as a large one may be.
 func rotate(t *task, step int) {
 	entries, _ := os.ReadDir(t.Dir)
 	for _, entry := range entries {
-		if _, old, _ := strings.Cut(entry.Name(), "-"); entry.IsDir() && number(old) <= step-kept {
-			t.remove(entry.Name())
+		_, old, _ := strings.Cut(entry.Name(), "-")
+		if !entry.IsDir() || number(old) > step-kept {
+			continue
 		}
+		files, _ := os.ReadDir(t.path(entry.Name()))
+		for _, file := range slices.Backward(files) {
+			t.remove(path.Join(entry.Name(), file.Name()))
+			time.Sleep(unlinkTime)
+		}
+		t.remove(entry.Name())
 	}
 }
 
@@ -149,6 +159,9 @@ type training struct {
 	step, safe int
 	// lost is the rank whose node has just gone, or -1.
 	lost int
+	// losses counts the last generations that each lost a node. Each may have gone back to a
+	// moment at which rank 0 had yet to delete an old checkpoint, or had deleted half of it.
+	losses int
 }
 
 // restore starts a generation, and checks what its ranks find.
@@ -167,7 +180,7 @@ func (j *training) restore() {
 	if j.step < j.safe {
 		j.Fatalf("step %d was stored, but the ranks resume from %d", j.safe, j.step)
 	}
-	if len(files) > j.most {
+	if len(files)-j.losses*(ranks+1) > j.most {
 		j.Fatalf("checkpoints pile up: %q", slices.Sorted(maps.Keys(files)))
 	}
 	j.safe = j.step
@@ -180,13 +193,18 @@ func (j *training) check(files map[string]string) (latest int) {
 			j.Fatalf("%s is half-written: %d bytes", name, len(text))
 		}
 	}
-	for step, shard := range j.published(files) {
+	published := j.published(files)
+	for step := range published {
+		latest = max(latest, step)
+	}
+	for step, shard := range published {
+		halfDeleted := j.losses > 0 && step <= latest-kept
 		for rank := range ranks {
-			if files[shard(rank)] != content(strconv.Itoa(rank), step) {
+			text, present := files[shard(rank)]
+			if text != content(strconv.Itoa(rank), step) && (present || !halfDeleted) {
 				j.Fatalf("step %d is published without %s: %q", step, shard(rank), slices.Sorted(maps.Keys(files)))
 			}
 		}
-		latest = max(latest, step)
 	}
 	return latest
 }
@@ -242,8 +260,10 @@ func (j *training) stop() {
 	ending.Wait()
 	if j.lost >= 0 {
 		j.tasks[j.lost] = nil
+		j.losses++
 		return
 	}
+	j.losses = 0
 	must.Match(j, "the runs' errors", results, make([]error, ranks))
 	j.safe = j.step
 	stored := j.stored()

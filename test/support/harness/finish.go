@@ -76,6 +76,8 @@ func (s *Sandbox) dumpFiles() {
 func logKind(path string) string {
 	name := filepath.Base(path)
 	switch {
+	case strings.Contains(path, "/blobs/"): // Kept logs are compressed copies of the others.
+		return ""
 	case strings.HasPrefix(name, "command-"):
 		return "command"
 	case strings.Contains(path, "/master-logs/"):

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -126,6 +127,34 @@ stuck_in_all_reduce()' & wait`, FaultHandlerVariable+"=1", "PYTHON="+python)
 	k.DumpStacks(func(_, _ int, args []string) { asked = append(asked, args[0]) })
 	s.await("in stuck_in_all_reduce")
 	must.Equal(t, fmt.Sprintf("the number asked for their stacks, %q", asked), len(asked), 1)
+}
+
+func TestStacksOfABusyPythonAreWhole(t *testing.T) {
+	const program = `
+import signal, sys, threading, time
+for _ in range(16):
+    threading.Thread(target=time.sleep, args=[600], daemon=True).start()
+def descend(depth):
+    return depth and descend(depth - 1)
+def train():
+    print("ready", flush=True)
+    while sys.argv[1] == "busy":
+        descend(20)
+    signal.pause()
+if sys.argv[1] == "masked":
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGABRT])
+train()`
+	mainThreadPrints := regexp.MustCompile(`Current thread.*\n(.* in descend\n)*.* in train\n`)
+	for _, main := range []string{"busy", "busy", "busy", "busy", "masked"} {
+		k := launch(t)
+		s := start(t, k, `"$PYTHON" -c "$PROGRAM" `+main+`; echo ended`, FaultHandlerVariable+"=1", "PYTHON="+pythonPath(t), "PROGRAM="+program)
+		s.await("ready")
+		k.DumpStacks(func(int, int, []string) {})
+		s.await("ended\n")
+		printed := s.output()
+		must.Contain(t, printed, " in train\n")
+		must.Equal(t, "the main thread prints, in:\n"+printed, mainThreadPrints.MatchString(printed), main == "busy")
+	}
 }
 
 func TestTheKeeperSharesLocks(t *testing.T) {

@@ -38,10 +38,21 @@ func (k *Keeper) DumpStacks(announce func(command, pid int, args []string)) {
 	for _, p := range slices.Backward(pythons) {
 		announce(commandOf[p.pid], p.pid, p.args())
 		p.forbidCore()
-		p.signal(unix.SIGABRT)
+		p.abort()
 		p.signal(unix.SIGCONT)
 		p.awaitState(min(dumpTurn, time.Until(deadline)), process.hasEnded)
 	}
+}
+
+// abort aims at the main thread, if that can take a signal. Any other would read its stack
+// while it runs, and may crash over that.
+func (p process) abort() {
+	now, _ := readProcess(p.pid)
+	if now.state == 'D' || now.state == 'Z' || now.blocked.has(unix.SIGABRT) {
+		p.signal(unix.SIGABRT)
+		return
+	}
+	_ = unix.Tgkill(p.pid, p.pid, unix.SIGABRT) // It may have ended since it was listed.
 }
 
 func (p process) printsStacks() bool {

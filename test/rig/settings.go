@@ -63,6 +63,9 @@ func (l *layout) yarnSite(jars string) settings {
 		"yarn.nodemanager.resource.cpu-vcores":               "32",
 
 		"yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage": "100",
+
+		// By default all of a user's clusters share a folder in /tmp, and two that start at once collide there.
+		"yarn.node-attribute.fs-store.root-dir": "file://" + l.path("node-attributes"),
 	}
 	if l.Scheduler == Fair {
 		site[rmKey+"scheduler.class"] = yarnServer + "resourcemanager.scheduler.fair.FairScheduler"

@@ -180,6 +180,9 @@ func TestADecommissionedNodeIsDrained(t *testing.T) {
 func checkDrained(t *testing.T, server *harness.Server, decommission func(host string)) {
 	job := submit(server, "tenant", workers(2, checkpointOnStop, gpus(4)))
 	before := awaitReady(job, 2)
+	if server.Setup == harness.Hadoop {
+		job.AwaitReported() // YARN drops a node at once if it has heard of no container there.
+	}
 	decommission(*before[1].Host)
 	checkMoved(t, job, before)
 	must.Equal(t, "the exit code", *history(t, server, job, 1)[0].ExitCode, framework.ExitNodeDrained)

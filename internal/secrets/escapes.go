@@ -42,7 +42,7 @@ var stringLiterals = []*strings.Replacer{
 }
 
 var quoters = []*strings.Replacer{
-	strings.NewReplacer(`\`, `\\`, `"`, `\"`, `$`, `\$`, "`", "\\`"),   // export -p
+	backslashing("\\\"$`"),                                             // export -p
 	strings.NewReplacer(`'`, `'\''`),                                   // set -x
 	strings.NewReplacer(`'`, `'"'"'`),                                  // Python's shlex.quote
 	backslashing(" !\"$&'()*,;<>?[\\]^`{|}", ":~", `:\~`, "=~", `=\~`), // printf %q

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -31,11 +32,15 @@ const (
 	headerTimeout = 10 * time.Second
 	// shutdownTimeout is how long the last orders have to reach the executors.
 	shutdownTimeout = time.Second
+	// gcPercent lets the heap grow by half between collections, where Go would let it double.
+	// An AM allocates little once its tasks run, and its container's memory is fixed.
+	gcPercent = 50
 )
 
 // Main is the ApplicationMaster of a container on Hadoop. It takes all that it
 // needs from the environment that the service and the NodeManager gave it.
 func Main(ctx context.Context) error {
+	debug.SetGCPercent(gcPercent)
 	container, err := yarn.ParseContainerID(os.Getenv("CONTAINER_ID"))
 	if err != nil {
 		return fmt.Errorf("CONTAINER_ID: %w; only YARN starts this command", err)

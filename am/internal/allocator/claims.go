@@ -187,9 +187,10 @@ func (p *picker) pickSparing(node selection.Node, request selection.Request, rol
 	return selected, err
 }
 
+// refusalOf words the error of a pick on one node.
 func refusalOf(err error) string {
 	if noFit, isNoFit := errors.AsType[*selection.NoFitError](err); isNoFit && len(noFit.Tallies) > 0 {
-		return "it is among the nodes that " + noFit.Tallies[0].Reason
+		return "it " + noFit.Tallies[0].Reason
 	}
 	return err.Error()
 }

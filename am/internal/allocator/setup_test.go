@@ -203,6 +203,13 @@ func TestNothingIsLeasedOnAnOutdatedSnapshot(t *testing.T) {
 	must.Contain(t, result.Refusal, zkstore.ErrUnavailable.Error())
 }
 
+func TestARefusalSaysWhatTheNodeLacks(t *testing.T) {
+	f := newFixture(t, 1, 1)
+	task := job.TaskRequest{Resource: framework.Resource{GPUNumber: 60}}
+	must.Succeed(t, f.lease(t.Context(), []job.Claim{claimOn(host(0), task)}))
+	must.Equal(t, "the refusal", f.leased()[0].Refusal, "it has fewer than 60 GPUs")
+}
+
 func TestAReviewSeesWhatHasChanged(t *testing.T) {
 	same := func(*capacity.Node) {}
 	for name, c := range map[string]struct {

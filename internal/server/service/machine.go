@@ -283,13 +283,14 @@ func (m *machine) outdated() bool { return m.descriptor().Version != m.status.Fr
 
 func (m *machine) stopped() bool { return m.descriptor().ExecutionType == framework.Stop }
 
-func (m *machine) reasonToEnd() ending {
+// reasonToEnd says why the record's application must end, given what its name now stands for.
+func reasonToEnd(record *zkstore.Record, uid string, request *framework.Request) ending {
 	switch {
-	case m.deleted() || m.record.Request == nil:
+	case record.UID != uid || request == nil:
 		return endingDeleted
-	case m.outdated():
+	case request.Descriptor.Version != record.Status.FrameworkVersion:
 		return endingReplaced
-	case m.stopped():
+	case request.Descriptor.ExecutionType == framework.Stop:
 		return endingStopped
 	}
 	return ""

@@ -78,12 +78,8 @@ func DeletedViewOf(snapshot zkstore.Snapshot) (View, bool) {
 
 // Withdrawn reports whether a stop, a deletion or a new version is to end the record's application.
 func Withdrawn(snapshot *zkstore.Snapshot) bool {
-	record, request := snapshot.Record, effectiveRequest(snapshot)
-	if record == nil || !record.Live() {
-		return false
-	}
-	return record.UID != snapshot.UID || request == nil ||
-		request.Descriptor.Version != record.Status.FrameworkVersion || request.Descriptor.ExecutionType == framework.Stop
+	record := snapshot.Record
+	return record != nil && record.Live() && reasonToEnd(record, snapshot.UID, effectiveRequest(snapshot)) != ""
 }
 
 // effectiveRequest is the last valid request of the name's present life, if any.

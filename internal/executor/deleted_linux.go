@@ -3,11 +3,16 @@ package executor
 import (
 	"errors"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/heddle/heddle/internal/protocol"
 )
+
+// deletedGrace caps the grace period of a task whose cluster is deleted. Nothing lists that task
+// any more, and no command can hurry it.
+const deletedGrace = 10 * time.Second
 
 // watchForDeletion returns a test of whether an embedded cluster has been deleted. No server
 // will then ever ask for the task's result, or stop it. No length of silence proves that.

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"math"
 	"os"
 	"sync"
 	"syscall"
@@ -70,7 +71,11 @@ func (e *executor) serve(signals <-chan os.Signal) int {
 }
 
 func (e *executor) abandon() {
-	e.apply(func(m *runstate.Machine) runstate.Action { return m.Abandon(time.Now()) })
+	longest := time.Duration(math.MaxInt64)
+	if e.link.deleted() {
+		longest = deletedGrace
+	}
+	e.apply(func(m *runstate.Machine) runstate.Action { return m.Abandon(time.Now(), longest) })
 	<-e.done
 }
 

@@ -198,6 +198,15 @@ func TestTheExecutorEndsWithItsDataFolder(t *testing.T) {
 	}
 }
 
+func TestALongGraceDoesNotOutliveTheDataFolder(t *testing.T) {
+	t.Parallel()
+	c, stray := startWithDaemon(t, "trap '' TERM; echo $$ > deaf.pid; "+forever)
+	deaf := pidIn(t, c, "deaf.pid")
+	c.Close()
+	must.Succeed(t, os.RemoveAll(filepath.Dir(c.AddressFile)))
+	harness.AwaitGone(t, deaf, stray)
+}
+
 func TestTheExecutorOutwaitsAMovedDataFolder(t *testing.T) {
 	t.Parallel()
 	c, _ := startWithDaemon(t, toFinish+"rm -r $PWD; exit 7")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"net/http"
 	"slices"
 	"time"
@@ -70,7 +71,7 @@ func (e *executor) follow(masterURL string) {
 		found, ended := e.locate(app.config.Framework, app.id)
 		if ended {
 			e.mu.Lock()
-			e.apply(func() runstate.Action { return e.machine.Abandon(time.Now()) })
+			e.apply(func() runstate.Action { return e.machine.Abandon(time.Now(), math.MaxInt64) })
 			e.mu.Unlock()
 			return
 		}

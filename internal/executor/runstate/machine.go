@@ -91,13 +91,13 @@ func (m *Machine) Take(order protocol.Order, now time.Time) Action {
 	return m.next()
 }
 
-// Abandon stops the run, with the grace of its Spec, and quits. It is for when no AM is left
-// to order that.
-func (m *Machine) Abandon(now time.Time) Action {
+// Abandon stops the run, with the grace of its Spec or else the longest given, and quits. It is
+// for when no AM is left to order that.
+func (m *Machine) Abandon(now time.Time, longest time.Duration) Action {
 	m.order = protocol.Order{Want: protocol.Quit}
 	m.orderedAt = now
 	if m.spec != nil {
-		m.order.Grace = m.spec.Grace
+		m.order.Grace = min(m.spec.Grace, longest)
 	}
 	return m.next()
 }

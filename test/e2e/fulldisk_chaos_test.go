@@ -177,3 +177,43 @@ func TestEndedContainersLeaveRoomForTheNext(t *testing.T) {
 	must.Equal(t, "the node was unhealthy", strings.Contains(server.Log(), "unhealthy"), false)
 	untouched(t, healthy.AwaitRunning(1), before)
 }
+
+// chatter prints so many MB that do not compress, between a first and a last line.
+func chatter(mb int) string {
+	return fmt.Sprintf("echo first line; base64 /dev/urandom | head -c %d000000; echo last line", mb)
+}
+
+// Together the tasks print twice what the disk holds, sooner than the server can copy it.
+func TestEndedContainersLogsLeaveRoomForTheNext(t *testing.T) {
+	server := startEmbedded(t, harness.Options{DataDir: filepath.Join(smallDisk(t), "heddle"), Flags: []string{"--nodes", "1", "--node-memory-mb", "768"}})
+	healthy := submit(server, "healthy", workers(1, "while head -c 1000000 /dev/zero > checkpoint; do sleep 0.1; done; exit 9"))
+	before := healthy.AwaitRunning(1)
+	array := submit(server, "array", workers(34, chatter(15)+"; sleep 0.5"))
+	array.AwaitExit(0)
+	for index := range 34 {
+		array.AwaitLog("worker", index, "first line")
+		must.Contain(t, server.Output("logs", "--tail", "1", array.Name, fmt.Sprint("worker/", index)), "last line")
+	}
+	untouched(t, healthy.AwaitRunning(1), before)
+}
+
+func TestALogThatHasFilledTheDiskMakesRoom(t *testing.T) {
+	for name, command := range map[string]string{
+		"stdout":       chatter(300),
+		"its own file": "echo first line; head -c 300000000 /dev/zero > $LAUNCHER_LOG_DIR/train.log; true",
+	} {
+		t.Run(name, func(t *testing.T) {
+			disk := smallDisk(t)
+			m := startSharedMachine(t, harness.Options{DataDir: filepath.Join(disk, "heddle"), Flags: []string{"--users-dir", filepath.Join(disk, "users")}})
+			alice, bob := m.addUser(), m.addUser()
+			noisy := alice.put("noisy", workers(1, command))
+			noisy.AwaitExit(0)
+			must.Eventually(t, "room", func() bool {
+				var stat syscall.Statfs_t
+				return syscall.Statfs(disk, &stat) == nil && stat.Bavail > stat.Blocks/2
+			})
+			must.Contain(t, bob.output("afterwards", "id -un"), bob.name)
+			noisy.AwaitLog("worker", 0, "first line")
+		})
+	}
+}

@@ -46,9 +46,12 @@ func Measure(path string) (Space, error) {
 	}, nil
 }
 
-// margin is the free space that leftovers never take. It is more than a node needs to be healthy.
+// leastMargin is more than a node needs to be healthy.
+const leastMargin = 96 << 20
+
+// margin is the free space that leftovers never take.
 func (s Space) margin() Size {
-	return Size{Bytes: min(max(s.Total.Bytes/20, 96<<20), 1<<30), Inodes: min(max(s.Total.Inodes/20, 512), 10_000)}
+	return Size{Bytes: min(max(s.Total.Bytes/20, leastMargin), 1<<30), Inodes: min(max(s.Total.Inodes/20, 512), 10_000)}
 }
 
 // Short reports whether the disk is so full that what can be made again should go.
@@ -56,6 +59,9 @@ func (s Space) Short() bool {
 	margin := s.margin()
 	return s.Total.Bytes > 0 && s.Free.Bytes < margin.Bytes || s.Total.Inodes > 0 && s.Free.Inodes < margin.Inodes
 }
+
+// Crowded reports whether the disk is Short, and so many bytes more would leave it all but full.
+func (s Space) Crowded(bytes int64) bool { return s.Short() && s.Free.Bytes-bytes < leastMargin }
 
 // IsShort is Short for the disk that holds a path, and false if there is no such path.
 func IsShort(path string) bool {

@@ -67,6 +67,17 @@ func TestLeftoversFollowTheDisk(t *testing.T) {
 	must.Equal(t, "what does not yield", dropped(t, Bounds{Share: 10}, mib(10_000, 0), "a40 a41"), "")
 }
 
+func TestALogCrowdsOnlyADiskThatCouldNotTakeAnother(t *testing.T) {
+	for _, test := range []struct {
+		freeMiB, logMiB int64
+		crowded         bool
+	}{{2000, 5000, false}, {900, 2, false}, {900, 850, true}, {90, 1, true}} {
+		space := Space{Total: Size{Bytes: 1 << 40}, Free: Size{Bytes: test.freeMiB << 20}}
+		must.Equal(t, fmt.Sprint(test), space.Crowded(test.logMiB<<20), test.crowded)
+	}
+	must.Equal(t, "a disk without figures", Space{}.Crowded(1), false)
+}
+
 func TestASweepSparesWhatIsInUseYoungOrStillNeeded(t *testing.T) {
 	dir := t.TempDir()
 	for name, age := range map[string]time.Duration{"used": time.Hour, "young": time.Second, "needed": time.Hour, "old": time.Hour} {

@@ -1,5 +1,5 @@
 // Package tasklog owns the files that hold a task's output: their names, their
-// rotation by the executor, and their reading by the server.
+// rotation by the executor, their reading by the server, and their cutting on a full disk.
 //
 // Each run's stream is a sequence of bytes, cut into files that are named for
 // the offset at which they begin:
@@ -7,7 +7,7 @@
 //	stdout   stdout.at67108864   stdout.at134217728    run 0
 //	stdout.run1   stdout.run1.at67108864               run 1
 //
-// Files are appended to and deleted but never renamed. So an offset means the
+// Files are appended to, cut short and deleted, but never renamed. So an offset means the
 // same byte for good, and a listing cannot go stale in a way that misleads.
 package tasklog
 
@@ -27,6 +27,9 @@ const (
 
 // ExecutorLog is the file that holds the executor's own messages.
 const ExecutorLog = "executor.log"
+
+// LeastKept is how much of a stream's start and end stays, however little room there is.
+const LeastKept = 256 << 10
 
 const (
 	runMark    = ".run"

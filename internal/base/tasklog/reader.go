@@ -76,7 +76,9 @@ func ownerOf(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid
 
 // Open opens a file that is really in the folder. That may be another user's, who could leave
 // there a pipe, which would block, or a link of either kind to a file that only we may read.
-func (d Dir) Open(name string) (*os.File, error) {
+func (d Dir) Open(name string) (*os.File, error) { return d.open(name, os.O_RDONLY) }
+
+func (d Dir) open(name string, access int) (*os.File, error) {
 	folder, err := os.Stat(string(d))
 	if err != nil {
 		return nil, err
@@ -85,7 +87,7 @@ func (d Dir) Open(name string) (*os.File, error) {
 	if name != filepath.Base(name) {
 		return nil, missing
 	}
-	file, err := os.OpenFile(filepath.Join(string(d), name), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	file, err := os.OpenFile(filepath.Join(string(d), name), access|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err
 	}

@@ -1,16 +1,21 @@
 package nodemanager
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/heddle/heddle/internal/base/disk"
 	"github.com/heddle/heddle/internal/base/pace"
+	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/executor/cache"
 )
 
@@ -23,7 +28,7 @@ var (
 )
 
 const (
-	// workPeriod is short, since short tasks with large sources can fill a disk in seconds.
+	// workPeriod is short, since short tasks with large sources or logs can fill a disk in seconds.
 	workPeriod = 500 * time.Millisecond
 	logPeriod  = 2 * time.Second
 	// LogGrace is more than the server takes to notice that there is a log to keep.
@@ -42,6 +47,7 @@ func (m *Manager) startSweepers() {
 
 	m.repeat(workPeriod, work.Sweep)
 	m.repeat(logPeriod, logs.Sweep)
+	m.repeat(workPeriod, m.cutLogs)
 	m.repeat(tidyPeriod, downloads.Sweep)
 	m.repeat(tidyPeriod, func(context.Context) error { return m.sweepCopies() })
 	m.repeat(logPeriod, func(context.Context) error { return m.makeRoom() })
@@ -66,6 +72,42 @@ func (m *Manager) repeat(period time.Duration, sweep func(context.Context) error
 			pace.Pause(m.ctx, period)
 		}
 	})
+}
+
+// cutLogs cuts ended containers' logs, the largest first, for as long as they crowd their disk.
+// They cannot simply go, since the server needs both time and room to copy them.
+func (m *Manager) cutLogs(ctx context.Context) error {
+	if !disk.IsShort(m.dirs.join()) && !disk.IsShort(m.usersDir()) {
+		return nil
+	}
+	entries, err := os.ReadDir(m.dirs.join(logsDir))
+	sizes := map[string]int64{}
+	for _, entry := range entries {
+		if dir := m.dirs.logs(entry.Name()); !m.live(entry.Name()) {
+			sizes[dir] = disk.SizeOf(dir).Bytes
+		}
+	}
+	for _, dir := range slices.SortedFunc(maps.Keys(sizes), func(a, b string) int { return cmp.Compare(sizes[b], sizes[a]) }) {
+		space, _ := disk.Measure(dir) // A folder that has just gone crowds nothing.
+		if space.Short() {
+			err = errors.Join(err, removeCommandsFiles(dir))
+		}
+		if sizes[dir] > tasklog.LeastKept && space.Crowded(sizes[dir]) {
+			err = errors.Join(err, tasklog.Dir(dir).Cut(ctx, tasklog.LeastKept))
+		}
+	}
+	return err
+}
+
+// removeCommandsFiles removes what a command put in its log folder by itself, which is never copied.
+func removeCommandsFiles(dir string) error {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if _, isStream := tasklog.ParseName(entry.Name()); !isStream && !strings.HasPrefix(entry.Name(), "prelaunch.") {
+			err = errors.Join(err, removeTree(filepath.Join(dir, entry.Name())))
+		}
+	}
+	return err
 }
 
 // sweepCopies removes ended jobs' copies of their Python environments.

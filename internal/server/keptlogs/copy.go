@@ -2,9 +2,7 @@ package keptlogs
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,12 +10,8 @@ import (
 	"github.com/heddle/heddle/internal/base/tasklog"
 )
 
-const (
-	// streamsPerRun is how many streams of the full limit fit in a run's room.
-	streamsPerRun = 64
-	// minStreamBytes is kept of a stream even when its run has no room left.
-	minStreamBytes = 256 << 10
-)
+// streamsPerRun is how many streams of the full limit fit in a run's room.
+const streamsPerRun = 64
 
 // sourceError is a failure to read the original, and not to write the copy.
 type sourceError struct{ error }
@@ -30,6 +24,7 @@ type copier struct {
 	from     tasklog.Folder
 	to       copyDir
 	firstRun int
+	running  bool
 	// used is the room that the whole run takes.
 	used *int64
 
@@ -98,7 +93,7 @@ func (c *copier) copyStream(ctx context.Context, originals, kept []piece) error 
 	}
 	// What is already kept stays, however full the run has become since.
 	room := c.runBytes() - *c.used + keptStored
-	limit := min(c.StreamBytes, max(room, keptSize, minStreamBytes))
+	limit := min(c.StreamBytes, max(room, keptSize, tasklog.LeastKept))
 	ranges := []piece{{size: end}}
 	if end > limit {
 		head, tail := limit/4, limit-limit/4
@@ -146,16 +141,20 @@ func divide(original piece, ranges []piece) (parts []piece) {
 // link reports whether the copy now shares the original's file, which takes no room
 // while the node has that too.
 func (c *copier) link(original piece, kept []piece) bool {
+	if slices.ContainsFunc(kept, func(p piece) bool { return p.file == original.file }) {
+		return true
+	}
 	dir, isLocal := c.from.(tasklog.Dir)
-	// Another user could swap the file for a link to one of root's, or change it later.
-	if !isLocal || !dir.IsOwn() {
+	// A running command's file would grow past the run's room. Another user could swap the file
+	// for a link to one of root's, or change it later.
+	if c.running || !isLocal || !dir.IsOwn() {
 		return false
 	}
 	err := os.Link(filepath.Join(string(dir), original.file), c.to.path(original.file))
 	if err == nil {
 		*c.used += original.size
 	}
-	return err == nil || errors.Is(err, fs.ErrExist) && slices.ContainsFunc(kept, func(p piece) bool { return p.file == original.file })
+	return err == nil
 }
 
 func (c *copier) fetch(ctx context.Context, original, part piece) error {

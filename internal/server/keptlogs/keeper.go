@@ -320,7 +320,7 @@ func (t *turn) copy(ctx context.Context, container Container) {
 	ended := time.UnixMilli(container.Ended)
 	state := copyState{Copied: t.now.UnixMilli(), Ended: container.Ended, Running: container.Running}
 	state.Final = !container.Running && t.now.Sub(ended) >= settleTime
-	c := copier{Config: t.config, to: t.copyOf(t.run.UID, container.ID), firstRun: container.FirstRun, used: &t.progress.used}
+	c := copier{Config: t.config, to: t.copyOf(t.run.UID, container.ID), firstRun: container.FirstRun, running: container.Running, used: &t.progress.used}
 	err := t.origin.read(ctx, container, func(folder tasklog.Folder) error {
 		c.from = folder
 		return c.run(ctx)
@@ -330,8 +330,11 @@ func (t *turn) copy(ctx context.Context, container Container) {
 		err = writeJSON(c.to.path(stateFile), state)
 	}
 	delete(t.progress.retryAt, container.ID)
-	_, unread := errors.AsType[sourceError](err)
-	if err != nil && (!container.Running || !unread) && t.fail(container.ID, ended, err) {
+	// A running container is not tried again early, and its failure must not put off the copy at its end.
+	if _, unread := errors.AsType[sourceError](err); container.Running && !unread {
+		t.err = cmp.Or(t.err, err)
+	}
+	if err != nil && !container.Running && t.fail(container.ID, ended, err) {
 		return
 	}
 	t.progress.states[container.ID] = state

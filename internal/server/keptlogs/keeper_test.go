@@ -122,18 +122,26 @@ func TestAGrowingLogKeepsItsStartAndItsEnd(t *testing.T) {
 		must.Equal(t, fmt.Sprint("the copy of ", size, " bytes is right"), fmt.Sprint(w.kept("a", c, 0)) == fmt.Sprint(want), true)
 		_, kept, stored := extent(must.Get(w.copyOf("a", c.ID).pieces(t.Context()))(t))
 		must.Equal(t, "the bytes kept", kept, int64(min(size, limit)))
-		if size > limit {
-			w.Reset() // A linked file grows uncounted, and is counted by the next leader.
-			w.copy(run, 0)
-			must.Equal(t, "the room that is counted", w.unfinished["a"].used, stored)
-		}
+		must.Equal(t, "the room that is counted", w.unfinished["a"].used, stored)
 	}
+}
+
+func TestAFailedCopyOfARunningContainerDoesNotPutOffItsLast(t *testing.T) {
+	w, c := newWorld(t), ended(2)
+	w.write(c, "stdout", "text")
+	running := Run{Owner: Owner{UID: "a"}, Containers: []Container{{ID: c.ID, Node: c.Node, Running: true}}}
+	w.copy(running, -2*settleTime)
+	w.full = disk.ErrFull
+	_, err := w.Copy(t.Context(), running, start.Add(-settleTime))
+	must.Match(t, "the error", err, disk.ErrFull)
+	w.copy(completed("a", c), 0)
+	must.Equal(t, "stdout", w.kept("a", c, 0), map[int64]string{0: "text"})
 }
 
 func TestARunPastItsRoomKeepsLessAndTakesNothingFromAnother(t *testing.T) {
 	w := newWorld(t)
-	w.config.StreamBytes = 2 * minStreamBytes
-	text, greedy, other := noise(2*minStreamBytes), completed("greedy"), ended(99)
+	w.config.StreamBytes = 2 * tasklog.LeastKept
+	text, greedy, other := noise(2*tasklog.LeastKept), completed("greedy"), ended(99)
 	w.write(other, "stdout", text)
 	for n := range streamsPerRun + 1 {
 		greedy.Containers = append(greedy.Containers, ended(n))
@@ -143,7 +151,7 @@ func TestARunPastItsRoomKeepsLessAndTakesNothingFromAnother(t *testing.T) {
 	w.copy(greedy, settleTime)
 	w.copy(completed("other", other), settleTime)
 	must.Equal(t, "the first is whole", w.kept("greedy", ended(0), 0)[0] == text, true)
-	must.Equal(t, "the start of the last", len(w.kept("greedy", ended(streamsPerRun), 0)[0]), minStreamBytes/4)
+	must.Equal(t, "the start of the last", len(w.kept("greedy", ended(streamsPerRun), 0)[0]), tasklog.LeastKept/4)
 	must.Equal(t, "the other run's is whole", w.kept("other", other, 0)[0] == text, true)
 }
 

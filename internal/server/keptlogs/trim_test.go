@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/base/disk"
+	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/test/support/must"
 )
 
@@ -37,7 +38,7 @@ func TestARunHasLessRoomOnASmallDisk(t *testing.T) {
 	w.write(ended(2), "stdout", noise(1<<20))
 	w.copy(completed("a", ended(1), ended(2)), 0)
 	must.Equal(t, "the first log", len(w.kept("a", ended(1), 0)[0]), 1<<20)
-	must.Equal(t, "the start of the second", len(w.kept("a", ended(2), 0)[0]), minStreamBytes/4)
+	must.Equal(t, "the start of the second", len(w.kept("a", ended(2), 0)[0]), tasklog.LeastKept/4)
 }
 
 func TestALogIsOwedUntilItsCopyIsFinal(t *testing.T) {

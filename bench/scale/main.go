@@ -49,7 +49,7 @@ func main() {
 	for _, s := range scenarios {
 		flag.Func(s.name, fmt.Sprintf("numbers of %s, with commas between, or none (default %v)", s.name, s.sizes), s.setSizes)
 	}
-	repeats := flag.Int("repeats", 3, "runs of each of the first two sizes; larger ones run once")
+	repeats := flag.Int("repeats", 3, "runs of each size")
 	zooKeeper := flag.String("zookeeper", "", "measure one size on this ensemble, in this process, and print JSON")
 	profile := flag.String("cpuprofile", "", "with -zookeeper, write a CPU profile here")
 	flag.Parse()
@@ -118,11 +118,8 @@ func (s *scenario) measure(ctx context.Context, repeats int) (runs [][][]figure,
 		return nil, err
 	}
 	runs = make([][][]figure, len(s.sizes))
-	for round := range repeats {
+	for range repeats {
 		for i, size := range s.sizes {
-			if i >= 2 && round < repeats-1 {
-				continue
-			}
 			figures, err := s.inChild(ctx, servers, size)
 			if err != nil {
 				return nil, err

@@ -45,12 +45,10 @@ func Open(ctx context.Context, folder Folder, run int, stream Stream, offset, li
 	// Rotation may delete a listed file, so a failure is worth a new listing.
 	const attempts = 3
 	for attempt := 1; ; attempt++ {
-		segments, err := listSegments(ctx, folder, run, stream)
+		span, err := Find(ctx, folder, run, stream, offset, limit)
 		if err != nil {
 			return nil, err
 		}
-		span := &Span{ctx: ctx, folder: folder}
-		span.cover(segments, offset, limit)
 		err = span.start()
 		if err == nil {
 			return span, nil
@@ -59,6 +57,17 @@ func Open(ctx context.Context, folder Folder, run int, stream Stream, offset, li
 			return nil, err
 		}
 	}
+}
+
+// Find is Open for a span that may not be wanted: it only lists the folder, until it is read.
+func Find(ctx context.Context, folder Folder, run int, stream Stream, offset, limit int64) (*Span, error) {
+	segments, err := listSegments(ctx, folder, run, stream)
+	if err != nil {
+		return nil, err
+	}
+	span := &Span{ctx: ctx, folder: folder}
+	span.cover(segments, offset, limit)
+	return span, nil
 }
 
 type segment struct {

@@ -140,16 +140,12 @@ func (a *API) latestAttempt(ctx context.Context, view *view, wanted func(framewo
 
 func (a *API) sendLog(c *call, source logSource) error {
 	offset, limit := int64(c.query.number("Offset", 0)), int64(min(c.query.number("Limit", defaultLogBytes), yarn.MaxLogBytes))
-	// With no memory to hold, as much is opened as shows whether the reply is a small one.
 	crowded := c.hold(streamBytes)
-	if crowded != nil {
-		limit = min(limit, smallBytes+1)
-	}
 	// The call's own context would end before a slow caller has read all, so each wait for the log is bounded instead.
 	ctx, cancel := context.WithCancelCause(c.request.Context())
 	defer cancel(nil)
 	giveUp := time.AfterFunc(workTimeout, func() { cancel(context.DeadlineExceeded) })
-	span, err := a.openLog(ctx, c, source, max(offset, -yarn.MaxLogBytes), limit)
+	span, err := a.openLog(ctx, c, source, max(offset, -yarn.MaxLogBytes), limit, crowded != nil)
 	giveUp.Stop()
 	if err != nil && source.over && source.kept != nil && offset <= 0 {
 		if tail := source.kept(); tail != "" {
@@ -184,12 +180,19 @@ func (c *call) describeLog(source logSource, offset int64, complete bool) {
 	header.Set("Heddle-Log-Complete", strconv.FormatBool(complete))
 }
 
-func (a *API) openLog(ctx context.Context, c *call, s logSource, offset, limit int64) (span *tasklog.Span, err error) {
+// openLog, with onlySmall, spares the node a read whose reply is to be refused.
+func (a *API) openLog(ctx context.Context, c *call, s logSource, offset, limit int64, onlySmall bool) (span *tasklog.Span, err error) {
 	nothing := &tasklog.Span{Offset: max(offset, 0)}
 	if s.container.ID == "" {
 		return nothing, nil
 	}
 	warning, err := a.config.Service.Logs().Read(ctx, s.owner, s.container, s.over, func(folder tasklog.Folder) (err error) {
+		if onlySmall {
+			span, err = tasklog.Find(ctx, folder, s.run, s.stream, offset, limit)
+			if err != nil || span.Length > smallBytes {
+				return err
+			}
+		}
 		span, err = tasklog.Open(ctx, folder, s.run, s.stream, offset, limit)
 		return err
 	})

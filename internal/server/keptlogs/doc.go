@@ -14,6 +14,6 @@
 // between them reads as one that rotation has left.
 //
 // keeper.go decides what is due, copy.go copies a container, pieces.go is the copy's
-// format, sources.go reaches the originals, masters.go finds the AMs' containers, and
-// trim.go bounds the whole.
+// format, sources.go finds the originals, node.go reads those on a NodeManager, masters.go
+// finds the AMs' containers, and trim.go bounds the whole.
 package keptlogs

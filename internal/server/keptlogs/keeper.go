@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/heddle/heddle/internal/base/disk"
 	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/hadoop/aggregated"
@@ -98,6 +100,8 @@ func (c Container) inProcess() bool {
 // Keeper is safe for concurrent use.
 type Keeper struct {
 	config Config
+	// listings are those that nodes are making.
+	listings singleflight.Group
 
 	mu sync.Mutex
 	// unfinished spares each turn a read of what the turns before it have done.
@@ -145,7 +149,7 @@ func (k *Keeper) Done(uid string, completed int64) bool {
 // is due, or zero if none is until the run changes. That time holds despite an error.
 func (k *Keeper) Copy(ctx context.Context, run Run, now time.Time) (next time.Time, err error) {
 	t := turn{Keeper: k, progress: k.progressOf(run.UID), run: run, now: now}
-	t.origin = originals{Config: k.config, user: run.User, unreachable: map[string]error{}}
+	t.origin = originals{Config: k.config, listings: &k.listings, user: run.User, unreachable: map[string]error{}}
 	t.progress.Lock()
 	defer t.progress.Unlock()
 	defer t.noteDebts()

@@ -4,10 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net"
 	"time"
+
+	"golang.org/x/sync/singleflight"
 
 	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/hadoop/aggregated"
@@ -24,7 +25,7 @@ func IsMissing(err error) bool {
 // asked, since an older copy would pass for a log that has stopped growing. The warning is
 // set if the logs that were read may lack their end.
 func (k *Keeper) Read(ctx context.Context, run Owner, container Container, over bool, read func(tasklog.Folder) error) (warning string, err error) {
-	origin := originals{Config: k.config, user: run.User}
+	origin := originals{Config: k.config, listings: &k.listings, user: run.User}
 	if !over || !container.valid() {
 		return "", read(origin.onNode(container))
 	}
@@ -56,7 +57,8 @@ func (k *Keeper) Read(ctx context.Context, run Owner, container Container, over 
 // originals reaches one user's logs where the cluster has them.
 type originals struct {
 	Config
-	user string
+	listings *singleflight.Group
+	user     string
 
 	aggregated *aggregated.Reader
 	// unreachable holds the error of each node that has not answered, which is not asked again.
@@ -88,7 +90,7 @@ func (o *originals) onNode(container Container) tasklog.Folder {
 	if o.LocalDir != nil {
 		return tasklog.Dir(o.LocalDir(container.ID))
 	}
-	return nodeFolder{o.YARN.As(o.user), container.Node, container.ID}
+	return nodeFolder{yarn: o.YARN.As(o.user), listings: o.listings, node: container.Node, containerID: container.ID, user: o.user}
 }
 
 func (o *originals) readAggregated(ctx context.Context, container Container, use func(tasklog.Folder) error) error {
@@ -109,30 +111,4 @@ func (o *originals) readAggregated(ctx context.Context, container Container, use
 	}
 	defer folder.Close()
 	return use(folder)
-}
-
-// nodeFolder is a container's log folder on a NodeManager.
-type nodeFolder struct {
-	yarn              *yarn.Client
-	node, containerID string
-}
-
-func (f nodeFolder) List(ctx context.Context) ([]tasklog.File, error) {
-	listed, err := f.yarn.LogFiles(ctx, f.node, f.containerID)
-	if err == nil && len(listed) == 0 {
-		err = yarn.ErrNotFound
-	}
-	files := make([]tasklog.File, len(listed))
-	for i, file := range listed {
-		files[i] = tasklog.File(file)
-	}
-	return files, err
-}
-
-func (f nodeFolder) OpenRange(ctx context.Context, name string, offset, length int64) (io.ReadCloser, error) {
-	log, err := f.yarn.OpenLog(ctx, yarn.LogRange{Node: f.node, ContainerID: f.containerID, File: name, Offset: offset, Limit: length})
-	if err != nil {
-		return nil, err
-	}
-	return log, nil
 }

@@ -148,8 +148,7 @@ func (k *Keeper) Done(uid string, completed int64) bool {
 // Copy takes a turn at copying what is due of a run's logs. It returns when the next turn
 // is due, or zero if none is until the run changes. That time holds despite an error.
 func (k *Keeper) Copy(ctx context.Context, run Run, now time.Time) (next time.Time, err error) {
-	t := turn{Keeper: k, progress: k.progressOf(run.UID), run: run, now: now}
-	t.origin = originals{Config: k.config, listings: &k.listings, user: run.User, unreachable: map[string]error{}}
+	t := turn{Keeper: k, progress: k.progressOf(run.UID), origin: k.originalsOf(run.User), run: run, now: now}
 	t.progress.Lock()
 	defer t.progress.Unlock()
 	defer t.noteDebts()
@@ -204,7 +203,7 @@ func (k *Keeper) Reset() {
 type turn struct {
 	*Keeper
 	progress *progress
-	origin   originals
+	origin   *originals
 	run      Run
 	now      time.Time
 
@@ -334,11 +333,11 @@ func (t *turn) copy(ctx context.Context, container Container) {
 		err = writeJSON(c.to.path(stateFile), state)
 	}
 	delete(t.progress.retryAt, container.ID)
-	// A running container is not tried again early, and its failure must not put off the copy at its end.
-	if _, unread := errors.AsType[sourceError](err); container.Running && !unread {
+	switch _, unread := errors.AsType[sourceError](err); {
+	case err == nil, container.Running && unread:
+	case container.Running: // It is not tried again early, and its failure must not put off the copy at its end.
 		t.err = cmp.Or(t.err, err)
-	}
-	if err != nil && !container.Running && t.fail(container.ID, ended, err) {
+	case t.fail(container.ID, ended, err):
 		return
 	}
 	t.progress.states[container.ID] = state

@@ -123,6 +123,9 @@ func TestAGrowingLogKeepsItsStartAndItsEnd(t *testing.T) {
 		_, kept, stored := extent(must.Get(w.copyOf("a", c.ID).pieces(t.Context()))(t))
 		must.Equal(t, "the bytes kept", kept, int64(min(size, limit)))
 		must.Equal(t, "the room that is counted", w.unfinished["a"].used, stored)
+		w.Reset()
+		w.copy(run, 0)
+		must.Equal(t, "the room that the next leader counts", w.unfinished["a"].used, stored)
 	}
 }
 

@@ -37,8 +37,7 @@ func TestReadersShareAListingThatIsNoOlderThanTheirCall(t *testing.T) {
 	defer node.Close()
 	client := must.Get(yarn.NewClient(yarn.Config{URLs: []string{node.URL}}))(t)
 	defer client.Close()
-	keeper := New(Config{YARN: client})
-	folder := (&originals{Config: keeper.config, listings: &keeper.listings}).onNode(Container{ID: ended(2).ID, Node: node.Listener.Addr().String()})
+	folder := New(Config{YARN: client}).originalsOf("").onNode(Container{ID: ended(2).ID, Node: node.Listener.Addr().String()})
 
 	impatient, giveUp := context.WithCancel(t.Context())
 	giveUp()

@@ -25,7 +25,7 @@ func IsMissing(err error) bool {
 // asked, since an older copy would pass for a log that has stopped growing. The warning is
 // set if the logs that were read may lack their end.
 func (k *Keeper) Read(ctx context.Context, run Owner, container Container, over bool, read func(tasklog.Folder) error) (warning string, err error) {
-	origin := originals{Config: k.config, listings: &k.listings, user: run.User}
+	origin := k.originalsOf(run.User)
 	if !over || !container.valid() {
 		return "", read(origin.onNode(container))
 	}
@@ -63,6 +63,10 @@ type originals struct {
 	aggregated *aggregated.Reader
 	// unreachable holds the error of each node that has not answered, which is not asked again.
 	unreachable map[string]error
+}
+
+func (k *Keeper) originalsOf(user string) *originals {
+	return &originals{Config: k.config, listings: &k.listings, user: user, unreachable: map[string]error{}}
 }
 
 // read calls use with the container's logs and then, if those cannot be read, with the aggregated ones.

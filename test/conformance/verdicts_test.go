@@ -9,13 +9,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/simulation"
+	"github.com/heddle/heddle/test/support/bubble"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/yarn"
 )
@@ -30,7 +30,7 @@ type simulated struct {
 
 func simulate(t *testing.T, name string, play func(s simulated)) {
 	t.Run(name, func(t *testing.T) {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			settings := protocol.DefaultSettings()
 			settings.Compat = true
 			settings.ExitSpec = framework.DefaultExitSpec()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"math/rand/v2"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -15,6 +14,7 @@ import (
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/test/support/bubble"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/yarn"
@@ -33,7 +33,7 @@ type anyHardware struct{}
 func (anyHardware) Reserve(...ledger.Lease) (func(), error) { return func() {}, nil }
 
 func TestAGPUThatAnExecutorFoundTakenIsPassedOverForAWhile(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		store := must.Get(zkstore.Open(t.Context(), storetest.NewMemory().Connect()))(t)
 		defer store.Close()
 		a := New(Config{

@@ -8,7 +8,6 @@ import (
 	"runtime"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/sirupsen/logrus/hooks/test"
@@ -19,6 +18,7 @@ import (
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/test/support/bubble"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/yarn"
@@ -166,7 +166,7 @@ func TestAGangWithSharedPortsFillsOneRackAfterAnother(t *testing.T) {
 }
 
 func TestANameThatHangsHoldsUpOnlyItsOwnNode(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f, giveUp := newFixture(t, 3, 1), make(chan struct{})
 		var hanging atomic.Int64
 		f.Resolve = func(_ context.Context, name string) (string, error) {
@@ -237,7 +237,7 @@ func TestAReviewSeesWhatHasChanged(t *testing.T) {
 
 func TestLedgerRecordsExpireByTheServersClock(t *testing.T) {
 	for _, skew := range []time.Duration{-2 * time.Hour, 2 * time.Hour} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			f := newFixture(t, 4, 1)
 			f.skew = skew
 			task := job.TaskRequest{Resource: framework.Resource{CPUNumber: 1, MemoryMB: 128, GPUNumber: 2}}

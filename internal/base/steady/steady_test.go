@@ -5,14 +5,14 @@ import (
 	"net"
 	"os"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/heddle/heddle/test/support/bubble"
 	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestAWriteLastsAsLongAsItsPeerTakesSomething(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		near, far := net.Pipe()
 		const taken = 10
 		go func() {
@@ -30,7 +30,7 @@ func TestAWriteLastsAsLongAsItsPeerTakesSomething(t *testing.T) {
 }
 
 func TestTheUsersOwnDeadlineHolds(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		near, _ := net.Pipe()
 		c, deadline := &conn{Conn: near}, time.Now().Add(time.Second)
 		must.Succeed(t, c.SetDeadline(deadline))

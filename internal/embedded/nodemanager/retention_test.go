@@ -5,14 +5,14 @@ import (
 	"os"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/heddle/heddle/test/support/bubble"
 	"github.com/heddle/heddle/test/support/must"
 )
 
 func TestOldLogsStayUntilTheServerHasCopiedThem(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var copied atomic.Bool
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()

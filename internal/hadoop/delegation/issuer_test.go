@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/test/support/bubble"
 	"github.com/heddle/heddle/test/support/must"
 )
 
@@ -116,7 +116,7 @@ func (w *world) RoundTrip(request *http.Request) (*http.Response, error) {
 func TestMonthLongJobAlwaysHasWorkingTokens(t *testing.T) {
 	for _, container := range []string{"", "container"} {
 		t.Setenv(credentials.FileVariable, filepath.Join(t.TempDir(), "tokens"))
-		synctest.Test(t, func(t *testing.T) { runForAMonth(t, container) })
+		bubble.Test(t, func(t *testing.T) { runForAMonth(t, container) })
 	}
 }
 
@@ -182,7 +182,7 @@ func TestOthersTokensAreNotRenewed(t *testing.T) {
 }
 
 func TestCancelledTokenIsReplaced(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		w := newWorld()
 		first := w.grant(t, "alice", "c")
 		clear(w.expiries)
@@ -192,7 +192,7 @@ func TestCancelledTokenIsReplaced(t *testing.T) {
 }
 
 func TestOutageCostsOneCallAndSparesTheOtherToken(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		w := newWorld()
 		w.hdfsUp = false
 		for range 100 {

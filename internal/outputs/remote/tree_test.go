@@ -11,12 +11,12 @@ import (
 	"net/http/httptest"
 	"path"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/heddle/heddle/internal/outputs"
 	"github.com/heddle/heddle/internal/outputs/remote"
 	"github.com/heddle/heddle/internal/server/blob"
+	"github.com/heddle/heddle/test/support/bubble"
 	"github.com/heddle/heddle/test/support/must"
 )
 
@@ -53,7 +53,7 @@ func TestARenameThatMayHaveHappenedIsNotRepeated(t *testing.T) {
 
 func TestAStalledTransferFails(t *testing.T) {
 	for what, answer := range map[string]string{"before the answer": "", "within it": "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf"} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			near, far := net.Pipe()
 			defer far.Close()
 			go func() {

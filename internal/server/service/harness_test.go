@@ -18,6 +18,7 @@ import (
 	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/service"
+	"github.com/heddle/heddle/test/support/bubble"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/yarn"
@@ -38,7 +39,7 @@ type world struct {
 
 func simulate(t *testing.T, test func(w *world)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		w := &world{T: t, memory: storetest.NewMemory(), rm: &fakeRM{}}
 		w.store = must.Get(zkstore.Open(t.Context(), w.memory.Connect()))(t)
 		defaults := configs.Default()

@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 10m
-  build-tags: [chaos, soak, kerberos, frameworks, dist]
+  build-tags: [chaos, soak, kerberos, frameworks, dist, production]
 
 linters:
   default: standard

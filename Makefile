@@ -10,7 +10,7 @@ CLUSTER       ?= /tmp/heddle-cluster
 CLUSTER_FLAGS ?=
 
 # Each slow suite has a build tag. Keep .golangci.yml's list the same.
-TAGS := chaos,soak,kerberos,frameworks,dist
+TAGS := chaos,soak,kerberos,frameworks,dist,production
 RIG  := $(GO) run ./test/rig/cmd/rig
 
 PYTHON_FILES   = $(shell find . -name '*.py' -not -path '*/.*')
@@ -24,7 +24,7 @@ suite  = $(GO) test -tags $(1) -p 1 -count 1 -timeout 3h $(2) $(TESTFLAGS) $(sor
 only   = -run '^($(shell grep -hoP '^func \KTest\w+' $(call tagged,$(1)) | paste -sd '|'))$$'
 
 .DEFAULT_GOAL := help
-.PHONY: help build test lint lint-go lint-python fuzz cluster-up cluster-down chaos soak storms test-kerberos test-frameworks
+.PHONY: help build test lint lint-go lint-python fuzz cluster-up cluster-down chaos soak storms test-kerberos test-frameworks test-production
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -79,6 +79,12 @@ storms: ## Run SEEDS (100,000) storms of the simulation, on all cores
 
 test-kerberos: ## Run jobs on Hadoop secured by a real KDC
 	$(call suite,kerberos)
+
+# The end-to-end tests share one cluster. The others start their own, or share a default one.
+test-production: ## Run the end-to-end tests on Hadoop as companies set it up
+	HEDDLE_RIG= $(RIG) with --production -- $(GO) test -tags production -count 1 -timeout 1h $(TESTFLAGS) ./test/e2e
+	HEDDLE_RIG= $(GO) test -tags production -p 1 -count 1 -timeout 1h $(call only,production) $(TESTFLAGS) \
+		$(filter-out ./test/e2e/,$(sort $(dir $(call tagged,production))))
 
 FRAMEWORKS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/heddle/frameworks
 

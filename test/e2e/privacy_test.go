@@ -27,7 +27,7 @@ func TestHadoopShowsNoCommandToOtherUsers(t *testing.T) {
 	as := func(user string) *hdfs.FS {
 		return must.Get(hdfs.New(hdfs.Config{Address: server.Cluster.NameNodeAddress(), User: user}))(t)
 	}
-	file := hdfs.FrameworkDir(server.Root, job.Name) + "/FrameworkInfo.json"
+	file := hdfs.FrameworkDir(server.HDFSRoot(), job.Name) + "/FrameworkInfo.json"
 	must.Equal(t, "the file's mode", must.Get(as("ann").Stat(t.Context(), file))(t).Mode().Perm(), 0o600)
 	_, err := as("stranger").ReadSmall(t.Context(), file)
 	must.Match(t, "a stranger's read", err, fs.ErrPermission)

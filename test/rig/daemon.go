@@ -23,6 +23,8 @@ const (
 	DataNode Daemon = "dn"
 )
 
+func dataNode(n int) Daemon { return numbered(string(DataNode), n) }
+
 // ResourceManager names a ResourceManager, counting from 1: rm, rm2.
 func ResourceManager(n int) Daemon { return numbered("rm", n) }
 

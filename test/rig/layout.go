@@ -112,7 +112,12 @@ func (l *layout) hadoop(ctx context.Context) {
 	if !l.YARNOnly {
 		l.hdfs(ctx, classPath)
 	}
-	l.settings("conf/core-site.xml", l.coreSite())
+	if l.Production {
+		l.settings("conf/"+mountTableFile, l.mountTable())
+		l.settings("conf/core-site.xml", l.coreSite(), mountTableFile)
+	} else {
+		l.settings("conf/core-site.xml", l.coreSite())
+	}
 	if l.Kerberos {
 		l.certificate(ctx)
 	}
@@ -137,6 +142,11 @@ func (l *layout) hdfs(ctx context.Context, classPath string) {
 	}
 	l.daemon(NameNode, classPath, hdfsServer+"namenode.NameNode")
 	l.daemon(DataNode, classPath, hdfsServer+"datanode.DataNode")
+	for i := 2; i <= erasureDataNodes && l.Production; i++ {
+		dn := dataNode(i)
+		l.settings(string(dn)+"/conf/hdfs-site.xml", merged(l.hdfsSite(), l.dataNodeSite(i)))
+		l.daemon(dn, l.path(string(dn), "conf")+":"+classPath, hdfsServer+"datanode.DataNode")
+	}
 	if _, err := os.Stat(l.path("tmp", "dfs", "name")); l.err == nil && errors.Is(err, os.ErrNotExist) {
 		// No KDC runs yet, so the formatter must not know of one.
 		l.settings("conf/core-site.xml", merged(l.coreSite(), settings{"hadoop.security.authentication": "simple"}))
@@ -152,7 +162,7 @@ func (l *layout) command(classPath string, main ...string) []string {
 	if l.Kerberos {
 		flags = append(flags, "-Djava.security.krb5.conf="+l.path(krb5File))
 	}
-	return slices.Concat([]string{l.java}, javaFlags, flags, main)
+	return slices.Concat([]string{l.java}, javaFlags, flags, l.accountOf(main[0]), main)
 }
 
 func (l *layout) daemon(name Daemon, classPath string, main ...string) {
@@ -165,9 +175,12 @@ func (l *layout) commandLine(name Daemon, argv []string) {
 	l.file(string(name)+".cmd", string(command))
 }
 
-func (l *layout) settings(name string, values settings) {
+func (l *layout) settings(name string, values settings, includes ...string) {
 	var text strings.Builder
 	text.WriteString("<configuration>\n")
+	for _, file := range includes {
+		fmt.Fprintf(&text, "  <include xmlns=\"http://www.w3.org/2001/XInclude\" href=\"%s\"/>\n", escape(file))
+	}
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		fmt.Fprintf(&text, "  <property><name>%s</name><value>%s</value></property>\n", escape(key), escape(values[key]))
 	}

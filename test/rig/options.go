@@ -56,6 +56,10 @@ type Options struct {
 	Kerberos   bool
 	Protection string
 
+	// Production turns on together what companies do: several queues with user limits, a labelled
+	// partition, access lists, log aggregation, viewfs, erasure coding and HA. See [Partition].
+	Production bool
+
 	// Namespaces gives the masters, each NodeManager and [Cluster.ServerHost] a
 	// network namespace, with the addresses 198.18.NET.x. It needs root.
 	Namespaces bool
@@ -72,6 +76,10 @@ func (o Options) withDefaults() (Options, error) {
 	o.GPUs = cmp.Or(o.GPUs, 4)
 	o.ZooKeeperServers = cmp.Or(o.ZooKeeperServers, 1)
 	o.Protection = cmp.Or(o.Protection, "privacy")
+	if o.Production {
+		o.HA = true
+		o.Nodes++
+	}
 	o.Recovery = o.Recovery || o.HA
 	if o.Allocations != "" {
 		o.Scheduler = cmp.Or(o.Scheduler, Fair)
@@ -94,6 +102,8 @@ func (o Options) withDefaults() (Options, error) {
 		return o, fmt.Errorf("protection is %q; it must be authentication, integrity or privacy", o.Protection)
 	case o.ZooKeeperOnly && o.YARNOnly:
 		return o, errors.New("ZooKeeper only and YARN only exclude each other")
+	case o.Production && (o.ZooKeeperOnly || o.YARNOnly || o.Kerberos || o.Namespaces || o.Scheduler == Fair):
+		return o, errors.New("a production cluster has HDFS and CapacityScheduler, and neither Kerberos nor namespaces")
 	}
 	return o, nil
 }

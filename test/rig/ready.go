@@ -156,15 +156,17 @@ func (c *Cluster) hdfsReady() bool {
 	}
 	var reply struct {
 		Beans []struct {
-			FSState       string
-			CapacityTotal int64
+			FSState          string
+			CapacityTotal    int64
+			NumLiveDataNodes int
 		}
 	}
 	host, _, _ := strings.Cut(c.nameNode, ":")
 	c.getJSON(c.webURL(host, "9870", "9871")+"/jmx?qry=Hadoop:service=NameNode,name=FSNamesystemState", &reply)
 	// A DataNode takes blocks only after its first heartbeat, which reports its capacity.
 	return len(reply.Beans) > 0 && reply.Beans[0].FSState == "Operational" &&
-		(reply.Beans[0].CapacityTotal > 0 || !c.Running(DataNode))
+		(reply.Beans[0].CapacityTotal > 0 || !c.Running(DataNode)) &&
+		(reply.Beans[0].NumLiveDataNodes == erasureDataNodes || !c.IsProduction())
 }
 
 func (c *Cluster) webURL(host, plainPort, securedPort string) string {

@@ -19,6 +19,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -99,7 +100,10 @@ func (c *Cluster) up(ctx context.Context, options Options) error {
 			return err
 		}
 	}
-	return c.Ready(ctx)
+	if err := c.Ready(ctx); err != nil || !options.Production {
+		return err
+	}
+	return c.administer(ctx)
 }
 
 // Attach returns the cluster that runs in dir.
@@ -172,7 +176,7 @@ func (c *Cluster) readAddresses() error {
 		return err
 	}
 	if c.has(NameNode) {
-		c.nameNode = strings.TrimPrefix(site.Get("fs.defaultFS"), "hdfs://")
+		c.nameNode = cmp.Or(site.Get("dfs.namenode.rpc-address"), strings.TrimPrefix(site.Get("fs.defaultFS"), "hdfs://"))
 	}
 	c.rmURLs, err = conf.WebURLs(site.Lookup)
 	if err != nil {

@@ -30,13 +30,14 @@ func (l *layout) coreSite() settings {
 	if l.YARNOnly {
 		core["fs.defaultFS"] = "file:///"
 	}
-	return merged(core, l.secureCore(), l.Settings)
+	return merged(core, l.secureCore(), l.productionCore(), l.Settings)
 }
 
 func (l *layout) hdfsSite() settings {
 	host := l.host(1)
 	return merged(settings{
 		"dfs.replication":           "1",
+		"dfs.namenode.rpc-address":  host + ":8020",
 		"dfs.namenode.http-address": host + ":9870",
 		"dfs.datanode.hostname":     host,
 		"dfs.datanode.address":      host + ":9866",
@@ -46,7 +47,18 @@ func (l *layout) hdfsSite() settings {
 		"dfs.datanode.use.datanode.hostname":                   "true",
 		"dfs.client.use.datanode.hostname":                     "true",
 		"dfs.namenode.datanode.registration.ip-hostname-check": "false",
-	}, l.secureHDFS(), l.Settings)
+	}, l.secureHDFS(), l.productionHDFS(), l.Settings)
+}
+
+// dataNodeSite tells further DataNodes from the first. The NameNode knows them by port, since all call from one address.
+func (l *layout) dataNodeSite(node int) settings {
+	address := func(port int) string { return fmt.Sprintf("%s:%d", l.host(1), port+100*node) }
+	return settings{
+		"dfs.datanode.data.dir":     l.path(string(dataNode(node)), "data"),
+		"dfs.datanode.address":      address(9866),
+		"dfs.datanode.ipc.address":  address(9867),
+		"dfs.datanode.http.address": address(9864),
+	}
 }
 
 func (l *layout) yarnSite(jars string) settings {
@@ -75,7 +87,7 @@ func (l *layout) yarnSite(jars string) settings {
 		site[rmKey+"recovery.enabled"] = "true"
 		site[rmKey+"fs.state-store.uri"] = "file://" + l.path("rmstore")
 	}
-	return merged(site, l.haSettings(), l.secureYARN(), l.Settings)
+	return merged(site, l.haSettings(), l.secureYARN(), l.productionYARN(), l.Settings)
 }
 
 func (l *layout) resourceManagers() int {
@@ -137,6 +149,7 @@ func (l *layout) capacityScheduler() settings {
 		// With the default tenth, a small cluster runs few applications at once.
 		capacityKey + "maximum-am-resource-percent": "0.5",
 	}
+	maps.Copy(queues, l.productionQueues())
 	for key, value := range l.Settings {
 		if strings.HasPrefix(key, capacityKey) {
 			queues[key] = value

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/user"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/rootsecret"
+	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/storetest"
 	"github.com/heddle/heddle/yarn"
@@ -30,12 +32,13 @@ const ZooKeeperSecret = "the-secret-of-the-harness"
 
 // footprint says where a test may have left something.
 type footprint struct {
-	// Mark is the value of markVariable, and the name of the root in ZooKeeper and HDFS.
+	// Mark is the value of markVariable, and the name of the root in ZooKeeper.
 	Mark string
 	Dir  string
 	// These are set only for a cluster that outlives the test.
 	ZooKeeper, ResourceManagers []string
 	NameNode                    string
+	Production                  bool
 	// Applications are those known to have run on Hadoop, whose containers bear no mark.
 	Applications []string
 	// RigDir holds their logs.
@@ -136,10 +139,18 @@ func (f *footprint) eraseHDFS() error {
 	if f.NameNode == "" {
 		return nil
 	}
-	client, err := hdfs.New(f.NameNode)
+	me, err := user.Current()
+	if err != nil {
+		return err
+	}
+	superuser, root := me.Username, f.root()
+	if f.Production {
+		superuser, root = rig.Superuser, rig.DataFolder+root
+	}
+	client, err := hdfs.NewClient(hdfs.ClientOptions{Addresses: []string{f.NameNode}, User: superuser})
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	return client.RemoveAll(f.root())
+	return client.RemoveAll(root)
 }

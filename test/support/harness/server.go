@@ -58,7 +58,7 @@ type Server struct {
 	Cluster *rig.Cluster
 	DataDir string
 	Token   string
-	// Root is the server's own path in ZooKeeper and in HDFS.
+	// Root is the server's own path in ZooKeeper and, but on a production cluster, in HDFS.
 	Root string
 	// Flags are those of heddle serve. A change to them, or to Binary, counts from the next Start.
 	Flags []string
@@ -120,6 +120,7 @@ func (s *Server) chooseCluster(t testing.TB, options Options) (shared *footprint
 		shared.ResourceManagers = s.Cluster.RMURLs()
 		if options.HDFS {
 			shared.NameNode = s.Cluster.NameNodeAddress()
+			shared.Production = s.Cluster.IsProduction()
 		}
 		if options.GPUs {
 			LockGPUs(t, s.Cluster)
@@ -145,13 +146,23 @@ func (s *Server) flags(options Options) []string {
 		}
 		return append(flags, "--node-gpus", "4", "--node-cpus", "32", "--node-memory-mb", "16384")
 	}
-	if options.HDFS {
+	if options.HDFS && s.Cluster.IsProduction() {
+		flags = append(flags, "--hadoop-conf-dir", s.Cluster.ConfDir(), "--hdfs-root", rig.DataMount+s.Root)
+	} else if options.HDFS {
 		flags = append(flags, "--hdfs", "hdfs://"+s.Cluster.NameNodeAddress(), "--hdfs-root", s.Root)
 	}
 	if options.SharedOutputs {
 		flags = append(flags, "--output-root", filepath.Join(s.footprint.Dir, "outputs"))
 	}
 	return append(flags, "--yarn", strings.Join(s.Cluster.RMURLs(), ","), "--blob-dir", filepath.Join(s.footprint.Dir, "blobs"))
+}
+
+// HDFSRoot is the server's folder, as the NameNode knows it. A production cluster has it erasure-coded.
+func (s *Server) HDFSRoot() string {
+	if s.Cluster.IsProduction() {
+		return rig.DataFolder + s.Root
+	}
+	return s.Root
 }
 
 // StartPeer starts another server on the same ZooKeeper root and Hadoop cluster.

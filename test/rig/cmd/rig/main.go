@@ -68,6 +68,7 @@ func withOptions(command *cobra.Command, run func(context.Context, rig.Options, 
 	flags.BoolVar(&options.Recovery, "recovery", false, "applications survive a restart of the ResourceManager")
 	flags.BoolVar(&options.Kerberos, "kerberos", false, "add a KDC, HTTPS and access lists")
 	flags.StringVar(&options.Protection, "protection", "", "with --kerberos: authentication, integrity or privacy (the default)")
+	flags.BoolVar(&options.Production, "production", false, "queues with user limits, a labelled node, access lists, log aggregation, viewfs, erasure coding and HA")
 	flags.BoolVar(&options.Namespaces, "namespaces", false, "give each host a network namespace (needs root)")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		options.NoGPUs = options.GPUs == 0

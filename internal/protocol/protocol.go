@@ -141,6 +141,9 @@ type Exit struct {
 // StderrTailBytes bounds Exit.StderrTail.
 const StderrTailBytes = 16 << 10
 
+// StderrHeading parts the cause of a failure from the end of stderr, in its diagnostics.
+const StderrHeading = "\nThe end of stderr:\n"
+
 // Want is where the AM wants a run to be.
 type Want string
 

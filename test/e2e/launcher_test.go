@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -64,6 +65,40 @@ func TestAJobAsOpenPAISendsItRunsOnHadoop(t *testing.T) {
 	}
 	job.Touch("done")
 	job.AwaitExit(0)
+}
+
+// stderrAsOpenPAIFindsIt uses the two patterns of its rest-server, each at its first match.
+func stderrAsOpenPAIFindsIt(t *testing.T, diagnostics string) string {
+	t.Helper()
+	start := regexp.MustCompile(`ExitCodeException exitCode.*?:`).FindStringIndex(diagnostics)
+	end := regexp.MustCompile(`at org\.apache\.hadoop\.util\.Shell\.runCommand`).FindStringIndex(diagnostics)
+	if start == nil || end == nil {
+		t.Fatalf("the diagnostics lack a marker: %q", diagnostics)
+	}
+	return strings.TrimSpace(diagnostics[start[1]:end[0]])
+}
+
+func TestOpenPAIFindsTheStderrOfAFailedJob(t *testing.T) {
+	// The limit would cut the end of the diagnostics that go by way of YARN.
+	options := harness.Options{Flags: []string{"--auth", "header", "--launcher-compat"}, Config: "am: {diagnostics-max-bytes: 1024}"}
+	harness.On(t, []harness.Setup{harness.Embedded, harness.Hadoop}, options, func(t *testing.T, server *harness.Server) {
+		job := submit(server, "failing", workers(1, `seq 100000 >&2; echo Error: no data >&2; exit 3`))
+		own := job.AwaitExit(3)
+		must.Equal(t, "markers on Heddle's own route", strings.Contains(*own.Status.ExitDiagnostics, "ExitCodeException"), false)
+
+		pai := servertest.Caller{URL: server.URL()}
+		all := pai.Get(t, "/v1/Frameworks/failing").At("aggregatedFrameworkStatus")
+		for _, diagnostics := range []servertest.JSON{
+			all.At("frameworkStatus.applicationExitDiagnostics"),
+			all.At("aggregatedTaskRoleStatuses.worker.taskStatuses.taskStatusArray").Items()[0].At("containerExitDiagnostics"),
+			pai.Get(t, "/v1/Frameworks/failing/FrameworkStatus").At("applicationExitDiagnostics"),
+			pai.Get(t, "/v1/Frameworks/failing/AggregatedFrameworkStatus").At("frameworkStatus.applicationExitDiagnostics"),
+		} {
+			stderr := stderrAsOpenPAIFindsIt(t, diagnostics.String())
+			must.Equal(t, "stderr without its numbers", strings.TrimLeft(stderr, "0123456789\n"), "Error: no data")
+			must.Contain(t, diagnostics.String(), "exitCode=3:", "99999\n100000\n")
+		}
+	})
 }
 
 func TestTheLongestNamesRun(t *testing.T) {

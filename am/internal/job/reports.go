@@ -317,7 +317,7 @@ func (j *Job) exitStatus(t *task, r result) framework.ContainerStatus {
 	}
 	diagnostics := tail(r.diagnostics, 2*keptTailBytes)
 	if diagnostics != "" && r.stderrTail != "" {
-		diagnostics += "\nThe end of stderr:\n" + r.stderrTail
+		diagnostics += protocol.StderrHeading + r.stderrTail
 	}
 	if diagnostics != "" || r.code == framework.ExitSucceeded {
 		status.ExitDiagnostics = &diagnostics

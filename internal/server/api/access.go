@@ -66,6 +66,28 @@ func (a *API) authorize(c *call) error {
 	return nil
 }
 
+// decodeDescriptor counts a wrong user among the errors of syntax while ACLs are on, as
+// FrameworkLauncher did: it gets 400 even from a caller who may not write the name.
+func (a *API) decodeDescriptor(c *call) (framework.Descriptor, error) {
+	descriptor, err := decode[framework.Descriptor](c)
+	if err == nil && a.config.ACL.Enable {
+		err = c.requireOwnUser(&descriptor)
+	}
+	return descriptor, err
+}
+
+// requireOwnUser refuses a descriptor that names another user than the caller. With a
+// personal token it need name none.
+func (c *call) requireOwnUser(descriptor *framework.Descriptor) error {
+	if c.personal && descriptor.User.Name == defaultUser {
+		descriptor.User.Name = c.user
+	}
+	if descriptor.User.Name != c.user {
+		return badRequest.errorf("user.name is %s, but must be the caller, %.256s", descriptor.User.Name, c.user)
+	}
+	return nil
+}
+
 func inNamespace(user, namespace string, acls framework.ACLConfiguration) bool {
 	return user == namespace || slices.Contains(acls.NamespaceACLs[namespace].Users, framework.User{Name: user})
 }

@@ -125,6 +125,16 @@ func TestANamespaceIsSharedByItsACL(t *testing.T) {
 	bob.Do(t, put, frameworks+"bob~job", withUpload("data")).Require(t, 400)
 }
 
+func TestAWrongUserIsRefusedBeforeTheACLIsRead(t *testing.T) {
+	f := start(t, func(c *configs.Config) { c.ACL = configs.ACL{Enable: true} })
+	bob := f.admin.With("UserName", "bob")
+	of := func(user string) string { return `{"user": {"name": "` + user + `"}, ` + noTasks[1:] }
+	for path, method := range map[string]string{"": put, "/Submit": post, "/DryRun": post} {
+		must.Contain(t, bob.Do(t, method, frameworks+"alice~job"+path, of("alice")).Require(t, 400).Text, "must be the caller, bob")
+		bob.Do(t, method, frameworks+"alice~job"+path, of("bob")).Require(t, 403)
+	}
+}
+
 func TestUploadsStayWithTheirOwners(t *testing.T) {
 	f := start(t, nil)
 	alice, bob := f.person(t, "alice"), f.person(t, "bob")

@@ -43,6 +43,7 @@ func (a *API) getInfo(c *call) (framework.Info, error) {
 		return framework.Info{}, err
 	}
 	c.warnIfLost(view)
+	c.rewordDiagnostics(&view.Status, roles)
 	c.setETag(view.etag)
 	request, err := a.aggregate(c, shown(view.Request))
 	return framework.NewInfo(request, framework.AggregatedStatus{Status: view.Status, Roles: roles}), err
@@ -54,6 +55,7 @@ func (a *API) getStatus(c *call) (framework.Status, error) {
 		return framework.Status{}, err
 	}
 	a.explainMissingMaster(c.ctx, view)
+	c.rewordDiagnostics(&view.Status, nil)
 	return view.Status, nil
 }
 
@@ -63,6 +65,7 @@ func (a *API) getAggregatedStatus(c *call) (framework.AggregatedStatus, error) {
 		return framework.AggregatedStatus{}, err
 	}
 	c.warnIfLost(view)
+	c.rewordDiagnostics(&view.Status, roles)
 	return framework.AggregatedStatus{Status: view.Status, Roles: roles}, nil
 }
 

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/outputs/remote"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/service"
@@ -47,7 +46,7 @@ func (a *API) inheritedRoutes() []route {
 			numberParameter("Limit", 1, "The size of a page; by default there is one page"),
 			textParameter("After", "The value of next in the page before")),
 
-		put(frameworkPath, owners, accepted, "Create or replace a framework", write(a.putFramework)),
+		put(frameworkPath, owners, accepted, "Create or replace a framework", writeDecoded(a.decodeDescriptor, a.putFramework)),
 		get(frameworkPath, readers, "Get a framework's request and status", read(a.getInfo)),
 		remove(frameworkPath, owners, accepted, "Stop and forget a framework", command(a.deleteFramework), graceParameter),
 		get(frameworkPath+"/FrameworkStatus", readers, "Get a framework's status", read(a.getStatus)),
@@ -98,13 +97,13 @@ func (a *API) frameworkRoutes() []route {
 			stream(textType, a.getMasterLog), logParameters...),
 		get(frameworkPath+"/Why", readers, "Explain what a framework waits for", read(a.getWhy)),
 		post(frameworkPath+"/Submit", owners, "Run a descriptor as written: create, update or run anew",
-			ask(decode[framework.Descriptor], a.submit), dryRunParameter,
+			ask(a.decodeDescriptor, a.submit), dryRunParameter,
 			choiceParameter("Replace", []string{"true", "false"}, "Start a new run even if the job is live or, for an admin, is another user's"),
 			choiceParameter("Resume", []string{"true", "false"}, "Give a new run the outputs of the last one, if there is one"),
 			textParameter("Origin", "Where the descriptor came from, such as HOST:PATH")),
 		post(frameworkPath+"/Resume", owners, "Run an ended job again with the same outputs", ask(decodeResumption, a.resume), dryRunParameter),
 		post(frameworkPath+"/DryRun", owners, "Check a descriptor and place its tasks, changing nothing",
-			ask(decode[framework.Descriptor], a.dryRun)),
+			ask(a.decodeDescriptor, a.dryRun)),
 		get(uploadPath, users, "Check for an upload, and keep it for another hour", read(a.getUpload)),
 		put(uploadPath, users, http.StatusCreated, "Upload a file for sourceLocations", receive(a.putUpload)),
 		remove("/v1/Uploads", users, http.StatusOK, "Drop the caller's uploads that no job needs", command(a.deleteUploads)),

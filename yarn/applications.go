@@ -32,9 +32,11 @@ func (s ApplicationState) Ended() bool {
 
 // Application is the ResourceManager's report on an application.
 type Application struct {
-	ID          string
-	Name        string
-	User        string
+	ID   string
+	Name string
+	User string
+	// Queue is where the scheduler has put it, which need not be where it was submitted.
+	Queue       string
 	State       ApplicationState
 	FinalStatus FinalStatus
 	// Diagnostics say why the application waits or how it ended.
@@ -132,17 +134,17 @@ func withoutAsks() url.Values { return url.Values{"deSelects": {"resourceRequest
 func appPath(id string) string { return "/apps/" + url.PathEscape(id) }
 
 type applicationJSON struct {
-	ID, Name, User, Diagnostics  string
-	TrackingURL, AMContainerLogs string
-	State                        ApplicationState
-	FinalStatus                  FinalStatus
-	Progress                     decimal
-	RunningContainers            integer
+	ID, Name, User, Queue, Diagnostics string
+	TrackingURL, AMContainerLogs       string
+	State                              ApplicationState
+	FinalStatus                        FinalStatus
+	Progress                           decimal
+	RunningContainers                  integer
 }
 
 func (a applicationJSON) application() Application {
 	return Application{
-		ID: a.ID, Name: a.Name, User: a.User, State: a.State, FinalStatus: a.FinalStatus, Diagnostics: a.Diagnostics,
+		ID: a.ID, Name: a.Name, User: a.User, Queue: a.Queue, State: a.State, FinalStatus: a.FinalStatus, Diagnostics: a.Diagnostics,
 		Progress: float32(a.Progress / 100), TrackingURL: a.TrackingURL, AMLogsURL: a.AMContainerLogs,
 		Containers: int(max(a.RunningContainers, 0)),
 	}

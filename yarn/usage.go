@@ -1,6 +1,10 @@
 package yarn
 
-import "context"
+import (
+	"context"
+	"net"
+	"slices"
+)
 
 // Usage is what a live application has and wants in one partition.
 type Usage struct {
@@ -13,6 +17,8 @@ type Usage struct {
 	// containers that do not fit there yet. Only CapacityScheduler counts the GPUs of
 	// either, and gives Pending. FairScheduler gives no amounts if ACLs hide the application.
 	Used, Reserved, Pending Resource
+	// LastReservedHost is the node of CapacityScheduler's latest reservation, if that is one of these.
+	LastReservedHost string
 	// Running says that its AM has registered.
 	Running bool
 }
@@ -29,7 +35,37 @@ func (c *Client) Usages(ctx context.Context) ([]Usage, error) {
 	for _, application := range reply.Apps {
 		usages = append(usages, application.usages()...)
 	}
-	return usages, nil
+	if !slices.ContainsFunc(usages, func(u Usage) bool { return u.Reserved != Resource{} }) {
+		return usages, nil
+	}
+	host, application, err := c.lastReservation(ctx)
+	for i := range usages {
+		if usages[i].Application == application && usages[i].Reserved != (Resource{}) {
+			usages[i].LastReservedHost = host
+		}
+	}
+	return usages, wrap(err, "read the latest reservation")
+}
+
+// lastReservation reads CapacityScheduler's health report, the only one that names a reserved node.
+func (c *Client) lastReservation(ctx context.Context) (host, application string, err error) {
+	type operation struct{ Operation, NodeID, ContainerID string }
+	var reply struct {
+		Scheduler struct {
+			SchedulerInfo struct {
+				Health struct{ OperationsInfo list[operation] }
+			}
+		}
+	}
+	err = c.get(ctx, "/scheduler", nil, &reply)
+	for _, last := range reply.Scheduler.SchedulerInfo.Health.OperationsInfo {
+		container, idErr := ParseContainerID(last.ContainerID)
+		if last.Operation == "last-reservation" && idErr == nil {
+			host, _, _ = net.SplitHostPort(last.NodeID)
+			application = container.Attempt.Application.String()
+		}
+	}
+	return host, application, err
 }
 
 type usageJSON struct {

@@ -96,7 +96,7 @@ type reportDigest struct {
 	finalStatus                yarn.FinalStatus
 	progress                   float32
 	trackingURL, waitingReason string
-	masterLogURL               string
+	masterLogURL, queue        string
 }
 
 var unfinishedStates = []yarn.ApplicationState{
@@ -120,7 +120,7 @@ func (r *resync) run(ctx context.Context) {
 	}
 	present := make(map[string]reportDigest, len(reports))
 	for _, report := range reports {
-		present[report.ID] = reportDigest{report.State, report.FinalStatus, report.Progress, report.TrackingURL, waitingReason(&report), report.AMLogsURL}
+		present[report.ID] = reportDigest{report.State, report.FinalStatus, report.Progress, report.TrackingURL, waitingReason(&report), report.AMLogsURL, report.Queue}
 	}
 	for _, e := range live {
 		if now, listed := present[e.applicationID]; !listed || now != r.last[e.applicationID] {

@@ -97,6 +97,8 @@ func (b *blockers) reservers() (phrases []string) {
 		switch {
 		case older.ReservesQueue && b.inQueue(older.Queue, b.Job.Queue):
 			phrases = append(phrases, fmt.Sprintf("the older job %s has reserved queue %s", older.Framework, older.Queue))
+		case older.ReservesUserLimit && older.User == b.User && b.inQueue(older.Queue, b.Job.Queue):
+			phrases = append(phrases, fmt.Sprintf("the older job %s has reserved what %s may use of queue %s", older.Framework, older.User, older.Queue))
 		case len(hosts) > 0:
 			phrases = append(phrases, fmt.Sprintf("the older job %s has reserved %s", older.Framework, enumerate(hosts)))
 		}

@@ -27,7 +27,7 @@ func TestQuarantinesStopAtTheirShare(t *testing.T) {
 func TestAgeDoesNotOverruleTheScheduler(t *testing.T) {
 	full := yarn.Resource{GPUs: 4}
 	snapshot := &Snapshot{
-		PendingJobs: []ledger.PendingJob{{Submitted: 1, Queue: "root.full", WantsGPUs: true}},
+		PendingJobs: []ledger.PendingJob{{Submitted: 1, Framework: "z", Queue: "root.full", WantsGPUs: true}},
 		Queues:      yarn.Scheduler{Root: yarn.Queue{Children: []yarn.Queue{{Name: "root.full", Used: full, Share: full}, {Name: "root.starved", Share: full}}}},
 	}
 	for name, test := range map[string]struct {
@@ -35,10 +35,20 @@ func TestAgeDoesNotOverruleTheScheduler(t *testing.T) {
 		want int
 	}{
 		"a younger job of the queue":       {ledger.PendingJob{Submitted: 2, Queue: "root.full", WantsGPUs: true}, 1},
-		"an older job":                     {ledger.PendingJob{Queue: "root.full", WantsGPUs: true}, 0},
+		"an older job":                     {ledger.PendingJob{Submitted: 1, Queue: "root.full", WantsGPUs: true}, 0},
 		"a job with no GPU":                {ledger.PendingJob{Submitted: 2, Queue: "root.full"}, 0},
 		"a job of a queue below its share": {ledger.PendingJob{Submitted: 2, Queue: "root.starved", WantsGPUs: true}, 0},
 	} {
 		must.Equal(t, "the jobs ahead of "+name, len(snapshot.OlderThan(test.job)), test.want)
+	}
+	snapshot.PendingJobs = []ledger.PendingJob{{Submitted: 2, Queue: "root.starved"}}
+	must.Equal(t, "the younger jobs ahead of one whose queue has its share", len(snapshot.OlderThan(ledger.PendingJob{Submitted: 1, Queue: "root.full"})), 1)
+}
+
+func TestAUsersReservationBindsOnlyThatUser(t *testing.T) {
+	snapshot := &Snapshot{PendingJobs: []ledger.PendingJob{{Submitted: 1, Queue: "lab", User: "ann", ReservesUserLimit: true}}}
+	for user, want := range map[string]bool{"ann": true, "bob": false} {
+		_, kept := snapshot.QueueKeptFor(ledger.PendingJob{Submitted: 2, Queue: "lab", User: user})
+		must.Equal(t, "the queue is kept from "+user, kept, want)
 	}
 }

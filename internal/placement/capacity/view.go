@@ -38,23 +38,6 @@ func (s *Snapshot) ManagerFor(job ledger.PendingJob, options selection.Options) 
 	return selection.New(s.ViewOf(job).SelectionNodes(func(ledger.Lease) bool { return false }), options)
 }
 
-// OlderThan lists the older pending jobs that a job must give way to. It need not
-// give way to one that wants GPUs if it wants none, nor to one whose queue has its
-// fair share while its own queue does not.
-func (s *Snapshot) OlderThan(job ledger.PendingJob) []ledger.PendingJob {
-	return slices.DeleteFunc(slices.Clone(s.PendingJobs), func(other ledger.PendingJob) bool {
-		return other.Compare(job) >= 0 || other.WantsGPUs && !job.WantsGPUs ||
-			other.Queue != job.Queue && s.hasItsShare(other.Queue) && !s.hasItsShare(job.Queue)
-	})
-}
-
-func (s *Snapshot) hasItsShare(name string) bool {
-	queue, _ := s.Queues.Find(name)
-	used, share := queue.Used, queue.Share
-	return share.GPUs > 0 && used.GPUs >= share.GPUs || share.MemoryMB > 0 && used.MemoryMB >= share.MemoryMB ||
-		share.VCores > 0 && used.VCores >= share.VCores
-}
-
 // SelectionNodes lists the running nodes for the selector, as they would be
 // without the leases that ignore matches.
 func (v *View) SelectionNodes(ignore func(ledger.Lease) bool) []selection.Node {

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/heddle/heddle/yarn"
 )
 
 // PendingJob is a job whose gang, or large task, waits for containers. A stream of
@@ -15,6 +17,7 @@ type PendingJob struct {
 	Application string `json:"application"`
 	Framework   string `json:"framework"`
 	Queue       string `json:"queue"`
+	User        string `json:"user,omitempty"`
 	Label       string `json:"label,omitempty"`
 	// Submitted gives the job its age, in epoch milliseconds.
 	Submitted int64 `json:"submitted"`
@@ -24,8 +27,17 @@ type PendingJob struct {
 	ReservedNodes []string `json:"keep,omitempty"`
 	// ReservesQueue says that the queue's maximum is in its way, so that younger jobs
 	// in the queue must not start.
-	ReservesQueue bool      `json:"keepsQueue,omitempty"`
-	Expires       time.Time `json:"expires"`
+	ReservesQueue bool `json:"keepsQueue,omitempty"`
+	// ReservesUserLimit says the same of the user's limit, and of that user's younger jobs.
+	ReservesUserLimit bool `json:"keepsUserLimit,omitempty"`
+	// Asks is what the job asks YARN for although there is no room for it.
+	Asks    yarn.Resource `json:"asks,omitzero"`
+	Expires time.Time     `json:"expires"`
+}
+
+// Reserves reports whether the job keeps anything from younger ones.
+func (j PendingJob) Reserves() bool {
+	return len(j.ReservedNodes) > 0 || j.ReservesQueue || j.ReservesUserLimit
 }
 
 // Compare orders jobs, the oldest first.
@@ -45,7 +57,7 @@ func (l Ledger) PutPendingJob(ctx context.Context, job PendingJob) error {
 // reservation.
 func (l Ledger) RemovePendingJob(ctx context.Context, application string) (reserved bool, err error) {
 	err = update(ctx, l, pendingJobsFolder, application, func(stored *PendingJob) bool {
-		reserved = reserved || len(stored.ReservedNodes) > 0 || stored.ReservesQueue
+		reserved = reserved || stored.Reserves()
 		return true
 	})
 	return reserved, err

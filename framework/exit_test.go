@@ -35,6 +35,8 @@ func TestYARNStatuses(t *testing.T) {
 		{-105, "", -7123, TransientNormal},
 		{-106, "", -7124, TransientNormal},
 		{-107, "", -7125, TransientNormal},
+		{-108, "", -7127, TransientNormal},
+		{-109, "", -7128, NonTransient},
 		{-200, "", -7126, TransientNormal},
 	} {
 		if got := DefaultExitSpec().Lookup(ExitCodeOf(test.status, test.diagnostics)); got.Code != test.code || got.Type != test.class {

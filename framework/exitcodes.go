@@ -21,6 +21,8 @@ const (
 	ExitContainerKilledByRM                = -7124
 	ExitContainerKilledOnAppCompletion     = -7125
 	ExitContainerExternalUtilizationSpiked = -7126
+	ExitContainerKilledByNode              = -7127
+	ExitContainerLogsExceeded              = -7128
 	ExitContainerNMLaunchFailed            = -7150
 	ExitContainerRMResyncLost              = -7151
 	ExitContainerRMResyncExceeded          = -7152
@@ -81,6 +83,8 @@ var builtInExits = map[int]struct {
 	ExitContainerKilledByRM:                {TransientNormal, "The ResourceManager killed the container"},
 	ExitContainerKilledOnAppCompletion:     {TransientNormal, "The container was killed because its application ended"},
 	ExitContainerExternalUtilizationSpiked: {TransientNormal, "The container was killed because other programs overloaded the node"},
+	ExitContainerKilledByNode:              {TransientNormal, "The NodeManager killed the container to make room for another"},
+	ExitContainerLogsExceeded:              {NonTransient, "The task's log folder outgrew the limit of the NodeManager's container-log-monitor; print less, or write to the output folder"},
 	ExitContainerNMLaunchFailed:            {TransientNormal, "The NodeManager could not start the container"},
 	ExitContainerRMResyncLost:              {TransientNormal, "Nothing was heard of the container for too long"},
 	ExitContainerRMResyncExceeded:          {NonTransient, "The container belongs to no task"},
@@ -138,6 +142,8 @@ var yarnExits = []struct {
 	{-105, "", ExitContainerKilledByAM},
 	{-106, "", ExitContainerKilledByRM},
 	{-107, "", ExitContainerKilledOnAppCompletion},
+	{-108, "", ExitContainerKilledByNode},
+	{-109, "", ExitContainerLogsExceeded},
 	{-200, "", ExitContainerExternalUtilizationSpiked},
 	{-210, "", ExitContainerPortConflict},
 	{-1000, "", ExitContainerInvalidExitStatus},

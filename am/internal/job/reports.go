@@ -206,6 +206,9 @@ func (j *Job) containerCompleted(status yarn.ContainerStatus) {
 		return
 	}
 	code := framework.ExitCodeOf(status.ExitStatus, status.Diagnostics)
+	if j.Settings.Compat && (code == framework.ExitContainerKilledByNode || code == framework.ExitContainerLogsExceeded) {
+		code = status.ExitStatus // FrameworkLauncher has no codes for these, and passes them on.
+	}
 	if code == framework.ExitSucceeded {
 		// YARN saw the executor exit with 0, but no report of the command's exit came.
 		// So nothing shows that the command succeeded.

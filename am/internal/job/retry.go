@@ -38,7 +38,8 @@ func (j *Job) blameFor(t *task, code int, ran bool) blame {
 		return blameNobody
 	case framework.ExitContainerMigrateTaskRequested, framework.ExitContainerPreempted, framework.ExitNodeDrained,
 		framework.ExitContainerNodeLost, framework.ExitContainerNodeDisksFailed, framework.ExitContainerRMResyncLost,
-		framework.ExitContainerAborted, framework.ExitContainerKilledByRM:
+		framework.ExitContainerAborted, framework.ExitContainerKilledByRM, framework.ExitContainerKilledByNode,
+		framework.ExitContainerKilledOnAppCompletion:
 		return blameCluster
 	case framework.ExitExecutorLost:
 		if j.executorLosses(t) < maxExecutorLosses {
@@ -108,7 +109,12 @@ func (j *Job) chargeRetry(t *task) bool {
 // mayRecurAtOnce is true of the cluster's faults that the next container can meet as soon
 // as it starts. Their retries are free and have no limit, so they must not come at full speed.
 func mayRecurAtOnce(code int) bool {
-	return code == framework.ExitContainerAborted || code == framework.ExitContainerKilledByRM || code == framework.ExitContainerNodeDisksFailed
+	switch code {
+	case framework.ExitContainerAborted, framework.ExitContainerKilledByRM, framework.ExitContainerKilledByNode,
+		framework.ExitContainerKilledOnAppCompletion, framework.ExitContainerNodeDisksFailed:
+		return true
+	}
+	return false
 }
 
 func (j *Job) countFailureHere(t *task, reason string) {

@@ -27,6 +27,8 @@ type IPCConfig struct {
 	// Schedulers are the host:port of each ResourceManager's scheduler, as
 	// [Client.SchedulerAddresses] returns them.
 	Schedulers []string
+	// Proxy takes their place if it has issued the attempt's token.
+	Proxy Proxy
 	// Credentials are those of the AM's container, which hold the attempt's token.
 	Credentials credentials.Credentials
 	// Log may be nil.
@@ -48,7 +50,7 @@ func NewIPCMaster(config IPCConfig) (Master, error) {
 	if !ok {
 		return nil, errors.New("the token file holds no " + credentials.KindAMRM + ": this container is not an ApplicationMaster's")
 	}
-	t := &ipcTransport{nodeManagers: newNodeManagers(), schedulers: slices.Clone(config.Schedulers), token: token}
+	t := &ipcTransport{nodeManagers: newNodeManagers(), schedulers: slices.Clone(config.Schedulers), proxy: config.Proxy, token: token}
 	// The token's identifier starts with the attempt that it was issued to.
 	attempt := decodeAttemptID(rpc.Decode(token.Identifier).Message(1))
 	return newSession(t, attempt.Application, config.Log), nil
@@ -57,11 +59,14 @@ func NewIPCMaster(config IPCConfig) (Master, error) {
 // ipcTransport keeps one connection, to the RM that answered last.
 type ipcTransport struct {
 	*nodeManagers
-	schedulers []string
+	proxy Proxy
 
 	// Only the heartbeat's goroutine uses these.
+	schedulers []string
 	current    int
 	token      credentials.Token
+	// accepted says that some server has taken the token.
+	accepted   bool
 	countsGPUs bool
 
 	mu     sync.Mutex
@@ -70,7 +75,7 @@ type ipcTransport struct {
 }
 
 func (t *ipcTransport) register(ctx context.Context, request RegisterRequest) (Registration, error) {
-	reply, err := t.call(ctx, "registerApplicationMaster", encodeRegister(request))
+	reply, err := t.callIssuer(ctx, "registerApplicationMaster", encodeRegister(request))
 	if err != nil {
 		return Registration{}, err
 	}
@@ -144,6 +149,7 @@ func (t *ipcTransport) callAt(ctx context.Context, address string, conn *rpc.Con
 		if err != nil {
 			return rpc.Fields{}, err
 		}
+		t.accepted = true
 		if !t.setConnection(conn) {
 			return rpc.Fields{}, errors.Join(net.ErrClosed, conn.Close())
 		}
@@ -157,11 +163,17 @@ func dial(ctx context.Context, address, protocol string, token credentials.Token
 	return rpc.Dial(ctx, address, protocol, rpc.WithToken(token.Identifier, token.Password))
 }
 
+// passingExceptions are those of a server that is not ready, and of a proxy that cannot reach the RM.
+var passingExceptions = []string{
+	"StandbyException", "RetriableException", "NMNotYetReadyException",
+	"ConnectException", "ConnectTimeoutException", "NoRouteToHostException", "SocketTimeoutException", "EOFException",
+}
+
 // refusalOf returns nil unless err is an exception that trying again, here or at
 // another server, would not change.
 func refusalOf(server string, err error) *RefusedError {
 	remote, ok := errors.AsType[*rpc.RemoteError](err)
-	if !ok || slices.Contains([]string{"StandbyException", "RetriableException", "NMNotYetReadyException"}, remote.Exception()) {
+	if !ok || slices.Contains(passingExceptions, remote.Exception()) {
 		return nil
 	}
 	return &RefusedError{Server: server, Exception: remote.Exception(), Message: summary(remote.Message)}

@@ -17,6 +17,8 @@ const nodePath = "/ws/v1/node"
 type GPUDevice struct {
 	// Index is the device's number in nvidia-smi.
 	Index int
+	// Minor is the number of its file, /dev/nvidiaN.
+	Minor int
 	// ContainerID is the holder, or empty if the device is free.
 	ContainerID string
 }
@@ -27,8 +29,8 @@ type GPUDevice struct {
 func (c *Client) GPUDevices(ctx context.Context, node string) ([]GPUDevice, error) {
 	var reply struct {
 		TotalGPUDevices, AssignedGPUDevices list[struct {
-			Index       integer
-			ContainerID string
+			Index, MinorNumber integer
+			ContainerID        string
 		}]
 	}
 	if err := c.getFromNode(ctx, node, "/resources/"+url.PathEscape(gpuResource), &reply); err != nil {
@@ -40,10 +42,20 @@ func (c *Client) GPUDevices(ctx context.Context, node string) ([]GPUDevice, erro
 	}
 	var devices []GPUDevice
 	for _, device := range reply.TotalGPUDevices {
-		devices = append(devices, GPUDevice{Index: int(device.Index), ContainerID: holders[device.Index]})
+		devices = append(devices, GPUDevice{Index: int(device.Index), Minor: int(device.MinorNumber), ContainerID: holders[device.Index]})
 	}
 	slices.SortFunc(devices, func(a, b GPUDevice) int { return cmp.Compare(a.Index, b.Index) })
 	return devices, nil
+}
+
+// NodeConf is [Client.Conf] for a NodeManager.
+func (c *Client) NodeConf(ctx context.Context, node, key string) (string, error) {
+	var reply struct{ Property struct{ Value string } }
+	request := call{method: http.MethodGet, path: "/conf", query: url.Values{"name": {key}}, reply: &reply}
+	if err := nodeError(c.exchange(ctx, c.node, c.nodeURL(node), true, request)); err != nil {
+		return "", wrap(err, "read setting %s of %s", key, node)
+	}
+	return strings.TrimSpace(reply.Property.Value), nil
 }
 
 func (c *Client) getFromNode(ctx context.Context, node, path string, reply any) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/internal/hadoop/credentials"
+	"github.com/heddle/heddle/internal/hadoop/localnode"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
@@ -30,7 +31,8 @@ func Connect(ctx context.Context, config protocol.MasterConfig, caller protocol.
 	if err != nil {
 		return nil, nil, err
 	}
-	master, err := yarn.NewIPCMaster(yarn.IPCConfig{Schedulers: config.Schedulers, Credentials: tokens, Log: log})
+	proxy := localnode.ReadSettings().Proxy(config)
+	master, err := yarn.NewIPCMaster(yarn.IPCConfig{Schedulers: config.Schedulers, Proxy: proxy, Credentials: tokens, Log: log})
 	if err != nil {
 		return nil, nil, err
 	}

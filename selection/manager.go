@@ -55,6 +55,15 @@ func New(nodes []Node, options Options) *SelectionManager {
 // SelectSingleNode places one task and counts its CPU, memory, GPUs and ports
 // as taken at once. When no node fits the error is a *NoFitError.
 func (m *SelectionManager) SelectSingleNode(request Request) (Placement, error) {
+	if request.SoftMilliCPU > 0 {
+		roomy := request
+		roomy.MilliCPU += request.SoftMilliCPU
+		roomy.SoftMilliCPU = 0
+		placement, err := m.SelectSingleNode(roomy)
+		if err == nil {
+			return placement, nil
+		}
+	}
 	q, err := newQuery(request, m.defaultPorts)
 	if err != nil {
 		return Placement{}, err

@@ -17,6 +17,9 @@ type Request struct {
 	GPUMask framework.GPUSet
 	// GPUTypes are the acceptable types, in any letter case. Empty means any.
 	GPUTypes []string
+	// SoftMilliCPU is CPU that the cluster does not count. A node that has it free is
+	// preferred, and any other will do.
+	SoftMilliCPU int64
 	// Label is the partition. The default partition is "".
 	Label string
 	// NoGPUNodes rules out nodes that have GPUs. Set it when the whole

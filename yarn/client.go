@@ -61,6 +61,7 @@ type Client struct {
 	// rm does not follow redirects, so that the Client learns which RM is active.
 	rm, node *retryablehttp.Client
 	active   *atomic.Pointer[string]
+	rounding *atomic.Pointer[datedRounding]
 }
 
 // NewClient checks the Config. It does not contact the cluster.
@@ -69,6 +70,7 @@ func NewClient(config Config) (*Client, error) {
 		return nil, errors.New("no ResourceManager is named: give a web address such as http://rm:8088")
 	}
 	c := &Client{user: cmp.Or(config.User, processUser()), secret: config.Secret, active: new(atomic.Pointer[string])}
+	c.rounding = new(atomic.Pointer[datedRounding])
 	for _, text := range config.URLs {
 		base, err := baseURL(text)
 		if err != nil {

@@ -1,10 +1,8 @@
 package yarn
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"math"
+	"iter"
 	"strings"
 )
 
@@ -22,6 +20,12 @@ const (
 type Scheduler struct {
 	Type SchedulerType `json:"type"`
 	Root Queue         `json:"root"`
+	// Embedded is Heddle's own ResourceManager, where an AM needs no container.
+	Embedded bool `json:"embedded,omitempty"`
+	// MemoryOnly is CapacityScheduler with DefaultResourceCalculator. It counts no CPUs.
+	MemoryOnly bool `json:"memoryOnly,omitempty"`
+	// Rounding is zero where the RM does not tell it.
+	Rounding Rounding `json:"rounding,omitzero"`
 }
 
 // Queue is a queue with its limits and its use. Under CapacityScheduler the
@@ -63,6 +67,76 @@ type Queue struct {
 	// Labels are the partitions that the queue may use; "*" is all of them.
 	Labels   []string `json:"labels,omitempty"`
 	Children []Queue  `json:"children,omitempty"`
+
+	// Largest is the largest container that the queue grants.
+	Largest Resource `json:"largest,omitzero"`
+	// Preemptable says that the scheduler may take the queue's containers for others.
+	Preemptable bool `json:"preemptable,omitempty"`
+
+	// Only CapacityScheduler has the rest.
+
+	// CreatesChildren says that a submission may name a child that does not exist yet.
+	CreatesChildren bool `json:"createsChildren,omitempty"`
+	// Partitions leaves out those in which the queue has and may have nothing.
+	Partitions []Partition `json:"partitions,omitempty"`
+	// UserLimits is nil for a parent.
+	UserLimits *UserLimits `json:"userLimits,omitempty"`
+}
+
+// Partition is a queue's limits and use on the nodes of one label.
+type Partition struct {
+	Label  string   `json:"label"`
+	Used   Resource `json:"used,omitzero"`
+	Demand Resource `json:"demand,omitzero"`
+	Min    Resource `json:"min,omitzero"`
+	Max    Resource `json:"max,omitzero"`
+	AMUsed Resource `json:"amUsed,omitzero"`
+	AMMax  Resource `json:"amMax,omitzero"`
+	// AMPercent is maximum-am-resource-percent, from 0 to 100.
+	AMPercent float64 `json:"amPercent,omitempty"`
+	// Users are those who hold something here, by name.
+	Users map[string]Holding `json:"users,omitempty"`
+}
+
+// Holding is what one user holds in a queue and a partition.
+type Holding struct {
+	Used   Resource `json:"used"`
+	AMUsed Resource `json:"amUsed"`
+}
+
+// UserLimits is how a leaf of CapacityScheduler is divided among users.
+type UserLimits struct {
+	// Factor is user-limit-factor: how many times the queue's guarantee one user may
+	// hold. With -1 it is the queue's maximum.
+	Factor float64 `json:"factor"`
+	// MinPercent is minimum-user-limit-percent: the least that a user may hold, however many compete.
+	MinPercent float64 `json:"minPercent"`
+	// The queue refuses applications beyond MaxApps, and beyond MaxAppsEach of one user. Nil is no limit.
+	MaxApps     *int `json:"maxApps,omitempty"`
+	MaxAppsEach *int `json:"maxAppsEach,omitempty"`
+	// Users are those with an application in the queue, by name.
+	Users map[string]QueueUser `json:"users,omitempty"`
+}
+
+// QueueUser is a user with an application in a queue.
+type QueueUser struct {
+	Weight float64 `json:"weight"`
+	Apps   int     `json:"apps"`
+	// Asking says that the user has an open ask. Only such users compete.
+	Asking bool `json:"asking,omitempty"`
+}
+
+// In returns the queue's amounts in a partition. A scheduler without partitions has the same in all.
+func (q *Queue) In(label string) Partition {
+	if len(q.Partitions) == 0 {
+		return Partition{Label: label, Used: q.Used, Demand: q.Demand, Min: q.Min, Max: q.Max, AMUsed: q.AMUsed, AMMax: q.AMMax}
+	}
+	for _, partition := range q.Partitions {
+		if partition.Label == label {
+			return partition
+		}
+	}
+	return Partition{Label: label}
 }
 
 // Scheduler reads the queue tree.
@@ -74,162 +148,77 @@ func (c *Client) Scheduler(ctx context.Context) (Scheduler, error) {
 		return Scheduler{}, wrap(err, "read the queues")
 	}
 	scheduler, err := reply.Scheduler.SchedulerInfo.scheduler()
+	if err == nil && !scheduler.Embedded {
+		scheduler.Rounding, err = c.recentRounding(ctx, scheduler.Type)
+	}
 	return scheduler, wrap(err, "read the queues")
 }
 
 // Find returns a queue by any name that a submission may use: its full path,
 // that path without "root.", or its last part if no other queue shares it.
 func (s Scheduler) Find(name string) (Queue, bool) {
-	var byLastPart []Queue
-	for pending := []Queue{s.Root}; len(pending) > 0; {
-		queue := pending[0]
-		pending = append(pending[1:], queue.Children...)
-		if queue.Name == name || queue.Name == "root."+name {
-			return queue, true
-		}
-		if s.Type == CapacityScheduler && strings.HasSuffix(queue.Name, "."+name) {
-			byLastPart = append(byLastPart, queue)
-		}
-	}
-	if len(byLastPart) != 1 {
+	path := s.Path(name)
+	if path == nil {
 		return Queue{}, false
 	}
-	return byLastPart[0], true
+	return *path[0], true
 }
 
-type schedulerJSON struct {
-	Type      SchedulerType
-	XSIType   SchedulerType `json:"@xsi.type"`
-	RootQueue *fairQueueJSON
-	capacityQueueJSON
-}
-
-func (s schedulerJSON) scheduler() (Scheduler, error) {
-	switch kind := cmp.Or(s.Type, s.XSIType); {
-	case s.RootQueue != nil:
-		return Scheduler{Type: FairScheduler, Root: s.RootQueue.queue()}, nil
-	case kind == FIFOScheduler:
-		return Scheduler{Type: kind, Root: Queue{Name: "root"}}, nil
-	case s.QueueName != "":
-		return Scheduler{Type: CapacityScheduler, Root: s.root()}, nil
-	default:
-		return Scheduler{}, fmt.Errorf("scheduler %q is none of %s, %s and %s", kind, CapacityScheduler, FairScheduler, FIFOScheduler)
-	}
-}
-
-type fairQueueJSON struct {
-	QueueName, SchedulingPolicy string
-
-	MaxApps                       *integer
-	NumActiveApps, NumPendingApps integer
-
-	UsedResources, DemandResources, MinResources, MaxResources          resourceJSON
-	FairResources, SteadyFairResources, AMUsedResources, AMMaxResources resourceJSON
-
-	Weight                                  decimal
-	FairShareStarvation, MinShareStarvation resourceJSON
-
-	ChildQueues boxed[fairQueueJSON]
-}
-
-func (f fairQueueJSON) queue() Queue {
-	queue := Queue{
-		Name: f.QueueName, Policy: f.SchedulingPolicy,
-		Used: f.UsedResources.resource(), Demand: f.DemandResources.resource(),
-		Min: f.MinResources.resource(), Max: f.MaxResources.resource(),
-		Share: f.FairResources.resource(), SteadyShare: f.SteadyFairResources.resource(),
-		AMUsed: f.AMUsedResources.resource(), AMMax: f.AMMaxResources.resource(),
-		RunningApps: int(f.NumActiveApps), PendingApps: int(f.NumPendingApps), MaxRunningApps: appLimit(f.MaxApps),
-		Weight: float64(f.Weight), FairShareStarvation: f.FairShareStarvation.resource(), MinShareStarvation: f.MinShareStarvation.resource(),
-		Children: convert(f.ChildQueues, fairQueueJSON.queue),
-	}
-	queue.sumApplications()
-	return queue
-}
-
-type capacityQueueJSON struct {
-	QueueName, OrderingPolicyInfo, State, DefaultNodeLabelExpression string
-
-	NodeLabels                                    list[string]
-	MaxParallelApps                               *integer
-	NumActiveApplications, NumPendingApplications integer
-
-	Capacities boxed[struct {
-		PartitionName                              string
-		EffectiveMinResource, EffectiveMaxResource resourceJSON
-	}]
-	Resources boxed[struct {
-		PartitionName                  string
-		Used, Pending, AMUsed, AMLimit resourceJSON
-	}]
-	Queues boxed[capacityQueueJSON]
-}
-
-// root fills in the use of the root queue, which the RM does not report.
-func (c capacityQueueJSON) root() Queue {
-	root := c.queue("")
-	root.Used = Resource{}
-	root.Demand = Resource{}
-	var guaranteed Resource
-	for _, child := range root.Children {
-		root.Used = root.Used.plus(child.Used)
-		root.Demand = root.Demand.plus(child.Demand)
-		guaranteed = guaranteed.plus(child.Min)
-	}
-	root.Min = cmp.Or(root.Min, guaranteed)
-	root.Max = cmp.Or(root.Max, guaranteed)
-	root.Share = root.Min
-	root.SteadyShare = root.Min
-	return root
-}
-
-// queue builds the path itself, because older releases report only the last part.
-func (c capacityQueueJSON) queue(prefix string) Queue {
-	queue := Queue{
-		Name:   prefix + c.QueueName[strings.LastIndexByte(c.QueueName, '.')+1:],
-		Policy: c.OrderingPolicyInfo, Stopped: cmp.Or(c.State, "RUNNING") != "RUNNING",
-		RunningApps: int(c.NumActiveApplications), PendingApps: int(c.NumPendingApplications),
-		MaxRunningApps: appLimit(c.MaxParallelApps), DefaultLabel: c.DefaultNodeLabelExpression, Labels: c.NodeLabels,
-	}
-	for _, partition := range c.Capacities {
-		if partition.PartitionName == queue.DefaultLabel {
-			queue.Min = partition.EffectiveMinResource.resource()
-			queue.Max = partition.EffectiveMaxResource.resource()
-			queue.Share = queue.Min
-			queue.SteadyShare = queue.Min
+// Path returns the queue that Find would, and then its ancestors up to the root. It is
+// nil if there is no such queue.
+func (s *Scheduler) Path(name string) []*Queue {
+	for _, full := range []string{name, "root." + name} {
+		path := s.Root.pathTo(full)
+		if path != nil {
+			return path
 		}
 	}
-	for _, partition := range c.Resources {
-		if partition.PartitionName == queue.DefaultLabel {
-			queue.Used = partition.Used.resource()
-			queue.Demand = queue.Used.plus(partition.Pending.resource())
-			queue.AMUsed = partition.AMUsed.resource()
-			queue.AMMax = partition.AMLimit.resource()
-		}
-	}
-	queue.Children = convert(c.Queues, func(child capacityQueueJSON) Queue { return child.queue(queue.Name + ".") })
-	queue.sumApplications()
-	return queue
-}
-
-// sumApplications counts a parent's applications, which the RM reports only for leaves.
-func (q *Queue) sumApplications() {
-	if len(q.Children) == 0 {
-		return
-	}
-	q.RunningApps = 0
-	q.PendingApps = 0
-	q.AMUsed = Resource{}
-	for _, child := range q.Children {
-		q.RunningApps += child.RunningApps
-		q.PendingApps += child.PendingApps
-		q.AMUsed = q.AMUsed.plus(child.AMUsed)
-	}
-}
-
-func appLimit(limit *integer) *int {
-	if limit == nil || *limit < 0 || *limit >= math.MaxInt32 {
+	if s.Type != CapacityScheduler {
 		return nil
 	}
-	return new(int(*limit))
+	matches := s.Root.endingIn("." + name)
+	if len(matches) != 1 {
+		return nil
+	}
+	return s.Root.pathTo(matches[0])
+}
+
+func (q *Queue) pathTo(name string) []*Queue {
+	if q.Name == name {
+		return []*Queue{q}
+	}
+	for i := range q.Children {
+		child := &q.Children[i]
+		rest, under := strings.CutPrefix(name, child.Name)
+		if !under || rest != "" && rest[0] != '.' {
+			continue
+		}
+		path := child.pathTo(name)
+		if path != nil {
+			return append(path, q)
+		}
+	}
+	return nil
+}
+
+func (q *Queue) endingIn(suffix string) (names []string) {
+	for queue := range q.All() {
+		if strings.HasSuffix(queue.Name, suffix) {
+			names = append(names, queue.Name)
+		}
+	}
+	return names
+}
+
+// All yields the queue and everything beneath it, parents first.
+func (q *Queue) All() iter.Seq[*Queue] {
+	return func(yield func(*Queue) bool) { q.walk(yield) }
+}
+
+func (q *Queue) walk(yield func(*Queue) bool) bool {
+	more := yield(q)
+	for i := 0; more && i < len(q.Children); i++ {
+		more = q.Children[i].walk(yield)
+	}
+	return more
 }

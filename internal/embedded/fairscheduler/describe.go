@@ -11,6 +11,7 @@ func (s *Scheduler) Report() Report {
 	s.refreshShares()
 	var report Report
 	report.Scheduler.Info.Type = "fairScheduler"
+	report.Scheduler.Info.Embedded.MemoryStepMB = MemoryStepMB
 	report.Scheduler.Info.Root = s.describe(s.root, s.cluster)
 	return report
 }

@@ -13,6 +13,10 @@ type Report struct {
 		Info struct {
 			Type string    `json:"type"`
 			Root QueueInfo `json:"rootQueue"`
+			// Embedded is not in Hadoop's report. It stands for what Hadoop tells at /conf.
+			Embedded struct {
+				MemoryStepMB int64 `json:"memoryStepMB"`
+			} `json:"embedded"`
 		} `json:"schedulerInfo"`
 	} `json:"scheduler"`
 }

@@ -22,11 +22,21 @@ type Member struct {
 	Alone bool
 }
 
-// Amount is what YARN counts for the whole gang.
+// Containers is what YARN is asked for the gang.
+func (g Gang) Containers() []Containers {
+	all := make([]Containers, len(g))
+	for i, m := range g {
+		r := m.Request
+		each := yarn.Resource{MemoryMB: r.MemoryMB, VCores: (r.MilliCPU + r.SoftMilliCPU) / milli, GPUs: int64(r.GPUs)}
+		all[i] = Containers{Label: r.Label, Each: each, Count: m.Tasks}
+	}
+	return all
+}
+
+// Amount is what the whole gang asks for.
 func (g Gang) Amount() (total yarn.Resource) {
-	for _, m := range g {
-		n := int64(m.Tasks)
-		total = sum(total, yarn.Resource{MemoryMB: n * m.Request.MemoryMB, VCores: n * m.Request.MilliCPU / milli, GPUs: n * int64(m.Request.GPUs)})
+	for _, containers := range g.Containers() {
+		total = sum(total, times(containers.Each, containers.Count))
 	}
 	return total
 }

@@ -40,6 +40,11 @@ type Snapshot struct {
 	// Lapsed are the quarantines that bind only the applications that made them. Nodes lack them.
 	Lapsed []ledger.Quarantine `json:"lapsed,omitempty"`
 
+	// LargestNode has the most of each resource that any running node has.
+	LargestNode yarn.Resource `json:"largestNode,omitzero"`
+
+	// routes are for the server that built the snapshot. An AM knows its queue.
+	routes map[Tenant]string
 	// allowed is set by Within.
 	allowed map[string]framework.GPUSet
 }

@@ -1,0 +1,107 @@
+package yarn
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Rounding is how a scheduler sizes containers: it raises an ask to Minimum, and then
+// to a multiple of Step.
+type Rounding struct {
+	Minimum Resource `json:"minimum"`
+	Step    Resource `json:"step"`
+}
+
+// roundingAge is how long the settings are reused. They change only when the RM restarts.
+const roundingAge = time.Minute
+
+type datedRounding struct {
+	Rounding
+	at time.Time
+}
+
+func (c *Client) recentRounding(ctx context.Context, kind SchedulerType) (Rounding, error) {
+	last := c.rounding.Load()
+	if last != nil && time.Since(last.at) < roundingAge {
+		return last.Rounding, nil
+	}
+	rounding, err := c.roundingInSettings(ctx, kind)
+	if err != nil && !errors.Is(err, ErrUnreachable) && kind == CapacityScheduler {
+		rounding, err = c.roundingInOverview(ctx)
+	}
+	if errors.Is(err, ErrUnreachable) || ctx.Err() != nil {
+		return Rounding{}, cmp.Or(err, ctx.Err())
+	}
+	// An RM may keep its settings to its admins. The queues are of use without them.
+	c.rounding.Store(&datedRounding{rounding, time.Now()})
+	return rounding, nil
+}
+
+// roundingInOverview uses a route that Hadoop has had since 3.4.
+func (c *Client) roundingInOverview(ctx context.Context) (Rounding, error) {
+	var reply struct {
+		MinimumAllocation resourceJSON
+		Scheduler         struct{ MinimumAllocation resourceJSON }
+	}
+	err := c.get(ctx, "/scheduler-overview", nil, &reply)
+	minimum := cmp.Or(reply.MinimumAllocation.resource(), reply.Scheduler.MinimumAllocation.resource())
+	return Rounding{Minimum: minimum, Step: minimum}, err
+}
+
+// roundingInSettings reads all the settings, since that is one call rather than ten.
+func (c *Client) roundingInSettings(ctx context.Context, kind SchedulerType) (Rounding, error) {
+	var reply struct{ Properties list[entry[string]] }
+	if err := c.callRM(ctx, call{method: http.MethodGet, path: "/conf", reply: &reply}); err != nil {
+		return Rounding{}, err
+	}
+	site := settings{}
+	for _, property := range reply.Properties {
+		site[property.Key] = property.Value
+	}
+	if len(site) == 0 {
+		return Rounding{}, ErrNotFound
+	}
+	return site.rounding(kind), nil
+}
+
+type settings map[string]string
+
+func (s settings) rounding(kind SchedulerType) Rounding {
+	const scheduler, types = "yarn.scheduler.", "yarn.resource-types."
+	minimum := Resource{MemoryMB: s.amount(1024, scheduler+"minimum-allocation-mb"), VCores: s.amount(1, scheduler+"minimum-allocation-vcores")}
+	if kind == FairScheduler {
+		return Rounding{Minimum: minimum, Step: Resource{
+			MemoryMB: s.amount(1024, types+"memory-mb.increment-allocation", scheduler+"increment-allocation-mb"),
+			VCores:   s.amount(1, types+"vcores.increment-allocation", scheduler+"increment-allocation-vcores"),
+			GPUs:     s.amount(0, types+gpuResource+".increment-allocation"),
+		}}
+	}
+	minimum = Resource{
+		MemoryMB: s.amount(minimum.MemoryMB, types+"memory-mb.minimum-allocation"),
+		VCores:   s.amount(minimum.VCores, types+"vcores.minimum-allocation"),
+		GPUs:     s.amount(0, types+gpuResource+".minimum-allocation"),
+	}
+	return Rounding{Minimum: minimum, Step: minimum}
+}
+
+// bytesIn gives the units that FairScheduler's increment of memory may have.
+var bytesIn = map[string]int64{"": 1 << 20, "Ki": 1 << 10, "Mi": 1 << 20, "Gi": 1 << 30, "k": 1e3, "M": 1e6, "G": 1e9}
+
+// amount is the first of the keys that has a number, or else the fallback.
+func (s settings) amount(fallback int64, keys ...string) int64 {
+	for _, key := range keys {
+		text := strings.TrimSpace(s[key])
+		unit := strings.TrimLeft(text, "0123456789")
+		number, err := strconv.ParseInt(strings.TrimSuffix(text, unit), 10, 32)
+		size, known := bytesIn[strings.TrimSpace(unit)]
+		if err == nil && known {
+			return number * size >> 20
+		}
+	}
+	return fallback
+}

@@ -50,6 +50,8 @@ type Status struct {
 	OutputWarning string `json:"outputWarning,omitempty"`
 	// MasterWarning says that the ApplicationMaster has failed lately, how often and why.
 	MasterWarning string `json:"masterWarning,omitempty"`
+	// KillError says that YARN refuses to end the application, and why.
+	KillError string `json:"killError,omitempty"`
 	// Deleting says that the framework has been deleted, and its tasks are still ending.
 	Deleting bool `json:"deleting,omitempty"`
 }

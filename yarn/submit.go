@@ -59,8 +59,10 @@ func (c *Client) NewApplication(ctx context.Context) (NewApplication, error) {
 
 // Submit hands an application to the ResourceManager. The RM ignores an id that
 // it knows, so repeating a Submit is safe. Some mistakes, such as an unknown
-// queue, are not refused here but end the application as FAILED.
+// queue, are not refused here but end the application as FAILED. The Client's
+// own user becomes its Operator, and so finds it in lists that YARN filters by user.
 func (c *Client) Submit(ctx context.Context, submission Submission) error {
+	submission.Launch.Operator = c.user
 	err := submission.validate()
 	if err == nil {
 		err = c.As(submission.User).change(ctx, http.MethodPost, "/apps", submission.body(), nil)

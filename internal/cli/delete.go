@@ -116,7 +116,19 @@ func (f *deleteFlags) deleteJob(ctx context.Context, s *session, name string) (*
 	if status.Deleting {
 		name = d.run // The bare name is free, and someone may take it at any moment.
 	}
-	return d, f.grace.delete(ctx, s, name)
+	if err := f.grace.delete(ctx, s, name); err != nil {
+		return d, err
+	}
+	return d, d.refusal(ctx, s)
+}
+
+// refusal is nil unless the job is left because YARN refuses to end it.
+func (d *deletion) refusal(ctx context.Context, s *session) error {
+	if d.run == "" {
+		return nil
+	}
+	left, _ := s.api().Tasks(ctx, d.run, client.TaskOptions{Limit: 1}) // Most jobs are not found by now.
+	return killError(d.Name, left.Status)
 }
 
 // deleteOutputs waits for the job to end. It never moves on to a new run of the name.
@@ -137,6 +149,9 @@ func (f *deleteFlags) deleteOutputs(ctx context.Context, s *session, d *deletion
 			return nil
 		case !errors.Is(err, client.ErrConflict):
 			d.OutputDeletion = reply
+			return err
+		}
+		if err := d.refusal(ctx, s); err != nil {
 			return err
 		}
 		s.app.console.setStatus("Waiting for " + d.Name + " to end")

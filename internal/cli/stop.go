@@ -1,11 +1,16 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/heddle/heddle/client"
+	"github.com/heddle/heddle/framework"
 )
 
 func (a *app) stopCommand() *cobra.Command {
@@ -43,15 +48,24 @@ func (a *app) stopCommand() *cobra.Command {
 				return nil
 			}
 			a.console.setStatus("Stopping " + name)
-			last, err := (&watcher{session: s, name: name, run: runs[name]}).watch(ctx)
+			refused := func(now client.Snapshot) bool { return now.Status.KillError != "" }
+			last, err := (&watcher{session: s, name: name, run: runs[name], until: refused}).watch(ctx)
 			outcomes[name] = "stopped"
 			if jobPhase(last.Summary) != stopped {
 				outcomes[name] = "had already " + jobPhase(last.Summary).text
 			}
-			return err
+			return cmp.Or(err, killError(name, last.Status))
 		})
 		return errors.Join(err, waitErr, a.printChanged(ended, func(name string) string { return outcomes[name] }))
 	})
+}
+
+// killError is nil unless YARN refuses to end a job.
+func killError(name string, status framework.Status) error {
+	if status.KillError == "" {
+		return nil
+	}
+	return fmt.Errorf("%s has not ended: %s", name, status.KillError)
 }
 
 // eachJob goes on past a failure, and returns the names for which change succeeded.

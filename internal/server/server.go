@@ -186,6 +186,8 @@ func (s *server) startService(ctx context.Context) (err error) {
 	config.Places.Private = []string{s.data.path(""), cmp.Or(s.config.BlobDir, s.data.path(blobsDir))}
 	if s.proxy != nil {
 		config.RM = s.proxy
+	} else if s.cluster.embedded == nil {
+		config.RMAs = func(user string) service.ResourceManager { return s.cluster.yarn.As(user) }
 	}
 	config.Settings = s.config.Service
 	config.Master.Settings = s.config.Master

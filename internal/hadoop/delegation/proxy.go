@@ -24,9 +24,8 @@ type Proxy struct {
 	Renewer string
 }
 
-// Submit adds an HDFS token of the user's, and lets the login manage the application.
+// Submit adds an HDFS token of the user's.
 func (p Proxy) Submit(ctx context.Context, submission yarn.Submission) error {
-	submission.Launch.Operator = p.Login.User()
 	if p.HDFS != nil {
 		token, err := p.HDFS.As(submission.User).IssueToken(ctx, p.Renewer)
 		if err != nil {

@@ -218,7 +218,11 @@ func (a *API) deleteFramework(c *call) error {
 	if err := a.written(c, a.deleteRequest(c, c.name())); err != nil {
 		return err
 	}
-	return a.limitGrace(c)
+	if err := a.limitGrace(c); err != nil {
+		return err
+	}
+	a.awaitKill(c)
+	return nil
 }
 
 func (a *API) putProgress(c *call, override framework.ProgressOverride) error {

@@ -126,7 +126,7 @@ func (c *controller) killOrphans(ctx context.Context) error {
 			return err
 		}
 		c.log.WithField("application", report.ID).Warn("Killing an application that no framework wants")
-		if killErr := c.config.RM.Kill(ctx, report.ID, "Killed by Heddle: no job wants it"); !errors.Is(killErr, yarn.ErrNotFound) {
+		if killErr := c.rmAs(report.User).Kill(ctx, report.ID, "Killed by Heddle: no job wants it"); !errors.Is(killErr, yarn.ErrNotFound) {
 			err = errors.Join(err, killErr)
 		}
 	}

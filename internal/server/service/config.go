@@ -24,6 +24,8 @@ import (
 type Config struct {
 	Store *zkstore.Store
 	RM    ResourceManager
+	// RMAs, unless nil, is the RM as another user calls it. Calls about an application are then made as its owner.
+	RMAs func(user string) ResourceManager
 	// SealingKey is the store's, from which each job's key is derived. It is nil if the server lacks the store secret.
 	SealingKey secrets.Key
 	// URL is where containers and other servers reach this server.

@@ -224,7 +224,7 @@ func (c *controller) submit(ctx context.Context, m *machine) error {
 }
 
 func (c *controller) probe(ctx context.Context, m *machine) error {
-	report, err := c.config.RM.Application(ctx, m.applicationID())
+	report, err := c.rmAs(ptr.Value(m.record.Request).Descriptor.User.Name).Application(ctx, m.applicationID())
 	answer := appReport{Application: report, unknown: errors.Is(err, yarn.ErrNotFound)}
 	if err != nil && !answer.unknown {
 		return err
@@ -236,7 +236,7 @@ func (c *controller) probe(ctx context.Context, m *machine) error {
 		}
 	}
 	if report.State == yarn.ApplicationFailed {
-		attempts, err := c.config.RM.Attempts(ctx, report.ID)
+		attempts, err := c.rmAs(report.User).Attempts(ctx, report.ID)
 		if errors.Is(err, yarn.ErrUnreachable) {
 			return err
 		}
@@ -244,7 +244,7 @@ func (c *controller) probe(ctx context.Context, m *machine) error {
 	}
 	if failed := m.newlyFailedMaster(&report); failed > 0 && !answer.unknown {
 		application, _ := yarn.ParseApplicationID(report.ID) // The RM gave it.
-		answer.masterDiagnostics, err = c.config.RM.AttemptDiagnostics(ctx, yarn.AttemptID{Application: application, Number: failed})
+		answer.masterDiagnostics, err = c.rmAs(report.User).AttemptDiagnostics(ctx, yarn.AttemptID{Application: application, Number: failed})
 		if errors.Is(err, yarn.ErrUnreachable) { // If the RM has no cause to give, the failure counts without one.
 			return err
 		}
@@ -254,11 +254,22 @@ func (c *controller) probe(ctx context.Context, m *machine) error {
 }
 
 func (c *controller) kill(ctx context.Context, m *machine) error {
-	if err := c.config.RM.Kill(ctx, m.applicationID(), "Killed by Heddle: "+m.reasonToKill()); err != nil && !errors.Is(err, yarn.ErrNotFound) {
+	// An edit may have given the job another user since, so the owner is the one that the RM names.
+	err := c.rmAs(m.report.User).Kill(ctx, m.applicationID(), "Killed by Heddle: "+m.reasonToKill())
+	if err != nil && !errors.Is(err, yarn.ErrNotFound) {
 		return err
 	}
 	m.onKilled()
 	return nil
+}
+
+// rmAs is the RM for calls about a user's application. Where YARN's access lists are on, it
+// refuses a stranger's kill, and leaves the AM's container out of what it reports to one.
+func (c *controller) rmAs(owner string) ResourceManager {
+	if c.config.RMAs == nil {
+		return c.config.RM
+	}
+	return c.config.RMAs(owner)
 }
 
 // collect reads the AM's outcome. The AM has been fenced by now, so that is final.

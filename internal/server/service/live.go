@@ -161,7 +161,7 @@ func (m *machine) follow(now time.Time) {
 	report, status := m.report, m.status
 	status.ApplicationLaunchedTimestamp = cmp.Or(status.ApplicationLaunchedTimestamp, new(now.UnixMilli()))
 	status.FrameworkState = framework.ApplicationWaiting
-	status.WaitingReason = waitingReason(&report.Application)
+	status.WaitingReason = cmp.Or(status.KillError, waitingReason(&report.Application))
 	if report.State == yarn.ApplicationRunning {
 		status.FrameworkState = framework.ApplicationRunning
 	}
@@ -182,5 +182,6 @@ func (m *machine) endApplication(exit framework.ApplicationExit) {
 	m.status.FrameworkState = framework.ApplicationRetrievingDiagnostics
 	m.status.WaitingReason = ""
 	m.status.MasterWarning = ""
+	m.status.KillError = ""
 	m.status.ApplicationExit = exit
 }

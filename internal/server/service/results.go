@@ -74,6 +74,7 @@ func (m *machine) onReport(report appReport) { m.report = &report }
 // onKilled is the result of kill.
 func (m *machine) onKilled() {
 	m.killed = true
+	m.status.KillError = ""
 	m.report = nil
 }
 
@@ -125,8 +126,12 @@ func (m *machine) onRemoved() {
 // onBlocked records why an action failed, where that keeps a user waiting.
 func (m *machine) onBlocked(a action, err error) {
 	created := m.status.FrameworkState == framework.ApplicationCreated
-	if a == allocate || a == submit || a == remove || a == probe && created {
+	if a == allocate || a == submit || a == remove || a == probe && (created || m.private.Ending != "") {
 		m.status.WaitingReason = brief(err)
+	}
+	if _, refused := errors.AsType[*yarn.RefusedError](err); refused && a == kill {
+		m.status.KillError = "YARN refuses to end the application, and Heddle keeps asking: " + brief(err)
+		m.status.WaitingReason = m.status.KillError
 	}
 }
 

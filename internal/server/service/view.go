@@ -67,7 +67,7 @@ func DeletedViewOf(snapshot zkstore.Snapshot) (View, bool) {
 	if record == nil || record.UID == snapshot.UID || record.Request == nil || !record.Live() {
 		return View{}, false
 	}
-	if job := ptr.Value(snapshot.Job); !job.TasksRunning && ptr.Value(job.Status).StartedTimestamp == 0 {
+	if job := ptr.Value(snapshot.Job); !job.TasksRunning && ptr.Value(job.Status).StartedTimestamp == 0 && record.Status.KillError == "" {
 		return View{}, false // With no task to wait for, it is as good as gone.
 	}
 	view := View{Request: *record.Request, Status: withJob(record.Status, snapshot.Job), Record: record, Current: true}

@@ -56,6 +56,8 @@ type Queue struct {
 	Weight              float64  `json:"weight,omitempty"`
 	FairShareStarvation Resource `json:"fairShareStarvation,omitzero"`
 	MinShareStarvation  Resource `json:"minShareStarvation,omitzero"`
+	// Preempts, likewise, says that it has a timeout after which it may.
+	Preempts bool `json:"preempts,omitempty"`
 
 	RunningApps int `json:"runningApps"`
 	PendingApps int `json:"pendingApps"`

@@ -46,7 +46,7 @@ type fairQueueJSON struct {
 	FairResources, SteadyFairResources, AMUsedResources, AMMaxResources resourceJSON
 
 	MaxContainerAllocation resourceJSON
-	Preemptable            boolean
+	Preemptable, Preempts  boolean
 
 	Weight                                  decimal
 	FairShareStarvation, MinShareStarvation resourceJSON
@@ -63,7 +63,7 @@ func (f fairQueueJSON) queue() Queue {
 		AMUsed: f.AMUsedResources.resource(), AMMax: f.AMMaxResources.resource(),
 		RunningApps: int(f.NumActiveApps), PendingApps: int(f.NumPendingApps), MaxRunningApps: appLimit(f.MaxApps),
 		Weight: float64(f.Weight), FairShareStarvation: f.FairShareStarvation.resource(), MinShareStarvation: f.MinShareStarvation.resource(),
-		Largest: f.MaxContainerAllocation.resource(), Preemptable: bool(f.Preemptable),
+		Largest: f.MaxContainerAllocation.resource(), Preemptable: bool(f.Preemptable), Preempts: bool(f.Preempts),
 		Children: convert(f.ChildQueues, fairQueueJSON.queue),
 	}
 	queue.sumApplications()

@@ -181,6 +181,7 @@ func (s *server) startService(ctx context.Context) (err error) {
 		return err
 	}
 	config.RM = s.cluster.yarn
+	config.Capacity = s.cluster.capacity
 	config.Blobs = s.blobs
 	config.Places.Blobs = s.blobs
 	config.Places.Private = []string{s.data.path(""), cmp.Or(s.config.BlobDir, s.data.path(blobsDir))}

@@ -43,7 +43,9 @@ func (w *World) startServer(s *server) {
 		}
 		defer store.Close()
 		defer pace.Pause(w.ctx, sessionTimeout)
+		shared := capacity.Share(&capacity.Builder{Cluster: restClient{rmClient{p}}, Store: store})
 		config := service.Config{
+			Capacity: shared,
 			Store: store, RM: restClient{rmClient{p}}, URL: s.url, Settings: configs.Default().Service, InProcess: true,
 			OutputRoot: "/outputs",
 			Master:     protocol.MasterConfig{Settings: w.config.Settings},
@@ -53,7 +55,7 @@ func (w *World) startServer(s *server) {
 		for p.life.Err() == nil {
 			if running, err := service.New(p.life, config); err == nil {
 				w.mu.Lock()
-				s.capacity = capacity.Share(&capacity.Builder{Cluster: restClient{rmClient{p}}, Store: store})
+				s.capacity = shared
 				s.index = running.Index()
 				s.service = running
 				w.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/heddle/heddle/internal/base/ptr"
+	"github.com/heddle/heddle/internal/embedded/fairscheduler/allocfile"
 )
 
 // Report returns the queue tree.
@@ -33,6 +34,7 @@ func (s *Scheduler) describe(q *queue, steady amount) QueueInfo {
 		Cluster:                Resource(s.cluster),
 		MaxContainerAllocation: Resource(q.maxContainer.atMost(s.largest)),
 		Weight:                 min(max(q.weight, 0), math.MaxFloat32),
+		Preempts:               s.config.Preemption && (q.fairShareTimeout != allocfile.Never || q.minShareTimeout != allocfile.Never),
 	}
 	if q.isLeaf {
 		s.describeApps(q, &info)

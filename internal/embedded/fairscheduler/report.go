@@ -52,6 +52,8 @@ type QueueInfo struct {
 	Weight              float32   `json:"weight"`
 	FairShareStarvation *Resource `json:"fairShareStarvation,omitempty"`
 	MinShareStarvation  *Resource `json:"minShareStarvation,omitempty"`
+	// Preempts says that preemption is on, and that the queue has a timeout for it.
+	Preempts bool `json:"preempts,omitempty"`
 
 	ChildQueues *ChildQueues `json:"childQueues,omitempty"`
 }

@@ -45,6 +45,7 @@ func flatReport(t *testing.T, report []byte) map[string]any {
 			}
 			// Hadoop shows no weight, and no GPUs in a parent's demand.
 			delete(fields, path+"/weight")
+			delete(fields, path+"/preempts")
 			if value["childQueues"] != nil {
 				delete(fields, path+"/demandResources/resourceInformations/resourceInformation/yarn.io/gpu/value")
 			}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/base/disk"
+	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/secrets"
 	"github.com/heddle/heddle/internal/server/blob"
@@ -26,6 +27,8 @@ type Config struct {
 	RM    ResourceManager
 	// RMAs, unless nil, is the RM as another user calls it. Calls about an application are then made as its owner.
 	RMAs func(user string) ResourceManager
+	// Capacity shows the cluster that waiting jobs are judged against. Without it none waits.
+	Capacity capacity.Source
 	// SealingKey is the store's, from which each job's key is derived. It is nil if the server lacks the store secret.
 	SealingKey secrets.Key
 	// URL is where containers and other servers reach this server.

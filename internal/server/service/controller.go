@@ -29,9 +29,10 @@ const (
 // controller does the I/O of the state machines, for one term as leader.
 type controller struct {
 	*Service
-	leader *zkstore.Leader
-	rules  rules
-	ended  *ended
+	leader   *zkstore.Leader
+	rules    rules
+	ended    *ended
+	waitlist *waitlist
 }
 
 // work takes one step for the queue, and says when to take the next.
@@ -50,12 +51,13 @@ func (c *controller) work(ctx context.Context, name string, repeats int) requeue
 }
 
 // step moves a framework on as far as it can go now.
-func (c *controller) step(ctx context.Context, name string) (requeue, error) {
+func (c *controller) step(ctx context.Context, name string) (_ requeue, err error) {
 	m, err := c.load(ctx, name)
 	if err != nil {
 		return requeue{}, err
 	}
 	saved := m.snapshot.Record
+	defer func() { c.list(m, saved, err != nil) }()
 	for range maxActions {
 		a := m.next(time.Now())
 		if a.savesFirst() {
@@ -179,18 +181,6 @@ func (c *controller) perform(ctx context.Context, m *machine, a action) error {
 		return c.remove(ctx, m)
 	}
 	return fmt.Errorf("action %d is not one to perform", a)
-}
-
-func (c *controller) allocate(ctx context.Context, m *machine) (err error) {
-	m.record.Outputs, err = c.survey(ctx, &m.record)
-	if err != nil {
-		return err
-	}
-	application, err := c.config.RM.NewApplication(ctx)
-	if err == nil {
-		m.onAllocated(application)
-	}
-	return err
 }
 
 func (c *controller) submit(ctx context.Context, m *machine) error {

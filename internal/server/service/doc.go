@@ -14,6 +14,8 @@
 // That is why an application is submitted exactly once: its id is saved first,
 // and the RM ignores an id that it knows.
 //
+// A job gets its application once it is admitted: waiting.go is the step's part in that,
+// admitter.go judges the jobs, and waitlist.go is what the two share.
 // backoff.go spaces out a job's attempts, and masters.go bounds the failures of its AMs.
 // runs.go packs ended runs, and tombstones.go drops the last trace of deleted ones.
 package service

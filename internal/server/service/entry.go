@@ -64,6 +64,7 @@ type trigger struct {
 	requestModified                      int64
 	atRest                               bool
 	reported, tasksRunning, outcomeKnown bool
+	tasksWait                            bool
 }
 
 func newEntry(snapshot *zkstore.Snapshot, old *entry, now time.Time) *entry {
@@ -117,6 +118,7 @@ func newEntry(snapshot *zkstore.Snapshot, old *entry, now time.Time) *entry {
 	if job := snapshot.Job; job != nil {
 		e.trigger.reported = job.Status != nil
 		e.trigger.tasksRunning = job.TasksRunning
+		e.trigger.tasksWait = ptr.Value(job.Status).WaitingReason != ""
 		e.trigger.outcomeKnown = outcomeOf(job) != nil
 	}
 	e.started = e.trigger.tasksRunning || old != nil && old.started && old.applicationID == e.applicationID

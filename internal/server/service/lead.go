@@ -21,6 +21,8 @@ func (s *Service) lead(ctx context.Context, leader *zkstore.Leader) {
 	r := &resync{controller: c, steps: steps, asking: outage{log: c.log, what: "reach the ResourceManager"}}
 	logs := &logCopier{controller: c, turns: newQueue(), sweepDue: make(chan struct{}, 1)}
 
+	s.currentWaitlist.Store(c.waitlist)
+	defer s.currentWaitlist.Store(nil)
 	s.index.listen(func(old, next *entry) {
 		c.onChange(steps, old, next)
 		if s.logs != nil {
@@ -33,6 +35,9 @@ func (s *Service) lead(ctx context.Context, leader *zkstore.Leader) {
 	var running sync.WaitGroup
 	running.Go(func() { steps.run(term, workers, c.work) })
 	running.Go(func() { every(term, s.config.Settings.ResyncInterval, r.run) })
+	if s.config.Capacity != nil {
+		running.Go(func() { c.newAdmitter(steps).run(term) })
+	}
 	running.Go(func() { c.maintain(term, steps) })
 	if s.logs != nil {
 		running.Go(func() { logs.run(term) })
@@ -50,7 +55,7 @@ func (s *Service) lead(ctx context.Context, leader *zkstore.Leader) {
 }
 
 func (s *Service) newController(leader *zkstore.Leader) *controller {
-	return &controller{Service: s, leader: leader, ended: newEnded(), rules: rules{
+	return &controller{Service: s, leader: leader, ended: newEnded(), waitlist: newWaitlist(), rules: rules{
 		backoff: s.config.Settings.ConflictBackoff, exitSpec: s.config.Master.Settings.ExitSpec,
 		binary: s.config.Binary.SHA256, binaryURL: s.binaryURL(), intN: s.config.IntN, places: s.places,
 		tls: s.config.Master.Service.Certificates != "", master: s.master(),

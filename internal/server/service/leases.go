@@ -69,7 +69,7 @@ func (c *controller) sweepLeases(ctx context.Context) error {
 	verdicts := map[string]bool{}
 	var asking error
 	err := ledger.New(c.leader.Ledger()).Sweep(ctx, time.Now(), func(id string) bool {
-		if c.index.isLive(id) || asking != nil {
+		if c.index.isLive(id) || ledger.IsWaitingKey(id) || asking != nil {
 			return false
 		}
 		if _, asked := verdicts[id]; !asked {

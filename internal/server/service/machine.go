@@ -69,8 +69,8 @@ type rules struct {
 //	     └─────┴─ new version                │ retry, new version
 //	     └───────────────────────────────────┘
 //
-// STOP, a new version and deletion do not cut across this. They set Ending in
-// the private state, and the application then ends as any other does.
+// A job stays in FRAMEWORK_WAITING until it is admitted. STOP, a new version and deletion do not cut
+// across this. They set Ending in the private state, and the application then ends as any other does.
 type machine struct {
 	rules
 	snapshot zkstore.Snapshot
@@ -98,6 +98,8 @@ type observed struct {
 	// allocated says that this step got the application's id, so nobody can have
 	// submitted it. killed says that this step has asked for its end.
 	allocated, killed bool
+	// held says that the job has not been admitted.
+	held bool
 	// largest is the largest container, as the RM said when it gave the id.
 	largest yarn.Resource
 	// graceLimit is nil unless the application is to end, and a user has limited its grace period.
@@ -212,7 +214,7 @@ func (m *machine) transition(now time.Time) action {
 		return carryOn
 	case m.status.FrameworkState == framework.FrameworkWaiting && m.stopped():
 		return allocatePlaceholder
-	case m.status.FrameworkState == framework.FrameworkWaiting:
+	case m.status.FrameworkState == framework.FrameworkWaiting && !m.held:
 		return allocate
 	case m.status.FrameworkState == framework.ApplicationCompleted:
 		return m.afterApplication(now)

@@ -42,6 +42,8 @@ type Service struct {
 	logs       *keptlogs.Keeper
 	// logCopier is set while this server leads.
 	logCopier atomic.Pointer[logCopier]
+	// currentWaitlist is too.
+	currentWaitlist atomic.Pointer[waitlist]
 }
 
 // New prepares a Service. Nothing happens, and its Index stays empty, until Run.

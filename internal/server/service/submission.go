@@ -88,15 +88,21 @@ func (c *controller) describe(record *zkstore.Record) yarn.Submission {
 		MaxAttempts:    settings.AMMaxAttempts,
 		FailureWindow:  settings.AMFailureWindow,
 		KeepContainers: true,
-		Resource:       masterResource(platform),
+		Resource:       c.masterContainer(platform),
 	}
 	if c.config.InProcess {
 		submission.Tags = append(submission.Tags, protocol.InProcessTag)
-		if submission.Resource == masterResource(new(framework.NewDescriptor().Platform)) {
-			submission.Resource = yarn.Resource{}
-		}
 	}
 	return submission
+}
+
+// masterContainer is zero for an AM inside the server, unless its job has chosen a size.
+func (s *Service) masterContainer(platform *framework.Platform) yarn.Resource {
+	asked := masterResource(platform)
+	if s.config.InProcess && asked == masterResource(new(framework.NewDescriptor().Platform)) {
+		return yarn.Resource{}
+	}
+	return asked
 }
 
 func masterResource(platform *framework.Platform) yarn.Resource {

@@ -1,0 +1,75 @@
+package admission
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/heddle/heddle/yarn"
+)
+
+// contends reports whether to admit a job for which there is no room. YARN decides between
+// queues, but only by the demand that it sees. One such job in a queue is enough.
+func (p *pass) contends(c *candidate, o obstacle) bool {
+	if p.unserved[c.tenant.Queue] || o.cause != nodesFull && o.cause != queueFull {
+		return false
+	}
+	want := append(o.start.containers(), c.demand.master)
+	if p.preemptsFor(c.tenant.Queue) && p.snapshot.Reclaimable(c.tenant, want...) {
+		return true
+	}
+	// Applications with open asks get freed room at once, so no snapshot would ever show it.
+	if p.snapshot.Rivals(c.tenant, want...).Backlog {
+		if p.snapshot.Owed(c.tenant, want...) || p.reached(c.Since.Add(p.settings.StarvedAfter)) {
+			return true
+		}
+	}
+	return p.queues.Type == yarn.FairScheduler && p.hasFairClaim(c, o, p.snapshot.Total(want...))
+}
+
+// hasFairClaim covers what FairScheduler's report cannot show: it gives a share only to
+// queues and applications that are active, which this job is not yet.
+func (p *pass) hasFairClaim(c *candidate, o obstacle, amount yarn.Resource) bool {
+	own, _ := p.queues.Find(c.tenant.Queue)
+	// A gang takes nothing unless it can have all, but a single task takes any turn that it gets.
+	single := o.start.count() <= 1
+	takesTurns := single && !strings.EqualFold(own.Policy, "fifo")
+	owed := o.cause == nodesFull && c.load.covers(amount)
+	for _, other := range p.admitted {
+		sameQueue := other.tenant.Queue == c.tenant.Queue
+		competes := other.Backlog && (other.wantsGPUs || !c.wantsGPUs)
+		if competes && (sameQueue && takesTurns || !sameQueue && (owed || single && o.cause == nodesFull)) {
+			return true
+		}
+	}
+	if !p.preemptsFor(c.tenant.Queue) {
+		return false
+	}
+	leaves := slices.DeleteFunc(slices.Collect(p.queues.Root.All()), func(queue *yarn.Queue) bool { return len(queue.Children) > 0 })
+	return slices.ContainsFunc(leaves, func(leaf *yarn.Queue) bool {
+		if !leaf.Preemptable || leaf.Used == (yarn.Resource{}) {
+			return false
+		}
+		if leaf.Name != own.Name {
+			return owed
+		}
+		// It preempts between the applications of a queue too. Hadoop does not tell whether it
+		// preempts at all, and would have every job of a busy queue pass for owed.
+		each := share{due: c.load.due}
+		return p.queues.Embedded && !strings.EqualFold(own.Policy, "fifo") && each.covers(times(amount, own.RunningApps+1))
+	})
+}
+
+// preemptsFor is false only where the scheduler is known not to preempt for a queue.
+func (p *pass) preemptsFor(name string) bool {
+	if !p.queues.Embedded {
+		return true
+	}
+	for { // A queue that does not exist yet will inherit its parent's timeouts.
+		queue, found := p.queues.Find(name)
+		if found || name == "root" {
+			return queue.Preempts
+		}
+		name = "root." + strings.TrimPrefix(name, "root.")
+		name = name[:strings.LastIndexByte(name, '.')]
+	}
+}

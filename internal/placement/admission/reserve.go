@@ -1,0 +1,174 @@
+package admission
+
+import (
+	"slices"
+
+	"github.com/heddle/heddle/internal/placement/capacity"
+	"github.com/heddle/heddle/internal/placement/ledger"
+	"github.com/heddle/heddle/selection"
+)
+
+// maxReservations is how many starved jobs may have room kept for them at once, with those
+// that have an AM. Each leaves a part of the cluster idle.
+const maxReservations = 3
+
+// serveStarved admits the jobs that have a reservation and fit by now, renews the other
+// reservations, and may make one more. It takes the waiting jobs by age, and returns those
+// that are still to judge.
+//
+// Reservations are made am.starved-after apart, and as long after the last was served. In a
+// row of gangs that have all waited long, small jobs would otherwise never get a turn.
+func (p *pass) serveStarved(waiting []*candidate) []*candidate {
+	return slices.DeleteFunc(waiting, func(c *candidate) bool {
+		earlier, holds := p.reserved[c.Name]
+		holds = holds && earlier.Submitted == c.Submitted
+		if !holds && !p.isStarved(c) {
+			return false
+		}
+		verdict := p.judge(c)
+		switch {
+		case verdict.Admit && holds:
+			p.ReservedAt = p.snapshot.Taken
+			p.keepReservation(c)
+			return p.settle(c, verdict)
+		case verdict.Admit || len(p.outlookOf(c.demand).starts) == 0:
+		case holds:
+			p.reserve(c, earlier)
+		case p.reserve(c, ledger.PendingJob{}):
+			p.ReservedAt = p.snapshot.Taken
+		}
+		return false
+	})
+}
+
+func (p *pass) isStarved(c *candidate) bool {
+	patience := p.settings.StarvedAfter
+	return slices.ContainsFunc(c.starts, p.isLarge) && p.reached(c.Since.Add(patience)) && p.reached(p.ReservedAt.Add(patience)) &&
+		len(p.reservationsBefore(c)) < maxReservations
+}
+
+// isLarge reports whether smaller jobs could take, piece by piece, the room that these tasks wait for.
+func (p *pass) isLarge(start tasks) bool {
+	const largePart = 4
+	amount, nodes := p.snapshot.Total(start.containers()...), int64(len(p.room.hosts))
+	return start.count() > 1 || amount.GPUs > 1 ||
+		largePart*amount.MemoryMB*nodes > p.cluster.MemoryMB || largePart*amount.VCores*nodes > p.cluster.VCores
+}
+
+// reserve keeps for a job what is in its way, and reports whether that is anything.
+//
+// Nodes are kept only once the limits would let the job have them. A limit stays reserved
+// from then on, or younger jobs would fill it again while the nodes drain. Nothing is kept
+// for a job that lacks only an AM, since the AMs that it waits for may need that room to end.
+func (p *pass) reserve(c *candidate, earlier ledger.PendingJob) bool {
+	o, own := p.obstacleTo(c), c.pending()
+	if o.cause == noMaster || o.cause == queueKept || len(o.start) == 0 ||
+		p.snapshot.Within(c.allowed).NeedsForeignGPUs(o.start.gang(), p.room.options) {
+		return false
+	}
+	own.Label = o.start[0].Request.Label
+	own.ReservesQueue = earlier.ReservesQueue || o.cause == queueFull
+	own.ReservesUserLimit = earlier.ReservesUserLimit || o.cause == userFull
+	if o.cause == nodesFull {
+		own.ReservedNodes = p.nodesToReserve(c, o.start)
+	}
+	// Jobs without GPUs pass, unless the GPUs are there and it is they who hold the rest.
+	own.WantsGPUs = p.lacksGPUs(c, o.start)
+	if !own.Reserves() || !earlier.Reserves() && p.usersOwnCompetes(c, own, o.start) {
+		return false
+	}
+	p.addReservation(own)
+	return true
+}
+
+// usersOwnCompetes keeps one user's many gangs from taking all the reservations.
+func (p *pass) usersOwnCompetes(c *candidate, own ledger.PendingJob, start tasks) bool {
+	open := p.room.Eligible(start[0].Request)
+	return slices.ContainsFunc(p.Reservations, func(other ledger.PendingJob) bool {
+		sameNodes := slices.ContainsFunc(open, func(node selection.Node) bool { return slices.Contains(other.ReservedNodes, node.Name) })
+		return other.User == c.tenant.User && (sameNodes || other.Queue == own.Queue && len(other.ReservedNodes) == 0)
+	})
+}
+
+func (p *pass) lacksGPUs(c *candidate, start tasks) bool {
+	gpusOnly := slices.Clone(start)
+	for i := range gpusOnly {
+		gpusOnly[i].Request.MemoryMB = 0
+		gpusOnly[i].Request.MilliCPU = 0
+	}
+	tried := p.room.place(gpusOnly, c.allowed, keptBy(p.reservationsBefore(c)))
+	tried.release()
+	limit := p.budget.HeadroomForAll(c.tenant, start.containers()...)
+	return c.wantsGPUs && (tried.refusal != nil || limit.Blocks() && limit.Resource == capacity.GPUs)
+}
+
+// nodesToReserve names few nodes that, once drained, hold the tasks. It is nil if older jobs
+// have reserved too many.
+func (p *pass) nodesToReserve(c *candidate, start tasks) []string {
+	off, now := keptBy(p.reservationsBefore(c)), p.room.within(c.allowed)
+	var chosen, spare []string
+	for _, whole := range start {
+		request := whole.Request.Avoiding(func(node *selection.Node) string { return off[node.Name] })
+		chosen = append(chosen, now.NodesToReserve(request, whole.Tasks)...)
+		for _, node := range now.Eligible(request) {
+			spare = append(spare, node.Name)
+		}
+	}
+	chosen = slices.Compact(slices.Sorted(slices.Values(chosen)))
+	spare = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(spare))), func(host string) bool { return slices.Contains(chosen, host) })
+	// Roles may have chosen the same nodes, and tasks may need a node each.
+	for step := 1; !p.holdsWhenDrained(chosen, c, start); step *= 2 {
+		if len(spare) == 0 {
+			return nil
+		}
+		step = min(step, len(spare))
+		chosen = append(chosen, spare[:step]...)
+		spare = spare[step:]
+	}
+	slices.Sort(chosen)
+	return chosen
+}
+
+func (p *pass) holdsWhenDrained(hosts []string, c *candidate, start tasks) bool {
+	others := kept{}
+	for _, host := range p.room.hosts {
+		others[host] = "not reserved"
+	}
+	for _, host := range hosts {
+		delete(others, host)
+	}
+	return p.lackOfRoom(p.emptyRoom(), c.demand, start, others) == ""
+}
+
+// keepReservation lets an admitted job keep what was drained for it, until it has started.
+func (p *pass) keepReservation(c *candidate) {
+	if earlier, holds := p.reserved[c.Name]; holds && earlier.Submitted == c.Submitted {
+		p.addReservation(earlier)
+	}
+}
+
+func (p *pass) addReservation(reservation ledger.PendingJob) {
+	p.Reservations = append(p.Reservations, reservation)
+	p.snapshot.PendingJobs = append(p.snapshot.PendingJobs, reservation)
+	clear(p.obstacles)
+}
+
+// reservationsBefore lists the reservations that a job must honour.
+func (p *pass) reservationsBefore(c *candidate) []ledger.PendingJob {
+	if len(p.snapshot.PendingJobs) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(p.snapshot.OlderThan(c.pending()), func(other ledger.PendingJob) bool {
+		return !other.Reserves() || other.Framework == c.Name
+	})
+}
+
+func keptBy(reservations []ledger.PendingJob) kept {
+	off := kept{}
+	for _, older := range reservations {
+		for _, host := range older.ReservedNodes {
+			off[host] = "kept for the older job " + older.Framework
+		}
+	}
+	return off
+}

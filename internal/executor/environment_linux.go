@@ -126,9 +126,9 @@ func (c *container) nodeVariables(spec *protocol.Spec) environment {
 	if dir := c.outputDir(spec); dir != "" {
 		env["HEDDLE_OUTPUT_DIR"] = dir
 	}
-	if c.gpus.isolated != nil {
+	if len(c.gpus.isolated) > 0 {
 		// The AM's own choice of GPUs counts for nothing on such a node.
-		env["CONTAINER_GPUS"] = strconv.FormatInt(int64(*c.gpus.isolated), 10)
+		env["CONTAINER_GPUS"] = strconv.FormatInt(int64(c.gpus.own), 10)
 	}
 	return env
 }

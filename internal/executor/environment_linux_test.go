@@ -165,8 +165,8 @@ func TestVisibleDevices(t *testing.T) {
 func TestRealNodeManagerWithoutThePluginIsolatesNothing(t *testing.T) {
 	t.Setenv("NM_HOST", rig.Shared(t).NodeHosts()[0])
 	t.Setenv("NM_HTTP_PORT", "8042")
-	chosen := must.Get((&container{id: executortest.ContainerID}).askGPUPlugin(t.Context()))(t)
-	must.Equal(t, "isolated GPUs", chosen, 0)
+	chosen := must.Get((&container{id: executortest.ContainerID}).askGPUPlugin(t.Context(), &protocol.Spec{}))(t)
+	must.Equal(t, "isolated GPUs", len(chosen), 0)
 }
 
 func TestTopologyIsReportedWhenAsked(t *testing.T) {

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/gpulock"
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/protocol"
@@ -30,20 +29,17 @@ type gpuTaken struct{ protocol.ForeignHold }
 
 func (e gpuTaken) Error() string { return fmt.Sprintf("GPU %d is held by %s", e.GPU, e.Holder()) }
 
-// lockGPUs locks GPUs on the node and, where they are real, on the machine. It waits until
+// lockGPUs locks the container's GPUs on the node and, where they are real, on the machine. It waits until
 // the processes of their last containers are gone. The ascending order rules out deadlock.
-func (c *container) lockGPUs(ctx context.Context, gpus framework.GPUSet, isolated bool) (locks []*gpulock.Lock, err error) {
-	if gpus == 0 {
-		return nil, nil
-	}
+func (c *container) lockGPUs(ctx context.Context) (locks []*gpulock.Lock, err error) {
 	node := net.JoinHostPort(os.Getenv("NM_HOST"), os.Getenv("NM_PORT"))
 	devices, cluster := embeddedDevices(), c.cluster
 	if devices == nil {
-		devices = c.listDevices(ctx, gpus, isolated)
+		devices = c.listDevices(ctx)
 		// Two NodeManagers on one machine each hand out its GPUs, unaware of the other.
 		cluster = gpulock.ClusterOf(string(cluster), node)
 	}
-	for _, index := range gpus.Indexes() {
+	for _, index := range c.gpus.own.Indexes() {
 		names := []gpulock.Name{gpulock.NodeLock(node, index)}
 		if device, isReal := devices[index]; isReal {
 			names = append(names, device.TaskLock())
@@ -101,21 +97,23 @@ func embeddedDevices() map[int]gpulock.Device {
 }
 
 // listDevices asks the driver for the node's real GPUs, by index.
-func (c *container) listDevices(ctx context.Context, own framework.GPUSet, isolated bool) map[int]gpulock.Device {
+func (c *container) listDevices(ctx context.Context) map[int]gpulock.Device {
 	text, err := c.nvidiaSMI(ctx, "--query-gpu=index,uuid", "--format=csv,noheader")
 	if err != nil {
 		c.log.WithError(err).Warn("nvidia-smi does not list the GPUs, so other servers on this machine may use them too")
 		return nil
 	}
-	devices, indexes := map[int]gpulock.Device{}, own.Indexes()
+	devices := map[int]gpulock.Device{}
 	for line := range strings.Lines(text) {
 		fields := strings.Split(line, ",")
 		index, err := strconv.Atoi(fields[0])
 		if err != nil || len(fields) < 2 || index < 0 {
 			continue // nvidia-smi mixes warnings with its rows.
 		}
-		if isolated && index < len(indexes) {
-			index = indexes[index] // An isolated container sees only its own, numbered from 0.
+		if onNode, isOwn := c.gpus.isolated[index]; isOwn {
+			index = onNode
+		} else if len(c.gpus.isolated) > 0 {
+			continue
 		}
 		devices[index] = gpulock.DeviceOf(index, strings.TrimSpace(fields[1]))
 	}

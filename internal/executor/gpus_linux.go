@@ -2,9 +2,8 @@ package executor
 
 import (
 	"context"
-	"errors"
-	"net"
-	"net/http"
+	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,12 +11,11 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/gpulock"
 	"github.com/heddle/heddle/internal/executor/keeper"
-	"github.com/heddle/heddle/yarn"
+	"github.com/heddle/heddle/internal/executor/runstate"
+	"github.com/heddle/heddle/internal/protocol"
 )
 
 // These list the machine's device, and its UUID, for each real GPU of a virtual node.
@@ -27,66 +25,78 @@ const (
 )
 
 const (
-	pluginTimeout  = 10 * time.Second
 	driverTimeout  = 10 * time.Second
 	maxDriverBytes = 128 << 10
 )
 
-// gpus are the devices that a container holds.
+// gpus are the devices of a container.
 type gpus struct {
-	assigned framework.GPUSet
-	// isolated is what the NodeManager's GPU plugin chose in place of assigned.
-	isolated *framework.GPUSet
+	// own are their indexes on the node.
+	own framework.GPUSet
+	// isolated is empty unless the NodeManager has chosen them: see isolatedGPUs.
+	isolated map[int]int
 	// visible is the value of CUDA_VISIBLE_DEVICES.
 	visible string
-	locks   []*gpulock.Lock
+	// locks is nil until they are claimed.
+	locks []*gpulock.Lock
 }
 
-// claimGPUs finds out which devices are the container's, and waits for their locks.
-func (c *container) claimGPUs(ctx context.Context, assigned framework.GPUSet) error {
-	if c.gpus != nil && c.gpus.assigned == assigned {
+// gpuQuarantined says that the NodeManager has given the container GPUs that are set aside.
+type gpuQuarantined struct{ gpus framework.GPUSet }
+
+func (e gpuQuarantined) Error() string {
+	return fmt.Sprintf("the NodeManager chose GPU %s, which is quarantined", e.gpus)
+}
+
+// findGPUs finds out which devices are the container's. The NodeManager's choice lasts as long as that.
+func (c *container) findGPUs(ctx context.Context, spec *protocol.Spec) error {
+	if c.gpus != nil && (c.gpus.own == spec.GPUs || len(c.gpus.isolated) > 0) {
 		return nil
 	}
 	c.releaseGPUs()
-	claim, devices := c.findGPUs(ctx, assigned)
+	found := &gpus{own: spec.GPUs, visible: spec.GPUs.String()}
+	if devices, embedded := os.LookupEnv(devicesVariable); embedded {
+		found.visible = machineDevices(spec.GPUs, devices)
+	} else if spec.GPUs != 0 {
+		found.isolated = c.isolatedGPUs(ctx, spec)
+	}
+	if len(found.isolated) > 0 {
+		found.own = framework.GPUsOf(slices.Collect(maps.Values(found.isolated))...)
+		found.visible = framework.GPUsOf(slices.Collect(maps.Keys(found.isolated))...).String()
+	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	var err error
-	claim.locks, err = c.lockGPUs(ctx, devices, claim.isolated != nil)
-	if err != nil {
+	c.gpus = found
+	return nil
+}
+
+// acceptGPUs tells the AM of GPUs that the NodeManager has chosen, and refuses quarantined ones.
+func (r *run) acceptGPUs(spec *protocol.Spec) error {
+	if err := r.findGPUs(r.ctx, spec); err != nil || len(r.gpus.isolated) == 0 {
 		return err
 	}
-	c.gpus = claim
-	if c.keeper.Hold(claim.locks) != nil {
-		return c.ensureKeeper()
+	own := r.gpus.own
+	r.emit(func(m *runstate.Machine) runstate.Action { return m.Isolated(own) })
+	if own.Overlaps(spec.QuarantinedGPUs) {
+		return gpuQuarantined{own & spec.QuarantinedGPUs}
 	}
 	return nil
 }
 
-// findGPUs also returns the devices to lock.
-func (c *container) findGPUs(ctx context.Context, assigned framework.GPUSet) (*gpus, framework.GPUSet) {
-	claim := &gpus{assigned: assigned, visible: assigned.String()}
-	if assigned == 0 {
-		return claim, 0
+// claimGPUs waits for the locks of the container's devices.
+func (c *container) claimGPUs(ctx context.Context) (err error) {
+	if c.gpus.locks != nil || c.gpus.own == 0 {
+		return nil
 	}
-	if devices, embedded := os.LookupEnv(devicesVariable); embedded {
-		claim.visible = machineDevices(assigned, devices)
-		return claim, assigned
+	c.gpus.locks, err = c.lockGPUs(ctx)
+	if err != nil {
+		return err
 	}
-	chosen, err := c.askGPUPlugin(ctx)
-	switch {
-	case chosen != 0:
-		claim.isolated = &chosen
-		claim.visible = framework.FirstGPUs(chosen.Len()).String()
-		return claim, chosen
-	case err != nil && someDeviceIsDenied():
-		c.log.WithError(err).Warn("The GPUs are isolated, but the NodeManager does not say which they are")
-		claim.visible = framework.FirstGPUs(assigned.Len()).String()
-		return claim, 0
-	default:
-		return claim, assigned
+	if c.keeper.Hold(c.gpus.locks) != nil {
+		return c.ensureKeeper()
 	}
+	return nil
 }
 
 // machineDevices maps a virtual node's GPUs to devices. One that was declared
@@ -106,42 +116,9 @@ func splitList(list string) []string {
 	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' })
 }
 
-// askGPUPlugin returns the devices that the NodeManager gave this container, which
-// are none where its GPU plugin is off.
-func (c *container) askGPUPlugin(ctx context.Context) (framework.GPUSet, error) {
-	host, port := os.Getenv("NM_HOST"), os.Getenv("NM_HTTP_PORT")
-	if host == "" || port == "" {
-		return 0, errors.New("NM_HOST or NM_HTTP_PORT is not set")
-	}
-	node := net.JoinHostPort(host, port)
-	direct := &http.Transport{DisableKeepAlives: true}
-	client, err := yarn.NewClient(yarn.Config{URLs: []string{"http://" + node}, Transport: direct})
-	if err != nil {
-		return 0, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, pluginTimeout)
-	defer cancel()
-	devices, err := client.GPUDevices(ctx, node)
-	var chosen framework.GPUSet
-	for _, device := range devices {
-		if device.ContainerID == c.id {
-			chosen = chosen.Union(framework.GPUsOf(device.Index))
-		}
-	}
-	return chosen, err
-}
-
-// someDeviceIsDenied reports whether a control group hides a GPU. Asking for
-// access consults the group without waking the device, as opening it would.
-func someDeviceIsDenied() bool {
-	devices, _ := filepath.Glob("/dev/nvidia[0-9]*") // The pattern is well formed.
-	isDenied := func(device string) bool { return errors.Is(unix.Access(device, unix.R_OK), unix.EPERM) }
-	return slices.ContainsFunc(devices, isDenied)
-}
-
 // topology returns how the node's GPUs are connected, or "" if it cannot tell.
 func (c *container) topology(ctx context.Context) string {
-	if c.gpus.isolated != nil { // An isolated container sees only a part.
+	if len(c.gpus.isolated) > 0 { // An isolated container sees only a part.
 		return ""
 	}
 	text, err := c.nvidiaSMI(ctx, "topo", "-m")

@@ -43,10 +43,19 @@ func (c *container) openOutput(run int, spec *protocol.Spec, faults *signs.Watch
 		o.close()
 		return nil, err
 	}
-	if spec.Hint != "" {
-		o.stderr[0].insert("heddle: hint: " + spec.Hint + "\n")
+	for _, hint := range []string{spec.Hint, shmHintAtStart(spec)} {
+		if hint != "" {
+			o.addHint(hint)
+		}
 	}
 	return o, nil
+}
+
+// addHint puts advice in stderr, and returns its line.
+func (o *output) addHint(hint string) string {
+	line := "heddle: hint: " + hint + "\n"
+	o.stderr[0].insert(line)
+	return line
 }
 
 // captureAll opens a pipe into a log for each process. faults, unless nil, sees what passes.

@@ -113,12 +113,18 @@ func (r *run) runToExit(spec *protocol.Spec) protocol.Exit {
 		return r.neverStarted(err)
 	}
 	exit := r.await(processes, spec)
+	if hint := shmHintAfter(exit); hint != "" {
+		exit.StderrTail += r.output.addHint(hint)
+	}
 	r.saving.noteEnd(exit, processes)
 	return exit
 }
 
 func (r *run) prepare(spec *protocol.Spec) error {
 	if err := r.ensureKeeper(); err != nil {
+		return err
+	}
+	if err := r.acceptGPUs(spec); err != nil {
 		return err
 	}
 	if err := r.sources.provide(r.ctx, spec, r.reportActivity); err != nil {
@@ -135,7 +141,7 @@ func (r *run) prepare(spec *protocol.Spec) error {
 	}
 	// Check the ports after locking the GPUs: the container that had those GPUs may have had these
 	// ports too, and is gone by then.
-	if err := r.claimGPUs(r.ctx, spec.GPUs); err != nil {
+	if err := r.claimGPUs(r.ctx); err != nil {
 		return err
 	}
 	if err := checkPorts(spec.Ports); err != nil {
@@ -146,7 +152,7 @@ func (r *run) prepare(spec *protocol.Spec) error {
 	if spec.ReportTopology {
 		topology = r.topology(r.ctx)
 	}
-	r.emit(func(m *runstate.Machine) runstate.Action { return m.Prepared(topology, r.gpus.isolated) })
+	r.emit(func(m *runstate.Machine) runstate.Action { return m.Prepared(topology) })
 	return nil
 }
 
@@ -236,6 +242,8 @@ func (r *run) neverStarted(err error) protocol.Exit {
 	} else if held, ok := errors.AsType[gpuTaken](err); ok {
 		exit.Cause = protocol.GPUTaken
 		exit.Hold = held.ForeignHold
+	} else if _, ok := errors.AsType[gpuQuarantined](err); ok {
+		exit.Cause = protocol.GPUQuarantined
 	} else if isBadSpec(err) {
 		exit.Cause = protocol.BadSpec
 	}

@@ -107,6 +107,8 @@ const (
 	PortsTaken Cause = "portsTaken"
 	// GPUTaken means that it never started, since another server's job has Exit.Hold.
 	GPUTaken Cause = "gpuTaken"
+	// GPUQuarantined means that it never started, since Report.IsolatedGPUs has one of Spec.QuarantinedGPUs.
+	GPUQuarantined Cause = "gpuQuarantined"
 	// BadSpec means that it never started and never could: a missing or damaged
 	// source, two sources of one name, no such working directory.
 	BadSpec Cause = "badSpec"
@@ -217,6 +219,9 @@ type Spec struct {
 	Compat bool `json:"compat,omitempty"`
 
 	GPUs framework.GPUSet `json:"gpus"`
+	// QuarantinedGPUs matter where the NodeManager chooses in place of the AM, and NodeWeb may tell its choice.
+	QuarantinedGPUs framework.GPUSet `json:"quarantinedGpus,omitempty"`
+	NodeWeb         NodeWeb          `json:"nodeWeb,omitzero"`
 	// Ports must all be bindable before the command starts.
 	Ports   framework.PortSet `json:"ports,omitzero"`
 	Runtime framework.Runtime `json:"runtime,omitempty"`

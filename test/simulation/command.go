@@ -103,7 +103,7 @@ func (c *command) prepare() {
 			}
 		}
 		c.prepared = true
-		c.apply(func() runstate.Action { return c.machine.Prepared("", nil) })
+		c.apply(func() runstate.Action { return c.machine.Prepared("") })
 	})
 }
 

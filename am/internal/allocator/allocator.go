@@ -8,6 +8,7 @@
 //	addresses.go   the granted nodes' names are resolved, all at once
 //	claims.go      leases: GPUs and ports are held at the grant, and freed after use
 //	foreign.go     GPUs that other servers on a machine have
+//	isolation.go   GPUs that a NodeManager has chosen in place of the leased ones
 //	pending.go     what other jobs are told of this one's wait
 //	quarantine.go  hardware that the job suspects, and what becomes of that
 //
@@ -123,6 +124,7 @@ func merge(batches []job.AllocatorWork) job.AllocatorWork {
 		all.Verdicts = append(all.Verdicts, c.Verdicts...)
 		all.TakenGPUs = append(all.TakenGPUs, c.TakenGPUs...)
 		all.LeasesToFree = append(all.LeasesToFree, c.LeasesToFree...)
+		all.Isolated = append(all.Isolated, c.Isolated...)
 		all.Replacements = append(all.Replacements, c.Replacements...)
 		all.Claims = append(all.Claims, c.Claims...)
 		maps.Copy(all.Topologies, c.Topologies)
@@ -149,6 +151,9 @@ func (a *Allocator) do(ctx context.Context, c job.AllocatorWork) error {
 	}
 	a.noteTaken(c.TakenGPUs)
 	if err := a.free(ctx, c.LeasesToFree); err != nil {
+		return err
+	}
+	if err := a.correct(ctx, c.Isolated); err != nil {
 		return err
 	}
 	for host, text := range c.Topologies {

@@ -61,7 +61,7 @@ func (a *Allocator) lease(ctx context.Context, claims []job.Claim) error {
 		a.Events.Put(results)
 		return nil
 	}
-	picker := a.newPicker(snapshot, claims[0].Constraints)
+	picker := a.newPicker(a.withLatestQuarantines(ctx, snapshot, claims), claims[0].Constraints)
 	defer picker.finish()
 	work := map[string][]int{}
 	for i, c := range claims {
@@ -173,7 +173,9 @@ func (p *picker) pick(m *ledger.Machine, c job.Claim) (chosen job.Placement, las
 		_, never := selection.PickOnNode(node.Emptied(), request, p.options)
 		return job.Placement{}, never != nil || node.Closed != "", err
 	}
-	return placementOf(selected, c.TaskRequest), false, nil
+	chosen = placementOf(selected, c.TaskRequest)
+	chosen.QuarantinedGPUs = node.QuarantinedGPUs
+	return chosen, false, nil
 }
 
 // pickSparing leaves the job's other roles their shared ports, if the node has enough.

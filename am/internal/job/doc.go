@@ -33,6 +33,7 @@
 //	dropped.go   tasks that were scaled away and are still stopping
 //	hang.go      tasks that make no progress, or cannot be heard
 //	hardware.go  failures whose stderr points at the machine
+//	isolation.go GPUs that the NodeManager chooses, and bad ones that it keeps choosing (plugs.go)
 //	saving.go    runs that end only once their outputs are stored
 //	timeline.go  exits and the time limit in their true order, after an outage too
 //	             (dating.go, rollcall.go)

@@ -45,6 +45,9 @@ type driver struct {
 	// quarantines are those that a new AM finds.
 	quarantines []ledger.Quarantine
 	listsAll    bool
+	// quarantined are the GPUs that leases find in quarantine, and plugAsks the open asks for plugs.
+	quarantined framework.GPUSet
+	plugAsks    []yarn.Ask
 
 	request requestmanager.Change
 	stored  zkstore.Job
@@ -129,6 +132,23 @@ func (d *driver) do(words []string, descriptor string) job.Event {
 			d.firstGPU[fmt.Sprint("c", d.containers)] = d.number(args[2])
 		}
 		return job.RMReplied{Granted: []yarn.Container{{ID: fmt.Sprint("c", d.containers), AskID: d.asks[args[0]], Host: args[1]}}}
+	case "quarantined": // GPU: every later lease finds it in quarantine.
+		d.quarantined = framework.GPUsOf(d.number(args[0]))
+	case "plug": // The oldest ask for a plug is granted.
+		d.containers++
+		ask := d.plugAsks[0]
+		d.plugAsks = d.plugAsks[1:]
+		return job.RMReplied{Granted: []yarn.Container{{ID: fmt.Sprint("c", d.containers), AskID: ask.ID, Host: ask.Hosts[0].Name}}}
+	case "handed": // CONTAINER GPU...: its executor finds that the NodeManager has chosen these.
+		report := protocol.Report{Phase: protocol.Prepared, IsolatedGPUs: new(framework.GPUSet)}
+		for _, gpu := range args[1:] {
+			*report.IsolatedGPUs |= framework.GPUsOf(d.number(gpu))
+		}
+		if report.IsolatedGPUs.Overlaps(d.orders[args[0]].Spec.QuarantinedGPUs) {
+			report.Phase = protocol.Exited
+			report.Exit = &protocol.Exit{Cause: protocol.GPUQuarantined, Timestamp: d.now.UnixMilli()}
+		}
+		return d.report(args[0], report)
 	case "preempt": // CONTAINER
 		return job.RMReplied{Preempting: args}
 	case "completed": // CONTAINER STATUS DIAGNOSTICS...: YARN says that the container is gone.
@@ -320,6 +340,19 @@ func (d *driver) act(ready job.Ready) {
 		d.say("call the roll")
 		d.answerRollCall()
 	}
+	for _, ask := range ready.Allocate.Asks {
+		if len(ask.Hosts) > 0 { // The driver names no hosts for tasks.
+			d.say("ask for a plug on %s", ask.Hosts[0].Name)
+			d.plugAsks = append(d.plugAsks, ask)
+		}
+	}
+	d.plugAsks = slices.DeleteFunc(d.plugAsks, func(ask yarn.Ask) bool {
+		cancelled := slices.Contains(ready.Allocate.Cancel, ask.ID)
+		if cancelled {
+			d.say("cancel the ask for a plug")
+		}
+		return cancelled
+	})
 	for _, launch := range ready.Launches {
 		d.say("launch %s", launch.Container.ID)
 	}
@@ -343,6 +376,9 @@ func (d *driver) allocate(work job.AllocatorWork) (answers []job.Event) {
 		verbs := map[ledger.Standing]string{ledger.Upheld: "uphold", ledger.Lifted: "lift", ledger.Lapsed: "lapse", ledger.OnTrial: "enforce"}
 		d.say("%s the quarantine for %q", verbs[verdict.Standing], verdict.Evidence)
 		answers = append(answers, job.VerdictsRecorded(1))
+	}
+	for _, isolated := range work.Isolated {
+		d.say("lease GPUs [%s] to %s", isolated.GPUs, isolated.Container)
 	}
 	for _, replacement := range work.Replacements {
 		answers = append(answers, job.PortsReplaced{{
@@ -372,6 +408,7 @@ func (d *driver) allocate(work job.AllocatorWork) (answers []job.Event) {
 
 func (d *driver) place(request job.TaskRequest, container yarn.Container) job.Placement {
 	placement := job.Placement{Host: container.Host, GPUs: framework.FirstGPUs(request.Resource.GPUNumber) << d.firstGPU[container.ID]}
+	placement.QuarantinedGPUs = d.quarantined
 	if request.Rendezvous > 0 {
 		d.ports++
 		placement.Rendezvous = d.ports

@@ -43,7 +43,7 @@ func (reply RMReplied) applyTo(j *Job) {
 }
 
 func (j *Job) granted(container yarn.Container) {
-	if j.containers.owners[container.ID] != nil || j.asks.granted[container.ID] != nil {
+	if j.containers.owners[container.ID] != nil || j.asks.granted[container.ID] != nil || j.takeAsPlug(container) {
 		return
 	}
 	a := j.asks.open[container.AskID]

@@ -30,6 +30,7 @@ type Job struct {
 	containers containerIndex
 
 	asks       askTracker
+	plugs      plugs
 	wait       gangWait
 	membership membership
 	hangs      hangWatch
@@ -164,6 +165,7 @@ func (j *Job) settle() {
 		j.openBarrier,
 		j.watchGangWait,
 		j.lapseUntried,
+		j.tendPlugs,
 		j.reviewNodes,
 		j.requestPlacement,
 		j.explainWait,
@@ -178,6 +180,7 @@ func (j *Job) settle() {
 		j.catchUp()
 		j.releaseExits()
 		j.showSaving()
+		j.tendPlugs()
 		j.finishWhenStopped()
 	}
 }

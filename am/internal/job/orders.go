@@ -64,6 +64,10 @@ func (j *Job) spec(t *task) *protocol.Spec {
 		GPUFaults:      j.Settings.GPUFaults,
 		NodeFaults:     j.Settings.NodeFaults,
 	}
+	if alloc.GPUs != 0 {
+		spec.QuarantinedGPUs = alloc.QuarantinedGPUs
+		spec.NodeWeb = j.NodeWeb()
+	}
 	j.describeProcesses(t, spec)
 	j.describeOutputs(t, spec)
 	spec.ProgressTimeout, spec.StartupTimeout = j.silenceLimits(t)

@@ -66,7 +66,9 @@ func (j *Job) Ready(now time.Time) Ready {
 	ready := j.ready
 	// If a container was taken and given up since the last save, the store never
 	// learns of it. So it must not be launched.
-	ready.Launches = slices.DeleteFunc(ready.Launches, func(l Launch) bool { return j.containers.owners[l.Container.ID] == nil })
+	ready.Launches = slices.DeleteFunc(ready.Launches, func(l Launch) bool {
+		return j.containers.owners[l.Container.ID] == nil && j.plugging(l.Container.ID) == nil
+	})
 	ready.StartedAt = j.knownStart()
 	ready.Savers.Torn = j.state.OutputsTorn
 	ready.Allocate.Progress = j.progress()

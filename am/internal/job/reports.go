@@ -16,6 +16,7 @@ const keptTailBytes = 4 << 10
 
 func (e Reported) applyTo(j *Job) {
 	t, report := j.containers.owners[e.Container], e.Report
+	j.plugReported(e.Container, report)
 	if t == nil || report.Serial < t.Detail.Allocation.serial {
 		return
 	}
@@ -61,9 +62,8 @@ func (j *Job) noteContact(t *task, report protocol.Report) {
 		t.ConnectionLostCount = new(0)
 		j.tasks.Update(t)
 	}
-	if report.IsolatedGPUs != nil && t.GPUs != nil && *report.IsolatedGPUs != *t.GPUs {
-		t.GPUs = report.IsolatedGPUs
-		j.tasks.Update(t)
+	if report.IsolatedGPUs != nil && !alloc.isolated {
+		j.noteIsolation(t, *report.IsolatedGPUs)
 	}
 	if report.Topology != "" && alloc.reportsTopology {
 		alloc.reportsTopology = false
@@ -170,6 +170,9 @@ func (j *Job) runExited(t *task, exit protocol.Exit, pid int) {
 	case protocol.GPUTaken:
 		r.code = framework.ExitContainerExpired
 		j.giveUpGPUs(t, exit.Hold)
+	case protocol.GPUQuarantined:
+		r.code = framework.ExitContainerExpired
+		j.refuseGPUs(t, t.Detail.Allocation.QuarantinedGPUs)
 	case protocol.BadSpec:
 		r.code = framework.ExitAMNonTransientException
 	default:
@@ -198,6 +201,7 @@ func (j *Job) overrules(stop *stopOrder, t *task, code int) bool {
 
 // containerCompleted takes YARN's word that a container is gone.
 func (j *Job) containerCompleted(status yarn.ContainerStatus) {
+	j.plugLost(status.ID)
 	if a := j.asks.granted[status.ID]; a != nil {
 		j.withdraw(a.task)
 	}
@@ -218,6 +222,7 @@ func (j *Job) containerCompleted(status yarn.ContainerStatus) {
 }
 
 func (e LaunchFailed) applyTo(j *Job) {
+	j.plugLost(e.Container)
 	// The NodeManager's reply may be lost though it started the executor. If that has
 	// called, the launch did not fail.
 	if t := j.containers.owners[e.Container]; t != nil && !t.Detail.Allocation.heard {

@@ -121,6 +121,9 @@ func (j *Job) giveUpGPUs(t *task, hold protocol.ForeignHold) {
 	alloc := t.Detail.Allocation
 	alloc.Leaving = true
 	j.ready.Allocator.TakenGPUs = append(j.ready.Allocator.TakenGPUs, TakenGPU{alloc.Host, hold})
+	if alloc.isolated {
+		j.refuseGPUs(t, alloc.QuarantinedGPUs.Union(framework.GPUsOf(hold.GPU)))
+	}
 }
 
 // moveAway makes a task's next run take a new container, on another node if one has

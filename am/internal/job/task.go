@@ -73,6 +73,8 @@ type Placement struct {
 	Rack  string            `json:"rack,omitempty"`
 	GPUs  framework.GPUSet  `json:"gpus,omitempty"`
 	Ports framework.PortSet `json:"ports,omitzero"`
+	// QuarantinedGPUs are the node's, at the time of the lease.
+	QuarantinedGPUs framework.GPUSet `json:"quarantinedGpus,omitempty"`
 	// Rendezvous is the runtime's port, and MoreRendezvous those of the task's other
 	// processes where each has one. They are not among the labelled Ports.
 	Rendezvous     int               `json:"rendezvous,omitempty"`
@@ -126,6 +128,8 @@ type Allocation struct {
 	listened time.Duration
 	// reportsTopology says that the executor is to report its node's GPU topology.
 	reportsTopology bool
+	// isolated says that the executor has told this attempt of GPUs that the NodeManager chose.
+	isolated bool
 	// ordered is the version of the last order handed to the gateway.
 	ordered string
 }

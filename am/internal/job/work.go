@@ -19,6 +19,7 @@ type AllocatorWork struct {
 	Verdicts     []Verdict
 	TakenGPUs    []TakenGPU
 	LeasesToFree []Allocation
+	Isolated     []IsolatedGPUs
 	// Topologies are the output of `nvidia-smi topo -m`, by host.
 	Topologies   map[string]string
 	Replacements []PortReplacement
@@ -31,7 +32,7 @@ type AllocatorWork struct {
 
 // IsEmpty reports whether there is nothing to do.
 func (w *AllocatorWork) IsEmpty() bool {
-	return len(w.Quarantines)+len(w.Verdicts)+len(w.TakenGPUs)+len(w.LeasesToFree)+len(w.Topologies)+len(w.Replacements)+len(w.Claims) == 0 &&
+	return len(w.Quarantines)+len(w.Verdicts)+len(w.TakenGPUs)+len(w.LeasesToFree)+len(w.Isolated)+len(w.Topologies)+len(w.Replacements)+len(w.Claims) == 0 &&
 		w.Inherited == nil && !w.Review && w.Asks == nil && w.Pending == nil
 }
 

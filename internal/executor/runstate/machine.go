@@ -5,7 +5,7 @@
 // Action that each returns, and sends Report whenever that has changed. A run
 // begins with a Prepare action, and its events come in this order:
 //
-//	{Busy}  [Prepared  {Busy}  [Started  {Probed | Silent | FailedHealthCheck}  [Saving]]]  Exited  Cleared
+//	[Isolated]  {Busy}  [Prepared  {Busy}  [Started  {Probed | Silent | FailedHealthCheck}  [Saving]]]  Exited  Cleared
 //
 // No run begins before the last is Cleared, so events need not name theirs.
 package runstate
@@ -110,11 +110,16 @@ func (m *Machine) Busy(activity framework.Activity, source string) Action {
 	return nil
 }
 
+// Isolated records the GPUs that the NodeManager has chosen for the container.
+func (m *Machine) Isolated(gpus framework.GPUSet) Action {
+	m.report.IsolatedGPUs = &gpus
+	return nil
+}
+
 // Prepared records that the run is ready to start, and what was learnt of the node.
-func (m *Machine) Prepared(topology string, isolated *framework.GPUSet) Action {
+func (m *Machine) Prepared(topology string) Action {
 	m.report.Phase = protocol.Prepared
 	m.report.Topology = topology
-	m.report.IsolatedGPUs = isolated
 	return m.next()
 }
 

@@ -99,7 +99,7 @@ func (w *world) advance(mayFinish bool) bool {
 		w.perform(w.machine.Cleared())
 	case w.phase == protocol.Preparing:
 		w.phase = protocol.Prepared
-		w.perform(w.machine.Prepared("", nil))
+		w.perform(w.machine.Prepared(""))
 	case w.phase == protocol.Prepared && w.starting:
 		w.phase = protocol.Running
 		w.perform(w.machine.Started(1))
@@ -152,7 +152,7 @@ func TestHealthCheckIsBlamedOnlyForAStopOfItsOwn(t *testing.T) {
 	for want, orderedFirst := range map[protocol.Cause]bool{protocol.Unhealthy: false, protocol.Stopped: true} {
 		var m Machine
 		m.Take(protocol.Order{Want: protocol.Start, Spec: &protocol.Spec{}}, now)
-		m.Prepared("", nil)
+		m.Prepared("")
 		m.Started(1)
 		if orderedFirst {
 			m.Take(protocol.Order{Want: protocol.Stop}, now)

@@ -44,6 +44,8 @@ type LogChunk struct {
 	Attempt          int
 	// Complete means that the attempt is over and nothing follows Data.
 	Complete bool
+	// Warnings say why the log may lack a part, as when its node has been lost.
+	Warnings []string
 }
 
 // Next is the offset of the next read.
@@ -68,7 +70,7 @@ func (c *Client) readLog(ctx context.Context, path string, options LogOptions) (
 		return LogChunk{}, err
 	}
 	defer response.Body.Close()
-	chunk := LogChunk{Complete: response.Header.Get("Heddle-Log-Complete") == "true"}
+	chunk := LogChunk{Complete: response.Header.Get("Heddle-Log-Complete") == "true", Warnings: readWarnings(response.Header)}
 	chunk.Offset, err = strconv.ParseInt(response.Header.Get("Heddle-Log-Offset"), 10, 64)
 	if err == nil {
 		_, err = fmt.Sscanf(response.Header.Get("Heddle-Log-Attempt"), "%d/%d", &chunk.FrameworkAttempt, &chunk.Attempt)

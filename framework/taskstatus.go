@@ -54,6 +54,8 @@ type ContainerStatus struct {
 
 	// NodeHTTPAddress is the host:port that serves the container's logs.
 	NodeHTTPAddress string `json:"containerNodeHttpAddress,omitempty"`
+	// LogPort is where the container serves them itself while it lives, to Heddle's servers alone.
+	LogPort int `json:"containerLogPort,omitempty"`
 	// Run numbers the runs in this container from 0, and selects their log files.
 	Run    int    `json:"containerRun,omitempty"`
 	PID    int    `json:"containerPid,omitempty"`

@@ -61,7 +61,9 @@ type Client struct {
 	// rm does not follow redirects, so that the Client learns which RM is active.
 	rm, node *retryablehttp.Client
 	active   *atomic.Pointer[string]
-	rounding *atomic.Pointer[datedRounding]
+	// nodeScheme is empty until LearnNodeScheme has set it.
+	nodeScheme string
+	rounding   *atomic.Pointer[datedRounding]
 }
 
 // NewClient checks the Config. It does not contact the cluster.

@@ -63,11 +63,25 @@ func (c *Client) getFromNode(ctx context.Context, node, path string, reply any) 
 	return nodeError(c.exchange(ctx, c.node, c.nodeURL(node), true, request))
 }
 
-// nodeURL uses the RM's scheme, since yarn.http.policy sets it for the nodes too.
-func (c *Client) nodeURL(node string) string {
-	scheme, _, _ := strings.Cut(c.urls[0], "://")
-	return scheme + "://" + withoutScheme(node)
+// LearnNodeScheme returns the scheme of the nodes' web servers, which the Client uses from then on.
+// yarn.http.policy sets it for all daemons, but the RM may be behind a gateway that has another.
+// If the RM does not show that setting, its own scheme is taken. Call it before the Client is shared.
+func (c *Client) LearnNodeScheme(ctx context.Context) string {
+	switch policy, _ := c.Conf(ctx, "yarn.http.policy"); {
+	case strings.EqualFold(policy, "HTTPS_ONLY"):
+		c.nodeScheme = "https"
+	case policy != "":
+		c.nodeScheme = "http"
+	}
+	return c.schemeOfNodes()
 }
+
+func (c *Client) schemeOfNodes() string {
+	scheme, _, _ := strings.Cut(c.urls[0], "://")
+	return cmp.Or(c.nodeScheme, scheme)
+}
+
+func (c *Client) nodeURL(node string) string { return c.schemeOfNodes() + "://" + withoutScheme(node) }
 
 func nodeError(err error) error {
 	if _, ok := errors.AsType[*noAnswer](err); ok {

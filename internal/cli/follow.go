@@ -239,6 +239,7 @@ func (f *follower) readStream(ctx context.Context, c *cursor, s *logStream, toEn
 		options.Attempt = &c.attempt
 		return f.session.api().Logs(ctx, f.run, c.id.role, c.id.index, options)
 	}
+	defer s.warn(f.session.app.console, fmt.Sprintf("%s/%d", c.id.role, c.id.index))
 	return s.copy(f.writerOf(c, s.name), fetch, toEnd)
 }
 

@@ -145,6 +145,7 @@ func (f *logsFlags) showMaster(ctx context.Context, s *session, name string) err
 	}
 	for {
 		_, err := log.copy(to, fetch, true)
+		log.warn(s.app.console, "the ApplicationMaster")
 		if err != nil || log.done || !f.follow {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/heddle/heddle/client"
@@ -30,6 +31,9 @@ type logStream struct {
 	// pending is a line that has not ended yet.
 	pending []byte
 	redrawn time.Time
+	// warnings are the server's about the latest chunk, and warned says that some have been shown.
+	warnings []string
+	warned   bool
 }
 
 // lineWriter is where a log goes: a line at a time through render or, if that is nil, as it is.
@@ -76,6 +80,7 @@ func (s *logStream) copy(to lineWriter, fetch fetcher, toEnd bool) (grew bool, e
 			data = append(fmt.Appendf(nil, "[%s of this log were rotated away]\n", text.Size(lost)), data...)
 		}
 		s.offset = chunk.Next()
+		s.warnings = chunk.Warnings
 		s.begun = true
 		s.done = chunk.Complete
 		grew = grew || len(data) > 0
@@ -91,6 +96,14 @@ func (s *logStream) copy(to lineWriter, fetch fetcher, toEnd bool) (grew bool, e
 		}
 	}
 	return grew, nil
+}
+
+// warn tells, once, why a log may lack a part.
+func (s *logStream) warn(console *console, whose string) {
+	if len(s.warnings) > 0 && !s.warned {
+		console.warn(fmt.Sprintf("%s of %s: %s", s.name, whose, strings.Join(s.warnings, "; ")))
+		s.warned = true
+	}
 }
 
 func (s *logStream) fetch(fetch fetcher) (client.LogChunk, error) {

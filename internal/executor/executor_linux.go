@@ -24,6 +24,7 @@ type executor struct {
 	// done is closed when the machine says Quit.
 	done chan struct{}
 	quit func()
+	logs liveLogs
 
 	mu      sync.Mutex
 	machine runstate.Machine
@@ -39,6 +40,7 @@ func newExecutor(c *container) *executor {
 
 // serve returns the exit status, once no process of the task is left.
 func (e *executor) serve(signals <-chan os.Signal) int {
+	defer e.offerLogs()()
 	defer e.close()
 	ctx, disconnect := context.WithCancel(context.Background())
 	defer disconnect()
@@ -86,6 +88,7 @@ func (e *executor) apply(change event) {
 	before := e.machine.Report()
 	switch action := change(&e.machine).(type) {
 	case runstate.Prepare:
+		e.serveLogs(action.Spec)
 		e.run = newRun(e.container, action.Run, e.apply)
 		go e.run.execute(action.Spec)
 	case runstate.Start:

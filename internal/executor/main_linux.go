@@ -8,13 +8,13 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
 	"github.com/heddle/heddle/internal/base/tasklog"
+	"github.com/heddle/heddle/internal/livelogs"
 	"github.com/heddle/heddle/internal/protocol"
 )
 
@@ -70,24 +70,14 @@ func boot() (*executor, error) {
 	logger.AddHook(mask)
 	log := logger.WithField("container", id)
 	link := newLink(settings, id, secret, log)
-	logs := cmp.Or(logDir(), dir)
+	logs := cmp.Or(livelogs.DirWith(tasklog.ExecutorLog), dir)
 	link.deleted = watchForDeletion(settings.Service, dir, logs)
 	c, err := openContainer(id, dir, logs, link, mask, log)
 	if err != nil {
 		return nil, err
 	}
 	c.cluster = settings.Cluster
-	return newExecutor(c), nil
-}
-
-// logDir picks, of a container's log folders on several disks, the one that YARN
-// put for <LOG_DIR> in the launch command.
-func logDir() string {
-	dirs := strings.Split(os.Getenv("LOG_DIRS"), ",")
-	for _, dir := range dirs {
-		if _, err := os.Stat(dir + "/" + tasklog.ExecutorLog); err == nil {
-			return dir
-		}
-	}
-	return dirs[0]
+	e := newExecutor(c)
+	e.logs.wanted = settings.Service.WantsLogs
+	return e, nil
 }

@@ -18,6 +18,8 @@ type Hadoop struct {
 	Operator string `json:"operator,omitempty"`
 	// Certificates, in PEM, vouch for the daemons in place of the system's.
 	Certificates string `json:"certificates,omitempty"`
+	// NodeScheme is that of the NodeManagers' web servers. If it is empty, it is the ResourceManagers'.
+	NodeScheme string `json:"nodeScheme,omitempty"`
 }
 
 // Secured reports whether the cluster demands Kerberos.

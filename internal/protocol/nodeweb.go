@@ -9,9 +9,10 @@ type NodeWeb struct {
 	Certificates string `json:"certificates,omitempty"`
 }
 
-// NodeWeb goes by the RM's scheme, since yarn.http.policy sets it for the nodes too.
+// NodeWeb is the same for all of the cluster's nodes.
 func (c MasterConfig) NodeWeb() NodeWeb {
-	if len(c.ResourceManagers) == 0 || !strings.HasPrefix(c.ResourceManagers[0], "https://") {
+	secureRM := len(c.ResourceManagers) > 0 && strings.HasPrefix(c.ResourceManagers[0], "https://")
+	if c.Hadoop.NodeScheme == "http" || c.Hadoop.NodeScheme == "" && !secureRM {
 		return NodeWeb{}
 	}
 	return NodeWeb{HTTPS: true, Certificates: c.Hadoop.Certificates}

@@ -16,6 +16,8 @@ type Service struct {
 	DataDir string `json:"dataDir,omitempty"`
 	// Certificates, in PEM form, are trusted for URLs beside the machine's own.
 	Certificates string `json:"certificates,omitempty"`
+	// WantsLogs has containers serve their logs, and offer them at LogsPath.
+	WantsLogs bool `json:"wantsLogs,omitempty"`
 }
 
 // TLSConfig is what a client of the servers needs in order to trust them. It is

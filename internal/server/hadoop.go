@@ -27,6 +27,7 @@ func (s *server) connectHadoop(ctx context.Context) (cluster, error) {
 	if err != nil {
 		return cluster{}, fmt.Errorf("reach the ResourceManager that --yarn names, %s: %w", s.config.YARN, s.withLoginHint(err))
 	}
+	hadoop.NodeScheme = rm.LearnNodeScheme(ctx)
 	config := service.Config{OutputRoot: s.config.OutputRoot, Master: protocol.MasterConfig{ResourceManagers: s.config.YARN, Hadoop: hadoop}}
 	config.Master.Schedulers, err = s.findSchedulers(ctx, rm)
 	if err != nil {

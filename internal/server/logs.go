@@ -14,10 +14,13 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/internal/base/pace"
+	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/hadoop/aggregated"
 	"github.com/heddle/heddle/internal/hadoop/conf"
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
+	"github.com/heddle/heddle/internal/livelogs"
 	"github.com/heddle/heddle/internal/outputs"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/keptlogs"
 	"github.com/heddle/heddle/yarn"
 )
@@ -30,9 +33,19 @@ func (s *server) keptLogs() *keptlogs.Config {
 		config.LocalDir = s.cluster.embedded.logDir
 		config.Erase = s.cluster.embedded.erase
 	} else {
+		config.Live = s.liveLogs()
 		config.Aggregated = (&aggregation{server: s}).reader
 	}
 	return config
+}
+
+func (s *server) liveLogs() func(address string, container yarn.ContainerID) tasklog.Folder {
+	client := livelogs.NewClient()
+	s.onClose(client.Close)
+	return func(address string, container yarn.ContainerID) tasklog.Folder {
+		application, id := container.Attempt.Application.String(), container.String()
+		return client.Folder(address, id, protocol.TaskSecret(protocol.AppSecret(s.service.ApplicationKey(application), application), id))
+	}
 }
 
 // logDir is that of a container, or of an application's AM.

@@ -2,8 +2,10 @@ package api
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strconv"
@@ -13,6 +15,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/internal/base/tasklog"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/keptlogs"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
@@ -60,8 +63,10 @@ func (a *API) getTaskLog(c *call) error {
 		return err
 	}
 	source := logSource{frameworkAttempt: attempt.FrameworkAttempt, attempt: attempt.Attempt, owner: view.logOwner(), stream: stream, over: over}
-	if attempt.ContainerID != nil && attempt.LaunchedTimestamp != nil && attempt.NodeHTTPAddress != "" {
-		source.container = keptlogs.Container{ID: *attempt.ContainerID, Node: attempt.NodeHTTPAddress, Ended: ptr.Value(attempt.CompletedTimestamp)}
+	if attempt.ContainerID != nil && attempt.LaunchedTimestamp != nil && attempt.NodeHTTPAddress != "" && (over || !a.isStarting(attempt)) {
+		source.container = keptlogs.Container{
+			ID: *attempt.ContainerID, Node: attempt.NodeHTTPAddress, Address: keptlogs.AddressOf(attempt.ContainerStatus), Ended: ptr.Value(attempt.CompletedTimestamp),
+		}
 	}
 	if stream != tasklog.ExecutorLog { // That one file covers all of a container's runs.
 		source.run = attempt.Run
@@ -73,6 +78,27 @@ func (a *API) getTaskLog(c *call) error {
 		}
 	}
 	return a.sendLog(c, source)
+}
+
+// startPatience is how long a task on Hadoop counts as having no logs for want of its first report.
+const startPatience = 30 * time.Second
+
+// isStarting spares the NodeManager, and so the NameNode, the reads of logs that the executor is about to serve.
+func (a *API) isStarting(attempt framework.TaskAttempt) bool {
+	heard := attempt.LogPort != 0 || attempt.PID != 0 || attempt.Activity != ""
+	return a.config.Embedded == nil && !heard && time.Since(time.UnixMilli(*attempt.LaunchedTimestamp)).Abs() < startPatience
+}
+
+// decodeLogsOffer ignores the fields that a later build may add.
+func decodeLogsOffer(c *call) (offer protocol.LogsOffer, err error) {
+	if err := json.NewDecoder(io.LimitReader(c.request.Body, smallBytes)).Decode(&offer); err != nil {
+		return offer, badRequest.errorf("the offer cannot be read: %v", err)
+	}
+	return offer, nil
+}
+
+func (a *API) takeLogs(c *call, offer protocol.LogsOffer) (protocol.LogsTaken, error) {
+	return a.config.Service.TakeLogs(c.ctx, c.container, offer), nil
 }
 
 func (v *view) logOwner() keptlogs.Owner {

@@ -116,7 +116,7 @@ var bodies = map[string]string{
 	"ClusterConfiguration":  `{"nodes": {"127.0.0.1": {"gpuType": "K80", "portRanges": [{"begin": 2000, "end": 9000}]}}}`,
 	"AclConfiguration":      `{"namespaceAcls": {"a": {"users": [{"name": "b"}]}}}`,
 	"DataDeploymentVersion": `{"dataDeploymentVersionType": "LAUNCHED", "dataDeploymentVersion": "1"}`,
-	"Quarantine":            `{"gpus": [3], "durationSec": 60}`, "Tokens": `{"user": "alice"}`,
+	"Quarantine":            `{"gpus": [3], "durationSec": 60}`, "Tokens": `{"user": "alice"}`, "Logs": `{"node": "127.0.0.1:1"}`,
 }
 
 func (o operation) body() string {

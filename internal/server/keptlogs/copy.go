@@ -2,10 +2,12 @@ package keptlogs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 
 	"github.com/heddle/heddle/internal/base/tasklog"
 )
@@ -18,21 +20,39 @@ type sourceError struct{ error }
 
 func (e sourceError) Unwrap() error { return e.error }
 
+func isUnread(err error) bool {
+	_, unread := errors.AsType[sourceError](err)
+	return unread
+}
+
 // copier brings the copy of one container up to date.
 type copier struct {
 	Config
-	from     tasklog.Folder
+	source   tasklog.Folder
 	to       copyDir
 	firstRun int
 	running  bool
 	// used is the room that the whole run takes.
-	used *int64
+	used *atomic.Int64
 
-	cut bool
+	cut     bool
+	fetched int64
+}
+
+func (k *Keeper) newCopier(run Owner, container Container, p *progress) *copier {
+	return &copier{Config: k.config, to: k.copyOf(run.UID, container.ID), firstRun: container.FirstRun, running: container.Running, used: &p.used}
+}
+
+// from returns the function that copies from a folder.
+func (c *copier) from(ctx context.Context) func(tasklog.Folder) error {
+	return func(source tasklog.Folder) error {
+		c.source = source
+		return c.run(ctx)
+	}
 }
 
 func (c *copier) run(ctx context.Context) error {
-	files, err := c.from.List(ctx)
+	files, err := c.source.List(ctx)
 	if err != nil {
 		return sourceError{err}
 	}
@@ -56,6 +76,18 @@ func (c *copier) run(ctx context.Context) error {
 		if err := c.copyStream(ctx, stream, keptOfStream); err != nil {
 			return err
 		}
+	}
+	return c.prune(ctx)
+}
+
+// prune removes the runs that are not wanted.
+func (c *copier) prune(ctx context.Context) error {
+	if c.firstRun == 0 {
+		return nil
+	}
+	kept, err := c.to.pieces(ctx)
+	if err != nil {
+		return err
 	}
 	return c.remove(slices.DeleteFunc(kept, func(p piece) bool { return c.wants(p.Segment) }))
 }
@@ -92,7 +124,7 @@ func (c *copier) copyStream(ctx context.Context, originals, kept []piece) error 
 		return nil // A node that is deleting the logs lists only some of them.
 	}
 	// What is already kept stays, however full the run has become since.
-	room := c.runBytes() - *c.used + keptStored
+	room := c.runBytes() - c.used.Load() + keptStored
 	limit := min(c.StreamBytes, max(room, keptSize, tasklog.LeastKept))
 	ranges := []piece{{size: end}}
 	if end > limit {
@@ -107,14 +139,17 @@ func (c *copier) copyStream(ctx context.Context, originals, kept []piece) error 
 			present = append(present, original)
 			continue
 		}
-		for _, part := range divide(original, ranges) {
-			present = append(present, part)
-			if slices.ContainsFunc(kept, func(p piece) bool { return p.file == part.file }) {
-				continue
-			}
-			if err := c.fetch(ctx, original, part); err != nil {
+		parts := divide(original, ranges)
+		present = append(present, parts...)
+		lacking := slices.DeleteFunc(parts, func(part piece) bool {
+			return slices.ContainsFunc(kept, func(p piece) bool { return p.file == part.file })
+		})
+		for len(lacking) > 0 {
+			n := inOneRead(lacking)
+			if err := c.fetch(ctx, original, lacking[:n]); err != nil {
 				return err
 			}
+			lacking = lacking[n:]
 		}
 	}
 	// A piece that the node has since rotated away stays, if it is within the ranges.
@@ -125,17 +160,30 @@ func (c *copier) copyStream(ctx context.Context, originals, kept []piece) error 
 }
 
 // divide returns the pieces of a file that lie within the ranges. They end at multiples
-// of pieceBytes, so that most stay the same when the stream grows.
+// of pieceBytes, so that most stay the same when the stream grows. Those at the ends of a
+// range, which are written again each time, are small.
 func divide(original piece, ranges []piece) (parts []piece) {
 	for _, wanted := range ranges {
 		part, end := original, min(original.end(), wanted.end())
 		for part.Start = max(original.Start, wanted.Start); part.Start < end; part.Start += part.size {
-			part.size = min(end-part.Start, pieceBytes-part.Start%pieceBytes)
+			part.size = min(end-part.Start, smallPieceBytes-part.Start%smallPieceBytes)
+			if part.Start%pieceBytes == 0 && end-part.Start >= pieceBytes {
+				part.size = pieceBytes
+			}
 			part.file = compressedName(part.Segment, part.size)
 			parts = append(parts, part)
 		}
 	}
 	return parts
+}
+
+// inOneRead counts the first pieces, which follow each other and together are not too large.
+func inOneRead(parts []piece) int {
+	n := 1
+	for n < len(parts) && parts[n].Start == parts[n-1].end() && parts[n].end()-parts[0].Start <= pieceBytes {
+		n++
+	}
+	return n
 }
 
 // link reports whether the copy now shares the original's file, which takes no room
@@ -144,7 +192,7 @@ func (c *copier) link(original piece, kept []piece) bool {
 	if slices.ContainsFunc(kept, func(p piece) bool { return p.file == original.file }) {
 		return true
 	}
-	dir, isLocal := c.from.(tasklog.Dir)
+	dir, isLocal := c.source.(tasklog.Dir)
 	// A running command's file would grow past the run's room. Another user could swap the file
 	// for a link to one of root's, or change it later.
 	if c.running || !isLocal || !dir.IsOwn() {
@@ -152,24 +200,30 @@ func (c *copier) link(original piece, kept []piece) bool {
 	}
 	err := os.Link(filepath.Join(string(dir), original.file), c.to.path(original.file))
 	if err == nil {
-		*c.used += original.size
+		c.used.Add(original.size)
 	}
 	return err == nil
 }
 
-func (c *copier) fetch(ctx context.Context, original, part piece) error {
-	if err := c.CheckRoom(part.size); err != nil {
+func (c *copier) fetch(ctx context.Context, original piece, parts []piece) error {
+	_, size, _ := extent(parts)
+	if err := c.CheckRoom(size); err != nil {
 		return err
 	}
-	data, err := tasklog.ReadRange(ctx, c.from, original.file, part.Start-original.Start, part.size)
+	data, err := tasklog.ReadRange(ctx, c.source, original.file, parts[0].Start-original.Start, size)
 	if err != nil {
 		return sourceError{fmt.Errorf("read %s: %w", original.file, err)}
 	}
-	stored, err := c.to.writeCompressed(part.file, data)
-	if err == nil {
-		*c.used += stored
+	c.fetched += size
+	for _, part := range parts {
+		stored, err := c.to.writeCompressed(part.file, data[:part.size])
+		if err != nil {
+			return err
+		}
+		c.used.Add(stored)
+		data = data[part.size:]
 	}
-	return err
+	return nil
 }
 
 func (c *copier) remove(pieces []piece) error {
@@ -177,7 +231,7 @@ func (c *copier) remove(pieces []piece) error {
 		if err := removeFile(c.to.path(p.file)); err != nil {
 			return err
 		}
-		*c.used -= p.stored
+		c.used.Add(-p.stored)
 	}
 	return nil
 }

@@ -13,7 +13,9 @@
 // readers need no lock. A stream past its limit keeps its start and its end. The gap
 // between them reads as one that rotation has left.
 //
-// keeper.go decides what is due, copy.go copies a container, pieces.go is the copy's
-// format, sources.go finds the originals, node.go reads those on a NodeManager, masters.go
+// On Hadoop a container offers its logs as they grow (see package livelogs), and offers.go takes
+// them. Each run also gets turns, in which turn.go copies whatever is still due. keeper.go is
+// the way in, progress.go what the leader remembers, copy.go copies a container, pieces.go is the
+// copy's format, sources.go finds the originals, node.go reads those on a NodeManager, masters.go
 // finds the AMs' containers, and trim.go bounds the whole.
 package keptlogs

@@ -122,10 +122,10 @@ func TestAGrowingLogKeepsItsStartAndItsEnd(t *testing.T) {
 		must.Equal(t, fmt.Sprint("the copy of ", size, " bytes is right"), fmt.Sprint(w.kept("a", c, 0)) == fmt.Sprint(want), true)
 		_, kept, stored := extent(must.Get(w.copyOf("a", c.ID).pieces(t.Context()))(t))
 		must.Equal(t, "the bytes kept", kept, int64(min(size, limit)))
-		must.Equal(t, "the room that is counted", w.unfinished["a"].used, stored)
+		must.Equal(t, "the room that is counted", w.unfinished["a"].used.Load(), stored)
 		w.Reset()
 		w.copy(run, 0)
-		must.Equal(t, "the room that the next leader counts", w.unfinished["a"].used, stored)
+		must.Equal(t, "the room that the next leader counts", w.unfinished["a"].used.Load(), stored)
 	}
 }
 

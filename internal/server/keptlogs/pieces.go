@@ -21,8 +21,12 @@ import (
 	"github.com/heddle/heddle/internal/base/tasklog"
 )
 
-// pieceBytes is the most that one read has to decompress in vain.
-const pieceBytes = 1 << 20
+const (
+	// pieceBytes is the most that one read has to decompress in vain.
+	pieceBytes = 1 << 20
+	// smallPieceBytes is the most that is copied again when a line is added.
+	smallPieceBytes = 64 << 10
+)
 
 // piece is a range of a stream, in a file of a copy or of its original.
 type piece struct {
@@ -64,6 +68,12 @@ func (d copyDir) pieces(ctx context.Context) ([]piece, error) {
 		}
 	}
 	return pieces, err
+}
+
+func (d copyDir) storedBytes(ctx context.Context) int64 {
+	pieces, _ := d.pieces(ctx) // Copying it reports a folder that cannot be read.
+	_, _, stored := extent(pieces)
+	return stored
 }
 
 // copyFolder reads a copy. While a piece is being replaced by a longer one, it goes by the longer.
@@ -157,6 +167,12 @@ type copyState struct {
 	Final bool `json:"final,omitempty"`
 	// Cut says that some stream was past its limit.
 	Cut bool `json:"cut,omitempty"`
+	// Whole says that the copy was made after the container's last write.
+	Whole bool `json:"whole,omitempty"`
+	// Address is where the container last said that it serves its logs.
+	Address string `json:"address,omitempty"`
+	// FirstRun is the Container's.
+	FirstRun int `json:"firstRun,omitempty"`
 }
 
 // state is zero if it is missing or damaged, which has the container copied again.

@@ -1,9 +1,11 @@
 package keptlogs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"time"
@@ -21,35 +23,42 @@ func IsMissing(err error) bool {
 }
 
 // Read calls read with each place that may hold a container's logs, until that succeeds.
-// If it never does, the error is the most telling one. Unless the attempt is over, only the node is
-// asked, since an older copy would pass for a log that has stopped growing. The warning is
-// set if the logs that were read may lack their end.
+// If it never does, the error is the most telling one. The warning is set if the logs that
+// were read may lack their end.
 func (k *Keeper) Read(ctx context.Context, run Owner, container Container, over bool, read func(tasklog.Folder) error) (warning string, err error) {
 	origin := k.originalsOf(run.User)
-	if !over || !container.valid() {
+	if !container.valid() || !over && k.config.LocalDir != nil {
 		return "", read(origin.onNode(container))
 	}
+	answered := func(err error) bool { return err == nil || errors.Is(err, tasklog.ErrNoOutput) }
 	dir := k.copyOf(run.UID, container.ID)
 	state, kept := dir.state(), &copyFolder{dir: dir}
-	upToDate := state.Ended >= container.Ended
-	settled := state.Final && upToDate
+	upToDate := func() bool { return state.Whole || over && state.Ended != 0 && state.Ended >= container.Ended }
+	settled := func() bool { return state.Whole || state.Final && upToDate() }
+	container.Address = cmp.Or(container.Address, state.Address)
+	if !settled() && container.Address != "" {
+		if err := origin.readLive(container, read); answered(err) {
+			return "", err
+		}
+		state = dir.state() // A container has its logs copied just before it exits.
+	}
 	// A whole copy comes first, which spares the wait for a node that has gone.
-	if settled && !state.Cut {
-		if err := read(kept); err == nil || errors.Is(err, tasklog.ErrNoOutput) {
+	if settled() && !state.Cut {
+		if err := read(kept); answered(err) {
 			return "", err
 		}
 	}
 	err = read(origin.onNode(container))
-	if err != nil && !settled && !errors.Is(err, tasklog.ErrNoOutput) {
+	if over && !answered(err) && !settled() {
 		if other := origin.readAggregated(ctx, container, read); !IsMissing(other) {
 			err = other
 		}
 	}
-	if err == nil || state.Copied == 0 {
+	if err == nil || state.Copied == 0 || !over && answered(err) {
 		return "", err
 	}
-	if !upToDate && !errors.Is(err, tasklog.ErrNoOutput) {
-		warning = "the node has lost this log, so what came after " + time.UnixMilli(state.Copied).UTC().Format(time.RFC3339) + " is missing"
+	if !upToDate() && !answered(err) {
+		warning = "the node cannot give this log, so what came after " + time.UnixMilli(state.Copied).UTC().Format(time.RFC3339) + " is missing"
 	}
 	return warning, read(kept)
 }
@@ -69,16 +78,19 @@ func (k *Keeper) originalsOf(user string) *originals {
 	return &originals{Config: k.config, listings: &k.listings, user: user, unreachable: map[string]error{}}
 }
 
-// read calls use with the container's logs and then, if those cannot be read, with the aggregated ones.
+// read calls use with the logs that the container serves, its node's and the aggregated ones, until one can be read.
 func (o *originals) read(ctx context.Context, container Container, use func(tasklog.Folder) error) error {
 	if o.LocalDir != nil {
 		return use(o.onNode(container))
+	}
+	if err := o.readLive(container, use); !isUnread(err) {
+		return err
 	}
 	err := o.unreachable[container.Node]
 	if err == nil {
 		err = use(o.onNode(container))
 	}
-	if _, unread := errors.AsType[sourceError](err); !unread {
+	if !isUnread(err) {
 		return err
 	}
 	if errors.Is(err, yarn.ErrUnreachable) {
@@ -88,6 +100,30 @@ func (o *originals) read(ctx context.Context, container Container, use func(task
 		return other
 	}
 	return err
+}
+
+func (o *originals) readLive(container Container, use func(tasklog.Folder) error) error {
+	id, err := yarn.ParseContainerID(container.ID)
+	if err != nil || o.Live == nil || container.Address == "" {
+		return sourceError{fs.ErrNotExist}
+	}
+	return use(&liveFolder{Folder: o.Live(container.Address, id), node: o.onNode(container)})
+}
+
+// liveFolder is that of a container, which may exit while a log is being read. The node then gives the rest.
+type liveFolder struct {
+	tasklog.Folder
+	node  tasklog.Folder
+	begun bool
+}
+
+func (f *liveFolder) OpenRange(ctx context.Context, name string, offset, length int64) (io.ReadCloser, error) {
+	content, err := f.Folder.OpenRange(ctx, name, offset, length)
+	if err != nil && f.begun {
+		return f.node.OpenRange(ctx, name, offset, length)
+	}
+	f.begun = err == nil
+	return content, err
 }
 
 func (o *originals) onNode(container Container) tasklog.Folder {

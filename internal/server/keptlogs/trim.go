@@ -61,7 +61,7 @@ func (k *Keeper) Trim(ctx context.Context, endedRuns func() []Run) (dropped []st
 // drop removes a run's logs, and marks it as done so that they are not copied again.
 func (k *Keeper) drop(uid string, completed int64) error {
 	progress := k.progressOf(uid)
-	progress.Lock()
-	defer progress.Unlock()
+	progress.turn.Lock()
+	defer progress.turn.Unlock()
 	return errors.Join(k.remove(uid), os.MkdirAll(k.runDir(uid), 0o700), os.WriteFile(k.doneFile(uid, completed), nil, 0o600))
 }

@@ -13,7 +13,9 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/base/ptr"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/keptlogs"
+	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -63,6 +65,27 @@ func (s *Service) Logs() *keptlogs.Keeper { return s.logs }
 func (s *Service) LogsCopied() bool {
 	l := s.logCopier.Load()
 	return l != nil && l.listed.Load() && !l.turns.busy()
+}
+
+// TakeLogs copies the logs that a container offers, if this server leads.
+func (s *Service) TakeLogs(ctx context.Context, caller protocol.Caller, offer protocol.LogsOffer) protocol.LogsTaken {
+	l := s.logCopier.Load()
+	name, _ := s.index.owner(caller.ApplicationID)
+	e := s.index.entry(name)
+	container, err := yarn.ParseContainerID(caller.ContainerID)
+	if l == nil || e == nil || err != nil || container.Attempt.Application.String() != caller.ApplicationID || e.ended() && s.logs.Done(e.uid, e.completed()) {
+		return protocol.LogsTaken{}
+	}
+	pause, err := s.logs.Take(ctx, keptlogs.Owner{UID: e.uid, User: e.user}, caller.ContainerID, offer, time.Now())
+	l.warn(ctx, e.name, err)
+	return protocol.LogsTaken{Copied: err == nil, Pause: pause}
+}
+
+func (l *logCopier) warn(ctx context.Context, name string, err error) {
+	if err != nil && ctx.Err() == nil && time.Since(time.UnixMilli(l.warned.Load())) > time.Minute {
+		l.warned.Store(time.Now().UnixMilli())
+		l.log.WithField("framework", name).WithError(err).Warn("Cannot keep some of the job's logs yet")
+	}
 }
 
 // onChange runs with the Index locked.
@@ -182,10 +205,7 @@ func (l *logCopier) takeTurn(ctx context.Context, e *entry) (next time.Time, err
 	if run.Completed != 0 || len(run.Containers)+len(run.Applications) > 0 {
 		next, err = l.logs.Copy(ctx, run, time.Now())
 	}
-	if err != nil && ctx.Err() == nil && time.Since(time.UnixMilli(l.warned.Load())) > time.Minute {
-		l.warned.Store(time.Now().UnixMilli())
-		l.log.WithField("framework", e.name).WithError(err).Warn("Cannot keep some of the job's logs yet")
-	}
+	l.warn(ctx, e.name, err)
 	l.unchanged.Delete(e.name)
 	if !e.ended() {
 		l.unchanged.Store(e.name, lastTurn{revision, next})
@@ -224,6 +244,7 @@ func (l *logCopier) readRun(ctx context.Context, e *entry) (keptlogs.Run, error)
 func runOf(record *zkstore.Record, tasks map[string][]framework.TaskStatus, history []framework.TaskAttempt) keptlogs.Run {
 	run := keptlogs.Run{
 		Owner:     keptlogs.Owner{UID: record.UID, User: record.Request.Descriptor.User.Name},
+		Present:   ptr.Value(record.Status.ApplicationID),
 		Completed: ptr.Value(record.Status.FrameworkCompletedTimestamp),
 	}
 	for _, attempt := range record.History {
@@ -242,6 +263,7 @@ func runOf(record *zkstore.Record, tasks map[string][]framework.TaskStatus, hist
 		if !known {
 			c = keptlogs.Container{ID: *status.ContainerID, Node: status.NodeHTTPAddress, FirstRun: status.Run}
 		}
+		c.Address = cmp.Or(keptlogs.AddressOf(status), c.Address)
 		c.Ended = max(c.Ended, ended)
 		c.Running = ended == 0
 		containers[c.ID] = c

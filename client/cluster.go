@@ -14,6 +14,22 @@ type Node struct {
 	GPUs    []GPU  `json:"gpus"`
 	// Quarantine is set while the whole node is put aside.
 	Quarantine *Quarantine `json:"quarantine,omitempty"`
+	// ReservedFor names the job, or other application, for which the node's idle room is kept.
+	ReservedFor string `json:"reservedFor,omitempty"`
+}
+
+// NodeList is the cluster's nodes, and what is reserved in it.
+type NodeList struct {
+	Nodes        []Node        `json:"nodes"`
+	Reservations []Reservation `json:"reservations,omitempty"`
+}
+
+// Reservation is idle room that Heddle or YARN keeps for something that waits: nodes, or a queue.
+type Reservation struct {
+	// FrameworkName is empty for an application that is not Heddle's.
+	FrameworkName string `json:"frameworkName,omitempty"`
+	// Description says in a sentence what is reserved, and for whom.
+	Description string `json:"description"`
 }
 
 // GPU is one device of a node.
@@ -63,8 +79,13 @@ func nodePath(host string) string { return "/v1/Nodes/" + segment(host) }
 
 // Nodes lists the cluster's nodes by host.
 func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
-	reply, err := get[struct{ Nodes []Node }](ctx, c, "/v1/Nodes", nil)
-	return reply.Nodes, err
+	list, err := c.NodeList(ctx)
+	return list.Nodes, err
+}
+
+// NodeList is Nodes with the reservations.
+func (c *Client) NodeList(ctx context.Context) (NodeList, error) {
+	return get[NodeList](ctx, c, "/v1/Nodes", nil)
 }
 
 // Quarantine keeps new tasks off a node or some of its GPUs.

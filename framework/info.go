@@ -31,6 +31,8 @@ type Summary struct {
 	ApplicationExitCode         *int          `json:"applicationExitCode"`
 	Run                         int           `json:"run,omitempty"`
 	Deleting                    bool          `json:"deleting,omitempty"`
+	// WaitingReason is the cause in the status's, without the names of the jobs in the way.
+	WaitingReason string `json:"waitingReason,omitempty"`
 }
 
 // Summarize condenses a framework's request and status.
@@ -52,6 +54,11 @@ func Summarize(request *Request, status *Status) Summary {
 		ApplicationExitCode:         status.ExitCode,
 		Run:                         status.Run,
 		Deleting:                    status.Deleting,
+		WaitingReason:               status.WaitingReason,
+	}
+	// A job that went where it asked to go keeps its spelling of the queue.
+	if status.Queue != "" && !SameQueue(status.Queue, summary.Queue) {
+		summary.Queue = status.Queue
 	}
 	for _, role := range descriptor.TaskRoles {
 		summary.TotalTaskNumber += role.TaskNumber

@@ -32,6 +32,9 @@ type Status struct {
 	ApplicationCompletedTime     *int64     `json:"applicationCompletedTimestamp"`
 	ApplicationExit
 
+	// Queue is where YARN has put the application, as YARN names it. A mapping, a placement rule
+	// or an admin may have chosen another than the descriptor's.
+	Queue string `json:"applicationQueue,omitempty"`
 	// WaitingReason says why the application or some task has not started.
 	WaitingReason string `json:"waitingReason,omitempty"`
 	// RequestError says why the stored request is being ignored.

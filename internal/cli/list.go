@@ -20,6 +20,8 @@ const (
 	listPage = 5000
 	// shownEnded is how many ended runs a terminal is shown unasked.
 	shownEnded = 50
+	// shownReason is how much of a reason for waiting a row holds.
+	shownReason = 120
 )
 
 var jobPhases = []string{waiting.text, running.text, retrying.text, stopping.text, deleting.text, succeeded.text, failed.text, stopped.text}
@@ -75,13 +77,11 @@ func (f *listFlags) run(ctx context.Context, s *session, args []string) error {
 		return cmp.Or(cmp.Compare(a.FirstRequestTimestamp, b.FirstRequestTimestamp), cmp.Compare(a.Run, b.Run))
 	})
 
-	rows, names := newTable("NAME", "STATE", "TASKS", "GPUS", "QUEUE", "USER", "AGE", "EXIT"), []string{}
+	names := []string{}
 	for _, job := range jobs {
 		names = append(names, job.FrameworkName)
-		rows.add(job.FrameworkName, jobPhase(job), job.TotalTaskNumber, job.TotalGPUNumber, job.Queue, job.UserName,
-			formatElapsed(job.FirstRequestTimestamp, nil), optional(job.ApplicationExitCode))
 	}
-	text := rows.render(s.app.console.out)
+	text := describeJobs(jobs).render(s.app.console.out)
 	if omitted > 0 {
 		text += fmt.Sprintf("… and %d more that ended earlier; see --all, or give a part of a name\n", omitted)
 	}
@@ -92,6 +92,23 @@ func (f *listFlags) run(ctx context.Context, s *session, args []string) error {
 		s.app.console.say("No jobs.")
 	}
 	return s.app.print(framework.SummaryList{Summaries: jobs}, text)
+}
+
+// describeJobs has a column of reasons only while some job waits.
+func describeJobs(jobs []framework.Summary) *table {
+	titles := []string{"NAME", "STATE", "TASKS", "GPUS", "QUEUE", "USER", "AGE", "EXIT"}
+	if slices.ContainsFunc(jobs, func(job framework.Summary) bool { return job.WaitingReason != "" }) {
+		titles = append(titles, "REASON")
+	}
+	rows := newTable(titles...)
+	for _, job := range jobs {
+		row := []any{
+			job.FrameworkName, jobPhase(job), job.TotalTaskNumber, job.TotalGPUNumber, job.Queue, job.UserName,
+			formatElapsed(job.FirstRequestTimestamp, nil), optional(job.ApplicationExitCode), shorten(oneLine(job.WaitingReason), shownReason),
+		}
+		rows.add(row[:len(titles)]...)
+	}
+	return rows
 }
 
 // fetch returns the jobs that the flags select. If brief, it leaves out and counts all but the last to end.

@@ -22,7 +22,8 @@ func (a *app) nodesCommand() *cobra.Command {
 		Use:     "nodes",
 		Aliases: []string{"node"},
 		Short:   "List nodes, their GPUs and quarantines; put nodes aside",
-		Long:    "List the nodes and their quarantines. In the map of GPUs, . is free, # is held and x is in quarantine.",
+		Long: `List the nodes, their reservations and their quarantines. In the map of GPUs,
+. is free, # is held, r is reserved for a job that waits, and x is in quarantine.`,
 		Example: `  heddle nodes
   heddle nodes --gpus`,
 		Args: arguments(),
@@ -33,18 +34,22 @@ func (a *app) nodesCommand() *cobra.Command {
 		a.nodeVerb("restore", "Put a decommissioned embedded node back in service", "back in service", (*client.Client).Restore),
 		a.configureCommand())
 	return a.online(command, func(ctx context.Context, s *session, _ []string) error {
-		nodes, err := s.api().Nodes(ctx)
+		list, err := s.api().NodeList(ctx)
 		if err != nil {
 			return err
 		}
+		nodes := list.Nodes
 		text := describeNodes(nodes).render(a.console.out)
 		if gpus {
 			text = describeGPUs(nodes).render(a.console.out)
 		}
+		if len(list.Reservations) > 0 {
+			text += "\n" + describeReservations(list.Reservations).render(a.console.out)
+		}
 		if quarantines := describeQuarantines(nodes); len(*quarantines) > 1 {
 			text += "\n" + quarantines.render(a.console.out)
 		}
-		return a.print(map[string][]client.Node{"nodes": nodes}, text)
+		return a.print(list, text)
 	})
 }
 
@@ -54,12 +59,17 @@ func describeNodes(nodes []client.Node) *table {
 		state := cell{strings.ToLower(string(node.State)), red}
 		if node.Quarantine != nil && node.State == yarn.NodeRunning {
 			state = cell{"quarantined", yellow}
+		} else if node.ReservedFor != "" && node.State == yarn.NodeRunning {
+			state = cell{"reserved", yellow}
 		} else if node.State == yarn.NodeRunning {
 			state.tone = green
 		}
 		held, picture := 0, []byte{}
 		for _, gpu := range node.GPUs {
 			mark := byte('.')
+			if node.ReservedFor != "" {
+				mark = 'r'
+			}
 			if gpu.Holder != nil || gpu.OtherServer != nil {
 				held++
 				mark = '#'
@@ -87,12 +97,23 @@ func describeGPUs(nodes []client.Node) *table {
 			} else if other := gpu.OtherServer; other != nil {
 				state = cell{"held", cyan}
 				job = protocol.ForeignHold{User: other.User, PID: other.PID, Leftover: other.Leftover}.Holder()
+			} else if node.ReservedFor != "" {
+				state = cell{"reserved", yellow}
+				job = node.ReservedFor
 			}
 			if cmp.Or(gpu.Quarantine, node.Quarantine) != nil {
 				state = cell{"quarantined", yellow}
 			}
 			rows.add(node.Host, gpu.Index, node.GPUType, state, job, task)
 		}
+	}
+	return rows
+}
+
+func describeReservations(reservations []client.Reservation) *table {
+	rows := newTable("RESERVATIONS")
+	for _, reservation := range reservations {
+		rows.add(reservation.Description)
 	}
 	return rows
 }

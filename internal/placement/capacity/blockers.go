@@ -3,7 +3,6 @@ package capacity
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -15,12 +14,14 @@ import (
 
 // Wait is what a job has yet to be granted.
 type Wait struct {
-	// Job gives its name, its age and its queue's full name.
-	Job  ledger.PendingJob
-	User string
+	// Job gives its name, its user, its age and its queue's full name. It has an Application once YARN has the job.
+	Job ledger.PendingJob
 	// Master is the zero value once the AM has its container.
 	Master Containers
-	Tasks  Gang
+	// Activated says that YARN has counted the AM against its limits, and only seeks a node for it.
+	Activated bool
+	// Tasks are those with no container. Whole is all that must run at once, if any must.
+	Tasks, Whole Gang
 }
 
 // Occupant is an application's use of one partition.
@@ -44,7 +45,7 @@ func (s *Snapshot) Blockers(wait Wait, occupants []Occupant) []string {
 		b.members = Gang{{Request: request, Tasks: 1}}
 	}
 	b.members = append(b.members, wait.Tasks...)
-	if !b.findNodes() {
+	if !b.findNodes() || b.gangIsImpossible() {
 		return nil
 	}
 	phrases := slices.Concat(b.reservers(), b.limitHolders(), b.nodeHolders(), b.portHolders(), b.yarnReservers())
@@ -85,6 +86,16 @@ func (b *blockers) findNodes() bool {
 	return len(b.members) > 0
 }
 
+func (b *blockers) gangIsImpossible() bool {
+	if len(b.Whole) == 0 {
+		return false
+	}
+	return b.Ceiling(b.tenant(), Containers{}, b.Whole.Containers()...).Blocks() ||
+		b.Whole.TooFewNodes(b.ManagerFor(ledger.PendingJob{}, selection.Options{})) != ""
+}
+
+func (b *blockers) tenant() Tenant { return Tenant{Queue: b.Job.Queue, User: b.Job.User} }
+
 func (b *blockers) isOpen(host string) bool {
 	_, open := b.open[host]
 	return open
@@ -97,7 +108,7 @@ func (b *blockers) reservers() (phrases []string) {
 		switch {
 		case older.ReservesQueue && b.inQueue(older.Queue, b.Job.Queue):
 			phrases = append(phrases, fmt.Sprintf("the older job %s has reserved queue %s", older.Framework, older.Queue))
-		case older.ReservesUserLimit && older.User == b.User && b.inQueue(older.Queue, b.Job.Queue):
+		case older.ReservesUserLimit && older.User == b.Job.User && b.inQueue(older.Queue, b.Job.Queue):
 			phrases = append(phrases, fmt.Sprintf("the older job %s has reserved what %s may use of queue %s", older.Framework, older.User, older.Queue))
 		case len(hosts) > 0:
 			phrases = append(phrases, fmt.Sprintf("the older job %s has reserved %s", older.Framework, enumerate(hosts)))
@@ -108,15 +119,25 @@ func (b *blockers) reservers() (phrases []string) {
 
 // limitHolders names those who use up the first of YARN's limits that is in the way.
 func (b *blockers) limitHolders() []string {
-	tenant, budget := Tenant{Queue: b.Job.Queue, User: b.User}, b.Budget()
-	var obstacle Obstacle
+	budget := b.Budget()
 	if b.Master.Count > 0 {
-		obstacle = budget.MasterObstacle(tenant, b.Master)
-		budget.ChargeMaster(tenant, b.Master)
+		obstacle := budget.MasterObstacle(b.tenant(), b.Master)
+		if b.Activated {
+			_, obstacle = budget.Headroom(b.tenant(), b.Master)
+		}
+		switch {
+		case obstacle.Blocks() && b.Job.Application != "" && !b.Queues.Embedded:
+			// The job's own reason is then Hadoop's, which gives neither the limit's value nor its setting.
+			return append([]string{obstacle.Reason}, b.usersOf(obstacle)...)
+		case obstacle.Blocks():
+			return b.usersOf(obstacle)
+		}
+		budget.ChargeMaster(b.tenant(), b.Master)
 	}
-	if !obstacle.Blocks() {
-		obstacle = budget.HeadroomForAll(tenant, b.Tasks.Containers()...)
-	}
+	return b.usersOf(budget.HeadroomForAll(b.tenant(), b.Tasks.Containers()...))
+}
+
+func (b *blockers) usersOf(obstacle Obstacle) []string {
 	format, known := limitPhrases[obstacle.Limit]
 	if !known {
 		return nil
@@ -124,7 +145,7 @@ func (b *blockers) limitHolders() []string {
 	ofUser := obstacle.Limit == UserLimit || obstacle.Limit == UserMasterShare || obstacle.Limit == UserRunningApps
 	byAmount := obstacle.Limit == QueueMaximum || obstacle.Limit == UserLimit
 	holders := b.tally(func(o *Occupant) (yarn.Resource, bool) {
-		counts := (o.Running || o.Used != yarn.Resource{}) && b.inQueue(o.Queue, obstacle.Queue) && (!ofUser || o.User == b.User)
+		counts := (o.Running || o.Used != yarn.Resource{}) && b.inQueue(o.Queue, obstacle.Queue) && (!ofUser || o.User == b.Job.User)
 		if !byAmount {
 			return yarn.Resource{}, counts
 		}
@@ -133,149 +154,28 @@ func (b *blockers) limitHolders() []string {
 	if byAmount {
 		holders.addLeasedGPUs(b.Snapshot)
 	}
-	return holders.phrase(fmt.Sprintf(format, cmp.Or(obstacle.Queue, tenant.Queue)))
+	return holders.phrase(fmt.Sprintf(format, cmp.Or(obstacle.Queue, b.Job.Queue)))
 }
 
 var limitPhrases = map[Limit]string{
-	QueueMaximum:    "queue %s is used by",
-	UserLimit:       "the user's part of queue %s is used by",
+	QueueMaximum:    "the maximum of queue %s is used up by",
+	UserLimit:       "the user's limit in queue %s is used up by",
 	MasterShare:     "the room for ApplicationMasters in queue %s is held by",
 	UserMasterShare: "the user's room for ApplicationMasters in queue %s is held by",
 	RunningApps:     "queue %s already runs",
 	UserRunningApps: "in queue %s the user already runs",
 }
 
-// nodeHolders names those who hold what the nodes lack.
-func (b *blockers) nodeHolders() []string {
-	lacking := b.shortage()
-	if lacking.GPUs > 0 {
-		return b.gpuHolders().phrase("the GPUs are held by")
-	}
-	holders := b.tally(func(o *Occupant) (yarn.Resource, bool) {
-		held := yarn.Resource{MemoryMB: lacking.MemoryMB * o.Used.MemoryMB, VCores: lacking.VCores * o.Used.VCores}
-		return held, b.inPartition(o) && (held != yarn.Resource{} || o.Running && o.Used == yarn.Resource{})
-	})
-	switch {
-	case lacking.MemoryMB > 0:
-		return holders.phrase("the memory is held by")
-	case lacking.VCores > 0:
-		return holders.phrase("the CPUs are held by")
-	}
-	return nil
-}
-
-// shortage fills the nodes with the members. It returns 1 of the resource that most nodes
-// then lack for the first member that is left over, or nothing if all have found room.
-func (b *blockers) shortage() yarn.Resource {
-	nodes := maps.Clone(b.open)
-	for i, member := range b.members {
-		r, left := member.Request, int64(member.Tasks)
-		var gpus, memory, cpus int
-		for _, host := range b.hosts[i] {
-			node := nodes[host]
-			node.FreeGPUCount = min(node.FreeGPUCount, node.FreeGPUs.Without(node.QuarantinedGPUs).Len())
-			if !node.FreeGPUs.Contains(r.GPUMask) {
-				node.FreeGPUCount = 0
-			}
-			n := min(left, copies(int64(node.FreeGPUCount), int64(r.GPUs)), copies(node.FreeMemoryMB, r.MemoryMB), copies(node.FreeMilliCPU, r.MilliCPU))
-			left -= n
-			node.FreeGPUCount -= int(n) * r.GPUs
-			node.FreeMemoryMB -= n * r.MemoryMB
-			node.FreeMilliCPU -= n * r.MilliCPU
-			nodes[host] = node
-			switch {
-			case node.FreeGPUCount < r.GPUs:
-				gpus++
-			case node.FreeMemoryMB < r.MemoryMB:
-				memory++
-			default:
-				cpus++
-			}
-		}
-		switch most := max(gpus, memory, cpus); {
-		case left == 0:
-		case most == gpus:
-			return yarn.Resource{GPUs: 1}
-		case most == memory:
-			return yarn.Resource{MemoryMB: 1}
-		default:
-			return yarn.Resource{VCores: 1}
-		}
-	}
-	return yarn.Resource{}
-}
-
-// copies is how many times a need fits into what is free.
-func copies(free, need int64) int64 {
-	if need == 0 {
-		return 1 << 62
-	}
-	return free / need
-}
-
-// gpuHolders goes by the leases, which tell the node. Foreign applications have the GPUs
-// that YARN counts beyond those.
-func (b *blockers) gpuHolders() holders {
-	found, unleased := holders{waiter: b.Job.Framework}, false
-	for host := range b.open {
-		node, _ := b.Node(host)
-		var leased int64
-		for _, lease := range node.Leases {
-			gpus := int64(lease.GPUs.Len())
-			if gpus > 0 && (lease.Held() || lease.Framework != b.Job.Framework) {
-				found.add(lease.Framework, yarn.Resource{GPUs: gpus})
-			}
-			if lease.Held() {
-				leased += gpus
-			}
-		}
-		unleased = unleased || node.Used.GPUs > leased
-	}
-	for i := range b.occupants {
-		o := &b.occupants[i]
-		uncounted := b.Queues.Type != yarn.CapacityScheduler && o.Running
-		if unleased && o.Framework == "" && b.inPartition(o) && (o.Used.GPUs > 0 || uncounted) {
-			found.add(o.name(), yarn.Resource{GPUs: o.Used.GPUs})
-		}
-	}
-	return found
-}
-
-// portHolders names the jobs that have a member's fixed ports, if too few machines are left.
-func (b *blockers) portHolders() []string {
-	for i, member := range b.members {
-		ports := member.Request.FixedPorts
-		if ports.IsZero() {
-			continue
-		}
-		free := map[string]bool{}
-		for _, host := range b.hosts[i] {
-			free[ledger.MachineOf(host)] = true
-		}
-		machines, found := maps.Clone(free), holders{waiter: b.Job.Framework}
-		for n := range b.Nodes {
-			machine := ledger.MachineOf(b.Nodes[n].Host)
-			for _, lease := range b.Nodes[n].Leases {
-				if machines[machine] && lease.Held() && lease.Ports.Overlaps(ports) {
-					delete(free, machine)
-					found.add(lease.Framework, yarn.Resource{})
-				}
-			}
-		}
-		if len(free) < min(member.Tasks, len(machines)) {
-			return found.phrase("its fixed ports are taken by")
-		}
-	}
-	return nil
-}
-
 // yarnReservers names the applications for which YARN keeps nodes. It grants nothing else
 // on such a node, though the node's report shows room.
-func (b *blockers) yarnReservers() []string {
-	return b.tally(func(o *Occupant) (yarn.Resource, bool) {
-		reserved := yarn.Resource{MemoryMB: o.Reserved.MemoryMB, GPUs: o.Reserved.GPUs}
-		return reserved, reserved != yarn.Resource{} && o.Framework != b.Job.Framework && b.inPartition(o)
-	}).phrase("YARN has reserved room on the nodes for")
+func (b *blockers) yarnReservers() (phrases []string) {
+	for i := range b.occupants {
+		o := &b.occupants[i]
+		if o.Reserved != (yarn.Resource{}) && o.Framework != b.Job.Framework && b.inPartition(o) && len(phrases) < maxHoldersNamed {
+			phrases = append(phrases, b.reservationOf(o).Describe())
+		}
+	}
+	return phrases
 }
 
 // ahead names the queue's older applications that wait too. CapacityScheduler serves nobody

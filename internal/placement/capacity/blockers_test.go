@@ -21,8 +21,7 @@ type scene struct {
 func newScene() *scene {
 	node := yarn.Resource{MemoryMB: 16 << 10, VCores: 16, GPUs: 4}
 	s := &scene{Wait: Wait{
-		Job:   ledger.PendingJob{Application: "application_1_0050", Framework: "mine", Queue: "root.lab", Submitted: 50, WantsGPUs: true},
-		User:  "ann",
+		Job:   ledger.PendingJob{Application: "application_1_0050", Framework: "mine", User: "ann", Queue: "root.lab", Submitted: 50, WantsGPUs: true},
 		Tasks: Gang{{Request: selection.Request{MemoryMB: 1024, MilliCPU: milli, GPUs: 1}, Tasks: 1}},
 	}}
 	for _, host := range []string{"a", "b"} {
@@ -40,6 +39,7 @@ func (s *scene) run(name, queue, host string, memoryMB int64, gpus ...int) *Occu
 	used := yarn.Resource{MemoryMB: memoryMB, VCores: 1, GPUs: int64(len(gpus))}
 	node, _ := s.Node(host)
 	node.Used = sum(node.Used, used)
+	node.Containers++
 	if name != "" {
 		node.Leases = append(node.Leases, ledger.Lease{Framework: name, Container: "c", Node: host, GPUs: framework.GPUsOf(gpus...)})
 	}
@@ -60,6 +60,11 @@ func TestBlockersNameWhoHasWhatIsMissing(t *testing.T) {
 		"nobody, for a task that no node could hold": {func(s *scene) {
 			s.run("x", "root.lab", "a", 1024, 0)
 			s.Tasks[0].Request.GPUs = 5
+		}, nil},
+		"nobody, for a gang larger than the cluster": {func(s *scene) {
+			s.run("x", "root.lab", "a", 1024, 0)
+			s.Tasks[0].Tasks = 9
+			s.Whole = s.Tasks
 		}, nil},
 		"the holders of GPUs, the largest first": {func(s *scene) {
 			s.run("small", "root.lab", "a", 1024, 0)
@@ -95,7 +100,7 @@ func TestBlockersNameWhoHasWhatIsMissing(t *testing.T) {
 			s.run("elsewhere", "root.other", "a", 1024, 2)
 			s.Queues.Root.Children[0].Max.GPUs = 2
 			s.Queues.Root.Children[0].Used.GPUs = 2
-		}, []string{"queue root.lab is used by x (2 GPUs, 1GiB)"}},
+		}, []string{"the maximum of queue root.lab is used up by x (2 GPUs, 1GiB)"}},
 		"the holder of a port": {func(s *scene) {
 			s.Tasks[0].Request.FixedPorts = framework.PortsIn(framework.PortRange{Begin: 8080, End: 8080})
 			for i, name := range []string{"web", "board"} {
@@ -113,7 +118,7 @@ func TestBlockersNameWhoHasWhatIsMissing(t *testing.T) {
 		}, []string{"the older job gang has reserved a and b", "the older job capped has reserved queue root.lab"}},
 		"an application for which YARN keeps a node": {func(s *scene) {
 			s.run("", "root.other", "a", 1024).Reserved = yarn.Resource{MemoryMB: 16 << 10}
-		}, []string{"YARN has reserved room on the nodes for bob's SPARK application_1_0001 (16GiB)"}},
+		}, []string{"YARN has reserved room on a for bob's SPARK application_1_0001 (16GiB)"}},
 		"an older ask in the queue, if nothing else shows": {func(s *scene) {
 			s.run("", "lab", "a", 1024).Pending = yarn.Resource{MemoryMB: 1024, GPUs: 9}
 			s.run("", "root.other", "a", 1024).Pending = yarn.Resource{MemoryMB: 1024}
@@ -124,5 +129,26 @@ func TestBlockersNameWhoHasWhatIsMissing(t *testing.T) {
 			test.arrange(s)
 			must.Equal(t, "the phrases", s.Blockers(s.Wait, s.occupants), test.want)
 		})
+	}
+}
+
+func TestYARNsReservationIsPutOnlyOnNodesThatSurelyHaveIt(t *testing.T) {
+	for name, test := range map[string]struct {
+		busy     []string
+		reserved int64
+		last     string
+		want     []string
+	}{
+		"the one node that is too busy":     {[]string{"b"}, 4, "", []string{"b"}},
+		"either of two":                     {[]string{"a", "b"}, 4, "", nil},
+		"the one that YARN reserved last":   {[]string{"a", "b"}, 4, "b", []string{"b"}},
+		"both, where one would not suffice": {[]string{"a", "b"}, 8, "", []string{"a", "b"}},
+	} {
+		s := newScene()
+		for _, host := range test.busy {
+			s.run("x", "root.lab", host, 1024, 0)
+		}
+		waiting := Occupant{yarn.Usage{Reserved: yarn.Resource{MemoryMB: 1024, GPUs: test.reserved}, LastReservedHost: test.last}, "big"}
+		must.Equal(t, name, s.Reservations([]Occupant{waiting})[0].Hosts, test.want)
 	}
 }

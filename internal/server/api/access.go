@@ -92,9 +92,9 @@ func inNamespace(user, namespace string, acls framework.ACLConfiguration) bool {
 	return user == namespace || slices.Contains(acls.NamespaceACLs[namespace].Users, framework.User{Name: user})
 }
 
-// hideDescriptions blanks those of the frameworks that the caller may not read. A
-// description is often the command.
-func (a *API) hideDescriptions(c *call, summaries []framework.Summary) error {
+// hideTexts blanks those of the frameworks that the caller may not read. A description is
+// often the command, and a reason for waiting may quote an error.
+func (a *API) hideTexts(c *call, summaries []framework.Summary) error {
 	if !c.personal {
 		return nil
 	}
@@ -110,6 +110,7 @@ func (a *API) hideDescriptions(c *call, summaries []framework.Summary) error {
 		}
 		if !readable {
 			summary.FrameworkDescription = nil
+			summary.WaitingReason = ""
 		}
 	}
 	return nil

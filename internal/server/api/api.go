@@ -108,6 +108,7 @@ type API struct {
 	metrics   *metrics
 	scheduler cache[yarn.Scheduler]
 	readiness cache[struct{}]
+	occupancy occupancyCache
 	closing   chan struct{}
 }
 
@@ -131,6 +132,7 @@ func New(config Config) *API {
 	a.outputs = blob.OutputQuota{Folder: config.Blobs, Limit: config.Limits.UserOutputBytes}
 	a.routes = a.routeTable()
 	a.readiness.fetch = a.probe
+	a.occupancy.read = a.readOccupancy
 	a.metrics = newMetrics(a)
 	a.dependencies = a.newDependencies()
 	return a

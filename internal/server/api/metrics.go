@@ -89,12 +89,13 @@ func (a *API) refreshMetrics(ctx context.Context) {
 }
 
 func (a *API) measureGPUs(ctx context.Context) error {
-	nodes, err := a.nodes(ctx, false)
+	snapshot, err := a.config.Capacity.Snapshot(ctx)
 	if err != nil {
 		return err
 	}
 	counts := map[string]float64{"free": 0, "leased": 0, "quarantined": 0}
-	for _, node := range nodes {
+	for i := range snapshot.Nodes {
+		node := showNode(&snapshot.Nodes[i], false)
 		for _, gpu := range node.GPUs {
 			switch {
 			case gpu.Holder != nil && gpu.Holder.ContainerID != "", gpu.OtherServer != nil:

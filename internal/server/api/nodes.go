@@ -2,7 +2,6 @@ package api
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -15,29 +14,28 @@ import (
 	"github.com/heddle/heddle/internal/placement/ledger"
 )
 
-type nodeList struct {
-	Nodes []client.Node `json:"nodes"`
-}
-
-func (a *API) listNodes(c *call) (nodeList, error) {
+func (a *API) listNodes(c *call) (list client.NodeList, err error) {
 	admin, err := a.isAdmin(c)
 	if err != nil {
-		return nodeList{}, err
+		return list, err
 	}
-	nodes, err := a.nodes(c.ctx, admin)
-	return nodeList{nodes}, err
-}
-
-func (a *API) nodes(ctx context.Context, forAdmin bool) ([]client.Node, error) {
-	snapshot, err := a.config.Capacity.Snapshot(ctx)
+	snapshot, err := a.config.Capacity.Snapshot(c.ctx)
 	if err != nil {
-		return nil, err
+		return list, err
 	}
-	nodes := make([]client.Node, len(snapshot.Nodes))
-	for i := range nodes {
-		nodes[i] = showNode(&snapshot.Nodes[i], forAdmin)
+	reservedFor := map[string]string{}
+	for _, reservation := range snapshot.Reservations(a.occupancy.get(c.ctx, occupancyPatience).occupants) {
+		list.Reservations = append(list.Reservations, client.Reservation{FrameworkName: reservation.Framework, Description: reservation.Describe()})
+		for _, host := range reservation.Hosts {
+			reservedFor[host] = cmp.Or(reservedFor[host], reservation.Holder)
+		}
 	}
-	return nodes, nil
+	list.Nodes = make([]client.Node, len(snapshot.Nodes))
+	for i := range list.Nodes {
+		list.Nodes[i] = showNode(&snapshot.Nodes[i], admin)
+		list.Nodes[i].ReservedFor = reservedFor[snapshot.Nodes[i].Host]
+	}
+	return list, nil
 }
 
 func showNode(node *capacity.Node, forAdmin bool) client.Node {

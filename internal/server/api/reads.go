@@ -34,7 +34,7 @@ func (a *API) listFrameworks(c *call) (list client.List, err error) {
 	if err != nil {
 		return list, err
 	}
-	return list, a.hideDescriptions(c, list.Summaries)
+	return list, a.hideTexts(c, list.Summaries)
 }
 
 func (a *API) getInfo(c *call) (framework.Info, error) {
@@ -54,7 +54,9 @@ func (a *API) getStatus(c *call) (framework.Status, error) {
 	if err != nil {
 		return framework.Status{}, err
 	}
-	a.explainMissingMaster(c.ctx, view)
+	if view.job == nil { // Otherwise it would take the tasks to tell what is missing.
+		a.explainWait(c.ctx, view, nil)
+	}
 	c.rewordDiagnostics(&view.Status, nil)
 	return view.Status, nil
 }

@@ -112,7 +112,7 @@ func (a *API) frameworkRoutes() []route {
 
 func (a *API) clusterRoutes() []route {
 	return []route{
-		get("/v1/Nodes", users, "List nodes, with each GPU's holder or quarantine", read(a.listNodes)),
+		get("/v1/Nodes", users, "List nodes and reservations, with each GPU's holder or quarantine", read(a.listNodes)),
 		put(nodePath+"/Quarantine", admins, http.StatusOK, "Keep new tasks off a node or its GPUs",
 			writeDecoded(decodeQuarantine, a.putQuarantine)),
 		remove(nodePath+"/Quarantine", admins, http.StatusOK, "Lift a quarantine, and get the node with those that remain", read(a.deleteQuarantine),

@@ -140,6 +140,15 @@ func (a *API) view(ctx context.Context, name string) (*view, error) {
 }
 
 func (a *API) viewWithTasks(c *call) (*view, map[string]framework.AggregatedRoleStatus, error) {
+	v, roles, err := a.readTasks(c)
+	if err == nil {
+		a.explainWait(c.ctx, v, roles)
+	}
+	return v, roles, err
+}
+
+// readTasks is viewWithTasks without the names of those that the job waits for.
+func (a *API) readTasks(c *call) (*view, map[string]framework.AggregatedRoleStatus, error) {
 	roles := map[string]framework.AggregatedRoleStatus{}
 	v, snapshot, err := a.findRun(c.ctx, c.name())
 	if err != nil || !v.Current {
@@ -171,7 +180,6 @@ func (a *API) viewWithTasks(c *call) (*view, map[string]framework.AggregatedRole
 			roles[role] = v.showRole(role, job.RoleSizes[role], stored)
 		}
 	}
-	a.explainMissingMaster(c.ctx, v)
 	explainActivity(v, roles)
 	return v, roles, a.nameOutputs(c.ctx, v, &snapshot)
 }

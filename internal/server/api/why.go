@@ -2,12 +2,10 @@ package api
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
@@ -15,24 +13,6 @@ import (
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/yarn"
 )
-
-// masterStartTime is how long an AM may take to report before that needs explaining.
-const masterStartTime = 2 * time.Second
-
-// explainMissingMaster adds the queue's limits to the ResourceManager's
-// diagnostics, which the service keeps in the status.
-func (a *API) explainMissingMaster(ctx context.Context, v *view) {
-	launched := v.Status.ApplicationLaunchedTimestamp
-	if !v.live() || v.job != nil || launched == nil || time.Since(time.UnixMilli(*launched)) < masterStartTime {
-		return
-	}
-	scheduler, err := a.scheduler.get(ctx)
-	limits := admissionLimits(scheduler, &v.Request.Descriptor, v.Status.WaitingReason)
-	if err != nil {
-		limits = append(limits, err.Error())
-	}
-	v.Status.WaitingReason = strings.Join(append(limits, nonEmpty(v.Status.WaitingReason)...), "; ")
-}
 
 func nonEmpty(reasons ...string) []string {
 	return slices.DeleteFunc(reasons, func(reason string) bool { return reason == "" })
@@ -95,15 +75,20 @@ func admissionLimit(queue yarn.Queue, master *framework.Resource) string {
 }
 
 func (a *API) getWhy(c *call) (client.Explanation, error) {
-	view, roles, err := a.viewWithTasks(c)
+	view, roles, err := a.readTasks(c)
 	if err != nil {
 		return client.Explanation{}, err
 	}
 	phase, waiting := describePhase(view, roles)
-	reasons := nonEmpty(view.Status.WaitingReason, view.Status.MasterWarning, phase)
+	var now occupancy
 	if waiting {
-		reasons = append(reasons, nonEmpty(a.describeUnhealthy(c.ctx))...)
+		now = a.occupancy.get(c.ctx, cacheTimeout)
 	}
+	reasons := nonEmpty(view.Status.WaitingReason)
+	if view.wantsRoom(roles) {
+		reasons = append(reasons, a.blockersOf(view, roles, now)...)
+	}
+	reasons = append(reasons, nonEmpty(view.Status.MasterWarning, phase, describeUnhealthy(now.snapshot))...)
 	if problem := view.Status.RequestError; problem != "" {
 		reasons = append(reasons, "the stored request is ignored: "+problem)
 	}
@@ -121,12 +106,9 @@ func (a *API) getWhy(c *call) (client.Explanation, error) {
 }
 
 // describeUnhealthy tells of the nodes that take no tasks, as on a full disk. Placement does not count them.
-func (a *API) describeUnhealthy(ctx context.Context) string {
-	ctx, cancel := context.WithTimeout(ctx, cacheTimeout)
-	defer cancel()
-	snapshot, err := a.config.Capacity.Snapshot(ctx)
-	if err != nil {
-		return "" // The other reasons are worth having without it.
+func describeUnhealthy(snapshot *capacity.Snapshot) string {
+	if snapshot == nil {
+		return ""
 	}
 	var reports []string
 	for i := range snapshot.Nodes {

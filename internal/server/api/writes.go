@@ -20,11 +20,10 @@ var clientTypes = []string{"UNKNOWN", "LIB", "DATA_DEPLOYMENT", "APPLICATION_MAS
 
 // newRequest makes a request of a descriptor that the caller may submit.
 func (a *API) newRequest(c *call, descriptor framework.Descriptor) (framework.Request, error) {
-	if c.personal && descriptor.User.Name == defaultUser {
-		descriptor.User.Name = c.user
-	}
-	if (c.personal || a.config.ACL.Enable) && descriptor.User.Name != c.user {
-		return framework.Request{}, badRequest.errorf("user.name is %s, but must be the caller, %s", descriptor.User.Name, c.user)
+	if c.personal {
+		if err := c.requireOwnUser(&descriptor); err != nil {
+			return framework.Request{}, err
+		}
 	}
 	if overridden := jobenv.Check(&descriptor); len(overridden) > 0 {
 		return framework.Request{}, badRequest.errorf("%s", overridden[0].Problem())

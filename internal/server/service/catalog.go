@@ -36,7 +36,7 @@ func (q *Query) matches(e *entry) bool {
 	return (q.Deleting || e.listed) &&
 		(q.User == "" || q.User == e.summary.UserName) &&
 		(q.ClientType == "" || q.ClientType == e.clientType) &&
-		(q.Queue == "" || q.Queue == e.summary.Queue) &&
+		(q.Queue == "" || framework.SameQueue(q.Queue, e.summary.Queue)) &&
 		(len(q.States) == 0 || slices.Contains(q.States, e.summary.FrameworkState)) &&
 		(q.Search == "" || strings.Contains(strings.ToLower(e.name), q.Search))
 }
@@ -75,7 +75,7 @@ func keysOf(e *entry) []catalogKey {
 	if e == nil || !e.listed && !e.summary.Deleting {
 		return nil
 	}
-	keys := []catalogKey{{}, {user: e.summary.UserName}, {clientType: e.clientType}, {queue: e.summary.Queue}, {state: e.summary.FrameworkState}}
+	keys := []catalogKey{{}, {user: e.summary.UserName}, {clientType: e.clientType}, {queue: lastPart(e.summary.Queue)}, {state: e.summary.FrameworkState}}
 	if e.parent != nil {
 		keys = append(keys, catalogKey{parent: e.parent.ParentFrameworkName})
 	}
@@ -84,6 +84,9 @@ func keysOf(e *entry) []catalogKey {
 	}
 	return keys
 }
+
+// lastPart is what all the names of a queue have in common.
+func lastPart(queue string) string { return queue[strings.LastIndexByte(queue, '.')+1:] }
 
 // catalog lists the frameworks under each value that a Query can ask for, and under their
 // parents. A page of running frameworks then takes no search through the finished ones.
@@ -135,7 +138,7 @@ func (c catalog) find(query *Query) []*entry {
 // latest runs or the earlier ones.
 func (c catalog) shortest(query *Query, earlier bool) []sortedEntries {
 	best := c[catalogKey{earlier: earlier}]
-	for _, key := range []catalogKey{{user: query.User}, {clientType: query.ClientType}, {queue: query.Queue}} {
+	for _, key := range []catalogKey{{user: query.User}, {clientType: query.ClientType}, {queue: lastPart(query.Queue)}} {
 		key.earlier = earlier
 		if len(c[key]) < len(best) {
 			best = c[key]

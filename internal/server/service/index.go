@@ -142,6 +142,12 @@ func (x *Index) Summary(name string) (framework.Summary, bool) {
 	return e.summary, true
 }
 
+// Owner names the framework whose latest application this is, or returns "".
+func (x *Index) Owner(applicationID string) string {
+	name, _ := x.owner(applicationID)
+	return name
+}
+
 // EarlierRun returns NAME@N for one of the earlier runs of a name, or "" if none is kept.
 func (x *Index) EarlierRun(name string) string {
 	x.mu.RLock()

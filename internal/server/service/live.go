@@ -162,6 +162,7 @@ func (m *machine) follow(now time.Time) {
 	status.ApplicationLaunchedTimestamp = cmp.Or(status.ApplicationLaunchedTimestamp, new(now.UnixMilli()))
 	status.FrameworkState = framework.ApplicationWaiting
 	status.WaitingReason = cmp.Or(status.KillError, waitingReason(&report.Application))
+	status.Queue = cmp.Or(report.Queue, status.Queue)
 	if report.State == yarn.ApplicationRunning {
 		status.FrameworkState = framework.ApplicationRunning
 	}

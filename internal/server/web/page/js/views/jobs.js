@@ -28,9 +28,10 @@ export const summaryColumns = [
 
 const columns = [{ title: "Name", class: "wide", value: (f) => f.frameworkName, cell: nameCell }, ...summaryColumns];
 
-function nameCell({ frameworkName: name, frameworkDescription: description }) {
+function nameCell({ frameworkName: name, frameworkDescription: description, waitingReason }) {
   const link = h("a.row-link", { href: jobHref(name), title: name }, baseName(name), h("span.run", name.slice(baseName(name).length)));
-  return h("div.clip", link, description && h("span.description", description));
+  const note = waitingReason ?? description;
+  return h("div.clip", link, note && h("span.description", { title: note }, note));
 }
 
 function stateCell(job) {
@@ -73,8 +74,11 @@ function deletedJobLink(search) {
   return /^[\w.~-]+(@\d+)?$/.test(search ?? "") && h("a", { href: jobHref(search) }, `Look for the outputs of a deleted job named ${search}`);
 }
 
+/** YARN takes a queue's full path, and also its end. */
+const sameQueue = (a, b) => a === b || a.endsWith(`.${b}`) || b.endsWith(`.${a}`);
+
 function select(all, query) {
-  const found = all.filter((f) => (!query.user || f.userName === query.user) && (!query.queue || f.queue === query.queue) &&
+  const found = all.filter((f) => (!query.user || f.userName === query.user) && (!query.queue || sameQueue(f.queue, query.queue)) &&
     (!query.q || matches(query.q, f.frameworkName, f.frameworkDescription, f.userName, f.queue)));
   const inPhase = (phase) => found.filter((job) => jobPhase(job) === phase);
   const shown = query.state ? inPhase(query.state) : found;

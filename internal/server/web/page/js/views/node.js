@@ -18,8 +18,10 @@ function describeQuarantine({ reason, untilTimestamp }) {
 export const describeOther = ({ user, pid, leftover }) =>
   leftover ? `processes that an ended task has left (user ${user})` : `another server's job${pid ? ` (user ${user}, pid ${pid})` : ""}`;
 
-export function describeGPU({ holder, otherServer, quarantine }) {
-  return [holder && describeHolder(holder), otherServer && describeOther(otherServer), quarantine && describeQuarantine(quarantine)].filter(Boolean).join("; ") || "free";
+export const describeIdle = ({ reservedFor }) => (reservedFor ? `reserved for ${reservedFor}` : "free");
+
+export function describeGPU({ holder, otherServer, quarantine }, node) {
+  return [holder && describeHolder(holder), otherServer && describeOther(otherServer), quarantine && describeQuarantine(quarantine)].filter(Boolean).join("; ") || describeIdle(node);
 }
 
 function describeLift(index, { quarantine, gpus }) {
@@ -66,11 +68,11 @@ function details(node, lift) {
     h("label.check", lift && h("input", { type: "checkbox", name: "gpu", value: index }), `GPU ${index}`),
     holder && holderLink(holder),
     otherServer && h("span.clip", describeOther(otherServer)),
-    !holder && !otherServer && !quarantine && h("span.muted", "free"),
+    !holder && !otherServer && !quarantine && h("span.muted", describeIdle(node)),
     aside(quarantine, index));
   return [
     facts(["Rack", node.rack], ["GPU model", node.gpuType], ["Labels", node.labels?.join(", ")], ["Containers", node.containers],
-      ["CPUs", node.total.vCores], ["Memory", memory(node.total.memoryMB)], ["Health", node.healthReport]),
+      ["CPUs", node.total.vCores], ["Memory", memory(node.total.memoryMB)], ["Reserved for", node.reservedFor], ["Health", node.healthReport]),
     h("ul.gpu-list", node.quarantine && h("li", h("span.check", "Node"), aside(node.quarantine)), node.gpus.map(row)),
     lift && field("Reason for a quarantine", h("input", { name: "reason", maxlength: 160, required: true }),
       "It keeps new tasks off the ticked GPUs or, with none ticked, the whole node. Running tasks stay."),

@@ -4,15 +4,16 @@ import { h } from "../dom.js";
 import { compareText, count, matches, memory, ranges, sum } from "../format.js";
 import { poll } from "../live.js";
 import { jobHref, setQuery } from "../router.js";
-import { badge, empty, meter, pageHeader, pageOffset, pager, searchBox, segments, whenLoaded } from "../widgets.js";
-import { describeGPU, describeOther, openNode } from "./node.js";
+import { badge, callout, empty, meter, pageHeader, pageOffset, pager, searchBox, segments, whenLoaded } from "../widgets.js";
+import { describeGPU, describeIdle, describeOther, openNode } from "./node.js";
 
 const pageSize = 60;
 
 const isOpen = (node) => node.state === "RUNNING" && !node.quarantine;
 const isHeld = (gpu) => Boolean(gpu.holder ?? gpu.otherServer);
 const isFree = (gpu) => !isHeld(gpu) && !gpu.quarantine;
-const freeGPUs = (node) => (isOpen(node) ? node.gpus.filter(isFree).length : 0);
+const freeGPUs = (node) => (isOpen(node) && !node.reservedFor ? node.gpus.filter(isFree).length : 0);
+const reservedGPUs = (node) => (isOpen(node) && node.reservedFor ? node.gpus.filter(isFree) : []);
 
 const filters = [
   ["", "All", () => true],
@@ -23,10 +24,11 @@ const filters = [
 export function nodesView(query, server) {
   const list = poll("nodes", "v1/Nodes");
   const nodes = list.data?.nodes ?? [];
-  const subtitle = nodes.length > 0 && `${count(nodes.length, "node")} · ${count(sum(nodes, freeGPUs), "GPU")} free`;
+  const reserved = nodes.flatMap(reservedGPUs).length;
+  const subtitle = nodes.length > 0 && `${count(nodes.length, "node")} · ${count(sum(nodes, freeGPUs), "GPU")} free${reserved ? ` · ${reserved} reserved` : ""}`;
   const absence = h("div.card", empty("nodes", "The cluster has no nodes", h("p", "A node appears here once its NodeManager has registered.")));
   const open = (node) => openNode(node.host, list, server.admin);
-  const body = whenLoaded(list, () => (nodes.length ? [totals(nodes), map(nodes, query, open)] : absence));
+  const body = whenLoaded(list, () => (nodes.length ? [totals(nodes), reservations(list.data.reservations), map(nodes, query, open)] : absence));
   return { title: "Nodes", content: [pageHeader("Nodes", subtitle), body] };
 }
 
@@ -41,9 +43,14 @@ function totals(all) {
     h("div.card", meter("Nodes open to tasks", all.filter(isOpen).length, all.length)));
 }
 
+function reservations(all) {
+  const line = ({ frameworkName, description }) => h("p", frameworkName ? h("a.plain", { href: jobHref(frameworkName) }, description) : description);
+  return all?.length > 0 && callout("waiting", "Kept idle for jobs that wait", all.map(line));
+}
+
 function map(nodes, query, open) {
   const holders = (node) => node.gpus.map((gpu) => gpu.holder?.frameworkName).join(" ");
-  const found = query.q ? nodes.filter((node) => matches(query.q, node.host, node.rack, node.gpuType, node.labels, holders(node))) : nodes;
+  const found = query.q ? nodes.filter((node) => matches(query.q, node.host, node.rack, node.gpuType, node.labels, node.reservedFor, holders(node))) : nodes;
   const [, , wanted] = filters.find(([id]) => id === query.show) ?? filters[0];
   const shown = found.filter(wanted).sort((a, b) => compareText(a.rack, b.rack) || compareText(a.host, b.host));
   const offset = pageOffset(query, pageSize, shown.length);
@@ -64,12 +71,14 @@ function map(nodes, query, open) {
   ];
 }
 
+const claimant = (gpu, node) => gpu.holder?.frameworkName ?? node.reservedFor;
+
 const palette = [275, 170, 70, 335, 230, 130, 305, 100, 200, 45];
 const hues = new Map();
 
 /** Gives each job the hue that fewest others have, and keeps it while it holds a GPU. */
 function assignHues(nodes) {
-  const names = new Set(nodes.flatMap((node) => node.gpus.flatMap((gpu) => gpu.holder?.frameworkName ?? [])));
+  const names = new Set(nodes.flatMap((node) => node.gpus.flatMap((gpu) => claimant(gpu, node) ?? [])));
   for (const name of hues.keys()) if (!names.has(name)) hues.delete(name);
   const uses = palette.map((hue) => [...hues.values()].filter((taken) => taken === hue).length);
   for (const name of names) {
@@ -80,15 +89,15 @@ function assignHues(nodes) {
   }
 }
 
-function gpuKind({ holder, otherServer, quarantine }) {
+function gpuKind({ holder, otherServer, quarantine }, node) {
   if (quarantine) return "quarantined";
   if (otherServer) return "held";
-  if (!holder) return "free";
+  if (!holder) return node.reservedFor ? "reserved" : "free";
   return holder.containerId ? "held" : "reserved";
 }
 
 function nodeCard(node, open) {
-  const cell = (gpu) => h("span.gpu", { class: gpuKind(gpu), title: `GPU ${gpu.index}: ${describeGPU(gpu)}`, style: { "--hue": hues.get(gpu.holder?.frameworkName) } }, gpu.index);
+  const cell = (gpu) => h("span.gpu", { class: gpuKind(gpu, node), title: `GPU ${gpu.index}: ${describeGPU(gpu, node)}`, style: { "--hue": hues.get(claimant(gpu, node)) } }, gpu.index);
   const line = (gpus, props, label) => h("li", props, label, h("span.muted", ranges(gpus.map((gpu) => gpu.index))));
   const held = Map.groupBy(node.gpus.filter((gpu) => gpu.holder), (gpu) => gpu.holder.frameworkName);
   const foreign = Map.groupBy(node.gpus.filter((gpu) => gpu.otherServer), (gpu) => describeOther(gpu.otherServer));
@@ -104,6 +113,7 @@ function nodeCard(node, open) {
     h("ul.holders",
       [...held].map(([name, gpus]) => line(gpus, { style: { "--hue": hues.get(name) } }, h("a.plain.clip", { href: jobHref(name) }, name))),
       [...foreign].map(([who, gpus]) => line(gpus, {}, h("span.clip", { title: who }, who))),
+      node.reservedFor && line(reservedGPUs(node), { class: "reserved", style: { "--hue": hues.get(node.reservedFor) } }, h("span.clip", { title: describeIdle(node) }, describeIdle(node))),
       [...aside].map(([reason, gpus]) => line(gpus, { class: "failed" }, h("span.clip", { title: reason }, reason))),
       trouble && h("li.failed", h("span.clip", { title: trouble }, trouble))),
     h("footer", meter("CPUs", node.used.vCores, node.total.vCores), meter("GiB", node.used.memoryMB >> 10, node.total.memoryMB >> 10)));

@@ -3,8 +3,10 @@
 package conf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/user"
@@ -36,7 +38,8 @@ type Conf struct {
 
 type property struct {
 	value string
-	final bool
+	// A property without a value overrides nothing, but may make what came before final.
+	hasValue, final bool
 }
 
 // Load reads the site files in dir. Any of them may be missing, but not all.
@@ -49,7 +52,7 @@ func Load(dir string) (*Conf, error) {
 			continue
 		}
 		found = true
-		if err := (&reader{site: site}).readFile(path); err != nil {
+		if err := (&reader{site: site, dir: dir}).readFile(path); err != nil {
 			return nil, fmt.Errorf("read Hadoop's settings: %w", err)
 		}
 	}
@@ -57,6 +60,16 @@ func Load(dir string) (*Conf, error) {
 		return nil, fmt.Errorf("read Hadoop's settings: %s %w", dir, ErrNoFiles)
 	}
 	return site, nil
+}
+
+// Read reads one file, which errors call by the given name.
+func Read(file io.Reader, name string) (*Conf, error) {
+	data, err := readAll(file, name)
+	if err != nil {
+		return nil, err
+	}
+	site := &Conf{properties: map[string]property{}}
+	return site, (&reader{site: site, files: 1}).read(data, name)
 }
 
 // Get returns a setting, trimmed and with its variables expanded, or "" if it is not set.
@@ -67,8 +80,10 @@ func (c *Conf) Get(key string) string {
 // All returns every setting as Get would.
 func (c *Conf) All() map[string]string {
 	all := make(map[string]string, len(c.properties))
-	for key := range c.properties {
-		all[key] = c.Get(key)
+	for key, p := range c.properties {
+		if p.hasValue {
+			all[key] = c.Get(key)
+		}
 	}
 	return all
 }
@@ -76,10 +91,23 @@ func (c *Conf) All() map[string]string {
 // Lookup is Get in the form that the address rules take.
 func (c *Conf) Lookup(key string) (string, error) { return c.Get(key), nil }
 
+// renamed maps keys that older site files have to those that Hadoop now reads them as.
+var renamed = map[string]string{
+	"fs.default.name":             "fs.defaultFS",
+	"dfs.federation.nameservices": "dfs.nameservices",
+}
+
 func (c *Conf) set(key string, p property) {
-	if key != "" && !c.properties[key].final {
-		c.properties[key] = p
+	key = cmp.Or(renamed[key], key)
+	earlier := c.properties[key]
+	if key == "" || earlier.final {
+		return
 	}
+	if !p.hasValue {
+		p.value = earlier.value
+		p.hasValue = earlier.hasValue
+	}
+	c.properties[key] = p
 }
 
 var variablePattern = lazy.Regexp(`\$\{([^}$ ]+)\}`)
@@ -105,7 +133,7 @@ func (c *Conf) variable(name string) (string, bool) {
 	if expression, ok := strings.CutPrefix(name, "env."); ok {
 		return environmentVariable(expression)
 	}
-	if p, ok := c.properties[name]; ok {
+	if p := c.properties[cmp.Or(renamed[name], name)]; p.hasValue {
 		return strings.TrimSpace(p.value), true
 	}
 	if name != "user.name" && name != "user.home" {

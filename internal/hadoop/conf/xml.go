@@ -7,19 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/heddle/heddle/internal/base/lazy"
 	"github.com/heddle/heddle/internal/base/text"
-)
-
-const (
-	maxFileBytes = 16 << 20
-	// maxFiles bounds one site file with its includes, and so ends an include cycle.
-	maxFiles = 64
 )
 
 // element is any XML element. Hadoop lets configurations nest and include each other.
@@ -31,11 +23,12 @@ type element struct {
 }
 
 // part returns the text of a child, or else of an attribute: Hadoop takes both forms.
-func (e element) part(name string) string {
-	value := ""
+// A child with no text at all counts as absent.
+func (e element) part(name string) (value string, found bool) {
 	for _, attr := range e.Attrs {
 		if attr.Name.Local == name {
 			value = attr.Value
+			found = true
 		}
 	}
 	for _, child := range e.Children {
@@ -43,48 +36,56 @@ func (e element) part(name string) string {
 			value = cmp.Or(child.Text, value)
 		}
 	}
-	return strings.TrimSpace(value)
+	return value, found || value != ""
 }
 
 // reader reads one site file and whatever it includes.
 type reader struct {
-	site  *Conf
+	site *Conf
+	// dir is the folder of Hadoop's settings.
+	dir   string
 	files int
 }
 
-func (r *reader) readFile(path string) error {
-	r.files++
-	if r.files > maxFiles {
-		return fmt.Errorf("%s: more than %d files are included; do they include each other?", path, maxFiles)
-	}
-	file, err := os.Open(path)
+func (r *reader) readFile(location string) error {
+	data, err := r.fetch(location)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if err != nil {
-		return err
-	}
-	if len(data) > maxFileBytes {
-		return fmt.Errorf("%s is larger than %d bytes", path, maxFileBytes)
-	}
-	root, err := parse(data)
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	if name := root.XMLName.Local; name != "configuration" && r.files == 1 {
-		return fmt.Errorf("%s: the root element is <%s>; it must be <configuration>", path, name)
-	}
-	return r.apply(root, filepath.Dir(path))
+	return r.read(data, location)
 }
 
-func parse(data []byte) (element, error) {
-	decoded := text.Decode(data)
-	decoder := xml.NewDecoder(bytes.NewReader(decoded))
+func (r *reader) read(data []byte, location string) error {
+	isFirst := r.files <= 1
+	root, err := r.parse(data, location)
+	if err != nil {
+		return fmt.Errorf("%s: %w", location, err)
+	}
+	if name := root.XMLName.Local; name != "configuration" && isFirst {
+		return fmt.Errorf("%s: the root element is <%s>; it must be <configuration>", location, name)
+	}
+	return r.apply(root, location)
+}
+
+// version11 is refused by Go's parser, though it differs in nothing that settings use.
+var version11 = lazy.Regexp(`^(<\?xml\s+version\s*=\s*["'])1\.1`)
+
+func (r *reader) parse(data []byte, location string) (root element, err error) {
+	decoded := version11().ReplaceAll(text.Decode(data), []byte("${1}1.0"))
+	expanded, err := expandEntities(decoded, func(name string) ([]byte, error) {
+		file, err := r.locate(name, location)
+		if err != nil {
+			return nil, err
+		}
+		content, err := r.fetch(file)
+		return text.Decode(content), err
+	})
+	if err != nil {
+		return root, err
+	}
+	decoder := xml.NewDecoder(bytes.NewReader(expanded))
 	decoder.CharsetReader = text.CharsetReader(data)
-	var root element
-	err := decoder.Decode(&root)
+	err = decoder.Decode(&root)
 	if errors.Is(err, io.EOF) {
 		return root, errors.New("holds no <configuration> element")
 	}
@@ -94,36 +95,41 @@ func parse(data []byte) (element, error) {
 	return root, err
 }
 
-func (r *reader) apply(e element, dir string) error {
+// apply takes properties from any depth, as Hadoop does.
+func (r *reader) apply(e element, from string) error {
 	switch e.XMLName.Local {
 	case "property":
-		r.site.set(e.part("name"), property{value: e.part("value"), final: strings.EqualFold(e.part("final"), "true")})
+		name, _ := e.part("name")
+		value, hasValue := e.part("value")
+		final, _ := e.part("final")
+		r.site.set(strings.TrimSpace(name), property{value: value, hasValue: hasValue, final: final == "true"})
 	case "include":
-		return r.include(e, dir)
-	case "configuration", "fallback":
-		for _, child := range e.Children {
-			if err := r.apply(child, dir); err != nil {
-				return err
-			}
+		return r.include(e, from)
+	}
+	for _, child := range e.Children {
+		if err := r.apply(child, from); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (r *reader) include(e element, dir string) error {
-	path := strings.TrimPrefix(e.part("href"), "file://")
-	if strings.Contains(path, "://") {
-		return fmt.Errorf("include %q: only local files can be included", path)
+func (r *reader) include(e element, from string) error {
+	name, named := e.part("href")
+	if !named {
+		return nil
 	}
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(dir, path)
+	var data []byte
+	location, err := r.locate(name, from)
+	if err == nil {
+		data, err = r.fetch(location)
 	}
-	err := r.readFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		for _, child := range e.Children {
-			if child.XMLName.Local == "fallback" {
-				return r.apply(child, dir)
-			}
+	if err == nil {
+		return r.read(data, location)
+	}
+	for _, child := range e.Children {
+		if child.XMLName.Local == "fallback" && errors.Is(err, errAbsent) {
+			return r.apply(child, from)
 		}
 	}
 	return err

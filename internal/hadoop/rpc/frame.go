@@ -36,10 +36,15 @@ func (e *RemoteError) Exception() string { return e.Class[strings.LastIndexAny(e
 
 func (e *RemoteError) Error() string { return e.Exception() + ": " + e.Message }
 
-// requestFrame is a length, then a header and the parts, each with its own length.
+// requestFrame puts a header before the parts.
 func requestFrame(callID int32, clientID []byte, parts ...[]byte) []byte {
 	header := Message{}.Int(1, protobufKind).Int(2, 0).signed(3, callID).Bytes(4, clientID)
-	frame := protowire.AppendBytes(make([]byte, 4), header)
+	return joinFrame(append([][]byte{header}, parts...)...)
+}
+
+// joinFrame is a length, then the parts, each with its own length.
+func joinFrame(parts ...[]byte) []byte {
+	frame := make([]byte, 4)
 	for _, part := range parts {
 		frame = protowire.AppendBytes(frame, part)
 	}

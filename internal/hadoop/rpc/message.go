@@ -118,13 +118,22 @@ func (f Fields) Text(field protowire.Number) string { return string(f.Bytes(fiel
 // Message reads a nested message.
 func (f Fields) Message(field protowire.Number) Fields { return decode(f.Bytes(field), f.err) }
 
+// Repeated reads a repeated bytes field, or nested messages still encoded.
+func (f Fields) Repeated(field protowire.Number) [][]byte {
+	var values [][]byte
+	for _, found := range f.fields {
+		if found.number == field && found.kind == protowire.BytesType {
+			values = append(values, found.bytes)
+		}
+	}
+	return values
+}
+
 // Messages reads a repeated nested message.
 func (f Fields) Messages(field protowire.Number) []Fields {
 	var messages []Fields
-	for _, found := range f.fields {
-		if found.number == field && found.kind == protowire.BytesType {
-			messages = append(messages, decode(found.bytes, f.err))
-		}
+	for _, encoded := range f.Repeated(field) {
+		messages = append(messages, decode(encoded, f.err))
 	}
 	return messages
 }

@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/url"
-	"os"
 	"strconv"
 	"time"
 
@@ -82,6 +81,7 @@ type attempt struct {
 	// saver is nil where the nodes share the output folder.
 	saver     *coordinator.Coordinator
 	masterURL string
+	binary    *binarySource
 
 	// These are set once the attempt has joined the store and the RM.
 	writer       *zkstore.Writer
@@ -127,6 +127,8 @@ func runAttempt(ctx context.Context, parts Parts) error {
 		return fmt.Errorf("listen for executors: %w", err)
 	}
 	a.masterURL = masterURL
+	a.binary = a.newBinarySource()
+	a.heartbeat.cluster = a.binary.watch(a.Cluster)
 	defer stop()
 	defer a.gateway.close()
 
@@ -283,31 +285,16 @@ func (a *attempt) serveJob(ctx context.Context, group contain.Group, j *job.Job)
 }
 
 func (a *attempt) newLauncher() *launcher {
-	l := &launcher{
-		cluster: a.Cluster, secret: a.Secret, events: a.events, outbox: mailbox.New[[]job.Launch](),
+	return &launcher{
+		cluster: a.Cluster, binary: a.binary, secret: a.Secret, events: a.events, outbox: mailbox.New[[]job.Launch](),
 		boot: func() protocol.Boot {
 			service := a.Config.Service
 			service.URLs = a.servers.list()
-			return protocol.Boot{ApplicationID: a.Attempt.Application.String(), MasterURL: a.masterURL, Service: service, Cluster: a.LockLabel}
+			return protocol.Boot{
+				ApplicationID: a.Attempt.Application.String(), MasterURL: a.masterURL, Service: service, Cluster: a.LockLabel, FileSystems: a.Config.FileSystems,
+			}
 		},
 	}
-	l.command, l.files = a.executorLaunch()
-	return l
-}
-
-// executorLaunch says how a container comes by the binary, and starts it.
-func (a *attempt) executorLaunch() (command string, files map[string]yarn.LocalFile) {
-	hash, file := a.Config.BinarySHA256, yarn.LocalFile{URL: (&url.URL{Scheme: "file", Path: a.Binary}).String(), Size: -1}
-	if hash != "" {
-		file.URL = a.masterURL + protocol.BinaryPath(hash)
-		if info, err := os.Stat(a.Binary); err == nil {
-			command = protocol.FetchingExecutorCommand(hash, info.Size(), a.masterURL)
-		}
-	}
-	if command != "" {
-		return command, nil
-	}
-	return protocol.ExecutorCommand(hash), map[string]yarn.LocalFile{protocol.BinaryName: file}
 }
 
 func (a *attempt) deleteMigrations(ctx context.Context, served *mailbox.Mailbox[string]) error {

@@ -24,22 +24,23 @@ type launcher struct {
 	cluster yarn.Master
 	secret  []byte
 	// boot is what an executor is told at its start.
-	boot    func() protocol.Boot
-	files   map[string]yarn.LocalFile
-	command string
-	events  *mailbox.Mailbox[job.Event]
-	outbox  *mailbox.Mailbox[[]job.Launch]
+	boot   func() protocol.Boot
+	binary *binarySource
+	events *mailbox.Mailbox[job.Event]
+	outbox *mailbox.Mailbox[[]job.Launch]
 }
 
 func (l *launcher) run(ctx context.Context) error {
 	var calls sync.WaitGroup
 	defer calls.Wait()
+	l.binary.files(ctx) // It checks the public copy while the first asks wait.
 	nodes := map[string]*semaphore.Weighted{}
 	return l.outbox.Each(ctx, func(batches [][]job.Launch) error {
 		boot, err := protocol.Encode(l.boot())
 		if err != nil {
 			return err
 		}
+		files := l.binary.files(ctx)
 		for _, order := range slices.Concat(batches...) {
 			if nodes[order.Container.Host] == nil {
 				nodes[order.Container.Host] = semaphore.NewWeighted(launchesPerNode)
@@ -48,7 +49,7 @@ func (l *launcher) run(ctx context.Context) error {
 			calls.Go(contain.Func(ctx, func() {
 				if turns.Acquire(ctx, 1) == nil {
 					defer turns.Release(1)
-					l.start(ctx, order, boot)
+					l.start(ctx, order, boot, files)
 				}
 			}))
 		}
@@ -56,16 +57,16 @@ func (l *launcher) run(ctx context.Context) error {
 	})
 }
 
-func (l *launcher) start(ctx context.Context, order job.Launch, boot string) {
+func (l *launcher) start(ctx context.Context, order job.Launch, boot string, files map[string]yarn.LocalFile) {
 	env := map[string]string{protocol.BootVariable: boot}
 	maps.Copy(env, order.RuntimeEnv)
 	if !order.EnforceMemory {
 		env[protocol.MemoryEnforcedVariable] = "false"
 	}
 	err := l.cluster.StartContainer(ctx, order.Container, yarn.LaunchContext{
-		Command: l.command,
+		Command: l.binary.command,
 		Env:     env,
-		Files:   l.files,
+		Files:   files,
 		Secrets: map[string][]byte{protocol.SecretAlias: protocol.TaskSecret(l.secret, order.Container.ID)},
 	})
 	if err != nil && ctx.Err() == nil {

@@ -60,7 +60,7 @@ func Main(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_ = os.Link(parts.Binary, protocol.SharedBinary) // If this fails, the tasks on this node download it.
+	_ = os.Link(protocol.BinaryName, protocol.SharedBinary) // If this fails, the tasks on this node get their own.
 	if config.OutputClaim != "" {
 		if err := outputs.Claim(config.OutputDir, config.OutputClaim); err != nil {
 			parts.Log.WithError(err).Warn("Cannot write to the job's outputDir, so the servers will not list it")
@@ -172,7 +172,8 @@ func newParts(ctx context.Context, boot string, secrets map[string][]byte, node 
 	config, secret := parts.Config, parts.Secret
 	parts.Outputs = func(application string, servers func() []string) (outputs.Tree, error) {
 		return remote.Open(*config.OutputStore, remote.Access{
-			HDFS: config.HDFS, Client: serviceClient(config), Servers: servers, Authorization: protocol.Caller{ApplicationID: application}.Bearer(secret),
+			HDFS: config.HDFS, FileSystems: config.FileSystems,
+			Client: serviceClient(config), Servers: servers, Authorization: protocol.Caller{ApplicationID: application}.Bearer(secret),
 		})
 	}
 	if parts.Config.HDFSDir != "" {
@@ -188,7 +189,7 @@ func infoWriter(config protocol.MasterConfig) (func(context.Context, string, []b
 	if config.Settings.Compat {
 		user, replace = "", (*hdfs.FS).Replace
 	}
-	files, err := hdfs.New(hdfs.Config{Address: config.HDFS, User: user})
+	files, err := hdfs.New(hdfs.Config{Address: config.HDFS, Settings: config.FileSystems, User: user})
 	return func(ctx context.Context, name string, data []byte) error { return replace(files, ctx, name, data) }, err
 }
 

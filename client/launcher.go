@@ -18,6 +18,8 @@ type ServerInfo struct {
 	ZooKeeper     string `json:"zookeeper,omitempty"`
 	ZooKeeperRoot string `json:"zookeeperRoot,omitempty"`
 	HDFS          string `json:"hdfs,omitempty"`
+	// FileSystem is nil on the embedded cluster.
+	FileSystem *FileSystemInfo `json:"fileSystem,omitempty"`
 	// ZooKeeperAccess is nil for the embedded store.
 	ZooKeeperAccess *ZooKeeperAccess `json:"zookeeperAccess,omitempty"`
 	// Outputs says in words where outputs are kept by default.
@@ -37,6 +39,18 @@ type ServerInfo struct {
 	Background bool   `json:"background"`
 	PID        int    `json:"pid"`
 	Limits     Limits `json:"limits"`
+}
+
+// FileSystemInfo is what a server found out about Hadoop's file systems when it started.
+type FileSystemInfo struct {
+	// Default is the one that a plain path is on. It is empty if the server cannot tell.
+	Default string `json:"default,omitempty"`
+	// Problem says what the server cannot do there, if anything.
+	Problem string `json:"problem,omitempty"`
+	// Binaries says in words where nodes fill their public caches from. It is empty if they cannot.
+	Binaries string `json:"binaries,omitempty"`
+	// BinariesProblem says why that is not the server's folder on HDFS, if it has one.
+	BinariesProblem string `json:"binariesProblem,omitempty"`
 }
 
 // ZooKeeperAccess says how far the root in ZooKeeper is closed.

@@ -70,7 +70,7 @@ func (d *draft) clusterSettings() []setting {
 		{"zookeeper-timeout", duration(&d.ZooKeeperTimeout, time.Second), ""},
 		{"yarn", several(&d.YARN, "URL[,URL]", urlParser("http", "https")), "ResourceManager web addresses (default: the embedded cluster)"},
 		{"hadoop-conf-dir", localPath(&d.HadoopConfDir, "DIR"), "Hadoop's configuration (default: $HADOOP_CONF_DIR)"},
-		{"hdfs", single(&d.HDFS, "URL", optional(urlParser("hdfs"))), "default file system, as hdfs://HOST:PORT"},
+		{"hdfs", single(&d.HDFS, "URL", optional(urlParser("hdfs", "viewfs"))), "default file system, as hdfs://HOST:PORT or viewfs://TABLE"},
 		{"hdfs-root", rootPath(&d.HDFSRoot), "HDFS folder under which each job gets one"},
 		{nodesKey, number(&d.nodeCount, 1, maxNodes), "virtual nodes of the embedded cluster (default 1)"},
 		{"node-gpus", d.everyNode.gpus(), "GPUs of each embedded node; they need no hardware (default: as detected)"},

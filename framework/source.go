@@ -19,6 +19,8 @@ const (
 	DefaultSource SourceKind = "default"
 	// HDFSSource is an hdfs:// URL.
 	HDFSSource SourceKind = "hdfs"
+	// ViewFSSource is a viewfs:// URL, whose host names one of Hadoop's mount tables.
+	ViewFSSource SourceKind = "viewfs"
 	// FileSource is a file:// URL, which is read on the task's node.
 	FileSource SourceKind = "file"
 	// HTTPSource is an http:// or https:// URL.
@@ -105,7 +107,7 @@ func splitSource(location string) (Source, error) {
 	source.Name = path.Base(source.Path)
 
 	switch source.Kind {
-	case DefaultSource, HDFSSource:
+	case DefaultSource, HDFSSource, ViewFSSource:
 	case FileSource:
 		if source.Host != "" && source.Host != "localhost" {
 			return Source{}, errors.New("names a host; write file:///absolute/path")
@@ -132,7 +134,7 @@ func splitSource(location string) (Source, error) {
 			source.rename(match[3])
 		}
 	default:
-		return Source{}, fmt.Errorf("has the scheme %s; use a path or hdfs://, file://, http:// or https://", source.Kind)
+		return Source{}, fmt.Errorf("has the scheme %s; use a path or hdfs://, viewfs://, file://, http:// or https://", source.Kind)
 	}
 	return source, nil
 }

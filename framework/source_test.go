@@ -15,6 +15,7 @@ func TestParseSource(t *testing.T) {
 		"run:1.sh":                               {Kind: DefaultSource, Path: "run:1.sh", Name: "run:1.sh"},
 		"HDFS://nn:8020/a%20b#c":                 {Kind: HDFSSource, Host: "nn:8020", Path: "/a%20b#c", Name: "a%20b#c"},
 		"hdfs:///a/b":                            {Kind: HDFSSource, Path: "/a/b", Name: "b"},
+		"viewfs://all/a/b":                       {Kind: ViewFSSource, Host: "all", Path: "/a/b", Name: "b"},
 		"file:/opt/x":                            {Kind: FileSource, Path: "/opt/x", Name: "x"},
 		"https://h/d/a%20b.zip?sig=1/2":          {Kind: HTTPSource, Host: "h", Path: "/d/a b.zip", Name: "a b.zip"},
 		UploadLocation(UploadSource, hash, "?"):  {Kind: UploadSource, SHA256: hash, Name: "?"},

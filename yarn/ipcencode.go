@@ -24,6 +24,7 @@ const (
 	askPriority = 1
 
 	plainFile             = 2
+	publicVisibility      = 1
 	applicationVisibility = 3
 )
 
@@ -132,5 +133,9 @@ func encodeLocalFile(file LocalFile) message {
 		location = location.Text(2, strings.TrimSuffix(u.Host, ":"+u.Port()))
 	}
 	location = location.Int(3, port).Text(4, u.Path)
-	return message{}.Bytes(1, location).Int(2, file.Size).Int(3, file.ModifiedMillis).Int(4, plainFile).Int(5, applicationVisibility)
+	visibility := int64(applicationVisibility)
+	if file.Public {
+		visibility = publicVisibility
+	}
+	return message{}.Bytes(1, location).Int(2, file.Size).Int(3, file.ModifiedMillis).Int(4, plainFile).Int(5, visibility)
 }

@@ -123,7 +123,11 @@ func (s Submission) body() submissionJSON {
 			Commands: map[string]string{"command": s.Launch.Command},
 			Env:      toEntries(s.Launch.Env, func(value string) string { return value }),
 			Files: toEntries(s.Launch.Files, func(file LocalFile) localFileJSON {
-				return localFileJSON{URL: file.URL, Type: "FILE", Visibility: "APPLICATION", Size: file.Size, Timestamp: file.ModifiedMillis}
+				visibility := "APPLICATION"
+				if file.Public {
+					visibility = "PUBLIC"
+				}
+				return localFileJSON{URL: file.URL, Type: "FILE", Visibility: visibility, Size: file.Size, Timestamp: file.ModifiedMillis}
 			}),
 		},
 	}

@@ -186,6 +186,8 @@ type LocalFile struct {
 	Size int64  `json:"size"`
 	// ModifiedMillis must equal the file's modification time, which is 0 over HTTP.
 	ModifiedMillis int64 `json:"modifiedMillis"`
+	// Public has Hadoop keep one copy on each node for all users. The file must be open to all.
+	Public bool `json:"-"`
 }
 
 // FinalStatus is how an application ended.

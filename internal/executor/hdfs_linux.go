@@ -1,7 +1,6 @@
 package executor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -16,25 +15,35 @@ import (
 
 // hdfsOrigin is a file or folder that is read as the framework's user.
 type hdfsOrigin struct {
-	files         *hdfs.FS
-	address, path string
+	files *hdfs.FS
+	path  string
 }
 
-// newHDFSOrigin takes a location that names no NameNode to be on the default file system.
-func newHDFSOrigin(source framework.Source, spec *protocol.Spec) (origin, error) {
-	o := hdfsOrigin{address: cmp.Or(source.Host, spec.HDFS), path: source.Path}
-	if o.address == "" {
-		return nil, badSpec(errors.New("the server has no default HDFS, so name the NameNode, as in hdfs://namenode:8020/path"))
+// locateOnCluster finds a path or an hdfs:// or viewfs:// URL where Hadoop's client would.
+// That is on the node's disk only if the settings say so.
+func locateOnCluster(source framework.Source, spec *protocol.Spec, settings hdfs.Settings) (origin, error) {
+	address := string(source.Kind) + "://" + source.Host
+	if source.Kind == framework.DefaultSource || source.Kind == framework.HDFSSource && source.Host == "" && spec.HDFS != "" {
+		address = spec.HDFS
 	}
-	if !path.IsAbs(o.path) {
-		o.path = path.Join("/user", spec.User, o.path) // As Hadoop does.
+	files, err := hdfs.New(hdfs.Config{Address: address, Settings: settings, User: spec.User})
+	if err != nil {
+		return nil, classifySourceError(err)
 	}
-	var err error
-	o.files, err = hdfs.New(hdfs.Config{Address: o.address, User: spec.User})
-	return o, err
+	name := source.Path
+	if !path.IsAbs(name) {
+		if hdfs.IsLocal(files.URL()) {
+			return nil, badSpec(errors.New("a path that is read on the node must be absolute"))
+		}
+		name = path.Join(files.Home(), name)
+	}
+	if target, err := files.Resolve(name); err == nil && target.Scheme == "file" {
+		return localOrigin(target.Path), nil
+	}
+	return hdfsOrigin{files: files, path: name}, nil
 }
 
-func (o hdfsOrigin) identity() string { return "hdfs " + o.address + o.path }
+func (o hdfsOrigin) identity() string { return "hdfs " + o.files.URL() + o.path }
 
 func (o hdfsOrigin) fetch(ctx context.Context, to string) error {
 	return retryFor(ctx, urlRetryTime, func() error { return classifySourceError(o.files.Download(ctx, o.path, to, archive.Limits{})) })

@@ -43,6 +43,8 @@ type link struct {
 	secret []byte
 	client *http.Client
 	log    logrus.FieldLogger
+	// fileSystems are the server's settings for HDFS.
+	fileSystems map[string]string
 	// serial numbers the calls to SyncPath, of which only one is made at a time.
 	serial int64
 	// deleted reports whether the cluster is gone for good.
@@ -65,7 +67,7 @@ func newLink(boot protocol.Boot, containerID string, secret []byte, log logrus.F
 	}
 	return &link{
 		caller: protocol.Caller{ApplicationID: boot.ApplicationID, ContainerID: containerID},
-		secret: secret, log: log, master: boot.MasterURL, service: boot.Service,
+		secret: secret, log: log, master: boot.MasterURL, service: boot.Service, fileSystems: boot.FileSystems,
 		client: &http.Client{Transport: transport, CheckRedirect: noRedirect},
 	}
 }

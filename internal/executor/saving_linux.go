@@ -73,7 +73,8 @@ func makeOutputDir(spec *protocol.Spec) error {
 
 func (c *container) newMirror(ctx context.Context, spec *protocol.Spec) (*mirror.Mirror, error) {
 	tree, err := remote.Open(spec.Mirror.Place, remote.Access{
-		HDFS: spec.HDFS, Client: c.link.client, Servers: c.link.servers, Authorization: c.link.caller.Bearer(c.link.secret),
+		HDFS: spec.HDFS, FileSystems: c.link.fileSystems,
+		Client: c.link.client, Servers: c.link.servers, Authorization: c.link.caller.Bearer(c.link.secret),
 	})
 	if err != nil {
 		return nil, err

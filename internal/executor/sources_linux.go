@@ -16,6 +16,7 @@ import (
 	"github.com/heddle/heddle/internal/base/archive"
 	"github.com/heddle/heddle/internal/executor/cache"
 	"github.com/heddle/heddle/internal/executor/pyenv"
+	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/internal/protocol"
 )
 
@@ -209,12 +210,10 @@ func (s *sources) originOf(source framework.Source, spec *protocol.Spec) (origin
 		return newWebOrigin(source)
 	case source.Kind == framework.UploadSource, source.Kind == framework.UploadDirSource:
 		return uploadOrigin{link: s.container.link, hash: source.SHA256}, nil
-	case source.Kind == framework.HDFSSource, source.Kind == framework.DefaultSource && spec.HDFS != "":
-		return newHDFSOrigin(source, spec)
-	case !filepath.IsAbs(source.Path):
-		return nil, badSpec(errors.New("a path that is read on the node must be absolute"))
-	default:
+	case source.Kind == framework.FileSource:
 		return localOrigin(source.Path), nil
+	default:
+		return locateOnCluster(source, spec, s.container.link.fileSystems)
 	}
 }
 
@@ -255,7 +254,7 @@ func (s *sources) place(staged, name string) error {
 
 // classifySourceError marks the errors that lie with a source and not with the machine.
 func classifySourceError(err error) error {
-	for _, fault := range []error{fs.ErrNotExist, fs.ErrPermission, syscall.ENOTDIR, archive.ErrInvalid, archive.ErrTooLarge} {
+	for _, fault := range []error{fs.ErrNotExist, fs.ErrPermission, syscall.ENOTDIR, archive.ErrInvalid, archive.ErrTooLarge, hdfs.ErrUnsupported} {
 		if errors.Is(err, fault) {
 			return badSpec(err)
 		}

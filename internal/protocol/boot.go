@@ -43,6 +43,8 @@ type Boot struct {
 	Service       Service `json:"service"`
 	// Cluster labels the container's locks on its GPUs.
 	Cluster gpulock.Cluster `json:"cluster,omitempty"`
+	// FileSystems is the MasterConfig's.
+	FileSystems map[string]string `json:"fileSystems,omitempty"`
 }
 
 // MasterConfig is what the service tells an AM. A running AM outlives upgrades
@@ -63,6 +65,8 @@ type MasterConfig struct {
 	TrackingURL      string   `json:"trackingUrl,omitempty"`
 	// BinarySHA256 is the hash of the binary that the AM runs and serves.
 	BinarySHA256 string `json:"binarySha256,omitempty"`
+	// PublicBinary, unless nil, is a copy of it for the nodes' public caches.
+	PublicBinary *PublicFile `json:"publicBinary,omitempty"`
 
 	// HDFS is the default file system's URL, HDFSRoot the launcher's folder on it
 	// and HDFSDir this framework's. All are empty without HDFS.
@@ -71,6 +75,8 @@ type MasterConfig struct {
 	HDFSDir  string `json:"hdfsDir,omitempty"`
 	// HDFSUser is the user whose folder that is.
 	HDFSUser string `json:"hdfsUser,omitempty"`
+	// FileSystems are those of Hadoop's settings that say what a path means, as the server has them.
+	FileSystems map[string]string `json:"fileSystems,omitempty"`
 	// OutputDir is the framework's output folder, where the nodes share it. Otherwise
 	// OutputStore is where executors keep their tasks' local ones.
 	OutputDir   string         `json:"outputDir,omitempty"`

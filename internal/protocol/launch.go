@@ -21,6 +21,20 @@ const GuardVariable = "HEDDLE_GUARD"
 // BinaryPath is where a server or an AM serves the binary of the given hash.
 func BinaryPath(sha256 string) string { return "/v1/Binaries/" + sha256 + "/heddle" }
 
+// WebHDFSPath is where a server also serves binaries, each under its hash, as a file system would.
+const WebHDFSPath = "/webhdfs/v1"
+
+// PublicFile is a binary that YARN may keep in a node's public cache. Its name is its hash.
+type PublicFile struct {
+	// URL is an hdfs:// one, or a server's webhdfs:// one.
+	URL            string `json:"url"`
+	Size           int64  `json:"size"`
+	ModifiedMillis int64  `json:"modifiedMillis"`
+}
+
+// IsOnHDFS reports whether the file can be fetched while all servers are down.
+func (f PublicFile) IsOnHDFS() bool { return strings.HasPrefix(f.URL, "hdfs://") }
+
 // InProcessTag marks an application whose AM the embedded RM runs in its own process.
 const InProcessTag = "heddle-in-process"
 
@@ -45,8 +59,9 @@ func MasterCommand(sha256 string) string {
 // plainURL matches the server URLs that can stand in a launch command as they are.
 var plainURL = lazy.Regexp(`^http://([\w.-]+|\[[\w:.]+\])(?::(\d+))?([\w./~-]*?)/*$`)
 
-// FetchingMasterCommand is the launch command of an AM that fetches its binary
-// itself, from the first of the servers that has it. YARN localises from one URL
+// FetchingMasterCommand is the launch command of an AM that sees to its binary itself, unless
+// YARN has given it a sound one. It copies one that it finds in the node's public cache, or else
+// fetches it from the first of the servers that has it. YARN localises from one URL
 // only, and the AM must be able to restart when any one server is gone. The result
 // is empty if there is no server to ask.
 //
@@ -63,8 +78,17 @@ func FetchingMasterCommand(sha256 string, size int64, servers []string) string {
 	if len(tries) == 0 {
 		return ""
 	}
-	return "until " + strings.Join(tries, " || ") + `; do [[ \$CONTAINER_ID == *_01_* ]] && exit 1; sleep 1; done; ` +
-		"chmod +x " + BinaryName + "; " + MasterCommand("")
+	// LOCAL_DIRS has DISK/usercache/USER/appcache/APPLICATION for each disk.
+	fromCache := `{ IFS=,; for disk in \$LOCAL_DIRS ..; do for copy in \$disk/../../../../filecache/*/` + sha256 + "; do " +
+		`[[ -f \$copy ]] && cat \$copy >` + BinaryName + " && " + checksum(sha256) + " && break 2; done; done; }"
+	fromServers := "until " + strings.Join(tries, " || ") + `; do [[ \$CONTAINER_ID == *_01_* ]] && exit 1; sleep 1; done`
+	return localizedOr(sha256, fromCache+" || "+fromServers) + "; " + MasterCommand("")
+}
+
+// localizedOr checks the binary that YARN has linked into the container's folder. If there is
+// none, or the node's copy is damaged, it runs a command that puts a checked one in its place.
+func localizedOr(sha256, obtain string) string {
+	return "[[ -e " + BinaryName + " ]] && " + checksum(sha256) + " || { rm -f " + BinaryName + "; { " + obtain + "; } && chmod +x " + BinaryName + " || exit 1; }"
 }
 
 // ExecutorCommand is the launch command of a task's container. The files named
@@ -76,29 +100,31 @@ func ExecutorCommand(sha256 string) string {
 const executorArguments = " executor 1><LOG_DIR>/executor.log 2>&1"
 
 // SharedBinary is the path, from a container's folder, of the checked copy that the
-// application's containers on that disk share. Only its user can write there, and
-// YARN removes it with the application.
+// application's containers on that disk share, or of a link to one in the node's public
+// cache. Only its user can write there, and YARN removes it with the application.
 const SharedBinary = "../" + BinaryName
 
-// FetchingExecutorCommand is the launch command of a task's container that gets its binary
-// without YARN's localiser. YARN would start one, on secure clusters a JVM, for each container
-// that came during the download. The command runs the SharedBinary if that exists. Otherwise
-// it takes the node's lock, and copies the binary from another disk or fetches it from the AM.
-// The result is empty if bash cannot fetch from the URL.
+// FetchingExecutorCommand is the launch command of a task's container, which may get its binary
+// from the node's public cache. YARN's other caches are of no use: it would start a localiser, on
+// secure clusters a JVM, for each container that came during the download.
+//
+// The command runs the SharedBinary if that exists. Otherwise it takes the node's lock, and checks
+// the public copy, copies the binary from another disk or fetches it from the AM. The result is empty
+// if bash cannot fetch from the URL.
 func FetchingExecutorCommand(sha256 string, size int64, master string) string {
 	download := fetch(sha256, size, master)
 	if download == "" {
 		return ""
 	}
 	const (
-		link = "ln " + SharedBinary + " . 2>/dev/null"
+		link = "[[ -x " + SharedBinary + " ]] && ln -f " + SharedBinary + " . 2>/dev/null"
 		// LOCAL_DIRS has the application's folder on each disk. The first is the node's lock.
 		listDisks = `set -f; IFS=,; set -- \$LOCAL_DIRS ..; until [[ -d \$1 ]]; do shift || exit 1; done; `
 		copyOver  = `for disk; do [[ -f \$disk/` + BinaryName + ` ]] && cp \$disk/` + BinaryName + " . && break; done"
 	)
 	return "[[ -x " + SharedBinary + " ]] && exec " + SharedBinary + executorArguments + "; " +
-		listDisks + "{ flock 9 2>/dev/null; " + link + " || { { " + copyOver + " || " + download + "; } && " +
-		"chmod +x " + BinaryName + " || exit 1; ln " + BinaryName + ` .. 2>/dev/null; }; } 9<\$1; ` + ExecutorCommand("")
+		listDisks + "{ flock 9 2>/dev/null; " + link + " || { " + localizedOr(sha256, copyOver+" || "+download) + "; " +
+		"ln -f " + BinaryName + ` .. 2>/dev/null; }; } 9<\$1; ` + ExecutorCommand("")
 }
 
 // fetch downloads and checks the binary with only bash and coreutils. The reply's

@@ -114,6 +114,45 @@ func TestANodeFetchesAndChecksTheBinaryOnceWithTheToolsThatItHas(t *testing.T) {
 	}
 }
 
+// node has a public cache with the given binary, and returns an application's folder.
+func node(t *testing.T, cached string) (application, inCache string) {
+	disk := filepath.Join(t.TempDir(), "a disk")
+	application, inCache = filepath.Join(disk, "usercache/ann/appcache/application"), filepath.Join(disk, "filecache/10", sum)
+	must.Succeed(t, os.MkdirAll(application, 0o700))
+	must.Succeed(t, os.MkdirAll(filepath.Dir(inCache), 0o755))
+	must.Succeed(t, os.WriteFile(inCache, []byte(cached), 0o555))
+	return application, inCache
+}
+
+func TestThePublicCacheIsUsedOnlyIfItsCopyIsSound(t *testing.T) {
+	for cached, wantDownloads := range map[string]int32{binary: 0, changed: 1} {
+		server, downloads := serve(t, "/", binary)
+		master, executor := FetchingMasterCommand(sum, int64(len(binary)), []string{server}), FetchingExecutorCommand(sum, int64(len(binary)), server)
+		for _, c := range []struct {
+			command, log, want string
+			localized          bool
+			containers         int
+		}{
+			{master, "stdout", "the am runs\n", true, 1},
+			{master, "stdout", "the am runs\n", false, 1},
+			{executor, "executor.log", "the executor runs\n", true, 3},
+		} {
+			application, inCache := node(t, cached)
+			// An earlier container's entry has left the cache.
+			must.Succeed(t, os.Symlink(inCache+"-evicted", filepath.Join(application, BinaryName)))
+			for range c.containers {
+				dir := must.Get(os.MkdirTemp(application, ""))(t)
+				if c.localized {
+					must.Succeed(t, os.Symlink(inCache, filepath.Join(dir, BinaryName)))
+				}
+				checkLaunch(t, c.command, dir, c.log, c.want, "LOCAL_DIRS=/no/disk,"+application)
+			}
+			must.Equal(t, "downloads for "+c.log, downloads.Swap(0), wantDownloads)
+			must.Equal(t, "the cached file", string(must.Get(os.ReadFile(inCache))(t)), cached)
+		}
+	}
+}
+
 func TestANodeWithManyDisksFetchesTheBinaryOnce(t *testing.T) {
 	const disks = 4
 	master, downloads := serve(t, "/", binary)

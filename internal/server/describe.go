@@ -27,7 +27,9 @@ func (s *server) describe() client.ServerInfo {
 		Background:       s.config.IdleExit > 0,
 		PID:              os.Getpid(),
 	}
-	if s.cluster.embedded != nil {
+	if s.cluster.embedded == nil {
+		info.FileSystem = s.describeFileSystem()
+	} else {
 		nodes := s.cluster.embedded.Nodes()
 		info.Embedded = &client.EmbeddedInfo{
 			DataDir: s.config.DataDir, Nodes: len(nodes),

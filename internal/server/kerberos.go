@@ -45,21 +45,13 @@ func (s *server) withLoginHint(err error) error {
 	return err
 }
 
-// openHDFS also makes the file system the source of users' tokens.
-func (s *server) openHDFS(ctx context.Context, address string) (*hdfs.FS, error) {
-	config := hdfs.Config{Address: address, ConfDir: s.config.HadoopConfDir}
-	if s.proxy == nil {
-		return hdfs.New(config)
-	}
-	if config.ConfDir == "" {
-		return nil, errors.New("HDFS under Kerberos needs Hadoop's settings: give --hadoop-conf-dir")
-	}
+// issueTokensOf makes a file system the source of users' tokens.
+func (s *server) issueTokensOf(ctx context.Context, files *hdfs.FS) {
 	renewer, err := s.cluster.yarn.Conf(ctx, "yarn.resourcemanager.principal")
 	if err != nil {
 		s.log.WithError(err).Warn("The ResourceManager's principal is unknown, so it cannot renew the token that NodeManagers aggregate logs with")
 	}
-	config.Login = s.proxy.Login
 	s.proxy.Renewer = strings.ReplaceAll(renewer, "_HOST", hostOf(s.config.YARN[0]))
-	s.proxy.HDFS, err = hdfs.New(config)
-	return s.proxy.HDFS, err
+	s.proxy.HDFS = files
+	s.proxy.Volumes = files.Volumes(s.config.HDFSRoot)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/heddle/heddle/internal/base/disk"
 	"github.com/heddle/heddle/internal/base/steady"
+	"github.com/heddle/heddle/internal/server/publiccache"
 )
 
 const (
@@ -29,7 +30,7 @@ func (s *server) serve(ctx context.Context, options Options) error {
 	httpLog := s.log.WriterLevel(logrus.DebugLevel)
 	s.onClose(httpLog.Close)
 	web := &http.Server{
-		Handler:           handler,
+		Handler:           publiccache.Handler(s.blobs.OpenPublic, handler),
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       steady.Patience,
 		IdleTimeout:       idleTimeout,

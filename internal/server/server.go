@@ -75,6 +75,7 @@ type cluster struct {
 	capacity *capacity.Shared
 	// service is filled in as far as it depends on the cluster.
 	service service.Config
+	files   fileSystems
 	// embedded is nil on Hadoop.
 	embedded *embeddedCluster
 }

@@ -52,11 +52,11 @@ func renewalKeepsATokenAlive(t *testing.T, c cluster) {
 	login := must.Get(c.Login(rig.ProxyUser))(t)
 	files := c.files(t, login)
 	issue := func() credentials.Token {
-		return must.Get(files.As("alice").IssueToken(t.Context(), login.Principal()))(t)
+		return must.Get(files.As("alice").IssueToken(t.Context(), c.NameNodeAddress(), login.Principal()))(t)
 	}
 	renewed, neglected := issue(), issue()
 	must.Eventually(t, "the neglected token to lapse", func() bool {
-		must.Get(files.RenewToken(t.Context(), renewed))(t)
+		must.Get(files.RenewToken(t.Context(), c.NameNodeAddress(), renewed))(t)
 		time.Sleep(time.Second)
 		return !c.accepts(t, neglected)
 	})

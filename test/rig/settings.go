@@ -76,6 +76,10 @@ func (l *layout) yarnSite(jars string) settings {
 
 		"yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage": "100",
 
+		// Each test's server leaves its binary in the public cache under another URL.
+		"yarn.nodemanager.localizer.cache.target-size-mb":      "256",
+		"yarn.nodemanager.localizer.cache.cleanup.interval-ms": "10000",
+
 		// By default all of a user's clusters share a folder in /tmp, and two that start at once collide there.
 		"yarn.node-attribute.fs-store.root-dir": "file://" + l.path("node-attributes"),
 	}

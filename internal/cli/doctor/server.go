@@ -61,6 +61,9 @@ func (c *checker) server(ctx context.Context) (info client.ServerInfo, ready boo
 	if info.Outputs != "" {
 		c.ok("outputs", "what jobs write in HEDDLE_OUTPUT_DIR is kept %s", info.Outputs)
 	}
+	if info.FileSystem != nil {
+		c.fileSystems(*info.FileSystem)
+	}
 	if info.Embedded != nil && info.Auth == configs.AuthToken {
 		c.accounts(info.Embedded)
 	}

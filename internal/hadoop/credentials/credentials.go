@@ -68,11 +68,16 @@ func FromEnvironment() (Credentials, error) {
 	return ReadFile(path)
 }
 
-// ContainerToken returns the token of a kind that this process's container now
-// has. Tokens get replaced, so callers must not keep it.
-func ContainerToken(kind string) (Token, bool) {
+// ContainerTokens returns the tokens of a kind that this process's container now
+// has, in order of alias. Tokens get replaced, so callers must not keep them.
+func ContainerTokens(kind string) (tokens []Token) {
 	all, _ := FromEnvironment() // Outside a container there is none.
-	return all.TokenOfKind(kind)
+	for _, alias := range aliases(all.Tokens) {
+		if token := all.Tokens[alias]; token.Kind == kind {
+			tokens = append(tokens, token)
+		}
+	}
+	return tokens
 }
 
 // ToEnvironment replaces the token file of the container that this process runs

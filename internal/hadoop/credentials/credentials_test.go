@@ -84,7 +84,7 @@ func TestRewritingDropsHadoopsChecksum(t *testing.T) {
 	t.Setenv(FileVariable, filepath.Join(dir, "container_tokens"))
 	must.Succeed(t, os.WriteFile(filepath.Join(dir, ".container_tokens.crc"), nil, 0o600))
 	must.Succeed(t, sample.ToEnvironment())
-	token, _ := ContainerToken(KindHDFS)
+	token := ContainerTokens(KindHDFS)[0]
 	must.Equal(t, "the service read back", token.Service, "nn:8020")
 	must.Equal(t, "the number of files", len(must.Get(os.ReadDir(dir))(t)), 1)
 }

@@ -23,7 +23,7 @@ const (
 	maxRetryWait = time.Minute
 )
 
-// Holder keeps the HDFS token in its container's token file fresh. Nothing else
+// Holder keeps the HDFS tokens in its container's token file fresh. Nothing else
 // may write that file meanwhile.
 type Holder struct {
 	Caller protocol.Caller
@@ -42,7 +42,7 @@ type Holder struct {
 
 // Run returns at once if the container has no HDFS token, and else when the context ends.
 func (h *Holder) Run(ctx context.Context) {
-	if _, ok := credentials.ContainerToken(credentials.KindHDFS); ok {
+	if len(credentials.ContainerTokens(credentials.KindHDFS)) > 0 {
 		h.runAfter(ctx, 0)
 	}
 }
@@ -72,11 +72,14 @@ func (h *Holder) refresh(ctx context.Context) time.Duration {
 }
 
 func (h *Holder) ask(ctx context.Context) (grant Grant, err error) {
-	if present, ok := credentials.ContainerToken(credentials.KindHDFS); ok && !slices.ContainsFunc(h.held, sameAs(present)) {
-		h.held = append(h.held, present)
+	present := credentials.ContainerTokens(credentials.KindHDFS)
+	for _, token := range present {
+		if !slices.ContainsFunc(h.held, sameAs(token)) {
+			h.held = append(h.held, token)
+		}
 	}
 	h.held = slices.DeleteFunc(h.held, hasEnded)
-	h.held = h.held[max(len(h.held)-maxHeld, 0):]
+	h.held = h.held[max(len(h.held)-maxHeld*len(present), 0):]
 	client := &http.Client{Transport: withHeader{h.Transport, "Authorization", h.Caller.Bearer(h.Secret)}, Timeout: callTimeout}
 	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	// The service derives a secret from the container's id, which for an AM is empty.
@@ -99,14 +102,21 @@ func (h *Holder) take(grant Grant) error {
 		h.rmToken.Store(&grant.ResourceManager)
 	}
 	file, err := credentials.FromEnvironment()
-	if err != nil || grant.HDFS == nil {
+	if err != nil {
 		return err
 	}
-	if present, _ := file.TokenOfKind(credentials.KindHDFS); sameAs(present)(*grant.HDFS) {
+	changed := false
+	for _, token := range grant.hdfsTokens() {
+		changed = changed || !sameAs(token)(file.Tokens[token.Service])
+		file.Tokens[token.Service] = token
+	}
+	if !changed {
 		return nil
 	}
-	maps.DeleteFunc(file.Tokens, func(_ string, token credentials.Token) bool { return token.Kind == credentials.KindHDFS })
-	file.Tokens[grant.HDFS.Service] = *grant.HDFS
+	// A token under a name that the servers no longer use would only mislead once it has ended.
+	maps.DeleteFunc(file.Tokens, func(_ string, token credentials.Token) bool {
+		return token.Kind == credentials.KindHDFS && hasEnded(token)
+	})
 	return file.ToEnvironment()
 }
 

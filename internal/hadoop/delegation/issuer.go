@@ -20,7 +20,7 @@ const (
 	// retryWait is how long a failure stands, so that thousands of holders make
 	// one call to a server that is down.
 	retryWait = 2 * time.Second
-	// maxHeld is far more than the three tokens whose lives can overlap.
+	// maxHeld is far more than the three tokens of one volume whose lives can overlap.
 	maxHeld = 16
 )
 
@@ -31,19 +31,30 @@ type Request struct {
 
 // Grant is the user's present tokens. One that could not be had is left out.
 type Grant struct {
-	HDFS *credentials.Token `json:"hdfs,omitempty"`
+	// HDFS is for the first volume, and OtherHDFS for the others of a mount table.
+	HDFS      *credentials.Token  `json:"hdfs,omitempty"`
+	OtherHDFS []credentials.Token `json:"otherHdfs,omitempty"`
 	// ResourceManager is for AMs only.
 	ResourceManager string `json:"resourceManager,omitempty"`
 	// AskAgain is the longest that the holder may wait before its next call.
 	AskAgain time.Duration `json:"askAgain"`
 }
 
-// Authority issues tokens. Without HDFS, IssueHDFS and RenewHDFS are nil.
+func (g Grant) hdfsTokens() []credentials.Token {
+	if g.HDFS == nil {
+		return g.OtherHDFS
+	}
+	return append([]credentials.Token{*g.HDFS}, g.OtherHDFS...)
+}
+
+// Authority issues tokens.
 type Authority struct {
 	// Owner returns the user that an application runs as.
-	Owner     func(ctx context.Context, applicationID string) (string, error)
-	IssueHDFS func(ctx context.Context, user string) (credentials.Token, error)
-	RenewHDFS func(ctx context.Context, token credentials.Token) (expiry time.Time, err error)
+	Owner func(ctx context.Context, applicationID string) (string, error)
+	// Volumes name each HDFS that has tokens of its own.
+	Volumes   []string
+	IssueHDFS func(ctx context.Context, volume, user string) (credentials.Token, error)
+	RenewHDFS func(ctx context.Context, volume string, token credentials.Token) (expiry time.Time, err error)
 	// IssueRM's tokens are never renewed, since only the AM holds them.
 	IssueRM func(ctx context.Context, user string) (token string, expiry time.Time, err error)
 }
@@ -67,13 +78,29 @@ type account struct {
 	Authority
 	user string
 
-	mu           sync.Mutex
-	hdfs         *credentials.Token
-	renewer      string
-	rm           string
-	hdfsSchedule schedule
-	rmSchedule   schedule
-	// renewed is when each HDFS token was last renewed, by identifier.
+	mu         sync.Mutex
+	volumes    []*volumeAccount
+	rm         string
+	rmSchedule schedule
+}
+
+func newAccount(authority Authority, user string) *account {
+	a := &account{Authority: authority, user: user}
+	for _, volume := range authority.Volumes {
+		a.volumes = append(a.volumes, &volumeAccount{account: a, volume: volume, renewed: map[string]time.Time{}})
+	}
+	return a
+}
+
+// volumeAccount is one user's tokens for one HDFS.
+type volumeAccount struct {
+	*account
+	volume string
+
+	token    *credentials.Token
+	renewer  string
+	schedule schedule
+	// renewed is when each token was last renewed, by identifier.
 	renewed map[string]time.Time
 }
 
@@ -108,7 +135,7 @@ func (i *Issuer) Grant(ctx context.Context, caller protocol.Caller, request Requ
 	if err != nil {
 		return Grant{}, err
 	}
-	found, _ := i.accounts.LoadOrStore(user, &account{Authority: i.authority, user: user, renewed: map[string]time.Time{}})
+	found, _ := i.accounts.LoadOrStore(user, newAccount(i.authority, user))
 	a := found.(*account)
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -120,9 +147,13 @@ func (i *Issuer) Grant(ctx context.Context, caller protocol.Caller, request Requ
 			i.log.WithError(err).WithField("user", user).Warn("Could not get or renew a delegation token")
 		}
 	}
-	if a.IssueHDFS != nil {
-		try(&a.hdfsSchedule, func() error { return a.keepHDFS(ctx, request.Held) })
-		grant.HDFS = a.hdfs
+	for i, v := range a.volumes {
+		try(&v.schedule, func() error { return v.keep(ctx, request.Held) })
+		if i == 0 {
+			grant.HDFS = v.token
+		} else if v.token != nil {
+			grant.OtherHDFS = append(grant.OtherHDFS, *v.token)
+		}
 	}
 	if caller.ContainerID == "" {
 		try(&a.rmSchedule, func() error { return a.keepRM(ctx) })
@@ -143,47 +174,52 @@ func (a *account) keepRM(ctx context.Context) error {
 	return err
 }
 
-func (a *account) keepHDFS(ctx context.Context, held []credentials.Token) error {
-	maps.DeleteFunc(a.renewed, func(_ string, last time.Time) bool { return time.Since(last) >= a.hdfsSchedule.period })
+func (a *volumeAccount) keep(ctx context.Context, held []credentials.Token) error {
+	maps.DeleteFunc(a.renewed, func(_ string, last time.Time) bool { return time.Since(last) >= a.schedule.period })
 	// A token that cannot be renewed has been cancelled, or has lapsed with no job to use it.
-	if !time.Now().Before(a.hdfsSchedule.replaceAt) || a.renew(ctx, *a.hdfs) != nil {
-		if err := a.replaceHDFS(ctx); err != nil {
+	if !time.Now().Before(a.schedule.replaceAt) || a.renew(ctx, *a.token) != nil {
+		if err := a.replace(ctx); err != nil {
 			return err
 		}
 	}
-	for _, token := range held[:min(len(held), maxHeld)] {
-		if d, err := token.Delegation(); err == nil && d.Owner == a.user && d.Renewer == a.renewer {
+	for _, token := range held[:min(len(held), maxHeld*len(a.volumes))] {
+		if d, err := token.Delegation(); err == nil && d.Owner == a.user && d.Renewer == a.renewer && a.mayHaveIssued(token) {
 			_ = a.renew(ctx, token) // The NameNode has just answered, so this token is past saving.
 		}
 	}
 	return nil
 }
 
-func (a *account) renew(ctx context.Context, token credentials.Token) error {
+// mayHaveIssued goes by the token's service, unless there is no other volume. That name changes with the NameNode's address.
+func (a *volumeAccount) mayHaveIssued(token credentials.Token) bool {
+	return len(a.volumes) == 1 || token.Service == a.token.Service
+}
+
+func (a *volumeAccount) renew(ctx context.Context, token credentials.Token) error {
 	if _, lately := a.renewed[string(token.Identifier)]; lately {
 		return nil
 	}
-	_, err := a.RenewHDFS(ctx, token)
+	_, err := a.RenewHDFS(ctx, a.volume, token)
 	if err == nil {
 		a.renewed[string(token.Identifier)] = time.Now()
 	}
 	return err
 }
 
-func (a *account) replaceHDFS(ctx context.Context) error {
-	token, err := a.IssueHDFS(ctx, a.user)
+func (a *volumeAccount) replace(ctx context.Context) error {
+	token, err := a.IssueHDFS(ctx, a.volume, a.user)
 	if err != nil {
 		return err
 	}
 	// Only a renewal tells how long a token lives unattended.
-	expiry, renewErr := a.RenewHDFS(ctx, token)
+	expiry, renewErr := a.RenewHDFS(ctx, a.volume, token)
 	d, err := token.Delegation()
 	if err := errors.Join(renewErr, err); err != nil {
 		return err
 	}
-	a.hdfs = &token
+	a.token = &token
 	a.renewer = d.Renewer
-	a.hdfsSchedule = newSchedule(expiry.Sub(d.Issued), d.Ends.Sub(d.Issued))
+	a.schedule = newSchedule(expiry.Sub(d.Issued), d.Ends.Sub(d.Issued))
 	a.renewed[string(token.Identifier)] = time.Now()
 	return nil
 }

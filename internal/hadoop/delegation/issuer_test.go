@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -31,7 +32,8 @@ var clusterKey = []byte("key")
 
 // world is a NameNode, a ResourceManager and a server, in a bubble's time.
 type world struct {
-	log logrus.FieldLogger
+	log     logrus.FieldLogger
+	volumes []string
 
 	mu             sync.Mutex
 	issuer         *Issuer
@@ -40,8 +42,8 @@ type world struct {
 	hdfsUp, server bool
 }
 
-func newWorld() *world {
-	w := &world{expiries: map[string]time.Time{}, hdfsUp: true}
+func newWorld(otherVolumes ...string) *world {
+	w := &world{volumes: append([]string{"nn"}, otherVolumes...), expiries: map[string]time.Time{}, hdfsUp: true}
 	w.log, _ = logtest.NewNullLogger()
 	w.restartServer()
 	return w
@@ -57,8 +59,13 @@ func (w *world) restartServer() {
 	w.server = true
 	w.issuer = NewIssuer(Authority{
 		// An application is named after its user.
-		Owner:     func(_ context.Context, id string) (string, error) { return id, nil },
-		IssueHDFS: func(_ context.Context, user string) (credentials.Token, error) { return w.issue(user, "heddle") },
+		Owner:   func(_ context.Context, id string) (string, error) { return id, nil },
+		Volumes: w.volumes,
+		IssueHDFS: func(_ context.Context, volume, user string) (credentials.Token, error) {
+			token, err := w.issue(user, "heddle")
+			token.Service = volume
+			return token, err
+		},
 		RenewHDFS: w.renew,
 		IssueRM: func(_ context.Context, user string) (string, time.Time, error) {
 			return fmt.Sprint(user, time.Now().Unix()), time.Now().Add(day), nil
@@ -80,9 +87,9 @@ func (w *world) issue(owner, renewer string) (credentials.Token, error) {
 	return credentials.Token{Identifier: id, Kind: credentials.KindHDFS, Service: "nn"}, nil
 }
 
-func (w *world) renew(_ context.Context, token credentials.Token) (time.Time, error) {
+func (w *world) renew(_ context.Context, volume string, token credentials.Token) (time.Time, error) {
 	w.calls++
-	if !w.hdfsUp || !w.works(token) {
+	if !w.hdfsUp || !w.works(token) || token.Service != volume {
 		return time.Time{}, errors.New("refused")
 	}
 	w.expiries[string(token.Identifier)] = time.Now().Add(day)
@@ -121,7 +128,7 @@ func TestMonthLongJobAlwaysHasWorkingTokens(t *testing.T) {
 }
 
 func runForAMonth(t *testing.T, container string) {
-	w := newWorld()
+	w := newWorld("second")
 	first, _ := w.issue("alice", "heddle")
 	file := credentials.Credentials{Tokens: map[string]credentials.Token{"nn": first, "": {Kind: credentials.KindAMRM}}}
 	must.Succeed(t, file.ToEnvironment())
@@ -141,11 +148,14 @@ func runForAMonth(t *testing.T, container string) {
 	seen := map[string]credentials.Token{}
 	for hour := range 30 * 24 {
 		time.Sleep(time.Hour)
-		present, _ := credentials.ContainerToken(credentials.KindHDFS)
-		seen[string(present.Identifier)] = present
+		present := credentials.ContainerTokens(credentials.KindHDFS)
+		must.Equal(t, "the number of tokens", len(present), len(w.volumes))
+		for _, token := range present {
+			seen[string(token.Identifier)] = token
+		}
 		w.change(func() {
 			for _, token := range seen {
-				if !w.works(token) && (!hasEnded(token) || sameAs(token)(present)) {
+				if !w.works(token) && (!hasEnded(token) || slices.ContainsFunc(present, sameAs(token))) {
 					t.Fatalf("in hour %d the token %q does not work", hour, token.Identifier)
 				}
 			}
@@ -154,7 +164,7 @@ func runForAMonth(t *testing.T, container string) {
 			}
 		})
 	}
-	_, kept := credentials.ContainerToken(credentials.KindAMRM)
+	kept := len(credentials.ContainerTokens(credentials.KindAMRM)) == 1
 	must.Equal(t, "whether the file kept its other token", kept, true)
 	must.Equal(t, "whether it has the ResourceManager's token", holder.rmToken.Load() != nil, container == "")
 }

@@ -25,7 +25,7 @@ type Directory interface {
 
 // Connect returns an AM's two ways to Hadoop, secured or not. Under Kerberos it
 // keeps the AM's tokens fresh until the context ends, and the Master gives the
-// HDFS token to each container that it starts.
+// HDFS tokens to each container that it starts.
 func Connect(ctx context.Context, config protocol.MasterConfig, caller protocol.Caller, secret []byte, directory Directory, log logrus.FieldLogger) (*yarn.Client, yarn.Master, error) {
 	tokens, err := credentials.FromEnvironment()
 	if err != nil {
@@ -68,14 +68,18 @@ type securedMaster struct {
 
 func (m securedMaster) StartContainer(ctx context.Context, container yarn.Container, launch yarn.LaunchContext) error {
 	launch.Operator = m.operator
-	if token, ok := credentials.ContainerToken(credentials.KindHDFS); ok {
-		launch.TokenFile = tokenFile(token)
+	if tokens := credentials.ContainerTokens(credentials.KindHDFS); len(tokens) > 0 {
+		launch.TokenFile = tokenFile(tokens)
 	}
 	return m.Master.StartContainer(ctx, container, launch)
 }
 
-func tokenFile(token credentials.Token) []byte {
-	return credentials.Credentials{Tokens: map[string]credentials.Token{token.Service: token}}.Marshal()
+func tokenFile(tokens []credentials.Token) []byte {
+	file := credentials.Credentials{Tokens: map[string]credentials.Token{}}
+	for _, token := range tokens {
+		file.Tokens[token.Service] = token
+	}
+	return file.Marshal()
 }
 
 // rmTransport shows the holder's token to the ResourceManagers and to no one else.

@@ -19,19 +19,27 @@ type Proxy struct {
 	*yarn.Client
 	HDFS  *hdfs.FS
 	Login *kerberos.Login
+	// Volumes are those of HDFS. A job cannot start without a token for the first.
+	Volumes []string
 	// Renewer is the ResourceManager's principal. If it is empty, the token in a
 	// submission is not renewed.
 	Renewer string
 }
 
-// Submit adds an HDFS token of the user's.
+// Submit adds HDFS tokens of the user's.
 func (p Proxy) Submit(ctx context.Context, submission yarn.Submission) error {
-	if p.HDFS != nil {
-		token, err := p.HDFS.As(submission.User).IssueToken(ctx, p.Renewer)
-		if err != nil {
+	var tokens []credentials.Token
+	for i, volume := range p.Volumes {
+		token, err := p.HDFS.As(submission.User).IssueToken(ctx, volume, p.Renewer)
+		// The job may never use the other volumes. Its containers keep asking for their tokens.
+		if err == nil {
+			tokens = append(tokens, token)
+		} else if i == 0 {
 			return fmt.Errorf("get an HDFS token for %s: %w", submission.User, classify(err))
 		}
-		submission.Launch.TokenFile = tokenFile(token)
+	}
+	if len(tokens) > 0 {
+		submission.Launch.TokenFile = tokenFile(tokens)
 	}
 	return p.Client.Submit(ctx, submission)
 }
@@ -46,7 +54,7 @@ func classify(err error) error {
 
 // Authority returns the source of the tokens that replace a submission's.
 func (p Proxy) Authority() Authority {
-	authority := Authority{
+	return Authority{
 		Owner: func(ctx context.Context, applicationID string) (string, error) {
 			application, err := p.Application(ctx, applicationID)
 			if err == nil && application.User == "" {
@@ -57,12 +65,10 @@ func (p Proxy) Authority() Authority {
 		IssueRM: func(ctx context.Context, user string) (string, time.Time, error) {
 			return p.As(user).DelegationToken(ctx)
 		},
+		Volumes:   p.Volumes,
+		RenewHDFS: p.HDFS.RenewToken,
+		IssueHDFS: func(ctx context.Context, volume, user string) (credentials.Token, error) {
+			return p.HDFS.As(user).IssueToken(ctx, volume, p.Login.Principal())
+		},
 	}
-	if p.HDFS != nil {
-		authority.RenewHDFS = p.HDFS.RenewToken
-		authority.IssueHDFS = func(ctx context.Context, user string) (credentials.Token, error) {
-			return p.HDFS.As(user).IssueToken(ctx, p.Login.Principal())
-		}
-	}
-	return authority
 }

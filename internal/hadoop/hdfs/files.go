@@ -9,49 +9,72 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path"
-	"path/filepath"
 	"strings"
 	"time"
 
 	native "github.com/colinmarc/hdfs/v2"
 
-	"github.com/heddle/heddle/internal/base/archive"
 	"github.com/heddle/heddle/internal/base/pace"
 )
 
 const (
-	// localMode is that of everything downloaded. YARN too makes every file
-	// executable, and scripts on HDFS seldom carry the bit.
-	localMode = 0o755
-
 	firstCloseWait = 10 * time.Millisecond
 	maxCloseWait   = 10 * time.Second
 )
 
 // Stat describes a file or folder.
 func (f *FS) Stat(ctx context.Context, name string) (fs.FileInfo, error) {
-	return fetch(ctx, f, func(client *native.Client) (fs.FileInfo, error) { return client.Stat(name) })
+	info, err := fetch(ctx, f, name, func(s *session, name string) (fs.FileInfo, error) { return s.client.Stat(name) })
+	if errors.Is(err, fs.ErrNotExist) && f.spansMounts(name) {
+		return branch(path.Base(name)), nil
+	}
+	return info, err
 }
 
 // List describes what a folder holds, in order of name.
 func (f *FS) List(ctx context.Context, dir string) ([]fs.FileInfo, error) {
-	return fetch(ctx, f, func(client *native.Client) ([]fs.FileInfo, error) { return client.ReadDir(dir) })
+	if f.spansMounts(dir) {
+		return f.withBranches(ctx, dir)
+	}
+	return f.readDir(ctx, dir)
+}
+
+func (f *FS) readDir(ctx context.Context, dir string) ([]fs.FileInfo, error) {
+	return fetch(ctx, f, dir, func(s *session, dir string) ([]fs.FileInfo, error) { return s.client.ReadDir(dir) })
 }
 
 // Version is a text that changes whenever a file does, or anything in a folder. A
 // file that is replaced has a new id, even if its size and time are the same.
 func (f *FS) Version(ctx context.Context, name string) (string, error) {
-	return fetch(ctx, f, func(client *native.Client) (string, error) {
-		info, err := client.Stat(name)
+	if f.spansMounts(name) {
+		return f.versionAcrossMounts(ctx, name)
+	}
+	return fetch(ctx, f, name, func(s *session, name string) (string, error) {
+		info, err := s.client.Stat(name)
 		if err != nil {
 			return "", err
 		}
 		listing := sha256.New()
-		err = describe(client, name, info, listing)
+		err = describe(s.client, name, info, listing)
 		return fmt.Sprintf("%x", listing.Sum(nil)), err
 	})
+}
+
+func (f *FS) versionAcrossMounts(ctx context.Context, dir string) (string, error) {
+	entries, err := f.List(ctx, dir)
+	if err != nil {
+		return "", err
+	}
+	listing := sha256.New()
+	for _, entry := range entries {
+		version, err := f.Version(ctx, path.Join(dir, entry.Name()))
+		if err != nil {
+			return "", err
+		}
+		fmt.Fprintf(listing, "%q %s\n", entry.Name(), version)
+	}
+	return fmt.Sprintf("%x", listing.Sum(nil)), nil
 }
 
 func describe(client *native.Client, name string, info fs.FileInfo, listing io.Writer) error {
@@ -74,13 +97,13 @@ func describe(client *native.Client, name string, info fs.FileInfo, listing io.W
 
 // MkdirAll makes a folder and its parents. If it exists, its mode is left alone.
 func (f *FS) MkdirAll(ctx context.Context, dir string, mode fs.FileMode) error {
-	return f.do(ctx, func(client *native.Client) error { return client.MkdirAll(dir, mode) })
+	return f.do(ctx, dir, func(s *session, dir string) error { return s.client.MkdirAll(dir, mode) })
 }
 
 // ReadSmall returns the start of a file, up to 4 KiB.
 func (f *FS) ReadSmall(ctx context.Context, name string) ([]byte, error) {
-	return fetch(ctx, f, func(client *native.Client) ([]byte, error) {
-		file, err := client.Open(name)
+	return fetch(ctx, f, name, func(s *session, name string) ([]byte, error) {
+		file, err := s.open(name, 0)
 		if err != nil {
 			return nil, err
 		}
@@ -91,29 +114,33 @@ func (f *FS) ReadSmall(ctx context.Context, name string) ([]byte, error) {
 
 // Rename moves a file or folder. It replaces a file or an empty folder.
 func (f *FS) Rename(ctx context.Context, from, to string) error {
-	return f.do(ctx, func(client *native.Client) error { return client.Rename(from, to) })
+	source, target, err := f.locatePair(from, to)
+	if err != nil {
+		return err
+	}
+	return f.doOn(ctx, source.volume, func(s *session) error { return s.client.Rename(source.path, target.path) })
 }
 
 // Chmod sets the mode of a file or folder.
 func (f *FS) Chmod(ctx context.Context, name string, mode fs.FileMode) error {
-	return f.do(ctx, func(client *native.Client) error { return client.Chmod(name, mode) })
+	return f.do(ctx, name, func(s *session, name string) error { return s.client.Chmod(name, mode) })
 }
 
 // Chown gives a file or folder to another user, which only HDFS's superuser may do.
 func (f *FS) Chown(ctx context.Context, name, user string) error {
-	return f.do(ctx, func(client *native.Client) error { return client.Chown(name, user, "") })
+	return f.do(ctx, name, func(s *session, name string) error { return s.client.Chown(name, user, "") })
 }
 
 // Share lets one more user write in a folder, and gives everybody else what mode says.
 // Where HDFS has access lists turned off, the only way is to let everybody.
 func (f *FS) Share(ctx context.Context, dir, user string, mode fs.FileMode) error {
-	return f.do(ctx, func(client *native.Client) error {
-		err := client.SetAcl(dir, []native.AclEntry{
+	return f.do(ctx, dir, func(s *session, dir string) error {
+		err := s.client.SetAcl(dir, []native.AclEntry{
 			{Type: native.AclUserEntry, Permissions: 7}, {Type: native.AclUserEntry, Name: user, Permissions: 7},
 			{Type: native.AclGroupEntry, Permissions: mode >> 3 & 7}, {Type: native.AclOtherEntry, Permissions: mode & 7},
 		})
 		if lacksAccessLists(err) {
-			return client.Chmod(dir, 0o777)
+			return s.client.Chmod(dir, 0o777)
 		}
 		return err
 	})
@@ -122,78 +149,22 @@ func (f *FS) Share(ctx context.Context, dir, user string, mode fs.FileMode) erro
 // Restrict closes a folder to all but its owner and the user that it is shared with. It
 // leaves one that [FS.Share] had to open to everybody.
 func (f *FS) Restrict(ctx context.Context, dir string) error {
-	return f.do(ctx, func(client *native.Client) error {
-		err := client.ModifyAclEntries(dir, []native.AclEntry{{Type: native.AclGroupEntry}, {Type: native.AclOtherEntry}})
+	return f.do(ctx, dir, func(s *session, dir string) error {
+		err := s.client.ModifyAclEntries(dir, []native.AclEntry{{Type: native.AclGroupEntry}, {Type: native.AclOtherEntry}})
 		if !lacksAccessLists(err) {
 			return err
 		}
-		info, err := client.Stat(dir)
+		info, err := s.client.Stat(dir)
 		if err != nil || info.Mode().Perm() == 0o777 {
 			return err
 		}
-		return client.Chmod(dir, 0o700)
+		return s.client.Chmod(dir, 0o700)
 	})
 }
 
 func lacksAccessLists(err error) bool {
 	var remote native.Error
 	return errors.As(err, &remote) && strings.Contains(remote.Message(), "dfs.namenode.acls.enabled")
-}
-
-// Download copies a file, or a folder with all that it holds, to the local path
-// to, whose parent must exist. A failure may leave part of the copy behind. The
-// file that would pass a limit is not read, and gives archive.ErrTooLarge.
-func (f *FS) Download(ctx context.Context, from, to string, limits archive.Limits) error {
-	return f.do(ctx, func(client *native.Client) error {
-		info, err := client.Stat(from)
-		if err != nil {
-			return err
-		}
-		return download(client, from, info, to, &archive.Budget{Limits: limits})
-	})
-}
-
-func download(client *native.Client, from string, info fs.FileInfo, to string, budget *archive.Budget) error {
-	if err := budget.Spend(info.Size()); err != nil {
-		return err
-	}
-	if !info.IsDir() {
-		return downloadFile(client, from, to)
-	}
-	if err := os.Mkdir(to, localMode); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	entries, err := client.ReadDir(from)
-	if err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		name := entry.Name()
-		if !filepath.IsLocal(name) || name == "." {
-			return fmt.Errorf("%s holds %q, which cannot name a local file", from, name)
-		}
-		if err := download(client, path.Join(from, name), entry, filepath.Join(to, name), budget); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func downloadFile(client *native.Client, from, to string) error {
-	source, err := client.Open(from)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, localMode)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(target, source)
-	if err != nil {
-		err = fmt.Errorf("copy %s: %w", from, err)
-	}
-	return errors.Join(err, target.Close())
 }
 
 // Replace gives a file new content, readable by all. Readers see the old content
@@ -213,17 +184,17 @@ func (f *FS) Upload(ctx context.Context, name string, content io.ReadSeeker) err
 }
 
 func (f *FS) upload(ctx context.Context, name string, content io.ReadSeeker, mode fs.FileMode) error {
-	return f.do(ctx, func(client *native.Client) error {
+	return f.do(ctx, name, func(s *session, name string) error {
 		if _, err := content.Seek(0, io.SeekStart); err != nil {
 			return err
 		}
 		staged := stagingName(name)
-		err := write(ctx, client, staged, content, mode)
+		err := write(ctx, s.client, staged, content, mode)
 		if err == nil {
-			err = client.Rename(staged, name)
+			err = s.client.Rename(staged, name)
 		}
 		if err != nil {
-			_ = client.Remove(staged) // It goes with its folder otherwise.
+			_ = s.client.Remove(staged) // It goes with its folder otherwise.
 		}
 		return err
 	})

@@ -5,6 +5,17 @@
 // deletes only what it made. Each call has connections of its own, so an [FS]
 // needs no closing and is none the worse for a NameNode's restart. Only an
 // [FS.Tree] keeps connections between calls.
+//
+//	settings.go  what Hadoop's settings make of an address
+//	discover.go  how a server comes by them
+//	mounts.go    which NameNode has a path
+//	files.go     plain calls; owned.go has those that may delete
+//	download.go  copies to the local disk
+//	public.go    what YARN's public cache accepts
+//	tree.go      outputs, with escape.go and pool.go
+//	session.go   a client and its connections
+//	striped.go   erasure-coded files
+//	secure.go    Kerberos and tokens
 package hdfs
 
 import (
@@ -14,35 +25,35 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
-	"net/url"
 	"os"
 	"os/user"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	native "github.com/colinmarc/hdfs/v2"
-	nativeconf "github.com/colinmarc/hdfs/v2/hadoopconf"
 
-	"github.com/heddle/heddle/internal/hadoop/conf"
 	"github.com/heddle/heddle/internal/hadoop/kerberos"
+	"github.com/heddle/heddle/internal/hadoop/rpc"
 )
 
 const (
-	defaultPort = "8020"
 	dialTimeout = 5 * time.Second
 	// silenceTimeout is how long a server may leave a read or write waiting.
 	silenceTimeout = time.Minute
 )
 
+// ErrUnsupported marks a path or file that no further try will read.
+var ErrUnsupported = errors.New("cannot be used")
+
 // Config names a file system and its user.
 type Config struct {
-	// Address is host:port or a name service, with or without "hdfs://". Several
-	// NameNodes are separated by commas. The default is the settings' fs.defaultFS.
+	// Address is viewfs://TABLE, or host:port or a name service, with or without "hdfs://".
+	// Several NameNodes are separated by commas. The default is the settings' fs.defaultFS.
 	Address string
-	// ConfDir holds Hadoop's settings. The default is HADOOP_CONF_DIR, if that
-	// holds any. Only a name service or an empty Address needs them.
+	// ConfDir holds this machine's settings. The default is HADOOP_CONF_DIR, if that holds any.
 	ConfDir string
+	// Settings are the server's, which this machine's may lack.
+	Settings Settings
 	// User defaults to HADOOP_USER_NAME, or else the user of this process.
 	User string
 	// Login, if set, is used in place of User. Without it, a delegation token in
@@ -50,104 +61,70 @@ type Config struct {
 	Login *kerberos.Login
 }
 
-// FS is one HDFS. It is safe for concurrent use. Its errors match fs.ErrNotExist
-// and fs.ErrPermission where that is the cause.
+// FS is one HDFS, or all that a mount table joins. It is safe for concurrent use. Its
+// errors match fs.ErrNotExist, fs.ErrPermission and ErrUnsupported where that is the cause.
 type FS struct {
-	options native.ClientOptions
-	login   *kerberos.Login
-	// principal is the NameNodes' own. service is empty unless the settings fix
-	// the name that tokens are filed under.
-	principal, service string
-	// byHostname is how DataNodes were last reached.
-	byHostname atomic.Bool
+	*namespace
+	user  string
+	login *kerberos.Login
 }
 
-// New checks the Config. It does not contact the NameNode.
+// New checks the Config. It does not contact a NameNode. The address may also be that of
+// a file system of another kind, whose paths can be resolved but not used.
 func New(config Config) (*FS, error) {
-	site, err := loadConf(config.ConfDir)
+	settings, err := config.settings()
 	if err != nil {
 		return nil, err
 	}
-	options := native.ClientOptionsFromConf(site)
-	options.KerberosClient = nil // See dialNameNode.
-	address := cmp.Or(config.Address, site["fs.defaultFS"], site["fs.default.name"])
-	options.Addresses, err = nameNodes(address, site)
+	mounts, url, err := settings.mountTable(config.Address)
 	if err != nil {
 		return nil, err
 	}
 	if config.Login != nil {
 		config.User = config.Login.User()
 	}
-	options.User = cmp.Or(config.User, os.Getenv("HADOOP_USER_NAME"))
-	if options.User == "" {
+	name := cmp.Or(config.User, os.Getenv("HADOOP_USER_NAME"))
+	if name == "" {
 		current, err := user.Current()
 		if err != nil {
 			return nil, fmt.Errorf("no HDFS user is named: %w", err)
 		}
-		options.User = current.Username
+		name = current.Username
 	}
-	f := &FS{options: options, login: config.Login, principal: site[principalKey], service: fixedTokenService(address, options.Addresses, site)}
-	f.byHostname.Store(options.UseDatanodeHostname)
-	return f, nil
+	return &FS{namespace: &namespace{url: url, settings: settings, mounts: mounts}, user: name, login: config.Login}, nil
 }
 
-func loadConf(dir string) (nativeconf.HadoopConf, error) {
-	source := cmp.Or(dir, os.Getenv(conf.DirVariable))
-	if source == "" {
-		return nil, nil
-	}
-	site, err := conf.Load(source)
-	// YARN sets the variable in every container, whether or not the folder exists.
-	if dir == "" && errors.Is(err, conf.ErrNoFiles) {
-		return nil, nil
-	}
+// do runs work, which must be safe to repeat, on a new session with the volume that has a
+// path. It passes on the path that the volume knows.
+func (f *FS) do(ctx context.Context, name string, work func(s *session, name string) error) error {
+	at, err := f.locate(name)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return site.All(), nil
+	return f.doOn(ctx, at.volume, func(s *session) error { return work(s, at.path) })
 }
 
-func nameNodes(address string, site nativeconf.HadoopConf) ([]string, error) {
-	var all []string
-	for part := range strings.SplitSeq(address, ",") {
-		part = strings.TrimSpace(part)
-		if !strings.Contains(part, "://") {
-			part = "hdfs://" + part
-		}
-		u, err := url.Parse(part)
-		if err != nil || u.Scheme != "hdfs" || u.Hostname() == "" {
-			return nil, fmt.Errorf("HDFS address %q is not like hdfs://namenode:8020 or hdfs://nameservice", address)
-		}
-		service := site.NamenodesForNameservice(u.Host)
-		if len(service) == 0 {
-			service = []string{net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPort))}
-		}
-		all = append(all, service...)
-	}
-	return all, nil
-}
-
-// do runs work, which must be safe to repeat, on a new client.
+// doOn is do for a known volume.
 //
 // A DataNode is known by an address and by a host name, and on many networks
 // only one of them leads to it. Without Hadoop's settings there is no telling
 // which, so the other is tried when the first cannot be dialled.
-func (f *FS) do(ctx context.Context, work func(*native.Client) error) error {
-	byHostname := f.byHostname.Load()
-	undialled, err := f.try(ctx, byHostname, work)
+func (f *FS) doOn(ctx context.Context, v *volume, work func(*session) error) error {
+	byHostname := v.byHostname.Load()
+	undialled, err := f.try(ctx, v, byHostname, work)
 	if err != nil && undialled {
-		if _, again := f.try(ctx, !byHostname, work); again == nil {
-			f.byHostname.Store(!byHostname)
+		if _, again := f.try(ctx, v, !byHostname, work); again == nil {
+			v.byHostname.Store(!byHostname)
 			return nil
 		}
 	}
-	return f.failure(ctx, err)
+	return v.failure(ctx, err)
 }
 
 // fetch is do for work that has a result.
-func fetch[T any](ctx context.Context, f *FS, work func(*native.Client) (T, error)) (result T, err error) {
-	err = f.do(ctx, func(client *native.Client) (err error) {
-		result, err = work(client)
+func fetch[T any](ctx context.Context, f *FS, name string, work func(s *session, name string) (T, error)) (result T, err error) {
+	err = f.do(ctx, name, func(s *session, name string) (err error) {
+		result, err = work(s, name)
 		return err
 	})
 	return result, err
@@ -157,37 +134,45 @@ func fetch[T any](ctx context.Context, f *FS, work func(*native.Client) (T, erro
 // errors. It also tells the two causes that callers look for, which the library
 // does for opening a file but not for reading it.
 func explained(err error) error {
+	var class, message string
 	var remote native.Error
-	if !errors.As(err, &remote) {
-		return err
+	if errors.As(err, &remote) {
+		class = remote.Exception()
+		message = remote.Message()
+	} else if remote, ok := errors.AsType[*rpc.RemoteError](err); ok {
+		class = remote.Class
+		message = remote.Message
 	}
-	reason, _, _ := strings.Cut(remote.Message(), "\n")
-	switch remote.Exception() {
+	reason, _, _ := strings.Cut(message, "\n")
+	switch class {
 	case "org.apache.hadoop.security.AccessControlException":
 		return fmt.Errorf("%w: %s", fs.ErrPermission, strings.TrimPrefix(reason, "Permission denied: "))
 	case "java.io.FileNotFoundException":
 		return fmt.Errorf("%w: %s", fs.ErrNotExist, reason)
 	}
+	if reason == "" || strings.Contains(err.Error(), reason) {
+		return err
+	}
 	return fmt.Errorf("%w: %s", err, reason)
 }
 
-func (f *FS) try(ctx context.Context, byHostname bool, work func(*native.Client) error) (undialled bool, err error) {
-	s, err := f.connect(ctx, byHostname)
+func (f *FS) try(ctx context.Context, v *volume, byHostname bool, work func(*session) error) (undialled bool, err error) {
+	s, err := f.connect(ctx, v, byHostname)
 	if err != nil {
 		return false, err
 	}
 	defer s.close()
 	defer context.AfterFunc(ctx, s.cut)()
-	err = work(s.client)
+	err = work(s)
 	return s.undialled.Load(), err
 }
 
-// failure names the file system in an error.
-func (f *FS) failure(ctx context.Context, err error) error {
+// failure names the volume in an error.
+func (v *volume) failure(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("HDFS at %s: %w", strings.Join(f.options.Addresses, ","), cmp.Or(ctx.Err(), explained(err)))
+	return fmt.Errorf("HDFS at %s: %w", v, cmp.Or(ctx.Err(), explained(err)))
 }
 
 // dial returns a connection that ends with the context or after a long silence.

@@ -195,8 +195,13 @@ func TestContextEndsACallToASilentNameNode(t *testing.T) {
 
 func TestBadAddressesAreNamed(t *testing.T) {
 	t.Setenv("HADOOP_CONF_DIR", "")
-	for _, address := range []string{"", "file:///", "s3a://bucket", "hdfs:///path", "host:port"} {
+	for _, address := range []string{"hdfs:///path", "host:port"} {
 		_, err := hdfs.New(hdfs.Config{Address: address})
 		must.Contain(t, fmt.Sprint(err), fmt.Sprintf("%q", address))
+	}
+	_, err := hdfs.New(hdfs.Config{Address: "viewfs://absent"})
+	must.Contain(t, fmt.Sprint(err), "viewfs://absent", "no mount table")
+	for address, want := range map[string]string{"": "file:///a", "s3a://bucket": "s3a://bucket/a"} {
+		must.Contain(t, fmt.Sprint(open(t, hdfs.Config{Address: address}).Check("/a")), want, "not on HDFS")
 	}
 }

@@ -50,8 +50,8 @@ func FrameworkDir(root, name string) string {
 // which it may not. It does nothing to a folder that Heddle made before, and
 // returns [ErrNotOwned] for any other that exists.
 func (f *FS) MakeOwned(ctx context.Context, dir string, mode fs.FileMode) error {
-	dir = path.Clean(dir)
-	return f.do(ctx, func(client *native.Client) error {
+	return f.do(ctx, dir, func(s *session, dir string) error {
+		client := s.client
 		if err := checkOwned(client, dir); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -80,27 +80,27 @@ func (f *FS) MakeOwned(ctx context.Context, dir string, mode fs.FileMode) error 
 // RemoveOwned removes a folder that [FS.MakeOwned] made, with all that it holds.
 // A missing folder is no error. Anything else is left, with [ErrNotOwned].
 func (f *FS) RemoveOwned(ctx context.Context, dir string) error {
-	return f.removeIfOwned(ctx, dir, func(client *native.Client) error { return client.RemoveAll(dir) })
+	return f.removeIfOwned(ctx, dir, (*native.Client).RemoveAll)
 }
 
 // RemoveFile removes a file, or an empty folder, from a folder that [FS.MakeOwned]
 // made. A missing file is no error.
 func (f *FS) RemoveFile(ctx context.Context, name string) error {
 	dir := path.Dir(path.Clean(name))
-	return f.removeIfOwned(ctx, dir, func(client *native.Client) error { return client.Remove(name) })
+	return f.removeIfOwned(ctx, dir, func(client *native.Client, dir string) error { return client.Remove(path.Join(dir, path.Base(name))) })
 }
 
-func (f *FS) removeIfOwned(ctx context.Context, dir string, remove func(*native.Client) error) error {
-	return f.do(ctx, func(client *native.Client) error {
-		err := checkOwned(client, dir)
-		if err == nil {
-			err = remove(client)
+func (f *FS) removeIfOwned(ctx context.Context, dir string, remove func(client *native.Client, dir string) error) error {
+	err := f.do(ctx, dir, func(s *session, dir string) error {
+		if err := checkOwned(s.client, dir); err != nil {
+			return err
 		}
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		return err
+		return remove(s.client, dir)
 	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
 }
 
 func checkOwned(client *native.Client, dir string) error {

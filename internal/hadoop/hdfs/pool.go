@@ -33,17 +33,17 @@ type loan struct {
 
 // borrow runs work, which must be safe to repeat, and leaves its session with the caller.
 // It tries once more where a new session may do better: if an old one has lost its
-// NameNode, or if the DataNodes may be reached by their other names, as in FS.do.
-func (p *pool) borrow(ctx context.Context, work func(*session) error) (*loan, error) {
+// NameNode, or if the DataNodes may be reached by their other names, as in FS.doOn.
+func (p *pool) borrow(ctx context.Context, v *volume, work func(*session) error) (*loan, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	s, byHostname := p.take(), p.files.byHostname.Load()
+	s, byHostname := p.take(v), v.byHostname.Load()
 	for first := true; ; first = false {
 		reused := s != nil
 		if !reused {
 			var err error
-			s, err = p.files.connect(ctx, byHostname)
+			s, err = p.files.connect(ctx, v, byHostname)
 			if err != nil {
 				return nil, err
 			}
@@ -51,7 +51,7 @@ func (p *pool) borrow(ctx context.Context, work func(*session) error) (*loan, er
 		l := &loan{session: s, pool: p, detach: context.AfterFunc(ctx, s.cut)}
 		err := work(s)
 		if err == nil {
-			p.files.byHostname.Store(s.byHostname)
+			v.byHostname.Store(s.byHostname)
 			return l, nil
 		}
 		undialled := s.undialled.Load()
@@ -65,19 +65,19 @@ func (p *pool) borrow(ctx context.Context, work func(*session) error) (*loan, er
 }
 
 // do is borrow for work that is all that the caller has.
-func (p *pool) do(ctx context.Context, work func(*session) error) error {
-	l, err := p.borrow(ctx, work)
+func (p *pool) do(ctx context.Context, v *volume, work func(*session) error) error {
+	l, err := p.borrow(ctx, v, work)
 	if err == nil {
 		l.end(nil)
 	}
-	return p.files.failure(ctx, err)
+	return v.failure(ctx, err)
 }
 
 // answered reports whether an error is the NameNode's answer, and so no fault of a connection.
 func answered(err error) bool {
 	var remote native.Error
 	return errors.As(err, &remote) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrExist) ||
-		errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrInvalid)
+		errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrInvalid) || errors.Is(err, ErrUnsupported)
 }
 
 // end takes the error of the session's last use.
@@ -113,24 +113,28 @@ func (p *pool) remove(s *session) bool {
 	return i >= 0
 }
 
-// take returns nil if no session is idle.
-func (p *pool) take() *session {
+// take returns the volume's session that was used last, or nil if none is idle.
+func (p *pool) take(v *volume) *session {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	if len(p.idle) == 0 {
-		return nil
+	for i, s := range slices.Backward(p.idle) {
+		if s.volume == v {
+			p.idle = slices.Delete(p.idle, i, i+1)
+			s.expiry.Stop()
+			return s
+		}
 	}
-	s := p.idle[len(p.idle)-1]
-	p.idle = p.idle[:len(p.idle)-1]
-	s.expiry.Stop()
-	return s
+	return nil
 }
 
 func (p *pool) close() {
 	p.mutex.Lock()
+	idle := p.idle
+	p.idle = nil
 	p.closed = true
 	p.mutex.Unlock()
-	for s := p.take(); s != nil; s = p.take() {
+	for _, s := range idle {
+		s.expiry.Stop()
 		s.close()
 	}
 }

@@ -34,13 +34,20 @@ func (f *FS) Tree(root string) outputs.Tree {
 	return &tree{pool: pool{files: f}, root: path.Join("/", root)}
 }
 
-// locate returns a name's path on HDFS.
-func (t *tree) locate(name string) (string, error) {
+// pathOf returns a name's path in the file system.
+func (t *tree) pathOf(name string) string {
 	elements := []string{t.root}
 	for element := range strings.SplitSeq(name, "/") {
 		elements = append(elements, escapeName(element))
 	}
-	return path.Join(elements...), outputs.CheckName(name)
+	return path.Join(elements...)
+}
+
+func (t *tree) locate(name string) (place, error) {
+	if err := outputs.CheckName(name); err != nil {
+		return place{}, err
+	}
+	return t.files.locate(t.pathOf(name))
 }
 
 // stat takes a name under a file to be missing. HDFS has several ways to say that.
@@ -70,14 +77,14 @@ func entryOf(client *native.Client, name, stored string, info fs.FileInfo) (outp
 }
 
 func (t *tree) Stat(ctx context.Context, name string) (entry outputs.Entry, err error) {
-	stored, err := t.locate(name)
+	at, err := t.locate(name)
 	if err != nil {
 		return entry, err
 	}
-	err = t.do(ctx, func(s *session) error {
-		info, err := stat(s.client, stored)
+	err = t.do(ctx, at.volume, func(s *session) error {
+		info, err := stat(s.client, at.path)
 		if err == nil {
-			entry, err = entryOf(s.client, name, stored, info)
+			entry, err = entryOf(s.client, name, at.path, info)
 		}
 		return err
 	})
@@ -85,18 +92,18 @@ func (t *tree) Stat(ctx context.Context, name string) (entry outputs.Entry, err 
 }
 
 func (t *tree) ReadDir(ctx context.Context, name string) (entries []outputs.Entry, err error) {
-	stored, err := t.locate(name)
+	at, err := t.locate(name)
 	if err != nil {
 		return nil, err
 	}
-	err = t.do(ctx, func(s *session) error {
+	err = t.do(ctx, at.volume, func(s *session) error {
 		entries = nil
-		children, err := readDir(s.client, stored)
+		children, err := readDir(s.client, at.path)
 		if err != nil {
 			return err
 		}
 		for _, child := range children {
-			entry, err := entryOf(s.client, path.Join(name, unescapeName(child.Name())), path.Join(stored, child.Name()), child)
+			entry, err := entryOf(s.client, path.Join(name, unescapeName(child.Name())), path.Join(at.path, child.Name()), child)
 			if errors.Is(err, fs.ErrNotExist) {
 				continue
 			}
@@ -123,14 +130,14 @@ func readDir(client *native.Client, dir string) ([]fs.FileInfo, error) {
 }
 
 func (t *tree) Open(ctx context.Context, name string, offset int64) (io.ReadCloser, error) {
-	stored, err := t.locate(name)
+	at, err := t.locate(name)
 	if err != nil {
 		return nil, err
 	}
 	r := &reader{ctx: ctx}
-	r.loan, err = t.borrow(ctx, func(s *session) error { return r.open(s.client, stored, offset) })
+	r.loan, err = t.borrow(ctx, at.volume, func(s *session) error { return r.open(s, at.path, offset) })
 	if err != nil {
-		return nil, t.files.failure(ctx, err)
+		return nil, at.failure(ctx, err)
 	}
 	return r, nil
 }
@@ -139,26 +146,23 @@ func (t *tree) Open(ctx context.Context, name string, offset int64) (io.ReadClos
 type reader struct {
 	ctx     context.Context
 	loan    *loan
-	file    *native.FileReader
+	file    io.ReadCloser
 	content io.Reader
 	err     error
 }
 
 // open reads the first byte. That fixes which blocks the name stands for, and shows
 // whether the DataNodes can be reached while another way may still be tried.
-func (r *reader) open(client *native.Client, name string, offset int64) error {
-	info, err := stat(client, name)
+func (r *reader) open(s *session, name string, offset int64) error {
+	info, err := stat(s.client, name)
 	if err != nil {
 		return err
 	}
 	if info.IsDir() || isLink(info) {
 		return fmt.Errorf("%w: %s is not a file", fs.ErrInvalid, name)
 	}
-	r.file, err = client.Open(name)
+	r.file, err = s.open(name, offset)
 	if err != nil {
-		return err
-	}
-	if _, err := r.file.Seek(min(offset, r.file.Stat().Size()), io.SeekStart); err != nil {
 		return err
 	}
 	first, err := io.ReadAll(io.LimitReader(r.file, 1))
@@ -172,7 +176,7 @@ func (r *reader) Read(into []byte) (int, error) {
 		return n, err
 	}
 	r.err = err
-	return n, r.loan.files.failure(r.ctx, err)
+	return n, r.loan.volume.failure(r.ctx, err)
 }
 
 func (r *reader) Close() error {
@@ -185,18 +189,18 @@ func (r *reader) Close() error {
 }
 
 func (t *tree) Create(ctx context.Context, entry outputs.Entry, content io.Reader) error {
-	stored, err := t.locate(entry.Name)
+	at, err := t.locate(entry.Name)
 	if err != nil {
 		return err
 	}
 	switch entry.Mode {
 	case fs.ModeDir:
-		return t.do(ctx, func(s *session) error { return makeFolder(s.client, stored) })
+		return t.do(ctx, at.volume, func(s *session) error { return makeFolder(s.client, at.path) })
 	case fs.ModeSymlink:
 		entry.Size = int64(len(entry.Target))
-		return t.files.failure(ctx, t.write(ctx, stored, linkMode, entry, strings.NewReader(entry.Target)))
+		return at.failure(ctx, t.write(ctx, at, linkMode, entry, strings.NewReader(entry.Target)))
 	}
-	return t.files.failure(ctx, t.write(ctx, stored, entry.Mode.Perm(), entry, content))
+	return at.failure(ctx, t.write(ctx, at, entry.Mode.Perm(), entry, content))
 }
 
 func makeFolder(client *native.Client, dir string) error {
@@ -226,19 +230,19 @@ const headBytes = 128 << 10
 
 // write holds the head of the content in memory. So the steps in which an old session or
 // the wrong way to a DataNode shows can be repeated, though the content can be read only once.
-func (t *tree) write(ctx context.Context, name string, mode fs.FileMode, entry outputs.Entry, content io.Reader) (err error) {
+func (t *tree) write(ctx context.Context, at place, mode fs.FileMode, entry outputs.Entry, content io.Reader) (err error) {
 	head := make([]byte, min(entry.Size, headBytes))
 	if _, err := io.ReadFull(content, head); err != nil {
 		return fmt.Errorf("read %s: %w", entry.Name, err)
 	}
 	var file *native.FileWriter
-	l, err := t.borrow(ctx, func(s *session) (err error) {
-		file, err = createFile(s.client, name, mode)
+	l, err := t.borrow(ctx, at.volume, func(s *session) (err error) {
+		file, err = createFile(s.client, at.path, mode)
 		if err == nil && len(head) > 0 {
 			_, err = file.Write(head)
 		}
 		if err != nil && file != nil {
-			discard(s.client, name, file)
+			discard(s.client, at.path, file)
 		}
 		return err
 	})
@@ -255,10 +259,10 @@ func (t *tree) write(ctx context.Context, name string, mode fs.FileMode, entry o
 		err = complete(ctx, file)
 	}
 	if err != nil {
-		discard(l.client, name, file)
+		discard(l.client, at.path, file)
 		return err
 	}
-	return l.setModified(name, entry.Modified)
+	return l.setModified(at.path, entry.Modified)
 }
 
 // discard ends the writer's goroutines, and removes what it wrote if HDFS can be reached.
@@ -291,21 +295,20 @@ func createFile(client *native.Client, name string, mode fs.FileMode) (*native.F
 }
 
 func (t *tree) Rename(ctx context.Context, from, to string) error {
-	source, err := t.locate(from)
-	if err != nil {
+	if err := cmp.Or(outputs.CheckName(from), outputs.CheckName(to)); err != nil {
 		return err
 	}
-	target, err := t.locate(to)
+	source, target, err := t.files.locatePair(t.pathOf(from), t.pathOf(to))
 	if err != nil {
 		return err
 	}
 	// A rename whose answer was lost cannot be repeated, so it comes after the part that can.
-	l, err := t.borrow(ctx, func(s *session) error { return prepareRename(s.client, source, target) })
+	l, err := t.borrow(ctx, source.volume, func(s *session) error { return prepareRename(s.client, source.path, target.path) })
 	if err == nil {
-		err = l.client.Rename(source, target)
+		err = l.client.Rename(source.path, target.path)
 		l.end(err)
 	}
-	return t.files.failure(ctx, err)
+	return source.failure(ctx, err)
 }
 
 func prepareRename(client *native.Client, source, target string) error {
@@ -326,16 +329,16 @@ func prepareRename(client *native.Client, source, target string) error {
 }
 
 func (t *tree) RemoveAll(ctx context.Context, name string) error {
-	stored, err := t.locate(name)
+	at, err := t.locate(name)
 	if err != nil {
 		return err
 	}
-	return t.do(ctx, func(s *session) error {
-		err := s.client.RemoveAll(stored)
+	return t.do(ctx, at.volume, func(s *session) error {
+		err := s.client.RemoveAll(at.path)
 		if err == nil {
 			return nil
 		}
-		if _, err := stat(s.client, stored); errors.Is(err, fs.ErrNotExist) {
+		if _, err := stat(s.client, at.path); errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
 		return err

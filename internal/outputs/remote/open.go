@@ -10,6 +10,7 @@ import (
 // Access is how a container reaches HDFS and the servers.
 type Access struct {
 	HDFS          string
+	FileSystems   hdfs.Settings
 	Client        *http.Client
 	Servers       func() []string
 	Authorization string
@@ -20,7 +21,7 @@ func Open(place outputs.Place, access Access) (outputs.Tree, error) {
 	if place.Kind == outputs.OnServer {
 		return NewTree(access.Client, access.Servers, access.Authorization), nil
 	}
-	files, err := hdfs.New(hdfs.Config{Address: access.HDFS, User: place.User})
+	files, err := hdfs.New(hdfs.Config{Address: access.HDFS, Settings: access.FileSystems, User: place.User})
 	if err != nil {
 		return nil, err
 	}

@@ -9,9 +9,7 @@ package places
 
 import (
 	"fmt"
-	"net/url"
 	"path"
-	"slices"
 	"strings"
 	"time"
 
@@ -24,7 +22,6 @@ import (
 )
 
 const (
-	hdfsScheme = "hdfs://"
 	// hdfsOutputsName is no framework's, since a name cannot hold "@".
 	hdfsOutputsName = "@outputs"
 )
@@ -36,9 +33,9 @@ type Places struct {
 	// UsersRoot takes its place for the jobs that run as their own Unix users.
 	UsersRoot string
 	Blobs     *blob.Folder
-	// HDFS is the cluster's, which nodes know as HDFSURL. HDFSRoot is the server's folder there.
-	HDFS              *hdfs.FS
-	HDFSURL, HDFSRoot string
+	// HDFS is the cluster's, and HDFSRoot the server's folder there.
+	HDFS     *hdfs.FS
+	HDFSRoot string
 	// Local says that tasks run on the server's machine. Accounts then has its other Unix users.
 	Local    bool
 	Accounts *accounts.Host
@@ -137,18 +134,13 @@ func (p problem) Error() string { return string(p) }
 
 func (p Places) parse(outputDir string) (outputs.Place, error) {
 	place := outputs.Place{Kind: outputs.Shared, Path: outputDir, Chosen: true}
-	if rest, ok := strings.CutPrefix(outputDir, hdfsScheme); ok {
-		host, name, _ := strings.Cut(rest, "/")
-		switch {
-		case p.HDFS == nil:
-			return place, problem("is on HDFS, and this server has none; give an absolute path that all nodes share")
-		case host != "" && !p.isOwnHDFS(host):
-			return place, problem("is not on this server's HDFS, which is " + p.HDFSURL + "; hdfs:///PATH means that one")
-		case strings.Contains(name, ":"):
-			return place, problem("has a colon in its path, which HDFS refuses")
+	if strings.HasPrefix(outputDir, "hdfs://") || strings.HasPrefix(outputDir, "viewfs://") {
+		name, err := p.parseOnHDFS(outputDir)
+		if err != nil {
+			return place, err
 		}
 		place.Kind = outputs.OnHDFS
-		place.Path = "/" + name
+		place.Path = name
 	}
 	place.Path = path.Clean(place.Path)
 	switch {
@@ -160,16 +152,21 @@ func (p Places) parse(outputDir string) (outputs.Place, error) {
 	return place, nil
 }
 
-func (p Places) isOwnHDFS(host string) bool {
-	return slices.ContainsFunc(strings.Split(p.HDFSURL, ","), func(own string) bool { return nameNodeOf(own) == nameNodeOf(host) })
-}
-
-func nameNodeOf(address string) string {
-	parsed, err := url.Parse(hdfsScheme + strings.TrimPrefix(strings.TrimSpace(address), hdfsScheme))
-	if err != nil {
-		return address
+func (p Places) parseOnHDFS(url string) (string, error) {
+	if p.HDFS == nil {
+		return "", problem("is on HDFS, and this server has none; give an absolute path that all nodes share")
 	}
-	return strings.TrimSuffix(strings.ToLower(parsed.Host), ":8020")
+	name, ok := p.HDFS.PathOf(url)
+	switch {
+	case !ok:
+		return "", problem("is not on this server's HDFS, which is " + p.HDFS.URL() + "; hdfs:///PATH means that one")
+	case strings.Contains(name, ":"):
+		return "", problem("has a colon in its path, which HDFS refuses")
+	}
+	if err := p.HDFS.Check(name); err != nil && name != "/" {
+		return "", problem("is not on HDFS: " + err.Error())
+	}
+	return name, nil
 }
 
 // Name returns a place as users are told it, which is empty for nil.
@@ -177,10 +174,11 @@ func (p Places) Name(place *outputs.Place) string {
 	switch {
 	case place == nil:
 		return ""
+	case place.Kind == outputs.OnHDFS && p.HDFS == nil:
+		return "hdfs://" + place.Path
 	case place.Kind == outputs.OnHDFS:
-		first, _, _ := strings.Cut(p.HDFSURL, ",")
-		host, _, _ := strings.Cut(strings.TrimPrefix(first, hdfsScheme), "/")
-		return hdfsScheme + host + place.Path
+		first, _, _ := strings.Cut(p.HDFS.URL(), ",")
+		return first + place.Path
 	case place.Kind == outputs.OnServer && p.Blobs != nil:
 		return p.Blobs.OutputsDir(place.Path)
 	}

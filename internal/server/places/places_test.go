@@ -33,7 +33,7 @@ func started(t *testing.T, p places.Places, user, outputDir string) *outputs.Pla
 func TestTheChoiceOfPlace(t *testing.T) {
 	const name = "job-19700101T000000Z-7"
 	blobs := must.Get(blob.OpenFolder(t.TempDir()))(t)
-	known := places.Places{Blobs: blobs, HDFS: new(hdfs.FS), HDFSURL: "hdfs://nn:8020"}
+	known := places.Places{Blobs: blobs, HDFS: must.Get(hdfs.New(hdfs.Config{Address: "hdfs://nn:8020"}))(t)}
 	rooted := known
 	rooted.HDFSRoot = "/heddle"
 	shared := rooted
@@ -65,6 +65,24 @@ func TestTheChoiceOfPlace(t *testing.T) {
 	must.Equal(t, "a new user has the old user's closed folder", rooted.Choose(run).Path == run.Outputs.Path, false)
 }
 
+func TestAnOutputDirGoesByTheMountTable(t *testing.T) {
+	const link = "fs.viewfs.mounttable.all.link."
+	settings := hdfs.Settings{link + "/data": "hdfs://nn:8020/warehouse", link + "/data/new": "hdfs://second/", link + "/cloud": "s3a://bucket/"}
+	p := places.Places{HDFS: must.Get(hdfs.New(hdfs.Config{Address: "viewfs://all", Settings: settings}))(t)}
+	for outputDir, want := range map[string]string{
+		"viewfs://all/data/a": "/data/a", "viewfs:///data/a": "/data/a", "hdfs:///data/a": "/data/a",
+		"hdfs://nn/warehouse/a": "/data/a", "hdfs://second:8020/a": "/data/new/a",
+	} {
+		must.Equal(t, "the place for "+outputDir, p.Name(p.Choose(record("ann", outputDir))), "viewfs://all"+want)
+	}
+	for outputDir, want := range map[string]string{
+		"viewfs://all/a": "under no mount point", "viewfs://all/cloud/a": "s3a://bucket/a", "viewfs://other/data/a": "not on this",
+		"hdfs://nn/data/a": "not on this", "hdfs://nn/warehouse/new/hidden": "not on this",
+	} {
+		must.Contain(t, p.Check(outputDir).Error(), outputDir, want)
+	}
+}
+
 func TestOnHadoopAChosenFolderMustBeClaimed(t *testing.T) {
 	p, dir := places.Places{}, t.TempDir()+"/out"
 	place := started(t, p, "ann", dir)
@@ -92,7 +110,7 @@ func TestOnHDFSAPlaceIsItsUsersAlone(t *testing.T) {
 	superuser, root := must.Get(hdfs.New(hdfs.Config{Address: address}))(t), "/places-test-"+rand.Text()
 	must.Succeed(t, superuser.MakeOwned(ctx, root, 0o777))
 	defer func() { must.Succeed(t, superuser.RemoveOwned(ctx, root)) }()
-	p := places.Places{HDFS: superuser.As("heddle"), HDFSURL: "hdfs://" + address, HDFSRoot: root}
+	p := places.Places{HDFS: superuser.As("heddle"), HDFSRoot: root}
 	list := func(place *outputs.Place) ([]outputs.Entry, error) {
 		tree := must.Get(p.Open(place, places.Person))(t)
 		defer tree.Close()

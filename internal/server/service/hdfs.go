@@ -7,15 +7,15 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/blob"
-	"github.com/heddle/heddle/yarn"
 )
 
 // binariesName is no framework's, since a name cannot hold "@".
@@ -23,19 +23,22 @@ const binariesName = "@binaries"
 
 // Files is the cluster's shared file system.
 type Files struct {
-	fs        *hdfs.FS
-	url, root string
-	blobs     *blob.Folder
-	log       logrus.FieldLogger
-	uploads   singleflight.Group
+	fs      *hdfs.FS
+	root    string
+	blobs   *blob.Folder
+	log     logrus.FieldLogger
+	uploads singleflight.Group
+	// refusesBinary says that nodes could not use the binary here, when that was last tried.
+	refusesBinary atomic.Bool
+	// ClusterSettings are the ResourceManager's, or nil if they are unknown.
+	ClusterSettings hdfs.Settings
 	// Open lets everybody read the frameworks' folders, as FrameworkLauncher did.
 	Open bool
 }
 
-// NewHDFS returns the Files under root on the file system that nodes know as url.
-// Binaries are copied there from blobs.
-func NewHDFS(fileSystem *hdfs.FS, url, root string, blobs *blob.Folder, log logrus.FieldLogger) *Files {
-	return &Files{fs: fileSystem, url: strings.TrimRight(url, "/"), root: path.Join("/", root), blobs: blobs, log: log}
+// NewHDFS returns the Files under root. Binaries are copied there from blobs.
+func NewHDFS(fileSystem *hdfs.FS, root string, blobs *blob.Folder, log logrus.FieldLogger) *Files {
+	return &Files{fs: fileSystem, root: path.Join("/", root), blobs: blobs, log: log}
 }
 
 // MakeFolder makes sure that a framework has its folder, and returns the path.
@@ -95,7 +98,7 @@ func (h *Files) CloseFolders(ctx context.Context) error {
 		return unlessMissing(err)
 	}
 	for _, folder := range folders {
-		// Nodes fetch the binaries as each job's user, and a staging folder may be about to become theirs.
+		// Nodes share only binaries that all may read, and a staging folder may be about to become theirs.
 		if folder.Name() == binariesName || hdfs.IsStaging(folder.Name()) {
 			continue
 		}
@@ -131,9 +134,9 @@ func (h *Files) RemoveFolder(ctx context.Context, name, user string) error {
 	return nil
 }
 
-// PutBinary makes sure that a blob is there for nodes to fetch. It never rewrites a
+// PutBinary makes sure that a blob is there for nodes' public caches. It never rewrites a
 // file: a node refuses one whose time is not the one that was submitted.
-func (h *Files) PutBinary(ctx context.Context, hash string) (yarn.LocalFile, error) {
+func (h *Files) PutBinary(ctx context.Context, hash string) (protocol.PublicFile, error) {
 	name := path.Join(h.root, binariesName, hash)
 	found, err, _ := h.uploads.Do(hash, func() (any, error) {
 		if info, err := h.fs.Stat(ctx, name); !errors.Is(err, fs.ErrNotExist) {
@@ -145,10 +148,11 @@ func (h *Files) PutBinary(ctx context.Context, hash string) (yarn.LocalFile, err
 		return h.fs.Stat(ctx, name)
 	})
 	if err != nil {
-		return yarn.LocalFile{}, fmt.Errorf("put Heddle's binary in HDFS at %s: %w", name, err)
+		return protocol.PublicFile{}, fmt.Errorf("put Heddle's binary in HDFS at %s: %w", name, err)
 	}
 	info := found.(fs.FileInfo)
-	return yarn.LocalFile{URL: h.url + name, Size: info.Size(), ModifiedMillis: info.ModTime().UnixMilli()}, nil
+	url, err := h.fs.PublicURL(ctx, name, h.ClusterSettings)
+	return protocol.PublicFile{URL: url, Size: info.Size(), ModifiedMillis: info.ModTime().UnixMilli()}, err
 }
 
 func (h *Files) upload(ctx context.Context, hash, name string) error {

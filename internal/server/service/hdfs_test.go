@@ -42,7 +42,7 @@ func (r *hdfsRoot) as(user string) *hdfs.FS {
 
 func (r *hdfsRoot) files(serverUser string) *service.Files {
 	log, _ := logtest.NewNullLogger()
-	return service.NewHDFS(r.as(serverUser), r.url, r.path, r.blobs, log)
+	return service.NewHDFS(r.as(serverUser), r.path, r.blobs, log)
 }
 
 func (r *hdfsRoot) exists(name string) bool {
@@ -125,6 +125,10 @@ func TestBinaryIsPutOnceAndCollectedWhenUnused(t *testing.T) {
 	first := must.Get(files.PutBinary(ctx, hash))(t)
 	must.Match(t, "size", first.Size, 7)
 	must.Match(t, "the file as another server finds it", must.Get(r.files("").PutBinary(ctx, hash))(t), first)
+
+	must.Succeed(t, r.as("").Chmod(ctx, r.path, 0o750))
+	_, err := files.PutBinary(ctx, hash)
+	must.Match(t, "putting it in a closed folder", err, hdfs.ErrNotPublic)
 
 	name, later := strings.TrimPrefix(first.URL, r.url), time.Now().Add(time.Hour)
 	must.Succeed(t, files.CollectBinaries(ctx, func(string) bool { return true }, later))

@@ -35,8 +35,8 @@ func (c *controller) maintain(ctx context.Context, steps *queue) {
 	}
 	if c.config.Files != nil && !c.config.InProcess {
 		// Upload the binary now, so that the first submission need not wait for it. If this
-		// fails, that submission tries again and reports the error.
-		running.Go(func() { _, _ = c.binaryFile(ctx) })
+		// fails, that submission tries again.
+		running.Go(func() { c.publicBinary(ctx) })
 	}
 	if c.config.Files != nil && !c.config.Files.Open {
 		repeat("close the jobs' folders on HDFS", blobSweepPeriod, c.config.Files.CloseFolders)

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -60,7 +59,8 @@ func (c *controller) prepare(ctx context.Context, record *zkstore.Record) (yarn.
 	if grant.Access != nil {
 		submission.Launch.Secrets[protocol.StoreAlias] = grant.Access
 	}
-	return submission, c.provideBinary(ctx, &submission.Launch, master.Service.URLs)
+	c.provideBinary(&submission.Launch, master)
+	return submission, nil
 }
 
 // admit checks that a job can still run as the Unix user that it was accepted for. The account is
@@ -127,6 +127,7 @@ func (c *controller) masterConfig(ctx context.Context, record *zkstore.Record) (
 	master.UID = record.UID
 	master.FrameworkAttempt = record.Attempt
 	master.BinarySHA256 = c.config.Binary.SHA256
+	master.PublicBinary = c.publicBinary(ctx)
 	master.Service.URLs = slices.Insert(master.Service.Secure(slices.DeleteFunc(servers, func(url string) bool { return url == c.listedURL() })), 0, c.config.URL)
 	master.TrackingURL = strings.TrimRight(c.listedURL(), "/") + "/?framework=" + name
 	if err := c.provideOutputs(ctx, record, &master); err != nil {
@@ -137,52 +138,4 @@ func (c *controller) masterConfig(ctx context.Context, record *zkstore.Record) (
 		master.HDFSDir, err = c.config.Files.MakeFolder(ctx, name, master.HDFSUser)
 	}
 	return master, err
-}
-
-// provideBinary says where an AM's binary comes from. That is fixed at submission
-// and is needed whenever the AM restarts, when this server may be long gone.
-func (c *controller) provideBinary(ctx context.Context, launch *yarn.LaunchContext, servers []string) error {
-	binary := c.config.Binary
-	if command := protocol.FetchingMasterCommand(binary.SHA256, binary.Size, c.binaryServers(servers)); command != "" && !c.sharesBinary() {
-		launch.Command = command
-		return nil
-	}
-	file, err := c.binaryFile(ctx)
-	launch.Files = map[string]yarn.LocalFile{protocol.BinaryName: file}
-	return err
-}
-
-// sharesBinary reports whether nodes fetch the binary from HDFS. Under Kerberos they do
-// not: they would use the submission's token, which may have ended by the time that a
-// long job's AM restarts.
-func (s *Service) sharesBinary() bool {
-	return s.config.Files != nil && !s.config.Master.Hadoop.Secured()
-}
-
-// binaryURL is this server as nodes that fetch the binary from it know it. It is empty if none do.
-func (s *Service) binaryURL() string {
-	if s.config.InProcess || s.sharesBinary() {
-		return ""
-	}
-	return strings.TrimRight(cmp.Or(s.config.BinaryURL, s.config.URL), "/")
-}
-
-func (c *controller) binaryFile(ctx context.Context) (yarn.LocalFile, error) {
-	binary := c.config.Binary
-	if c.sharesBinary() {
-		return c.config.Files.PutBinary(ctx, binary.SHA256)
-	}
-	return yarn.LocalFile{URL: c.binaryURL() + protocol.BinaryPath(binary.SHA256), Size: binary.Size}, nil
-}
-
-// binaryServers are the URLs at which the servers give out binaries. Those that
-// speak TLS themselves answer plain HTTP for that.
-func (c *controller) binaryServers(servers []string) (urls []string) {
-	for _, url := range servers {
-		if c.config.BinaryURL != "" {
-			url = strings.Replace(url, "https://", "http://", 1)
-		}
-		urls = append(urls, url)
-	}
-	return urls
 }

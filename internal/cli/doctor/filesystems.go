@@ -1,0 +1,32 @@
+package doctor
+
+import (
+	"github.com/heddle/heddle/client"
+	"github.com/heddle/heddle/internal/hadoop/hdfs"
+)
+
+// fileSystems judges what a server on Hadoop has found when it started.
+func (c *checker) fileSystems(info client.FileSystemInfo) {
+	const check = "file-system"
+	switch {
+	case info.Problem != "":
+		c.warn(check, "%s", info.Problem).fix("Give the server the cluster's settings with --hadoop-conf-dir, and an --hdfs-root that is mounted and that it may write in.")
+	case info.Default == "":
+		c.note(check, "the server cannot read fs.defaultFS, so each node's own settings decide what a source such as /data/x means").fix("Give the server --hadoop-conf-dir.")
+	case hdfs.Serves(info.Default), hdfs.IsLocal(info.Default):
+		c.ok(check, "a source such as /data/x is read from %s", info.Default)
+	default:
+		c.warn(check, "the default file system is %s, which Heddle cannot read, so a source such as /data/x is refused", info.Default).
+			fix("Name sources by hdfs://, file:// or https:// URLs, or give the server --hdfs.")
+	}
+	switch {
+	case info.Binaries == "":
+		c.warn("binary-cache", "each node fetches Heddle's binary anew for each job, since the server has no HDFS folder that is open to all, and is behind a proxy").
+			fix("Give the server an --hdfs-root that all users may enter.")
+	case info.BinariesProblem != "":
+		c.warn("binary-cache", "nodes fetch Heddle's binary from the server, and ApplicationMasters need one to start: %s", info.BinariesProblem).
+			fix("Let all users enter each folder down to --hdfs-root (hdfs dfs -chmod o+x), and have its name service in the nodes' settings.")
+	default:
+		c.ok("binary-cache", "each node fetches Heddle's binary once, from %s", info.Binaries)
+	}
+}

@@ -1,0 +1,113 @@
+package hdfs
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/url"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/heddle/heddle/internal/hadoop/conf"
+	"github.com/heddle/heddle/internal/hadoop/viewfs"
+)
+
+// tablePathKey names a file with the mount table of an overloaded hdfs://, or a folder of its versions.
+const tablePathKey = viewfs.KeyPrefix + "path"
+
+// Discover returns the settings of a cluster's clients: those in Config.ConfDir, over the
+// ResourceManager's in Config.Settings, with the mount table that they may keep in a file.
+// After an error it returns those that it has.
+func Discover(ctx context.Context, config Config) (Settings, error) {
+	own, err := loadConf(config.ConfDir)
+	config.Settings = own.Over(config.Settings).ForClients()
+	location := config.Settings[tablePathKey]
+	if err != nil || location == "" || !config.Settings.overloadsHDFS() {
+		return config.Settings, err
+	}
+	table, err := readTable(ctx, config, location)
+	if err != nil {
+		return config.Settings, fmt.Errorf("read the mount table in %s, as %s says: %w", location, tablePathKey, err)
+	}
+	return table.ForClients().Over(config.Settings), nil
+}
+
+func readTable(ctx context.Context, config Config, location string) (Settings, error) {
+	u, err := url.Parse(location)
+	if err != nil {
+		return nil, err
+	}
+	name := path.Join("/", u.Path)
+	var store tableStore = localTables{}
+	if u.Scheme != "file" {
+		// The location itself is not looked up in a mount table.
+		config.Address = location
+		config.Settings = Settings{overloadKey: ""}.Over(config.Settings)
+		files, err := New(config)
+		if err != nil {
+			return nil, err
+		}
+		tree := files.Tree("/")
+		defer tree.Close()
+		store = hdfsTables{files, tree}
+	}
+	if versions, err := store.List(ctx, name); err == nil {
+		name = path.Join(name, latestTable(versions))
+	}
+	file, err := store.Open(ctx, strings.TrimPrefix(name, "/"), 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	table, err := conf.Read(file, location)
+	if err != nil {
+		return nil, err
+	}
+	return table.All(), nil
+}
+
+// latestTable picks among files that are named like mount-table.7.xml.
+func latestTable(files []fs.FileInfo) (name string) {
+	highest := -1
+	for _, file := range files {
+		stem := strings.TrimSuffix(file.Name(), path.Ext(file.Name()))
+		version, err := strconv.Atoi(stem[strings.LastIndex(stem, ".")+1:])
+		if err == nil && version > highest {
+			highest = version
+			name = file.Name()
+		}
+	}
+	return name
+}
+
+type opener interface {
+	Open(ctx context.Context, name string, offset int64) (io.ReadCloser, error)
+}
+
+type tableStore interface {
+	opener
+	List(ctx context.Context, dir string) ([]fs.FileInfo, error)
+}
+
+type hdfsTables struct {
+	*FS
+	opener
+}
+
+type localTables struct{}
+
+func (localTables) Open(_ context.Context, name string, _ int64) (io.ReadCloser, error) {
+	return os.Open("/" + name)
+}
+
+func (localTables) List(_ context.Context, name string) ([]fs.FileInfo, error) {
+	dir, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	return dir.Readdir(0)
+}

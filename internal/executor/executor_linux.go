@@ -116,6 +116,7 @@ func (e *executor) report() protocol.Report {
 	default:
 	}
 	report := e.machine.Report()
+	report.LogPort = e.logs.source.Load().Port()
 	report.Timing = e.clock.Timing(time.Now())
 	return report
 }

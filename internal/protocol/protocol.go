@@ -84,6 +84,9 @@ type Report struct {
 	// FaultText quotes, one to a line, the different signs of bad hardware in the run's stderr so far.
 	FaultText string `json:"faultText,omitempty"`
 
+	// LogPort is where the executor serves the container's logs, or 0.
+	LogPort int `json:"logPort,omitempty"`
+
 	// Topology is the node's `nvidia-smi topo -m`, if Spec.ReportTopology asked.
 	Topology string `json:"topology,omitempty"`
 	// IsolatedGPUs are the devices that the NM's GPU plugin chose, if it did.

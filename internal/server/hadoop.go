@@ -29,6 +29,7 @@ func (s *server) connectHadoop(ctx context.Context) (cluster, error) {
 	}
 	hadoop.NodeScheme = rm.LearnNodeScheme(ctx)
 	config := service.Config{OutputRoot: s.config.OutputRoot, Master: protocol.MasterConfig{ResourceManagers: s.config.YARN, Hadoop: hadoop}}
+	config.Master.Service.WantsLogs = true
 	config.Master.Schedulers, err = s.findSchedulers(ctx, rm)
 	if err != nil {
 		return cluster{}, err

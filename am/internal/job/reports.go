@@ -57,6 +57,7 @@ func (j *Job) noteContact(t *task, report protocol.Report) {
 	alloc.heard = true
 	alloc.lastContact = j.now
 	alloc.serial = report.Serial
+	t.LogPort = report.LogPort // The change of state or activity that follows saves it.
 	alloc.listened = j.listen()
 	if t.ConnectionLostCount != nil && *t.ConnectionLostCount > 0 {
 		t.ConnectionLostCount = new(0)

@@ -147,6 +147,7 @@ func (a *API) containerRoutes() []route {
 		get(protocol.UploadsPath+"{sha256}", containers, "Fetch an upload of the caller's framework", stream(bytesType, a.getOwnUpload)),
 		get(protocol.CapacityPath, containers, "Get the snapshot of nodes and leases", stream(jsonType, a.getCapacity)),
 		post(protocol.TokensPath, containers, "Renew and replace the caller's Hadoop delegation tokens", stream(bytesType, a.grantTokens)),
+		post(protocol.LogsPath, containers, "Have the leading server copy the caller's logs", ask(decodeLogsOffer, a.takeLogs)).compacted(),
 		post(remote.Path+"{operation}", containers, "Read or change the caller's outputs in the blob folder", stream(bytesType, a.serveOwnOutputs)),
 	}
 }

@@ -45,11 +45,11 @@ func (s *Snapshot) Blockers(wait Wait, occupants []Occupant) []string {
 		b.members = Gang{{Request: request, Tasks: 1}}
 	}
 	b.members = append(b.members, wait.Tasks...)
-	if !b.findNodes() || b.gangIsImpossible() {
+	if !b.findNodes() || b.isImpossible() {
 		return nil
 	}
 	phrases := slices.Concat(b.reservers(), b.limitHolders(), b.nodeHolders(), b.portHolders(), b.yarnReservers())
-	if len(phrases) == 0 {
+	if len(phrases) == 0 && wait.Job.Application != "" {
 		return b.ahead()
 	}
 	return phrases
@@ -86,12 +86,16 @@ func (b *blockers) findNodes() bool {
 	return len(b.members) > 0
 }
 
-func (b *blockers) gangIsImpossible() bool {
-	if len(b.Whole) == 0 {
-		return false
+// isImpossible reports whether the limits never allow one of the tasks, or the gang could never be whole.
+func (b *blockers) isImpossible() bool {
+	for _, one := range b.Tasks.Containers() {
+		one.Count = 1
+		if b.Ceiling(b.tenant(), Containers{}, one).Blocks() {
+			return true
+		}
 	}
-	return b.Ceiling(b.tenant(), Containers{}, b.Whole.Containers()...).Blocks() ||
-		b.Whole.TooFewNodes(b.ManagerFor(ledger.PendingJob{}, selection.Options{})) != ""
+	return len(b.Whole) > 0 && (b.Ceiling(b.tenant(), b.Master, b.Whole.Containers()...).Blocks() ||
+		b.Whole.TooFewNodes(b.ManagerFor(ledger.PendingJob{}, selection.Options{})) != "")
 }
 
 func (b *blockers) tenant() Tenant { return Tenant{Queue: b.Job.Queue, User: b.Job.User} }
@@ -181,10 +185,10 @@ func (b *blockers) yarnReservers() (phrases []string) {
 // ahead names the queue's older applications that wait too. CapacityScheduler serves nobody
 // behind one whose ask exceeds the queue's headroom, so this may be all that can be seen.
 func (b *blockers) ahead() []string {
-	own, err := yarn.ParseApplicationID(b.Job.Application)
+	own, _ := yarn.ParseApplicationID(b.Job.Application)
 	return b.tally(func(o *Occupant) (yarn.Resource, bool) {
 		other, _ := yarn.ParseApplicationID(o.Application)
-		older := err != nil || cmp.Or(cmp.Compare(other.ClusterMillis, own.ClusterMillis), cmp.Compare(other.Sequence, own.Sequence)) < 0
+		older := cmp.Or(cmp.Compare(other.ClusterMillis, own.ClusterMillis), cmp.Compare(other.Sequence, own.Sequence)) < 0
 		pending := yarn.Resource{MemoryMB: o.Pending.MemoryMB, GPUs: o.Pending.GPUs}
 		return pending, older && pending != yarn.Resource{} && b.inQueue(o.Queue, b.Job.Queue) && b.inPartition(o)
 	}).phrase("YARN first serves the older asks in queue " + b.Job.Queue + ", of")

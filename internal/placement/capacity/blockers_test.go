@@ -66,6 +66,11 @@ func TestBlockersNameWhoHasWhatIsMissing(t *testing.T) {
 			s.Tasks[0].Tasks = 9
 			s.Whole = s.Tasks
 		}, nil},
+		"nobody, for a task larger than its queue": {func(s *scene) {
+			s.run("x", "root.lab", "a", 1024, 0)
+			s.Queues.Root.Children[0].Max.GPUs = 2
+			s.Tasks[0].Request.GPUs = 3
+		}, nil},
 		"the holders of GPUs, the largest first": {func(s *scene) {
 			s.run("small", "root.lab", "a", 1024, 0)
 			s.run("mine", "root.lab", "a", 1024, 1, 2, 3)

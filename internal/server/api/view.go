@@ -74,6 +74,9 @@ func (a *API) findRun(ctx context.Context, name string) (*view, zkstore.Snapshot
 		return a.findDeletedRun(ctx, name, snapshot)
 	}
 	v.detailsLost = lost
+	if v.Current {
+		v.Status.WaitingReason = cmp.Or(a.config.Service.WaitingReason(v.Record), v.Status.WaitingReason)
+	}
 	return v, snapshot, a.nameOutputs(ctx, v, &snapshot)
 }
 

@@ -88,7 +88,10 @@ func Main(ctx context.Context) error {
 			Log:           parts.Log,
 		}
 	}
-	return Run(ctx, parts)
+	finishLogs := shareLogs(ctx, parts, container)
+	err = Run(ctx, parts)
+	finishLogs(err == nil) // The caller writes an error to the log.
+	return err
 }
 
 // serviceClient has no proxy: one meant for the internet cannot reach the cluster.

@@ -45,6 +45,7 @@ type heartbeat struct {
 
 	request      yarn.AllocateRequest
 	awaitsGrants bool
+	headroom     yarn.Resource
 	finish       *framework.ApplicationExit
 	// The heartbeat is eager until these times; for grants, only while an ask is open.
 	eagerForGrants, eagerForCompletion time.Time
@@ -129,9 +130,14 @@ func (h *heartbeat) beat(ctx context.Context) error {
 	if len(request.Asks)+len(reply.Granted) > 0 {
 		h.eagerForGrants = time.Now().Add(eagerFor)
 	}
-	reply.Headroom = yarn.Resource{} // It is in every reply, and the job does not use it.
+	headroom := reply.Headroom
+	reply.Headroom = yarn.Resource{} // It is in every reply, but only a change is news.
 	if !reflect.ValueOf(reply).IsZero() {
 		h.events.Put(job.RMReplied(reply))
+	}
+	if err == nil && headroom != h.headroom {
+		h.headroom = headroom
+		h.events.Put(job.HeadroomChanged(headroom))
 	}
 	return nil
 }

@@ -55,15 +55,10 @@ func checkGangsTakeTurns(t *testing.T, server *harness.Server, queueName string)
 	// Tasks that end one by one deal the GPUs out to both gangs piecemeal.
 	blocker := submit(server, "blocker", workers(4, "exec sleep 600", gpus(1), queue(queueName)))
 	blocker.AwaitRunning(4)
-	gang := workers(0, `touch $SCRATCH/$TASK_INDEX; until [ -e $SCRATCH/0 -a -e $SCRATCH/1 -a -e $SCRATCH/2 ]; do sleep 0.2; done`,
+	gang := workers(3, `touch $SCRATCH/$TASK_INDEX; until [ -e $SCRATCH/0 -a -e $SCRATCH/1 -a -e $SCRATCH/2 ]; do sleep 0.2; done`,
 		gpus(1), gangAllocation, queue(queueName))
 	jobs := []*harness.Job{submit(server, "first", gang), submit(server, "second", gang)}
-	// Both AMs start before either asks, since a full CapacityScheduler queue serves nothing behind an ask that waits.
 	for _, job := range jobs {
-		job.MasterPID()
-	}
-	for _, job := range jobs {
-		must.Succeed(t, server.Scale(t.Context(), job.Name, "worker", 3))
 		awaitReason(job, "3 of 3 tasks wait")
 	}
 	for left := 3; left >= 0; left-- {

@@ -25,10 +25,19 @@ func (c cluster) awaitReason(name, part string) {
 	c.await(name+" waiting because of "+part, func() bool { return strings.Contains(c.job(name).WaitingReason, part) })
 }
 
-// awaitBarrier waits until so many tasks of the role "worker" are at the barrier.
-func (c cluster) awaitBarrier(name string, want int) {
+// startPartly puts a gang that needs every node, and waits until all but one of its tasks are
+// at the barrier. The last node has room, and grants nothing until resume is called.
+func (c cluster) startPartly(entryPoint string) (resume func()) {
 	c.t.Helper()
-	c.await(name+" at the barrier", func() bool { return countIn(framework.ContainerAllocated, c.tasks(name, "worker")) == want })
+	stick := func(stuck bool) {
+		c.Inject(func(w *World, _ func(int) int, _ time.Duration) { w.nodes[0].stuck = stuck }, nil, 0)
+	}
+	stick(true)
+	c.put("the-job", oneRole(gang, c.config.Nodes, int(c.config.NodeSize.GPUs), "", "entryPoint: "+entryPoint))
+	c.await("the gang at the barrier", func() bool {
+		return countIn(framework.ContainerAllocated, c.tasks("the-job", "worker")) == c.config.Nodes-1
+	})
+	return func() { stick(false) }
 }
 
 func TestAWaitingTaskGetsTheResourceOfTheLatestEdit(t *testing.T) {
@@ -45,9 +54,7 @@ func TestAWaitingTaskGetsTheResourceOfTheLatestEdit(t *testing.T) {
 
 func TestATaskAtTheBarrierGetsTheResourceOfTheLatestEdit(t *testing.T) {
 	simulate(t, smallCluster(1), func(c cluster) {
-		c.occupy(3)
-		c.put("the-job", oneRole(gang, 5, 1, "", "entryPoint: serve"))
-		c.awaitBarrier("the-job", 4)
+		c.startPartly("serve")
 		c.put("the-job", oneRole(gang, 5, 0, "", "entryPoint: serve"))
 		for _, task := range c.awaitRunning("the-job", "worker", 5) {
 			must.Equal(c.t, fmt.Sprint("the GPUs of task ", task.TaskIndex), *task.GPUs, 0)

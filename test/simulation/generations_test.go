@@ -29,6 +29,7 @@ func stormCluster(seed uint64) Config {
 	config := smallCluster(seed)
 	config.TornSaves = seed%5 == 0
 	config.EmbeddedRM = seed%7 < 2
+	config.CapacityScheduler = seed%7 > 2
 	return config
 }
 

@@ -143,6 +143,9 @@ func (m *master) Allocate(ctx context.Context, request yarn.AllocateRequest) (ya
 		kept.Refused = append(kept.Refused, news.Refused...)
 		kept.Nodes = append(kept.Nodes, news.Nodes...)
 		kept.Preempting = append(kept.Preempting, news.Preempting...)
+		if m.config.CapacityScheduler {
+			kept.Headroom = m.headroom()
+		}
 		m.unsent = yarn.AllocateRequest{}
 		m.app.news = yarn.AllocateResponse{}
 		if m.chance(m.name, "repeat") < 10*m.lossRate {

@@ -19,6 +19,8 @@ var errNoSuchHost = errors.New("no such host")
 type nodeTrouble struct {
 	// away is the state in which the RM grants nothing on it, or "".
 	away yarn.NodeState
+	// stuck says that the RM lists it as running, and yet grants nothing on it.
+	stuck bool
 	// Its name does not resolve until namelessUntil.
 	namelessUntil time.Time
 	lookupHangs   bool

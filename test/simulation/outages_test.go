@@ -85,11 +85,9 @@ func TestATaskThatWasScaledAwayKeepsItsGraceUnderTheNextAM(t *testing.T) {
 func TestAGangsTimeoutDoesNotCountAnOutage(t *testing.T) {
 	for name, outage := range map[string]Fault{"store": CutStore, "ResourceManager": StopRM} {
 		simulateCase(t, name, smallCluster(1), func(c cluster) {
-			vacate := c.occupy(3)
-			c.put("the-job", oneRole(gang, 5, 1, "", "entryPoint: work=1"))
-			c.awaitBarrier("the-job", 4)
+			resume := c.startPartly("work=1")
 			c.Inject(outage, last, 2*c.config.Settings.GangTimeout)
-			vacate()
+			resume()
 			time.Sleep(2 * c.config.Settings.GangTimeout)
 			c.awaitExit("the-job", 0)
 		})

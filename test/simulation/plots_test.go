@@ -41,6 +41,7 @@ func isPlot(seed uint64) bool { return seed%plotEvery == plotEvery-1 }
 // plotCluster has no faults of its own, since a plot must know of all.
 func plotCluster(seed uint64) Config {
 	config := smallCluster(seed)
+	config.CapacityScheduler = seed%2 == 0
 	config.Settings.GangTimeout = plotGangTimeout
 	config.Settings.RetryMaxDelay = plotRetryMaxDelay
 	return config

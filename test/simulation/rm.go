@@ -192,6 +192,10 @@ func (c rmClient) Nodes(ctx context.Context, _ ...yarn.NodeState) (reports []yar
 
 func (c rmClient) Scheduler(ctx context.Context) (scheduler yarn.Scheduler, err error) {
 	err = c.callRM(ctx, "scheduler", func() error {
+		if c.config.CapacityScheduler {
+			scheduler = c.capacityQueues()
+			return nil
+		}
 		queue := yarn.Queue{Name: queueName, Used: yarn.Resource{GPUs: c.rm.usedGPUs}, Max: yarn.Resource{GPUs: c.config.QueueMax}}
 		scheduler.Root = yarn.Queue{Name: "root", Children: []yarn.Queue{queue}}
 		return nil

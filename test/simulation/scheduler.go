@@ -59,8 +59,7 @@ func sorted(containers map[string]*container) (list []*container) {
 }
 
 func (w *World) addAsk(m *master, request yarn.Ask) {
-	size := w.config.NodeSize
-	if r := request.Resource; r.MemoryMB > size.MemoryMB || r.VCores > size.VCores || r.GPUs > size.GPUs {
+	if !fitsIn(request.Resource, w.config.NodeSize) {
 		m.app.news.Refused = append(m.app.news.Refused, yarn.Refusal{AskID: request.ID, Reason: "more than the maximum"})
 		return
 	}
@@ -87,7 +86,7 @@ func (w *World) scheduleBeat(n *node) {
 	n.beatDue = true
 	w.after(w.between(nodeHeartbeat/10, nodeHeartbeat, n.host), func() {
 		n.beatDue = false
-		if !n.isCut() && n.away == "" && !time.Now().Before(w.rm.downUntil) {
+		if !n.isCut() && n.away == "" && !n.stuck && !time.Now().Before(w.rm.downUntil) {
 			n.asks = w.assign(n, n.asks)
 			w.rm.anywhere = w.assign(n, w.rm.anywhere)
 		}
@@ -100,10 +99,9 @@ func (w *World) scheduleBeat(n *node) {
 // assign grants what fits on a node, and returns the asks that stay open.
 func (w *World) assign(n *node, asks []*ask) []*ask {
 	return slices.DeleteFunc(asks, func(a *ask) bool {
-		used, size := plus(n.used, a.Resource, 1), w.config.NodeSize
-		fits := used.MemoryMB <= size.MemoryMB && used.VCores <= size.VCores && used.GPUs <= size.GPUs &&
+		fits := fitsIn(plus(n.used, a.Resource, 1), w.config.NodeSize) &&
 			(w.config.QueueMax == 0 || w.rm.usedGPUs+a.Resource.GPUs <= w.config.QueueMax)
-		if fits && !a.closed {
+		if fits && !a.closed && !w.isBlocked(a) {
 			w.grant(n, a)
 		}
 		return a.closed

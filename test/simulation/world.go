@@ -25,7 +25,9 @@ type Config struct {
 	Servers  int
 	// QueueMax, unless zero, caps the GPUs of the one queue.
 	QueueMax int64
-	Settings protocol.Settings
+	// CapacityScheduler makes an ask that exceeds the headroom block all behind it. See isBlocked.
+	CapacityScheduler bool
+	Settings          protocol.Settings
 	// Connect opens a session on the store. The default is a store in memory.
 	Connect func(ctx context.Context) (zkstore.Backend, error)
 	// Unchecked leaves out the checks, which read the store after every write.

@@ -2,6 +2,8 @@
 // goroutine of its own, and answers with events.
 //
 //	setup.go       setupContainerRequest: a node for each task, and an intent on its GPUs
+//	headroom.go    tasks that there is no room for, and when YARN is shown them all the same
+//	gang.go        gangs, which ask for all that they lack or for nothing
 //	wide.go        asks that name every host that could serve
 //	sameport.go    roles whose tasks all have the same ports
 //	review.go      nodes that have come, or changed, since the asks were made
@@ -30,6 +32,7 @@ import (
 	"github.com/heddle/heddle/am/internal/persist"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/contain"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/internal/protocol"
@@ -209,9 +212,31 @@ func (a *Allocator) outdate() { a.lastAt = time.Time{} }
 // pendingJob is this job as other jobs see it while it waits.
 func (a *Allocator) pendingJob(c job.Constraints) ledger.PendingJob {
 	return ledger.PendingJob{
-		Application: a.Application, Framework: a.Master.Framework, Queue: a.Registration.Queue,
+		Application: a.Application, Framework: a.Master.Framework, Queue: a.Registration.Queue, User: a.tenant(c).User,
 		Submitted: c.Submitted, Gang: c.Gang, WantsGPUs: c.WantsGPUs,
 	}
+}
+
+func (a *Allocator) tenant(c job.Constraints) capacity.Tenant {
+	return capacity.Tenant{Queue: a.Registration.Queue, User: ptr.Value(c.Descriptor).User.Name}
+}
+
+// containers are what YARN counts for some of the job's tasks.
+func (a *Allocator) containers(snapshot *capacity.Snapshot, parts ...job.GangPart) []capacity.Containers {
+	all := make([]capacity.Containers, len(parts))
+	for i, part := range parts {
+		all[i] = capacity.Containers{Label: snapshot.Label(part.Label, a.Registration.Queue), Each: part.Amount(), Count: part.Tasks}
+	}
+	return all
+}
+
+// ceiling is the limit that would keep the job from holding these tasks at once, even if nothing else ran.
+func (a *Allocator) ceiling(snapshot *capacity.Snapshot, c job.Constraints, parts ...job.GangPart) capacity.Obstacle {
+	return snapshot.Ceiling(a.tenant(c), a.master(snapshot, c), a.containers(snapshot, parts...)...)
+}
+
+func (a *Allocator) master(snapshot *capacity.Snapshot, c job.Constraints) capacity.Containers {
+	return snapshot.MasterOf(new(ptr.Value(c.Descriptor)), a.Registration.Queue)
 }
 
 // view is the cluster without the nodes that older jobs have reserved. A gang that has
@@ -232,7 +257,7 @@ func (a *Allocator) options(snapshot *capacity.Snapshot) selection.Options {
 
 // request is what the selector is asked for a task, leaving aside the job's other tasks.
 func (a *Allocator) request(snapshot *capacity.Snapshot, task job.TaskRequest, c job.Constraints) selection.Request {
-	request := capacity.Request(task.Resource, snapshot.Label(task.Label, a.Registration.Queue), snapshot.GPUType(task.GPUType, a.Master.Settings))
+	request := snapshot.Request(task.Resource, snapshot.Label(task.Label, a.Registration.Queue), snapshot.GPUType(task.GPUType, a.Master.Settings))
 	request.NoGPUNodes = !c.WantsGPUs && !a.Master.Settings.AllowCPUJobOnGPUNode
 	request.DynamicPorts += task.Rendezvous
 	return request

@@ -51,7 +51,8 @@ func TestAGPUThatAnExecutorFoundTakenIsPassedOverForAWhile(t *testing.T) {
 		must.Contain(t, both.Reason, "GPU 0 of node is held by another server's job (user alice, pid 7)")
 
 		large := job.TaskRequest{Resource: framework.Resource{CPUNumber: 1, MemoryMB: 128, GPUNumber: 2}}
-		must.Succeed(t, a.post(t.Context(), &job.PendingJob{Largest: large, Copies: 1, Whole: []job.GangPart{{TaskRequest: large, Tasks: 1}}, Starved: true}))
+		missing := []job.GangPart{{TaskRequest: large, Tasks: 1}}
+		must.Succeed(t, a.post(t.Context(), &job.PendingJob{Missing: missing, Whole: missing, Starved: true}))
 		must.Equal(t, "jobs that keep nodes from others", len(must.Get(a.Ledger.PendingJobs(t.Context(), time.Now()))(t)), 0)
 
 		time.Sleep(takenFor + time.Second)

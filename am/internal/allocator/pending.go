@@ -1,16 +1,15 @@
 package allocator
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
 	"github.com/heddle/heddle/am/internal/job"
 	"github.com/heddle/heddle/am/internal/persist"
+	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/selection"
-	"github.com/heddle/heddle/yarn"
 )
 
 const (
@@ -18,14 +17,12 @@ const (
 	// maxReservations is how many starved jobs may have nodes drained for them at once.
 	// Each leaves a part of the cluster idle.
 	maxReservations = 3
-
-	neverStarts = "it can never start: "
 )
 
 // post records that the job waits, or no longer does, and tells it whether an older
 // gang waits too. A starved job also reserves nodes or its queue.
 func (a *Allocator) post(ctx context.Context, pending *job.PendingJob) error {
-	if pending.Copies == 0 {
+	if len(pending.Missing) == 0 {
 		// No later call would make up for this one, and a reservation would keep nodes idle.
 		return persist.Retry(ctx, a.Log, "end the job's wait", func() error { return a.withdrawPending(ctx) })
 	}
@@ -34,82 +31,71 @@ func (a *Allocator) post(ctx context.Context, pending *job.PendingJob) error {
 		return err
 	}
 	snapshot = snapshot.Within(pending.AllowedGPUs)
-	own, request := a.pendingJob(pending.Constraints), a.request(snapshot, pending.Largest, pending.Constraints)
-	own.Label = request.Label
+	own := a.pendingJob(pending.Constraints)
+	own.Label = snapshot.Label(pending.Missing[0].Label, own.Queue)
+	own.Asks = snapshot.Total(a.containers(snapshot, pending.Demand...)...)
 	own.Expires = a.ledgerTime().Add(pendingLife)
 	older := snapshot.OlderThan(own)
-	checked := job.PendingChecked{Role: pending.Largest.Role, OlderGangWaits: slices.ContainsFunc(older, func(w ledger.PendingJob) bool {
+	a.Events.Put(job.PendingChecked{OlderGangWaits: slices.ContainsFunc(older, func(w ledger.PendingJob) bool {
 		return w.Gang && (w.Label == own.Label || w.Queue == own.Queue)
-	})}
+	})})
 
 	// A job that can never run, or not by any draining of this cluster, must not make others wait for it.
-	never, why := a.neverFits(snapshot, pending, request)
-	checked.NeverFits = why
-	checked.AwaitsOthers = a.awaitsOthers(snapshot, pending.Whole, pending.Constraints)
-	a.Events.Put(checked)
-	if never || checked.AwaitsOthers != "" {
+	hopeless := a.neverFits(snapshot, pending) || a.awaitsOthers(snapshot, pending.Whole, pending.Constraints) != ""
+	if hopeless && len(pending.Demand) == 0 {
 		return a.withdrawPending(ctx)
 	}
-	reserving := slices.DeleteFunc(older, func(w ledger.PendingJob) bool { return len(w.ReservedNodes) == 0 && !w.ReservesQueue })
-	if pending.Starved && len(reserving) < maxReservations {
-		own.ReservesQueue = snapshot.QueueLimit(own.Queue, capacity.Amount(pending.Largest.Resource, pending.Copies)) != ""
-		if !own.ReservesQueue {
-			own.ReservedNodes = snapshot.ManagerFor(own, a.options(snapshot)).NodesToReserve(request, pending.Copies)
-		}
+	reserving := slices.DeleteFunc(older, func(w ledger.PendingJob) bool { return !w.Reserves() || own.Gang && !w.Gang })
+	if pending.Starved && !hopeless && len(reserving) < maxReservations {
+		a.reserveRoom(snapshot, pending, &own)
 	}
 	return a.Ledger.PutPendingJob(ctx, own)
 }
 
-// neverFits reports whether the tasks could not run together on an empty cluster. It
-// gives no reason if even one task does not fit, since that task's ask has given it.
-func (a *Allocator) neverFits(snapshot *capacity.Snapshot, pending *job.PendingJob, request selection.Request) (bool, string) {
-	manager := snapshot.ManagerFor(ledger.PendingJob{}, a.options(snapshot))
-	gang := a.gangOf(snapshot, pending.Whole, pending.Constraints)
-	if why := snapshot.QueueCeiling(a.Registration.Queue, gang.Amount()); why != "" {
-		return true, neverStarts + why
-	}
-	if why := a.tooFewNodes(snapshot, gang, manager); why != "" {
-		return true, why
-	}
-	return len(manager.Eligible(request)) == 0, ""
+// neverFits reports whether the tasks could not run together on an empty cluster.
+func (a *Allocator) neverFits(snapshot *capacity.Snapshot, pending *job.PendingJob) bool {
+	manager, largest := snapshot.ManagerFor(ledger.PendingJob{}, a.options(snapshot)), pending.Missing[0].TaskRequest
+	return a.neverWhole(snapshot, pending.Whole, pending.Constraints) != "" || len(manager.Eligible(a.request(snapshot, largest, pending.Constraints))) == 0
 }
 
-// gangCannotStart says why a gang should ask for nothing, or is "". A gang that cannot
-// get all its containers would hold the rest idle, and YARN would preempt others for them.
-//
-// A wrong answer would stop a job for good. So it ignores CapacityScheduler's queue
-// maximums, which depend on the partition and may not count CPUs. If one task alone is
-// too large for its queue, YARN is left to refuse it.
-func (a *Allocator) gangCannotStart(snapshot *capacity.Snapshot, work *job.AskBatch) string {
-	if len(work.Whole) == 0 || work.TimesOut {
-		return ""
+// reserveRoom keeps younger jobs out of what a starved job lacks, and out of nothing else.
+func (a *Allocator) reserveRoom(snapshot *capacity.Snapshot, pending *job.PendingJob, own *ledger.PendingJob) {
+	tenant, missing := a.tenant(pending.Constraints), a.containers(snapshot, pending.Missing...)
+	// A small task soon finds room, and that of its own job's tasks is the likeliest. It needs
+	// help only against another job's backlog, which would otherwise take each place first.
+	small := !pending.Gang && pending.Missing[0].Resource.GPUNumber < 2
+	if small && pending.Holds && !snapshot.Owed(tenant, missing...) {
+		return
 	}
-	snapshot = snapshot.Within(work.AllowedGPUs)
-	why, queue, gang := "", a.Registration.Queue, a.gangOf(snapshot, work.Whole, work.Constraints)
-	tooLarge := func(role job.GangPart) bool { return snapshot.QueueCeiling(queue, role.Amount()) != "" }
-	if snapshot.Queues.Type != yarn.CapacityScheduler && !slices.ContainsFunc(work.Whole, tooLarge) {
-		why = snapshot.QueueCeiling(queue, gang.Amount())
+	switch snapshot.Budget().HeadroomForAll(tenant, missing...).Limit {
+	case capacity.QueueMaximum:
+		own.ReservesQueue = !small
+	case capacity.UserLimit:
+		own.ReservesUserLimit = !small
+	default:
+		own.ReservedNodes = a.nodesToReserve(snapshot, pending, *own)
 	}
-	if why != "" {
-		return neverStarts + why
-	}
-	return a.tooFewNodes(snapshot, gang, snapshot.ManagerFor(ledger.PendingJob{}, a.options(snapshot)))
 }
 
-// tooFewNodes says why a gang could not run even on empty nodes, or is "".
-func (a *Allocator) tooFewNodes(snapshot *capacity.Snapshot, gang capacity.Gang, manager *selection.SelectionManager) string {
-	why := gang.TooFewNodes(manager)
-	if why == "" {
-		return ""
+func (a *Allocator) nodesToReserve(snapshot *capacity.Snapshot, pending *job.PendingJob, own ledger.PendingJob) (nodes []string) {
+	manager := snapshot.ManagerFor(own, a.options(snapshot))
+	for i, part := range pending.Missing {
+		request := a.request(snapshot, part.TaskRequest, pending.Constraints)
+		if i > 0 && request.GPUs == 0 && pending.WantsGPUs {
+			break // Such a role fits beside the others.
+		}
+		if !pending.Gang && hasRoomButForPorts(manager, request) {
+			return nil // It waits for a port, or for a node of its own, and a node would stay idle in vain.
+		}
+		nodes = append(nodes, manager.NodesToReserve(avoiding(request, job.Avoidance{Hosts: nodes, Reason: "reserved already"}), part.Tasks)...)
 	}
-	return cmp.Or(snapshot.QuarantinesInTheWay(gang, a.options(snapshot)), neverStarts+why)
+	return nodes
 }
 
-func (a *Allocator) gangOf(snapshot *capacity.Snapshot, parts []job.GangPart, c job.Constraints) (gang capacity.Gang) {
-	for _, role := range parts {
-		gang = append(gang, capacity.Member{Request: a.request(snapshot, role.TaskRequest, c), Tasks: role.Tasks, SamePort: role.SamePort, Alone: c.AntiAffinity})
-	}
-	return gang
+func hasRoomButForPorts(manager *selection.SelectionManager, request selection.Request) bool {
+	request.FixedPorts = framework.PortSet{}
+	_, err := manager.SelectSingleNode(request)
+	return err == nil
 }
 
 func (a *Allocator) withdrawPending(ctx context.Context) error {

@@ -26,7 +26,11 @@ const intentMargin = 2 * time.Second
 type batch struct {
 	*Allocator
 	job.Constraints
-	view       *capacity.View
+	work *job.AskBatch
+	view *capacity.View
+	// charged is all that the job asks for, and budget what YARN's limits leave once that is granted.
+	charged    []capacity.Containers
+	budget     *capacity.Budget
 	manager    *selection.SelectionManager
 	neighbours capacity.Neighbours
 	// hosts are where each role's tasks are or are about to be.
@@ -42,7 +46,10 @@ type batch struct {
 	// noFit and wide remember, for a kind of task, that no node fits it and which hosts
 	// its ask then names. Finding out either takes a look at every node.
 	noFit map[search]error
-	wide  map[kind]wideAsk
+	wide  map[wideSearch]wideAsk
+	// refusals and ceilings likewise remember that a kind of task is not asked for, and whether it ever could be.
+	refusals map[kind]job.Proposal
+	ceilings map[kind]capacity.Obstacle
 	// hostBudget is how many more hosts the batch's wide asks may name.
 	hostBudget int
 	intents    map[string][]intent
@@ -53,42 +60,60 @@ type intent struct {
 	proposal *job.Proposal
 }
 
+// entry is one task of a batch.
+type entry struct {
+	job.TaskRequest
+	// unanswered says that its last ask is still open.
+	unanswered bool
+	proposal   *job.Proposal
+}
+
+func (e entry) part() job.GangPart { return job.GangPart{TaskRequest: e.TaskRequest, Tasks: 1} }
+
 // place sets up the asks of a batch of tasks. The nodes are fetched once for all.
 func (a *Allocator) place(ctx context.Context, work *job.AskBatch) job.AsksProposed {
 	tasks := slices.Concat(work.Widen, work.New)
-	proposals := make(job.AsksProposed, len(tasks))
-	refuseAll := func(reason string) job.AsksProposed {
-		for i, task := range tasks {
-			proposals[i] = job.Proposal{Ask: task.Ask, Reason: reason}
-		}
-		return proposals
-	}
-	snapshot, err := a.snapshot(ctx, 0)
-	if err != nil {
-		return refuseAll(err.Error())
-	}
-	a.Events.Put(a.compare(snapshot))
-	if why := a.gangCannotStart(snapshot, work); why != "" {
-		return refuseAll(why)
-	}
-	if why := a.awaitsOthers(snapshot, work.Whole, work.Constraints); why != "" {
-		return refuseAll(why)
-	}
-	b := a.newBatch(snapshot, work, tasks)
-	if older := b.queueReservedBy(); older != "" {
-		return refuseAll(fmt.Sprintf("queue %s is kept for the older job %s", a.Registration.Queue, older))
-	}
+	proposals, entries := make(job.AsksProposed, len(tasks)), make([]entry, len(tasks))
 	for i, task := range tasks {
-		if i < len(work.Widen) {
-			proposals[i] = b.widen(task)
-		} else {
-			b.setupContainerRequest(task, &proposals[i])
+		entries[i] = entry{task, i < len(work.Widen), &proposals[i]}
+	}
+	b, refusal := a.propose(ctx, work, entries)
+	if b != nil {
+		if err := b.recordIntents(ctx); err != nil {
+			refusal.Reason = "its GPUs cannot be locked: " + err.Error()
 		}
 	}
-	if err := b.recordIntents(ctx); err != nil {
-		return refuseAll("its GPUs cannot be locked: " + err.Error())
+	if refusal.Reason != "" {
+		for i, task := range tasks {
+			proposals[i] = refusal
+			proposals[i].Ask = task.Ask
+		}
 	}
 	return proposals
+}
+
+// propose fills in the entries' proposals, or returns the refusal that holds for them all.
+func (a *Allocator) propose(ctx context.Context, work *job.AskBatch, entries []entry) (*batch, job.Proposal) {
+	snapshot, err := a.snapshot(ctx, 0)
+	if err != nil {
+		return nil, job.Proposal{Reason: err.Error()}
+	}
+	a.Events.Put(a.compare(snapshot))
+	if older, kept := snapshot.QueueKeptFor(a.pendingJob(work.Constraints)); kept && !work.Underway {
+		refusal := job.Proposal{Reason: fmt.Sprintf("queue %s is kept for the older job %s", a.Registration.Queue, older.Framework)}
+		if work.Gang {
+			refusal.Gang = job.NotNow
+		}
+		return nil, refusal
+	}
+	if len(work.Whole) > 0 {
+		return a.proposeGang(snapshot, work, entries)
+	}
+	b := a.newBatch(snapshot, work)
+	for _, e := range entries {
+		b.proposeAlone(e)
+	}
+	return b, job.Proposal{}
 }
 
 // recordIntents marks the proposals whose choice someone else has made first. If that is
@@ -118,12 +143,13 @@ func (b *batch) recordIntents(ctx context.Context) error {
 	return nil
 }
 
-func (a *Allocator) newBatch(snapshot *capacity.Snapshot, work *job.AskBatch, tasks []job.TaskRequest) *batch {
+func (a *Allocator) newBatch(snapshot *capacity.Snapshot, work *job.AskBatch) *batch {
 	b := &batch{
-		Allocator: a, Constraints: work.Constraints, view: a.view(snapshot, work.Constraints),
+		Allocator: a, Constraints: work.Constraints, work: work, view: a.view(snapshot, work.Constraints), budget: snapshot.Budget(),
 		hosts: map[string][]string{}, lastResort: reasonsByHost(work.LastResort), spreads: map[roleAndPorts]*spread{},
-		neighbours: capacity.Neighbours{Gang: work.Gang, AntiAffinity: work.AntiAffinity, Remaining: len(work.New)},
-		waiting:    map[string]int{}, noFit: map[search]error{}, wide: map[kind]wideAsk{},
+		neighbours: capacity.Neighbours{Gang: work.Gang, AntiAffinity: work.AntiAffinity, Remaining: len(work.Widen) + len(work.New)},
+		waiting:    map[string]int{}, noFit: map[search]error{}, wide: map[wideSearch]wideAsk{},
+		refusals: map[kind]job.Proposal{}, ceilings: map[kind]capacity.Obstacle{},
 		hostBudget: maxHostsPerBatch, intents: map[string][]intent{}, scarce: map[string]framework.PortSet{},
 	}
 	type key struct {
@@ -131,7 +157,9 @@ func (a *Allocator) newBatch(snapshot *capacity.Snapshot, work *job.AskBatch, ta
 		index int
 	}
 	replaced := map[key]bool{}
-	for _, task := range tasks {
+	b.charge(work.Asking...)
+	for _, task := range slices.Concat(work.Widen, work.New) {
+		b.observe(task)
 		replaced[key{task.Role, task.Index}] = true
 		b.waiting[task.Role]++
 	}
@@ -160,36 +188,24 @@ func reasonsByHost(avoid job.Avoidance) map[string]string {
 	return reasons
 }
 
-// queueReservedBy names an older job that has reserved this job's queue, or is "".
-func (b *batch) queueReservedBy() string {
-	for _, older := range b.view.OlderThan(b.pendingJob(b.Constraints)) {
-		if older.ReservesQueue && older.Queue == b.Registration.Queue && !b.Underway {
-			return older.Framework
-		}
+// setupContainerRequest chooses one node for a task, and returns the selector's error if none fits now.
+func (b *batch) setupContainerRequest(e entry) error {
+	task, result := e.TaskRequest, e.proposal
+	if e.unanswered {
+		return b.widen(e)
 	}
-	return ""
-}
-
-// setupContainerRequest chooses one node for a task. If none fits now, the ask
-// names all that could, since YARN preempts only for demand that it can see.
-func (b *batch) setupContainerRequest(task job.TaskRequest, result *job.Proposal) {
-	b.observe(task)
-	selected, err := b.selectNode(task)
+	selected, err := b.occupyNode(e)
 	if err != nil {
-		*result = b.askWithoutFit(task, err)
-		return
+		return err
 	}
-	b.neighbours.Add(selected.Node)
-	b.hosts[task.Role] = append(b.hosts[task.Role], selected.Node)
 	chosen := placementOf(selected, task)
 	if task.SamePort && b.portsToShare(task).IsZero() {
 		b.settlePorts(task, chosen)
 	}
 	*result = job.Proposal{
-		Ask: task.Ask, Viable: true, Hosts: []yarn.Host{{Name: selected.Node, Rack: selected.Rack}}, Placement: &chosen,
-		Reason: b.view.QueueLimit(b.Registration.Queue, task.Amount()),
+		Ask: task.Ask, Viable: true, Hosts: []yarn.Host{{Name: selected.Node, Rack: selected.Rack}}, Placement: &chosen, Recheck: b.recheck(),
 	}
-	if why := b.lastResort[selected.Node]; why != "" && result.Reason == "" {
+	if why := b.lastResort[selected.Node]; why != "" {
 		result.Reason = "it tries again a node that was " + why
 	}
 
@@ -198,11 +214,23 @@ func (b *batch) setupContainerRequest(task job.TaskRequest, result *job.Proposal
 	if chosen.GPUs != 0 || !fixed.IsZero() {
 		lease := b.leaseOf(task, job.Placement{Host: chosen.Host, GPUs: chosen.GPUs, Ports: fixed})
 		lease.Expires = b.ledgerTime().Add(b.Master.Settings.WidenAfter + intentMargin)
-		lease.MemoryMB = task.Amount().MemoryMB
+		lease.MemoryMB = b.view.Rounded(task.Amount()).MemoryMB
 		lease.CPUs = task.Amount().VCores
 		machine := ledger.MachineOf(chosen.Host)
 		b.intents[machine] = append(b.intents[machine], intent{lease, result})
 	}
+	return nil
+}
+
+// occupyNode selects a node for a task, and leaves that much less to the batch's other tasks.
+func (b *batch) occupyNode(e entry) (selection.Placement, error) {
+	selected, err := b.selectNode(e.TaskRequest)
+	if err == nil {
+		b.neighbours.Add(selected.Node)
+		b.hosts[e.Role] = append(b.hosts[e.Role], selected.Node)
+		b.charge(e.part())
+	}
+	return selected, err
 }
 
 // observe adds a task to the cluster's demand, once, and warns of one too large.
@@ -289,23 +317,6 @@ func placementOf(selected selection.Placement, task job.TaskRequest) job.Placeme
 	placement.SetRendezvous(dynamic[len(dynamic)-task.Rendezvous:])
 	placement.Ports = placement.Ports.Without(placement.RendezvousPorts())
 	return placement
-}
-
-// askWithoutFit is the ask for a task that no node fits now.
-func (b *batch) askWithoutFit(task job.TaskRequest, err error) job.Proposal {
-	noFit, isNoFit := errors.AsType[*selection.NoFitError](err)
-	if isNoFit && !noFit.Never {
-		result := b.askWide(task)
-		result.Reason = cmp.Or(b.view.QueueLimit(b.Registration.Queue, task.Amount()), b.view.ExplainNoFit(b.requestFor(task), err))
-		return result
-	}
-	// No node could ever hold the task. If it exceeds YARN's own maximum, it is asked
-	// for anyway, and YARN's refusal ends the job. Otherwise the job waits, since nodes
-	// with more GPUs or another label may join. FrameworkLauncher's clients expect the
-	// refusal then too.
-	refusable := b.exceedsMemoryOrCPU(task) ||
-		b.Master.Settings.Compat && (b.exceedsMaximum(task) || isNoFit && noFit.UnknownLabel != nil)
-	return job.Proposal{Ask: task.Ask, Viable: refusable, Reason: err.Error()}
 }
 
 // kind is shared by tasks that the same nodes suit. While a role is updated, its

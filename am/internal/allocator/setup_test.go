@@ -242,7 +242,7 @@ func TestLedgerRecordsExpireByTheServersClock(t *testing.T) {
 			f.skew = skew
 			task := job.TaskRequest{Resource: framework.Resource{CPUNumber: 1, MemoryMB: 128, GPUNumber: 2}}
 			node := f.placeAll(job.AskBatch{New: []job.TaskRequest{task}})[0].Placement.Host
-			must.Succeed(t, f.post(t.Context(), &job.PendingJob{Largest: task, Copies: 1}))
+			must.Succeed(t, f.post(t.Context(), &job.PendingJob{Missing: []job.GangPart{{TaskRequest: task, Tasks: 1}}}))
 			must.Succeed(t, f.quarantine(t.Context(), job.Quarantine{Host: host(0), GPUs: framework.GPUsOf(0)}))
 
 			now := time.Now().Add(skew)

@@ -21,33 +21,42 @@ type wideAsk struct {
 	incomplete bool
 }
 
-// widen is the ask for a task whose one host has not answered: other applications
-// compete for it, or the queue is full.
-func (b *batch) widen(task job.TaskRequest) job.Proposal {
-	result := b.askWide(task)
-	result.Reason = b.view.QueueLimit(b.Registration.Queue, task.Amount())
-	if result.Reason != "" {
-		return result
-	}
-	selected, err := b.selectNode(task)
-	if err != nil {
-		result.Reason = b.view.ExplainNoFit(b.requestFor(task), err)
-		return result
-	}
-	b.manager.Release(selected) // The selection was only a probe.
-	result.Reason = "YARN has not granted the containers yet"
-	return result
+// wideSearch is a look for the hosts of a wide ask.
+type wideSearch struct {
+	kind
+	// onlyWithRoom leaves out the hosts that are full now.
+	onlyWithRoom bool
 }
 
-// askWide names every host that could serve. GPUs and ports are chosen at the grant.
-func (b *batch) askWide(task job.TaskRequest) job.Proposal {
-	wide, known := b.wide[kindOf(task)]
-	if task.Avoid.Firm {
-		wide = b.candidates(avoiding(b.requestFor(task), task.Avoid))
-	} else if !known {
-		wide = b.candidates(b.requestFor(task))
-		b.wide[kindOf(task)] = wide
+// widen sets up the ask for a task that has room, though YARN has not answered: other
+// applications compete for its host, or that host is slow. It returns the selector's error
+// if the room is gone. CapacityScheduler would reserve a full host, so it is told of none.
+func (b *batch) widen(e entry) error {
+	search := wideSearch{kindOf(e.TaskRequest), b.asksCanBlock()}
+	hosts := b.hostsFor(e.TaskRequest, search)
+	if _, err := b.occupyNode(e); err != nil {
+		return err
 	}
+	*e.proposal = b.askWide(e.TaskRequest, hosts)
+	e.proposal.Recheck = b.recheck()
+	e.proposal.Reason = "there is room, but YARN has not granted the containers yet"
+	return nil
+}
+
+func (b *batch) hostsFor(task job.TaskRequest, search wideSearch) wideAsk {
+	if task.Avoid.Firm {
+		return b.candidates(avoiding(b.requestFor(task), task.Avoid), search)
+	}
+	wide, known := b.wide[search]
+	if !known {
+		wide = b.candidates(b.requestFor(task), search)
+		b.wide[search] = wide
+	}
+	return wide
+}
+
+// askWide names many hosts. GPUs and ports are chosen at the grant.
+func (b *batch) askWide(task job.TaskRequest, wide wideAsk) job.Proposal {
 	result := job.Proposal{Ask: task.Ask, Viable: len(wide.hosts) > 0, Hosts: wide.hosts, Incomplete: wide.incomplete}
 	switch {
 	case wide.anywhere && (len(wide.hosts) > maxHostsPerAsk || b.hostBudget <= 0):
@@ -69,7 +78,7 @@ func (b *batch) askWide(task job.TaskRequest) job.Proposal {
 // candidates are the hosts that could serve a request. It leaves out those where YARN
 // would grant a container at once but the ledger would refuse the lease, such as a
 // host whose fixed port is taken.
-func (b *batch) candidates(request selection.Request) wideAsk {
+func (b *batch) candidates(request selection.Request, search wideSearch) wideAsk {
 	var wide wideAsk
 	options := selection.Options{Policy: selection.Policy(b.Master.Settings.Policy), MinPort: b.Master.Settings.MinPort}
 	for _, node := range b.manager.Eligible(request) {
@@ -82,6 +91,9 @@ func (b *batch) candidates(request selection.Request) wideAsk {
 		}
 		yarnHasRoom := node.FreeMilliCPU >= request.MilliCPU && node.FreeMemoryMB >= request.MemoryMB &&
 			(report.Total.GPUs == 0 || node.FreeGPUCount+foreign >= request.GPUs)
+		if !yarnHasRoom && search.onlyWithRoom {
+			continue
+		}
 		if yarnHasRoom {
 			if _, err := selection.PickOnNode(node, request, options); err != nil {
 				wide.incomplete = true

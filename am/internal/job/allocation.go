@@ -41,7 +41,7 @@ func (j *Job) allocate(t *task, alloc *Allocation) {
 	j.logFor(t).Infof("Placed on %s with GPUs [%s] and ports [%s]", alloc.Host, alloc.GPUs, alloc.Ports)
 
 	if j.tasks.Count(asking, t.TaskRoleName) == 0 {
-		j.asks.deferral = 0
+		j.asks.room.deferral = 0
 		j.retryDeferred()
 	}
 }

@@ -8,13 +8,8 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/ptr"
-	"github.com/heddle/heddle/internal/runtimes"
 	"github.com/heddle/heddle/yarn"
 )
-
-// firstDeferral is the wait after a failure to set up an ask. It doubles with each
-// further one, up to a limit in the settings.
-const firstDeferral = 500 * time.Millisecond
 
 // ask follows one request for a container, from its setup to the lease.
 type ask struct {
@@ -28,8 +23,12 @@ type ask struct {
 	pending    int64
 	placement  *Placement
 	incomplete bool
-	grant      *yarn.Container
-	refusals   int
+	// demand and provisional say that the last Proposal had a Demand, and a Recheck.
+	demand, provisional bool
+	// rechecks counts the calls of recheckAfter, of which only the last takes effect.
+	rechecks int
+	grant    *yarn.Container
+	refusals int
 }
 
 // askTracker follows all of the job's asks.
@@ -38,21 +37,19 @@ type askTracker struct {
 	// open finds an ask by any of its ids, and granted by its container.
 	open    map[int64]*ask
 	granted map[string]*ask
-	// widen are the asks to widen in the next batch.
+	// widen are the unanswered asks to judge again in the next batch.
 	widen []*ask
 	// placing says that a batch is with the allocator. There is one at a time, so
 	// that each sees the asks of the one before.
 	placing bool
 	// incomplete counts the asks that freed capacity could add hosts to.
 	incomplete int
-	// deferral is how long deferred tasks last waited, and retryArmed says that they wait now.
-	deferral   time.Duration
-	retryArmed bool
 	// watching is the last answer of awaitsCapacity.
 	watching bool
 	// reasons say, by role, why tasks wait.
 	reasons map[string]string
 	nodes   nodeWatch
+	room    roomWatch
 }
 
 // requestPlacement hands the allocator the tasks that need an ask, lowest index first.
@@ -61,15 +58,18 @@ func (j *Job) requestPlacement() {
 	if j.asks.placing || len(j.asks.widen) == 0 && j.tasks.Count(placeable, roles...) == 0 {
 		return
 	}
-	batch := &AskBatch{Constraints: j.constraints()}
+	batch := &AskBatch{Constraints: j.constraints(), Starved: j.isStarved()}
 	batch.Whole = j.gangParts(j.admitted(j.plan.Gang.Barrier))
-	batch.TimesOut = j.plan.Gang.OnTimeout != runtimes.Yield
+	if batch.Gang {
+		j.retryDeferred() // The missing members are judged together.
+	}
 	for _, a := range j.asks.widen {
-		if a.isCurrent() && a.grant == nil {
+		if a.isUnanswered() && a.pending == 0 {
 			a.placement = nil
 			batch.Widen = append(batch.Widen, j.prepareAsk(a))
 		}
 	}
+	batch.Asking = j.askingParts(func(a *ask) bool { return a.pending == 0 })
 	batch.Hosts = j.hostsByRole()
 	batch.Closed, batch.LastResort = j.refusingNodes()
 	waiting := slices.Collect(j.tasks.In(placeable, roles...))
@@ -81,7 +81,29 @@ func (j *Job) requestPlacement() {
 	}
 	j.asks.widen = nil
 	j.asks.placing = true
+	j.asks.room.grantedMeanwhile = false
+	j.asks.room.freedMeanwhile = false
 	j.ready.Allocator.Asks = batch
+}
+
+// askingParts lists the tasks whose unanswered asks match.
+func (j *Job) askingParts(match func(*ask) bool) (parts []GangPart) {
+	for _, role := range j.plan.Roles {
+		var part GangPart
+		for t := range j.tasks.In(asking, role) {
+			if !match(t.Detail.ask) {
+				continue
+			}
+			if part.Tasks == 0 {
+				part.TaskRequest = j.taskRequest(t, 0)
+			}
+			part.Tasks++
+		}
+		if part.Tasks > 0 {
+			parts = append(parts, part)
+		}
+	}
+	return parts
 }
 
 func (a *ask) assignTo(t *task) {
@@ -91,6 +113,8 @@ func (a *ask) assignTo(t *task) {
 
 // isCurrent is false once the ask has been withdrawn or fulfilled.
 func (a *ask) isCurrent() bool { return a.task.Detail.ask == a }
+
+func (a *ask) isUnanswered() bool { return a.isCurrent() && a.grant == nil }
 
 func (j *Job) prepareAsk(a *ask) TaskRequest {
 	j.asks.lastID++
@@ -148,6 +172,7 @@ func (j *Job) shape(t *task) string {
 
 func (j *Job) constraints() Constraints {
 	c := Constraints{Gang: len(j.plan.Gang.Barrier) > 0, AntiAffinity: j.descriptor.Platform.AntiaffinityAllocation}
+	c.Descriptor = j.descriptor
 	c.AllowedGPUs = j.descriptor.AllowedGPUs()
 	c.Submitted = j.submitted
 	c.Underway = !j.state.StartedAt.IsZero()
@@ -172,9 +197,15 @@ func (j *Job) hostsByRole() map[string][]string {
 
 func (proposals AsksProposed) applyTo(j *Job) {
 	j.asks.placing = false
+	var refusal Proposal
 	for _, p := range proposals {
 		a := j.asks.open[p.Ask]
 		if a == nil || a.grant != nil {
+			continue
+		}
+		if j.asks.room.grantedMeanwhile && !p.Viable && len(a.sent) > 0 {
+			// The snapshot may have shown that grant, and so the allocator has counted it twice.
+			j.keepAsk(a, firstDeferral)
 			continue
 		}
 		t := a.task
@@ -184,9 +215,23 @@ func (proposals AsksProposed) applyTo(j *Job) {
 			j.withdraw(t)
 		case !p.Viable:
 			j.deferAsk(t)
+			if p.Recheck > 0 {
+				j.retryWithin(p.Recheck)
+			}
+		case p.Demand && a.demand:
+			j.keepAsk(a, p.Recheck) // A new ask would lose what YARN has set aside for this one.
 		default:
 			j.sendAsk(a, p)
 		}
+		if p.Gang != 0 {
+			refusal = p
+		}
+	}
+	if refusal.Gang != 0 && !j.asks.room.grantedMeanwhile {
+		j.gangRefused(refusal)
+	}
+	if j.asks.room.freedMeanwhile {
+		j.retryDeferred()
 	}
 	if j.asks.nodes.reopenedMeanwhile {
 		j.nodeReopened()
@@ -200,27 +245,51 @@ func (j *Job) sendAsk(a *ask, p Proposal) {
 	a.sent = append(a.sent, p.Ask)
 	a.pending = 0
 	a.placement = p.Placement
-	if p.Incomplete {
+	a.provisional = p.Recheck > 0
+	j.setDemand(a, p.Demand)
+	j.wait.refusal = gangRefusal{}
+	if p.Incomplete && !a.incomplete {
 		a.incomplete = true
 		j.asks.incomplete++
 	}
 	if t.TaskState == framework.TaskWaiting {
 		j.tasks.Transition(t, framework.ContainerRequested)
 	}
-	unanswered := func() bool { return a.isCurrent() && a.grant == nil }
 	if p.Placement != nil {
-		j.after(j.Settings.WidenAfter, func() {
-			if unanswered() {
-				j.asks.widen = append(j.asks.widen, a)
-			}
-		})
+		j.recheckAfter(a, j.Settings.WidenAfter)
 		return
 	}
+	if a.provisional {
+		j.recheckAfter(a, p.Recheck)
+	}
 	j.after(j.between(j.Settings.RequestMinTimeout, j.Settings.RequestMaxTimeout), func() {
-		if unanswered() {
+		if a.isUnanswered() {
 			j.withdraw(a.task)
 		}
 	})
+}
+
+// keepAsk leaves an ask with the RM as it is.
+func (j *Job) keepAsk(a *ask, recheck time.Duration) {
+	delete(j.asks.open, a.pending)
+	a.pending = 0
+	j.recheckAfter(a, recheck)
+}
+
+// recheckAfter has the allocator judge an ask again, if it is still unanswered by then.
+func (j *Job) recheckAfter(a *ask, delay time.Duration) {
+	a.rechecks++
+	mine := a.rechecks
+	j.after(delay, func() {
+		if a.rechecks == mine && a.isUnanswered() {
+			j.asks.widen = append(j.asks.widen, a)
+		}
+	})
+}
+
+func (j *Job) setDemand(a *ask, demand bool) {
+	j.wait.demandChanged = j.wait.demandChanged || demand != a.demand
+	a.demand = demand
 }
 
 // withdraw takes back a task's ask, and any grant that it has had.
@@ -252,51 +321,8 @@ func (j *Job) closeAsk(a *ask) {
 	if a.incomplete {
 		j.asks.incomplete--
 	}
+	j.setDemand(a, false)
 	a.task.Detail.ask = nil
-}
-
-// deferAsk leaves a task without an ask until capacity is freed or time passes.
-func (j *Job) deferAsk(t *task) {
-	t.Detail.deferred = true
-	j.withdraw(t)
-	j.tasks.Reindex(t)
-	if j.asks.retryArmed {
-		return
-	}
-	j.asks.retryArmed = true
-	j.asks.deferral = min(max(2*j.asks.deferral, firstDeferral), j.between(j.Settings.SetupMinRetry, j.Settings.SetupMaxRetry))
-	j.after(j.asks.deferral, func() {
-		j.asks.retryArmed = false
-		j.retryDeferred()
-	})
-}
-
-func (j *Job) retryDeferred() {
-	for t := range j.tasks.In(deferred, j.plan.Roles...) {
-		t.Detail.deferred = false
-		j.tasks.Reindex(t)
-	}
-}
-
-// awaitsCapacity is true from the first ask that freed capacity could improve until
-// no task waits. It stays true in between, because the watch fires each time that it
-// is set anew, and the job would place its tasks again for nothing.
-func (j *Job) awaitsCapacity() bool {
-	j.asks.watching = j.status.Outcome == nil && j.tasks.Count(unallocated, j.plan.Roles...) > 0 &&
-		(j.asks.watching || j.asks.incomplete > 0 || j.asks.deferral > 0)
-	return j.asks.watching
-}
-
-func (CapacityFreed) applyTo(j *Job) {
-	j.retryDeferred()
-	if j.asks.incomplete == 0 {
-		return
-	}
-	for t := range j.tasks.In(asking, j.plan.Roles...) {
-		if t.Detail.ask.incomplete {
-			j.withdraw(t)
-		}
-	}
 }
 
 func (j *Job) askRefused(refusal yarn.Refusal) {

@@ -26,6 +26,7 @@
 //
 //	gang.go      the barrier, and restarts of a whole gang
 //	generation.go who takes part in one start of a gang, and with which ranks
+//	room.go      tasks that wait for room without an ask, and asks that have lost theirs
 //	gangwait.go  gangs that hold only some of their containers
 //	nodes.go     nodes that come back, and nodes whose containers cannot be used
 //	evict.go     stopping a run: migration, preemption and draining

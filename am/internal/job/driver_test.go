@@ -400,7 +400,7 @@ func (d *driver) allocate(work job.AllocatorWork) (answers []job.Event) {
 		}
 		answers = append(answers, proposals)
 	}
-	if work.Pending != nil && work.Pending.Copies > 0 {
+	if work.Pending != nil && len(work.Pending.Missing) > 0 {
 		answers = append(answers, job.PendingChecked{})
 	}
 	return answers

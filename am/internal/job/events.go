@@ -16,6 +16,8 @@ type (
 	RMReplied yarn.AllocateResponse
 	// RMUnreachable is true when the RM stops answering, and false when it is back.
 	RMUnreachable bool
+	// HeadroomChanged is the RM's new figure of what the application may still get.
+	HeadroomChanged yarn.Resource
 	// CapacityFreed says that some job has given up GPUs or ports.
 	CapacityFreed struct{}
 	// OutputTrouble is why outputs cannot be stored or restored, or empty once they can.
@@ -43,11 +45,5 @@ type (
 	// VerdictsRecorded counts the Verdicts that have reached the ledger.
 	VerdictsRecorded int
 	// PendingChecked answers a PendingJob.
-	PendingChecked struct {
-		OlderGangWaits bool
-		// AwaitsOthers, unless empty, says which jobs of other servers must end before the gang can be whole.
-		AwaitsOthers string
-		// NeverFits, unless empty, says why the tasks of Role can never run together.
-		Role, NeverFits string
-	}
+	PendingChecked struct{ OlderGangWaits bool }
 )

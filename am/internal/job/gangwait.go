@@ -3,10 +3,12 @@ package job
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/runtimes"
+	"github.com/heddle/heddle/statusmanager"
 )
 
 // A job that waits tells other AMs so after FirstPost, and again at intervals that
@@ -18,21 +20,42 @@ const (
 
 // gangWait follows a job that lacks containers.
 //
-// YARN grants a gang piece by piece, so two gangs can each hold half of what
-// both need. All but the oldest give their pieces back after a while.
+// A gang asks only when there is room for all that it lacks. But YARN grants piece by
+// piece, and others ask for the same room, so it can still end up with a part. It gives
+// that back once the allocator has refused it for a while, or to an older gang.
 type gangWait struct {
 	since time.Time
-	// partialSince is set while a gang has some of its containers but not all.
-	partialSince time.Time
+	// timedSince is set while the gang timeout runs.
+	timedSince time.Time
+	refusal    gangRefusal
+	// demandChanged says that other jobs have yet to hear what this one asks for in vain.
+	demandChanged bool
 	// backOffEnds is when the last retry delay is over. The timeout starts then at the
 	// earliest, since a task that waits to be retried is not one that lacks room.
 	backOffEnds time.Time
 	checkedAt   time.Time
 	posted      bool
 	// The allocator answers a PendingJob only while the store and the RM are up. outage
-	// is the time without answers since partialSince, which the timeout leaves out.
+	// is the time without answers since timedSince, which the timeout leaves out.
 	answeredAt time.Time
 	outage     time.Duration
+}
+
+// gangRefusal is set while the allocator finds that the gang cannot be completed.
+type gangRefusal struct {
+	verdict GangVerdict
+	since   time.Time
+}
+
+func (j *Job) isStarved() bool {
+	return !j.wait.since.IsZero() && j.now.Sub(j.wait.since) >= j.Settings.StarvedAfter
+}
+
+// timeoutRuns reports whether a gang's wait counts towards am.gang-timeout. Queueing with
+// nothing held is no failure, except to FrameworkLauncher's clients.
+func (j *Job) timeoutRuns(roles []string) bool {
+	return j.tasks.Count(allocated, roles...) > 0 ||
+		j.plan.Gang.OnTimeout != runtimes.Yield && (j.wait.refusal.verdict == Never || j.Settings.Compat)
 }
 
 // answerOverdue is by how much the answer to the last PendingJob is late.
@@ -59,22 +82,22 @@ func (j *Job) watchGangWait() {
 		w.since = j.now
 		w.checkedAt = j.now
 	}
-	if !gang || j.tasks.Count(allocated, roles...) == 0 {
-		w.partialSince = time.Time{}
-	} else if w.partialSince.IsZero() {
-		w.partialSince = j.now
+	if !gang || !j.timeoutRuns(roles) {
+		w.timedSince = time.Time{}
+	} else if w.timedSince.IsZero() {
+		w.timedSince = j.now
 		w.answeredAt = j.now
 		w.outage = 0
 	}
 	interval := min(max(j.now.Sub(w.since)/4, FirstPost), LongestRepost)
-	if !w.partialSince.IsZero() {
+	if !w.timedSince.IsZero() {
 		interval = min(interval, j.Settings.GangYieldAfter)
-		if j.answerOverdue() == 0 && j.due(later(w.partialSince, w.backOffEnds).Add(j.Settings.GangTimeout+w.outage)) {
+		if j.answerOverdue() == 0 && j.due(later(w.timedSince, w.backOffEnds).Add(j.Settings.GangTimeout+w.outage)) {
 			j.gangTimedOut(roles)
 			return
 		}
 	}
-	if j.due(w.checkedAt.Add(interval)) {
+	if w.demandChanged || j.due(w.checkedAt.Add(interval)) {
 		w.checkedAt = j.now
 		j.wakeBy(j.now.Add(interval))
 		j.postPending(roles)
@@ -82,59 +105,89 @@ func (j *Job) watchGangWait() {
 }
 
 // gangParts lists the tasks of the roles that have a container or wait for one.
-func (j *Job) gangParts(roles []string) (parts []GangPart) {
+func (j *Job) gangParts(roles []string) []GangPart { return j.partsIn(unallocated|allocated, roles) }
+
+func (j *Job) partsIn(class statusmanager.Class, roles []string) (parts []GangPart) {
 	for _, role := range roles {
-		for t := range j.tasks.In(unallocated|allocated, role) {
-			parts = append(parts, GangPart{j.taskRequest(t, 0), j.tasks.Count(unallocated|allocated, role)})
+		for t := range j.tasks.In(class, role) {
+			parts = append(parts, GangPart{j.taskRequest(t, 0), j.tasks.Count(class, role)})
 			break
 		}
 	}
 	return parts
 }
 
-// postPending tells other AMs that the job waits, if it is one that a stream of small
-// jobs could starve: a gang, or a job whose task needs several GPUs.
+// LargestFirst orders tasks by their GPUs, and then by their memory.
+func LargestFirst(a, b TaskRequest) int {
+	return cmp.Or(cmp.Compare(b.Resource.GPUNumber, a.Resource.GPUNumber), cmp.Compare(b.Resource.MemoryMB, a.Resource.MemoryMB))
+}
+
+// postPending tells other AMs that the job waits, if a stream of other jobs could starve
+// it: it is a gang, its task needs several GPUs, or it has no ask to keep its place in line.
 func (j *Job) postPending(roles []string) {
-	pending := PendingJob{Constraints: j.constraints(), Whole: j.gangParts(roles), Starved: j.now.Sub(j.wait.since) >= j.Settings.StarvedAfter}
-	for _, role := range roles {
-		for t := range j.tasks.In(unallocated, role) {
-			request := j.taskRequest(t, 0)
-			if cmp.Or(cmp.Compare(request.Resource.GPUNumber, pending.Largest.Resource.GPUNumber),
-				cmp.Compare(request.Resource.MemoryMB, pending.Largest.Resource.MemoryMB)) > 0 {
-				pending.Largest = request
-				pending.Copies = j.tasks.Count(unallocated, role)
-			}
-			break
-		}
+	pending := PendingJob{
+		Constraints: j.constraints(), Missing: j.partsIn(unallocated, roles), Whole: j.gangParts(roles),
+		Demand: j.askingParts(func(a *ask) bool { return a.demand }), Holds: j.tasks.Count(allocated, roles...) > 0, Starved: j.isStarved(),
 	}
+	slices.SortStableFunc(pending.Missing, func(a, b GangPart) int { return LargestFirst(a.TaskRequest, b.TaskRequest) })
+	j.wait.demandChanged = false
 	if !pending.Gang {
-		if pending.Largest.Resource.GPUNumber < 2 {
+		largest := pending.Missing[0].TaskRequest
+		outOfLine := pending.Starved && j.tasks.Count(deferred, roles...) > 0
+		if largest.Resource.GPUNumber < 2 && !outOfLine && len(pending.Demand) == 0 && !j.wait.posted {
 			return
 		}
-		pending.Copies = 1
-		pending.Whole = []GangPart{{pending.Largest, 1}}
+		pending.Missing = []GangPart{{largest, 1}}
+		pending.Whole = pending.Missing
 	}
 	j.wait.posted = true
 	j.ready.Allocator.Pending = &pending
 }
 
 func (e PendingChecked) applyTo(j *Job) {
-	if e.NeverFits != "" {
-		j.asks.reasons[e.Role] = e.NeverFits
+	w := &j.wait
+	if w.timedSince.IsZero() || j.status.Outcome != nil {
+		return
 	}
-	since := j.wait.partialSince
-	if !since.IsZero() {
-		j.wait.outage += j.answerOverdue()
-		j.wait.answeredAt = j.now
+	w.outage += j.answerOverdue()
+	w.answeredAt = j.now
+	roles := j.admitted(j.plan.Gang.Barrier)
+	// A new gang has nothing to lose. One that restarts keeps its place a while, for its files and its speed.
+	lostTheRace := w.refusal.verdict != 0 && j.state.StartedAt.IsZero()
+	if e.OlderGangWaits && j.holdsIdle(roles) && (lostTheRace || j.now.Sub(w.timedSince) >= j.Settings.GangYieldAfter) {
+		j.yield(roles, "an older gang waits, and goes first")
 	}
-	switch {
-	case j.status.Outcome != nil || since.IsZero():
-	case e.AwaitsOthers != "":
-		// It needs no pause, since the allocator asks for nothing until those jobs have ended.
-		j.yieldUntil(j.now, j.admitted(j.plan.Gang.Barrier), e.AwaitsOthers)
-	case e.OlderGangWaits && j.now.Sub(since) >= j.Settings.GangYieldAfter:
-		j.yield(j.admitted(j.plan.Gang.Barrier), "an older gang waits, and goes first")
+}
+
+// gangRefused withdraws all that a gang asks for. Its containers go only if a later verdict
+// agrees, since the room that it lacks may be that of a container which it has just released.
+func (j *Job) gangRefused(p Proposal) {
+	roles, refusal := j.admitted(j.plan.Roles), &j.wait.refusal
+	for t := range j.tasks.In(asking, roles...) {
+		j.deferAsk(t)
 	}
+	if refusal.verdict == 0 {
+		refusal.since = j.now
+	}
+	refusal.verdict = p.Gang
+	if !j.holdsIdle(roles) {
+		return
+	}
+	if left := refusal.since.Add(j.Settings.GangYieldAfter).Sub(j.now); left > 0 {
+		j.retryWithin(left)
+		return
+	}
+	j.yieldUntil(j.now, roles, p.Reason)
+}
+
+// holdsIdle reports whether some task has a container, and cannot start in it yet.
+func (j *Job) holdsIdle(roles []string) bool {
+	for t := range j.tasks.In(atBarrier|behind, roles...) {
+		if t.TaskState == framework.ContainerAllocated {
+			return true
+		}
+	}
+	return false
 }
 
 func (j *Job) gangTimedOut(roles []string) {
@@ -157,7 +210,7 @@ func (j *Job) yieldUntil(pause time.Time, roles []string, reason string) {
 		if t.TaskState == framework.ContainerCompleted || t.Detail.delayed {
 			continue
 		}
-		t.Detail.NotBefore = pause
+		t.Detail.NotBefore = later(t.Detail.NotBefore, pause)
 		if t.TaskState == framework.ContainerAllocated {
 			j.abandon(t, framework.ExitGangRestarted)
 		} else {
@@ -166,8 +219,8 @@ func (j *Job) yieldUntil(pause time.Time, roles []string, reason string) {
 		}
 		j.asks.reasons[t.TaskRoleName] = reason
 	}
-	if j.tasks.Count(allocated, roles...) == 0 || j.plan.Gang.OnTimeout != runtimes.Fail {
-		j.wait.partialSince = time.Time{}
+	if j.plan.Gang.OnTimeout != runtimes.Fail {
+		j.wait.timedSince = time.Time{}
 	}
 	j.wakeBy(j.now.Add(FirstPost))
 }

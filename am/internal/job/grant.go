@@ -21,6 +21,7 @@ func (reply RMReplied) applyTo(j *Job) {
 		j.adopt(container)
 	}
 	for _, container := range reply.Granted {
+		j.asks.room.grantedMeanwhile = true
 		j.granted(container)
 	}
 	for _, refusal := range reply.Refused {
@@ -28,6 +29,9 @@ func (reply RMReplied) applyTo(j *Job) {
 	}
 	for _, status := range reply.Completed {
 		j.containerCompleted(status)
+	}
+	if len(reply.Completed) > 0 {
+		j.roomFreed()
 	}
 	for _, container := range reply.Preempting {
 		j.preempt(container)

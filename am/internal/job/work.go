@@ -1,6 +1,8 @@
 package job
 
 import (
+	"time"
+
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/placement/ledger"
@@ -66,6 +68,8 @@ func (r TaskRequest) Amount() yarn.Resource { return capacity.Amount(r.Resource,
 
 // Constraints say how a job's tasks relate to each other and to other jobs.
 type Constraints struct {
+	// Descriptor tells whose job it is, and how large its AM. It must not be changed.
+	Descriptor   *framework.Descriptor
 	Gang         bool
 	AntiAffinity bool
 	WantsGPUs    bool
@@ -76,7 +80,7 @@ type Constraints struct {
 	Underway bool
 }
 
-// GangPart is the tasks that one role adds to a gang.
+// GangPart is some of one role's tasks, such as those that it adds to a gang.
 type GangPart struct {
 	TaskRequest
 	Tasks int
@@ -89,13 +93,25 @@ type AskBatch struct {
 	Hosts map[string][]string
 	// Closed are the nodes that no task is to get, and LastResort those for a task that fits nowhere else.
 	Closed, LastResort Avoidance
-	// New are tasks with no ask, and Widen those whose ask for one host has gone unanswered.
+	// New are tasks with no ask, and Widen those whose ask has gone unanswered.
 	New, Widen []TaskRequest
-	// Whole is all that a gang needs at once, so that one which can never start asks
-	// for nothing. It does ask if it TimesOut, which then ends it.
-	Whole    []GangPart
-	TimesOut bool
+	// Asking are the job's other tasks that YARN has yet to answer.
+	Asking []GangPart
+	// Whole is all that a gang needs at once.
+	Whole []GangPart
+	// Starved says that the job has waited for am.starved-after.
+	Starved bool
 }
+
+// GangVerdict says why none of a gang's tasks is asked for.
+type GangVerdict int
+
+// The zero GangVerdict says nothing of the gang.
+const (
+	// NotNow is a gang for which others have to make room, and Never one that the cluster could not hold.
+	NotNow GangVerdict = iota + 1
+	Never
+)
 
 // Proposal is the ask to make for a task, or the reason that there is none.
 type Proposal struct {
@@ -109,6 +125,11 @@ type Proposal struct {
 	Incomplete bool
 	// Contested says that another AM took the placement first.
 	Contested bool
+	// Demand marks an ask that there is no room for. It is made so that YARN makes some.
+	Demand bool
+	// Recheck, unless zero, is for how long the proposal holds at most.
+	Recheck time.Duration
+	Gang    GangVerdict
 	// Reason says why the task is likely to wait.
 	Reason string
 }
@@ -172,11 +193,12 @@ type Verdict struct {
 // that it no longer does.
 type PendingJob struct {
 	Constraints
-	// Largest is the largest task that waits, and Copies how many like it do.
-	Largest TaskRequest
-	Copies  int
-	// Whole is all that must run together.
-	Whole []GangPart
+	// Missing are the tasks that it waits for, the largest first, and Whole all that must run together.
+	Missing, Whole []GangPart
+	// Demand are the tasks whose asks are a Proposal's Demand.
+	Demand []GangPart
+	// Holds says that some of its tasks have containers.
+	Holds bool
 	// Starved says that the job has waited long enough to reserve nodes.
 	Starved bool
 }

@@ -13,7 +13,10 @@ import (
 	"github.com/heddle/heddle/yarn"
 )
 
-const runtimeKey = "yarn.nodemanager.runtime.linux."
+const (
+	runtimeKey          = "yarn.nodemanager.runtime.linux."
+	dockerImageVariable = "YARN_CONTAINER_RUNTIME_DOCKER_IMAGE"
+)
 
 // WithLargeShm returns a Master whose Docker containers get a /dev/shm of half the node's memory,
 // in place of Docker's 64 MB. YARN cannot pass --shm-size, but it lets anyone mount a tmpfs, and
@@ -41,15 +44,17 @@ func (m *shmMaster) StartContainer(ctx context.Context, container yarn.Container
 	tmpfs := launch.Env[protocol.DockerTmpfsVariable]
 	mounted := m.nodesMountShm.Load() || mountsShm(tmpfs) || mountsShm(launch.Env[protocol.DockerMountsVariable])
 	if m.usesDocker(launch.Env) && !mounted {
-		launch.Env = maps.Clone(launch.Env)
-		launch.Env[protocol.DockerTmpfsVariable] = strings.TrimPrefix(tmpfs+","+protocol.ShmPath, ",")
+		env := map[string]string{}
+		maps.Copy(env, launch.Env)
+		env[protocol.DockerTmpfsVariable] = strings.TrimPrefix(tmpfs+","+protocol.ShmPath, ",")
+		launch.Env = env
 	}
 	return m.Master.StartContainer(ctx, container, launch)
 }
 
 func (m *shmMaster) usesDocker(env map[string]string) bool {
 	runtime := cmp.Or(env[protocol.RuntimeTypeVariable], m.defaultRuntime)
-	return runtime == "docker" || runtime == "" && env["YARN_CONTAINER_RUNTIME_DOCKER_IMAGE"] != ""
+	return runtime == "docker" || runtime == "" && env[dockerImageVariable] != ""
 }
 
 // Allocate learns of an admin's mount that this node's settings do not show. The task never

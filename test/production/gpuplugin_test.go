@@ -172,6 +172,5 @@ func TestUnderTheGPUPlugin(t *testing.T) {
 		cramped := load("cramped", inDocker+`, YARN_CONTAINER_RUNTIME_DOCKER_MOUNTS: "/small:/dev/shm"`)
 		cramped.AwaitEnd()
 		must.Contain(t, server.Output("status", "cramped"), "/dev/shm holds only 64 MB")
-		t.Log(server.Output("status", "cramped"))
 	})
 }

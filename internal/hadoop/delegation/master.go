@@ -31,11 +31,12 @@ func Connect(ctx context.Context, config protocol.MasterConfig, caller protocol.
 	if err != nil {
 		return nil, nil, err
 	}
-	proxy := localnode.ReadSettings().Proxy(config)
-	master, err := yarn.NewIPCMaster(yarn.IPCConfig{Schedulers: config.Schedulers, Proxy: proxy, Credentials: tokens, Log: log})
+	node := localnode.ReadSettings()
+	master, err := yarn.NewIPCMaster(yarn.IPCConfig{Schedulers: config.Schedulers, Proxy: node.Proxy(config), Credentials: tokens, Log: log})
 	if err != nil {
 		return nil, nil, err
 	}
+	master = node.WithLargeShm(master)
 	var transport http.RoundTripper = config.Hadoop.Transport()
 	if config.Hadoop.Secured() {
 		holder := &Holder{

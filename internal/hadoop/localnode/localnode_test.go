@@ -99,3 +99,12 @@ func TestDockerContainersGetALargeShm(t *testing.T) {
 		must.Equal(t, name, below.tmpfs, test.want)
 	}
 }
+
+func TestLogsStayWithinTheNodesLimit(t *testing.T) {
+	limits := func(site values) []int64 {
+		return []int64{settingsOf(site).LogLimit(0), settingsOf(site).LogLimit(100), settingsOf(site).LogLimit(1 << 30)}
+	}
+	must.Equal(t, "with no monitor", limits(nil), []int64{0, 100, 1 << 30})
+	must.Equal(t, "with its defaults", limits(values{logMonitorKey + "enable": "true"}), []int64{333333333, 100, 333333333})
+	must.Equal(t, "with a total", limits(values{logMonitorKey + "enable": "true", logMonitorKey + "total-size-limit-bytes": "900"}), []int64{300, 100, 300})
+}

@@ -29,7 +29,7 @@ func awaitCopies(t *testing.T, server *harness.Server, n int) {
 		copied := 0
 		for _, run := range keptRuns(t, server) {
 			for _, state := range must.Get(filepath.Glob(filepath.Join(run, "*", "state.json")))(t) {
-				if !strings.Contains(string(must.Get(os.ReadFile(state))(t)), "running") {
+				if text := string(must.Get(os.ReadFile(state))(t)); !strings.Contains(text, "running") && !strings.Contains(text, `"ended":0`) {
 					copied++
 				}
 			}

@@ -55,7 +55,7 @@ type checker struct {
 
 // Examine reports each finding as soon as it is made.
 func Examine(ctx context.Context, options Options, report func(Finding)) {
-	c := &checker{options, report}
+	c := &checker{options, withoutFalseComfort(report)}
 	info, serving := c.server(ctx)
 	if len(c.Config.ZooKeeper) > 0 {
 		c.zooKeeper(ctx, info)

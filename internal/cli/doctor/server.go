@@ -148,11 +148,11 @@ func (c *checker) probeLogs(ctx context.Context, name string) {
 		err = fmt.Errorf("it reads %.100q", chunk.Data)
 	}
 	if err != nil {
-		c.warn("logs", "the finished trial job's output cannot be read: %v", err).
-			fix("Let the server reach each NodeManager's web port, and have nodes keep logs for a while (yarn.nodemanager.log.retain-seconds).")
+		c.warn(logsCheck, "the finished trial job's output cannot be read: %v", err).
+			fix("Let the server reach the nodes' ports, and see that the blob folder has room. The server's log says why it could not copy them.")
 		return
 	}
-	c.ok("logs", "a finished task's output can be read")
+	c.ok(logsCheck, "a finished task's output can be read")
 }
 
 func diagnosticsOf(status framework.Status) string {

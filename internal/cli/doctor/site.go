@@ -29,6 +29,7 @@ func (c *checker) checkSite(s site, scheduler yarn.SchedulerType) {
 	c.checkVirtualMemory(s)
 	c.checkRecovery(s)
 	c.checkAttempts(s)
+	c.checkLogRecovery(s)
 	c.checkLaunchSpeed(s, scheduler)
 }
 

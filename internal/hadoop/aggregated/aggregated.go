@@ -2,9 +2,9 @@
 // an application ends. Hadoop serves those only through a history server, which many
 // clusters lack.
 //
-// Each node writes one file for each application, with a record for each container. That
-// record holds the container's files one after another, each with its name and length.
-// aggregated.go finds the files and their records, and tfile.go decodes them.
+// Each node writes one file for each application, in one of two formats. aggregated.go finds
+// the files and reads logs from them, tfile.go and ifile.go find the logs in each format, and
+// javaobjects.go decodes an IFile's index. settings.go reads where a cluster puts them.
 package aggregated
 
 import (
@@ -15,7 +15,6 @@ import (
 	"io/fs"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/heddle/heddle/internal/base/tasklog"
@@ -50,7 +49,7 @@ func (r *Reader) Find(ctx context.Context, container yarn.ContainerID, host stri
 		if name := path.Base(file.name); !strings.HasPrefix(name, host+"_") || strings.HasSuffix(name, ".tmp") {
 			continue
 		}
-		folders, err := r.search(ctx, file)
+		folders, err := r.search(ctx, file, container.Attempt.Application)
 		if err != nil {
 			return nil, fmt.Errorf("read the aggregated logs in %s: %w", file.name, err)
 		}
@@ -66,7 +65,7 @@ const buckets = 10_000
 
 // filesOf looks in each of the user's folders, since their names depend on Hadoop's
 // release and settings: logs, logs-tfile, bucket-logs-tfile.
-func (r *Reader) filesOf(ctx context.Context, application yarn.ApplicationID) (files []tfile, err error) {
+func (r *Reader) filesOf(ctx context.Context, application yarn.ApplicationID) (files []nodeFile, err error) {
 	layouts, err := r.Files.List(ctx, r.Dir)
 	if err != nil {
 		return nil, err
@@ -83,38 +82,29 @@ func (r *Reader) filesOf(ctx context.Context, application yarn.ApplicationID) (f
 		}
 		for _, file := range listed {
 			if file.Mode().IsRegular() {
-				files = append(files, tfile{r.Files, path.Join(dir, file.Name()), file.Size()})
+				files = append(files, nodeFile{r.Files, path.Join(dir, file.Name()), file.Size()})
 			}
 		}
 	}
 	return files, nil
 }
 
-// search reads a whole file, since nothing else tells which logs it holds.
-func (r *Reader) search(ctx context.Context, file tfile) (map[string]Folder, error) {
+// search returns the containers of a file.
+func (r *Reader) search(ctx context.Context, file nodeFile, application yarn.ApplicationID) (folders map[string]Folder, err error) {
 	if folders, known := r.searched[file.name]; known {
 		return folders, nil
 	}
-	blocks, err := file.blocks(ctx)
+	mark := markOf(application)
+	indexed, err := file.isIFile(ctx, mark)
+	switch {
+	case err != nil:
+	case indexed:
+		folders, err = file.searchIFile(ctx, mark)
+	default:
+		folders, err = file.searchTFile(ctx)
+	}
 	if err != nil {
 		return nil, err
-	}
-	folders := map[string]Folder{}
-	for _, b := range blocks {
-		err := file.read(ctx, b, func(d *decoder) {
-			for d.more() && len(folders) < maxEntries {
-				key, value := d.record()
-				if strings.HasPrefix(key, "container_") {
-					folders[key] = Folder{file: file, block: b, key: key, logs: listLogs(ctx, value)}
-				}
-				_, err := io.Copy(io.Discard, value)
-				d.fail(err)
-				d.fail(ctx.Err())
-			}
-		})
-		if err != nil {
-			return nil, err
-		}
 	}
 	if r.searched == nil {
 		r.searched = map[string]map[string]Folder{}
@@ -123,41 +113,26 @@ func (r *Reader) search(ctx context.Context, file tfile) (map[string]Folder, err
 	return folders, nil
 }
 
-// listLogs stops at what is not a log: a NodeManager that fails to read a file writes
-// its error in place of the rest.
-func listLogs(ctx context.Context, value *decoder) (logs []logFile) {
-	for position := int64(0); value.more() && len(logs) < maxLogs && ctx.Err() == nil; {
-		name, digits := value.javaText(), value.javaText()
-		size, err := strconv.ParseInt(digits, 10, 64)
-		value.skip(size)
-		if err != nil || size < 0 || value.err != nil {
-			break
-		}
-		position += int64(2 + len(name) + 2 + len(digits))
-		logs = append(logs, logFile{tasklog.File{Name: name, Size: size}, position})
-		position += size
-	}
-	return logs
-}
-
 const maxLogs = 10_000
 
 type logFile struct {
 	tasklog.File
-	// position is where the content starts in its record's value.
+	block block
+	// position is where the content starts: in a TFile, within its record's value.
 	position int64
 }
 
 // Folder is one container's logs, and a tasklog.Folder. Reads are cheapest in the order of
 // its list, since each goes on from the one before. Close it after use.
 type Folder struct {
-	file  tfile
-	block block
-	key   string
-	logs  []logFile
+	file nodeFile
+	// key names the record of a TFile that holds all of the logs. In an IFile each is a block.
+	key  string
+	logs []logFile
 
-	// value is the open record, if any, which has been read up to position.
+	// value is the open content of a block, if any, which has been read up to position.
 	value    *decoder
+	block    block
 	position int64
 	closed   bool
 }
@@ -178,8 +153,8 @@ func (f *Folder) OpenRange(ctx context.Context, name string, offset, _ int64) (i
 		return nil, fs.ErrNotExist
 	}
 	start := f.logs[i].position + offset
-	if f.value == nil || f.value.err != nil || start < f.position {
-		if err := f.rewind(ctx); err != nil {
+	if f.value == nil || f.value.err != nil || f.block != f.logs[i].block || start < f.position {
+		if err := f.rewind(ctx, f.logs[i].block); err != nil {
 			return nil, err
 		}
 	}
@@ -188,7 +163,7 @@ func (f *Folder) OpenRange(ctx context.Context, name string, offset, _ int64) (i
 		f.release()
 		return nil, err
 	}
-	borrowed := &loan{folder: f, value: f.value, position: start}
+	borrowed := &loan{folder: f, value: f.value, block: f.block, position: start}
 	f.value = nil
 	return borrowed, nil
 }
@@ -197,6 +172,7 @@ func (f *Folder) OpenRange(ctx context.Context, name string, offset, _ int64) (i
 type loan struct {
 	folder   *Folder
 	value    *decoder
+	block    block
 	position int64
 }
 
@@ -213,21 +189,24 @@ func (l *loan) Close() error {
 	}
 	l.folder.release()
 	l.folder.value = l.value
+	l.folder.block = l.block
 	l.folder.position = l.position
 	return nil
 }
 
-func (f *Folder) rewind(ctx context.Context) error {
+func (f *Folder) rewind(ctx context.Context, to block) error {
 	f.release()
-	d, err := f.file.open(ctx, f.block)
-	if err != nil {
+	f.block = to
+	f.position = 0
+	d, err := f.file.open(ctx, to)
+	if err != nil || f.key == "" {
+		f.value = d
 		return err
 	}
 	for d.err == nil {
 		key, value := d.record()
 		if key == f.key {
 			f.value = value
-			f.position = 0
 			return nil
 		}
 		_, err := io.Copy(io.Discard, value)

@@ -110,7 +110,7 @@ func TestOtherFormatsAreNamed(t *testing.T) {
 	_, err := find(t.Context(), sample("lzo"))
 	must.Contain(t, fmt.Sprint(err), `its compression is "lzo"`)
 	_, err = find(t.Context(), []byte(long))
-	must.Match(t, "another format", err, errNotTFile)
+	must.Match(t, "another format", err, errUnknownFormat)
 }
 
 func TestNumbers(t *testing.T) {
@@ -118,7 +118,7 @@ func TestNumbers(t *testing.T) {
 		"\x7f": 127, "\xe0": -32, "\xdd\xd3": 0x11d3, "\xcb\x00": -256, "\xb2\x01\x02": 0x0a0102, "\x98\x00\x00": -1 << 20,
 		"\x91\x01\x02\x03": 0x01010203, "\x83\x7f\xff\xff\xff": math.MaxInt32, number(-5): -5,
 	} {
-		d := must.Get(tfile{memoryFiles{"": {Data: []byte(encoded)}}, "", 9}.open(t.Context(), block{"none", 0, 9}))(t)
+		d := must.Get(nodeFile{memoryFiles{"": {Data: []byte(encoded)}}, "", 9}.open(t.Context(), block{"none", 0, 9}))(t)
 		must.Equal(t, fmt.Sprintf("%x", encoded), d.number(), want)
 		must.Succeed(t, d.err)
 	}

@@ -9,6 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
+	"strings"
+
+	"github.com/heddle/heddle/internal/base/tasklog"
 )
 
 // A TFile is a series of blocks, each compressed by itself, then an index of them:
@@ -28,7 +32,7 @@ const (
 	maxEntries   = 1 << 20
 )
 
-var errNotTFile = errors.New("it is not a TFile, the only format of aggregated logs that Heddle reads")
+var errUnknownFormat = errors.New("it is neither a TFile nor an IFile, the formats that Heddle reads")
 
 // block is a compressed part of a file.
 type block struct {
@@ -36,18 +40,19 @@ type block struct {
 	offset, size int64
 }
 
-type tfile struct {
+// nodeFile is what one node has aggregated of one application.
+type nodeFile struct {
 	files FileSystem
 	name  string
 	size  int64
 }
 
 // open returns a block's content.
-func (t tfile) open(ctx context.Context, b block) (*decoder, error) {
-	if b.offset < 0 || b.size < 0 || b.size > t.size-b.offset {
-		return nil, errNotTFile
+func (f nodeFile) open(ctx context.Context, b block) (*decoder, error) {
+	if b.offset < 0 || b.size < 0 || b.size > f.size-b.offset {
+		return nil, errUnknownFormat
 	}
-	file, err := t.files.Open(ctx, t.name, b.offset)
+	file, err := f.files.Open(ctx, f.name, b.offset)
 	if err != nil {
 		return nil, err
 	}
@@ -66,8 +71,8 @@ func (t tfile) open(ctx context.Context, b block) (*decoder, error) {
 }
 
 // read calls parse with a block's content, and returns the first failure.
-func (t tfile) read(ctx context.Context, b block, parse func(*decoder)) error {
-	d, err := t.open(ctx, b)
+func (f nodeFile) read(ctx context.Context, b block, parse func(*decoder)) error {
+	d, err := f.open(ctx, b)
 	if err != nil {
 		return err
 	}
@@ -76,21 +81,21 @@ func (t tfile) read(ctx context.Context, b block, parse func(*decoder)) error {
 	return d.err
 }
 
-func (t tfile) blocks(ctx context.Context) (blocks []block, err error) {
+func (f nodeFile) blocks(ctx context.Context) (blocks []block, err error) {
 	var indexes, list block
-	err = t.read(ctx, block{"none", t.size - trailerBytes, trailerBytes}, func(d *decoder) {
+	err = f.read(ctx, block{"none", f.size - trailerBytes, trailerBytes}, func(d *decoder) {
 		trailer := d.bytes(trailerBytes)
 		if !bytes.HasSuffix(trailer, magic) {
-			d.fail(errNotTFile)
+			d.fail(errUnknownFormat)
 			return
 		}
 		offset := int64(binary.BigEndian.Uint64(trailer))
-		indexes = block{"none", offset, t.size - offset}
+		indexes = block{"none", offset, f.size - offset}
 	})
 	if err != nil {
 		return nil, err
 	}
-	err = t.read(ctx, indexes, func(d *decoder) {
+	err = f.read(ctx, indexes, func(d *decoder) {
 		for n := d.count(); n > 0 && d.err == nil; n-- {
 			name := d.text()
 			if b := d.block(d.text()); name == blockList {
@@ -101,13 +106,56 @@ func (t tfile) blocks(ctx context.Context) (blocks []block, err error) {
 	if err != nil {
 		return nil, err
 	}
-	err = t.read(ctx, list, func(d *decoder) {
+	err = f.read(ctx, list, func(d *decoder) {
 		compression := d.text()
 		for n := d.count(); n > 0 && d.err == nil; n-- {
 			blocks = append(blocks, d.block(compression))
 		}
 	})
 	return blocks, err
+}
+
+// searchTFile reads a whole file, since nothing else tells which logs it holds.
+func (f nodeFile) searchTFile(ctx context.Context) (map[string]Folder, error) {
+	blocks, err := f.blocks(ctx)
+	if err != nil {
+		return nil, err
+	}
+	folders := map[string]Folder{}
+	for _, b := range blocks {
+		err := f.read(ctx, b, func(d *decoder) {
+			for d.more() && len(folders) < maxEntries {
+				key, value := d.record()
+				if strings.HasPrefix(key, "container_") {
+					folders[key] = Folder{file: f, key: key, logs: listLogs(ctx, b, value)}
+				}
+				_, err := io.Copy(io.Discard, value)
+				d.fail(err)
+				d.fail(ctx.Err())
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return folders, nil
+}
+
+// listLogs stops at what is not a log: a NodeManager that fails to read a file writes
+// its error in place of the rest.
+func listLogs(ctx context.Context, in block, value *decoder) (logs []logFile) {
+	for position := int64(0); value.more() && len(logs) < maxLogs && ctx.Err() == nil; {
+		name, digits := value.javaText(), value.javaText()
+		size, err := strconv.ParseInt(digits, 10, 64)
+		value.skip(size)
+		if err != nil || size < 0 || value.err != nil {
+			break
+		}
+		position += int64(2 + len(name) + 2 + len(digits))
+		logs = append(logs, logFile{tasklog.File{Name: name, Size: size}, in, position})
+		position += size
+	}
+	return logs
 }
 
 // decoder reads Hadoop's encodings. After a failure it returns zeros, and keeps the error.
@@ -136,7 +184,7 @@ func (d *decoder) more() bool {
 
 func (d *decoder) bytes(n int64) []byte {
 	if n < 0 || n > maxTextBytes {
-		d.fail(errNotTFile)
+		d.fail(errUnknownFormat)
 	}
 	if d.err != nil {
 		return nil
@@ -182,7 +230,7 @@ func (d *decoder) number() int64 {
 func (d *decoder) count() int64 {
 	n := d.number()
 	if n > maxEntries {
-		d.fail(errNotTFile)
+		d.fail(errUnknownFormat)
 	}
 	return n
 }

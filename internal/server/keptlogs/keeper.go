@@ -60,8 +60,8 @@ type Config struct {
 	// Erase is set there too. It removes all that the cluster has of some applications' output.
 	Erase func(ctx context.Context, applicationIDs map[string]bool) error
 	// Aggregated, unless nil, returns a reader of a user's aggregated logs, or an error that
-	// matches fs.ErrNotExist if the cluster aggregates none.
-	Aggregated func(ctx context.Context, user string) (*aggregated.Reader, error)
+	// matches fs.ErrNotExist if the cluster aggregates none. It may ask the node where they are.
+	Aggregated func(ctx context.Context, user, node string) (*aggregated.Reader, error)
 }
 
 // Owner names the run that logs belong to.

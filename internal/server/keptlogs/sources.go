@@ -36,19 +36,20 @@ func (k *Keeper) Read(ctx context.Context, run Owner, container Container, over 
 	upToDate := func() bool { return state.Whole || over && state.Ended != 0 && state.Ended >= container.Ended }
 	settled := func() bool { return state.Whole || state.Final && upToDate() }
 	container.Address = cmp.Or(container.Address, state.Address)
+	err = fs.ErrNotExist
 	if !settled() && container.Address != "" {
-		if err := origin.readLive(container, read); answered(err) {
-			return "", err
-		}
+		err = origin.readLive(container, read)
 		state = dir.state() // A container has its logs copied just before it exits.
 	}
-	// A whole copy comes first, which spares the wait for a node that has gone.
-	if settled() && !state.Cut {
+	// A whole copy comes before the node, which spares the wait for one that has gone.
+	if !answered(err) && settled() && !state.Cut {
 		if err := read(kept); answered(err) {
 			return "", err
 		}
 	}
-	err = read(origin.onNode(container))
+	if !answered(err) {
+		err = read(origin.onNode(container))
+	}
 	if over && !answered(err) && !settled() {
 		if other := origin.readAggregated(ctx, container, read); !IsMissing(other) {
 			err = other
@@ -139,7 +140,7 @@ func (o *originals) readAggregated(ctx context.Context, container Container, use
 		return fs.ErrNotExist
 	}
 	if o.aggregated == nil {
-		o.aggregated, err = o.Aggregated(ctx, o.user)
+		o.aggregated, err = o.Aggregated(ctx, o.user, container.Node)
 		if err != nil {
 			return sourceError{fmt.Errorf("find the aggregated logs: %w", err)}
 		}

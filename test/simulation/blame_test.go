@@ -99,7 +99,7 @@ func TestAQuarantineThatNoTryTestsSoonBindsOnlyItsOwnJob(t *testing.T) {
 	config.Settings.RequestMinTimeout = time.Hour
 	config.Settings.RequestMaxTimeout = time.Hour
 	simulate(t, config, func(c cluster) {
-		c.put("others", oneRole("", config.Nodes-1, 4, "", "entryPoint: work=600"))
+		c.put("others", oneRole("", config.Nodes-1, 4, "", "entryPoint: work=300"))
 		c.awaitRunning("others", "worker", config.Nodes-1)
 		c.put("the-job", oneRole("", 1, 4, retries(0), "entryPoint: work=60 xid=1"))
 		time.Sleep(30 * time.Second)

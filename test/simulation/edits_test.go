@@ -22,7 +22,7 @@ func (c cluster) occupy(gpus int) (vacate func()) {
 
 func (c cluster) awaitReason(name, part string) {
 	c.t.Helper()
-	c.await(name+" waiting because of "+part, func() bool { return strings.Contains(c.job(name).WaitingReason, part) })
+	c.await(name+" waiting because of "+part, func() bool { return strings.Contains(c.waitingReason(name), part) })
 }
 
 // startPartly puts a gang that needs every node, and waits until all but one of its tasks are
@@ -47,7 +47,7 @@ func TestAWaitingTaskGetsTheResourceOfTheLatestEdit(t *testing.T) {
 		c.awaitReason("the-job", "0 of 4 nodes fit")
 		c.put("the-job", oneRole("", 1, 1, "", "entryPoint: serve"))
 		if !must.Poll(5*time.Second, pollStep, func() bool { return c.Running("the-job")["worker@0"] == 1 }) {
-			c.t.Errorf("it fits now, but waits because %s", c.job("the-job").WaitingReason)
+			c.t.Errorf("it fits now, but waits because %s", c.waitingReason("the-job"))
 		}
 	})
 }
@@ -132,7 +132,7 @@ func TestAVersionThatFitsNowhereDoesNotHoldBackTheOldOne(t *testing.T) {
 			return task.TaskState == framework.ContainerRunning && *task.ContainerID != container
 		}
 		if !must.Poll(time.Minute, pollStep, moved) {
-			c.t.Errorf("the migrated task waits because %s", c.job("the-job").WaitingReason)
+			c.t.Errorf("the migrated task waits because %s", c.waitingReason("the-job"))
 		}
 	})
 }

@@ -114,7 +114,7 @@ func TestAStreamOfSmallJobsDoesNotStarveABigOne(t *testing.T) {
 				if i == 8 {
 					c.put("the-big", oneRole(pytorch, 2, 4, "", "entryPoint: work=1"))
 				} else if i > 40 {
-					c.t.Fatalf("it still waits: %s", c.job("the-big").WaitingReason)
+					c.t.Fatalf("it still waits: %s", c.waitingReason("the-big"))
 				}
 				c.put(fmt.Sprint("small-", i), oneRole("", 1, 1, "", "entryPoint: work=20"))
 				time.Sleep(3 * time.Second)
@@ -133,8 +133,8 @@ func TestAWaitingJobSaysWhy(t *testing.T) {
 		simulateCase(t, test.name, smallCluster(1), func(c cluster) {
 			c.occupy(3)
 			c.put("the-job", test.descriptor)
-			if !must.Poll(time.Minute, pollStep, func() bool { return strings.Contains(c.job("the-job").WaitingReason, test.want) }) {
-				c.t.Errorf("it waits because %q, want %q", c.job("the-job").WaitingReason, test.want)
+			if !must.Poll(time.Minute, pollStep, func() bool { return strings.Contains(c.waitingReason("the-job"), test.want) }) {
+				c.t.Errorf("it waits because %q, want %q", c.waitingReason("the-job"), test.want)
 			}
 		})
 	}
@@ -143,6 +143,7 @@ func TestAWaitingJobSaysWhy(t *testing.T) {
 func TestAGangThatCanNeverStartHoldsNothing(t *testing.T) {
 	for name, shrink := range fourGPUs {
 		config := smallCluster(1)
+		config.CapacityScheduler = true
 		shrink(&config)
 		simulateCase(t, name, config, func(c cluster) {
 			// Neither role is too large by itself.
@@ -151,9 +152,7 @@ func TestAGangThatCanNeverStartHoldsNothing(t *testing.T) {
 			c.awaitReason("the-gang", "it can never start")
 			c.put("the-other", oneRole("", 1, 4, "", "entryPoint: work=5"))
 			c.awaitExit("the-other", 0)
-			if task := c.tasks("the-gang", "master")[0]; task.ContainerID != nil || task.Attempt > 0 {
-				c.t.Errorf("the gang has had a container: %+v", task)
-			}
+			c.requireNoApplication("the-gang")
 			c.put("the-gang", oneRole(pytorch, 3, 1, "", "entryPoint: work=5")+master)
 			c.awaitExit("the-gang", 0)
 		})

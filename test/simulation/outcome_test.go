@@ -20,7 +20,7 @@ func (o operator) awaitAll() error {
 			next++
 			met++
 		case time.Now().After(deadline):
-			return fmt.Errorf("%s: %w (%s)", name, err, o.job(name).WaitingReason)
+			return fmt.Errorf("%s: %w (%s)", name, err, o.waitingReason(name))
 		default:
 			met = 0
 			time.Sleep(5 * time.Second)

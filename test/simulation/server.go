@@ -46,7 +46,7 @@ func (w *World) startServer(s *server) {
 		shared := capacity.Share(&capacity.Builder{Cluster: restClient{rmClient{p}}, Store: store})
 		config := service.Config{
 			Capacity: shared,
-			Store: store, RM: restClient{rmClient{p}}, URL: s.url, Settings: configs.Default().Service, InProcess: true,
+			Store:    store, RM: restClient{rmClient{p}}, URL: s.url, Settings: configs.Default().Service, InProcess: true,
 			OutputRoot: "/outputs",
 			Master:     protocol.MasterConfig{Settings: w.config.Settings},
 			IntN:       func(n int) int { return int(w.chance(p.name, "intN") * float64(n)) },

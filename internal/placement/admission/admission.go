@@ -68,6 +68,9 @@ type Input struct {
 type Decision struct {
 	// Verdicts has one for each waiting job, by name.
 	Verdicts map[string]Verdict
+	// Recalled are the admitted jobs that have turned out to be impossible before any task has
+	// run. They should give up their AMs, and wait again.
+	Recalled []string
 	// Reservations replace those of the waiting jobs in the ledger. They lack Expires.
 	Reservations []ledger.PendingJob
 	// ReservedAt is when a job last got a reservation, or was admitted through one.
@@ -89,6 +92,7 @@ type Verdict struct {
 // Decide admits the jobs that can start beside those that were admitted before.
 func Decide(in Input) Decision {
 	p := newPass(in)
+	p.recallImpossible()
 	waiting := p.serveStarved(p.candidates(in.Waiting))
 	p.sortByTurn(waiting)
 	for i := range waiting {

@@ -14,7 +14,7 @@ func (p *pass) contends(c *candidate, o obstacle) bool {
 		return false
 	}
 	want := append(o.start.containers(), c.demand.master)
-	if p.preemptsFor(c.tenant.Queue) && p.snapshot.Reclaimable(c.tenant, want...) {
+	if p.snapshot.Reclaimable(c.tenant, want...) {
 		return true
 	}
 	// Applications with open asks get freed room at once, so no snapshot would ever show it.
@@ -41,7 +41,7 @@ func (p *pass) hasFairClaim(c *candidate, o obstacle, amount yarn.Resource) bool
 			return true
 		}
 	}
-	if !p.preemptsFor(c.tenant.Queue) {
+	if !p.snapshot.PreemptsFor(c.tenant.Queue) {
 		return false
 	}
 	leaves := slices.DeleteFunc(slices.Collect(p.queues.Root.All()), func(queue *yarn.Queue) bool { return len(queue.Children) > 0 })
@@ -57,19 +57,4 @@ func (p *pass) hasFairClaim(c *candidate, o obstacle, amount yarn.Resource) bool
 		each := share{due: c.load.due}
 		return p.queues.Embedded && !strings.EqualFold(own.Policy, "fifo") && each.covers(times(amount, own.RunningApps+1))
 	})
-}
-
-// preemptsFor is false only where the scheduler is known not to preempt for a queue.
-func (p *pass) preemptsFor(name string) bool {
-	if !p.queues.Embedded {
-		return true
-	}
-	for { // A queue that does not exist yet will inherit its parent's timeouts.
-		queue, found := p.queues.Find(name)
-		if found || name == "root" {
-			return queue.Preempts
-		}
-		name = "root." + strings.TrimPrefix(name, "root.")
-		name = name[:strings.LastIndexByte(name, '.')]
-	}
 }

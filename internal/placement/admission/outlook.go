@@ -3,13 +3,18 @@ package admission
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/selection"
 	"github.com/heddle/heddle/yarn"
 )
 
-const neverStarts = "it can never start: "
+const (
+	neverStarts = "it can never start: "
+	// recallAfter gives YARN's refusal of an ask the time to end a job.
+	recallAfter = 5 * time.Second
+)
 
 // outlook is how a job would fare if nothing else ran.
 type outlook struct {
@@ -43,6 +48,19 @@ func (p *pass) outlookOf(d *demand) *outlook {
 		d.outlook.Verdict = Verdict{}
 	}
 	return d.outlook
+}
+
+// recallImpossible finds the jobs that were admitted on a wrong guess, or before an edit or the
+// loss of nodes. An AM ends a gang that TimesOut by itself.
+func (p *pass) recallImpossible() {
+	for _, c := range p.admitted {
+		if c.Stage != Asking || !c.Backlog {
+			continue
+		}
+		if outlook := p.outlookOf(c.demand); outlook.Never && !outlook.refused && !outlook.TimesOut && p.reached(c.Since.Add(recallAfter)) {
+			p.Recalled = append(p.Recalled, c.Name)
+		}
+	}
 }
 
 // emptyRoom is the nodes with no task on them. Quarantines stay.

@@ -270,7 +270,7 @@ func (p *pass) lackOfRoom(r *room, d *demand, start tasks, off kept) string {
 	}
 	reason := p.snapshot.Within(d.allowed).ExplainNoFit(tried.unplaced.Request, tried.refusal)
 	if fit := len(tried.placed); fit > 0 && !isNever(tried.refusal) {
-		reason = fmt.Sprintf("there is room for %d of the %d that start together, and for the next, %s", fit, start.count(), reason)
+		reason = fmt.Sprintf("its tasks start together, and only %d of the %d have room: %s", fit, start.count(), reason)
 	}
 	return d.describe(tasks{tried.unplaced}, reason)
 }

@@ -2,6 +2,7 @@ package capacity
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/heddle/heddle/yarn"
 )
@@ -135,9 +136,26 @@ func (s *Snapshot) Owed(tenant Tenant, want ...Containers) bool {
 
 // Reclaimable reports whether YARN would preempt to make room for the containers, were it asked for them.
 func (s *Snapshot) Reclaimable(tenant Tenant, want ...Containers) bool {
-	return slices.ContainsFunc(s.contests(tenant, want), func(c contest) bool {
+	return s.PreemptsFor(tenant.Queue) && slices.ContainsFunc(s.contests(tenant, want), func(c contest) bool {
 		return c.owed(func(other *yarn.Queue) bool { return other.Preemptable }) || c.owedWithinQueue()
 	})
+}
+
+// PreemptsFor is false only where the scheduler is known never to preempt for a queue.
+func (s *Snapshot) PreemptsFor(name string) bool {
+	if !s.Queues.Embedded {
+		return true
+	}
+	queue, found := s.Queues.Find(name)
+	if found {
+		return queue.Preempts
+	}
+	// A queue that does not exist yet will inherit its parent's timeouts.
+	dot := strings.LastIndexByte(name, '.')
+	if dot < 0 {
+		return s.Queues.Root.Preempts
+	}
+	return s.PreemptsFor(name[:dot])
 }
 
 // Rivals are the open asks of others, apart from those that Heddle's pending jobs make without room.

@@ -56,8 +56,8 @@ func (at *standing) tooManyApps() Obstacle {
 func (at *standing) tooManyRunning() Obstacle {
 	for _, queue := range at.path {
 		if queue.MaxRunningApps != nil && at.appsIn(queue) >= *queue.MaxRunningApps {
-			return obstacle(RunningApps, queue.Name, "queue %s already runs its limit of %d applications (%s)",
-				queue.Name, *queue.MaxRunningApps, at.setting("max-parallel-apps", "maxRunningApps"))
+			return obstacle(RunningApps, queue.Name, "queue %s is at its %s: it already runs its limit of %d applications",
+				queue.Name, at.setting("max-parallel-apps", "maxRunningApps"), *queue.MaxRunningApps)
 		}
 	}
 	return Obstacle{}

@@ -183,6 +183,9 @@ func (a *API) readTasks(c *call) (*view, map[string]framework.AggregatedRoleStat
 			roles[role] = v.showRole(role, job.RoleSizes[role], stored)
 		}
 	}
+	if v.awaitsAdmission() {
+		roles = v.waitingRoles()
+	}
 	explainActivity(v, roles)
 	return v, roles, a.nameOutputs(c.ctx, v, &snapshot)
 }

@@ -117,7 +117,8 @@ func (a *admitter) rest(ctx context.Context, least, most time.Duration, freed <-
 func (a *admitter) round(ctx context.Context) (again bool) {
 	// The roster comes first. A job that starts after it was read is still charged.
 	r := a.waitlist.read(a.roster)
-	if len(r.waiting) == 0 && a.settled {
+	stuck := slices.ContainsFunc(r.admitted, isStuck)
+	if len(r.waiting) == 0 && !stuck && a.settled {
 		a.failingSince = time.Time{}
 		return false
 	}
@@ -129,10 +130,13 @@ func (a *admitter) round(ctx context.Context) (again bool) {
 	}
 	a.failingSince = time.Time{}
 	a.record(r, func(l *listing) admission.Verdict { return a.decision.Verdicts[l.Name] })
+	for _, name := range a.waitlist.recall(r, a.decision.Recalled) {
+		a.steps.add(name)
+	}
 	err = a.publish(ctx)
 	a.publishing.note(ctx, err)
 	a.settled = err == nil && len(a.decision.Reservations) == 0
-	return !a.settled || slices.ContainsFunc(r.waiting, func(job admission.Job) bool { return !a.decision.Verdicts[job.Name].Admit })
+	return stuck || !a.settled || slices.ContainsFunc(r.waiting, func(job admission.Job) bool { return !a.decision.Verdicts[job.Name].Admit })
 }
 
 func (a *admitter) decide(ctx context.Context, r roster) error {

@@ -111,6 +111,7 @@ func (c *controller) load(ctx context.Context, name string) (*machine, error) {
 			return nil, err
 		}
 	}
+	m.recalled = c.waitlist.isRecalled(name, editionOf(&m.record, m.private))
 	m.resumed, err = c.resumedPlace(ctx, &snapshot)
 	return m, err
 }

@@ -27,6 +27,7 @@ const (
 // whileLive is the machine's part for as long as its application may be running.
 func (m *machine) whileLive(now time.Time) action {
 	m.private.Ending = cmp.Or(m.private.Ending, reasonToEnd(&m.record, m.snapshot.UID, m.record.Request))
+	m.obeyRecall(now)
 	created := m.status.FrameworkState == framework.ApplicationCreated
 	switch {
 	case created && m.allocated:

@@ -98,8 +98,8 @@ type observed struct {
 	// allocated says that this step got the application's id, so nobody can have
 	// submitted it. killed says that this step has asked for its end.
 	allocated, killed bool
-	// held says that the job has not been admitted.
-	held bool
+	// held says that the job has not been admitted, and recalled that its admission is taken back.
+	held, recalled bool
 	// largest is the largest container, as the RM said when it gave the id.
 	largest yarn.Resource
 	// graceLimit is nil unless the application is to end, and a user has limited its grace period.
@@ -211,6 +211,9 @@ func (m *machine) transition(now time.Time) action {
 	case m.outdated() || m.private.Ending == endingReplaced || m.missedUpdate():
 		m.private.ShortAttempts = 0
 		m.startAttempt(m.descriptor().Version, framework.RetryState{})
+		return carryOn
+	case m.private.Ending == endingRecalled:
+		m.startAttempt(m.status.FrameworkVersion, m.status.RetryState)
 		return carryOn
 	case m.status.FrameworkState == framework.FrameworkWaiting && m.stopped():
 		return allocatePlaceholder

@@ -57,6 +57,7 @@ const (
 	endingStopped  ending = "the framework was stopped"
 	endingReplaced ending = "the framework has a new version"
 	endingDeleted  ending = "the framework was deleted"
+	endingRecalled ending = "the framework cannot start, and waits without an application"
 )
 
 // privateStateOf returns the zero state if the stored one cannot be read. That costs at

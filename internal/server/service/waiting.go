@@ -59,6 +59,14 @@ func (m *machine) onHeld(reason string) {
 	}
 }
 
+// obeyRecall ends the application of a job that must wait again. It has no task that needs a grace period.
+func (m *machine) obeyRecall(now time.Time) {
+	if m.recalled && m.private.Ending == "" && admittedJob(&m.record, m.snapshot.Job).Stage == admission.Asking {
+		m.private.Ending = endingRecalled
+		m.private.KillAt = now.UnixMilli()
+	}
+}
+
 func editionOf(record *zkstore.Record, private privateState) edition {
 	return edition{uid: record.UID, attempt: record.Attempt, request: private.Seen}
 }
@@ -99,10 +107,11 @@ func admittedJob(record *zkstore.Record, saved *zkstore.Job) admission.Job {
 	if launched := status.ApplicationLaunchedTimestamp; launched != nil {
 		job.Since = time.UnixMilli(*launched)
 	}
-	switch reported := ptr.Value(saved).Status; {
+	reported := ptr.Value(saved).Status
+	job.Backlog = ptr.Value(reported).WaitingReason != ""
+	switch {
 	case reported != nil && (saved.TasksRunning || reported.StartedTimestamp != 0 || reported.Outcome != nil):
 		job.Stage = admission.Started
-		job.Backlog = reported.WaitingReason != ""
 	case reported != nil:
 		job.Stage = admission.Asking
 	case status.FrameworkState == framework.ApplicationWaiting || status.FrameworkState == framework.ApplicationRunning:

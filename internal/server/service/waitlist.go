@@ -26,7 +26,7 @@ const (
 // had it. Steps write the jobs into it, and the admitter the verdicts. Nothing of it is stored:
 // a new leader's first steps fill it again.
 type waitlist struct {
-	// changed is signalled when a verdict might change, and arrived too if a job lacks one.
+	// changed is signalled when a verdict might change, and arrived too if there is a new job to judge.
 	changed, arrived chan struct{}
 
 	mu   sync.Mutex
@@ -51,6 +51,8 @@ type listing struct {
 	edition
 	// live says that the record has an application. Until then the verdict counts.
 	live bool
+	// recalled says that a live job is to wait again.
+	recalled bool
 	// verdict is the zero value until judged is closed.
 	verdict admission.Verdict
 	judged  chan struct{}
@@ -136,7 +138,33 @@ func (w *waitlist) follow(job admission.Job, e edition, needOf func() *admission
 	if old == nil || !old.live || old.Job != job {
 		w.jobs[job.Name] = &listing{Job: job, edition: e, live: true}
 		w.touch()
+		if isStuck(job) {
+			pace.Nudge(w.arrived)
+		}
 	}
+}
+
+// isStuck reports whether an admitted job has an AM that can start none of its tasks.
+func isStuck(job admission.Job) bool { return job.Stage == admission.Asking && job.Backlog }
+
+// recall marks those of the named jobs that are still as the roster has them.
+func (w *waitlist) recall(r roster, names []string) (marked []string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, name := range names {
+		if l := w.jobs[name]; l != nil && !l.recalled && slices.Contains(r.admitted, l.Job) {
+			l.recalled = true
+			marked = append(marked, name)
+		}
+	}
+	return marked
+}
+
+func (w *waitlist) isRecalled(name string, e edition) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	l := w.jobs[name]
+	return l != nil && l.recalled && l.edition == e
 }
 
 // withdraw frees the room of a job whose application could not be made. It will be judged again.

@@ -1,0 +1,174 @@
+package simulation
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/placement/ledger"
+	"github.com/heddle/heddle/test/support/must"
+)
+
+// waitingReason is the AM's, or else the service's.
+func (c cluster) waitingReason(name string) string {
+	if status := c.status(name); status.FrameworkState == framework.FrameworkWaiting {
+		return status.WaitingReason
+	}
+	return c.job(name).WaitingReason
+}
+
+func (c cluster) requireNoApplication(name string) {
+	c.t.Helper()
+	if status := c.status(name); status.FrameworkState != framework.FrameworkWaiting || status.ApplicationID != nil {
+		c.t.Fatalf("%s is %s, want it to wait without an application", name, status.FrameworkState)
+	}
+}
+
+func (c cluster) reservations() []ledger.PendingJob {
+	all := must.Get(ledger.New(c.Store.Ledger()).PendingJobs(c.ctx, time.Now()))(c.t)
+	return slices.DeleteFunc(all, func(job ledger.PendingJob) bool { return !job.Reserves() })
+}
+
+// mixJob is a gang.
+type mixJob struct {
+	name        string
+	tasks, gpus int
+	// fitsSince is when it was first seen to wait although nothing was in its way.
+	fitsSince time.Time
+}
+
+// mix is three users' gangs, impossible jobs and small jobs, under Heddle's own faults.
+type mix struct {
+	cluster
+	random *rand.Rand
+	jobs   []*mixJob
+}
+
+// idleLimit covers a change of leader, and room that is kept for an admitted job in vain.
+const idleLimit = time.Minute
+
+func TestNoJobThatFitsWaitsForEver(t *testing.T) {
+	const seedsPerMix = 25
+	for seed := *firstSeed; seed <= *firstSeed+*seeds/seedsPerMix; seed++ {
+		simulateCase(t, fmt.Sprint("seed ", seed), smallCluster(seed), func(c cluster) {
+			m := &mix{cluster: c, random: rand.New(rand.NewPCG(seed, 1))}
+			for range 16 {
+				m.submit()
+				m.watch(time.Duration(m.random.IntN(4)) * time.Second)
+				if m.random.IntN(6) == 0 {
+					faults := []Fault{Crash, Crash, ExpireSession, CutStore, StopRM}
+					c.Inject(faults[m.random.IntN(len(faults))], m.random.IntN, 15*time.Second)
+				}
+			}
+			for deadline := time.Now().Add(20 * time.Minute); slices.ContainsFunc(m.jobs, m.isOwed); m.watch(2 * time.Second) {
+				if time.Now().After(deadline) {
+					name := m.jobs[slices.IndexFunc(m.jobs, m.isOwed)].name
+					c.t.Fatalf("%s has not finished: %s", name, c.waitingReason(name))
+				}
+			}
+			for _, job := range m.jobs {
+				if m.isPossible(job) {
+					c.awaitExit(job.name, 0)
+				} else {
+					c.awaitReason(job.name, "ever")
+					c.requireNoApplication(job.name)
+				}
+			}
+			c.await("the end of the reservations", func() bool { return len(c.reservations()) == 0 })
+		})
+	}
+}
+
+func (m *mix) submit() {
+	shapes := [][2]int{{1, 0}, {1, 1}, {1, 1}, {1, 2}, {1, 4}, {3, 2}, {3, 3}, {4, 4}, {12, 1}, {1, 5}, {5, 3}, {17, 1}}
+	shape := shapes[m.random.IntN(len(shapes))]
+	job := &mixJob{name: fmt.Sprint("job-", len(m.jobs)), tasks: shape[0], gpus: shape[1]}
+	m.jobs = append(m.jobs, job)
+	top := fmt.Sprintf("%s\nuser: {name: user%d}", pytorch, m.random.IntN(3))
+	m.put(job.name, oneRole(top, job.tasks, job.gpus, "", fmt.Sprint("entryPoint: work=", 2+m.random.IntN(20))))
+}
+
+func (m *mix) isOwed(job *mixJob) bool {
+	return m.isPossible(job) && m.status(job.name).FrameworkState != framework.FrameworkCompleted
+}
+
+func (m *mix) isPossible(job *mixJob) bool { return m.fits(job, func(*node) int64 { return 0 }) }
+
+func (m *mix) fits(job *mixJob, taken func(*node) int64) bool {
+	if job.gpus == 0 {
+		return true
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	room := 0
+	for _, n := range m.nodes {
+		room += int(m.config.NodeSize.GPUs-taken(n)) / job.gpus
+	}
+	return room >= job.tasks
+}
+
+// watch lets time pass, and fails if a job waits for long beside room that is free and not reserved.
+func (m *mix) watch(d time.Duration) {
+	time.Sleep(d)
+	var reserved []string
+	for _, reservation := range m.reservations() {
+		reserved = append(reserved, reservation.ReservedNodes...)
+	}
+	taken := func(n *node) int64 {
+		if slices.Contains(reserved, n.host) {
+			return m.config.NodeSize.GPUs
+		}
+		return n.used.GPUs
+	}
+	for _, job := range m.jobs {
+		switch {
+		case m.status(job.name).FrameworkState != framework.FrameworkWaiting || !m.fits(job, taken):
+			job.fitsSince = time.Time{}
+		case job.fitsSince.IsZero():
+			job.fitsSince = time.Now()
+		case time.Since(job.fitsSince) > idleLimit:
+			m.t.Fatalf("%s has fitted for %s, and waits: %s", job.name, idleLimit, m.waitingReason(job.name))
+		}
+	}
+}
+
+func TestANewLeaderKeepsAWaitingGangsReservation(t *testing.T) {
+	simulate(t, smallCluster(1), func(c cluster) {
+		vacate := c.occupy(1)
+		c.put("the-gang", oneRole(pytorch, c.config.Nodes, 4, "", "entryPoint: work=5"))
+		c.await("the reservation", func() bool { return len(c.reservations()) == 1 })
+		c.put("the-small", oneRole("", 1, 1, "", "entryPoint: work=5"))
+		c.awaitReason("the-small", "kept for the older job the-gang")
+		c.Inject(func(w *World, _ func(int) int, _ time.Duration) {
+			for _, s := range w.servers {
+				s.crash()
+			}
+		}, nil, 0)
+		time.Sleep(2 * reservationLife)
+		c.requireNoApplication("the-small")
+		vacate()
+		gang, small := c.awaitExit("the-gang", 0), c.awaitExit("the-small", 0)
+		if *small.ApplicationLaunchedTimestamp < *gang.ApplicationLaunchedTimestamp {
+			c.t.Error("the small job has passed the gang")
+		}
+	})
+}
+
+// reservationLife is the service's. It must renew a reservation that lasts longer.
+const reservationLife = 10 * time.Minute
+
+func TestAJobThatIsEditedPastTheClusterGivesUpItsAM(t *testing.T) {
+	simulate(t, smallCluster(1), func(c cluster) {
+		c.put("the-job", oneRole(pytorch, 0, 4, retries(0), "entryPoint: work=5"))
+		c.await("its AM", func() bool { return c.job("the-job").ApplicationID != "" })
+		c.put("the-job", oneRole(pytorch, c.config.Nodes+1, 4, retries(0), "entryPoint: work=5"))
+		c.await("the end of its application", func() bool { return c.status("the-job").FrameworkState == framework.FrameworkWaiting })
+		c.awaitReason("the-job", "it can never start")
+		c.requireNoApplication("the-job")
+		c.put("the-job", oneRole(pytorch, c.config.Nodes, 4, retries(0), "entryPoint: work=5"))
+		must.Equal(c.t, "the retries", c.awaitExit("the-job", 0).RetryState, framework.RetryState{})
+	})
+}

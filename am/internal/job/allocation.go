@@ -61,7 +61,7 @@ func (j *Job) resetStatus(t *task, run int) {
 		IP:                  new(alloc.IP),
 		Ports:               new(j.labelledPorts(t).String()),
 		GPUs:                new(alloc.GPUs),
-		LogHTTPAddress:      new(fmt.Sprintf("http://%s/node/containerlogs/%s/%s/", alloc.Container.HTTPAddress, alloc.Container.ID, j.descriptor.User.Name)),
+		LogHTTPAddress:      new(fmt.Sprintf("%s/node/containerlogs/%s/%s/", j.NodeWeb().URL(alloc.Container.HTTPAddress), alloc.Container.ID, j.descriptor.User.Name)),
 		ConnectionLostCount: new(0),
 		NodeHTTPAddress:     alloc.Container.HTTPAddress,
 		Run:                 run,

@@ -66,6 +66,9 @@ func (f *logsFlags) run(ctx context.Context, s *session, args []string) error {
 	if err != nil {
 		return err
 	}
+	if !f.follow && now.Status.FrameworkState == framework.FrameworkWaiting && now.FrameworkAttempt == 0 && now.Status.WaitingReason != "" {
+		s.app.console.say("%s has no logs yet, since it waits: %s", name, oneLine(now.Status.WaitingReason))
+	}
 	if f.master {
 		return f.showMaster(ctx, s, nameOfRun(now.Status))
 	}

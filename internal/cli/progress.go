@@ -44,7 +44,7 @@ func newProgress(s *session, name string) *progress {
 func (p *progress) show(now client.Snapshot) {
 	console := p.session.app.console
 	// Every new application waits a few heartbeats for its AM. That reason is not worth showing.
-	if len(now.Tasks) == 0 && jobPhase(now.Summary) == waiting && time.Since(p.began) < masterStartDelay {
+	if now.Status.ApplicationID != nil && len(now.Tasks) == 0 && jobPhase(now.Summary) == waiting && time.Since(p.began) < masterStartDelay {
 		now.Status.WaitingReason = ""
 	}
 	if halt := haltedUpdate(now); halt != p.halt {

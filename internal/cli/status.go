@@ -59,7 +59,7 @@ func (f *statusFlags) run(ctx context.Context, s *session, args []string) error 
 	if now.TasksLost {
 		text += "Its tasks and history are not in this server's blob folder.\n"
 	} else {
-		text += describeRoles(now.Roles).render(out)
+		text += describeRoles(now).render(out)
 	}
 	if f.history {
 		history, err := s.api().History(ctx, args[0], client.HistoryOptions{Role: f.options.Role, Limit: f.options.Limit})
@@ -129,16 +129,20 @@ func describeJob(now client.Snapshot, run string, to *stream) string {
 	return fields.render(to)
 }
 
-func describeRoles(roles []client.RoleCounts) *table {
+func describeRoles(now client.Snapshot) *table {
 	titles := []string{"ROLE", "TASKS", "WAITING", "RUNNING", "SUCCEEDED", "FAILED"}
-	updating := slices.ContainsFunc(roles, func(role client.RoleCounts) bool { return role.Rollout != nil })
+	updating := slices.ContainsFunc(now.Roles, func(role client.RoleCounts) bool { return role.Rollout != nil })
 	if updating {
 		titles = append(titles, "UPDATE")
 	}
 	rows := newTable(titles...)
-	for _, role := range roles {
+	for _, role := range now.Roles {
 		t := countTasks(role)
-		row := []any{role.Name, t.total, max(0, t.total-t.running-t.done), t.running, role.Succeeded, role.Failed}
+		unstarted := max(0, t.total-t.running-t.done)
+		if now.Status.FrameworkState == framework.FrameworkCompleted {
+			unstarted = 0 // A job that ended before it had an AM has no tasks to count as stopped.
+		}
+		row := []any{role.Name, t.total, unstarted, t.running, role.Succeeded, role.Failed}
 		if updating {
 			row = append(row, describeRollout(role.Rollout))
 		}

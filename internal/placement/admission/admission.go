@@ -83,6 +83,8 @@ type Decision struct {
 type Verdict struct {
 	Admit  bool
 	Reason string
+	// Queue is where YARN would put a job that waits, or "" if that is only a guess.
+	Queue string
 	// Never says that the job cannot start until the cluster, its queue or the job changes.
 	Never bool
 	// TimesOut marks a job with gangAllocation whose tasks could each start, but never all.

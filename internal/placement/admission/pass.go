@@ -150,6 +150,9 @@ func (p *pass) judge(c *candidate) Verdict {
 
 // settle records a verdict, and reports whether it admits the job.
 func (p *pass) settle(c *candidate, verdict Verdict) bool {
+	if !verdict.Admit && !c.tenant.Guessed {
+		verdict.Queue = c.tenant.Queue
+	}
 	p.Verdicts[c.Name] = verdict
 	if verdict.Admit {
 		p.admitted = append(p.admitted, c)

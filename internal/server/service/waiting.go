@@ -33,7 +33,7 @@ func (c *controller) allocate(ctx context.Context, m *machine) (err error) {
 		r = c.waitlist.rulingOn(ctx, name)
 	}
 	if !r.admit && !r.timedOut {
-		m.onHeld(r.reason)
+		m.onHeld(r)
 		return nil
 	}
 	m.record.Outputs, err = c.survey(ctx, &m.record)
@@ -52,10 +52,11 @@ func (c *controller) allocate(ctx context.Context, m *machine) (err error) {
 }
 
 // onHeld is the result of an allocate whose job must wait. The reason is "" if there is no verdict yet.
-func (m *machine) onHeld(reason string) {
+func (m *machine) onHeld(r ruling) {
 	m.held = true
-	if reason != "" {
-		m.status.WaitingReason = shorten(reason)
+	if r.reason != "" {
+		m.status.WaitingReason = shorten(r.reason)
+		m.status.Queue = r.queue
 	}
 }
 

@@ -105,7 +105,7 @@ func (w *waitlist) enter(name string, e edition, describe func() admission.Job) 
 // ruling is a verdict as a step must act on it. The zero value says that there is none yet.
 type ruling struct {
 	admit, timedOut bool
-	reason          string
+	reason, queue   string
 }
 
 // rulingOn waits a moment for the first verdict on a job that the calling step has entered.
@@ -122,7 +122,7 @@ func (w *waitlist) rulingOn(ctx context.Context, name string) ruling {
 	defer w.mu.Unlock()
 	l.told = l.verdict.Reason
 	l.toldAt = time.Now()
-	return ruling{admit: l.verdict.Admit, timedOut: l.timedOut, reason: l.verdict.Reason}
+	return ruling{admit: l.verdict.Admit, timedOut: l.timedOut, reason: l.verdict.Reason, queue: l.verdict.Queue}
 }
 
 // follow lists a job that has an application. The job may lack its Need, which needOf then gives.

@@ -52,6 +52,7 @@ func (s *server) issueTokensOf(ctx context.Context, files *hdfs.FS) {
 		s.log.WithError(err).Warn("The ResourceManager's principal is unknown, so it cannot renew the token that NodeManagers aggregate logs with")
 	}
 	s.proxy.Renewer = strings.ReplaceAll(renewer, "_HOST", hostOf(s.config.YARN[0]))
+	s.proxy.ClusterSettings = s.cluster.files.ofCluster
 	s.proxy.HDFS = files
 	s.proxy.Volumes = files.Volumes(s.config.HDFSRoot)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
+	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
 )
@@ -95,13 +96,14 @@ func TestTwoUsersJobsCostEachNodeOneFetchOfTheBinary(t *testing.T) {
 func TestTasksStartThoughNodesCannotFillTheirPublicCache(t *testing.T) {
 	t.Parallel()
 	server := startCounted(t, harness.Options{HDFS: true})
-	files := must.Get(hdfs.New(hdfs.Config{Address: server.Cluster.NameNodeAddress(), User: "hdfs"}))(t)
-	if !server.Cluster.IsProduction() {
-		files = must.Get(hdfs.New(hdfs.Config{Address: server.Cluster.NameNodeAddress()}))(t)
+	access := hdfs.Config{Address: server.Cluster.NameNodeAddress()}
+	if server.Cluster.IsProduction() {
+		access.User = rig.Superuser
 	}
-	must.Eventually(t, "the binaries' folder to be closed", func() bool { return files.Chmod(t.Context(), server.HDFSRoot()+"/@binaries", 0o700) == nil })
+	files := must.Get(hdfs.New(access))(t)
+	must.Eventually(t, "the binaries' folder to be closed", func() bool { return files.Chmod(t.Context(), server.HDFSRoot()+"/@binaries", 0o750) == nil })
 	server.refusing.Store(true)
 	tasks := submit(server.Server, "job", onEveryNode("alice")).AwaitRunning(nodesWithoutLabel)
 	must.Equal(t, "retries spent", harness.RetriesSpent(tasks), 0)
-	must.Contain(t, server.Log(), "@binaries has mode 700")
+	must.Contain(t, server.Log(), "@binaries has mode 750")
 }

@@ -20,7 +20,9 @@ func TestErasureCodedSourcesAndOutputsUnderViewFS(t *testing.T) {
 	t.Parallel()
 	server := harness.Start(t, harness.Hadoop, harness.Options{HDFS: true})
 	mounted, stored := rig.DataMount+server.Root+"/in", server.HDFSRoot()+"/in"
-	sum := func(name string) string { return fmt.Sprintf("%x", sha256.Sum256(server.Cluster.WriteNoise(t, stored+"/"+name, 3<<20+17))) }
+	sum := func(name string) string {
+		return fmt.Sprintf("%x", sha256.Sum256(server.Cluster.WriteNoise(t, stored+"/"+name, 3<<20+17)))
+	}
 	sums := []string{sum("a"), sum("b"), sum("c"), sum("d/e")}
 
 	job := submit(server, "job", workers(1, `sha256sum a b c d/e | cut -c-64 >$HEDDLE_OUTPUT_DIR/sums; cp a $HEDDLE_OUTPUT_DIR`, func(d *framework.Descriptor) {

@@ -106,6 +106,8 @@ func TestPrivacy(t *testing.T) {
 		"JobRunsAsItsUser":            jobRunsAsItsUser,
 		"JobOutlivesItsTokens":        jobOutlivesItsTokens,
 		"MasterNeedsNoServer":         masterNeedsNoServer,
+		"EachMountHasItsToken":        eachMountHasItsToken,
+		"NodesCacheTheBinary":         nodesCacheTheBinary,
 		"UsersAreKeptApart":           usersAreKeptApart,
 		"OutputsAreTheirUsers":        outputsAreTheirUsers,
 		"ServerLogsInFromTicketCache": serverLogsInFromTicketCache,

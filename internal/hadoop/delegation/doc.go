@@ -7,8 +7,8 @@
 //	                          ▼
 //	          AM or executor: Holder ──► the container's token file
 //
-// The Issuer renews HDFS tokens, and replaces each halfway to its maximum
-// lifetime. A command that has read an older token keeps using that one, so a
+// The Issuer renews the tokens of each HDFS that is mounted, and replaces each halfway to
+// its maximum lifetime. A command that has read an older token keeps using that one, so a
 // Holder goes on presenting old tokens for renewal until they end. Nothing is
 // stored: any server can answer, and a new one picks up where the last left off.
 //

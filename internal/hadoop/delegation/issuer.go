@@ -20,6 +20,9 @@ const (
 	// retryWait is how long a failure stands, so that thousands of holders make
 	// one call to a server that is down.
 	retryWait = 2 * time.Second
+	// otherRetryWait is that for the other volumes of a mount table, which most jobs do not
+	// use, and which may refuse this server for good.
+	otherRetryWait = time.Minute
 	// maxHeld is far more than the three tokens of one volume whose lives can overlap.
 	maxHeld = 16
 )
@@ -118,13 +121,13 @@ func newSchedule(unattended, lifetime time.Duration) schedule {
 
 // try runs work unless it has just failed, and returns how long the holder may wait
 // before it calls again.
-func (t *schedule) try(work func() error) (time.Duration, error) {
+func (t *schedule) try(afterFailure time.Duration, work func() error) (time.Duration, error) {
 	if time.Now().Before(t.retryAt) {
-		return retryWait, nil
+		return afterFailure, nil
 	}
 	if err := work(); err != nil {
-		t.retryAt = time.Now().Add(retryWait)
-		return retryWait, err
+		t.retryAt = time.Now().Add(afterFailure)
+		return afterFailure, err
 	}
 	return t.period, nil
 }
@@ -140,23 +143,27 @@ func (i *Issuer) Grant(ctx context.Context, caller protocol.Caller, request Requ
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	grant := Grant{AskAgain: maxPeriod}
-	try := func(t *schedule, work func() error) {
-		wait, err := t.try(work)
+	try := func(t *schedule, afterFailure time.Duration, work func() error) {
+		wait, err := t.try(afterFailure, work)
 		grant.AskAgain = min(grant.AskAgain, wait)
 		if err != nil {
 			i.log.WithError(err).WithField("user", user).Warn("Could not get or renew a delegation token")
 		}
 	}
 	for i, v := range a.volumes {
-		try(&v.schedule, func() error { return v.keep(ctx, request.Held) })
+		keep := func() error { return v.keep(ctx, request.Held) }
 		if i == 0 {
+			try(&v.schedule, retryWait, keep)
 			grant.HDFS = v.token
-		} else if v.token != nil {
+			continue
+		}
+		try(&v.schedule, otherRetryWait, keep)
+		if v.token != nil {
 			grant.OtherHDFS = append(grant.OtherHDFS, *v.token)
 		}
 	}
 	if caller.ContainerID == "" {
-		try(&a.rmSchedule, func() error { return a.keepRM(ctx) })
+		try(&a.rmSchedule, retryWait, func() error { return a.keepRM(ctx) })
 		grant.ResourceManager = a.rm
 	}
 	return grant, nil

@@ -24,13 +24,19 @@ type Proxy struct {
 	// Renewer is the ResourceManager's principal. If it is empty, the token in a
 	// submission is not renewed.
 	Renewer string
+	// ClusterSettings are the ResourceManager's, or nil if they are unknown.
+	ClusterSettings hdfs.Settings
 }
 
 // Submit adds HDFS tokens of the user's.
 func (p Proxy) Submit(ctx context.Context, submission yarn.Submission) error {
 	var tokens []credentials.Token
 	for i, volume := range p.Volumes {
-		token, err := p.HDFS.As(submission.User).IssueToken(ctx, volume, p.Renewer)
+		renewer := p.Renewer
+		if !p.HDFS.CanRenew(p.ClusterSettings, volume) {
+			renewer = "" // It would fail the application at its first try.
+		}
+		token, err := p.HDFS.As(submission.User).IssueToken(ctx, volume, renewer)
 		// The job may never use the other volumes. Its containers keep asking for their tokens.
 		if err == nil {
 			tokens = append(tokens, token)

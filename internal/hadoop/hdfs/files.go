@@ -16,6 +16,7 @@ import (
 	native "github.com/colinmarc/hdfs/v2"
 
 	"github.com/heddle/heddle/internal/base/pace"
+	"github.com/heddle/heddle/internal/hadoop/rpc"
 )
 
 const (
@@ -170,20 +171,32 @@ func lacksAccessLists(err error) bool {
 // Replace gives a file new content, readable by all. Readers see the old content
 // or the new, never a part. The file's folder must exist.
 func (f *FS) Replace(ctx context.Context, name string, data []byte) error {
-	return f.Upload(ctx, name, bytes.NewReader(data))
+	return f.upload(ctx, name, bytes.NewReader(data), 0o644, (*session).renameOver)
 }
 
 // ReplacePrivate is Replace for a file that only its owner may ever read.
 func (f *FS) ReplacePrivate(ctx context.Context, name string, data []byte) error {
-	return f.upload(ctx, name, bytes.NewReader(data), 0o600)
+	return f.upload(ctx, name, bytes.NewReader(data), 0o600, (*session).renameOver)
 }
 
-// Upload is Replace for content that is too large to hold in memory. It reads from the start.
+// Upload makes a file that all may read, with the content from its start. If the name is taken
+// by then, the file that has it stays.
 func (f *FS) Upload(ctx context.Context, name string, content io.ReadSeeker) error {
-	return f.upload(ctx, name, content, 0o644)
+	return f.upload(ctx, name, content, 0o644, (*session).renameOrDrop)
 }
 
-func (f *FS) upload(ctx context.Context, name string, content io.ReadSeeker, mode fs.FileMode) error {
+func (s *session) renameOver(from, to string) error { return s.client.Rename(from, to) }
+
+// renameOrDrop makes the older of HDFS's two calls, which overwrites nothing.
+func (s *session) renameOrDrop(from, to string) error {
+	renamed, err := s.call("rename", rpc.Message{}.Text(1, from).Text(2, to))
+	if err != nil || renamed.Int(1) != 0 {
+		return err
+	}
+	return s.client.Remove(from)
+}
+
+func (f *FS) upload(ctx context.Context, name string, content io.ReadSeeker, mode fs.FileMode, rename func(s *session, from, to string) error) error {
 	return f.do(ctx, name, func(s *session, name string) error {
 		if _, err := content.Seek(0, io.SeekStart); err != nil {
 			return err
@@ -191,7 +204,7 @@ func (f *FS) upload(ctx context.Context, name string, content io.ReadSeeker, mod
 		staged := stagingName(name)
 		err := write(ctx, s.client, staged, content, mode)
 		if err == nil {
-			err = s.client.Rename(staged, name)
+			err = rename(s, staged, name)
 		}
 		if err != nil {
 			_ = s.client.Remove(staged) // It goes with its folder otherwise.

@@ -36,6 +36,13 @@ func (f *FS) Volumes(first string) []string {
 	return names
 }
 
+// CanRenew reports whether a ResourceManager with these settings can find the issuer of a
+// volume's tokens. Nil settings are unknown, and taken to be the same as the FS's.
+func (f *FS) CanRenew(cluster Settings, volume string) bool {
+	name, _, _ := strings.Cut(volume, ":")
+	return cluster == nil || f.settings[nameNodesKey+name] == "" || cluster.HasNameService(name)
+}
+
 // IssueToken gets a delegation token of one of the Volumes for the FS's user. It needs a Kerberos login.
 func (f *FS) IssueToken(ctx context.Context, volume, renewer string) (token credentials.Token, err error) {
 	v, err := f.volumeAt(volume)

@@ -176,6 +176,8 @@ func (s Settings) mountTable(address string) (*viewfs.Table, string, error) {
 		return table, full, nil
 	case kind != scheme:
 		return viewfs.Whole(kind, authority), full, nil
+	case authority == "":
+		return nil, "", fmt.Errorf("%q %w: the server has no default HDFS, so name the NameNode, as in hdfs://namenode:8020/path", address, ErrUnsupported)
 	case s.overloadsHDFS():
 		host, _, _ := strings.Cut(authority, ":")
 		if table, ok := viewfs.Read(s, host); ok {

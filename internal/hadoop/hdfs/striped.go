@@ -27,7 +27,6 @@ func (s *session) open(name string, offset int64) (io.ReadCloser, error) {
 		_, err := file.Seek(offset, io.SeekStart)
 		return file, err
 	}
-	policy := status.GetEcPolicy()
 	if status.GetFileEncryptionInfo() != nil {
 		return nil, fmt.Errorf("%s %w: it is both erasure-coded and in an encryption zone; copy it with 'hdfs dfs -get' in the command", name, ErrUnsupported)
 	}
@@ -37,18 +36,32 @@ func (s *session) open(name string, offset int64) (io.ReadCloser, error) {
 	}
 	striped, err := s.stripedFile(located.Message(1))
 	if err != nil {
-		return nil, fmt.Errorf("%s, erasure-coded by %s, %w: %w", name, policy.GetName(), ErrUnsupported, err)
+		return nil, fmt.Errorf("the erasure-coded file %s %w: %w", name, ErrUnsupported, err)
 	}
 	return striped.Open(offset), nil
 }
 
+// builtInPolicies are by id, which is all that the NameNode says of them.
+var builtInPolicies = [...]erasure.Policy{
+	1: {Codec: "rs", DataUnits: 6, ParityUnits: 3, CellBytes: 1 << 20},
+	2: {Codec: "rs", DataUnits: 3, ParityUnits: 2, CellBytes: 1 << 20},
+	3: {Codec: "rs-legacy", DataUnits: 6, ParityUnits: 3, CellBytes: 1 << 20},
+	4: {Codec: "xor", DataUnits: 2, ParityUnits: 1, CellBytes: 1 << 20},
+	5: {Codec: "rs", DataUnits: 10, ParityUnits: 4, CellBytes: 1 << 20},
+}
+
+// policyOf reads an ErasureCodingPolicyProto.
+func policyOf(policy rpc.Fields) erasure.Policy {
+	if id := policy.Int(4); 0 < id && id < int64(len(builtInPolicies)) {
+		return builtInPolicies[id]
+	}
+	schema := policy.Message(2)
+	return erasure.Policy{Codec: schema.Text(1), DataUnits: int(schema.Int(2)), ParityUnits: int(schema.Int(3)), CellBytes: policy.Int(3)}
+}
+
 // stripedFile reads a LocatedBlocksProto.
 func (s *session) stripedFile(located rpc.Fields) (erasure.File, error) {
-	policy := located.Message(7)
-	schema := policy.Message(2)
-	file := erasure.File{Policy: erasure.Policy{
-		Codec: schema.Text(1), DataUnits: int(schema.Int(2)), ParityUnits: int(schema.Int(3)), CellBytes: policy.Int(3),
-	}}
+	file := erasure.File{Policy: policyOf(located.Message(7))}
 	for _, group := range located.Messages(2) {
 		// The length leaves out a group that is still being written.
 		if group.Int(2) < located.Int(1) {

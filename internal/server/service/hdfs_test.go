@@ -126,6 +126,10 @@ func TestBinaryIsPutOnceAndCollectedWhenUnused(t *testing.T) {
 	must.Match(t, "size", first.Size, 7)
 	must.Match(t, "the file as another server finds it", must.Get(r.files("").PutBinary(ctx, hash))(t), first)
 
+	must.Succeed(t, r.as("").Upload(ctx, strings.TrimPrefix(first.URL, r.url), strings.NewReader("a slower server's copy")))
+	must.Match(t, "the file after a race", must.Get(files.PutBinary(ctx, hash))(t), first)
+	must.Match(t, "the files beside the marker", len(must.Get(r.as("").List(ctx, r.path+"/@binaries"))(t))-1, 1)
+
 	must.Succeed(t, r.as("").Chmod(ctx, r.path, 0o750))
 	_, err := files.PutBinary(ctx, hash)
 	must.Match(t, "putting it in a closed folder", err, hdfs.ErrNotPublic)

@@ -86,15 +86,10 @@ func (n gpuNode) training(header string, tasks, gpus int) string {
 // statuses and leases must name the same.
 func awaitUse(t *testing.T, server *harness.Server, job *harness.Job, count int) (all framework.GPUSet) {
 	t.Helper()
-	for index := range count {
-		var task framework.TaskStatus
-		job.Await("a task that uses the GPUs of its status", func(s client.Snapshot) bool {
-			if len(harness.Running(s)) < count {
-				return false
-			}
-			task = s.Tasks[index]
-			return job.File(fmt.Sprint(index)) == fmt.Sprintln(task.GPUs, int64(*task.GPUs))
-		})
+	for index, task := range job.AwaitRunning(count) {
+		if used := job.AwaitFile(fmt.Sprint(index)); used != fmt.Sprintf("%s %d", task.GPUs, *task.GPUs) {
+			t.Fatalf("the status of task %d names GPUs %s, but those in use and CONTAINER_GPUS are %q", index, task.GPUs, used)
+		}
 		must.Eventually(t, "the lease to name those GPUs", func() bool {
 			gpus := must.Get(server.Nodes(t.Context()))(t)[0].GPUs
 			return !slices.ContainsFunc(task.GPUs.Indexes(), func(i int) bool {
@@ -153,6 +148,22 @@ func TestUnderTheGPUPlugin(t *testing.T) {
 			must.Equal(t, "the runs", finish(t, job), test.runs)
 		})
 	}
+
+	t.Run("jobs of all sizes take turns on the good GPUs", func(t *testing.T) {
+		server := node.serve(t, 1)
+		var jobs []*harness.Job
+		for i, gpus := range []int{3, 1, 2, 1, 2, 1} {
+			name := fmt.Sprint("job", i)
+			server.Job(name).Touch("end")
+			jobs = append(jobs, server.Submit(name, node.training("", 2, gpus)))
+		}
+		for _, job := range jobs {
+			runs := finish(t, job)
+			if len(runs) != 2 || strings.Contains(strings.Join(runs, ","), "1") {
+				t.Errorf("%s ran on %q, and should run twice, never on GPU 1", job.Name, runs)
+			}
+		}
+	})
 
 	t.Run("a DataLoader in Docker has room in /dev/shm", func(t *testing.T) {
 		python := cmp.Or(os.Getenv("HEDDLE_TEST_PYTHON"), "python3")

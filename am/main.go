@@ -19,6 +19,7 @@ import (
 	"github.com/heddle/heddle/internal/hadoop/credentials"
 	"github.com/heddle/heddle/internal/hadoop/delegation"
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
+	"github.com/heddle/heddle/internal/hadoop/localnode"
 	"github.com/heddle/heddle/internal/outputs"
 	"github.com/heddle/heddle/internal/outputs/remote"
 	"github.com/heddle/heddle/internal/placement/capacity"
@@ -53,6 +54,7 @@ func Main(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	parts.Config.Settings.LogLimitBytes = localnode.ReadSettings().LogLimit(parts.Config.Settings.LogLimitBytes)
 	config := parts.Config
 	parts.Attempt = container.Attempt
 	parts.LockLabel = gpulock.ClusterOf(config.ZooKeeper, config.ZooKeeperRoot)

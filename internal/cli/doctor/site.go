@@ -31,6 +31,7 @@ func (c *checker) checkSite(s site, scheduler yarn.SchedulerType) {
 	c.checkAttempts(s)
 	c.checkLogRecovery(s)
 	c.checkLaunchSpeed(s, scheduler)
+	c.checkContainers(s)
 }
 
 func (c *checker) checkSubmission(s site) {

@@ -25,12 +25,17 @@ type Settings func(key string) string
 // ReadSettings reads the node's site files.
 func ReadSettings() Settings {
 	dir := os.Getenv(conf.DirVariable)
+	if dir == "" {
+		return noSettings
+	}
 	site, err := conf.Load(dir)
-	if dir == "" || err != nil {
-		return func(string) string { return "" }
+	if err != nil {
+		return noSettings
 	}
 	return site.Get
 }
+
+func noSettings(string) string { return "" }
 
 func (s Settings) isTrue(key string) bool { return strings.EqualFold(s(key), "true") }
 

@@ -150,8 +150,13 @@ func (c *Client) Scheduler(ctx context.Context) (Scheduler, error) {
 		return Scheduler{}, wrap(err, "read the queues")
 	}
 	scheduler, err := reply.Scheduler.SchedulerInfo.scheduler()
-	if err == nil && !scheduler.Embedded {
-		scheduler.Rounding, err = c.recentRounding(ctx, scheduler.Type)
+	if err != nil || scheduler.Embedded {
+		return scheduler, wrap(err, "read the queues")
+	}
+	site, err := c.recentRounding(ctx, scheduler.Type)
+	scheduler.Rounding = site.Rounding
+	for queue := range scheduler.Root.All() {
+		queue.Preemptable = queue.Preemptable && !site.noFairPreemption
 	}
 	return scheduler, wrap(err, "read the queues")
 }

@@ -22,24 +22,30 @@ const roundingAge = time.Minute
 
 type datedRounding struct {
 	Rounding
-	at time.Time
+	// noFairPreemption is read from the same settings. FairScheduler calls its queues preemptable even then.
+	noFairPreemption bool
+	at               time.Time
 }
 
-func (c *Client) recentRounding(ctx context.Context, kind SchedulerType) (Rounding, error) {
+func (c *Client) recentRounding(ctx context.Context, kind SchedulerType) (datedRounding, error) {
 	last := c.rounding.Load()
 	if last != nil && time.Since(last.at) < roundingAge {
-		return last.Rounding, nil
+		return *last, nil
 	}
-	rounding, err := c.roundingInSettings(ctx, kind)
-	if err != nil && !errors.Is(err, ErrUnreachable) && kind == CapacityScheduler {
-		rounding, err = c.roundingInOverview(ctx)
+	found := datedRounding{at: time.Now()}
+	site, err := c.siteSettings(ctx)
+	if err == nil {
+		found.Rounding = site.rounding(kind)
+		found.noFairPreemption = kind == FairScheduler && !strings.EqualFold(strings.TrimSpace(site["yarn.scheduler.fair.preemption"]), "true")
+	} else if !errors.Is(err, ErrUnreachable) && kind == CapacityScheduler {
+		found.Rounding, err = c.roundingInOverview(ctx)
 	}
 	if errors.Is(err, ErrUnreachable) || ctx.Err() != nil {
-		return Rounding{}, cmp.Or(err, ctx.Err())
+		return datedRounding{}, cmp.Or(err, ctx.Err())
 	}
 	// An RM may keep its settings to its admins. The queues are of use without them.
-	c.rounding.Store(&datedRounding{rounding, time.Now()})
-	return rounding, nil
+	c.rounding.Store(&found)
+	return found, nil
 }
 
 // roundingInOverview uses a route that Hadoop has had since 3.4.
@@ -53,20 +59,20 @@ func (c *Client) roundingInOverview(ctx context.Context) (Rounding, error) {
 	return Rounding{Minimum: minimum, Step: minimum}, err
 }
 
-// roundingInSettings reads all the settings, since that is one call rather than ten.
-func (c *Client) roundingInSettings(ctx context.Context, kind SchedulerType) (Rounding, error) {
+// siteSettings reads all the settings, since that is one call rather than ten.
+func (c *Client) siteSettings(ctx context.Context) (settings, error) {
 	var reply struct{ Properties list[entry[string]] }
 	if err := c.callRM(ctx, call{method: http.MethodGet, path: "/conf", reply: &reply}); err != nil {
-		return Rounding{}, err
+		return nil, err
 	}
 	site := settings{}
 	for _, property := range reply.Properties {
 		site[property.Key] = property.Value
 	}
 	if len(site) == 0 {
-		return Rounding{}, ErrNotFound
+		return nil, ErrNotFound
 	}
-	return site.rounding(kind), nil
+	return site, nil
 }
 
 type settings map[string]string

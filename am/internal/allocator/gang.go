@@ -119,7 +119,8 @@ func (b *batch) gangWithoutRoom(members, others []entry, lack shortage, reason s
 	}
 	for _, part := range partsOf(members) {
 		proposal, hopeless := b.askInVain(part.TaskRequest, shortage{lack.limit, b.probe(part.TaskRequest)})
-		if hopeless && !proposal.Viable {
+		// YARN's refusal ends only a job that has never run.
+		if hopeless && (!proposal.Viable || b.Underway) {
 			return nil, job.Proposal{Gang: job.Never, Reason: proposal.Reason}
 		}
 		if hopeless {

@@ -28,9 +28,11 @@ import (
 // fixture is an allocator on a cluster that the test may change.
 type fixture struct {
 	*Allocator
-	t      *testing.T
-	nodes  []capacity.Node
-	outage error
+	t       *testing.T
+	nodes   []capacity.Node
+	queues  yarn.Scheduler
+	pending []ledger.PendingJob
+	outage  error
 	// skew is by how much the server's clock is ahead.
 	skew time.Duration
 }
@@ -53,7 +55,7 @@ func newFixture(t *testing.T, nodes int, seed uint64) *fixture {
 func host(i int) string { return fmt.Sprintf("node%04d", i) }
 
 func (f *fixture) Snapshot(context.Context) (*capacity.Snapshot, error) {
-	return &capacity.Snapshot{Taken: time.Now().Add(f.skew), Nodes: append([]capacity.Node{}, f.nodes...)}, f.outage
+	return &capacity.Snapshot{Taken: time.Now().Add(f.skew), Nodes: append([]capacity.Node{}, f.nodes...), Queues: f.queues, PendingJobs: f.pending}, f.outage
 }
 
 func (f *fixture) placeAll(batch job.AskBatch) job.AsksProposed {

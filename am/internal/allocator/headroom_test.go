@@ -135,10 +135,11 @@ func TestDemandStandsAsideForOthersHalfOfTheTime(t *testing.T) {
 func TestAGangsLargeTasksAreNotCrowdedOutByItsSmallOnes(t *testing.T) {
 	f, _, _ := contested(t)
 	f.nodes[1].Total.MemoryMB = 8 << 10
-	f.nodes[0].Used.GPUs = 3 // The small task would take the one node that has the memory for the large.
-	large := tasksOf("large", 1, 1)
+	f.nodes[0].Used.GPUs = 3
+	small, large := tasksOf("small", 1, 1), tasksOf("large", 1, 1)
+	small[0].Avoid.Hosts = []string{host(1)} // It would rather have the one node with the memory for the large task.
 	large[0].Resource.MemoryMB = 32 << 10
-	must.Equal(t, "the asks", asked(f.placeAll(batchOf(true, tasksOf("small", 1, 1), large))), "AA")
+	must.Equal(t, "the asks", asked(f.placeAll(batchOf(true, small, large))), "AA")
 }
 
 // limitToTwoGPUs lets one user go one container over two GPUs.

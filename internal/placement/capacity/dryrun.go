@@ -24,6 +24,8 @@ type Outcome struct {
 	Reason  string
 	// Never says that waiting cannot help.
 	Never bool
+	// Unsure says that the tasks may start all the same, since the reason rests on a guess.
+	Unsure bool
 }
 
 // noJob is older than every job, and so gives way to none.
@@ -84,7 +86,7 @@ func DryRun(snapshot *Snapshot, descriptor *framework.Descriptor, settings proto
 			found = d.obstacleTo(role)
 		}
 		if found.Reason != "" {
-			outcomes[i] = Outcome{Role: role.name, Waiting: d.roles[i].Tasks, Reason: found.Reason, Never: found.Never}
+			outcomes[i] = Outcome{Role: role.name, Waiting: d.roles[i].Tasks, Reason: found.Reason, Never: found.Never, Unsure: found.Unsure}
 		}
 	}
 	return outcomes
@@ -150,6 +152,7 @@ func (d *dryRun) placeWithMaster() []Outcome {
 	for i, o := range outcomes {
 		if o.Waiting > 0 {
 			outcomes[i].Reason = fmt.Sprintf("if YARN starts its ApplicationMaster on %s, as it may, %s", nodes[worst].Name, o.Reason)
+			outcomes[i].Unsure = true
 		}
 	}
 	return outcomes
@@ -193,6 +196,7 @@ func (d *dryRun) place(role *dryRole, manager *selection.SelectionManager, neigh
 			outcome.Never = true
 		case limited && (err == nil || role.limit.Limit != ClusterFull):
 			outcome.Reason = role.limit.Reason
+			outcome.Unsure = role.limit.Unsure
 		case err != nil:
 			outcome.Reason = d.ExplainNoFit(role.Request, err)
 		}
@@ -224,7 +228,7 @@ func (d *dryRun) obstacleTo(roles ...dryRole) Outcome {
 		return Outcome{Reason: why, Never: true}
 	}
 	if ceiling := d.ceilingIn(d.tenant, d.master, want); ceiling.Blocks() {
-		return Outcome{Reason: "it can start only if YARN's rules send it to another queue, since " + ceiling.Reason}
+		return Outcome{Reason: "it can start only if YARN's rules send it to another queue, since " + ceiling.Reason, Unsure: true}
 	}
 	return Outcome{}
 }

@@ -3,6 +3,7 @@ package yarn
 import (
 	"context"
 	"iter"
+	"slices"
 	"strings"
 )
 
@@ -139,6 +140,11 @@ func (q *Queue) In(label string) Partition {
 		}
 	}
 	return Partition{Label: label}
+}
+
+// MayUse reports whether CapacityScheduler lets the queue use a partition. The root may use all.
+func (q *Queue) MayUse(label string) bool {
+	return label == "" || q.Name == "root" || slices.Contains(q.Labels, "*") || slices.Contains(q.Labels, label)
 }
 
 // Scheduler reads the queue tree.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/heddle/heddle/internal/base/text"
+	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -17,8 +19,9 @@ func (a *app) queuesCommand() *cobra.Command {
 		Aliases: []string{"queue"},
 		Short:   "Show each queue's use, demand and shares",
 		Long: `Show the queue tree. SHARE is a queue's due among the busy queues, and STEADY SHARE
-among all; under CapacityScheduler both are its guarantee. APPS counts
-running+pending applications.`,
+among all. Under CapacityScheduler a queue has a row for each partition that it may use,
+with its GUARANTEE, and the USER LIMIT beyond which one user gets no further container.
+APPS counts running+pending applications.`,
 		Example: "  heddle queues",
 		Args:    arguments(),
 	}
@@ -41,21 +44,61 @@ running+pending applications.`,
 		if err != nil {
 			return err
 		}
-		rows := newTable("QUEUE", "POLICY", "USED", "DEMAND", "SHARE", "STEADY SHARE", "MAX", "APPS", "NOTE")
-		addQueue(rows, scheduler.Root)
-		return a.print(scheduler, rows.render(a.console.out)+"\n"+amountLegend)
+		return a.print(scheduler, describeQueues(scheduler, a.console.out))
 	})
 }
 
-func addQueue(rows *table, q yarn.Queue) {
+func describeQueues(scheduler yarn.Scheduler, to *stream) string {
+	rows := fairQueues(scheduler)
+	if scheduler.Type == yarn.CapacityScheduler {
+		rows = capacityQueues(scheduler)
+	}
+	described := rows.render(to) + "\n" + amountLegend
+	if scheduler.MemoryOnly {
+		described += " The scheduler counts only memory."
+	}
+	if step := scheduler.Rounding.Step.MemoryMB; step > 0 {
+		described += fmt.Sprintf(" A container's memory is rounded up to a multiple of %d MB.", step)
+	}
+	return described
+}
+
+func fairQueues(scheduler yarn.Scheduler) *table {
+	rows := newTable("QUEUE", "POLICY", "USED", "DEMAND", "SHARE", "STEADY SHARE", "MAX", "APPS", "NOTE")
+	for q := range scheduler.Root.All() {
+		rows.add(indentQueue(q.Name), strings.ToLower(q.Policy), formatResource(q.Used), formatResource(q.Demand),
+			formatResource(q.Share), formatResource(q.SteadyShare), formatResource(q.Max), formatApps(q), queueNote(*q))
+	}
+	return rows
+}
+
+func capacityQueues(scheduler yarn.Scheduler) *table {
+	rows := newTable("QUEUE", "PARTITION", "USED", "DEMAND", "GUARANTEE", "MAX", "USER LIMIT", "APPS", "NOTE")
+	for q := range scheduler.Root.All() {
+		name, apps := indentQueue(q.Name), formatApps(q)
+		for _, p := range q.Partitions {
+			if !q.MayUse(p.Label) && p.Used == (yarn.Resource{}) {
+				continue
+			}
+			perUser := ""
+			if limit, limited := capacity.UserCeiling(scheduler, q.Name, p.Label); limited {
+				perUser = formatResource(limit)
+			}
+			note := queueNote(yarn.Queue{Stopped: q.Stopped, Children: q.Children, Used: p.Used, Demand: p.Demand, Share: p.Min, Max: p.Max})
+			rows.add(name, cmp.Or(p.Label, "default"), formatResource(p.Used), formatResource(p.Demand),
+				formatResource(p.Min), formatResource(p.Max), perUser, apps, note)
+			apps = "" // Applications belong to the queue, not to a partition.
+		}
+	}
+	return rows
+}
+
+func formatApps(q *yarn.Queue) string {
 	apps := fmt.Sprintf("%d+%d", q.RunningApps, q.PendingApps)
 	if q.MaxRunningApps != nil {
 		apps += fmt.Sprintf(" (max %d)", *q.MaxRunningApps)
 	}
-	rows.add(indentQueue(q.Name), strings.ToLower(q.Policy), formatResource(q.Used), formatResource(q.Demand), formatResource(q.Share), formatResource(q.SteadyShare), formatResource(q.Max), apps, queueNote(q))
-	for _, child := range q.Children {
-		addQueue(rows, child)
-	}
+	return apps
 }
 
 // indentQueue indents a queue's full name by its depth.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/heddle/heddle/test/support/must"
@@ -22,4 +23,29 @@ func TestOnlyAQueueThatIsOwedMoreWaitsBelowItsShare(t *testing.T) {
 	} {
 		must.Equal(t, name, waitsBelowShare(test.queue), test.want)
 	}
+}
+
+func TestCapacityQueuesShowEachPartitionAndTheUsersLimit(t *testing.T) {
+	nodes := func(n int64) yarn.Resource { return yarn.Resource{MemoryMB: 16384 * n, VCores: 8 * n, GPUs: 4 * n} }
+	leaf := func(name string, labels ...string) yarn.Queue {
+		return yarn.Queue{
+			Name: name, Labels: labels, UserLimits: &yarn.UserLimits{Factor: 2},
+			Partitions: []yarn.Partition{{Min: nodes(1), Max: nodes(4)}, {Label: "x", Min: nodes(1), Max: nodes(1)}},
+		}
+	}
+	root := yarn.Queue{
+		Name: "root", Partitions: []yarn.Partition{{Max: nodes(4)}, {Label: "x", Max: nodes(2)}},
+		Children: []yarn.Queue{leaf("root.a", "x"), leaf("root.b")},
+	}
+	var rows []string
+	for line := range strings.Lines(describeQueues(yarn.Scheduler{Type: yarn.CapacityScheduler, Root: root}, &stream{})) {
+		if strings.HasPrefix(line, "  root.") {
+			rows = append(rows, strings.Join(strings.Fields(line), " "))
+		}
+	}
+	must.Equal(t, "the leaves", rows, []string{
+		"root.a default 0 0 16GiB/8/4 64GiB/32/16 32GiB/16/8 0+0",
+		"root.a x 0 0 16GiB/8/4 16GiB/8/4 16GiB/8/4",
+		"root.b default 0 0 16GiB/8/4 64GiB/32/16 32GiB/16/8 0+0",
+	})
 }

@@ -43,6 +43,7 @@ func (c *checker) hadoop(ctx context.Context) {
 	scheduler, err := rm.Scheduler(ctx)
 	if err == nil {
 		c.checkMasterShare(scheduler.Root)
+		c.checkQueueLimits(scheduler)
 	}
 	if site, known := c.readSite(ctx, rm); known {
 		if len(running) > 0 {
@@ -162,8 +163,8 @@ func masterMemoryMB() int64 { return int64(framework.NewDescriptor().Platform.AM
 
 func (c *checker) checkMasterShare(root yarn.Queue) {
 	var tight []string
-	for queues := []yarn.Queue{root}; len(queues) > 0; queues = append(queues[1:], queues[0].Children...) {
-		if q := queues[0]; len(q.Children) == 0 && q.AMMax.MemoryMB > 0 && q.AMMax.MemoryMB < fewMasters*masterMemoryMB() {
+	for q := range root.All() {
+		if len(q.Children) == 0 && q.AMMax.MemoryMB > 0 && q.AMMax.MemoryMB < fewMasters*masterMemoryMB() {
 			tight = append(tight, fmt.Sprintf("%s (%d)", q.Name, max(1, q.AMMax.MemoryMB/masterMemoryMB())))
 		}
 	}

@@ -44,7 +44,7 @@ type Snapshot struct {
 	LargestNode yarn.Resource `json:"largestNode,omitzero"`
 
 	// routes are for the server that built the snapshot. An AM knows its queue.
-	routes map[Tenant]string
+	routes map[Tenant]route
 	// allowed is set by Within.
 	allowed map[string]framework.GPUSet
 }

@@ -2,7 +2,6 @@ package capacity
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"github.com/heddle/heddle/yarn"
@@ -104,7 +103,7 @@ func (at *standing) closed() Obstacle {
 		return Obstacle{}
 	case len(leaf.Children) > 0:
 		return obstacle(QueueClosed, leaf.Name, "queue %s is a parent, and only a leaf queue holds applications", leaf.Name)
-	case at.label != "" && !slices.Contains(leaf.Labels, "*") && !slices.Contains(leaf.Labels, at.label):
+	case !leaf.MayUse(at.label):
 		return obstacle(QueueClosed, leaf.Name, "queue %s may not use partition %s (accessible-node-labels)", leaf.Name, at.label)
 	}
 	return Obstacle{}

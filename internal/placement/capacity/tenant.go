@@ -4,6 +4,7 @@ import (
 	"maps"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/yarn"
@@ -22,15 +23,17 @@ type Tenant struct {
 // TenantOf is whom YARN will charge for a framework that it has not placed yet.
 func (s *Snapshot) TenantOf(descriptor *framework.Descriptor) Tenant {
 	asked := Tenant{Queue: descriptor.Platform.Queue, User: descriptor.User.Name}
-	name, seen := s.routes[asked]
-	if !seen || s.Queues.Type == yarn.CapacityScheduler && s.Queues.Path(name) == nil {
-		name = ExpectedQueue(s.Queues, descriptor)
-		seen = false
+	last, seen := s.routes[asked]
+	if !seen || s.Queues.Type == yarn.CapacityScheduler && s.Queues.Path(last.queue) == nil {
+		last = route{queue: ExpectedQueue(s.Queues, descriptor)}
 	}
-	if path := s.Queues.Path(name); path != nil {
-		name = path[0].Name
+	known := !last.at.IsZero() && s.Taken.Sub(last.at) < routeLife
+	tenant := Tenant{Queue: last.queue, User: asked.User}
+	tenant.Guessed = !known && (asked.Queue == defaultQueue || !last.at.IsZero() && !framework.SameQueue(asked.Queue, last.queue)) && s.hasChoiceOfQueues()
+	if path := s.Queues.Path(last.queue); path != nil {
+		tenant.Queue = path[0].Name
 	}
-	return Tenant{Queue: name, User: asked.User, Guessed: !seen && asked.Queue == defaultQueue && s.hasChoiceOfQueues()}
+	return tenant
 }
 
 // ExpectedQueue is where a framework is likely to go, before YARN has placed it.
@@ -60,36 +63,42 @@ func (s *Snapshot) createsQueues() bool {
 	return false
 }
 
+// routeLife is how long an application shows where the next will go. An admin may change the rules.
+const routeLife = 24 * time.Hour
+
+// route is where an application went, and when.
+type route struct {
+	queue string
+	at    time.Time
+}
+
 // Routes remembers where YARN last put each user's applications. The zero value is
 // empty, and it is safe for concurrent use.
 type Routes struct {
-	mu sync.Mutex
-	// placed is replaced rather than changed, since snapshots share it.
-	placed map[Tenant]string
+	mu     sync.Mutex
+	latest map[Tenant]route
 }
 
-// Learn records that an application which asked for one queue was placed in another, or in that one.
-func (r *Routes) Learn(user, asked, placed string) {
-	if r == nil || placed == "" {
+// Learn records in which queue YARN placed an application that asked for this one.
+func (r *Routes) Learn(asked Tenant, placed string, at time.Time) {
+	if r == nil {
 		return
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	tenant := Tenant{Queue: asked, User: user}
-	if r.placed[tenant] == placed {
-		return
+	if r.latest == nil {
+		r.latest = map[Tenant]route{}
 	}
-	next := make(map[Tenant]string, len(r.placed)+1)
-	maps.Copy(next, r.placed)
-	next[tenant] = placed
-	r.placed = next
+	if at.After(r.latest[asked].at) {
+		r.latest[asked] = route{placed, at}
+	}
 }
 
-func (r *Routes) known() map[Tenant]string {
+func (r *Routes) known() map[Tenant]route {
 	if r == nil {
 		return nil
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.placed
+	return maps.Clone(r.latest)
 }

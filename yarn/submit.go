@@ -31,7 +31,7 @@ type Submission struct {
 	// Tags are lower-cased by the RM, which takes at most 10 of up to 100 ASCII characters.
 	Tags     []string
 	Priority int
-	// AMLabel is the AM's partition. Empty means the queue's default.
+	// AMLabel is the AM's partition. Empty means the default partition, whatever the queue's default.
 	AMLabel string
 	// MaxAttempts is silently capped by the RM's own limit; 0 means that limit.
 	MaxAttempts int

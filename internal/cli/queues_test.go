@@ -44,8 +44,8 @@ func TestCapacityQueuesShowEachPartitionAndTheUsersLimit(t *testing.T) {
 		}
 	}
 	must.Equal(t, "the leaves", rows, []string{
-		"root.a default 0 0 16GiB/8/4 64GiB/32/16 32GiB/16/8 0+0",
-		"root.a x 0 0 16GiB/8/4 16GiB/8/4 16GiB/8/4",
-		"root.b default 0 0 16GiB/8/4 64GiB/32/16 32GiB/16/8 0+0",
+		"root.a default 0 0 16GiB/8/4 64GiB/32/16 32GiB/16/8 0+0 -",
+		"root.a x 0 0 16GiB/8/4 16GiB/8/4 16GiB/8/4 - -",
+		"root.b default 0 0 16GiB/8/4 64GiB/32/16 32GiB/16/8 0+0 -",
 	})
 }

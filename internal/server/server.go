@@ -183,6 +183,7 @@ func (s *server) startService(ctx context.Context) (err error) {
 	}
 	config.RM = s.cluster.yarn
 	config.Capacity = s.cluster.capacity
+	config.Routes = &s.cluster.capacity.Routes
 	config.Blobs = s.blobs
 	config.Places.Blobs = s.blobs
 	config.Places.Private = []string{s.data.path(""), cmp.Or(s.config.BlobDir, s.data.path(blobsDir))}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -20,10 +21,13 @@ type Containers struct {
 // MasterOf is the container of a framework's AM. Its size is zero where the AM costs nothing.
 func (s *Snapshot) MasterOf(descriptor *framework.Descriptor, queue string) Containers {
 	platform := &descriptor.Platform
-	master := Containers{Label: s.Label(platform.AMNodeLabel, queue), Each: Amount(platform.AMResource, 1), Count: 1}
+	master := Containers{Label: ptr.Value(platform.AMNodeLabel), Each: Amount(platform.AMResource, 1), Count: 1}
 	master.Each.GPUs = 0 // A submission over REST cannot ask for any.
-	if master.Label == "" {
-		master.Label = s.Label(nil, queue) // Nor can it name the default partition.
+	// Such a submission goes to the default partition unless it names another. A queue
+	// that is guaranteed nothing there could run only one AM at a time, or none.
+	if path := s.Queues.Path(queue); platform.AMNodeLabel == nil && path != nil && path[0].DefaultLabel != "" &&
+		path[0].In("").Min == (yarn.Resource{}) && !s.TenantOf(descriptor).Guessed {
+		master.Label = path[0].DefaultLabel
 	}
 	if s.Queues.Embedded && master.Each == usualMaster {
 		master.Each = yarn.Resource{}
@@ -101,19 +105,6 @@ func (s *Snapshot) GrantOrder(want []Containers) []int {
 	}
 	slices.SortStableFunc(order, func(a, b int) int { return by.compare(s.Rounded(want[a].Each), s.Rounded(want[b].Each)) })
 	return order
-}
-
-// Guaranteed is how many of the containers lie within the queue's guarantee and the
-// user's limit. Where preemption is on, YARN makes room for these.
-func (b *Budget) Guaranteed(tenant Tenant, want Containers) int {
-	at := b.standing(tenant, want.Label)
-	if at.leaf == nil || want.Count <= 0 || at.refusal(want).Blocks() {
-		return 0
-	}
-	size := at.size(want.Each)
-	count, _ := at.belowMaximum(at.leaf, size, at.withinGuarantee(size, want.Count))
-	count, _ = at.belowUserLimit(size, count)
-	return count
 }
 
 // MasterObstacle says what keeps YARN from starting another application, with this AM, now.

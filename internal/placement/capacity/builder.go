@@ -40,8 +40,6 @@ type Builder struct {
 	Detected map[string]framework.NodeConfiguration
 	// ForeignHolds, unless nil, gives the GPUs that other servers have, by host.
 	ForeignHolds func() map[string][]protocol.ForeignHold
-	// Routes, unless nil, tells where YARN has put the users' applications.
-	Routes *Routes
 	// Log is logrus's standard logger if it is nil.
 	Log logrus.FieldLogger
 
@@ -75,7 +73,7 @@ func (b *Builder) Snapshot(ctx context.Context) (snapshot *Snapshot, err error) 
 
 func (b *Builder) build(ctx context.Context, log logrus.FieldLogger) (*Snapshot, error) {
 	var read parts
-	snapshot, records := &Snapshot{Taken: time.Now(), routes: b.Routes.known()}, ledger.New(b.Store.Ledger())
+	snapshot, records := &Snapshot{Taken: time.Now()}, ledger.New(b.Store.Ledger())
 	group, ctx := contain.NewGroup(ctx)
 	group.Go(func() (err error) { read.nodes, err = b.Cluster.Nodes(ctx); return })
 	group.Go(func() (err error) { read.machines, err = records.Machines(ctx); return })

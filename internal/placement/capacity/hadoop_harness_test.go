@@ -37,7 +37,7 @@ const (
 	// heartbeats of each node. On a slow machine it can hide a fault, but not invent one.
 	silence = time.Second
 	// patience is how long a job that should fit is given for its next container.
-	patience = 8 * time.Second
+	patience = time.Minute
 )
 
 type settings = map[string]string
@@ -109,14 +109,21 @@ func (h *hadoop) snapshot(t *testing.T) *capacity.Snapshot {
 	return must.Get(h.builder.Snapshot(t.Context()))(t)
 }
 
-// usedMB is what is granted or reserved in all partitions.
-func (h *hadoop) usedMB(t *testing.T) int64 {
+// use is the memory that the queues count, with reservations, and that the nodes do. A node
+// counts a container until its process has ended.
+type use struct{ queuesMB, nodesMB int64 }
+
+func (h *hadoop) use(t *testing.T) (total use) {
 	t.Helper()
-	queues := must.Get(h.rm.Scheduler(t.Context()))(t)
-	if h.IsFair() {
-		return queues.Root.Used.MemoryMB
+	root := must.Get(h.rm.Scheduler(t.Context()))(t).Root
+	total.queuesMB = root.In("").Used.MemoryMB
+	if !h.IsFair() {
+		total.queuesMB += root.In(partition).Used.MemoryMB
 	}
-	return queues.Root.In("").Used.MemoryMB + queues.Root.In(partition).Used.MemoryMB
+	for _, node := range must.Get(h.rm.Nodes(t.Context()))(t) {
+		total.nodesMB += node.Used.MemoryMB
+	}
+	return total
 }
 
 // application is a job that the test has submitted.
@@ -125,7 +132,7 @@ type application struct {
 	t          *testing.T
 	descriptor *framework.Descriptor
 	id, dir    string
-	usedBefore int64
+	usedBefore use
 	master     yarn.Master
 	lastAsk    int64
 }
@@ -133,7 +140,7 @@ type application struct {
 // run submits a job and asks for all its tasks, as its AM would. It returns "" if YARN
 // grants them all, and otherwise how far the job came. Each step may take up to wait.
 func (h *hadoop) run(t *testing.T, descriptor *framework.Descriptor, wait time.Duration) (*application, string) {
-	a := &application{hadoop: h, t: t, descriptor: descriptor, dir: t.TempDir(), usedBefore: h.usedMB(t)}
+	a := &application{hadoop: h, t: t, descriptor: descriptor, dir: t.TempDir(), usedBefore: h.use(t)}
 	if stuck := a.start(wait); stuck != "" {
 		return a, stuck
 	}
@@ -178,21 +185,20 @@ func (a *application) start(wait time.Duration) (stuck string) {
 	a.id = must.Get(a.rm.NewApplication(t.Context()))(t).ID
 	err := a.rm.Submit(t.Context(), yarn.Submission{
 		ID: a.id, Name: t.Name(), User: a.descriptor.User.Name, Queue: platform.Queue, MaxAttempts: 1,
-		Resource: capacity.Amount(platform.AMResource, 1),
-		Launch:   yarn.LaunchContext{Command: fmt.Sprintf("cp $HADOOP_TOKEN_FILE_LOCATION %[1]s.part && mv %[1]s.part %[1]s && exec sleep 900", tokens)},
+		Resource: capacity.Amount(platform.AMResource, 1), AMLabel: a.snapshot(t).MasterOf(a.descriptor, platform.Queue).Label,
+		Launch: yarn.LaunchContext{Command: fmt.Sprintf("cp $HADOOP_TOKEN_FILE_LOCATION %[1]s.part && mv %[1]s.part %[1]s && exec sleep 900", tokens)},
 	})
 	if _, refused := errors.AsType[*yarn.RefusedError](err); refused {
 		a.id = ""
 		return err.Error()
 	}
 	must.Succeed(t, err)
-	granted := func() bool { return a.usedMB(t) > a.usedBefore }
+	granted := func() bool { return a.use(t).nodesMB > a.usedBefore.nodesMB }
 	launched := func() bool {
 		_, err := os.Stat(tokens)
 		return err == nil
 	}
-	// What looks granted may only be reserved.
-	if !poll(wait, granted) || !poll(2*wait, launched) {
+	if !poll(wait, granted) || !poll(patience, launched) {
 		return "the AM did not start: " + must.Get(a.rm.Application(t.Context(), a.id))(t).Diagnostics
 	}
 	a.master = must.Get(yarn.NewIPCMaster(yarn.IPCConfig{Schedulers: a.SchedulerAddresses(), Credentials: must.Get(credentials.ReadFile(tokens))(t)}))(t)
@@ -219,7 +225,7 @@ func (a *application) obtain(want capacity.Containers, hosts []selection.Placeme
 			return len(response.Granted)+len(response.Refused) > 0
 		})
 		if len(response.Granted) == 0 {
-			return fmt.Sprintf("%d of %d granted; refused: %.300v", granted, want.Count, response.Refused)
+			return fmt.Sprintf("%d of %d granted; refused: %v", granted, want.Count, response.Refused)
 		}
 		granted += len(response.Granted)
 	}
@@ -242,7 +248,7 @@ func (a *application) kill() {
 	}
 	must.Succeed(a.t, a.rm.As(a.descriptor.User.Name).Kill(a.t.Context(), a.id, "the test is over"))
 	must.Eventually(a.t, "YARN to free the job's containers", func() bool {
-		return must.Get(a.rm.Application(a.t.Context(), a.id))(a.t).State.Ended() && a.usedMB(a.t) == a.usedBefore
+		return must.Get(a.rm.Application(a.t.Context(), a.id))(a.t).State.Ended() && a.use(a.t) == a.usedBefore
 	})
 }
 

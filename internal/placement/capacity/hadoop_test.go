@@ -107,6 +107,11 @@ func (h *hadoop) check(t *testing.T, descriptor *framework.Descriptor) (_ *appli
 	snapshot := h.snapshot(t)
 	said, reason := judge(snapshot, descriptor)
 	h.verdicts[said]++
+	if strings.Contains(reason, "max-parallel-apps") {
+		// Killing an application that this limit holds back leaves YARN's counts for its user negative for good.
+		descriptor = new(*descriptor)
+		descriptor.User.Name = "spare"
+	}
 	wait := silence
 	if said == fits {
 		wait = patience
@@ -316,7 +321,7 @@ func (d dice) fairLimits() string {
 		fmt.Sprintf("<maxResources>memory-mb=%d,vcores=%d,yarn.io/gpu=%d</maxResources>", pick(d, 12000, 30000), pick(d, 6, 16), pick(d, 0, 3, 8)))
 }
 
+// fairLeaf sets no maxAMShare, which the RM shows only once it has held an application against it.
 func (d dice) fairLeaf() string {
-	return pick(d, "", "", "<maxAMShare>0.2</maxAMShare>") +
-		pick(d, "", "", "", "<maxContainerAllocation>memory-mb=4000,vcores=2,yarn.io/gpu=4</maxContainerAllocation>")
+	return pick(d, "", "", "", "<maxContainerAllocation>memory-mb=4000,vcores=2,yarn.io/gpu=4</maxContainerAllocation>")
 }

@@ -83,26 +83,6 @@ func (s *Snapshot) nodesNamed(label string) string {
 	return "the cluster"
 }
 
-// withinGuarantee is how many containers, of those wanted, keep the queue within its due.
-func (at *standing) withinGuarantee(size yarn.Resource, wanted int) int {
-	used, due := at.usedBy(at.leaf), at.leaf.In(at.label).Min
-	if !at.isCapacity() {
-		// An idle queue has no share yet. It will have at least its steady share once it asks.
-		larger := func(a, b int64) int64 { return max(a, b) }
-		due = combine(due, combine(at.leaf.Share, at.leaf.SteadyShare, larger), larger)
-	}
-	if due == (yarn.Resource{}) {
-		return 0
-	}
-	for _, k := range at.snapshot.counted() {
-		// FairScheduler's default policy shares out only memory.
-		if k.of(size) > 0 && (k.of(due) > 0 || at.isCapacity() && k.of(at.total) > 0) {
-			wanted = timesIn(k.of(due)-k.of(used), k.of(size), wanted)
-		}
-	}
-	return wanted
-}
-
 // timesIn is how often a need fits into what is left, up to a limit.
 func timesIn(left, need int64, limit int) int {
 	switch {

@@ -27,6 +27,9 @@ const (
 // Shared gives all who ask at about the same time one snapshot. Its reading always
 // starts after the call, so an AM that has heard of freed capacity sees it.
 type Shared struct {
+	// Routes goes into each snapshot.
+	Routes Routes
+
 	source Source
 
 	mu sync.Mutex
@@ -116,6 +119,10 @@ func (s *Shared) run(ctx context.Context, b, previous *build) {
 	defer cancel()
 	start := time.Now()
 	b.snapshot, b.err = s.source.Snapshot(ctx)
+	if routes := s.Routes.known(); b.err == nil && routes != nil {
+		b.snapshot = new(*b.snapshot)
+		b.snapshot.routes = routes
+	}
 	if took := time.Since(start); took > quickBuild {
 		b.restUntil = time.Now().Add(min(restFactor*(took-quickBuild), maxRest))
 	}

@@ -81,23 +81,17 @@ type Routes struct {
 
 // Learn records in which queue YARN placed an application that asked for this one.
 func (r *Routes) Learn(asked Tenant, placed string, at time.Time) {
-	if r == nil {
-		return
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.latest == nil {
 		r.latest = map[Tenant]route{}
 	}
-	if at.After(r.latest[asked].at) {
+	if !at.Before(r.latest[asked].at) {
 		r.latest[asked] = route{placed, at}
 	}
 }
 
 func (r *Routes) known() map[Tenant]route {
-	if r == nil {
-		return nil
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return maps.Clone(r.latest)

@@ -1,12 +1,11 @@
 package api
 
 import (
-	"fmt"
+	"slices"
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/placement/capacity"
-	"github.com/heddle/heddle/yarn"
 )
 
 func (a *API) dryRun(c *call, descriptor framework.Descriptor) (client.Plan, error) {
@@ -28,7 +27,7 @@ func (a *API) dryRun(c *call, descriptor framework.Descriptor) (client.Plan, err
 		return client.Plan{}, err
 	}
 	plan := planOf(&descriptor, capacity.DryRun(snapshot, &descriptor, a.config.Master))
-	warnOfQueue(c, snapshot.Queues, &descriptor)
+	warnOfQueue(c, snapshot, &descriptor, plan)
 	plan.Warnings = append([]string{}, c.warnings...)
 	return plan, nil
 }
@@ -51,28 +50,11 @@ func planOf(descriptor *framework.Descriptor, outcomes []capacity.Outcome) clien
 	return plan
 }
 
-// queueProblem says why YARN is sure to refuse a framework's application, or is "".
-func queueProblem(queues yarn.Scheduler, descriptor *framework.Descriptor) string {
-	name := capacity.ExpectedQueue(queues, descriptor)
-	switch queue, found := queues.Find(name); {
-	case len(queue.Children) > 0:
-		return fmt.Sprintf("queue %s is a parent, and only a leaf queue holds applications", queue.Name)
-	case !found && queues.Type == yarn.CapacityScheduler:
-		return fmt.Sprintf("the cluster has no queue %q", name)
-	}
-	return ""
-}
-
-// warnOfQueue tells what would keep a framework's AM from starting.
-func warnOfQueue(c *call, queues yarn.Scheduler, descriptor *framework.Descriptor) {
-	if problem := queueProblem(queues, descriptor); problem != "" {
-		c.warn("%s", problem)
-	}
-	name := capacity.ExpectedQueue(queues, descriptor)
-	if _, found := queues.Find(name); !found && name == descriptor.Platform.Queue && queues.Type == yarn.FairScheduler {
-		c.warn("the cluster has no queue %q yet; its placement rules may create it", name)
-	}
-	for _, limit := range admissionLimits(queues, descriptor, "") {
-		c.warn("%s", limit)
+// warnOfQueue tells of a queue that is yet to be made, which may be a misspelt one.
+func warnOfQueue(c *call, snapshot *capacity.Snapshot, descriptor *framework.Descriptor, plan client.Plan) {
+	tenant := snapshot.TenantOf(descriptor)
+	refused := slices.ContainsFunc(plan.Unplaced, func(tasks client.Unplaced) bool { return tasks.Never })
+	if !refused && tenant.Queue == descriptor.Platform.Queue && snapshot.Queues.Type != "" && snapshot.Queues.Path(tenant.Queue) == nil {
+		c.warn("the cluster has no queue %q yet; its placement rules may create it", tenant.Queue)
 	}
 }

@@ -79,8 +79,9 @@ func (a *API) checkFit(c *call, present *update.Job, next *framework.Descriptor)
 		return nil //nolint:nilerr // the job's status will tell
 	}
 	old := &present.Request.Descriptor
-	if problem := queueProblem(snapshot.Queues, next); problem != "" && next.Platform.Queue != old.Platform.Queue {
-		return conflict.errorf("the job runs on as it was, since %s", problem)
+	closed := snapshot.Ceiling(snapshot.TenantOf(next), capacity.Containers{Count: 1})
+	if closed.Limit == capacity.QueueClosed && next.Platform.Queue != old.Platform.Queue {
+		return conflict.errorf("the job runs on as it was, since %s", closed.Reason)
 	}
 	stuck := map[string]bool{} // These roles lose nothing by the update.
 	for _, outcome := range capacity.DryRun(snapshot, old, a.config.Master) {

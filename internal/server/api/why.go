@@ -45,35 +45,6 @@ func explainActivity(v *view, roles map[string]framework.AggregatedRoleStatus) {
 	v.Status.WaitingReason = strings.Join(reasons, "; ")
 }
 
-// admissionLimits lists the limits that keep a framework's queue, or a queue above it,
-// from starting an AM. It leaves out those that the diagnostics already name, as the
-// embedded ResourceManager's do.
-func admissionLimits(scheduler yarn.Scheduler, descriptor *framework.Descriptor, diagnostics string) (limits []string) {
-	queue, found := scheduler.Find(capacity.ExpectedQueue(scheduler, descriptor))
-	for found {
-		limit := admissionLimit(queue, &descriptor.Platform.AMResource)
-		if limit != "" && !strings.Contains(diagnostics, "queue "+queue.Name+" is at its ") {
-			limits = append(limits, "queue "+queue.Name+" "+limit)
-		}
-		queue, found = scheduler.Find(queue.Name[:max(0, strings.LastIndexByte(queue.Name, '.'))])
-	}
-	return limits
-}
-
-// admissionLimit names what keeps a queue from starting another AM.
-func admissionLimit(queue yarn.Queue, master *framework.Resource) string {
-	switch {
-	case queue.Stopped:
-		return "is stopped"
-	case queue.MaxRunningApps != nil && queue.RunningApps >= *queue.MaxRunningApps:
-		return fmt.Sprintf("already runs its limit of %d applications", *queue.MaxRunningApps)
-	case queue.AMUsed.MemoryMB > 0 && queue.AMMax.MemoryMB > 0 && queue.AMUsed.MemoryMB+int64(master.MemoryMB) > queue.AMMax.MemoryMB:
-		return fmt.Sprintf("has no room for an ApplicationMaster of %d MB: others hold %d of the %d MB that they may",
-			master.MemoryMB, queue.AMUsed.MemoryMB, queue.AMMax.MemoryMB)
-	}
-	return ""
-}
-
 func (a *API) getWhy(c *call) (client.Explanation, error) {
 	view, roles, err := a.readTasks(c)
 	if err != nil {

@@ -152,6 +152,7 @@ func (a *admitter) decide(ctx context.Context, r roster) error {
 	}
 	a.roster = r
 	a.snapshot = snapshot
+	a.lastSnapshot.Store(snapshot)
 	return nil
 }
 

@@ -29,6 +29,8 @@ type Config struct {
 	RMAs func(user string) ResourceManager
 	// Capacity shows the cluster that waiting jobs are judged against. Without it none waits.
 	Capacity capacity.Source
+	// Routes, unless nil, is told in which queue YARN has placed each application.
+	Routes *capacity.Routes
 	// SealingKey is the store's, from which each job's key is derived. It is nil if the server lacks the store secret.
 	SealingKey secrets.Key
 	// URL is where containers and other servers reach this server.

@@ -38,6 +38,8 @@ type entry struct {
 	applicationID string
 	live          bool
 	launched      int64
+	// That application was submitted to askedQueue, and YARN put it in placedQueue.
+	askedQueue, placedQueue string
 	// olderMaster says that its AM has no logins of the present kind.
 	olderMaster bool
 	// started says that some task of that application has been seen running.
@@ -107,6 +109,8 @@ func newEntry(snapshot *zkstore.Snapshot, old *entry, now time.Time) *entry {
 			e.applicationID = ptr.Value(record.Status.ApplicationID)
 		}
 		e.launched = ptr.Value(record.Status.ApplicationLaunchedTimestamp)
+		e.askedQueue = ptr.Value(record.Request).Descriptor.Platform.Queue
+		e.placedQueue = record.Status.Queue
 		e.live = record.Live() && !e.earlier
 		e.outputs = record.Outputs
 		if e.live {

@@ -17,6 +17,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/base/ptr"
+	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/zkstore"
 )
 
@@ -25,6 +26,8 @@ import (
 type Index struct {
 	store *zkstore.Store
 	log   logrus.FieldLogger
+	// routes may be nil.
+	routes *capacity.Routes
 	// stale holds the names to read again.
 	stale *queue
 	// readLocks serialise the reads of a name, so that an older read never overwrites
@@ -274,6 +277,9 @@ func (x *Index) replace(name string, old, next *entry) {
 			x.byApplication[next.applicationID] = name
 		}
 		x.entries[name] = next
+		if x.routes != nil && next.placedQueue != "" && next.launched != 0 {
+			x.routes.Learn(capacity.Tenant{Queue: next.askedQueue, User: next.user}, next.placedQueue, time.UnixMilli(next.launched))
+		}
 	}
 	x.listDisplaced(name)
 	if x.listener != nil {

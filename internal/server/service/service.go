@@ -14,6 +14,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/pace"
+	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/secrets"
 	"github.com/heddle/heddle/internal/server/keptlogs"
 	"github.com/heddle/heddle/internal/server/places"
@@ -44,6 +45,8 @@ type Service struct {
 	logCopier atomic.Pointer[logCopier]
 	// currentWaitlist is too.
 	currentWaitlist atomic.Pointer[waitlist]
+	// lastSnapshot is the latest that a job was judged against, or nil.
+	lastSnapshot atomic.Pointer[capacity.Snapshot]
 }
 
 // New prepares a Service. Nothing happens, and its Index stays empty, until Run.
@@ -74,6 +77,7 @@ func New(ctx context.Context, config Config) (*Service, error) {
 		s.logs = keptlogs.New(logs)
 	}
 	s.index = newIndex(config.Store, s.log)
+	s.index.routes = config.Routes
 	s.metrics = newMetrics(s)
 	return s, nil
 }

@@ -84,7 +84,7 @@ func (c *controller) describe(record *zkstore.Record) yarn.Submission {
 		Queue:          platform.Queue,
 		Tags:           []string{"heddle", c.clusterTag()},
 		Priority:       settings.AMPriority,
-		AMLabel:        ptr.Value(platform.AMNodeLabel),
+		AMLabel:        c.masterLabel(&request.Descriptor),
 		MaxAttempts:    settings.AMMaxAttempts,
 		FailureWindow:  settings.AMFailureWindow,
 		KeepContainers: true,
@@ -94,6 +94,15 @@ func (c *controller) describe(record *zkstore.Record) yarn.Submission {
 		submission.Tags = append(submission.Tags, protocol.InProcessTag)
 	}
 	return submission
+}
+
+// masterLabel is the partition in which admission has found room for the AM.
+func (s *Service) masterLabel(descriptor *framework.Descriptor) string {
+	snapshot := s.lastSnapshot.Load()
+	if snapshot == nil {
+		return ptr.Value(descriptor.Platform.AMNodeLabel)
+	}
+	return snapshot.MasterOf(descriptor, snapshot.TenantOf(descriptor).Queue).Label
 }
 
 // masterContainer is zero for an AM inside the server, unless its job has chosen a size.

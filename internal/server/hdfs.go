@@ -120,7 +120,7 @@ func (s *server) openFileSystem(address string) (*hdfs.FS, error) {
 func (s *server) describeFileSystem() *client.FileSystemInfo {
 	config, info := s.cluster.service, s.cluster.files.info
 	info.Default = s.cluster.files.settings[hdfs.DefaultKey]
-	if info.Binaries == "" && publiccache.URL(cmp.Or(config.BinaryURL, config.URL), config.Binary.SHA256) != "" {
+	if info.Binaries == "" && publiccache.URL(config.Master.Hadoop, cmp.Or(config.BinaryURL, config.URL), config.Binary.SHA256) != "" {
 		info.Binaries = "the server"
 	}
 	return &info

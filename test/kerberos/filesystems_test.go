@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/heddle/heddle/internal/hadoop/credentials"
@@ -36,15 +37,15 @@ func eachMountHasItsToken(t *testing.T, c cluster) {
 	}
 }
 
+// A job also runs where the server's folder is closed to the nodes.
 func nodesCacheTheBinary(t *testing.T, c cluster) {
 	for _, mode := range []os.FileMode{0o755, 0o750} {
 		root := "/" + rand.Text()
 		must.Succeed(t, errors.Join(c.superuser.MkdirAll(t.Context(), root, mode), c.superuser.Chown(t.Context(), root, rig.ProxyUser)))
 		server := c.serve(t, "--keytab", c.Keytab(rig.ProxyUser), "--hdfs-root", root, "--output-root", t.TempDir())
-		job := submit(server, "alice", 0, `readlink $HEDDLE_CONTAINER_DIR/.heddle >$SCRATCH/binary`)
+		job := submit(server, "alice", 0, `echo "at $(readlink $HEDDLE_CONTAINER_DIR/.heddle)" >$SCRATCH/binary`)
 		job.AwaitExit(0)
-		must.Contain(t, job.AwaitFile("binary"), "/local/filecache/")
-		source := must.Get(server.Server(t.Context()))(t).FileSystem.Binaries
-		must.Equal(t, "whether it comes from the server", source == "the server", mode == 0o750)
+		must.Equal(t, "whether the public cache is used", strings.Contains(job.AwaitFile("binary"), "/local/filecache/"), mode == 0o755)
+		must.Equal(t, "whether a problem is reported", must.Get(server.Server(t.Context()))(t).FileSystem.BinariesProblem != "", mode == 0o750)
 	}
 }

@@ -1,6 +1,8 @@
 package doctor
 
 import (
+	"cmp"
+
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
 )
@@ -19,13 +21,12 @@ func (c *checker) fileSystems(info client.FileSystemInfo) {
 		c.warn(check, "the default file system is %s, which Heddle cannot read, so a source such as /data/x is refused", info.Default).
 			fix("Name sources by hdfs://, file:// or https:// URLs, or give the server --hdfs.")
 	}
+	const remedy = "Give the server an --hdfs-root that all users may enter (hdfs dfs -chmod o+x on each folder down to it), on a name service that the nodes know."
 	switch {
 	case info.Binaries == "":
-		c.warn("binary-cache", "each node fetches Heddle's binary anew for each job, since the server has no HDFS folder that is open to all, and is behind a proxy").
-			fix("Give the server an --hdfs-root that all users may enter.")
+		c.warn("binary-cache", "each node fetches Heddle's binary anew for each job: %s", cmp.Or(info.BinariesProblem, "the server has no folder on HDFS")).fix(remedy)
 	case info.BinariesProblem != "":
-		c.warn("binary-cache", "nodes fetch Heddle's binary from the server, and ApplicationMasters need one to start: %s", info.BinariesProblem).
-			fix("Let all users enter each folder down to --hdfs-root (hdfs dfs -chmod o+x), and have its name service in the nodes' settings.")
+		c.warn("binary-cache", "nodes fetch Heddle's binary from the server, and ApplicationMasters may need one to start: %s", info.BinariesProblem).fix(remedy)
 	default:
 		c.ok("binary-cache", "each node fetches Heddle's binary once, from %s", info.Binaries)
 	}

@@ -3,7 +3,7 @@
 //
 // A node puts a file there only if its file system shows it, and every folder above it, to
 // be open to all. Hadoop's client for http:// URLs never does. So the binaries are also
-// offered through the three calls of WebHDFS that a node makes to fetch a file.
+// offered through the two calls of WebHDFS that a node makes to fetch a file.
 package publiccache
 
 import (
@@ -21,10 +21,11 @@ import (
 )
 
 // URL is where nodes fetch a binary from a server. It is empty unless the server is
-// reached by plain HTTP at the root of its address, which is all that WebHDFS can say.
-func URL(server, sha256 string) string {
+// reached by plain HTTP at the root of its address, which is all that WebHDFS can say. It is also
+// empty under Kerberos, where nodes demand a token of WebHDFS, and often refuse plain HTTP.
+func URL(hadoop protocol.Hadoop, server, sha256 string) string {
 	u, err := url.Parse(server)
-	if err != nil || u.Scheme != "http" || strings.Trim(u.Path, "/") != "" {
+	if err != nil || hadoop.Secured() || u.Scheme != "http" || strings.Trim(u.Path, "/") != "" {
 		return ""
 	}
 	return "webhdfs://" + net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "80")) + "/" + sha256
@@ -37,9 +38,6 @@ func Handler(open func(sha256 string) (*os.File, error), next http.Handler) http
 		switch {
 		case !ours:
 			next.ServeHTTP(w, r)
-		case r.URL.Query().Get("op") == "GETDELEGATIONTOKEN":
-			// A node under Kerberos asks first, and takes this to mean that it needs none.
-			reply(w, http.StatusOK, "Token", nil)
 		case name == "":
 			reply(w, http.StatusOK, "FileStatus", status("DIRECTORY", 0))
 		default:

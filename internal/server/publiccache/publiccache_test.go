@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/server/blob"
 	"github.com/heddle/heddle/test/support/must"
 )
@@ -34,6 +35,7 @@ func TestOnlyBinariesAreServed(t *testing.T) {
 
 func TestOnlyAPlainServerHasAURL(t *testing.T) {
 	for server, want := range map[string]string{"http://h/": "webhdfs://h:80/x", "http://[::1]:9": "webhdfs://[::1]:9/x", "https://h": "", "http://h/heddle": ""} {
-		must.Equal(t, server, URL(server, "x"), want)
+		must.Equal(t, server, URL(protocol.Hadoop{}, server, "x"), want)
 	}
+	must.Equal(t, "the URL under Kerberos", URL(protocol.Hadoop{Operator: "heddle"}, "http://h", "x"), "")
 }

@@ -24,10 +24,10 @@ func (c *controller) publicBinary(ctx context.Context) *protocol.PublicFile {
 			return &file
 		}
 		if !wasRefused && ctx.Err() == nil {
-			c.log.WithError(err).Warn("Nodes will fetch Heddle's binary from the servers, and not from HDFS")
+			c.log.WithError(err).Warn("Nodes will fetch Heddle's binary from the servers or the ApplicationMasters, and not from HDFS")
 		}
 	}
-	url := publiccache.URL(c.urlForNodes(), binary.SHA256)
+	url := publiccache.URL(c.config.Master.Hadoop, c.urlForNodes(), binary.SHA256)
 	if url == "" {
 		return nil
 	}

@@ -48,6 +48,14 @@ func (e *executor) offerLogs() (finish func()) {
 	return func() {
 		stop()
 		running.Wait()
-		offerer.Finish(true)
+		if !neverTried(e.report()) {
+			offerer.Finish(true)
+		}
 	}
+}
+
+// neverTried is true of a container that is given back before its first command, as those of a
+// gang that yields are. It has no output, and others wait for its GPUs.
+func neverTried(last protocol.Report) bool {
+	return last.Run == 0 && last.PID == 0 && (last.Exit == nil || last.Exit.Cause == protocol.Stopped)
 }

@@ -57,6 +57,7 @@ func jobRunsAsItsUser(t *testing.T, c cluster) {
 	operator := c.yarn(t, must.Get(c.Login(rig.ProxyUser))(t))
 	must.Equal(t, "the application's user", must.Get(operator.Application(t.Context(), id))(t).User, "alice")
 	mentions(t, must.Get(operator.LogFiles(t.Context(), task.NodeHTTPAddress, *task.ContainerID))(t), "executor.log")
+	must.Contain(t, *task.LogHTTPAddress, "https://"+task.NodeHTTPAddress+"/")
 	must.Eventually(t, "the AM to write to HDFS as alice", func() bool {
 		info, err := c.superuser.Stat(t.Context(), path.Join(hdfsRoot, job.Name, "FrameworkInfo.json"))
 		return err == nil && info.(interface{ Owner() string }).Owner() == "alice" && info.Mode().Perm() == 0o600

@@ -23,9 +23,10 @@ func markOf(application yarn.ApplicationID) []byte {
 	return mark[:]
 }
 
+// isIFile is also true of a file that has too little yet to tell.
 func (f nodeFile) isIFile(ctx context.Context, mark []byte) (is bool, err error) {
 	size := min(f.size, sha256.Size)
-	err = f.read(ctx, block{"none", 0, size}, func(d *decoder) { is = bytes.Equal(d.bytes(size), mark) })
+	err = f.read(ctx, block{"none", 0, size}, func(d *decoder) { is = bytes.HasPrefix(mark, d.bytes(size)) })
 	return is, err
 }
 

@@ -12,7 +12,7 @@ func TestEveryRouteRefusesAnUnknownKey(t *testing.T) {
 	f.admin.Do(t, put, frameworks+"job", noTasks).Require(t, 202)
 	for _, o := range f.operations(t) {
 		rest, isObject := strings.CutPrefix(o.body(), "{")
-		if !isObject {
+		if !isObject || strings.HasPrefix(o.path, "/v1/Internal/") { // A container may be of a later build than the server.
 			continue
 		}
 		if rest != "}" {

@@ -4,7 +4,6 @@ package production
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/heddle/heddle/client"
@@ -39,23 +38,20 @@ func checkPreemption(t *testing.T, options rig.Options) {
 	borrower := server.Submit("borrower", inQueue("default", "", 8, 1, idle))
 	borrower.AwaitRunning(8)
 
-	single := server.Submit("single", inQueue("lab", "", 1, 1, idle))
-	single.AwaitRunning(1)
-	gang := server.Submit("gang", inQueue("lab", "restartScope: gang", 3, 1, idle))
-	gang.AwaitRunning(3)
-	awaitRunningOf(borrower, 4)
-	must.Equal(t, "the retries spent", harness.RetriesSpent(borrower.Snapshot().Tasks), 0)
+	for _, claim := range []struct {
+		name, header string
+		tasks        int
+	}{{"single", "", 1}, {"gang", "restartScope: gang", 4}} {
+		job := server.Submit(claim.name, inQueue("lab", claim.header, claim.tasks, 1, idle))
+		job.AwaitRunning(claim.tasks)
+		awaitRunningOf(borrower, 8-claim.tasks)
 
-	// Now both queues have their due, and tasks wait in both. They must not be in anybody's way.
-	beyond := server.Submit("beyond", inQueue("lab", "", 1, 1, idle))
-	beyond.Await("its reason", func(s client.Snapshot) bool { return strings.Contains(s.Status.WaitingReason, "GPU") })
-	for _, queue := range []string{"default", "lab"} {
-		server.Submit("echo-"+queue, inQueue(queue, "", 1, 0, "echo hi")).AwaitExit(framework.ExitSucceeded)
+		// The tasks that now wait must not be in anybody's way.
+		server.Submit("after-"+claim.name, inQueue("default", "", 1, 0, "echo hi")).AwaitExit(framework.ExitSucceeded)
+		job.Stop()
+		awaitRunningOf(borrower, 8)
 	}
-
-	gang.Stop()
-	beyond.Stop()
-	awaitRunningOf(borrower, 7)
+	must.Equal(t, "the retries spent", harness.RetriesSpent(borrower.Snapshot().Tasks), 0)
 }
 
 func TestCapacitySchedulerPreemptsForAQueueBelowItsGuarantee(t *testing.T) {

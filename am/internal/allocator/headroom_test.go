@@ -72,6 +72,14 @@ func TestWhatYARNIsAskedFor(t *testing.T) {
 		other.Max.GPUs = 100
 		other.Demand = yarn.Resource{MemoryMB: 9 << 10, GPUs: 15}
 	}
+	fairAmong := func(apps int) change {
+		return func(f *fixture, own, other *yarn.Queue) {
+			f.queues.Type = yarn.FairScheduler
+			other.Preemptable = true
+			own.RunningApps = apps
+			own.Share, own.Min = own.Min, yarn.Resource{}
+		}
+	}
 	const gang, starved = true, true
 	for _, test := range []struct {
 		name          string
@@ -95,6 +103,8 @@ func TestWhatYARNIsAskedFor(t *testing.T) {
 		}, !gang, starved, 3, "AA-"},
 		{"FairScheduler, which skips what does not fit", func(f *fixture, _, _ *yarn.Queue) { f.queues.Type = yarn.FairScheduler }, !gang, !starved, 3, "AAA"},
 		{"a gang under FairScheduler", func(f *fixture, _, _ *yarn.Queue) { f.queues.Type = yarn.FairScheduler }, gang, !starved, 3, "---"},
+		{"a gang for which FairScheduler preempts", fairAmong(1), gang, !starved, 3, "DDD"},
+		{"a gang beyond its part of the queue's share", fairAmong(2), gang, !starved, 3, "---"},
 	} {
 		f, own, other := contested(t, 4, 2)
 		if test.change != nil {

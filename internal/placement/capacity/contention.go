@@ -24,7 +24,8 @@ type contest struct {
 	own   *yarn.Queue
 	// others are the other leaves under the lowest queue whose maximum is in the way, or else under the root.
 	others []*yarn.Queue
-	need   yarn.Resource
+	// need is the want, and last the most that its last container may be.
+	need, last yarn.Resource
 	// scarce are the kinds of which too little is free, each with what the nodes and the queues'
 	// maximums leave. If the sums are enough and only no single node is, it is the kind that
 	// such a task is placed by.
@@ -38,14 +39,18 @@ func (s *Snapshot) contests(tenant Tenant, want []Containers) (all []contest) {
 		sameLabel := func(other Containers) bool { return other.Label == containers.Label }
 		if path != nil && slices.IndexFunc(want, sameLabel) == i {
 			here := slices.DeleteFunc(slices.Clone(want), func(other Containers) bool { return !sameLabel(other) })
-			all = append(all, s.contestFor(path, containers.Label, s.Total(here...)))
+			all = append(all, s.contestFor(path, containers.Label, here))
 		}
 	}
 	return all
 }
 
-func (s *Snapshot) contestFor(path []*yarn.Queue, label string, need yarn.Resource) contest {
+func (s *Snapshot) contestFor(path []*yarn.Queue, label string, want []Containers) contest {
+	need := s.Total(want...)
 	c := contest{Snapshot: s, label: label, own: path[0], need: need, scarce: map[Kind]int64{}}
+	for _, containers := range want {
+		c.last = combine(c.last, s.Rounded(containers.Each), func(a, b int64) int64 { return max(a, b) })
+	}
 	whole, scope := s.Queues.Root.In(label), len(path)-1
 	for _, kind := range s.counted() {
 		for depth, queue := range path {
@@ -113,15 +118,32 @@ func (c contest) owed(chosen func(*yarn.Queue) bool) bool {
 	return len(c.scarce) > 0
 }
 
-// owedWithinQueue reports whether the want lies within one application's share of its queue.
-// FairScheduler preempts between the applications of a queue too.
+// withinOwnShare reports whether the scheduler would go on preempting until the whole want is
+// granted. FairScheduler divides a queue's share evenly among its applications, whatever each
+// needs, and stops once an application has its part and the queue its minimum.
+func (c contest) withinOwnShare() bool {
+	if c.Queues.Type != yarn.FairScheduler || strings.EqualFold(c.own.Policy, "fifo") {
+		return true
+	}
+	for scarce := range c.scarce {
+		kind := c.sharedAs(scarce)
+		beforeLast := kind.of(c.need) - kind.of(c.last)
+		if beforeLast*int64(c.own.RunningApps) >= c.due(c.own, kind) && c.used(c.own, kind)+beforeLast >= kind.of(c.own.Min) {
+			return false
+		}
+	}
+	return true
+}
+
+// owedWithinQueue reports whether the queue's other applications have more than their parts.
+// FairScheduler preempts between those too.
 func (c contest) owedWithinQueue() bool {
 	if c.Queues.Type != yarn.FairScheduler || !c.own.Preemptable || c.own.RunningApps < 2 {
 		return false
 	}
 	for scarce := range c.scarce {
 		kind := c.sharedAs(scarce)
-		if share := c.due(c.own, kind) / int64(c.own.RunningApps); kind.of(c.need) > share || c.used(c.own, kind) <= share {
+		if part := c.due(c.own, kind) / int64(c.own.RunningApps); kind.of(c.need) > part || c.used(c.own, kind) <= part {
 			return false
 		}
 	}
@@ -137,7 +159,7 @@ func (s *Snapshot) Owed(tenant Tenant, want ...Containers) bool {
 // Reclaimable reports whether YARN would preempt to make room for the containers, were it asked for them.
 func (s *Snapshot) Reclaimable(tenant Tenant, want ...Containers) bool {
 	return s.PreemptsFor(tenant.Queue) && slices.ContainsFunc(s.contests(tenant, want), func(c contest) bool {
-		return c.owed(func(other *yarn.Queue) bool { return other.Preemptable }) || c.owedWithinQueue()
+		return c.owed(func(other *yarn.Queue) bool { return other.Preemptable }) && c.withinOwnShare() || c.owedWithinQueue()
 	})
 }
 

@@ -32,6 +32,7 @@ func (c *checker) checkSite(s site, scheduler yarn.SchedulerType) {
 	c.checkLogRecovery(s)
 	c.checkLaunchSpeed(s, scheduler)
 	c.checkContainers(s)
+	c.checkVisibility(s)
 }
 
 func (c *checker) checkSubmission(s site) {

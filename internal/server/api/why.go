@@ -105,6 +105,8 @@ func describePhase(v *view, roles map[string]framework.AggregatedRoleStatus) (ph
 		return "the job has completed" + describeFailure(v.Status.ApplicationExit), false
 	case v.Request.Descriptor.ExecutionType == framework.Stop:
 		return "the job is being stopped", false
+	case state == framework.FrameworkWaiting && v.Status.WaitingReason != "":
+		return "the job waits in Heddle, and holds nothing in YARN", true
 	case state == framework.FrameworkWaiting || state == framework.ApplicationCreated:
 		return "the application has not been submitted to the ResourceManager yet", true
 	case state == framework.ApplicationCompleted:

@@ -78,6 +78,9 @@ func (s *Service) TakeLogs(ctx context.Context, caller protocol.Caller, offer pr
 	}
 	pause, err := s.logs.Take(ctx, keptlogs.Owner{UID: e.uid, User: e.user}, caller.ContainerID, offer, time.Now())
 	l.warn(ctx, e.name, err)
+	if ptr.Value(s.index.entry(name)).uid != e.uid {
+		pace.Nudge(l.sweepDue) // The run has gone meanwhile, and its sweep may have come before this copy.
+	}
 	return protocol.LogsTaken{Copied: err == nil, Pause: pause}
 }
 

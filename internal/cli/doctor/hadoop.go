@@ -51,6 +51,7 @@ func (c *checker) hadoop(ctx context.Context) {
 			site = c.preferNode(ctx, site, scheme+"://"+running[0].HTTPAddress)
 		}
 		c.checkSite(site, scheduler.Type)
+		c.checkPreemption(site, scheduler, running)
 	}
 }
 

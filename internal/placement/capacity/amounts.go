@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/heddle/heddle/framework"
-	"github.com/heddle/heddle/selection"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -63,19 +62,6 @@ func capped(rounded, asked, maximum yarn.Resource) yarn.Resource {
 		return maximum
 	})
 	return combine(rounded, limit, func(a, b int64) int64 { return min(a, b) })
-}
-
-// Request is what the selector is asked for a task, apart from its neighbours.
-func (s *Snapshot) Request(resource framework.Resource, label string, gpuType *string) selection.Request {
-	request, size := Request(resource, label, gpuType), s.Rounded(Amount(resource, 1))
-	request.MemoryMB = size.MemoryMB
-	if s.Queues.MemoryOnly {
-		request.SoftMilliCPU = request.MilliCPU
-		request.MilliCPU = 0
-	} else {
-		request.MilliCPU = size.VCores * milli
-	}
-	return request
 }
 
 // calculator orders amounts as CapacityScheduler does. DominantResourceCalculator takes

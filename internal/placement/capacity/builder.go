@@ -45,6 +45,7 @@ type Builder struct {
 
 	queues   lastGood[yarn.Scheduler]
 	launcher lastGood[framework.LauncherRequest]
+	weights  weights
 
 	mu           sync.Mutex
 	topologies   map[string]string
@@ -100,6 +101,7 @@ func (b *Builder) readQueues(ctx context.Context, log logrus.FieldLogger) (yarn.
 	if err != nil && (errors.Is(err, yarn.ErrUnreachable) || ctx.Err() != nil) {
 		return queues, err
 	}
+	b.weights.complete(&queues, time.Now())
 	return b.queues.update(log, "queues", queues, err), nil
 }
 

@@ -1,7 +1,6 @@
 package capacity
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/heddle/heddle/yarn"
@@ -136,26 +135,4 @@ func (at *standing) overUserCeiling(n need) Obstacle {
 	k, _ := by.excess(least, limit)
 	return k.lacking(UserLimit, at.Queue, "%s lets one user go only one container over %s, and it needs %d at once%s (%s)",
 		at.named(at.leaf), k.format(limit), k.of(n.total()), n.withMaster(k), at.ceilingSetting())
-}
-
-// QueueLimit says which limit leaves no room for an amount, or returns "".
-func (s *Snapshot) QueueLimit(queue string, ask yarn.Resource) string {
-	at := s.Budget().standing(Tenant{Queue: queue}, s.Label(nil, queue))
-	var found Obstacle
-	for _, queue := range at.path[:len(at.path)-1] {
-		_, obstacle := at.belowMaximum(queue, ask, 1)
-		found = cmp.Or(found, obstacle)
-	}
-	return found.Reason
-}
-
-// QueueCeiling says which queue's maximum is too small for an amount even when
-// nothing else runs, or returns "".
-func (s *Snapshot) QueueCeiling(queue string, ask yarn.Resource) string {
-	at := s.Budget().standing(Tenant{Queue: queue}, s.Label(nil, queue))
-	var found Obstacle
-	for _, queue := range at.path {
-		found = cmp.Or(found, at.overMaximum(queue, need{tasks: ask}))
-	}
-	return found.Reason
 }

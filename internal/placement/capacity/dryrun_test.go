@@ -68,5 +68,5 @@ func TestAGangThatOnlyAQuarantineBlocksMayStillStart(t *testing.T) {
 func TestTheUserRootIsNotTakenForTheRootQueue(t *testing.T) {
 	descriptor := framework.NewDescriptor()
 	descriptor.User.Name = "root"
-	must.Equal(t, "the queue", ExpectedQueue(yarn.Scheduler{Type: yarn.FairScheduler, Root: yarn.Queue{Name: "root"}}, &descriptor), "root.root")
+	must.Equal(t, "the queue", expectedQueue(yarn.Scheduler{Type: yarn.FairScheduler, Root: yarn.Queue{Name: "root"}}, &descriptor), "root.root")
 }

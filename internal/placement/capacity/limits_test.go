@@ -208,3 +208,19 @@ func BenchmarkHeadroomOfAGang(b *testing.B) {
 		budget.HeadroomForAll(Tenant{Queue: "default", User: "ann"}, want)
 	}
 }
+
+func TestAUsersWeightOutlastsTheirApplication(t *testing.T) {
+	var memory weights
+	start, job := time.Unix(1e9, 0), gang("root.default", 8, yarn.Resource{MemoryMB: 1024, VCores: 1, GPUs: 1}, "")
+	neverAfter := func(later time.Duration, running bool) bool {
+		c := newCompany()
+		c.queue.UserLimits.MinPercent = 50
+		if running {
+			c.run("ann", yarn.Resource{}, yarn.QueueUser{Weight: 1}, false)
+		}
+		memory.complete(&c.Queues, start.Add(later))
+		return DryRun(c.Snapshot, job, protocol.DefaultSettings())[0].Never
+	}
+	must.Equal(t, "never: before, during, after and long after her application",
+		[]bool{neverAfter(0, false), neverAfter(0, true), neverAfter(time.Hour, false), neverAfter(routeLife, false)}, []bool{false, true, true, false})
+}

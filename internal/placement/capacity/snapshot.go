@@ -1,6 +1,7 @@
 // Package capacity joins YARN's node reports, the ledger and the admins'
 // configuration into one snapshot of the cluster, and turns that into what the
-// selector works on.
+// selector works on. It also models the limits of YARN's schedulers: a [Budget] says
+// what they allow now, and [Snapshot.Ceiling] what they never will.
 //
 // A server builds snapshots for all AMs, so the RM and the store see the same
 // load from a thousand AMs as from one. A snapshot only guides choices: leases

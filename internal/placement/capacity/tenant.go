@@ -25,7 +25,7 @@ func (s *Snapshot) TenantOf(descriptor *framework.Descriptor) Tenant {
 	asked := Tenant{Queue: descriptor.Platform.Queue, User: descriptor.User.Name}
 	last, seen := s.routes[asked]
 	if !seen || s.Queues.Type == yarn.CapacityScheduler && s.Queues.Path(last.queue) == nil {
-		last = route{queue: ExpectedQueue(s.Queues, descriptor)}
+		last = route{queue: expectedQueue(s.Queues, descriptor)}
 	}
 	known := !last.at.IsZero() && s.Taken.Sub(last.at) < routeLife
 	tenant := Tenant{Queue: last.queue, User: asked.User}
@@ -36,9 +36,9 @@ func (s *Snapshot) TenantOf(descriptor *framework.Descriptor) Tenant {
 	return tenant
 }
 
-// ExpectedQueue is where a framework is likely to go, before YARN has placed it.
+// expectedQueue is where a framework is likely to go, before YARN has placed it.
 // FairScheduler's default rules take "default" to mean the user's own queue.
-func ExpectedQueue(queues yarn.Scheduler, descriptor *framework.Descriptor) string {
+func expectedQueue(queues yarn.Scheduler, descriptor *framework.Descriptor) string {
 	name := descriptor.Platform.Queue
 	if name == defaultQueue && queues.Type == yarn.FairScheduler && queues.Path(name) == nil {
 		return "root." + strings.ReplaceAll(descriptor.User.Name, ".", "_dot_")
@@ -63,7 +63,7 @@ func (s *Snapshot) createsQueues() bool {
 	return false
 }
 
-// routeLife is how long an application shows where the next will go. An admin may change the rules.
+// routeLife is how long an application shows how YARN will treat the next. An admin may change the rules.
 const routeLife = 24 * time.Hour
 
 // route is where an application went, and when.

@@ -35,7 +35,7 @@ func (s *Snapshot) ViewOf(job ledger.PendingJob) *View {
 
 // ManagerFor returns a selector of the nodes as a job sees them.
 func (s *Snapshot) ManagerFor(job ledger.PendingJob, options selection.Options) *selection.SelectionManager {
-	return selection.New(s.ViewOf(job).SelectionNodes(func(ledger.Lease) bool { return false }), options)
+	return selection.New(s.ViewOf(job).SelectionNodes(noLease), options)
 }
 
 // SelectionNodes lists the running nodes for the selector, as they would be
@@ -80,7 +80,7 @@ func (v *View) SelectionNode(node *Node, leases []ledger.Lease) selection.Node {
 		}
 		result.FreeGPUs = result.FreeGPUs.Without(lease.GPUs)
 		if !lease.Held() { // YARN does not count an intent yet.
-			used = sum(used, yarn.Resource{MemoryMB: lease.MemoryMB, VCores: lease.CPUs, GPUs: int64(lease.GPUs.Len())})
+			used = sum(used, v.Rounded(yarn.Resource{MemoryMB: lease.MemoryMB, VCores: lease.CPUs, GPUs: int64(lease.GPUs.Len())}))
 		}
 	}
 	result.TakenPorts = framework.PortsIn(taken...)
@@ -114,10 +114,11 @@ func (v *View) topology(number int) *selection.Topology {
 }
 
 // Request is what the selector is asked for a task, apart from its neighbours.
-func Request(resource framework.Resource, label string, gpuType *string) selection.Request {
-	return selection.Request{
-		MilliCPU:     int64(resource.CPUNumber) * milli,
-		MemoryMB:     int64(resource.MemoryMB),
+func (s *Snapshot) Request(resource framework.Resource, label string, gpuType *string) selection.Request {
+	size := s.Rounded(Amount(resource, 1))
+	request := selection.Request{
+		MilliCPU:     size.VCores * milli,
+		MemoryMB:     size.MemoryMB,
 		GPUs:         resource.GPUNumber,
 		GPUMask:      resource.GPUAttribute,
 		GPUTypes:     strings.FieldsFunc(ptr.Value(gpuType), func(r rune) bool { return r == ',' }),
@@ -125,6 +126,11 @@ func Request(resource framework.Resource, label string, gpuType *string) selecti
 		FixedPorts:   resource.PortDefinitions.Fixed(),
 		DynamicPorts: resource.PortDefinitions.DynamicCount(),
 	}
+	if s.Queues.MemoryOnly {
+		request.MilliCPU = 0
+		request.SoftMilliCPU = int64(resource.CPUNumber) * milli
+	}
+	return request
 }
 
 // Options are the selector's options under the admin's settings.

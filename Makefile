@@ -119,6 +119,10 @@ bench-outputs: ## Time the saving of a 2 GiB checkpoint against a plain copy, in
 bench-readers: ## Measure the server's memory while callers leave large replies unread, on both clusters
 	$(RIG) with -- $(GO) test -run '^$$' -bench . -benchtime 1x ./bench/readers
 
+.PHONY: bench-admission
+bench-admission: ## Measure what 1,000 waiting jobs cost the server, and how soon freed room is used, on both clusters
+	$(RIG) with -- $(GO) test -run '^$$' -bench . -benchtime 1x -timeout 20m ./bench/admission
+
 .PHONY: bench-store
 bench-store: ## Time list pages and a new leader, with 1,000 and 100,000 finished frameworks
 	$(GO) test -run '^$$' -bench ListPage -benchtime 20000x ./internal/server/service

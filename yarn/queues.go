@@ -71,6 +71,9 @@ type Queue struct {
 	Labels   []string `json:"labels,omitempty"`
 	Children []Queue  `json:"children,omitempty"`
 
+	// ACLs are the lists of those who may submit to it or administer it, each as "user1,user2
+	// group1,group2" or "*". They are nil where the RM does not show them.
+	ACLs []string `json:"acls,omitempty"`
 	// Largest is the largest container that the queue grants.
 	Largest Resource `json:"largest,omitzero"`
 	// Preemptable says that the scheduler may take the queue's containers for others.

@@ -51,6 +51,7 @@ type fairQueueJSON struct {
 	Weight                                  decimal
 	FairShareStarvation, MinShareStarvation resourceJSON
 
+	QueueACLs   boxed[queueACLJSON]
 	ChildQueues boxed[fairQueueJSON]
 }
 
@@ -63,14 +64,27 @@ func (f fairQueueJSON) queue() Queue {
 		AMUsed: f.AMUsedResources.resource(), AMMax: f.AMMaxResources.resource(),
 		RunningApps: int(f.NumActiveApps), PendingApps: int(f.NumPendingApps), MaxRunningApps: appLimit(f.MaxApps),
 		Weight: float64(f.Weight), FairShareStarvation: f.FairShareStarvation.resource(), MinShareStarvation: f.MinShareStarvation.resource(),
-		Largest: f.MaxContainerAllocation.resource(), Preemptable: bool(f.Preemptable), Preempts: bool(f.Preempts),
+		Largest: f.MaxContainerAllocation.resource(), Preemptable: bool(f.Preemptable), Preempts: bool(f.Preempts), ACLs: aclsOf(f.QueueACLs),
 		Children: convert(f.ChildQueues, fairQueueJSON.queue),
 	}
 	queue.sumApplications()
 	return queue
 }
 
+type queueACLJSON struct{ AccessType, AccessControlList string }
+
+func aclsOf(all []queueACLJSON) (lists []string) {
+	for _, acl := range all {
+		if acl.AccessType == "SUBMIT_APP" || acl.AccessType == "ADMINISTER_QUEUE" {
+			lists = append(lists, acl.AccessControlList)
+		}
+	}
+	return lists
+}
+
 type capacityQueueJSON struct {
+	QueueACLs boxed[queueACLJSON]
+
 	QueueName, OrderingPolicyInfo, State, DefaultNodeLabelExpression, AutoCreationEligibility string
 
 	NodeLabels                                               list[string]
@@ -156,6 +170,7 @@ func (c capacityQueueJSON) queue(prefix string) Queue {
 		Largest: c.MaximumAllocation.resource(), Preemptable: c.PreemptionDisabled != nil && !bool(*c.PreemptionDisabled),
 		CreatesChildren: bool(c.AutoCreateChildQueueEnabled) || cmp.Or(c.AutoCreationEligibility, "off") != "off",
 		UserLimits:      c.userLimits(),
+		ACLs:            aclsOf(c.QueueACLs),
 	}
 	queue.setPartitions(c.partitions())
 	queue.Children = convert(c.Queues, func(child capacityQueueJSON) Queue { return child.queue(queue.Name + ".") })

@@ -36,6 +36,10 @@ func (s *Scheduler) describe(q *queue, steady amount) QueueInfo {
 		Weight:                 min(max(q.weight, 0), math.MaxFloat32),
 		Preempts:               s.config.Preemption && (q.fairShareTimeout != allocfile.Never || q.minShareTimeout != allocfile.Never),
 	}
+	if !s.accessTo(s.root.name, User{}).Submit {
+		declared := ptr.Value(q.declared)
+		info.ACLs = &QueueACLs{[]QueueACL{{"SUBMIT_APP", declared.Submit.String()}, {"ADMINISTER_QUEUE", declared.Administer.String()}}}
+	}
 	if q.isLeaf {
 		s.describeApps(q, &info)
 	}

@@ -54,6 +54,8 @@ type QueueInfo struct {
 	MinShareStarvation  *Resource `json:"minShareStarvation,omitempty"`
 	// Preempts says that preemption is on, and that the queue has a timeout for it.
 	Preempts bool `json:"preempts,omitempty"`
+	// ACLs are as CapacityScheduler shows them. They are absent while everybody may submit anywhere.
+	ACLs *QueueACLs `json:"queueAcls,omitempty"`
 
 	ChildQueues *ChildQueues `json:"childQueues,omitempty"`
 }
@@ -64,6 +66,17 @@ type LeafInfo struct {
 	// PendingApps are not runnable or have had no container yet.
 	PendingApps int `json:"numPendingApps"`
 	ActiveApps  int `json:"numActiveApps"`
+}
+
+// QueueACLs lists those of one queue.
+type QueueACLs struct {
+	List []QueueACL `json:"queueAcl"`
+}
+
+// QueueACL is who may do one kind of thing.
+type QueueACL struct {
+	Type string `json:"accessType"`
+	Text string `json:"accessControlList"`
 }
 
 // ChildQueues lists a parent's children by name.

@@ -29,6 +29,8 @@ type Job struct {
 	Submitted int64
 	// Since is when the job began to wait, or was admitted.
 	Since time.Time
+	// Recalled says that the job waits again, unchanged, after a [Decision] has recalled it.
+	Recalled bool
 
 	// The rest tells how far an admitted job has come.
 	Stage       Stage

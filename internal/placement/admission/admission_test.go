@@ -378,3 +378,39 @@ func BenchmarkDecide(b *testing.B) {
 		})
 	}
 }
+
+func TestOneJobAtATimeFindsOutWhetherAnACLKeepsItsUserOut(t *testing.T) {
+	c := newCluster(t, 1).withCapacityScheduler(false)
+	for queue := range c.Snapshot.Queues.Root.All() {
+		queue.ACLs = []string{" "}
+	}
+	c.Snapshot.Queues.Path("shared")[0].ACLs = []string{"alice,bob staff"}
+	c.run("full", "n0", 4, in("other"))
+	c.submit("alices", 1, 1)
+	c.submit("carols", 1, 1, by("carol"))
+	c.submit("carols-next", 1, 1, by("carol"))
+	c.admits("carols")
+	c.admits()
+}
+
+func TestAJobThatTurnsOutImpossibleIsRecalledAndNotSoonTriedAgain(t *testing.T) {
+	c := newCluster(t, 2, yarn.Queue{Name: "root.alice", Max: cappedAt(2)})
+	c.submit("guess", 4, 1, gang, in("default"))
+	c.admits("guess")
+
+	c.Admitted = []admission.Job{c.job("guess", describe(4, 1, gang, in("alice")), yarn.Resource{})}
+	c.admitted("guess").Stage = admission.Asking
+	c.admitted("guess").Backlog = true
+	c.admits()
+	c.wait(c.last.Until.Sub(c.Snapshot.Taken))
+	c.admits()
+	must.Equal(t, "the recalled", c.last.Recalled, []string{"guess"})
+
+	c.end("guess")
+	c.submit("guess", 4, 1, gang, in("default"))
+	c.Waiting[0].Recalled = true
+	c.starve()
+	must.Equal(t, "the reservations", len(c.last.Reservations), 0)
+	c.wait(time.Hour)
+	c.admits("guess")
+}

@@ -20,6 +20,9 @@ import (
 // YARN has either granted it, or withholds it for a reason that no snapshot shows.
 const chargeLimit = 30 * time.Second
 
+// retryGuessAfter is how long a recalled job waits before it is admitted on a guess again.
+const retryGuessAfter = 30 * time.Minute
+
 // pass is one decision in the making.
 type pass struct {
 	Decision
@@ -51,6 +54,8 @@ type roleKey struct{ application, role string }
 type obstacleKey struct {
 	*demand
 	older int
+	// recalledAt is zero unless the job was recalled.
+	recalledAt time.Time
 }
 
 func newPass(in Input) *pass {
@@ -138,7 +143,7 @@ func (p *pass) judge(c *candidate) Verdict {
 		return Verdict{Admit: true}
 	}
 	switch outlook := p.outlookOf(c.demand); {
-	case outlook.refused:
+	case outlook.refused, p.snapshot.MayBeDenied(&c.bare) && p.mayTry(c):
 		return Verdict{Admit: true}
 	case len(outlook.starts) == 0:
 		return outlook.Verdict
@@ -190,7 +195,10 @@ func (p *pass) obstacleTo(c *candidate) obstacle {
 	}
 	p.uncharged = nil
 	older := p.reservationsBefore(c)
-	key := obstacleKey{c.demand, len(older)}
+	key := obstacleKey{demand: c.demand, older: len(older)}
+	if c.Recalled {
+		key.recalledAt = c.Since
+	}
 	o, known := p.obstacles[key]
 	if known {
 		return o
@@ -239,13 +247,16 @@ func (p *pass) obstacleToStart(c *candidate, start tasks, older []ledger.Pending
 	return obstacle{}
 }
 
-// binds reports whether a limit keeps a job waiting. Where it is a guess that only an
-// application can settle, the tenant's jobs go ahead one at a time.
+// binds reports whether a limit keeps a job waiting.
 func (p *pass) binds(limit capacity.Obstacle, c *candidate) bool {
-	if !limit.Unsure {
-		return limit.Blocks()
-	}
-	return slices.ContainsFunc(p.admitted, func(other *candidate) bool { return other.sameTenant(c) && other.Stage != Started })
+	return limit.Blocks() && !(limit.Unsure && p.mayTry(c))
+}
+
+// mayTry reports whether a job may go ahead to settle what only an application can. A tenant's
+// jobs do so one at a time, and one that was recalled only after a pause, or it would go round and round.
+func (p *pass) mayTry(c *candidate) bool {
+	return (!c.Recalled || p.reached(c.Since.Add(retryGuessAfter))) &&
+		!slices.ContainsFunc(p.admitted, func(other *candidate) bool { return other.sameTenant(c) && other.Stage != Started })
 }
 
 func causeOf(limit capacity.Obstacle) cause {

@@ -43,6 +43,9 @@ func (p *pass) serveStarved(waiting []*candidate) []*candidate {
 
 func (p *pass) isStarved(c *candidate) bool {
 	patience := p.settings.StarvedAfter
+	if c.Recalled && !p.reached(c.Since.Add(retryGuessAfter)) && p.obstacleTo(c).cause != nodesFull {
+		return false // The limit in its way is probably the one that it can never pass.
+	}
 	return slices.ContainsFunc(c.starts, p.isLarge) && p.reached(c.Since.Add(patience)) && p.reached(p.ReservedAt.Add(patience)) &&
 		len(p.reservationsBefore(c)) < maxReservations
 }

@@ -16,6 +16,8 @@ type privateState struct {
 	Update int `json:"update,omitempty"`
 	// ShortAttempts counts the latest attempts in a row that have ended soon after their start.
 	ShortAttempts int `json:"shortAttempts,omitempty"`
+	// Recalled is the Seen of the request whose admission was last taken back.
+	Recalled int64 `json:"recalled,omitempty"`
 
 	attemptState
 }

@@ -20,7 +20,10 @@ func (c *controller) allocate(ctx context.Context, m *machine) (err error) {
 	if c.config.Capacity != nil {
 		name := m.snapshot.Name
 		likely := c.waitlist.enter(name, editionOf(&m.record, m.private), func() admission.Job {
-			return admission.Job{Name: name, Need: c.needOf(m.descriptor()), Submitted: m.record.Request.FirstRequestTimestamp, Since: time.Now()}
+			return admission.Job{
+				Name: name, Need: c.needOf(m.descriptor()), Submitted: m.record.Request.FirstRequestTimestamp,
+				Since: time.Now(), Recalled: m.private.Recalled == m.private.Seen,
+			}
 		})
 		// An id costs the RM nothing. Fetching it while the admitter reads the cluster
 		// saves a launch that round trip.
@@ -64,6 +67,7 @@ func (m *machine) onHeld(r ruling) {
 func (m *machine) obeyRecall(now time.Time) {
 	if m.recalled && m.private.Ending == "" && admittedJob(&m.record, m.snapshot.Job).Stage == admission.Asking {
 		m.private.Ending = endingRecalled
+		m.private.Recalled = m.private.Seen
 		m.private.KillAt = now.UnixMilli()
 	}
 }

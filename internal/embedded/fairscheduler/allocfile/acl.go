@@ -36,3 +36,14 @@ func (a *ACL) Allows(user string, groups []string) bool {
 	named := func(group string) bool { return slices.Contains(a.Groups, group) }
 	return a != nil && (a.Everybody || slices.Contains(a.Users, user) || slices.ContainsFunc(groups, named))
 }
+
+// String is the list as the file would give it. A nil one is nobody's.
+func (a *ACL) String() string {
+	switch {
+	case a == nil:
+		return " "
+	case a.Everybody:
+		return "*"
+	}
+	return strings.Join(a.Users, ",") + " " + strings.Join(a.Groups, ",")
+}

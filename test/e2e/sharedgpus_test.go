@@ -222,15 +222,14 @@ func TestTwoRootsOnOneHadoopGiveNoGPUTwice(t *testing.T) {
 	must.Equal(t, "retries", harness.RetriesSpent(tasks), 0)
 }
 
-func TestAGangGivesBackItsPartWhenAnotherServerTakesTheRest(t *testing.T) {
+func TestAWaitingGangKeepsNoGPUWhenAnotherServerTakesTheRest(t *testing.T) {
 	t.Parallel()
 	machine := harness.NewFakeGPUs(t, 2)
 	first, second := serverOn(t, machine, 1, 2), serverOn(t, machine, 1, 2)
 	own := submit(first, "own", workers(1, holdDevices, gpus(1)))
 	own.AwaitRunning(1)
 	gang := submit(first, "gang", workers(2, holdDevices, gpus(1), gangAllocation))
-	awaitReason(gang, "1 of 2 tasks wait")
-	gang.AwaitTask("worker", 0, "a container", func(task framework.TaskStatus) bool { return task.GPUs != nil })
+	awaitReason(gang, "only 1 of the 2 have room")
 
 	// While its server is down, its own job's GPU goes to the other server.
 	first.Kill()
@@ -238,6 +237,7 @@ func TestAGangGivesBackItsPartWhenAnotherServerTakesTheRest(t *testing.T) {
 	taker := submit(second, "taker", workers(1, holdDevices, gpus(1)))
 	taker.AwaitRunning(1)
 	first.Start()
+	awaitReason(gang, "another server's job")
 	submit(second, "later", workers(1, "true", gpus(1))).AwaitExit(0)
 	taker.Touch("done")
 	must.Equal(t, "retries", harness.RetriesSpent(gang.AwaitRunning(2)), 0)

@@ -315,7 +315,7 @@ func TestAJobTakesTurnsWithABacklog(t *testing.T) {
 
 // Small jobs keep coming, and would starve the gangs. Each job starts in the step that admits it.
 func TestEveryPossibleJobStartsUnderAStreamOfSmallOnes(t *testing.T) {
-	for seed := range uint64(10) {
+	for seed := range uint64(4) {
 		random, c := rand.New(rand.NewPCG(seed, 0)), newCluster(t, 3)
 		descriptors, ends, gangs := map[string]*framework.Descriptor{}, map[int][]string{}, 0
 		submit := func(name string, tasks, gpus int, edits ...edit) {

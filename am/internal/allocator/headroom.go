@@ -121,8 +121,12 @@ func (b *batch) askInVain(task job.TaskRequest, lack shortage) (proposal job.Pro
 		ceiling = b.ceiling(b.view.Snapshot, b.Constraints, job.GangPart{TaskRequest: task, Tasks: 1})
 		b.ceilings[kindOf(task)] = ceiling
 	}
-	refusable := ceiling.Limit == capacity.ContainerSize || ceiling.Limit == capacity.QueueClosed || !b.asksCanBlock()
-	return job.Proposal{Ask: task.Ask, Viable: refusable, Recheck: b.recheck(), Reason: neverStarts + ceiling.Reason}, ceiling.Blocks()
+	proposal = job.Proposal{Ask: task.Ask, Reason: neverStarts + ceiling.Reason}
+	if ceiling.Limit == capacity.ContainerSize || ceiling.Limit == capacity.QueueClosed || !b.asksCanBlock() {
+		proposal.Viable = true
+		proposal.Recheck = b.recheck()
+	}
+	return proposal, ceiling.Blocks()
 }
 
 // explain prefers a limit to the nodes, since freeing a node would not help then.

@@ -2,6 +2,7 @@ package allocator
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -123,6 +124,15 @@ func TestNoAskNamesANodeThatCapacitySchedulerWouldReserve(t *testing.T) {
 	f, _, _ = contested(t, 4, 2)
 	widened := f.placeAll(job.AskBatch{Widen: tasksOf("worker", 1, 1)})[0]
 	must.Match(t, "the hosts of a widened ask", widened.Hosts, []yarn.Host{{Name: host(1), Rack: "rack0"}})
+}
+
+func TestALargeGangKeepsAllItsAsksWhenTheyAreWidened(t *testing.T) {
+	f := newFixture(t, 100, 1)
+	f.queues.Type = yarn.CapacityScheduler
+	f.nodes[0].Used.GPUs = 4
+	batch := batchOf(true, tasksOf("worker", 396, 1))
+	batch.Widen, batch.New = batch.New, nil
+	must.Equal(t, "the tasks that are asked for", strings.Count(asked(f.placeAll(batch)), "A"), 396)
 }
 
 func TestDemandStandsAsideForOthersHalfOfTheTime(t *testing.T) {

@@ -34,10 +34,14 @@ type wideSearch struct {
 func (b *batch) widen(e entry) error {
 	search := wideSearch{kindOf(e.TaskRequest), b.asksCanBlock()}
 	hosts := b.hostsFor(e.TaskRequest, search)
-	if _, err := b.occupyNode(e); err != nil {
+	selected, err := b.occupyNode(e)
+	if err != nil {
 		return err
 	}
 	*e.proposal = b.askWide(e.TaskRequest, hosts)
+	if !e.proposal.Viable { // The batch has named all the hosts that it may.
+		*e.proposal = job.Proposal{Ask: e.Ask, Viable: true, Hosts: []yarn.Host{{Name: selected.Node, Rack: selected.Rack}}, Incomplete: true}
+	}
 	e.proposal.Recheck = b.recheck()
 	e.proposal.Reason = "there is room, but YARN has not granted the containers yet"
 	return nil

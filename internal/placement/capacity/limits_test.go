@@ -93,6 +93,7 @@ func TestADryRunJudgesAsCapacitySchedulerDoes(t *testing.T) {
 		{"another user's job", func(c company) { c.run("bob", times(gpu, 4), yarn.QueueUser{Weight: 1}, false) }, gang("root.default", 5, gpu, ""), fits, ""},
 		{"another user who asks too", func(c company) {
 			*c.queue.UserLimits = yarn.UserLimits{Factor: 4, MinPercent: 25, Users: c.queue.UserLimits.Users}
+			c.run("ann", yarn.Resource{}, yarn.QueueUser{Weight: 1}, false)
 			c.run("bob", gpu, yarn.QueueUser{Weight: 1, Asking: true}, false)
 		}, gang("root.default", 8, gpu, ""), waits, "minimum-user-limit-percent 25"},
 		{"a weight that cannot be seen", func(c company) { c.queue.UserLimits.MinPercent = 50 }, gang("root.default", 8, gpu, ""), unsure, "user-limit-factor 1"},
@@ -122,6 +123,10 @@ func TestADryRunJudgesAsCapacitySchedulerDoes(t *testing.T) {
 			c.run("bob", yarn.Resource{MemoryMB: 30720, VCores: 2}, yarn.QueueUser{Weight: 1}, true)
 		},
 			gang("root.default", 1, cpu, ""), waits, "others hold 30720 of the 32768 MB"},
+		{"a share of AMs that another partition may shrink", func(c company) {
+			c.run("bob", yarn.Resource{MemoryMB: 8192, VCores: 2}, yarn.QueueUser{Weight: 1}, true)
+			c.queue.Partitions[1].Demand = cpu
+		}, gang("root.default", 1, cpu, ""), unsure, "others hold 8192 of the 8192 MB"},
 		{"the first AM, whatever the share", func(c company) { c.plain.AMMax = cpu }, gang("root.default", 1, cpu, ""), fits, ""},
 		{"a parent's limit of applications", func(c company) { c.Queues.Root.MaxRunningApps = new(0) }, gang("root.default", 1, cpu, ""), waits, "max-parallel-apps"},
 		{"a stopped queue", func(c company) { c.queue.Stopped = true }, gang("root.default", 1, cpu, ""), waits, "is stopped"},
@@ -223,4 +228,12 @@ func TestAUsersWeightOutlastsTheirApplication(t *testing.T) {
 	}
 	must.Equal(t, "never: before, during, after and long after her application",
 		[]bool{neverAfter(0, false), neverAfter(0, true), neverAfter(time.Hour, false), neverAfter(routeLife, false)}, []bool{false, true, true, false})
+}
+
+func TestTheAMFollowsTheDefaultLabelOfAQueueWithNoOtherGuarantee(t *testing.T) {
+	c, job := newCompany(), gang("root.default", 1, yarn.Resource{MemoryMB: 1024}, "x")
+	c.queue.DefaultLabel = "x"
+	must.Equal(t, "with a guarantee in the default partition", c.MasterOf(job, "root.default").Label, "")
+	c.plain.Min = yarn.Resource{}
+	must.Equal(t, "without", c.MasterOf(job, "root.default").Label, "x")
 }

@@ -2,6 +2,7 @@ package capacity
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/heddle/heddle/yarn"
 )
@@ -74,12 +75,20 @@ func (at *standing) masterShare(size yarn.Resource) Obstacle {
 	if own.AMMax.MemoryMB <= 0 && !at.limitsUsers() || at.isCapacity() && held == (yarn.Resource{}) {
 		return Obstacle{}
 	}
-	k, over := at.mastersExceed(sum(held, size), own.AMMax)
+	limit := own.AMMax
+	k, over := at.mastersExceed(sum(held, size), limit)
 	if !over {
-		return at.userMasterShare(size)
+		if ofUser := at.userMasterShare(size); ofUser.Blocks() || !at.shareMayShrink() {
+			return ofUser
+		}
+		limit = at.partOf(own.Min, float32(own.AMPercent)/100)
+		k, over = at.mastersExceed(sum(held, size), limit)
+	}
+	if !over {
+		return Obstacle{}
 	}
 	full := k.lacking(MasterShare, at.Queue, "%s has no room for an ApplicationMaster of %s: others hold %d of the %s that they may (%s)",
-		at.named(at.leaf), k.format(size), k.of(held), k.format(own.AMMax), at.setting("maximum-am-resource-percent", "maxAMShare"))
+		at.named(at.leaf), k.format(size), k.of(held), k.format(limit), at.setting("maximum-am-resource-percent", "maxAMShare"))
 	// Hadoop works the share out afresh only for an application that waits.
 	mayGrow := !at.snapshot.Queues.Embedded
 	if at.isCapacity() {
@@ -88,6 +97,14 @@ func (at *standing) masterShare(size yarn.Resource) Obstacle {
 	}
 	full.Unsure = mayGrow && at.leaf.PendingApps == 0
 	return full
+}
+
+// shareMayShrink reports whether the AMs of the default partition may be held to their part
+// of the guarantee. Hadoop sizes their share by the partition in which it last served the queue.
+func (at *standing) shareMayShrink() bool {
+	return at.label == "" && slices.ContainsFunc(at.leaf.Partitions, func(p yarn.Partition) bool {
+		return p.Label != "" && p.Demand != yarn.Resource{}
+	})
 }
 
 func (at *standing) userMasterShare(size yarn.Resource) Obstacle {

@@ -128,7 +128,7 @@ func (at *standing) belowUserLimit(size yarn.Resource, wanted int) (int, Obstacl
 		k, _ := by.excess(held, limit)
 		over := k.lacking(UserLimit, at.Queue, "user %s uses %s of %s, and gets no more while over the limit of %d for one user (%s)",
 			at.User, k.format(held), at.named(at.leaf), k.of(limit), setting)
-		over.Unsure = highest > weight && unweighted == ceiling
+		over.Unsure = highest > weight
 		return count, over
 	}
 	return wanted, Obstacle{}

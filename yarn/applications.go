@@ -47,6 +47,8 @@ type Application struct {
 	AMLogsURL   string
 	// Containers counts the live containers, the AM's included.
 	Containers int
+	// Redacted says that the caller may not view the application, so the report lacks the AM's log and the containers.
+	Redacted bool
 }
 
 // ApplicationFilter selects the applications that are in any of the States and
@@ -140,13 +142,14 @@ type applicationJSON struct {
 	FinalStatus                        FinalStatus
 	Progress                           decimal
 	RunningContainers                  integer
+	StartedTime                        *integer
 }
 
 func (a applicationJSON) application() Application {
 	return Application{
 		ID: a.ID, Name: a.Name, User: a.User, Queue: a.Queue, State: a.State, FinalStatus: a.FinalStatus, Diagnostics: a.Diagnostics,
 		Progress: float32(a.Progress / 100), TrackingURL: a.TrackingURL, AMLogsURL: a.AMContainerLogs,
-		Containers: int(max(a.RunningContainers, 0)),
+		Containers: int(max(a.RunningContainers, 0)), Redacted: a.StartedTime != nil && *a.StartedTime == 0,
 	}
 }
 

@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/heddle/heddle/yarn"
@@ -108,8 +109,24 @@ var unfinishedStates = []yarn.ApplicationState{
 	yarn.ApplicationNew, yarn.ApplicationNewSaving, yarn.ApplicationSubmitted, yarn.ApplicationAccepted, yarn.ApplicationRunning,
 }
 
+// unfinishedApplications asks again as the owner of those that the server's own user may not view.
+// An earlier release has submitted them, or a server that runs as another user.
 func (c *controller) unfinishedApplications(ctx context.Context) ([]yarn.Application, error) {
-	return c.config.RM.Applications(ctx, yarn.ApplicationFilter{States: unfinishedStates, Tags: []string{c.clusterTag()}})
+	filter := yarn.ApplicationFilter{States: unfinishedStates, Tags: []string{c.clusterTag()}}
+	reports, err := c.config.RM.Applications(ctx, filter)
+	asOwner := map[string][]yarn.Application{}
+	for i, report := range reports {
+		if !report.Redacted {
+			continue
+		}
+		if _, asked := asOwner[report.User]; !asked {
+			asOwner[report.User], _ = c.rmAs(report.User).Applications(ctx, filter) // The redacted report will do until the next time.
+		}
+		if at := slices.IndexFunc(asOwner[report.User], func(whole yarn.Application) bool { return whole.ID == report.ID }); at >= 0 {
+			reports[i] = asOwner[report.User][at]
+		}
+	}
+	return reports, err
 }
 
 func (r *resync) run(ctx context.Context) {

@@ -9,8 +9,11 @@ import (
 	"testing"
 
 	"github.com/heddle/heddle/client"
+	"github.com/heddle/heddle/internal/hadoop/hdfs"
+	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
+	"github.com/heddle/heddle/yarn"
 )
 
 // keptRuns lists the folders of kept logs, one for each run.
@@ -38,6 +41,13 @@ func awaitCopies(t *testing.T, server *harness.Server, n int) {
 	})
 }
 
+// awaitAggregation waits until the nodes have moved an application's logs to HDFS.
+func awaitAggregation(t *testing.T, server *harness.Server, applicationID string) {
+	t.Helper()
+	onNodes := filepath.Join(server.Cluster.Dir(), "*", "logs", applicationID)
+	must.Eventually(t, "the nodes' deletion of the logs", func() bool { return len(must.Get(filepath.Glob(onNodes))(t)) == 0 })
+}
+
 // dropNodeLogs does what a node does when its time is up.
 func dropNodeLogs(t *testing.T, server *harness.Server, applicationID string) {
 	patterns := []string{
@@ -46,6 +56,14 @@ func dropNodeLogs(t *testing.T, server *harness.Server, applicationID string) {
 	}
 	if server.Cluster != nil {
 		patterns = []string{filepath.Join(server.Cluster.Dir(), "*", "logs", applicationID)}
+	}
+	if server.Cluster != nil && server.Cluster.IsProduction() {
+		awaitAggregation(t, server, applicationID)
+		sequence := must.Get(yarn.ParseApplicationID(applicationID))(t).Sequence
+		dir := fmt.Sprintf("/app-logs/default/bucket-logs-tfile/%04d/%s", sequence, applicationID)
+		files := must.Get(hdfs.New(hdfs.Config{Address: server.Cluster.NameNodeAddress(), User: rig.Superuser}))(t)
+		must.Succeed(t, files.Rename(t.Context(), dir, dir+".dropped"))
+		return
 	}
 	dropped := 0
 	for _, pattern := range patterns {

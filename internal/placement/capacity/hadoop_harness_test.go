@@ -55,6 +55,7 @@ type hadoop struct {
 func startHadoop(t *testing.T, options rig.Options) *hadoop {
 	own := options.Settings
 	options.YARNOnly = true
+	options.Version = *release
 	options.Settings = settings{
 		"yarn.scheduler.minimum-allocation-mb":                    "1024",
 		"yarn.nodemanager.resource.cpu-vcores":                    "8",

@@ -277,13 +277,20 @@ func (x *Index) replace(name string, old, next *entry) {
 			x.byApplication[next.applicationID] = name
 		}
 		x.entries[name] = next
-		if x.routes != nil && next.placedQueue != "" && next.launched != 0 {
-			x.routes.Learn(capacity.Tenant{Queue: next.askedQueue, User: next.user}, next.placedQueue, time.UnixMilli(next.launched))
-		}
+		x.learnRoute(old, next)
 	}
 	x.listDisplaced(name)
 	if x.listener != nil {
 		x.listener(old, next)
+	}
+}
+
+// learnRoute notes where YARN has put an application. A later change of queue is an admin's
+// move, which says nothing of where the user's next will go.
+func (x *Index) learnRoute(old, next *entry) {
+	moved := old != nil && old.applicationID == next.applicationID && old.placedQueue != "" && old.started
+	if x.routes != nil && next.placedQueue != "" && next.launched != 0 && !moved {
+		x.routes.Learn(capacity.Tenant{Queue: next.askedQueue, User: next.user}, next.placedQueue, time.UnixMilli(next.launched))
 	}
 }
 

@@ -81,8 +81,11 @@ func (a *API) readOccupancy(ctx context.Context) occupancy {
 	if err != nil {
 		return occupancy{err: err}
 	}
-	usages, _ := a.config.YARN.Usages(ctx) // The leases and reservations are worth having without them.
 	result := occupancy{snapshot: snapshot}
+	if a.config.YARN == nil {
+		return result
+	}
+	usages, _ := a.config.YARN.Usages(ctx) // The leases and reservations are worth having without them.
 	for _, usage := range usages {
 		result.occupants = append(result.occupants, capacity.Occupant{Usage: usage, Framework: a.index.Owner(usage.Application)})
 	}

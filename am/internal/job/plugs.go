@@ -23,7 +23,9 @@ import (
 // releases them like any container that no task holds.
 
 const (
-	plugFillTime = 10 * time.Second
+	// YARN has plugGrantTime to grant the plugs, and their executors then have plugStartTime to report.
+	plugGrantTime = 10 * time.Second
+	plugStartTime = time.Minute
 	// plugHoldTime counts from when a task last got its GPUs on the node.
 	plugHoldTime = 15 * time.Second
 	// plugMemoryMB leaves room for an executor where YARN also limits virtual memory.
@@ -48,7 +50,8 @@ type pluggedNode struct {
 	// held has each plug's GPU, which is empty until its executor has told.
 	held    map[string]framework.GPUSet
 	filling bool
-	until   time.Time
+	// began is when the filling did, and until is when the present phase ends.
+	began, until time.Time
 }
 
 // plugged returns the GPUs of the node's plugs, and whether more are on their way.
@@ -79,16 +82,23 @@ func (j *Job) plug(t *task, unusable framework.GPUSet) {
 	n.unusable = n.unusable.Union(unusable)
 	n.wanted = n.wanted.Union(alloc.GPUs & unusable)
 	n.filling = true
-	n.until = j.now.Add(plugFillTime)
-	if j.asks.nodes.refusing == nil {
-		j.asks.nodes.refusing = map[string]*refusingNode{}
-	}
-	j.asks.nodes.refusing[n.host] = &refusingNode{reason: handsOut(n.wanted), closedUntil: n.until}
+	n.began = j.now
+	j.Log.Infof("Keeping GPU %s of %s in a container of its own, so that tasks get the others", n.wanted, n.host)
 	// These fit in the room that the container leaves, in the queue as on the node.
 	j.askForPlugs(n, (alloc.GPUs & framework.FirstGPUs(through(alloc.GPUs&unusable))).Len())
 }
 
+// closeFor gives the filling more time, and keeps the job's tasks off the node meanwhile.
+func (j *Job) closeFor(n *pluggedNode, length time.Duration) {
+	n.until = j.now.Add(length)
+	if j.asks.nodes.refusing == nil {
+		j.asks.nodes.refusing = map[string]*refusingNode{}
+	}
+	j.asks.nodes.refusing[n.host] = &refusingNode{reason: handsOut(n.wanted), closedUntil: n.until}
+}
+
 func (j *Job) askForPlugs(n *pluggedNode, count int) {
+	j.closeFor(n, plugGrantTime)
 	for range count {
 		j.asks.lastID++
 		n.ask.ID = j.asks.lastID
@@ -120,6 +130,9 @@ func (j *Job) takeAsPlug(container yarn.Container) bool {
 	}
 	n.asks = slices.DeleteFunc(n.asks, func(id int64) bool { return id == container.AskID })
 	n.held[container.ID] = 0
+	if len(n.asks) == 0 {
+		j.closeFor(n, plugStartTime)
+	}
 	// With every GPU in quarantine, the executor names its own, and neither locks nor touches it.
 	j.order(container.ID, protocol.Order{Version: "plug", Want: protocol.Prepare, Spec: &protocol.Spec{
 		User: j.descriptor.User.Name, GPUs: framework.FirstGPUs(1), QuarantinedGPUs: framework.FirstGPUs(framework.MaxGPUs), NodeWeb: j.NodeWeb(),
@@ -154,14 +167,18 @@ func (j *Job) prolongPlugs(host string) {
 
 func (j *Job) tendPlugs() {
 	j.plugs.nodes = slices.DeleteFunc(j.plugs.nodes, func(n *pluggedNode) bool {
-		needed := j.status.Outcome == nil && j.mayGetGPUsOn(n.host)
+		starting := j.isStartingOn(n.host)
+		needed := j.status.Outcome == nil && (starting || j.tasks.Count(unallocated, j.admitted(j.plan.Roles)...) > 0)
 		if needed && n.filling {
 			j.fill(n)
 		}
-		if needed && !j.due(n.until) {
+		if needed && (starting || !j.due(n.until)) {
 			return false
 		}
 		j.keepPlugs(n, 0)
+		if n.filling {
+			delete(j.asks.nodes.refusing, n.host)
+		}
 		if needed {
 			j.passOver(n.host, handsOut(n.wanted)+", and the job found no room beside a container that kept that")
 		}
@@ -169,11 +186,8 @@ func (j *Job) tendPlugs() {
 	})
 }
 
-// mayGetGPUsOn reports whether the NodeManager may still have to choose GPUs for some task.
-func (j *Job) mayGetGPUsOn(host string) bool {
-	if j.tasks.Count(unallocated, j.admitted(j.plan.Roles)...) > 0 {
-		return true
-	}
+// isStartingOn reports whether some task has a container for which the NodeManager may have yet to choose GPUs.
+func (j *Job) isStartingOn(host string) bool {
 	for t := range j.tasks.In(allocated, j.plan.Roles...) {
 		if alloc := t.Detail.Allocation; alloc.Host == host && alloc.GPUs != 0 && !alloc.isolated {
 			return true
@@ -191,7 +205,7 @@ func (j *Job) fill(n *pluggedNode) {
 		if awaiting {
 			return
 		}
-		if gap := through(missing) - through(plugged); gap > 0 {
+		if gap := through(missing) - through(plugged); gap > 0 && j.now.Sub(n.began) < plugStartTime {
 			j.askForPlugs(n, gap)
 			return
 		}

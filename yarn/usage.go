@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"slices"
+	"strings"
 )
 
 // Usage is what a live application has and wants in one partition.
@@ -35,37 +36,38 @@ func (c *Client) Usages(ctx context.Context) ([]Usage, error) {
 	for _, application := range reply.Apps {
 		usages = append(usages, application.usages()...)
 	}
-	if !slices.ContainsFunc(usages, func(u Usage) bool { return u.Reserved != Resource{} }) {
-		return usages, nil
+	if slices.ContainsFunc(usages, Usage.reserves) {
+		return usages, wrap(c.noteLastReservation(ctx, usages), "read the latest reservation")
 	}
-	host, application, err := c.lastReservation(ctx)
-	for i := range usages {
-		if usages[i].Application == application && usages[i].Reserved != (Resource{}) {
-			usages[i].LastReservedHost = host
-		}
-	}
-	return usages, wrap(err, "read the latest reservation")
+	return usages, nil
 }
 
-// lastReservation reads CapacityScheduler's health report, the only one that names a reserved node.
-func (c *Client) lastReservation(ctx context.Context) (host, application string, err error) {
-	type operation struct{ Operation, NodeID, ContainerID string }
+func (u Usage) reserves() bool { return u.Reserved != Resource{} }
+
+// noteLastReservation reads CapacityScheduler's health report, the only one that names a reserved
+// node. It gives the queue but not the application, which is known if only one there reserves.
+func (c *Client) noteLastReservation(ctx context.Context, usages []Usage) error {
 	var reply struct {
 		Scheduler struct {
 			SchedulerInfo struct {
-				Health struct{ OperationsInfo list[operation] }
+				Health struct {
+					OperationsInfo list[struct{ Operation, NodeID, Queue string }]
+				}
 			}
 		}
 	}
-	err = c.get(ctx, "/scheduler", nil, &reply)
+	if err := c.get(ctx, "/scheduler", nil, &reply); err != nil {
+		return err
+	}
 	for _, last := range reply.Scheduler.SchedulerInfo.Health.OperationsInfo {
-		container, idErr := ParseContainerID(last.ContainerID)
-		if last.Operation == "last-reservation" && idErr == nil {
-			host, _, _ = net.SplitHostPort(last.NodeID)
-			application = container.Attempt.Application.String()
+		// Hadoop 3.3 gives an application's queue by its last part.
+		isCandidate := func(u Usage) bool { return u.reserves() && strings.HasSuffix("."+last.Queue, "."+u.Queue) }
+		first := slices.IndexFunc(usages, isCandidate)
+		if last.Operation == "last-reservation" && first >= 0 && !slices.ContainsFunc(usages[first+1:], isCandidate) {
+			usages[first].LastReservedHost, _, _ = net.SplitHostPort(last.NodeID)
 		}
 	}
-	return host, application, err
+	return nil
 }
 
 type usageJSON struct {

@@ -25,12 +25,22 @@ func TestAWaitNamesWhoHoldsAndWhoHasReserved(t *testing.T) {
 	run.AwaitOutput(reserved)
 	must.Contain(t, server.Output("why", "small"), "small is waiting", reserved)
 	must.Contain(t, server.Output("status", "small"), reserved)
+	must.Contain(t, server.Run("logs", "small").Stderr, "small has no logs yet", reserved)
 	must.Eventually(t, "the list to give the cause", func() bool { return strings.Contains(server.Output("list", "small"), "the older job gang") })
 
 	// Another user may list the job, but not read it.
 	token := must.Get(server.IssueToken(t.Context(), client.TokenRequest{User: "bob"}))(t).Secret
 	bob := must.Get(client.New(client.Config{URLs: []string{server.URL()}, Token: token}))(t)
 	must.Equal(t, "the reason that others see", must.Get(bob.List(t.Context(), client.ListOptions{Search: "small"}))(t).Summaries[0].WaitingReason, "")
+
+	stopped := submit(server, "stopped", workers(3, "true", gpus(1)))
+	awaitReason(stopped, reserved)
+	wait := server.Spawn("wait", "stopped")
+	wait.AwaitOutput(reserved)
+	stopped.Stop()
+	first, _, _ := strings.Cut(wait.Wait().Stderr, "\n")
+	must.Contain(t, first, "stopped: waiting: ")
+	must.Contain(t, strings.Join(strings.Fields(server.Output("status", "stopped")), " "), "worker 3 0 0 0 0")
 
 	holder.Touch("done")
 	gang.AwaitExit(0)
@@ -40,11 +50,14 @@ func TestAWaitNamesWhoHoldsAndWhoHasReserved(t *testing.T) {
 
 func TestAJobIsListedInTheQueueThatARuleChose(t *testing.T) {
 	server := startEmbedded(t, harness.Options{})
-	job := submit(server, "placed", workers(1, "true", func(d *framework.Descriptor) { d.User.Name = "alice" }))
-	must.Equal(t, "its queue", job.AwaitExit(0).Summary.Queue, "root.alice")
+	ofAlice := func(d *framework.Descriptor) { d.User.Name = "alice" }
+	must.Equal(t, "its queue", submit(server, "placed", workers(1, "true", ofAlice)).AwaitExit(0).Summary.Queue, "root.alice")
+	submit(server, "too-large", workers(1, "true", ofAlice, gpus(5))).Await("the queue that it will go to", func(s client.Snapshot) bool {
+		return s.Summary.Queue == "root.alice" && s.Status.ApplicationID == nil
+	})
 	server.Stop()
 	server.Start()
 	for queue, want := range map[string]string{"alice": "placed", "root.alice": "placed", "default": "", "other.alice": ""} {
-		must.Equal(t, "the jobs of "+queue, strings.TrimSpace(server.Output("list", "--names", "--queue", queue)), want)
+		must.Equal(t, "the jobs of "+queue, strings.TrimSpace(server.Output("list", "placed", "--names", "--queue", queue)), want)
 	}
 }

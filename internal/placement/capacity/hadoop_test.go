@@ -21,7 +21,7 @@ import (
 var (
 	firstSeed = flag.Uint64("first-seed", 1, "the first seed of the dry runs on Hadoop")
 	seeds     = flag.Uint64("seeds", 4, "how many sets of random queues each scheduler is tried with")
-	release   = flag.String("hadoop", rig.DefaultVersion, "the release of Hadoop; before 3.4, seeds that give queues weights fail")
+	release   = flag.String("hadoop", rig.DefaultVersion, "the release of Hadoop; 3.3 refuses the queues of some seeds")
 )
 
 func TestDryRunsAgreeWithDominantResourceCalculator(t *testing.T) {

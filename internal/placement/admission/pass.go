@@ -327,14 +327,15 @@ func (p *pass) charge(c *candidate) {
 	}
 	off := keptBy(p.reservationsBefore(c))
 	tried := p.room.place(gang, c.allowed, off)
-	if tried.refusal != nil { // A gang holds nothing while it cannot be completed.
+	fits := tried.refusal == nil && !p.budget.HeadroomForAll(c.tenant, gang.containers()...).Blocks()
+	if !fits { // A gang holds nothing while it cannot be completed.
 		tried.release()
 		gang = nil
 	}
 	for _, containers := range gang.containers() {
 		p.budget.Charge(c.tenant, containers)
 	}
-	served := tried.refusal == nil && (len(gang) > 0 || len(loose) == 0)
+	served := fits && (len(gang) > 0 || len(loose) == 0)
 	p.chargeMaster(c)
 	for _, left := range loose {
 		containers := tasks{left}.containers()[0]

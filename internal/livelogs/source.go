@@ -23,7 +23,7 @@ const (
 
 const (
 	// chunkBytes is the most that one read returns, since both ends hold it in memory.
-	chunkBytes = 128 << 10
+	chunkBytes = 64 << 10
 	// idleTimeout is how long the server's end keeps a connection. The Source's keeps it longer.
 	idleTimeout = 30 * time.Second
 )

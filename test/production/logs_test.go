@@ -73,7 +73,8 @@ func (c *logsCluster) nameNodeCalls(t *testing.T) (calls map[string]int) {
 	const markCounter = "SetOwnerNumOps"
 	host, _, _ := strings.Cut(c.NameNodeAddress(), ":")
 	read := func() (marks int) {
-		response := must.Get(http.Get("http://" + host + ":9870/jmx?qry=Hadoop:service=NameNode,name=RpcDetailedActivityForPort*"))(t)
+		response, err := http.Get("http://" + host + ":9870/jmx?qry=Hadoop:service=NameNode,name=RpcDetailedActivityForPort*")
+		must.Succeed(t, err)
 		defer response.Body.Close()
 		var reply struct{ Beans []map[string]any }
 		must.Succeed(t, json.NewDecoder(response.Body).Decode(&reply))

@@ -414,3 +414,10 @@ func TestAJobThatTurnsOutImpossibleIsRecalledAndNotSoonTriedAgain(t *testing.T) 
 	c.wait(time.Hour)
 	c.admits("guess")
 }
+
+func TestAnAMThatYARNWillRefuseIsInNobodysWay(t *testing.T) {
+	c := newCluster(t, 1).withCapacityScheduler(false)
+	c.Waiting = []admission.Job{c.job("huge", describe(1, 0), yarn.Resource{MemoryMB: 1 << 20, VCores: 1})}
+	c.submit("small", 1, 0)
+	c.admits("huge", "small")
+}

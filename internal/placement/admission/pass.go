@@ -350,15 +350,16 @@ func (p *pass) charge(c *candidate) {
 }
 
 func (p *pass) chargeMaster(c *candidate) {
-	switch {
-	case c.Stage >= Asking:
+	if c.Stage >= Asking {
 		return
+	}
+	switch err := (&trial{room: p.room}).placeMaster(p.masterRequest(c.demand)); {
+	case err != nil: // It takes nothing yet, and may be one that YARN is about to refuse.
 	case c.Stage == Accepted && p.snapshot.Queues.Type == yarn.CapacityScheduler:
 		p.budget.Charge(c.tenant, c.demand.master) // The queue's share for AMs counts it already.
 	default:
 		p.budget.ChargeMaster(c.tenant, c.demand.master)
 	}
-	_ = (&trial{room: p.room}).placeMaster(p.masterRequest(c.demand)) // One that does not fit takes nothing.
 }
 
 func compareAge(a, b *candidate) int {

@@ -20,10 +20,12 @@ const (
 	firstRecheck = 20 * time.Millisecond
 	// The poll finds what nothing signals, such as the end of another program's application.
 	embeddedPoll, hadoopPoll = 500 * time.Millisecond, time.Second
-	// admissionDuty keeps the rounds to a small part of the time, unless that would
-	// delay one by more than maxAdmissionRest. A job that has just come does not wait for it.
-	admissionDuty    = 30
-	maxAdmissionRest = 2 * time.Second
+	// admissionDuty keeps the rounds to a small part of the time. A job that has just come does not
+	// wait for that. On a busy machine even a cheap round is slow, so the rest has a limit, which
+	// grows with the waiting jobs as a round's cost does.
+	admissionDuty                 = 30
+	restLimitPerJob               = time.Millisecond
+	leastRestLimit, mostRestLimit = 100 * time.Millisecond, 2 * time.Second
 	// blindAfter is how long the cluster may be unreadable before jobs are admitted without knowing it.
 	blindAfter = 10 * time.Second
 	// reservationLife bounds how long nodes stay idle for a job while no server leads.
@@ -86,7 +88,7 @@ func (a *admitter) whileJobsWait(ctx context.Context) {
 		if freed == nil {
 			freed = ledger.New(a.config.Store.Ledger()).WatchFreed(ctx)
 		}
-		rest := min(admissionDuty*time.Since(began), maxAdmissionRest)
+		rest := min(admissionDuty*time.Since(began), leastRestLimit+time.Duration(len(a.roster.waiting))*restLimitPerJob, mostRestLimit)
 		if a.rest(ctx, rest, max(pause, rest), freed) {
 			pause = firstRecheck / 2
 		}

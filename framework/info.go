@@ -9,7 +9,11 @@ type Info struct {
 
 // NewInfo joins a framework's request and status.
 func NewInfo(request AggregatedRequest, status AggregatedStatus) Info {
-	return Info{Summarize(&request.Request, &status.Status), request, status}
+	// This summary stays FrameworkLauncher's. The status beside it has the real queue, and the reason.
+	summary := Summarize(&request.Request, &status.Status)
+	summary.Queue = request.Request.Descriptor.Platform.Queue
+	summary.WaitingReason = ""
+	return Info{summary, request, status}
 }
 
 // Summary is a framework's line in a list.

@@ -13,7 +13,7 @@ func (p *pass) contends(c *candidate, o obstacle) bool {
 	if p.unserved[c.tenant.Queue] || o.cause != nodesFull && o.cause != queueFull {
 		return false
 	}
-	want := append(o.start.containers(), c.demand.master)
+	want := append(o.start.containers(), c.master)
 	if p.snapshot.Reclaimable(c.tenant, want...) {
 		return true
 	}

@@ -14,11 +14,11 @@ import (
 // Need is the part of a descriptor that decides when its job can start. It never changes.
 type Need struct {
 	// bare has only the user and the platform's parameters.
-	bare      framework.Descriptor
-	master    yarn.Resource
-	roles     []role
-	allowed   map[string]framework.GPUSet
-	wantsGPUs bool
+	bare       framework.Descriptor
+	masterSize yarn.Resource
+	roles      []role
+	allowed    map[string]framework.GPUSet
+	wantsGPUs  bool
 	// total is what all the tasks take.
 	total yarn.Resource
 	// key is the same for needs that are.
@@ -39,8 +39,8 @@ type role struct {
 // NeedOf reads a descriptor. Master is the size of the AM's container, or zero if it takes none.
 func NeedOf(descriptor *framework.Descriptor, master yarn.Resource) *Need {
 	n := &Need{
-		bare:   framework.Descriptor{User: descriptor.User, Platform: descriptor.Platform},
-		master: master, allowed: descriptor.AllowedGPUs(),
+		bare:       framework.Descriptor{User: descriptor.User, Platform: descriptor.Platform},
+		masterSize: master, allowed: descriptor.AllowedGPUs(),
 	}
 	plan := runtimes.NewPlan(descriptor)
 	members := plan.Gang.Members
@@ -130,7 +130,7 @@ func (p *pass) demandOf(n *Need) *demand {
 	s := p.snapshot
 	d := &demand{Need: n, tenant: s.TenantOf(&n.bare)}
 	d.master = s.MasterOf(&n.bare, d.tenant.Queue)
-	d.master.Each = n.master
+	d.master.Each = n.masterSize
 	var gang, loose tasks
 	for i := range n.roles {
 		r := &n.roles[i]

@@ -220,7 +220,7 @@ func (p *pass) obstacleTo(c *candidate) obstacle {
 
 func (p *pass) obstacleToStart(c *candidate, start tasks, older []ledger.PendingJob) obstacle {
 	withMaster := p.budget.Clone()
-	withMaster.Charge(c.tenant, c.demand.master)
+	withMaster.Charge(c.tenant, c.master)
 	limit := withMaster.HeadroomForAll(c.tenant, start.containers()...)
 	if cause := causeOf(limit); cause != nodesFull && p.binds(limit, c) {
 		return obstacle{cause, c.describe(start, limit.Reason), start}
@@ -233,14 +233,14 @@ func (p *pass) obstacleToStart(c *candidate, start tasks, older []ledger.Pending
 		return obstacle{nodesFull, reason, start}
 	}
 	if !p.binds(limit, c) {
-		limit = p.budget.MasterObstacle(c.tenant, c.demand.master)
+		limit = p.budget.MasterObstacle(c.tenant, c.master)
 	}
 	if p.binds(limit, c) {
 		return obstacle{causeOf(limit), limit.Reason, start}
 	}
 	// YARN has limits that it does not report. One application that meets them is enough.
 	for _, other := range p.admitted {
-		if other.Held != "" && other.sameTenant(c) && other.demand.master == c.demand.master {
+		if other.Held != "" && other.sameTenant(c) && other.master == c.master {
 			return obstacle{noMaster, fmt.Sprintf("YARN holds back the job %s, which is ahead of it: %s", other.Name, other.Held), start}
 		}
 	}
@@ -249,7 +249,7 @@ func (p *pass) obstacleToStart(c *candidate, start tasks, older []ledger.Pending
 
 // binds reports whether a limit keeps a job waiting.
 func (p *pass) binds(limit capacity.Obstacle, c *candidate) bool {
-	return limit.Blocks() && !(limit.Unsure && p.mayTry(c))
+	return limit.Blocks() && (!limit.Unsure || !p.mayTry(c))
 }
 
 // mayTry reports whether a job may go ahead to settle what only an application can. A tenant's
@@ -356,9 +356,9 @@ func (p *pass) chargeMaster(c *candidate) {
 	switch err := (&trial{room: p.room}).placeMaster(p.masterRequest(c.demand)); {
 	case err != nil: // It takes nothing yet, and may be one that YARN is about to refuse.
 	case c.Stage == Accepted && p.snapshot.Queues.Type == yarn.CapacityScheduler:
-		p.budget.Charge(c.tenant, c.demand.master) // The queue's share for AMs counts it already.
+		p.budget.Charge(c.tenant, c.master) // The queue's share for AMs counts it already.
 	default:
-		p.budget.ChargeMaster(c.tenant, c.demand.master)
+		p.budget.ChargeMaster(c.tenant, c.master)
 	}
 }
 

@@ -56,14 +56,6 @@ func (a *app) nodesCommand() *cobra.Command {
 func describeNodes(nodes []client.Node) *table {
 	rows := newTable("NODE", "STATE", "CPUS", "MEMORY", "GPUS", "MAP", "GPU TYPE", "LABELS", "CONTAINERS")
 	for _, node := range nodes {
-		state := cell{strings.ToLower(string(node.State)), red}
-		if node.Quarantine != nil && node.State == yarn.NodeRunning {
-			state = cell{"quarantined", yellow}
-		} else if node.ReservedFor != "" && node.State == yarn.NodeRunning {
-			state = cell{"reserved", yellow}
-		} else if node.State == yarn.NodeRunning {
-			state.tone = green
-		}
 		held, picture := 0, []byte{}
 		for _, gpu := range node.GPUs {
 			mark := byte('.')
@@ -79,10 +71,22 @@ func describeNodes(nodes []client.Node) *table {
 			}
 			picture = append(picture, mark)
 		}
-		rows.add(node.Host, state, fmt.Sprintf("%d/%d", node.Used.VCores, node.Total.VCores), text.Size(node.Used.MemoryMB<<20)+"/"+text.Size(node.Total.MemoryMB<<20),
+		rows.add(node.Host, nodeState(node), fmt.Sprintf("%d/%d", node.Used.VCores, node.Total.VCores), text.Size(node.Used.MemoryMB<<20)+"/"+text.Size(node.Total.MemoryMB<<20),
 			fmt.Sprintf("%d/%d", max(int64(held), node.Used.GPUs), len(node.GPUs)), string(picture), node.GPUType, strings.Join(node.Labels, ","), node.Containers)
 	}
 	return rows
+}
+
+func nodeState(node client.Node) cell {
+	switch {
+	case node.State != yarn.NodeRunning:
+		return cell{strings.ToLower(string(node.State)), red}
+	case node.Quarantine != nil:
+		return cell{"quarantined", yellow}
+	case node.ReservedFor != "":
+		return cell{"reserved", yellow}
+	}
+	return cell{"running", green}
 }
 
 func describeGPUs(nodes []client.Node) *table {

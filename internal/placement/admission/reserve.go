@@ -46,8 +46,9 @@ func (p *pass) isStarved(c *candidate) bool {
 	if c.Recalled && !p.reached(c.Since.Add(retryGuessAfter)) && p.obstacleTo(c).cause != nodesFull {
 		return false // The limit in its way is probably the one that it can never pass.
 	}
-	return slices.ContainsFunc(c.starts, p.isLarge) && p.reached(c.Since.Add(patience)) && p.reached(p.ReservedAt.Add(patience)) &&
-		len(p.reservationsBefore(c)) < maxReservations
+	// The job's own clock comes last, or each of a thousand jobs would call for a decision of its own.
+	return slices.ContainsFunc(c.starts, p.isLarge) && p.reached(p.ReservedAt.Add(patience)) &&
+		len(p.reservationsBefore(c)) < maxReservations && p.reached(c.Since.Add(patience))
 }
 
 // isLarge reports whether smaller jobs could take, piece by piece, the room that these tasks wait for.

@@ -149,6 +149,10 @@ func Uploads(descriptor *framework.Descriptor) map[string]string {
 	return uploads
 }
 
+func (e *entry) waits() bool {
+	return !e.live && e.summary.FrameworkState == framework.FrameworkWaiting
+}
+
 func (e *entry) ended() bool { return e.summary.FrameworkState == framework.FrameworkCompleted }
 
 // countedTasks is what the framework adds to the limit on tasks.

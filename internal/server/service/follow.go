@@ -19,6 +19,9 @@ const (
 	// pollRate bounds the names that each poll reads in a
 	// second, so that its cost does not grow with the store.
 	pollRate = 50
+	// waitingPollRate is that of the jobs that wait for admission. They may be thousands,
+	// for days, and their poll only makes up for a lost watch.
+	waitingPollRate = 10
 	// listingDuty keeps the listing of all requests to a tenth of the time. Every
 	// submission wakes that listing, but it is needed only to find the requests that other
 	// ZooKeeper clients write.
@@ -41,7 +44,10 @@ func (x *Index) follow(ctx context.Context, pollPeriod time.Duration) {
 	if await(ctx, x.activeRead) != nil {
 		return
 	}
-	running.Go(func() { x.poll(ctx, pollPeriod, (*entry).active) })
+	running.Go(func() { x.poll(ctx, pollPeriod, pollRate, func(e *entry) bool { return e.active() && !e.waits() }) })
+	running.Go(func() {
+		x.poll(ctx, pollPeriod, waitingPollRate, func(e *entry) bool { return e.active() && e.waits() })
+	})
 	x.readAll(ctx)
 	if ctx.Err() != nil {
 		return
@@ -50,10 +56,10 @@ func (x *Index) follow(ctx context.Context, pollPeriod time.Duration) {
 	// Jobs that ended lately are the likeliest to be edited, and have a round of their own,
 	// which a month of older ones does not slow. Only Heddle writes earlier runs.
 	running.Go(func() {
-		x.poll(ctx, pollPeriod, func(e *entry) bool { return !e.active() && !e.earlier && !endedLongAgo(e) })
+		x.poll(ctx, pollPeriod, pollRate, func(e *entry) bool { return !e.active() && !e.earlier && !endedLongAgo(e) })
 	})
 	running.Go(func() {
-		x.poll(ctx, pollPeriod, func(e *entry) bool { return !e.active() && !e.earlier && endedLongAgo(e) })
+		x.poll(ctx, pollPeriod, pollRate, func(e *entry) bool { return !e.active() && !e.earlier && endedLongAgo(e) })
 	})
 	running.Go(func() { x.followRequests(ctx) })
 	for await(ctx, missed) == nil {
@@ -187,10 +193,10 @@ func (x *Index) unwatchedNames(ctx context.Context) ([]string, error) {
 }
 
 // poll checks the chosen names round and round, at most once in a period.
-func (x *Index) poll(ctx context.Context, period time.Duration, chosen func(*entry) bool) {
+func (x *Index) poll(ctx context.Context, period time.Duration, rate int, chosen func(*entry) bool) {
 	for pace.Pause(ctx, period); ctx.Err() == nil; pace.Pause(ctx, period) {
 		for i, e := range x.filter(chosen) {
-			if i > 0 && i%pollRate == 0 {
+			if i > 0 && i%rate == 0 {
 				pace.Pause(ctx, time.Second)
 			}
 			if ctx.Err() != nil {

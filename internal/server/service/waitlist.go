@@ -19,7 +19,7 @@ const (
 	// One change in the cluster can change the reasons of a thousand jobs. So at most
 	// rewriteBurst are stored at once, and then one for each rewritePause.
 	rewriteBurst = 50
-	rewritePause = 250 * time.Millisecond
+	rewritePause = 500 * time.Millisecond
 )
 
 // waitlist is the leader's memory of the jobs that wait for admission, and of those that have

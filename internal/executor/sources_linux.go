@@ -205,12 +205,12 @@ func (s *sources) addAs(ctx context.Context, source framework.Source, spec *prot
 }
 
 func (s *sources) originOf(source framework.Source, spec *protocol.Spec) (origin, error) {
-	switch {
-	case source.Kind == framework.HTTPSource:
+	switch source.Kind {
+	case framework.HTTPSource:
 		return newWebOrigin(source)
-	case source.Kind == framework.UploadSource, source.Kind == framework.UploadDirSource:
+	case framework.UploadSource, framework.UploadDirSource:
 		return uploadOrigin{link: s.container.link, hash: source.SHA256}, nil
-	case source.Kind == framework.FileSource:
+	case framework.FileSource:
 		return localOrigin(source.Path), nil
 	default:
 		return locateOnCluster(source, spec, s.container.link.fileSystems)

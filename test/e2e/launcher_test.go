@@ -39,21 +39,27 @@ const paiDescriptor = `{
 	}
 }`
 
+// infoFileURL is where a task's shell finds its job's file by WebHDFS, which knows no mount table.
+func infoFileURL(server *harness.Server) string {
+	nameNode, _, _ := strings.Cut(server.Cluster.NameNodeAddress(), ":")
+	return fmt.Sprintf("http://%s:9870/webhdfs/v1%s${HDFS_FRAMEWORK_INFO_FILE#%s}?op=OPEN", nameNode, server.HDFSRoot(), server.MountedRoot())
+}
+
 func TestAJobAsOpenPAISendsItRunsOnHadoop(t *testing.T) {
 	t.Parallel()
 	program := taskProgram(t)
 	server := harness.Start(t, harness.Hadoop, harness.Options{GPUs: true, HDFS: true, Flags: []string{"--auth", "header", "--launcher-compat"}})
 	job := server.Job("alice~mnist")
 
-	nameNode, _, _ := strings.Cut(server.Cluster.NameNodeAddress(), ":")
-	scripts := server.Root + "/Container/alice/mnist/YarnContainerScripts"
+	const scripts = "/Container/alice/mnist/YarnContainerScripts"
 	files := must.Get(hdfs.New(hdfs.Config{Address: server.Cluster.NameNodeAddress()}))(t)
-	must.Succeed(t, files.MkdirAll(t.Context(), scripts, 0o755))
-	must.Succeed(t, files.Replace(t.Context(), scripts+"/0.sh", fmt.Appendf(nil, `
+	must.Succeed(t, files.MkdirAll(t.Context(), server.HDFSRoot()+scripts, 0o755))
+	must.Succeed(t, files.Replace(t.Context(), server.HDFSRoot()+scripts+"/0.sh", fmt.Appendf(nil, `
 		echo "arguments: [$1] [$2]"
-		SCRATCH=%s %s meet "http://%s:9870/webhdfs/v1$HDFS_FRAMEWORK_INFO_FILE?op=OPEN"`, job.Dir, program, nameNode)))
+		SCRATCH=%s %s meet "%s"`, job.Dir, program, infoFileURL(server))))
 
-	body := fmt.Sprintf(paiDescriptor, fmt.Sprintf(paiRole, 1, scripts), fmt.Sprintf(paiRole, 2, scripts))
+	source := server.MountedRoot() + scripts
+	body := fmt.Sprintf(paiDescriptor, fmt.Sprintf(paiRole, 1, source), fmt.Sprintf(paiRole, 2, source))
 	alice := servertest.Caller{URL: server.URL()}.With("UserName", "alice")
 	alice.Do(t, http.MethodPut, "/v1/Frameworks/"+job.Name, body).Require(t, http.StatusAccepted)
 

@@ -20,9 +20,6 @@ func confDir(t *testing.T, properties string) string {
 func TestANameServiceThatOnlyTheServerKnowsServesAJob(t *testing.T) {
 	t.Parallel()
 	cluster := rig.Shared(t)
-	if cluster.IsProduction() {
-		t.Skip("the harness reaches this cluster's HDFS through its mount table")
-	}
 	dir := confDir(t, fmt.Sprintf(`<property name="dfs.nameservices" value="pair"/><property name="dfs.ha.namenodes.pair" value="a,b"/>
 		<property name="dfs.namenode.rpc-address.pair.a" value="%s"/><property name="dfs.namenode.rpc-address.pair.b" value="%s:1"/>`,
 		cluster.NameNodeAddress(), cluster.NodeHosts()[0]))
@@ -30,7 +27,7 @@ func TestANameServiceThatOnlyTheServerKnowsServesAJob(t *testing.T) {
 	must.Contain(t, must.Get(server.Server(t.Context()))(t).FileSystem.BinariesProblem, "no name service pair")
 
 	job := submit(server, "job", workers(1, "ls -A UserStore && echo read >$HEDDLE_OUTPUT_DIR/result", func(d *framework.Descriptor) {
-		worker(d).TaskService.SourceLocations = []string{"hdfs://pair" + server.Root + "/job/UserStore"}
+		worker(d).TaskService.SourceLocations = []string{"hdfs://pair" + server.HDFSRoot() + "/job/UserStore"}
 	}))
 	job.AwaitExit(0)
 	result := must.Get(server.OpenOutput(t.Context(), job.Name, "result", client.OutputOptions{}))(t)

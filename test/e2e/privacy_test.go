@@ -15,9 +15,8 @@ import (
 func TestHadoopShowsNoCommandToOtherUsers(t *testing.T) {
 	t.Parallel()
 	server := harness.Start(t, harness.Hadoop, harness.Options{HDFS: true})
-	nameNode, _, _ := strings.Cut(server.Cluster.NameNodeAddress(), ":")
 	// The task finds its command in its own file, and fails with that on stderr.
-	descriptor := workers(1, `until curl -sfL --noproxy '*' "http://`+nameNode+`:9870/webhdfs/v1$HDFS_FRAMEWORK_INFO_FILE?op=OPEN&user.name=$HADOOP_USER_NAME" |
+	descriptor := workers(1, `until curl -sfL --noproxy '*' "`+infoFileURL(server)+`&user.name=$HADOOP_USER_NAME" |
 		grep hunter2 >&2; do sleep 0.2; done; exit 3`)
 	descriptor.User = framework.User{Name: "ann"}
 	job := submit(server, "discreet", descriptor)

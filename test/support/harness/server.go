@@ -146,10 +146,10 @@ func (s *Server) flags(options Options) []string {
 		}
 		return append(flags, "--node-gpus", "4", "--node-cpus", "32", "--node-memory-mb", "16384")
 	}
-	if options.HDFS && s.Cluster.IsProduction() {
-		flags = append(flags, "--hadoop-conf-dir", s.Cluster.ConfDir(), "--hdfs-root", rig.DataMount+s.Root)
+	if options.HDFS && s.Cluster.IsProduction() && !slices.Contains(options.Flags, "--hdfs") {
+		flags = append(flags, "--hadoop-conf-dir", s.Cluster.ConfDir(), "--hdfs-root", s.MountedRoot())
 	} else if options.HDFS {
-		flags = append(flags, "--hdfs", "hdfs://"+s.Cluster.NameNodeAddress(), "--hdfs-root", s.Root)
+		flags = append(flags, "--hdfs", "hdfs://"+s.Cluster.NameNodeAddress(), "--hdfs-root", s.HDFSRoot())
 	}
 	if options.SharedOutputs {
 		flags = append(flags, "--output-root", filepath.Join(s.footprint.Dir, "outputs"))
@@ -161,6 +161,14 @@ func (s *Server) flags(options Options) []string {
 func (s *Server) HDFSRoot() string {
 	if s.Cluster.IsProduction() {
 		return rig.DataFolder + s.Root
+	}
+	return s.Root
+}
+
+// MountedRoot is the same folder, as a path of the cluster's default file system.
+func (s *Server) MountedRoot() string {
+	if s.Cluster.IsProduction() {
+		return rig.DataMount + s.Root
 	}
 	return s.Root
 }

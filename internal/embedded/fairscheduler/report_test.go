@@ -18,6 +18,9 @@ import (
 // reserved GPUs.
 var presentOnly = regexp.MustCompile(`/(minimumAllocation|maximumAllocation)$|/(amMaxResources|maxContainerAllocation)/|/reservedResources/.*/gpu/value$`)
 
+// additions are the keys that Hadoop's report lacks. Admission reads them.
+var additions = []string{"weight", "preempts", "queueAcls", "embedded"}
+
 // compareReports works on the JSON, so that its shape is compared as well as its values.
 func compareReports(t *testing.T, ours, hadoops []byte) {
 	got, want := flatReport(t, ours), flatReport(t, hadoops)
@@ -41,11 +44,11 @@ func flatReport(t *testing.T, report []byte) map[string]any {
 		switch value := value.(type) {
 		case map[string]any:
 			for key, inner := range value {
-				flatten(path+"/"+key, inner)
+				if !slices.Contains(additions, key) {
+					flatten(path+"/"+key, inner)
+				}
 			}
-			// Hadoop shows no weight, and no GPUs in a parent's demand.
-			delete(fields, path+"/weight")
-			delete(fields, path+"/preempts")
+			// Hadoop shows no GPUs in a parent's demand.
 			if value["childQueues"] != nil {
 				delete(fields, path+"/demandResources/resourceInformations/resourceInformation/yarn.io/gpu/value")
 			}

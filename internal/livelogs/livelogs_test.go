@@ -1,10 +1,12 @@
 package livelogs
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -45,6 +47,36 @@ func TestASourceServesItsStreamsToThoseWithItsSecret(t *testing.T) {
 	must.Contain(t, fmt.Sprint(err), "401")
 	_, err = Listen("", dir, nil)
 	must.Contain(t, fmt.Sprint(err), "not an IP address")
+}
+
+// What a Source holds counts against its container's memory, and anybody can connect to it.
+func TestASourceHoldsLittleForStrangers(t *testing.T) {
+	source := must.Get(Listen("127.0.0.1", tasklog.Dir(t.TempDir()), []byte("secret")))(t)
+	defer source.Close()
+	send := func(headers, body string) net.Conn {
+		conn := must.Get(net.Dial("tcp", source.Address()))(t)
+		t.Cleanup(func() { _ = conn.Close() })
+		must.Get(fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: node\r\n%s\r\n%s", readPath, headers, body))(t)
+		return conn
+	}
+	status := func(conn net.Conn, patience time.Duration) string {
+		must.Succeed(t, conn.SetReadDeadline(time.Now().Add(patience)))
+		line, err := bufio.NewReader(conn).ReadString('\n')
+		return fmt.Sprint(line, err)
+	}
+	const unfinished, soon = "Content-Length: 1000000\r\n", idleTimeout / 2
+	long := strings.Repeat("x", 4*maxRequestBytes)
+	must.Contain(t, status(send("Long: "+long+"\r\n", ""), soon), "431")
+	must.Contain(t, status(send(unfinished, long), soon), "401")
+
+	var held []net.Conn
+	for range maxConnections {
+		held = append(held, send(unfinished, ""))
+	}
+	oneMore := send("", "")
+	must.Contain(t, status(oneMore, 100*time.Millisecond), "timeout")
+	must.Succeed(t, held[0].Close())
+	must.Contain(t, status(oneMore, soon), "401")
 }
 
 type transport func(*http.Request) (*http.Response, error)

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/net/netutil"
+
 	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/protocol"
 )
@@ -26,6 +28,10 @@ const (
 	chunkBytes = 64 << 10
 	// idleTimeout is how long the server's end keeps a connection. The Source's keeps it longer.
 	idleTimeout = 30 * time.Second
+	// Anybody can connect, and what is held for a caller counts against the container's memory.
+	// maxRequestBytes bounds a request's headers, and its body. Further connections wait.
+	maxRequestBytes = 4 << 10
+	maxConnections  = 32
 )
 
 type readRequest struct {
@@ -68,8 +74,11 @@ func Listen(ip string, dir tasklog.Dir, secret []byte) (*Source, error) {
 	mux.Handle("POST "+readPath, protocol.Serve(secret, func(ctx context.Context, _ string, want readRequest) (protocol.Verbatim, error) {
 		return tasklog.ReadRange(ctx, dir, want.Name, want.Offset, min(max(want.Length, 0), chunkBytes))
 	}))
-	server := &http.Server{Handler: mux, ReadTimeout: idleTimeout, WriteTimeout: idleTimeout, IdleTimeout: 2 * idleTimeout}
-	go server.Serve(listener) //nolint:errcheck // It returns only when closed.
+	server := &http.Server{
+		Handler: http.MaxBytesHandler(mux, maxRequestBytes), MaxHeaderBytes: maxRequestBytes,
+		ReadTimeout: idleTimeout, WriteTimeout: idleTimeout, IdleTimeout: 2 * idleTimeout,
+	}
+	go server.Serve(netutil.LimitListener(listener, maxConnections)) //nolint:errcheck // It returns only when closed.
 	return &Source{server: server, address: listener.Addr().(*net.TCPAddr)}, nil
 }
 

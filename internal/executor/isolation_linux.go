@@ -18,7 +18,7 @@ const managedGPUsKey = "yarn.nodemanager.resource-plugins.gpu.allowed-gpu-device
 // The device files come first. The plugin's page wants Kerberos credentials that no task has,
 // and it fails when nvidia-smi does, which is when a GPU is broken.
 func (c *container) isolatedGPUs(ctx context.Context, spec *protocol.Spec) map[int]int {
-	view, count := devices.Survey("/", os.Getenv("NVIDIA_VISIBLE_DEVICES")), spec.GPUs.Len()
+	view, count := devices.Survey("/", os.Getenv("NVIDIA_VISIBLE_DEVICES"), spec.NodeGPUs), spec.GPUs.Len()
 	var managed string
 	if len(view.Open) > count {
 		managed = localnode.ReadSettings()(managedGPUsKey)

@@ -222,6 +222,8 @@ type Spec struct {
 	Compat bool `json:"compat,omitempty"`
 
 	GPUs framework.GPUSet `json:"gpus"`
+	// NodeGPUs is how many the node has, or 0 if that is not known.
+	NodeGPUs int `json:"nodeGpus,omitempty"`
 	// QuarantinedGPUs matter where the NodeManager chooses in place of the AM, and NodeWeb may tell its choice.
 	QuarantinedGPUs framework.GPUSet `json:"quarantinedGpus,omitempty"`
 	NodeWeb         NodeWeb          `json:"nodeWeb,omitzero"`

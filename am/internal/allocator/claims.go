@@ -174,6 +174,7 @@ func (p *picker) pick(m *ledger.Machine, c job.Claim) (chosen job.Placement, las
 		return job.Placement{}, never != nil || node.Closed != "", err
 	}
 	chosen = placementOf(selected, c.TaskRequest)
+	chosen.NodeGPUs = node.TotalGPUs
 	chosen.QuarantinedGPUs = node.QuarantinedGPUs
 	return chosen, false, nil
 }

@@ -205,6 +205,13 @@ func TestNothingIsLeasedOnAnOutdatedSnapshot(t *testing.T) {
 	must.Contain(t, result.Refusal, zkstore.ErrUnavailable.Error())
 }
 
+func TestAPlacementCountsTheNodesGPUs(t *testing.T) {
+	f := newFixture(t, 1, 1)
+	task := job.TaskRequest{Resource: framework.Resource{GPUNumber: 1}}
+	must.Succeed(t, f.lease(t.Context(), []job.Claim{claimOn(host(0), task)}))
+	must.Equal(t, "the node's GPUs", f.leased()[0].Placement.NodeGPUs, 4)
+}
+
 func TestARefusalSaysWhatTheNodeLacks(t *testing.T) {
 	f := newFixture(t, 1, 1)
 	task := job.TaskRequest{Resource: framework.Resource{GPUNumber: 60}}

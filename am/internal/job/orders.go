@@ -65,6 +65,7 @@ func (j *Job) spec(t *task) *protocol.Spec {
 		NodeFaults:     j.Settings.NodeFaults,
 	}
 	if alloc.GPUs != 0 {
+		spec.NodeGPUs = alloc.NodeGPUs
 		spec.QuarantinedGPUs = alloc.QuarantinedGPUs
 		spec.NodeWeb = j.NodeWeb()
 	}

@@ -73,7 +73,8 @@ type Placement struct {
 	Rack  string            `json:"rack,omitempty"`
 	GPUs  framework.GPUSet  `json:"gpus,omitempty"`
 	Ports framework.PortSet `json:"ports,omitzero"`
-	// QuarantinedGPUs are the node's, at the time of the lease.
+	// NodeGPUs counts the node's GPUs, and QuarantinedGPUs are among them, at the time of the lease.
+	NodeGPUs        int              `json:"nodeGpus,omitempty"`
 	QuarantinedGPUs framework.GPUSet `json:"quarantinedGpus,omitempty"`
 	// Rendezvous is the runtime's port, and MoreRendezvous those of the task's other
 	// processes where each has one. They are not among the labelled Ports.

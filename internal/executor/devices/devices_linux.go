@@ -39,12 +39,13 @@ type View struct {
 }
 
 // Survey looks at the /dev, /proc and /sys below root. given is NVIDIA_VISIBLE_DEVICES, in which
-// YARN names the indexes for NVIDIA's Docker runtime.
-func Survey(root, given string) View {
+// YARN names the indexes for NVIDIA's Docker runtime. onNode is how many GPUs the node has, or 0.
+// That is fewer than the machine's if the NodeManager is itself confined to some, as in a pod.
+func Survey(root, given string, onNode int) View {
 	addresses := busAddresses(root)
 	open, denied := deviceFiles(root, addresses)
 	bus := busOrder(root)
-	view := View{Whole: len(denied) == 0 && len(bus) == len(open)}
+	view := View{Whole: len(open) == onNode || len(denied) == 0 && len(bus) == len(open)}
 	named := parseIndexes(given)
 	indexOf := func(minor int) int { return minor }
 	switch {

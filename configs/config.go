@@ -183,3 +183,8 @@ func defaultDataDir() string {
 	}
 	return filepath.Join(home, ".local", "state", "heddle")
 }
+
+// WantsHDFSRoot reports whether the admin has given any setting that asks for a folder on HDFS.
+func (c Config) WantsHDFSRoot() bool {
+	return c.HDFS != "" || c.HadoopConfDir != "" || c.HDFSRoot != Default().HDFSRoot
+}

@@ -39,7 +39,8 @@ a container can fetch from and reach it. It fails if jobs could not run.`,
 		RunE: func(command *cobra.Command, _ []string) error { return f.run(a, command) },
 	}
 	flags := command.Flags()
-	configs.AddFlags(flags, "config", "yarn", "zookeeper", "zookeeper-root", "zookeeper-open", "hadoop-conf-dir", "keytab", "principal", "ticket-cache", "hadoop-ca-file")
+	configs.AddFlags(flags, "config", "yarn", "zookeeper", "zookeeper-root", "zookeeper-open", "hadoop-conf-dir", "hdfs", "hdfs-root",
+		"keytab", "principal", "ticket-cache", "hadoop-ca-file")
 	flags.Var(numberFlag(&f.probe.Tasks, 1), "trial-nodes", "run the trial job on `N` nodes; 0 leaves it out")
 	flags.StringVarP(&f.probe.Queue, "queue", "q", "", "the `QUEUE` of the trial job")
 	timeFlag(flags, &f.probe.Timeout, "timeout", "how long the trial job may take")

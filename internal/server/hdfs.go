@@ -7,7 +7,6 @@ import (
 	"fmt"
 
 	"github.com/heddle/heddle/client"
-	"github.com/heddle/heddle/configs"
 	"github.com/heddle/heddle/internal/hadoop/conf"
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
 	"github.com/heddle/heddle/internal/server/publiccache"
@@ -39,7 +38,7 @@ func (s *server) connectHDFS(ctx context.Context) error {
 	if err == nil && s.proxy != nil {
 		s.issueTokensOf(ctx, files)
 	}
-	if s.config.HDFS == "" && s.config.HadoopConfDir == "" && s.config.HDFSRoot == configs.Default().HDFSRoot {
+	if !s.config.WantsHDFSRoot() {
 		return nil
 	}
 	if err == nil {

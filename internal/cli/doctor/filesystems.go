@@ -2,13 +2,43 @@ package doctor
 
 import (
 	"cmp"
+	"context"
+	"errors"
+	"fmt"
 
 	"github.com/heddle/heddle/client"
+	"github.com/heddle/heddle/internal/hadoop/conf"
 	"github.com/heddle/heddle/internal/hadoop/hdfs"
 )
 
 // fileSystems judges what a server on Hadoop has found when it started.
 func (c *checker) fileSystems(info client.FileSystemInfo) {
+	c.defaultFileSystem(info)
+	c.binaryCache(info)
+}
+
+// foreseeFileSystem tells what a server with the same flags would find, as far as settings show.
+func (c *checker) foreseeFileSystem(ctx context.Context, ofCluster hdfs.Settings) client.FileSystemInfo {
+	settings, err := hdfs.Discover(ctx, hdfs.Config{ConfDir: c.Config.HadoopConfDir, Settings: ofCluster.ForClients()})
+	info := client.FileSystemInfo{Default: cmp.Or(c.Config.HDFS, settings[hdfs.DefaultKey])}
+	if err != nil && !errors.Is(err, conf.ErrNoFiles) {
+		info.Problem = err.Error()
+		return info
+	}
+	if !hdfs.Serves(info.Default) || !c.Config.WantsHDFSRoot() {
+		return info
+	}
+	files, err := hdfs.New(hdfs.Config{Address: info.Default, ConfDir: c.Config.HadoopConfDir, Settings: settings})
+	if err == nil {
+		err = files.Check(c.Config.HDFSRoot)
+	}
+	if err != nil {
+		info.Problem = fmt.Sprintf("--hdfs-root, %s on %s, cannot be used: %v", c.Config.HDFSRoot, info.Default, err)
+	}
+	return info
+}
+
+func (c *checker) defaultFileSystem(info client.FileSystemInfo) {
 	const check = "file-system"
 	switch {
 	case info.Problem != "":
@@ -21,6 +51,9 @@ func (c *checker) fileSystems(info client.FileSystemInfo) {
 		c.warn(check, "the default file system is %s, which Heddle cannot read, so a source such as /data/x is refused", info.Default).
 			fix("Name sources by hdfs://, file:// or https:// URLs, or give the server --hdfs.")
 	}
+}
+
+func (c *checker) binaryCache(info client.FileSystemInfo) {
 	const remedy = "Give the server an --hdfs-root that all users may enter (hdfs dfs -chmod o+x on each folder down to it), on a name service that the nodes know."
 	switch {
 	case info.Binaries == "":

@@ -53,6 +53,10 @@ func (c *checker) hadoop(ctx context.Context) {
 		c.checkSite(site, scheduler.Type)
 		c.checkPreemption(site, scheduler, running)
 	}
+	if c.Server == nil {
+		settings, _ := rm.Settings(ctx) // Admins may have closed that page.
+		c.defaultFileSystem(c.foreseeFileSystem(ctx, settings))
+	}
 }
 
 // preferNode asks a node for its own settings, of which the ResourceManager has at best a copy.

@@ -78,7 +78,7 @@ func publishedInfo(t *testing.T, server *harness.Server, name string) string {
 	files, to := must.Get(hdfs.New(hdfs.Config{Address: server.Cluster.NameNodeAddress(), User: "default"}))(t), filepath.Join(t.TempDir(), "info")
 	var text string
 	must.Eventually(t, "the running task in FrameworkInfo.json", func() bool {
-		if files.Download(t.Context(), hdfs.FrameworkDir(server.Root, name)+"/FrameworkInfo.json", to, archive.Limits{}) == nil {
+		if files.Download(t.Context(), hdfs.FrameworkDir(server.HDFSRoot(), name)+"/FrameworkInfo.json", to, archive.Limits{}) == nil {
 			text = string(must.Get(os.ReadFile(to))(t))
 			must.Succeed(t, os.Remove(to))
 		}

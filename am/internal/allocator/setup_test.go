@@ -63,6 +63,16 @@ func (f *fixture) placeAll(batch job.AskBatch) job.AsksProposed {
 	return f.place(f.t.Context(), &batch)
 }
 
+// lease also waits for the addresses, which on a busy machine may take longer than lookupWait.
+func (f *fixture) lease(ctx context.Context, claims []job.Claim) error {
+	err := f.Allocator.lease(ctx, claims)
+	for err == nil && len(f.unaddressed) > 0 {
+		<-f.outbox.Ready
+		err = f.Allocator.lease(ctx, nil)
+	}
+	return err
+}
+
 func (f *fixture) leased() (results job.Leased) {
 	for _, event := range f.Events.Take() {
 		results = append(results, event.(job.Leased)...)

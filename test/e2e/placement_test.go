@@ -20,9 +20,10 @@ func TestNoGPUOrPortIsHeldTwice(t *testing.T) {
 		checkHeldOnce(t, jobs)
 
 		fourth := submit(server, "d", holders)
-		waiting := awaitReason(fourth, "0 of 3 nodes fit", "lack 1 free GPU")
+		noneFits := fmt.Sprintf("0 of %d nodes fit: 3 lack 1 free GPU", len(must.Get(server.Nodes(t.Context()))(t)))
+		waiting := awaitReason(fourth, noneFits)
 		must.Equal(t, "the fourth's running tasks", len(harness.Running(waiting)), 0)
-		must.Contain(t, server.Output("why", "d"), "0 of 3 nodes fit", "lack 1 free GPU")
+		must.Contain(t, server.Output("why", "d"), noneFits)
 
 		jobs[0].Touch("done")
 		jobs[0].AwaitExit(0)

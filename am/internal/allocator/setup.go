@@ -99,8 +99,9 @@ func (a *Allocator) propose(ctx context.Context, work *job.AskBatch, entries []e
 		return nil, job.Proposal{Reason: err.Error()}
 	}
 	a.Events.Put(a.compare(snapshot))
-	if older, kept := snapshot.QueueKeptFor(a.pendingJob(work.Constraints)); kept && !work.Underway {
-		refusal := job.Proposal{Reason: fmt.Sprintf("queue %s is kept for the older job %s", a.Registration.Queue, older.Framework)}
+	own := a.pendingJob(work.Constraints)
+	if older, kept := snapshot.QueueKeptFor(own); kept && !work.Underway {
+		refusal := job.Proposal{Reason: fmt.Sprintf("queue %s is kept for %s", a.Registration.Queue, older.NameFor(own))}
 		if work.Gang {
 			refusal.Gang = job.NotNow
 		}

@@ -219,6 +219,10 @@ func (p *pass) obstacleTo(c *candidate) obstacle {
 }
 
 func (p *pass) obstacleToStart(c *candidate, start tasks, older []ledger.PendingJob) obstacle {
+	ofMaster := p.budget.MasterObstacle(c.tenant, c.master)
+	if ofMaster.Limit == capacity.QueueClosed && p.binds(ofMaster, c) {
+		return obstacle{noMaster, ofMaster.Reason, start} // No room that comes free would help.
+	}
 	withMaster := p.budget.Clone()
 	withMaster.Charge(c.tenant, c.master)
 	limit := withMaster.HeadroomForAll(c.tenant, start.containers()...)
@@ -226,14 +230,14 @@ func (p *pass) obstacleToStart(c *candidate, start tasks, older []ledger.Pending
 		return obstacle{cause, c.describe(start, limit.Reason), start}
 	}
 	if keeper, found := p.snapshot.QueueKeptFor(c.pending()); found {
-		reason := fmt.Sprintf("queue %s is kept for the older job %s", c.tenant.Queue, keeper.Framework)
+		reason := fmt.Sprintf("queue %s is kept for %s", c.tenant.Queue, keeper.NameFor(c.pending()))
 		return obstacle{queueKept, c.describe(start, reason), start}
 	}
-	if reason := p.lackOfRoom(p.room, c.demand, start, keptBy(older)); reason != "" {
+	if reason := p.lackOfRoom(p.room, c.demand, start, c.keptBy(older)); reason != "" {
 		return obstacle{nodesFull, reason, start}
 	}
 	if !p.binds(limit, c) {
-		limit = p.budget.MasterObstacle(c.tenant, c.master)
+		limit = ofMaster
 	}
 	if p.binds(limit, c) {
 		return obstacle{causeOf(limit), limit.Reason, start}
@@ -325,7 +329,7 @@ func (p *pass) charge(c *candidate) {
 			loose = append(loose, left)
 		}
 	}
-	off := keptBy(p.reservationsBefore(c))
+	off := c.keptBy(p.reservationsBefore(c))
 	tried := p.room.place(gang, c.allowed, off)
 	fits := tried.refusal == nil && !p.budget.HeadroomForAll(c.tenant, gang.containers()...).Blocks()
 	if !fits { // A gang holds nothing while it cannot be completed.

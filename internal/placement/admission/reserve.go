@@ -3,6 +3,7 @@ package admission
 import (
 	"slices"
 
+	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/selection"
@@ -73,7 +74,7 @@ func (p *pass) reserve(c *candidate, earlier ledger.PendingJob) bool {
 	own.Label = o.start[0].Request.Label
 	own.ReservesQueue = earlier.ReservesQueue || o.cause == queueFull
 	own.ReservesUserLimit = earlier.ReservesUserLimit || o.cause == userFull
-	if o.cause == nodesFull {
+	if o.cause == nodesFull && !p.lacksOnlyPorts(c, o.start) {
 		own.ReservedNodes = p.nodesToReserve(c, o.start)
 	}
 	// Jobs without GPUs pass, unless the GPUs are there and it is they who hold the rest.
@@ -94,13 +95,23 @@ func (p *pass) usersOwnCompetes(c *candidate, own ledger.PendingJob, start tasks
 	})
 }
 
+// lacksOnlyPorts reports whether the tasks would fit but for their fixed ports. Draining a node
+// would not free those any sooner, and a service may hold them for ever.
+func (p *pass) lacksOnlyPorts(c *candidate, start tasks) bool {
+	portless := slices.Clone(start)
+	for i := range portless {
+		portless[i].Request.FixedPorts = framework.PortSet{}
+	}
+	return p.lackOfRoom(p.room, c.demand, portless, c.keptBy(p.reservationsBefore(c))) == ""
+}
+
 func (p *pass) lacksGPUs(c *candidate, start tasks) bool {
 	gpusOnly := slices.Clone(start)
 	for i := range gpusOnly {
 		gpusOnly[i].Request.MemoryMB = 0
 		gpusOnly[i].Request.MilliCPU = 0
 	}
-	tried := p.room.place(gpusOnly, c.allowed, keptBy(p.reservationsBefore(c)))
+	tried := p.room.place(gpusOnly, c.allowed, c.keptBy(p.reservationsBefore(c)))
 	tried.release()
 	limit := p.budget.HeadroomForAll(c.tenant, start.containers()...)
 	return c.wantsGPUs && (tried.refusal != nil || limit.Blocks() && limit.Resource == capacity.GPUs)
@@ -109,7 +120,7 @@ func (p *pass) lacksGPUs(c *candidate, start tasks) bool {
 // nodesToReserve names few nodes that, once drained, hold the tasks. It is nil if older jobs
 // have reserved too many.
 func (p *pass) nodesToReserve(c *candidate, start tasks) []string {
-	off, now := keptBy(p.reservationsBefore(c)), p.room.within(c.allowed)
+	off, now := c.keptBy(p.reservationsBefore(c)), p.room.within(c.allowed)
 	var chosen, spare []string
 	for _, whole := range start {
 		request := whole.Request.Avoiding(func(node *selection.Node) string { return off[node.Name] })
@@ -167,11 +178,11 @@ func (p *pass) reservationsBefore(c *candidate) []ledger.PendingJob {
 	})
 }
 
-func keptBy(reservations []ledger.PendingJob) kept {
+func (c *candidate) keptBy(reservations []ledger.PendingJob) kept {
 	off := kept{}
 	for _, older := range reservations {
 		for _, host := range older.ReservedNodes {
-			off[host] = "kept for the older job " + older.Framework
+			off[host] = "kept for " + older.NameFor(c.pending())
 		}
 	}
 	return off

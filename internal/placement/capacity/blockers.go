@@ -111,11 +111,11 @@ func (b *blockers) reservers() (phrases []string) {
 		hosts := slices.DeleteFunc(slices.Clone(older.ReservedNodes), func(host string) bool { return !b.isOpen(host) })
 		switch {
 		case older.ReservesQueue && b.inQueue(older.Queue, b.Job.Queue):
-			phrases = append(phrases, fmt.Sprintf("the older job %s has reserved queue %s", older.Framework, older.Queue))
+			phrases = append(phrases, fmt.Sprintf("%s has reserved queue %s", older.NameFor(b.Job), older.Queue))
 		case older.ReservesUserLimit && older.User == b.Job.User && b.inQueue(older.Queue, b.Job.Queue):
-			phrases = append(phrases, fmt.Sprintf("the older job %s has reserved what %s may use of queue %s", older.Framework, older.User, older.Queue))
+			phrases = append(phrases, fmt.Sprintf("%s has reserved what %s may use of queue %s", older.NameFor(b.Job), older.User, older.Queue))
 		case len(hosts) > 0:
-			phrases = append(phrases, fmt.Sprintf("the older job %s has reserved %s", older.Framework, enumerate(hosts)))
+			phrases = append(phrases, fmt.Sprintf("%s has reserved %s", older.NameFor(b.Job), enumerate(hosts)))
 		}
 	}
 	return phrases

@@ -97,7 +97,7 @@ func newDryRun(snapshot *Snapshot, descriptor *framework.Descriptor, settings pr
 	d := &dryRun{
 		Snapshot: snapshot, tenant: tenant, master: snapshot.MasterOf(descriptor, tenant.Queue), options: snapshot.Options(settings),
 		neighbours: Neighbours{Gang: len(plan.Gang.Barrier) > 0, AntiAffinity: apart},
-		job:        ledger.PendingJob{Submitted: math.MaxInt64},
+		job:        ledger.PendingJob{Queue: tenant.Queue, User: tenant.User, Submitted: math.MaxInt64},
 	}
 	for _, role := range descriptor.TaskRoles {
 		d.job.WantsGPUs = d.job.WantsGPUs || role.TaskService.Resource.GPUNumber > 0
@@ -121,7 +121,7 @@ func newDryRun(snapshot *Snapshot, descriptor *framework.Descriptor, settings pr
 // applyLimits grants the AM, and then the roles in the order that gets the most.
 func (d *dryRun) applyLimits() {
 	budget := d.Budget()
-	ofMaster := budget.MasterObstacle(d.tenant, d.master)
+	ofMaster := cmp.Or(budget.MasterObstacle(d.tenant, d.master), d.keptQueue())
 	budget.ChargeMaster(d.tenant, d.master)
 	want := containersOf(d.roles)
 	for _, i := range d.GrantOrder(want) {
@@ -132,6 +132,15 @@ func (d *dryRun) applyLimits() {
 			budget.Charge(d.tenant, Containers{Label: want[i].Label, Each: want[i].Each, Count: role.allowed})
 		}
 	}
+}
+
+// keptQueue is the reservation that keeps a new job out of its queue, if there is one.
+func (d *dryRun) keptQueue() Obstacle {
+	keeper, kept := d.QueueKeptFor(d.job)
+	if !kept {
+		return Obstacle{}
+	}
+	return obstacle(QueueMaximum, d.tenant.Queue, "queue %s is kept for %s", d.tenant.Queue, keeper.NameFor(d.job))
 }
 
 // placeWithMaster says that the tasks fit only if they do wherever YARN starts the AM.

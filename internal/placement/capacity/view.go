@@ -17,7 +17,7 @@ const milli = 1000
 // View is a snapshot as one job sees it. It is not safe for concurrent use.
 type View struct {
 	*Snapshot
-	// reservedFor names the older job that has reserved each node.
+	// reservedFor is what a reason calls the job that has reserved each node.
 	reservedFor map[string]string
 	topologies  map[int]*selection.Topology
 }
@@ -27,7 +27,7 @@ func (s *Snapshot) ViewOf(job ledger.PendingJob) *View {
 	view := &View{Snapshot: s, reservedFor: map[string]string{}, topologies: map[int]*selection.Topology{}}
 	for _, older := range s.OlderThan(job) {
 		for _, host := range older.ReservedNodes {
-			view.reservedFor[host] = older.Framework
+			view.reservedFor[host] = older.NameFor(job)
 		}
 	}
 	return view
@@ -97,7 +97,7 @@ func (v *View) SelectionNode(node *Node, leases []ledger.Lease) selection.Node {
 	if whole {
 		result.Closed = "quarantined"
 	} else if older := v.reservedFor[node.Host]; older != "" {
-		result.Closed = "kept for the older job " + older
+		result.Closed = "kept for " + older
 	}
 	return result
 }

@@ -45,6 +45,15 @@ func (j PendingJob) Compare(other PendingJob) int {
 	return cmp.Or(cmp.Compare(j.Submitted, other.Submitted), cmp.Compare(j.Framework, other.Framework))
 }
 
+// NameFor is what a reason calls the job, for another that must give way to it. A job of a
+// queue below its share goes first even if it is the younger.
+func (j PendingJob) NameFor(other PendingJob) string {
+	if j.Compare(other) < 0 {
+		return "the older job " + j.Framework
+	}
+	return "the job " + j.Framework
+}
+
 // PutPendingJob adds or renews an application's record.
 func (l Ledger) PutPendingJob(ctx context.Context, job PendingJob) error {
 	return update(ctx, l, pendingJobsFolder, job.Application, func(stored *PendingJob) bool {

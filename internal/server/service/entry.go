@@ -110,12 +110,13 @@ func newEntry(snapshot *zkstore.Snapshot, old *entry, now time.Time) *entry {
 		}
 		e.launched = ptr.Value(record.Status.ApplicationLaunchedTimestamp)
 		e.askedQueue = ptr.Value(record.Request).Descriptor.Platform.Queue
-		e.placedQueue = record.Status.Queue
+		private := privateStateOf(record)
+		e.placedQueue = private.PlacedQueue
 		e.live = record.Live() && !e.earlier
 		e.outputs = record.Outputs
 		if e.live {
 			e.olderMaster = MasterOf(record) == zkstore.MasterOlder
-			e.blobs = append(e.blobs, privateStateOf(record).Binaries...)
+			e.blobs = append(e.blobs, private.Binaries...)
 			e.blobs = append(e.blobs, EarlierUploads(record)...)
 		}
 	}

@@ -277,7 +277,7 @@ func (x *Index) replace(name string, old, next *entry) {
 			x.byApplication[next.applicationID] = name
 		}
 		x.entries[name] = next
-		x.learnRoute(old, next)
+		x.learnRoute(next)
 	}
 	x.listDisplaced(name)
 	if x.listener != nil {
@@ -285,12 +285,10 @@ func (x *Index) replace(name string, old, next *entry) {
 	}
 }
 
-// learnRoute notes where YARN has put an application. A later change of queue is an admin's
-// move, which says nothing of where the user's next will go.
-func (x *Index) learnRoute(old, next *entry) {
-	moved := old != nil && old.applicationID == next.applicationID && old.placedQueue != "" && old.started
-	if x.routes != nil && next.placedQueue != "" && next.launched != 0 && !moved {
-		x.routes.Learn(capacity.Tenant{Queue: next.askedQueue, User: next.user}, next.placedQueue, time.UnixMilli(next.launched))
+// learnRoute notes where YARN has put an application, which tells where the user's next will go.
+func (x *Index) learnRoute(e *entry) {
+	if x.routes != nil && e.placedQueue != "" && e.launched != 0 {
+		x.routes.Learn(capacity.Tenant{Queue: e.askedQueue, User: e.user}, e.placedQueue, time.UnixMilli(e.launched))
 	}
 }
 

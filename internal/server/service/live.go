@@ -164,6 +164,10 @@ func (m *machine) follow(now time.Time) {
 	status.FrameworkState = framework.ApplicationWaiting
 	status.WaitingReason = cmp.Or(status.KillError, waitingReason(&report.Application))
 	status.Queue = cmp.Or(report.Queue, status.Queue)
+	// In any other state the scheduler may not have taken it, and the report only repeats what was asked for.
+	if report.State == yarn.ApplicationAccepted || report.State == yarn.ApplicationRunning || report.State == yarn.ApplicationFinished {
+		m.private.PlacedQueue = cmp.Or(m.private.PlacedQueue, report.Queue)
+	}
 	if report.State == yarn.ApplicationRunning {
 		status.FrameworkState = framework.ApplicationRunning
 	}

@@ -27,6 +27,8 @@ type attemptState struct {
 	// Binaries are those that the application may have been submitted with.
 	Binaries     []string `json:"binaries,omitempty"`
 	MasterLogURL string   `json:"masterLogUrl,omitempty"`
+	// PlacedQueue is where YARN put the application. The status has another after an admin's move.
+	PlacedQueue string `json:"placedQueue,omitempty"`
 	// TLS says that the application's containers were told how to trust the servers.
 	TLS bool `json:"tls,omitempty"`
 	// Master is how its AMs reach the store. Earlier releases leave it out.

@@ -1,29 +1,38 @@
-package service
+package service_test
 
 import (
-	"context"
 	"testing"
 	"time"
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/test/support/must"
+	"github.com/heddle/heddle/yarn"
 )
 
-type emptyCluster struct{}
-
-func (emptyCluster) Snapshot(context.Context) (*capacity.Snapshot, error) {
-	return &capacity.Snapshot{Taken: time.Now()}, nil
-}
-
 func TestAMappingIsLearntButAnAdminsMoveIsNot(t *testing.T) {
-	shared, descriptor := capacity.Share(emptyCluster{}), framework.NewDescriptor()
-	descriptor.User.Name = "ann"
-	x := &Index{routes: &shared.Routes}
-	in := func(queue string) *entry {
-		return &entry{user: "ann", applicationID: "1", launched: time.Now().UnixMilli(), started: true, askedQueue: "default", placedQueue: queue}
-	}
-	x.learnRoute(nil, in("root.mapped"))
-	x.learnRoute(in("root.mapped"), in("root.moved"))
-	must.Equal(t, "the next job's queue", must.Get(shared.Snapshot(t.Context()))(t).TenantOf(&descriptor).Queue, "root.mapped")
+	simulate(t, func(w *world) {
+		var descriptor framework.Descriptor
+		start := func() (_ *server, nextQueue func() string) {
+			shared := capacity.Share(&fakeCluster{})
+			w.config.Routes = &shared.Routes
+			return w.start(), func() string { return must.Get(shared.Snapshot(w.Context()))(w).TenantOf(&descriptor).Queue }
+		}
+		first, nextQueue := start()
+		w.put("job", func(d *framework.Descriptor) { descriptor = *d })
+		for _, queue := range []string{"root.mapped", "root.moved"} {
+			w.rm.change(*w.status("job").ApplicationID, func(a *application) {
+				a.State = yarn.ApplicationAccepted
+				a.Queue = queue
+			})
+			w.wait(time.Minute)
+			must.Equal(w, "the job's queue", w.status("job").Queue, queue)
+			must.Equal(w, "the next job's queue", nextQueue(), "root.mapped")
+		}
+
+		first.stop()
+		_, nextQueue = start()
+		w.wait(time.Minute)
+		must.Equal(w, "the next job's queue, by another server", nextQueue(), "root.mapped")
+	})
 }

@@ -24,7 +24,7 @@ const nodesWithoutLabel = 3
 // countedServer is reached by nodes through a proxy that counts their downloads of the binary.
 type countedServer struct {
 	*harness.Server
-	downloads atomic.Int32
+	forCaches, forMasters atomic.Int32
 	// refusing fails the NodeManagers' downloads, and nothing else.
 	refusing atomic.Bool
 }
@@ -39,8 +39,10 @@ func startCounted(t *testing.T, options harness.Options) *countedServer {
 			http.Error(w, "refused by the test", http.StatusBadGateway)
 			return
 		}
-		if forCache || strings.HasPrefix(r.URL.Path, "/v1/Binaries/") {
-			s.downloads.Add(1)
+		if forCache {
+			s.forCaches.Add(1)
+		} else if strings.HasPrefix(r.URL.Path, "/v1/Binaries/") {
+			s.forMasters.Add(1)
 		}
 		forward.ServeHTTP(w, r)
 	}))
@@ -64,11 +66,7 @@ func binaryOf(t *testing.T, pid int) string {
 
 func TestTwoUsersJobsCostEachNodeOneFetchOfTheBinary(t *testing.T) {
 	t.Parallel()
-	for source, wantDownloads := range map[string]int32{
-		"HDFS": 0,
-		// The first AM cannot leave the fetching to YARN, so it has a copy of its own.
-		"the server": nodesWithoutLabel + 1,
-	} {
+	for source, wantDownloads := range map[string]int32{"HDFS": 0, "the server": nodesWithoutLabel} {
 		t.Run(source, func(t *testing.T) {
 			t.Parallel()
 			server := startCounted(t, harness.Options{HDFS: source == "HDFS"})
@@ -83,7 +81,12 @@ func TestTwoUsersJobsCostEachNodeOneFetchOfTheBinary(t *testing.T) {
 						t.Errorf("a task of %s runs %s, which is not in the public cache", user, binary)
 					}
 				}
-				must.Equal(t, "downloads from the server, after the job of "+user, server.downloads.Load(), wantDownloads)
+				must.Equal(t, "the nodes' downloads from the server, after the job of "+user, server.forCaches.Load(), wantDownloads)
+				// The first AM cannot leave the fetching to YARN. It fetches a copy of its own, unless another
+				// test has left the build in its node's cache.
+				if n := server.forMasters.Load(); n > min(wantDownloads, 1) {
+					t.Errorf("after the job of %s, AMs have fetched the binary %d times", user, n)
+				}
 				if source == "HDFS" {
 					must.Equal(t, "whether the AM runs a task's copy", cached[binaryOf(t, job.MasterPID())], true)
 					must.Equal(t, "the copies on all nodes", len(cached), nodesWithoutLabel)

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"cmp"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ import (
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
 	"github.com/heddle/heddle/test/support/shareddata"
@@ -124,7 +126,12 @@ func TestAnOpenRootClosesInPlace(t *testing.T) {
 	t.Parallel()
 	t.Run("of the release", func(t *testing.T) {
 		t.Parallel()
-		closeInPlace(t, harness.Options{HDFS: true, Binary: buildCommit(t, releasedCommit)})
+		options := harness.Options{HDFS: true, Binary: buildCommit(t, releasedCommit)}
+		if cluster := rig.Shared(t); cluster.IsProduction() {
+			// The release knows neither mount tables nor erasure coding.
+			options.Flags = []string{"--hdfs", "hdfs://" + cluster.NameNodeAddress(), "--hdfs-root", "/tmp/" + rand.Text()}
+		}
+		closeInPlace(t, options)
 	})
 	t.Run("that was kept open", func(t *testing.T) {
 		t.Parallel()

@@ -80,10 +80,10 @@ storms: ## Run SEEDS (100,000) storms of the simulation, on all cores
 test-kerberos: ## Run jobs on Hadoop secured by a real KDC
 	$(call suite,kerberos)
 
-# The end-to-end tests share one cluster. The others start their own, or share a default one.
+# The end-to-end tests share one cluster. The others start their own, so only two run at once.
 test-production: ## Run the end-to-end tests on Hadoop as companies set it up
 	HEDDLE_RIG= $(RIG) with --production -- $(GO) test -tags production -count 1 -timeout 1h $(TESTFLAGS) ./test/e2e
-	HEDDLE_RIG= $(GO) test -tags production -p 1 -count 1 -timeout 1h $(call only,production) $(TESTFLAGS) \
+	HEDDLE_RIG= $(GO) test -tags production -p 1 -count 1 -timeout 1h $(call only,production) -parallel 2 $(TESTFLAGS) \
 		$(filter-out ./test/e2e/,$(sort $(dir $(call tagged,production))))
 
 FRAMEWORKS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/heddle/frameworks

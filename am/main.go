@@ -31,6 +31,8 @@ import (
 
 const (
 	headerTimeout = 10 * time.Second
+	// maxHeaderBytes is far below Go's 1 MiB, since anybody can connect and an AM's memory is fixed.
+	maxHeaderBytes = 4 << 10
 	// shutdownTimeout is how long the last orders have to reach the executors.
 	shutdownTimeout = time.Second
 	// gcPercent lets the heap grow by half between collections, where Go would let it double.
@@ -203,7 +205,10 @@ func serve(ip string, handler http.Handler) (url string, stop func(), err error)
 	if err != nil {
 		return "", nil, err
 	}
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: headerTimeout, ReadTimeout: steady.Patience, IdleTimeout: 3 * protocol.PollPeriod}
+	server := &http.Server{
+		Handler: handler, MaxHeaderBytes: maxHeaderBytes,
+		ReadHeaderTimeout: headerTimeout, ReadTimeout: steady.Patience, IdleTimeout: 3 * protocol.PollPeriod,
+	}
 	go server.Serve(steady.Listener(listener)) //nolint:errcheck // It returns only when stopped.
 	return "http://" + listener.Addr().String(), func() {
 		ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)

@@ -71,7 +71,7 @@ func TestASourceHoldsLittleForStrangers(t *testing.T) {
 
 	var held []net.Conn
 	for range maxConnections {
-		held = append(held, send(unfinished, ""))
+		held = append(held, send("Content-Length: 100\r\n", ""))
 	}
 	oneMore := send("", "")
 	must.Contain(t, status(oneMore, 100*time.Millisecond), "timeout")

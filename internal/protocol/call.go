@@ -5,13 +5,17 @@ import (
 	"context"
 	"crypto/aes"
 	"crypto/cipher"
+	"crypto/hmac"
 	"crypto/rand"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"strconv"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // Calls between an executor and its AM are encrypted and authenticated (sealed) both ways with
@@ -20,9 +24,18 @@ import (
 const (
 	containerHeader = "Heddle-Container"
 	nonceHeader     = "Heddle-Nonce"
+	proofHeader     = "Heddle-Proof"
 
 	maxRequestBytes = 1 << 20
 	maxReplyBytes   = 64 << 20
+)
+
+// Anybody can connect, and a seal can be checked only once the whole request is in memory. So a
+// header proves beforehand that the caller has the secret. Executors that began before an upgrade
+// send none. Without it, only unprovenAtOnce requests of over smallRequestBytes are read at a time.
+const (
+	smallRequestBytes = 8 << 10
+	unprovenAtOnce    = 2
 )
 
 // Verbatim is a message that travels as it is, and not as JSON.
@@ -41,6 +54,7 @@ func Call(ctx context.Context, client *http.Client, url, containerID string, sec
 	}
 	post.Header.Set(containerHeader, containerID)
 	post.Header.Set(nonceHeader, nonce)
+	post.Header.Set(proofHeader, proof(secret, nonce))
 	response, err := client.Do(post)
 	if err != nil {
 		return err
@@ -59,9 +73,18 @@ func Call(ctx context.Context, client *http.Client, url, containerID string, sec
 // Serve answers Call. The answer function gets only calls from holders of the
 // container's secret.
 func Serve[Request, Reply any](appSecret []byte, answer func(ctx context.Context, containerID string, request Request) (Reply, error)) http.HandlerFunc {
+	unproven := semaphore.NewWeighted(unprovenAtOnce)
 	return func(w http.ResponseWriter, r *http.Request) {
 		containerID, nonce := r.Header.Get(containerHeader), r.Header.Get(nonceHeader)
 		secret := TaskSecret(appSecret, containerID)
+		isSmall := 0 <= r.ContentLength && r.ContentLength <= smallRequestBytes
+		if !isSmall && !hmac.Equal([]byte(r.Header.Get(proofHeader)), []byte(proof(secret, nonce))) {
+			if !unproven.TryAcquire(1) {
+				http.Error(w, "too many large requests have not shown the secret", http.StatusServiceUnavailable)
+				return
+			}
+			defer unproven.Release(1)
+		}
 		var request Request
 		sealed, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBytes))
 		if err == nil {
@@ -83,6 +106,10 @@ func Serve[Request, Reply any](appSecret []byte, answer func(ctx context.Context
 		w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 		_, _ = w.Write(body) // A caller that has gone will ask again.
 	}
+}
+
+func proof(secret []byte, nonce string) string {
+	return hex.EncodeToString(mac(secret, "proof", nonce))
 }
 
 func seal(secret []byte, purpose string, message any) ([]byte, error) {

@@ -2,8 +2,10 @@ package protocol
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/heddle/heddle/test/support/must"
@@ -20,6 +22,39 @@ func TestATasksSecretWorksOnlyForItsOwnContainer(t *testing.T) {
 	if err := Call(t.Context(), master.Client(), master.URL, "two", TaskSecret(app, "one"), "", &reply); err == nil {
 		t.Error("a task called in another's name")
 	}
+}
+
+func TestLittleIsReadOfCallersThatHaveNotShownTheSecret(t *testing.T) {
+	app := AppSecret([]byte("key"), "application_1_0001")
+	serve := Serve(app, func(_ context.Context, _, text string) (int, error) { return len(text), nil })
+	const fromAnOlderBuild = "/old"
+	master := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == fromAnOlderBuild {
+			r.Header.Del(proofHeader)
+		}
+		serve(w, r)
+	}))
+	defer master.Close()
+	call := func(path, text string) error {
+		return Call(t.Context(), master.Client(), master.URL+path, "one", TaskSecret(app, "one"), text, new(int))
+	}
+	large := strings.Repeat("x", 2*smallRequestBytes)
+	must.Succeed(t, call(fromAnOlderBuild, large))
+
+	for range unprovenAtOnce {
+		body, sender := io.Pipe()
+		defer sender.Close()
+		go serve(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/", body))
+		must.Get(io.WriteString(sender, "a stranger's, which never ends"))(t)
+	}
+	body := strings.NewReader(large)
+	reply := httptest.NewRecorder()
+	serve(reply, httptest.NewRequest(http.MethodPost, "/", body))
+	must.Equal(t, "the status of one more", reply.Code, http.StatusServiceUnavailable)
+	must.Equal(t, "its bytes that are unread", body.Len(), len(large))
+
+	must.Succeed(t, call("", large))
+	must.Succeed(t, call(fromAnOlderBuild, "small"))
 }
 
 func TestAReplyFromWhoeverHasThePortIsRefused(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/heddle/heddle/internal/base/tasklog"
@@ -17,20 +16,21 @@ import (
 const serverListTimeout = 500 * time.Millisecond
 
 // shareLogs gives the servers the AM's own logs, as an executor does a task's, until finish is
-// called. That is told whether the AM will write nothing more.
+// called. With whole, the AM promises to write nothing after that.
 func shareLogs(ctx context.Context, parts Parts, container yarn.ContainerID) (finish func(whole bool)) {
 	service := parts.Config.Service
 	if !service.WantsLogs {
 		return func(bool) {}
 	}
-	dir, secret := tasklog.Dir(livelogs.DirWith(string(tasklog.Stderr))), protocol.TaskSecret(parts.Secret, container.String())
+	dir := tasklog.Dir(livelogs.DirWith(string(tasklog.Stderr)))
+	secret := protocol.TaskSecret(parts.Secret, container.String())
 	ip, _ := parts.Resolve(ctx, os.Getenv("NM_HOST")) // newParts has resolved it.
 	source, err := livelogs.Listen(ip, dir, secret)
 	if err != nil {
 		parts.Log.WithError(err).Info("The log will be read through the NodeManager")
 	}
 	offerer := &livelogs.Offerer{
-		Dir: dir, Address: source.Address, Client: serviceClient(parts.Config),
+		Dir: dir, Address: source.Address, Client: serviceClient(parts.Config), Announce: true,
 		Authorization: protocol.Caller{ApplicationID: container.Attempt.Application.String(), ContainerID: container.String()}.Bearer(secret),
 		Servers: func() []string {
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), serverListTimeout)
@@ -39,15 +39,9 @@ func shareLogs(ctx context.Context, parts Parts, container yarn.ContainerID) (fi
 			return slices.Compact(slices.Sorted(slices.Values(slices.Concat(service.Secure(live), service.URLs))))
 		},
 	}
-	offering, stop := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	running.Go(func() {
-		offerer.Announce(offering)
-		offerer.Run(offering)
-	})
+	stop := offerer.Start(ctx)
 	return func(whole bool) {
 		stop()
-		running.Wait()
 		offerer.Finish(whole)
 	}
 }

@@ -40,7 +40,8 @@ func newExecutor(c *container) *executor {
 
 // serve returns the exit status, once no process of the task is left.
 func (e *executor) serve(signals <-chan os.Signal) int {
-	defer e.offerLogs()()
+	finishLogs := e.offerLogs()
+	defer finishLogs()
 	defer e.close()
 	ctx, disconnect := context.WithCancel(context.Background())
 	defer disconnect()

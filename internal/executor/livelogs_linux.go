@@ -42,12 +42,9 @@ func (e *executor) offerLogs() (finish func()) {
 		Dir: tasklog.Dir(e.logDir), Address: func() string { return e.logs.source.Load().Address() },
 		Client: e.link.client, Servers: e.link.servers, Authorization: e.link.caller.Bearer(e.link.secret),
 	}
-	ctx, stop := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() { offerer.Run(ctx) })
+	stop := offerer.Start(context.Background())
 	return func() {
 		stop()
-		running.Wait()
 		if !neverTried(e.report()) {
 			offerer.Finish(true)
 		}

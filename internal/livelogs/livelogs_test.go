@@ -2,7 +2,6 @@ package livelogs
 
 import (
 	"bufio"
-	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -135,9 +134,7 @@ func TestLogsAreOfferedToTheLeaderWhenTheyGrow(t *testing.T) {
 			text += "line\n"
 			write(t, offerer.Dir, "stdout", text)
 		}
-		ctx, stop := context.WithCancel(t.Context())
-		var running sync.WaitGroup
-		running.Go(func() { offerer.Run(ctx) })
+		stop := offerer.Start(t.Context())
 
 		step("a quiet command", func() { write(t, offerer.Dir, tasklog.ExecutorLog, "started") }, time.Hour)
 		step("its first line", grow, time.Hour, "a false", "b false")
@@ -146,7 +143,6 @@ func TestLogsAreOfferedToTheLeaderWhenTheyGrow(t *testing.T) {
 		step("after it", func() {}, time.Hour, "b false")
 		step("a new leader", func() { leader = "a"; grow() }, time.Hour, "b false", "a false")
 		stop()
-		running.Wait()
 		offerer.Finish(true)
 		must.Equal(t, "the last offer", calls, []string{"a true"})
 	})

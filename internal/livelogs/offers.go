@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/heddle/heddle/internal/base/pace"
@@ -37,17 +38,31 @@ type Offerer struct {
 	// Servers lists their URLs, and Authorization is the container's header for them.
 	Servers       func() []string
 	Authorization string
+	// Announce has an offer made at the start. It tells the leader where the Source is, for a
+	// container whose status does not.
+	Announce bool
 
 	// leader is the server that took the latest offer.
 	leader string
 }
 
-// Announce tells the leader where the Source is, for a container whose status does not.
-func (o *Offerer) Announce(ctx context.Context) { o.offer(ctx, false) }
+// Start offers the logs whenever a command's output has grown, until the context ends or stop is called.
+func (o *Offerer) Start(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { o.run(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
 
-// Run offers the logs whenever a command's output has grown, until the context ends. Its first
-// pause keeps the tasks of a job apart, and the copying out of their launch.
-func (o *Offerer) Run(ctx context.Context) {
+// run begins with a pause of random length, so that the tasks of a job do not all offer at once,
+// nor while they are being launched.
+func (o *Offerer) run(ctx context.Context) {
+	if o.Announce {
+		o.offer(ctx, false)
+	}
 	var copied []tasklog.File
 	for pause := Period + rand.N(Period); pace.Sleep(ctx, pause) == nil; {
 		files, _ := listStreams(ctx, o.Dir) // A folder that cannot be read has nothing to offer.
@@ -66,8 +81,8 @@ func (o *Offerer) Run(ctx context.Context) {
 	}
 }
 
-// Finish offers the logs once more, after Run has returned. With whole, nothing is added to them
-// later. If no server takes them, the leader reads them from the node or its aggregated files.
+// Finish offers the logs once more, after stop has returned. With whole, nothing is added to
+// them later. If no server takes them, the leader reads them from the node or its aggregated files.
 func (o *Offerer) Finish(whole bool) {
 	ctx, cancel := context.WithTimeout(context.Background(), lastOfferTimeout)
 	defer cancel()

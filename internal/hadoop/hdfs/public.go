@@ -46,7 +46,7 @@ func checkPublic(client *native.Client, name string) error {
 		}
 		status, _ := info.Sys().(*native.FileStatus)
 		switch mode := info.Mode().Perm(); {
-		case status.GetFileEncryptionInfo() != nil:
+		case isEncrypted(status):
 			return fmt.Errorf("%w: %s is in an encryption zone", ErrNotPublic, name)
 		case info.IsDir() && mode&0o001 == 0, !info.IsDir() && mode&0o004 == 0:
 			return fmt.Errorf("%w: %s has mode %o, which keeps other users out", ErrNotPublic, name, mode)
@@ -54,4 +54,11 @@ func checkPublic(client *native.Client, name string) error {
 			return nil
 		}
 	}
+}
+
+// isEncrypted is true of all that is in an encryption zone. Only a file has a key, so a folder
+// shows it by a flag, which came with Hadoop 3.
+func isEncrypted(status *native.FileStatus) bool {
+	const hasCrypt = 0x02
+	return status.GetFileEncryptionInfo() != nil || status.GetFlags()&hasCrypt != 0
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"io/fs"
 	"net/url"
 	"os"
 	"path"
@@ -36,28 +35,7 @@ func Discover(ctx context.Context, config Config) (Settings, error) {
 }
 
 func readTable(ctx context.Context, config Config, location string) (Settings, error) {
-	u, err := url.Parse(location)
-	if err != nil {
-		return nil, err
-	}
-	name := path.Join("/", u.Path)
-	var store tableStore = localTables{}
-	if u.Scheme != "file" {
-		// The location itself is not looked up in a mount table.
-		config.Address = location
-		config.Settings = Settings{overloadKey: ""}.Over(config.Settings)
-		files, err := New(config)
-		if err != nil {
-			return nil, err
-		}
-		tree := files.Tree("/")
-		defer tree.Close()
-		store = hdfsTables{files, tree}
-	}
-	if versions, err := store.List(ctx, name); err == nil {
-		name = path.Join(name, latestTable(versions))
-	}
-	file, err := store.Open(ctx, strings.TrimPrefix(name, "/"), 0)
+	file, err := openTable(ctx, config, location)
 	if err != nil {
 		return nil, err
 	}
@@ -69,8 +47,32 @@ func readTable(ctx context.Context, config Config, location string) (Settings, e
 	return table.All(), nil
 }
 
-// latestTable picks among files that are named like mount-table.7.xml.
-func latestTable(files []fs.FileInfo) (name string) {
+// openTable takes a location that cannot be listed to be the file itself.
+func openTable(ctx context.Context, config Config, location string) (io.ReadCloser, error) {
+	u, err := url.Parse(location)
+	if err != nil {
+		return nil, err
+	}
+	name := path.Join("/", u.Path)
+	if u.Scheme == "file" {
+		versions, _ := os.ReadDir(name)
+		return os.Open(path.Join(name, latestTable(versions)))
+	}
+	// The location itself is not looked up in a mount table.
+	config.Address = location
+	config.Settings = Settings{overloadKey: ""}.Over(config.Settings)
+	files, err := New(config)
+	if err != nil {
+		return nil, err
+	}
+	versions, _ := files.List(ctx, name)
+	tree := files.Tree("/")
+	defer tree.Close() // A file that is open keeps its connection.
+	return tree.Open(ctx, strings.TrimPrefix(path.Join(name, latestTable(versions)), "/"), 0)
+}
+
+// latestTable picks among files that are named like mount-table.7.xml. It returns "" if there is none.
+func latestTable[File interface{ Name() string }](files []File) (name string) {
 	highest := -1
 	for _, file := range files {
 		stem := strings.TrimSuffix(file.Name(), path.Ext(file.Name()))
@@ -81,33 +83,4 @@ func latestTable(files []fs.FileInfo) (name string) {
 		}
 	}
 	return name
-}
-
-type opener interface {
-	Open(ctx context.Context, name string, offset int64) (io.ReadCloser, error)
-}
-
-type tableStore interface {
-	opener
-	List(ctx context.Context, dir string) ([]fs.FileInfo, error)
-}
-
-type hdfsTables struct {
-	*FS
-	opener
-}
-
-type localTables struct{}
-
-func (localTables) Open(_ context.Context, name string, _ int64) (io.ReadCloser, error) {
-	return os.Open("/" + name)
-}
-
-func (localTables) List(_ context.Context, name string) ([]fs.FileInfo, error) {
-	dir, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer dir.Close()
-	return dir.Readdir(0)
 }

@@ -38,9 +38,11 @@ type binarySource struct {
 	hash   string
 	check  func(context.Context) error
 	log    logrus.FieldLogger
+	// trustedUntil belongs to the goroutine that calls files.
+	trustedUntil time.Time
 
-	mu                         sync.Mutex
-	trustedUntil, shunnedUntil time.Time
+	mu           sync.Mutex
+	shunnedUntil time.Time
 }
 
 func (a *attempt) newBinarySource() *binarySource {

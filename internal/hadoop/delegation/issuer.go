@@ -150,9 +150,9 @@ func (i *Issuer) Grant(ctx context.Context, caller protocol.Caller, request Requ
 			i.log.WithError(err).WithField("user", user).Warn("Could not get or renew a delegation token")
 		}
 	}
-	for i, v := range a.volumes {
+	for n, v := range a.volumes {
 		keep := func() error { return v.keep(ctx, request.Held) }
-		if i == 0 {
+		if n == 0 {
 			try(&v.schedule, retryWait, keep)
 			grant.HDFS = v.token
 			continue

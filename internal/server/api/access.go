@@ -92,8 +92,8 @@ func inNamespace(user, namespace string, acls framework.ACLConfiguration) bool {
 	return user == namespace || slices.Contains(acls.NamespaceACLs[namespace].Users, framework.User{Name: user})
 }
 
-// hideTexts blanks those of the frameworks that the caller may not read. A description is
-// often the command, and a reason for waiting may quote an error.
+// hideTexts blanks the description and the reason for waiting of each framework that the caller
+// may not read. A description is often the command, and a reason may quote an error.
 func (a *API) hideTexts(c *call, summaries []framework.Summary) error {
 	if !c.personal {
 		return nil

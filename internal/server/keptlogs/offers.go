@@ -16,7 +16,7 @@ import (
 const (
 	offerCharge    = 10 * time.Millisecond
 	bytesPerSecond = 20 << 20
-	// containerShare is the inverse of the part of that time that one container may have.
+	// A container pauses for containerShare times what its copy was charged, so it cannot crowd out the others.
 	containerShare = 10
 	// nodePause is the least between two copies from a NodeManager, which cost its NameNode calls.
 	nodePause = 30 * time.Second

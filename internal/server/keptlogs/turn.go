@@ -72,8 +72,8 @@ func (t *turn) copyAll(ctx context.Context) {
 	t.err = cmp.Or(t.err, t.dropMasters(t.run))
 }
 
-// visit copies a container if that is due, unless the turn is over.
-func (t *turn) visit(ctx context.Context, container Container, over bool) {
+// visit copies a container if that is due, unless the turn is out of time.
+func (t *turn) visit(ctx context.Context, container Container, outOfTime bool) {
 	kept := t.progress.of(container.ID)
 	kept.Lock()
 	defer kept.Unlock()
@@ -82,7 +82,7 @@ func (t *turn) visit(ctx context.Context, container Container, over bool) {
 		kept.state = copyState{Copied: t.now.Add(settleTime - runningPeriod).UnixMilli(), Running: true}
 	}
 	due, ever := t.due(container, kept.state)
-	if ever && !over && !due.After(t.now) {
+	if ever && !outOfTime && !due.After(t.now) {
 		if !t.copy(ctx, container, &kept.state) {
 			return
 		}

@@ -121,6 +121,20 @@ func TestAnOfferedCopyStaysThoughItIsNotListedYet(t *testing.T) {
 	must.Equal(t, "once the history has dropped that", w.kept("a", master, 0), map[int64]string{})
 }
 
+func TestAnEndedMastersCopyOutlastsAnOutageOfTheService(t *testing.T) {
+	w := newLiveWorld(t)
+	master, task := w.container(1), w.container(2)
+	for _, c := range []Container{master, task} {
+		w.write(c, "stdout", "the end")
+		w.offer(c, true)
+	}
+	application, _ := applicationOf(master.ID)
+	w.Reset()
+	w.copy(Run{Owner: Owner{UID: "a"}, Present: application}, 2*missingPatience)
+	must.Equal(t, "the AM's log", w.kept("a", master, 0), map[int64]string{0: "the end"})
+	must.Equal(t, "that of a task that the history has dropped", w.kept("a", task, 0), map[int64]string{})
+}
+
 func TestALineCostsLittleHoweverLongItsLog(t *testing.T) {
 	for _, size := range []int{pieceBytes - 100, 3*limit + pieceBytes/3} {
 		w := newLiveWorld(t)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"time"
+
+	"github.com/heddle/heddle/yarn"
 )
 
 // turn is one call of Copy.
@@ -98,7 +100,7 @@ func (t *turn) visit(ctx context.Context, container Container, outOfTime bool) {
 // an AM is listed only once its application has ended.
 func (t *turn) dropUnlisted(ctx context.Context, listed map[string]bool) {
 	for id, kept := range t.progress.all() {
-		if listed[id] {
+		if listed[id] || t.isPresentMaster(id) {
 			continue
 		}
 		state, dir := kept.load(), t.copyOf(t.run.UID, id)
@@ -110,6 +112,13 @@ func (t *turn) dropUnlisted(ctx context.Context, listed map[string]bool) {
 			t.progress.forget(id)
 		}
 	}
+}
+
+// isPresentMaster is true also of an AM that ended long ago, while the service had no way to learn
+// of that. YARN nearly always gives an AM the first container of its attempt.
+func (t *turn) isPresentMaster(id string) bool {
+	container, err := yarn.ParseContainerID(id)
+	return err == nil && container.Sequence == 1 && container.Attempt.Application.String() == t.run.Present
 }
 
 // due returns when a container is next to be copied, if ever.

@@ -63,7 +63,7 @@ func (b *batch) hostsFor(task job.TaskRequest, search wideSearch) wideAsk {
 func (b *batch) askWide(task job.TaskRequest, wide wideAsk) job.Proposal {
 	result := job.Proposal{Ask: task.Ask, Viable: len(wide.hosts) > 0, Hosts: wide.hosts, Incomplete: wide.incomplete}
 	switch {
-	case wide.anywhere && (len(wide.hosts) > maxHostsPerAsk || b.hostBudget <= 0):
+	case wide.anywhere && (len(wide.hosts) > maxHostsPerAsk || b.hostBudget <= 0 || b.reservesNamedHosts()):
 		result.Hosts = nil
 	case b.hostBudget <= 0:
 		result.Viable = false
@@ -77,6 +77,13 @@ func (b *batch) askWide(task job.TaskRequest, wide wideAsk) job.Proposal {
 	}
 	b.hostBudget -= len(result.Hosts)
 	return result
+}
+
+// reservesNamedHosts is true of Hadoop's FairScheduler. For an application below its share it reserves
+// each full node that an ask names, but only a few nodes for an ask that names none. On a reserved
+// node it preempts one GPU more than is needed, or none if the other queue cannot spare that many.
+func (b *batch) reservesNamedHosts() bool {
+	return b.view.Queues.Type == yarn.FairScheduler && !b.view.Queues.Embedded
 }
 
 // candidates are the hosts that could serve a request. It leaves out those where YARN

@@ -114,6 +114,7 @@ func (d *draft) masterSettings() []setting {
 		{key: "am.gang-timeout", value: duration(&m.GangTimeout, minPeriod)},
 		{key: "am.gang-yield-after", value: duration(&m.GangYieldAfter, minPeriod)},
 		{key: "am.starved-after", value: duration(&m.StarvedAfter, minPeriod)},
+		{key: "am.reservation-timeout", value: duration(&m.ReservationTimeout, minPeriod)},
 		{key: "am.retry-min-delay", value: duration(&m.RetryMinDelay, 0)},
 		{key: "am.retry-max-delay", value: duration(&m.RetryMaxDelay, 0)},
 		{key: "am.diagnostics-max-bytes", value: number(&m.DiagnosticsMaxBytes, 1024, unbounded)},

@@ -129,7 +129,7 @@ func (n nodeJSON) node() Node {
 	return Node{
 		ID: n.ID, Host: n.NodeHostName, Rack: n.Rack, Labels: n.NodeLabels, State: n.State,
 		HTTPAddress: n.NodeHTTPAddress, HealthReport: n.HealthReport, Containers: int(n.NumContainers),
-		Total: cmp.Or(n.TotalResource.resource(), used.plus(n.AvailableResource.resource())), Used: used,
+		Total: cmp.Or(n.TotalResource.resource(), used.Plus(n.AvailableResource.resource())), Used: used,
 	}
 }
 

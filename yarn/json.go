@@ -128,7 +128,3 @@ func convert[From, To any](from []From, f func(From) To) []To {
 	}
 	return to
 }
-
-func (r Resource) plus(other Resource) Resource {
-	return Resource{r.MemoryMB + other.MemoryMB, r.VCores + other.VCores, r.GPUs + other.GPUs}
-}

@@ -145,7 +145,7 @@ func (c capacityQueueJSON) root() Queue {
 	for _, child := range root.Children {
 		for _, own := range child.Partitions {
 			total := totals[own.Label]
-			totals[own.Label] = Partition{Used: total.Used.plus(own.Used), Demand: total.Demand.plus(own.Demand), Min: total.Min.plus(own.Min)}
+			totals[own.Label] = Partition{Used: total.Used.Plus(own.Used), Demand: total.Demand.Plus(own.Demand), Min: total.Min.Plus(own.Min)}
 		}
 	}
 	var partitions []Partition
@@ -207,7 +207,7 @@ func (c capacityQueueJSON) partitions() (partitions []Partition) {
 	for _, use := range c.Resources {
 		p := in(use.PartitionName)
 		p.Used = use.Used.resource()
-		p.Demand = p.Used.plus(use.Pending.resource())
+		p.Demand = p.Used.Plus(use.Pending.resource())
 		p.AMUsed = use.AMUsed.resource()
 		p.AMMax = use.AMLimit.resource()
 	}
@@ -272,7 +272,7 @@ func (q *Queue) sumApplications() {
 	for _, child := range q.Children {
 		q.RunningApps += child.RunningApps
 		q.PendingApps += child.PendingApps
-		q.AMUsed = q.AMUsed.plus(child.AMUsed)
+		q.AMUsed = q.AMUsed.Plus(child.AMUsed)
 	}
 }
 

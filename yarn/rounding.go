@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/http"
 	"strconv"
 	"strings"
 	"time"
@@ -33,10 +32,10 @@ func (c *Client) recentRounding(ctx context.Context, kind SchedulerType) (datedR
 		return *last, nil
 	}
 	found := datedRounding{at: time.Now()}
-	site, err := c.siteSettings(ctx)
-	if err == nil {
-		found.Rounding = site.rounding(kind)
-		found.noFairPreemption = kind == FairScheduler && !strings.EqualFold(strings.TrimSpace(site["yarn.scheduler.fair.preemption"]), "true")
+	site, err := c.Settings(ctx) // That is one call rather than ten.
+	if err == nil && len(site) > 0 {
+		found.Rounding = settings(site).rounding(kind)
+		found.noFairPreemption = kind == FairScheduler && !strings.EqualFold(site["yarn.scheduler.fair.preemption"], "true")
 	} else if !errors.Is(err, ErrUnreachable) && kind == CapacityScheduler {
 		found.Rounding, err = c.roundingInOverview(ctx)
 	}
@@ -57,22 +56,6 @@ func (c *Client) roundingInOverview(ctx context.Context) (Rounding, error) {
 	err := c.get(ctx, "/scheduler-overview", nil, &reply)
 	minimum := cmp.Or(reply.MinimumAllocation.resource(), reply.Scheduler.MinimumAllocation.resource())
 	return Rounding{Minimum: minimum, Step: minimum}, err
-}
-
-// siteSettings reads all the settings, since that is one call rather than ten.
-func (c *Client) siteSettings(ctx context.Context) (settings, error) {
-	var reply struct{ Properties list[entry[string]] }
-	if err := c.callRM(ctx, call{method: http.MethodGet, path: "/conf", reply: &reply}); err != nil {
-		return nil, err
-	}
-	site := settings{}
-	for _, property := range reply.Properties {
-		site[property.Key] = property.Value
-	}
-	if len(site) == 0 {
-		return nil, ErrNotFound
-	}
-	return site, nil
 }
 
 type settings map[string]string
@@ -101,7 +84,7 @@ var bytesIn = map[string]int64{"": 1 << 20, "Ki": 1 << 10, "Mi": 1 << 20, "Gi": 
 // amount is the first of the keys that has a number, or else the fallback.
 func (s settings) amount(fallback int64, keys ...string) int64 {
 	for _, key := range keys {
-		text := strings.TrimSpace(s[key])
+		text := s[key]
 		unit := strings.TrimLeft(text, "0123456789")
 		number, err := strconv.ParseInt(strings.TrimSuffix(text, unit), 10, 32)
 		size, known := bytesIn[strings.TrimSpace(unit)]

@@ -8,7 +8,7 @@ import (
 
 // Settings returns all that [Client.Conf] would, in one call.
 func (c *Client) Settings(ctx context.Context) (map[string]string, error) {
-	var reply struct{ Properties []struct{ Key, Value string } }
+	var reply struct{ Properties list[entry[string]] }
 	if err := c.callRM(ctx, call{method: http.MethodGet, path: "/conf", reply: &reply}); err != nil {
 		return nil, wrap(err, "read the cluster's settings")
 	}

@@ -12,6 +12,17 @@ type Resource struct {
 	GPUs     int64 `json:"gpus"`
 }
 
+// Plus adds another amount.
+func (r Resource) Plus(other Resource) Resource {
+	return Resource{r.MemoryMB + other.MemoryMB, r.VCores + other.VCores, r.GPUs + other.GPUs}
+}
+
+// Times is the amount of so many containers of this size. The count may be negative.
+func (r Resource) Times(count int) Resource {
+	n := int64(count)
+	return Resource{n * r.MemoryMB, n * r.VCores, n * r.GPUs}
+}
+
 // Master is what an ApplicationMaster needs from a cluster. Hadoop is reached
 // over IPC and the embedded ResourceManager over REST.
 //

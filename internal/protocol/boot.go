@@ -118,6 +118,8 @@ type Settings struct {
 	GangYieldAfter time.Duration `json:"gangYieldAfter"`
 	// StarvedAfter is how long the oldest gang waits before nodes are reserved for it.
 	StarvedAfter time.Duration `json:"starvedAfter"`
+	// ReservationTimeout is the wait after which a job stops reserving GPUs that long-running tasks hold.
+	ReservationTimeout time.Duration `json:"reservationTimeout"`
 	// A task's second retry in a row waits RetryMinDelay, and each later one twice
 	// as long as the last, up to RetryMaxDelay.
 	RetryMinDelay time.Duration `json:"retryMinDelay"`
@@ -161,6 +163,7 @@ func DefaultSettings() Settings {
 		GangTimeout:          500 * time.Second,
 		GangYieldAfter:       5 * time.Second,
 		StarvedAfter:         15 * time.Second,
+		ReservationTimeout:   time.Hour,
 		RetryMinDelay:        250 * time.Millisecond,
 		RetryMaxDelay:        time.Minute,
 		Policy:               "heddle",

@@ -19,7 +19,7 @@ func TestThePageSaysWhoHoldsAndWhoHasReserved(t *testing.T) {
 	b.visit([]view{{"nodes-reserved", "nodes", ".holders", "reserved for gang"}})
 	b.see("main", "0 GPUs free · 2 reserved")
 	b.seeCount(".node .gpu.reserved", 2)
-	submit("small", 1, 1)
+	submit("small", 1, 2)
 	b.visit([]view{
 		{"job-behind-a-reservation", "jobs/small", ".callout", "the older job gang has reserved 127.0.0.1"},
 		{"job-behind-a-holder", "jobs/gang", ".callout", "the GPUs are held by holder (2 GPUs)"},

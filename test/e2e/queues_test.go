@@ -70,3 +70,19 @@ func awaitShares(t *testing.T, jobs []*harness.Job, want ...int) {
 		return slices.Equal(each(jobs, func(job *harness.Job) int { return len(harness.Running(job.Snapshot())) }), want)
 	})
 }
+
+func TestAGangGetsItsFairTurnBesideASweep(t *testing.T) {
+	for _, user := range []string{"alice", "bob"} {
+		t.Run("of "+user, func(t *testing.T) {
+			server := startEmbedded(t, harness.Options{Flags: []string{"--nodes", "1"}, Config: "am: {starved-after: 1h}"})
+			by := func(user string) func(*framework.Descriptor) {
+				return func(d *framework.Descriptor) { d.User.Name = user }
+			}
+			// The tasks end one by one, so two GPUs are never free by chance.
+			sweep := submit(server, "sweep", workers(1000, "sleep 1.$((TASK_INDEX % 4 * 2))", gpus(1), by("alice")))
+			sweep.AwaitRunning(4)
+			submit(server, "gang", workers(2, "true", gpus(1), gangAllocation, by(user))).AwaitExit(0)
+			must.Contain(t, sweep.Snapshot().Status.WaitingReason, "of 1000 tasks wait")
+		})
+	}
+}

@@ -17,11 +17,12 @@ func TestAWaitNamesWhoHoldsAndWhoHasReserved(t *testing.T) {
 	gang := submit(server, "gang", workers(4, "true", gpus(1), gangAllocation))
 	awaitReason(gang, "the GPUs are held by holder (2 GPUs)")
 	must.Eventually(t, "the gang's reservation", func() bool { return must.Get(server.Nodes(t.Context()))(t)[0].ReservedFor == "gang" })
-	must.Contain(t, server.Output("nodes"), "rr", "node 127.0.0.1 is reserved for gang")
+	must.Contain(t, server.Output("nodes"), "rr", "node 127.0.0.1 is reserved for gang, but open to jobs of one task and one GPU")
+	submit(server, "passes", workers(1, "true", gpus(1))).AwaitExit(0)
 	must.Equal(t, "a GPU is called free", strings.Contains(server.Output("nodes", "--gpus"), "free"), false)
 
 	const reserved = "the older job gang has reserved 127.0.0.1"
-	run := server.Spawn("run", "--name", "small", "--no-folder", "--gpus", "1", "--", "true")
+	run := server.Spawn("run", "--name", "small", "--no-folder", "--gpus", "2", "--", "true")
 	run.AwaitOutput(reserved)
 	must.Contain(t, server.Output("why", "small"), "small is waiting", reserved)
 	must.Contain(t, server.Output("status", "small"), reserved)
@@ -45,7 +46,7 @@ func TestAWaitNamesWhoHoldsAndWhoHasReserved(t *testing.T) {
 	holder.Touch("done")
 	gang.AwaitExit(0)
 	must.Equal(t, "the exit status", run.Wait().Code, 0)
-	must.Equal(t, "the reservations", must.Get(server.NodeList(t.Context()))(t).Reservations, nil)
+	must.Eventually(t, "the end of the reservations", func() bool { return must.Get(server.NodeList(t.Context()))(t).Reservations == nil })
 }
 
 func TestAJobIsListedInTheQueueThatARuleChose(t *testing.T) {

@@ -29,7 +29,7 @@ func TestNoJobOfAMixBlocksAnother(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			m := playMix(t, cluster, seed)
-			t.Logf("small jobs started after %v, and %d more waited behind a reservation", m.starts, m.heldBack)
+			t.Logf("small jobs started after %v", m.starts)
 		})
 	}
 }
@@ -39,18 +39,16 @@ func TestNoJobOfAMixBlocksAnother(t *testing.T) {
 func BenchmarkSmallJobsInAMix(b *testing.B) {
 	cluster := mixCluster(b)
 	var worst time.Duration
-	var timed, heldBack int
+	var timed int
 	for seed := *firstSeed; b.Loop(); seed++ {
 		m := playMix(b, cluster, seed)
 		for _, start := range m.starts {
 			worst = max(worst, start)
 		}
 		timed += len(m.starts)
-		heldBack += m.heldBack
 	}
 	b.ReportMetric(worst.Seconds(), "worst-start-s")
 	b.ReportMetric(float64(timed), "small-jobs")
-	b.ReportMetric(float64(heldBack), "behind-a-reservation")
 }
 
 // mixCluster has three nodes of 4 GPUs. The queue may have 9 of them, and one user 6, or 7 since
@@ -84,9 +82,8 @@ type mix struct {
 	count int
 
 	impossible, possible []*harness.Job
-	// starts has the time that each small job took to start, but for those held back by a reservation.
-	starts   []time.Duration
-	heldBack int
+	// starts has the time that each small job took to start.
+	starts []time.Duration
 }
 
 // shape is a job of one role.
@@ -115,6 +112,7 @@ func playMix(t testing.TB, cluster *rig.Cluster, seed uint64) *mix {
 	for _, step := range steps {
 		step()
 	}
+	must.Eventually(t, "a gang to reserve", func() bool { return len(must.Get(m.server.NodeList(t.Context()))(t).Reservations) > 0 })
 	m.runSmall(1)
 	must.Equal(t, "the wide job's state", wide.Snapshot().Status.FrameworkState, framework.ApplicationRunning)
 
@@ -175,25 +173,10 @@ func (m *mix) submit(kind, user string, s shape, command string) *harness.Job {
 		      resource: {cpuNumber: 1, memoryMB: 128, gpuNumber: %d}`, user, s.together, s.tasks, command, s.gpus))
 }
 
-// runSmall waits for a small job of a user who is not at their limit to end. One that wants a GPU
-// may be told to wait, but only for a possible gang that has waited long enough to reserve.
+// runSmall waits for a small job of a user who is not at their limit to end.
 func (m *mix) runSmall(gpus int) {
 	job := m.submit("small", pick(m.random, m.users[1:]...), shape{tasks: 1, gpus: gpus}, "date +%s%3N >$SCRATCH/started")
-	told := ""
-	now := job.Await("its end", func(s client.Snapshot) bool {
-		if s.Status.FrameworkState == framework.FrameworkWaiting && s.Status.WaitingReason != told {
-			told = s.Status.WaitingReason
-			m.t.Logf("%s waits: %s", job.Name, told)
-		}
-		reserved := gpus > 0 && s.Status.FrameworkState == framework.FrameworkWaiting && strings.Contains(s.Status.WaitingReason, "the older job gang-")
-		return reserved || s.Status.FrameworkState == framework.FrameworkCompleted
-	})
-	if now.Status.FrameworkState != framework.FrameworkCompleted {
-		m.heldBack++
-		m.possible = append(m.possible, job)
-		return
-	}
-	job.AwaitExit(0)
+	now := job.AwaitExit(0)
 	started := must.Get(strconv.ParseInt(job.AwaitFile("started"), 10, 64))(m.t)
 	m.starts = append(m.starts, time.Duration(started-now.Summary.FirstRequestTimestamp)*time.Millisecond)
 }

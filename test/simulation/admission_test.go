@@ -140,7 +140,7 @@ func TestANewLeaderKeepsAWaitingGangsReservation(t *testing.T) {
 		vacate := c.occupy(1)
 		c.put("the-gang", oneRole(pytorch, c.config.Nodes, 4, "", "entryPoint: work=5"))
 		c.await("the reservation", func() bool { return len(c.reservations()) == 1 })
-		c.put("the-small", oneRole("", 1, 1, "", "entryPoint: work=5"))
+		c.put("the-small", oneRole("", 1, 2, "", "entryPoint: work=5"))
 		c.awaitReason("the-small", "kept for the older job the-gang")
 		c.Inject(func(w *World, _ func(int) int, _ time.Duration) {
 			for _, s := range w.servers {
@@ -155,6 +155,35 @@ func TestANewLeaderKeepsAWaitingGangsReservation(t *testing.T) {
 			c.t.Error("the small job has passed the gang")
 		}
 	})
+}
+
+func TestJobsPassAGangThatAnEndlessTaskHoldsUp(t *testing.T) {
+	gangs := map[string]func(c cluster){
+		"that waits for admission": func(c cluster) {
+			c.put("the-gang", oneRole(pytorch, c.config.Nodes, 4, "", "entryPoint: work=5"))
+		},
+		"whose AM waits": func(c cluster) {
+			c.put("the-gang", oneRole(pytorch, 0, 4, "", "entryPoint: work=5"))
+			c.await("its AM", func() bool { return c.status("the-gang").FrameworkState == framework.ApplicationRunning })
+			c.put("the-gang", oneRole(pytorch, c.config.Nodes, 4, "", "entryPoint: work=5"))
+		},
+	}
+	for name, submit := range gangs {
+		config := smallCluster(1)
+		config.Settings.ReservationTimeout = 2 * time.Minute
+		simulateCase(t, name, config, func(c cluster) {
+			vacate := c.occupy(1)
+			submit(c)
+			c.await("the reservation", func() bool { return len(c.reservations()) == 1 })
+			c.put("the-pair", oneRole("", 1, 2, "", "entryPoint: work=5"))
+			c.put("the-small", oneRole("", 1, 1, "", "entryPoint: work=5"))
+			c.awaitExit("the-small", 0)
+			c.requireNoApplication("the-pair")
+			c.awaitExit("the-pair", 0)
+			vacate()
+			c.awaitExit("the-gang", 0)
+		})
+	}
 }
 
 // reservationLife is the service's. It must renew a reservation that lasts longer.

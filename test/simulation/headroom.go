@@ -10,7 +10,7 @@ import (
 func (w *World) inService() (total yarn.Resource) {
 	for _, n := range w.nodes {
 		if n.state() == yarn.NodeRunning {
-			total = plus(total, w.config.NodeSize, 1)
+			total = total.Plus(w.config.NodeSize)
 		}
 	}
 	return total
@@ -25,13 +25,13 @@ func (w *World) queueMax() yarn.Resource {
 func (w *World) queueUsed() (used yarn.Resource) {
 	for _, n := range w.nodes {
 		if n.state() == yarn.NodeRunning {
-			used = plus(used, n.used, 1)
+			used = used.Plus(n.used)
 		}
 	}
 	return used
 }
 
-func (w *World) headroom() yarn.Resource { return plus(w.queueMax(), w.queueUsed(), -1) }
+func (w *World) headroom() yarn.Resource { return w.queueMax().Plus(w.queueUsed().Times(-1)) }
 
 // isBlocked is CapacityScheduler's rule: it takes the applications by age and their asks by
 // id, and serves nothing behind the first ask that exceeds the queue's headroom.
@@ -60,7 +60,7 @@ func (w *World) capacityQueues() yarn.Scheduler {
 	for _, app := range w.rm.live {
 		for _, a := range app.master.asks {
 			if !a.closed {
-				queue.Demand = plus(queue.Demand, a.Resource, 1)
+				queue.Demand = queue.Demand.Plus(a.Resource)
 			}
 		}
 	}

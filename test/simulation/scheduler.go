@@ -99,7 +99,7 @@ func (w *World) scheduleBeat(n *node) {
 // assign grants what fits on a node, and returns the asks that stay open.
 func (w *World) assign(n *node, asks []*ask) []*ask {
 	return slices.DeleteFunc(asks, func(a *ask) bool {
-		fits := fitsIn(plus(n.used, a.Resource, 1), w.config.NodeSize) &&
+		fits := fitsIn(n.used.Plus(a.Resource), w.config.NodeSize) &&
 			(w.config.QueueMax == 0 || w.rm.usedGPUs+a.Resource.GPUs <= w.config.QueueMax)
 		if fits && !a.closed && !w.isBlocked(a) {
 			w.grant(n, a)
@@ -118,7 +118,7 @@ func (w *World) grant(n *node, a *ask) {
 	w.history(c)
 	app.containers[id] = c
 	n.containers[id] = c
-	n.used = plus(n.used, a.Resource, 1)
+	n.used = n.used.Plus(a.Resource)
 	w.rm.usedGPUs += a.Resource.GPUs
 	app.news.Granted = append(app.news.Granted, c.Container)
 	if !w.config.Unchecked {
@@ -138,7 +138,7 @@ func (w *World) complete(c *container, status int, diagnostics string) {
 	c.ended = true
 	delete(c.app.containers, c.ID)
 	delete(c.node.containers, c.ID)
-	c.node.used = plus(c.node.used, c.Resource, -1)
+	c.node.used = c.node.used.Plus(c.Resource.Times(-1))
 	w.rm.usedGPUs -= c.Resource.GPUs
 	c.app.news.Completed = append(c.app.news.Completed, yarn.ContainerStatus{ID: c.ID, ExitStatus: status, Diagnostics: diagnostics})
 	if e := c.executor; e != nil {
@@ -155,8 +155,4 @@ func (w *World) whenReachable(n *node, key string, event func()) {
 			event()
 		}
 	})
-}
-
-func plus(a, b yarn.Resource, sign int64) yarn.Resource {
-	return yarn.Resource{MemoryMB: a.MemoryMB + sign*b.MemoryMB, VCores: a.VCores + sign*b.VCores, GPUs: a.GPUs + sign*b.GPUs}
 }

@@ -99,6 +99,9 @@ func (p *picker) hold(m *ledger.Machine, c job.Claim, result *job.LeaseResult) {
 	if err == nil {
 		lease := p.leaseOf(c.TaskRequest, chosen)
 		lease.Container = c.Container.ID
+		if chosen.GPUs != 0 {
+			lease.Grant = ledger.Grant{At: p.ledgerTime().UnixMilli(), Queue: p.Registration.Queue, User: p.tenant(c.Constraints).User}
+		}
 		err = p.add(m, lease)
 	}
 	if err != nil {

@@ -153,7 +153,7 @@ func (b *batch) stanceOn(lack shortage, parts ...job.GangPart) stance {
 	}
 	tenant, want := b.tenant(b.Constraints), slices.Concat(b.charged, b.containers(b.view.Snapshot, parts...))
 	rivals := b.view.Rivals(tenant, want...)
-	outrun := rivals.Backlog && b.work.Starved
+	outrun := rivals.Yields || rivals.Backlog && b.work.Starved
 	switch {
 	case !outrun && !b.view.Reclaimable(tenant, want...):
 		return waitUnseen

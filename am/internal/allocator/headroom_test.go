@@ -1,6 +1,7 @@
 package allocator
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -81,6 +82,11 @@ func TestWhatYARNIsAskedFor(t *testing.T) {
 			own.Share, own.Min = own.Min, yarn.Resource{}
 		}
 	}
+	ownBacklog := func(f *fixture, own, other *yarn.Queue) {
+		f.queues.Type = yarn.FairScheduler
+		own.Used, other.Used, other.Demand = other.Used, yarn.Resource{}, yarn.Resource{}
+		own.Demand = yarn.Resource{MemoryMB: 9 << 10, GPUs: 15}
+	}
 	const gang, starved = true, true
 	for _, test := range []struct {
 		name          string
@@ -104,6 +110,8 @@ func TestWhatYARNIsAskedFor(t *testing.T) {
 		}, !gang, starved, 3, "AA-"},
 		{"FairScheduler, which skips what does not fit", func(f *fixture, _, _ *yarn.Queue) { f.queues.Type = yarn.FairScheduler }, !gang, !starved, 3, "AAA"},
 		{"a gang under FairScheduler", func(f *fixture, _, _ *yarn.Queue) { f.queues.Type = yarn.FairScheduler }, gang, !starved, 3, "---"},
+		{"a gang whose turn it is in a queue with a backlog", ownBacklog, gang, !starved, 4, "DDDD"},
+		{"a gang beyond an even part of that queue", ownBacklog, gang, !starved, 5, "-----"},
 		{"a gang for which FairScheduler preempts", fairAmong(1), gang, !starved, 3, "DDD"},
 		{"a gang beyond its part of the queue's share", fairAmong(2), gang, !starved, 3, "---"},
 	} {
@@ -124,6 +132,26 @@ func TestNoAskNamesANodeThatCapacitySchedulerWouldReserve(t *testing.T) {
 	f, _, _ = contested(t, 4, 2)
 	widened := f.placeAll(job.AskBatch{Widen: tasksOf("worker", 1, 1)})[0]
 	must.Match(t, "the hosts of a widened ask", widened.Hosts, []yarn.Host{{Name: host(1), Rack: "rack0"}})
+}
+
+func TestDemandNamesNoNodeThatFairSchedulerWouldReserve(t *testing.T) {
+	f, own, other := contested(t, 4, 4)
+	f.queues.Type = yarn.FairScheduler
+	other.Preemptable = true
+	own.RunningApps = 1
+	proposals := f.placeAll(batchOf(true, tasksOf("worker", 2, 1)))
+	must.Equal(t, "the asks", asked(proposals), "DD")
+	must.Equal(t, "the hosts that they name", len(proposals[0].Hosts)+len(proposals[1].Hosts), 0)
+}
+
+func TestAGangThatItsQueueIsOwedReservesAtOnce(t *testing.T) {
+	for tasks, want := range map[int]bool{4: true, 5: false} {
+		f, _, _ := contested(t, 4, 4)
+		missing := []job.GangPart{{TaskRequest: tasksOf("worker", 1, 1)[0], Tasks: tasks}}
+		must.Succeed(t, f.post(t.Context(), &job.PendingJob{Constraints: job.Constraints{Gang: true}, Missing: missing, Whole: missing}))
+		posted := must.Get(f.Ledger.PendingJobs(t.Context(), time.Now()))(t)[0]
+		must.Equal(t, fmt.Sprint("a gang of ", tasks, " reserves"), posted.Reserves(), want)
+	}
 }
 
 func TestALargeGangKeepsAllItsAsksWhenTheyAreWidened(t *testing.T) {

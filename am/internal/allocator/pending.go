@@ -46,8 +46,11 @@ func (a *Allocator) post(ctx context.Context, pending *job.PendingJob) error {
 		return a.withdrawPending(ctx)
 	}
 	reserving := slices.DeleteFunc(older, func(w ledger.PendingJob) bool { return !w.Reserves() || own.Gang && !w.Gang })
-	if pending.Starved && !hopeless && len(reserving) < maxReservations {
+	// YARN would serve a gang first if its queue is owed the room, so that one need not wait its turn.
+	due := pending.Starved || pending.Gang && snapshot.Owed(a.tenant(pending.Constraints), a.containers(snapshot, pending.Missing...)...)
+	if due && !hopeless && len(reserving) < maxReservations {
 		a.reserveRoom(snapshot, pending, &own)
+		own = snapshot.Temper(own, a.gangOf(snapshot, pending.Missing, pending.Constraints), pending.Waited, a.Master.Settings)
 	}
 	return a.Ledger.PutPendingJob(ctx, own)
 }

@@ -33,10 +33,7 @@ type build struct {
 }
 
 func offerOf(node *capacity.Node) offer {
-	o := offer{build: build{gpuType: node.GPUType, ports: node.PortRanges.String(), total: node.Total, gpus: node.GPUs}}
-	if len(node.Labels) > 0 {
-		o.label = node.Labels[0]
-	}
+	o := offer{build: build{label: node.Label(), gpuType: node.GPUType, ports: node.PortRanges.String(), total: node.Total, gpus: node.GPUs}}
 	o.barred, o.closed = node.Quarantined()
 	o.barred = o.barred.Union(node.ForeignGPUs())
 	for _, lease := range node.Leases {

@@ -167,6 +167,9 @@ func (a *Allocator) newBatch(snapshot *capacity.Snapshot, work *job.AskBatch) *b
 	nodes := b.view.SelectionNodes(func(lease ledger.Lease) bool {
 		return !lease.Held() && lease.Application == a.Application && replaced[key{lease.Role, lease.Index}]
 	})
+	for _, host := range snapshot.NodesPassed(a.pendingJob(work.Constraints)) {
+		b.lastResort[host] = cmp.Or(b.lastResort[host], "reserved")
+	}
 	closed := reasonsByHost(work.Closed)
 	for i, node := range nodes {
 		nodes[i].Closed = cmp.Or(node.Closed, closed[node.Name])
@@ -206,8 +209,8 @@ func (b *batch) setupContainerRequest(e entry) error {
 	*result = job.Proposal{
 		Ask: task.Ask, Viable: true, Hosts: []yarn.Host{{Name: selected.Node, Rack: selected.Rack}}, Placement: &chosen, Recheck: b.recheck(),
 	}
-	if why := b.lastResort[selected.Node]; why != "" {
-		result.Reason = "it tries again a node that was " + why
+	if slices.Contains(b.work.LastResort.Hosts, selected.Node) {
+		result.Reason = "it tries again a node that was " + b.work.LastResort.Reason
 	}
 
 	// Dynamic ports are drawn at random at the grant, and need no intent.

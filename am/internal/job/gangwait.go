@@ -128,6 +128,7 @@ func (j *Job) postPending(roles []string) {
 	pending := PendingJob{
 		Constraints: j.constraints(), Missing: j.partsIn(unallocated, roles), Whole: j.gangParts(roles),
 		Demand: j.askingParts(func(a *ask) bool { return a.demand }), Holds: j.tasks.Count(allocated, roles...) > 0, Starved: j.isStarved(),
+		Waited: j.now.Sub(j.wait.since),
 	}
 	slices.SortStableFunc(pending.Missing, func(a, b GangPart) int { return LargestFirst(a.TaskRequest, b.TaskRequest) })
 	j.wait.demandChanged = false

@@ -199,6 +199,7 @@ type PendingJob struct {
 	Demand []GangPart
 	// Holds says that some of its tasks have containers.
 	Holds bool
-	// Starved says that the job has waited long enough to reserve nodes.
+	// Starved says that the job has Waited long enough to reserve nodes.
 	Starved bool
+	Waited  time.Duration
 }

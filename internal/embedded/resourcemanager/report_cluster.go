@@ -32,10 +32,10 @@ func (m *Manager) serveMetrics(*http.Request) (any, error) {
 	for _, n := range m.listedNodes() {
 		nodes[n.state]++
 		info := m.scheduler.Node(n.Host)
-		total = sum(total, info.Capacity)
-		used = sum(used, info.Used)
-		free = sum(free, n.available(info))
-		reserved = sum(reserved, info.Reserved)
+		total = total.Plus(info.Capacity)
+		used = used.Plus(info.Used)
+		free = free.Plus(n.available(info))
+		reserved = reserved.Plus(info.Reserved)
 	}
 	var running, asks, reservations int
 	for _, app := range m.active {
@@ -85,10 +85,6 @@ func (m *Manager) serveMetrics(*http.Request) (any, error) {
 		"totalReservedResourcesAcrossPartition":   fairscheduler.Resource(reserved),
 		"totalAllocatedContainersAcrossPartition": len(m.containers),
 	}}, nil
-}
-
-func sum(a, b yarn.Resource) yarn.Resource {
-	return yarn.Resource{MemoryMB: a.MemoryMB + b.MemoryMB, VCores: a.VCores + b.VCores, GPUs: a.GPUs + b.GPUs}
 }
 
 func (n *node) available(info fairscheduler.NodeInfo) yarn.Resource {

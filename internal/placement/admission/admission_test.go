@@ -249,7 +249,7 @@ func TestAGangReservesItsQueueIfThatIsFull(t *testing.T) {
 	c.run("holder", "n0", 1, in("capped"))
 	c.submit("gang", 4, 1, gang, in("capped"))
 	c.starve()
-	c.submit("behind", 1, 1, in("capped"), by("bob"))
+	c.submit("behind", 2, 1, in("capped"), by("bob"))
 	c.submit("cpu", 1, 0, in("capped"))
 	c.submit("outside", 1, 4)
 	c.admits("cpu", "outside")
@@ -262,7 +262,7 @@ func TestAGangThatItsUsersLimitHoldsBindsOnlyThatUser(t *testing.T) {
 	c.submit("gang", 4, 1, gang)
 	c.starve()
 	must.Contain(t, c.reason("gang"), "user-limit-factor")
-	c.submit("alices", 1, 1)
+	c.submit("alices", 2, 1)
 	c.submit("bobs", 1, 1, by("bob"))
 	c.admits("bobs")
 }
@@ -347,7 +347,9 @@ func TestEveryPossibleJobStartsUnderAStreamOfSmallOnes(t *testing.T) {
 
 func (c *cluster) startOnFreeNodes(name string, d *framework.Descriptor) {
 	for range d.TaskRoles["worker"].TaskNumber {
-		older := c.Snapshot.OlderThan(ledger.PendingJob{Framework: name, Queue: "root.shared", Submitted: c.admitted(name).Submitted, WantsGPUs: true})
+		older := c.Snapshot.OlderThan(ledger.PendingJob{
+			Framework: name, Queue: "root.shared", Submitted: c.admitted(name).Submitted, WantsGPUs: true, Small: capacity.IsSmall(d),
+		})
 		at := slices.IndexFunc(c.Snapshot.Nodes, func(node capacity.Node) bool {
 			kept := slices.ContainsFunc(older, func(job ledger.PendingJob) bool { return slices.Contains(job.ReservedNodes, node.Host) })
 			return !kept && node.Used.GPUs < node.Total.GPUs

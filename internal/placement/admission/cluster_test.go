@@ -132,6 +132,7 @@ func (c *cluster) grant(name, host string, d *framework.Descriptor) {
 		free = free.Without(lease.GPUs)
 	}
 	lease := ledger.Lease{Application: name, Role: "worker", Container: name, Node: host, GPUs: framework.GPUsOf(free.Indexes()[:size.GPUs]...)}
+	lease.Grant = ledger.Grant{At: c.Snapshot.Taken.UnixMilli(), Queue: g.queue, User: g.user}
 	node.Leases = append(node.Leases, lease)
 }
 

@@ -18,10 +18,9 @@ func (p *pass) contends(c *candidate, o obstacle) bool {
 		return true
 	}
 	// Applications with open asks get freed room at once, so no snapshot would ever show it.
-	if p.snapshot.Rivals(c.tenant, want...).Backlog {
-		if p.snapshot.Owed(c.tenant, want...) || p.reached(c.Since.Add(p.settings.StarvedAfter)) {
-			return true
-		}
+	rivals := p.snapshot.Rivals(c.tenant, want...)
+	if rivals.Yields || rivals.Backlog && (p.snapshot.Owed(c.tenant, want...) || p.reached(c.Since.Add(p.settings.StarvedAfter))) {
+		return true
 	}
 	return p.queues.Type == yarn.FairScheduler && p.hasFairClaim(c, o, p.snapshot.Total(want...))
 }
@@ -55,6 +54,6 @@ func (p *pass) hasFairClaim(c *candidate, o obstacle, amount yarn.Resource) bool
 		// It preempts between the applications of a queue too. Hadoop does not tell whether it
 		// preempts at all, and would have every job of a busy queue pass for owed.
 		each := share{due: c.load.due}
-		return p.queues.Embedded && !strings.EqualFold(own.Policy, "fifo") && each.covers(times(amount, own.RunningApps+1))
+		return p.queues.Embedded && !strings.EqualFold(own.Policy, "fifo") && each.covers(amount.Times(own.RunningApps+1))
 	})
 }

@@ -19,6 +19,7 @@ type Need struct {
 	roles      []role
 	allowed    map[string]framework.GPUSet
 	wantsGPUs  bool
+	small      bool
 	// total is what all the tasks take.
 	total yarn.Resource
 	// key is the same for needs that are.
@@ -40,7 +41,7 @@ type role struct {
 func NeedOf(descriptor *framework.Descriptor, master yarn.Resource) *Need {
 	n := &Need{
 		bare:       framework.Descriptor{User: descriptor.User, Platform: descriptor.Platform},
-		masterSize: master, allowed: descriptor.AllowedGPUs(),
+		masterSize: master, allowed: descriptor.AllowedGPUs(), small: capacity.IsSmall(descriptor),
 	}
 	plan := runtimes.NewPlan(descriptor)
 	members := plan.Gang.Members
@@ -61,7 +62,7 @@ func NeedOf(descriptor *framework.Descriptor, master yarn.Resource) *Need {
 			r.InGang = members.Has(name)
 		}
 		n.wantsGPUs = n.wantsGPUs || r.Resource.GPUNumber > 0
-		n.total = plus(n.total, capacity.Amount(r.Resource, r.Tasks))
+		n.total = n.total.Plus(capacity.Amount(r.Resource, r.Tasks))
 		if r.Tasks > 0 {
 			n.roles = append(n.roles, r)
 		}
@@ -91,6 +92,8 @@ type demand struct {
 	first tasks
 	// outlook is nil until it is needed.
 	outlook *outlook
+	// lapsed says that a job with this need has waited too long to reserve, so younger ones need not try.
+	lapsed bool
 }
 
 // tasks are some tasks of a job, role by role.
@@ -169,15 +172,6 @@ func (c *candidate) sameTenant(other *candidate) bool {
 func (c *candidate) pending() ledger.PendingJob {
 	return ledger.PendingJob{
 		Application: ledger.WaitingKey(c.Name), Framework: c.Name, Queue: c.tenant.Queue, User: c.tenant.User,
-		Submitted: c.Submitted, WantsGPUs: c.wantsGPUs,
+		Submitted: c.Submitted, WantsGPUs: c.wantsGPUs, Small: c.small,
 	}
-}
-
-func plus(a, b yarn.Resource) yarn.Resource {
-	return yarn.Resource{MemoryMB: a.MemoryMB + b.MemoryMB, VCores: a.VCores + b.VCores, GPUs: a.GPUs + b.GPUs}
-}
-
-func times(each yarn.Resource, count int) yarn.Resource {
-	n := int64(count)
-	return yarn.Resource{MemoryMB: n * each.MemoryMB, VCores: n * each.VCores, GPUs: n * each.GPUs}
 }

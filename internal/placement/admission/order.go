@@ -28,7 +28,7 @@ type share struct {
 }
 
 func (s *share) add(amount yarn.Resource) {
-	s.used = plus(s.used, amount)
+	s.used = s.used.Plus(amount)
 	for _, pair := range pairs(s.used, s.due) {
 		if pair[1] > 0 {
 			s.part = max(s.part, float64(pair[0])/float64(pair[1]))
@@ -58,7 +58,7 @@ func newShares(snapshot *capacity.Snapshot) shares {
 	s := shares{queues: snapshot.Queues, byQueue: map[string]*share{}, byUser: map[string]*share{}}
 	for i := range snapshot.Nodes {
 		if node := &snapshot.Nodes[i]; node.State == yarn.NodeRunning {
-			s.cluster = plus(s.cluster, yarn.Resource{MemoryMB: node.Total.MemoryMB, VCores: node.Total.VCores, GPUs: int64(node.GPUs)})
+			s.cluster = s.cluster.Plus(yarn.Resource{MemoryMB: node.Total.MemoryMB, VCores: node.Total.VCores, GPUs: int64(node.GPUs)})
 		}
 	}
 	return s

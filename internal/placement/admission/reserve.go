@@ -2,6 +2,7 @@ package admission
 
 import (
 	"slices"
+	"time"
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/placement/capacity"
@@ -67,7 +68,7 @@ func (p *pass) isLarge(start tasks) bool {
 // for a job that lacks only an AM, since the AMs that it waits for may need that room to end.
 func (p *pass) reserve(c *candidate, earlier ledger.PendingJob) bool {
 	o, own := p.obstacleTo(c), c.pending()
-	if o.cause == noMaster || o.cause == queueKept || len(o.start) == 0 ||
+	if o.cause == noMaster || o.cause == queueKept || len(o.start) == 0 || c.lapsed ||
 		p.snapshot.Within(c.allowed).NeedsForeignGPUs(o.start.gang(), p.room.options) {
 		return false
 	}
@@ -82,8 +83,14 @@ func (p *pass) reserve(c *candidate, earlier ledger.PendingJob) bool {
 	if !own.Reserves() || !earlier.Reserves() && p.usersOwnCompetes(c, own, o.start) {
 		return false
 	}
-	p.addReservation(own)
-	return true
+	waited := p.snapshot.Taken.Sub(c.Since)
+	p.reached(p.snapshot.Taken.Add(max(waited/8, time.Second))) // Tasks become long-running by time alone.
+	own = p.snapshot.Within(c.allowed).Temper(own, o.start.gang(), waited, p.settings)
+	c.lapsed = !own.Reserves()
+	if !c.lapsed {
+		p.addReservation(own)
+	}
+	return !c.lapsed
 }
 
 // usersOwnCompetes keeps one user's many gangs from taking all the reservations.
@@ -158,6 +165,7 @@ func (p *pass) holdsWhenDrained(hosts []string, c *candidate, start tasks) bool 
 // keepReservation lets an admitted job keep what was drained for it, until it has started.
 func (p *pass) keepReservation(c *candidate) {
 	if earlier, holds := p.reserved[c.Name]; holds && earlier.Submitted == c.Submitted {
+		earlier.Stalled = false
 		p.addReservation(earlier)
 	}
 }

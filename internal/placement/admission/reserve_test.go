@@ -1,10 +1,16 @@
 package admission_test
 
 import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/placement/admission"
 	"github.com/heddle/heddle/test/support/must"
+	"github.com/heddle/heddle/yarn"
 )
 
 func TestAJobThatLacksOnlyAPortKeepsNoNodeIdle(t *testing.T) {
@@ -33,4 +39,104 @@ func TestAJobOfAStoppedQueueSaysSoAndKeepsNoNodeIdle(t *testing.T) {
 	c.end("first")
 	queue.Stopped = false
 	c.admits("gang")
+}
+
+// blockedGangs are gangs that reserve, and lack the one GPU that the job "service" has on n0.
+var blockedGangs = map[string]func(testing.TB) (c *cluster, queue edit){
+	"nodes": func(t testing.TB) (*cluster, edit) {
+		return newCluster(t, 1), in("shared")
+	},
+	"a queue": func(t testing.TB) (*cluster, edit) {
+		return newCluster(t, 2, yarn.Queue{Name: "root.capped", Max: cappedAt(4)}), in("capped")
+	},
+	"a user's limit": func(t testing.TB) (*cluster, edit) {
+		return newCluster(t, 3).withCapacityScheduler(false), in("shared")
+	},
+}
+
+func TestAnEndlessTaskKeepsNoGPUsIdleForEver(t *testing.T) {
+	for name, start := range blockedGangs {
+		t.Run(name, func(t *testing.T) {
+			c, queue := start(t)
+			c.run("service", "n0", 1, queue)
+			c.submit("gang", 4, 1, gang, queue)
+			c.starve()
+			c.submit("pair", 2, 1, queue)
+			c.submit("small", 1, 1, queue)
+			c.admits("small")
+			must.Contain(t, c.reason("pair"), "kept for the older job gang")
+			c.end("small")
+
+			c.wait(c.Settings.ReservationTimeout)
+			c.admits("pair")
+			c.end("pair")
+			c.end("service")
+			c.admits("gang")
+		})
+	}
+}
+
+func TestSmallJobsWaitOnceOnlyRecentTasksAreInTheWay(t *testing.T) {
+	for name, start := range blockedGangs {
+		t.Run(name, func(t *testing.T) {
+			c, queue := start(t)
+			c.submit("gang", 4, 1, gang, queue)
+			c.wait(2 * c.Settings.ReservationTimeout)
+			c.run("recent", "n0", 1, queue)
+			c.submit("small", 1, 1, queue)
+			c.admits()
+			must.Contain(t, c.reason("small"), "kept for the older job gang")
+		})
+	}
+}
+
+func TestAReservationThatTimesOutMovesToNodesThatWillDrain(t *testing.T) {
+	c := newCluster(t, 2)
+	c.run("service", "n0", 1)
+	c.submit("big", 1, 4)
+	c.run("first", "n1", 3)
+	c.starve()
+	must.Equal(t, "the reserved nodes", c.reservedNodes(), map[string][]string{"big": {"n0"}})
+
+	c.wait(c.Settings.ReservationTimeout)
+	c.end("first")
+	c.run("second", "n1", 3)
+	c.admits()
+	must.Equal(t, "the nodes reserved next", c.reservedNodes(), map[string][]string{"big": {"n1"}})
+}
+
+func TestAStreamOfSmallJobsStarvesNoGang(t *testing.T) {
+	for seed := range uint64(30) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		longest := []time.Duration{time.Minute, 20 * time.Minute, 5 * time.Hour}[seed%3]
+		step := longest / 50
+		c, ends := newCluster(t, 1), map[string]time.Time{}
+		begin := func(name string) {
+			ends[name] = c.Snapshot.Taken.Add(longest - time.Duration(random.Int64N(int64(longest/2))))
+		}
+		c.run("first", "n0", 1)
+		begin("first")
+		c.submit("gang", 4, 1, gang)
+		deadline := c.Snapshot.Taken.Add(3*longest + step)
+		for admitted := c.decide(); !slices.Contains(admitted, "gang"); admitted = c.decide() {
+			if c.Snapshot.Taken.After(deadline) {
+				t.Fatalf("seed %d: the gang has waited for three times the longest task: %s", seed, c.reason("gang"))
+			}
+			for _, name := range admitted {
+				c.grant(name, "n0", describe(1, 1))
+				c.admitted(name).Stage = admission.Started
+				begin(name)
+			}
+			c.wait(step)
+			for name, end := range ends {
+				if !end.After(c.Snapshot.Taken) {
+					c.end(name)
+					delete(ends, name)
+				}
+			}
+			if len(c.Waiting) < 3 {
+				c.submit(fmt.Sprint("small", c.ages), 1, 1)
+			}
+		}
+	}
 }

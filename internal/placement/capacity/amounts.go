@@ -40,7 +40,7 @@ func (s *Snapshot) counted() []Kind {
 
 // Amount is what so many tasks ask for.
 func Amount(each framework.Resource, tasks int) yarn.Resource {
-	return times(yarn.Resource{MemoryMB: int64(each.MemoryMB), VCores: int64(each.CPUNumber), GPUs: int64(each.GPUNumber)}, tasks)
+	return yarn.Resource{MemoryMB: int64(each.MemoryMB), VCores: int64(each.CPUNumber), GPUs: int64(each.GPUNumber)}.Times(tasks)
 }
 
 // Rounded is what YARN grants and counts for a container that asks for this much.
@@ -124,14 +124,6 @@ func combine(a, b yarn.Resource, f func(a, b int64) int64) yarn.Resource {
 
 func apply(r yarn.Resource, f func(int64) int64) yarn.Resource {
 	return yarn.Resource{MemoryMB: f(r.MemoryMB), VCores: f(r.VCores), GPUs: f(r.GPUs)}
-}
-
-func sum(a, b yarn.Resource) yarn.Resource {
-	return yarn.Resource{MemoryMB: a.MemoryMB + b.MemoryMB, VCores: a.VCores + b.VCores, GPUs: a.GPUs + b.GPUs}
-}
-
-func times(each yarn.Resource, count int) yarn.Resource {
-	return apply(each, func(n int64) int64 { return n * int64(count) })
 }
 
 // scaledDown and scaledUp keep the precision of Hadoop's settings, since it decides how they round.

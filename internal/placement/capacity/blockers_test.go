@@ -27,7 +27,7 @@ func newScene() *scene {
 	for _, host := range []string{"a", "b"} {
 		s.Nodes = append(s.Nodes, Node{Node: yarn.Node{Host: host, State: yarn.NodeRunning, Total: node}, GPUs: 4})
 	}
-	all := sum(node, node)
+	all := node.Plus(node)
 	s.Queues = yarn.Scheduler{Type: yarn.FairScheduler, Root: yarn.Queue{Name: "root", Max: all, Children: []yarn.Queue{
 		{Name: "root.lab", Max: all}, {Name: "root.other", Max: all},
 	}}}
@@ -38,7 +38,7 @@ func newScene() *scene {
 func (s *scene) run(name, queue, host string, memoryMB int64, gpus ...int) *Occupant {
 	used := yarn.Resource{MemoryMB: memoryMB, VCores: 1, GPUs: int64(len(gpus))}
 	node, _ := s.Node(host)
-	node.Used = sum(node.Used, used)
+	node.Used = node.Used.Plus(used)
 	node.Containers++
 	if name != "" {
 		node.Leases = append(node.Leases, ledger.Lease{Framework: name, Container: "c", Node: host, GPUs: framework.GPUsOf(gpus...)})

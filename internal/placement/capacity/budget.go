@@ -65,13 +65,13 @@ func (b *Budget) Clone() *Budget {
 // Charge supposes that containers have been granted. A negative count gives them back.
 func (b *Budget) Charge(tenant Tenant, granted Containers) {
 	at := b.standing(tenant, granted.Label)
-	at.add(at.label, charge{held: times(at.size(granted.Each), granted.Count)})
+	at.add(at.label, charge{held: at.size(granted.Each).Times(granted.Count)})
 }
 
 // ChargeMaster supposes that an application has started, with this AM.
 func (b *Budget) ChargeMaster(tenant Tenant, master Containers) {
 	at := b.standing(tenant, master.Label)
-	amount := times(at.size(master.Each), master.Count)
+	amount := at.size(master.Each).Times(master.Count)
 	at.add(at.label, charge{held: amount, masters: amount})
 	at.add("", charge{apps: master.Count})
 }

@@ -69,14 +69,14 @@ func (at *standing) needOf(master Containers, want []Containers) (n need) {
 	for _, containers := range want {
 		if here(containers) {
 			size := at.size(containers.Each)
-			n.tasks = sum(n.tasks, times(size, containers.Count))
+			n.tasks = n.tasks.Plus(size.Times(containers.Count))
 			n.sizes = append(n.sizes, size)
 		}
 	}
 	return n
 }
 
-func (n need) total() yarn.Resource { return sum(n.master, n.tasks) }
+func (n need) total() yarn.Resource { return n.master.Plus(n.tasks) }
 
 func (n need) withMaster(k Kind) string {
 	if k.of(n.master) == 0 {
@@ -124,11 +124,11 @@ func (at *standing) overUserCeiling(n need) Obstacle {
 	weight, highest := at.weights()
 	least := n.total()
 	for _, last := range n.sizes {
-		least = by.lesser(least, sum(n.total(), times(last, -1)))
+		least = by.lesser(least, n.total().Plus(last.Times(-1)))
 	}
 	// YARN picks the limit by shares of the partition, and applies it by shares of the cluster.
 	most := at.weighted(at.userCeiling(), highest)
-	if by.compare(least, most) <= 0 || at.inPartition().compare(sum(least, at.snapshot.Queues.Rounding.Minimum), most) <= 0 {
+	if by.compare(least, most) <= 0 || at.inPartition().compare(least.Plus(at.snapshot.Queues.Rounding.Minimum), most) <= 0 {
 		return Obstacle{}
 	}
 	limit := at.weighted(at.userCeiling(), weight)

@@ -97,7 +97,7 @@ func newDryRun(snapshot *Snapshot, descriptor *framework.Descriptor, settings pr
 	d := &dryRun{
 		Snapshot: snapshot, tenant: tenant, master: snapshot.MasterOf(descriptor, tenant.Queue), options: snapshot.Options(settings),
 		neighbours: Neighbours{Gang: len(plan.Gang.Barrier) > 0, AntiAffinity: apart},
-		job:        ledger.PendingJob{Queue: tenant.Queue, User: tenant.User, Submitted: math.MaxInt64},
+		job:        ledger.PendingJob{Queue: tenant.Queue, User: tenant.User, Submitted: math.MaxInt64, Small: IsSmall(descriptor)},
 	}
 	for _, role := range descriptor.TaskRoles {
 		d.job.WantsGPUs = d.job.WantsGPUs || role.TaskService.Resource.GPUNumber > 0

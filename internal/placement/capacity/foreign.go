@@ -91,13 +91,10 @@ func (s *Snapshot) NeedsForeignGPUs(gang Gang, options selection.Options) bool {
 	if gang.Amount().GPUs == 0 || s.DescribeForeignHolds() == "" {
 		return false
 	}
-	left, count := map[string]framework.GPUSet{}, 0
+	left := map[string]framework.GPUSet{}
 	for i := range s.Nodes {
 		node := &s.Nodes[i]
 		left[node.Host] = s.usableGPUs(node).Without(node.ForeignGPUs())
-		count += left[node.Host].Len()
 	}
-	manager := s.Within(left).ManagerFor(ledger.PendingJob{}, options)
-	homeless := func(m Member) bool { return m.Request.GPUs > 0 && len(manager.Eligible(m.Request)) == 0 }
-	return gang.Amount().GPUs > int64(count) || slices.ContainsFunc(gang, homeless) || gang.TooFewNodes(manager) != ""
+	return s.tooFewGPUs(left, gang, options)
 }

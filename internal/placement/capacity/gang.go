@@ -36,7 +36,7 @@ func (g Gang) Containers() []Containers {
 // Amount is what the whole gang asks for.
 func (g Gang) Amount() (total yarn.Resource) {
 	for _, containers := range g.Containers() {
-		total = sum(total, times(containers.Each, containers.Count))
+		total = total.Plus(containers.Each.Times(containers.Count))
 	}
 	return total
 }

@@ -64,7 +64,7 @@ func (at *standing) belowMaximum(queue *yarn.Queue, size yarn.Resource, wanted i
 	if count == wanted {
 		return count, Obstacle{}
 	}
-	held := scarce.of(sum(used, times(size, count)))
+	held := scarce.of(used.Plus(size.Times(count)))
 	if queue == &at.snapshot.Queues.Root {
 		return count, scarce.lacking(ClusterFull, queue.Name, "%s has %d of its %s in use, and the task needs %d",
 			at.snapshot.nodesNamed(at.label), held, scarce.format(maximum), scarce.of(size))

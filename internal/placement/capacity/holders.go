@@ -22,7 +22,7 @@ func (h *holders) add(name string, amount yarn.Resource) {
 	if h.amounts == nil {
 		h.amounts = map[string]yarn.Resource{}
 	}
-	h.amounts[name] = sum(h.amounts[name], amount)
+	h.amounts[name] = h.amounts[name].Plus(amount)
 }
 
 // addLeasedGPUs fills in the GPUs of Heddle's jobs, which only CapacityScheduler reports.

@@ -29,13 +29,13 @@ func newCompany() company {
 	for i, labels := range [][]string{nil, nil, nil, nil, {"x"}, {"x"}} {
 		s.Nodes = append(s.Nodes, Node{Node: yarn.Node{Host: fmt.Sprint("n", i), State: yarn.NodeRunning, Total: oneNodeHas, Labels: labels}, GPUs: 4})
 	}
-	plain, labelled, step := times(oneNodeHas, 4), times(oneNodeHas, 2), yarn.Resource{MemoryMB: 1024, VCores: 1}
+	plain, labelled, step := oneNodeHas.Times(4), oneNodeHas.Times(2), yarn.Resource{MemoryMB: 1024, VCores: 1}
 	largest := yarn.Resource{MemoryMB: 16384, VCores: 4}
 	leaf := func(name string, nodes int, labels ...string) yarn.Queue {
 		return yarn.Queue{
 			Name: name, Labels: labels, Largest: largest, UserLimits: &yarn.UserLimits{Factor: 1, MinPercent: 100, Users: map[string]yarn.QueueUser{}},
 			Partitions: []yarn.Partition{
-				{Min: times(oneNodeHas, nodes), Max: plain, AMPercent: 50, AMMax: times(oneNodeHas, 2), Users: map[string]yarn.Holding{}},
+				{Min: oneNodeHas.Times(nodes), Max: plain, AMPercent: 50, AMMax: oneNodeHas.Times(2), Users: map[string]yarn.Holding{}},
 				{Label: "x", Min: labelled, Max: labelled},
 			},
 		}
@@ -55,8 +55,8 @@ func (c company) run(user string, held yarn.Resource, state yarn.QueueUser, mast
 		holding.AMUsed = held
 	}
 	c.plain.Users[user] = holding
-	c.plain.Used = sum(c.plain.Used, held)
-	c.plain.AMUsed = sum(c.plain.AMUsed, holding.AMUsed)
+	c.plain.Used = c.plain.Used.Plus(held)
+	c.plain.AMUsed = c.plain.AMUsed.Plus(holding.AMUsed)
 	c.queue.UserLimits.Users[user] = state
 	c.queue.RunningApps++
 }
@@ -88,9 +88,9 @@ func TestADryRunJudgesAsCapacitySchedulerDoes(t *testing.T) {
 		{"8 GPUs in a quarter of the cluster", nil, gang("root.default", 8, gpu, ""), never, "one container over 4 GPUs, and it needs 8 at once (user-limit-factor 1)"},
 		{"one container over the user's limit", nil, gang("root.default", 5, gpu, ""), fits, ""},
 		{"no limit for users", unlimited, gang("root.default", 16, gpu, ""), fits, ""},
-		{"the user's other job", func(c company) { c.run("ann", times(gpu, 3), yarn.QueueUser{Weight: 1}, false) },
+		{"the user's other job", func(c company) { c.run("ann", gpu.Times(3), yarn.QueueUser{Weight: 1}, false) },
 			gang("root.default", 3, gpu, ""), waits, "user ann uses 5 GPUs of queue root.default"},
-		{"another user's job", func(c company) { c.run("bob", times(gpu, 4), yarn.QueueUser{Weight: 1}, false) }, gang("root.default", 5, gpu, ""), fits, ""},
+		{"another user's job", func(c company) { c.run("bob", gpu.Times(4), yarn.QueueUser{Weight: 1}, false) }, gang("root.default", 5, gpu, ""), fits, ""},
 		{"another user who asks too", func(c company) {
 			*c.queue.UserLimits = yarn.UserLimits{Factor: 4, MinPercent: 25, Users: c.queue.UserLimits.Users}
 			c.run("ann", yarn.Resource{}, yarn.QueueUser{Weight: 1}, false)

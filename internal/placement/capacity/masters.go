@@ -70,19 +70,19 @@ func (at *standing) masterShare(size yarn.Resource) Obstacle {
 		return Obstacle{}
 	}
 	own := at.leaf.In(at.label)
-	held := sum(own.AMUsed, at.charges[account{at.Queue, "", at.label}].masters)
+	held := own.AMUsed.Plus(at.charges[account{at.Queue, "", at.label}].masters)
 	// CapacityScheduler starts a queue's first AM, however large.
 	if own.AMMax.MemoryMB <= 0 && !at.limitsUsers() || at.isCapacity() && held == (yarn.Resource{}) {
 		return Obstacle{}
 	}
 	limit := own.AMMax
-	k, over := at.mastersExceed(sum(held, size), limit)
+	k, over := at.mastersExceed(held.Plus(size), limit)
 	if !over {
 		if ofUser := at.userMasterShare(size); ofUser.Blocks() || !at.shareMayShrink() {
 			return ofUser
 		}
 		limit = at.partOf(own.Min, float32(own.AMPercent)/100)
-		k, over = at.mastersExceed(sum(held, size), limit)
+		k, over = at.mastersExceed(held.Plus(size), limit)
 	}
 	if !over {
 		return Obstacle{}
@@ -92,7 +92,7 @@ func (at *standing) masterShare(size yarn.Resource) Obstacle {
 	// Hadoop works the share out afresh only for an application that waits.
 	mayGrow := !at.snapshot.Queues.Embedded
 	if at.isCapacity() {
-		_, stillOver := at.mastersExceed(sum(held, size), at.partOf(own.Max, float32(own.AMPercent)/100))
+		_, stillOver := at.mastersExceed(held.Plus(size), at.partOf(own.Max, float32(own.AMPercent)/100))
 		mayGrow = !stillOver
 	}
 	full.Unsure = mayGrow && at.leaf.PendingApps == 0
@@ -125,8 +125,8 @@ func (at *standing) userMasterShare(size yarn.Resource) Obstacle {
 		share = share * min(part*weight, 1) * float32(limits.Factor)
 	}
 	limit := at.snapshot.calculator().lesser(at.partOf(own.Min, share), own.AMMax)
-	held := sum(own.Users[at.User].AMUsed, at.charges[account{at.Queue, at.User, at.label}].masters)
-	k, over := at.mastersExceed(sum(held, size), limit)
+	held := own.Users[at.User].AMUsed.Plus(at.charges[account{at.Queue, at.User, at.label}].masters)
+	k, over := at.mastersExceed(held.Plus(size), limit)
 	if !over {
 		return Obstacle{}
 	}

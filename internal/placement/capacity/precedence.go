@@ -10,7 +10,7 @@ import (
 // OlderThan lists the pending jobs that a job must give way to: as a rule, the older ones.
 // Between a queue that has its fair share and one that does not, the latter's job counts as
 // the older, as YARN would serve it first. A job that wants no GPUs need not give way to one
-// that does.
+// that does, nor a small one to a stalled one.
 func (s *Snapshot) OlderThan(job ledger.PendingJob) []ledger.PendingJob {
 	if job.Submitted == 0 {
 		return nil // It stands for a job that no reservation binds.
@@ -18,7 +18,7 @@ func (s *Snapshot) OlderThan(job ledger.PendingJob) []ledger.PendingJob {
 	served := s.hasItsShare(job.Queue)
 	return slices.DeleteFunc(slices.Clone(s.PendingJobs), func(other ledger.PendingJob) bool {
 		switch {
-		case other.WantsGPUs && !job.WantsGPUs:
+		case other.WantsGPUs && !job.WantsGPUs, other.Stalled && job.Small:
 			return true
 		case s.hasItsShare(other.Queue) != served:
 			return !served

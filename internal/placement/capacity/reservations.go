@@ -14,6 +14,8 @@ type Reservation struct {
 	Hosts []string
 	// Queue is set if younger jobs must not start in it, and User if that binds only this user's.
 	Queue, User string
+	// Stalled says that small jobs may start there all the same.
+	Stalled bool
 	// Amount is set if the reservation is YARN's. Hosts may then lack some of its nodes.
 	Amount yarn.Resource
 }
@@ -21,7 +23,7 @@ type Reservation struct {
 // Reservations lists Heddle's own, the oldest first, and then YARN's.
 func (s *Snapshot) Reservations(occupants []Occupant) (all []Reservation) {
 	for _, job := range s.PendingJobs {
-		reservation := Reservation{Holder: job.Framework, Framework: job.Framework, Hosts: job.ReservedNodes}
+		reservation := Reservation{Holder: job.Framework, Framework: job.Framework, Hosts: job.ReservedNodes, Stalled: job.Stalled}
 		if job.ReservesQueue || job.ReservesUserLimit {
 			reservation.Queue = job.Queue
 		}
@@ -53,13 +55,13 @@ func (s *Snapshot) hostsKeptFor(o *Occupant) (hosts []string) {
 	for i := range s.Nodes {
 		node := &s.Nodes[i]
 		inPartition := s.Queues.Type != yarn.CapacityScheduler || slices.Contains(node.Labels, o.Partition) || len(node.Labels) == 0 && o.Partition == ""
-		if node.State == yarn.NodeRunning && inPartition && node.Containers > 0 && !covers(node.Total, sum(node.Used, o.Reserved), s.Queues) {
+		if node.State == yarn.NodeRunning && inPartition && node.Containers > 0 && !covers(node.Total, node.Used.Plus(o.Reserved), s.Queues) {
 			busy = append(busy, node)
-			size = sum(size, node.Total)
+			size = size.Plus(node.Total)
 		}
 	}
 	for _, node := range busy {
-		if node.Host == o.LastReservedHost || !covers(size, sum(o.Reserved, node.Total), s.Queues) {
+		if node.Host == o.LastReservedHost || !covers(size, o.Reserved.Plus(node.Total), s.Queues) {
 			hosts = append(hosts, node.Host)
 		}
 	}
@@ -73,6 +75,13 @@ func covers(room, amount yarn.Resource, scheduler yarn.Scheduler) bool {
 
 // Describe reads like "nodes a and b are reserved for train".
 func (r Reservation) Describe() string {
+	if r.Stalled {
+		return r.describeRoom() + ", but open to jobs of one task and one GPU"
+	}
+	return r.describeRoom()
+}
+
+func (r Reservation) describeRoom() string {
 	switch {
 	case r.Amount != yarn.Resource{}:
 		where := "nodes that it does not name"

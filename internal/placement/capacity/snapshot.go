@@ -73,6 +73,14 @@ type Node struct {
 	ForeignHolds []protocol.ForeignHold `json:"foreignHolds,omitempty"`
 }
 
+// Label is the node's partition.
+func (n *Node) Label() string {
+	if len(n.Labels) == 0 {
+		return ""
+	}
+	return n.Labels[0]
+}
+
 // Node finds a node by host.
 func (s *Snapshot) Node(host string) (*Node, bool) {
 	i, found := slices.BinarySearchFunc(s.Nodes, host, func(n Node, host string) int { return strings.Compare(n.Host, host) })

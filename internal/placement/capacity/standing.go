@@ -53,7 +53,7 @@ func (at *standing) size(each yarn.Resource) yarn.Resource {
 func (at *standing) add(label string, more charge) {
 	book := func(key account) {
 		old := at.charges[key]
-		at.charges[key] = charge{sum(old.held, more.held), sum(old.masters, more.masters), old.apps + more.apps}
+		at.charges[key] = charge{old.held.Plus(more.held), old.masters.Plus(more.masters), old.apps + more.apps}
 	}
 	if at.User != "" {
 		book(account{at.Queue, at.User, label})
@@ -64,7 +64,7 @@ func (at *standing) add(label string, more charge) {
 }
 
 func (at *standing) usedBy(queue *yarn.Queue) yarn.Resource {
-	return sum(queue.In(at.label).Used, at.charges[account{queue.Name, "", at.label}].held)
+	return queue.In(at.label).Used.Plus(at.charges[account{queue.Name, "", at.label}].held)
 }
 
 // qualified marks an obstacle that another queue might not have.

@@ -22,7 +22,7 @@ func (s *Snapshot) calculator() calculator {
 	whole := s.Queues.Root.In("").Max
 	for _, partition := range s.Queues.Root.Partitions {
 		if partition.Label != "" {
-			whole = sum(whole, partition.Max)
+			whole = whole.Plus(partition.Max)
 		}
 	}
 	return calculator{s.counted(), whole}
@@ -35,7 +35,7 @@ func (at *standing) limitsUsers() bool {
 }
 
 func (at *standing) heldBy(user string) yarn.Resource {
-	return sum(at.leaf.In(at.label).Users[user].Used, at.charges[account{at.Queue, user, at.label}].held)
+	return at.leaf.In(at.label).Users[user].Used.Plus(at.charges[account{at.Queue, user, at.label}].held)
 }
 
 // weights gives the user's likely weight and the highest that it can be. The RM shows a
@@ -78,16 +78,16 @@ type rivals struct {
 
 func (at *standing) rivals() (others rivals) {
 	by := at.inPartition()
-	unnamed := sum(at.usedBy(at.leaf), times(at.heldBy(at.User), -1))
+	unnamed := at.usedBy(at.leaf).Plus(at.heldBy(at.User).Times(-1))
 	for name, user := range at.leaf.UserLimits.Users {
 		if name == at.User {
 			continue
 		}
 		held := at.heldBy(name)
-		unnamed = sum(unnamed, times(held, -1))
+		unnamed = unnamed.Plus(held.Times(-1))
 		others.share += by.shares(held)[0]
 		if user.Asking {
-			others.held = sum(others.held, held)
+			others.held = others.held.Plus(held)
 			others.weight += float32(user.Weight)
 		}
 	}
@@ -100,9 +100,9 @@ func (at *standing) userPart(held yarn.Resource, weight float32, others rivals) 
 	by, rounding, queue := at.inPartition(), at.snapshot.Queues.Rounding, at.guarantee()
 	consumed := roundUp(scaledUp(at.total, float32(others.share+by.shares(held)[0])), rounding.Step)
 	if by.compare(consumed, queue) >= 0 {
-		queue = sum(consumed, rounding.Minimum)
+		queue = consumed.Plus(rounding.Minimum)
 	}
-	even := dividedUp(sum(sum(held, others.held), rounding.Minimum), cmp.Or(weight+others.weight, 1))
+	even := dividedUp(held.Plus(others.held).Plus(rounding.Minimum), cmp.Or(weight+others.weight, 1))
 	return by.greater(even, dividedUp(scaledDown(queue, float32(at.leaf.UserLimits.MinPercent)), 100))
 }
 
@@ -118,7 +118,7 @@ func (at *standing) belowUserLimit(size yarn.Resource, wanted int) (int, Obstacl
 		unweighted := at.inPartition().lesser(at.userPart(held, weight, others), ceiling)
 		limit := at.weighted(unweighted, weight)
 		if by.compare(held, limit) <= 0 {
-			held = sum(held, size)
+			held = held.Plus(size)
 			continue
 		}
 		setting := at.ceilingSetting()

@@ -57,6 +57,7 @@ func (v *View) SelectionNode(node *Node, leases []ledger.Lease) selection.Node {
 		Name:          node.Host,
 		Rack:          node.Rack,
 		Machine:       ledger.MachineOf(node.Host),
+		Label:         node.Label(),
 		GPUType:       node.GPUType,
 		Topology:      v.topology(node.Topology),
 		TotalMilliCPU: node.Total.VCores * milli,
@@ -68,9 +69,6 @@ func (v *View) SelectionNode(node *Node, leases []ledger.Lease) selection.Node {
 	if v.allowed != nil {
 		result.HiddenGPUs = result.FreeGPUs.Without(v.allowed[node.Host])
 	}
-	if len(node.Labels) > 0 {
-		result.Label = node.Labels[0]
-	}
 	used := node.Used
 	var taken []framework.PortRange
 	for _, lease := range leases {
@@ -80,7 +78,7 @@ func (v *View) SelectionNode(node *Node, leases []ledger.Lease) selection.Node {
 		}
 		result.FreeGPUs = result.FreeGPUs.Without(lease.GPUs)
 		if !lease.Held() { // YARN does not count an intent yet.
-			used = sum(used, v.Rounded(yarn.Resource{MemoryMB: lease.MemoryMB, VCores: lease.CPUs, GPUs: int64(lease.GPUs.Len())}))
+			used = used.Plus(v.Rounded(yarn.Resource{MemoryMB: lease.MemoryMB, VCores: lease.CPUs, GPUs: int64(lease.GPUs.Len())}))
 		}
 	}
 	result.TakenPorts = framework.PortsIn(taken...)

@@ -35,10 +35,21 @@ type Lease struct {
 	// nodes may have too, as samePortAllocation demands.
 	SharedPorts framework.PortSet `json:"sharedPorts,omitzero"`
 
+	// Only a held lease of GPUs has a Grant.
+	Grant Grant `json:"grant,omitzero"`
+
 	// Only an intent has these, since YARN does not count it yet.
 	Expires  time.Time `json:"expires,omitzero"`
 	MemoryMB int64     `json:"memoryMB,omitempty"`
 	CPUs     int64     `json:"cpus,omitempty"`
+}
+
+// Grant says since when, and on whose account, GPUs are held. That tells whether a reservation is worth keeping.
+type Grant struct {
+	// At is in epoch milliseconds.
+	At    int64  `json:"at"`
+	Queue string `json:"queue"`
+	User  string `json:"user"`
 }
 
 // Held reports whether the lease belongs to a granted container.
@@ -94,6 +105,9 @@ func (m *Machine) Hold(lease Lease) bool {
 	blocks := func(other Lease) bool { return other.Held() && !lease.replaces(other) && lease.Conflicts(other) }
 	if slices.ContainsFunc(m.Leases, blocks) {
 		return false
+	}
+	if i := slices.IndexFunc(m.Leases, heldBy(lease.Container)); i >= 0 {
+		lease.Grant = m.Leases[i].Grant // Only its ports change.
 	}
 	m.Leases = slices.DeleteFunc(m.Leases, func(other Lease) bool { return lease.replaces(other) || lease.Conflicts(other) })
 	m.Leases = append(m.Leases, lease)

@@ -23,6 +23,8 @@ type PendingJob struct {
 	Submitted int64 `json:"submitted"`
 	Gang      bool  `json:"gang,omitempty"`
 	WantsGPUs bool  `json:"wantsGpus,omitempty"`
+	// Small says that the job need not give way to a Stalled one.
+	Small bool `json:"small,omitempty"`
 	// ReservedNodes are the nodes that younger jobs must leave to drain.
 	ReservedNodes []string `json:"keep,omitempty"`
 	// ReservesQueue says that the queue's maximum is in its way, so that younger jobs
@@ -30,6 +32,8 @@ type PendingJob struct {
 	ReservesQueue bool `json:"keepsQueue,omitempty"`
 	// ReservesUserLimit says the same of the user's limit, and of that user's younger jobs.
 	ReservesUserLimit bool `json:"keepsUserLimit,omitempty"`
+	// Stalled says that long-running tasks hold some of what is reserved.
+	Stalled bool `json:"stalled,omitempty"`
 	// Asks is what the job asks YARN for although there is no room for it.
 	Asks    yarn.Resource `json:"asks,omitzero"`
 	Expires time.Time     `json:"expires"`

@@ -82,6 +82,7 @@ func (a *API) waitOf(snapshot *capacity.Snapshot, v *view, roles map[string]fram
 		Job: ledger.PendingJob{
 			Application: ptr.Value(v.Status.ApplicationID), Framework: v.Request.FrameworkName, Queue: queue, Submitted: v.Request.FirstRequestTimestamp,
 			User: descriptor.User.Name, WantsGPUs: framework.Summarize(&v.Request, &v.Status).TotalGPUNumber > 0,
+			Small: capacity.IsSmall(descriptor),
 		},
 		Activated: v.live() && strings.Contains(v.Status.WaitingReason, "is Activated"),
 	}

@@ -41,7 +41,7 @@ func newMetrics(a *API) *metrics {
 			Buckets: prometheus.ExponentialBuckets(0.001, 4, 9),
 		}, []string{"route"}),
 		gpus: factory.NewGaugeVec(prometheus.GaugeOpts{
-			Name: "heddle_gpus", Help: "GPUs of running nodes that are free, leased or quarantined.",
+			Name: "heddle_gpus", Help: "GPUs of running nodes that are free, leased, reserved or quarantined.",
 		}, []string{"state"}),
 		tasks: newTaskMetrics(factory),
 	}
@@ -93,7 +93,13 @@ func (a *API) measureGPUs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	counts := map[string]float64{"free": 0, "leased": 0, "quarantined": 0}
+	counts := map[string]float64{"free": 0, "leased": 0, "reserved": 0, "quarantined": 0}
+	reserved := map[string]bool{}
+	for _, job := range snapshot.PendingJobs {
+		for _, host := range job.ReservedNodes {
+			reserved[host] = true
+		}
+	}
 	for i := range snapshot.Nodes {
 		node := showNode(&snapshot.Nodes[i], false)
 		for _, gpu := range node.GPUs {
@@ -102,6 +108,8 @@ func (a *API) measureGPUs(ctx context.Context) error {
 				counts["leased"]++
 			case gpu.Quarantine != nil || node.Quarantine != nil:
 				counts["quarantined"]++
+			case reserved[node.Host]:
+				counts["reserved"]++
 			case node.State == yarn.NodeRunning:
 				counts["free"]++
 			}

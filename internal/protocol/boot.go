@@ -118,7 +118,7 @@ type Settings struct {
 	GangYieldAfter time.Duration `json:"gangYieldAfter"`
 	// StarvedAfter is how long the oldest gang waits before nodes are reserved for it.
 	StarvedAfter time.Duration `json:"starvedAfter"`
-	// ReservationTimeout is the wait after which a job stops reserving GPUs that long-running tasks hold.
+	// ReservationTimeout is the wait after which a job stops reserving room that long-running tasks hold.
 	ReservationTimeout time.Duration `json:"reservationTimeout"`
 	// A task's second retry in a row waits RetryMinDelay, and each later one twice
 	// as long as the last, up to RetryMaxDelay.

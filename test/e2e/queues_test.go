@@ -72,9 +72,10 @@ func awaitShares(t *testing.T, jobs []*harness.Job, want ...int) {
 }
 
 func TestAGangGetsItsFairTurnBesideASweep(t *testing.T) {
-	for _, user := range []string{"alice", "bob"} {
+	// Bob's queue is owed the GPUs, so his gang need not starve first.
+	for user, starvedAfter := range map[string]string{"alice": "100ms", "bob": "1h"} {
 		t.Run("of "+user, func(t *testing.T) {
-			server := startEmbedded(t, harness.Options{Flags: []string{"--nodes", "1"}, Config: "am: {starved-after: 1h}"})
+			server := startEmbedded(t, harness.Options{Flags: []string{"--nodes", "1"}, Config: "am: {starved-after: " + starvedAfter + "}"})
 			by := func(user string) func(*framework.Descriptor) {
 				return func(d *framework.Descriptor) { d.User.Name = user }
 			}

@@ -186,6 +186,25 @@ func TestJobsPassAGangThatAnEndlessTaskHoldsUp(t *testing.T) {
 	}
 }
 
+func TestAnOlderSweepStarvesNoGang(t *testing.T) {
+	for name, edit := range map[string]func(*Config){
+		"FairScheduler":     func(*Config) {},
+		"CapacityScheduler": func(c *Config) { c.CapacityScheduler = true },
+		"a capped queue":    func(c *Config) { c.CapacityScheduler, c.QueueMax = true, 13 },
+		"a capped fair one": func(c *Config) { c.QueueMax = 13 },
+	} {
+		config := smallCluster(1)
+		edit(&config)
+		simulateCase(t, name, config, func(c cluster) {
+			c.put("the-sweep", oneRole("", 300, 1, "", "entryPoint: work=20"))
+			c.awaitReason("the-sweep", "tasks wait")
+			c.put("the-gang", oneRole(pytorch, c.config.Nodes, 3, "", "entryPoint: work=5"))
+			c.awaitExit("the-gang", 0)
+			must.Contain(c.t, c.waitingReason("the-sweep"), "tasks wait")
+		})
+	}
+}
+
 // reservationLife is the service's. It must renew a reservation that lasts longer.
 const reservationLife = 10 * time.Minute
 

@@ -153,7 +153,7 @@ func (b *batch) stanceOn(lack shortage, parts ...job.GangPart) stance {
 	}
 	tenant, want := b.tenant(b.Constraints), slices.Concat(b.charged, b.containers(b.view.Snapshot, parts...))
 	rivals := b.view.Rivals(tenant, want...)
-	outrun := rivals.Yields || rivals.Backlog && b.work.Starved
+	outrun := rivals.Backlog && b.work.Starved && !b.awaitsLongTasks(parts)
 	switch {
 	case !outrun && !b.view.Reclaimable(tenant, want...):
 		return waitUnseen
@@ -162,6 +162,12 @@ func (b *batch) stanceOn(lack shortage, parts ...job.GangPart) stance {
 	default:
 		return showDemand
 	}
+}
+
+// awaitsLongTasks is true of a gang that would only hold idle what it won from a backlog.
+func (b *batch) awaitsLongTasks(parts []job.GangPart) bool {
+	snapshot := b.view.Snapshot
+	return b.Gang && snapshot.AwaitsLongTasks(capacity.Starved{Missing: b.gangOf(snapshot, parts, b.Constraints), Waited: b.work.Waited}, b.options(snapshot))
 }
 
 func (b *batch) demand(e entry, stance stance, reason string) job.Proposal {

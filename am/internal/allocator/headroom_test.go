@@ -82,11 +82,6 @@ func TestWhatYARNIsAskedFor(t *testing.T) {
 			own.Share, own.Min = own.Min, yarn.Resource{}
 		}
 	}
-	ownBacklog := func(f *fixture, own, other *yarn.Queue) {
-		f.queues.Type = yarn.FairScheduler
-		own.Used, other.Used, other.Demand = other.Used, yarn.Resource{}, yarn.Resource{}
-		own.Demand = yarn.Resource{MemoryMB: 9 << 10, GPUs: 15}
-	}
 	const gang, starved = true, true
 	for _, test := range []struct {
 		name          string
@@ -110,8 +105,6 @@ func TestWhatYARNIsAskedFor(t *testing.T) {
 		}, !gang, starved, 3, "AA-"},
 		{"FairScheduler, which skips what does not fit", func(f *fixture, _, _ *yarn.Queue) { f.queues.Type = yarn.FairScheduler }, !gang, !starved, 3, "AAA"},
 		{"a gang under FairScheduler", func(f *fixture, _, _ *yarn.Queue) { f.queues.Type = yarn.FairScheduler }, gang, !starved, 3, "---"},
-		{"a gang whose turn it is in a queue with a backlog", ownBacklog, gang, !starved, 4, "DDDD"},
-		{"a gang beyond an even part of that queue", ownBacklog, gang, !starved, 5, "-----"},
 		{"a gang for which FairScheduler preempts", fairAmong(1), gang, !starved, 3, "DDD"},
 		{"a gang beyond its part of the queue's share", fairAmong(2), gang, !starved, 3, "---"},
 	} {
@@ -142,6 +135,20 @@ func TestDemandNamesNoNodeThatFairSchedulerWouldReserve(t *testing.T) {
 	proposals := f.placeAll(batchOf(true, tasksOf("worker", 2, 1)))
 	must.Equal(t, "the asks", asked(proposals), "DD")
 	must.Equal(t, "the hosts that they name", len(proposals[0].Hosts)+len(proposals[1].Hosts), 0)
+}
+
+func TestAGangWinsNothingFromABacklogWhileLongRunningTasksAreInItsWay(t *testing.T) {
+	for age, want := range map[time.Duration]string{time.Second: "DDDDD", time.Hour: "-----"} {
+		f, _, other := contested(t, 4, 4)
+		other.Max.GPUs = 100
+		other.Demand = yarn.Resource{MemoryMB: 9 << 10, GPUs: 17}
+		grant := ledger.Grant{At: time.Now().Add(-age).UnixMilli()}
+		f.nodes[0].Leases = []ledger.Lease{{Container: "theirs", Node: host(0), GPUs: framework.FirstGPUs(4), Grant: grant}}
+		batch := batchOf(true, tasksOf("worker", 5, 1))
+		batch.Starved = true
+		batch.Waited = time.Hour
+		must.Equal(t, fmt.Sprint("the asks beside a task of ", age), asked(f.placeAll(batch)), want)
+	}
 }
 
 func TestAGangThatItsQueueIsOwedReservesAtOnce(t *testing.T) {

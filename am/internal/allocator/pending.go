@@ -50,7 +50,8 @@ func (a *Allocator) post(ctx context.Context, pending *job.PendingJob) error {
 	due := pending.Starved || pending.Gang && snapshot.Owed(a.tenant(pending.Constraints), a.containers(snapshot, pending.Missing...)...)
 	if due && !hopeless && len(reserving) < maxReservations {
 		a.reserveRoom(snapshot, pending, &own)
-		own = snapshot.Temper(own, a.gangOf(snapshot, pending.Missing, pending.Constraints), pending.Waited, a.Master.Settings)
+		starved := capacity.Starved{Missing: a.gangOf(snapshot, pending.Missing, pending.Constraints), Waited: pending.Waited}
+		own = snapshot.Temper(own, starved, a.Master.Settings)
 	}
 	return a.Ledger.PutPendingJob(ctx, own)
 }

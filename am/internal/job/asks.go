@@ -58,7 +58,7 @@ func (j *Job) requestPlacement() {
 	if j.asks.placing || len(j.asks.widen) == 0 && j.tasks.Count(placeable, roles...) == 0 {
 		return
 	}
-	batch := &AskBatch{Constraints: j.constraints(), Starved: j.isStarved()}
+	batch := &AskBatch{Constraints: j.constraints(), Starved: j.isStarved(), Waited: j.waited()}
 	batch.Whole = j.gangParts(j.admitted(j.plan.Gang.Barrier))
 	if batch.Gang {
 		j.retryDeferred() // The missing members are judged together.

@@ -45,6 +45,8 @@ type driver struct {
 	// quarantines are those that a new AM finds.
 	quarantines []ledger.Quarantine
 	listsAll    bool
+	// full says that there is no room for any ask.
+	full bool
 	// quarantined are the GPUs that leases find in quarantine, and plugAsks the open asks for plugs.
 	quarantined framework.GPUSet
 	plugAsks    []yarn.Ask
@@ -132,6 +134,8 @@ func (d *driver) do(words []string, descriptor string) job.Event {
 			d.firstGPU[fmt.Sprint("c", d.containers)] = d.number(args[2])
 		}
 		return job.RMReplied{Granted: []yarn.Container{{ID: fmt.Sprint("c", d.containers), AskID: d.asks[args[0]], Host: args[1]}}}
+	case "full": // Every later ask is made so that YARN makes room.
+		d.full = true
 	case "quarantined": // GPU: every later lease finds it in quarantine.
 		d.quarantined = framework.GPUsOf(d.number(args[0]))
 	case "plug": // The oldest ask for a plug is granted.
@@ -393,7 +397,7 @@ func (d *driver) allocate(work job.AllocatorWork) (answers []job.Event) {
 		for _, request := range work.Asks.New {
 			name := fmt.Sprintf("%s/%d", request.Role, request.Index)
 			d.asks[name] = request.Ask
-			proposals = append(proposals, job.Proposal{Ask: request.Ask, Viable: true})
+			proposals = append(proposals, job.Proposal{Ask: request.Ask, Viable: true, Demand: d.full})
 			if avoid := request.Avoid; !avoid.IsEmpty() {
 				d.say("place %s away from %s, %s", name, avoid.Hosts, avoid.Reason)
 			}

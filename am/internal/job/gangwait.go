@@ -47,9 +47,9 @@ type gangRefusal struct {
 	since   time.Time
 }
 
-func (j *Job) isStarved() bool {
-	return !j.wait.since.IsZero() && j.now.Sub(j.wait.since) >= j.Settings.StarvedAfter
-}
+func (j *Job) waited() time.Duration { return j.now.Sub(cmp.Or(j.wait.since, j.now)) }
+
+func (j *Job) isStarved() bool { return j.waited() >= j.Settings.StarvedAfter }
 
 // timeoutRuns reports whether a gang's wait counts towards am.gang-timeout. Queueing with
 // nothing held is no failure, except to FrameworkLauncher's clients.
@@ -128,7 +128,7 @@ func (j *Job) postPending(roles []string) {
 	pending := PendingJob{
 		Constraints: j.constraints(), Missing: j.partsIn(unallocated, roles), Whole: j.gangParts(roles),
 		Demand: j.askingParts(func(a *ask) bool { return a.demand }), Holds: j.tasks.Count(allocated, roles...) > 0, Starved: j.isStarved(),
-		Waited: j.now.Sub(j.wait.since),
+		Waited: j.waited(),
 	}
 	slices.SortStableFunc(pending.Missing, func(a, b GangPart) int { return LargestFirst(a.TaskRequest, b.TaskRequest) })
 	j.wait.demandChanged = false
@@ -192,7 +192,10 @@ func (j *Job) holdsIdle(roles []string) bool {
 }
 
 func (j *Job) gangTimedOut(roles []string) {
-	if action := j.plan.Gang.OnTimeout; action == runtimes.Fail || action == runtimes.FailIfUnstarted && j.state.StartedAt.IsZero() {
+	action := j.plan.Gang.OnTimeout
+	// A gang that has asked YARN to make room only queues, whatever it has been granted so far.
+	queues := !j.Settings.Compat && len(j.askingParts(func(a *ask) bool { return a.demand })) > 0
+	if !queues && (action == runtimes.Fail || action == runtimes.FailIfUnstarted && j.state.StartedAt.IsZero()) {
 		j.end(j.exit(framework.ExitAMGangAllocationTimeout, fmt.Sprintf("%d of %d tasks still had no container after %s. %s",
 			j.tasks.Count(unallocated, roles...), j.size(roles...), j.Settings.GangTimeout, j.status.WaitingReason)))
 		return

@@ -99,8 +99,9 @@ type AskBatch struct {
 	Asking []GangPart
 	// Whole is all that a gang needs at once.
 	Whole []GangPart
-	// Starved says that the job has waited for am.starved-after.
+	// Starved says that the job has Waited for am.starved-after.
 	Starved bool
+	Waited  time.Duration
 }
 
 // GangVerdict says why none of a gang's tasks is asked for.

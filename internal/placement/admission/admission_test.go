@@ -222,7 +222,7 @@ func TestJobsWithoutGPUsPassUnlessTheyHoldWhatIsMissing(t *testing.T) {
 	c.run("cpu", "n0", 0, memory(8192))
 	c.submit("big", 2, 1, gang, memory(8192))
 	c.starve()
-	c.submit("more", 1, 0)
+	c.submit("more", 2, 0)
 	c.admits()
 	must.Contain(t, c.reason("more"), "kept for the older job big")
 }

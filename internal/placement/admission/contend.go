@@ -18,9 +18,10 @@ func (p *pass) contends(c *candidate, o obstacle) bool {
 		return true
 	}
 	// Applications with open asks get freed room at once, so no snapshot would ever show it.
-	rivals := p.snapshot.Rivals(c.tenant, want...)
-	if rivals.Yields || rivals.Backlog && (p.snapshot.Owed(c.tenant, want...) || p.reached(c.Since.Add(p.settings.StarvedAfter))) {
-		return true
+	if p.snapshot.Rivals(c.tenant, want...).Backlog {
+		if p.snapshot.Owed(c.tenant, want...) || p.reached(c.Since.Add(p.settings.StarvedAfter)) {
+			return true
+		}
 	}
 	return p.queues.Type == yarn.FairScheduler && p.hasFairClaim(c, o, p.snapshot.Total(want...))
 }

@@ -92,8 +92,6 @@ type demand struct {
 	first tasks
 	// outlook is nil until it is needed.
 	outlook *outlook
-	// lapsed says that a job with this need has waited too long to reserve, so younger ones need not try.
-	lapsed bool
 }
 
 // tasks are some tasks of a job, role by role.
@@ -162,6 +160,8 @@ type candidate struct {
 	*demand
 	// load and holdings are those of its queue and of its user.
 	load, holdings *share
+	// bound says that it was admitted before this pass, so that its AM keeps to the stored reservations.
+	bound bool
 }
 
 func (c *candidate) sameTenant(other *candidate) bool {

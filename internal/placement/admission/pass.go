@@ -28,6 +28,8 @@ type pass struct {
 	Decision
 	// snapshot is a copy, whose PendingJobs are the AMs' and the Reservations so far.
 	snapshot *capacity.Snapshot
+	// stored has the PendingJobs that the AMs see until the decision is published.
+	stored   *capacity.Snapshot
 	settings protocol.Settings
 	// reserved has the last decision's reservations, by job.
 	reserved map[string]ledger.PendingJob
@@ -44,6 +46,8 @@ type pass struct {
 	budget      *capacity.Budget
 	// unserved are the queues with an admitted job for which there is no room.
 	unserved map[string]bool
+	// lapsed are the needs for which a reservation has timed out, so that younger jobs need not try.
+	lapsed map[*demand]bool
 	// obstacles are those found since the last admission.
 	obstacles map[obstacleKey]obstacle
 }
@@ -63,7 +67,7 @@ func newPass(in Input) *pass {
 		Decision: Decision{Verdicts: make(map[string]Verdict, len(in.Waiting)), ReservedAt: in.ReservedAt},
 		snapshot: new(*in.Snapshot), settings: in.Settings, budget: in.Snapshot.Budget(), shares: newShares(in.Snapshot),
 		reserved: map[string]ledger.PendingJob{}, demands: map[string]*demand{}, granted: map[roleKey]int{},
-		unserved: map[string]bool{}, obstacles: map[obstacleKey]obstacle{},
+		unserved: map[string]bool{}, obstacles: map[obstacleKey]obstacle{}, lapsed: map[*demand]bool{}, stored: in.Snapshot,
 	}
 	p.snapshot.PendingJobs = nil
 	for _, pending := range in.Snapshot.PendingJobs {
@@ -76,6 +80,7 @@ func newPass(in Input) *pass {
 	p.admitted = p.candidates(in.Admitted)
 	p.room = p.roomBeside(p.admitted)
 	for _, c := range p.admitted {
+		c.bound = true
 		p.count(c)
 		if p.isStarting(c) {
 			p.uncharged = append(p.uncharged, c)
@@ -329,7 +334,16 @@ func (p *pass) charge(c *candidate) {
 			loose = append(loose, left)
 		}
 	}
-	off := c.keptBy(p.reservationsBefore(c))
+	seen := p.snapshot
+	if c.bound {
+		seen = p.stored
+	}
+	if _, kept := seen.QueueKeptFor(c.pending()); kept {
+		p.chargeMaster(c)
+		p.noteUnserved(c)
+		return
+	}
+	off := c.keptBy(c.reservationsIn(seen))
 	tried := p.room.place(gang, c.allowed, off)
 	fits := tried.refusal == nil && !p.budget.HeadroomForAll(c.tenant, gang.containers()...).Blocks()
 	if !fits { // A gang holds nothing while it cannot be completed.

@@ -8,11 +8,15 @@ import (
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/selection"
+	"github.com/heddle/heddle/yarn"
 )
 
 // maxReservations is how many starved jobs may have room kept for them at once, with those
 // that have an AM. Each leaves a part of the cluster idle.
 const maxReservations = 3
+
+// maxLapsed bounds the cost of a decision: so many jobs whose reservations have timed out are tried again.
+const maxLapsed = 10
 
 // serveStarved admits the jobs that have a reservation and fit by now, renews the other
 // reservations, and may make one more. It takes the waiting jobs by age, and returns those
@@ -50,7 +54,7 @@ func (p *pass) isStarved(c *candidate) bool {
 	}
 	// The job's own clock comes last, or each of a thousand jobs would call for a decision of its own.
 	return slices.ContainsFunc(c.starts, p.isLarge) && p.reached(p.ReservedAt.Add(patience)) &&
-		len(p.reservationsBefore(c)) < maxReservations && p.reached(c.Since.Add(patience))
+		len(p.reservationsBefore(c)) < maxReservations && len(p.lapsed) < maxLapsed && p.reached(c.Since.Add(patience))
 }
 
 // isLarge reports whether smaller jobs could take, piece by piece, the room that these tasks wait for.
@@ -68,7 +72,7 @@ func (p *pass) isLarge(start tasks) bool {
 // for a job that lacks only an AM, since the AMs that it waits for may need that room to end.
 func (p *pass) reserve(c *candidate, earlier ledger.PendingJob) bool {
 	o, own := p.obstacleTo(c), c.pending()
-	if o.cause == noMaster || o.cause == queueKept || len(o.start) == 0 || c.lapsed ||
+	if o.cause == noMaster || o.cause == queueKept || len(o.start) == 0 || p.lapsed[c.demand] ||
 		p.snapshot.Within(c.allowed).NeedsForeignGPUs(o.start.gang(), p.room.options) {
 		return false
 	}
@@ -85,12 +89,34 @@ func (p *pass) reserve(c *candidate, earlier ledger.PendingJob) bool {
 	}
 	waited := p.snapshot.Taken.Sub(c.Since)
 	p.reached(p.snapshot.Taken.Add(max(waited/8, time.Second))) // Tasks become long-running by time alone.
-	own = p.snapshot.Within(c.allowed).Temper(own, o.start.gang(), waited, p.settings)
-	c.lapsed = !own.Reserves()
-	if !c.lapsed {
-		p.addReservation(own)
+	// YARN counts the AM of a job that has just ended for a moment more. The job's own stands in for that.
+	recent := p.heldSince(p.snapshot.LongBefore(waited)).Plus(p.snapshot.Total(c.master))
+	starved := capacity.Starved{Missing: o.start.gang(), Waited: waited, Recent: &recent}
+	own = p.snapshot.Within(c.allowed).Temper(own, starved, p.settings)
+	if !own.Reserves() {
+		p.lapsed[c.demand] = true
+		return false
 	}
-	return !c.lapsed
+	p.addReservation(own)
+	return true
+}
+
+// heldSince is at least what the containers hold that have started since a moment. They are
+// those of the jobs admitted since, and those of a job with a backlog, which come and go.
+func (p *pass) heldSince(moment time.Time) (held yarn.Resource) {
+	for _, c := range p.admitted {
+		if c.Since.Before(moment) && !c.Backlog {
+			continue
+		}
+		held = held.Plus(p.snapshot.Total(c.master))
+		for _, r := range c.roles {
+			if c.Stage == Started && c.Backlog && r.Resource.GPUNumber > 0 {
+				r.Tasks = min(r.Tasks, p.granted[roleKey{c.Application, r.Name}]+1) // One may be on its way in or out.
+			}
+			held = held.Plus(p.snapshot.Total(capacity.Containers{Each: capacity.Amount(r.Resource, 1), Count: r.Tasks}))
+		}
+	}
+	return held
 }
 
 // usersOwnCompetes keeps one user's many gangs from taking all the reservations.
@@ -178,10 +204,14 @@ func (p *pass) addReservation(reservation ledger.PendingJob) {
 
 // reservationsBefore lists the reservations that a job must honour.
 func (p *pass) reservationsBefore(c *candidate) []ledger.PendingJob {
-	if len(p.snapshot.PendingJobs) == 0 {
+	return c.reservationsIn(p.snapshot)
+}
+
+func (c *candidate) reservationsIn(snapshot *capacity.Snapshot) []ledger.PendingJob {
+	if len(snapshot.PendingJobs) == 0 {
 		return nil
 	}
-	return slices.DeleteFunc(p.snapshot.OlderThan(c.pending()), func(other ledger.PendingJob) bool {
+	return slices.DeleteFunc(snapshot.OlderThan(c.pending()), func(other ledger.PendingJob) bool {
 		return !other.Reserves() || other.Framework == c.Name
 	})
 }

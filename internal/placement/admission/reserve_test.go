@@ -41,7 +41,7 @@ func TestAJobOfAStoppedQueueSaysSoAndKeepsNoNodeIdle(t *testing.T) {
 	c.admits("gang")
 }
 
-// blockedGangs are gangs that reserve, and lack the one GPU that the job "service" has on n0.
+// blockedGangs are clusters in which one GPU of n0 keeps a gang of four waiting, by what the gang then reserves.
 var blockedGangs = map[string]func(testing.TB) (c *cluster, queue edit){
 	"nodes": func(t testing.TB) (*cluster, edit) {
 		return newCluster(t, 1), in("shared")
@@ -138,5 +138,55 @@ func TestAStreamOfSmallJobsStarvesNoGang(t *testing.T) {
 				c.submit(fmt.Sprint("small", c.ages), 1, 1)
 			}
 		}
+	}
+}
+
+func TestAnEndlessTaskWithoutGPUsKeepsNoneIdle(t *testing.T) {
+	capped := unlimited
+	capped.MemoryMB = nodeSize.MemoryMB
+	for name, c := range map[string]*cluster{
+		"a node":  newCluster(t, 1, yarn.Queue{Name: "root.own"}),
+		"a queue": newCluster(t, 2, yarn.Queue{Name: "root.own", Max: capped}),
+	} {
+		t.Log("The memory of", name, "is in the way.")
+		c.run("service", "n0", 0, memory(8192), in("own"))
+		c.submit("big", 1, 2, memory(12288), in("own"))
+		c.starve()
+		c.submit("pair", 2, 1, in("own"))
+		c.submit("small", 1, 1, in("own"))
+		c.admits("small")
+		c.end("small")
+		c.wait(c.Settings.ReservationTimeout)
+		c.admits("pair")
+
+		c.end("pair")
+		c.end("service")
+		c.run("recent", "n0", 0, memory(8192), in("own"))
+		c.submit("late", 1, 1, in("own"))
+		c.admits()
+		must.Contain(t, c.reason("late"), "kept for the older job big")
+	}
+}
+
+func TestAnotherApplicationKeepsNoGPUsIdle(t *testing.T) {
+	c := newCluster(t, 1)
+	c.book(grant{"n0", "root.shared", "erin", yarn.Resource{MemoryMB: 1024, VCores: 1, GPUs: 1}}, 1)
+	c.submit("gang", 4, 1, gang)
+	c.starve()
+	c.submit("small", 1, 1)
+	c.admits("small")
+}
+
+func TestAJobThatIsKeptOutIsNotChargedAgainstTheReservation(t *testing.T) {
+	for name, start := range blockedGangs {
+		t.Run(name, func(t *testing.T) {
+			c, queue := start(t)
+			c.run("holder", "n0", 1, queue)
+			c.submit("gang", 4, 1, gang, queue)
+			c.starve()
+			c.Admitted = append(c.Admitted, c.job("contender", describe(2, 1, queue), yarn.Resource{}))
+			c.end("holder")
+			c.admits("gang")
+		})
 	}
 }

@@ -118,17 +118,6 @@ func (c contest) owed(chosen func(*yarn.Queue) bool) bool {
 	return len(c.scarce) > 0
 }
 
-// withinEvenPart reports whether the want is at most one application's part of what its queue has.
-// FairScheduler gives each place that comes free to the application that has least.
-func (c contest) withinEvenPart() bool {
-	for scarce, free := range c.scarce {
-		if scarce.of(c.need)*int64(max(c.own.RunningApps, 2)) > c.used(c.own, scarce)+free {
-			return false
-		}
-	}
-	return c.Queues.Type == yarn.FairScheduler && !strings.EqualFold(c.own.Policy, "fifo")
-}
-
 // withinOwnShare reports whether the scheduler would go on preempting until the whole want is
 // granted. FairScheduler divides a queue's share evenly among its applications, whatever each
 // needs, and stops once an application has its part and the queue its minimum.
@@ -196,8 +185,6 @@ type Rivals struct {
 	// Backlog says that they want more of what is scarce than is free. They will take
 	// each place as it comes free, before a job that has no ask has seen it.
 	Backlog bool
-	// Yields says that the tenant's own queue has a backlog, and that the scheduler would serve the whole want first.
-	Yields bool
 	// Blocked says that there is room for some, so an ask without room may be what holds them up.
 	Blocked bool
 }
@@ -213,7 +200,6 @@ func (s *Snapshot) Rivals(tenant Tenant, want ...Containers) (rivals Rivals) {
 		}
 		// The embedded cluster runs only Heddle's jobs, and those keep to reservations.
 		rivals.Backlog = rivals.Backlog || !s.Queues.Embedded && !c.hasRoomFor(all)
-		rivals.Yields = rivals.Yields || !c.hasRoomFor(inQueue) && c.withinEvenPart()
 		rivals.Blocked = rivals.Blocked || all.MemoryMB > 0 && c.hasRoomFor(all) || inQueue.MemoryMB > 0 && c.hasRoomFor(inQueue)
 	}
 	return rivals

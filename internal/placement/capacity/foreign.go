@@ -96,5 +96,5 @@ func (s *Snapshot) NeedsForeignGPUs(gang Gang, options selection.Options) bool {
 		node := &s.Nodes[i]
 		left[node.Host] = s.usableGPUs(node).Without(node.ForeignGPUs())
 	}
-	return s.tooFewGPUs(left, gang, options)
+	return s.Within(left).cannotHold(gang, options)
 }

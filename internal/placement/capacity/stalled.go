@@ -8,17 +8,18 @@ import (
 	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/selection"
+	"github.com/heddle/heddle/yarn"
 )
 
-// A reservation keeps GPUs idle until the tasks in its way end, and nobody knows when that is.
+// A reservation keeps room idle until the tasks in its way end, and nobody knows when that is.
 // So a task is taken for long-running once it has run for half as long as the reserving job has
-// waited. A reservation that needs the GPUs of such a task is stalled: small jobs pass it, and
+// waited. A reservation that needs the room of such a task is stalled: some jobs pass it, and
 // after am.reservation-timeout all do.
 //
 // That starves nobody. If no task runs for longer than some time, none counts as long-running
 // once the job has waited twice that time, and so the job starts within three times that time.
 
-// IsSmall reports whether a job may pass a stalled reservation: it has one task, with one GPU at most.
+// IsSmall reports whether a job has one task, with one GPU at most.
 func IsSmall(descriptor *framework.Descriptor) bool {
 	var tasks, gpus int
 	for _, role := range descriptor.TaskRoles {
@@ -28,26 +29,36 @@ func IsSmall(descriptor *framework.Descriptor) bool {
 	return tasks <= 1 && gpus <= 1
 }
 
-// Temper returns a reservation for these tasks as far as it is worth keeping. It may then reserve nothing.
-func (s *Snapshot) Temper(own ledger.PendingJob, missing Gang, waited time.Duration, settings protocol.Settings) ledger.PendingJob {
-	if !own.Reserves() || missing.Amount().GPUs == 0 {
+// Starved is a job that reserves.
+type Starved struct {
+	Missing Gang
+	Waited  time.Duration
+	// Recent, unless nil, is at least what all the containers hold that are not long-running, apart
+	// from other applications'. Without it only GPUs can be judged, since only their leases have an age.
+	Recent *yarn.Resource
+}
+
+// LongBefore is the moment before which a task must have started to count as long-running.
+func (s *Snapshot) LongBefore(waited time.Duration) time.Time { return s.Taken.Add(-waited / 2) }
+
+// Temper returns a reservation as far as it is worth keeping. It may then reserve nothing.
+func (s *Snapshot) Temper(own ledger.PendingJob, job Starved, settings protocol.Settings) ledger.PendingJob {
+	if job.Recent == nil {
+		job.Missing = slices.DeleteFunc(slices.Clone(job.Missing), func(m Member) bool { return m.Request.GPUs == 0 })
+	}
+	if !own.Reserves() || len(job.Missing) == 0 {
 		return own
 	}
-	long, options := s.leasesBefore(s.Taken.Add(-waited/2)), s.Options(settings)
-	left := s.gpusBeside(long)
-	reserved := map[string]framework.GPUSet{}
-	for _, host := range own.ReservedNodes {
-		reserved[host] = left[host]
-	}
-	byLimit := s.useUpLimit(long, own, missing)
-	own.Stalled = byLimit || len(reserved) > 0 && s.tooFewGPUs(reserved, missing, options)
-	if !own.Stalled || waited < settings.ReservationTimeout {
+	left, options := s.besideLongTasks(job), s.Options(settings)
+	byLimit := (own.ReservesQueue || own.ReservesUserLimit) && (s.leasesUseUpLimit(own, job) || s.othersUseUpLimit(own, job))
+	own.Stalled = byLimit || len(own.ReservedNodes) > 0 && left.only(own.ReservedNodes).cannotHold(job.Missing, options)
+	if !own.Stalled || job.Waited < settings.ReservationTimeout {
 		return own
 	}
 	own.Stalled = false
 	own.ReservedNodes = nil
-	if !byLimit && !s.tooFewGPUs(left, missing, options) {
-		own.ReservedNodes = missing.nodesToReserve(s.Within(left).ManagerFor(own, options))
+	if !byLimit && !left.cannotHold(job.Missing, options) {
+		own.ReservedNodes = job.Missing.nodesToReserve(left.ManagerFor(own, options))
 	}
 	if len(own.ReservedNodes) == 0 {
 		own.ReservesQueue = false
@@ -56,82 +67,108 @@ func (s *Snapshot) Temper(own ledger.PendingJob, missing Gang, waited time.Durat
 	return own
 }
 
-// leasesBefore lists the GPUs' leases that were granted before a moment. Other applications'
-// containers have no known age, and so never count as long-running.
-func (s *Snapshot) leasesBefore(moment time.Time) (leases []ledger.Lease) {
-	for i := range s.Nodes {
-		for _, lease := range s.Nodes[i].Leases {
-			if lease.Node == s.Nodes[i].Host && lease.Grant.At > 0 && lease.Grant.At < moment.UnixMilli() {
-				leases = append(leases, lease)
-			}
-		}
-	}
-	return leases
+// AwaitsLongTasks reports whether a job needs room that long-running tasks hold, whichever nodes it takes.
+func (s *Snapshot) AwaitsLongTasks(job Starved, options selection.Options) bool {
+	return s.besideLongTasks(job).cannotHold(job.Missing, options)
 }
 
-// gpusBeside gives, by node, the GPUs that the job may have and that none of these leases holds.
-func (s *Snapshot) gpusBeside(leases []ledger.Lease) map[string]framework.GPUSet {
-	left := map[string]framework.GPUSet{}
-	for i := range s.Nodes {
-		left[s.Nodes[i].Host] = s.usableGPUs(&s.Nodes[i])
-	}
-	for _, lease := range leases {
-		left[lease.Node] = left[lease.Node].Without(lease.GPUs)
+func (s *Snapshot) isLong(lease ledger.Lease, job Starved) bool {
+	return lease.Grant.At > 0 && lease.Grant.At < s.LongBefore(job.Waited).UnixMilli()
+}
+
+// besideLongTasks returns the snapshot with each node shrunk by what its long-running containers hold.
+func (s *Snapshot) besideLongTasks(job Starved) *Snapshot {
+	left := s.Within(map[string]framework.GPUSet{})
+	left.Nodes = slices.Clone(s.Nodes)
+	for i := range left.Nodes {
+		node, leased := &left.Nodes[i], framework.GPUSet(0)
+		gpus := s.usableGPUs(node)
+		for _, lease := range node.Leases {
+			leased = leased.Union(lease.GPUs)
+			if s.isLong(lease, job) {
+				gpus = gpus.Without(lease.GPUs)
+			}
+		}
+		if job.Recent != nil {
+			long, unleased := beyond(node.Used, *job.Recent), gpus.Without(leased).Indexes()
+			foreign := min(max(int(long.GPUs)-leased.Len(), 0), len(unleased))
+			gpus = gpus.Without(framework.GPUsOf(unleased[:foreign]...))
+			long.GPUs = 0
+			node.Total = beyond(node.Total, long)
+			node.Used = beyond(node.Used, long)
+		}
+		left.allowed[node.Host] = gpus
 	}
 	return left
 }
 
-// useUpLimit reports whether these leases alone leave too little of a limit that is reserved.
-func (s *Snapshot) useUpLimit(leases []ledger.Lease, own ledger.PendingJob, missing Gang) bool {
-	if !own.ReservesQueue && !own.ReservesUserLimit {
-		return false
-	}
-	ofUser, ofQueue := Containers{Label: own.Label}, map[string]int64{}
-	ofUser.Each.GPUs = 1
-	for _, lease := range leases {
-		if node, _ := s.Node(lease.Node); node.Label() != own.Label && len(s.Queues.Root.Partitions) > 0 {
-			continue
-		}
-		for _, queue := range s.Queues.Path(lease.Grant.Queue) {
-			ofQueue[queue.Name] += int64(lease.GPUs.Len())
-		}
-		if lease.Grant.User == own.User && s.fullName(lease.Grant.Queue) == s.fullName(own.Queue) {
-			ofUser.Count += lease.GPUs.Len()
+// only returns the snapshot with just these nodes.
+func (s *Snapshot) only(hosts []string) *Snapshot {
+	part := *s
+	part.Nodes = slices.DeleteFunc(slices.Clone(s.Nodes), func(node Node) bool { return !slices.Contains(hosts, node.Host) })
+	return &part
+}
+
+// leasesUseUpLimit reports whether long-running tasks leave too few of the GPUs that a queue or a user may have.
+func (s *Snapshot) leasesUseUpLimit(own ledger.PendingJob, job Starved) bool {
+	ofUser, ofQueue := Containers{Label: own.Label, Each: yarn.Resource{GPUs: 1}}, map[string]int64{}
+	for i := range s.Nodes {
+		node := &s.Nodes[i]
+		for _, lease := range node.Leases {
+			if !s.isLong(lease, job) || node.Label() != own.Label && len(s.Queues.Root.Partitions) > 0 {
+				continue
+			}
+			for _, queue := range s.Queues.Path(lease.Grant.Queue) {
+				ofQueue[queue.Name] += int64(lease.GPUs.Len())
+			}
+			if lease.Grant.User == own.User && s.fullName(lease.Grant.Queue) == s.fullName(own.Queue) {
+				ofUser.Count += lease.GPUs.Len()
+			}
 		}
 	}
 	for _, queue := range s.Queues.Path(own.Queue) {
-		if most := queue.In(own.Label).Max.GPUs; most > 0 && ofQueue[queue.Name]+missing.Amount().GPUs > most {
+		if most := queue.In(own.Label).Max.GPUs; most > 0 && ofQueue[queue.Name]+job.Missing.Amount().GPUs > most {
 			return true
 		}
 	}
-	limit := s.Ceiling(Tenant{Queue: own.Queue, User: own.User}, Containers{}, append(missing.Containers(), ofUser)...)
+	limit := s.Ceiling(Tenant{Queue: own.Queue, User: own.User}, Containers{}, append(job.Missing.Containers(), ofUser)...)
 	return limit.Limit == UserLimit && limit.Resource == GPUs
 }
 
-// tooFewGPUs reports whether a gang cannot be whole with only these GPUs, by node, even if they are free.
-func (s *Snapshot) tooFewGPUs(gpus map[string]framework.GPUSet, gang Gang, options selection.Options) bool {
-	count := 0
-	for _, onNode := range gpus {
-		count += onNode.Len()
+// othersUseUpLimit reports whether such a limit would be in the way even without the recent containers.
+func (s *Snapshot) othersUseUpLimit(own ledger.PendingJob, job Starved) bool {
+	if job.Recent == nil {
+		return false
 	}
-	manager := s.Within(gpus).ManagerFor(ledger.PendingJob{}, options)
-	homeless := func(m Member) bool { return m.Request.GPUs > 0 && len(manager.Eligible(m.Request)) == 0 }
-	return gang.Amount().GPUs > int64(count) || slices.ContainsFunc(gang, homeless) || gang.TooFewNodes(manager) != ""
+	tenant, budget := Tenant{Queue: own.Queue, User: own.User}, s.Budget()
+	at := budget.standing(tenant, own.Label)
+	at.add(at.label, charge{held: job.Recent.Times(-1)})
+	limit := budget.HeadroomForAll(tenant, job.Missing.Containers()...).Limit
+	return limit == QueueMaximum || limit == UserLimit
+}
+
+// cannotHold reports whether a gang cannot be whole even on empty nodes.
+func (s *Snapshot) cannotHold(gang Gang, options selection.Options) bool {
+	gpus := 0
+	for i := range s.Nodes {
+		gpus += s.usableGPUs(&s.Nodes[i]).Len()
+	}
+	manager := s.ManagerFor(ledger.PendingJob{}, options)
+	homeless := func(m Member) bool { return len(manager.Eligible(m.Request)) == 0 }
+	return gang.Amount().GPUs > int64(gpus) || slices.ContainsFunc(gang, homeless) || gang.TooFewNodes(manager) != ""
 }
 
 func (g Gang) nodesToReserve(manager *selection.SelectionManager) (nodes []string) {
 	for _, m := range g {
-		if m.Request.GPUs > 0 {
-			nodes = append(nodes, manager.NodesToReserve(m.Request, m.Tasks)...)
-		}
+		nodes = append(nodes, manager.NodesToReserve(m.Request, m.Tasks)...)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(nodes)))
 }
 
-// NodesPassed lists the reserved nodes that are open to a job because it is small.
+// NodesPassed lists the reserved nodes that a job may use, though only if it fits nowhere else.
 func (s *Snapshot) NodesPassed(job ledger.PendingJob) (hosts []string) {
 	for _, other := range s.PendingJobs {
-		if job.Small && other.Stalled {
+		if other.Stalled && (job.Small || job.Running) && other.Application != job.Application {
 			hosts = append(hosts, other.ReservedNodes...)
 		}
 	}

@@ -25,6 +25,8 @@ type PendingJob struct {
 	WantsGPUs bool  `json:"wantsGpus,omitempty"`
 	// Small says that the job need not give way to a Stalled one.
 	Small bool `json:"small,omitempty"`
+	// Running says that the job is no gang, and that some of its tasks have run.
+	Running bool `json:"running,omitempty"`
 	// ReservedNodes are the nodes that younger jobs must leave to drain.
 	ReservedNodes []string `json:"keep,omitempty"`
 	// ReservesQueue says that the queue's maximum is in its way, so that younger jobs

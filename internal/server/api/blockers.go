@@ -87,6 +87,7 @@ func (a *API) waitOf(snapshot *capacity.Snapshot, v *view, roles map[string]fram
 		Activated: v.live() && strings.Contains(v.Status.WaitingReason, "is Activated"),
 	}
 	plan := runtimes.NewPlan(descriptor)
+	wait.Job.Running = len(plan.Gang.Barrier) == 0 && v.job != nil && v.job.StartedTimestamp != 0
 	for _, name := range plan.Roles {
 		role := descriptor.TaskRoles[name]
 		member := capacity.Member{

@@ -14,7 +14,8 @@ func TestLongHeadersAreRefused(t *testing.T) {
 	defer stop()
 	request := must.Get(http.NewRequestWithContext(t.Context(), http.MethodPost, url, nil))(t)
 	request.Header.Set("Long", strings.Repeat("x", 4*maxHeaderBytes))
-	response := must.Get((&http.Transport{DisableKeepAlives: true}).RoundTrip(request))(t)
+	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	must.Succeed(t, err)
 	defer response.Body.Close()
 	must.Equal(t, "the status", response.StatusCode, http.StatusRequestHeaderFieldsTooLarge)
 }

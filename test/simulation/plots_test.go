@@ -157,10 +157,20 @@ func (p plot) nameFails() error {
 }
 
 // gangWaits: a gang that cannot be completed times out, but an outage does not count towards that.
+// It waits for admission, or else under an AM that it got while it had no tasks.
 func (p plot) gangWaits() error {
-	n, began := p.anyNode(), time.Now()
+	n, outages := p.anyNode(), []Fault{StopRM, CutStore}
+	submit := func(tasks int) {
+		p.submit("platformSpecificParameters: {gangAllocation: true}", tasks, int(p.config.NodeSize.GPUs), "work=1")
+	}
 	p.change(func() { p.takeAway(n, yarn.NodeDecommissioning) })
-	p.submit("platformSpecificParameters: {gangAllocation: true}", len(p.nodes), int(p.config.NodeSize.GPUs), "work=1")
+	if p.random.IntN(2) == 0 {
+		submit(0)
+		p.await("its AM", func() bool { return p.status(plotJob).FrameworkState == framework.ApplicationRunning })
+		outages = append(outages, Stall)
+	}
+	began := time.Now()
+	submit(len(p.nodes))
 	time.Sleep(5*time.Second + p.upTo(5*time.Second))
 	if p.random.IntN(3) == 0 {
 		time.Sleep(time.Until(began.Add(plotGangTimeout)))
@@ -169,7 +179,7 @@ func (p plot) gangWaits() error {
 		}
 		return p.endWith(framework.ExitAMGangAllocationTimeout)
 	}
-	outage := []Fault{StopRM, CutStore, Stall}[p.random.IntN(3)]
+	outage := outages[p.random.IntN(len(outages))]
 	p.Inject(outage, func(n int) int { return n - 1 }, plotGangTimeout+p.upTo(20*time.Second))
 	time.Sleep(p.upTo(plotGangTimeout))
 	p.change(func() { p.bringBack(n) })

@@ -138,6 +138,26 @@ func TestMasterThatKeepsFailingIsShownAndGivenUp(t *testing.T) {
 	}
 }
 
+func TestFailuresThatAreSeenLateDoNotEndAnApplication(t *testing.T) {
+	simulateCase(t, "after an outage", func(w *world) {
+		w.config.InProcess = true
+		w.start()
+		w.put("job")
+		id := *w.status("job").ApplicationID
+		for range 5 {
+			w.replaceMaster(id, hadoopsAccount)
+			w.wait(time.Minute)
+		}
+		w.replaceMaster(id, hadoopsAccount)
+		w.replaceMaster(id, hadoopsAccount)
+		w.wait(2 * time.Second)
+		must.Match(w, "applications", w.rm.unfinished(), []string{id})
+		w.replaceMaster(id, hadoopsAccount)
+		w.wait(2 * time.Second)
+		w.requireExit("job", framework.ExitAppAMDiagnosticsDeserializationFailed)
+	})
+}
+
 func TestMasterThatIsTakenAwayHasNotFailed(t *testing.T) {
 	for name, diagnostics := range map[string]string{
 		"with the embedded server": yarn.ServerRestarted,

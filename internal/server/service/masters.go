@@ -77,6 +77,7 @@ func (m *machine) followMasters(now time.Time) {
 	if failed == 0 {
 		return
 	}
+	missedSome := failed > row.Attempt+1
 	row.Attempt = failed
 	if wasTakenAway(m.report.masterDiagnostics) {
 		return
@@ -85,8 +86,9 @@ func (m *machine) followMasters(now time.Time) {
 	if ptr.Value(m.snapshot.Job).TasksRunning {
 		limit = patienceWithTasks
 	}
-	// The span leaves this failure out, since a server that was away sees it late.
-	row.GivenUp = row.Count >= limit.failures && row.LastAt-row.FirstAt >= limit.span.Milliseconds()
+	// The span leaves this failure out, since a server that was away sees it late. If it has
+	// missed some, it may have seen the one before late too.
+	row.GivenUp = !missedSome && row.Count >= limit.failures && row.LastAt-row.FirstAt >= limit.span.Milliseconds()
 	row.Count++
 	row.FirstAt = cmp.Or(row.FirstAt, now.UnixMilli())
 	row.LastAt = now.UnixMilli()

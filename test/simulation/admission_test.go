@@ -205,6 +205,19 @@ func TestAnOlderSweepStarvesNoGang(t *testing.T) {
 	}
 }
 
+func TestAnOlderJobWhoseTasksNeedEachOtherPassesAReservation(t *testing.T) {
+	simulate(t, smallCluster(1), func(c cluster) {
+		vacate := c.occupy(1)
+		tasks := 4 * c.config.Nodes
+		c.put("the-older", oneRole("", tasks, 1, "", "entryPoint: serve"))
+		c.awaitReason("the-older", "tasks wait")
+		c.put("the-gang", oneRole(pytorch, c.config.Nodes, 4, "", "entryPoint: work=5"))
+		c.await("the reservation", func() bool { return len(c.reservations()) == 1 })
+		vacate()
+		c.awaitRunning("the-older", "worker", tasks)
+	})
+}
+
 // reservationLife is the service's. It must renew a reservation that lasts longer.
 const reservationLife = 10 * time.Minute
 

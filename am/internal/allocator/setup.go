@@ -100,7 +100,7 @@ func (a *Allocator) propose(ctx context.Context, work *job.AskBatch, entries []e
 	}
 	a.Events.Put(a.compare(snapshot))
 	own := a.pendingJob(work.Constraints)
-	if older, kept := snapshot.QueueKeptFor(own); kept && (!work.Underway || !work.Gang) {
+	if older, kept := snapshot.QueueKeptFor(own); kept && (!work.Underway || work.Sweep) {
 		refusal := job.Proposal{Reason: fmt.Sprintf("queue %s is kept for %s", a.Registration.Queue, older.NameFor(own))}
 		if work.Gang {
 			refusal.Gang = job.NotNow

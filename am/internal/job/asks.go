@@ -176,6 +176,9 @@ func (j *Job) constraints() Constraints {
 	c.AllowedGPUs = j.descriptor.AllowedGPUs()
 	c.Submitted = j.submitted
 	c.Underway = !j.state.StartedAt.IsZero()
+	c.Sweep = !c.Gang && slices.ContainsFunc(j.plan.Roles, func(role string) bool {
+		return j.tasks.Count(succeeded|failed, role) > 0 && j.tasks.Count(unallocated, role) > 0
+	})
 	for _, role := range j.descriptor.TaskRoles {
 		c.WantsGPUs = c.WantsGPUs || role.TaskService.Resource.GPUNumber > 0
 	}

@@ -78,6 +78,8 @@ type Constraints struct {
 	Submitted   int64
 	// Underway says that some task has run.
 	Underway bool
+	// Sweep says that it is no gang, and that some role has both completed tasks and waiting ones.
+	Sweep bool
 }
 
 // GangPart is some of one role's tasks, such as those that it adds to a gang.

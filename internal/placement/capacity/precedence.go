@@ -10,8 +10,8 @@ import (
 // OlderThan lists the pending jobs that a job must give way to: as a rule, the older ones.
 // Between a queue that has its fair share and one that does not, the latter's job counts as
 // the older, as YARN would serve it first. A job that wants no GPUs need not give way to one
-// that does, nor a small one to a stalled one. A running job's further tasks give way even to
-// a younger job's reservation, unless that is stalled, or a long sweep would starve the job.
+// that does, nor a small one to a stalled one. A sweep gives way even to a younger job's
+// reservation, unless that is stalled. It would otherwise starve that job until its last task.
 func (s *Snapshot) OlderThan(job ledger.PendingJob) []ledger.PendingJob {
 	if job.Submitted == 0 {
 		return nil // It stands for a job that no reservation binds.
@@ -23,7 +23,7 @@ func (s *Snapshot) OlderThan(job ledger.PendingJob) []ledger.PendingJob {
 			return true
 		case s.hasItsShare(other.Queue) != served:
 			return !served
-		case job.Running && !other.Running && other.Reserves() && !other.Stalled:
+		case job.Sweep && !other.Sweep && other.Reserves() && !other.Stalled:
 			return other.Framework == job.Framework
 		default:
 			return other.Compare(job) >= 0
@@ -32,11 +32,11 @@ func (s *Snapshot) OlderThan(job ledger.PendingJob) []ledger.PendingJob {
 }
 
 // QueueKeptFor finds an older job that has reserved a job's queue, or its user's part of that
-// queue. A stalled one does not count for a running job, whose tasks may be those that it waits for.
+// queue. A sweep passes one that is stalled.
 func (s *Snapshot) QueueKeptFor(job ledger.PendingJob) (older ledger.PendingJob, found bool) {
 	for _, older := range s.OlderThan(job) {
 		reserved := older.ReservesQueue || older.ReservesUserLimit && older.User == job.User
-		if reserved && s.fullName(older.Queue) == s.fullName(job.Queue) && (!older.Stalled || !job.Running) {
+		if reserved && s.fullName(older.Queue) == s.fullName(job.Queue) && (!older.Stalled || !job.Sweep) {
 			return older, true
 		}
 	}

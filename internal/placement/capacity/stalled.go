@@ -168,7 +168,7 @@ func (g Gang) nodesToReserve(manager *selection.SelectionManager) (nodes []strin
 // NodesPassed lists the reserved nodes that a job may use, though only if it fits nowhere else.
 func (s *Snapshot) NodesPassed(job ledger.PendingJob) (hosts []string) {
 	for _, other := range s.PendingJobs {
-		if other.Stalled && (job.Small || job.Running) && other.Application != job.Application {
+		if other.Stalled && (job.Small || job.Sweep) && other.Application != job.Application {
 			hosts = append(hosts, other.ReservedNodes...)
 		}
 	}

@@ -25,8 +25,9 @@ type PendingJob struct {
 	WantsGPUs bool  `json:"wantsGpus,omitempty"`
 	// Small says that the job need not give way to a Stalled one.
 	Small bool `json:"small,omitempty"`
-	// Running says that the job is no gang, and that some of its tasks have run.
-	Running bool `json:"running,omitempty"`
+	// Sweep says that the job's tasks take turns: some have completed while others of their role wait.
+	// So its running tasks will end without those that wait, which is not true of every job.
+	Sweep bool `json:"sweep,omitempty"`
 	// ReservedNodes are the nodes that younger jobs must leave to drain.
 	ReservedNodes []string `json:"keep,omitempty"`
 	// ReservesQueue says that the queue's maximum is in its way, so that younger jobs

@@ -87,7 +87,6 @@ func (a *API) waitOf(snapshot *capacity.Snapshot, v *view, roles map[string]fram
 		Activated: v.live() && strings.Contains(v.Status.WaitingReason, "is Activated"),
 	}
 	plan := runtimes.NewPlan(descriptor)
-	wait.Job.Running = len(plan.Gang.Barrier) == 0 && v.job != nil && v.job.StartedTimestamp != 0
 	for _, name := range plan.Roles {
 		role := descriptor.TaskRoles[name]
 		member := capacity.Member{
@@ -103,10 +102,13 @@ func (a *API) waitOf(snapshot *capacity.Snapshot, v *view, roles map[string]fram
 		member.Tasks -= countPlaced(roles[name].Tasks.Array)
 		if member.Tasks > 0 {
 			wait.Tasks = append(wait.Tasks, member)
+			wait.Job.Sweep = wait.Job.Sweep || len(plan.Gang.Barrier) == 0 && slices.ContainsFunc(roles[name].Tasks.Array, isCompleted)
 		}
 	}
 	return wait
 }
+
+func isCompleted(task framework.TaskStatus) bool { return task.TaskState == framework.TaskCompleted }
 
 // countPlaced counts the tasks that have a container, or need none.
 func countPlaced(tasks []framework.TaskStatus) (placed int) {

@@ -18,6 +18,7 @@ func TestAWaitNamesWhoHoldsAndWhoHasReserved(t *testing.T) {
 	awaitReason(gang, "the GPUs are held by holder (2 GPUs)")
 	must.Eventually(t, "the gang's reservation", func() bool { return must.Get(server.Nodes(t.Context()))(t)[0].ReservedFor == "gang" })
 	must.Contain(t, server.Output("nodes"), "rr", "node 127.0.0.1 is reserved for gang, but open to jobs of one task and one GPU")
+	awaitReason(gang, "node 127.0.0.1 is reserved for this job, but open to jobs of one task and one GPU")
 	submit(server, "passes", workers(1, "true", gpus(1))).AwaitExit(0)
 	must.Equal(t, "a GPU is called free", strings.Contains(server.Output("nodes", "--gpus"), "free"), false)
 

@@ -50,9 +50,9 @@ func (s *Snapshot) Blockers(wait Wait, occupants []Occupant) []string {
 	}
 	phrases := slices.Concat(b.reservers(), b.limitHolders(), b.nodeHolders(), b.portHolders(), b.yarnReservers())
 	if len(phrases) == 0 && wait.Job.Application != "" {
-		return b.ahead()
+		phrases = b.ahead()
 	}
-	return phrases
+	return append(phrases, b.ownReservation()...)
 }
 
 // blockers is the search for those in the way of one job.
@@ -116,6 +116,16 @@ func (b *blockers) reservers() (phrases []string) {
 			phrases = append(phrases, fmt.Sprintf("%s has reserved what %s may use of queue %s", older.NameFor(b.Job), older.User, older.Queue))
 		case len(hosts) > 0:
 			phrases = append(phrases, fmt.Sprintf("%s has reserved %s", older.NameFor(b.Job), enumerate(hosts)))
+		}
+	}
+	return phrases
+}
+
+func (b *blockers) ownReservation() (phrases []string) {
+	for _, reservation := range b.Reservations(nil) {
+		if reservation.Framework == b.Job.Framework {
+			reservation.Holder = "this job"
+			phrases = append(phrases, reservation.Describe())
 		}
 	}
 	return phrases

@@ -121,6 +121,11 @@ func TestBlockersNameWhoHasWhatIsMissing(t *testing.T) {
 				{Framework: "young", Queue: "root.lab", Submitted: 99, ReservedNodes: []string{"a"}},
 			}
 		}, []string{"the older job gang has reserved a and b", "the older job capped has reserved queue root.lab"}},
+		"the job's own reservation": {func(s *scene) {
+			s.run("x", "root.lab", "a", 1024, 0, 1, 2, 3)
+			s.run("x", "root.lab", "b", 1024, 0, 1, 2, 3)
+			s.PendingJobs = []ledger.PendingJob{{Application: s.Job.Application, Framework: "mine", Submitted: 50, ReservedNodes: []string{"a"}}}
+		}, []string{"the GPUs are held by x (8 GPUs)", "node a is reserved for this job"}},
 		"an application for which YARN keeps a node": {func(s *scene) {
 			s.run("", "root.other", "a", 1024).Reserved = yarn.Resource{MemoryMB: 16 << 10}
 		}, []string{"YARN has reserved room on a for bob's SPARK application_1_0001 (16GiB)"}},

@@ -282,3 +282,19 @@ func TestGraceLimitIsOfOneAttempt(t *testing.T) {
 		must.Match(w, "applications", w.rm.unfinished(), []string{am.id})
 	})
 }
+
+func TestMasterThatFailsFasterThanTheServerLooksIsGivenUp(t *testing.T) {
+	simulateCase(t, "every 30 s", func(w *world) {
+		w.config.InProcess = true
+		w.config.Settings.ResyncInterval = 30 * time.Second
+		w.start()
+		w.put("job")
+		id := *w.status("job").ApplicationID
+		for failures := 0; failures < 50 && len(w.rm.unfinished()) > 0; failures++ {
+			w.replaceMaster(id, hadoopsAccount)
+			w.wait(12 * time.Second)
+		}
+		w.wait(time.Minute)
+		w.requireExit("job", framework.ExitAppAMDiagnosticsDeserializationFailed)
+	})
+}

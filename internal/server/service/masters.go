@@ -87,8 +87,11 @@ func (m *machine) followMasters(now time.Time) {
 		limit = patienceWithTasks
 	}
 	// The span leaves this failure out, since a server that was away sees it late. If it has
-	// missed some, it may have seen the one before late too.
-	row.GivenUp = !missedSome && row.Count >= limit.failures && row.LastAt-row.FirstAt >= limit.span.Milliseconds()
+	// missed some, it may have seen the one before late too. But one that looks seldom always does.
+	if missedSome {
+		limit.failures *= 2
+	}
+	row.GivenUp = row.Count >= limit.failures && row.LastAt-row.FirstAt >= limit.span.Milliseconds()
 	row.Count++
 	row.FirstAt = cmp.Or(row.FirstAt, now.UnixMilli())
 	row.LastAt = now.UnixMilli()

@@ -195,12 +195,36 @@ func TestAnOlderSweepStarvesNoGang(t *testing.T) {
 	} {
 		config := smallCluster(1)
 		edit(&config)
-		simulateCase(t, name, config, func(c cluster) {
-			c.put("the-sweep", oneRole("", 300, 1, "", "entryPoint: work=20"))
+		for _, gpus := range []int{1, 2, 4} {
+			simulateCase(t, fmt.Sprint(name, ", tasks of ", gpus), config, func(c cluster) {
+				c.put("the-sweep", oneRole("", 150/gpus, gpus, "", "entryPoint: work=20"))
+				c.awaitReason("the-sweep", "tasks wait")
+				time.Sleep(30 * time.Second)
+				c.put("the-gang", oneRole(pytorch, c.config.Nodes, 3, "", "entryPoint: work=5"))
+				c.awaitExit("the-gang", 0)
+				must.Contain(c.t, c.waitingReason("the-sweep"), "tasks wait")
+			})
+		}
+	}
+}
+
+func TestASweepGoesOnIfAGangNeedsTheMemoryOfItsServers(t *testing.T) {
+	const gang = pytorch + `
+taskRoles:
+  worker: {taskNumber: %d, taskService: {resource: {cpuNumber: 1, memoryMB: 50000, gpuNumber: 4}, entryPoint: work=5}}`
+	for _, hasAM := range []bool{false, true} {
+		simulateCase(t, fmt.Sprint("the gang has an AM: ", hasAM), smallCluster(1), func(c cluster) {
+			c.put("the-sweep", `
+taskRoles:
+  ps: {taskNumber: 2, taskService: {resource: {cpuNumber: 1, memoryMB: 30000, gpuNumber: 0}, entryPoint: serve}}
+  worker: {taskNumber: 80, taskService: {resource: {cpuNumber: 1, memoryMB: 1024, gpuNumber: 1}, entryPoint: work=20}}`)
 			c.awaitReason("the-sweep", "tasks wait")
-			c.put("the-gang", oneRole(pytorch, c.config.Nodes, 3, "", "entryPoint: work=5"))
-			c.awaitExit("the-gang", 0)
-			must.Contain(c.t, c.waitingReason("the-sweep"), "tasks wait")
+			if hasAM {
+				c.put("the-gang", fmt.Sprintf(gang, 0))
+				c.await("its AM", func() bool { return c.job("the-gang").ApplicationID != "" })
+			}
+			c.put("the-gang", fmt.Sprintf(gang, c.config.Nodes))
+			c.await("the sweep's last task", func() bool { return c.waitingReason("the-sweep") == "" })
 		})
 	}
 }

@@ -45,15 +45,35 @@ func (a *Allocator) post(ctx context.Context, pending *job.PendingJob) error {
 	if hopeless && len(pending.Demand) == 0 {
 		return a.withdrawPending(ctx)
 	}
+	paused := own.Sweep && slices.ContainsFunc(older, capacity.PausesSweeps)
 	reserving := slices.DeleteFunc(older, func(w ledger.PendingJob) bool { return !w.Reserves() || own.Gang && !w.Gang })
 	// YARN would serve a gang first if its queue is owed the room, so that one need not wait its turn.
 	due := pending.Starved || pending.Gang && snapshot.Owed(a.tenant(pending.Constraints), a.containers(snapshot, pending.Missing...)...)
-	if due && !hopeless && len(reserving) < maxReservations {
+	if due && !hopeless && !paused && len(reserving) < maxReservations {
 		a.reserveRoom(snapshot, pending, &own)
 		starved := capacity.Starved{Missing: a.gangOf(snapshot, pending.Missing, pending.Constraints), Waited: pending.Waited}
 		own = snapshot.Temper(own, starved, a.Master.Settings)
+		own.LacksGPUs = own.Reserves() && a.lacksGPUs(snapshot, own, starved.Missing)
 	}
 	return a.Ledger.PutPendingJob(ctx, own)
+}
+
+func (a *Allocator) lacksGPUs(snapshot *capacity.Snapshot, own ledger.PendingJob, missing capacity.Gang) bool {
+	limit := snapshot.Budget().HeadroomForAll(capacity.Tenant{Queue: own.Queue, User: own.User}, missing.Containers()...)
+	if limit.Blocks() && limit.Resource == capacity.GPUs {
+		return true
+	}
+	manager := snapshot.ManagerFor(own, a.options(snapshot))
+	for _, member := range missing {
+		request := member.Request
+		gpusOnly := selection.Request{GPUs: request.GPUs, GPUMask: request.GPUMask, GPUTypes: request.GPUTypes, Label: request.Label}
+		for range member.Tasks {
+			if _, err := manager.SelectSingleNode(gpusOnly); err != nil && request.GPUs > 0 {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // neverFits reports whether the tasks could not run together on an empty cluster.
@@ -65,10 +85,10 @@ func (a *Allocator) neverFits(snapshot *capacity.Snapshot, pending *job.PendingJ
 // reserveRoom keeps younger jobs out of what a starved job lacks, and out of nothing else.
 func (a *Allocator) reserveRoom(snapshot *capacity.Snapshot, pending *job.PendingJob, own *ledger.PendingJob) {
 	tenant, missing := a.tenant(pending.Constraints), a.containers(snapshot, pending.Missing...)
-	// A small task soon finds room, and that of its own job's tasks is the likeliest. It needs
-	// help only against another job's backlog, which would otherwise take each place first.
+	// A small task or a sweep's soon finds room, and that of its own job's tasks is the likeliest. It
+	// needs help only against another job's backlog, which would otherwise take each place first.
 	small := !pending.Gang && pending.Missing[0].Resource.GPUNumber < 2
-	if small && pending.Holds && !snapshot.Owed(tenant, missing...) {
+	if (small || pending.Sweep) && pending.Holds && !snapshot.Owed(tenant, missing...) {
 		return
 	}
 	switch snapshot.Budget().HeadroomForAll(tenant, missing...).Limit {

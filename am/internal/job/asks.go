@@ -292,6 +292,7 @@ func (j *Job) recheckAfter(a *ask, delay time.Duration) {
 
 func (j *Job) setDemand(a *ask, demand bool) {
 	j.wait.demandChanged = j.wait.demandChanged || demand != a.demand
+	j.wait.demanded = j.wait.demanded || demand
 	a.demand = demand
 }
 

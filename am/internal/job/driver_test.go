@@ -136,6 +136,8 @@ func (d *driver) do(words []string, descriptor string) job.Event {
 		return job.RMReplied{Granted: []yarn.Container{{ID: fmt.Sprint("c", d.containers), AskID: d.asks[args[0]], Host: args[1]}}}
 	case "full": // Every later ask is made so that YARN makes room.
 		d.full = true
+	case "aside": // The last ask that was made for that stands aside.
+		return job.AsksProposed{{Ask: d.asks[args[0]], Recheck: time.Minute}}
 	case "quarantined": // GPU: every later lease finds it in quarantine.
 		d.quarantined = framework.GPUsOf(d.number(args[0]))
 	case "plug": // The oldest ask for a plug is granted.

@@ -30,6 +30,8 @@ type gangWait struct {
 	refusal    gangRefusal
 	// demandChanged says that other jobs have yet to hear what this one asks for in vain.
 	demandChanged bool
+	// demanded says that it has done so since the last timeout, though it may stand aside now.
+	demanded bool
 	// backOffEnds is when the last retry delay is over. The timeout starts then at the
 	// earliest, since a task that waits to be retried is not one that lacks room.
 	backOffEnds time.Time
@@ -140,6 +142,9 @@ func (j *Job) postPending(roles []string) {
 		}
 		pending.Missing = []GangPart{{largest, 1}}
 		pending.Whole = pending.Missing
+		if pending.Sweep {
+			pending.Holds = j.tasks.Count(allocated, largest.Role) > 0
+		}
 	}
 	j.wait.posted = true
 	j.ready.Allocator.Pending = &pending
@@ -194,7 +199,8 @@ func (j *Job) holdsIdle(roles []string) bool {
 func (j *Job) gangTimedOut(roles []string) {
 	action := j.plan.Gang.OnTimeout
 	// A gang that has asked YARN to make room only queues, whatever it has been granted so far.
-	queues := !j.Settings.Compat && len(j.askingParts(func(a *ask) bool { return a.demand })) > 0
+	queues := !j.Settings.Compat && j.wait.demanded
+	j.wait.demanded = false
 	if !queues && (action == runtimes.Fail || action == runtimes.FailIfUnstarted && j.state.StartedAt.IsZero()) {
 		j.end(j.exit(framework.ExitAMGangAllocationTimeout, fmt.Sprintf("%d of %d tasks still had no container after %s. %s",
 			j.tasks.Count(unallocated, roles...), j.size(roles...), j.Settings.GangTimeout, j.status.WaitingReason)))

@@ -200,7 +200,7 @@ type PendingJob struct {
 	Missing, Whole []GangPart
 	// Demand are the tasks whose asks are a Proposal's Demand.
 	Demand []GangPart
-	// Holds says that some of its tasks have containers.
+	// Holds says that some of its tasks have containers. Of a sweep, only the role that is Missing counts.
 	Holds bool
 	// Starved says that the job has Waited long enough to reserve nodes.
 	Starved bool

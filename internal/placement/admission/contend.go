@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -19,11 +20,29 @@ func (p *pass) contends(c *candidate, o obstacle) bool {
 	}
 	// Applications with open asks get freed room at once, so no snapshot would ever show it.
 	if p.snapshot.Rivals(c.tenant, want...).Backlog {
-		if p.snapshot.Owed(c.tenant, want...) || p.reached(c.Since.Add(p.settings.StarvedAfter)) {
+		if p.snapshot.Owed(c.tenant, want...) || p.reached(c.Since.Add(p.settings.StarvedAfter)) && !p.awaitsLongTasks(c, o.start) {
 			return true
 		}
 	}
 	return p.queues.Type == yarn.FairScheduler && p.hasFairClaim(c, o, p.snapshot.Total(want...))
+}
+
+// awaitsLongTasks is true of a gang whose AM would ask for nothing, since it would only hold idle
+// what it won from a backlog. To younger jobs even more tasks are long-running.
+func (p *pass) awaitsLongTasks(c *candidate, start tasks) bool {
+	if start.count() <= 1 {
+		return false
+	}
+	waited := p.snapshot.Taken.Sub(c.Since)
+	if waited <= p.waitedInVain[c.demand] {
+		return true
+	}
+	if !p.snapshot.Within(c.allowed).AwaitsLongTasks(capacity.Starved{Missing: start.gang(), Waited: waited}, p.room.options) {
+		return false
+	}
+	p.waitedInVain[c.demand] = waited
+	p.recheckAges(waited)
+	return true
 }
 
 // hasFairClaim covers what FairScheduler's report cannot show: it gives a share only to

@@ -48,6 +48,8 @@ type pass struct {
 	unserved map[string]bool
 	// lapsed are the needs for which a reservation has timed out, so that younger jobs need not try.
 	lapsed map[*demand]bool
+	// waitedInVain is the longest wait after which a need was found to await long-running tasks.
+	waitedInVain map[*demand]time.Duration
 	// obstacles are those found since the last admission.
 	obstacles map[obstacleKey]obstacle
 }
@@ -68,6 +70,7 @@ func newPass(in Input) *pass {
 		snapshot: new(*in.Snapshot), settings: in.Settings, budget: in.Snapshot.Budget(), shares: newShares(in.Snapshot),
 		reserved: map[string]ledger.PendingJob{}, demands: map[string]*demand{}, granted: map[roleKey]int{},
 		unserved: map[string]bool{}, obstacles: map[obstacleKey]obstacle{}, lapsed: map[*demand]bool{}, stored: in.Snapshot,
+		waitedInVain: map[*demand]time.Duration{},
 	}
 	p.snapshot.PendingJobs = nil
 	for _, pending := range in.Snapshot.PendingJobs {

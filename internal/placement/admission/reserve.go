@@ -52,9 +52,12 @@ func (p *pass) isStarved(c *candidate) bool {
 	if c.Recalled && !p.reached(c.Since.Add(retryGuessAfter)) && p.obstacleTo(c).cause != nodesFull {
 		return false // The limit in its way is probably the one that it can never pass.
 	}
+	if len(p.lapsed) >= maxLapsed && p.snapshot.Taken.Sub(c.Since) >= p.settings.ReservationTimeout {
+		return false
+	}
 	// The job's own clock comes last, or each of a thousand jobs would call for a decision of its own.
 	return slices.ContainsFunc(c.starts, p.isLarge) && p.reached(p.ReservedAt.Add(patience)) &&
-		len(p.reservationsBefore(c)) < maxReservations && len(p.lapsed) < maxLapsed && p.reached(c.Since.Add(patience))
+		len(p.reservationsBefore(c)) < maxReservations && p.reached(c.Since.Add(patience))
 }
 
 // isLarge reports whether smaller jobs could take, piece by piece, the room that these tasks wait for.
@@ -83,12 +86,13 @@ func (p *pass) reserve(c *candidate, earlier ledger.PendingJob) bool {
 		own.ReservedNodes = p.nodesToReserve(c, o.start)
 	}
 	// Jobs without GPUs pass, unless the GPUs are there and it is they who hold the rest.
-	own.WantsGPUs = p.lacksGPUs(c, o.start)
+	own.LacksGPUs = p.lacksGPUs(c, o.start)
+	own.WantsGPUs = own.LacksGPUs
 	if !own.Reserves() || !earlier.Reserves() && p.usersOwnCompetes(c, own, o.start) {
 		return false
 	}
 	waited := p.snapshot.Taken.Sub(c.Since)
-	p.reached(p.snapshot.Taken.Add(max(waited/8, time.Second))) // Tasks become long-running by time alone.
+	p.recheckAges(waited)
 	// YARN counts the AM of a job that has just ended for a moment more. The job's own stands in for that.
 	recent := p.heldSince(p.snapshot.LongBefore(waited)).Plus(p.snapshot.Total(c.master))
 	starved := capacity.Starved{Missing: o.start.gang(), Waited: waited, Recent: &recent}
@@ -101,15 +105,24 @@ func (p *pass) reserve(c *candidate, earlier ledger.PendingJob) bool {
 	return true
 }
 
+// recheckAges calls for another decision, since time alone changes which tasks are long-running.
+func (p *pass) recheckAges(waited time.Duration) {
+	p.reached(p.snapshot.Taken.Add(max(waited/8, time.Second)))
+}
+
 // heldSince is at least what the containers hold that have started since a moment. They are
-// those of the jobs admitted since, and those of a job with a backlog, which come and go.
+// those of the jobs admitted since, and those that come and go in a job with a backlog. That
+// leaves out its AM, and any role of one task.
 func (p *pass) heldSince(moment time.Time) (held yarn.Resource) {
 	for _, c := range p.admitted {
-		if c.Since.Before(moment) && !c.Backlog {
-			continue
+		old := c.Since.Before(moment)
+		if !old {
+			held = held.Plus(p.snapshot.Total(c.master))
 		}
-		held = held.Plus(p.snapshot.Total(c.master))
 		for _, r := range c.roles {
+			if old && (!c.Backlog || r.Tasks == 1) {
+				continue
+			}
 			if c.Stage == Started && c.Backlog && r.Resource.GPUNumber > 0 {
 				r.Tasks = min(r.Tasks, p.granted[roleKey{c.Application, r.Name}]+1) // One may be on its way in or out.
 			}

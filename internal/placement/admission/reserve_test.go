@@ -190,3 +190,27 @@ func TestAJobThatIsKeptOutIsNotChargedAgainstTheReservation(t *testing.T) {
 		})
 	}
 }
+
+func TestManyReservationsThatTimedOutKeepNoNewJobFromReserving(t *testing.T) {
+	c := newCluster(t, 2)
+	c.run("service", "n0", 1)
+	for i := range 12 {
+		c.submit(fmt.Sprint("stuck", i), 2, 4, gang, memory(1024+128*i))
+	}
+	c.wait(2 * c.Settings.ReservationTimeout)
+	c.run("first", "n1", 3)
+	c.submit("big", 1, 4, by("bob"))
+	c.starve()
+	must.Equal(t, "the reserved nodes", c.reservedNodes(), map[string][]string{"big": {"n0"}})
+}
+
+func TestAGangBehindALongTaskGetsNoAMToContendWithABacklog(t *testing.T) {
+	c := newCluster(t, 1).withCapacityScheduler(false)
+	c.run("service", "n0", 4, in("other"))
+	c.Snapshot.Queues.Path("root.other")[0].Partitions[0].Demand = nodeSize.Times(2)
+	c.submit("gang", 4, 1, gang, in("other"))
+	c.starve()
+	c.end("service")
+	c.run("recent", "n0", 4, in("other"))
+	c.admits("gang")
+}

@@ -10,8 +10,7 @@ import (
 // OlderThan lists the pending jobs that a job must give way to: as a rule, the older ones.
 // Between a queue that has its fair share and one that does not, the latter's job counts as
 // the older, as YARN would serve it first. A job that wants no GPUs need not give way to one
-// that does, nor a small one to a stalled one. A sweep gives way even to a younger job's
-// reservation, unless that is stalled. It would otherwise starve that job until its last task.
+// that does, nor a small one to a stalled one.
 func (s *Snapshot) OlderThan(job ledger.PendingJob) []ledger.PendingJob {
 	if job.Submitted == 0 {
 		return nil // It stands for a job that no reservation binds.
@@ -23,12 +22,19 @@ func (s *Snapshot) OlderThan(job ledger.PendingJob) []ledger.PendingJob {
 			return true
 		case s.hasItsShare(other.Queue) != served:
 			return !served
-		case job.Sweep && !other.Sweep && other.Reserves() && !other.Stalled:
+		case job.Sweep && PausesSweeps(other):
 			return other.Framework == job.Framework
 		default:
 			return other.Compare(job) >= 0
 		}
 	})
+}
+
+// PausesSweeps reports whether even older sweeps must give way to a job, which they would otherwise
+// starve until their last task. That holds only while it lacks GPUs. Anything else may be held
+// by a sweep's AM or parameter server, and those do not end while the sweep is paused.
+func PausesSweeps(job ledger.PendingJob) bool {
+	return job.Reserves() && job.LacksGPUs && !job.Stalled && !job.Sweep
 }
 
 // QueueKeptFor finds an older job that has reserved a job's queue, or its user's part of that

@@ -35,6 +35,8 @@ type PendingJob struct {
 	ReservesQueue bool `json:"keepsQueue,omitempty"`
 	// ReservesUserLimit says the same of the user's limit, and of that user's younger jobs.
 	ReservesUserLimit bool `json:"keepsUserLimit,omitempty"`
+	// LacksGPUs says that the job which reserves would not fit even if it needed nothing but GPUs.
+	LacksGPUs bool `json:"lacksGpus,omitempty"`
 	// Stalled says that long-running tasks hold some of what is reserved.
 	Stalled bool `json:"stalled,omitempty"`
 	// Asks is what the job asks YARN for although there is no room for it.

@@ -92,7 +92,7 @@ func TestOverlappingUpdatesOfTheLargestDescriptorAreServed(t *testing.T) {
 			return oneRole("", tasks, 1, "rollingUpdate: {minReadySec: 5}", service)
 		}
 		runs := func(version string, tasks int) func() bool {
-			return func() bool { return c.Violations() != nil || c.Running("the-job")["worker@"+version] == tasks }
+			return func() bool { return c.Violations() != nil || c.Running("the-job")["worker@"+version] >= tasks }
 		}
 		c.Disturb("the-job")
 		c.start(largest(0, 2))

@@ -214,7 +214,7 @@ func (a *Allocator) pendingJob(c job.Constraints) ledger.PendingJob {
 	return ledger.PendingJob{
 		Application: a.Application, Framework: a.Master.Framework, Queue: a.Registration.Queue, User: a.tenant(c).User,
 		Submitted: c.Submitted, Gang: c.Gang, WantsGPUs: c.WantsGPUs,
-		Small: c.Descriptor != nil && capacity.IsSmall(c.Descriptor), Sweep: c.Sweep,
+		Small: c.Descriptor != nil && capacity.IsSmall(c.Descriptor), Sweep: c.Sweep, Starved: c.Starved,
 	}
 }
 

@@ -52,7 +52,7 @@ func TestAGPUThatAnExecutorFoundTakenIsPassedOverForAWhile(t *testing.T) {
 
 		large := job.TaskRequest{Resource: framework.Resource{CPUNumber: 1, MemoryMB: 128, GPUNumber: 2}}
 		missing := []job.GangPart{{TaskRequest: large, Tasks: 1}}
-		must.Succeed(t, a.post(t.Context(), &job.PendingJob{Missing: missing, Whole: missing, Starved: true}))
+		must.Succeed(t, a.post(t.Context(), &job.PendingJob{Missing: missing, Whole: missing, Constraints: job.Constraints{Starved: true}}))
 		must.Equal(t, "jobs that keep nodes from others", len(must.Get(a.Ledger.PendingJobs(t.Context(), time.Now()))(t)), 0)
 
 		time.Sleep(takenFor + time.Second)

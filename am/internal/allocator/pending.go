@@ -85,10 +85,10 @@ func (a *Allocator) neverFits(snapshot *capacity.Snapshot, pending *job.PendingJ
 // reserveRoom keeps younger jobs out of what a starved job lacks, and out of nothing else.
 func (a *Allocator) reserveRoom(snapshot *capacity.Snapshot, pending *job.PendingJob, own *ledger.PendingJob) {
 	tenant, missing := a.tenant(pending.Constraints), a.containers(snapshot, pending.Missing...)
-	// A small task or a sweep's soon finds room, and that of its own job's tasks is the likeliest. It
-	// needs help only against another job's backlog, which would otherwise take each place first.
+	// A small task soon finds room, and that of its own job's tasks is the likeliest. So does one of a sweep
+	// that moves on. It needs help only against another job's backlog, which would otherwise take each place first.
 	small := !pending.Gang && pending.Missing[0].Resource.GPUNumber < 2
-	if (small || pending.Sweep) && pending.Holds && !snapshot.Owed(tenant, missing...) {
+	if (small || pending.MovesOn) && pending.Holds && !snapshot.Owed(tenant, missing...) {
 		return
 	}
 	switch snapshot.Budget().HeadroomForAll(tenant, missing...).Limit {

@@ -58,7 +58,7 @@ func (j *Job) requestPlacement() {
 	if j.asks.placing || len(j.asks.widen) == 0 && j.tasks.Count(placeable, roles...) == 0 {
 		return
 	}
-	batch := &AskBatch{Constraints: j.constraints(), Starved: j.isStarved(), Waited: j.waited()}
+	batch := &AskBatch{Constraints: j.constraints(), Waited: j.waited()}
 	batch.Whole = j.gangParts(j.admitted(j.plan.Gang.Barrier))
 	if batch.Gang {
 		j.retryDeferred() // The missing members are judged together.
@@ -176,9 +176,8 @@ func (j *Job) constraints() Constraints {
 	c.AllowedGPUs = j.descriptor.AllowedGPUs()
 	c.Submitted = j.submitted
 	c.Underway = !j.state.StartedAt.IsZero()
-	c.Sweep = !c.Gang && slices.ContainsFunc(j.plan.Roles, func(role string) bool {
-		return j.tasks.Count(succeeded|failed, role) > 0 && j.tasks.Count(unallocated, role) > 0
-	})
+	c.Sweep = j.isSweep()
+	c.Starved = j.isStarved()
 	for _, role := range j.descriptor.TaskRoles {
 		c.WantsGPUs = c.WantsGPUs || role.TaskService.Resource.GPUNumber > 0
 	}
@@ -291,7 +290,7 @@ func (j *Job) recheckAfter(a *ask, delay time.Duration) {
 }
 
 func (j *Job) setDemand(a *ask, demand bool) {
-	j.wait.demandChanged = j.wait.demandChanged || demand != a.demand
+	j.wait.postOutdated = j.wait.postOutdated || demand != a.demand
 	j.wait.demanded = j.wait.demanded || demand
 	a.demand = demand
 }

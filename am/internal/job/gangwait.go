@@ -28,9 +28,10 @@ type gangWait struct {
 	// timedSince is set while the gang timeout runs.
 	timedSince time.Time
 	refusal    gangRefusal
-	// demandChanged says that other jobs have yet to hear what this one asks for in vain.
-	demandChanged bool
-	// demanded says that it has done so since the last timeout, though it may stand aside now.
+	turns      sweepTurns
+	// postOutdated says that other jobs have yet to hear of a change, such as in what this one asks for in vain.
+	postOutdated bool
+	// demanded says that it has asked in vain since the last timeout, though it may stand aside now.
 	demanded bool
 	// backOffEnds is when the last retry delay is over. The timeout starts then at the
 	// earliest, since a task that waits to be retried is not one that lacks room.
@@ -84,6 +85,7 @@ func (j *Job) watchGangWait() {
 		w.since = j.now
 		w.checkedAt = j.now
 	}
+	j.watchSweep()
 	if !gang || !j.timeoutRuns(roles) {
 		w.timedSince = time.Time{}
 	} else if w.timedSince.IsZero() {
@@ -99,7 +101,7 @@ func (j *Job) watchGangWait() {
 			return
 		}
 	}
-	if w.demandChanged || j.due(w.checkedAt.Add(interval)) {
+	if w.postOutdated || j.due(w.checkedAt.Add(interval)) {
 		w.checkedAt = j.now
 		j.wakeBy(j.now.Add(interval))
 		j.postPending(roles)
@@ -129,11 +131,11 @@ func LargestFirst(a, b TaskRequest) int {
 func (j *Job) postPending(roles []string) {
 	pending := PendingJob{
 		Constraints: j.constraints(), Missing: j.partsIn(unallocated, roles), Whole: j.gangParts(roles),
-		Demand: j.askingParts(func(a *ask) bool { return a.demand }), Holds: j.tasks.Count(allocated, roles...) > 0, Starved: j.isStarved(),
-		Waited: j.waited(),
+		Demand: j.askingParts(func(a *ask) bool { return a.demand }), Holds: j.tasks.Count(allocated, roles...) > 0,
+		Waited: j.waited(), MovesOn: j.sweepMovesOn(),
 	}
 	slices.SortStableFunc(pending.Missing, func(a, b GangPart) int { return LargestFirst(a.TaskRequest, b.TaskRequest) })
-	j.wait.demandChanged = false
+	j.wait.postOutdated = false
 	if !pending.Gang {
 		largest := pending.Missing[0].TaskRequest
 		outOfLine := pending.Starved && j.tasks.Count(deferred, roles...) > 0

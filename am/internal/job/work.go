@@ -80,6 +80,8 @@ type Constraints struct {
 	Underway bool
 	// Sweep says that it is no gang, and that some role has both completed tasks and waiting ones.
 	Sweep bool
+	// Starved says that the job has waited for am.starved-after, and so may reserve.
+	Starved bool
 }
 
 // GangPart is some of one role's tasks, such as those that it adds to a gang.
@@ -100,10 +102,8 @@ type AskBatch struct {
 	// Asking are the job's other tasks that YARN has yet to answer.
 	Asking []GangPart
 	// Whole is all that a gang needs at once.
-	Whole []GangPart
-	// Starved says that the job has Waited for am.starved-after.
-	Starved bool
-	Waited  time.Duration
+	Whole  []GangPart
+	Waited time.Duration
 }
 
 // GangVerdict says why none of a gang's tasks is asked for.
@@ -202,7 +202,7 @@ type PendingJob struct {
 	Demand []GangPart
 	// Holds says that some of its tasks have containers. Of a sweep, only the role that is Missing counts.
 	Holds bool
-	// Starved says that the job has Waited long enough to reserve nodes.
-	Starved bool
+	// MovesOn says of a sweep that its tasks get containers as others of them end.
+	MovesOn bool
 	Waited  time.Duration
 }

@@ -162,6 +162,8 @@ type candidate struct {
 	load, holdings *share
 	// bound says that it was admitted before this pass, so that its AM keeps to the stored reservations.
 	bound bool
+	// starved says that it has waited for am.starved-after.
+	starved bool
 }
 
 func (c *candidate) sameTenant(other *candidate) bool {
@@ -172,6 +174,6 @@ func (c *candidate) sameTenant(other *candidate) bool {
 func (c *candidate) pending() ledger.PendingJob {
 	return ledger.PendingJob{
 		Application: ledger.WaitingKey(c.Name), Framework: c.Name, Queue: c.tenant.Queue, User: c.tenant.User,
-		Submitted: c.Submitted, WantsGPUs: c.wantsGPUs, Small: c.small,
+		Submitted: c.Submitted, WantsGPUs: c.wantsGPUs, Small: c.small, Starved: c.starved,
 	}
 }

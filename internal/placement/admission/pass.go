@@ -128,6 +128,7 @@ func (p *pass) candidates(jobs []Job) []*candidate {
 	for i := range jobs {
 		d := p.demandOf(jobs[i].Need)
 		all[i] = &candidate{Job: &jobs[i], demand: d, load: p.loadOf(d.tenant.Queue), holdings: p.holdingsOf(d.tenant.User)}
+		all[i].starved = p.snapshot.Taken.Sub(jobs[i].Since) >= p.settings.StarvedAfter
 	}
 	slices.SortFunc(all, compareAge)
 	return all

@@ -24,6 +24,8 @@ func (s *Snapshot) OlderThan(job ledger.PendingJob) []ledger.PendingJob {
 			return !served
 		case job.Sweep && PausesSweeps(other):
 			return other.Framework == job.Framework
+		case other.Sweep && !job.Sweep && job.Starved && job.WantsGPUs && !job.Small:
+			return true // Or it could never make the reservation that pauses the sweep.
 		default:
 			return other.Compare(job) >= 0
 		}

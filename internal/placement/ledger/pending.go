@@ -28,6 +28,8 @@ type PendingJob struct {
 	// Sweep says that the job's tasks take turns: some have completed while others of their role wait.
 	// So its running tasks will end without those that wait, which is not true of every job.
 	Sweep bool `json:"sweep,omitempty"`
+	// Starved says that the job has waited long enough to reserve.
+	Starved bool `json:"starved,omitempty"`
 	// ReservedNodes are the nodes that younger jobs must leave to drain.
 	ReservedNodes []string `json:"keep,omitempty"`
 	// ReservesQueue says that the queue's maximum is in its way, so that younger jobs

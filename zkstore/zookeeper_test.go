@@ -117,8 +117,7 @@ func TestReplyLostOnTheWireIsSettledByReadingBack(t *testing.T) {
 	saved := make(chan error, 1)
 	go func() { saved <- writer.Save(t.Context(), workers(20, framework.ContainerRunning)) }()
 	must.Eventually(t, "the write to land", func() bool { return errOf(witness.Task(t.Context(), "job", "worker", 19)) == nil })
-	network.hangUp()
-	network.deaf.Store(false)
+	network.hangUpAround(func() { network.deaf.Store(false) })
 	must.Succeed(t, await(t, "the save", saved))
 }
 

@@ -40,6 +40,7 @@ func (w *World) nextAttempt(app *application) {
 	w.running.Go(func() {
 		err := pace.Sleep(m.life, delay)
 		if err == nil {
+			w.reportLaunch(m)
 			err = m.run(seed)
 		}
 		w.mu.Lock()
@@ -48,6 +49,13 @@ func (w *World) nextAttempt(app *application) {
 		m.kill()
 		w.after(w.between(0, nodeHeartbeat, m.name), func() { w.failAttempt(m) })
 	})
+}
+
+// reportLaunch shows the AM's container in the application's report, as Hadoop's RM does.
+func (w *World) reportLaunch(m *master) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	m.app.report.AMLogsURL = "http://node/node/containerlogs/" + yarn.ContainerID{Attempt: m.id}.String()
 }
 
 func (m *master) run(seed uint64) error {

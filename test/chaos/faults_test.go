@@ -5,6 +5,7 @@ package chaos
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -16,6 +17,7 @@ import (
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
+	"github.com/heddle/heddle/yarn"
 )
 
 // expiry stands for YARN's ten minutes of patience with a node, an AM or an unused container.
@@ -48,6 +50,7 @@ func TestFaults(t *testing.T) {
 		{name: "AMFrozen", test: masterFrozen},
 		{name: "AMKilledTwice", test: masterKilledTwice, config: "am: {failure-window: 1h}"},
 		{name: "AMAndOnlyServerKilled", test: masterAndOnlyServerKilled},
+		{name: "AMAndOnlyServerKilledWithNoCachedBinary", test: masterAndOnlyServerKilledWithNoCachedBinary},
 		{name: "LeadingServerKilled", test: leadingServerKilled},
 		{name: "ZooKeeperLeaderKilled", test: zooKeeperLeaderKilled},
 		{name: "ZooKeeperCutOff", test: zooKeeperCutOff},
@@ -81,12 +84,33 @@ func masterKilledTwice(s *scenario) {
 	s.close()
 }
 
-// masterAndOnlyServerKilled leaves the next AM nowhere to get its binary, for
-// longer than YARN waits for an AM.
+// masterAndOnlyServerKilled gives each node the binary first, so that the next AM needs no server.
 func masterAndOnlyServerKilled(s *scenario) {
+	s.submit("everywhere", s.describe(len(s.cluster.NodeHosts()), 3, "true")).AwaitExit(0)
 	s.open().survive(func() time.Time {
 		server, master := s.servers[0], s.steady.MasterPID()
 		server.Kill()
+		harness.Signal(s, master, syscall.SIGKILL)
+		must.Eventually(s, "a second AM that runs", func() bool {
+			id := *s.before.Status.ApplicationID
+			return len(must.Get(s.rm.Attempts(s.Context(), id))(s)) == 2 &&
+				must.Get(s.rm.Application(s.Context(), id))(s).State == yarn.ApplicationRunning
+		})
+		restarted := time.Now()
+		server.Start()
+		return restarted
+	})
+}
+
+// masterAndOnlyServerKilledWithNoCachedBinary leaves the next AM nowhere to get its binary, for
+// longer than YARN waits for an AM.
+func masterAndOnlyServerKilledWithNoCachedBinary(s *scenario) {
+	s.open().survive(func() time.Time {
+		server, master := s.servers[0], s.steady.MasterPID()
+		server.Kill()
+		for _, cached := range must.Get(filepath.Glob(filepath.Join(s.cluster.Dir(), "nm*/local/filecache/*/*")))(s) {
+			must.Succeed(s, os.Remove(cached))
+		}
 		harness.Signal(s, master, syscall.SIGKILL)
 		must.Eventually(s, "a third attempt", func() bool {
 			id := *s.before.Status.ApplicationID

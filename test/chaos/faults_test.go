@@ -3,7 +3,10 @@
 package chaos
 
 import (
+	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,6 +17,7 @@ import (
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/test/support/harness"
 	"github.com/heddle/heddle/test/support/must"
@@ -169,23 +173,37 @@ func zooKeeperCutOff(s *scenario) {
 	})
 }
 
-// gangHeld has a gang wait for its last GPU until YARN would have taken unused containers back.
+// gangHeld has a gang wait for its last GPU with no container. It then waits for a source with
+// all of them, until YARN would have taken unused ones back.
 func gangHeld(s *scenario) {
 	const freeGPUs = 6
+	sending, finish := context.WithCancel(s.Context())
+	source := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		for pace.Sleep(sending, time.Second) == nil {
+			fmt.Fprintln(w, "more")
+			_ = http.NewResponseController(w).Flush() // A reader that has gone fails its task.
+		}
+	}))
+	defer source.Close()
+	defer finish()
 	s.open()
 	blocker := s.submit("blocker", s.describe(1, 1, forever))
 	blocker.AwaitRunning(1)
-	gang := s.submit("gang", s.describe(freeGPUs, 1, forever, func(d *framework.Descriptor) { d.Platform.GangAllocation = true }))
-	waiting := gang.Await("all containers but one", func(now client.Snapshot) bool {
-		return len(harness.Containers(now.Tasks)) == freeGPUs-1
-	})
+	gang := s.submit("gang", s.describe(freeGPUs, 1, forever, func(d *framework.Descriptor) {
+		d.Platform.GangAllocation = true
+		d.TaskRoles["worker"].TaskService.SourceLocations = []string{source.URL + "/slow.txt"}
+	}))
+	queued := gang.Await("its reason", func(now client.Snapshot) bool { return strings.Contains(now.Status.WaitingReason, "only 5 of the 6") })
+	must.Equal(s, "the gang's application", queued.Status.ApplicationID, nil)
+	blocker.Stop()
+	waiting := gang.Await("all containers", func(now client.Snapshot) bool { return len(harness.Containers(now.Tasks)) == freeGPUs })
 
 	time.Sleep(2 * expiry)
 	must.Equal(s, "the gang's starts", strings.Count(s.witness.File("starts"), gang.Name), 0)
-	freed := time.Now()
-	blocker.Stop()
+	finished := time.Now()
+	finish()
 	gang.AwaitRunning(freeGPUs)
-	s.recovered("the gang ran", freed)
+	s.recovered("the gang ran", finished)
 	running := gang.Snapshot()
 	s.requireFree(running)
 	for _, container := range harness.Containers(waiting.Tasks) {

@@ -99,9 +99,9 @@ func TestMasterThatKeepsFailingIsShownAndGivenUp(t *testing.T) {
 		// fatal is the failure that ends the application, or 0.
 		fatal int
 	}{
-		"soon, with no task":       {false, 6 * time.Second, 22},
+		"soon, with no task":       {false, 6 * time.Second, 23},
 		"slowly, with no task":     {false, 4 * time.Minute, 6},
-		"soon, while tasks run":    {true, 6 * time.Second, 102},
+		"soon, while tasks run":    {true, 6 * time.Second, 103},
 		"slowly, while tasks run":  {true, 4 * time.Minute, 11},
 		"now and then, never ends": {true, 6 * time.Minute, 0},
 	} {
@@ -141,14 +141,18 @@ func TestMasterThatKeepsFailingIsShownAndGivenUp(t *testing.T) {
 func TestFailuresThatAreSeenLateDoNotEndAnApplication(t *testing.T) {
 	simulateCase(t, "after an outage", func(w *world) {
 		w.config.InProcess = true
-		w.start()
+		s := w.start()
 		w.put("job")
 		id := *w.status("job").ApplicationID
 		for range 5 {
 			w.replaceMaster(id, hadoopsAccount)
-			w.wait(time.Minute)
+			w.wait(2 * time.Second)
 		}
+		s.crash()
 		w.replaceMaster(id, hadoopsAccount)
+		w.wait(3 * time.Minute)
+		w.start()
+		w.wait(2 * time.Second)
 		w.replaceMaster(id, hadoopsAccount)
 		w.wait(2 * time.Second)
 		must.Match(w, "applications", w.rm.unfinished(), []string{id})

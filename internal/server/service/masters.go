@@ -39,9 +39,10 @@ type masterFailures struct {
 	// Count leaves out those that followed each other while no server looked. They may
 	// have been days apart.
 	Count int `json:"count,omitempty"`
-	// FirstAt and LastAt are when the service saw them.
-	FirstAt int64 `json:"firstAt,omitempty"`
-	LastAt  int64 `json:"lastAt,omitempty"`
+	// These are when the service saw the first, the last but one, and the last.
+	FirstAt    int64 `json:"firstAt,omitempty"`
+	PreviousAt int64 `json:"previousAt,omitempty"`
+	LastAt     int64 `json:"lastAt,omitempty"`
 	// GivenUp says that the application is to be killed for them.
 	GivenUp bool `json:"givenUp,omitempty"`
 }
@@ -77,7 +78,6 @@ func (m *machine) followMasters(now time.Time) {
 	if failed == 0 {
 		return
 	}
-	missedSome := failed > row.Attempt+1
 	row.Attempt = failed
 	if wasTakenAway(m.report.masterDiagnostics) {
 		return
@@ -86,12 +86,9 @@ func (m *machine) followMasters(now time.Time) {
 	if ptr.Value(m.snapshot.Job).TasksRunning {
 		limit = patienceWithTasks
 	}
-	// The span leaves this failure out, since a server that was away sees it late. If it has
-	// missed some, it may have seen the one before late too. But one that looks seldom always does.
-	if missedSome {
-		limit.failures *= 2
-	}
-	row.GivenUp = row.Count >= limit.failures && row.LastAt-row.FirstAt >= limit.span.Milliseconds()
+	// After an outage, one failure is seen late and the next may follow at once. So the span leaves both out.
+	row.GivenUp = row.Count >= limit.failures && row.PreviousAt-row.FirstAt >= limit.span.Milliseconds()
+	row.PreviousAt = row.LastAt
 	row.Count++
 	row.FirstAt = cmp.Or(row.FirstAt, now.UnixMilli())
 	row.LastAt = now.UnixMilli()

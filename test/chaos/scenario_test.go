@@ -44,14 +44,29 @@ type scenario struct {
 
 func newScenario(t *testing.T, cluster *rig.Cluster, options harness.Options) *scenario {
 	must.Succeed(t, cluster.Ready(t.Context()))
+	rm := must.Get(yarn.NewClient(yarn.Config{URLs: cluster.RMURLs()}))(t)
+	t.Cleanup(func() {
+		if t.Failed() {
+			killApplications(t, rm)
+		}
+		must.Succeed(t, rm.Close())
+	})
 	// The mark of a deleted framework stays for one or two of these intervals.
 	options.Cluster = cluster
 	options.Env = []string{"HEDDLE_SERVICE_REQUEST_PULL_INTERVAL=3s"}
 	server := harness.Start(t, harness.Hadoop, options)
-	s := &scenario{T: t, cluster: cluster, servers: []*harness.Server{server}, witness: server.Job("witness"), starts: map[string]int{}}
-	s.rm = must.Get(yarn.NewClient(yarn.Config{URLs: cluster.RMURLs()}))(t)
-	t.Cleanup(func() { must.Succeed(t, s.rm.Close()) })
-	return s
+	return &scenario{T: t, cluster: cluster, rm: rm, servers: []*harness.Server{server}, witness: server.Job("witness"), starts: map[string]int{}}
+}
+
+// killApplications frees the GPUs that a failed scenario holds, or every later one would fail too.
+func killApplications(t *testing.T, rm *yarn.Client) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	for _, application := range must.Get(rm.Applications(ctx, yarn.ApplicationFilter{}))(t) {
+		if !application.State.Ended() {
+			must.Succeed(t, rm.Kill(ctx, application.ID, "its test has failed"))
+		}
+	}
 }
 
 // open starts the steady job.

@@ -3,12 +3,14 @@
 package simulation
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -20,7 +22,10 @@ var (
 	runLine     = regexp.MustCompile(`(?m)^Run: (.+)$`)
 	patchedFile = regexp.MustCompile(`(?m)^--- a/(.+)$`)
 	failedTest  = regexp.MustCompile(`--- FAIL: \S+`)
+	failedSeed  = regexp.MustCompile(`--- FAIL: TestStorms/seed_(\d+)`)
 )
+
+const revertedSeeds = 3000
 
 // Each patch in testdata/reverted puts a fault back into Heddle. Its line "Want:" is what the
 // storms must then report, or the test that its line "Run:" names. A patch that no longer
@@ -38,13 +43,28 @@ func TestTheSimulationFindsEachRevertedFix(t *testing.T) {
 			if want == "" {
 				t.Fatal(`it has no line "Want: "`)
 			}
-			run := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay(t, patch), "-vet=off", "-count=1", "-timeout=1h",
-				"-failfast", "-run", "^"+test+"$", ".", "-seeds", "3000")
-			output, err := run.CombinedOutput()
-			if err == nil || !strings.Contains(string(output), want) {
-				t.Fatalf("%s did not fail with %q:\n%.2000s", test, want, output)
+			binary := filepath.Join(t.TempDir(), "simulation.test")
+			build := exec.CommandContext(t.Context(), "go", "test", "-c", "-overlay", overlay(t, patch), "-vet=off", "-o", binary, ".")
+			if output, err := build.CombinedOutput(); err != nil {
+				t.Fatalf("it does not compile: %s", output)
 			}
-			t.Log(failedTest.FindAllString(string(output), 2))
+			// A fault may break other checks too, and in an earlier seed. So go on from each seed that fails.
+			var output []byte
+			for seed := 1; seed < revertedSeeds; {
+				var err error
+				output, err = exec.CommandContext(t.Context(), binary, "-test.failfast", "-test.run", "^"+test+"$",
+					"-seed", strconv.Itoa(seed), "-seeds", strconv.Itoa(revertedSeeds-seed)).CombinedOutput()
+				if err != nil && bytes.Contains(output, []byte(want)) {
+					t.Log(failedTest.FindAllString(string(output), 2))
+					return
+				}
+				failed := field(failedSeed, string(output))
+				if failed == "" {
+					break
+				}
+				seed = must.Get(strconv.Atoi(failed))(t) + 1
+			}
+			t.Fatalf("%s did not fail with %q:\n%.2000s", test, want, output)
 		})
 	}
 }

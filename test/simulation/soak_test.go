@@ -16,7 +16,7 @@ func TestASeedReplaysItsRun(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+min(*seeds, 30); seed++ {
 		var traces [2][]string
 		for i := range traces {
-			inBubble(t, smallCluster(seed), func(c cluster) {
+			inBubble(t, stormCluster(seed), func(c cluster) {
 				must.Succeed(c.t, storm(c))
 				traces[i] = strings.Split(c.Trace(), "\n")
 			})

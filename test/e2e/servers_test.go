@@ -85,7 +85,7 @@ func TestALeaderThatDiesInMidSubmissionSubmitsOnce(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			cluster := rig.Shared(t)
-			proxy, caught := catchFirstSubmission(t, cluster.RMURLs()[0], delivered)
+			proxy, caught := catchFirstSubmission(t, must.Get(cluster.ActiveRMURL(t.Context()))(t), delivered)
 			leader := harness.Start(t, harness.Hadoop, harness.Options{})
 			leader.Stop()
 			leader.Flags = replaceFlag(leader.Flags, "--yarn", proxy)

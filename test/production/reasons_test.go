@@ -47,7 +47,7 @@ func TestWaitsAndQueuesAreToldAsYARNHasThem(t *testing.T) {
 		job := server.Submit("mapped", oneTask("dave", "default", 128))
 		job.AwaitRunning(1)
 		awaitQueue(t, server, "narrow", "default")
-		move := servertest.Caller{URL: cluster.RMURLs()[0]}
+		move := servertest.Caller{URL: must.Get(cluster.ActiveRMURL(t.Context()))(t)}
 		move.Do(t, http.MethodPut, "/ws/v1/cluster/apps/"+*job.Snapshot().Status.ApplicationID+"/queue?user.name=dave", `{"queue": "default"}`).Require(t, http.StatusOK)
 		awaitQueue(t, server, "default", "narrow")
 		job.Touch("end")

@@ -51,6 +51,17 @@ func (c *Cluster) ActiveResourceManager(ctx context.Context) (Daemon, error) {
 	return ResourceManager(active + 1), err
 }
 
+// ActiveRMURL waits until a ResourceManager is active, and returns its URL. A standby only redirects.
+func (c *Cluster) ActiveRMURL(ctx context.Context) (string, error) {
+	active, err := c.ActiveResourceManager(ctx)
+	for i, url := range c.rmURLs {
+		if ResourceManager(i+1) == active {
+			return url, err
+		}
+	}
+	return "", err
+}
+
 // ZooKeeperLeader waits until a ZooKeeper server leads and names it.
 func (c *Cluster) ZooKeeperLeader(ctx context.Context) (Daemon, error) {
 	var leader int

@@ -47,6 +47,8 @@ func (l *layout) hdfsSite() settings {
 		"dfs.datanode.use.datanode.hostname":                   "true",
 		"dfs.client.use.datanode.hostname":                     "true",
 		"dfs.namenode.datanode.registration.ip-hostname-check": "false",
+		// There is no DataNode to spare. If a busy one were passed over, a stripe would lack its parity.
+		"dfs.namenode.redundancy.considerLoad": "false",
 	}, l.secureHDFS(), l.productionHDFS(), l.Settings)
 }
 

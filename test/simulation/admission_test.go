@@ -208,13 +208,6 @@ func TestAnOlderSweepStarvesNoGang(t *testing.T) {
 	}
 }
 
-func sizedRole(top string, tasks, memoryMB, gpus int, entryPoint string) string {
-	return fmt.Sprintf(`%s
-taskRoles:
-  worker: {taskNumber: %d, taskService: {resource: {cpuNumber: 1, memoryMB: %d, gpuNumber: %d}, entryPoint: %s}}`,
-		top, tasks, memoryMB, gpus, entryPoint)
-}
-
 func (c cluster) lastTaskIsDone(name string) bool {
 	tasks := c.tasks(name, "worker")
 	return tasks[len(tasks)-1].TaskState == framework.TaskCompleted
@@ -227,17 +220,17 @@ func TestTwoSweepsThatReserveStarveNoGang(t *testing.T) {
 			config.CapacityScheduler = capacityScheduler
 			simulateCase(t, fmt.Sprint("CapacityScheduler: ", capacityScheduler, ", an AM: ", hasAM), config, func(c cluster) {
 				if hasAM {
-					c.put("the-gang", sizedRole(pytorch, 0, 1024, 3, "work=5"))
+					c.put("the-gang", oneRole(pytorch, 0, 3, "", "entryPoint: work=5"))
 				}
 				for _, tasks := range []int{1, 20} {
 					for i, name := range []string{"sweep-a", "sweep-b"} {
 						c.Disturb(name)
-						c.put(name, sizedRole("", tasks, 1024, 4, fmt.Sprint("work=", 50+9*i)))
+						c.put(name, oneRole("", tasks, 4, "", fmt.Sprint("entryPoint: work=", 50+9*i)))
 						time.Sleep(3 * time.Second)
 					}
 				}
 				c.await("a sweep's reservation", func() bool { return len(c.reservations()) > 0 })
-				c.put("the-gang", sizedRole(pytorch, c.config.Nodes, 1024, 3, "work=5"))
+				c.put("the-gang", oneRole(pytorch, c.config.Nodes, 3, "", "entryPoint: work=5"))
 				c.awaitExit("the-gang", 0)
 				must.Equal(c.t, "whether a sweep is through", c.lastTaskIsDone("sweep-a") || c.lastTaskIsDone("sweep-b"), false)
 			})
@@ -249,7 +242,7 @@ func TestASweepOfLongTasksReservesNothingWhileItMovesOn(t *testing.T) {
 	config := smallCluster(1)
 	config.CapacityScheduler, config.QueueMax = true, 13
 	simulate(t, config, func(c cluster) {
-		c.put("the-sweep", sizedRole("", 12, 1024, 4, "work=100"))
+		c.put("the-sweep", oneRole("", 12, 4, "", "entryPoint: work=100"))
 		c.await("its first tasks", func() bool { return countIn(framework.TaskCompleted, c.tasks("the-sweep", "worker")) > 0 })
 		for range 20 {
 			time.Sleep(5 * time.Second)
@@ -263,19 +256,19 @@ func TestSmallJobsStarveNoLargeTaskOfASweep(t *testing.T) {
 		config := smallCluster(1)
 		config.CapacityScheduler, config.Nodes = capacityScheduler, 2
 		simulateCase(t, fmt.Sprint("CapacityScheduler: ", capacityScheduler), config, func(c cluster) {
-			c.put("the-sweep", sizedRole("", 1, 1024, 4, "serve"))
+			c.put("the-sweep", oneRole("", 1, 4, "", "entryPoint: serve"))
 			c.awaitRunning("the-sweep", "worker", 1)
 			c.Disturb("the-sweep")
-			c.put("the-sweep", sizedRole("", 2, 1024, 4, "work=5"))
+			c.put("the-sweep", oneRole("", 2, 4, "", "entryPoint: work=5"))
 			time.Sleep(20 * time.Second)
 			for i := 0; i < 3 || !c.lastTaskIsDone("the-sweep"); i++ {
 				if i == 30 {
 					c.t.Fatal("the third task still waits:", c.waitingReason("the-sweep"))
 				}
 				if i == 2 {
-					c.put("the-sweep", sizedRole("", 3, 1024, 4, "work=5"))
+					c.put("the-sweep", oneRole("", 3, 4, "", "entryPoint: work=5"))
 				}
-				c.put(fmt.Sprint("small-", i), sizedRole("", 1, 1024, 1, "work=25"))
+				c.put(fmt.Sprint("small-", i), oneRole("", 1, 1, "", "entryPoint: work=25"))
 				time.Sleep(10 * time.Second)
 			}
 		})
@@ -283,6 +276,9 @@ func TestSmallJobsStarveNoLargeTaskOfASweep(t *testing.T) {
 }
 
 func TestASweepGoesOnIfAGangNeedsTheMemoryOfItsServers(t *testing.T) {
+	const largeGang = pytorch + `
+taskRoles:
+  worker: {taskNumber: %d, taskService: {resource: {cpuNumber: 1, memoryMB: 50000, gpuNumber: 4}, entryPoint: work=5}}`
 	for _, hasAM := range []bool{false, true} {
 		simulateCase(t, fmt.Sprint("the gang has an AM: ", hasAM), smallCluster(1), func(c cluster) {
 			c.put("the-sweep", `
@@ -291,10 +287,10 @@ taskRoles:
   worker: {taskNumber: 60, taskService: {resource: {cpuNumber: 1, memoryMB: 1024, gpuNumber: 1}, entryPoint: work=20}}`)
 			c.awaitReason("the-sweep", "tasks wait")
 			if hasAM {
-				c.put("the-gang", sizedRole(pytorch, 0, 50000, 4, "work=5"))
+				c.put("the-gang", fmt.Sprintf(largeGang, 0))
 				c.await("its AM", func() bool { return c.job("the-gang").ApplicationID != "" })
 			}
-			c.put("the-gang", sizedRole(pytorch, c.config.Nodes, 50000, 4, "work=5"))
+			c.put("the-gang", fmt.Sprintf(largeGang, c.config.Nodes))
 			c.await("the sweep's last task", func() bool { return c.lastTaskIsDone("the-sweep") })
 		})
 	}

@@ -24,6 +24,7 @@ type Descriptor struct {
 	Runtime       Runtime           `json:"runtime,omitempty"`
 	RestartScope  RestartScope      `json:"restartScope,omitempty"`
 	MaxRunTimeSec int               `json:"maxRunTimeSec,omitempty"`
+	WarmRestart   *bool             `json:"warmRestart,omitempty"`
 	Caller        *Caller           `json:"caller,omitempty"`
 	// OutputDir is an absolute path that all nodes share, or an hdfs:// URL. By default
 	// the server chooses.
@@ -55,6 +56,9 @@ func (d *Descriptor) AllowedGPUs() map[string]GPUSet {
 func (d *Descriptor) RestartsAsGang() bool {
 	return d.RestartScope == RestartGang || d.RestartScope == "" && d.Runtime != ""
 }
+
+// RestartsWarm reports whether Python tasks keep standby interpreters.
+func (d *Descriptor) RestartsWarm() bool { return ptr.Or(d.WarmRestart, d.Runtime != "") }
 
 // NodeLabel is the partition of a role's tasks, or nil for the queue's default.
 func (d *Descriptor) NodeLabel(role *TaskRole) *string {
@@ -184,6 +188,13 @@ type TaskRole struct {
 	// health check, has passed it.
 	DependsOn     []string       `json:"dependsOn,omitempty"`
 	RollingUpdate *RollingUpdate `json:"rollingUpdate,omitempty"`
+
+	// MinTaskNumber, unless 0, makes the role elastic: it runs with any number of tasks
+	// from that to TaskNumber.
+	MinTaskNumber int  `json:"minTaskNumber,omitempty"`
+	GrowAfterSec  *int `json:"growAfterSec,omitempty"`
+	// SpareTaskNumber is how many more containers wait to take a lost task's place.
+	SpareTaskNumber int `json:"spareTaskNumber,omitempty"`
 }
 
 // RollingUpdate paces the move of a role's tasks to a new service version.

@@ -20,6 +20,7 @@ func init() {
 		"secrets":                    {doc: "Variables for every task that are stored encrypted, never returned, and masked in logs. Null takes the value from your shell, or keeps the job's.", keys: variablePattern, nullableEntries: true},
 		"runtime":                    {doc: "The library whose rendezvous variables tasks get.", enum: RuntimeNames()},
 		"restartScope":               {doc: "What one task's failure restarts. The default is gang with a runtime, else task.", enum: names(RestartTask, RestartGang)},
+		"warmRestart":                {doc: "Whether Python tasks keep a standby interpreter, to restart without importing again. The default is true with a runtime."},
 		"maxRunTimeSec":              {doc: "How long an attempt of the job may run; 0 is no limit.", bounds: atLeast(0), seconds: true},
 		"outputDir":                  {doc: "Where the job's outputs go: an absolute path that all nodes share, or an hdfs:// URL."},
 		"caller":                     {doc: "Set by the command line for a job on its own machine: what the job takes from the shell."},
@@ -75,7 +76,10 @@ func init() {
 
 	describe(defaultTaskRole, rules{
 		"taskNumber":                  {doc: "How many tasks run.", required: true, bounds: between(0, MaxTaskNumber)},
-		"scaleUnitNumber":             {ignored: true},
+		"minTaskNumber":               {doc: "Makes a gang elastic: it runs with as few tasks as this, and grows to taskNumber when there is room.", bounds: between(0, MaxTaskNumber)},
+		"growAfterSec":                {doc: "How long an elastic gang runs before it may restart to grow. The default is 60.", bounds: atLeast(0), seconds: true},
+		"spareTaskNumber":             {doc: "How many more containers wait to take the place of a lost task.", bounds: between(0, MaxSpareTaskNumber)},
+		"scaleUnitNumber":             {doc: "An elastic gang's size is a multiple of this."},
 		"scaleUnitTimeoutSec":         {ignored: true, seconds: true},
 		"taskRetryPolicy":             {doc: "Which exits of a task are retried."},
 		"applicationCompletionPolicy": {doc: "How many finished tasks of this role end the job's attempt."},

@@ -42,6 +42,10 @@ type Status struct {
 	// RestartCount and RestartReason tell of the gang's restarts in place.
 	RestartCount  int    `json:"restartCount,omitempty"`
 	RestartReason string `json:"restartReason,omitempty"`
+	// Silence is set while the job seems to hang.
+	Silence *Silence `json:"silence,omitempty"`
+	// Spares are the containers that it holds beyond its tasks'.
+	Spares []Spare `json:"spares,omitempty"`
 	// ExtraGPUNumber is how many more GPUs the tasks have than the descriptor says. It is
 	// 0, unless some have not followed an edit, and may be negative.
 	ExtraGPUNumber int `json:"extraGpuNumber,omitempty"`
@@ -109,6 +113,8 @@ type JobStatus struct {
 	RestartCount  int                       `json:"restartCount,omitempty"`
 	RestartReason string                    `json:"restartReason,omitempty"`
 	OutputWarning string                    `json:"outputWarning,omitempty"`
+	Silence       *Silence                  `json:"silence,omitempty"`
+	Spares        []Spare                   `json:"spares,omitempty"`
 	// StartedTimestamp is when the first task started, from which maxRunTimeSec counts.
 	StartedTimestamp int64 `json:"startedTimestamp,omitempty"`
 	// SavingOutputs says that the application has an Outcome, and waits for some task's outputs.

@@ -69,6 +69,8 @@ type ContainerStatus struct {
 	// ActivitySource is the name of the source that it is busy with, or "outputs".
 	Activity       Activity `json:"containerActivity,omitempty"`
 	ActivitySource string   `json:"containerActivitySource,omitempty"`
+	// Warmth says how the run started, and how the next would.
+	Warmth Warmth `json:"containerWarmth,omitzero"`
 }
 
 // Activity is what a container is doing with one of its sources, or its outputs.

@@ -22,6 +22,8 @@ const commandRole = "worker"
 
 const threadsVariable = "OMP_NUM_THREADS"
 
+var switchWords = map[string]bool{"on": true, "true": true, "off": false, "false": false}
+
 // jobFlags describe a job on the command line.
 type jobFlags struct {
 	resume       bool
@@ -34,7 +36,7 @@ type jobFlags struct {
 	commandOnly                     *pflag.FlagSet
 	tasks, gpus, cpus, retries      int
 	memory, gpuType, label, runtime string
-	processes                       string
+	processes, warmRestart          string
 	ports, sources                  []string
 	progressTimeout, grace          time.Duration
 	noFolder                        bool
@@ -56,6 +58,7 @@ func (f *jobFlags) addTo(command *cobra.Command) {
 	last := len(runtimes) - 1
 	only.StringVar(&f.runtime, "runtime", "", "set the rendezvous variables of this `LIBRARY`: "+strings.Join(runtimes[:last], ", ")+" or "+runtimes[last])
 	only.Var(numberFlag(&f.retries, 0), "retries", "retry a failed task up to `N` times; -1 is for ever")
+	only.StringVar(&f.warmRestart, "warm-restart", "", "keep a standby Python for each rank, to restart at once: `on|off` (default: on with --runtime)")
 	timeFlag(only, &f.progressTimeout, "progress-timeout", "fail a task that shows no progress for this TIME")
 	f.grace = time.Duration(new(framework.TaskService).GraceSec()) * time.Second
 	timeFlag(only, &f.grace, "grace", "TIME between SIGTERM and SIGKILL")
@@ -76,6 +79,7 @@ func (f *jobFlags) addTo(command *cobra.Command) {
 	configs.AddFlags(flags, nodeFlags...)
 	completeFlag(command, "runtime", runtimes...)
 	completeFlag(command, "procs", "gpu")
+	completeFlag(command, "warm-restart", "on", "off")
 	command.Args = f.checkArguments
 }
 
@@ -139,6 +143,13 @@ func (f *jobFlags) describe(command []string) (framework.Descriptor, error) {
 			return descriptor, invalid("--procs %w", err)
 		}
 		service.Processes = processes
+	}
+	if f.commandOnly.Changed("warm-restart") {
+		warm, known := switchWords[strings.ToLower(f.warmRestart)]
+		if !known {
+			return descriptor, invalid("--warm-restart is %q, but must be on or off", f.warmRestart)
+		}
+		descriptor.WarmRestart = &warm
 	}
 	if _, set := os.LookupEnv(threadsVariable); !set && f.commandOnly.Changed("cpus") && f.cpus == 1 {
 		// A task's threads follow its CPUs, except at the default of one CPU, which sets no

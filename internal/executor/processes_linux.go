@@ -3,7 +3,6 @@ package executor
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/heddle/heddle/internal/executor/keeper"
@@ -68,11 +67,7 @@ func (r *run) terminate(processes []*keeper.Process, order runstate.Stop) {
 		r.mirror.Stopping()
 	}
 	if order.DumpStacks {
-		r.keeper.DumpStacks(func(command, pid int, args []string) {
-			// The stacks of an orphan go to the first process's stderr.
-			index := slices.IndexFunc(processes, func(p *keeper.Process) bool { return p.PID == command })
-			r.output.announceStacks(max(index, 0), pid, args)
-		})
+		r.dumpStacks(processes)
 	}
 	ctx, endGrace := context.WithDeadline(context.Background(), order.Deadline)
 	defer endGrace()

@@ -84,6 +84,8 @@ type Report struct {
 	// FaultText quotes, one to a line, the different signs of bad hardware in the run's stderr so far.
 	FaultText string `json:"faultText,omitempty"`
 
+	Standby StandbyReport `json:"standby,omitzero"`
+
 	// LogPort is where the executor serves the container's logs, or 0.
 	LogPort int `json:"logPort,omitempty"`
 
@@ -208,6 +210,10 @@ type Spec struct {
 	JobKey  secrets.Key       `json:"jobKey,omitempty"`
 	// Processes are the copies of the command to start, if there are several.
 	Processes []Process `json:"processes,omitempty"`
+	// Spare marks a run that is prepared only to make its container ready. It never starts:
+	// the task that takes the container begins a later run.
+	Spare   bool        `json:"spare,omitempty"`
+	Standby StandbySpec `json:"standby,omitzero"`
 	// Hint is a line for the top of stderr.
 	Hint       string `json:"hint,omitempty"`
 	WorkingDir string `json:"workingDir,omitempty"`

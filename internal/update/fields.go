@@ -40,6 +40,7 @@ var jobFields = map[string]need{
 	"retryPolicy":     nothing,
 	"parentFramework": nothing,
 	"maxRunTimeSec":   nothing,
+	"warmRestart":     nothing,
 	"env":             newTasks,
 	"secrets":         newTasks,
 	"runtime":         newApplication,
@@ -76,6 +77,9 @@ var roleFields = map[string]need{
 	"applicationCompletionPolicy": nothing,
 	"rollingUpdate":               nothing,
 	"dependsOn":                   nothing, // But see restart.go.
+	"minTaskNumber":               nothing,
+	"growAfterSec":                nothing,
+	"spareTaskNumber":             nothing,
 	"taskNumber":                  ownRule,
 
 	"platformSpecificParameters.taskNodeLabel":      newTasks,

@@ -11,33 +11,10 @@ import (
 	"github.com/heddle/heddle/internal/protocol"
 )
 
-// contactTimeout is how long an executor may go unheard. A live one calls at
-// least once in each poll period.
-const contactTimeout = protocol.PollPeriod + 10*time.Second
-
-// hangWatch is what the job needs to tell a hung task from one that it cannot hear.
+// hangWatch is what the job needs to tell that its tasks hang.
 type hangWatch struct {
-	// lastHeard is when any executor last reported, and listened the listening time then.
-	lastHeard time.Time
-	listened  time.Duration
 	// gangExitAt is when a run in the gang last ended, or this attempt began.
 	gangExitAt time.Time
-}
-
-// listen advances the listening time and returns it. That is a clock which runs only
-// while executors are heard: if the AM itself is frozen or cut off, the whole gap
-// counts as one poll period.
-func (j *Job) listen() time.Duration {
-	j.hangs.listened += min(j.now.Sub(j.hangs.lastHeard), protocol.PollPeriod)
-	j.hangs.lastHeard = j.now
-	return j.hangs.listened
-}
-
-// isCutOff reports whether an executor has been silent while others were heard. After
-// a gap in the AM's own hearing some executor calls first, so the others get one
-// more poll period.
-func (j *Job) isCutOff(alloc *Allocation) bool {
-	return alloc.heard && j.hangs.listened-alloc.listened >= contactTimeout+protocol.PollPeriod
 }
 
 // silenceLimits are the progress and startup timeouts that a task's executor
@@ -58,6 +35,19 @@ func (j *Job) silenceLimits(t *task) (progress, startup time.Duration) {
 
 func watchesProgress(service framework.TaskService) bool {
 	return service.ProgressTimeoutSec > 0 || service.StartupTimeoutSec > 0
+}
+
+// noteProgress takes what a running task's report says of its progress.
+func (j *Job) noteProgress(t *task, report protocol.Report) {
+	if report.SilentSince != 0 && t.Detail.silentSince.IsZero() {
+		j.logFor(t).Debug("The task shows no progress")
+	}
+	t.Detail.silentSince = time.Time{}
+	t.Detail.suspended = report.Suspended
+	if report.SilentSince != 0 {
+		t.Detail.silentSince = time.UnixMilli(report.SilentSince)
+	}
+	j.tasks.Reindex(t)
 }
 
 func (j *Job) detectHangs() {
@@ -134,32 +124,6 @@ func hangCauseRank(t *task) int {
 func (j *Job) stopHung(t *task, code int, since time.Time) {
 	message := fmt.Sprintf("It hung: no output or progress since %s.", since.UTC().Format(time.RFC3339))
 	j.stop(t, stopOrder{Code: code, Message: message, Grace: min(j.grace(t), protocol.FaultGrace), DumpStacks: true})
-}
-
-// resync counts the periods in which an executor was not heard, and gives up its
-// container past the descriptor's limit. It spares an executor that has yet to
-// reconnect after the AM restarted, which cannot find the new AM while no server is up.
-func (j *Job) resync() {
-	j.after(j.Settings.ResyncInterval, j.resync)
-	limit := j.descriptor.Platform.ContainerConnectionMaxLostCount
-	if limit == -2 { // FrameworkLauncher's way to say "as the server is configured".
-		limit = j.Settings.ResyncFrequency
-	}
-	for t := range j.tasks.In(allocated, j.plan.Roles...) {
-		alloc := t.Detail.Allocation
-		silence := j.now.Sub(later(alloc.lastContact, j.stalls.resumedAt))
-		if !hasLiveRun(t) || alloc.awaitingReconnect() || silence < max(contactTimeout, j.Settings.ResyncInterval) {
-			continue
-		}
-		t.ConnectionLostCount = new(*t.ConnectionLostCount + 1)
-		j.tasks.Update(t)
-		// YARN may have told an earlier attempt of the container's end, while its executor still ran.
-		forgotten := alloc.unlisted && j.isCutOff(alloc)
-		if forgotten || limit >= 0 && *t.ConnectionLostCount > limit {
-			j.loseContainer(t, framework.ExitContainerRMResyncLost,
-				fmt.Sprintf("The executor on %s has not been heard since %s.", alloc.Host, alloc.lastContact.UTC().Format(time.RFC3339)))
-		}
-	}
 }
 
 func firstLine(text string) string {

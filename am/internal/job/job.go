@@ -34,6 +34,7 @@ type Job struct {
 	wait       gangWait
 	membership membership
 	hangs      hangWatch
+	hearing    hearing
 	timeline   timeline
 	exits      exitOrder
 	faults     signs.Patterns

@@ -63,6 +63,7 @@ func (j *Job) spec(t *task) *protocol.Spec {
 		LogLimitBytes:  j.Settings.LogLimitBytes,
 		GPUFaults:      j.Settings.GPUFaults,
 		NodeFaults:     j.Settings.NodeFaults,
+		Standby:        j.standbySpec(t),
 	}
 	if alloc.GPUs != 0 {
 		spec.NodeGPUs = alloc.NodeGPUs

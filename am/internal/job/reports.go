@@ -33,6 +33,7 @@ func (e Reported) applyTo(j *Job) {
 	if report.Exit == nil {
 		j.noteActivity(t, report)
 	}
+	j.noteStandby(t, report.Standby)
 	switch report.Phase {
 	case protocol.Prepared:
 		t.Detail.prepared = true
@@ -96,15 +97,7 @@ func (j *Job) noteRunning(t *task, report protocol.Report) {
 		t.Health = report.Health
 		j.tasks.Update(t)
 	}
-	if report.SilentSince != 0 && t.Detail.silentSince.IsZero() {
-		j.logFor(t).Debug("The task shows no progress")
-	}
-	t.Detail.silentSince = time.Time{}
-	t.Detail.suspended = report.Suspended
-	if report.SilentSince != 0 {
-		t.Detail.silentSince = time.UnixMilli(report.SilentSince)
-	}
-	j.tasks.Reindex(t)
+	j.noteProgress(t, report)
 }
 
 // result is how a run ended.

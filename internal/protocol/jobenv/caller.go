@@ -8,6 +8,7 @@ import (
 
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/runtimes"
+	"github.com/heddle/heddle/internal/runtimes/pyhooks"
 	"github.com/heddle/heddle/internal/runtimes/worldcheck"
 	"github.com/heddle/heddle/internal/secrets"
 )
@@ -44,7 +45,8 @@ func Inherit(environ []string) (packed []byte, leftOut []string) {
 			env[name] = value
 		}
 	}
-	worldcheck.Uninstall(env)
+	pyhooks.Uninstall(env)
+	worldcheck.Forget(env)
 	own := slices.Concat(shellVariables, protocol.ContainerVariables, strings.Split(env[protocol.DefaultsVariable], ","))
 	maps.DeleteFunc(env, func(name, _ string) bool { return slices.Contains(own, name) })
 

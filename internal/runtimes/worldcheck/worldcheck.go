@@ -10,17 +10,13 @@ package worldcheck
 
 import (
 	_ "embed"
-	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/runtimes/pyhooks"
 )
 
-// folderPrefix and the runtime name the folder that holds the module.
-const folderPrefix = "heddle-world-check-"
+// hookPrefix and the runtime name the hook.
+const hookPrefix = "worldcheck-"
 
 // RankVariable marks a rank that a script has started as a copy of itself, and to
 // which it will not pass a signal on. The module sets it, so that the keeper
@@ -32,42 +28,21 @@ const (
 	switchVariable = "HEDDLE_CHECK_WORLD"
 	// joinedVariable is set by the module, in a process that is in its job's world.
 	joinedVariable = "HEDDLE_WORLD_JOINED"
-	pathVariable   = "PYTHONPATH"
 )
 
-//go:embed sitecustomize.py
+//go:embed check.py
 var module []byte
 
-// Install writes the module below parent, and has each Python of the environment load it.
+// Install writes the module below parent, and has each Python of the environment run it.
 func Install(parent string, runtime framework.Runtime, env map[string]string) error {
 	if env[switchVariable] == "0" {
 		return nil
 	}
-	dir := filepath.Join(parent, folderPrefix+string(runtime))
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	if err := os.WriteFile(filepath.Join(dir, "sitecustomize.py"), module, 0o644); err != nil {
-		return fmt.Errorf("write the world check: %w", err)
-	}
-	// An empty entry would stand for the current folder.
-	if env[pathVariable] != "" {
-		dir += ":" + env[pathVariable]
-	}
-	env[pathVariable] = dir
-	return nil
+	return pyhooks.Install(parent, env, hookPrefix+string(runtime), module)
 }
 
-// Uninstall undoes Install, in the environment of a task that submits another job.
-func Uninstall(env map[string]string) {
+// Forget removes what the module has set, from the environment of a task that submits another job.
+func Forget(env map[string]string) {
 	delete(env, joinedVariable)
 	delete(env, RankVariable)
-	entries := strings.Split(env[pathVariable], ":")
-	kept := slices.DeleteFunc(slices.Clone(entries), func(entry string) bool { return strings.HasPrefix(filepath.Base(entry), folderPrefix) })
-	switch {
-	case len(kept) == 0:
-		delete(env, pathVariable)
-	case len(kept) < len(entries):
-		env[pathVariable] = strings.Join(kept, ":")
-	}
 }

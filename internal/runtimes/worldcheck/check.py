@@ -1,6 +1,6 @@
 """Make a training job one world, or fail it with the reason. The Go package's comment says why.
 
-Python imports this at its start. It leaves the libraries alone until the script imports them, and
+Python runs this at its start. It leaves the libraries alone until the script imports them, and
 passes over a release in which a watched function has another name. It runs on the job's own
 Python, from 3.6 on, and imports nothing that a module of the user's could be meant to replace.
 """
@@ -211,7 +211,7 @@ for package in ("lightning.fabric", "lightning_fabric"):
     }
     PYTORCH[package + ".connector"] = {"_Connector." + LIGHTNING_CLUSTER: choose_lightning_cluster}
 
-# Each runtime's modules, with the functions to watch in them. The folder is named after the job's runtime.
+# Each runtime's modules, with the functions to watch in them. The hook is named after the job's runtime.
 RUNTIMES = {
     "pytorch": PYTORCH,
     "jax": {
@@ -220,7 +220,7 @@ RUNTIMES = {
     },
     "tensorflow": {"tensorflow.python.distribute.mirrored_strategy": {"MirroredStrategy.__init__": mirror}},
 }  # type: dict[str, dict[str, dict[str, Callable]]]
-WATCHED = RUNTIMES.get(os.path.dirname(__file__).rpartition("-")[2], {})
+WATCHED = RUNTIMES.get(__name__.rpartition("-")[2], {})
 
 
 def watch(module: "Any", path: str, watcher: "Callable") -> None:
@@ -253,18 +253,4 @@ class Finder:
         return spec
 
 
-def hand_over() -> None:
-    """Leave sys.path as it would have been, and load the sitecustomize that this one hides."""
-    here, this = os.path.dirname(__file__), sys.modules.pop(__name__)
-    sys.path[:] = [entry for entry in sys.path if entry != here]
-    try:
-        __import__(__name__)
-    except ImportError as error:
-        if error.name != __name__:
-            raise
-    finally:
-        sys.modules.setdefault(__name__, this)
-
-
 sys.meta_path.insert(0, Finder())
-hand_over()

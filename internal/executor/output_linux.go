@@ -29,13 +29,15 @@ type output struct {
 	latest atomic.Int64
 	// written is nudged by any output.
 	written chan struct{}
+	// begun is closed by the first.
+	begun chan struct{}
 }
 
 func (c *container) openOutput(run int, spec *protocol.Spec, faults *signs.Watch) (*output, error) {
 	if err := errors.Join(c.stdout.Begin(run, spec.LogLimitBytes), c.stderr.Begin(run, spec.LogLimitBytes)); err != nil {
 		return nil, fmt.Errorf("open the logs: %w", err)
 	}
-	o := &output{ranks: spec.Processes, mask: c.mask.Load(), opened: time.Now(), written: make(chan struct{}, 1)}
+	o := &output{ranks: spec.Processes, mask: c.mask.Load(), opened: time.Now(), written: make(chan struct{}, 1), begun: make(chan struct{})}
 	var outErr, errErr error
 	o.stdout, outErr = o.captureAll(c, c.stdout, 0, nil)
 	o.stderr, errErr = o.captureAll(c, c.stderr, protocol.StderrTailBytes, faults)
@@ -81,7 +83,9 @@ func (o *output) captureAll(c *container, log io.Writer, keepLast int, faults *s
 }
 
 func (o *output) note() {
-	o.latest.Store(int64(time.Since(o.opened)))
+	if o.latest.Swap(int64(time.Since(o.opened))) == 0 {
+		close(o.begun)
+	}
 	pace.Nudge(o.written)
 }
 

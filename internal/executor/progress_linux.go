@@ -5,6 +5,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/executor/runstate"
 	"github.com/heddle/heddle/internal/protocol"
 )
@@ -51,8 +52,30 @@ func later(a, b time.Time) time.Time {
 	return a
 }
 
-// watchProgress sleeps until the run could be silent, and polls only while it is.
+// watchProgress follows the run's signs of progress until it ends.
 func (r *run) watchProgress(spec *protocol.Spec, began time.Time) {
+	if spec.ProgressTimeout > 0 || spec.StartupTimeout > 0 {
+		r.watchers.Go(func() { r.watchTimeouts(spec, began) })
+	}
+	r.awaitFirstProgress(began)
+}
+
+// awaitFirstProgress looks at the progress file less and less often, since many ranks never
+// show any progress.
+func (r *run) awaitFirstProgress(began time.Time) {
+	// The other ranks of a gang are starting now, and the AM is busy with their reports.
+	const settle = 20 * time.Millisecond
+	file := touchWatch{path: r.progressFile(), seen: untouched}
+	for live := pause(r.ctx, settle, nil); live; live = pause(r.ctx, min(settle+time.Since(began)/32, time.Minute), r.output.begun) {
+		if pace.Closed(r.output.begun) || !file.lastTouched().IsZero() {
+			r.emit((*runstate.Machine).Progressed)
+			return
+		}
+	}
+}
+
+// watchTimeouts sleeps until the run could be silent, and polls only while it is.
+func (r *run) watchTimeouts(spec *protocol.Spec, began time.Time) {
 	p := progress{progressTimeout: spec.ProgressTimeout, startupTimeout: spec.StartupTimeout, began: began}
 	timeout := cmp.Or(spec.ProgressTimeout, spec.StartupTimeout)
 	file := touchWatch{path: r.progressFile(), seen: untouched}

@@ -75,6 +75,8 @@ type Report struct {
 	// Activity is what a run that has yet to start is doing with what ActivitySource names.
 	Activity       framework.Activity `json:"activity,omitempty"`
 	ActivitySource string             `json:"activitySource,omitempty"`
+	// Progressed is set once the run has written output or touched its progress file.
+	Progressed bool `json:"progressed,omitempty"`
 	// SilentSince is the time of the last progress, set only while the run is
 	// past its progress or startup timeout. The AM decides whether it hangs.
 	SilentSince int64 `json:"silentSince,omitempty"`

@@ -5,7 +5,7 @@
 // Action that each returns, and sends Report whenever that has changed. A run
 // begins with a Prepare action, and its events come in this order:
 //
-//	[Isolated]  {Busy}  [Prepared  {Busy}  [Started  {Probed | Silent | FailedHealthCheck}  [Saving]]]  Exited  Cleared
+//	[Isolated]  {Busy}  [Prepared  {Busy}  [Started  {Probed | Progressed | Silent | FailedHealthCheck}  [Saving]]]  Exited  Cleared
 //
 // No run begins before the last is Cleared, so events need not name theirs.
 package runstate
@@ -133,6 +133,12 @@ func (m *Machine) Started(pid int) Action {
 // Probed records the verdict of a health probe.
 func (m *Machine) Probed(health framework.Health) Action {
 	m.report.Health = health
+	return nil
+}
+
+// Progressed records the run's first sign of progress.
+func (m *Machine) Progressed() Action {
+	m.report.Progressed = true
 	return nil
 }
 

@@ -42,6 +42,10 @@ type Status struct {
 	// RestartCount and RestartReason tell of the gang's restarts in place.
 	RestartCount  int    `json:"restartCount,omitempty"`
 	RestartReason string `json:"restartReason,omitempty"`
+	// Goodput covers all the applications of the run.
+	Goodput Goodput `json:"goodput,omitzero"`
+	// ElasticSizes are the numbers of tasks that the elastic roles have, or had at the end.
+	ElasticSizes map[string]int `json:"elasticSizes,omitempty"`
 	// Silence is set while the job seems to hang.
 	Silence *Silence `json:"silence,omitempty"`
 	// Spares are the containers that it holds beyond its tasks'.
@@ -115,6 +119,8 @@ type JobStatus struct {
 	OutputWarning string                    `json:"outputWarning,omitempty"`
 	Silence       *Silence                  `json:"silence,omitempty"`
 	Spares        []Spare                   `json:"spares,omitempty"`
+	// Goodput covers the time since the application's first AM started.
+	Goodput Goodput `json:"goodput,omitzero"`
 	// StartedTimestamp is when the first task started, from which maxRunTimeSec counts.
 	StartedTimestamp int64 `json:"startedTimestamp,omitempty"`
 	// SavingOutputs says that the application has an Outcome, and waits for some task's outputs.

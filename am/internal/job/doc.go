@@ -41,6 +41,7 @@
 //	cause.go     which member made a gang restart
 //	exitorder.go exits that wait for an earlier one, which still saves
 //	executorloss.go runs that end because Heddle's own processes were killed
+//	goodput.go   where the job's time goes
 //	rollout.go   rolling updates
 //	recovery.go  taking over from an AM that has died (an earlier "attempt")
 //	stalls.go    time that deadlines leave out

@@ -128,6 +128,7 @@ func (j *Job) concludeRestart() {
 	}
 	j.status.RestartCount++
 	j.status.RestartReason = reason
+	j.noteRestart(reason)
 	j.Log.Infof("Restarting the gang (restart %d): %s", j.status.RestartCount, reason)
 	for t := range j.tasks.In(succeeded, j.plan.Gang.Members...) {
 		j.tasks.Transition(t, framework.ContainerCompleted)

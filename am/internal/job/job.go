@@ -35,6 +35,7 @@ type Job struct {
 	membership membership
 	hangs      hangWatch
 	hearing    hearing
+	goodput    goodputWatch
 	timeline   timeline
 	exits      exitOrder
 	faults     signs.Patterns
@@ -184,6 +185,7 @@ func (j *Job) settle() {
 		j.tendPlugs()
 		j.finishWhenStopped()
 	}
+	j.accountTime()
 }
 
 // NextWake is when Step must be called even if nothing happens, or zero.

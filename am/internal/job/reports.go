@@ -98,6 +98,7 @@ func (j *Job) noteRunning(t *task, report protocol.Report) {
 		j.tasks.Update(t)
 	}
 	j.noteProgress(t, report)
+	j.noteCommand(t, report)
 }
 
 // result is how a run ended.
@@ -259,6 +260,7 @@ func (j *Job) endInLostContainer(t *task, code int, diagnostics string) {
 // runEnded records the end of a task's run, and decides what follows.
 func (j *Job) runEnded(t *task, r result) {
 	hadStarted := hasStarted(t)
+	j.noteEnd(t, r)
 	j.accountForOutputs(t, &r)
 	if hadStarted {
 		j.endSaving(t, r)

@@ -59,6 +59,7 @@ func (j *Job) blameFor(t *task, code int, ran bool) blame {
 // restarts as one, concludeRestart decides instead.
 func (j *Job) retryOrComplete(t *task) {
 	if j.haltsRollout(t) || j.chargeRetry(t) {
+		j.noteRetry(t)
 		j.rerun(t)
 		return
 	}

@@ -106,6 +106,7 @@ func (d *draft) masterSettings() []setting {
 		{key: "am.heartbeat-interval", value: duration(&m.HeartbeatInterval, minPeriod)},
 		{key: "am.resync-interval", value: duration(&m.ResyncInterval, minPeriod)},
 		{key: "am.resync-frequency", value: number(&m.ResyncFrequency, 1, unbounded)},
+		{key: "am.node-timeout", value: duration(&m.NodeTimeout, 0)},
 		{key: "am.widen-after", value: duration(&m.WidenAfter, minPeriod)},
 		{key: "am.request-min-timeout", value: duration(&m.RequestMinTimeout, minPeriod)},
 		{key: "am.request-max-timeout", value: duration(&m.RequestMaxTimeout, minPeriod)},

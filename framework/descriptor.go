@@ -54,7 +54,7 @@ func (d *Descriptor) AllowedGPUs() map[string]GPUSet {
 
 // RestartsAsGang reports whether one task's failure restarts the others.
 func (d *Descriptor) RestartsAsGang() bool {
-	return d.RestartScope == RestartGang || d.RestartScope == "" && d.Runtime != ""
+	return d.RestartScope == RestartGang || d.RestartScope == "" && (d.Runtime != "" || d.hasElasticRole())
 }
 
 // RestartsWarm reports whether Python tasks keep standby interpreters.

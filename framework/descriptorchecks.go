@@ -18,6 +18,7 @@ const maxTensorFlowTasks = 5000
 func (d *Descriptor) check(r *reader, at place) {
 	checkContainerRuntime(r, at.key("env"), d.Env)
 	d.checkSecrets(r, at.key("secrets"))
+	d.checkElastic(r, at)
 	roles := at.key("taskRoles")
 	if roles.node == nil {
 		return
@@ -69,6 +70,8 @@ func (g dependencies) walk(trail []string) {
 		case len(g.reader.problems) > maxProblems:
 		case !known:
 			g.reader.fail(Invalid, at.item(i), "%.80q is not a role; the roles are %.300s", needed, strings.Join(slices.Sorted(maps.Keys(g.roles)), ", "))
+		case g.roles[needed] != nil && g.roles[needed].MinTaskNumber > 0:
+			g.reader.fail(Invalid, at.item(i), "%.80q has a minTaskNumber, but no role can wait for an elastic one", needed)
 		case g.visits[needed] == onTrail:
 			cycle := strings.Join(trail[slices.Index(trail, needed):], " -> ")
 			g.reader.fail(Invalid, at.item(i), "closes a cycle: %.1000s -> %s", cycle, needed)

@@ -19,7 +19,7 @@ func init() {
 		"env":                        {doc: "Variables for every task.", keys: variablePattern},
 		"secrets":                    {doc: "Variables for every task that are stored encrypted, never returned, and masked in logs. Null takes the value from your shell, or keeps the job's.", keys: variablePattern, nullableEntries: true},
 		"runtime":                    {doc: "The library whose rendezvous variables tasks get.", enum: RuntimeNames()},
-		"restartScope":               {doc: "What one task's failure restarts. The default is gang with a runtime, else task.", enum: names(RestartTask, RestartGang)},
+		"restartScope":               {doc: "What one task's failure restarts. The default is gang with a runtime or a minTaskNumber, else task.", enum: names(RestartTask, RestartGang)},
 		"warmRestart":                {doc: "Whether Python tasks keep a standby interpreter, to restart without importing again. The default is true with a runtime."},
 		"maxRunTimeSec":              {doc: "How long an attempt of the job may run; 0 is no limit.", bounds: atLeast(0), seconds: true},
 		"outputDir":                  {doc: "Where the job's outputs go: an absolute path that all nodes share, or an hdfs:// URL."},

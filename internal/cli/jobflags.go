@@ -33,20 +33,27 @@ type jobFlags struct {
 	outputDir    string
 
 	// commandOnly holds the flags below, which a descriptor has fields for.
-	commandOnly                     *pflag.FlagSet
-	tasks, gpus, cpus, retries      int
-	memory, gpuType, label, runtime string
-	processes, warmRestart          string
-	ports, sources                  []string
-	progressTimeout, grace          time.Duration
-	noFolder                        bool
-	maxFolder                       string
+	commandOnly                       *pflag.FlagSet
+	tasks                             taskRange
+	spares, scaleUnit                 int
+	gpus, cpus, retries               int
+	memory, gpuType, label, runtime   string
+	processes, warmRestart            string
+	ports, sources                    []string
+	progressTimeout, grace, growAfter time.Duration
+	noFolder                          bool
+	maxFolder                         string
 }
 
 func (f *jobFlags) addTo(command *cobra.Command) {
 	only := pflag.NewFlagSet("", pflag.ContinueOnError)
 	only.SortFlags = false
-	only.VarP(numberFlag(&f.tasks, 1), "tasks", "n", "run `N` tasks")
+	f.tasks = taskRange{most: 1}
+	only.VarP(&f.tasks, "tasks", "n", "run so many tasks, or as many as there is room for: `N|MIN:MAX`")
+	only.Var(numberFlag(&f.scaleUnit, 1), "scale-unit", "keep the size of an elastic gang a multiple of `N`")
+	f.growAfter = new(framework.TaskRole).GrowAfter()
+	timeFlag(only, &f.growAfter, "grow-after", "let an elastic gang keep a size for this TIME before it restarts to grow")
+	only.Var(numberFlag(&f.spares, 0), "spares", "hold `N` more containers, to take the place of lost tasks")
 	only.StringVar(&f.processes, "procs", "", "start `N|gpu` processes in each task; gpu is one for each GPU (default 1)")
 	only.Var(numberFlag(&f.gpus, 0), "gpus", "give each task `N` GPUs")
 	only.Var(numberFlag(&f.cpus, 1), "cpus", "give each task `N` CPUs")
@@ -115,7 +122,13 @@ func (f *jobFlags) checkArguments(command *cobra.Command, args []string) (err er
 
 // describe makes a descriptor of a command.
 func (f *jobFlags) describe(command []string) (framework.Descriptor, error) {
-	role := framework.NewTaskRole(f.tasks, commandLine(command))
+	role := framework.NewTaskRole(f.tasks.most, commandLine(command))
+	role.MinTaskNumber = f.tasks.least
+	role.ScaleUnitNumber = f.scaleUnit
+	role.SpareTaskNumber = f.spares
+	if f.commandOnly.Changed("grow-after") {
+		role.GrowAfterSec = new(seconds(f.growAfter))
+	}
 	role.TaskRetryPolicy.MaxRetryCount = f.retries
 	service := &role.TaskService
 	service.SourceLocations = f.sources
@@ -134,8 +147,13 @@ func (f *jobFlags) describe(command []string) (framework.Descriptor, error) {
 	if f.label != "" {
 		descriptor.Platform.TaskNodeLabel = &f.label
 	}
-	if f.tasks < 1 {
-		return descriptor, invalid("--tasks is %d, but must be at least 1", f.tasks)
+	if f.tasks.most < 1 {
+		return descriptor, invalid("--tasks is %d, but must be at least 1", f.tasks.most)
+	}
+	for _, flag := range []string{"scale-unit", "grow-after"} {
+		if f.commandOnly.Changed(flag) && f.tasks.least == 0 {
+			return descriptor, invalid("--%s is for an elastic gang, so --tasks must be MIN:MAX, as in 2:8", flag)
+		}
 	}
 	if f.commandOnly.Changed("procs") {
 		processes, err := framework.ParseProcesses(f.processes)
@@ -199,6 +217,7 @@ var flagOfField = map[string]string{
 	"memoryMB": "memory", "taskNodeGpuType": "gpu-type", "portDefinitions": "port", "runtime": "runtime",
 	"maxRetryCount": "retries", "progressTimeoutSec": "progress-timeout", "stopGraceSec": "grace", "processes": "procs",
 	"outputDir": "output-dir", "secrets": "secret",
+	"minTaskNumber": "tasks", "spareTaskNumber": "spares", "scaleUnitNumber": "scale-unit", "growAfterSec": "grow-after",
 }
 
 func blameFlag(problem framework.Problem) string {

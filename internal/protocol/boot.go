@@ -102,6 +102,8 @@ type Settings struct {
 	// ResyncFrequency the default limit of that count.
 	ResyncInterval  time.Duration `json:"resyncInterval"`
 	ResyncFrequency int           `json:"resyncFrequency"`
+	// NodeTimeout is how long a gang bears with a node that does not answer while others do. With 0 it waits for YARN.
+	NodeTimeout time.Duration `json:"nodeTimeout"`
 	// WidenAfter is how long an ask names one host before it names all that fit.
 	WidenAfter time.Duration `json:"widenAfter"`
 	// An ask that is not granted within a random time between these is made anew.
@@ -155,6 +157,7 @@ func DefaultSettings() Settings {
 		HeartbeatInterval:    time.Second,
 		ResyncInterval:       110 * time.Second,
 		ResyncFrequency:      6,
+		NodeTimeout:          8 * time.Second,
 		WidenAfter:           3 * time.Second,
 		RequestMinTimeout:    10 * time.Second,
 		RequestMaxTimeout:    200 * time.Second,

@@ -102,6 +102,14 @@ func (p Plan) Essential(role string) bool {
 	return p.Gang.Members.Has(role) && !strings.EqualFold(role, p.traits.serverRole)
 }
 
+// Sizes are the numbers of tasks that a role may run with. Only one that restarts with the gang can be elastic.
+func (p Plan) Sizes(name string, role *framework.TaskRole) framework.Sizes {
+	if !p.Gang.Restart.Has(name) {
+		return framework.FixedSize(role.TaskNumber)
+	}
+	return role.Sizes()
+}
+
 // Ports is how many ports a task listens on at the rendezvous. Where only rank 0
 // listens, each role's first task gets a port, since it becomes rank 0 when the roles
 // before it are scaled to nothing.

@@ -143,6 +143,8 @@ func (u *liveUpdate) resize(name string) (resized bool) {
 		u.say("Role %s is new, and starts with %s.", name, tasks(to))
 	case next == nil:
 		u.say("Role %s is removed, which stops %s.", name, tasks(from))
+	case to != from && next.MinTaskNumber > 0:
+		u.say("Role %s may now have up to %s, and had up to %d.", name, tasks(to), from)
 	case to > from:
 		u.say("Role %s grows from %d to %s.", name, from, tasks(to))
 	case to < from:

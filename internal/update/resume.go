@@ -68,7 +68,9 @@ func setSizes(descriptor *framework.Descriptor, with client.Resumption) error {
 		if err := checkRange("the taskNumber of role "+name, new(sizes[name]), 0, framework.MaxTaskNumber); err != nil {
 			return err
 		}
-		descriptor.TaskRoles[name].TaskNumber = sizes[name]
+		if err := descriptor.TaskRoles[name].Scale(sizes[name]); err != nil {
+			return fmt.Errorf("role %s: %w", name, err)
+		}
 	}
 	hasTasks := func(role string) bool { return descriptor.TaskRoles[role].TaskNumber > 0 }
 	if len(sizes) > 0 && !slices.ContainsFunc(roles, hasTasks) {

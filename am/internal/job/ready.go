@@ -26,6 +26,8 @@ type Ready struct {
 	// started, for executors to tell the next AM.
 	RollCall  bool
 	StartedAt time.Time
+	// Probes are the containers whose executors alone are to report afresh.
+	Probes []string
 	// Savers must come before Orders, so that no run begins unknown to those who save outputs.
 	Savers protocol.Savers
 	// Launches must come after Orders, so that no executor finds itself unknown.

@@ -50,7 +50,7 @@ func NeedOf(descriptor *framework.Descriptor, master yarn.Resource) *Need {
 	for _, name := range plan.Roles {
 		spec := descriptor.TaskRoles[name]
 		r := role{
-			Name: name, Tasks: spec.TaskNumber, Resource: spec.TaskService.Resource, SamePort: spec.Platform.SamePortAllocation,
+			Name: name, Tasks: plan.Sizes(name, spec).Least, Resource: spec.TaskService.Resource, SamePort: spec.Platform.SamePortAllocation,
 			Label: descriptor.NodeLabel(spec), GPUType: descriptor.GPUType(spec),
 			First: !awaitsOthers(descriptor, name, nil),
 		}

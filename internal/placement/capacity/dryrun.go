@@ -99,19 +99,19 @@ func newDryRun(snapshot *Snapshot, descriptor *framework.Descriptor, settings pr
 		neighbours: Neighbours{Gang: len(plan.Gang.Barrier) > 0, AntiAffinity: apart},
 		job:        ledger.PendingJob{Queue: tenant.Queue, User: tenant.User, Submitted: math.MaxInt64, Small: IsSmall(descriptor)},
 	}
-	for _, role := range descriptor.TaskRoles {
+	for name, role := range descriptor.TaskRoles {
 		d.job.WantsGPUs = d.job.WantsGPUs || role.TaskService.Resource.GPUNumber > 0
-		d.neighbours.Remaining += role.TaskNumber
+		d.neighbours.Remaining += plan.Sizes(name, role).Least
 	}
 	for _, name := range plan.Roles {
 		role := descriptor.TaskRoles[name]
-		resource := role.TaskService.Resource
+		resource, tasks := role.TaskService.Resource, plan.Sizes(name, role).Least
 		request := snapshot.Request(resource, snapshot.Label(descriptor.NodeLabel(role), tenant.Queue), descriptor.GPUType(role))
 		request.NoGPUNodes = !d.job.WantsGPUs && !settings.AllowCPUJobOnGPUNode
-		request.Waiting = role.TaskNumber
+		request.Waiting = tasks
 		d.roles = append(d.roles, dryRole{
 			name: name, inGang: plan.Gang.Barrier.Has(name),
-			Member: Member{Request: request, Tasks: role.TaskNumber, SamePort: role.Platform.SamePortAllocation, Alone: apart},
+			Member: Member{Request: request, Tasks: tasks, SamePort: role.Platform.SamePortAllocation, Alone: apart},
 			asked:  Amount(resource, 1),
 		})
 	}

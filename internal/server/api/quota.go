@@ -67,7 +67,7 @@ func (a *API) hasEnded(name string) bool {
 
 func taskCount(descriptor *framework.Descriptor) (count int) {
 	for _, role := range descriptor.TaskRoles {
-		count += role.TaskNumber
+		count += role.TaskNumber + role.SpareTaskNumber
 	}
 	return count
 }

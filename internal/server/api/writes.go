@@ -176,7 +176,9 @@ func (a *API) putTaskNumber(c *call, request framework.TaskNumberRequest) error 
 				return err
 			}
 		}
-		role.TaskNumber = request.TaskNumber
+		if err := role.Scale(request.TaskNumber); err != nil {
+			return badRequest.errorf("role %s: %v", name, err)
+		}
 		if a.hasEnded(c.name()) {
 			return nil
 		}

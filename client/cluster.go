@@ -55,6 +55,8 @@ type Holder struct {
 	FrameworkName string `json:"frameworkName"`
 	Role          string `json:"taskRoleName"`
 	Index         int    `json:"taskIndex"`
+	// Spare says that the container is one of the role's spares, which has no index.
+	Spare bool `json:"spare,omitempty"`
 	// ContainerID is empty while the task still waits for YARN's grant.
 	ContainerID string `json:"containerId,omitempty"`
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
@@ -21,7 +22,8 @@ type TaskOptions struct {
 
 // Snapshot is a framework's status with a page of its tasks.
 type Snapshot struct {
-	// Revision is opaque, and changes whenever anything else in the Snapshot does.
+	// Revision is opaque, and changes whenever anything else in the Snapshot does, but for the
+	// time that Status.Goodput adds to its last span.
 	Revision string `json:"revision"`
 	// ETag stands for the request as it is now. See [Client.IfMatch].
 	ETag string `json:"-"`
@@ -44,6 +46,9 @@ type RoleCounts struct {
 	// TaskNumber is the number asked for. States may lag behind it.
 	TaskNumber int                         `json:"taskNumber"`
 	States     map[framework.TaskState]int `json:"taskStateCounts"`
+	// MinTaskNumber is set for an elastic role, whose size may be anything from that to TaskNumber.
+	MinTaskNumber int          `json:"minTaskNumber,omitempty"`
+	Warmth        WarmthCounts `json:"warmth,omitzero"`
 	// Succeeded and Failed divide the tasks in TASK_COMPLETED. Those that were
 	// stopped when the application ended are in neither.
 	Succeeded int `json:"succeededTaskNumber"`
@@ -52,6 +57,32 @@ type RoleCounts struct {
 	Outdated int `json:"outdatedTaskNumber,omitempty"`
 	// Rollout is nil for a role that never had a rolling update.
 	Rollout *framework.RolloutStatus `json:"taskRoleRolloutStatus,omitempty"`
+}
+
+// Size is how many tasks the role is to run just now. For an elastic role that is as many as it
+// has, or the least that it can start with.
+func (r RoleCounts) Size() int {
+	if r.MinTaskNumber == 0 {
+		return r.TaskNumber
+	}
+	present := 0
+	for _, count := range r.States {
+		present += count
+	}
+	return cmp.Or(present, r.MinTaskNumber)
+}
+
+// WarmthCounts sums up the [framework.Warmth] of a role's tasks. A reason is that of the first
+// task that has one.
+type WarmthCounts struct {
+	// StartedWarm and StartedCold count the tasks whose present run is a restart of that kind.
+	StartedWarm int    `json:"startedWarmTaskNumber,omitempty"`
+	StartedCold int    `json:"startedColdTaskNumber,omitempty"`
+	ColdStart   string `json:"coldStart,omitempty"`
+	// StandbyReady counts the tasks whose standbys wait, and WithoutStandby those that get none.
+	StandbyReady   int    `json:"standbyReadyTaskNumber,omitempty"`
+	WithoutStandby int    `json:"noStandbyTaskNumber,omitempty"`
+	NoStandby      string `json:"noStandby,omitempty"`
 }
 
 // Tasks returns a framework's status and some of its tasks.

@@ -72,6 +72,12 @@ func (g Goodput) Last() Span {
 	return g.Spans[len(g.Spans)-1]
 }
 
+// Brief leaves out all spans but the last.
+func (g Goodput) Brief() Goodput {
+	g.Spans = slices.Clone(g.Spans[max(0, len(g.Spans)-1):])
+	return g
+}
+
 // Ms is the time spent in a phase.
 func (g Goodput) Ms(phase Phase) int64 { return *g.part(phase) }
 

@@ -1,5 +1,7 @@
 package framework
 
+import "cmp"
+
 // Info is all that is known of a framework.
 type Info struct {
 	Summary Summary           `json:"summarizedFrameworkInfo"`
@@ -37,6 +39,14 @@ type Summary struct {
 	Deleting                    bool          `json:"deleting,omitempty"`
 	// WaitingReason is the cause in the status's, without the names of the jobs in the way.
 	WaitingReason string `json:"waitingReason,omitempty"`
+	// Silence is set while the job seems to hang.
+	Silence *Silence `json:"silence,omitempty"`
+	// MinTaskNumber and PresentTaskNumber are set for a job with an elastic role, whose TotalTaskNumber
+	// is the most that it can have. It has no present number until its application has begun.
+	MinTaskNumber     int `json:"minTaskNumber,omitempty"`
+	PresentTaskNumber int `json:"presentTaskNumber,omitempty"`
+	// SpareTaskNumber counts the spare containers that it holds.
+	SpareTaskNumber int `json:"spareTaskNumber,omitempty"`
 }
 
 // Summarize condenses a framework's request and status.
@@ -59,14 +69,30 @@ func Summarize(request *Request, status *Status) Summary {
 		Run:                         status.Run,
 		Deleting:                    status.Deleting,
 		WaitingReason:               status.WaitingReason,
+		Silence:                     status.Silence,
+		SpareTaskNumber:             len(status.Spares),
 	}
 	// A job that went where it asked to go keeps its spelling of the queue.
 	if status.Queue != "" && !SameQueue(status.Queue, summary.Queue) {
 		summary.Queue = status.Queue
 	}
-	for _, role := range descriptor.TaskRoles {
+	least, present, elastic := 0, 0, false
+	for name, role := range descriptor.TaskRoles {
+		size, known := status.ElasticSizes[name]
+		if !known {
+			size = role.TaskNumber
+		}
+		present += size
+		least += cmp.Or(role.MinTaskNumber, role.TaskNumber)
+		elastic = elastic || role.MinTaskNumber > 0
 		summary.TotalTaskNumber += role.TaskNumber
 		summary.TotalGPUNumber += role.TaskNumber * role.TaskService.Resource.GPUNumber
+	}
+	if elastic {
+		summary.MinTaskNumber = least
+	}
+	if elastic && len(status.ElasticSizes) > 0 {
+		summary.PresentTaskNumber = present
 	}
 	summary.TotalGPUNumber = max(summary.TotalGPUNumber+status.ExtraGPUNumber, 0)
 	return summary

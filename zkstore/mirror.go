@@ -77,6 +77,12 @@ func boundedJobStatus(status framework.JobStatus) *framework.JobStatus {
 	if status.Outcome != nil {
 		status.Outcome = new(boundedExit(*status.Outcome, maxApplicationDiagnosticsBytes))
 	}
+	status.Spares = slices.Clone(status.Spares)
+	for i := range status.Spares {
+		warmth := &status.Spares[i].Warmth
+		warmth.ColdStart = clip(warmth.ColdStart, maxSpareMessageBytes)
+		warmth.NoStandby = clip(warmth.NoStandby, maxSpareMessageBytes)
+	}
 	status.Roles = maps.Clone(status.Roles)
 	room := framework.MaxTaskNumber // All of one role's tasks may be listed as being updated, but not of many roles'.
 	for _, name := range slices.Sorted(maps.Keys(status.Roles)) {

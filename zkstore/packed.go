@@ -31,9 +31,10 @@ type details struct {
 	Job     Job                               `json:"job"`
 	Tasks   map[string][]framework.TaskStatus `json:"tasks,omitempty"`
 	History []framework.TaskAttempt           `json:"history,omitempty"`
-	// Exit and Attempts are the record's own. They are set only on the shelf.
+	// Exit, Attempts and Spans are the record's own. They are set only on the shelf.
 	Exit     *framework.ApplicationExit `json:"exit,omitempty"`
 	Attempts []FrameworkAttempt         `json:"attempts,omitempty"`
+	Spans    []framework.Span           `json:"spans,omitempty"`
 }
 
 func (p *Packed) empty() bool { return p.Inline == nil && p.Shelved == "" }
@@ -97,6 +98,7 @@ func (s *Store) packedRecord(ctx context.Context, name string, record Record, in
 	}
 	all.Exit = &record.Status.ApplicationExit
 	all.Attempts = record.History
+	all.Spans = record.Status.Goodput.Spans
 	key, err := s.shelve(all)
 	if err != nil && fits(MaxInlineBytes) {
 		return whole, nil // A full disk must not keep the name's next run from starting.
@@ -118,6 +120,12 @@ func (s *Store) gatherDetails(ctx context.Context, name string) (all details, er
 	all.Job.Private = nil
 	all.Job.PrivatePieces = nil
 	all.Job.Lasting = nil
+	if all.Job.Status != nil {
+		status := *all.Job.Status
+		status.Goodput = framework.Goodput{} // The record's has taken it in.
+		status.Spares = nil
+		all.Job.Status = &status
+	}
 	all.History, err = s.storedHistory(ctx, name)
 	if ignoreNotFound(err) != nil && !errors.Is(err, ErrDamaged) {
 		return details{}, err
@@ -144,7 +152,7 @@ func (l *Leader) unpackOps(ctx context.Context, name string, old *Record, job []
 	return []Op{createOp(jobPath(name), job)}, l.commitAll(ctx, ownedBy(old.UID, slices.Concat(leftovers, folders, pages)))
 }
 
-// Expand puts back in a snapshot's record what is on the Shelf: its attempts, and the whole of
+// Expand puts back in a snapshot's record what is on the Shelf: its attempts, its spans, and the whole of
 // its diagnostics. After ErrDetailsLost the record is as it was, and still tells the result.
 func (s *Store) Expand(snapshot *Snapshot) error {
 	record := snapshot.Record
@@ -157,6 +165,7 @@ func (s *Store) Expand(snapshot *Snapshot) error {
 	}
 	record.Status.ApplicationExit = *all.Exit
 	record.History = slices.Clone(all.Attempts)
+	record.Status.Goodput.Spans = all.Spans
 	return nil
 }
 

@@ -18,6 +18,7 @@ const (
 	maxApplicationDiagnosticsBytes = 64 << 10
 	maxAttemptDiagnosticsBytes     = 2 << 10
 	maxMessageBytes                = 4 << 10
+	maxSpareMessageBytes           = 256
 )
 
 // Record is what the service knows about one life of a framework's name.
@@ -179,6 +180,7 @@ func (r Record) bounded() Record {
 	if r.shelved() {
 		r.Status.ApplicationExit = boundedExit(r.Status.ApplicationExit, shelvedDiagnosticsBytes)
 		r.History = nil
+		r.Status.Goodput = r.Status.Goodput.Brief()
 	}
 	r.Status.ApplicationExit = boundedExit(r.Status.ApplicationExit, maxApplicationDiagnosticsBytes)
 	r.Status.WaitingReason = clip(r.Status.WaitingReason, maxMessageBytes)

@@ -122,7 +122,7 @@ func (f *follower) addCursors(now client.Snapshot) map[taskID]*framework.TaskSta
 	}
 	selected := 0
 	for _, role := range now.Roles {
-		for index := range role.TaskNumber {
+		for index := range role.TaskNumber { // An elastic role may grow to that, or have shrunk from it.
 			if f.selection.role != "" && role.Name != f.selection.role || f.selection.index != nil && index != *f.selection.index {
 				continue
 			}

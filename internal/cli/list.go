@@ -94,21 +94,44 @@ func (f *listFlags) run(ctx context.Context, s *session, args []string) error {
 	return s.app.print(framework.SummaryList{Summaries: jobs}, text)
 }
 
-// describeJobs has a column of reasons only while some job waits.
+// describeJobs has a column of reasons only while some job waits, or seems to hang.
 func describeJobs(jobs []framework.Summary) *table {
 	titles := []string{"NAME", "STATE", "TASKS", "GPUS", "QUEUE", "USER", "AGE", "EXIT"}
-	if slices.ContainsFunc(jobs, func(job framework.Summary) bool { return job.WaitingReason != "" }) {
+	if slices.ContainsFunc(jobs, func(job framework.Summary) bool { return reasonOf(job) != "" }) {
 		titles = append(titles, "REASON")
 	}
 	rows := newTable(titles...)
 	for _, job := range jobs {
 		row := []any{
-			job.FrameworkName, jobPhase(job), job.TotalTaskNumber, job.TotalGPUNumber, job.Queue, job.UserName,
-			formatElapsed(job.FirstRequestTimestamp, nil), optional(job.ApplicationExitCode), shorten(oneLine(job.WaitingReason), shownReason),
+			job.FrameworkName, listedPhase(job), describeTaskNumber(job), job.TotalGPUNumber, job.Queue, job.UserName,
+			formatElapsed(job.FirstRequestTimestamp, nil), optional(job.ApplicationExitCode), reasonOf(job),
 		}
 		rows.add(row[:len(titles)]...)
 	}
 	return rows
+}
+
+func listedPhase(job framework.Summary) cell {
+	phase := jobPhase(job)
+	if job.Silence != nil {
+		return cell{phase.text + " (silent)", yellow}
+	}
+	return phase
+}
+
+func describeTaskNumber(job framework.Summary) string {
+	size := describeSize(job.PresentTaskNumber, job.MinTaskNumber, job.TotalTaskNumber)
+	if job.SpareTaskNumber > 0 {
+		return size + " + " + plural(job.SpareTaskNumber, "spare")
+	}
+	return size
+}
+
+func reasonOf(job framework.Summary) string {
+	if job.Silence != nil {
+		return fmt.Sprintf("no progress for %s; see 'heddle stacks %s'", formatElapsed(job.Silence.SinceTimestamp, nil), job.FrameworkName)
+	}
+	return shorten(oneLine(job.WaitingReason), shownReason)
 }
 
 // fetch returns the jobs that the flags select. If brief, it leaves out and counts all but the last to end.

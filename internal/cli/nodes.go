@@ -98,6 +98,9 @@ func describeGPUs(nodes []client.Node) *table {
 				state = cell{"held", cyan}
 				job = holder.FrameworkName
 				task = taskID{holder.Role, holder.Index}.String()
+				if holder.Spare {
+					task = holder.Role + " spare"
+				}
 			} else if other := gpu.OtherServer; other != nil {
 				state = cell{"held", cyan}
 				job = protocol.ForeignHold{User: other.User, PID: other.PID, Leftover: other.Leftover}.Holder()

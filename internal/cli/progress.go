@@ -32,6 +32,8 @@ type progress struct {
 	saidAt     time.Time
 	// halt is what was last said of a halted update.
 	halt string
+	// silent says that the job's present silence has been told of.
+	silent bool
 	// attempts are the last that were seen of each task, in frameworkAttempt.
 	attempts         map[taskID]int
 	frameworkAttempt int
@@ -53,6 +55,11 @@ func (p *progress) show(now client.Snapshot) {
 			console.tell(yellow, p.name+": ", halt)
 		}
 	}
+	silence := describeSilence(now.Summary)
+	if silence != "" && !p.silent {
+		console.tell(yellow, p.name+": ", "it may hang: "+silence)
+	}
+	p.silent = silence != ""
 	p.session.followOutputWarning(now.Status.OutputWarning)
 	line := describeProgress(now)
 	if console.err.terminal {
@@ -74,7 +81,7 @@ type taskCounts struct{ total, starting, running, done int }
 
 func countTasks(roles ...client.RoleCounts) (t taskCounts) {
 	for _, role := range roles {
-		t.total += role.TaskNumber
+		t.total += role.Size()
 		t.starting += role.States[framework.ContainerAllocated] + role.States[framework.ContainerLaunched]
 		t.running += role.States[framework.ContainerRunning]
 		t.done += role.States[framework.TaskCompleted]

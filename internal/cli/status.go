@@ -38,7 +38,7 @@ func (a *app) statusCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&f.options.Role, "role", "", "list only the tasks of this `ROLE`")
 	command.Flags().BoolVar(&f.options.Failed, "failed", false, "list only the tasks that have failed")
-	command.Flags().BoolVar(&f.all, "all", false, fmt.Sprintf("list every task, and not the first %d", shownTasks))
+	command.Flags().BoolVar(&f.all, "all", false, fmt.Sprintf("list every task, and not the first %d, and all the restarts on record", shownTasks))
 	command.Flags().BoolVar(&f.history, "history", false, "list finished attempts in place of tasks")
 	return a.online(command, f.run)
 }
@@ -77,6 +77,15 @@ func (f *statusFlags) run(ctx context.Context, s *session, args []string) error 
 	if more := now.Matched - len(now.Tasks); more > 0 {
 		text += fmt.Sprintf("… and %d more; see --all, --role and --failed\n", more)
 	}
+	restarts := shownRestarts
+	if f.all {
+		restarts = framework.MaxSpans
+	}
+	for _, rows := range []*table{describeSpares(now.Status.Spares, f.options.Role), describeRestarts(now.Status, restarts)} {
+		if len(*rows) > 0 {
+			text += "\n" + rows.render(out)
+		}
+	}
 	return s.app.print(now, text)
 }
 
@@ -97,6 +106,9 @@ func describeJob(now client.Snapshot, run string, to *stream) string {
 	add("Description", shorten(oneLine(ptr.Value(job.FrameworkDescription)), 200))
 	add("State", cell{fmt.Sprintf("%s (%s)", phase.text, status.FrameworkState), phase.tone})
 	add("Waiting", status.WaitingReason)
+	if silence := describeSilence(job); silence != "" {
+		add("May hang", cell{silence, yellow})
+	}
 	add("Bad request", status.RequestError)
 	add("User", job.UserName)
 	add("Queue", job.Queue)
@@ -115,6 +127,9 @@ func describeJob(now client.Snapshot, run string, to *stream) string {
 	if status.RestartCount > 0 {
 		add("Restarts", fmt.Sprintf("%d, the last because %s", status.RestartCount, status.RestartReason))
 	}
+	add("Last restart", describeLastStart(sumWarmth(now.Roles)))
+	add("Standbys", describeStandbys(sumWarmth(now.Roles)))
+	add("Goodput", describeGoodput(status.Goodput))
 	add("Outdated", describeOutdated(now))
 	add("Resume", resumeHint(job))
 	if status.ExitCode != nil {
@@ -142,7 +157,7 @@ func describeRoles(now client.Snapshot) *table {
 		if now.Status.FrameworkState == framework.FrameworkCompleted {
 			unstarted = 0 // A job that ended before it had an AM has no tasks to count as stopped.
 		}
-		row := []any{role.Name, t.total, unstarted, t.running, role.Succeeded, role.Failed}
+		row := []any{role.Name, describeSize(now.Status.ElasticSizes[role.Name], role.MinTaskNumber, role.TaskNumber), unstarted, t.running, role.Succeeded, role.Failed}
 		if updating {
 			row = append(row, describeRollout(role.Rollout))
 		}

@@ -45,11 +45,19 @@ func (v *view) wantsRoom(roles map[string]framework.AggregatedRoleStatus) bool {
 	if !v.live() {
 		return v.Current && v.Status.FrameworkState == framework.FrameworkWaiting
 	}
-	unplaced := taskCount(&v.Request.Descriptor)
+	unplaced := 0
+	for name, role := range v.Request.Descriptor.TaskRoles {
+		unplaced += v.sizeOf(name, role)
+	}
 	for _, role := range roles {
 		unplaced -= countPlaced(role.Tasks.Array)
 	}
 	return v.job == nil || unplaced > 0
+}
+
+// sizeOf is how many tasks a role needs before it can run. An elastic one does not wait for more.
+func (v *view) sizeOf(name string, role *framework.TaskRole) int {
+	return cmp.Or(v.Status.ElasticSizes[name], role.MinTaskNumber, role.TaskNumber)
 }
 
 func (a *API) blockersOf(v *view, roles map[string]framework.AggregatedRoleStatus, now occupancy) []string {
@@ -91,7 +99,7 @@ func (a *API) waitOf(snapshot *capacity.Snapshot, v *view, roles map[string]fram
 		role := descriptor.TaskRoles[name]
 		member := capacity.Member{
 			Request:  snapshot.Request(role.TaskService.Resource, snapshot.Label(descriptor.NodeLabel(role), queue), snapshot.GPUType(descriptor.GPUType(role), a.config.Master)),
-			Tasks:    role.TaskNumber,
+			Tasks:    v.sizeOf(name, role),
 			SamePort: role.Platform.SamePortAllocation,
 			Alone:    descriptor.Platform.AntiaffinityAllocation,
 		}

@@ -47,7 +47,7 @@ func showNode(node *capacity.Node, forAdmin bool) client.Node {
 	present := func(gpus framework.GPUSet) []int { return (gpus & framework.FirstGPUs(node.GPUs)).Indexes() }
 	for _, lease := range node.Leases {
 		for _, i := range present(lease.GPUs) {
-			shown.GPUs[i].Holder = &client.Holder{FrameworkName: lease.Framework, Role: lease.Role, Index: lease.Index, ContainerID: lease.Container}
+			shown.GPUs[i].Holder = &client.Holder{FrameworkName: lease.Framework, Role: lease.Role, Index: lease.Index, Spare: lease.Index < 0, ContainerID: lease.Container}
 		}
 	}
 	for _, hold := range node.ForeignHolds {

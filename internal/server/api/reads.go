@@ -46,7 +46,7 @@ func (a *API) getInfo(c *call) (framework.Info, error) {
 	c.rewordDiagnostics(&view.Status, roles)
 	c.setETag(view.etag)
 	request, err := a.aggregate(c, shown(view.Request))
-	return framework.NewInfo(request, framework.AggregatedStatus{Status: view.Status, Roles: roles}), err
+	return framework.NewInfo(request, framework.AggregatedStatus{Status: upToNow(view.Status), Roles: roles}), err
 }
 
 func (a *API) getStatus(c *call) (framework.Status, error) {
@@ -58,7 +58,7 @@ func (a *API) getStatus(c *call) (framework.Status, error) {
 		a.explainWait(c.ctx, view, nil)
 	}
 	c.rewordDiagnostics(&view.Status, nil)
-	return view.Status, nil
+	return upToNow(view.Status), nil
 }
 
 func (a *API) getAggregatedStatus(c *call) (framework.AggregatedStatus, error) {
@@ -68,7 +68,7 @@ func (a *API) getAggregatedStatus(c *call) (framework.AggregatedStatus, error) {
 	}
 	c.warnIfLost(view)
 	c.rewordDiagnostics(&view.Status, roles)
-	return framework.AggregatedStatus{Status: view.Status, Roles: roles}, nil
+	return framework.AggregatedStatus{Status: upToNow(view.Status), Roles: roles}, nil
 }
 
 func (a *API) getRequest(c *call) (framework.Request, error) {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -80,6 +81,7 @@ func (a *API) snapshot(c *call) (client.Snapshot, error) {
 	hash := sha256.New()
 	err = json.NewEncoder(hash).Encode(snapshot)
 	snapshot.Revision = hex.EncodeToString(hash.Sum(nil)[:12])
+	snapshot.Status = upToNow(snapshot.Status) // The mere passing of time makes no new revision.
 	return snapshot, err
 }
 
@@ -90,6 +92,7 @@ func countTasks(asked map[string]*framework.TaskRole, roles map[string]framework
 	var all []client.RoleCounts
 	for _, name := range slices.Compact(names) {
 		counts := client.RoleCounts{Name: name, TaskNumber: ptr.Value(asked[name]).TaskNumber, States: map[framework.TaskState]int{}}
+		counts.MinTaskNumber = ptr.Value(asked[name]).MinTaskNumber
 		if rollout := roles[name].Status.Rollout; rollout.OverallServiceVersion != nil {
 			counts.Rollout = &rollout
 		}
@@ -104,6 +107,7 @@ func countTasks(asked map[string]*framework.TaskRole, roles map[string]framework
 			if task.Outdated {
 				counts.Outdated++
 			}
+			countWarmth(&counts.Warmth, task)
 			switch {
 			case task.TaskState != framework.TaskCompleted || task.ExitCode == nil:
 			case *task.ExitCode == 0:
@@ -115,6 +119,26 @@ func countTasks(asked map[string]*framework.TaskRole, roles map[string]framework
 		all = append(all, counts)
 	}
 	return all
+}
+
+// countWarmth keeps the first reason of each kind, since a role's tasks mostly have the same.
+func countWarmth(counts *client.WarmthCounts, task *framework.TaskStatus) {
+	warmth := task.Warmth
+	if warmth.StartedWarm {
+		counts.StartedWarm++
+	} else if warmth.ColdStart != "" {
+		counts.StartedCold++
+		counts.ColdStart = cmp.Or(counts.ColdStart, warmth.ColdStart)
+	}
+	if task.ExitCode != nil {
+		return // Its standbys have gone, or are about to be used.
+	}
+	if warmth.StandbyReady {
+		counts.StandbyReady++
+	} else if warmth.NoStandby != "" {
+		counts.WithoutStandby++
+		counts.NoStandby = cmp.Or(counts.NoStandby, warmth.NoStandby)
+	}
 }
 
 // awaitsRollout reports whether a role runs another version than the one that is asked for,

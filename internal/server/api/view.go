@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/ptr"
@@ -47,6 +48,14 @@ func unknownFramework(name string) error {
 func (v *view) attempt() int { return ptr.Value(v.Record).Attempt }
 
 func (v *view) live() bool { return v.Current && v.Record.Live() }
+
+// upToNow brings the account of a job's time up to the present. A view's ends at the last change of phase.
+func upToNow(status framework.Status) framework.Status {
+	if status.FrameworkState != framework.FrameworkCompleted {
+		status.Goodput = status.Goodput.Until(time.Now().UnixMilli())
+	}
+	return status
+}
 
 func (v *view) ended() bool {
 	return v.Status.FrameworkState == framework.ApplicationCompleted || v.Status.FrameworkState == framework.FrameworkCompleted

@@ -12,7 +12,7 @@ func (v *view) awaitsAdmission() bool {
 func (v *view) waitingRoles() map[string]framework.AggregatedRoleStatus {
 	roles := map[string]framework.AggregatedRoleStatus{}
 	for name, spec := range v.Request.Descriptor.TaskRoles {
-		roles[name] = v.showRole(name, spec.TaskNumber, nil)
+		roles[name] = v.showRole(name, v.sizeOf(name, spec), nil)
 		for i := range roles[name].Tasks.Array {
 			task := &roles[name].Tasks.Array[i]
 			task.TaskCreatedTimestamp = v.Status.FrameworkCreatedTimestamp

@@ -156,6 +156,9 @@ func (c *controller) report(old, record zkstore.Record) {
 		log = log.WithField("exit", ptr.Value(last.ExitCode))
 		c.metrics.completed.WithLabelValues(string(ptr.Value(last.ExitType))).Inc()
 	}
+	if old.Status.FrameworkState != framework.FrameworkCompleted && status.FrameworkState == framework.FrameworkCompleted {
+		c.metrics.countCompleted(status.Goodput)
+	}
 	if record.Attempt == 0 && old.Status.ApplicationLaunchedTimestamp == nil && status.ApplicationLaunchedTimestamp != nil {
 		c.metrics.launch.Observe(secondsSince(status.FrameworkCreatedTimestamp))
 	}

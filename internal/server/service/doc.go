@@ -17,6 +17,7 @@
 // A job gets its application once it is admitted: waiting.go is the step's part in that,
 // admitter.go judges the jobs, and waitlist.go is what the two share.
 // backoff.go spaces out a job's attempts, and masters.go bounds the failures of its AMs.
+// goodput.go keeps the account of its time across attempts.
 // submission.go describes an application, and binary.go says where its nodes get Heddle.
 // runs.go packs ended runs, and tombstones.go drops the last trace of deleted ones.
 package service

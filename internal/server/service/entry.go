@@ -27,6 +27,8 @@ type entry struct {
 	summary framework.Summary
 	// displaced lists, as NAME@N, the run that is still ending when its name has a new request.
 	displaced *entry
+	// goodput is brief, and nil once the run has ended.
+	goodput *framework.Goodput
 	// endedAt is the summary's end, or 0.
 	endedAt    int64
 	clientType string
@@ -79,6 +81,9 @@ func newEntry(snapshot *zkstore.Snapshot, old *entry, now time.Time) *entry {
 		e.listed = true
 		e.summary = framework.Summarize(&view.Request, &view.Status)
 		e.endedAt = ptr.Value(view.Status.FrameworkCompletedTimestamp)
+		if !e.ended() {
+			e.goodput = new(view.Status.Goodput.Brief())
+		}
 		e.clientType = view.Request.LaunchClientType
 		e.replaced = view.Request.Run > 0
 		if !e.earlier {

@@ -186,6 +186,17 @@ func (x *Index) countIn(state framework.State) int {
 	return len(x.catalog[catalogKey{state: state}])
 }
 
+func (x *Index) unfinished() (entries []*entry) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	for _, state := range States {
+		if state != framework.FrameworkCompleted {
+			entries = append(entries, x.catalog[catalogKey{state: state}]...)
+		}
+	}
+	return entries
+}
+
 // Refresh reads a name from the store into the Index, and returns what it read.
 // Call it after writing or deleting a request.
 func (x *Index) Refresh(ctx context.Context, name string) (zkstore.Snapshot, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -165,8 +166,11 @@ func TestMetrics(t *testing.T) {
 		w.start()
 		w.put("waits")
 		w.put("runs")
+		w.put("hangs")
 		w.wait(3 * time.Second)
-		w.startMaster("runs").finish(0)
+		am, hung := w.startMaster("runs"), w.startMaster("hangs")
+		hung.save(&framework.JobStatus{Silence: &framework.Silence{}, Goodput: framework.Goodput{}.Enter(framework.PhaseRunning, time.Now().UnixMilli(), "")})
+		am.endWork(am.work(0), 0, 0)
 		got := map[string]float64{}
 		for _, family := range must.Get(registry.Gather())(w) {
 			for _, m := range family.GetMetric() {
@@ -175,13 +179,19 @@ func TestMetrics(t *testing.T) {
 					name += " " + label.GetValue()
 				}
 				if value := m.GetGauge().GetValue() + m.GetCounter().GetValue() + m.GetHistogram().GetSampleSum(); value != 0 {
-					got[name] = value
+					got[name] = math.Round(100*value) / 100
 				}
 			}
 		}
+		delete(got, "heddle_completed_phase_seconds_total ending") // It depends on when the service looks.
 		must.Match(w, "metrics", got, map[string]float64{
 			"heddle_leader": 1, "heddle_frameworks APPLICATION_WAITING": 1, "heddle_frameworks FRAMEWORK_COMPLETED": 1,
-			"heddle_applications_completed_total SUCCEEDED": 1, "heddle_framework_waiting_seconds": 3,
+			"heddle_applications_completed_total SUCCEEDED": 1, "heddle_framework_waiting_seconds": 6,
+			"heddle_frameworks APPLICATION_RUNNING": 1, "heddle_silent_frameworks": 1,
+			"heddle_phase_frameworks waiting": 1, "heddle_phase_frameworks running": 1,
+			"heddle_phase_seconds waiting": 18.3, "heddle_phase_seconds running": 12.3, "heddle_goodput_ratio": 0.4,
+			"heddle_completed_phase_seconds_total waiting": 3, "heddle_completed_phase_seconds_total fetching": 1,
+			"heddle_completed_phase_seconds_total running": 10,
 		})
 	})
 }

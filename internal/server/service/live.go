@@ -185,6 +185,7 @@ func (m *machine) follow(now time.Time) {
 
 // endApplication sets the exit that stands unless the AM has saved its own.
 func (m *machine) endApplication(exit framework.ApplicationExit) {
+	m.foreseeAccount()
 	m.status.FrameworkState = framework.ApplicationRetrievingDiagnostics
 	m.status.WaitingReason = ""
 	m.status.MasterWarning = ""

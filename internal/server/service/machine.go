@@ -210,10 +210,10 @@ func (m *machine) transition(now time.Time) action {
 		return rest
 	case m.outdated() || m.private.Ending == endingReplaced || m.missedUpdate():
 		m.private.ShortAttempts = 0
-		m.startAttempt(m.descriptor().Version, framework.RetryState{})
+		m.startAttempt(m.descriptor().Version, framework.RetryState{}, now)
 		return carryOn
 	case m.private.Ending == endingRecalled:
-		m.startAttempt(m.status.FrameworkVersion, m.status.RetryState)
+		m.startAttempt(m.status.FrameworkVersion, m.status.RetryState, now)
 		return carryOn
 	case m.status.FrameworkState == framework.FrameworkWaiting && m.stopped():
 		return allocatePlaceholder
@@ -241,19 +241,22 @@ func (m *machine) afterApplication(now time.Time) action {
 	}
 	if m.private.RetryAt == 0 {
 		m.scheduleRetry(now)
+		m.accountForNextAttempt(now)
 	}
 	m.wakeAt = m.private.RetryAt
 	if now.UnixMilli() < m.wakeAt {
 		m.status.WaitingReason = m.describeBackoff()
 		return sleep
 	}
-	m.startAttempt(m.status.FrameworkVersion, counters)
+	m.startAttempt(m.status.FrameworkVersion, counters, now)
 	return carryOn
 }
 
-func (m *machine) startAttempt(version int, counters framework.RetryState) {
+func (m *machine) startAttempt(version int, counters framework.RetryState, now time.Time) {
+	m.accountForNextAttempt(now)
 	status := freshStatus(m.snapshot.Name, m.record.Run(), version, m.status.FrameworkCreatedTimestamp)
 	status.RetryState = counters
+	status.Goodput = m.status.Goodput
 	status.RequestError = m.status.RequestError
 	*m.status = status
 	m.private.attemptState = attemptState{}
@@ -274,6 +277,7 @@ func (m *machine) completeFramework(now time.Time) {
 	m.status.FrameworkState = framework.FrameworkCompleted
 	m.status.WaitingReason = ""
 	m.status.FrameworkCompletedTimestamp = new(now.UnixMilli())
+	m.status.Goodput = openAccount(m.status).Until(now.UnixMilli())
 	m.private.attemptState = attemptState{}
 }
 

@@ -52,6 +52,8 @@ type attemptState struct {
 	MasterFailures masterFailures `json:"masterFailures,omitzero"`
 	// RetryAt is when the next attempt may start.
 	RetryAt int64 `json:"retryAt,omitempty"`
+	// EarlierGoodput is the account before the application, while the status has a provisional one with it.
+	EarlierGoodput framework.Goodput `json:"earlierGoodput,omitzero"`
 }
 
 // ending is why the service wants an application to end.

@@ -88,7 +88,9 @@ func (m *machine) onCollected(job *zkstore.Job, now time.Time) {
 		status.RestartCount = job.Status.RestartCount
 		status.RestartReason = job.Status.RestartReason
 		status.OutputWarning = job.Status.OutputWarning
+		status.ElasticSizes = elasticSizes(m.descriptor(), job)
 	}
+	m.closeAccount(job, now)
 	outcome := outcomeOf(job)
 	switch {
 	case m.private.Ending == endingStopped, m.private.Ending != "" && outcome == nil:

@@ -46,6 +46,11 @@ func (w *world) useBlobs() (dir string) {
 
 // fail ends a job whose tasks have each written something that does not compress.
 func (m *master) fail(tasks int) {
+	m.saveFailures(tasks)
+	m.finish(1)
+}
+
+func (m *master) saveFailures(tasks int) {
 	update := zkstore.Update{RoleSizes: map[string]int{"worker": tasks}}
 	for i := range tasks {
 		noise := make([]byte, 400)
@@ -57,7 +62,6 @@ func (m *master) fail(tasks int) {
 		})
 	}
 	must.Succeed(m, m.writer.Save(m.Context(), update))
-	m.finish(1)
 }
 
 // whole is all that is kept of a run.

@@ -37,12 +37,17 @@ func ViewOf(snapshot zkstore.Snapshot) (View, bool) {
 	view.Status = freshStatus(snapshot.Name, snapshot.Run, view.Request.Descriptor.Version, view.Request.FirstRequestTimestamp)
 	switch {
 	case view.Current:
-		view.Status = withJob(record.Status, snapshot.Job)
+		view.Status = withJob(record.Status, &view.Request.Descriptor, snapshot.Job)
 		view.Status.Run = snapshot.Run
 	case record != nil && record.Status.FrameworkState != framework.FrameworkCompleted:
 		view.Status.WaitingReason = describeEnding(&snapshot)
 	case record != nil:
 		view.Status.WaitingReason = record.Status.WaitingReason
+	}
+	if view.Record != nil && !view.Current {
+		view.Status.Goodput = liveAccount(&record.Status, snapshot.Job) // The account goes on across versions.
+	} else if view.Record == nil && view.Status.FrameworkCreatedTimestamp != 0 {
+		view.Status.Goodput = openAccount(&view.Status)
 	}
 	view.Status.RequestError = ""
 	if snapshot.Invalid != nil {
@@ -70,7 +75,8 @@ func DeletedViewOf(snapshot zkstore.Snapshot) (View, bool) {
 	if job := ptr.Value(snapshot.Job); !job.TasksRunning && ptr.Value(job.Status).StartedTimestamp == 0 && record.Status.KillError == "" {
 		return View{}, false // With no task to wait for, it is as good as gone.
 	}
-	view := View{Request: *record.Request, Status: withJob(record.Status, snapshot.Job), Record: record, Current: true}
+	view := View{Request: *record.Request, Record: record, Current: true}
+	view.Status = withJob(record.Status, &view.Request.Descriptor, snapshot.Job)
 	view.Status.Run = record.Run()
 	view.Status.Deleting = true
 	return view, true
@@ -99,7 +105,8 @@ func freshStatus(name string, run, version int, created int64) framework.Status 
 
 // withJob adds what only the AM knows. An application counts as running exactly
 // when one of its tasks does.
-func withJob(status framework.Status, job *zkstore.Job) framework.Status {
+func withJob(status framework.Status, descriptor *framework.Descriptor, job *zkstore.Job) framework.Status {
+	status.Goodput = liveAccount(&status, job)
 	if job == nil {
 		return status
 	}
@@ -114,6 +121,22 @@ func withJob(status framework.Status, job *zkstore.Job) framework.Status {
 		status.RestartCount = job.Status.RestartCount
 		status.OutputWarning = job.Status.OutputWarning
 		status.RestartReason = cmp.Or(job.Status.RestartReason, status.RestartReason)
+		status.Silence = job.Status.Silence
+		status.Spares = job.Status.Spares
+		status.ElasticSizes = elasticSizes(descriptor, job)
 	}
 	return status
+}
+
+// elasticSizes is nil for a job with no elastic role.
+func elasticSizes(descriptor *framework.Descriptor, job *zkstore.Job) (sizes map[string]int) {
+	for name, role := range descriptor.TaskRoles {
+		if size, known := job.RoleSizes[name]; known && role.MinTaskNumber > 0 {
+			if sizes == nil {
+				sizes = map[string]int{}
+			}
+			sizes[name] = size
+		}
+	}
+	return sizes
 }

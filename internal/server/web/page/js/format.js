@@ -11,15 +11,21 @@ export const sum = (items, valueOf) => items.reduce((total, item) => total + val
 /** Orders names so that node-2 comes before node-10. */
 export const compareText = new Intl.Collator("en", { numeric: true }).compare;
 
+/** A number of tasks: "3 of 2 to 4" if it is elastic, and "2 to 4" until there are any. */
+export function size(present, least, most) {
+  if (!least || (least === most && (present ?? most) === most)) return number(most);
+  return `${present ? `${number(present)} of ` : ""}${number(least)} to ${number(most)}`;
+}
+
 export function memory(megabytes) {
   if (megabytes >= 1 << 20) return `${number(megabytes / (1 << 20))} TiB`;
   return megabytes >= 1024 || megabytes === 0 ? `${number(megabytes / 1024)} GiB` : `${megabytes} MiB`;
 }
 
-export function bytes(size) {
+export function bytes(total) {
   const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
-  const power = Math.min(units.length - 1, Math.floor(Math.log2(size || 1) / 10));
-  return `${number(size / 1024 ** power)} ${units[power]}`;
+  const power = Math.min(units.length - 1, Math.floor(Math.log2(total || 1) / 10));
+  return `${number(total / 1024 ** power)} ${units[power]}`;
 }
 
 export function duration(milliseconds) {

@@ -41,10 +41,10 @@ export function taskPhase({ taskState, containerExitCode }) {
   return Object.keys(taskStatesOf).find((phase) => taskStatesOf[phase].includes(taskState)) ?? exitPhase(containerExitCode);
 }
 
-/** Counts a role's tasks by phase, those that the ApplicationMaster has yet to create included. */
+/** Counts a role's tasks by phase, those that the ApplicationMaster has yet to create included. An elastic role lacks none above its minimum. */
 export function rolePhases(role, jobCompleted) {
   const inStates = (states) => states.reduce((total, state) => total + (role.taskStateCounts[state] ?? 0), 0);
-  const missing = Math.max(0, role.taskNumber - inStates(Object.keys(role.taskStateCounts)));
+  const missing = Math.max(0, (role.minTaskNumber ?? role.taskNumber) - inStates(Object.keys(role.taskStateCounts)));
   return {
     succeeded: role.succeededTaskNumber,
     running: inStates(taskStatesOf.running),

@@ -44,9 +44,9 @@ function write({ name, etag }, method, path, content) {
 /** Offers to scale every role, or only the one that is named. */
 export function openScale({ name, etag, roles }, only) {
   const offered = roles.filter((role) => !only || role.taskRoleName === only);
-  const input = ({ taskRoleName: role, taskNumber }) => field(role,
+  const input = ({ taskRoleName: role, taskNumber, minTaskNumber }) => field(role,
     h("input", { name: role, type: "number", min: 0, step: 1, placeholder: taskNumber, required: offered.length === 1 }),
-    `It has ${count(taskNumber, "task")} now.`);
+    minTaskNumber ? `It is elastic, and has at most ${count(taskNumber, "task")} now.` : `It has ${count(taskNumber, "task")} now.`);
   const seen = { name, etag };
   openDialog({
     title: `Scale ${name}`,

@@ -3,7 +3,7 @@
 import { jobPath, withQuery } from "../api.js";
 import { h } from "../dom.js";
 import { draftOf } from "../drafts.js";
-import { capitalize, count, elapsed, exitText, memory, number, sum } from "../format.js";
+import { capitalize, count, elapsed, exitText, memory, number, size, sum } from "../format.js";
 import { poll, watch } from "../live.js";
 import { baseName, exitPhase, isCompleted, isLive, jobLabel, jobPhase, rolePhases } from "../phases.js";
 import { href, jobHref, logHref } from "../router.js";
@@ -11,8 +11,10 @@ import { badge, button, callout, empty, facts, iconButton, pageHeader, time, whe
 import { editLink, jobActions, openDeleteOutputs, openScale } from "./actions.js";
 import { descriptorTab } from "./descriptor.js";
 import { editDraftID } from "./edit.js";
+import { runningShare } from "./goodput.js";
 import { logsTab } from "./logs.js";
 import { outputsTab, pollOutputs } from "./outputs.js";
+import { silence, sparesCard, warmthFacts } from "./recovery.js";
 import { runsTab } from "./runs.js";
 import { taskParameters, tasksTab } from "./tasks.js";
 import { timelineTab } from "./timeline.js";
@@ -39,7 +41,7 @@ export function jobView(name, tabName, query) {
       h("section.card.overview", overview(job), h("div.roles", job.roles.map((role) => roleRow(job, role)))),
       h("nav.tabs", { "aria-label": "Details" }, [...tabs.keys()].map((each) =>
         h("a", { href: href(["jobs", name, each]), "aria-current": each === tab ? "page" : null }, capitalize(each)))),
-      h("div.stack", { key: tab }, tabs.get(tab)(job, query)),
+      h("div.stack", { key: tab }, tabs.get(tab)(job, query), tab === "tasks" && sparesCard(job)),
     ];
   });
   return { title: name, content };
@@ -81,6 +83,7 @@ function explanations(job) {
     earlierRun(job),
     status.requestError && callout("failed", "The stored request is ignored", h("p", status.requestError)),
     summary.deleting && callout("warning", "This job is deleted", h("p", "Its tasks keep their resources until their grace period ends.")),
+    silence(job),
     status.masterWarning && callout("warning", "A warning about the ApplicationMaster", h("p", status.masterWarning)),
     isCompleted(summary) ? outcome(job) : whyWaiting(job),
     status.outputWarning && callout("warning", "A warning about the outputs", h("p", status.outputWarning)),
@@ -114,7 +117,9 @@ function outcome({ name, status }) {
     diagnostics && h("pre.diagnostics", { tabindex: 0 }, diagnostics));
 }
 
-function overview({ name, summary, status, resumedRun, descriptor }) {
+function overview(job) {
+  const { name, summary, status, resumedRun, descriptor } = job;
+  const goodput = runningShare(job);
   const retries = sum(Object.entries(status.frameworkRetryPolicyState), ([kind, total]) => (kind === "retriedCount" ? 0 : total));
   return facts(
     ["User", summary.userName],
@@ -122,9 +127,11 @@ function overview({ name, summary, status, resumedRun, descriptor }) {
     ["GPUs", summary.totalGpuNumber > 0 && number(summary.totalGpuNumber)],
     ["Submitted", time(summary.firstRequestTimestamp)],
     ["Duration", elapsed(status.frameworkCreatedTimestamp, status.frameworkCompletedTimestamp)],
+    ["Goodput", goodput && h("a", { href: href(["jobs", name, "timeline"]) }, goodput)],
     ["Run", status.run > 1 && h("a", { href: href(["jobs", name, "runs"]) }, status.run, resumedRun && `, resumed from ${resumedRun}`)],
     ["Secrets", Object.keys(descriptor?.secrets ?? {}).join(", ")],
     ["Retries", retries > 0 && retries],
+    ...warmthFacts(job),
     ["Application", status.applicationId && h("span.mono", status.applicationId)]);
 }
 
@@ -132,12 +139,14 @@ function roleRow(job, role) {
   const { taskRoleName: name } = role;
   const completed = isCompleted(job.summary);
   const phases = Object.entries(rolePhases(role, completed)).filter(([, total]) => total > 0);
+  const spares = job.status.spares?.filter((spare) => spare.taskRoleName === name).length;
   const asked = role.outdatedTaskNumber > 0 && "now asks for ";
   return h("div.role", { key: name },
-    h("div.clip", h("strong", { title: name }, name), h("span.description", asked, `${number(role.taskNumber)} × ${needs(job.descriptor?.taskRoles[name])}`)),
+    h("div.clip", h("strong", { title: name }, name), h("span.description", asked, `${size(job.status.elasticSizes?.[name], role.minTaskNumber, role.taskNumber)} × ${needs(job.descriptor?.taskRoles[name])}`)),
     h("div.bar", phases.map(([phase, total]) => h("span", { key: phase, class: phase, style: { "flex-grow": total } }))),
     h("div.legend",
       role.taskRoleRolloutStatus?.overallRolloutStatus === "IN_PROGRESS" && badge("starting", "updating"),
+      spares > 0 && badge("stopped", count(spares, "spare")),
       role.outdatedTaskNumber > 0 && badge("waiting", `${number(role.outdatedTaskNumber)} outdated`),
       phases.map(([phase, total]) => h("span", { key: phase, class: phase }, `${number(total)} ${phase}`))),
     isLive(job.summary) && iconButton("scale", `Scale ${name}`, () => openScale(job, name)));

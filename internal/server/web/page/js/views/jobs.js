@@ -3,7 +3,7 @@
 
 import { withQuery } from "../api.js";
 import { h } from "../dom.js";
-import { capitalize, compareText, count, elapsed, matches, number, sum } from "../format.js";
+import { capitalize, compareText, count, elapsed, matches, number, size, sum } from "../format.js";
 import { icon } from "../icons.js";
 import { memo, poll } from "../live.js";
 import { baseName, jobLabel, jobPhase, jobPhases } from "../phases.js";
@@ -20,7 +20,7 @@ export const summaryColumns = [
   { title: "State", value: (f) => jobPhases.indexOf(jobPhase(f)), cell: stateCell },
   { title: "User", value: (f) => f.userName, cell: (f) => f.userName },
   { title: "Queue", value: (f) => f.queue, cell: (f) => f.queue },
-  { title: "Tasks", class: "number", value: (f) => f.totalTaskNumber, cell: (f) => number(f.totalTaskNumber) },
+  { title: "Tasks", class: "number", value: (f) => f.presentTaskNumber ?? f.totalTaskNumber, cell: tasksCell },
   { title: "GPUs", class: "number", value: (f) => f.totalGpuNumber, cell: (f) => (f.totalGpuNumber ? number(f.totalGpuNumber) : none) },
   { title: "Duration", class: "number", value: lifetime, cell: (f) => elapsed(f.firstRequestTimestamp, f.frameworkCompletedTimestamp) },
   { title: "Submitted", class: "number muted", value: (f) => f.firstRequestTimestamp, cell: (f) => time(f.firstRequestTimestamp) },
@@ -28,15 +28,19 @@ export const summaryColumns = [
 
 const columns = [{ title: "Name", class: "wide", value: (f) => f.frameworkName, cell: nameCell }, ...summaryColumns];
 
-function nameCell({ frameworkName: name, frameworkDescription: description, waitingReason }) {
+function nameCell({ frameworkName: name, frameworkDescription: description, waitingReason, silence }) {
   const link = h("a.row-link", { href: jobHref(name), title: name }, baseName(name), h("span.run", name.slice(baseName(name).length)));
-  const note = waitingReason ?? description;
+  const note = silence ? `No progress for ${elapsed(silence.sinceTimestamp)}; see heddle stacks ${name}` : (waitingReason ?? description);
   return h("div.clip", link, note && h("span.description", { title: note }, note));
 }
 
 function stateCell(job) {
   const phase = jobPhase(job);
-  return [badge(phase, jobLabel(job)), phase === "failed" && h("span.aside", `exit ${job.applicationExitCode}`)];
+  return [badge(phase, jobLabel(job)), phase === "failed" && h("span.aside", `exit ${job.applicationExitCode}`), job.silence && badge("warning", "silent")];
+}
+
+function tasksCell(job) {
+  return [size(job.presentTaskNumber, job.minTaskNumber, job.totalTaskNumber), job.spareTaskNumber > 0 && h("span.muted", ` + ${count(job.spareTaskNumber, "spare")}`)];
 }
 
 const newButton = h("a.button.primary", { href: "#/submit" }, icon("plus"), "New job");

@@ -5,11 +5,11 @@ import { h } from "../dom.js";
 import { date, memory } from "../format.js";
 import { refresh } from "../live.js";
 import { acknowledge, openDialog } from "../overlays.js";
-import { logHref } from "../router.js";
+import { jobHref, logHref } from "../router.js";
 import { button, facts, field, refusal } from "../widgets.js";
 import { taskName } from "./tasks.js";
 
-const describeHolder = (holder) => `${holder.frameworkName} ${taskName(holder)}${holder.containerId ? "" : " (reserved)"}`;
+const describeHolder = (holder) => `${holder.frameworkName} ${holder.spare ? `${holder.taskRoleName} spare` : taskName(holder)}${holder.containerId ? "" : " (reserved)"}`;
 
 function describeQuarantine({ reason, untilTimestamp }) {
   return `quarantined${untilTimestamp ? ` until ${date(untilTimestamp)}` : ""}: ${reason}`;
@@ -63,7 +63,8 @@ export function openNode(host, list, isAdmin) {
 function details(node, lift) {
   const aside = (quarantine, index) => quarantine && [
     h("span.quarantine", describeQuarantine(quarantine)), lift && button("Lift", () => lift(index), { class: "small" })];
-  const holderLink = (holder) => h("a.clip", { href: logHref(holder.frameworkName, { role: holder.taskRoleName, index: holder.taskIndex }) }, describeHolder(holder));
+  const holderHref = ({ frameworkName: name, taskRoleName: role, taskIndex: index, spare }) => (spare ? jobHref(name) : logHref(name, { role, index }));
+  const holderLink = (holder) => h("a.clip", { href: holderHref(holder) }, describeHolder(holder));
   const row = ({ index, holder, otherServer, quarantine }) => h("li", { key: index },
     h("label.check", lift && h("input", { type: "checkbox", name: "gpu", value: index }), `GPU ${index}`),
     holder && holderLink(holder),

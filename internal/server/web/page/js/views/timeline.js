@@ -1,4 +1,4 @@
-// Every attempt as a bar in time, and a list of how the latest ones ended.
+// The job's phases and every attempt as bars in time, and lists of how the latest ones ended.
 
 import { jobPath, withQuery } from "../api.js";
 import { h } from "../dom.js";
@@ -7,6 +7,7 @@ import { poll } from "../live.js";
 import { exitPhase, isCompleted } from "../phases.js";
 import { logHref } from "../router.js";
 import { none, table, time, whenLoaded } from "../widgets.js";
+import { goodputCard, phaseLane, restartsCard } from "./goodput.js";
 import { exitCell, masterRole, nodeLink, taskCard, taskName } from "./tasks.js";
 
 const maxAttempts = 2000;
@@ -20,7 +21,9 @@ const attemptHref = (name, attempt) => logHref(name, { role: attempt.taskRoleNam
 export function timelineTab(job, query) {
   const path = withQuery(`${jobPath(job.name)}/History`, { Role: query.role, Limit: maxAttempts });
   return whenLoaded(poll(`history ${job.name}`, path), (history) => [
+    goodputCard(job),
     taskCard(job, query, () => chart(job, history)),
+    restartsCard(job),
     applicationExits(job, history.frameworkAttempts),
     taskExits(job.name, history.taskAttempts),
   ]);
@@ -58,6 +61,7 @@ function chart(job, history) {
   return h("div.timeline", { style: { "--tick": percent(step, end - start) } },
     h("div.lane.axis", h("span", { title: date(start) }, "Since the start"),
       h("div.track", ticks.map((at) => h("span", { style: { left: percent(at, end - start) } }, duration(at).replace(/ 0\w$/, ""))))),
+    phaseLane(job, start, end),
     lanes.map((lane) => h("div.lane", { key: lane.label },
       h("a.row-link.clip", { href: lane.href }, lane.label),
       h("div.track", lane.bars.length ? lane.bars.map((bar) => drawBar(bar, start, end)) : h("span.unstarted", "Not started")))));

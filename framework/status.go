@@ -42,6 +42,8 @@ type Status struct {
 	// RestartCount and RestartReason tell of the gang's restarts in place.
 	RestartCount  int    `json:"restartCount,omitempty"`
 	RestartReason string `json:"restartReason,omitempty"`
+	// HangReport tells of the last hang, with the ranks' stacks.
+	HangReport string `json:"hangReport,omitempty"`
 	// Goodput covers all the applications of the run.
 	Goodput Goodput `json:"goodput,omitzero"`
 	// ElasticSizes are the numbers of tasks that the elastic roles have, or had at the end.
@@ -119,6 +121,8 @@ type JobStatus struct {
 	OutputWarning string                    `json:"outputWarning,omitempty"`
 	Silence       *Silence                  `json:"silence,omitempty"`
 	Spares        []Spare                   `json:"spares,omitempty"`
+	// HangReport is as in Status.
+	HangReport string `json:"hangReport,omitempty"`
 	// Goodput covers the time since the application's first AM started.
 	Goodput Goodput `json:"goodput,omitzero"`
 	// StartedTimestamp is when the first task started, from which maxRunTimeSec counts.

@@ -74,6 +74,7 @@ func (m *mirror) applyJob(name string, update Update) ([]Op, error) {
 func boundedJobStatus(status framework.JobStatus) *framework.JobStatus {
 	status.WaitingReason = clip(status.WaitingReason, maxMessageBytes)
 	status.RestartReason = clip(status.RestartReason, maxMessageBytes)
+	status.HangReport = clip(status.HangReport, maxHangReportBytes)
 	if status.Outcome != nil {
 		status.Outcome = new(boundedExit(*status.Outcome, maxApplicationDiagnosticsBytes))
 	}

@@ -31,10 +31,11 @@ type details struct {
 	Job     Job                               `json:"job"`
 	Tasks   map[string][]framework.TaskStatus `json:"tasks,omitempty"`
 	History []framework.TaskAttempt           `json:"history,omitempty"`
-	// Exit, Attempts and Spans are the record's own. They are set only on the shelf.
-	Exit     *framework.ApplicationExit `json:"exit,omitempty"`
-	Attempts []FrameworkAttempt         `json:"attempts,omitempty"`
-	Spans    []framework.Span           `json:"spans,omitempty"`
+	// Exit, Attempts, Spans and HangReport are the record's own. They are set only on the shelf.
+	Exit       *framework.ApplicationExit `json:"exit,omitempty"`
+	Attempts   []FrameworkAttempt         `json:"attempts,omitempty"`
+	Spans      []framework.Span           `json:"spans,omitempty"`
+	HangReport string                     `json:"hangReport,omitempty"`
 }
 
 func (p *Packed) empty() bool { return p.Inline == nil && p.Shelved == "" }
@@ -99,6 +100,7 @@ func (s *Store) packedRecord(ctx context.Context, name string, record Record, in
 	all.Exit = &record.Status.ApplicationExit
 	all.Attempts = record.History
 	all.Spans = record.Status.Goodput.Spans
+	all.HangReport = record.Status.HangReport
 	key, err := s.shelve(all)
 	if err != nil && fits(MaxInlineBytes) {
 		return whole, nil // A full disk must not keep the name's next run from starting.
@@ -122,7 +124,9 @@ func (s *Store) gatherDetails(ctx context.Context, name string) (all details, er
 	all.Job.Lasting = nil
 	if all.Job.Status != nil {
 		status := *all.Job.Status
-		status.Goodput = framework.Goodput{} // The record's has taken it in.
+		// The record has taken these in, or they mean nothing after the end.
+		status.Goodput = framework.Goodput{}
+		status.HangReport = ""
 		status.Spares = nil
 		all.Job.Status = &status
 	}
@@ -152,8 +156,8 @@ func (l *Leader) unpackOps(ctx context.Context, name string, old *Record, job []
 	return []Op{createOp(jobPath(name), job)}, l.commitAll(ctx, ownedBy(old.UID, slices.Concat(leftovers, folders, pages)))
 }
 
-// Expand puts back in a snapshot's record what is on the Shelf: its attempts, its spans, and the whole of
-// its diagnostics. After ErrDetailsLost the record is as it was, and still tells the result.
+// Expand puts back in a snapshot's record what is on the Shelf: its attempts, spans and hang report,
+// and the whole of its diagnostics. After ErrDetailsLost the record is as it was, and still tells the result.
 func (s *Store) Expand(snapshot *Snapshot) error {
 	record := snapshot.Record
 	if record == nil || !record.shelved() {
@@ -166,6 +170,7 @@ func (s *Store) Expand(snapshot *Snapshot) error {
 	record.Status.ApplicationExit = *all.Exit
 	record.History = slices.Clone(all.Attempts)
 	record.Status.Goodput.Spans = all.Spans
+	record.Status.HangReport = all.HangReport
 	return nil
 }
 

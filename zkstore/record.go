@@ -18,6 +18,7 @@ const (
 	maxApplicationDiagnosticsBytes = 64 << 10
 	maxAttemptDiagnosticsBytes     = 2 << 10
 	maxMessageBytes                = 4 << 10
+	maxHangReportBytes             = 8 << 10
 	maxSpareMessageBytes           = 256
 )
 
@@ -180,11 +181,13 @@ func (r Record) bounded() Record {
 	if r.shelved() {
 		r.Status.ApplicationExit = boundedExit(r.Status.ApplicationExit, shelvedDiagnosticsBytes)
 		r.History = nil
+		r.Status.HangReport = ""
 		r.Status.Goodput = r.Status.Goodput.Brief()
 	}
 	r.Status.ApplicationExit = boundedExit(r.Status.ApplicationExit, maxApplicationDiagnosticsBytes)
 	r.Status.WaitingReason = clip(r.Status.WaitingReason, maxMessageBytes)
 	r.Status.RestartReason = clip(r.Status.RestartReason, maxMessageBytes)
+	r.Status.HangReport = clip(r.Status.HangReport, maxHangReportBytes)
 	r.Status.RequestError = clip(r.Status.RequestError, maxMessageBytes)
 	r.History = slices.Clone(r.History[max(0, len(r.History)-MaxFrameworkAttempts):])
 	for i := range r.History {

@@ -32,6 +32,8 @@ type progress struct {
 	saidAt     time.Time
 	// halt is what was last said of a halted update.
 	halt string
+	// hangReport is the last that was shown, or was there before the watch began.
+	hangReport string
 	// silent says that the job's present silence has been told of.
 	silent bool
 	// attempts are the last that were seen of each task, in frameworkAttempt.
@@ -132,6 +134,9 @@ func (p *progress) showRetries(ctx context.Context, now client.Snapshot) {
 	if first || now.FrameworkAttempt != beforeFramework {
 		p.attempts = map[taskID]int{}
 	}
+	if first {
+		p.hangReport = now.Status.HangReport
+	}
 	p.frameworkAttempt = now.FrameworkAttempt
 	retried := map[taskID][2]int{}
 	for _, task := range now.Tasks {
@@ -153,9 +158,13 @@ func (p *progress) showRetries(ctx context.Context, now client.Snapshot) {
 	for _, past := range history.Tasks {
 		id := taskID{past.TaskRoleName, past.TaskIndex}
 		within := past.Attempt >= retried[id][0] && past.Attempt < retried[id][1]
-		if within && past.FrameworkAttempt == now.FrameworkAttempt && ptr.Value(past.ExitCode) != framework.ExitGangRestarted {
+		if within && past.FrameworkAttempt == now.FrameworkAttempt && ptr.Value(past.ExitCode) != framework.ExitGangRestarted && !hungWithItsGang(past) {
 			console.tell(yellow, p.name+": ", fmt.Sprintf("retrying %s after %s", id.withRank(past.ExitRank), describeExit(past.ExitCode, past.ExitDescription)))
 		}
+	}
+	if report := now.Status.HangReport; report != p.hangReport && report != "" {
+		p.hangReport = report
+		console.tell(yellow, p.name+": ", "retrying after a hang\n"+indent(report))
 	}
 }
 
@@ -197,7 +206,7 @@ func (s *session) describeFailure(ctx context.Context, status framework.Status, 
 		}
 	}
 	if details != "" {
-		text += "\n" + indent(lastLines(details, 30))
+		text += "\n" + indent(excerptOfDiagnostics(status))
 	}
 	return text
 }

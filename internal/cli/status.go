@@ -139,7 +139,10 @@ func describeJob(now client.Snapshot, run string, to *stream) string {
 		add("Failed task", taskID{*status.TriggerTaskRoleName, ptr.Value(status.TriggerTaskIndex)}.withRank(status.TriggerRank))
 	}
 	if details := ptr.Value(status.ExitDiagnostics); phase == failed && details != "" {
-		return fields.render(to) + indent(lastLines(details, 30)) + "\n"
+		return fields.render(to) + indent(excerptOfDiagnostics(status)) + "\n"
+	}
+	if status.HangReport != "" {
+		return fields.render(to) + "The last hang:\n" + indent(status.HangReport) + "\n"
 	}
 	return fields.render(to)
 }

@@ -44,10 +44,12 @@ func (m *master) endWork(status *framework.JobStatus, code int, skew time.Durati
 }
 
 // spans describes a job's account in whole seconds, and checks that it adds up.
-func (w *world) spans(name string) string {
+func (w *world) spans(name string) string { return w.spansIn(w.store, name) }
+
+func (w *world) spansIn(store *zkstore.Store, name string) string {
 	w.Helper()
 	snapshot := must.Get(w.store.Find(w.Context(), name))(w)
-	must.Succeed(w, w.store.Expand(&snapshot))
+	must.Succeed(w, store.Expand(&snapshot))
 	view, _ := service.ViewOf(snapshot)
 	account, end := view.Status.Goodput, time.Now().UnixMilli()
 	if completed := view.Status.FrameworkCompletedTimestamp; completed != nil {
@@ -127,7 +129,7 @@ func TestGoodputOfJobsThatEndOtherwise(t *testing.T) {
 	})
 	simulateCase(t, "shelved", func(w *world) {
 		w.useBlobs()
-		w.start()
+		s := w.start()
 		w.put("job")
 		am := w.startMaster("job")
 		status := am.work(0)
@@ -139,7 +141,7 @@ func TestGoodputOfJobsThatEndOtherwise(t *testing.T) {
 		w.wait(settled)
 		stored := w.status("job").Goodput
 		must.Match(w, "restarts and spans in the store", []int{stored.RestartCount, len(stored.Spans)}, []int{framework.MaxSpans, 1})
-		must.Contain(w, w.spans("job"), "reason 46, lost 0: reason 47, ending 1")
+		must.Contain(w, w.spansIn(s.store, "job"), "reason 46, lost 0: reason 47, ending 1")
 	})
 }
 

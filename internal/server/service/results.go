@@ -88,6 +88,7 @@ func (m *machine) onCollected(job *zkstore.Job, now time.Time) {
 		status.RestartCount = job.Status.RestartCount
 		status.RestartReason = job.Status.RestartReason
 		status.OutputWarning = job.Status.OutputWarning
+		status.HangReport = job.Status.HangReport
 		status.ElasticSizes = elasticSizes(m.descriptor(), job)
 	}
 	m.closeAccount(job, now)

@@ -121,6 +121,7 @@ func withJob(status framework.Status, descriptor *framework.Descriptor, job *zks
 		status.RestartCount = job.Status.RestartCount
 		status.OutputWarning = job.Status.OutputWarning
 		status.RestartReason = cmp.Or(job.Status.RestartReason, status.RestartReason)
+		status.HangReport = job.Status.HangReport
 		status.Silence = job.Status.Silence
 		status.Spares = job.Status.Spares
 		status.ElasticSizes = elasticSizes(descriptor, job)

@@ -14,7 +14,7 @@ import { editDraftID } from "./edit.js";
 import { runningShare } from "./goodput.js";
 import { logsTab } from "./logs.js";
 import { outputsTab, pollOutputs } from "./outputs.js";
-import { silence, sparesCard, warmthFacts } from "./recovery.js";
+import { lastHang, silence, sparesCard, warmthFacts } from "./recovery.js";
 import { runsTab } from "./runs.js";
 import { taskParameters, tasksTab } from "./tasks.js";
 import { timelineTab } from "./timeline.js";
@@ -90,6 +90,7 @@ function explanations(job) {
     outdated(job),
     halted.map((role) => callout("failed", `The update of ${role.taskRoleName} has halted`, h("p", role.taskRoleRolloutStatus.rolloutMessage))),
     status.restartCount > 0 && callout("stopped", `The gang has restarted ${count(status.restartCount, "time")}`, h("p", status.restartReason)),
+    lastHang(job),
   ];
 }
 

@@ -14,6 +14,12 @@ export function silence({ name, summary }) {
       "To see where each rank is, run ", h("code", `heddle stacks ${name}`), "."));
 }
 
+/** If the hang has failed the job, the outcome has its report. */
+export function lastHang({ status }) {
+  const isShown = status.applicationExitDiagnostics?.includes(status.hangReport);
+  return status.hangReport && !isShown && callout("warning", "The last hang", h("pre.diagnostics", { tabindex: 0 }, status.hangReport));
+}
+
 /** Says in how many tasks something is so, and why, as in "cold in 2 tasks: …". */
 function inTasks(roles, state, countKey, reasonKey) {
   const total = sum(roles, (role) => role.warmth?.[countKey] ?? 0);

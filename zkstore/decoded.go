@@ -52,6 +52,7 @@ func cloneRequest(request framework.Request) framework.Request {
 	d, p := &request.Descriptor, &request.Descriptor.Platform
 	detach(&d.Description, &p.AMNodeLabel, &p.TaskNodeLabel, &p.TaskNodeGPUType)
 	detach(&d.ParentFramework)
+	detach(&d.WarmRestart)
 	request.Outright = maps.Clone(request.Outright)
 	detach(&request.Origin)
 	if request.Origin != nil {
@@ -80,6 +81,7 @@ func cloneRequest(request framework.Request) framework.Request {
 		detach(&role.Platform.TaskNodeLabel, &role.Platform.TaskNodeGPUType)
 		detach(&role.CompletionPolicy.MinFailedTaskCount, &role.CompletionPolicy.MinSucceededTaskCount, &service.StopGraceSec)
 		detach(&role.RollingUpdate)
+		detach(&role.GrowAfterSec)
 		role.DependsOn = slices.Clone(role.DependsOn)
 		service.SourceLocations = slices.Clone(service.SourceLocations)
 		service.Env = maps.Clone(service.Env)

@@ -64,11 +64,19 @@ type executorSession struct {
 	// changed is closed, and replaced, to wake the calls that wait.
 	changed chan struct{}
 	calls   int
+	// probes counts the times that its executor alone was asked to report afresh.
+	probes int
 }
 
 func (s *executorSession) wake() {
 	close(s.changed)
 	s.changed = make(chan struct{})
+}
+
+// probe gives the order a new version, so that the held call returns.
+func (s *executorSession) probe() {
+	s.probes++
+	s.wake()
 }
 
 func newGateway(epoch framework.Epoch, now func() time.Time, events *mailbox.Mailbox[job.Event], hungUp func()) *gateway {
@@ -114,6 +122,11 @@ func (g *gateway) publish(ready job.Ready) {
 	}
 	if ready.RollCall {
 		g.notifyAll()
+	}
+	for _, container := range ready.Probes {
+		if session := g.sessions[container]; session != nil {
+			session.probe()
+		}
 	}
 	if !pace.Closed(g.open) {
 		close(g.open)
@@ -239,7 +252,7 @@ func (g *gateway) orderFor(container string) (protocol.Order, <-chan struct{}) {
 	order.Clock = g.reading()
 	order.PeersVersion = g.peersVersion
 	order.ServiceURLs = g.servers
-	order.Version = fmt.Sprintf("%s.%d", order.Version, g.broadcasts)
+	order.Version = fmt.Sprintf("%s.%d", order.Version, g.broadcasts+session.probes)
 	return order, session.changed
 }
 

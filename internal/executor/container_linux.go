@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/sirupsen/logrus"
 
@@ -43,6 +44,8 @@ type container struct {
 	callerEnv  environment
 	callerHash string
 	mask       *currentMask
+	// longestPause is the longest that the runs so far went without progress, and then went on.
+	longestPause time.Duration
 }
 
 func openContainer(id, dir, logDir string, link *link, mask *currentMask, log logrus.FieldLogger) (*container, error) {

@@ -225,9 +225,7 @@ func (r *run) start(spec *protocol.Spec) ([]*keeper.Process, error) {
 			r.watchHealth(*spec.HealthCheck, r.newProbe(*spec.HealthCheck, env, r.workingDir(spec)), began)
 		})
 	}
-	if spec.ProgressTimeout > 0 || spec.StartupTimeout > 0 {
-		r.watchers.Go(func() { r.watchProgress(spec, began) })
-	}
+	r.watchers.Go(func() { r.watchProgress(spec, began) })
 	return processes, nil
 }
 

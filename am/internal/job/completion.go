@@ -109,6 +109,7 @@ func (j *Job) endBecauseOf(t *task, message string) {
 	exit.TriggerTaskRoleName = new(t.TaskRoleName)
 	exit.TriggerTaskIndex = new(t.TaskIndex)
 	exit.TriggerRank = t.ExitRank
+	j.explainHang(t, &exit)
 	j.end(exit)
 }
 
@@ -119,6 +120,7 @@ func (j *Job) end(exit framework.ApplicationExit) {
 	}
 	j.status.Outcome = &exit
 	j.status.WaitingReason = ""
+	j.status.Silence = nil
 	j.changed = true
 	j.Log.WithField("exitCode", *exit.ExitCode).Info("The application ends")
 	for t := range j.tasks.In(unallocated|started, j.plan.Roles...) {

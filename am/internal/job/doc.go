@@ -32,7 +32,9 @@
 //	evict.go     stopping a run: migration, preemption and draining
 //	grace.go     stops that a user has hurried
 //	dropped.go   tasks that were scaled away and are still stopping
-//	hang.go      tasks that make no progress, or cannot be heard
+//	hang.go      tasks that make no progress within their timeout (stacks.go)
+//	silence.go   jobs that are silent for far longer than their habit
+//	contact.go   executors that cannot be heard
 //	hardware.go  failures whose stderr points at the machine
 //	isolation.go GPUs that the NodeManager chooses, and bad ones that it keeps choosing (plugs.go)
 //	saving.go    runs that end only once their outputs are stored

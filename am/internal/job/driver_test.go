@@ -37,6 +37,8 @@ type driver struct {
 	out     strings.Builder
 	later   []job.Event
 
+	hangs hangDriver
+
 	outputStore *outputs.Place
 	torn        bool
 	// irreplaceable refuses every quarantine, and firstGPU is each container's lowest GPU.
@@ -193,7 +195,7 @@ func (d *driver) do(words []string, descriptor string) job.Event {
 	case "stopped": // CONTAINER STDERR...
 		return d.exit(args[0], protocol.Exit{Cause: protocol.Stopped, StderrTail: strings.Join(args[1:], " ")})
 	default:
-		d.t.Fatalf("there is no command %q", command)
+		return d.doHang(command, args)
 	}
 	return nil
 }
@@ -322,6 +324,7 @@ func describe(status framework.TaskStatus) string {
 }
 
 func (d *driver) act(ready job.Ready) {
+	d.actOnHangs(ready)
 	if ready.Savers.Torn != d.torn {
 		d.torn = ready.Savers.Torn
 		d.say("the gang's outputs are torn: %t", d.torn)

@@ -28,6 +28,8 @@ type Ready struct {
 	StartedAt time.Time
 	// Probes are the containers whose executors alone are to report afresh.
 	Probes []string
+	// ReadStacks are for the executors of tasks that seem to hang.
+	ReadStacks []StacksRequest
 	// Savers must come before Orders, so that no run begins unknown to those who save outputs.
 	Savers protocol.Savers
 	// Launches must come after Orders, so that no executor finds itself unknown.

@@ -137,6 +137,7 @@ func (j *Job) runExited(t *task, exit protocol.Exit, pid int) {
 		if stop := t.Detail.Stop; stop != nil && j.overrules(stop, t, exit.Code) {
 			r.code = stop.Code
 			r.diagnostics = stop.Message
+			r.rank = stop.Rank
 		} else {
 			r.rank = exit.Rank
 		}
@@ -145,6 +146,7 @@ func (j *Job) runExited(t *task, exit protocol.Exit, pid int) {
 		if stop := t.Detail.Stop; stop != nil {
 			r.code = stop.Code
 			r.diagnostics = stop.Message
+			r.rank = stop.Rank
 		}
 	case protocol.KeeperLost:
 		r.code = framework.ExitExecutorLost
@@ -284,6 +286,7 @@ func (j *Job) runEnded(t *task, r result) {
 	d.exit = nil
 	d.faultText = ""
 	d.silentSince = time.Time{}
+	d.lull = lull{}
 	switch {
 	case !j.tasks.Holds(t):
 		j.forgetDropped(t)

@@ -62,6 +62,7 @@ type detail struct {
 	prepared          bool
 	readySince        time.Time
 	silentSince       time.Time
+	lull              lull
 	suspended         bool
 	// faultText is the last protocol.Report.FaultText of the live run.
 	faultText string
@@ -149,6 +150,8 @@ type stopOrder struct {
 	Message    string        `json:"message,omitempty"`
 	Grace      time.Duration `json:"grace"`
 	DumpStacks bool          `json:"dumpStacks,omitempty"`
+	// Rank is the process that a hang is laid to.
+	Rank *int `json:"rank,omitempty"`
 	// givenAt is zero for the order of an earlier attempt.
 	givenAt time.Time
 }
@@ -215,6 +218,8 @@ const (
 	// saving tasks have started, and only their outputs keep their run from ending.
 	saving
 	ready
+	// quiet tasks have shown no progress for a while, and silent ones for their whole timeout.
+	quiet
 	silent
 	succeeded
 	failed
@@ -253,6 +258,7 @@ func (j *Job) classify(t *task) statusmanager.Class {
 	set(stopping, d.Stop != nil)
 	set(saving, isSaving(t))
 	set(ready, isReady)
+	set(quiet, hasStarted(t) && !d.lull.since.IsZero() && d.Stop == nil)
 	set(silent, !d.silentSince.IsZero() && d.Stop == nil)
 	set(succeeded, done && *t.ExitCode == 0)
 	set(failed, done && *t.ExitCode != 0)

@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/heddle/heddle/internal/base/ptr"
 )
 
 // ApplicationState is where an application is in its life.
@@ -42,9 +44,15 @@ type Application struct {
 	// Diagnostics say why the application waits or how it ended.
 	Diagnostics string
 	// Progress runs from 0 to 1.
-	Progress    float32
+	Progress float32
+	// Pulse changes with each heartbeat that the RM has from an AM of [NewIPCMaster]. It is 0 before the first.
+	Pulse       int
 	TrackingURL string
 	AMLogsURL   string
+	// AMNode is the host:port of the web server on the AM's node. It is empty while the AM has no container.
+	AMNode string
+	// ReportedAt is the time of the report, in milliseconds by the RM's clock, unless the application has ended.
+	ReportedAt int64
 	// Containers counts the live containers, the AM's included.
 	Containers int
 	// Redacted says that the caller may not view the application, so the report lacks the AM's log and the containers.
@@ -64,6 +72,8 @@ type Attempt struct {
 	// ContainerID and NodeHTTPAddress are empty until the AM has a container.
 	ContainerID     string
 	NodeHTTPAddress string
+	// FinishedAt is in milliseconds by the RM's clock, or 0.
+	FinishedAt int64
 }
 
 // Application reports on one application, or returns [ErrNotFound].
@@ -138,28 +148,31 @@ func appPath(id string) string { return "/apps/" + url.PathEscape(id) }
 type applicationJSON struct {
 	ID, Name, User, Queue, Diagnostics string
 	TrackingURL, AMContainerLogs       string
+	AMHostHTTPAddress                  string
 	State                              ApplicationState
 	FinalStatus                        FinalStatus
 	Progress                           decimal
-	RunningContainers                  integer
+	RunningContainers, ElapsedTime     integer
 	StartedTime                        *integer
 }
 
 func (a applicationJSON) application() Application {
+	progress, pulse := splitPulse(float64(a.Progress) / 100)
 	return Application{
 		ID: a.ID, Name: a.Name, User: a.User, Queue: a.Queue, State: a.State, FinalStatus: a.FinalStatus, Diagnostics: a.Diagnostics,
-		Progress: float32(a.Progress / 100), TrackingURL: a.TrackingURL, AMLogsURL: a.AMContainerLogs,
+		Progress: progress, Pulse: pulse, TrackingURL: a.TrackingURL, AMLogsURL: a.AMContainerLogs,
+		AMNode: withoutScheme(a.AMHostHTTPAddress), ReportedAt: int64(ptr.Value(a.StartedTime) + a.ElapsedTime),
 		Containers: int(max(a.RunningContainers, 0)), Redacted: a.StartedTime != nil && *a.StartedTime == 0,
 	}
 }
 
 type attemptJSON struct {
-	ID                           integer
+	ID, FinishedTime             integer
 	ContainerID, NodeHTTPAddress string
 }
 
 func (a attemptJSON) attempt() Attempt {
-	return Attempt{Number: int(a.ID), ContainerID: a.ContainerID, NodeHTTPAddress: withoutScheme(a.NodeHTTPAddress)}
+	return Attempt{Number: int(a.ID), ContainerID: a.ContainerID, NodeHTTPAddress: withoutScheme(a.NodeHTTPAddress), FinishedAt: int64(a.FinishedTime)}
 }
 
 // withoutScheme is needed because some routes give a node's web address as a URL.

@@ -50,14 +50,20 @@ type Config struct {
 	Secret string
 	// Transport, if set, carries every request: the place for TLS settings and SPNEGO.
 	Transport http.RoundTripper
+	// Login, if set, proves the caller over IPC.
+	Login Login
+	// ConfDir holds Hadoop's settings. They stand in for the RM's own, if it does not show them.
+	ConfDir string
 }
 
 // Client calls the REST APIs of the ResourceManager and the NodeManagers. It is
 // safe for concurrent use.
 type Client struct {
-	urls   []string
-	user   string
-	secret string
+	urls    []string
+	user    string
+	secret  string
+	login   Login
+	confDir string
 	// rm does not follow redirects, so that the Client learns which RM is active.
 	rm, node *retryablehttp.Client
 	active   *atomic.Pointer[string]
@@ -71,7 +77,8 @@ func NewClient(config Config) (*Client, error) {
 	if len(config.URLs) == 0 {
 		return nil, errors.New("no ResourceManager is named: give a web address such as http://rm:8088")
 	}
-	c := &Client{user: cmp.Or(config.User, processUser()), secret: config.Secret, active: new(atomic.Pointer[string])}
+	c := &Client{user: cmp.Or(config.User, processUser()), secret: config.Secret, login: config.Login, confDir: config.ConfDir}
+	c.active = new(atomic.Pointer[string])
 	c.rounding = new(atomic.Pointer[datedRounding])
 	for _, text := range config.URLs {
 		base, err := baseURL(text)

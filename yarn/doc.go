@@ -2,7 +2,7 @@
 // ResourceManager. It needs no JVM.
 //
 // A [Client] speaks REST: it submits, watches and kills applications, lists
-// nodes and queues, and reads container logs.
+// nodes and queues, and reads container logs. Only [Client.FailAttempt] takes IPC.
 //
 // A [Master] makes an ApplicationMaster's calls. Hadoop takes those only over
 // its IPC protocol ([NewIPCMaster]); the embedded ResourceManager takes them

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,6 +20,8 @@ var hadoopOnly = map[string]contractCase{
 	"SecondRegisterIsRefused": secondRegisterIsRefused,
 	"OversizedAMIsRefused":    oversizedAMIsRefused,
 	"EarlierAttemptsRelease":  earlierAttemptsRelease,
+	"HeartbeatsShowAsAPulse":  heartbeatsShowAsAPulse,
+	"FailedAttemptIsFollowed": failedAttemptIsFollowed,
 }
 
 func TestHadoopOnly(t *testing.T) {
@@ -27,6 +30,7 @@ func TestHadoopOnly(t *testing.T) {
 	c := hadoop(t, on)
 	must.Equal(t, "the schedulers", must.Get(c.SchedulerAddresses(t.Context()))(t), on.SchedulerAddresses())
 	must.Equal(t, "a default setting", must.Get(c.Conf(t.Context(), "yarn.nodemanager.vmem-pmem-ratio"))(t), "2.1")
+	must.Equal(t, "the cap on attempts", must.Get(c.MaxAttempts(t.Context()))(t), 10)
 	runAll(t, c, hadoopOnly)
 }
 
@@ -93,4 +97,50 @@ func earlierAttemptsRelease(t *testing.T, c cluster) {
 	other := yarn.ContainerID{Attempt: yarn.AttemptID{Application: must.Get(yarn.ParseApplicationID(id))(t), Number: 9}, Sequence: 2}
 	am.beat(yarn.AllocateRequest{Release: []string{other.String()}, Asks: []yarn.Ask{{ID: 1, Resource: small}}})
 	am.grant(1)
+}
+
+func heartbeatsShowAsAPulse(t *testing.T, c cluster) {
+	id, am := c.start(t)
+	report := must.Get(c.Application(t.Context(), id))(t)
+	must.Equal(t, "the pulse before any heartbeat", report.Pulse, 0)
+	for _, progress := range []float32{0, 0, 0.9999, 1, 1} {
+		last := report.Pulse
+		am.beat(yarn.AllocateRequest{Progress: progress})
+		must.Eventually(t, "another pulse", func() bool {
+			report = must.Get(c.Application(t.Context(), id))(t)
+			return report.Pulse != last
+		})
+		must.Equal(t, "the progress", report.Progress, progress)
+	}
+	must.Succeed(t, c.PingNode(t.Context(), report.AMNode))
+}
+
+func failedAttemptIsFollowed(t *testing.T, c cluster) {
+	ctx := t.Context()
+	submission, attempts := c.submit(t, yarn.Submission{User: "alice", MaxAttempts: 2, KeepContainers: true})
+	owner, first := c.As("alice"), attempts(1)
+	first.register()
+	task := first.obtain(1)
+	first.runSleeper(task)
+	must.Eventually(t, "the RM to know that the task runs", func() bool { return c.knowsRunning(task.ID) })
+
+	id := yarn.AttemptID{Application: must.Get(yarn.ParseApplicationID(submission.ID))(t), Number: 1}
+	must.Succeed(t, owner.FailAttempt(ctx, id))
+	first.awaitOver()
+	must.Succeed(t, owner.FailAttempt(ctx, id)) // A repeated call must spare the next attempt.
+	kept := attempts(2).register().Containers
+	must.Equal(t, "the task is kept", slices.ContainsFunc(kept, func(c yarn.Container) bool { return c.ID == task.ID }), true)
+	must.Equal(t, "the diagnostics", must.Get(owner.AttemptDiagnostics(ctx, id))(t), yarn.FailedByUser)
+	failedAt, now := must.Get(owner.Attempts(ctx, submission.ID))(t)[0].FinishedAt, must.Get(owner.Application(ctx, submission.ID))(t).ReportedAt
+	if failedAt == 0 || now < failedAt {
+		t.Errorf("the attempt finished at %d, and a later report is from %d", failedAt, now)
+	}
+
+	id.Number = 9
+	if refusal, ok := errors.AsType[*yarn.RefusedError](owner.FailAttempt(ctx, id)); !ok || refusal.Exception != "ApplicationAttemptNotFoundException" {
+		t.Errorf("failing an unknown attempt gave %v", refusal)
+	}
+	id.Number = 2
+	must.Succeed(t, owner.FailAttempt(ctx, id))
+	must.Equal(t, "the state after the last attempt", c.awaitEnd(t, submission.ID).State, yarn.ApplicationFailed)
 }

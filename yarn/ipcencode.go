@@ -12,7 +12,7 @@ import (
 	"github.com/heddle/heddle/internal/hadoop/rpc"
 )
 
-// This file encodes the requests of YARN's two protocols. The numbers are the
+// This file encodes the requests of YARN's protocols. The numbers are the
 // field numbers of Hadoop's messages.
 
 type message = rpc.Message
@@ -60,7 +60,7 @@ func encodeAllocate(responseID int32, changes batch, countsGPUs bool) message {
 			request = request.Bytes(2, encodeContainerID(id))
 		}
 	}
-	return request.Int(4, int64(responseID)).Float(5, changes.progress)
+	return request.Int(4, int64(responseID)).Float(5, withPulse(changes.progress, responseID))
 }
 
 // appendAsk adds an ask's entries. The RM grants nothing without the entry for
@@ -96,9 +96,12 @@ func encodeResource(resource Resource) message {
 
 // encodeContainerID leaves out field 1, as Java does: the attempt names the application.
 func encodeContainerID(id ContainerID) message {
-	application := message{}.Int(1, int64(id.Attempt.Application.Sequence)).Int(2, id.Attempt.Application.ClusterMillis)
-	attempt := message{}.Bytes(1, application).Int(2, int64(id.Attempt.Number))
-	return message{}.Bytes(2, attempt).Int(3, id.Epoch<<sequenceBits|id.Sequence)
+	return message{}.Bytes(2, encodeAttemptID(id.Attempt)).Int(3, id.Epoch<<sequenceBits|id.Sequence)
+}
+
+func encodeAttemptID(id AttemptID) message {
+	application := message{}.Int(1, int64(id.Application.Sequence)).Int(2, id.Application.ClusterMillis)
+	return message{}.Bytes(1, application).Int(2, int64(id.Number))
 }
 
 func encodeStart(launch LaunchContext, containerToken []byte) message {

@@ -58,6 +58,15 @@ func (c *Client) NodeConf(ctx context.Context, node, key string) (string, error)
 	return strings.TrimSpace(reply.Property.Value), nil
 }
 
+// PingNode returns nil if a NodeManager's web server answers, even with a refusal.
+func (c *Client) PingNode(ctx context.Context, node string) error {
+	// The REST API sets itself up at its first call, which takes seconds. The settings' page does not.
+	if _, err := c.NodeConf(ctx, node, "yarn.nodemanager.address"); errors.Is(err, ErrUnreachable) {
+		return err
+	}
+	return nil
+}
+
 func (c *Client) getFromNode(ctx context.Context, node, path string, reply any) error {
 	request := call{method: http.MethodGet, path: nodePath + path, reply: reply}
 	return nodeError(c.exchange(ctx, c.node, c.nodeURL(node), true, request))

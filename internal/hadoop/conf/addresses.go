@@ -35,6 +35,11 @@ func SchedulerAddresses(lookup Lookup, defaultHost string) ([]string, error) {
 	return addresses(lookup, "scheduler.address", "", defaultHost, "8030")
 }
 
+// ClientAddresses is SchedulerAddresses for the calls of an application's submitter.
+func ClientAddresses(lookup Lookup, defaultHost string) ([]string, error) {
+	return addresses(lookup, "address", "", defaultHost, "8032")
+}
+
 // addresses returns one setting of every ResourceManager, as the prefix and host:port.
 func addresses(lookup Lookup, key, prefix, defaultHost, defaultPort string) ([]string, error) {
 	suffixes, err := rmSuffixes(lookup)

@@ -1,15 +1,16 @@
 package delegation
 
 import (
+	"context"
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
-	"net/http"
 	"strings"
 
 	"github.com/heddle/heddle/internal/base/text"
 	"github.com/heddle/heddle/internal/hadoop/conf"
 	"github.com/heddle/heddle/internal/hadoop/kerberos"
+	"github.com/heddle/heddle/internal/hadoop/rpc"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
 )
@@ -32,16 +33,20 @@ func LogIn(access Access) (*Proxy, protocol.Hadoop, error) {
 		return nil, protocol.Hadoop{}, err
 	}
 	proxy, hadoop := &Proxy{}, protocol.Hadoop{Certificates: certificates}
-	var transport http.RoundTripper = hadoop.Transport()
+	config := yarn.Config{URLs: access.ResourceManagers, ConfDir: access.ConfDir, Transport: hadoop.Transport()}
 	if access.needsKerberos() {
 		proxy.Login, err = kerberos.New(access.Kerberos)
 		if err != nil {
 			return nil, hadoop, err
 		}
 		hadoop.Operator = proxy.Login.User()
-		transport = proxy.Login.Transport(hadoop.Transport())
+		config.User = hadoop.Operator
+		config.Transport = proxy.Login.Transport(hadoop.Transport())
+		config.Login = func(ctx context.Context, principal, host string) (rpc.Session, error) {
+			return proxy.Login.Open(proxy.Login.ServiceName(ctx, principal, host))
+		}
 	}
-	proxy.Client, err = yarn.NewClient(yarn.Config{URLs: access.ResourceManagers, User: hadoop.Operator, Transport: transport})
+	proxy.Client, err = yarn.NewClient(config)
 	return proxy, hadoop, err
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/heddle/heddle/internal/hadoop/conf"
 	"github.com/heddle/heddle/internal/placement/capacity"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/internal/server/deadmasters"
 	"github.com/heddle/heddle/internal/server/service"
 	"github.com/heddle/heddle/yarn"
 )
@@ -49,6 +50,15 @@ func (s *server) connectHadoop(ctx context.Context) (cluster, error) {
 		return cluster{}, fmt.Errorf("publish this program for the cluster's nodes: %w", err)
 	}
 	return cluster{yarn: rm, capacity: capacity.Share(&capacity.Builder{Cluster: rm, Store: s.store, Log: s.log}), service: config}, nil
+}
+
+// hadoopAs is the client for calls about a user's application. Under Kerberos the server makes
+// them in its own name, which is in the application's access lists.
+func (s *server) hadoopAs(owner string) deadmasters.Hadoop {
+	if s.proxy != nil {
+		return s.cluster.yarn
+	}
+	return s.cluster.yarn.As(owner)
 }
 
 // awaitRM waits for as long as it takes a ResourceManager to become active. It fails only if

@@ -192,6 +192,9 @@ func (s *server) startService(ctx context.Context) (err error) {
 	} else if s.cluster.embedded == nil {
 		config.RMAs = func(user string) service.ResourceManager { return s.cluster.yarn.As(user) }
 	}
+	if s.cluster.embedded == nil {
+		config.HadoopAs = s.hadoopAs
+	}
 	config.Settings = s.config.Service
 	config.Master.Settings = s.config.Master
 	config.Logs = s.keptLogs()

@@ -15,6 +15,7 @@ import (
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/secrets"
 	"github.com/heddle/heddle/internal/server/blob"
+	"github.com/heddle/heddle/internal/server/deadmasters"
 	"github.com/heddle/heddle/internal/server/keptlogs"
 	"github.com/heddle/heddle/internal/server/places"
 	"github.com/heddle/heddle/yarn"
@@ -27,6 +28,8 @@ type Config struct {
 	RM    ResourceManager
 	// RMAs, unless nil, is the RM as another user calls it. Calls about an application are then made as its owner.
 	RMAs func(user string) ResourceManager
+	// HadoopAs, unless nil, is the client that replaces a user's AM when its machine dies. It needs Capacity.
+	HadoopAs func(user string) deadmasters.Hadoop
 	// Capacity shows the cluster that waiting jobs are judged against. Without it none waits.
 	Capacity capacity.Source
 	// Routes, unless nil, is told in which queue YARN has placed each application.

@@ -13,6 +13,7 @@ import (
 	"github.com/heddle/heddle/internal/base/disk"
 	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/internal/embedded/accounts"
+	"github.com/heddle/heddle/internal/server/deadmasters"
 	"github.com/heddle/heddle/internal/server/places"
 	"github.com/heddle/heddle/yarn"
 	"github.com/heddle/heddle/zkstore"
@@ -33,6 +34,7 @@ type controller struct {
 	rules    rules
 	ended    *ended
 	waitlist *waitlist
+	masters  *deadmasters.Watch
 }
 
 // work takes one step for the queue, and says when to take the next.
@@ -112,6 +114,7 @@ func (c *controller) load(ctx context.Context, name string) (*machine, error) {
 		}
 	}
 	m.recalled = c.waitlist.isRecalled(name, editionOf(&m.record, m.private))
+	m.masterObstacle = c.masters.Obstacle(m.applicationID())
 	m.resumed, err = c.resumedPlace(ctx, &snapshot)
 	return m, err
 }

@@ -19,6 +19,7 @@ func (s *Service) lead(ctx context.Context, leader *zkstore.Leader) {
 	s.leading.Store(true)
 	term, end := context.WithCancel(ctx)
 	c, steps := s.newController(leader), newQueue()
+	c.masters = c.watchMasters(steps)
 	r := &resync{controller: c, steps: steps, asking: outage{log: c.log, what: "reach the ResourceManager"}}
 	logs := &logCopier{controller: c, turns: newQueue(), sweepDue: make(chan struct{}, 1)}
 
@@ -48,6 +49,7 @@ func (s *Service) lead(ctx context.Context, leader *zkstore.Leader) {
 	s.leading.Store(false)
 	end()
 	running.Wait()
+	c.masters.Wait()
 	s.index.listen(nil)
 	leader.Resign(ctx)
 	if ctx.Err() == nil {
@@ -140,6 +142,7 @@ func (r *resync) run(ctx context.Context) {
 	if err != nil {
 		return
 	}
+	r.masters.Observe(ctx, slices.DeleteFunc(slices.Clone(reports), func(report yarn.Application) bool { return !r.index.isLive(report.ID) }))
 	present := make(map[string]reportDigest, len(reports))
 	for _, report := range reports {
 		present[report.ID] = reportDigest{report.State, report.FinalStatus, report.Progress, report.TrackingURL, waitingReason(&report), report.AMLogsURL, report.Queue}

@@ -48,6 +48,7 @@ func (m *machine) whileLive(now time.Time) action {
 	}
 	m.follow(now)
 	m.followMasters(now)
+	m.showMasterObstacle()
 	givenUp := m.private.MasterFailures.GivenUp
 	switch {
 	case m.report.ended() && givenUp:
@@ -111,7 +112,7 @@ func (m *machine) whileRunning(now time.Time) action {
 	case state != yarn.ApplicationAccepted && state != yarn.ApplicationRunning:
 		// The scheduler is about to accept or reject it.
 		return lookSoon
-	case m.status.MasterWarning != "":
+	case m.private.MasterFailures.Count > 0:
 		m.wakeAt = m.private.MasterFailures.endsAt()
 		return sleep
 	}

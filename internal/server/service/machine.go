@@ -100,6 +100,8 @@ type observed struct {
 	allocated, killed bool
 	// held says that the job has not been admitted, and recalled that its admission is taken back.
 	held, recalled bool
+	// masterObstacle says why its AM is not replaced although the machine seems dead.
+	masterObstacle string
 	// largest is the largest container, as the RM said when it gave the id.
 	largest yarn.Resource
 	// graceLimit is nil unless the application is to end, and a user has limited its grace period.

@@ -9,6 +9,7 @@ import (
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/lazy"
 	"github.com/heddle/heddle/internal/base/ptr"
+	"github.com/heddle/heddle/internal/server/deadmasters"
 	"github.com/heddle/heddle/yarn"
 )
 
@@ -100,7 +101,31 @@ func (m *machine) followMasters(now time.Time) {
 var takenAway = lazy.Regexp(`^AM Container for \S+ exited with +exitCode: -10[0126]\b`)
 
 func wasTakenAway(diagnostics string) bool {
-	return diagnostics == yarn.ServerRestarted || takenAway().MatchString(diagnostics)
+	return diagnostics == yarn.ServerRestarted || diagnostics == yarn.FailedByUser || takenAway().MatchString(diagnostics)
+}
+
+// watchMasters returns the term's watch for AMs whose machines have died.
+func (c *controller) watchMasters(steps *queue) *deadmasters.Watch {
+	config := deadmasters.Config{
+		As: c.config.HadoopAs, Nodes: c.config.Capacity, HeartbeatInterval: c.config.Master.Settings.HeartbeatInterval,
+		MaxAttempts: c.config.Settings.AMMaxAttempts, FailureWindow: c.config.Settings.AMFailureWindow,
+		Confirm: c.leader.Confirm, Log: c.log,
+		Changed: func(applicationID string) {
+			if name, known := c.index.owner(applicationID); known {
+				steps.add(name)
+			}
+		},
+	}
+	if c.config.HadoopAs != nil {
+		config.NodeTimeout = c.config.Master.Settings.NodeTimeout
+	}
+	return deadmasters.New(config)
+}
+
+// showMasterObstacle keeps the obstacle as the warning's last line, below the row of failures.
+func (m *machine) showMasterObstacle() {
+	row, _, _ := strings.Cut(m.status.MasterWarning, deadmasters.ObstaclePrefix)
+	m.status.MasterWarning = strings.TrimSpace(strings.TrimSpace(row) + "\n" + shorten(m.masterObstacle))
 }
 
 func (m *machine) exitOfFailedMasters() framework.ApplicationExit {

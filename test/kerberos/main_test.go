@@ -106,6 +106,7 @@ func TestPrivacy(t *testing.T) {
 		"JobRunsAsItsUser":            jobRunsAsItsUser,
 		"JobOutlivesItsTokens":        jobOutlivesItsTokens,
 		"MasterNeedsNoServer":         masterNeedsNoServer,
+		"OperatorReplacesAMaster":     operatorReplacesAMaster,
 		"EachMountHasItsToken":        eachMountHasItsToken,
 		"NodesCacheTheBinary":         nodesCacheTheBinary,
 		"UsersAreKeptApart":           usersAreKeptApart,

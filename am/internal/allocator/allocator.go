@@ -6,6 +6,8 @@
 //	gang.go        gangs, which ask for all that they lack or for nothing
 //	wide.go        asks that name every host that could serve
 //	sameport.go    roles whose tasks all have the same ports
+//	spares.go      asks for spares, which are made only where there is room
+//	loans.go       containers that the job has borrowed, and those of other jobs that it needs
 //	review.go      nodes that have come, or changed, since the asks were made
 //	addresses.go   the granted nodes' names are resolved, all at once
 //	claims.go      leases: GPUs and ports are held at the grant, and freed after use
@@ -136,7 +138,10 @@ func merge(batches []job.AllocatorWork) job.AllocatorWork {
 		}
 		all.Review = all.Review || c.Review
 		all.Asks = cmp.Or(c.Asks, all.Asks)
+		all.Spares = cmp.Or(c.Spares, all.Spares)
 		all.Pending = cmp.Or(c.Pending, all.Pending)
+		all.Shortfall = cmp.Or(c.Shortfall, all.Shortfall)
+		all.Borrowing = cmp.Or(c.Borrowing, all.Borrowing)
 	}
 	return all
 }
@@ -174,8 +179,17 @@ func (a *Allocator) do(ctx context.Context, c job.AllocatorWork) error {
 	if c.Asks != nil {
 		a.Events.Put(a.place(ctx, c.Asks))
 	}
+	if c.Spares != nil {
+		a.Events.Put(a.placeSpares(ctx, c.Spares))
+	}
 	if c.Pending != nil {
 		a.bestEffort(ctx, "tell other jobs of the wait", a.post(ctx, c.Pending))
+	}
+	if c.Shortfall != nil {
+		a.bestEffort(ctx, "recall borrowed containers", a.recallLoans(ctx, c.Shortfall))
+	}
+	if c.Borrowing != nil {
+		a.bestEffort(ctx, "list the borrowed containers", a.listLoans(ctx, c.Borrowing))
 	}
 	return nil
 }
@@ -240,14 +254,18 @@ func (a *Allocator) master(snapshot *capacity.Snapshot, c job.Constraints) capac
 	return snapshot.MasterOf(new(ptr.Value(c.Descriptor)), a.Registration.Queue)
 }
 
-// view is the cluster without the nodes that older jobs have reserved. A gang that has
-// run ignores reservations: it may hold what those jobs wait for, and then neither
-// would ever start.
+// view is the cluster without the nodes that older jobs have reserved.
 func (a *Allocator) view(snapshot *capacity.Snapshot, c job.Constraints) *capacity.View {
+	return snapshot.Within(c.AllowedGPUs).ViewOf(a.yielding(c))
+}
+
+// yielding is the job as far as it gives way to others. A gang that has run ignores
+// reservations: it may hold what those jobs wait for, and then neither would ever start.
+func (a *Allocator) yielding(c job.Constraints) ledger.PendingJob {
 	if c.Gang && c.Underway {
 		c.Submitted = 0
 	}
-	return snapshot.Within(c.AllowedGPUs).ViewOf(a.pendingJob(c))
+	return a.pendingJob(c)
 }
 
 func (a *Allocator) options(snapshot *capacity.Snapshot) selection.Options {

@@ -37,7 +37,7 @@ func TestAChangeOfPortsDoesNotReviveAFreedLease(t *testing.T) {
 		must.Succeed(t, p.Ledger.UpdateMachine(t.Context(), "node", func(m *ledger.Machine) {
 			m.Hold(ledger.Lease{Container: id, Node: "node", Ports: s.AllPorts()})
 		}))
-		work.Replacements = append(work.Replacements, job.PortReplacement{Allocation: s})
+		work.Replacements = append(work.Replacements, job.PortReplacement{TaskRequest: job.TaskRequest{Rendezvous: 1}, Allocation: s})
 	}
 	work.LeasesToFree = []job.Allocation{work.Replacements[1].Allocation}
 	must.Succeed(t, p.do(t.Context(), work))

@@ -248,9 +248,9 @@ func (p *picker) replace(m *ledger.Machine, r job.PortReplacement) job.Replaceme
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	placement, stale := r.Allocation.Placement, r.Allocation.StalePorts.Intersect(r.Allocation.AllPorts())
-	result := job.ReplacementResult{Container: r.Allocation.Container.ID}
-	if !m.Holds(result.Container) {
-		return result // The container was given back meanwhile, so nobody would ever free a new lease.
+	result := job.ReplacementResult{Container: r.Allocation.Container.ID, Index: r.Index}
+	if needsLease(placement) && !m.Holds(result.Container) {
+		return result // The container was given back meanwhile.
 	}
 	report := capacity.Node{}
 	if known, found := p.view.Node(placement.Host); found {
@@ -260,28 +260,39 @@ func (p *picker) replace(m *ledger.Machine, r job.PortReplacement) job.Replaceme
 	node := p.view.SelectionNode(&report, m.Leases)
 	node.TakenPorts = node.TakenPorts.Union(placement.AllPorts())
 	node.Closed = ""
-	selected, err := p.pickSparing(node, selection.Request{DynamicPorts: stale.Len()}, r.Role)
+	kept := placement.RendezvousPorts().Without(stale).Ports()
+	kept = kept[:min(len(kept), r.Rendezvous)]
+	missing := r.Rendezvous - len(kept)
+	selected, err := p.pickSparing(node, selection.Request{DynamicPorts: missing + placement.Ports.Intersect(stale).Len()}, r.Role)
 	if err != nil {
 		return result
 	}
 	fresh := selected.Ports.Ports()
-	staleRendezvous := placement.RendezvousPorts().Intersect(stale).Len()
-	placement.SetRendezvous(append(placement.RendezvousPorts().Without(stale).Ports(), fresh[:staleRendezvous]...))
-	fresh = fresh[staleRendezvous:]
-	placement.Ports = placement.Ports.Without(stale).Union(framework.PortsOf(fresh...))
+	placement.SetRendezvous(append(kept, fresh[:missing]...))
+	placement.Ports = placement.Ports.Without(stale).Union(framework.PortsOf(fresh[missing:]...))
 	lease := p.leaseOf(r.TaskRequest, placement)
 	lease.Container = result.Container
 	result.Placement = placement
-	result.OK = m.Hold(lease)
+	result.OK = true
+	if needsLease(placement) {
+		result.OK = m.Hold(lease)
+	} else {
+		m.Release(result.Container)
+	}
 	return result
+}
+
+func needsLease(placement job.Placement) bool {
+	return placement.GPUs != 0 || !placement.AllPorts().IsZero()
 }
 
 // free ends the leases of containers that were given back.
 func (a *Allocator) free(ctx context.Context, allocations []job.Allocation) error {
 	work := map[string][]string{}
-	for _, placement := range allocations {
-		if machine := ledger.MachineOf(placement.Host); placement.GPUs != 0 || !placement.AllPorts().IsZero() {
-			work[machine] = append(work[machine], placement.Container.ID)
+	for _, alloc := range allocations {
+		// The last AM may have died after it had given a reassigned container its first lease.
+		if machine := ledger.MachineOf(alloc.Host); needsLease(alloc.Placement) || alloc.Reassigned {
+			work[machine] = append(work[machine], alloc.Container.ID)
 		}
 	}
 	if len(work) == 0 {

@@ -21,6 +21,7 @@ type containerIndex struct {
 // executors wait at the barrier, since YARN takes back a container left unused.
 func (j *Job) allocate(t *task, alloc *Allocation) {
 	alloc.Shape = j.shape(t)
+	alloc.grantedAt = j.now
 	alloc.lastContact = j.now
 	if state := j.state.Roles[t.TaskRoleName]; j.descriptor.TaskRoles[t.TaskRoleName].Platform.SamePortAllocation &&
 		!state.SharedPorts.Equal(alloc.Ports) {
@@ -40,7 +41,7 @@ func (j *Job) allocate(t *task, alloc *Allocation) {
 	j.ready.Launches = append(j.ready.Launches, Launch{alloc.Container, !service.Resource.Defaulted, j.descriptorOf(t).ContainerRuntimeEnv(service)})
 	j.logFor(t).Infof("Placed on %s with GPUs [%s] and ports [%s]", alloc.Host, alloc.GPUs, alloc.Ports)
 
-	if j.tasks.Count(asking, t.TaskRoleName) == 0 {
+	if !isSpare(t) && j.tasks.Count(asking, t.TaskRoleName) == 0 {
 		j.asks.room.deferral = 0
 		j.retryDeferred()
 	}
@@ -49,7 +50,12 @@ func (j *Job) allocate(t *task, alloc *Allocation) {
 func (j *Job) own(t *task) {
 	j.containers.owners[t.Detail.Allocation.Container.ID] = t
 	j.containers.onHost[t.Detail.Allocation.Host]++
+	j.containersChanged()
+}
+
+func (j *Job) containersChanged() {
 	j.membership.invalidate()
+	j.loans.stale = true
 }
 
 // resetStatus resets the public status to that of a run about to begin.
@@ -88,7 +94,7 @@ func (j *Job) deallocate(t *task) {
 	}
 	t.Detail.Allocation = nil
 	t.Detail.Want = ""
-	j.membership.invalidate()
+	j.containersChanged()
 	j.tasks.Update(t)
 }
 

@@ -130,7 +130,7 @@ func (j *Job) taskRequest(t *task, askID int64) TaskRequest {
 		Ask:         askID,
 		Role:        t.TaskRoleName,
 		Index:       t.TaskIndex,
-		RoleSize:    role.TaskNumber,
+		RoleSize:    role.TaskNumber + role.SpareTaskNumber,
 		Version:     t.TaskServiceStatus.ServiceVersion,
 		Resource:    service.Resource,
 		Label:       descriptor.NodeLabel(role),
@@ -194,6 +194,11 @@ func (j *Job) hostsByRole() map[string][]string {
 			hosts[t.TaskRoleName] = append(hosts[t.TaskRoleName], placement.Host)
 		}
 	}
+	if j.descriptor.Platform.AntiaffinityAllocation {
+		for _, spare := range j.heldSpares() {
+			hosts[spare.TaskRoleName] = append(hosts[spare.TaskRoleName], spare.Detail.Allocation.Host)
+		}
+	}
 	return hosts
 }
 
@@ -240,22 +245,27 @@ func (proposals AsksProposed) applyTo(j *Job) {
 	}
 }
 
-func (j *Job) sendAsk(a *ask, p Proposal) {
-	t, request := a.task, j.taskRequest(a.task, p.Ask)
+// submitAsk has the RM asked as proposed, in place of any earlier time.
+func (j *Job) submitAsk(a *ask, p Proposal) {
+	request := j.taskRequest(a.task, p.Ask)
 	j.ready.Allocate.Cancel = append(j.ready.Allocate.Cancel, a.sent...)
 	j.ready.Allocate.Asks = append(j.ready.Allocate.Asks, yarn.Ask{ID: p.Ask, Resource: request.Amount(), Hosts: p.Hosts, Label: request.Label})
 	a.sent = append(a.sent, p.Ask)
 	a.pending = 0
 	a.placement = p.Placement
+	if a.task.TaskState == framework.TaskWaiting {
+		j.tasks.Transition(a.task, framework.ContainerRequested)
+	}
+}
+
+func (j *Job) sendAsk(a *ask, p Proposal) {
+	j.submitAsk(a, p)
 	a.provisional = p.Recheck > 0
 	j.setDemand(a, p.Demand)
 	j.wait.refusal = gangRefusal{}
 	if p.Incomplete && !a.incomplete {
 		a.incomplete = true
 		j.asks.incomplete++
-	}
-	if t.TaskState == framework.TaskWaiting {
-		j.tasks.Transition(t, framework.ContainerRequested)
 	}
 	if p.Placement != nil {
 		j.recheckAfter(a, j.Settings.WidenAfter)
@@ -331,6 +341,10 @@ func (j *Job) closeAsk(a *ask) {
 func (j *Job) askRefused(refusal yarn.Refusal) {
 	a := j.asks.open[refusal.AskID]
 	if a == nil {
+		return
+	}
+	if isSpare(a.task) {
+		j.spareFailed(a.task, "YARN refuses it: "+refusal.Reason)
 		return
 	}
 	role := a.task.TaskRoleName

@@ -123,6 +123,9 @@ func (j *Job) end(exit framework.ApplicationExit) {
 	j.status.Silence = nil
 	j.changed = true
 	j.Log.WithField("exitCode", *exit.ExitCode).Info("The application ends")
+	for _, role := range j.plan.Roles {
+		j.dropSpares(role)
+	}
 	for t := range j.tasks.In(unallocated|started, j.plan.Roles...) {
 		j.withdraw(t)
 		if hasStarted(t) {

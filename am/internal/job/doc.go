@@ -26,6 +26,10 @@
 //
 //	gang.go      the barrier, and restarts of a whole gang
 //	generation.go who takes part in one start of a gang, and with which ranks
+//	spares.go    containers that wait to take a task's place (spareasks.go, takeover.go)
+//	elastic.go   gangs that shrink and grow
+//	loans.go     containers that are given to jobs which wait for them
+//	deadnodes.go nodes that are given up before YARN notices
 //	room.go      tasks that wait for room without an ask, and asks that have lost theirs
 //	gangwait.go  gangs that hold only some of their containers
 //	nodes.go     nodes that come back, and nodes whose containers cannot be used

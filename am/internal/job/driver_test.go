@@ -391,7 +391,7 @@ func (d *driver) allocate(work job.AllocatorWork) (answers []job.Event) {
 	}
 	for _, replacement := range work.Replacements {
 		answers = append(answers, job.PortsReplaced{{
-			Container: replacement.Allocation.Container.ID, Placement: d.place(replacement.TaskRequest, replacement.Allocation.Container), OK: true,
+			Container: replacement.Allocation.Container.ID, Index: replacement.Index, Placement: d.place(replacement.TaskRequest, replacement.Allocation.Container), OK: true,
 		}})
 	}
 	for _, claim := range work.Claims {

@@ -11,12 +11,6 @@ import (
 // that are stopping, its successor ends the rest without their grace period.
 const maxSavedDropped = 256
 
-// droppedTask is a task that was scaled away, as the job's record keeps it.
-type droppedTask struct {
-	Status framework.TaskStatus `json:"status"`
-	Detail detail               `json:"detail"`
-}
-
 // dropAll disposes of tasks that were scaled away. Those that had started get their
 // grace period, but are no longer in any status.
 func (j *Job) dropAll(tasks []*task) {
@@ -41,10 +35,10 @@ func (j *Job) forgetDropped(t *task) {
 	j.changed = j.changed || len(j.dropped) < maxSavedDropped
 }
 
-func (j *Job) droppedToSave() (saved []droppedTask) {
+func (j *Job) droppedToSave() (saved []savedTask) {
 	names := slices.Sorted(maps.Keys(j.dropped))
 	for _, name := range names[:min(len(names), maxSavedDropped)] {
-		saved = append(saved, droppedTask{j.dropped[name].TaskStatus, j.dropped[name].Detail})
+		saved = append(saved, savedTask{j.dropped[name].TaskStatus, j.dropped[name].Detail})
 	}
 	return saved
 }

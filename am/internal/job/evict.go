@@ -58,6 +58,10 @@ func (j *Job) awaitStop(t *task) {
 
 // abandon gives up the container of a task whose run has not started.
 func (j *Job) abandon(t *task, code int) {
+	if isSpare(t) {
+		j.dropSpare(t)
+		return
+	}
 	j.runEnded(t, result{code: code, lost: true})
 }
 
@@ -82,7 +86,7 @@ func (j *Job) evict(t *task, code int, message string) {
 // evictable returns the task that a container belongs to, if it is still wanted there.
 func (j *Job) evictable(container string) *task {
 	t := j.containers.owners[container]
-	if t == nil || !j.tasks.Holds(t) || t.Detail.Allocation.Leaving || j.status.Outcome != nil {
+	if t == nil || !j.tasks.Holds(t) && !isSpare(t) || t.Detail.Allocation.Leaving || j.status.Outcome != nil {
 		return nil
 	}
 	return t
@@ -106,13 +110,14 @@ func (j *Job) migrate(container string, migration framework.Migration) {
 
 func (j *Job) preempt(container string) {
 	if t := j.evictable(container); t != nil {
+		j.holdOff(t.TaskRoleName)
 		j.evict(t, framework.ExitContainerPreempted, "The scheduler gave notice that it needs the container for another queue.")
 	}
 }
 
 func (j *Job) drain(host string) {
-	for t := range j.tasks.In(allocated, j.plan.Roles...) {
-		if alloc := t.Detail.Allocation; alloc.Host == host && j.evictable(alloc.Container.ID) != nil {
+	for _, t := range j.holders(j.plan.Roles...) {
+		if alloc := t.Detail.Allocation; alloc != nil && alloc.Host == host && j.evictable(alloc.Container.ID) != nil {
 			t.IsDecommissioning = new(true)
 			j.evict(t, framework.ExitNodeDrained, "Node "+host+" is being decommissioned.")
 		}

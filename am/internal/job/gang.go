@@ -18,6 +18,9 @@ func (j *Job) openBarrier() {
 	if j.state.Restarting != nil || j.tasks.Count(atBarrier, j.plan.Roles...) == 0 || j.tasks.Count(behind, j.admitted(j.plan.Gang.Barrier)...) > 0 {
 		return
 	}
+	if j.isGathering() {
+		return
+	}
 	roles := j.plan.Gang.Restart
 	switch underWay := j.tasks.Count(started|succeeded, roles...) > 0; {
 	case !underWay:

@@ -28,6 +28,9 @@ type Job struct {
 	// dropped are the tasks that were scaled away and are still stopping, by name.
 	dropped    map[string]*task
 	containers containerIndex
+	spares     spares
+	elasticity elasticity
+	loans      loans
 
 	asks       askTracker
 	plugs      plugs
@@ -35,6 +38,7 @@ type Job struct {
 	membership membership
 	hangs      hangWatch
 	hearing    hearing
+	probes     probes
 	goodput    goodputWatch
 	timeline   timeline
 	exits      exitOrder
@@ -69,7 +73,9 @@ func (c Config) Epoch() framework.Epoch {
 type requested struct {
 	descriptor *framework.Descriptor
 	plan       runtimes.Plan
-	override   *framework.ProgressOverride
+	// elasticRoles are those that have more than one size.
+	elasticRoles []string
+	override     *framework.ProgressOverride
 	// graceLimit is nil unless a user has limited the grace period of a stop or deletion.
 	graceLimit *time.Duration
 	// submitted is when the job was first requested, which gives it its age.
@@ -110,8 +116,15 @@ type jobState struct {
 	// OutputNotes say what is not saved, by task or other topic.
 	OutputsTorn bool              `json:"outputsTorn,omitempty"`
 	OutputNotes map[string]string `json:"outputNotes,omitempty"`
-	// Dropped is filled from Job.dropped just for a save, and is otherwise nil.
-	Dropped []droppedTask `json:"dropped,omitempty"`
+	// Dropped and Spares are filled from the Job's just for a save, and are otherwise nil.
+	Dropped []savedTask `json:"dropped,omitempty"`
+	Spares  []savedTask `json:"spares,omitempty"`
+}
+
+// savedTask is a task that no role has, as the job's record keeps it.
+type savedTask struct {
+	Status framework.TaskStatus `json:"status"`
+	Detail detail               `json:"detail"`
 }
 
 type roleState struct {
@@ -125,6 +138,8 @@ type roleState struct {
 	// Admitted is set for good once the role's dependencies have been met.
 	Admitted    bool              `json:"admitted,omitempty"`
 	SharedPorts framework.PortSet `json:"sharedPorts,omitzero"`
+	// Shelved has the tasks that an elastic role has shrunk by, by index.
+	Shelved map[int]shelvedTask `json:"shelved,omitempty"`
 }
 
 // New returns a job that knows nothing yet. Recover must be called first.
@@ -135,6 +150,7 @@ func New(config Config) *Job {
 		dropped:    map[string]*task{},
 		containers: containerIndex{owners: map[string]*task{}, onHost: map[string]int{}, topologyAsked: map[string]bool{}},
 		asks:       askTracker{open: map[int64]*ask{}, granted: map[string]*ask{}, reasons: map[string]string{}},
+		spares:     spares{pools: map[string]*sparePool{}, shunned: map[string]time.Time{}},
 		faults:     signs.Compile(config.Settings.NodeFaults, config.Settings.GPUFaults, config.Log),
 	}
 	j.tasks = statusmanager.New(j.classify)
@@ -156,6 +172,7 @@ func (j *Job) Step(now time.Time, events ...Event) {
 // checks a count, so a step that changes little costs little.
 func (j *Job) settle() {
 	rules := []func(){
+		j.probeNodes,
 		j.catchUp,
 		j.concludeRestart,
 		j.serveUpdate,
@@ -164,12 +181,17 @@ func (j *Job) settle() {
 		j.releaseExits,
 		j.admitRoles,
 		j.detectHangs,
+		j.useSpares,
+		j.resizeGang,
 		j.openBarrier,
 		j.watchGangWait,
 		j.lapseUntried,
 		j.tendPlugs,
 		j.reviewNodes,
+		j.trimSpares,
 		j.requestPlacement,
+		j.askForSpares,
+		j.listLoans,
 		j.explainWait,
 	}
 	for _, rule := range rules {

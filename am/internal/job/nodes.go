@@ -88,6 +88,7 @@ func (j *Job) reviewWithin(delay time.Duration) {
 
 // nodeReturned takes the RM's word that a node is new, healthy again or no longer draining.
 func (j *Job) nodeReturned() {
+	j.hastenSpares()
 	j.reviewWithin(0)
 	j.after(secondReview, func() { j.reviewWithin(0) })
 }

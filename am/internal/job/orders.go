@@ -30,6 +30,9 @@ func (j *Job) gatherOrder(t *task) {
 	if j.graceLimit != nil { // A lower limit must reach the executor as a new order.
 		order.Version += "." + j.graceLimit.String()
 	}
+	if isSpare(t) { // It learns what to import from the ranks that run.
+		order.Version += "." + j.standbySpec(t).Version
+	}
 	if order.Version == d.Allocation.ordered {
 		return
 	}
@@ -44,6 +47,9 @@ func (j *Job) gatherOrder(t *task) {
 }
 
 func (j *Job) spec(t *task) *protocol.Spec {
+	if isSpare(t) {
+		return j.spareSpec(t)
+	}
 	alloc, service := t.Detail.Allocation, j.service(t)
 	spec := &protocol.Spec{
 		EntryPoint:     service.EntryPoint,
@@ -94,7 +100,7 @@ func isLoopback(ip string) bool {
 
 // beginRun orders a task's current run: to start, or in a gang to prepare and wait.
 func (j *Job) beginRun(t *task) {
-	if j.plan.Gang.Barrier.Has(t.TaskRoleName) {
+	if isSpare(t) || j.plan.Gang.Barrier.Has(t.TaskRoleName) {
 		t.Detail.Want = protocol.Prepare
 		j.tasks.Update(t)
 		return

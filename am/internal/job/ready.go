@@ -77,7 +77,7 @@ func (j *Job) Ready(now time.Time) Ready {
 	ready.Savers.Torn = j.state.OutputsTorn
 	ready.Allocate.Progress = j.progress()
 	ready.AwaitsCapacity = j.awaitsCapacity()
-	ready.AwaitsGrants = j.tasks.Count(asking, j.plan.Roles...) > 0
+	ready.AwaitsGrants = j.tasks.Count(asking, j.plan.Roles...) > 0 || j.anyPool((*sparePool).isAsking)
 	j.ready = Ready{}
 	j.stalls.saveEnded()
 	if !ready.SavesNothing() {
@@ -89,6 +89,7 @@ func (j *Job) Ready(now time.Time) Ready {
 // gatherChanges copies what has changed into the next Ready, which is then safe to
 // hand to another goroutine. A task that changed many times is written once.
 func (j *Job) gatherChanges() {
+	j.gatherSpares()
 	changes, save := j.tasks.TakeChanges(), &j.ready.Save
 	save.RoleSizes = changes.Sizes
 	j.countExtraGPUs()
@@ -96,6 +97,7 @@ func (j *Job) gatherChanges() {
 		status, state := j.status, j.state
 		status.Roles = maps.Clone(status.Roles)
 		state.Dropped = j.droppedToSave()
+		state.Spares = j.sparesToSave()
 		save.Job = &status
 		save.JobPrivate = encode(state)
 		if len(j.lasting.Suspicions) > 0 {

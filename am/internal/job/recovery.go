@@ -45,6 +45,7 @@ func (j *Job) Recover(now time.Time, from Saved, masterURL string) error {
 		return fmt.Errorf("read what the last attempt saved: %w", err)
 	}
 	j.inheritTimes()
+	j.noteLastMaster(j.status.MasterURL)
 	j.status.Epoch = j.Epoch()
 	j.status.ApplicationID = j.Attempt.Application.String()
 	j.status.MasterURL = masterURL
@@ -70,6 +71,14 @@ func (j *Job) Recover(now time.Time, from Saved, masterURL string) error {
 			}
 		}
 	}
+	for _, spare := range j.heldSpares() {
+		j.resume(spare)
+		if from.ListsAll {
+			j.loseIfUnlaunched(spare)
+		}
+	}
+	j.resumeSize()
+	j.loans.listed = j.Attempt.Number > 1
 	j.after(j.Settings.ResyncInterval, j.resync)
 	j.Step(now, RequestChanged(from.Request))
 	j.Log.Infof("Listening at %s, with %d containers of earlier attempts", masterURL, len(j.containers.owners))
@@ -119,6 +128,7 @@ func (j *Job) restore(from Saved) error {
 		fill(role, from.Job.RoleSizes[role])
 	}
 	j.restoreDropped()
+	j.restoreSpares()
 	if j.state.Descriptor == nil {
 		j.state.Generation = j.nextGeneration() // Earlier releases ranked tasks by their positions.
 	}

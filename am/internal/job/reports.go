@@ -25,6 +25,10 @@ func (e Reported) applyTo(j *Job) {
 	if report.Phase == protocol.Idle || report.Run != t.Run || t.Detail.Want == "" || !hasLiveRun(t) {
 		return
 	}
+	if isSpare(t) {
+		j.spareReported(t, report)
+		return
+	}
 	dateRun(t, e)
 	if hasStarted(t) && report.FaultText != t.Detail.faultText {
 		t.Detail.faultText = report.FaultText

@@ -44,6 +44,7 @@ func (j *Job) follow(descriptor *framework.Descriptor) {
 	for _, role := range slices.Sorted(maps.Keys(j.state.Roles)) {
 		if descriptor.TaskRoles[role] == nil {
 			drop(role, j.tasks.RemoveRole(role))
+			j.dropSpares(role)
 			delete(j.state.Roles, role)
 			delete(j.status.Roles, role)
 		}
@@ -51,13 +52,14 @@ func (j *Job) follow(descriptor *framework.Descriptor) {
 	j.descriptor = descriptor
 	j.state.Descriptor = encode(descriptor)
 	j.plan = runtimes.NewPlan(descriptor)
+	j.elasticRoles = slices.DeleteFunc(slices.Clone(j.plan.Roles), func(role string) bool { return !j.sizes(role).Elastic() })
 	j.fingerprints = nil
+	j.loans.stale = true
 	j.changed = true
 	shared := j.noteSharedSurroundings()
 	for _, role := range j.plan.Roles {
 		j.followService(role, shared)
-		create := func(index int) *task { return j.newTask(role, index) }
-		drop(role, j.tasks.Resize(role, descriptor.TaskRoles[role].TaskNumber, create))
+		drop(role, j.resize(role, j.sizes(role).Fit(j.size(role))))
 		// A new health check or service version changes which tasks are ready or outdated.
 		for _, t := range j.tasks.Tasks(role) {
 			j.markIfOutdated(t)
@@ -68,6 +70,11 @@ func (j *Job) follow(descriptor *framework.Descriptor) {
 	for _, role := range j.plan.Roles {
 		j.updateUnstarted(role)
 		j.dropOutdatedShapes(role)
+		if pool := j.spares.pools[role]; pool != nil {
+			for _, spare := range slices.Clone(pool.all) {
+				j.updateSpare(spare)
+			}
+		}
 	}
 	if lostMember && j.plan.Gang.Generations {
 		j.shrinkGang()
@@ -89,6 +96,15 @@ func (j *Job) dropOutdatedShapes(role string) {
 			j.abandon(t, framework.ExitGangRestarted)
 		}
 	}
+}
+
+// resize adds tasks to a role, or takes away those of highest index and returns them.
+func (j *Job) resize(role string, size int) []*task {
+	return j.tasks.Resize(role, size, func(index int) *task {
+		t := j.newTask(role, index)
+		j.unshelve(t)
+		return t
+	})
 }
 
 func (j *Job) newTask(role string, index int) *task {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/yarn"
 )
 
 const maxAvoidedHosts = 8
@@ -46,12 +47,14 @@ func (j *Job) rerun(t *task) {
 	j.delayAsk(t)
 }
 
-// unpark begins the next run of a task that kept its container, once its stale
-// ports are replaced and its back-off is over.
+// unpark begins the next run of a task that kept its container or took one over, once its
+// lease is right for that run and its back-off is over.
 func (j *Job) unpark(t *task) {
 	alloc := t.Detail.Allocation
 	switch {
-	case !alloc.StalePorts.IsZero():
+	case alloc.replacing:
+	case !alloc.StalePorts.IsZero() || alloc.Reassigned:
+		alloc.replacing = true
 		j.ready.Allocator.Replacements = append(j.ready.Allocator.Replacements, PortReplacement{j.taskRequest(t, 0), *alloc})
 	case j.now.Before(t.Detail.NotBefore):
 		run := t.Run
@@ -84,15 +87,22 @@ func (j *Job) delayAsk(t *task) {
 func (results PortsReplaced) applyTo(j *Job) {
 	for _, result := range results {
 		t := j.containers.owners[result.Container]
-		if t == nil || !j.isParked(t, t.Detail.Allocation) {
+		if t == nil { // It was given back meanwhile, and may have had no lease then.
+			j.ready.Allocator.LeasesToFree = append(j.ready.Allocator.LeasesToFree, Allocation{Placement: result.Placement, Container: yarn.Container{ID: result.Container}})
+			continue
+		}
+		alloc := t.Detail.Allocation
+		alloc.replacing = false
+		if !j.isParked(t, alloc) {
 			continue
 		}
 		if !result.OK {
 			j.abandon(t, framework.ExitContainerPortConflict)
 			continue
 		}
-		t.Detail.Allocation.Placement = result.Placement
-		t.Detail.Allocation.StalePorts = framework.PortSet{}
+		alloc.Placement = result.Placement
+		alloc.StalePorts = framework.PortSet{}
+		alloc.Reassigned = result.Index != t.TaskIndex
 		j.membership.invalidate()
 		j.resetStatus(t, t.Run)
 		j.tasks.Update(t)

@@ -12,6 +12,8 @@ const (
 	maxMachineFailures = 3
 	// maxFailuresHere is how many failures in a row move a task to another node.
 	maxFailuresHere = 3
+	// healthySpell is the length of a run after which its failure is no part of a crash loop.
+	healthySpell = 10 * time.Second
 )
 
 // blame says who pays for the end of a run.
@@ -70,8 +72,10 @@ func (j *Job) retryOrComplete(t *task) {
 // task has none left.
 func (j *Job) chargeRetry(t *task) bool {
 	d := &t.Detail
-	if j.ranLong(t) {
+	if j.ranHealthy(t) {
 		d.Streak = 0
+	}
+	if j.ranLong(t) {
 		d.FailuresHere = 0
 		d.MachineFailures = 0
 	}
@@ -120,13 +124,23 @@ func mayRecurAtOnce(code int) bool {
 
 func (j *Job) countFailureHere(t *task, reason string) {
 	t.Detail.FailuresHere++
-	if t.Detail.FailuresHere >= maxFailuresHere {
+	switch failures := t.Detail.FailuresHere; {
+	case j.ranHealthy(t) && j.descriptor.RestartsWarm():
+		if failures >= maxFailuresHere-1 {
+			j.doubtHost(t, reason)
+		}
+	case failures >= maxFailuresHere:
 		j.moveAway(t, reason)
 	}
 }
 
+// ranHealthy reports whether a task's last run lasted long enough that its retry need not wait.
+func (j *Job) ranHealthy(t *task) bool {
+	return j.runLength(t) > min(healthySpell, j.Settings.RetryMaxDelay)
+}
+
 // ranLong reports whether a task's last run lasted long enough that the failures
-// before it no longer count as a streak.
+// before it no longer count against its machine.
 func (j *Job) ranLong(t *task) bool { return j.runLength(t) > j.Settings.RetryMaxDelay }
 
 // runLength is how long the command has run. The set-up before it does not count, or one

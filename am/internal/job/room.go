@@ -67,6 +67,7 @@ func (j *Job) retryDeferred() {
 // roomFreed places the deferred tasks again, and those whose batch may have come too early.
 func (j *Job) roomFreed() {
 	j.asks.room.freedMeanwhile = true
+	j.hastenSpares()
 	j.retryDeferred()
 }
 
@@ -76,10 +77,11 @@ func (j *Job) roomFreed() {
 func (j *Job) awaitsCapacity() bool {
 	j.asks.watching = j.status.Outcome == nil && j.tasks.Count(unallocated, j.plan.Roles...) > 0 &&
 		(j.asks.watching || j.asks.incomplete > 0 || j.asks.room.deferral > 0)
-	return j.asks.watching
+	return j.asks.watching || j.status.Outcome == nil && (j.loans.listed || j.sparesLackRoom())
 }
 
 func (CapacityFreed) applyTo(j *Job) {
+	j.loans.stale = true // A job that recalls a loan gives the same signal.
 	if j.tasks.Count(deferred, j.plan.Roles...) > 0 {
 		j.retryWithin(firstDeferral) // A lease may end a moment before YARN has the container back.
 	}

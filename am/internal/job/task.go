@@ -93,6 +93,8 @@ func (p Placement) RendezvousPorts() framework.PortSet {
 
 // SetRendezvous makes these the runtime's ports.
 func (p *Placement) SetRendezvous(ports []int) {
+	p.Rendezvous = 0
+	p.MoreRendezvous = framework.PortSet{}
 	if len(ports) > 0 {
 		p.Rendezvous = ports[0]
 		p.MoreRendezvous = framework.PortsOf(ports[1:]...)
@@ -115,6 +117,13 @@ type Allocation struct {
 	// StalePorts must be replaced before the next run.
 	StalePorts framework.PortSet `json:"stalePorts,omitzero"`
 
+	// Reassigned says that the lease is still that of the task or spare which had the container before.
+	Reassigned bool `json:"reassigned,omitempty"`
+
+	// grantedAt is zero for an inherited container.
+	grantedAt time.Time
+	// replacing says that the allocator has yet to answer a PortReplacement.
+	replacing bool
 	// inherited marks a container of an earlier attempt, and unlisted one of those
 	// that the RM has not listed. heard says that its executor has called this attempt.
 	inherited, unlisted bool

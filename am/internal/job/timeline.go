@@ -83,6 +83,10 @@ func (j *Job) orderMatters(t *task, exit protocol.Exit) bool {
 
 // loseContainer ends whatever a task has in a container that is gone or given up.
 func (j *Job) loseContainer(t *task, code int, diagnostics string) {
+	if isSpare(t) {
+		j.spareFailed(t, diagnostics)
+		return
+	}
 	alloc := t.Detail.Allocation
 	alloc.absent = true
 	alloc.Leaving = true

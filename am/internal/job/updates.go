@@ -45,6 +45,9 @@ func (j *Job) isOutright(role string) bool {
 func (j *Job) forgetEarlierVersions(role string) {
 	state := j.state.Roles[role]
 	state.Stable = state.Target
+	for index, shelved := range state.Shelved {
+		state.Shelved[index] = shelvedTask{Attempt: shelved.Attempt}
+	}
 	for _, t := range j.tasks.Tasks(role) {
 		t.RetryState = framework.RetryState{}
 		t.Detail.Streak = 0
@@ -140,6 +143,13 @@ func (j *Job) countExtraGPUs() {
 			held = ptr.Value(t.GPUs).Len()
 		}
 		extra += held - j.descriptor.TaskRoles[t.TaskRoleName].TaskService.Resource.GPUNumber
+	}
+	for _, role := range j.elasticRoles {
+		spec := j.descriptor.TaskRoles[role]
+		extra += (j.size(role) - spec.TaskNumber) * spec.TaskService.Resource.GPUNumber
+	}
+	for _, spare := range j.status.Spares {
+		extra += spare.GPUs.Len()
 	}
 	if extra != j.status.ExtraGPUNumber {
 		j.status.ExtraGPUNumber = extra

@@ -27,15 +27,18 @@ type AllocatorWork struct {
 	Replacements []PortReplacement
 	Claims       []Claim
 	// Review asks whether the nodes have changed since the open asks were made.
-	Review  bool
-	Asks    *AskBatch
-	Pending *PendingJob
+	Review    bool
+	Asks      *AskBatch
+	Spares    *SpareBatch
+	Pending   *PendingJob
+	Shortfall *Shortfall
+	Borrowing *Borrowing
 }
 
 // IsEmpty reports whether there is nothing to do.
 func (w *AllocatorWork) IsEmpty() bool {
 	return len(w.Quarantines)+len(w.Verdicts)+len(w.TakenGPUs)+len(w.LeasesToFree)+len(w.Isolated)+len(w.Topologies)+len(w.Replacements)+len(w.Claims) == 0 &&
-		w.Inherited == nil && !w.Review && w.Asks == nil && w.Pending == nil
+		w.Inherited == nil && !w.Review && w.Asks == nil && w.Spares == nil && w.Pending == nil && w.Shortfall == nil && w.Borrowing == nil
 }
 
 // TakenGPU is one that an executor found held by another server's job.
@@ -159,7 +162,8 @@ type LeaseResult struct {
 	Outage bool
 }
 
-// PortReplacement asks for an allocation's stale ports to be swapped for others.
+// PortReplacement asks for an allocation's stale ports to be swapped for others, and for its lease
+// to be that of the task: in its name, and with as many ports for the runtime as it needs.
 type PortReplacement struct {
 	TaskRequest
 	Allocation Allocation
@@ -168,6 +172,8 @@ type PortReplacement struct {
 // ReplacementResult answers a PortReplacement.
 type ReplacementResult struct {
 	Container string
+	// Index is that of the task which the lease now names.
+	Index     int
 	Placement Placement
 	OK        bool
 }

@@ -11,9 +11,11 @@
 //	outlook.go  jobs that could never start, and those that YARN would refuse
 //	reserve.go  reservations, which keep small jobs from starving a large one
 //	contend.go  jobs that are admitted without room, so that YARN sees their demand
+//	recall.go   room that other jobs have only borrowed
 package admission
 
 import (
+	"slices"
 	"time"
 
 	"github.com/heddle/heddle/internal/placement/capacity"
@@ -75,6 +77,8 @@ type Decision struct {
 	Recalled []string
 	// Reservations replace those of the waiting jobs in the ledger. They lack Expires.
 	Reservations []ledger.PendingJob
+	// Recalls are the borrowed containers that waiting jobs need.
+	Recalls []ledger.Recall
 	// ReservedAt is when a job last got a reservation, or was admitted through one.
 	ReservedAt time.Time
 	// Until is when time alone could change the decision, or zero if it cannot.
@@ -97,7 +101,8 @@ type Verdict struct {
 func Decide(in Input) Decision {
 	p := newPass(in)
 	p.recallImpossible()
-	waiting := p.serveStarved(p.candidates(in.Waiting))
+	all := p.candidates(in.Waiting)
+	waiting := p.serveStarved(slices.Clone(all))
 	p.sortByTurn(waiting)
 	for i := range waiting {
 		c := waiting[i]
@@ -105,5 +110,6 @@ func Decide(in Input) Decision {
 			p.sortByTurn(waiting[i+1:])
 		}
 	}
+	p.recallLoans(all)
 	return p.Decision
 }

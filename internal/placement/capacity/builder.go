@@ -81,6 +81,7 @@ func (b *Builder) build(ctx context.Context, log logrus.FieldLogger) (*Snapshot,
 	group.Go(func() (err error) { read.quarantines, err = records.Quarantines(ctx, snapshot.Taken); return })
 	group.Go(func() (err error) { read.topologies, err = b.recentTopologies(ctx, records); return })
 	group.Go(func() (err error) { snapshot.PendingJobs, err = records.PendingJobs(ctx, snapshot.Taken); return })
+	group.Go(func() (err error) { snapshot.Borrowers, err = records.Borrowers(ctx); return })
 	group.Go(func() (err error) { snapshot.Demand, err = records.Demand(ctx); return })
 	group.Go(func() (err error) { snapshot.Queues, err = b.readQueues(ctx, log); return })
 	group.Go(func() (err error) { read.launcher, err = b.readLauncher(ctx, log); return })

@@ -36,6 +36,7 @@ type Snapshot struct {
 	// Topologies holds each distinct text once, since most nodes are alike.
 	Topologies  []string            `json:"topologies,omitempty"`
 	PendingJobs []ledger.PendingJob `json:"waiters,omitempty"`
+	Borrowers   []ledger.Borrower   `json:"borrowers,omitempty"`
 	Demand      selection.Demand    `json:"demand"`
 	Queues      yarn.Scheduler      `json:"queues"`
 	// Lapsed are the quarantines that bind only the applications that made them. Nodes lack them.

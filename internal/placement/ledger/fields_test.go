@@ -8,5 +8,5 @@ import (
 )
 
 func TestFieldsThatOutliveABuildAreKept(t *testing.T) {
-	formattest.Keep(t, map[string]any{"machine": Machine{}, "waiter": PendingJob{}, "quarantine": Quarantine{}, "demand": selection.Demand{}})
+	formattest.Keep(t, map[string]any{"machine": Machine{}, "waiter": PendingJob{}, "quarantine": Quarantine{}, "borrower": Borrower{}, "demand": selection.Demand{}})
 }

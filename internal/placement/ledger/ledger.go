@@ -1,6 +1,6 @@
 // Package ledger is what all AMs share in the store: the leases of GPUs and
-// ports, which stock YARN does not track, the quarantines, and the pending jobs
-// with their reservations. A lease has these states:
+// ports, which stock YARN does not track, the quarantines, the pending jobs with
+// their reservations, and the containers that jobs have borrowed. A lease has these states:
 //
 //	        Intend           Hold            Release, Sweep
 //	(none) ───────► intent ───────► held ─────────────────► (none)
@@ -30,6 +30,7 @@ import (
 const (
 	machinesFolder    = "Machines"
 	pendingJobsFolder = "Waiters"
+	borrowersFolder   = "Borrowers"
 	topologiesFolder  = "Topologies"
 	freedFolder       = "Freed"
 	clusterFolder     = "Cluster"
@@ -55,11 +56,14 @@ func (l Ledger) WatchFreed(ctx context.Context) <-chan struct{} {
 }
 
 // Sweep removes the leases and pending jobs that have expired, or whose applications have
-// ended, and the quarantines that such an application left untested.
+// ended, and the loans and untested quarantines that such an application has left.
 func (l Ledger) Sweep(ctx context.Context, now time.Time, ended func(applicationID string) bool) error {
 	dead := func(lease Lease) bool { return lease.Expired(now) || ended(lease.Application) }
 	freed, err := l.ReleaseWhere(ctx, dead)
 	if err != nil {
+		return err
+	}
+	if err := l.sweepBorrowers(ctx, ended); err != nil {
 		return err
 	}
 	pending, err := readAll[PendingJob](ctx, l, pendingJobsFolder)

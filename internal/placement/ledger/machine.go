@@ -24,7 +24,8 @@ type Lease struct {
 	Application string `json:"application"`
 	Framework   string `json:"framework"`
 	Role        string `json:"role"`
-	Index       int    `json:"index"`
+	// Index is negative for a spare.
+	Index int `json:"index"`
 	// Container is empty for an intent.
 	Container string `json:"container,omitempty"`
 

@@ -191,6 +191,7 @@ func (a *admitter) blindVerdicts(r roster, cause error) func(*listing) admission
 }
 
 // publish makes the ledger's reservations of waiting jobs those of the decision, so that AMs honour them.
+// It also recalls the loans that those jobs need.
 func (a *admitter) publish(ctx context.Context) (err error) {
 	records := ledger.New(a.leader.Ledger())
 	stored := map[string]ledger.PendingJob{}
@@ -221,5 +222,5 @@ func (a *admitter) publish(ctx context.Context) (err error) {
 	if loosened {
 		err = errors.Join(err, records.SignalFreed(ctx))
 	}
-	return err
+	return errors.Join(err, records.Recall(ctx, a.decision.Recalls))
 }

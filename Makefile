@@ -149,5 +149,17 @@ bench: build ## Time launches and restarts against Skein, YARN Service and a bar
 	cp bin/heddle bin/bench/
 	bin/bench/launch $(BENCHFLAGS)
 
+RECOVERY := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/heddle/bench/recovery
+
+.PHONY: bench-recovery
+bench-recovery: build $(RECOVERY)/installed ## Time the way back to training after a fault, against torchrun (BENCHFLAGS=-h for options)
+	$(GO) build -o bin/bench/ ./bench/recovery
+	bin/bench/recovery -python $(RECOVERY)/bin/python $(BENCHFLAGS)
+
+$(RECOVERY)/installed: test/training/requirements.txt
+	$(or $(HEDDLE_TEST_PYTHON),python3) -m venv --clear --system-site-packages $(RECOVERY)
+	$(RECOVERY)/bin/pip install --quiet --constraint $< torch transformers accelerate
+	touch $@
+
 bench-scale: ## Measure growth to 50,000 tasks and 1,000 frameworks, on real ZooKeeper
 	$(GO) run ./bench/scale $(BENCHFLAGS)

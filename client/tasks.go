@@ -79,6 +79,8 @@ type WarmthCounts struct {
 	StartedWarm int    `json:"startedWarmTaskNumber,omitempty"`
 	StartedCold int    `json:"startedColdTaskNumber,omitempty"`
 	ColdStart   string `json:"coldStart,omitempty"`
+	// NotPreloaded says what a warm start has had to load after all, and why.
+	NotPreloaded string `json:"notPreloaded,omitempty"`
 	// StandbyReady counts the tasks whose standbys wait, and WithoutStandby those that get none.
 	StandbyReady   int    `json:"standbyReadyTaskNumber,omitempty"`
 	WithoutStandby int    `json:"noStandbyTaskNumber,omitempty"`

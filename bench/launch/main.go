@@ -4,7 +4,6 @@
 // one real Hadoop cluster. docs/performance.md gives the method.
 //
 //	main.go       flags, and the order of the scenarios
-//	isolate.go    the network namespace
 //	scenario.go   what is done to a job, and what is timed
 //	job.go        a job as the machine sees it: stamps and processes
 //	heddle.go, skein.go, yarnservice.go, bare.go
@@ -28,6 +27,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/heddle/heddle/bench/internal/benchkit"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/yarn"
 )
@@ -41,8 +41,8 @@ type options struct {
 
 func parseFlags() options {
 	o := options{contenders: contenderNames, rows: rowNames()}
-	flag.Func("contenders", "some of "+strings.Join(o.contenders, ","), someOf(&o.contenders))
-	flag.Func("rows", "some of "+strings.Join(o.rows, ","), someOf(&o.rows))
+	flag.Func("contenders", "some of "+strings.Join(o.contenders, ","), benchkit.SomeOf(&o.contenders))
+	flag.Func("rows", "some of "+strings.Join(o.rows, ","), benchkit.SomeOf(&o.rows))
 	flag.IntVar(&o.repeats, "repeats", 5, "rounds, in each of which every contender runs every scenario")
 	flag.IntVar(&o.extra, "extra", 2, "further runs a round for Heddle and the bare AM, whose times differ by less than a heartbeat")
 	flag.StringVar(&o.bin, "bin", "bin/bench", "the folder with the binaries heddle, bare and task")
@@ -51,19 +51,6 @@ func parseFlags() options {
 	flag.BoolVar(&o.unisolated, "unisolated", false, "use no network namespace, though the AMs of Skein and YARN Service listen on every interface")
 	flag.Parse()
 	return o
-}
-
-func someOf(list *[]string) func(string) error {
-	allowed := *list
-	return func(text string) error {
-		*list = strings.Split(text, ",")
-		for _, name := range *list {
-			if !slices.Contains(allowed, name) {
-				return fmt.Errorf("%q is not one of %s", name, strings.Join(allowed, ", "))
-			}
-		}
-		return nil
-	}
 }
 
 func main() {
@@ -80,8 +67,8 @@ func run(ctx context.Context, o options) error {
 	if o.repeats < 1 {
 		return fmt.Errorf("-repeats is %d; it must be at least 1", o.repeats)
 	}
-	if os.Getenv(isolatedVariable) != "" {
-		if err := setUpNamespace(); err != nil {
+	if benchkit.IsIsolated() {
+		if err := benchkit.SetUpNamespace(); err != nil {
 			return err
 		}
 		return measure(ctx, o)
@@ -92,12 +79,12 @@ func run(ctx context.Context, o options) error {
 	}
 	hasPeers := slices.ContainsFunc(o.contenders, isPeer)
 	switch {
-	case o.unisolated, o.rig != "" && (!hasPeers || hasOnlyLoopback()):
+	case o.unisolated, o.rig != "" && (!hasPeers || benchkit.HasOnlyLoopback()):
 		return measure(ctx, o)
 	case o.rig != "":
 		return errors.New("the peers' AMs listen on every interface: leave out -rig, or run it and the benchmark in one network namespace")
 	}
-	return rerunIsolated(ctx)
+	return benchkit.RerunIsolated(ctx)
 }
 
 // bench is the cluster, and what has been measured on it.
@@ -159,11 +146,11 @@ func (b *bench) onCluster(ctx context.Context) (_ report, err error) {
 		}
 		defer contenders[name].close()
 	}
-	c := conditions{Hadoop: info.HadoopVersion, Architecture: runtime.GOARCH, Cores: runtime.NumCPU(), LoadBefore: loadAverage()}
+	c := conditions{Hadoop: info.HadoopVersion, Architecture: runtime.GOARCH, Cores: runtime.NumCPU(), LoadBefore: benchkit.LoadAverage()}
 	if err := b.rounds(ctx, contenders); err != nil {
 		return report{}, err
 	}
-	c.LoadAfter = loadAverage()
+	c.LoadAfter = benchkit.LoadAverage()
 	return newReport(c, b.samples), nil
 }
 
@@ -177,7 +164,7 @@ func (b *bench) rounds(ctx context.Context, contenders map[string]contender) err
 	}
 	plan := b.plan()
 	for round := range b.repeats {
-		log.Printf("round %d of %d, load %.1f", round+1, b.repeats, loadAverage())
+		log.Printf("round %d of %d, load %.1f", round+1, b.repeats, benchkit.LoadAverage())
 		rand.Shuffle(len(plan), func(i, j int) { plan[i], plan[j] = plan[j], plan[i] })
 		for _, turn := range plan {
 			if err := b.try(ctx, turn.contender, contenders[turn.contender], turn.scenario); err != nil {

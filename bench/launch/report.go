@@ -92,12 +92,6 @@ type conditions struct {
 	LoadAfter  float64 `json:"loadAfter"`
 }
 
-func loadAverage() (load float64) {
-	text, _ := os.ReadFile("/proc/loadavg") // It is only a note beside the figures.
-	_, _ = fmt.Sscan(string(text), &load)
-	return load
-}
-
 type report struct {
 	conditions
 	Results []result `json:"results"`

@@ -29,7 +29,7 @@ func troubledJob() client.Snapshot {
 		Summary: framework.Summarize(&request, &status), Status: status, Tasks: make([]framework.TaskStatus, 3),
 		Roles: []client.RoleCounts{{
 			Name: "worker", TaskNumber: 4, MinTaskNumber: 2, States: map[framework.TaskState]int{framework.ContainerRunning: 3},
-			Warmth: client.WarmthCounts{StartedWarm: 2, StartedCold: 1, ColdStart: "numpy has changed", StandbyReady: 3},
+			Warmth: client.WarmthCounts{StartedWarm: 2, NotPreloaded: "tqdm is not preloaded", StartedCold: 1, ColdStart: "numpy has changed", StandbyReady: 3},
 		}},
 	}
 }
@@ -42,7 +42,7 @@ func TestATroubledJobIsShownAsSuch(t *testing.T) {
 		describeRestarts(now.Status, shownRestarts).render(out) + describeJobs([]framework.Summary{now.Summary}).render(out)
 	must.Contain(t, regexp.MustCompile(` +`).ReplaceAllString(text, " "),
 		"May hang: no progress for 1h30m, though it had never paused for more than 4.0s; see 'heddle stacks train'\n",
-		"Last restart: warm in 2 tasks; cold in 1 task: numpy has changed\n",
+		"Last restart: warm in 2 tasks, but tqdm is not preloaded; cold in 1 task: numpy has changed\n",
 		"Standbys: ready in 3 tasks\n",
 		"Goodput: 94.8% of 1m40s (waiting 2.0s, running 1m34s, lost 3.1s to 2 restarts)\n",
 		"worker 3 of 2 to 4 0 3 0 0\n",

@@ -35,6 +35,7 @@ func sumWarmth(roles []client.RoleCounts) (all client.WarmthCounts) {
 		all.StartedWarm += role.Warmth.StartedWarm
 		all.StartedCold += role.Warmth.StartedCold
 		all.ColdStart = cmp.Or(all.ColdStart, role.Warmth.ColdStart)
+		all.NotPreloaded = cmp.Or(all.NotPreloaded, role.Warmth.NotPreloaded)
 		all.StandbyReady += role.Warmth.StandbyReady
 		all.WithoutStandby += role.Warmth.WithoutStandby
 		all.NoStandby = cmp.Or(all.NoStandby, role.Warmth.NoStandby)
@@ -44,7 +45,11 @@ func sumWarmth(roles []client.RoleCounts) (all client.WarmthCounts) {
 
 // describeLastStart is empty unless some task has restarted with warm restarts on.
 func describeLastStart(warmth client.WarmthCounts) string {
-	return joinClauses(inTasks("warm", warmth.StartedWarm, ""), inTasks("cold", warmth.StartedCold, warmth.ColdStart))
+	warm := inTasks("warm", warmth.StartedWarm, "")
+	if warmth.NotPreloaded != "" {
+		warm += ", but " + oneLine(warmth.NotPreloaded)
+	}
+	return joinClauses(warm, inTasks("cold", warmth.StartedCold, warmth.ColdStart))
 }
 
 func describeStandbys(warmth client.WarmthCounts) string {

@@ -126,6 +126,7 @@ func countWarmth(counts *client.WarmthCounts, task *framework.TaskStatus) {
 	warmth := task.Warmth
 	if warmth.StartedWarm {
 		counts.StartedWarm++
+		counts.NotPreloaded = cmp.Or(counts.NotPreloaded, warmth.ColdStart)
 	} else if warmth.ColdStart != "" {
 		counts.StartedCold++
 		counts.ColdStart = cmp.Or(counts.ColdStart, warmth.ColdStart)

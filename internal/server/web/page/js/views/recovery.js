@@ -21,10 +21,10 @@ export function lastHang({ status }) {
 }
 
 /** Says in how many tasks something is so, and why, as in "cold in 2 tasks: …". */
-function inTasks(roles, state, countKey, reasonKey) {
+function inTasks(roles, state, countKey, reasonKey, link = ":") {
   const total = sum(roles, (role) => role.warmth?.[countKey] ?? 0);
   const reason = roles.map((role) => role.warmth?.[reasonKey]).find(Boolean);
-  return total > 0 && `${state} in ${count(total, "task")}${reason ? `: ${reason}` : ""}`;
+  return total > 0 && `${state} in ${count(total, "task")}${reason ? `${link} ${reason}` : ""}`;
 }
 
 const clauses = (...all) => all.filter(Boolean).join("; ");
@@ -32,7 +32,7 @@ const clauses = (...all) => all.filter(Boolean).join("; ");
 /** Pairs for the overview's facts. */
 export function warmthFacts({ roles, summary }) {
   return [
-    ["Last restart", clauses(inTasks(roles, "warm", "startedWarmTaskNumber"), inTasks(roles, "cold", "startedColdTaskNumber", "coldStart"))],
+    ["Last restart", clauses(inTasks(roles, "warm", "startedWarmTaskNumber", "notPreloaded", ", but"), inTasks(roles, "cold", "startedColdTaskNumber", "coldStart"))],
     ["Standbys", !isCompleted(summary) && clauses(inTasks(roles, "ready", "standbyReadyTaskNumber"), inTasks(roles, "none", "noStandbyTaskNumber", "noStandby"))],
   ];
 }

@@ -1,6 +1,4 @@
-//go:build linux
-
-package main
+package benchkit
 
 import (
 	"context"
@@ -17,8 +15,11 @@ import (
 // isolatedVariable tells the benchmark that it has its namespaces.
 const isolatedVariable = "HEDDLE_BENCH_ISOLATED"
 
-// rerunIsolated runs this program again where loopback is the only interface.
-func rerunIsolated(ctx context.Context) error {
+// IsIsolated reports whether RerunIsolated has started this process, which must then call SetUpNamespace.
+func IsIsolated() bool { return os.Getenv(isolatedVariable) != "" }
+
+// RerunIsolated runs this program again where loopback is the only interface.
+func RerunIsolated(ctx context.Context) error {
 	child := exec.CommandContext(ctx, "/proc/self/exe", os.Args[1:]...)
 	child.Env = append(os.Environ(), isolatedVariable+"=1")
 	child.Stdout = os.Stdout
@@ -36,9 +37,9 @@ func rerunIsolated(ctx context.Context) error {
 	return child.Wait()
 }
 
-// setUpNamespace brings loopback up, and gives the machine a name that leads there.
-func setUpNamespace() error {
-	if !hasOnlyLoopback() {
+// SetUpNamespace brings loopback up, and gives the machine a name that leads there.
+func SetUpNamespace() error {
+	if !HasOnlyLoopback() {
 		return fmt.Errorf("%s is set outside the benchmark's own namespace", isolatedVariable)
 	}
 	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
@@ -57,7 +58,8 @@ func setUpNamespace() error {
 	return unix.Sethostname([]byte("localhost"))
 }
 
-func hasOnlyLoopback() bool {
+// HasOnlyLoopback reports whether no other interface is up.
+func HasOnlyLoopback() bool {
 	interfaces, err := net.Interfaces()
 	return err == nil && !slices.ContainsFunc(interfaces, func(i net.Interface) bool {
 		return i.Flags&net.FlagUp != 0 && i.Flags&net.FlagLoopback == 0

@@ -113,8 +113,7 @@ func (f *follower) readTasks(ctx context.Context, now client.Snapshot, parallel 
 func (f *follower) addCursors(now client.Snapshot) map[taskID]*framework.TaskStatus {
 	first := f.firstAttempt == nil
 	if first {
-		f.firstAttempt = &now.FrameworkAttempt
-		f.run = nameOfRun(now.Status)
+		f.begin(now)
 	}
 	tasks := map[taskID]*framework.TaskStatus{}
 	for i, task := range now.Tasks {
@@ -136,12 +135,38 @@ func (f *follower) addCursors(now client.Snapshot) map[taskID]*framework.TaskSta
 		f.overflowed = true
 		f.session.app.console.warn(fmt.Sprintf("this is the output of the first %d of %d tasks; for another, use 'heddle logs %s ROLE/INDEX'", maxFollowed, selected, f.name))
 	}
-	// A task that was scaled away still has its logs.
-	if l := f.selection; first && selected == 0 && l.role != "" && l.index != nil {
-		f.add(taskID{l.role, *l.index}, nil, first)
-		f.order[0].gone = true
-	}
 	return tasks
+}
+
+// addFormer is for a selection of one task that the job does not have. If that was scaled away, or
+// an elastic gang has shrunk, it still has its logs.
+func (f *follower) addFormer(ctx context.Context, now client.Snapshot) error {
+	l := f.selection
+	if l.role == "" || l.index == nil || len(now.Tasks) > 0 {
+		return nil
+	}
+	id := taskID{l.role, *l.index}
+	history, err := f.session.api().History(ctx, nameOfRun(now.Status), client.HistoryOptions{Role: id.role, Index: l.index, Limit: 1})
+	if err != nil {
+		return err
+	}
+	var last *framework.TaskStatus
+	if len(history.Tasks) > 0 && history.Tasks[0].FrameworkAttempt == now.FrameworkAttempt {
+		last = &framework.TaskStatus{Attempt: history.Tasks[0].Attempt, ContainerStatus: history.Tasks[0].ContainerStatus}
+	}
+	role, err := findRole(now, id.role)
+	if err != nil || last == nil && id.index < role.TaskNumber {
+		return err // It may yet come.
+	}
+	f.begin(now)
+	f.add(id, last, true)
+	f.order[0].gone = true
+	return nil
+}
+
+func (f *follower) begin(now client.Snapshot) {
+	f.firstAttempt = &now.FrameworkAttempt
+	f.run = nameOfRun(now.Status)
 }
 
 var prefixColours = []colour{cyan, magenta, blue, green, yellow}

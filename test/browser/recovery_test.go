@@ -1,6 +1,7 @@
 package browser
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/heddle/heddle/test/support/harness"
@@ -19,4 +20,24 @@ func TestThePageShowsWhereTheTimeWent(t *testing.T) {
 	b.seeCount(".phase.running", 2)
 	b.see(".overview", "Goodput")
 	b.inspect("goodput")
+}
+
+func TestThePageShowsElasticSizesAndSpares(t *testing.T) {
+	server := harness.Start(t, harness.Embedded, harness.Options{Flags: []string{"--nodes", "3", "--node-gpus", "2"}})
+	submit := func(name, sizes string) *harness.Job {
+		return server.Submit(name, fmt.Sprintf(`{runtime: pytorch, taskRoles: {worker: {%s,
+			taskService: {entryPoint: exec sleep 600, resource: {cpuNumber: 1, memoryMB: 128, gpuNumber: 1}}}}}`, sizes))
+	}
+	submit("spared", "taskNumber: 2, spareTaskNumber: 1")
+	b := signedIn(t, server)
+	b.visit([]view{{"job-with-a-spare", "jobs/spared", `table[aria-label="Spares"]`, "Ready"}})
+	b.see(".role", "1 spare")
+	submit("elastic", "taskNumber: 8, minTaskNumber: 2")
+	b.visit([]view{{"job-elastic", "jobs/elastic", ".role", "3 running"}})
+	b.see(".role", "3 of 2 to 8 × 1 GPU")
+	b.seeCount(".role .legend .waiting", 0)
+	b.visit([]view{{"jobs-elastic", "jobs", "tbody", "3 of 2 to 8"}})
+	b.see("tbody", "2 + 1 spare")
+	b.open("nodes")
+	b.seeCount(`.node .gpu[title$="spared worker spare"]`, 1)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/internal/placement/ledger"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/yarn"
@@ -54,13 +55,16 @@ func (w *World) checkWrite(m *master, ops []zkstore.Op) {
 	}
 	w.checks.lastWriter[m.app.id] = max(w.checks.lastWriter[m.app.id], m.id.Number)
 	w.checkJournal(m, ops)
-	if !savesTasks(ops) {
+	if !savesTasks(ops) && !w.hasSpares(m.app) {
 		return
 	}
 	name := m.app.config.Framework
-	_, roles, err := w.Store.Tasks(w.ctx, name)
+	job, roles, err := w.Store.Tasks(w.ctx, name)
 	if err != nil {
 		w.violate("the tasks of %s cannot be read: %w", name, err)
+	}
+	for _, spare := range ptr.Value(job.Status).Spares {
+		w.checks.allocated[spare.ContainerID] = true
 	}
 	retries, failures := 0, 0
 	for _, tasks := range roles {
@@ -96,6 +100,7 @@ func (w *World) checkStart(c *command) {
 		w.violate("run %d in %s started before it was saved", c.run, c.name)
 	}
 	w.checkGeneration(c)
+	w.checkSize(c)
 	w.checkConfiguration(c)
 	for _, other := range c.owner().live[c.task()] {
 		if !other.stopping && !other.container.ended && !c.container.ended && w.isWanted(other) && w.isWanted(c) {

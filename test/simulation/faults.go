@@ -145,11 +145,18 @@ func CutNode(w *World, pick func(int) int, length time.Duration) {
 // LoseNode kills all that runs on a node, which comes back empty.
 func LoseNode(w *World, pick func(int) int, length time.Duration) {
 	one(w.nodes, pick, func(n *node) {
-		w.cut(n, max(length, expiry+time.Second))
+		w.cut(n, max(length, w.nodeExpiry()+time.Second))
 		for _, e := range slices.Clone(n.executors) {
 			e.die("is lost with its node")
 		}
 	})
+}
+
+func (w *World) nodeExpiry() time.Duration {
+	if w.config.PatientRM {
+		return 10 * time.Minute
+	}
+	return expiry
 }
 
 func (w *World) cut(n *node, length time.Duration) {
@@ -160,10 +167,10 @@ func (w *World) cut(n *node, length time.Duration) {
 	for _, e := range n.executors {
 		w.program(e.container.app.config.Framework).disturbed = true
 	}
-	if length <= expiry {
+	if length <= w.nodeExpiry() {
 		return
 	}
-	w.after(expiry, func() {
+	w.after(w.nodeExpiry(), func() {
 		n.lost = true
 		for _, c := range sorted(n.containers) {
 			w.complete(c, -100, "Container released on a *lost* node")

@@ -28,6 +28,7 @@ func stormCluster(seed uint64) Config {
 	}
 	config := smallCluster(seed)
 	config.TornSaves = seed%5 == 0
+	config.PatientRM = seed%13 < 3
 	config.EmbeddedRM = seed%7 < 2
 	config.CapacityScheduler = seed%7 > 2
 	return config
@@ -41,6 +42,7 @@ func toggleMaster(descriptor *framework.Descriptor) {
 	}
 	master := *descriptor.TaskRoles["worker"]
 	master.TaskNumber = 1
+	master.MinTaskNumber = 0
 	descriptor.TaskRoles["master"] = &master
 }
 

@@ -40,6 +40,9 @@ func (o operator) dawdle(limit time.Duration) {
 
 func (o operator) submit(name string) {
 	o.wanted[name] = new(describe(o.t, workloads[name]))
+	if role := o.wanted[name].TaskRoles["worker"]; role != nil && role.Sizes().Elastic() {
+		o.Disturb(name) // It restarts itself to grow, and to make room.
+	}
 	o.put(name)
 }
 
@@ -73,7 +76,7 @@ func (o operator) edit(name string) {
 	o.Disturb(name)
 	switch edit {
 	case "scale":
-		role.TaskNumber = 1 + o.random.IntN(3)
+		role.TaskNumber = max(1, role.MinTaskNumber) + o.random.IntN(3)
 	case "add or remove a role":
 		toggleMaster(descriptor)
 	case "roll":

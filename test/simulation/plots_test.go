@@ -34,6 +34,7 @@ const (
 
 var plots = []func(plot) error{
 	plot.nodeReturns, plot.nodeReturns, plot.nameFails, plot.gangWaits, plot.setUpFailsSlowly, plot.portsAreFew, plot.portsAreFew,
+	plot.machineDies, plot.machineDies, plot.roomIsLent, plot.roomIsLent,
 }
 
 func isPlot(seed uint64) bool { return seed%plotEvery == plotEvery-1 }

@@ -36,6 +36,8 @@ type history struct {
 type ending struct {
 	role, task string
 	code       int
+	// world is the number of tasks in its gang, if that has a runtime.
+	world int
 	// It happened between from and by. heard is when its executor next had an order, if it did.
 	from, by, heard time.Time
 	// failures counts the application's own failures until then.
@@ -82,7 +84,7 @@ func (e *executor) recordOrder(attempt int) {
 
 func (c *command) recordExit(code int) {
 	app, now := c.container.app, time.Now()
-	c.exit = &ending{role: c.spec.Env["TASK_ROLE_NAME"], task: c.task(), code: code, from: now, by: now}
+	c.exit = &ending{role: c.spec.Env["TASK_ROLE_NAME"], task: c.task(), code: code, world: c.worldSize(), from: now, by: now}
 	for key, count := range c.owner().failures {
 		if strings.HasPrefix(key, app.report.ID) {
 			c.exit.failures += count
@@ -112,7 +114,11 @@ func (h history) endings(d *framework.Descriptor) (endings []ending) {
 			endings = append(endings, e)
 		}
 		unfinished := func(name string) bool {
-			return plan.Essential(name) && countSucceeded(succeeded, name, d.TaskRoles[name]) < d.TaskRoles[name].TaskNumber
+			size := d.TaskRoles[name].TaskNumber
+			if d.TaskRoles[name].Sizes().Elastic() {
+				size = e.world
+			}
+			return plan.Essential(name) && countSucceeded(succeeded, name, d.TaskRoles[name]) < size
 		}
 		if !slices.ContainsFunc(plan.Roles, unfinished) {
 			e.task = ""

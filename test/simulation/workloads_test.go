@@ -57,6 +57,9 @@ func drawWorkloads(random *rand.Rand) []string {
 	if random.IntN(16) == 0 {
 		names = slices.Clone(crowd)
 		count = len(crowd)
+	} else if random.IntN(16) == 0 {
+		names = slices.Clone(borrowers)
+		count = len(borrowers)
 	}
 	random.Shuffle(len(names), func(a, b int) { names[a], names[b] = names[b], names[a] })
 	return names[:count]

@@ -32,6 +32,8 @@ type Config struct {
 	Connect func(ctx context.Context) (zkstore.Backend, error)
 	// Unchecked leaves out the checks, which read the store after every write.
 	Unchecked bool
+	// PatientRM bears with a silent node for Hadoop's ten minutes.
+	PatientRM bool
 	// TornSaves makes every operation of an AM's save a write of its own.
 	TornSaves bool
 	// EmbeddedRM treats a failed attempt's containers as the embedded cluster does. See takeBack.

@@ -45,9 +45,9 @@ func (j *Job) Recover(now time.Time, from Saved, masterURL string) error {
 		return fmt.Errorf("read what the last attempt saved: %w", err)
 	}
 	j.inheritTimes()
-	j.noteLastMaster(j.status.MasterURL)
 	j.status.Epoch = j.Epoch()
 	j.status.ApplicationID = j.Attempt.Application.String()
+	j.noteLastMaster(j.status.MasterURL)
 	j.status.MasterURL = masterURL
 	j.showOutputWarning()
 	j.changed = true

@@ -38,6 +38,8 @@ type run struct {
 	disown context.CancelFunc
 
 	output *output
+	// commands are the started processes, in the order of their ranks.
+	commands []*keeper.Process
 	// saving is set once the command is about to start.
 	saving   *saving
 	watchers sync.WaitGroup
@@ -215,6 +217,7 @@ func (r *run) start(spec *protocol.Spec) ([]*keeper.Process, error) {
 	if err != nil {
 		return nil, explainStart(err)
 	}
+	r.commands = processes
 	pid := processes[0].PID
 	r.emit(func(m *runstate.Machine) runstate.Action { return m.Started(pid) })
 	r.log.WithField("pid", pid).Info("The command has started")

@@ -2,6 +2,12 @@ package job
 
 import "github.com/heddle/heddle/internal/protocol"
 
+// recipes has, for each role, what its standbys import. It is not stored: the executor that
+// sends it does so in every report, and so to the next AM too.
+type recipes map[string]recipe
+
+type recipe struct{}
+
 // standbySpec is what the executor of a task, or of a spare, needs for warm restarts.
 func (j *Job) standbySpec(*task) protocol.StandbySpec {
 	return protocol.StandbySpec{Enabled: j.descriptor.RestartsWarm()}

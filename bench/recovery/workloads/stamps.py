@@ -1,4 +1,4 @@
-"""Tells the benchmark of each step, in a line that holds the time, the process, its rank, the world's size and the step."""
+"""Tells the benchmark of each step, in a line: the time, the process, its rank, the world's size and the step."""
 
 import os
 import time

@@ -57,8 +57,11 @@ func (j *Job) noteCommand(t *task, report protocol.Report) {
 	}
 }
 
-// noteHang is called before a task is stopped for having made no progress since then.
-func (j *Job) noteHang(since time.Time) { j.goodput.hungSince = since }
+// noteHang is called before tasks are stopped for having made no progress since then.
+func (j *Job) noteHang(since time.Time) {
+	j.goodput.hungSince = since
+	j.goodput.noteStop(since, framework.ExitTaskHung) // A gang's restart begins now, before any run has ended.
+}
 
 // noteUnheard is called before a task is given up with its machine, which has been dead since then.
 func (j *Job) noteUnheard(t *task, since time.Time) {
@@ -82,11 +85,15 @@ func (j *Job) noteEnd(t *task, r result) {
 	if r.lost && !w.deadSince.IsZero() {
 		at = earlier(at, w.deadSince)
 	}
+	w.noteStop(at, r.code)
+}
+
+func (w *goodputWatch) noteStop(at time.Time, code int) {
 	if w.firstStop.IsZero() || at.Before(w.firstStop) {
 		w.firstStop = at
 	}
 	w.lastStop = later(w.lastStop, at)
-	w.failed = w.failed || r.code != framework.ExitSucceeded
+	w.failed = w.failed || code != framework.ExitSucceeded
 }
 
 // noteRestart is called when the gang has stopped, and is to start again.
@@ -147,15 +154,24 @@ func (j *Job) accountTime() {
 	w.restart = ""
 }
 
+// onAccountClock turns a time into a timestamp by the clock of the AM that started the job.
+// A later AM's may be minutes from that, and it learns the job's age from its executors.
+func (j *Job) onAccountClock(at time.Time) int64 {
+	if j.status.StartedTimestamp == 0 {
+		return at.UnixMilli()
+	}
+	return j.status.StartedTimestamp + at.UnixMilli() - j.state.StartedAt.UnixMilli()
+}
+
 // stoppedAt is when the job's work stopped: a gang's with its first member's, unless all went well.
 func (j *Job) stoppedAt() int64 {
 	switch w := &j.goodput; {
 	case w.lastStop.IsZero():
-		return j.now.UnixMilli()
+		return j.onAccountClock(j.now)
 	case w.failed && len(j.plan.Gang.Restart) > 0:
-		return w.firstStop.UnixMilli()
+		return j.onAccountClock(w.firstStop)
 	default:
-		return w.lastStop.UnixMilli()
+		return j.onAccountClock(w.lastStop)
 	}
 }
 
@@ -192,10 +208,10 @@ func (j *Job) accountForEnd(account framework.Goodput) framework.Goodput {
 // accountForWork counts a job as running once its commands have started, since it may never
 // print. If its first progress follows soon, the time until then turns out to be a start-up.
 func (j *Job) accountForWork(account framework.Goodput) framework.Goodput {
-	w, now := &j.goodput, j.now.UnixMilli()
+	w, now := &j.goodput, j.onAccountClock(j.now)
 	if account.Last().Phase != framework.PhaseRunning {
 		w.silentStart = !w.progressed
-		return account.Enter(framework.PhaseRunning, j.workingSince().UnixMilli(), "")
+		return account.Enter(framework.PhaseRunning, j.onAccountClock(j.workingSince()), "")
 	}
 	if !w.silentStart || !w.progressed {
 		return account

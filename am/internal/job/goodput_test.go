@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
@@ -99,6 +100,15 @@ func TestWhereTheTimeGoes(t *testing.T) {
 			must.Equal(t, "the spans", got, c.want)
 		})
 	}
+}
+
+func TestANewAMWithAnotherClockKeepsTheAccountTrue(t *testing.T) {
+	d, _ := account(t, goodputLone, `grant worker/0 node1 | progress c1 | wait 10s | down 5m | restart c1`)
+	timing := &protocol.Timing{JobAge: 12 * time.Second, RunAge: 12 * time.Second} // So the five minutes were two seconds.
+	d.step(d.report("c1", protocol.Report{Phase: protocol.Running, PID: 1, Progressed: true, Timing: timing}))
+	d.play("wait 3s", "")
+	d.play("exit c1 1", "")
+	must.Equal(t, "the time spent running", d.stored.Status.Goodput.RunningMs, 15_000)
 }
 
 func TestTheAccountCostsAWorkingJobNoWrite(t *testing.T) {

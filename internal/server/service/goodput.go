@@ -52,6 +52,9 @@ func (m *machine) closeAccount(job *zkstore.Job, now time.Time) {
 	m.status.Goodput = m.private.EarlierGoodput
 	m.private.EarlierGoodput = framework.Goodput{}
 	account := openAccount(m.status).Then(accountOf(job), now.UnixMilli()).Until(now.UnixMilli())
+	if last := account.Last(); last.Phase == framework.PhaseLost && last.Reason == "" {
+		account = account.Recast(framework.PhaseEnding, "") // Its gang was stopping, and did not get to restart.
+	}
 	m.status.Goodput = account.Enter(framework.PhaseEnding, now.UnixMilli(), "")
 }
 

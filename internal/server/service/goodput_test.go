@@ -115,6 +115,17 @@ func TestGoodputOfJobsThatEndOtherwise(t *testing.T) {
 		w.wait(time.Second)
 		must.Contain(w, w.spans("job"), "fetching 1, running 1", ", ending 0")
 	})
+	simulateCase(t, "killed while its gang stops", func(w *world) {
+		w.start()
+		w.put("job")
+		am := w.startMaster("job")
+		status := am.work(0)
+		status.Goodput = status.Goodput.Enter(framework.PhaseLost, time.Now().UnixMilli(), "")
+		am.save(status)
+		w.rm.change(am.id, func(a *application) { a.State = yarn.ApplicationKilled })
+		w.wait(time.Second)
+		must.Contain(w, w.spans("job"), "running 10, ending ")
+	})
 	simulateCase(t, "replaced by a new version", func(w *world) {
 		w.start()
 		w.put("job")

@@ -45,8 +45,8 @@ func (w *World) program(name string) *program {
 //	setup=N  never start, and say so after N seconds
 //	saves=N  take N seconds to stop
 //	talks=I  print only in task I
-//	least=N  need a world of at least N tasks
-//	unit=N   need one whose size is a multiple of N
+//	least=N  need at least N workers
+//	unit=N   need a multiple of N workers
 //
 // With a runtime, a rank works only once all its peers have joined it, and exits 1 soon
 // after one of them dies.

@@ -145,7 +145,7 @@ func CutNode(w *World, pick func(int) int, length time.Duration) {
 // LoseNode kills all that runs on a node, which comes back empty.
 func LoseNode(w *World, pick func(int) int, length time.Duration) {
 	one(w.nodes, pick, func(n *node) {
-		w.cut(n, max(length, w.nodeExpiry()+time.Second))
+		w.cut(n, max(length, expiry+time.Second))
 		for _, e := range slices.Clone(n.executors) {
 			e.die("is lost with its node")
 		}

@@ -18,10 +18,13 @@ func (c *command) worldSize() int {
 func (w *World) checkSize(c *command) {
 	least, _ := c.word("least")
 	unit, _ := c.word("unit")
-	switch size := c.worldSize(); {
+	rank, _ := strconv.Atoi(c.spec.Env["PET_NODE_RANK"])
+	index, _ := strconv.Atoi(c.spec.Env["TASK_INDEX"])
+	switch workers := c.worldSize() - (rank - index); {
 	case c.spec.Spare:
 		w.violate("the spare %s was started", c.name)
-	case size < least || unit > 0 && size%unit != 0:
-		w.violate("%s was started in a world of %d tasks", c.task(), size)
+	case c.spec.Env["TASK_ROLE_NAME"] != "worker":
+	case workers < least || unit > 0 && workers%unit != 0:
+		w.violate("%s was started as one of %d workers", c.task(), workers)
 	}
 }

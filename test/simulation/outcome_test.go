@@ -57,6 +57,9 @@ func (o operator) check(name string, wanted *framework.Descriptor) error {
 	if status.FrameworkState != framework.FrameworkCompleted || len(running) > 0 {
 		return fmt.Errorf("it is %s and runs %v", status.FrameworkState, running)
 	}
+	if account := status.Goodput; account.TotalMs() != *status.FrameworkCompletedTimestamp-status.FrameworkCreatedTimestamp {
+		return fmt.Errorf("the parts of its time do not add up to the whole: %+v", account)
+	}
 	if *status.ExitCode == framework.ExitAppStopFrameworkRequested && wanted.ExecutionType == framework.Stop {
 		return nil
 	}

@@ -37,6 +37,7 @@ type Job struct {
 	wait       gangWait
 	membership membership
 	hangs      hangWatch
+	recipes    recipes
 	hearing    hearing
 	probes     probes
 	goodput    goodputWatch

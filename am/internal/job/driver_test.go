@@ -49,6 +49,10 @@ type driver struct {
 	listsAll    bool
 	// full says that there is no room for any ask.
 	full bool
+	// room is for spares, and spareAsks are their open asks.
+	room      int
+	spareAsks []int64
+	probes    bool
 	// quarantined are the GPUs that leases find in quarantine, and plugAsks the open asks for plugs.
 	quarantined framework.GPUSet
 	plugAsks    []yarn.Ask
@@ -132,12 +136,27 @@ func (d *driver) do(words []string, descriptor string) job.Event {
 		}
 	case "grant": // TASK HOST [GPU]
 		d.containers++
+		if args[0] == "spare" {
+			d.asks["spare"] = d.spareAsks[0]
+			d.spareAsks = d.spareAsks[1:]
+		}
 		if len(args) > 2 {
 			d.firstGPU[fmt.Sprint("c", d.containers)] = d.number(args[2])
 		}
 		return job.RMReplied{Granted: []yarn.Container{{ID: fmt.Sprint("c", d.containers), AskID: d.asks[args[0]], Host: args[1]}}}
 	case "full": // Every later ask is made so that YARN makes room.
 		d.full = true
+	case "room": // COUNT: so many more spares find room. They are granted as "spare".
+		d.room = d.number(args[0])
+		return job.CapacityFreed{}
+	case "recall": // CONTAINER...
+		var reviewed job.LoansReviewed
+		for _, container := range args {
+			reviewed.Recalled = append(reviewed.Recalled, ledger.Loan{Container: container, RecalledFor: "guest"})
+		}
+		return reviewed
+	case "probes": // From the next AM on, nodes are probed.
+		d.probes = true
 	case "aside": // The last ask that was made for that stands aside.
 		return job.AsksProposed{{Ask: d.asks[args[0]], Recheck: time.Minute}}
 	case "quarantined": // GPU: every later lease finds it in quarantine.
@@ -232,6 +251,9 @@ func (d *driver) restart(live []string) {
 	config.OutputStore = d.outputStore
 	config.Settings = protocol.DefaultSettings()
 	config.Settings.ExitSpec = framework.DefaultExitSpec()
+	if !d.probes {
+		config.Settings.NodeTimeout = 0
+	}
 	saved := job.Saved{Request: d.request, Job: d.stored, Quarantines: d.quarantines, ListsAll: d.listsAll}
 	for _, name := range slices.Sorted(maps.Keys(d.tasks)) {
 		if status := d.tasks[name].Status; status.TaskIndex < d.stored.RoleSizes[status.TaskRoleName] {
@@ -349,6 +371,11 @@ func (d *driver) act(ready job.Ready) {
 		d.say("call the roll")
 		d.answerRollCall()
 	}
+	for _, container := range ready.Probes {
+		if report, answers := d.reports[container]; answers {
+			d.later = append(d.later, job.Reported{Container: container, Report: report, Sent: d.now, Received: d.now})
+		}
+	}
 	for _, ask := range ready.Allocate.Asks {
 		if len(ask.Hosts) > 0 { // The driver names no hosts for tasks.
 			d.say("ask for a plug on %s", ask.Hosts[0].Name)
@@ -409,10 +436,31 @@ func (d *driver) allocate(work job.AllocatorWork) (answers []job.Event) {
 		}
 		answers = append(answers, proposals)
 	}
+	if work.Spares != nil {
+		answers = append(answers, d.placeSpares(work.Spares))
+	}
 	if work.Pending != nil && len(work.Pending.Missing) > 0 {
 		answers = append(answers, job.PendingChecked{})
 	}
 	return answers
+}
+
+func (d *driver) placeSpares(batch *job.SpareBatch) (proposals job.SparesProposed) {
+	count := 0
+	for _, useful := range batch.Useful {
+		if useful <= d.room {
+			count = useful
+		}
+	}
+	d.room -= count
+	for i, request := range batch.New {
+		proposals = append(proposals, job.Proposal{Ask: request.Ask, Viable: i < count, Placement: &job.Placement{}})
+		if i < count {
+			d.spareAsks = append(d.spareAsks, request.Ask)
+			d.say("ask for a spare away from %s", request.Avoid.Hosts)
+		}
+	}
+	return proposals
 }
 
 func (d *driver) place(request job.TaskRequest, container yarn.Container) job.Placement {

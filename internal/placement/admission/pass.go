@@ -46,6 +46,8 @@ type pass struct {
 	budget      *capacity.Budget
 	// unserved are the queues with an admitted job for which there is no room.
 	unserved map[string]bool
+	// contenders are the jobs that this pass has admitted without room.
+	contenders []capacity.Claimant
 	// lapsed are the needs for which a reservation has timed out, so that younger jobs need not try.
 	lapsed map[*demand]bool
 	// waitedInVain is the longest wait after which a need was found to await long-running tasks.
@@ -157,6 +159,7 @@ func (p *pass) judge(c *candidate) Verdict {
 	case len(outlook.starts) == 0:
 		return outlook.Verdict
 	case p.contends(c, o):
+		p.contenders = append(p.contenders, c.claimant(o.start))
 		return Verdict{Admit: true}
 	}
 	return Verdict{Reason: o.reason}

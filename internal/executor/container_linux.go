@@ -14,6 +14,7 @@ import (
 	"github.com/heddle/heddle/internal/base/gpulock"
 	"github.com/heddle/heddle/internal/base/tasklog"
 	"github.com/heddle/heddle/internal/executor/keeper"
+	"github.com/heddle/heddle/internal/executor/standby"
 	"github.com/heddle/heddle/internal/executor/workfiles"
 	"github.com/heddle/heddle/internal/outputs/mirror"
 	"github.com/heddle/heddle/internal/protocol"
@@ -30,10 +31,11 @@ type container struct {
 	log         logrus.FieldLogger
 	cluster     gpulock.Cluster
 
-	keeper  *keeper.Keeper
-	gpus    *gpus
-	sources *sources
-	peers   *peerFiles
+	keeper   *keeper.Keeper
+	standbys *standby.Pool
+	gpus     *gpus
+	sources  *sources
+	peers    *peerFiles
 	// mirror is nil unless the output folder is local. outputsHome is the locked folder that
 	// holds it, unless that is in the container's.
 	outputsHome    *os.File
@@ -53,6 +55,7 @@ func openContainer(id, dir, logDir string, link *link, mask *currentMask, log lo
 		id: id, dir: dir, logDir: logDir, link: link, mask: mask, log: log,
 		stdout: tasklog.NewWriter(logDir, tasklog.Stdout), stderr: tasklog.NewWriter(logDir, tasklog.Stderr),
 	}
+	c.standbys = c.newStandbys()
 	c.sources = &sources{container: c}
 	c.peers = &peerFiles{
 		jsonPath: c.private("peers.json"), hostPath: c.private("hosts"), link: link, log: log,
@@ -76,6 +79,7 @@ func (c *container) private(name string) string { return filepath.Join(c.dir, pr
 func (c *container) progressFile() string { return c.private("progress") }
 
 func (c *container) close() {
+	c.standbys.Close()
 	c.keeper.Close()
 	c.sources.release()
 	if err := errors.Join(c.stdout.Close(), c.stderr.Close()); err != nil {

@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"os"
@@ -49,6 +50,7 @@ func (e *executor) serve(signals <-chan os.Signal) int {
 	go func() { ended <- e.link.follow(ctx, e) }()
 	go e.peers.keepCurrent(ctx)
 	go e.link.keepTokensFresh(ctx)
+	go e.followStandbys(ctx)
 
 	select {
 	case <-e.done:
@@ -117,6 +119,7 @@ func (e *executor) report() protocol.Report {
 	default:
 	}
 	report := e.machine.Report()
+	report.PID = cmp.Or(report.Standby.PID, report.PID)
 	report.LogPort = e.logs.source.Load().Port()
 	report.Timing = e.clock.Timing(time.Now())
 	return report
@@ -128,6 +131,9 @@ func (e *executor) take(order protocol.Order) (accepted bool) {
 		if accepted {
 			e.clock.Set(order, time.Now())
 			e.peers.want(order.PeersVersion)
+		}
+		if accepted && order.Spec != nil {
+			e.standbys.Offer(order.Spec.Standby.Recipe)
 		}
 		return m.Take(order, time.Now())
 	})

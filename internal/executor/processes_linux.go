@@ -12,18 +12,19 @@ import (
 
 // startProcesses starts each copy of the command, in the order of their ranks.
 func (r *run) startProcesses(spec *protocol.Spec, env environment) ([]*keeper.Process, error) {
-	ranks := spec.Processes
-	if len(ranks) == 0 { // A lone process has only the task's variables.
-		ranks = []protocol.Process{{}}
-	}
+	copies := r.standbyRun(spec, env)
+	r.standbys.Begin(copies)
 	var processes []*keeper.Process
-	for i, rank := range ranks {
-		command := env.of(rank).command(commandLine(spec, r.logDir), r.workingDir(spec))
+	for i, own := range copies.Envs {
+		command := environment(own).command(commandLine(spec, r.logDir), r.workingDir(spec))
+		command.Umask = copies.Umask
 		command.Stdout = r.output.stdout[i].input
 		command.Stderr = r.output.stderr[i].input
 		process, err := r.keeper.Start(command)
 		if i == 0 && errors.Is(err, keeper.ErrGone) && r.ensureKeeper() == nil {
 			r.ensureGuard()
+			copies.Keeper = r.keeper
+			r.standbys.Begin(copies)
 			process, err = r.keeper.Start(command)
 		}
 		if err != nil {

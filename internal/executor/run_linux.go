@@ -89,6 +89,7 @@ func (r *run) windUp(exit protocol.Exit) protocol.Exit {
 		r.emit(func(m *runstate.Machine) runstate.Action { return m.Saving(exit) })
 	})
 	r.cancel()
+	r.standbys.End()
 	r.watchers.Wait() // A health check may be starting a process.
 	if r.saving != nil && r.mirror != nil {
 		r.mirror.Ending()
@@ -150,6 +151,7 @@ func (r *run) prepare(spec *protocol.Spec) error {
 		return err
 	}
 	r.ensureGuard()
+	r.warmUp(spec)
 	var topology string
 	if spec.ReportTopology {
 		topology = r.topology(r.ctx)
@@ -220,6 +222,7 @@ func (r *run) start(spec *protocol.Spec) ([]*keeper.Process, error) {
 	r.commands = processes
 	pid := processes[0].PID
 	r.emit(func(m *runstate.Machine) runstate.Action { return m.Started(pid) })
+	r.standbys.Started(pid)
 	r.log.WithField("pid", pid).Info("The command has started")
 
 	began := time.Now()

@@ -18,5 +18,7 @@
 //   - A suspended keeper is resumed at once, or by the kernel when the executor dies.
 //   - A suspended executor is resumed when its command ends, if its AM's next reply has not done that.
 //
+// The keeper also starts standbys, which are no part of a run until they are promoted: see standby_linux.go.
+//
 // Main is the keeper's side and Keeper the executor's.
 package keeper

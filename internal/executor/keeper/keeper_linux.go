@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -29,6 +30,8 @@ type Keeper struct {
 	locks []*os.File
 	guard atomic.Pointer[guard]
 
+	// reading is held to read the tree, and for writing while a standby starts.
+	reading sync.RWMutex
 	// calling admits one request at a time, so that a reply needs no id.
 	calling sync.Mutex
 	replies chan reply
@@ -39,6 +42,8 @@ type Keeper struct {
 	conn    *net.UnixConn
 	closing bool
 	empty   chan struct{}
+	// standbys has, for each live standby, the process that it has replaced, or 0 while it waits.
+	standbys map[int]int
 }
 
 type reply struct {
@@ -48,13 +53,17 @@ type reply struct {
 
 // Command is a program to run. Its input is empty.
 type Command struct {
-	// Args[0] is the program's path.
+	// Path is the program's, and Args[0] if it is empty.
+	Path           string
 	Args           []string
 	Env            []string
 	Dir            string
 	Stdout, Stderr *os.File
 	// Umask, unless nil, takes the place of the keeper's.
 	Umask *int
+	// Standby keeps the process out of all that the Keeper does to descendants, until Promote.
+	// Only Close ends it.
+	Standby bool
 }
 
 // Process is a started Command. It leads a session of its own.
@@ -66,6 +75,8 @@ type Process struct {
 	// killed because the keeper had ended.
 	Code     int
 	Orphaned bool
+	// Signaled tells a signal from a status that looks like one.
+	Signaled bool
 	// Ended is when the executor heard of its end.
 	Ended time.Time
 
@@ -113,7 +124,7 @@ func Launch() (*Keeper, error) {
 		conn.Close()
 		return nil, fmt.Errorf("start the keeper: %w", err)
 	}
-	k := &Keeper{pid: pid, conn: conn, gone: make(chan struct{}), replies: make(chan reply, 1), empty: make(chan struct{})}
+	k := &Keeper{pid: pid, conn: conn, gone: make(chan struct{}), replies: make(chan reply, 1), empty: make(chan struct{}), standbys: map[int]int{}}
 	close(k.empty)
 	k.helpers.Go(func() { keepAwake(pid) })
 	go k.listen(conn)
@@ -122,16 +133,25 @@ func Launch() (*Keeper, error) {
 
 // Start runs a command. If the kernel refuses it, the error is a syscall.Errno.
 func (k *Keeper) Start(command Command) (*Process, error) {
+	if command.Standby {
+		k.reading.Lock()
+		defer k.reading.Unlock()
+	}
 	k.calling.Lock()
 	defer k.calling.Unlock()
 	r := request{
-		Path: []byte(command.Args[0]), Dir: []byte(command.Dir), Umask: command.Umask,
+		Path: []byte(cmp.Or(command.Path, command.Args[0])), Dir: []byte(command.Dir), Umask: command.Umask, Standby: command.Standby,
 		Args: convert[[]byte](command.Args), Env: convert[[]byte](command.Env),
 	}
 	if g := k.guard.Load(); g.watches() {
 		r.Mark = g.mark
 	}
-	if err := send(k.conn, r, command.Stdout, command.Stderr); err != nil {
+	return k.call(r, command.Stdout, command.Stderr)
+}
+
+// call needs the lock on calling.
+func (k *Keeper) call(r request, files ...*os.File) (*Process, error) {
+	if err := send(k.conn, r, files...); err != nil {
 		k.Close()
 		return nil, ErrGone
 	}
@@ -178,8 +198,6 @@ func (k *Keeper) root() int {
 	return k.pid
 }
 
-func (k *Keeper) descendants() []process { return descendants(k.root()) }
-
 // Close ends the keeper, and returns when it and every descendant are gone.
 func (k *Keeper) Close() {
 	k.mu.Lock()
@@ -221,9 +239,20 @@ func (k *Keeper) follow(conn *net.UnixConn, running map[int]*Process) {
 			k.replies <- reply{err: e.Errno}
 		case e.Kind == started:
 			running[e.PID] = &Process{PID: e.PID, Done: make(chan struct{}), guarded: e.Guarded}
-			k.setEmpty(false)
+			if e.Standby {
+				k.addStandby(e.PID)
+			} else {
+				k.setEmpty(false)
+			}
+			k.replies <- reply{process: running[e.PID]}
+		case e.Kind == promoted:
+			if running[e.PID] != nil {
+				k.setEmpty(false)
+			}
 			k.replies <- reply{process: running[e.PID]}
 		case e.Kind == exited:
+			k.forgetStandby(e.PID)
+			running[e.PID].Signaled = e.Signaled
 			running[e.PID].end(e.Code)
 			delete(running, e.PID)
 		case e.Kind == emptied:

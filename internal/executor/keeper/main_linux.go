@@ -37,7 +37,7 @@ func Main() int {
 	// Catch these signals instead of ignoring them, since commands would inherit the ignoring.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT, unix.SIGPIPE)
 
-	s := server{conn: conn, commands: map[int]bool{}, executor: os.Getppid()}
+	s := server{conn: conn, commands: map[int]bool{}, standbys: map[int]bool{}, executor: os.Getppid()}
 	s.serve()
 	killDescendants()
 	// Removing may take long, and the task's next container may want the name. What stays is
@@ -63,6 +63,8 @@ func closeInheritedOnExec() {
 type server struct {
 	conn     *net.UnixConn
 	commands map[int]bool
+	// standbys are those of the commands that wait to be promoted.
+	standbys map[int]bool
 	// executor is the keeper's parent, or 0 in a stand-in.
 	executor int
 	remove   string
@@ -76,8 +78,8 @@ func (s *server) serve() {
 	deaths := make(chan os.Signal, 1)
 	signal.Notify(deaths, unix.SIGCHLD)
 	defer signal.Stop(deaths)
-	if s.executor == 0 && reap(s.noteExit) { // A stand-in's children may have ended already.
-		s.emit(event{Kind: emptied})
+	if s.executor == 0 { // A stand-in's children may have ended already.
+		s.collect()
 	}
 	type call struct {
 		request
@@ -107,6 +109,9 @@ func (s *server) serve() {
 			switch { // Descriptors that are not outputs are locks, held by leaving them open.
 			case len(c.Args) > 0:
 				s.start(c.request, c.fds)
+			case c.Promote != 0:
+				delete(s.standbys, c.Promote)
+				s.emit(event{Kind: promoted, PID: c.Promote})
 			case c.Lock:
 				s.gpuLocks = append(s.gpuLocks, c.fds...)
 				if c.Inherit {
@@ -118,10 +123,15 @@ func (s *server) serve() {
 				s.inherited = nil
 			}
 		case <-deaths:
-			if reap(s.noteExit) {
-				s.emit(event{Kind: emptied})
-			}
+			s.collect()
 		}
+	}
+}
+
+// collect reaps the children that have ended, and says so if only standbys are left.
+func (s *server) collect() {
+	if reap(s.noteExit) || s.hasOnlyStandbys() {
+		s.emit(event{Kind: emptied})
 	}
 }
 
@@ -144,8 +154,11 @@ func (s *server) start(r request, outputs []int) {
 		takeOff := r.Mark.wear()
 		defer takeOff()
 	}
+	if !r.Standby { // It gets the locks along with the other files of the process that it replaces.
+		files = withLocks(files, s.inherited)
+	}
 	pid, err := syscall.ForkExec(string(r.Path), convert[string](r.Args), &syscall.ProcAttr{
-		Dir: string(r.Dir), Env: convert[string](r.Env), Files: withLocks(files, s.inherited), Sys: sys,
+		Dir: string(r.Dir), Env: convert[string](r.Env), Files: files, Sys: sys,
 	})
 	closeAll(outputs)
 	if err != nil {
@@ -155,7 +168,10 @@ func (s *server) start(r request, outputs []int) {
 		return
 	}
 	s.commands[pid] = true
-	s.emit(event{Kind: started, PID: pid, Guarded: r.Mark != 0})
+	if r.Standby {
+		s.standbys[pid] = true
+	}
+	s.emit(event{Kind: started, PID: pid, Guarded: r.Mark != 0, Standby: r.Standby})
 }
 
 func closeAll(fds []int) {
@@ -164,13 +180,14 @@ func closeAll(fds []int) {
 	}
 }
 
-func (s *server) noteExit(pid, code int) {
+func (s *server) noteExit(pid, code int, signaled bool) {
 	if s.commands[pid] {
 		delete(s.commands, pid)
+		delete(s.standbys, pid)
 		if s.executor == os.Getppid() {
 			process{pid: s.executor}.signal(unix.SIGCONT) // The retry must not wait for a suspended executor.
 		}
-		s.emit(event{Kind: exited, PID: pid, Code: code})
+		s.emit(event{Kind: exited, PID: pid, Code: code, Signaled: signaled})
 	}
 }
 

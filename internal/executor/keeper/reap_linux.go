@@ -23,7 +23,7 @@ func becomeSubreaper() error {
 
 // reap collects the children that have ended, and reports whether none is left.
 // A subreaper with no child has no descendant either.
-func reap(ended func(pid, code int)) bool {
+func reap(ended func(pid, code int, signaled bool)) bool {
 	for {
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil)
@@ -34,9 +34,9 @@ func reap(ended func(pid, code int)) bool {
 		case pid == 0:
 			return false
 		case status.Signaled():
-			ended(pid, signalBase+int(status.Signal()))
+			ended(pid, signalBase+int(status.Signal()), true)
 		default:
-			ended(pid, status.ExitStatus())
+			ended(pid, status.ExitStatus(), false)
 		}
 	}
 }
@@ -45,7 +45,7 @@ func reap(ended func(pid, code int)) bool {
 func killDescendants() {
 	killUntil(func() []process { return descendants(os.Getpid()) }, func(pause time.Duration) bool {
 		time.Sleep(pause)
-		return reap(func(int, int) {})
+		return reap(func(int, int, bool) {})
 	})
 }
 

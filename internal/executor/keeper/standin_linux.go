@@ -23,9 +23,16 @@ func (k *Keeper) standIn(running map[int]*Process) *net.UnixConn {
 	if pace.Closed(k.Empty()) || !k.guard.Load().watches() {
 		return nil
 	}
-	commands := map[int]bool{}
+	commands, standbys := map[int]bool{}, k.waitingStandbys()
 	for pid, p := range running {
-		if !p.guarded || !isChild(pid) {
+		if standbys[pid] && !isChild(pid) {
+			delete(standbys, pid)
+			delete(running, pid)
+			k.forgetStandby(pid)
+			p.end(killedCode)
+			continue
+		}
+		if !p.guarded && !standbys[pid] || !isChild(pid) {
 			return nil // It has died with the keeper, or the keeper took its status along.
 		}
 		commands[pid] = true
@@ -45,7 +52,7 @@ func (k *Keeper) standIn(running map[int]*Process) *net.UnixConn {
 		runtime.LockOSThread() // A child's death signal is tied to the thread that forked it.
 		defer runtime.UnlockOSThread()
 		closeInheritedOnExec()
-		s := server{conn: served, commands: commands}
+		s := server{conn: served, commands: commands, standbys: standbys}
 		s.serve()
 		closeAll(s.gpuLocks)
 	})

@@ -28,7 +28,7 @@ func (k *Keeper) Terminate(ctx context.Context, commands ...*Process) {
 		deferred: map[int]bool{}, withheld: map[int]withheld{}, drained: map[string]bool{},
 	}
 	for _, command := range commands {
-		t.commands[command.PID] = true
+		t.commands[k.Acting(command.PID)] = true
 	}
 	defer t.release(func(*node) bool { return true })
 	for ctx.Err() == nil && !pace.Closed(t.empty) {
@@ -114,7 +114,7 @@ func (t *termination) readTree() (root *node, all []*node) {
 	root = &node{kind: wrapper}
 	keeper := t.keeper.root()
 	nodes := map[int]*node{keeper: root}
-	for _, p := range descendants(keeper) {
+	for _, p := range t.keeper.descendants() {
 		parent := nodes[p.ppid]
 		if parent == nil || p.state == 'Z' {
 			continue
@@ -215,7 +215,7 @@ func (t *termination) await(ctx context.Context, nodes []*node, done func(proces
 // Kill kills every descendant, and returns when they are gone.
 func (k *Keeper) Kill() {
 	empty := k.Empty()
-	killUntil(k.descendants, func(pause time.Duration) bool {
+	killUntil(k.withStandIns, func(pause time.Duration) bool {
 		select {
 		case <-empty:
 		case <-time.After(pause):

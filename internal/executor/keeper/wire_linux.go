@@ -30,6 +30,9 @@ type request struct {
 	Umask *int     `json:"umask,omitempty"`
 	// Mark is for the command's processes, if a guard watches them.
 	Mark mark `json:"mark,omitempty"`
+	// Standby starts a process that counts for nothing until a request to Promote its pid.
+	Standby bool `json:"standby,omitempty"`
+	Promote int  `json:"promote,omitempty"`
 	// Remove is a folder to remove at the end.
 	Remove []byte `json:"remove,omitempty"`
 	// Lock says that the files are a GPU's lock, which is held only until a request to Unlock.
@@ -46,8 +49,10 @@ const (
 	started eventKind = iota
 	// exited gives the Code of a process that the keeper started.
 	exited
-	// emptied says that the keeper has no descendant left.
+	// emptied says that the keeper has no descendant left but standbys.
 	emptied
+	// promoted answers a request to Promote.
+	promoted
 )
 
 // event is what the keeper tells the executor.
@@ -56,6 +61,9 @@ type event struct {
 	PID   int           `json:"pid,omitempty"`
 	Code  int           `json:"code,omitempty"`
 	Errno syscall.Errno `json:"errno,omitempty"`
+	// Signaled says that Code is of a signal, and not a status that looks like one.
+	Signaled bool `json:"signaled,omitempty"`
+	Standby  bool `json:"standby,omitempty"`
 	// Guarded says that the started process has a mark, and outlives the keeper.
 	Guarded bool `json:"guarded,omitempty"`
 }

@@ -5,6 +5,9 @@
 // runs the hooks in the order in which they were installed, and hands over to the user's own
 // sitecustomize. A hook is run from its file, with its name as __name__, and is not entered in
 // sys.modules. Pythons before 3.6 run no hooks, nor do those started with -E, -I or -S.
+//
+// A standby waits within its hook, which is the last. When it becomes a rank, with other variables,
+// it calls start_anew in each of the EARLIER_HOOKS that has such a function.
 package pyhooks
 
 import (

@@ -13,10 +13,12 @@ def run_hooks():
     # type: () -> None
     # The import system's own module is loaded already, which importlib is not.
     loader = sys.modules["_frozen_importlib_external"].SourceFileLoader
+    hooks = []  # type: list[dict[str, object]]
     for name in os.environ.get("HEDDLE_PYTHON_HOOKS", "").split():
         path = os.path.join(HERE, name + ".py")
         if os.path.exists(path):
-            exec(loader(name, path).get_code(name), {"__name__": name, "__file__": path})
+            hooks.append({"__name__": name, "__file__": path, "EARLIER_HOOKS": hooks[:]})
+            exec(loader(name, path).get_code(name), hooks[-1])
 
 
 def hand_over():
@@ -36,4 +38,7 @@ try:
     if sys.hexversion >= 0x03060000:
         run_hooks()
 finally:
+    # A standby has the script's command line. It must not run that unless its hook has said so.
+    if "HEDDLE_STANDBY" in os.environ:
+        os._exit(1)
     hand_over()

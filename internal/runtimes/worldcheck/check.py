@@ -12,15 +12,21 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
 
-# Heddle's variables are read now, before a script changes any.
-JOB = dict(os.environ)
-RANK = int(JOB.get("HEDDLE_RANK", 0))
-WORLD = int(JOB.get("HEDDLE_WORLD_SIZE", 1))
-PROCESSES = int(JOB.get("HEDDLE_LOCAL_WORLD_SIZE", 1))
-TASKS = int(JOB.get("GROUP_WORLD_SIZE", WORLD // PROCESSES))
+JOB: "dict[str, str]" = {}
+RANK, WORLD, PROCESSES, TASKS = 0, 1, 1, 1
 # Set, for a process and its children, once it is known to be in the job's world. Any other
 # group or trainer that they make after that is the script's own business.
 JOINED = "HEDDLE_WORLD_JOINED"
+
+
+def start_anew() -> None:
+    """Read Heddle's variables, before a script changes any."""
+    global JOB, RANK, WORLD, PROCESSES, TASKS
+    JOB = dict(os.environ)
+    RANK = int(JOB.get("HEDDLE_RANK", 0))
+    WORLD = int(JOB.get("HEDDLE_WORLD_SIZE", 1))
+    PROCESSES = int(JOB.get("HEDDLE_LOCAL_WORLD_SIZE", 1))
+    TASKS = int(JOB.get("GROUP_WORLD_SIZE", WORLD // PROCESSES))
 
 
 def refuse(fault: str, remedy: str) -> None:
@@ -253,4 +259,5 @@ class Finder:
         return spec
 
 
+start_anew()
 sys.meta_path.insert(0, Finder())

@@ -1,0 +1,276 @@
+"""Making an import in a standby, and watching all that it reads and does."""
+
+import _io
+import _thread
+import builtins
+import os
+import sys
+
+import heddle_process as process
+from heddle_process import ARGUMENTS, FOLDER, changes, current_state, origin_of, signature
+from heddle_record import is_real_import, locate
+from heddle_step import Step, additions, file_on_path, filters, namespace, settings
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, NoReturn
+
+# The modules that go through all variables as they are imported, and the prefixes of those that they use.
+SIEVES = {"tqdm.utils": ("TQDM_",), "fsspec.config": ("FSSPEC",), "ctypes.util": ("LD_", "LIBRARY_PATH")}
+# The modules through which os.environ is read.
+ACCESSORS = ("os", "collections.abc", "_collections_abc", __name__)
+# The functions by which an import learns of a file.
+READERS = [(builtins, "open"), (sys.modules.get("io", _io), "open"), (os, "stat"), (os, "getcwd")]
+UNSTORED = ("/proc/", "/sys/", "/dev/")
+
+
+class Preloader:
+    """It is a finder while it imports, to see what is looked for.
+
+    give_up is called, with the modules to leave out and the reason, as soon as an import shows that it is not
+    for a standby to make. It does not return: no part of an import can be undone, so another standby begins.
+    """
+
+    def __init__(self, changing: "set[str]", outputs: "list[int]", give_up: "Callable", rest: "Callable") -> None:
+        self.changing, self.outputs, self.give_up, self.rest = changing, outputs, give_up, rest
+        self.step = Step("", {}, [], {})
+        self.busy = False
+        # What has been replaced for the time of an import: the owner, the name, and the original.
+        self.patches: list[tuple[Any, str, Any]] = []
+
+    def load(self, step: Step) -> None:
+        self.step = step
+        known, libraries, fds = set(sys.modules), mapped_libraries(), set(process.descriptors())
+        packages = [(space, len(space)) for space in map(namespace, list(sys.modules.values())) if "__path__" in space]
+        old_settings, old_filters, old_logging = settings(), filters(), root_logger()
+        self.run(step)
+
+        step.modules = {name: module for name, module in list(sys.modules.items()) if name not in known}
+        step.libraries = sorted(mapped_libraries() - libraries)
+        step.changed = changes(step.before, current_state())
+        for name, (after, change) in settings().items():
+            if name in old_settings and old_settings[name][0] not in (after, None) and after is not None:
+                step.settings[name] = old_settings[name][0], after, change
+        if "warnings" in known:
+            step.first_filters, step.last_filters = additions(old_filters, filters())
+        for space, size in packages:
+            added = list(space.items())[size:] if len(space) > size else ()
+            step.attributes += [(space, name, value) for name, value in added if self.is_part(value)]
+        for file in list(step.module_files().values()) + step.libraries:
+            step.files[file] = signature(file)
+        step.note_native_reads()
+
+        read = step.first_read(self.changing)
+        if read:
+            self.refuse(f"it reads {read.lstrip('=')} when imported")
+        if FOLDER in step.changed:
+            self.refuse("it changes the current folder when imported")
+        if "logging" in known and root_logger() != old_logging:
+            self.refuse("it configures logging when imported")
+        self.check_leftovers(set(process.descriptors()) - fds)
+
+    def run(self, step: Step) -> None:
+        kept = [os.dup(1), os.dup(2)]
+        for fd, output in enumerate(self.outputs, 1):
+            os.ftruncate(output, 0)
+            os.lseek(output, 0, os.SEEK_SET)
+            os.dup2(output, fd)
+        self.watch()
+        try:
+            __import__(step.name)
+        except BaseException:
+            # The script's own import will fail likewise. What has loaded on the way stays, as it would then.
+            for output in self.outputs:
+                os.ftruncate(output, 0)
+        finally:
+            self.unwatch()
+        for fd, stream in enumerate((sys.stdout, sys.stderr), 1):
+            stream.flush()
+            os.dup2(kept[fd - 1], fd)
+            os.close(kept[fd - 1])
+        step.output = os.pread(self.outputs[0], 1 << 20, 0), os.pread(self.outputs[1], 1 << 20, 0)
+
+    def is_part(self, value: "Any") -> bool:
+        """Whether it is one of the step's modules, or a class or function of one."""
+        if issubclass(type(value), type(sys)):
+            return namespace(value).get("__name__") in self.step.modules
+        is_definition = issubclass(type(value), (type, type(locate)))
+        return is_definition and getattr(value, "__module__", None) in self.step.modules
+
+    def refuse(self, reason: str) -> "NoReturn":
+        names = [self.step.name]
+        frame: Any = sys._getframe()
+        while frame is not None:
+            file = frame.f_globals.get("__file__") or ""
+            if frame.f_code.co_name == "<module>" and origin_of(file) == "package":
+                names.append(frame.f_globals["__name__"])
+            frame = frame.f_back
+        self.give_up(names, reason)
+        raise SystemExit(1)
+
+    def check_leftovers(self, fds: "set[int]") -> None:
+        threading = sys.modules.get("threading")
+        if _thread._count() or threading and threading.active_count() > 1:
+            self.refuse("it starts a thread when imported")
+        if process.read(f"/proc/self/task/{os.getpid()}/children").strip():
+            self.refuse("it starts a process when imported")
+        outputs = [os.fstat(output).st_ino for output in self.outputs]
+        if any(os.fstat(fd).st_ino in outputs for fd in fds):
+            self.refuse("it keeps a copy of its output when imported")
+        if any(os.readlink(f"/proc/self/fd/{fd}").startswith("socket:") for fd in fds) and not has_gpu_driver():
+            self.refuse("it opens a socket when imported")
+        if has_gpu_driver() and has_cuda_context():
+            self.refuse("it uses a GPU when imported")
+
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> None:
+        if self.busy:
+            return
+        self.busy = True
+        try:
+            self.rest()
+            self.guard()
+            if path is None and name not in sys.builtin_module_names:
+                self.step.lookups[name] = file_on_path(name, list(sys.path))
+            if is_real_import(sys._getframe(1)) and locate(name, path)[0] == "own":
+                self.refuse(f"it imports {name}, which is not installed")
+        finally:
+            self.busy = False
+
+    def guard(self) -> None:
+        """Patch the modules that have been loaded meanwhile."""
+
+        def use_gpu(*_: object, **__: object) -> None:
+            self.refuse("it uses a GPU when imported")
+
+        for module, name, replacement in (
+            ("warnings", "_showwarnmsg_impl", self.step.warnings.append),
+            ("torch._C", "_cuda_init", use_gpu),
+            ("jax._src.xla_bridge", "_init_backend", use_gpu),
+        ):
+            owner = sys.modules.get(module)
+            if name in namespace(owner) and not any(patch[:2] == (owner, name) for patch in self.patches):
+                self.patch(owner, name, replacement)
+
+    def patch(self, owner: "Any", name: str, replacement: "Any") -> None:
+        self.patches.append((owner, name, getattr(owner, name)))
+        setattr(owner, name, replacement)
+
+    def watch(self) -> None:
+        sys.meta_path.insert(0, self)
+        self.guard()
+        for owner, name in READERS:
+            self.patch(owner, name, Reader(getattr(owner, name), self))
+        for supporting in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+            supporting.add(os.stat)
+        for variables in (os.environ, os.environb):
+            self.patch(variables, "__class__", watched_variables(type(variables), self))
+        self.patch(sys, "argv", watched_arguments(self)(sys.argv))
+
+    def unwatch(self) -> None:
+        sys.meta_path.remove(self)
+        arguments = list.copy(sys.argv)
+        while self.patches:
+            setattr(*self.patches.pop())
+        sys.argv[:] = arguments
+
+    def note_read(self, name: str) -> None:
+        self.step.reads.add(name)
+        if name in self.changing:
+            self.refuse(f"it reads {name.lstrip('=')} when imported")
+
+
+def caller() -> "Any":
+    frame: Any = sys._getframe(1)
+    while frame.f_globals.get("__name__") in ACCESSORS:
+        frame = frame.f_back
+    return frame.f_globals.get("__name__")
+
+
+def watched_variables(original: "Any", preloader: Preloader) -> "Any":
+    class Variables(original):
+        def __getitem__(self, name: "Any") -> "Any":
+            if isinstance(name, (str, bytes)) and caller() not in SIEVES:
+                preloader.note_read(os.fsdecode(name))
+            return original.__getitem__(self, name)
+
+        def __iter__(self) -> "Any":
+            if caller() not in SIEVES:
+                preloader.refuse("it reads all variables when imported")
+            preloader.step.prefixes += SIEVES[caller()]
+            return original.__iter__(self)
+
+    return Variables
+
+
+def watched_arguments(preloader: Preloader) -> "Any":
+    def noting(method: str) -> "Callable":
+        def call(*arguments: "Any") -> "Any":
+            preloader.note_read(ARGUMENTS)
+            return getattr(list, method)(*arguments)
+
+        return call
+
+    methods = ("__getitem__", "__iter__", "__len__", "__contains__", "__eq__", "__add__", "__repr__", "copy", "index")
+    return type("list", (list,), {method: noting(method) for method in methods})
+
+
+class Reader:
+    """One of READERS, while it is watched. Like the original, it does not become a method in a class."""
+
+    def __init__(self, original: "Callable", preloader: Preloader) -> None:
+        self.original, self.preloader, self.step = original, preloader, preloader.step
+
+    def __getattr__(self, name: str) -> "Any":
+        return getattr(self.original, name)
+
+    def __call__(self, *arguments: "Any", **named: "Any") -> "Any":
+        if self.preloader.patches and not self.preloader.busy and "dir_fd" not in named:
+            self.note(*arguments, **named)
+        return self.original(*arguments, **named)
+
+    def note(self, file: "Any" = None, mode: "Any" = "r", *_: object, **__: object) -> None:
+        step = self.preloader.step
+        if self.original is process.getcwd:
+            step.reads.add(FOLDER)
+        elif isinstance(file, (str, bytes, os.PathLike)) and "r" in str(mode):
+            path = os.fsdecode(file)
+            if not os.path.isabs(path):
+                step.reads.add(FOLDER)
+            path = os.path.join(process.current_folder(), path)
+            if not path.startswith(UNSTORED):
+                step.files.setdefault(path, signature(path))
+
+
+def release_readers(steps: "list[Step]") -> None:
+    """Give the originals to the modules that have copied a watched function."""
+    for step in steps:
+        for space in map(namespace, step.modules.values()):
+            space.update({name: value.original for name, value in list(space.items()) if type(value) is Reader})
+
+
+def mapped_libraries() -> "set[str]":
+    paths = {line.partition(b" /")[2] for line in process.read("/proc/self/maps").splitlines() if b" r-x" in line}
+    return {"/" + os.fsdecode(path) for path in paths if b".so" in path and not path.endswith(b"(deleted)")}
+
+
+def root_logger() -> object:
+    root = getattr(sys.modules.get("logging"), "root", None)
+    return root and (root.level, root.handlers[:])
+
+
+def has_gpu_driver() -> bool:
+    return "ctypes" in sys.modules and any("/libcuda.so" in library for library in mapped_libraries())
+
+
+def has_cuda_context() -> bool:
+    """None of these calls starts the driver. They fail if nothing else has."""
+    ctypes = sys.modules["ctypes"]
+    driver = ctypes.CDLL(next(library for library in mapped_libraries() if "/libcuda.so" in library))
+    count, flags, active = ctypes.c_int(), ctypes.c_uint(), ctypes.c_int()
+    if driver.cuDeviceGetCount(ctypes.byref(count)) != 0:
+        return False
+    for device in range(count.value):
+        driver.cuDevicePrimaryCtxGetState(device, ctypes.byref(flags), ctypes.byref(active))
+        if active.value:
+            return True
+    return False

@@ -31,6 +31,7 @@ type executor struct {
 	machine runstate.Machine
 	clock   runstate.Clock
 	run     *run
+	recipe  recipeDelivery
 }
 
 func newExecutor(c *container) *executor {
@@ -120,6 +121,7 @@ func (e *executor) report() protocol.Report {
 	}
 	report := e.machine.Report()
 	report.PID = cmp.Or(report.Standby.PID, report.PID)
+	report.Standby.Recipe = e.recipe.due(report)
 	report.LogPort = e.logs.source.Load().Port()
 	report.Timing = e.clock.Timing(time.Now())
 	return report
@@ -131,6 +133,7 @@ func (e *executor) take(order protocol.Order) (accepted bool) {
 		if accepted {
 			e.clock.Set(order, time.Now())
 			e.peers.want(order.PeersVersion)
+			e.recipe.answered(order.Epoch)
 		}
 		if accepted && order.Spec != nil {
 			e.standbys.Offer(order.Spec.Standby.Recipe)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 
+	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/executor/runstate"
 	"github.com/heddle/heddle/internal/executor/standby"
 	"github.com/heddle/heddle/internal/hadoop/localnode"
@@ -58,6 +59,28 @@ func (r *run) warmUp(spec *protocol.Spec) {
 		return
 	}
 	r.standbys.Expect(r.standbyRun(spec, env))
+}
+
+// recipeDelivery keeps a recipe, which is large, out of the reports to an AM that has it.
+type recipeDelivery struct {
+	sent, delivered protocol.Recipe
+	epoch           framework.Epoch
+}
+
+func (d *recipeDelivery) due(report protocol.Report) protocol.Recipe {
+	d.sent = ""
+	if report.Standby.Recipe != d.delivered {
+		d.sent = report.Standby.Recipe
+	}
+	return d.sent
+}
+
+// answered notes an AM's reply to the last report.
+func (d *recipeDelivery) answered(epoch framework.Epoch) {
+	if d.sent != "" || epoch != d.epoch {
+		d.delivered = d.sent
+	}
+	d.epoch = epoch
 }
 
 // followStandbys has the AM told of each change in the standbys.

@@ -8,7 +8,7 @@ import (
 )
 
 // recipes has, for each role, what its standbys import. It is not stored: the executor that
-// sends it does so in every report, and so to the next AM too.
+// sends it does so to each AM.
 type recipes map[string]recipe
 
 type recipe struct {
@@ -28,7 +28,7 @@ func (j *Job) standbySpec(t *task) protocol.StandbySpec {
 		MemoryMB: t.Detail.Allocation.Container.Resource.MemoryMB,
 		NodeWeb:  j.NodeWeb(),
 	}
-	if t.Run == 0 { // A container that has run the command knows best.
+	if t.Run == 0 || isSpare(t) { // A container that has run the command knows best.
 		spec.Recipe = j.recipes[t.TaskRoleName].text
 		spec.Version = j.recipes[t.TaskRoleName].version
 	}

@@ -166,8 +166,8 @@ func (p *Pool) claim(c *start) (s *slot, standby *interpreter, reason string) {
 		s.standby = nil
 	}
 	s.dismiss()
-	s.obstacle = unfinished // No other is started meanwhile.
-	s.retryAt = time.Time{}
+	s.obstacle = ""
+	s.isOffered = true
 	return s, standby, reason
 }
 

@@ -31,11 +31,12 @@ const (
 const (
 	noPython = "the command has started no Python that Heddle can follow: " +
 		"that takes 3.6 or later, without -E, -I or -S, and Heddle's folder left in PYTHONPATH"
-	noPackages   = "the script imports no installed package"
-	newContainer = "the container is new"
-	newProgram   = "the last run did not start this script with this Python in this folder"
-	tooSoon      = "the last run ended before a standby had started"
-	unfinished   = "the standby had yet to finish its imports"
+	noPackages      = "the script imports no installed package"
+	nothingToBorrow = "the role's tasks have imported nothing that a standby could"
+	newContainer    = "the container is new"
+	newProgram      = "the last run did not start this script with this Python in this folder"
+	tooSoon         = "the last run ended before a standby had started"
+	unfinished      = "the standby had yet to finish its imports"
 )
 
 // Config is what a pool needs of its container.
@@ -77,11 +78,13 @@ type Pool struct {
 	listener *net.UnixListener
 	run      Run
 	progress progress
-	// hasRun says that the command has been started in this container.
+	// hasRun says that the command has been started since the container was new, or a spare.
 	hasRun bool
 	slots  []*slot
 	// borrowed is the recipe that the slots were made from, and shared the one made from them.
 	borrowed, shared protocol.Recipe
+	// sharedAt is the state of the slots when that was made.
+	sharedAt edition
 }
 
 // progress is how the present run has gone.
@@ -129,10 +132,17 @@ func (p *Pool) Offer(recipe protocol.Recipe) {
 	}
 }
 
-// Expect lets a container that has yet to run the command warm up from the role's recipe.
+// Expect lets a spare, or a container that has yet to run the command, warm up from the role's recipe.
 func (p *Pool) Expect(run Run) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.progress = progress{}
+	p.hasRun = false
+	p.borrowed = ""
+	for _, s := range p.slots {
+		s.owner = 0
+		s.borrowed = true
+	}
 	p.take(run)
 	p.publish()
 }
@@ -149,8 +159,10 @@ func (p *Pool) Begin(run Run) {
 		p.progress.otherwise = newContainer
 	}
 	p.hasRun = true
+	p.shared = ""
 	for _, s := range p.slots {
 		s.owner = 0
+		s.isOffered = false
 	}
 	p.take(run)
 	p.publish()
@@ -231,7 +243,7 @@ func (p *Pool) publish() {
 	if p.run.Spec.Standby.Enabled {
 		report.Warmth = p.warmth()
 		report.PID = p.progress.acting[p.progress.first]
-		report.Recipe = p.shared
+		report.Recipe = p.share(report.Warmth)
 	}
 	if last := p.report.Swap(report); last == nil || *last != *report {
 		pace.Nudge(p.Changed)
@@ -257,6 +269,8 @@ func (p *Pool) warmth() framework.Warmth {
 		w.StandbyReady = true
 	case len(p.slots) > 0:
 		w.NoStandby = noPackages
+	case !p.hasRun && p.borrowed != "":
+		w.NoStandby = nothingToBorrow
 	case p.hasRun && time.Since(p.progress.began) > firstCallTime:
 		w.NoStandby = noPython
 	}

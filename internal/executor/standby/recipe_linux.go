@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
 )
 
@@ -35,11 +36,28 @@ type portable struct {
 	Footprint usage
 }
 
-// share makes the recipe anew, if the AM wants it.
-func (p *Pool) share() {
-	if !p.run.Spec.Standby.Share || !p.hasRun {
-		return
+// edition differs whenever a recipe would.
+type edition struct {
+	run, slots, lessons int
+	journalBytes        int64
+}
+
+// share returns the recipe, if the AM wants it. It is made anew only when the standbys have settled.
+func (p *Pool) share(warmth framework.Warmth) protocol.Recipe {
+	now := edition{run: p.run.Number + 1, slots: len(p.slots)}
+	for _, s := range p.slots {
+		now.lessons += len(s.LeftOut)
+		now.journalBytes += s.size
 	}
+	isSettled := warmth.StandbyReady || warmth.NoStandby != ""
+	if p.run.Spec.Standby.Share && p.progress.open && isSettled && now != p.sharedAt {
+		p.sharedAt = now
+		p.shared = p.makeRecipe()
+	}
+	return p.shared
+}
+
+func (p *Pool) makeRecipe() protocol.Recipe {
 	var slots []portable
 	for _, s := range p.slots {
 		if s.owner != 0 && s.importsPackages() {
@@ -51,8 +69,9 @@ func (p *Pool) share() {
 	_ = encoder.Encode(slots) // It is all strings and numbers.
 	general := strings.NewReplacer(inJSON(p.LogDir), inJSON(logDirMarker), inJSON(p.Dir), inJSON(dirMarker)).Replace(text.String())
 	if recipe := pack(general); len(recipe) <= protocol.MaxRecipeBytes {
-		p.shared = recipe
+		return recipe
 	}
+	return pack("[]")
 }
 
 func (p *Pool) portableOf(s *slot) portable {

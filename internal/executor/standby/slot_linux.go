@@ -93,6 +93,8 @@ type slot struct {
 	// owner is the process that plays the part in the present run, or 0, and warm says that it was a standby.
 	owner int
 	warm  bool
+	// isOffered holds from the owner's call until it is known who runs the script.
+	isOffered bool
 	// borrowed says that all this is from another container's recipe.
 	borrowed bool
 
@@ -147,6 +149,7 @@ func (s *slot) begin(p program, owner int, position int64) {
 	s.program = p
 	s.owner = owner
 	s.warm = position > 0
+	s.isOffered = false
 	s.borrowed = false
 	s.obstacle = ""
 	s.hasNothingToDo = false

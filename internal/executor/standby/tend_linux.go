@@ -81,6 +81,7 @@ func (p *Pool) follow(s *slot, now time.Time) {
 		s.obstacle = ""
 	}
 	switch {
+	case s.isOffered:
 	case s.standby != nil:
 		if grew && s.standby.line != nil {
 			s.standby.priority.setBusy(true)
@@ -241,5 +242,4 @@ func (p *Pool) noteReady(s *slot, standby *interpreter, text string) {
 		s.giveUp(cmp.Or(s.Why, noPackages))
 		s.hasNothingToDo = true
 	}
-	p.share()
 }

@@ -25,6 +25,9 @@ func (u *liveUpdate) reasonToRestartJob() string {
 		return "it has secrets, and an earlier release of Heddle started it"
 	}
 	for _, name := range commonRoles(u.old, u.next) {
+		if role := u.next.TaskRoles[name]; u.job.Inherited && (role.MinTaskNumber > 0 || role.SpareTaskNumber > 0) {
+			return fmt.Sprintf("role %s is elastic or has spares, and an earlier release of Heddle started the job", name)
+		}
 		if u.job.Inherited && u.isOutright(name) && u.reasonToRoll(name) != "" {
 			return fmt.Sprintf("role %s changed, and an earlier release of Heddle started the job", name)
 		}

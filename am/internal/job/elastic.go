@@ -27,6 +27,8 @@ type elasticity struct {
 	// resizedAt is when the gang began to run at its present size. resized says that it is about to.
 	resizedAt time.Time
 	resized   bool
+	// growing is set from a restart for growth on. That counts as a change even if its spares are then lost.
+	growing bool
 	// waited is set while the gang lacks containers, and gatherUntil from then until it starts.
 	waited      bool
 	gatherUntil time.Time
@@ -185,6 +187,7 @@ func (j *Job) restartToGrow() {
 		growth += more
 	}
 	if growth > 0 {
+		j.elasticity.growing = true
 		j.restartGang(fmt.Sprintf("the gang grew from %d to %d tasks", size, size+growth))
 	}
 }
@@ -210,7 +213,7 @@ func (j *Job) isGathering() bool {
 
 // noteSize is called as a generation begins.
 func (j *Job) noteSize() {
-	if e := j.elasticity; e.resized || e.resizedAt.IsZero() {
+	if e := j.elasticity; e.resized || e.growing || e.resizedAt.IsZero() {
 		j.elasticity.resizedAt = j.now
 	}
 	j.elasticity = elasticity{resizedAt: j.elasticity.resizedAt}

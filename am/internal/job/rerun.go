@@ -30,7 +30,9 @@ func (j *Job) rerun(t *task) {
 	d.endedAt = time.Time{}
 	t.TaskCompletedTimestamp = nil
 
-	if alloc := d.Allocation; alloc != nil && !alloc.Leaving && alloc.Shape == j.shape(t) && (!ran || !j.Settings.Compat) {
+	// FrameworkLauncher's scripts expect a new container. None of those is elastic.
+	mayStay := !ran || !j.Settings.Compat || slices.Contains(j.elasticRoles, t.TaskRoleName)
+	if alloc := d.Allocation; alloc != nil && !alloc.Leaving && alloc.Shape == j.shape(t) && mayStay {
 		if ran && alloc.Rendezvous != 0 && j.plan.Gang.Restart.Has(t.TaskRoleName) {
 			// A process of the last generation may still live. New ports keep it out of this one.
 			alloc.StalePorts = alloc.StalePorts.Union(alloc.RendezvousPorts())

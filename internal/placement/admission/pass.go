@@ -159,7 +159,9 @@ func (p *pass) judge(c *candidate) Verdict {
 	case len(outlook.starts) == 0:
 		return outlook.Verdict
 	case p.contends(c, o):
-		p.contenders = append(p.contenders, c.claimant(o.start))
+		contender := c.claimant(o.start)
+		contender.Preempts = p.snapshot.PreemptsFor(c.tenant.Queue)
+		p.contenders = append(p.contenders, contender)
 		return Verdict{Admit: true}
 	}
 	return Verdict{Reason: o.reason}

@@ -22,6 +22,9 @@ type Claimant struct {
 	Master Containers
 	// Allowed, unless nil, are the only GPUs that it may have.
 	Allowed map[string]framework.GPUSet
+	// Preempts says that YARN is likely to preempt for it, whatever the snapshot shows. FairScheduler
+	// gives no share to a queue that has yet to ask.
+	Preempts bool
 }
 
 // loan is one of a borrower's.
@@ -50,13 +53,16 @@ func (s *Snapshot) Recalls(claimants []Claimant, options selection.Options) []le
 	offered := slices.Concat(spares, ranks)
 	search := recallSearch{s, options, returning}
 	claimants = claimants[:min(len(claimants), MaxClaimants)]
-	preempting := slices.DeleteFunc(slices.Clone(claimants), func(c Claimant) bool {
-		return !slices.ContainsFunc(spares, func(l loan) bool { return l.Insures }) || !s.Reclaimable(c.Tenant, append(c.Gang.Containers(), c.Master)...)
-	})
-	if recalls := search.serve(preempting, slices.DeleteFunc(slices.Clone(offered), s.isSafeFromPreemption)); len(recalls) > 0 {
-		return recalls
+	insures := func(l loan) bool { return l.Insures }
+	if slices.ContainsFunc(spares, insures) {
+		preempting := slices.DeleteFunc(slices.Clone(claimants), func(c Claimant) bool {
+			return !c.Preempts && !s.Reclaimable(c.Tenant, append(c.Gang.Containers(), c.Master)...)
+		})
+		if recalls := search.serve(preempting, slices.DeleteFunc(slices.Clone(offered), s.isSafeFromPreemption)); len(recalls) > 0 {
+			return recalls
+		}
 	}
-	return search.serve(claimants, slices.DeleteFunc(offered, func(l loan) bool { return l.Insures }))
+	return search.serve(claimants, slices.DeleteFunc(offered, insures))
 }
 
 func (s *Snapshot) isSafeFromPreemption(l loan) bool {

@@ -155,6 +155,7 @@ func (a *attempt) jobConfig() job.Config {
 func (a *attempt) routes() http.Handler {
 	mux := http.NewServeMux()
 	a.gateway.route(mux, a.Secret)
+	mux.Handle("POST "+protocol.JobStacksPath, protocol.Serve(a.Secret, a.newStacksRoute().answer))
 	if a.saver != nil {
 		mux.Handle("POST "+protocol.SavePath, protocol.Serve(a.Secret, a.saver.Exchange))
 	}
@@ -254,6 +255,9 @@ func (a *attempt) serveJob(ctx context.Context, group contain.Group, j *job.Job)
 			a.saver.Update(ready.Savers)
 		}
 		a.gateway.publish(ready)
+		for _, request := range ready.ReadStacks {
+			go contain.Func(ctx, func() { a.readStacksForJob(ctx, request) })()
+		}
 		if len(ready.Launches) > 0 {
 			launcher.outbox.Put(ready.Launches)
 		}

@@ -10,5 +10,5 @@
 // This package holds only the I/O. Every decision is made in internal/job, and
 // internal/allocator chooses nodes and leases GPUs and ports. attempt.go starts the
 // goroutines, and queue.go is the loop in the middle of the picture. binary.go says where
-// nodes fetch the executors' binary.
+// nodes fetch the executors' binary, and stacks.go asks the executors for Python's stacks.
 package am

@@ -66,6 +66,7 @@ type executorSession struct {
 	calls   int
 	// probes counts the times that its executor alone was asked to report afresh.
 	probes int
+	stacks stacksRequest
 }
 
 func (s *executorSession) wake() {
@@ -89,13 +90,17 @@ func newGateway(epoch framework.Epoch, now func() time.Time, events *mailbox.Mai
 
 func (g *gateway) route(mux *http.ServeMux, secret []byte) {
 	mux.Handle("POST "+protocol.SyncPath, protocol.Serve(secret, g.sync))
-	listPeers := protocol.Serve(secret, g.listPeers)
-	mux.HandleFunc("POST "+protocol.PeersPath, func(w http.ResponseWriter, r *http.Request) {
-		// An executor's held call takes up its first connection, so this is a second one.
-		// Left open, it would double the AM's open files.
+	mux.Handle("POST "+protocol.PeersPath, onSecondConnection(protocol.Serve(secret, g.listPeers)))
+	mux.Handle("POST "+protocol.StacksPath, onSecondConnection(protocol.Serve(secret, g.takeStacks)))
+}
+
+// onSecondConnection is for the calls that an executor makes while its held call takes up its
+// first connection. Left open, the second would double the AM's open files.
+func onSecondConnection(handler http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Connection", "close")
-		listPeers(w, r)
-	})
+		handler(w, r)
+	}
 }
 
 // publish gives out saved orders. One with no Version disowns its container.
@@ -252,6 +257,7 @@ func (g *gateway) orderFor(container string) (protocol.Order, <-chan struct{}) {
 	order.Clock = g.reading()
 	order.PeersVersion = g.peersVersion
 	order.ServiceURLs = g.servers
+	order.ReadStacks = session.stacks.name
 	order.Version = fmt.Sprintf("%s.%d", order.Version, g.broadcasts+session.probes)
 	return order, session.changed
 }

@@ -1,13 +1,14 @@
 package framework
 
 // Stacks are those of a job's Python processes at one moment, with like ones grouped.
-// In each list the group with the fewest processes comes first.
+// In each list the rarest stack comes first, unless another stands out.
 type Stacks struct {
 	// Ranks has each rank once, by the thread that does its work.
 	Ranks []StackGroup `json:"ranks"`
 	// Threads are the ranks' other threads.
 	Threads []StackGroup `json:"threads"`
-	// Helpers are the processes that are no ranks, such as launchers and a DataLoader's workers.
+	// Helpers are the processes that are no ranks, such as launchers and a DataLoader's workers,
+	// by their main threads.
 	Helpers []StackGroup `json:"helpers"`
 	// Unread are the tasks and processes that have no stack here.
 	Unread []UnreadGroup `json:"unread"`

@@ -59,7 +59,7 @@ share a server on this machine, which starts when needed and exits when idle.`,
 	root.SetOut(a.console.out)
 	root.SetErr(a.console.err)
 	addGroup(root, "Start jobs:", a.runCommand(), a.submitCommand(), a.resumeCommand())
-	addGroup(root, "Watch jobs:", a.listCommand(), a.statusCommand(), a.logsCommand(), a.outputsCommand(), a.whyCommand(), a.waitCommand())
+	addGroup(root, "Watch jobs:", a.listCommand(), a.statusCommand(), a.logsCommand(), a.outputsCommand(), a.whyCommand(), a.stacksCommand(), a.waitCommand())
 	addGroup(root, "Change jobs:", a.scaleCommand(), a.migrateCommand(), a.stopCommand(), a.deleteCommand())
 	addGroup(root, "Run a cluster:", a.serveCommand(), a.doctorCommand(), a.nodesCommand(), a.queuesCommand(), a.tokenCommand(), a.zooKeeperCommand())
 	addGroup(root, "Work without a server:", a.validateCommand(), a.simulateCommand(), a.schemaCommand(), a.versionCommand())

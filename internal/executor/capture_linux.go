@@ -143,6 +143,14 @@ func (c *capture) insert(text string) {
 	c.record([]byte(text))
 }
 
+// annotate is insert for text that is not to push the command's own out of the tail.
+func (c *capture) annotate(text string) {
+	c.drain()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, _ = io.WriteString(c.sink, text) // The next output meets the same fault, and reports it.
+}
+
 // flush moves all that has been written so far, with any end that looked like the start of a secret.
 func (c *capture) flush() {
 	c.drain()

@@ -47,6 +47,9 @@ type link struct {
 	fileSystems map[string]string
 	// serial numbers the calls to SyncPath, of which only one is made at a time.
 	serial int64
+	// stacksRequest is the last that an order has made.
+	stacksRequest string
+	readingStacks sync.Mutex
 	// deleted reports whether the cluster is gone for good.
 	deleted func() bool
 
@@ -115,8 +118,8 @@ func (l *link) follow(ctx context.Context, e *executor) bool {
 }
 
 // exchange makes one call, and reports whether it brought a new order.
-func (l *link) exchange(ctx context.Context, e *executor) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+func (l *link) exchange(following context.Context, e *executor) (bool, error) {
+	ctx, cancel := context.WithTimeout(following, syncTimeout)
 	defer cancel()
 	report := e.report()
 	var order protocol.Order
@@ -134,6 +137,10 @@ func (l *link) exchange(ctx context.Context, e *executor) (bool, error) {
 	}
 	if !e.take(order) {
 		return false, errFenced
+	}
+	if order.ReadStacks != "" && order.ReadStacks != l.stacksRequest {
+		l.stacksRequest = order.ReadStacks
+		go l.answerStacks(following, e, order.ReadStacks)
 	}
 	if len(order.ServiceURLs) > 0 {
 		l.mu.Lock()
@@ -157,6 +164,9 @@ func (l *link) sendFinalReport(report protocol.Report) {
 func (l *link) sync(ctx context.Context, report protocol.Report, order *protocol.Order) error {
 	l.serial++
 	report.Serial = l.serial
+	if !report.Lull.Since.IsZero() {
+		report.Lull.Age = time.Since(report.Lull.Since)
+	}
 	return l.call(ctx, protocol.SyncPath, report, order)
 }
 

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/internal/secrets"
@@ -24,20 +25,27 @@ type output struct {
 	ranks    []protocol.Process
 	mask     *secrets.Mask
 
+	habit  habit
 	opened time.Time
 	// latest is how long after opened the latest output came, or 0 before any.
 	latest atomic.Int64
-	// written is nudged by any output.
-	written chan struct{}
-	// begun is closed by the first.
-	begun chan struct{}
+	// written and resumed are nudged by any output, each for one watcher.
+	written, resumed chan struct{}
+
+	// task and workingDir are for showing stacks, and lastStacks those of each process at the last reading.
+	task       framework.Process
+	workingDir string
+	lastStacks atomic.Pointer[[][]protocol.Stack]
 }
 
 func (c *container) openOutput(run int, spec *protocol.Spec, faults *signs.Watch) (*output, error) {
 	if err := errors.Join(c.stdout.Begin(run, spec.LogLimitBytes), c.stderr.Begin(run, spec.LogLimitBytes)); err != nil {
 		return nil, fmt.Errorf("open the logs: %w", err)
 	}
-	o := &output{ranks: spec.Processes, mask: c.mask.Load(), opened: time.Now(), written: make(chan struct{}, 1), begun: make(chan struct{})}
+	o := &output{
+		ranks: spec.Processes, mask: c.mask.Load(), opened: time.Now(), written: make(chan struct{}, 1), resumed: make(chan struct{}, 1),
+		task: taskOf(spec), workingDir: c.workingDir(spec),
+	}
 	var outErr, errErr error
 	o.stdout, outErr = o.captureAll(c, c.stdout, 0, nil)
 	o.stderr, errErr = o.captureAll(c, c.stderr, protocol.StderrTailBytes, faults)
@@ -83,10 +91,11 @@ func (o *output) captureAll(c *container, log io.Writer, keepLast int, faults *s
 }
 
 func (o *output) note() {
-	if o.latest.Swap(int64(time.Since(o.opened))) == 0 {
-		close(o.begun)
-	}
+	now := time.Now()
+	o.latest.Store(int64(now.Sub(o.opened)))
+	o.habit.note(now)
 	pace.Nudge(o.written)
+	pace.Nudge(o.resumed)
 }
 
 // lastWritten is the zero time before any output.
@@ -123,9 +132,12 @@ func (o *output) flushLabelled() {
 	}
 }
 
-// announceStacks heads what a descendant of the given process is about to print.
-func (o *output) announceStacks(process, pid int, args []string) {
-	o.stderr[process].insert(fmt.Sprintf("\nheddle: the stacks of process %d (%.200q)\n", pid, o.mask.Text(strings.Join(args, " "))))
+// rankOf is nil for a task's only process.
+func (o *output) rankOf(process int) *int {
+	if len(o.ranks) == 0 {
+		return nil
+	}
+	return &o.ranks[process].Rank
 }
 
 func (o *output) close() {

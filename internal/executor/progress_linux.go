@@ -5,7 +5,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/executor/runstate"
 	"github.com/heddle/heddle/internal/protocol"
 )
@@ -57,21 +56,7 @@ func (r *run) watchProgress(spec *protocol.Spec, began time.Time) {
 	if spec.ProgressTimeout > 0 || spec.StartupTimeout > 0 {
 		r.watchers.Go(func() { r.watchTimeouts(spec, began) })
 	}
-	r.awaitFirstProgress(began)
-}
-
-// awaitFirstProgress looks at the progress file less and less often, since many ranks never
-// show any progress.
-func (r *run) awaitFirstProgress(began time.Time) {
-	// The other ranks of a gang are starting now, and the AM is busy with their reports.
-	const settle = 20 * time.Millisecond
-	file := touchWatch{path: r.progressFile(), seen: untouched}
-	for live := pause(r.ctx, settle, nil); live; live = pause(r.ctx, min(settle+time.Since(began)/32, time.Minute), r.output.begun) {
-		if pace.Closed(r.output.begun) || !file.lastTouched().IsZero() {
-			r.emit((*runstate.Machine).Progressed)
-			return
-		}
-	}
+	r.watchHabit(spec, began)
 }
 
 // watchTimeouts sleeps until the run could be silent, and polls only while it is.

@@ -1,16 +1,76 @@
 package executor
 
 import (
-	"slices"
+	"context"
+	"strconv"
 
+	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/executor/keeper"
+	"github.com/heddle/heddle/internal/executor/rankstacks"
+	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/internal/stacks"
 )
 
-// dumpStacks writes the stacks of a hung run's Python processes to its stderr.
-func (r *run) dumpStacks(processes []*keeper.Process) {
-	r.keeper.DumpStacks(func(command, pid int, args []string) {
-		// The stacks of an orphan go to the first process's stderr.
-		index := slices.IndexFunc(processes, func(p *keeper.Process) bool { return p.PID == command })
-		r.output.announceStacks(max(index, 0), pid, args)
-	})
+// answerStacks reads the stacks that an order asks for, one request at a time.
+func (l *link) answerStacks(ctx context.Context, e *executor, request string) {
+	l.readingStacks.Lock()
+	defer l.readingStacks.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, protocol.StacksTimeout)
+	defer cancel()
+	if err := l.call(ctx, protocol.StacksPath, protocol.TaskStacks{Request: request, Stacks: e.readStacks()}, &struct{}{}); err != nil {
+		l.log.WithError(err).Warn("The AM did not take the stacks")
+	}
+}
+
+func (e *executor) readStacks() []protocol.Stack {
+	var found stacks.Gathering
+	r, k := e.runningRun()
+	if r == nil {
+		found.AddUnread("its command is not running", framework.Process{})
+		return found.Groups()
+	}
+	task := rankstacks.Task{Dirs: []string{e.dir, r.output.workingDir}, Mask: r.output.mask}
+	byCommand := task.Read(k.Trees(r.commands))
+	r.output.lastStacks.Store(&byCommand)
+	for i, own := range byCommand {
+		if len(own) == 0 {
+			found.AddUnread("it has ended", framework.Process{PID: r.commands[i].PID, Rank: r.output.rankOf(i)})
+		}
+		for _, stack := range own {
+			found.Add(stack)
+		}
+	}
+	return found.Groups()
+}
+
+// runningRun returns nil unless a command runs. The keeper is replaced only while none does.
+func (e *executor) runningRun() (*run, *keeper.Keeper) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.machine.Report().Phase != protocol.Running {
+		return nil, nil
+	}
+	return e.run, e.keeper
+}
+
+// dumpStacks writes to a hung run's stderr the stacks that the AM has just asked for. They are
+// not read again, since the end of another rank may have woken this one by now.
+func (r *run) dumpStacks([]*keeper.Process) {
+	byCommand := r.output.lastStacks.Load()
+	if byCommand == nil {
+		return
+	}
+	for i, own := range *byCommand {
+		var found stacks.Gathering
+		found.AddTask(r.output.task, own)
+		if all := found.Stacks(); len(all.Ranks)+len(all.Helpers) > 0 {
+			r.output.stderr[i].annotate("\nheddle: the stacks at the hang:\n" + stacks.Format(all))
+		}
+	}
+}
+
+// taskOf names the task that a run belongs to.
+func taskOf(spec *protocol.Spec) framework.Process {
+	index, _ := strconv.Atoi(spec.Env["TASK_INDEX"]) // The AM always sets it.
+	return framework.Process{TaskRoleName: spec.Env["TASK_ROLE_NAME"], TaskIndex: index}
 }

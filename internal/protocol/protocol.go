@@ -77,6 +77,8 @@ type Report struct {
 	ActivitySource string             `json:"activitySource,omitempty"`
 	// Progressed is set once the run has written output or touched its progress file.
 	Progressed bool `json:"progressed,omitempty"`
+	// Lull is zero unless it has done neither for LullAfter.
+	Lull Lull `json:"lull,omitzero"`
 	// SilentSince is the time of the last progress, set only while the run is
 	// past its progress or startup timeout. The AM decides whether it hangs.
 	SilentSince int64 `json:"silentSince,omitempty"`
@@ -186,8 +188,10 @@ type Order struct {
 	// Grace is the time between SIGTERM and SIGKILL for Stop and Quit. A later
 	// order may shorten it.
 	Grace time.Duration `json:"grace,omitempty"`
-	// DumpStacks makes Python processes print their stacks before they are stopped.
+	// DumpStacks has the stacks that were read last written to stderr before the stop.
 	DumpStacks bool `json:"dumpStacks,omitempty"`
+	// ReadStacks names a request for the run's stacks, which is to be answered once at StacksPath.
+	ReadStacks string `json:"readStacks,omitempty"`
 
 	// PeersVersion changes when PeersPath has something new.
 	PeersVersion string `json:"peersVersion,omitempty"`

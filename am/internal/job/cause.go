@@ -26,6 +26,11 @@ func (j *Job) gangIsDoomed() bool {
 
 // moreLikelyCause orders the members of a stopped gang, its cause first.
 func moreLikelyCause(a, b *task) int {
+	// Ranks that hung together were stopped together, so the order of their exits says nothing.
+	// The same one pays each time, or the gang would get the retries once for each rank.
+	if causeRank(a) == causeRank(b) && *a.ExitCode == framework.ExitTaskHung && *b.ExitCode == framework.ExitTaskHung {
+		return 0
+	}
 	return cmp.Or(
 		cmp.Compare(causeRank(b), causeRank(a)),
 		cmp.Compare(a.Detail.Ending.JobAge, b.Detail.Ending.JobAge),
@@ -52,12 +57,12 @@ func causeRank(t *task) int {
 }
 
 func describeEnd(t *task) string {
+	if reason, hung := describeHang(t); hung {
+		return reason
+	}
 	text := fmt.Sprintf("task %s on %s ended first, with exit code %d", nameWithRank(t), *t.Host, *t.ExitCode)
 	if *t.ExitCode < 0 && t.ExitDescription != nil {
 		text += ": " + *t.ExitDescription
-	}
-	if *t.ExitCode == framework.ExitTaskHung && t.ExitDiagnostics != nil {
-		text += " " + firstLine(*t.ExitDiagnostics)
 	}
 	return text
 }

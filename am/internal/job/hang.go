@@ -2,9 +2,7 @@ package job
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/heddle/heddle/framework"
@@ -15,6 +13,8 @@ import (
 type hangWatch struct {
 	// gangExitAt is when a run in the gang last ended, or this attempt began.
 	gangExitAt time.Time
+	readings   stackReadings
+	silence    silenceWatch
 }
 
 // silenceLimits are the progress and startup timeouts that a task's executor
@@ -47,10 +47,13 @@ func (j *Job) noteProgress(t *task, report protocol.Report) {
 	if report.SilentSince != 0 {
 		t.Detail.silentSince = time.UnixMilli(report.SilentSince)
 	}
+	j.noteLull(t, report.Lull)
 	j.tasks.Reindex(t)
 }
 
 func (j *Job) detectHangs() {
+	j.flagSilence()
+	defer j.hangs.readings.dropAnswered()
 	// An exit that is still queued may explain the silence.
 	if j.tasks.Count(silent, j.plan.Roles...) == 0 || len(j.timeline.queue) > 0 {
 		return
@@ -59,7 +62,7 @@ func (j *Job) detectHangs() {
 	for _, role := range j.plan.Roles {
 		if !group.Has(role) {
 			for t := range j.tasks.In(silent, role) {
-				j.stopHung(t, framework.ExitTaskHung, t.Detail.silentSince)
+				j.taskHung(t)
 			}
 		}
 	}
@@ -89,44 +92,27 @@ func (j *Job) allSilent(roles []string) bool {
 }
 
 func (j *Job) gangHung(tasks []*task) {
-	since := slices.MaxFunc(tasks, func(a, b *task) int { return a.Detail.silentSince.Compare(b.Detail.silentSince) }).Detail.silentSince
+	victims := tasks
 	if !j.plan.Gang.Generations {
-		for _, t := range tasks {
-			if watchesProgress(j.service(t)) {
-				j.stopHung(t, framework.ExitTaskHung, since)
-			}
-		}
+		victims = slices.DeleteFunc(slices.Clone(tasks), func(t *task) bool { return !watchesProgress(j.service(t)) || t.Detail.Stop != nil })
+	}
+	if len(victims) == 0 {
 		return
 	}
-	// A rank that is cut off or suspended holds up the others. Failing that, no
-	// rank is more to blame than the first.
-	suspect := slices.MaxFunc(tasks, func(a, b *task) int { return cmp.Compare(hangCauseRank(a), hangCauseRank(b)) })
-	j.setRestarting(new(blameAMember))
-	for _, t := range tasks {
-		if t == suspect && !t.Detail.silentSince.IsZero() {
-			j.stopHung(t, framework.ExitTaskHung, since)
-		} else {
-			j.stopHung(t, framework.ExitGangRestarted, since)
-		}
+	since := slices.MaxFunc(tasks, func(a, b *task) int { return a.Detail.silentSince.Compare(b.Detail.silentSince) }).Detail.silentSince
+	found := j.stacksOf(tasks, since)
+	if found == nil {
+		return
 	}
-}
-
-func hangCauseRank(t *task) int {
-	switch {
-	case t.Detail.silentSince.IsZero():
-		return 2
-	case t.Detail.suspended:
-		return 1
+	if j.plan.Gang.Generations {
+		j.setRestarting(new(blameAMember))
 	}
-	return 0
+	j.stopHung(hang{tasks: tasks, since: since, stacks: *found, isGang: true}, victims)
 }
 
-func (j *Job) stopHung(t *task, code int, since time.Time) {
-	message := fmt.Sprintf("It hung: no output or progress since %s.", since.UTC().Format(time.RFC3339))
-	j.stop(t, stopOrder{Code: code, Message: message, Grace: min(j.grace(t), protocol.FaultGrace), DumpStacks: true})
-}
-
-func firstLine(text string) string {
-	line, _, _ := strings.Cut(text, "\n")
-	return line
+func (j *Job) taskHung(t *task) {
+	tasks := []*task{t}
+	if found := j.stacksOf(tasks, t.Detail.silentSince); found != nil {
+		j.stopHung(hang{tasks: tasks, since: t.Detail.silentSince, stacks: *found}, tasks)
+	}
 }

@@ -2,10 +2,8 @@ package keeper
 
 import (
 	"crypto/rand"
-	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -110,51 +108,16 @@ func TestKillCatchesAProcessThatKeepsForking(t *testing.T) {
 	must.Match(t, "the processes left", descendants(k.pid), nil)
 }
 
-func TestStacksOfAFrozenPython(t *testing.T) {
-	python := pythonPath(t)
+func TestTreesTellASuspendedProcess(t *testing.T) {
 	k := launch(t)
-	s := start(t, k, `sleep 600 & "$PYTHON" -c '
-import signal
-def stuck_in_all_reduce():
-    print("ready", flush=True)
-    signal.pause()
-stuck_in_all_reduce()' & wait`, FaultHandlerVariable+"=1", "PYTHON="+python)
-	s.await("ready")
+	s := start(t, k, `sleep 600 & echo $!; wait`)
+	sleeper := s.printedPID()
 	must.Equal(t, "suspended while it runs", k.Suspended(), false)
-	must.Succeed(t, syscall.Kill(-s.PID, syscall.SIGSTOP))
+	must.Succeed(t, syscall.Kill(sleeper.pid, syscall.SIGSTOP))
 	must.Eventually(t, "a suspended process", k.Suspended)
-	var asked []string
-	k.DumpStacks(func(_, _ int, args []string) { asked = append(asked, args[0]) })
-	s.await("in stuck_in_all_reduce")
-	must.Equal(t, fmt.Sprintf("the number asked for their stacks, %q", asked), len(asked), 1)
-}
-
-func TestStacksOfABusyPythonAreWhole(t *testing.T) {
-	const program = `
-import signal, sys, threading, time
-for _ in range(16):
-    threading.Thread(target=time.sleep, args=[600], daemon=True).start()
-def descend(depth):
-    return depth and descend(depth - 1)
-def train():
-    print("ready", flush=True)
-    while sys.argv[1] == "busy":
-        descend(20)
-    signal.pause()
-if sys.argv[1] == "masked":
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGABRT])
-train()`
-	mainThreadPrints := regexp.MustCompile(`Current thread.*\n(.* in descend\n)*.* in train\n`)
-	for _, main := range []string{"busy", "busy", "busy", "busy", "masked"} {
-		k := launch(t)
-		s := start(t, k, `"$PYTHON" -c "$PROGRAM" `+main+`; echo ended`, FaultHandlerVariable+"=1", "PYTHON="+pythonPath(t), "PROGRAM="+program)
-		s.await("ready")
-		k.DumpStacks(func(int, int, []string) {})
-		s.await("ended\n")
-		printed := s.output()
-		must.Contain(t, printed, " in train\n")
-		must.Equal(t, "the main thread prints, in:\n"+printed, mainThreadPrints.MatchString(printed), main == "busy")
-	}
+	tree := k.Trees([]*Process{s.Process})[0]
+	must.Equal(t, "the shell", []any{tree.PID, tree.Launcher, tree.Suspended}, []any{s.PID, true, false})
+	must.Equal(t, "its child", []any{tree.Children[0].PID, tree.Children[0].Suspended}, []any{sleeper.pid, true})
 }
 
 func TestTheKeeperSharesLocks(t *testing.T) {

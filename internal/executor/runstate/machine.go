@@ -5,7 +5,7 @@
 // Action that each returns, and sends Report whenever that has changed. A run
 // begins with a Prepare action, and its events come in this order:
 //
-//	[Isolated]  {Busy}  [Prepared  {Busy}  [Started  {Probed | Progressed | Silent | FailedHealthCheck}  [Saving]]]  Exited  Cleared
+//	[Isolated]  {Busy}  [Prepared  {Busy}  [Started  {Probed | Paced | Silent | FailedHealthCheck}  [Saving]]]  Exited  Cleared
 //
 // No run begins before the last is Cleared, so events need not name theirs.
 package runstate
@@ -136,9 +136,10 @@ func (m *Machine) Probed(health framework.Health) Action {
 	return nil
 }
 
-// Progressed records the run's first sign of progress.
-func (m *Machine) Progressed() Action {
-	m.report.Progressed = true
+// Paced records whether the run has shown any progress, and the lull that it is in, if any.
+func (m *Machine) Paced(progressed bool, lull protocol.Lull) Action {
+	m.report.Progressed = progressed
+	m.report.Lull = lull
 	return nil
 }
 
@@ -182,6 +183,7 @@ func (m *Machine) Exited(exit protocol.Exit) Action {
 	}
 	m.report.Phase = protocol.Exited
 	m.report.Exit = &exit
+	m.report.Lull = protocol.Lull{}
 	m.report.SilentSince = 0
 	m.report.Suspended = false
 	return nil

@@ -20,6 +20,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 
 	"github.com/heddle/heddle/client"
@@ -110,6 +111,8 @@ type API struct {
 	readiness cache[struct{}]
 	occupancy occupancyCache
 	closing   chan struct{}
+
+	readingStacks singleflight.Group
 }
 
 // New returns the API and registers its metrics.

@@ -95,6 +95,7 @@ func (a *API) frameworkRoutes() []route {
 			stream(textType, a.getTaskLog), logParameters...),
 		get(frameworkPath+"/Master/Logs/{stream}", readers, "Read the ApplicationMaster's stdout or stderr",
 			stream(textType, a.getMasterLog), logParameters...),
+		get(frameworkPath+"/Stacks", readers, "Read the stacks of a running framework's Python processes", read(a.getStacks)),
 		get(frameworkPath+"/Why", readers, "Explain what a framework waits for", read(a.getWhy)),
 		post(frameworkPath+"/Submit", owners, "Run a descriptor as written: create, update or run anew",
 			ask(a.decodeDescriptor, a.submit), dryRunParameter,

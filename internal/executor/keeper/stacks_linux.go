@@ -24,7 +24,7 @@ func (k *Keeper) Trees(commands []*Process) []*Member {
 	trees := make([]*Member, len(commands))
 	for i, command := range commands {
 		for _, n := range root.children {
-			if n.pid == command.PID {
+			if n.pid == k.Acting(command.PID) {
 				trees[i] = n.member()
 			}
 		}

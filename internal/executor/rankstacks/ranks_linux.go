@@ -50,12 +50,6 @@ func (p *process) mainFrames() []framework.Frame {
 	return p.threads[0].Frames
 }
 
-// isHeddles reports whether the process runs none of the user's code, but waits in Heddle's.
-func (p *process) isHeddles() bool {
-	return slices.ContainsFunc(innermost(p.mainFrames(), 1), func(f framework.Frame) bool { return strings.Contains(f.File, hooksFolder) }) &&
-		slices.ContainsFunc(p.mainFrames(), func(f framework.Frame) bool { return strings.HasSuffix(f.File, hooksFolder+"sitecustomize.py") })
-}
-
 // ranks finds those at and below the process.
 func (p *process) ranks() []*process {
 	if p.Helper || hasCall(p.mainFrames(), workerCalls) {
@@ -66,7 +60,7 @@ func (p *process) ranks() []*process {
 		below = append(below, child.ranks()...)
 	}
 	switch {
-	case !p.isPython(), p.isHeddles(), p.isForkServer():
+	case !p.isPython(), p.isForkServer():
 		return withoutSidecars(below)
 	case len(below) > 0 && p.onlyLaunches(below):
 		return below

@@ -76,7 +76,7 @@ func (task Task) Read(trees []*keeper.Member) [][]protocol.Stack {
 		for _, p := range root.family() {
 			// Of what is not Python, only a command without any and what is suspended need a word.
 			isRank, isLone := slices.Contains(ranks[i], p), p == root && len(ranks[i]) == 0
-			if p.isPython() && !p.isHeddles() || p.Suspended && !p.isPython() || isLone {
+			if p.isPython() || p.Suspended || isLone {
 				found[i] = append(found[i], task.stacksOf(p, isRank, numbers[p])...)
 			}
 			p.close()
@@ -208,7 +208,7 @@ func (task Task) stacksOf(p *process, isRank bool, rank *int) (found []protocol.
 	return found
 }
 
-// show leaves out Heddle's own frames, so that a rank's stack is the same however it was started.
+// show leaves out Heddle's own frames, which only some ranks may have.
 func (task Task) show(frames []framework.Frame) []framework.Frame {
 	frames = slices.DeleteFunc(slices.Clone(frames), func(f framework.Frame) bool { return strings.Contains(f.File, hooksFolder) })
 	frames = stacks.Shorten(frames, maxFrames)

@@ -8,8 +8,11 @@ import (
 	"github.com/heddle/heddle/internal/runtimes/pyhooks"
 )
 
-// hookFile is the module that a starting Python runs. It loads the others.
-const hookFile = "hook.py"
+// A starting Python runs these two, and the second loads the other modules.
+const (
+	hasteHook = "haste"
+	mainHook  = "hook"
+)
 
 //go:embed python/*.py
 var modules embed.FS
@@ -20,15 +23,18 @@ func (p *Pool) install(env map[string]string) error {
 	if err != nil {
 		return err
 	}
-	for _, file := range files {
+	for _, file := range files { // They are in the order of their names.
 		source, err := modules.ReadFile(path.Join("python", file.Name()))
 		if err != nil {
 			return err
 		}
-		if file.Name() == hookFile {
+		switch name := strings.TrimSuffix(file.Name(), ".py"); name {
+		case hasteHook:
+			err = pyhooks.Install(p.PrivateDir, env, name, source)
+		case mainHook:
 			err = pyhooks.Install(p.PrivateDir, env, p.name, source)
-		} else {
-			err = pyhooks.Write(p.PrivateDir, strings.TrimSuffix(file.Name(), ".py"), source)
+		default:
+			err = pyhooks.Write(p.PrivateDir, name, source)
 		}
 		if err != nil {
 			return err

@@ -6,6 +6,9 @@
 // sitecustomize. A hook is run from its file, with its name as __name__, and is not entered in
 // sys.modules. Pythons before 3.6 run no hooks, nor do those started with -E, -I or -S.
 //
+// A hook is given the function watch, by which it wraps functions of a library once the script
+// imports that.
+//
 // A standby waits within its hook, which is the last. When it becomes a rank, with other variables,
 // it calls start_anew in each of the EARLIER_HOOKS that has such a function.
 package pyhooks

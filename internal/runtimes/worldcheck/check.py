@@ -1,8 +1,7 @@
 """Make a training job one world, or fail it with the reason. The Go package's comment says why.
 
-Python runs this at its start. It leaves the libraries alone until the script imports them, and
-passes over a release in which a watched function has another name. It runs on the job's own
-Python, from 3.6 on, and imports nothing that a module of the user's could be meant to replace.
+Python runs this at its start. It runs on the job's own Python, from 3.6 on, and imports nothing
+that a module of the user's could be meant to replace.
 """
 
 import os
@@ -226,38 +225,6 @@ RUNTIMES = {
     },
     "tensorflow": {"tensorflow.python.distribute.mirrored_strategy": {"MirroredStrategy.__init__": mirror}},
 }  # type: dict[str, dict[str, dict[str, Callable]]]
-WATCHED = RUNTIMES.get(__name__.rpartition("-")[2], {})
-
-
-def watch(module: "Any", path: str, watcher: "Callable") -> None:
-    import functools
-
-    owner_name, _, name = path.rpartition(".")
-    owner = getattr(module, owner_name, None) if owner_name else module
-    original = getattr(owner, name, None)
-    if original is not None:
-        setattr(owner, name, functools.wraps(original)(lambda *args, **named: watcher(original, *args, **named)))
-
-
-class Finder:
-    """Lets the other finders find a watched module, and wraps its functions once it has loaded."""
-
-    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
-        if name not in WATCHED:
-            return None
-        others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
-        spec: Any = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        if spec is not None and spec.loader is not None:
-            load = spec.loader.exec_module
-
-            def load_and_watch(module: "Any") -> None:
-                load(module)
-                for function, watcher in WATCHED.get(module.__name__, {}).items():
-                    watch(module, function, watcher)
-
-            spec.loader.exec_module = load_and_watch
-        return spec
-
 
 start_anew()
-sys.meta_path.insert(0, Finder())
+globals()["watch"](RUNTIMES.get(__name__.rpartition("-")[2], {}))

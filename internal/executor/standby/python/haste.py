@@ -1,0 +1,102 @@
+"""Cut the waits of PyTorch's own that would take longer than all the rest of a warm restart."""
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+# How often and how long a rank looks for the store's port.
+PROBE_PERIOD, PROBE_TIME = 0.003, 2.0
+LAUNCHERS = ("torchrun", "torch.distributed.run", "torch.distributed.launch", "accelerate")
+
+
+def await_port(host: str, port: int) -> None:
+    """A client that finds no store tries again only after half a second or more. So it is kept from trying too soon."""
+    import socket
+    import time
+
+    deadline = time.monotonic() + PROBE_TIME
+    while time.monotonic() < deadline:
+        try:
+            return socket.create_connection((host, port), PROBE_TIME).close()
+        except ConnectionRefusedError:
+            time.sleep(PROBE_PERIOD)
+        except (OSError, OverflowError):
+            return  # PyTorch will say what is wrong.
+
+
+def create_store(original: "Callable", *args: "Any", **named: "Any") -> "Any":
+    # Under torchrun the launcher has the store, and it is there already.
+    if len(args) >= 3 and args[2] != 0 and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True":
+        await_port(*args[:2])
+    return original(*args, **named)
+
+
+def meet(original: "Callable", rendezvous: "Any") -> "Any":
+    if getattr(rendezvous, "rank", 0) != 0 and hasattr(rendezvous, "master_port"):
+        await_port(rendezvous.master_addr, rendezvous.master_port)
+    return original(rendezvous)
+
+
+class Clock:
+    """The module time, for the loop in which torchrun looks at its workers. Its sleep ends when one of them does."""
+
+    def __init__(self, time: "Any") -> None:
+        self.time = time
+
+    def __getattr__(self, name: str) -> "Any":
+        return getattr(self.time, name)
+
+    def sleep(self, seconds: float) -> None:
+        import select
+
+        ends, fds = select.poll(), []
+        try:
+            with open(f"/proc/self/task/{os.getpid()}/children") as children:
+                for pid in children.read().split():
+                    fds.append(os.pidfd_open(int(pid)))
+                    ends.register(fds[-1], select.POLLIN)
+            # One that had ended before, and that nobody reaps, would end every sleep.
+            for fd, _ in ends.poll(0):
+                ends.unregister(fd)
+            ends.poll(seconds * 1000)
+        except (OSError, AttributeError):  # The kernel or Python is too old.
+            self.time.sleep(seconds)
+        finally:
+            for fd in fds:
+                os.close(fd)
+
+
+def launch_agent(original: "Callable", *args: "Any", **named: "Any") -> "Any":
+    import atexit
+
+    agents: Any = sys.modules.get("torch.distributed.elastic.agent.server.api")
+    if type(getattr(agents, "time", None)) is type(sys):
+        agents.time = Clock(agents.time)
+    main = sys.modules["__main__"]
+    if (getattr(main.__spec__, "name", None) or os.path.basename(sys.argv[0])) in LAUNCHERS:
+        atexit.register(end_failed_launcher)
+    return original(*args, **named)
+
+
+def end_failed_launcher() -> None:
+    """Python has printed the launcher's error, and would now spend half a second freeing PyTorch's objects."""
+    import atexit
+
+    if isinstance(getattr(sys, "last_value", None), Exception):
+        atexit.unregister(end_failed_launcher)
+        atexit._run_exitfuncs()
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(1)
+
+
+globals()["watch"](
+    {
+        "torch.distributed.rendezvous": {"_create_c10d_store": create_store},
+        "torch.distributed.elastic.rendezvous.static_tcp_rendezvous": {"StaticTCPRendezvous.next_rendezvous": meet},
+        "torch.distributed.launcher.api": {"launch_agent": launch_agent},
+    }
+)

@@ -69,7 +69,7 @@ func writeGroups(text *strings.Builder, place string, groups []framework.StackGr
 		if group.Moving {
 			state = ", moving"
 		}
-		fmt.Fprintf(text, "\n%s%s%s:\n", describe(group.Processes), place, state)
+		fmt.Fprintf(text, "\n%s%s%s%s:\n", name(group.Processes), place, state, suspension(group.Processes))
 		if len(group.Frames) == 0 {
 			text.WriteString("  in native code, with no Python frame\n")
 		}
@@ -88,19 +88,20 @@ func writeUnread(text *strings.Builder, groups []framework.UnreadGroup) {
 		text.WriteString("\nNot read:\n")
 	}
 	for _, group := range groups {
-		fmt.Fprintf(text, "  %s: %s\n", describe(group.Processes), group.Reason)
+		fmt.Fprintf(text, "  %s%s: %s\n", name(group.Processes), suspension(group.Processes), group.Reason)
 	}
 }
 
-// describe is name, with the processes that are suspended.
-func describe(processes []framework.Process) string {
-	switch suspended := slices.DeleteFunc(slices.Clone(processes), func(p framework.Process) bool { return !p.Suspended }); len(suspended) {
+// suspension is a clause on the processes that are suspended, if any.
+func suspension(processes []framework.Process) string {
+	suspended := slices.DeleteFunc(slices.Clone(processes), func(p framework.Process) bool { return !p.Suspended })
+	switch len(suspended) {
 	case 0:
-		return name(processes)
+		return ""
 	case len(processes):
-		return name(processes) + ", suspended"
+		return ", suspended"
 	default:
-		return fmt.Sprintf("%s, with %s suspended", name(processes), Uncapitalize(name(suspended)))
+		return fmt.Sprintf(", with %s suspended", Uncapitalize(name(suspended)))
 	}
 }
 

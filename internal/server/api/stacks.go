@@ -36,7 +36,7 @@ func (a *API) getStacks(c *call) (framework.Stacks, error) {
 		return a.askForStacks(ctx, *view.Status.ApplicationID, view.job.MasterURL)
 	})
 	if err != nil {
-		return framework.Stacks{}, unavailable.errorf("the ApplicationMaster of job %s does not answer: %v", c.name(), err)
+		return framework.Stacks{}, unavailable.errorf("the ApplicationMaster of job %s does not answer, as while it is replaced: %v", c.name(), err)
 	}
 	return found.(framework.Stacks), nil
 }

@@ -59,9 +59,9 @@ type link struct {
 }
 
 func newLink(boot protocol.Boot, containerID string, secret []byte, log logrus.FieldLogger) *link {
-	// The kernel's probes notice a machine that is lost while a reply is held.
+	// The kernel's probes notice a machine that is lost while a reply is held, by when the next AM has started.
 	dialer := net.Dialer{Timeout: dialTimeout, Control: wakeOnReply, KeepAliveConfig: net.KeepAliveConfig{
-		Enable: true, Idle: 5 * time.Second, Interval: 2 * time.Second, Count: 3,
+		Enable: true, Idle: 2 * time.Second, Interval: time.Second, Count: 3,
 	}}
 	// The transport has no proxy: one meant for the internet cannot reach the cluster.
 	transport := &http.Transport{

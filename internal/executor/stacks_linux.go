@@ -53,18 +53,20 @@ func (e *executor) runningRun() (*run, *keeper.Keeper) {
 	return e.run, e.keeper
 }
 
-// dumpStacks writes to a hung run's stderr the stacks that the AM has just asked for. They are
+func (r *run) dumpStacks([]*keeper.Process) { r.output.logStacks() }
+
+// logStacks writes to a hung run's stderr the stacks that the AM has just asked for. They are
 // not read again, since the end of another rank may have woken this one by now.
-func (r *run) dumpStacks([]*keeper.Process) {
-	byCommand := r.output.lastStacks.Load()
+func (o *output) logStacks() {
+	byCommand := o.lastStacks.Load()
 	if byCommand == nil {
 		return
 	}
 	for i, own := range *byCommand {
 		var found stacks.Gathering
-		found.AddTask(r.output.task, own)
+		found.AddTask(o.task, own)
 		if all := found.Stacks(); len(all.Ranks)+len(all.Helpers) > 0 {
-			r.output.stderr[i].annotate("\nheddle: the stacks at the hang:\n" + stacks.Format(all))
+			o.stderr[i].annotate("\nheddle: the stacks at the hang:\n" + stacks.Format(all))
 		}
 	}
 }

@@ -113,7 +113,8 @@ func (p *process) hasOtherRankThan(other *process) bool {
 	})
 }
 
-// numberRanks gives no number that several processes have inherited.
+// numberRanks reads the ranks' numbers. Where several have inherited their task's, as under
+// Lightning, their local ranks tell them apart, and without those they get none.
 func numberRanks(ranks []*process) map[*process]*int {
 	holders := map[int][]*process{}
 	for _, p := range ranks {
@@ -128,9 +129,22 @@ func numberRanks(ranks []*process) map[*process]*int {
 	for number, processes := range holders {
 		if len(processes) == 1 {
 			numbers[processes[0]] = &number
+			continue
+		}
+		slices.SortFunc(processes, func(a, b *process) int { return a.localRank() - b.localRank() })
+		if slices.ContainsFunc(processes, func(p *process) bool { return p.localRank() != slices.Index(processes, p) }) {
+			continue
+		}
+		for local, p := range processes {
+			numbers[p] = new(number*len(processes) + local)
 		}
 	}
 	return numbers
+}
+
+func (p *process) localRank() int {
+	local, _ := strconv.Atoi(p.variables["LOCAL_RANK"]) // The process that starts the others may have none.
+	return local
 }
 
 // workingThread is the main one, unless that only waits for another.

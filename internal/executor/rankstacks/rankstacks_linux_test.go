@@ -52,7 +52,7 @@ def poll():
     copy(RANK="5"), copy(RANK="6")
     time.sleep(600)
 def lightning():
-    copy(LOCAL_RANK="1", RANK="6")
+    copy(LOCAL_RANK="1")
     train()
 def tool():
     copy().wait()
@@ -87,7 +87,7 @@ func TestRanksAreToldFromTheProcessesAroundThem(t *testing.T) {
 		"python3 main.py fork":                                   {"0 main.py:train", "1 main.py:train"},
 		"python3 main.py forkserver":                             {"0 main.py:train", "1 main.py:train"},
 		"python3 main.py poll":                                   {"5 main.py:train", "6 main.py:train"},
-		"python3 main.py lightning":                              {"5 main.py:train", "6 main.py:train"},
+		"python3 main.py lightning":                              {"10 main.py:train", "11 main.py:train"},
 		"python3 main.py tool":                                   {"5 subprocess.py:_try_wait"},
 		"python3 main.py thread":                                 {"5 main.py:train"},
 		"python3 main.py stop":                                   {"5 main.py:stop suspended"},

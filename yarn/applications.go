@@ -128,12 +128,16 @@ func (c *Client) Attempts(ctx context.Context, applicationID string) ([]Attempt,
 // AttemptDiagnostics returns the ResourceManager's account of how an attempt has ended.
 func (c *Client) AttemptDiagnostics(ctx context.Context, id AttemptID) (string, error) {
 	// Like the RM's other reports, this one may come inside an object that names it.
-	type report struct{ DiagnosticsInfo string }
+	type report struct {
+		DiagnosticsInfo string `xml:"diagnosticsInfo"`
+	}
 	var reply struct {
 		report
 		AppAttempt report
 	}
-	err := c.get(ctx, appPath(id.Application.String())+"/appattempts/"+id.String(), nil, &reply)
+	// Hadoop 3.5 cannot write this one in JSON.
+	path := clusterPath + appPath(id.Application.String()) + "/appattempts/" + id.String()
+	err := c.callRM(ctx, call{method: http.MethodGet, path: path, reply: &reply, orXML: true, aboutState: true})
 	return cmp.Or(reply.DiagnosticsInfo, reply.AppAttempt.DiagnosticsInfo), wrap(err, "read %s", id)
 }
 

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
@@ -179,6 +180,8 @@ type call struct {
 	query  url.Values
 	// body is sent, and reply is filled, as JSON. Either may be nil.
 	body, reply any
+	// orXML lets the server answer in XML instead.
+	orXML bool
 
 	// These mark the calls that a recovering RM gets wrong. With aboutState, "not found" is
 	// doubted. Empty, unless nil, reports whether the reply lists nothing. Changes are withheld.
@@ -249,7 +252,11 @@ func (c *Client) exchangeWithRM(ctx context.Context, base string, request call) 
 
 // exchange makes a JSON call to one server.
 func (c *Client) exchange(ctx context.Context, via *retryablehttp.Client, base string, trusted bool, request call) error {
-	body, err := c.open(ctx, via, base, trusted, "application/json", request)
+	accept := "application/json"
+	if request.orXML {
+		accept += ", application/xml;q=0.5"
+	}
+	body, err := c.open(ctx, via, base, trusted, accept, request)
 	if err != nil {
 		return err
 	}
@@ -264,6 +271,9 @@ func (c *Client) exchange(ctx context.Context, via *retryablehttp.Client, base s
 	data = bytes.TrimSpace(data)
 	if len(data) == 0 && request.reply == nil {
 		return nil
+	}
+	if request.orXML && bytes.HasPrefix(data, []byte("<?xml")) {
+		return wrap(xml.Unmarshal(data, request.reply), "read the reply of %s", base)
 	}
 	// A standby that knows of no active RM may say so in plain text with status 200.
 	if !json.Valid(data) {

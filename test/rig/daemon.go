@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -231,9 +232,16 @@ func (c *Cluster) launch(daemon Daemon) error {
 	if c.attached {
 		endWithParent(command.SysProcAttr)
 	}
-	if err := command.Start(); err != nil {
+	started := make(chan error)
+	go func() {
+		// The kernel takes the end of this thread for the parent's. So it is kept from goroutines that would end it.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		started <- command.Start()
+		_ = command.Wait() // Only to reap it: Ready reports a daemon that exits.
+	}()
+	if err := <-started; err != nil {
 		return fmt.Errorf("start %s: %w", daemon, err)
 	}
-	go func() { _ = command.Wait() }() // Only to reap it: Ready reports a daemon that exits.
 	return os.WriteFile(c.file(daemon, ".pid"), []byte(strconv.Itoa(command.Process.Pid)), 0o644)
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/protocol"
@@ -49,7 +50,7 @@ type link struct {
 	serial int64
 	// stacksRequest is the last that an order has made.
 	stacksRequest string
-	readingStacks sync.Mutex
+	readingStacks singleflight.Group
 	// deleted reports whether the cluster is gone for good.
 	deleted func() bool
 

@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"strconv"
+	"time"
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/executor/keeper"
@@ -11,27 +12,38 @@ import (
 	"github.com/heddle/heddle/internal/stacks"
 )
 
-// answerStacks reads the stacks that an order asks for, one request at a time.
+// answerStacks reads the stacks that an order asks for. A system call that is stuck may hold the
+// lock on its process's memory, and then the reading waits too. No second one is begun meanwhile.
 func (l *link) answerStacks(ctx context.Context, e *executor, request string) {
-	l.readingStacks.Lock()
-	defer l.readingStacks.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, protocol.StacksTimeout)
 	defer cancel()
-	if err := l.call(ctx, protocol.StacksPath, protocol.TaskStacks{Request: request, Stacks: e.readStacks()}, &struct{}{}); err != nil {
+	answer := protocol.TaskStacks{Request: request}
+	select {
+	case read := <-l.readingStacks.DoChan("", func() (any, error) { return e.readStacks(), nil }):
+		answer.Stacks = read.Val.([]protocol.Stack)
+	case <-time.After(protocol.StacksTimeout - time.Second):
+		answer.Stacks = unread("reading it takes too long, as when a system call is stuck")
+	}
+	if err := l.call(ctx, protocol.StacksPath, answer, &struct{}{}); err != nil {
 		l.log.WithError(err).Warn("The AM did not take the stacks")
 	}
 }
 
-func (e *executor) readStacks() []protocol.Stack {
+func unread(reason string) []protocol.Stack {
 	var found stacks.Gathering
+	found.AddUnread(reason, framework.Process{})
+	return found.Groups()
+}
+
+func (e *executor) readStacks() []protocol.Stack {
 	r, k := e.runningRun()
 	if r == nil {
-		found.AddUnread("its command is not running", framework.Process{})
-		return found.Groups()
+		return unread("its command is not running")
 	}
 	task := rankstacks.Task{Dirs: []string{e.dir, r.output.workingDir}, Mask: r.output.mask}
 	byCommand := task.Read(k.Trees(r.commands))
 	r.output.lastStacks.Store(&byCommand)
+	var found stacks.Gathering
 	for i, own := range byCommand {
 		if len(own) == 0 {
 			found.AddUnread("it has ended", framework.Process{PID: r.commands[i].PID, Rank: r.output.rankOf(i)})

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 	"unicode"
 
 	"github.com/heddle/heddle/framework"
@@ -18,8 +17,6 @@ import (
 )
 
 const (
-	// openTimeout is for a process whose memory is locked, as by a driver that is stuck.
-	openTimeout = 2 * time.Second
 	// maxProcesses is for one task, and maxThreads for one process.
 	maxProcesses = 512
 	maxThreads   = 64
@@ -29,13 +26,7 @@ const (
 	hooksFolder = "/heddle-python-hooks/"
 )
 
-var (
-	errLocked  = errors.New("its memory is locked, as by a system call that is stuck")
-	errTooMany = errors.New("its task has too many processes to read them all")
-)
-
-// beingOpened has the PIDs for which a goroutine waits, so that one that is stuck holds up only one.
-var beingOpened sync.Map
+var errTooMany = errors.New("its task has too many processes to read them all")
 
 // process is a member of a command's tree, with what was read of it.
 type process struct {
@@ -59,7 +50,7 @@ type Task struct {
 	Mask *secrets.Mask
 }
 
-// Read returns the stacks in each tree, within a few seconds.
+// Read returns the stacks in each tree.
 func (task Task) Read(trees []*keeper.Member) [][]protocol.Stack {
 	roots := openAll(trees)
 	ranks := make([][]*process, len(roots))
@@ -107,33 +98,10 @@ func openAll(trees []*keeper.Member) []*process {
 			p.err = errTooMany
 			continue
 		}
-		opening.Go(func() { p.reading = openInTime(&opener, p.PID) })
+		opening.Go(func() { p.reading = open(&opener, p.PID) })
 	}
 	opening.Wait()
 	return roots
-}
-
-func openInTime(opener *pystack.Opener, pid int) reading {
-	if _, stuck := beingOpened.LoadOrStore(pid, true); stuck {
-		return reading{err: errLocked}
-	}
-	done, late := make(chan reading), make(chan struct{})
-	go func() {
-		r := open(opener, pid)
-		beingOpened.Delete(pid)
-		select {
-		case done <- r:
-		case <-late:
-			r.close()
-		}
-	}()
-	select {
-	case r := <-done:
-		return r
-	case <-time.After(openTimeout):
-		close(late)
-		return reading{err: errLocked}
-	}
 }
 
 func open(opener *pystack.Opener, pid int) reading {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/heddle/heddle/client"
 	"github.com/heddle/heddle/internal/base/ptr"
@@ -82,6 +84,9 @@ func (b *bench) submit(ctx context.Context, h *heddle, flags []string, command c
 		return nil, nil, err
 	}
 	arguments := []string{"submit", "--name", j.name, "--runtime", "pytorch", "-n", "2", "--retries", "-1", "--no-folder"}
+	if h.cluster == hadoop {
+		arguments = append(arguments, "--memory", b.memory)
+	}
 	for _, variable := range environment {
 		arguments = append(arguments, "--env", variable)
 	}
@@ -110,25 +115,33 @@ func (h *heddleJob) status(ctx context.Context) (client.Snapshot, error) {
 	return now, err
 }
 
+func (h *heddleJob) check(ctx context.Context) error {
+	now, err := h.status(ctx)
+	if status := now.Status; err == nil && status.ExitCode != nil {
+		return fmt.Errorf("%s has ended with exit code %d: %s", h.name, *status.ExitCode, ptr.Value(status.ExitDiagnostics))
+	}
+	return err
+}
+
 // awaitReady waits for the standbys of all tasks and spares. It fails if Heddle says that there will be none.
 func (h *heddleJob) awaitReady(ctx context.Context, _ *job) error {
-	var last client.WarmthCounts
-	err := await(ctx, "the standbys of "+h.name, func() (bool, error) {
+	giveUpAt := time.Now().Add(20 * time.Second) // At first the reason may only be that it is too soon.
+	return await(ctx, "the standbys of "+h.name, func() (bool, error) {
 		now, err := h.status(ctx)
 		if err != nil || !h.warm {
 			return true, err
 		}
-		last = now.Roles[0].Warmth
-		ready := last.StandbyReady == now.Roles[0].Size()
+		warmth := now.Roles[0].Warmth
+		ready, reason := warmth.StandbyReady == now.Roles[0].Size(), warmth.NoStandby
 		for _, spare := range now.Status.Spares {
 			ready = ready && spare.Warmth.StandbyReady
+			reason = cmp.Or(reason, spare.Warmth.NoStandby)
+		}
+		if reason != "" && time.Now().After(giveUpAt) {
+			return false, fmt.Errorf("%s has no standbys: %s", h.name, reason)
 		}
 		return ready, nil
 	})
-	if err != nil && last.NoStandby != "" {
-		return fmt.Errorf("%w: %s", err, last.NoStandby)
-	}
-	return err
 }
 
 // coldStart says why the last restart was not warm in every task, or is empty.

@@ -21,7 +21,8 @@ import (
 const (
 	patience = 3 * time.Minute
 	// The times come from the ranks, so looking seldom costs no precision.
-	lookInterval = 100 * time.Millisecond
+	lookInterval  = 100 * time.Millisecond
+	checkInterval = 3 * time.Second
 )
 
 // environment is what every launcher gives its ranks. One thread each is also torchrun's default.
@@ -44,6 +45,8 @@ type job struct {
 type launcher interface {
 	// awaitReady returns once the launcher has done all that it does to prepare for a restart.
 	awaitReady(ctx context.Context, j *job) error
+	// check fails if the launcher has given the job up.
+	check(ctx context.Context) error
 	// end leaves none of the job's processes.
 	end()
 }
@@ -115,12 +118,15 @@ func nextRanks(stamps []stamp, old map[int]stamp) map[int]stamp {
 
 // awaitRanks waits until every rank has taken a step in a new process, and returns when the last did.
 func (j *job) awaitRanks(ctx context.Context) (time.Time, error) {
-	from := len(j.stamps)
+	from, checkAt := len(j.stamps), time.Now().Add(checkInterval)
 	err := await(ctx, "a step of every rank of "+j.name, func() (bool, error) {
 		err := j.readStamps()
 		ranks := nextRanks(j.stamps[from:], j.ranks)
 		if ranks != nil {
 			j.ranks = ranks
+		} else if err == nil && time.Now().After(checkAt) {
+			checkAt = time.Now().Add(checkInterval)
+			err = j.launcher.check(ctx)
 		}
 		return ranks != nil, err
 	})

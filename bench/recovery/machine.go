@@ -50,8 +50,12 @@ func (b *bench) killMachines(ctx context.Context) (failures error) {
 		for _, fault := range b.faults {
 			var seconds []float64
 			for range b.machineKills {
+				if ctx.Err() != nil {
+					return failures
+				}
 				took, err := b.loseMachine(ctx, r, fault)
 				if err != nil {
+					log.Printf("%s, %s: %v", r.name, fault, err)
 					failures = errors.Join(failures, fmt.Errorf("%s, %s: %w", r.name, fault, err))
 					seconds = nil
 					break
@@ -81,8 +85,8 @@ func (b *bench) loseMachine(ctx context.Context, r remedy, fault string) (second
 		return 0, err
 	}
 	defer h.close()
-	// A node has room for only one such container.
-	j, submitted, err := b.submit(ctx, h, append([]string{"--memory", "9Gi"}, r.flags...), b.train())
+	// A node declares four GPUs, so it has room for only one such container.
+	j, submitted, err := b.submit(ctx, h, append([]string{"--gpus", "4", "--procs", "1"}, r.flags...), b.train())
 	if err != nil {
 		return 0, err
 	}

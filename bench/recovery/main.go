@@ -55,6 +55,7 @@ var rows = []row{
 
 type options struct {
 	rows, clusters, commands, faults []string
+	memory                           string
 	python, heddle, out              string
 	kills, machineKills, pairs       int
 	rest, turns, length, interval    time.Duration
@@ -72,6 +73,7 @@ func parseFlags() options {
 	flag.StringVar(&o.python, "python", "python3", "a Python with torch, transformers and accelerate")
 	flag.StringVar(&o.heddle, "heddle", "bin/heddle", "Heddle's binary")
 	flag.StringVar(&o.out, "out", "dist/bench", "the folder for recovery.md and recovery.json")
+	flag.StringVar(&o.memory, "hadoop-memory", "6Gi", "of a task on Hadoop, whose limit on address space must have room for standbys too")
 	flag.IntVar(&o.kills, "kills", 3, "row rank: kills for each cell")
 	flag.DurationVar(&o.rest, "rest", 12*time.Second, "row rank: how long a job of Heddle's trains, at least, between two kills")
 	flag.IntVar(&o.pairs, "pairs", 4, "row standbys: pairs of jobs on each cluster")
@@ -199,8 +201,8 @@ func (b *bench) setUp(ctx context.Context) (err error) {
 	}
 	var libraries string
 	libraries, b.torchrun, _ = strings.Cut(strings.TrimSpace(string(output)), "\n")
-	b.report.Conditions = fmt.Sprintf("%d cores (%s), load %.1f at the start; %s; Hadoop %s.",
-		runtime.NumCPU(), runtime.GOARCH, benchkit.LoadAverage(), libraries, rig.DefaultVersion)
+	b.report.Conditions = fmt.Sprintf("%d cores (%s), load %.1f at the start; %s; Hadoop %s, with tasks of %s.",
+		runtime.NumCPU(), runtime.GOARCH, benchkit.LoadAverage(), libraries, rig.DefaultVersion, b.memory)
 	scripts, _ := fs.Sub(workloads, "workloads") // The name is valid.
 	if err := os.CopyFS(b.script(""), scripts); err != nil {
 		return err

@@ -48,7 +48,16 @@ func (p peer) command(argv []string, env ...string) *exec.Cmd {
 	return process
 }
 
-func (p peer) end() { killAll(func() []int { return rig.ProcessesWith(p.mark + "\x00") }) }
+func (p peer) processes() []int { return rig.ProcessesWith(p.mark + "\x00") }
+
+func (p peer) check(context.Context) error {
+	if len(p.processes()) == 0 {
+		return fmt.Errorf("all processes with %s have ended", p.mark)
+	}
+	return nil
+}
+
+func (p peer) end() { killAll(p.processes) }
 
 // torchrun restarts its workers by itself, and has nothing to prepare.
 type torchrun struct{ peer }

@@ -63,6 +63,7 @@ func (b *bench) killRanks(ctx context.Context) (failures error) {
 		for _, h := range b.servers {
 			warm, err := b.timeHeddle(ctx, h, c, nil)
 			if err != nil {
+				log.Printf("%s on %s: %v", name, h.cluster, err)
 				failures = errors.Join(failures, fmt.Errorf("%s on %s: %w", name, h.cluster, err))
 				continue
 			}

@@ -6,6 +6,7 @@ So when it returns from here, Python itself runs the script, with its usual __ma
 import _signal
 import _socket
 import fcntl
+import gc
 import os
 import resource
 import select
@@ -125,6 +126,8 @@ class Standby:
             kind, *entry = eval(line)
             getattr(self, "follow_" + kind)(*entry)
             self.position += len(line) + 1
+        else:
+            gc.collect()  # Otherwise a full collection would soon be due, in the middle of the restart.
         release_readers(self.steps[done:])
         self.executor.send("ready", f"{self.position} {sum(bool(step.packages()) for step in self.steps)}")
 

@@ -3,12 +3,14 @@ package nodemanager
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -90,10 +92,23 @@ func (m *MemoryMonitor) check() {
 		if sumMB(trees[id], residentBytes) <= limit.limitMB {
 			continue
 		}
-		if usedMB := sumMB(trees[id], proportionalBytes); usedMB > limit.limitMB {
+		if usedMB := sumMB(trees[id], proportionalBytes); usedMB > limit.limitMB && !killStandbys(trees[id]) {
 			limit.exceeded(usedMB)
 		}
 	}
+}
+
+// killStandbys reports whether a container had standby interpreters. Their executor ends them as memory
+// runs short, but a check may come in between, and the task must not pay for them.
+func killStandbys(tree []procfs.ProcStat) (found bool) {
+	for _, stat := range tree {
+		line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", stat.PID)) // It may have ended.
+		if strings.HasPrefix(string(line), "standby\x00") {
+			processOf(stat).signal(syscall.SIGKILL)
+			found = true
+		}
+	}
+	return found
 }
 
 // members lists a container's live processes, oldest first.

@@ -188,6 +188,25 @@ show(); print(random.random())`,
 		files:  files{"site/package.py": "import os\nVALUE = dict(os.environ)['HEDDLE_RESTART_COUNT']", "train.py": showValue},
 		reason: "reads all variables", shows: "1",
 	},
+	"a package that asks the C library": {
+		files: files{
+			"site/package.py": "import ctypes\nget = ctypes.CDLL(None).getenv\nget.restype = ctypes.c_char_p\nVALUE = get(b'HEDDLE_RESTART_COUNT')",
+			"train.py":        showValue,
+		},
+		reason: "the C library", shows: "b'1'",
+	},
+	"a package that asks a shell": {
+		files:  files{"site/package.py": "import subprocess\nVALUE = subprocess.getoutput('echo $HEDDLE_RESTART_COUNT')", "train.py": showValue},
+		reason: "reads HEDDLE_RESTART_COUNT", shows: "1",
+	},
+	"a package that pip has put in a folder": {
+		command: "PYTHONPATH=$PYTHONPATH:deps python train.py",
+		files: files{
+			"deps/package/__init__.py": "import os\nVALUE = os.getenv('HEDDLE_RESTART_COUNT')", "deps/package-1.dist-info/RECORD": "package/__init__.py,,",
+			"train.py": showValue,
+		},
+		reason: "package is not preloaded", shows: "1",
+	},
 	"a package that reads the same rank": {files: files{"site/package.py": "import os\nVALUE = os.environ['RANK']", "train.py": showValue}, shows: "0"},
 	"a package that reads another rank": {
 		files:     files{"site/package.py": "import os\nVALUE = os.environ['RANK']", "train.py": showValue},

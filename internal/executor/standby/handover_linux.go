@@ -173,6 +173,9 @@ func (p *Pool) claim(c *start) (s *slot, standby *interpreter, reason string) {
 
 func (p *Pool) addSlot(c *start) (s *slot, _ *interpreter, reason string) {
 	if len(p.slots) >= maxSlots {
+		p.dropSlots((*slot).isOver)
+	}
+	if len(p.slots) >= maxSlots {
 		return nil, nil, ""
 	}
 	s, err := newSlot(c.program)
@@ -190,8 +193,11 @@ func (p *Pool) addSlot(c *start) (s *slot, _ *interpreter, reason string) {
 }
 
 func (s *slot) isTakenByOtherThan(pid int) bool {
-	return s.owner != 0 && s.owner != pid && unix.Kill(s.owner, 0) == nil
+	return s.owner != 0 && s.owner != pid && !s.isOver()
 }
+
+// isOver reports whether the slot's Python has ended in the present run.
+func (s *slot) isOver() bool { return s.owner != 0 && unix.Kill(s.owner, 0) != nil }
 
 func (p *Pool) isActing(pid int) bool {
 	return slices.Contains(slices.Collect(maps.Values(p.progress.acting)), pid)

@@ -30,7 +30,7 @@ const (
 // Why a start is cold, or no standby waits.
 const (
 	noPython = "the command has started no Python that Heddle can follow: " +
-		"that takes 3.6 or later, without -E, -I or -S, and Heddle's folder left in PYTHONPATH"
+		"that takes 3.6 or later, without -E, -I or -S, and a PYTHONPATH that is added to and not replaced"
 	noPackages      = "the script imports no installed package"
 	nothingToBorrow = "the role's tasks have imported nothing that a standby could"
 	newContainer    = "the container is new"
@@ -255,11 +255,15 @@ func (p *Pool) warmth() framework.Warmth {
 	ready, coming := 0, 0
 	for _, s := range p.slots {
 		switch {
+		case s.owner == 0 && p.progress.open && time.Since(p.progress.began) < firstCallTime:
+			coming++ // Its standby is about to be used up.
 		case s.isReady():
 			ready++
 		case s.obstacle == "":
 			coming++
-		case s.obstacle != noPackages:
+		case s.obstacle == noPackages:
+		case p.progress.open && s.isOver(): // It only prepared for the one that trains.
+		default:
 			w.NoStandby = cmp.Or(w.NoStandby, s.obstacle)
 		}
 	}

@@ -66,7 +66,11 @@ def run_hooks():
         path = os.path.join(HERE, name + ".py")
         if os.path.exists(path):
             hooks.append({"__name__": name, "__file__": path, "watch": watch, "EARLIER_HOOKS": hooks[:]})
-            exec(loader(name, path).get_code(name), hooks[-1])
+            # The folder is Heddle's own, and compiling would slow each start.
+            is_barred, sys.dont_write_bytecode = sys.dont_write_bytecode, False
+            code = loader(name, path).get_code(name)
+            sys.dont_write_bytecode = is_barred
+            exec(code, hooks[-1])
 
 
 def hand_over():

@@ -25,8 +25,8 @@ CALLS = {
     TENSORS: ("set_default_dtype", "set_default_device", "set_default_tensor_type"),
     INTERPRETER: ("sched_setaffinity", "cpu_affinity", "setdlopenflags", "CDLL", "LoadLibrary", "monkey", "meta_path"),
 }
-# Calls of a package that no import depends on.
-HARMLESS = ("set_num_threads", "set_num_interop_threads", "init_process_group", "set_device", "barrier")
+# The calls and settings of a package that no import depends on.
+HARMLESS = ("set_num_threads", "set_num_interop_threads", "init_process_group", "set_device", "barrier", "backends")
 DEFINITIONS = ("FunctionDef", "AsyncFunctionDef", "ClassDef")
 
 
@@ -68,6 +68,8 @@ class Source:
         self.aliases: dict[str, list[str]] = {}
         for node in sorted(walk(body), key=lambda node: getattr(node, "lineno", 0)):
             self.note_alias(node)
+        # A decorator may call what it is given, whatever else does.
+        self.decorated = {node.name for node in body if getattr(node, "decorator_list", None)}
         # For each statement: its line, the name that it defines, the names that it uses, and its doubts.
         self.statements = [
             (
@@ -116,8 +118,7 @@ class Source:
                 doubts = self.doubts_of_call(node)
             elif kind(node) == "Expr" and kind(node.value) == "Call":
                 # A call whose result is dropped is made for its effect.
-                name = self.dotted(node.value.func)
-                doubts = [(PACKAGE, name[0])] if name[-1] not in HARMLESS and "seed" not in name[-1] else ()
+                doubts = [configuring(self.dotted(node.value.func))]
             elif kind(node) in ("Subscript", "Attribute") and kind(node.ctx) != "Load":
                 doubts = [self.doubt_of_assignment(node)]
             for doubt in doubts:
@@ -147,7 +148,11 @@ class Source:
             return VARIABLE, ARGUMENTS
         if name[0] in ("sys", "builtins", "os", "time") and name[-1] not in ("path", "dont_write_bytecode"):
             return INTERPRETER, ""
-        return PACKAGE, name[0]
+        return configuring(name)
+
+
+def configuring(name: "list[str]") -> "Doubt":
+    return PACKAGE, "" if "seed" in name[-1] or any(part in HARMLESS for part in name) else name[0]
 
 
 def variable(name: "str | None") -> "Doubt":
@@ -165,8 +170,9 @@ def doubts_before(site: "dict[str, int]", sources: "dict[str, Source]") -> "set[
         holders = [name for line, name, _, _ in source.statements if ends and line <= ends[0]][-1:]
         end = ends[0] if holders == [None] else float("inf")
         for start, name, names, found in source.statements:
-            if name:
+            if name and start <= end:
                 definitions.append((name, names, found))
+                used |= {name} & source.decorated
             elif start <= end:
                 used |= names
                 doubts.update(doubt for line, doubt in found if line <= end)

@@ -9,7 +9,7 @@ import sys
 import heddle_process as process
 from heddle_process import ARGUMENTS, FOLDER, changes, current_state, origin_of, signature
 from heddle_record import is_real_import, locate
-from heddle_step import Step, additions, file_on_path, filters, namespace, settings
+from heddle_step import GANG_VARIABLES, Step, additions, file_on_path, filters, namespace, settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Preloader:
         old_settings, old_filters, old_logging = settings(), filters(), root_logger()
         self.run(step)
 
-        step.modules = {name: module for name, module in list(sys.modules.items()) if name not in known}
+        step.note_modules({name: module for name, module in list(sys.modules.items()) if name not in known})
         step.libraries = sorted(mapped_libraries() - libraries)
         step.changed = changes(step.before, current_state())
         for name, (after, change) in settings().items():
@@ -59,6 +59,9 @@ class Preloader:
         for file in list(step.module_files().values()) + step.libraries:
             step.files[file] = signature(file)
         step.note_native_reads()
+        opened = {fd: os.readlink(f"/proc/self/fd/{fd}") for fd in set(process.descriptors()) - fds}
+        if any(path.startswith("/dev/nvidia") for path in opened.values()):
+            step.reads |= {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"}  # It has started the driver, to count the GPUs.
 
         read = step.first_read(self.changing)
         if read:
@@ -67,7 +70,7 @@ class Preloader:
             self.refuse("it changes the current folder when imported")
         if "logging" in known and root_logger() != old_logging:
             self.refuse("it configures logging when imported")
-        self.check_leftovers(set(process.descriptors()) - fds)
+        self.check_leftovers(opened)
 
     def run(self, step: Step) -> None:
         kept = [os.dup(1), os.dup(2)]
@@ -108,16 +111,16 @@ class Preloader:
         self.give_up(names, reason)
         raise SystemExit(1)
 
-    def check_leftovers(self, fds: "set[int]") -> None:
+    def check_leftovers(self, opened: "dict[int, str]") -> None:
         threading = sys.modules.get("threading")
         if _thread._count() or threading and threading.active_count() > 1:
             self.refuse("it starts a thread when imported")
         if process.read(f"/proc/self/task/{os.getpid()}/children").strip():
             self.refuse("it starts a process when imported")
         outputs = [os.fstat(output).st_ino for output in self.outputs]
-        if any(os.fstat(fd).st_ino in outputs for fd in fds):
+        if any(os.fstat(fd).st_ino in outputs for fd in opened):
             self.refuse("it keeps a copy of its output when imported")
-        if any(os.readlink(f"/proc/self/fd/{fd}").startswith("socket:") for fd in fds) and not has_gpu_driver():
+        if any(path.startswith("socket:") for path in opened.values()) and not has_gpu_driver():
             self.refuse("it opens a socket when imported")
         if has_gpu_driver() and has_cuda_context():
             self.refuse("it uses a GPU when imported")
@@ -138,18 +141,35 @@ class Preloader:
 
     def guard(self) -> None:
         """Patch the modules that have been loaded meanwhile."""
-
-        def use_gpu(*_: object, **__: object) -> None:
-            self.refuse("it uses a GPU when imported")
-
-        for module, name, replacement in (
-            ("warnings", "_showwarnmsg_impl", self.step.warnings.append),
-            ("torch._C", "_cuda_init", use_gpu),
-            ("jax._src.xla_bridge", "_init_backend", use_gpu),
+        for module, holder, name, watcher in (
+            ("warnings", "", "_showwarnmsg_impl", lambda _, shown: self.step.warnings.append(shown)),
+            ("torch._C", "", "_cuda_init", self.use_gpu),
+            ("jax._src.xla_bridge", "", "_init_backend", self.use_gpu),
+            ("ctypes", "CDLL", "__getitem__", self.find_symbol),
+            ("subprocess", "Popen", "__init__", self.run_program),
+            ("os", "", "system", self.run_program),
         ):
-            owner = sys.modules.get(module)
-            if name in namespace(owner) and not any(patch[:2] == (owner, name) for patch in self.patches):
-                self.patch(owner, name, replacement)
+            owner = namespace(sys.modules.get(module)).get(holder) if holder else sys.modules.get(module)
+            if owner and name in vars(owner) and not any(patch[:2] == (owner, name) for patch in self.patches):
+                self.patch(owner, name, self.watched(getattr(owner, name), watcher))
+
+    def watched(self, original: "Callable", watcher: "Callable") -> "Callable":
+        # A module may keep what it has found here, and call it later.
+        return lambda *args, **named: watcher(original, *args, **named) if self.patches else original(*args, **named)
+
+    def use_gpu(self, *_: object, **__: object) -> None:
+        self.refuse("it uses a GPU when imported")
+
+    def find_symbol(self, original: "Callable", library: object, name: object) -> object:
+        if name in ("getenv", "secure_getenv"):
+            self.refuse("it reads variables through the C library when imported")
+        return original(library, name)
+
+    def run_program(self, original: "Callable", *args: object, **named: object) -> object:
+        words = repr([word for word in (*args, named.get("args")) if isinstance(word, (str, bytes, list, tuple))])
+        for name in sorted(name for name in GANG_VARIABLES if name in words):
+            self.note_read(name)
+        return original(*args, **named)
 
     def patch(self, owner: "Any", name: str, replacement: "Any") -> None:
         self.patches.append((owner, name, getattr(owner, name)))
@@ -158,6 +178,8 @@ class Preloader:
     def watch(self) -> None:
         sys.meta_path.insert(0, self)
         self.guard()
+        # The import system calls this as soon as a module has loaded. A loader of ours would show in tracebacks.
+        self.patch(sys.modules["_frozen_importlib"], "_verbose_message", lambda *_, **__: self.guard())
         for owner, name in READERS:
             self.patch(owner, name, Reader(getattr(owner, name), self))
         for supporting in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):

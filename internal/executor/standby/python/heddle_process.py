@@ -140,8 +140,26 @@ def origin_of(path: str) -> str:
         elif real.startswith(LIBRARY + "/") or real.endswith("/lib-dynload/"):
             folders[folder] = "library"
         else:
-            folders[folder] = "own"
+            folders[folder] = "package" if is_installed_apart(folder) else "own"
     return folders[folder]
+
+
+def is_installed_apart(folder: str) -> bool:
+    """Whether it is within a package that `pip install --target` has put on the path."""
+    for root in (os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)):
+        if folder.startswith(root + "/"):
+            package = os.fsencode("\n" + folder[len(root) + 1 :].partition("/")[0] + "/")
+            records = (f"{root}/{entry}/RECORD" for entry in entries_of(root) if entry.endswith(".dist-info"))
+            if any(package in b"\n" + read(record) for record in records):
+                return True
+    return False
+
+
+def entries_of(folder: str) -> "list[str]":
+    try:
+        return listdir(folder or ".")
+    except OSError:
+        return []
 
 
 class Line:

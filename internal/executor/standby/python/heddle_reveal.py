@@ -67,7 +67,7 @@ class Revealer:
 
     def is_tied(self, step: Step) -> bool:
         """Whether the import cannot be made twice: native code loads once, and keeps what is registered with it."""
-        return step.is_native() or any(other.is_native() and other.packages() & step.mentions() for other in self.steps)
+        return step.is_native() or any(other.is_native() and other.packages & step.mentions() for other in self.steps)
 
     def may_start_over(self) -> bool:
         """Not in a forked child, and not once the script has ended."""
@@ -79,9 +79,9 @@ class Revealer:
 
 
 def needs(step: Step, earlier: Step) -> bool:
-    if not earlier.packages():
+    if not earlier.packages:
         return bool(earlier.modules)
-    return bool(earlier.packages() & step.packages() or earlier.packages() & step.mentions())
+    return bool(earlier.packages & step.packages or earlier.packages & step.mentions())
 
 
 def objection(step: Step) -> "str | None":

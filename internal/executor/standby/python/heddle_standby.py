@@ -5,6 +5,7 @@ So when it returns from here, Python itself runs the script, with its usual __ma
 
 import _signal
 import _socket
+import atexit
 import fcntl
 import gc
 import os
@@ -16,10 +17,10 @@ import time
 import heddle_process as process
 from heddle_preamble import Source, doubts_before
 from heddle_preload import Preloader, release_readers
-from heddle_process import ARGUMENTS, FOLDER, PATH, apply, changes, current_state, origin_of, signature
+from heddle_process import ARGUMENTS, FOLDER, PATH, apply, changes, current_state, entries_of, origin_of, signature
 from heddle_record import Recorder
 from heddle_reveal import Revealer, start_over
-from heddle_step import PLACE_VARIABLES, RUN_VARIABLES, Step, entries_of
+from heddle_step import PLACE_VARIABLES, RUN_VARIABLES, Step
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -64,6 +65,7 @@ class Standby:
         self.address, self.executor = address, executor
         self.began = time.time()
         self.line = process.command_line()
+        process.overwrite("cmdline", ["standby", *self.line[:1]])
         self.had_arguments = hasattr(sys, "argv")
         head = self.line[: len(self.line) - len(getattr(sys, "argv", [""])) + 1]
         self.command = head[-1] if head[-2] == "-c" else ""
@@ -74,7 +76,6 @@ class Standby:
         del os.environ[STANDBY_VARIABLE]
         os.environ.update(dict(os.environ))
         os.environ[STANDBY_VARIABLE] = "1"
-        process.overwrite("cmdline", ["standby", *self.line[:1]])
         self.launch = current_state()
         del self.launch[STANDBY_VARIABLE]
         self.ignored = process.ignored_signals()
@@ -97,6 +98,8 @@ class Standby:
         self.steps: list[Step] = []
         self.sources: dict[str, Source] = {}
         self.noted: set[str] = set()
+        # The files that the imports have read or looked for, with their signatures.
+        self.files: dict[str, object] = {}
 
     def serve(self) -> None:
         while True:
@@ -127,9 +130,9 @@ class Standby:
             getattr(self, "follow_" + kind)(*entry)
             self.position += len(line) + 1
         else:
-            gc.collect()  # Otherwise a full collection would soon be due, in the middle of the restart.
+            settle_garbage()
         release_readers(self.steps[done:])
-        self.executor.send("ready", f"{self.position} {sum(bool(step.packages()) for step in self.steps)}")
+        self.executor.send("ready", f"{self.position} {sum(bool(step.packages) for step in self.steps)}")
 
     def follow_cpus(self, cpus: "list[int]") -> None:
         if set(cpus) < os.sched_getaffinity(0):
@@ -163,6 +166,7 @@ class Standby:
         doubt = self.doubt(step)
         if doubt:
             self.leave_out([name], doubt)
+        self.files = {**step.files, **self.files}
         self.steps.append(step)
 
     follow_library = follow_package
@@ -225,11 +229,11 @@ class Standby:
         """What has changed in the files, in a way that matters."""
         if self.list_installed() != self.installed:
             return "packages were installed or removed"
+        for file, known in self.files.items():
+            if signature(file) != known:
+                return f"{file} has changed"
         listings: dict[str, set[str]] = {}
         for step in self.steps:
-            file = step.changed_file()
-            if file:
-                return f"{file} has changed"
             name = step.shadowed(step.before[PATH], listings)
             if name:
                 return f"there is a new module {name}, which {step.name} imports"
@@ -262,6 +266,16 @@ class Standby:
             pass  # Only the display is wrong.
         if place["parent"] != os.getppid():
             claim_parent(place["parent"])
+
+
+def settle_garbage() -> None:
+    """A full collection, which many a script's start sets off, would take longer than all of a warm restart.
+    So the preloaded objects are left out of collections, until Python exits."""
+    gc.collect()
+    if hasattr(gc, "freeze"):  # From 3.7 on.
+        gc.freeze()
+        atexit.unregister(gc.unfreeze)
+        atexit.register(gc.unfreeze)
 
 
 def edited(path: str) -> str:

@@ -5,7 +5,7 @@ import os
 import sys
 
 import heddle_preamble as preamble
-from heddle_process import ARGUMENTS, FOLDER, PATH, SIGNALS, apply, listdir, open_file, origin_of, signature
+from heddle_process import ARGUMENTS, FOLDER, PATH, SIGNALS, apply, entries_of, open_file, origin_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -81,6 +81,8 @@ class Step:
     def __init__(self, name: str, site: "dict[str, int]", own_files: "list[str]", before: "State") -> None:
         self.name, self.site, self.own_files, self.before = name, site, own_files, before
         self.modules: dict[str, Any] = {}
+        # The installed packages of which it has loaded a part.
+        self.packages: set[str] = set()
         # What it added to packages of earlier steps: the package's namespace, the name and the value.
         self.attributes: list[tuple[dict[str, Any], str, Any]] = []
 
@@ -103,9 +105,10 @@ class Step:
 
         self.names: set[str] | None = None
 
-    def packages(self) -> "set[str]":
-        """The installed packages of which it has loaded a part."""
-        return {name.partition(".")[0] for name, file in self.module_files().items() if origin_of(file) == "package"}
+    def note_modules(self, modules: "dict[str, Any]") -> None:
+        self.modules = modules
+        files = self.module_files().items()
+        self.packages = {name.partition(".")[0] for name, file in files if origin_of(file) == "package"}
 
     def module_files(self) -> "dict[str, str]":
         # A lazy module would import more on any other way of asking.
@@ -152,9 +155,9 @@ class Step:
             return "the script may set any variable first"
         if preamble.SEED in kinds and any(name in self.settings for name in ("random", "numpy.random", "torch")):
             return "it uses random numbers, which the script may seed first"
-        if not self.packages():
+        if not self.packages:
             return None
-        if preamble.TENSORS in kinds and "torch" not in self.packages() and "torch" in self.mentions():
+        if preamble.TENSORS in kinds and "torch" not in self.packages and "torch" in self.mentions():
             return "the script may change PyTorch's defaults first"
         # A library that imports a part of itself when first used must cope with whatever came before.
         if next(iter(self.site.values()), -1) < 0:
@@ -166,9 +169,6 @@ class Step:
             if file and origin_of(file) == "package" and name not in self.modules and name in self.mentions():
                 return f"it uses {name}, which the script may configure first"
         return None
-
-    def changed_file(self) -> "str | None":
-        return next((file for file, known in self.files.items() if signature(file) != known), None)
 
     def shadowed(self, path: "list[str]", listings: "dict[str, set[str]]") -> "str | None":
         """A module that this path would give from another file than the import took."""
@@ -221,13 +221,6 @@ def namespace(module: "Any") -> "dict[str, Any]":
     except AttributeError:
         return {}
     return found if isinstance(found, dict) else {}
-
-
-def entries_of(folder: str) -> "list[str]":
-    try:
-        return listdir(folder or ".")
-    except OSError:
-        return []
 
 
 def file_on_path(name: str, path: "list[str]") -> "str | None":

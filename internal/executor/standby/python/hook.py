@@ -14,9 +14,11 @@ def load(name: str) -> object:
     path, known, here = sys.path[:], set(sys.modules), os.path.dirname(__file__)
     library = os.path.dirname(os.__file__)
     sys.path[:] = [here] + [entry for entry in path if entry == library or entry.endswith("lib-dynload")]
+    is_barred, sys.dont_write_bytecode = sys.dont_write_bytecode, False
     try:
         return __import__(name).main
     finally:
+        sys.dont_write_bytecode = is_barred
         sys.path[:] = path
         sys.path_importer_cache.pop(here, None)
         for added in set(sys.modules) - known:

@@ -41,3 +41,35 @@ func TestThePageShowsElasticSizesAndSpares(t *testing.T) {
 	b.open("nodes")
 	b.seeCount(`.node .gpu[title$="spared worker spare"]`, 1)
 }
+
+// A job is silent for at least a minute before it is flagged, and standbys need a Python with
+// packages. So here the server's replies get those fields on their way to the page.
+const addTroubles = `(() => {
+	const plain = window.fetch, silence = { sinceTimestamp: Date.now() - 5400e3, habitSec: 4 };
+	window.fetch = async (...call) => {
+		const reply = await plain(...call), body = await reply.clone().json().catch(() => null);
+		if (!body) return reply;
+		for (const summary of body.summarizedFrameworkInfos ?? [body.summarizedFrameworkInfo ?? {}]) summary.silence = silence;
+		if (body.taskRoles) {
+			body.frameworkStatus.hangReport = "rank 1 is in <b>step</b>";
+			body.taskRoles[0].warmth = { startedWarmTaskNumber: 1, notPreloaded: "tqdm is not preloaded", noStandbyTaskNumber: 1, noStandby: "there is no room" };
+		}
+		return new Response(JSON.stringify(body), reply);
+	};
+	return true;
+})()`
+
+func TestThePageFlagsASilentJob(t *testing.T) {
+	server := harness.Start(t, harness.Embedded, harness.Options{})
+	server.Submit("train", `{taskRoles: {worker: {taskNumber: 1, taskService: {entryPoint: exec sleep 600}}}}`).AwaitRunning(1)
+	b := signedIn(t, server)
+	evaluate[bool](b, addTroubles)
+	b.visit([]view{
+		{"job-silent", "jobs/train", ".callout.warning", "no progress for 1h 30m, though it had never paused for more than 4s. To see where each rank is, run heddle stacks train."},
+	})
+	b.see(".diagnostics", "rank 1 is in <b>step</b>")
+	b.see(".overview", "warm in 1 task, but tqdm is not preloaded")
+	b.see(".overview", "none in 1 task: there is no room")
+	b.visit([]view{{"jobs-silent", "jobs", "tbody", "No progress for 1h 30m; see heddle stacks train"}})
+	b.see("tbody .badge.warning", "Silent")
+}

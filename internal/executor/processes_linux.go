@@ -68,7 +68,7 @@ func (r *run) terminate(processes []*keeper.Process, order runstate.Stop) {
 		r.mirror.Stopping()
 	}
 	if order.DumpStacks {
-		r.dumpStacks(processes)
+		r.output.logStacks()
 	}
 	ctx, endGrace := context.WithDeadline(context.Background(), order.Deadline)
 	defer endGrace()

@@ -65,8 +65,6 @@ func (e *executor) runningRun() (*run, *keeper.Keeper) {
 	return e.run, e.keeper
 }
 
-func (r *run) dumpStacks([]*keeper.Process) { r.output.logStacks() }
-
 // logStacks writes to a hung run's stderr the stacks that the AM has just asked for. They are
 // not read again, since the end of another rank may have woken this one by now.
 func (o *output) logStacks() {

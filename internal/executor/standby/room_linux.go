@@ -89,10 +89,10 @@ func (r *room) bounds(standbys []int) []bound {
 		used = used.plus(usageOf(pid))
 	}
 	if r.Resident > 0 {
-		bounds = append(bounds, bound{name: fmt.Sprintf("the task's %d MB", r.Resident>>20), limit: r.Resident, used: used.Resident})
+		bounds = append(bounds, bound{name: fmt.Sprintf("the task's %d MB; --memory raises that", r.Resident>>20), limit: r.Resident, used: used.Resident})
 	}
 	if r.Virtual > 0 {
-		name := fmt.Sprintf("the task's %d MB of virtual memory", r.Virtual>>20)
+		name := fmt.Sprintf("the task's %d MB of virtual memory; raise --memory, or turn off yarn.nodemanager.vmem-check-enabled", r.Virtual>>20)
 		bounds = append(bounds, bound{name: name, limit: r.Virtual, used: used.Virtual, virtual: true})
 	}
 	return bounds
@@ -129,7 +129,7 @@ func (p *Pool) lackOfRoom(s *slot) string {
 		}
 	}
 	if name, left := p.tightest(more); left < 0 {
-		return fmt.Sprintf("there is no room for a standby of about %d MB in %s", s.footprint.Resident>>20, name)
+		return "there is no room for a standby in " + name
 	}
 	return ""
 }

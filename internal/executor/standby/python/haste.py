@@ -44,10 +44,10 @@ class Clock:
     """The module time, for the loop in which torchrun looks at its workers. Its sleep ends when one of them does."""
 
     def __init__(self, time: "Any") -> None:
-        self.time = time
+        self._module = time
 
     def __getattr__(self, name: str) -> "Any":
-        return getattr(self.time, name)
+        return getattr(self._module, name)
 
     def sleep(self, seconds: float) -> None:
         import select
@@ -63,7 +63,7 @@ class Clock:
                 ends.unregister(fd)
             ends.poll(seconds * 1000)
         except (OSError, AttributeError):  # The kernel or Python is too old.
-            self.time.sleep(seconds)
+            self._module.sleep(seconds)
         finally:
             for fd in fds:
                 os.close(fd)

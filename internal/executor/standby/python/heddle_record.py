@@ -82,7 +82,7 @@ class Recorder:
         while frame is not None:
             frames.append(frame)
             frame = frame.f_back
-        importer = next((frame.f_globals for frame in frames if frame.f_code.co_name == "<module>"), {})
+        importer: Any = next((frame.f_globals for frame in frames if frame.f_code.co_name == "<module>"), {})
         parent = importer.get("__name__", "__main__")
         outer = parent == "__main__" or origin_of(importer.get("__file__") or "") == "own"
         if not outer and parent.partition(".")[0] == name.partition(".")[0]:

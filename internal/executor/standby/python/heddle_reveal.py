@@ -116,6 +116,7 @@ def start_over(address: str, place: "dict[str, Any]", name: str, reason: str) ->
         pass  # The standby is used up, so the start is cold anyway.
     sys.stdout.flush()
     sys.stderr.flush()
-    os.write(2, os.fsencode(f"heddle: the script starts again, cold, since the preloaded {name} will not do: {reason}\n"))
+    notice = f"heddle: the script starts again, cold, since the preloaded {name} will not do: {reason}\n"
+    os.write(2, os.fsencode(notice))
     os.chdir(place["launch"][process.FOLDER])
     os.execve(sys.executable, place["line"], dict(entry.partition("=")[::2] for entry in place["environ"] if entry))

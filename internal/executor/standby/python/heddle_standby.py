@@ -260,8 +260,8 @@ class Standby:
         process.overwrite("cmdline", place["line"])
         process.overwrite("environ", place["environ"])
         try:
-            with open("/proc/self/comm", "wb", 0) as name:
-                name.write(place["name"])
+            with open("/proc/self/comm", "wb", 0) as comm:
+                comm.write(place["name"])
         except OSError:
             pass  # Only the display is wrong.
         if place["parent"] != os.getppid():

@@ -18,6 +18,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/protocol"
 )
@@ -27,6 +28,9 @@ const (
 	syncTimeout        = protocol.PollPeriod + 5*time.Second
 	locateTimeout      = 5 * time.Second
 	finalReportTimeout = time.Second
+	// doubtAfter is how long reports may replace each other unanswered before the service is asked
+	// for the AM. The asking waits for doubtDelay, since a live AM answers most new reports at once.
+	doubtAfter, doubtDelay = 10 * time.Second, time.Second
 	// quietPreparation is how long a run prepares before the AM is told so. Most runs start
 	// sooner, and then one report serves for both phases.
 	quietPreparation = 250 * time.Millisecond
@@ -83,11 +87,28 @@ func noRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastRe
 func (l *link) follow(ctx context.Context, e *executor) bool {
 	var retry backoff
 	lost := false
+	// A frozen machine takes calls and answers none, and each new report renews their timeout.
+	// The service is asked on the side, so that no report of an exit waits for it.
+	sureAt := time.Now()
+	doubt := time.AfterFunc(doubtDelay, func() {
+		if moved, _ := l.locate(ctx); moved {
+			pace.Nudge(e.changed)
+		}
+	})
+	doubt.Stop()
+	defer doubt.Stop()
 	for ctx.Err() == nil {
 		keeper.ShedPagesSoon()
 		began := time.Now()
 		isNew, err := l.exchange(ctx, e)
+		if err == nil {
+			sureAt = time.Now()
+			doubt.Stop()
+		}
 		switch {
+		case errors.Is(err, errSuperseded) && time.Since(sureAt) > doubtAfter:
+			sureAt = time.Now()
+			doubt.Reset(doubtDelay)
 		case errors.Is(err, errSuperseded), ctx.Err() != nil:
 		case err != nil:
 			if !lost {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/heddle/heddle/internal/base/pace"
 	"github.com/heddle/heddle/test/rig"
+	"github.com/heddle/heddle/test/support/freeze"
 )
 
 // The faults of a machine. A killed one's kernel resets its connections, and a frozen one's peers hear nothing.
@@ -98,34 +99,32 @@ func (b *bench) loseMachine(ctx context.Context, r remedy, fault string) (second
 	if err != nil {
 		return 0, err
 	}
+	var thaws []func()
 	defer func() {
 		killAll(func() []int { return b.containersOn(node) })
+		for _, thaw := range thaws {
+			thaw()
+		}
 		if ctx.Err() == nil {
 			j.end() // Otherwise it might grow onto the node, and slow its start.
 			err = errors.Join(err, b.hadoop.Restart(ctx, node))
 		}
 	}()
-	processes := append(b.containersOn(node), b.hadoop.PID(node))
-	return j.recovery(ctx, func() error {
+	containers := b.containersOn(node)
+	all := append([]int{b.hadoop.PID(node)}, containers...)
+	return j.recovery(ctx, func() (failures error) {
 		// All are stopped first, so that none lives to tell of another's death.
-		signalAll(processes, syscall.SIGSTOP)
+		signalAll(all, syscall.SIGSTOP)
 		if fault == killed {
-			signalAll(processes, syscall.SIGKILL)
+			signalAll(all, syscall.SIGKILL)
 			return nil
 		}
-		return holdFrozen(ctx, processes)
-	})
-}
-
-// holdFrozen stops any that another had the time to wake.
-func holdFrozen(ctx context.Context, pids []int) error {
-	return await(ctx, "the machine to freeze", func() (bool, error) {
-		awake := slices.DeleteFunc(slices.Clone(pids), func(pid int) bool {
-			stat, err := statOf(pid)
-			return err != nil || stat.State == "T" || stat.State == "Z"
-		})
-		signalAll(awake, syscall.SIGSTOP)
-		return len(awake) == 0, nil
+		for _, pid := range containers { // A call from its AM would wake an executor that is only stopped.
+			thaw, err := freeze.Hold(pid)
+			thaws = append(thaws, thaw)
+			failures = errors.Join(failures, err)
+		}
+		return failures
 	})
 }
 

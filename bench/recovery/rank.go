@@ -183,17 +183,13 @@ func standbysOf(j *job, submitted *heddleJob) []int {
 	})
 }
 
-func statOf(pid int) (procfs.ProcStat, error) {
-	process, err := procfs.NewProc(pid)
-	if err != nil {
-		return procfs.ProcStat{}, err
-	}
-	return process.Stat()
-}
-
 // parentOf is 0 for a process that has gone.
 func parentOf(pid int) int {
-	stat, _ := statOf(pid)
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return 0
+	}
+	stat, _ := process.Stat()
 	return stat.PPID
 }
 

@@ -1,14 +1,9 @@
 package harness
 
 import (
-	"errors"
-	"runtime"
-	"sync"
 	"testing"
 
-	"github.com/prometheus/procfs"
-	"golang.org/x/sys/unix"
-
+	"github.com/heddle/heddle/test/support/freeze"
 	"github.com/heddle/heddle/test/support/must"
 )
 
@@ -16,44 +11,8 @@ import (
 // Suspend it outlasts SIGCONT, by which executors and keepers are resumed.
 func Freeze(t testing.TB, pid int) (thaw func()) {
 	t.Helper()
-	frozen, thawing := make(chan error), make(chan struct{})
-	var tracer sync.WaitGroup
-	tracer.Go(func() {
-		runtime.LockOSThread() // Only the thread that traces may let go.
-		held := map[int]bool{}
-		frozen <- holdThreads(pid, held)
-		<-thawing
-		for thread := range held {
-			_ = unix.PtraceDetach(thread) // It may have been killed.
-		}
-	})
-	thaw = sync.OnceFunc(func() {
-		close(thawing)
-		tracer.Wait()
-	})
+	thaw, err := freeze.Hold(pid)
 	t.Cleanup(thaw)
-	must.Succeed(t, <-frozen)
+	must.Succeed(t, err)
 	return thaw
-}
-
-// holdThreads looks again after each, since a running thread may start another.
-func holdThreads(pid int, held map[int]bool) error {
-	threads, err := procfs.AllThreads(pid)
-	if err != nil {
-		return err
-	}
-	for _, thread := range threads {
-		if held[thread.PID] {
-			continue
-		}
-		held[thread.PID] = true
-		if err := errors.Join(unix.PtraceSeize(thread.PID), unix.PtraceInterrupt(thread.PID)); err != nil {
-			return err
-		}
-		if _, err := unix.Wait4(thread.PID, nil, unix.WALL, nil); err != nil {
-			return err
-		}
-		return holdThreads(pid, held)
-	}
-	return nil
 }

@@ -23,7 +23,7 @@ func (d *Descriptor) check(r *reader, at place) {
 	if roles.node == nil {
 		return
 	}
-	graph := dependencies{r, d.TaskRoles, map[string]place{}, map[string]visit{}}
+	graph := dependencies{r, d.TaskRoles, map[string]place{}, map[string]visit{}, d.Runtime != ""}
 	for _, member := range roles.node.Members {
 		graph.places[member.Key] = roles.member(member)
 	}
@@ -51,10 +51,11 @@ const (
 
 // dependencies searches dependsOn, depth first, for cycles and unknown roles.
 type dependencies struct {
-	reader *reader
-	roles  map[string]*TaskRole
-	places map[string]place
-	visits map[string]visit
+	reader     *reader
+	roles      map[string]*TaskRole
+	places     map[string]place
+	visits     map[string]visit
+	hasRuntime bool
 }
 
 func (g dependencies) walk(trail []string) {
@@ -70,8 +71,8 @@ func (g dependencies) walk(trail []string) {
 		case len(g.reader.problems) > maxProblems:
 		case !known:
 			g.reader.fail(Invalid, at.item(i), "%.80q is not a role; the roles are %.300s", needed, strings.Join(slices.Sorted(maps.Keys(g.roles)), ", "))
-		case g.roles[needed] != nil && g.roles[needed].MinTaskNumber > 0:
-			g.reader.fail(Invalid, at.item(i), "%.80q has a minTaskNumber, but no role can wait for an elastic one", needed)
+		case !g.hasRuntime && g.roles[needed] != nil && g.roles[needed].MinTaskNumber > 0:
+			g.reader.fail(Invalid, at.item(i), "%.80q has a minTaskNumber, but without a runtime a role that another waits for is outside the gang", needed)
 		case g.visits[needed] == onTrail:
 			cycle := strings.Join(trail[slices.Index(trail, needed):], " -> ")
 			g.reader.fail(Invalid, at.item(i), "closes a cycle: %.1000s -> %s", cycle, needed)

@@ -26,7 +26,7 @@ func TestAnElasticRoleThatCouldNotRunIsRefused(t *testing.T) {
 		"taskRoles: {" + role("a", "taskNumber: 7, minTaskNumber: 5, scaleUnitNumber: 0") + "}":                                 "scaleUnitNumber: is 0, but must be at least 1",
 		"taskRoles: {" + role("a", "taskNumber: 1, spareTaskNumber: 101") + "}":                                                 "spareTaskNumber: is 101",
 		"{restartScope: task, taskRoles: {" + role("a", "taskNumber: 2, minTaskNumber: 1") + "}}":                               "restartScope: is task, but must be gang",
-		"taskRoles: {" + role("a", "taskNumber: 2, minTaskNumber: 1") + ", " + role("b", "taskNumber: 1, dependsOn: [a]") + "}": "no role can wait for an elastic one",
+		"taskRoles: {" + role("a", "taskNumber: 2, minTaskNumber: 1") + ", " + role("b", "taskNumber: 1, dependsOn: [a]") + "}": "a role that another waits for is outside the gang",
 	} {
 		_, _, err := Decode[Descriptor]([]byte(descriptor), YAML)
 		must.Contain(t, fmt.Sprint(err), want)

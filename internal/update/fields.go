@@ -71,13 +71,13 @@ var jobFields = map[string]need{
 }
 
 var roleFields = map[string]need{
-	"scaleUnitNumber":             nothing,
+	"scaleUnitNumber":             ownRule,
 	"scaleUnitTimeoutSec":         nothing,
 	"taskRetryPolicy":             nothing,
 	"applicationCompletionPolicy": nothing,
 	"rollingUpdate":               nothing,
 	"dependsOn":                   nothing, // But see restart.go.
-	"minTaskNumber":               nothing,
+	"minTaskNumber":               ownRule,
 	"growAfterSec":                nothing,
 	"spareTaskNumber":             nothing,
 	"taskNumber":                  ownRule,

@@ -143,8 +143,8 @@ func (u *liveUpdate) resize(name string) (resized bool) {
 		u.say("Role %s is new, and starts with %s.", name, tasks(to))
 	case next == nil:
 		u.say("Role %s is removed, which stops %s.", name, tasks(from))
-	case to != from && next.MinTaskNumber > 0:
-		u.say("Role %s may now have up to %s, and had up to %d.", name, tasks(to), from)
+	case old.MinTaskNumber > 0 || next.MinTaskNumber > 0:
+		return u.resizeElastic(name, old.Sizes(), next.Sizes())
 	case to > from:
 		u.say("Role %s grows from %d to %s.", name, from, tasks(to))
 	case to < from:
@@ -153,6 +153,29 @@ func (u *liveUpdate) resize(name string) (resized bool) {
 	u.newWork = u.newWork || to > from
 	u.Restarts = u.Restarts || to < from
 	return to != from
+}
+
+// resizeElastic is for a role that is or was elastic. It keeps its size, if that is still allowed.
+func (u *liveUpdate) resizeElastic(name string, old, next framework.Sizes) (resized bool) {
+	if old == next {
+		return false
+	}
+	allowed := tasks(next.Most)
+	if next.Elastic() {
+		allowed = fmt.Sprintf("from %d to %s", next.Least, allowed)
+	}
+	from := u.job.Roles[name].Size
+	to := next.Fit(from)
+	u.newWork = u.newWork || next.Most > old.Most || to > from
+	switch from {
+	case 0:
+		u.say("Role %s will have %s.", name, allowed)
+	case to:
+		u.say("Role %s may have %s, and goes on with %d.", name, allowed, from)
+	default:
+		u.say("Role %s may have %s, and goes from %d to %d.", name, allowed, from, to)
+	}
+	return from > 0 && to != from
 }
 
 func (u *liveUpdate) roll(name string, inGang bool) (rolled bool) {

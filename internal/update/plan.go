@@ -37,6 +37,8 @@ type Role struct {
 	// Completed and Healthy say that some of them have completed, or pass the health check.
 	Completed, Healthy bool
 	Rollout            framework.RolloutState
+	// Size is how many there are.
+	Size int
 }
 
 // Submitted is a descriptor that should run as it is written.

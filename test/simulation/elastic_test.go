@@ -42,7 +42,7 @@ var borrowers = []string{"the-batch", "the-elastic", "the-insured", "the-trainin
 
 // gangOf is a gang that runs until it is stopped. The cluster has room for eight of its tasks.
 func gangOf(fields string) string {
-	return fmt.Sprintf(`{runtime: pytorch, taskRoles: {worker: {%s, taskService: {entryPoint: serve, resource: {cpuNumber: 1, memoryMB: 1024, gpuNumber: 2}}}}}`, fields)
+	return fmt.Sprintf(`{runtime: pytorch, taskRoles: {worker: {%s, %s}}}`, fields, twoGPUs)
 }
 
 // runsWith reports whether a gang has so many tasks, all of which run, and so many spares.
@@ -249,4 +249,127 @@ func TestAnAMThatIsCutOffGivesUpNoNode(t *testing.T) {
 			must.Equal(c.t, "the restarts", c.job("the-job").RestartCount, 0)
 		})
 	}
+}
+
+const twoGPUs = `taskService: {entryPoint: serve, resource: {cpuNumber: 1, memoryMB: 1024, gpuNumber: 2}}`
+
+func TestWhichJobsAnElasticGangMakesRoomFor(t *testing.T) {
+	for name, test := range map[string]struct {
+		guest string
+		left  int
+	}{
+		"one that needs a place on every node": {`platformSpecificParameters: {antiaffinityAllocation: true}, taskRoles: {worker: {taskNumber: 4, %s}}`, 4},
+		"a role that follows its gang":         {`taskRoles: {worker: {taskNumber: 3, %s}, eval: {taskNumber: 1, dependsOn: [worker], %[1]s}}`, 4},
+		"a gang and the role before it":        {`taskRoles: {db: {taskNumber: 1, %s}, worker: {taskNumber: 5, dependsOn: [db], %[1]s}}`, 2},
+		"not one that is too large with that":  {`taskRoles: {db: {taskNumber: 1, %s}, worker: {taskNumber: 6, dependsOn: [db], %[1]s}}`, 8},
+	} {
+		simulateCase(t, name, smallCluster(1), func(c cluster) {
+			c.Disturb("the-job")
+			c.put("the-job", gangOf("minTaskNumber: 2, taskNumber: 8"))
+			c.awaitSize("the-job", 8, 0)
+			c.put("the-guest", "{runtime: pytorch, "+fmt.Sprintf(test.guest, twoGPUs)+"}")
+			time.Sleep(10 * time.Minute)
+			must.Equal(c.t, "the tasks that are left", c.Running("the-job")["worker@0"], test.left)
+			guests := 0
+			for _, count := range c.Running("the-guest") {
+				guests += count
+			}
+			must.Equal(c.t, "the guest's", guests, 8-test.left)
+		})
+	}
+}
+
+func TestAJobsOwnTasksComeBeforeWhatItHasBorrowed(t *testing.T) {
+	for _, workers := range []string{"taskNumber: 6, spareTaskNumber: 2", "minTaskNumber: 2, taskNumber: 8"} {
+		simulateCase(t, workers, smallCluster(1), func(c cluster) {
+			c.Disturb("the-job")
+			for evaluators := range 3 {
+				c.put("the-job", fmt.Sprintf(`{runtime: pytorch, taskRoles: {worker: {%s, %s}, eval: {taskNumber: %d, dependsOn: [worker], %[2]s}}}`, workers, twoGPUs, evaluators))
+				time.Sleep(2 * time.Minute)
+				must.Equal(c.t, "the evaluators", c.Running("the-job")["eval@0"], evaluators)
+			}
+		})
+	}
+}
+
+func TestAGangThatIsFinishingLeavesARecallToAnother(t *testing.T) {
+	simulate(t, smallCluster(1), func(c cluster) {
+		c.put("finishing", `taskRoles: {worker: {minTaskNumber: 1, taskNumber: 4, `+twoGPUs+`}, prepare: {taskNumber: 1, taskService: {entryPoint: work=20}}}`)
+		time.Sleep(time.Minute)
+		c.Disturb("the-job")
+		c.put("the-job", gangOf("minTaskNumber: 1, taskNumber: 4"))
+		c.awaitSize("the-job", 4, 0)
+		c.put("the-guest", gangOf("taskNumber: 1"))
+		c.awaitSize("the-guest", 1, 0)
+	})
+}
+
+func TestAnElasticGangKeepsItsSizeThroughAnUpdateOfItsResources(t *testing.T) {
+	for seed := range uint64(10) {
+		simulate(t, smallCluster(seed), func(c cluster) {
+			before := gangOf("minTaskNumber: 2, taskNumber: 8, growAfterSec: 3600")
+			c.Disturb("the-job")
+			c.put("the-job", before)
+			c.awaitSize("the-job", 8, 0)
+			c.put("the-job", strings.Replace(before, "resource: {cpuNumber: 1", "version: 1, resource: {cpuNumber: 2", 1))
+			c.await("the update", func() bool { return c.Running("the-job")["worker@1"] == 8 })
+		})
+	}
+}
+
+func TestAnElasticGangThatFillsTheClusterLeavesABadGPU(t *testing.T) {
+	simulate(t, smallCluster(1), func(c cluster) {
+		c.Disturb("the-job")
+		c.put("the-job", strings.Replace(gangOf("minTaskNumber: 2, taskNumber: 8, growAfterSec: 1"), "serve", "xid=1 only=7", 1))
+		c.await("the restart", func() bool { return c.job("the-job").RestartCount > 0 })
+		time.Sleep(10 * time.Minute)
+		must.Equal(c.t, "it runs without those GPUs", c.runsWith("the-job", 7, 0), true)
+		must.Equal(c.t, "the restarts", c.job("the-job").RestartCount, 1)
+	})
+}
+
+func TestAnElasticGangDoesNotGrowBackWhereItKeptFailing(t *testing.T) {
+	simulate(t, smallCluster(1), func(c cluster) {
+		c.Disturb("the-job")
+		fields := "minTaskNumber: 1, taskNumber: 2, growAfterSec: 1, taskRetryPolicy: {maxRetryCount: 3}"
+		c.put("the-job", strings.Replace(gangOf(fields), "serve", "fail=3 only=1", 1))
+		c.awaitSize("the-job", 2, 0)
+		failing := *c.tasks("the-job", "worker")[1].Host
+		c.await("the third failure", func() bool { return c.job("the-job").RestartCount > 3 })
+		c.awaitSize("the-job", 2, 0)
+		if host := *c.tasks("the-job", "worker")[1].Host; host == failing {
+			c.t.Errorf("it is back on %s", host)
+		}
+	})
+}
+
+func TestScalingAnElasticRoleGivesNoRetriesBack(t *testing.T) {
+	simulate(t, smallCluster(1), func(c cluster) {
+		c.Disturb("the-job")
+		for _, most := range []int{2, 1, 2} {
+			fields := fmt.Sprintf("minTaskNumber: 1, taskNumber: %d, growAfterSec: 1, taskRetryPolicy: {maxRetryCount: 5}", most)
+			c.put("the-job", strings.Replace(gangOf(fields), "serve", "fail=1 only=1", 1))
+			time.Sleep(2 * time.Minute)
+		}
+		task := c.tasks("the-job", "worker")[1]
+		must.Equal(c.t, "its attempt and retries", []int{task.Attempt, task.RetryState.RetriedCount}, []int{2, 1})
+	})
+}
+
+func TestAJobThatIsNoGangReplacesOnlyItsSpareOnADeadMachine(t *testing.T) {
+	config := smallCluster(1)
+	config.PatientRM = true
+	simulate(t, config, func(c cluster) {
+		c.put("the-job", `taskRoles: {worker: {taskNumber: 1, spareTaskNumber: 1, `+twoGPUs+`}}`)
+		c.awaitSize("the-job", 1, 1)
+		dead := c.job("the-job").Spares[0].Host
+		c.Inject(LoseNode, c.nodeOf(framework.TaskStatus{ContainerStatus: framework.ContainerStatus{Host: &dead}}), forever)
+		time.Sleep(time.Minute)
+		if spares := c.job("the-job").Spares; len(spares) != 1 || spares[0].Host == dead {
+			c.t.Errorf("its spares are %v", spares)
+		}
+		c.Inject(CutNode, c.nodeOf(c.tasks("the-job", "worker")[0]), time.Minute)
+		time.Sleep(2 * time.Minute)
+		must.Equal(c.t, "the task's attempt", c.tasks("the-job", "worker")[0].Attempt, 0)
+	})
 }

@@ -83,6 +83,8 @@ type Allocator struct {
 	lookups     map[string]*lookup
 	// taken are the GPUs that executors found held, and until when they are passed over.
 	taken map[job.TakenGPU]time.Time
+	// borrows says that the job itself has listed loans.
+	borrows bool
 	// sharedPorts are the ports last chosen for each same-port role.
 	sharedPorts map[string]framework.PortSet
 	// The cluster keeps a record of what tasks ask for, by which placement avoids

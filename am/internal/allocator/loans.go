@@ -15,12 +15,13 @@ func (a *Allocator) listLoans(ctx context.Context, work *job.Borrowing) error {
 	var reviewed job.LoansReviewed
 	tenant := a.tenant(work.Constraints)
 	err := persist.Retry(ctx, a.Log, "list the borrowed containers", func() (err error) {
-		reviewed.Recalled, err = a.Ledger.PutBorrower(ctx, ledger.Borrower{Application: a.Application, Queue: tenant.Queue, User: tenant.User, Loans: work.Loans})
+		reviewed.Recalled, err = a.Ledger.PutBorrower(ctx, ledger.Borrower{Application: a.Application, Queue: tenant.Queue, User: tenant.User, Loans: work.Loans, Surplus: work.Surplus})
 		return err
 	})
 	if err != nil {
 		return err
 	}
+	a.borrows = len(work.Loans) > 0
 	if slices.ContainsFunc(work.Loans, func(loan ledger.Loan) bool { return loan.Spare }) {
 		reviewed.Quarantined = a.quarantinedLoans(ctx, work.Loans)
 	}
@@ -44,7 +45,7 @@ func (a *Allocator) quarantinedLoans(ctx context.Context, loans []ledger.Loan) (
 // recallLoans asks other jobs for the borrowed containers that this one's tasks wait for.
 func (a *Allocator) recallLoans(ctx context.Context, work *job.Shortfall) error {
 	// The job reviews the nodes now and then while it waits, so the last snapshot shows whether to look closer.
-	if a.last == nil || len(a.last.Borrowers) == 0 {
+	if a.last == nil || len(a.last.Borrowers) == 0 && !a.borrows {
 		return nil
 	}
 	snapshot, err := a.snapshot(ctx, job.FirstPost/2)
@@ -54,11 +55,27 @@ func (a *Allocator) recallLoans(ctx context.Context, work *job.Shortfall) error 
 	return a.Ledger.Recall(ctx, snapshot.Recalls(a.claimants(snapshot, work), a.options(snapshot)))
 }
 
-// claimants has one for a gang, and otherwise one for each task.
+// claimants has one for the gang, and one for each other task.
 func (a *Allocator) claimants(snapshot *capacity.Snapshot, work *job.Shortfall) (claimants []capacity.Claimant) {
-	missing := slices.SortedStableFunc(slices.Values(work.Missing), func(a, b job.GangPart) int { return job.LargestFirst(a.TaskRequest, b.TaskRequest) })
-	gang := a.gangOf(snapshot, missing, work.Constraints)
-	for i, part := range missing {
+	claimant := capacity.Claimant{Job: a.yielding(work.Constraints), Tenant: a.tenant(work.Constraints), Allowed: work.AllowedGPUs}
+	if len(work.Members) > 0 {
+		claimant.Gang = a.missing(snapshot, work, work.Members)
+		claimants = append(claimants, claimant)
+	}
+	for _, member := range a.missing(snapshot, work, work.Loose) {
+		tasks := min(member.Tasks, capacity.MaxClaimants/len(work.Loose)+1)
+		member.Tasks = 1
+		claimant.Gang = capacity.Gang{member}
+		claimants = append(claimants, slices.Repeat([]capacity.Claimant{claimant}, tasks)...)
+	}
+	return claimants
+}
+
+// missing is some of a Shortfall's tasks, the largest first, each kept off the hosts that it may not have.
+func (a *Allocator) missing(snapshot *capacity.Snapshot, work *job.Shortfall, parts []job.GangPart) capacity.Gang {
+	parts = slices.SortedStableFunc(slices.Values(parts), func(a, b job.GangPart) int { return job.LargestFirst(a.TaskRequest, b.TaskRequest) })
+	gang := a.gangOf(snapshot, parts, work.Constraints)
+	for i, part := range parts {
 		if part.Avoid.Firm {
 			gang[i].Request = avoiding(gang[i].Request, part.Avoid)
 		}
@@ -66,15 +83,5 @@ func (a *Allocator) claimants(snapshot *capacity.Snapshot, work *job.Shortfall) 
 			gang[i].Request = avoiding(gang[i].Request, job.Avoidance{Hosts: hosts, Reason: "running another task of this job"})
 		}
 	}
-	claimant := capacity.Claimant{Job: a.yielding(work.Constraints), Tenant: a.tenant(work.Constraints), Gang: gang, Allowed: work.AllowedGPUs}
-	if work.Gang {
-		return []capacity.Claimant{claimant}
-	}
-	for _, member := range gang {
-		tasks := min(member.Tasks, capacity.MaxClaimants/len(gang)+1)
-		member.Tasks = 1
-		claimant.Gang = capacity.Gang{member}
-		claimants = append(claimants, slices.Repeat([]capacity.Claimant{claimant}, tasks)...)
-	}
-	return claimants
+	return gang
 }

@@ -2,6 +2,7 @@ package job
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
@@ -13,6 +14,8 @@ type containerIndex struct {
 	owners map[string]*task
 	// onHost counts the containers on each host.
 	onHost map[string]int
+	// releasedAt is when the job last gave one up.
+	releasedAt time.Time
 	// topologyAsked are the hosts on which an executor was asked for the GPU topology.
 	topologyAsked map[string]bool
 }
@@ -87,6 +90,7 @@ func (j *Job) deallocate(t *task) {
 	j.release(alloc.Container.ID)
 	j.order(alloc.Container.ID, protocol.Order{})
 	j.ready.Allocator.LeasesToFree = append(j.ready.Allocator.LeasesToFree, *alloc)
+	j.containers.releasedAt = j.now
 	delete(j.containers.owners, alloc.Container.ID)
 	j.containers.onHost[alloc.Host]--
 	if j.containers.onHost[alloc.Host] == 0 {

@@ -14,6 +14,7 @@ func (j *Job) complete(t *task) {
 	t.Detail.Ending = nil
 	t.TaskCompletedTimestamp = j.timestamp()
 	j.tasks.Transition(t, framework.TaskCompleted)
+	j.loans.stale = true
 	// A member that has succeeded keeps its container, since its gang may yet restart.
 	if *t.ExitCode != framework.ExitSucceeded || !j.plan.Gang.Restart.Has(t.TaskRoleName) {
 		j.deallocate(t)

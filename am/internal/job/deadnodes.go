@@ -11,7 +11,7 @@ import (
 )
 
 // YARN bears with a silent node for ten minutes, in which a gang's other ranks wait in a collective.
-// So the job probes one executor on each of its gang's nodes, round after round, and gives up a node
+// So the job probes one executor on each of its nodes, round after round, and gives up a node
 // that misses several in a row.
 //
 // A round counts only if another node has answered, and the store has taken the job's saves. Otherwise
@@ -42,9 +42,10 @@ type probes struct {
 
 // probedNode is the job's containers on one host.
 type probedNode struct {
-	host       string
-	containers []string
-	heardAt    time.Time
+	host                string
+	containers          []string
+	heardAt             time.Time
+	hasMember, hasSpare bool
 }
 
 func (j *Job) noteLastMaster(masterURL string) {
@@ -55,7 +56,7 @@ func (j *Job) noteLastMaster(masterURL string) {
 
 func (j *Job) probeNodes() {
 	p := &j.probes
-	if j.Settings.NodeTimeout == 0 || len(j.plan.Gang.Restart) == 0 || len(j.containers.onHost) < 2 {
+	if j.Settings.NodeTimeout == 0 || len(j.plan.Gang.Restart)+len(j.status.Spares) == 0 || len(j.containers.onHost) < 2 {
 		*p = probes{lastMaster: p.lastMaster}
 		return
 	}
@@ -73,7 +74,7 @@ func (j *Job) probeNodes() {
 		missed, probed := p.misses[n.host]
 		excused := n.heardAt.Before(p.deafAt) && j.now.Sub(p.deafAt) < contactTimeout
 		switch {
-		case !probed || !counts || excused || answered(n):
+		case !probed || !counts || excused || answered(n) || !n.hasMember && !n.hasSpare:
 			misses[n.host] = 0
 			j.ready.Probes = append(j.ready.Probes, n.containers[0])
 		case missed+1 < roundsToMiss:
@@ -91,10 +92,10 @@ func (j *Job) probeNodes() {
 	j.wakeBy(p.nextAt)
 }
 
-// probedNodes has the hosts on which the gang depends, and whose executors should be able to answer.
+// probedNodes has the hosts whose executors should be able to answer.
 func (j *Job) probedNodes() (nodes []*probedNode) {
 	byHost := map[string]*probedNode{}
-	for _, t := range j.holders(j.plan.Gang.Restart...) {
+	for _, t := range j.holders(j.plan.Roles...) {
 		alloc := t.Detail.Allocation
 		// An executor of an earlier attempt cannot find this one while no server is up. So it is
 		// waited for, unless it has shared a host with that attempt.
@@ -109,6 +110,8 @@ func (j *Job) probedNodes() (nodes []*probedNode) {
 			nodes = append(nodes, n)
 		}
 		n.containers = append(n.containers, alloc.Container.ID)
+		n.hasMember = n.hasMember || !isSpare(t) && j.plan.Gang.Restart.Has(t.TaskRoleName)
+		n.hasSpare = n.hasSpare || isSpare(t)
 		if alloc.heard {
 			n.heardAt = later(n.heardAt, alloc.lastContact)
 		}
@@ -116,12 +119,13 @@ func (j *Job) probedNodes() (nodes []*probedNode) {
 	return nodes
 }
 
-// giveUpNode spares a task whose command has ended: it holds up no rank, and may yet save its outputs.
+// giveUpNode leaves a task whose command has ended: it holds up no rank, and may yet save its outputs.
+// It also leaves the tasks of a node that no gang waits for. Those could go on working beside their successors.
 func (j *Job) giveUpNode(n *probedNode) {
 	why := fmt.Sprintf("Node %s has not answered for %s, while the job's other nodes have.", n.host, j.Settings.NodeTimeout)
 	for _, t := range j.holders(j.plan.Roles...) {
 		alloc := t.Detail.Allocation
-		if alloc == nil || alloc.Host != n.host || j.stillSaving(t) || t.TaskState == framework.TaskCompleted {
+		if alloc == nil || alloc.Host != n.host || j.stillSaving(t) || t.TaskState == framework.TaskCompleted || !n.hasMember && !isSpare(t) {
 			continue
 		}
 		j.logFor(t).Warn(why)

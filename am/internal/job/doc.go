@@ -28,7 +28,7 @@
 //	generation.go who takes part in one start of a gang, and with which ranks
 //	spares.go    containers that wait to take a task's place (spareasks.go, takeover.go)
 //	elastic.go   gangs that shrink and grow
-//	loans.go     containers that are given to jobs which wait for them
+//	loans.go     containers that are given to jobs which wait for them (shortfall.go)
 //	deadnodes.go nodes that are given up before YARN notices
 //	room.go      tasks that wait for room without an ask, and asks that have lost theirs
 //	gangwait.go  gangs that hold only some of their containers

@@ -18,6 +18,8 @@ import (
 const (
 	// longestGathering bounds the wait of a gang that could start, from its last growth.
 	longestGathering = 10 * time.Second
+	// releaseTime is how long YARN may take to show the room of the job's own containers as free.
+	releaseTime = 4 * time.Second
 	// growthBatch is how long a running gang waits for further room, from its last spare's grant.
 	growthBatch = 5 * time.Second
 )
@@ -45,6 +47,15 @@ func (j *Job) sizes(role string) framework.Sizes {
 	return j.plan.Sizes(role, j.descriptor.TaskRoles[role])
 }
 
+// leastParts are the tasks of the roles that the gang cannot do without.
+func (j *Job) leastParts(roles []string) []GangPart {
+	parts := j.gangParts(roles)
+	for i := range parts {
+		parts[i].Tasks = min(parts[i].Tasks, j.sizes(parts[i].Role).Least)
+	}
+	return parts
+}
+
 // gangIsIdle reports whether the gang is between two generations.
 func (j *Job) gangIsIdle() bool {
 	return j.state.Restarting == nil && len(j.dropped) == 0 && j.tasks.Count(started|succeeded|failed, j.plan.Gang.Restart...) == 0
@@ -69,6 +80,10 @@ func (j *Job) resizeGang() {
 	}
 	if e.waited {
 		e.waited = false
+		for _, role := range roles {
+			j.pool(role).askAt = j.now
+			j.pool(role).pause = 0
+		}
 		e.gatherUntil = j.now.Add(longestGathering)
 	}
 	before := j.size(roles...)
@@ -94,11 +109,7 @@ func (j *Job) shrink(role string) {
 	j.Log.WithField("role", role).Infof("Going on with %d tasks, of %d", size, before)
 	gaps := slices.Collect(j.tasks.In(unallocated, role))
 	for _, t := range gaps {
-		if avoid := t.Detail.Avoid; avoid.Firm { // The role must not grow back onto what the task was migrated from.
-			for _, host := range avoid.Hosts {
-				j.shun(host, longShun)
-			}
-		}
+		j.shunLastHost(t)
 	}
 	for _, t := range slices.Backward(j.tasks.Resize(role, size, nil)) {
 		j.shelve(t)
@@ -115,12 +126,27 @@ func (j *Job) shrink(role string) {
 	j.elasticity.resized = true
 }
 
+// shunLastHost keeps a role from growing straight back onto the host that a task was moved from.
+func (j *Job) shunLastHost(t *task) {
+	switch avoid := t.Detail.Avoid; {
+	case len(avoid.Hosts) == 0:
+	case avoid.Firm || t.Detail.FailuresHere >= maxFailuresHere:
+		j.shun(avoid.Hosts[len(avoid.Hosts)-1], longShun)
+	default:
+		j.shun(avoid.Hosts[len(avoid.Hosts)-1], shortShun)
+	}
+}
+
 func (j *Job) shelve(t *task) {
 	state := j.state.Roles[t.TaskRoleName]
 	if state.Shelved == nil {
 		state.Shelved = map[int]shelvedTask{}
 	}
-	state.Shelved[t.TaskIndex] = shelvedTask{t.Attempt, t.RetryState}
+	shelved := shelvedTask{t.Attempt, t.RetryState}
+	if t.LaunchedTimestamp != nil {
+		shelved.Attempt++
+	}
+	state.Shelved[t.TaskIndex] = shelved
 	j.changed = true
 }
 
@@ -207,7 +233,8 @@ func (j *Job) isGathering() bool {
 	}
 	return slices.ContainsFunc(j.elasticRoles, func(role string) bool {
 		pool := j.pool(role)
-		return j.mayGrow(role) && (pool.isAsking() || j.mayAsk(pool))
+		awaitsOwnRoom := pool.lacksRoom && !j.due(j.containers.releasedAt.Add(releaseTime))
+		return j.mayGrow(role) && (pool.isAsking() || j.mayAsk(pool) || awaitsOwnRoom)
 	})
 }
 

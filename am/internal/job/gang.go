@@ -111,6 +111,9 @@ func (j *Job) concludeRestart() {
 			}
 		}
 	}
+	for _, t := range ended {
+		j.forgive(t)
+	}
 	reason := *j.state.Restarting
 	j.setRestarting(nil)
 	j.setTorn(false)

@@ -105,7 +105,6 @@ func (j *Job) watchGangWait() {
 		w.checkedAt = j.now
 		j.wakeBy(j.now.Add(interval))
 		j.postPending(roles)
-		j.recallLoans(roles)
 	}
 }
 

@@ -101,6 +101,7 @@ func (j *Job) beginGeneration() {
 	j.changed = j.changed || next.Number != last.Number || !slices.Equal(next.Members, last.Members)
 	j.state.Generation = next
 	j.membership.table = nil
+	j.loans.stale = true
 	j.noteSize()
 }
 

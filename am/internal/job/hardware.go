@@ -174,7 +174,7 @@ func (j *Job) blameHardware(t *task, found []signs.Sign, r *result) {
 	}
 	needs := []GangPart{{j.taskRequest(t, 0), 1}}
 	if j.plan.Gang.Barrier.Has(t.TaskRoleName) {
-		needs = j.gangParts(j.admitted(j.plan.Gang.Barrier))
+		needs = j.leastParts(j.admitted(j.plan.Gang.Barrier))
 	}
 	for _, shown := range found {
 		s := j.suspicionOf(t, shown)
@@ -261,12 +261,15 @@ func (j *Job) lapseUntried() {
 	}
 }
 
-// isRunning reports whether the task of that name exists, and has been told to start.
+// isRunning reports whether the task of that name has been told to start, or its elastic role runs without it.
 func (j *Job) isRunning(taskName string) bool {
 	role, number, _ := strings.Cut(taskName, "/")
 	index, _ := strconv.Atoi(number)
 	t := j.tasks.Task(role, index)
-	return t != nil && hasStarted(t)
+	if t == nil {
+		return slices.Contains(j.elasticRoles, role) && j.tasks.Count(started, role) > 0
+	}
+	return hasStarted(t)
 }
 
 // closeSuspicions lifts the quarantines that no run is left to test.

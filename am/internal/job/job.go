@@ -30,6 +30,7 @@ type Job struct {
 	containers containerIndex
 	spares     spares
 	elasticity elasticity
+	shortfall  shortfall
 	loans      loans
 
 	asks       askTracker
@@ -193,6 +194,7 @@ func (j *Job) settle() {
 		j.requestPlacement,
 		j.askForSpares,
 		j.listLoans,
+		j.recallLoans,
 		j.explainWait,
 	}
 	for _, rule := range rules {

@@ -26,6 +26,8 @@ const (
 type Borrowing struct {
 	Constraints
 	Loans []ledger.Loan
+	// Surplus is how many of each role's tasks may be recalled.
+	Surplus map[string]int
 }
 
 // LoansReviewed answers a Borrowing.
@@ -62,7 +64,7 @@ func (j *Job) listLoans() {
 		list = append(list, r.Loan)
 	}
 	if l.listed || len(list) > 0 {
-		j.ready.Allocator.Borrowing = &Borrowing{j.constraints(), list}
+		j.ready.Allocator.Borrowing = &Borrowing{j.constraints(), list, j.surplus()}
 	}
 	l.listed = len(list) > 0
 	l.stale = false
@@ -88,24 +90,40 @@ func (j *Job) borrowed() (list []ledger.Loan) {
 	lend := func(t *task) {
 		alloc := t.Detail.Allocation
 		list = append(list, ledger.Loan{
-			Container: alloc.Container.ID, Host: alloc.Host, GPUs: alloc.GPUs, Amount: j.taskRequest(t, 0).Amount(),
+			Container: alloc.Container.ID, Role: t.TaskRoleName, Host: alloc.Host, GPUs: alloc.GPUs, Amount: j.taskRequest(t, 0).Amount(),
 			Spare: isSpare(t), Insures: isSpare(t) && !j.sizes(t.TaskRoleName).Elastic() && j.descriptor.TaskRoles[t.TaskRoleName].SpareTaskNumber > 0,
 		})
 	}
 	for _, spare := range slices.Backward(j.heldSpares()) {
 		lend(spare)
 	}
+	surplus := j.surplus()
 	for _, role := range j.elasticRoles {
-		for _, t := range j.surplus(role) {
-			lend(t)
+		if surplus[role] > 0 {
+			for _, t := range j.staying(role) {
+				lend(t)
+			}
 		}
 	}
 	return list[:min(len(list), maxLoans)]
 }
 
-// surplus are the tasks that a role could do without. It takes them from the hosts that have the
-// fewest, since a job that waits may need whole nodes.
-func (j *Job) surplus(role string) []*task {
+// surplus is how many tasks each elastic role could do without. A gang whose ranks have begun to
+// finish has none, since it would have to run them again.
+func (j *Job) surplus() map[string]int {
+	surplus := map[string]int{}
+	if j.tasks.Count(succeeded|failed, j.plan.Gang.Restart...) > 0 {
+		return surplus
+	}
+	for _, role := range j.elasticRoles {
+		surplus[role] = max(len(j.staying(role))-j.sizes(role).Least, 0)
+	}
+	return surplus
+}
+
+// staying are a role's tasks that keep their containers. Those on the hosts that have the fewest
+// come first, since a job that waits may need whole nodes.
+func (j *Job) staying(role string) []*task {
 	var staying []*task
 	onHost := map[string]int{}
 	for t := range j.tasks.In(allocated, role) {
@@ -118,7 +136,7 @@ func (j *Job) surplus(role string) []*task {
 		x, y := a.Detail.Allocation.Host, b.Detail.Allocation.Host
 		return cmp.Or(cmp.Compare(onHost[x], onHost[y]), cmp.Compare(y, x), cmp.Compare(b.TaskIndex, a.TaskIndex))
 	})
-	return staying[:max(len(staying)-j.sizes(role).Least, 0)]
+	return staying
 }
 
 func (e LoansReviewed) applyTo(j *Job) {
@@ -130,19 +148,14 @@ func (e LoansReviewed) applyTo(j *Job) {
 	if len(e.Recalled) == 0 || j.status.Outcome != nil {
 		return
 	}
-	// A gang whose ranks have begun to finish would have to run them again.
-	finishing := j.tasks.Count(succeeded|failed, j.plan.Gang.Restart...) > 0
-	left := map[string]int{}
-	for _, role := range j.elasticRoles {
-		left[role] = len(j.surplus(role))
-	}
+	left := j.surplus()
 	for _, loan := range e.Recalled {
 		t := j.containers.owners[loan.Container]
 		switch {
 		case t == nil || t.Detail.Allocation.Leaving:
 		case isSpare(t):
 			j.giveBack(t, loan)
-		case j.tasks.Holds(t) && left[t.TaskRoleName] > 0 && !finishing:
+		case j.tasks.Holds(t) && left[t.TaskRoleName] > 0:
 			left[t.TaskRoleName]--
 			j.giveBack(t, loan)
 		}
@@ -162,22 +175,4 @@ func (j *Job) giveBack(t *task, loan ledger.Loan) {
 	t.Detail.Allocation.Leaving = true
 	j.tasks.Update(t)
 	j.restartGang(fmt.Sprintf("the gang shrank to make room for the job %s", loan.RecalledFor))
-}
-
-// Shortfall is the tasks for which the job finds no room. Other jobs may have borrowed it.
-type Shortfall struct {
-	Constraints
-	Missing []GangPart
-	// Hosts are where the job's other tasks are, by role.
-	Hosts map[string][]string
-}
-
-func (j *Job) recallLoans(roles []string) {
-	if slices.ContainsFunc(roles, func(role string) bool { return j.asks.reasons[role] != "" }) {
-		shortfall := &Shortfall{Constraints: j.constraints(), Missing: j.partsIn(unallocated, roles)}
-		if shortfall.AntiAffinity {
-			shortfall.Hosts = j.hostsByRole()
-		}
-		j.ready.Allocator.Shortfall = shortfall
-	}
 }

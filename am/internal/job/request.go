@@ -59,7 +59,13 @@ func (j *Job) follow(descriptor *framework.Descriptor) {
 	shared := j.noteSharedSurroundings()
 	for _, role := range j.plan.Roles {
 		j.followService(role, shared)
-		drop(role, j.resize(role, j.sizes(role).Fit(j.size(role))))
+		surplus := j.resize(role, j.sizes(role).Fit(j.size(role)))
+		if descriptor.TaskRoles[role].MinTaskNumber > 0 {
+			for _, t := range surplus {
+				j.shelve(t)
+			}
+		}
+		drop(role, surplus)
 		// A new health check or service version changes which tasks are ready or outdated.
 		for _, t := range j.tasks.Tasks(role) {
 			j.markIfOutdated(t)

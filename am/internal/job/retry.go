@@ -72,13 +72,7 @@ func (j *Job) retryOrComplete(t *task) {
 // task has none left.
 func (j *Job) chargeRetry(t *task) bool {
 	d := &t.Detail
-	if j.ranHealthy(t) {
-		d.Streak = 0
-	}
-	if j.ranLong(t) {
-		d.FailuresHere = 0
-		d.MachineFailures = 0
-	}
+	j.forgive(t)
 	d.ExecutorLosses = j.executorLosses(t)
 	switch d.Ending.Blame {
 	case blameNobody:
@@ -109,6 +103,17 @@ func (j *Job) chargeRetry(t *task) bool {
 	}
 	j.backOff(t)
 	return true
+}
+
+// forgive forgets the failures that a task's last run has outlasted.
+func (j *Job) forgive(t *task) {
+	if j.ranHealthy(t) {
+		t.Detail.Streak = 0
+	}
+	if j.ranLong(t) {
+		t.Detail.FailuresHere = 0
+		t.Detail.MachineFailures = 0
+	}
 }
 
 // mayRecurAtOnce is true of the cluster's faults that the next container can meet as soon

@@ -19,7 +19,7 @@ const (
 	// holdOff is long enough for the job that has been given the room to take it.
 	holdOff = 30 * time.Second
 	// A host gets no spare for shortShun after one has come to nothing there, and for longShun
-	// after a task was migrated from it.
+	// after a task was migrated from it or kept failing there.
 	shortShun, longShun = 30 * time.Second, 10 * time.Minute
 )
 

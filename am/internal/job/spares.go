@@ -136,10 +136,7 @@ func (j *Job) isWarm(spare *task) bool {
 
 // sparesToKeep is how many spares a role keeps for lost tasks.
 func (j *Job) sparesToKeep(role string) int {
-	unfinished := j.tasks.Count(succeeded|failed, role) < j.size(role)
-	// If the job's own tasks find no room, its spares may be what is in their way.
-	crowded := !j.wait.since.IsZero() && j.due(j.wait.since.Add(j.Settings.GangYieldAfter))
-	if !unfinished || crowded {
+	if j.tasks.Count(succeeded|failed, role) == j.size(role) {
 		return 0
 	}
 	number := j.descriptor.TaskRoles[role].SpareTaskNumber

@@ -144,7 +144,7 @@ func (j *Job) countExtraGPUs() {
 		}
 		extra += held - j.descriptor.TaskRoles[t.TaskRoleName].TaskService.Resource.GPUNumber
 	}
-	for _, role := range j.elasticRoles {
+	for _, role := range j.plan.Gang.Restart {
 		spec := j.descriptor.TaskRoles[role]
 		extra += (j.size(role) - spec.TaskNumber) * spec.TaskService.Resource.GPUNumber
 	}

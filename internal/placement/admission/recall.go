@@ -31,6 +31,9 @@ func (p *pass) recallLoans(waiting []*candidate) {
 }
 
 func (c *candidate) claimant(start tasks) capacity.Claimant {
+	if len(start) > 0 && !start[0].role.First { // The roles that its gang waits for may well keep their room.
+		start = c.first
+	}
 	largestFirst := tasks(slices.SortedStableFunc(slices.Values(start), func(a, b part) int { return compareSize(b, a) }))
 	return capacity.Claimant{Job: c.pending(), Tenant: c.tenant, Gang: largestFirst.gang(), Master: c.master, Allowed: c.allowed}
 }

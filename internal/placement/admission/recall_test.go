@@ -22,7 +22,7 @@ func (c *cluster) borrow(name, host string, gpus int, loan ledger.Loan, edits ..
 	loan.Container = name
 	loan.Host = host
 	loan.Amount = capacity.Amount(d.TaskRoles["worker"].TaskService.Resource, 1)
-	c.Snapshot.Borrowers = append(c.Snapshot.Borrowers, ledger.Borrower{Application: name, Queue: "root." + d.Platform.Queue, User: d.User.Name, Loans: []ledger.Loan{loan}})
+	c.Snapshot.Borrowers = append(c.Snapshot.Borrowers, ledger.Borrower{Application: name, Queue: "root." + d.Platform.Queue, User: d.User.Name, Loans: []ledger.Loan{loan}, Surplus: map[string]int{"": 1}})
 }
 
 func (c *cluster) recalls() (containers []string) {

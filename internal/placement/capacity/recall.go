@@ -10,8 +10,11 @@ import (
 	"github.com/heddle/heddle/yarn"
 )
 
-// MaxClaimants bounds the work of one search for loans to recall.
-const MaxClaimants = 128
+// These bound the work of one search for loans to recall.
+const (
+	MaxClaimants    = 128
+	maxLoneSearches = 8
+)
 
 // Claimant is some tasks that wait, and would start together if there were room.
 type Claimant struct {
@@ -62,7 +65,23 @@ func (s *Snapshot) Recalls(claimants []Claimant, options selection.Options) []le
 			return recalls
 		}
 	}
-	return search.serve(claimants, slices.DeleteFunc(offered, insures))
+	// A job's own tasks come before its spares.
+	return search.serve(claimants, slices.DeleteFunc(offered, func(l loan) bool {
+		return l.Insures && !slices.ContainsFunc(claimants, func(c Claimant) bool { return c.Job.Application == l.borrower.Application })
+	}))
+}
+
+// withinSurplus keeps the spares, and the first of each role's other loans as far as its surplus goes.
+func withinSurplus(loans []loan) []loan {
+	type key struct{ application, role string }
+	taken := map[key]int{}
+	return slices.DeleteFunc(slices.Clone(loans), func(l loan) bool {
+		if l.Spare {
+			return false
+		}
+		taken[key{l.borrower.Application, l.Role}]++
+		return taken[key{l.borrower.Application, l.Role}] > l.borrower.Surplus[l.Role]
+	})
 }
 
 func (s *Snapshot) isSafeFromPreemption(l loan) bool {
@@ -77,23 +96,38 @@ type recallSearch struct {
 	returning []loan
 }
 
+// serve first tries the ranks that their gangs would rather give up. Some job may need others, as when
+// it needs a place on every node, so each of the first few is then tried alone on all.
 func (r recallSearch) serve(claimants []Claimant, offered []loan) (recalls []ledger.Recall) {
-	if len(claimants) == 0 || len(offered) == 0 {
+	preferred := withinSurplus(offered)
+	served, needed := r.choose(claimants, preferred)
+	if len(served) == 0 && len(preferred) < len(offered) {
+		for i := 0; i < min(len(claimants), maxLoneSearches) && len(served) == 0; i++ {
+			served, needed = r.choose(claimants[i:i+1], offered)
+			if len(withinSurplus(needed)) < len(needed) {
+				served = nil
+			}
+		}
+	}
+	if len(served) == 0 {
 		return nil
 	}
-	// One search has one view of the GPUs, so it leaves out the claimants with another than the first that it can serve.
-	var served []Claimant
-	for len(served) == 0 && len(claimants) > 0 {
+	for _, l := range needed {
+		recalls = append(recalls, ledger.Recall{Application: l.borrower.Application, Container: l.Container, For: served[len(served)-1].Job.Framework})
+	}
+	return recalls
+}
+
+// choose returns the claimants that the loans are enough for, and the loans that those need. One search
+// has one view of the GPUs, so it leaves out the claimants with another than the first that it can serve.
+func (r recallSearch) choose(claimants []Claimant, offered []loan) (served []Claimant, needed []loan) {
+	for len(served) == 0 && len(claimants) > 0 && len(offered) > 0 {
 		allowed := claimants[0].Allowed
 		alike := func(c Claimant) bool { return maps.Equal(c.Allowed, allowed) }
 		served = r.fitting(slices.DeleteFunc(slices.Clone(claimants), func(c Claimant) bool { return !alike(c) }), offered)
 		claimants = slices.DeleteFunc(slices.Clone(claimants), alike)
 	}
-	needed := fewest(nil, offered, func(loans []loan) bool { return len(r.fitting(served, loans)) == len(served) })
-	for _, l := range needed {
-		recalls = append(recalls, ledger.Recall{Application: l.borrower.Application, Container: l.Container, For: served[len(served)-1].Job.Framework})
-	}
-	return recalls
+	return served, fewest(nil, offered, func(loans []loan) bool { return len(r.fitting(served, loans)) == len(served) })
 }
 
 // fewest returns a subset of the candidates that is enough beside those that are given, and has none

@@ -18,11 +18,14 @@ type Borrower struct {
 	User        string `json:"user,omitempty"`
 	// Loans are in the order in which the job would rather give them up.
 	Loans []Loan `json:"loans"`
+	// Surplus is how many of each role's loans may be recalled, apart from spares.
+	Surplus map[string]int `json:"surplus,omitempty"`
 }
 
 // Loan is a container that its job could give up.
 type Loan struct {
 	Container string           `json:"container"`
+	Role      string           `json:"role"`
 	Host      string           `json:"host"`
 	GPUs      framework.GPUSet `json:"gpus,omitempty"`
 	Amount    yarn.Resource    `json:"amount"`

@@ -224,7 +224,7 @@ func jobOf(v *view, tasks map[string][]framework.TaskStatus) *update.Job {
 		job.RunTime = time.Since(time.UnixMilli(started))
 	}
 	for name, statuses := range tasks {
-		role := update.Role{Rollout: ptr.Value(v.job).Roles[name].Rollout.OverallStatus}
+		role := update.Role{Rollout: ptr.Value(v.job).Roles[name].Rollout.OverallStatus, Size: len(statuses)}
 		for i := range statuses {
 			role.Outdated = role.Outdated || statuses[i].Outdated
 			role.Completed = role.Completed || statuses[i].TaskState == framework.TaskCompleted

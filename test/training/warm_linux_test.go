@@ -12,12 +12,13 @@ import (
 // Under torchrun both the launcher and its workers must start warm, with all that they import.
 func TestWarmRestartEndsWithTheSameWeights(t *testing.T) {
 	t.Parallel()
-	d := startDDP(t, startServer(t, harness.Embedded, harness.Options{}), torchrun, 1, func(descriptor *framework.Descriptor) {
-		// The first run stays at its first checkpoint for as long as the standbys take.
+	d := startDDP(t, startServer(t, harness.Hadoop, harness.Options{}), torchrun, 1, func(descriptor *framework.Descriptor) {
 		service := &descriptor.TaskRoles["worker"].TaskService
-		service.EntryPoint = "torchrun train.py --save-every 1 --pause $((HEDDLE_RESTART_COUNT ? 0 : 20))"
 		service.ProgressTimeoutSec = 0
+		service.Resource.MemoryMB = 4096 // The nodes limit virtual memory too.
 	})
+	// The training waits for as long as the standbys take.
+	harness.Signal(t, d.pid(1), syscall.SIGSTOP)
 	for rank := range 2 {
 		d.AwaitTask("worker", rank, "ready standbys", func(task framework.TaskStatus) bool { return task.Warmth.StandbyReady })
 	}
@@ -26,6 +27,7 @@ func TestWarmRestartEndsWithTheSameWeights(t *testing.T) {
 	d.awaitSameWeights()
 	for rank := range 2 {
 		warmth := d.Task("worker", rank).Warmth
-		must.Equal(t, "the warmth", framework.Warmth{StartedWarm: warmth.StartedWarm, ColdStart: warmth.ColdStart}, framework.Warmth{StartedWarm: true})
+		must.Equal(t, "the start is warm", warmth.StartedWarm, true)
+		must.Equal(t, "what was cold", warmth.ColdStart, "")
 	}
 }

@@ -25,6 +25,7 @@
 //	pool       a run's slots, one for each Python, and the report
 //	handover   the calls of a starting Python
 //	tend       starting standbys, and dismissing them
+//	priority   how they give way to the run
 //	room       the memory that they may use
 //	recipe     a slot's form for other containers
 package standby

@@ -1,6 +1,7 @@
 package standby_test
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -152,7 +153,7 @@ func TestSpareWarmsUpFromAnotherContainersRecipe(t *testing.T) {
 	var recipe protocol.Recipe
 	must.Eventually(t, "a recipe", func() bool {
 		for _, report := range rank.Reports() {
-			recipe += report.Standby.Recipe
+			recipe = cmp.Or(report.Standby.Recipe, recipe)
 		}
 		return recipe != ""
 	})
@@ -252,4 +253,11 @@ func TestUnfinishedStandbyStillTakesOver(t *testing.T) {
 	must.Equal(t, "the result", got, result{Stdout: "last\n"})
 	must.Equal(t, "the start is warm", warmth.StartedWarm, true)
 	must.Equal(t, "the imports", len(k.importers()), 2)
+}
+
+func TestStandbyRunsNoScriptIfItsHookFails(t *testing.T) {
+	t.Parallel()
+	k := newTask(t, "python train.py; HEDDLE_STANDBY=1 HEDDLE_PYTHON_HOOKS= python train.py", files{"train.py": "print('ran')"})
+	got, _ := k.finish()
+	must.Equal(t, "the result", got, result{Stdout: "ran\n", Code: 1})
 }

@@ -35,7 +35,7 @@ const (
 	nothingToBorrow = "the role's tasks have imported nothing that a standby could"
 	newContainer    = "the container is new"
 	newProgram      = "the last run did not start this script with this Python in this folder"
-	tooSoon         = "the last run ended before a standby had started"
+	tooSoon         = "no standby had started yet"
 	unfinished      = "the standby had yet to finish its imports"
 )
 

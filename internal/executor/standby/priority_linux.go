@@ -16,6 +16,8 @@ import (
 const (
 	// niceness leaves a standby a tenth of a contended CPU. With the least, its imports would take minutes.
 	niceness = 10
+	// groupNiceness leaves it a quarter. A whole rank, with all its threads and workers, is one session.
+	groupNiceness = 5
 	// firstToBeKilled is the highest oom_score_adj.
 	firstToBeKilled = "1000"
 	// groupRetry is how often Linux lets users other than root change the niceness of any session.
@@ -53,10 +55,11 @@ func lower(process *keeper.Process) *priority {
 
 // setBusy keeps the session's niceness raised only during imports, since it may take a while to undo.
 func (p *priority) setBusy(busy bool) {
-	p.group.Store(0)
+	var wanted int64
 	if busy {
-		p.group.Store(niceness)
+		wanted = groupNiceness
 	}
+	p.group.Store(wanted)
 	pace.Nudge(p.changed)
 }
 

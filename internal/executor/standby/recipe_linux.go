@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
@@ -42,19 +43,24 @@ type edition struct {
 	journalBytes        int64
 }
 
-// share returns the recipe, if the AM wants it. It is made anew only when the standbys have settled.
+// share returns the recipe, if the AM wants it. It is made anew only when the imports have settled.
 func (p *Pool) share(warmth framework.Warmth) protocol.Recipe {
 	now := edition{run: p.run.Number + 1, slots: len(p.slots)}
 	for _, s := range p.slots {
 		now.lessons += len(s.LeftOut)
 		now.journalBytes += s.size
 	}
-	isSettled := warmth.StandbyReady || warmth.NoStandby != ""
+	isSettled := warmth.StandbyReady || warmth.NoStandby != "" || p.areJournalsStill()
 	if p.run.Spec.Standby.Share && p.progress.open && isSettled && now != p.sharedAt {
 		p.sharedAt = now
 		p.shared = p.makeRecipe()
 	}
 	return p.shared
+}
+
+// areJournalsStill lets spares warm up along with the container's own standbys, and not after them.
+func (p *Pool) areJournalsStill() bool {
+	return len(p.slots) > 0 && !slices.ContainsFunc(p.slots, func(s *slot) bool { return s.owner == 0 || time.Since(s.grewAt) < stillAfterCold })
 }
 
 func (p *Pool) makeRecipe() protocol.Recipe {

@@ -21,8 +21,10 @@ const (
 	// often it is looked at, down to shortestTick.
 	fastestGrowth = 4 << 30
 	shortestTick  = 20 * time.Millisecond
-	// treePeriod is the time between two listings of the container's processes, which read all of /proc.
+	// A listing of the container's processes reads all of /proc. So the next comes after treePeriod,
+	// or up to three of them where it would take more than one part in treeShare of the time.
 	treePeriod = time.Second
+	treeShare  = 200
 	// crowdedPause is the wait after a standby has given way. It grows with each time.
 	crowdedPause = 10 * time.Second
 )
@@ -70,9 +72,9 @@ func (b bound) left(more usage) int64 {
 // room measures the container and its machine.
 type room struct {
 	Limits
-	machine  machine
-	pids     []int
-	listedAt time.Time
+	machine machine
+	pids    []int
+	listAt  time.Time
 }
 
 func (r *room) bounds(standbys []int) []bound {
@@ -80,9 +82,10 @@ func (r *room) bounds(standbys []int) []bound {
 	if r.Limits == (Limits{}) {
 		return bounds
 	}
-	if time.Since(r.listedAt) > treePeriod || slices.ContainsFunc(standbys, func(pid int) bool { return !slices.Contains(r.pids, pid) }) {
+	if time.Now().After(r.listAt) || slices.ContainsFunc(standbys, func(pid int) bool { return !slices.Contains(r.pids, pid) }) {
+		began := time.Now()
 		r.pids = keeper.ContainerPIDs()
-		r.listedAt = time.Now()
+		r.listAt = began.Add(min(max(treePeriod, treeShare*time.Since(began)), 3*treePeriod))
 	}
 	var used usage
 	for _, pid := range r.pids {

@@ -97,12 +97,13 @@ def circumstances() -> "dict[str, object]":
 
 
 def signature(path: str) -> object:
-    """It differs once the file has been replaced, written to, made or removed."""
+    """It differs once the file has been replaced, written to, made or removed. A new hard link, as conda and uv
+    make, changes nothing."""
     try:
         found = stat(path)
     except (OSError, ValueError):
         return None
-    return "folder" if found.st_mode & 0o170000 == 0o040000 else (found.st_ino, found.st_size, found.st_ctime_ns)
+    return "folder" if found.st_mode & 0o170000 == 0o040000 else (found.st_ino, found.st_size, found.st_mtime_ns)
 
 
 def descriptors() -> "list[int]":

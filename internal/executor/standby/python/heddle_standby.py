@@ -43,7 +43,7 @@ def main(address: str) -> None:
     executor.socket = _socket.socket(fileno=move_up(executor.socket.detach()))
     try:
         Standby(address, executor).serve()
-    except Exception as error:
+    except BaseException as error:
         leave(executor, "failed", f"a standby failed with {error!r}")
 
 
@@ -57,7 +57,7 @@ def leave(executor: process.Line, word: str, text: str) -> "NoReturn":
     try:
         executor.send(word, text)
     finally:
-        os._exit(0)
+        os._exit(1)
 
 
 class Standby:
@@ -75,9 +75,7 @@ class Standby:
         # again moves them out of that room.
         del os.environ[STANDBY_VARIABLE]
         os.environ.update(dict(os.environ))
-        os.environ[STANDBY_VARIABLE] = "1"
         self.launch = current_state()
-        del self.launch[STANDBY_VARIABLE]
         self.ignored = process.ignored_signals()
         self.limits = [resource.getrlimit(limit) for limit in process.LIMITS]
         self.circumstances = process.circumstances()
@@ -111,7 +109,7 @@ class Standby:
             if word == "offer":
                 return self.consider(eval(text), [move_up(fd) for fd in fds])
             if word != "more":
-                os._exit(0)
+                os._exit(1)
 
     def leave_out(self, names: "list[str]", reason: str) -> None:
         leave(self.executor, "leave", " ".join(names) + "\t" + reason)
@@ -190,7 +188,7 @@ class Standby:
         self.executor.send("accept", str(self.position))
         word, journal, _ = self.executor.receive()
         if word != "go":
-            os._exit(0)
+            os._exit(1)
 
         for fd, target in zip(fds, place["fds"]):
             os.dup2(fd, target)
@@ -250,6 +248,8 @@ class Standby:
         for name in list(os.environ):  # So that they come in the same order.
             del os.environ[name]
         apply(place["launch"])
+        if hasattr(sys, "orig_argv"):
+            sys.orig_argv[:] = place["line"]
         os.umask(place["umask"])
         # An import may have raised a limit, as it would in a cold start.
         for limit, own, wanted in zip(process.LIMITS, self.limits, place["limits"]):

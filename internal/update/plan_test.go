@@ -313,3 +313,28 @@ func TestATimeLimitThatHasPassedIsRefused(t *testing.T) {
 	must.Contain(t, fmt.Sprint(err), "has already run for 1h0m0s")
 	must.Get(decide(t, job, update.Submitted{Request: written(func(d *descriptor) { d.MaxRunTimeSec = 7200 })}))(t)
 }
+
+func TestAnElasticRoleRestartsOnlyIfItsSizeIsNoLongerAllowed(t *testing.T) {
+	sizes := func(least, most, unit int) edit {
+		return func(d *descriptor) {
+			d.RestartScope = framework.RestartGang
+			d.TaskRoles["a"].MinTaskNumber = least
+			d.TaskRoles["a"].TaskNumber = most
+			d.TaskRoles["a"].ScaleUnitNumber = unit
+		}
+	}
+	for want, c := range map[string]struct {
+		change   edit
+		restarts bool
+	}{
+		"from 2 to 16 tasks, and goes on with 4":  {sizes(2, 16, 1), false},
+		"4 tasks, and goes on with 4":             {sizes(0, 4, 1), false},
+		"from 6 to 8 tasks, and goes from 4 to 6": {sizes(6, 8, 1), true},
+		"from 3 to 6 tasks, and goes from 4 to 3": {sizes(2, 8, 3), true},
+	} {
+		job := &update.Job{Request: written(sizes(2, 8, 1)), Roles: map[string]update.Role{"a": {Size: 4}}}
+		plan := must.Get(decide(t, job, update.Submitted{Request: written(c.change)}))(t)
+		must.Contain(t, asJSON(t, plan), want)
+		must.Equal(t, want+": it restarts", plan.Restarts, c.restarts)
+	}
+}

@@ -74,6 +74,8 @@ func (j *Job) probeNodes() {
 		missed, probed := p.misses[n.host]
 		excused := n.heardAt.Before(p.deafAt) && j.now.Sub(p.deafAt) < contactTimeout
 		switch {
+		case (!probed || !counts) && n.heardAt.IsZero(): // The last attempt's host has been silent since before this one began.
+			misses[n.host] = 1
 		case !probed || !counts || excused || answered(n) || !n.hasMember && !n.hasSpare:
 			misses[n.host] = 0
 			j.ready.Probes = append(j.ready.Probes, n.containers[0])

@@ -30,12 +30,13 @@ var start = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 // driver turns a scenario's commands into events, and each Ready into text. It
 // keeps what was saved, and answers for the allocator, which always finds room.
 type driver struct {
-	t       *testing.T
-	job     *job.Job
-	now     time.Time
-	attempt int
-	out     strings.Builder
-	later   []job.Event
+	t          *testing.T
+	job        *job.Job
+	now        time.Time
+	attempt    int
+	masterHost string
+	out        strings.Builder
+	later      []job.Event
 
 	hangs hangDriver
 
@@ -155,6 +156,8 @@ func (d *driver) do(words []string, descriptor string) job.Event {
 			reviewed.Recalled = append(reviewed.Recalled, ledger.Loan{Container: container, RecalledFor: "guest"})
 		}
 		return reviewed
+	case "on": // HOST: the next AM runs there.
+		d.masterHost = args[0]
 	case "probes": // From the next AM on, nodes are probed.
 		d.probes = true
 	case "aside": // The last ask that was made for that stands aside.
@@ -264,7 +267,7 @@ func (d *driver) restart(live []string) {
 		saved.Containers = append(saved.Containers, yarn.Container{ID: id})
 	}
 	d.job = job.New(config)
-	must.Succeed(d.t, d.job.Recover(d.now, saved, "http://am"))
+	must.Succeed(d.t, d.job.Recover(d.now, saved, "http://"+cmp.Or(d.masterHost, "am")))
 }
 
 func (d *driver) wait(length time.Duration) {

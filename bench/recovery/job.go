@@ -167,6 +167,23 @@ func (j *job) stepAt(at time.Time) (step int) {
 	return step
 }
 
+// pace is in steps a second, and leaves out the restarts.
+func (j *job) pace() float64 {
+	var last stamp
+	steps, spent := 0, time.Duration(0)
+	for _, s := range j.stamps {
+		if s.rank != 0 {
+			continue
+		}
+		if s.pid == last.pid {
+			steps++
+			spent += s.at.Sub(last.at)
+		}
+		last = s
+	}
+	return float64(steps) / spent.Seconds()
+}
+
 func (j *job) rankPIDs() (pids []int) {
 	for _, s := range j.ranks {
 		pids = append(pids, s.pid)

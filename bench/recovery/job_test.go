@@ -43,6 +43,14 @@ func TestStepsThatAreDoneAgainCountOnce(t *testing.T) {
 	must.Equal(t, "the steps", []int{j.stepAt(time.Unix(3, 0)), j.stepAt(time.Unix(5, 0))}, []int{3, 4})
 }
 
+func TestThePaceLeavesOutRestarts(t *testing.T) {
+	j := &job{}
+	for _, s := range [][3]int{{0, 10, 0}, {1, 11, 1}, {2, 10, 0}, {50, 20, 0}, {52, 20, 0}} {
+		j.stamps = append(j.stamps, stamp{at: time.Unix(int64(s[0]), 0), pid: s[1], rank: s[2]})
+	}
+	must.Equal(t, "the pace", j.pace(), 0.5)
+}
+
 func TestFiguresAndVerdicts(t *testing.T) {
 	must.Equal(t, "a spread", spread([]float64{0.1234, 1234.5, 12.34}), "12.3 (0.123–1234)")
 	mean, margin := meanWithin([]float64{-1, 0, 1, 2})

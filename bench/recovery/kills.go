@@ -24,6 +24,7 @@ type victim struct {
 	start    func(context.Context) (*job, error)
 
 	steps      int
+	pace       float64
 	recoveries []float64
 }
 
@@ -58,7 +59,12 @@ func (b *bench) keepKilling(ctx context.Context) error {
 	}
 	b.report.keep([]float64{before, after}, "kills", "undisturbed steps a second")
 
-	undisturbed := max(before, after) * b.length.Seconds()
+	// If something else has slowed both of those, a victim's pace between its kills is the truer one.
+	best := max(before, after)
+	for _, v := range victims {
+		best = max(best, v.pace)
+	}
+	undisturbed := best * b.length.Seconds()
 	t := b.report.newTable(fmt.Sprintf("%v with a kill every %v.", b.length, b.interval), "Launcher", "Kills", "Seconds to the next step", "Steps", "Share of an undisturbed run's")
 	t.add("Undisturbed", "0", "", fmt.Sprintf("%.0f", undisturbed), "100%")
 	for i, v := range victims {
@@ -86,9 +92,7 @@ func (b *bench) undisturbedPace(ctx context.Context, length time.Duration) (floa
 	if err := j.readStamps(); err != nil {
 		return 0, err
 	}
-	own := slices.DeleteFunc(j.stamps, func(s stamp) bool { return s.rank != 0 })
-	first, last := own[min(1, len(own)-1)], own[len(own)-1] // The first step is slower than the rest.
-	return float64(last.step-first.step) / last.at.Sub(first.at).Seconds(), nil
+	return j.pace(), nil
 }
 
 func (b *bench) killTogether(ctx context.Context, victims []*victim) error {
@@ -137,6 +141,7 @@ func (b *bench) killOnSchedule(ctx context.Context, v *victim, j *job, began tim
 	if err := j.readStamps(); err != nil {
 		return err
 	}
+	v.pace = j.pace()
 	v.steps = j.stepAt(ended) - j.stepAt(began)
 	log.Printf("%s: %d steps, and a median of %s s after a kill", v.launcher, v.steps, figure(benchkit.Median(v.recoveries)))
 	return nil

@@ -37,11 +37,11 @@ func (r *run) startProcesses(spec *protocol.Spec, env environment) ([]*keeper.Pr
 
 // await returns when every process has ended. The first that fails ends the others.
 func (r *run) await(processes []*keeper.Process, spec *protocol.Spec) protocol.Exit {
-	codes := make(chan int, len(processes))
+	ends := make(chan *keeper.Process, len(processes))
 	for _, process := range processes {
 		go func() {
 			<-process.Done
-			codes <- process.Code
+			ends <- process
 		}()
 	}
 	for left := len(processes); left > 0; left-- {
@@ -50,8 +50,11 @@ func (r *run) await(processes []*keeper.Process, spec *protocol.Spec) protocol.E
 			r.terminate(processes, order)
 			exit := r.exitOf(processes, spec)
 			return protocol.Exit{Cause: protocol.Stopped, Code: exit.Code, StderrTail: exit.StderrTail}
-		case code := <-codes:
-			if code != 0 && left > 1 {
+		case ended := <-ends:
+			if ended.Code != 0 && left > 1 {
+				// Its data loaders hold its sockets, and the other ranks would wait on those for all their grace.
+				ended.KillGroup()
+				r.standbys.KillGroupOf(ended.PID)
 				r.terminate(processes, runstate.Stop{Deadline: time.Now().Add(min(spec.Grace, protocol.FaultGrace))})
 				return r.exitOf(processes, spec)
 			}

@@ -261,3 +261,31 @@ func TestStandbyRunsNoScriptIfItsHookFails(t *testing.T) {
 	got, _ := k.finish()
 	must.Equal(t, "the result", got, result{Stdout: "ran\n", Code: 1})
 }
+
+// A rank that waits on a dead peer's socket cannot stop until the peer's children are gone too.
+func TestFailedRanksChildrenGoAtOnce(t *testing.T) {
+	t.Parallel()
+	k := newTask(t, "python train.py", files{"train.py": `import heavy, fcntl, os, signal, sys
+lock = open("lock" + os.environ["HEDDLE_RESTART_COUNT"], "a")
+def stop(*_):
+    fcntl.flock(lock, fcntl.LOCK_EX); print("stopped in time"); sys.exit()
+if os.environ["HEDDLE_LOCAL_RANK"] == "0":
+    signal.signal(signal.SIGTERM, stop)
+else:
+    fcntl.flock(lock, fcntl.LOCK_EX); open("victim", "w").write(str(os.getpid()))
+    if os.fork() == 0: signal.signal(signal.SIGTERM, signal.SIG_IGN); signal.pause()
+`})
+	k.spec.Grace = time.Hour
+	for rank := range 2 {
+		k.spec.Processes = append(k.spec.Processes, protocol.Process{Rank: rank, Env: map[string]string{"HEDDLE_LOCAL_RANK": fmt.Sprint(rank)}})
+	}
+	for range 2 { // Cold, and then warm.
+		k.startHeld(2)
+		k.awaitReady()
+		victim := 0
+		must.Get(fmt.Sscan(string(must.Get(os.ReadFile(k.Dir+"/victim"))(t)), &victim))(t)
+		must.Succeed(t, syscall.Kill(victim, syscall.SIGKILL))
+		k.AwaitExit(k.run)
+		must.Contain(t, k.Log(tasklog.Name(k.run, tasklog.Stdout)), "stopped in time")
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+	"golang.org/x/sys/unix"
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/base/pace"
@@ -207,6 +208,15 @@ func (p *Pool) Started(pid int) {
 	defer p.mu.Unlock()
 	p.progress.first = pid
 	p.publish()
+}
+
+// KillGroupOf kills the process group of the standby that has replaced a process, if one has.
+func (p *Pool) KillGroupOf(replaced int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if standby := p.progress.acting[replaced]; standby != 0 {
+		_ = unix.Kill(-standby, unix.SIGKILL) // The group may be empty.
+	}
 }
 
 // End comes once the run's command has ended, or is being stopped. A Python that starts later starts cold.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync/atomic"
 
@@ -54,6 +55,9 @@ type follower struct {
 	selection logSelection
 	cursors   map[taskID]*cursor
 	order     []*cursor
+	// former has the last attempts of the tasks that the job has lost, as of formerShape.
+	former      map[taskID]*framework.TaskStatus
+	formerShape string
 	// run, as NAME@N, and firstAttempt are the job's when the follower began.
 	run          string
 	firstAttempt *int
@@ -92,6 +96,9 @@ func (f *follower) drain(ctx context.Context, now client.Snapshot) error {
 }
 
 func (f *follower) readTasks(ctx context.Context, now client.Snapshot, parallel int, toEnd bool) (bool, error) {
+	if err := f.findFormer(ctx, now); err != nil {
+		return false, err
+	}
 	tasks := f.addCursors(now)
 	var group errgroup.Group
 	var grew atomic.Bool
@@ -113,9 +120,10 @@ func (f *follower) readTasks(ctx context.Context, now client.Snapshot, parallel 
 func (f *follower) addCursors(now client.Snapshot) map[taskID]*framework.TaskStatus {
 	first := f.firstAttempt == nil
 	if first {
-		f.begin(now)
+		f.firstAttempt = &now.FrameworkAttempt
+		f.run = nameOfRun(now.Status)
 	}
-	tasks := map[taskID]*framework.TaskStatus{}
+	tasks := maps.Clone(f.former)
 	for i, task := range now.Tasks {
 		tasks[idOf(task)] = &now.Tasks[i]
 	}
@@ -135,38 +143,43 @@ func (f *follower) addCursors(now client.Snapshot) map[taskID]*framework.TaskSta
 		f.overflowed = true
 		f.session.app.console.warn(fmt.Sprintf("this is the output of the first %d of %d tasks; for another, use 'heddle logs %s ROLE/INDEX'", maxFollowed, selected, f.name))
 	}
+	// A task that was scaled away still has its logs.
+	if l := f.selection; first && selected == 0 && l.role != "" && l.index != nil {
+		id := taskID{l.role, *l.index}
+		f.add(id, tasks[id], first)
+		f.order[0].gone = true
+	}
 	return tasks
 }
 
-// addFormer is for a selection of one task that the job does not have. If that was scaled away, or
-// an elastic gang has shrunk, it still has its logs.
-func (f *follower) addFormer(ctx context.Context, now client.Snapshot) error {
-	l := f.selection
-	if l.role == "" || l.index == nil || len(now.Tasks) > 0 {
+// findFormer looks up the last attempts of the tasks that the job no longer has, such as those of an
+// elastic gang that has shrunk. It asks again only after a restart or a change of size.
+func (f *follower) findFormer(ctx context.Context, now client.Snapshot) error {
+	l, sizes := f.selection, map[string]int{}
+	mayHaveAny := l.index != nil && len(now.Tasks) == 0
+	for _, role := range now.Roles {
+		sizes[role.Name] = role.Size()
+		mayHaveAny = mayHaveAny || role.Size() < role.TaskNumber
+	}
+	shape := fmt.Sprint(now.FrameworkAttempt, now.Status.RestartCount, sizes)
+	if shape == f.formerShape {
 		return nil
 	}
-	id := taskID{l.role, *l.index}
-	history, err := f.session.api().History(ctx, nameOfRun(now.Status), client.HistoryOptions{Role: id.role, Index: l.index, Limit: 1})
-	if err != nil {
-		return err
+	former := map[taskID]*framework.TaskStatus{}
+	if mayHaveAny {
+		history, err := f.session.api().History(ctx, nameOfRun(now.Status), client.HistoryOptions{Role: l.role, Index: l.index})
+		if err != nil {
+			return err
+		}
+		for _, past := range history.Tasks {
+			if past.FrameworkAttempt == now.FrameworkAttempt && past.TaskIndex >= sizes[past.TaskRoleName] {
+				former[taskID{past.TaskRoleName, past.TaskIndex}] = &framework.TaskStatus{Attempt: past.Attempt, ContainerStatus: past.ContainerStatus}
+			}
+		}
 	}
-	var last *framework.TaskStatus
-	if len(history.Tasks) > 0 && history.Tasks[0].FrameworkAttempt == now.FrameworkAttempt {
-		last = &framework.TaskStatus{Attempt: history.Tasks[0].Attempt, ContainerStatus: history.Tasks[0].ContainerStatus}
-	}
-	role, err := findRole(now, id.role)
-	if err != nil || last == nil && id.index < role.TaskNumber {
-		return err // It may yet come.
-	}
-	f.begin(now)
-	f.add(id, last, true)
-	f.order[0].gone = true
+	f.former = former
+	f.formerShape = shape
 	return nil
-}
-
-func (f *follower) begin(now client.Snapshot) {
-	f.firstAttempt = &now.FrameworkAttempt
-	f.run = nameOfRun(now.Status)
 }
 
 var prefixColours = []colour{cyan, magenta, blue, green, yellow}
@@ -181,6 +194,9 @@ func (f *follower) add(id taskID, task *framework.TaskStatus, existed bool) {
 		c.attempt = task.Attempt
 		if task.LaunchedTimestamp == nil {
 			c.attempt = max(0, c.attempt-1) // Between attempts, the last is the one of interest.
+		}
+		if task == f.former[id] && l.index == nil {
+			c.attempt++ // It is no part of the job now, and was not asked for by name.
 		}
 	}
 	f.rewind(c)

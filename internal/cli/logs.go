@@ -77,9 +77,6 @@ func (f *logsFlags) run(ctx context.Context, s *session, args []string) error {
 	}
 	f.selection.asJSON = s.app.format == jsonFormat
 	logs := newFollower(s, name, f.selection)
-	if err := logs.addFormer(ctx, now); err != nil {
-		return err
-	}
 	if f.follow {
 		_, err = (&watcher{session: s, name: name, run: now.Status.Run, logs: logs}).watch(ctx)
 	} else {

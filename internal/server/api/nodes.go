@@ -100,6 +100,9 @@ func (a *API) putQuarantine(c *call, request client.QuarantineRequest) error {
 		quarantine.Until = now.Add(time.Duration(request.DurationSec) * time.Second)
 	}
 	_, err = ledger.New(a.store.Ledger()).AddQuarantine(c.ctx, now, quarantine, nil)
+	if err == nil {
+		a.wakePendingJobs(c) // A job that has a spare on that hardware replaces it.
+	}
 	return err
 }
 

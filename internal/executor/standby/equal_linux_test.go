@@ -79,7 +79,7 @@ else:
     for method in "fork", "spawn", "forkserver":
         with multiprocessing.get_context(method).Pool(1) as pool: print(pool.map(work, [1]))
 `},
-		shows: "(2, '__mp_main__')",
+		reason: "multiprocessing spawns", shows: "(2, '__mp_main__')",
 	},
 	"a lazy import": {
 		files: files{

@@ -240,6 +240,9 @@ func (p *Pool) noteWarm(s *slot, c *start, standby *interpreter, position int64)
 	p.progress.acting[c.pid] = standby.PID
 	p.progress.otherwise = ""
 	p.progress.cold = cmp.Or(p.progress.cold, s.Why)
+	if s.spawns() {
+		p.progress.cold = cmp.Or(p.progress.cold, spawned)
+	}
 	if position < s.size {
 		p.progress.cold = cmp.Or(p.progress.cold, unfinished)
 	}

@@ -37,6 +37,7 @@ const (
 	newContainer    = "the container is new"
 	newProgram      = "the last run did not start this script with this Python in this folder"
 	tooSoon         = "no standby had started yet"
+	spawned         = "the processes that multiprocessing spawns start cold; start ranks with --procs or torchrun instead"
 	unfinished      = "the standby had yet to finish its imports"
 )
 

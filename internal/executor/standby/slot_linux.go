@@ -141,6 +141,11 @@ func (s *slot) importsPackages() bool {
 	return bytes.Contains(s.readJournal(), []byte("\n('package',"))
 }
 
+// spawns reports whether the script has multiprocessing start new interpreters, as mp.spawn does for its ranks.
+func (s *slot) spawns() bool {
+	return bytes.Contains(s.readJournal(), []byte("'multiprocessing.popen_spawn_posix'"))
+}
+
 // begin gives the part to a process, which goes on with the journal from a position.
 func (s *slot) begin(p program, owner int, position int64) {
 	if s.borrowed {

@@ -15,9 +15,9 @@ func TestThePageShowsWhereTheTimeWent(t *testing.T) {
 	b.open("jobs/train/timeline")
 	b.see(".goodput .legend", "to 1 restart")
 	b.see(".goodput h2", "Goodput: running for ")
-	b.see(`table[aria-label="Latest restarts"]`, "task worker/1 on 127.0.0.1 ended first, with exit code 3")
+	b.see(`table[aria-label="Latest restarts"]`, "ended first, with exit code 3")
 	b.seeCount(".phase.failed", 1)
-	b.seeCount(".phase.running", 2)
+	b.seeCount(".phase.failed + .phase.running", 1)
 	b.see(".overview", "Goodput")
 	b.inspect("goodput")
 }

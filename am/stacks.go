@@ -52,7 +52,7 @@ func (s *stacksRoute) answer(ctx context.Context, caller string, _ struct{}) (fr
 			case t.TaskState == framework.ContainerLaunched, t.TaskState == framework.ContainerRunning:
 				started = append(started, stacks.Task{Process: task, Container: ptr.Value(t.ContainerID)})
 			case t.ExitCode != nil:
-				found.AddUnread(fmt.Sprintf("it has ended with exit code %d", *t.ExitCode), task)
+				found.AddUnread(fmt.Sprintf("%s with exit code %d", stacks.Ended, *t.ExitCode), task)
 			default:
 				found.AddUnread("it has not started", task)
 			}

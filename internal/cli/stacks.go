@@ -29,14 +29,20 @@ grouped, and the rarest stack comes first. The job is not disturbed.`,
 		if err != nil {
 			return err
 		}
-		return a.print(found, printable(describeStacks(found, all)))
+		status, err := s.api().Status(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return a.print(found, printable(describeStacks(found, status.Silence != nil, all)))
 	})
 }
 
-func describeStacks(found framework.Stacks, withHelpers bool) string {
-	headline := stacks.Verdict(found)
+func describeStacks(found framework.Stacks, seemsToHang, withHelpers bool) string {
+	headline := stacks.Observation(found)
 	switch {
-	case len(found.Suspects) > 0:
+	case len(found.Suspects) > 0 && seemsToHang:
+		headline = stacks.Verdict(found)
+	case len(found.Suspects) > 0, stacks.Exits(found) != "":
 	case len(found.Ranks) == 0:
 		headline = "No Python rank could be read."
 	case len(found.Ranks) == 1 && len(found.Ranks[0].Processes) == 1:

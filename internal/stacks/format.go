@@ -1,6 +1,7 @@
 package stacks
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -15,16 +16,43 @@ const GangHung = "The gang hung"
 // shownRanges bounds a list of ranks or tasks.
 const shownRanges = 12
 
-// Verdict is one sentence on the ranks that stand out.
+// Verdict is one line on the ranks that stand out in a hang, and on those that have exited.
 func Verdict(all framework.Stacks) string {
 	if len(all.Suspects) == 0 {
-		return "No rank stands out."
+		return cmp.Or(Exits(all), "No rank stands out.")
 	}
-	verb := "stand"
-	if len(all.Suspects) == 1 {
-		verb = "stands"
+	return strings.TrimSpace(fmt.Sprintf("%s out: %s. %s", subject(all.Suspects, "stands", "stand"), all.Evidence, Exits(all)))
+}
+
+// Observation is Verdict for a job that may be making progress, and whose ranks may differ by chance.
+func Observation(all framework.Stacks) string {
+	if len(all.Suspects) == 0 || all.Evidence == UnheardEvidence || all.Evidence == SuspendedEvidence {
+		return Verdict(all)
 	}
-	return fmt.Sprintf("%s %s out: %s.", name(all.Suspects), verb, all.Evidence)
+	const format = "At this moment, %s %s. That is normal while a job makes progress. %s"
+	return strings.TrimSpace(fmt.Sprintf(format, Uncapitalize(subject(all.Suspects, "is", "are")), all.Evidence, Exits(all)))
+}
+
+// Exits is a sentence on the tasks and ranks that have exited, or empty. The rest may be waiting for them.
+func Exits(all framework.Stacks) string {
+	var exited []framework.Process
+	for _, group := range all.Unread {
+		if strings.HasPrefix(group.Reason, Ended) {
+			exited = append(exited, group.Processes...)
+		}
+	}
+	if len(exited) == 0 {
+		return ""
+	}
+	return subject(exited, "has", "have") + " already exited."
+}
+
+// subject names processes, followed by the verb that fits their number.
+func subject(processes []framework.Process, singular, plural string) string {
+	if len(processes) == 1 {
+		return name(processes) + " " + singular
+	}
+	return name(processes) + " " + plural
 }
 
 // Format writes all the groups. Each follows an empty line.

@@ -20,6 +20,8 @@ const frameOverhead = 48
 const (
 	// Unheard is for a task whose executor has not answered.
 	Unheard = "its node was not heard in time"
+	// Ended begins the reason of a task or a rank that has exited.
+	Ended   = "it has ended"
 	tooMany = "there are too many different stacks to show"
 )
 

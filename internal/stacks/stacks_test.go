@@ -11,10 +11,12 @@ import (
 	"github.com/heddle/heddle/test/support/must"
 )
 
-var files = map[string]string{"all_reduce": "torch/distributed/distributed_c10d.py", "barrier": "torch/distributed/distributed_c10d.py"}
+var files = map[string]string{
+	"all_reduce": "torch/distributed/distributed_c10d.py", "barrier": "torch/distributed/distributed_c10d.py", "backward": "torch/autograd/graph.py",
+}
 
 // gather takes a task for each text, whose words are the functions of its rank's stack, or else
-// "ps" for its role, "suspended", "unheard", or "~" before the frames that move.
+// "ps" for its role, "suspended", "unheard", "ended", or "~" before the frames that move.
 func gather(tasks ...string) framework.Stacks {
 	var g Gathering
 	for rank, text := range tasks {
@@ -37,9 +39,12 @@ func gather(tasks ...string) framework.Stacks {
 				stack.Frames = append(stack.Frames, framework.Frame{File: file, Line: len(word), Function: word})
 			}
 		}
-		if text == "unheard" {
+		switch text {
+		case "unheard":
 			g.AddUnread(Unheard, task)
-		} else {
+		case "ended":
+			g.AddTask(task, []protocol.Stack{{Part: protocol.UnreadStack, Reason: Ended, StackGroup: framework.StackGroup{Processes: stack.Processes}}})
+		default:
 			g.AddTask(task, []protocol.Stack{stack})
 		}
 	}
@@ -58,6 +63,11 @@ func TestRanksAreNamedOnlyOnEvidence(t *testing.T) {
 		"two differ, and neither waits":        {[]string{"main step", "main load"}, nil},
 		"two wait in different collectives":    {[]string{"main all_reduce", "main barrier"}, nil},
 		"a pipeline waits for one":             {[]string{"main all_reduce", "main barrier", "main load"}, []int{2}},
+		"one waits for most":                   {[]string{"main all_reduce", "main load", "main load"}, nil},
+		"one waits for most in backward":       {[]string{"main backward", "main load", "main load"}, nil},
+		"one waits for most, and one differs":  {[]string{"main barrier", "main save", "main load", "main load", "main load"}, nil},
+		"one of two is in backward":            {[]string{"main backward", "main item"}, nil},
+		"most wait in backward":                {[]string{"main backward", "main load", "main backward"}, []int{1}},
 		"all differ":                           {[]string{"main step", "main save", "main load"}, nil},
 		"half and half":                        {[]string{"main step", "main step", "main load", "main load"}, nil},
 		"a whole node differs":                 {[]string{"main step", "main step", "main step", "main load", "main load"}, []int{3, 4}},
@@ -77,6 +87,12 @@ func TestRanksAreNamedOnlyOnEvidence(t *testing.T) {
 		}
 		must.Equal(t, name, got, test.want)
 	}
+}
+
+func TestExitedRanksAreMentioned(t *testing.T) {
+	must.Equal(t, "alone", Verdict(gather("main barrier", "ended", "main barrier")), "Rank 1 (worker/1 on node1, pid 101) has already exited.")
+	must.Contain(t, Verdict(gather("main barrier", "ended", "ended", "main load")),
+		"Rank 3 (worker/3 on node3, pid 103) stands out", ". Ranks 1, 2 (worker/1, worker/2) have already exited.")
 }
 
 func TestFormat(t *testing.T) {

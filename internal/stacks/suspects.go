@@ -15,10 +15,13 @@ const (
 	SuspendedEvidence = "suspended by a signal or a debugger"
 )
 
+// backwardPass is where DistributedDataParallel reduces the gradients. But a rank may also be stuck
+// there, while under NCCL the others go on until their own code needs a result, as in loss.item().
+const backwardPass = "torch/autograd/"
+
 // collectiveFiles are where a rank's innermost Python frame is while it waits for the others.
-// DistributedDataParallel reduces the gradients within the backward pass.
 var collectiveFiles = []string{
-	"torch/distributed/", "torch/nn/parallel/distributed.py", "torch/autograd/", "deepspeed/comm/", "horovod/",
+	"torch/distributed/", "torch/nn/parallel/distributed.py", backwardPass, "deepspeed/comm/", "horovod/",
 	"jax/experimental/multihost_utils.py", "jax/_src/distributed.py",
 }
 
@@ -63,12 +66,16 @@ func oddRanks(ranks []protocol.Stack) (odd []framework.Process, evidence string)
 	waiting := slices.DeleteFunc(slices.Clone(ranks), func(group protocol.Stack) bool { return !waitsInCollective(group) })
 	absent := slices.DeleteFunc(slices.Clone(ranks), waitsInCollective)
 	odd = slices.DeleteFunc(processesOf(absent), func(p framework.Process) bool { return hasOwnPart(p, absent, waiting) })
-	if len(odd) > 0 && len(odd) <= len(processesOf(waiting)) {
+	lead := len(processesOf(waiting)) - len(odd)
+	if len(odd) > 0 && (lead > 0 || lead == 0 && !allInBackwardPass(waiting)) {
 		return odd, "not in the collective call that the others wait in"
 	}
 
 	usual, rest := ranks[len(ranks)-1], ranks[:len(ranks)-1]
 	if len(usual.Processes) <= len(processesOf(rest)) {
+		return nil, ""
+	}
+	if len(waiting) > 0 && !waitsInCollective(usual) { // The few may be waiting for the many.
 		return nil, ""
 	}
 	if usual.Moving { // A rank may by chance have been seen at only one place of the others' loop.
@@ -85,12 +92,19 @@ func oddRanks(ranks []protocol.Stack) (odd []framework.Process, evidence string)
 	return odd, fmt.Sprintf("not where the other %d ranks are", len(usual.Processes))
 }
 
-func waitsInCollective(group protocol.Stack) bool {
+func waitsInCollective(group protocol.Stack) bool { return restsIn(group, collectiveFiles...) }
+
+func allInBackwardPass(groups []protocol.Stack) bool {
+	return !slices.ContainsFunc(groups, func(group protocol.Stack) bool { return !restsIn(group, backwardPass) })
+}
+
+// restsIn reports whether the innermost frame stays in a file whose path has one of the parts.
+func restsIn(group protocol.Stack, parts ...string) bool {
 	if group.Moving || len(group.Frames) == 0 {
 		return false
 	}
 	file := group.Frames[len(group.Frames)-1].File
-	return slices.ContainsFunc(collectiveFiles, func(part string) bool { return strings.Contains(file, part) })
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(file, part) })
 }
 
 // hasOwnPart reports whether an absent process has neither the role nor the program of any that waits.

@@ -53,7 +53,7 @@ func TestStacksShowTheOddRankWithoutHarm(t *testing.T) {
 			return len(found.Ranks) == 2 && len(found.Ranks[1].Processes) == 3 && job.File("pid") != ""
 		})
 		must.Contain(t, server.Output("stacks", "stuck"),
-			"Rank 2 (worker/1 on ", "pid "+job.File("pid")+") stands out", "in load_batch\n",
+			"rank 2 (worker/1 on ", "pid "+job.File("pid")+") is not where the other 3 ranks are", "in load_batch\n",
 			"Ranks 0, 1, 3 (worker/0, worker/1):", "in wait_for_the_others\n", "(shell/0 on ", "it is not Python")
 		untouched(t, job.AwaitRunning(3), before)
 		job.Stop()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/heddle/heddle/framework"
 	"github.com/heddle/heddle/internal/protocol"
+	"github.com/heddle/heddle/internal/stacks"
 )
 
 // hangWatch is what the job needs to tell that its tasks hang.
@@ -107,7 +108,19 @@ func (j *Job) gangHung(tasks []*task) {
 	if j.plan.Gang.Generations {
 		j.setRestarting(new(blameAMember))
 	}
-	j.stopHung(hang{tasks: tasks, since: since, stacks: *found, isGang: true}, victims)
+	j.stopHung(hang{tasks: tasks, since: since, stacks: j.withExitedMembers(*found), isGang: true}, victims)
+}
+
+// withExitedMembers adds the gang's tasks that have succeeded, since the rest may be waiting for them.
+func (j *Job) withExitedMembers(found framework.Stacks) framework.Stacks {
+	exited := framework.UnreadGroup{Reason: stacks.Ended + " with exit code 0"}
+	for t := range j.tasks.In(succeeded, j.plan.Gang.Progress...) {
+		exited.Processes = append(exited.Processes, framework.Process{TaskRoleName: t.TaskRoleName, TaskIndex: t.TaskIndex})
+	}
+	if len(exited.Processes) > 0 {
+		found.Unread = append(slices.Clip(found.Unread), exited)
+	}
+	return found
 }
 
 func (j *Job) taskHung(t *task) {

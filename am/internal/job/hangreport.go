@@ -60,9 +60,10 @@ func (h *hang) suspectsIn(t *task) (suspects []framework.Process) {
 	return suspects
 }
 
-// hasPeers reports whether there are ranks to compare.
+// hasPeers reports whether there are, or were, ranks to compare.
 func (h *hang) hasPeers() bool {
-	return len(h.tasks) > 1 || len(h.stacks.Ranks) > 1 || len(h.stacks.Ranks) == 1 && len(h.stacks.Ranks[0].Processes) > 1
+	return len(h.tasks) > 1 || stacks.Exits(h.stacks) != "" ||
+		len(h.stacks.Ranks) > 1 || len(h.stacks.Ranks) == 1 && len(h.stacks.Ranks[0].Processes) > 1
 }
 
 // report goes on from "It hung" or the like. Its first line can stand alone.

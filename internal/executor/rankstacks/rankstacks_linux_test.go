@@ -62,7 +62,7 @@ def thread():
 def stop():
     os.kill(os.getpid(), signal.SIGSTOP)
 def secret():
-    exec(compile("def with_hunter22():\n time.sleep(600)\nwith_hunter22()", "\x1b[2Jhunter22.py", "exec"))
+    exec(compile("def with_hunter22():\n time.sleep(600)\nwith_hunter22()", "\x1b[2J\u202e\u2066\u200fhunter22.py", "exec"))
 if __name__ == "__main__":
     globals()[sys.argv[1]]()
 `
@@ -91,7 +91,7 @@ func TestRanksAreToldFromTheProcessesAroundThem(t *testing.T) {
 		"python3 main.py tool":                                   {"5 subprocess.py:_try_wait"},
 		"python3 main.py thread":                                 {"5 main.py:train"},
 		"python3 main.py stop":                                   {"5 main.py:stop suspended"},
-		"python3 main.py secret":                                 {"5 ?[2J" + masked + ".py:with_" + masked},
+		"python3 main.py secret":                                 {"5 ?[2J???" + masked + ".py:with_" + masked},
 		"sleep 600":                                              {"-1 it is not Python"},
 		"sleep 600 & kill -STOP $!; python3 main.py train; true": {"-1 it is not Python suspended", "5 main.py:train"},
 	} {

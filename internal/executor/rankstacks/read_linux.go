@@ -206,7 +206,7 @@ func (task Task) clean(name string) string {
 	name = task.Mask.Text(name)
 	name = strings.ToValidUTF8(name[max(len(name)-maxNameBytes, 0):], "?")
 	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
+		if !unicode.IsGraphic(r) { // Such as an escape, or a mark that reverses the text after it.
 			return '?'
 		}
 		return r

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/sirupsen/logrus"
 
@@ -46,8 +45,8 @@ type container struct {
 	callerEnv  environment
 	callerHash string
 	mask       *currentMask
-	// longestPause is the longest that the runs so far went without progress, and then went on.
-	longestPause time.Duration
+	// pauses are those of the runs so far.
+	pauses knownPauses
 }
 
 func openContainer(id, dir, logDir string, link *link, mask *currentMask, log logrus.FieldLogger) (*container, error) {

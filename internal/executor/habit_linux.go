@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
@@ -18,14 +19,29 @@ const (
 	openingMemory = 3
 )
 
+// knownPauses are the longest that runs went without progress, and then went on: before they had
+// a habit, and after. The latter is 0 if none had one.
+type knownPauses struct{ starting, working time.Duration }
+
 // habit learns how long a run goes without progress. It is safe for concurrent use.
 type habit struct {
 	mu             sync.Mutex
+	earlier        knownPauses
+	began, first   time.Time
 	last, lastBeat time.Time
 	beats          int
 	// opening is the longest pause before the run had a habit, and longest the longest since.
 	opening, longest time.Duration
 	openingForgotten time.Time
+}
+
+// begin takes what earlier runs have shown. So a restart neither makes a known evaluation look like
+// a hang, nor hides a hang that comes before the run has a habit of its own.
+func (h *habit) begin(at time.Time, earlier knownPauses) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.began = at
+	h.earlier = earlier
 }
 
 // note takes a sign of progress. A touch of the progress file may be noted after later output.
@@ -42,6 +58,7 @@ func (h *habit) note(at time.Time) {
 		h.opening = pause
 		h.openingForgotten = at.Add(openingMemory * pause)
 	}
+	h.first = cmp.Or(h.first, at)
 	h.last = at
 	if at.Sub(h.lastBeat) >= beatGap {
 		h.lastBeat = at
@@ -50,17 +67,37 @@ func (h *habit) note(at time.Time) {
 }
 
 // read returns the time of the last progress, or zero, and the longest pause that is to be
-// expected, or 0 if the run has no habit yet.
+// expected, or 0 if neither this run nor an earlier one has a habit.
 func (h *habit) read() (last time.Time, usual time.Duration) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	known := h.known()
 	switch {
-	case h.beats < habitBeats:
+	case known.working == 0:
 		return h.last, 0
+	case h.beats < habitBeats:
+		return h.last, max(known.working, known.starting)
 	case h.last.Before(h.openingForgotten):
-		return h.last, max(h.longest, h.opening)
+		return h.last, max(known.working, h.opening)
 	}
-	return h.last, max(h.longest, time.Millisecond)
+	return h.last, known.working
+}
+
+// end returns what the next run is to begin with.
+func (h *habit) end() knownPauses {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.known()
+}
+
+// known adds this run's pauses to the earlier ones. The caller holds mu.
+func (h *habit) known() knownPauses {
+	known := h.earlier
+	known.starting = max(known.starting, h.first.Sub(h.began), h.opening)
+	if h.beats >= habitBeats {
+		known.working = max(known.working, h.longest, time.Millisecond)
+	}
+	return known
 }
 
 // watchHabit reports the run's first progress, and each lull. Output wakes it only while it waits
@@ -69,20 +106,12 @@ func (r *run) watchHabit(spec *protocol.Spec, began time.Time) {
 	// The other ranks of a gang are starting now, and the AM is busy with their reports.
 	const settle = 20 * time.Millisecond
 	h, file := &r.output.habit, touchWatch{path: r.progressFile(), seen: untouched}
-	// A restart must not make an evaluation that was known before look like a hang.
-	earlier := r.longestPause
-	defer func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		r.longestPause = max(earlier, h.longest)
-	}()
+	h.begin(began, r.pauses)
+	defer func() { r.pauses = h.end() }()
 	for live := pause(r.ctx, settle, nil); live; {
 		touched := file.lastTouched()
 		h.note(touched)
 		last, usual := h.read()
-		if usual > 0 {
-			usual = max(usual, earlier)
-		}
 		lull := protocol.Lull{Since: later(began, last), Habit: usual}
 		lullAt := lull.Since.Add(protocol.LullAfter)
 		if touched.IsZero() {

@@ -39,6 +39,45 @@ func TestHabit(t *testing.T) {
 	}
 }
 
+func TestAHabitOutlastsARestart(t *testing.T) {
+	steps := slices.Repeat([]int{2}, 15)
+	for name, test := range map[string]struct {
+		// runs have the pauses before each sign of progress, in seconds.
+		runs [][]int
+		want float64
+	}{
+		"it hangs after a greeting":       {[][]int{steps, {1}}, 2},
+		"it hangs before a word":          {[][]int{steps, {}, {}}, 2},
+		"the first line took long before": {[][]int{slices.Concat([]int{300}, steps), {1}}, 300},
+		"loading took long before":        {[][]int{slices.Concat([]int{1, 90}, steps), {1}}, 90},
+		"this start is over":              {[][]int{slices.Concat([]int{300}, steps), steps}, 2},
+		"an evaluation is remembered":     {[][]int{slices.Concat(steps, []int{40}), steps}, 40},
+		"no run had a habit":              {[][]int{{5, 5}, {1}}, 0},
+	} {
+		h, now := &habit{}, time.Unix(1000, 0)
+		for _, pauses := range test.runs {
+			earlier := h.end()
+			h = &habit{}
+			h.begin(now, earlier)
+			for _, pause := range pauses {
+				now = now.Add(time.Duration(pause) * time.Second)
+				h.note(now)
+			}
+		}
+		_, usual := h.read()
+		must.Equal(t, name, usual.Seconds(), test.want)
+	}
+}
+
+func TestAnExitTellsTheHabit(t *testing.T) {
+	t.Parallel()
+	c := start(t)
+	c.Run(0, protocol.Spec{EntryPoint: "for step in {1..12}; do echo step; sleep 0.6; done"})
+	must.Equal(t, "the run has a habit", c.AwaitExit(0).Habit > 0, true)
+	c.Run(1, protocol.Spec{EntryPoint: "echo resuming; sleep 0.5"})
+	must.Equal(t, "the next run has it too", c.AwaitExit(1).Habit > 0, true)
+}
+
 func TestFirstProgressIsReported(t *testing.T) {
 	t.Parallel()
 	c := start(t)

@@ -70,6 +70,9 @@ func (r *run) execute(spec *protocol.Spec) {
 	exit := r.mask.exit(r.runToExit(spec))
 	exit.Ended = cmp.Or(exit.Ended, time.Now())
 	exit.Timestamp = exit.Ended.UnixMilli()
+	if r.output != nil {
+		_, exit.Habit = r.output.habit.read()
+	}
 	r.log.WithFields(logrus.Fields{"cause": exit.Cause, "code": exit.Code}).Info(strings.TrimSpace("The run has ended. " + exit.Message))
 	exit = r.mask.exit(r.windUp(exit))
 	r.emit(func(m *runstate.Machine) runstate.Action { return m.Exited(exit) })

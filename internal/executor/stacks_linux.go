@@ -46,7 +46,7 @@ func (e *executor) readStacks() []protocol.Stack {
 	var found stacks.Gathering
 	for i, own := range byCommand {
 		if len(own) == 0 {
-			found.AddUnread("it has ended", framework.Process{PID: r.commands[i].PID, Rank: r.output.rankOf(i)})
+			found.AddUnread(stacks.Ended, framework.Process{PID: r.commands[i].PID, Rank: r.output.rankOf(i)})
 		}
 		for _, stack := range own {
 			found.Add(stack)

@@ -147,6 +147,8 @@ type Exit struct {
 	Unsaved string `json:"unsaved,omitempty"`
 	LeftOut string `json:"leftOut,omitempty"`
 	CutOff  string `json:"cutOff,omitempty"`
+	// Habit is what a Lull would have had at the end.
+	Habit time.Duration `json:"habit,omitempty"`
 }
 
 // StderrTailBytes bounds Exit.StderrTail.

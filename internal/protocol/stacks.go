@@ -56,6 +56,6 @@ type Lull struct {
 	// Since is on the executor's monotonic clock. It travels as Age.
 	Since time.Time     `json:"-"`
 	Age   time.Duration `json:"age"`
-	// Habit is the run's longest pause before this one, or 0 if it has shown too little progress to tell.
+	// Habit is the longest pause that is to be expected, or 0 if the task has shown too little progress to tell.
 	Habit time.Duration `json:"habit,omitempty"`
 }

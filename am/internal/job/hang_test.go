@@ -28,6 +28,8 @@ func (d *driver) doHang(command string, args []string) job.Event {
 			lull.Habit = d.duration(args[2])
 		}
 		return d.report(args[0], protocol.Report{Phase: protocol.Running, PID: 1, Lull: lull})
+	case "finishes": // CONTAINER HABIT: its run, which had that habit, exits with 0.
+		return d.exit(args[0], protocol.Exit{Cause: protocol.Finished, Habit: d.duration(args[1])})
 	case "stacks": // FUNCTION...: the oldest request is answered. Each task's rank is in a function, or "unheard".
 		request := d.hangs.requests[0]
 		d.hangs.requests = d.hangs.requests[1:]

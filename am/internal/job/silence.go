@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/heddle/heddle/framework"
+	"github.com/heddle/heddle/internal/base/ptr"
 	"github.com/heddle/heddle/internal/protocol"
 )
 
@@ -90,15 +91,12 @@ func (j *Job) mayStillBeSilent(roles []string) bool {
 // longer than one of them alone, so the habit is the shortest of theirs. But a task that fell
 // silent before the others, as after its greeting, counts that time as a pause.
 func (j *Job) commonLull(roles []string) lull {
-	common := lull{since: j.hangs.silence.changedAt}
-	for t := range j.tasks.In(quiet, roles...) {
-		common.since = later(common.since, t.Detail.lull.since)
+	common, lulls := lull{since: j.hangs.silence.changedAt}, j.lullsOf(roles)
+	for _, own := range lulls {
+		common.since = later(common.since, own.since)
 	}
-	for t := range j.tasks.In(quiet, roles...) {
-		// A service prints when it has callers, and its health check tells whether it hangs.
-		isService := t.Detail.Probed && !j.plan.Gang.Progress.Has(t.TaskRoleName)
-		own := t.Detail.lull
-		if own.habit == 0 || isService {
+	for _, own := range lulls {
+		if own.habit == 0 {
 			continue
 		}
 		if habit := max(own.habit, common.since.Sub(own.since)); common.habit == 0 || habit < common.habit {
@@ -106,6 +104,22 @@ func (j *Job) commonLull(roles []string) lull {
 		}
 	}
 	return common
+}
+
+// lullsOf includes the gang's tasks that have succeeded, since one may have printed for all.
+func (j *Job) lullsOf(roles []string) (lulls []lull) {
+	for t := range j.tasks.In(quiet, roles...) {
+		own := t.Detail.lull
+		// A service prints when it has callers, and its health check tells whether it hangs.
+		if t.Detail.Probed && !j.plan.Gang.Progress.Has(t.TaskRoleName) {
+			own.habit = 0
+		}
+		lulls = append(lulls, own)
+	}
+	for t := range j.tasks.In(succeeded, j.plan.Gang.Progress...) {
+		lulls = append(lulls, lull{since: time.UnixMilli(ptr.Value(t.CompletedTimestamp)), habit: t.Detail.Habit})
+	}
+	return lulls
 }
 
 func (j *Job) showSilence(silence *framework.Silence) {

@@ -33,6 +33,8 @@ type detail struct {
 	SavesWithGang bool `json:"savesWithGang,omitempty"`
 	// Halted marks a run that was stopped because the application ends.
 	Halted bool `json:"halted,omitempty"`
+	// Habit is that of the last run whose exit was reported.
+	Habit time.Duration `json:"habit,omitempty"`
 
 	// RunningSince is when the AM first heard that the run's command had started.
 	RunningSince time.Time `json:"runningSince,omitzero"`

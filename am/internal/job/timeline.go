@@ -45,6 +45,7 @@ func (e *runEnd) succeeded() bool { return e.lose == nil && !isFailure(*e.report
 
 // exitReported takes an executor's word that its command has ended.
 func (j *Job) exitReported(t *task, report protocol.Report) {
+	t.Detail.Habit = report.Exit.Habit
 	switch d := &t.Detail; {
 	case d.queued != nil:
 		d.queued.report = report

@@ -6,6 +6,9 @@ import "math"
 // last heartbeat. So each heartbeat carries a count in digits of the progress that Hadoop's page
 // and commands round away. One listing of the applications then shows which AMs the RM still hears.
 
+// ProgressPrecision bounds how far an Application's Progress is from what its AM has reported.
+const ProgressPrecision = 1.0 / progressSteps
+
 const (
 	// progressSteps is how finely the progress itself is told.
 	progressSteps = 10_000

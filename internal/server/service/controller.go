@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"time"
 
@@ -246,8 +247,20 @@ func (c *controller) probe(ctx context.Context, m *machine) error {
 			return err
 		}
 	}
+	if m.progressHasMoved(report.Progress) {
+		answer.Progress = c.exactProgress(ctx, m.snapshot.Name, report.Progress)
+	}
 	m.onReport(answer)
 	return nil
+}
+
+// exactProgress gives a user's override the digits back that it has lost on its way through the RM.
+func (c *controller) exactProgress(ctx context.Context, name string, reported float32) float32 {
+	override, err := c.config.Store.ProgressOverride(ctx, name)
+	if err != nil || override == nil || math.Abs(float64(override.ApplicationProgress-reported)) > yarn.ProgressPrecision {
+		return reported
+	}
+	return override.ApplicationProgress
 }
 
 func (c *controller) kill(ctx context.Context, m *machine) error {
@@ -289,12 +302,15 @@ func (c *controller) removeStored(ctx context.Context, name, user string) error 
 }
 
 func (c *controller) remove(ctx context.Context, m *machine) error {
-	name := m.snapshot.Name
+	name, counted := m.snapshot.Name, m.status.FrameworkState == framework.FrameworkCompleted
 	if err := c.leader.CloseRun(ctx, name, m.finalState(time.Now()), c.inlineBytes(ctx, 0)); err != nil {
 		return err
 	}
 	if err := c.removeStored(ctx, name, ptr.Value(m.record.Request).Descriptor.User.Name); err != nil {
 		return err
+	}
+	if !counted {
+		c.metrics.countCompleted(m.status.Goodput)
 	}
 	log := c.log.WithField("framework", name)
 	if output := c.places.Name(m.record.Outputs); output != "" && len(m.record.History) > 0 {

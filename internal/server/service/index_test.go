@@ -195,3 +195,34 @@ func TestMetrics(t *testing.T) {
 		})
 	})
 }
+
+func TestADeletedJobsTimeIsCountedOnce(t *testing.T) {
+	simulate(t, func(w *world) {
+		registry := prometheus.NewPedanticRegistry()
+		w.config.Metrics = registry
+		w.start()
+		counted := func() (seconds float64) {
+			for _, family := range must.Get(registry.Gather())(w) {
+				for _, m := range family.GetMetric() {
+					if family.GetName() == "heddle_completed_phase_seconds_total" && m.GetLabel()[0].GetValue() == "waiting" {
+						seconds += m.GetCounter().GetValue()
+					}
+				}
+			}
+			return seconds
+		}
+		w.put("done")
+		w.wait(3 * time.Second)
+		am := w.startMaster("done")
+		am.endWork(am.work(0), 0, 0)
+		w.delete("done")
+		w.wait(time.Minute)
+		must.Equal(w, "after a completed job's deletion", counted(), 3)
+
+		w.put("live")
+		w.wait(20 * time.Second)
+		w.delete("live")
+		w.wait(time.Minute)
+		must.Equal(w, "after a live job's deletion", math.Round(counted()), 23)
+	})
+}

@@ -79,6 +79,12 @@ func TestStatusFollowsTheRM(t *testing.T) {
 			w.wait(time.Second)
 			must.Match(w, "progress", *w.status("job").ApplicationProgress, step.shown)
 		}
+		must.Succeed(w, w.store.SetProgressOverride(w.Context(), "job", framework.ProgressOverride{ApplicationProgress: 0.123456}))
+		for _, step := range []struct{ reported, shown float32 }{{0.7, 0.7}, {0.1235, 0.123456}} {
+			w.rm.change(id, func(a *application) { a.Progress = step.reported })
+			w.wait(time.Second)
+			must.Equal(w, "progress with an override", *w.status("job").ApplicationProgress, step.shown)
+		}
 	})
 }
 

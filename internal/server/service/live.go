@@ -175,13 +175,16 @@ func (m *machine) follow(now time.Time) {
 	if report.TrackingURL != "" {
 		status.ApplicationTrackingURL = new(report.TrackingURL)
 	}
-	// The margin is there because 0.1 as a float32 difference can fall just short of 0.1.
-	moved := math.Abs(float64(report.Progress-ptr.Value(status.ApplicationProgress))) >= progressStep-1e-6
-	if moved && !report.ended() && m.private.Ending == "" {
+	if m.progressHasMoved(report.Progress) && !report.ended() && m.private.Ending == "" {
 		status.ApplicationProgress = new(report.Progress)
 	}
 	m.private.MasterLogURL = cmp.Or(report.AMLogsURL, m.private.MasterLogURL)
 	m.private.MissingSince = 0
+}
+
+func (m *machine) progressHasMoved(to float32) bool {
+	// The margin is there because 0.1 as a float32 difference can fall just short of 0.1.
+	return math.Abs(float64(to-ptr.Value(m.status.ApplicationProgress))) >= progressStep-1e-6
 }
 
 // endApplication sets the exit that stands unless the AM has saved its own.

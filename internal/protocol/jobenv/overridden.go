@@ -43,7 +43,7 @@ var taskVariables = map[string]string{
 	"ZK_CONNECT_STRING": useOtherName, "ZK_ROOT_DIR": useOtherName, "LAUNCHER_LOG_DIR": useOtherName,
 	"HEDDLE_RESTART_COUNT": useOtherName, "HEDDLE_RANK": useOtherName, "HEDDLE_LOCAL_RANK": useOtherName,
 	protocol.ContainerDirVariable: useOtherName, "HEDDLE_PEERS_FILE": useOtherName, "HEDDLE_HOST_FILE": useOtherName,
-	"HEDDLE_PROGRESS_FILE": useOtherName, protocol.DefaultsVariable: useOtherName,
+	"HEDDLE_PROGRESS_FILE": useOtherName, "HEDDLE_PYTHON_HOOKS": useOtherName, protocol.DefaultsVariable: useOtherName,
 }
 
 // runtimeRemedies say how to change a runtime's variable, by the setting that decides it.

@@ -69,11 +69,16 @@ func TestWarmRankIsFoundAndKilledLikeColdOne(t *testing.T) {
 
 func TestSignalsReachRankThroughItsStandIn(t *testing.T) {
 	t.Parallel()
-	k := newTask(t, "python train.py & echo $! >started; wait $!; echo status $?; exec sleep 600", files{"train.py": saver})
+	k := newTask(t, "python train.py & echo $! >started$HEDDLE_RESTART_COUNT; wait $!; echo status $?; exec sleep 600", files{"train.py": saver})
 	k.startHeld(1)
 	for signal, output := range map[syscall.Signal]string{syscall.SIGTERM: "saving\nstatus 3", syscall.SIGKILL: "status 137"} {
 		pid, standIn := k.restartWarm(1)[0], 0
-		must.Get(fmt.Sscan(string(must.Get(os.ReadFile(k.Dir+"/started"))(t)), &standIn))(t)
+		// A warm script may be at its end before the shell has written the file.
+		must.Eventually(t, "the stand-in's pid", func() bool {
+			text, _ := os.ReadFile(fmt.Sprint(k.Dir, "/started", k.run))
+			_, err := fmt.Sscan(string(text), &standIn)
+			return err == nil
+		})
 		k.awaitReady()
 		must.Succeed(t, syscall.Kill(standIn, signal))
 		k.AwaitLog(tasklog.Name(k.run, tasklog.Stdout), output)
@@ -238,7 +243,7 @@ func TestUnfinishedStandbyStillTakesOver(t *testing.T) {
 		"site/last.py": "print('last')",
 		"train.py":     "import gate, last, os\nif os.environ['HEDDLE_RESTART_COUNT'] == '0': open('closed', 'w').close()",
 	})
-	k.write(files{"site/gate.py": "import os, time, heavy\nwhile 'closed' in os.listdir('" + k.Dir + "'): time.sleep(0.01)"})
+	k.write(files{"site/gate.py": "import os, heavy\nos.system('while [ -e closed ]; do sleep 0.01; done')"})
 	k.startHeld(1)
 	must.Eventually(t, "the standby's first import", func() bool { return len(k.importers()) == 2 })
 	standby := k.importers()[1]

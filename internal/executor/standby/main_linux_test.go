@@ -41,8 +41,9 @@ func TestMain(m *testing.M) {
 type files map[string]string
 
 // heavy is a package that every task has. It lists, in the file imports, the processes that import it.
+// A shell does the writing, since a standby leaves out a package that writes.
 const heavy = `import os
-with open("%s/imports", "a") as file: print(os.getpid(), file=file)
+os.system("echo $PPID >>%s/imports")
 `
 
 // hold ends each script. It keeps a run going while the file of that name is there.

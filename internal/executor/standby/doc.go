@@ -15,7 +15,8 @@
 // A warm start must not differ from a cold one, which is checked three times:
 //
 //  1. As it imports, a standby watches what each package reads and does, and weighs that against what
-//     the user's code may do first. It leaves out a package that would not be the same next time.
+//     the user's code may do first. It leaves out a package that would not be the same next time,
+//     and stops before one changes a file.
 //  2. When it is offered a place, it compares the variables, the files and the rest of the process.
 //     It refuses before any of the user's code has run.
 //  3. Its modules stay hidden until the script imports them, and are compared again then.

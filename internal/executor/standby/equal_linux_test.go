@@ -228,6 +228,140 @@ show(); print(random.random())`,
 		},
 		reason: "uses a GPU", shows: "a context",
 	},
+	"a package that empties the running job's file": {
+		files: files{
+			"site/package.py": "LOG = open('metrics', 'w')",
+			"train.py":        "import heavy, os\nif os.path.exists('metrics'): os.system('cp -n metrics first; cat first')\nimport package\nprint('step', file=package.LOG, flush=True)",
+		},
+		reason: "metrics when imported", shows: "step",
+	},
+	"a package that takes a lock": {
+		files: files{
+			"lock": "", "site/package.py": "import fcntl\nVALUE = 'locked'\nFILE = open('lock')\nfcntl.flock(FILE, fcntl.LOCK_EX)", "train.py": showValue,
+		},
+		reason: "it locks", shows: "locked",
+	},
+	"a package that removes a file": {
+		files:  files{"site/package.py": "import os\nVALUE = os.unlink('stale')", "train.py": "open('stale', 'w').close()\n" + showValue},
+		reason: "stale when imported",
+	},
+	"a package that makes a folder": {
+		files: files{
+			"site/package.py": "import os\nos.makedirs('work', exist_ok=True)\nVALUE = 1",
+			"train.py":        "import shutil\nshutil.rmtree('work', True)\n" + showValue + "print(open('work/made', 'w').name)",
+		},
+		shows: "work/made",
+	},
+	"a package that probes the temporary folder": {
+		files: files{
+			"site/package.py": "import tempfile\nwith tempfile.TemporaryDirectory() as d, open(d + '/probe', 'w') as f: VALUE = f.write('four')",
+			"train.py":        showValue,
+		},
+		shows: "4",
+	},
+	"a package that lists a folder": {
+		files: files{"saved/1": "", "site/package.py": "import glob\nVALUE = sorted(glob.glob('saved/*'))", "train.py": showValue},
+		edits: files{"saved/2": ""}, isCold: true, reason: "saved/* has changed", shows: "saved/2",
+	},
+	"a package that reads the script's name": {
+		files:  files{"site/package.py": "import __main__\nVALUE = getattr(__main__, '__file__', None)", "train.py": showValue},
+		reason: "reads __main__.__file__", shows: "train.py",
+	},
+	"a package that patches another": {
+		files: files{
+			"site/base.py": "class Layer: size = 1", "site/package.py": "import base\nbase.Layer.size = 22",
+			"train.py": "import heavy, base\nprint(base.Layer.size)\nimport package\nprint(base.Layer.size)",
+		},
+		reason: "changes base.Layer.size", shows: "1\n22",
+	},
+	"a patch that only the first run imports": {
+		files: files{
+			"site/base.py": "SIZE = 1", "site/package.py": "import base\nbase.SIZE = 22",
+			"train.py": "import heavy, os\nif not " + restarted + ":\n    import package\nimport base\nprint('size', base.SIZE)",
+		},
+		shows: "size 1",
+	},
+	"a handler that only the first run imports": {
+		files: files{
+			"site/package.py": "import atexit\natexit.register(print, 'never')", "site/other.py": "import atexit\natexit.register(print, 'bye')",
+			"train.py": "import heavy, os, other\nif not " + restarted + ":\n    import package",
+		},
+		shows: "bye",
+	},
+	"a package that changes settings": {
+		files: files{
+			"site/torch.py":   "_type = 32\ndef get_default_dtype(): return _type\ndef set_default_dtype(new): globals().update(_type=new)",
+			"site/package.py": "import sys, torch\nsys.setrecursionlimit(9000); torch.set_default_dtype(64)",
+			"train.py": `import heavy, sys
+from torch import get_default_dtype
+show = lambda get=get_default_dtype: print(sys.getrecursionlimit(), get())
+show()
+import package
+show()`,
+		},
+		shows: "1000 32\n9000 64",
+	},
+	"a file that the script writes before an import": {
+		files: files{
+			"site/package.py": "VALUE = open('config').read()",
+			"train.py":        "import os\nwith open('config', 'w') as file: file.write(str(" + restarted + "))\n" + showValue,
+		},
+		shows: "True",
+	},
+	"an upgrade by the script": {
+		files: files{
+			"site/package.py": "VALUE = 1",
+			"train.py":        "import os\nif " + restarted + ": os.system('sed -i s/1/22/ ${HOLD%/*}/lib/*/site-packages/package.py')\n" + showValue,
+		},
+		shows: "22",
+	},
+	"a call into a package before another's import": {
+		files: files{
+			"site/base.py": "MODE = 1\ndef use(mode): globals().update(MODE=mode)", "site/package.py": "import base\nVALUE = base.MODE",
+			"train.py": "import heavy, base\nold = base.use(22)\n" + showValue,
+		},
+		reason: "uses base", shows: "22",
+	},
+	"logging that is configured before an import": {
+		files: files{
+			"site/package.py": "import logging\nVALUE = logging.getLogger().hasHandlers()", "train.py": "import logging\nlogging.basicConfig()\n" + showValue,
+		},
+		reason: "uses logging", shows: "True",
+	},
+	"a module that the script makes up": {
+		files: files{
+			"site/package.py": "try: from config import VALUE\nexcept ImportError: VALUE = 1",
+			"train.py":        "import sys\nmade = type(sys)('config'); made.VALUE = 22\nsys.modules.update(config=made)\n" + showValue,
+		},
+		shows: "22",
+	},
+	"a script that makes a process group": {
+		command: "python train.py; echo $?", files: files{"train.py": "import heavy, os\nos.setpgrp()"}, isCold: true, reason: "its process group", shows: "0",
+	},
+	"a wrapper that makes a process group": {
+		command: "timeout 600 python train.py; echo $?", files: files{"train.py": "import heavy"}, isCold: true, reason: "another process group",
+	},
+	"a launcher that signals a worker's group": {
+		command: `python -S launch.py`, shows: "the child has ended",
+		files: files{
+			"launch.py": `import os, subprocess
+worker = subprocess.Popen(["python", "train.py"], stdout=subprocess.PIPE, start_new_session=True)
+worker.stdout.readline()
+if ` + restarted + `: os.killpg(worker.pid, 15)
+worker.stdout.read(); print("the child has ended")`,
+			"train.py": "import heavy, os\nif " + restarted + ": os.system('echo; sleep 600')",
+		},
+	},
+	"a pipe for a script with native packages": {
+		command: `cp "$(python -S -c 'import _json; print(_json.__file__)')" "$(dirname "$HOLD")"/lib/*/site-packages/native/ -n; echo text | python train.py`,
+		files:   files{"site/native/__init__.py": "from . import _json", "train.py": "import heavy, native\nprint(input())"},
+		isCold:  true, reason: "reads a pipe", shows: "text",
+	},
+	"streams that are files": {
+		command: "python train.py <train.py >out; cat out",
+		files:   files{"train.py": "import heavy, sys\nprint(sys.stdin.seekable(), sys.stdin.buffer.tell(), flush=True)\nprint(sys.stdout.tell(), sys.stdout)"},
+		shows:   "True 0\n7",
+	},
 	"another hash seed": {
 		files:     files{"train.py": "import heavy\nprint(hash('text'))"},
 		variables: map[string]string{"PYTHONHASHSEED": "1"}, isCold: true, reason: "PYTHONHASHSEED has changed",

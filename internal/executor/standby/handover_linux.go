@@ -3,6 +3,7 @@ package standby
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"net"
 	"os"
@@ -77,9 +78,21 @@ type start struct {
 	pid       int
 	ancestors []int
 	keeper    *keeper.Keeper
+	// headsGroup says that its parent has given it a process group, as torchrun does in order to signal all of that.
+	headsGroup bool
+}
+
+// target is where the signals go that the Python gets as the stand-in of a rank.
+func (c *start) target(rank int) int {
+	if c.headsGroup {
+		return -rank
+	}
+	return rank
 }
 
 func (p *Pool) serveStart(c start, call message) {
+	group, _ := unix.Getpgid(c.pid) // It fails only if the Python has ended.
+	c.headsGroup = group == c.pid && len(c.ancestors) > 0
 	standby := p.place(&c, call)
 	call.closeFiles() // A pipe's reader would wait for these.
 	if standby == nil {
@@ -89,7 +102,7 @@ func (p *Pool) serveStart(c start, call message) {
 	go func() {
 		c.receive()
 		if !pace.Closed(standby.Done) {
-			_ = unix.Kill(standby.PID, unix.SIGKILL) // It may have ended just now.
+			_ = unix.Kill(c.target(standby.PID), unix.SIGKILL) // It may have ended just now.
 		}
 	}()
 	<-standby.Done
@@ -125,7 +138,7 @@ func (p *Pool) place(c *start, call message) *interpreter {
 	}
 	if position > 0 && c.keeper.Promote(standby.Process, c.pid) == nil {
 		standby.priority.match(c.pid) // An import may have started threads meanwhile.
-		c.send("warm", strconv.Itoa(standby.PID))
+		c.send("warm", fmt.Sprint(standby.PID, c.target(standby.PID)))
 		if c.receive().word == "go" {
 			standby.line.send("go", p.noteWarm(s, c, standby, position))
 			return standby

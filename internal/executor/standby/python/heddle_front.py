@@ -44,6 +44,7 @@ def offer(address: str, head: "list[str]", place: "dict[str, object]") -> str:
         circumstances=process.circumstances(),
         fds=fds,
         umask=umask,
+        leads_session=os.getsid(0) == os.getpid(),
         parent=os.getppid(),
         name=process.read("/proc/self/comm").rstrip(b"\n"),
         environ=os.fsdecode(process.read("/proc/self/environ")).split("\0")[:-1],
@@ -60,14 +61,15 @@ def offer(address: str, head: "list[str]", place: "dict[str, object]") -> str:
         if word == "warm":
             # The standby runs only after this word, and this process never does after it.
             executor.send("go")
-            stand_in(executor, int(text), fds)
+            rank, target = map(int, text.split())
+            stand_in(executor, rank, target, fds)
         return text
     finally:
         executor.socket.close()
 
 
-def stand_in(executor: process.Line, rank: int, fds: "list[int]") -> None:
-    """Stay for the parent, which knows only this process: pass signals on, and end as the rank ends."""
+def stand_in(executor: process.Line, rank: int, target: int, fds: "list[int]") -> None:
+    """Stay for the parent, which knows only this process: pass signals to the target, and end as the rank ends."""
     status = 128 + _signal.SIGKILL
     try:
         for fd in fds:
@@ -75,7 +77,7 @@ def stand_in(executor: process.Line, rank: int, fds: "list[int]") -> None:
         process.overwrite("cmdline", ["stand-in", str(rank)])
         process.overwrite("environ", [])
         for number in process.SIGNALS:
-            _signal.signal(number, lambda number, _: pass_on(number, rank))
+            _signal.signal(number, lambda number, _: pass_on(number, target))
         _signal.signal(_signal.SIGCHLD, _signal.SIG_IGN)
         _signal.pthread_sigmask(_signal.SIG_SETMASK, [])
         executor.socket.settimeout(None)
@@ -88,9 +90,9 @@ def stand_in(executor: process.Line, rank: int, fds: "list[int]") -> None:
         os._exit(status)
 
 
-def pass_on(number: int, rank: int) -> None:
+def pass_on(number: int, target: int) -> None:
     try:  # noqa: SIM105
-        os.kill(rank, number)
+        os.kill(target, number)
     except ProcessLookupError:
         pass  # The news of its end is on its way.
 

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 # The kinds of doubt: about one variable, or about any; a generator has been seeded; a package has been
 # configured; PyTorch makes other tensors; the interpreter itself has been changed.
 VARIABLE, ANY_VARIABLE, SEED, PACKAGE, TENSORS, INTERPRETER = "variable any seed package tensors interpreter".split()  # noqa: SIM905
+# The script has used a module; it may not make the import at all; it has given the root logger a handler.
+USE, CONDITION, ROOT_LOGGER = "use", "condition", "root logger"
 
 CALLS = {
     ANY_VARIABLE: ("load_dotenv",),
@@ -26,7 +28,15 @@ CALLS = {
     INTERPRETER: ("sched_setaffinity", "cpu_affinity", "setdlopenflags", "CDLL", "LoadLibrary", "monkey", "meta_path"),
 }
 # The calls and settings of a package that no import depends on.
-HARMLESS = ("set_num_threads", "set_num_interop_threads", "init_process_group", "set_device", "barrier", "backends")
+HARMLESS = {
+    *("set_num_threads", "set_num_interop_threads", "init_process_group", "set_device", "barrier", "backends"),
+    *("is_available", "device_count", "device", "getLogger", "get_logger", "filterwarnings"),
+}
+# The parts of Python's library whose settings a package may go by.
+CONFIGURABLE = ("logging", "multiprocessing", "locale", "decimal", "tempfile")
+# The calls that may configure any logger.
+LOGGING = ("setLevel", "addHandler", "removeHandler", "addFilter", "dictConfig", "fileConfig")
+GROUP_CALLS = ("setsid", "setpgrp", "setpgid", "killpg", "getpgrp", "getpgid", "getsid")
 DEFINITIONS = ("FunctionDef", "AsyncFunctionDef", "ClassDef")
 
 
@@ -68,6 +78,8 @@ class Source:
         self.aliases: dict[str, list[str]] = {}
         for node in sorted(walk(body), key=lambda node: getattr(node, "lineno", 0)):
             self.note_alias(node)
+        self.outer_imports = {node.lineno for node in body if kind(node) in ("Import", "ImportFrom")}
+        self.uses_groups = any(self.dotted(node)[-1] in GROUP_CALLS for node in walk(body))
         # A decorator may call what it is given, whatever else does.
         self.decorated = {node.name for node in body if getattr(node, "decorator_list", None)}
         # For each statement: its line, the name that it defines, the names that it uses, and its doubts.
@@ -116,9 +128,8 @@ class Source:
             doubts: Any = ()
             if kind(node) == "Call":
                 doubts = self.doubts_of_call(node)
-            elif kind(node) == "Expr" and kind(node.value) == "Call":
-                # A call whose result is dropped is made for its effect.
-                doubts = [configuring(self.dotted(node.value.func))]
+            elif kind(node) == "Name" and node.id in self.aliases:
+                doubts = [(USE, self.aliases[node.id][0])]
             elif kind(node) in ("Subscript", "Attribute") and kind(node.ctx) != "Load":
                 doubts = [self.doubt_of_assignment(node)]
             for doubt in doubts:
@@ -137,6 +148,12 @@ class Source:
             yield VARIABLE, ARGUMENTS
         elif "seed" in method.lower() or method in ("setstate", "set_state", "set_rng_state"):
             yield SEED, ""
+        if method in LOGGING:
+            yield PACKAGE, "logging"
+        elif name[0] not in CONFIGURABLE or method.startswith(("set", "disable")):
+            yield configuring(name)
+        elif name[0] == "logging" and method not in HARMLESS:
+            yield ROOT_LOGGER, ""
         yield from ((doubt, "") for doubt, words in CALLS.items() if any(part in words for part in name))
 
     def doubt_of_assignment(self, target: "Any") -> "Doubt":
@@ -169,6 +186,8 @@ def doubts_before(site: "dict[str, int]", sources: "dict[str, Source]") -> "set[
         # An import within a function runs when that is called, which may be from the file's last line.
         holders = [name for line, name, _, _ in source.statements if ends and line <= ends[0]][-1:]
         end = ends[0] if holders == [None] else float("inf")
+        if path in site and not source.outer_imports.intersection(ends):
+            doubts.add((CONDITION, ""))
         for start, name, names, found in source.statements:
             if name and start <= end:
                 definitions.append((name, names, found))

@@ -2,14 +2,16 @@
 
 import _io
 import _thread
+import atexit
 import builtins
 import os
 import sys
 
 import heddle_process as process
-from heddle_process import ARGUMENTS, FOLDER, changes, current_state, origin_of, signature
+from heddle_process import ARGUMENTS, FOLDER, LISTING, changes, current_state, origin_of, signature
 from heddle_record import is_real_import, locate
-from heddle_step import GANG_VARIABLES, Step, additions, file_on_path, filters, namespace, settings
+from heddle_step import DEBUG, GANG_VARIABLES, Step, additions, file_on_path, filters, namespace, settings
+from heddle_writes import Checked, WriteGuard
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,7 +22,11 @@ SIEVES = {"tqdm.utils": ("TQDM_",), "fsspec.config": ("FSSPEC",), "ctypes.util":
 # The modules through which os.environ is read.
 ACCESSORS = ("os", "collections.abc", "_collections_abc", __name__)
 # The functions by which an import learns of a file.
-READERS = [(builtins, "open"), (sys.modules.get("io", _io), "open"), (os, "stat"), (os, "getcwd")]
+READERS = [(builtins, "open"), (sys.modules.get("io", _io), "open"), (os, "getcwd")]
+READERS += [(os, name) for name in ("stat", "lstat", "access", "open", "readlink", "listdir", "scandir")]
+# These list each folder on the path, the job's too, but only to find what is installed.
+SURVEYORS = ("importlib", "pkg_resources", "pkgutil")
+REGISTER = atexit.register
 UNSTORED = ("/proc/", "/sys/", "/dev/")
 
 
@@ -37,6 +43,7 @@ class Preloader:
         self.busy = False
         # What has been replaced for the time of an import: the owner, the name, and the original.
         self.patches: list[tuple[Any, str, Any]] = []
+        self.writes = WriteGuard(self.refuse, lambda path: self.step.files.update({path: "folder"}))
 
     def load(self, step: Step) -> None:
         self.step = step
@@ -58,6 +65,7 @@ class Preloader:
             step.attributes += [(space, name, value) for name, value in added if self.is_part(value)]
         for file in list(step.module_files().values()) + step.libraries:
             step.files[file] = signature(file)
+        step.files = {file: known for file, known in step.files.items() if not self.writes.is_private(file)}
         step.note_native_reads()
         opened = {fd: os.readlink(f"/proc/self/fd/{fd}") for fd in set(process.descriptors()) - fds}
         if any(path.startswith("/dev/nvidia") for path in opened.values()):
@@ -101,6 +109,7 @@ class Preloader:
         return is_definition and getattr(value, "__module__", None) in self.step.modules
 
     def refuse(self, reason: str) -> "NoReturn":
+        self.writes.stop()
         names = [self.step.name]
         frame: Any = sys._getframe()
         while frame is not None:
@@ -141,6 +150,7 @@ class Preloader:
 
     def guard(self) -> None:
         """Patch the modules that have been loaded meanwhile."""
+        self.writes.start(self.patch)
         for module, holder, name, watcher in (
             ("warnings", "", "_showwarnmsg_impl", lambda _, shown: self.step.warnings.append(shown)),
             ("torch._C", "", "_cuda_init", self.use_gpu),
@@ -148,6 +158,11 @@ class Preloader:
             ("ctypes", "CDLL", "__getitem__", self.find_symbol),
             ("subprocess", "Popen", "__init__", self.run_program),
             ("os", "", "system", self.run_program),
+            ("logging", "Logger", "isEnabledFor", self.ask_logger),
+            ("logging", "Logger", "hasHandlers", self.ask_logger),
+            ("atexit", "", "register", self.put_off),
+            ("atexit", "", "unregister", self.put_off),
+            ("os", "", "register_at_fork", self.put_off),
         ):
             owner = namespace(sys.modules.get(module)).get(holder) if holder else sys.modules.get(module)
             if owner and name in vars(owner) and not any(patch[:2] == (owner, name) for patch in self.patches):
@@ -156,6 +171,19 @@ class Preloader:
     def watched(self, original: "Callable", watcher: "Callable") -> "Callable":
         # A module may keep what it has found here, and call it later.
         return lambda *args, **named: watcher(original, *args, **named) if self.patches else original(*args, **named)
+
+    def ask_logger(self, original: "Callable", logger: object, *args: int, **named: int) -> object:
+        """A question without a level is about the handlers, which count at any."""
+        self.step.log_level = max(self.step.log_level, *([*args, *named.values()] or [DEBUG + 1]))
+        return original(logger, *args, **named)
+
+    def put_off(self, original: "Callable", *args: object, **named: object) -> object:
+        """A handler counts only from the script's import on. But Python's library registers some once, for all."""
+        frame: Any = sys._getframe(2)
+        if origin_of(frame.f_globals.get("__file__") or "") == "library":
+            return original(*args, **named)
+        self.step.calls.append(lambda: original(*args, **named))
+        return args[0] if args and original is REGISTER else None
 
     def use_gpu(self, *_: object, **__: object) -> None:
         self.refuse("it uses a GPU when imported")
@@ -177,18 +205,20 @@ class Preloader:
 
     def watch(self) -> None:
         sys.meta_path.insert(0, self)
-        self.guard()
         # The import system calls this as soon as a module has loaded. A loader of ours would show in tracebacks.
         self.patch(sys.modules["_frozen_importlib"], "_verbose_message", lambda *_, **__: self.guard())
         for owner, name in READERS:
             self.patch(owner, name, Reader(getattr(owner, name), self))
-        for supporting in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-            supporting.add(os.stat)
+        self.guard()
+        for supporting in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks, os.supports_effective_ids):
+            supporting |= {getattr(os, name) for owner, name, old in self.patches if owner is os and old in supporting}
+        self.patch(sys.modules["__main__"], "__class__", watched_main(self))
         for variables in (os.environ, os.environb):
             self.patch(variables, "__class__", watched_variables(type(variables), self))
         self.patch(sys, "argv", watched_arguments(self)(sys.argv))
 
     def unwatch(self) -> None:
+        self.writes.stop()
         sys.meta_path.remove(self)
         arguments = list.copy(sys.argv)
         while self.patches:
@@ -224,6 +254,20 @@ def watched_variables(original: "Any", preloader: Preloader) -> "Any":
     return Variables
 
 
+def watched_main(preloader: Preloader) -> "Any":
+    class Main(type(sys)):  # type: ignore[misc]
+        def __getattribute__(self, name: str) -> "Any":
+            # Code that goes through all modules, as inspect does, is not after the script.
+            code = sys._getframe(1).f_code
+            is_meant = {"__main__", name} <= {*code.co_names, *code.co_consts}
+            is_meant = is_meant and origin_of(code.co_filename) == "package"
+            if is_meant and (name in ("__file__", "__spec__", "__package__") or not name.startswith("__")):
+                preloader.refuse(f"it reads __main__.{name} when imported")
+            return super().__getattribute__(name)
+
+    return Main
+
+
 def watched_arguments(preloader: Preloader) -> "Any":
     def noting(method: str) -> "Callable":
         def call(*arguments: "Any") -> "Any":
@@ -246,19 +290,24 @@ class Reader:
         return getattr(self.original, name)
 
     def __call__(self, *arguments: "Any", **named: "Any") -> "Any":
-        if self.preloader.patches and not self.preloader.busy and "dir_fd" not in named:
+        if self.preloader.patches and not self.preloader.busy and named.get("dir_fd") is None:
             self.note(*arguments, **named)
         return self.original(*arguments, **named)
 
-    def note(self, file: "Any" = None, mode: "Any" = "r", *_: object, **__: object) -> None:
+    def note(self, file: "Any" = None, *_: object, **named: object) -> None:
         step = self.preloader.step
+        is_listing = self.original.__name__ in ("listdir", "scandir")
+        if is_listing and str(caller()).startswith(SURVEYORS):
+            return
+        file = file or named.get("path") or ("." if is_listing else None)
         if self.original is process.getcwd:
             step.reads.add(FOLDER)
-        elif isinstance(file, (str, bytes, os.PathLike)) and "r" in str(mode):
+        elif isinstance(file, (str, bytes, os.PathLike)):
             path = os.fsdecode(file)
             if not os.path.isabs(path):
                 step.reads.add(FOLDER)
             path = os.path.join(process.current_folder(), path)
+            path += LISTING if is_listing else ""
             if not path.startswith(UNSTORED):
                 step.files.setdefault(path, signature(path))
 
@@ -267,7 +316,9 @@ def release_readers(steps: "list[Step]") -> None:
     """Give the originals to the modules that have copied a watched function."""
     for step in steps:
         for space in map(namespace, step.modules.values()):
-            space.update({name: value.original for name, value in list(space.items()) if type(value) is Reader})
+            for name, value in list(space.items()):
+                while type(value) in (Reader, Checked):
+                    space[name] = value = value.original
 
 
 def mapped_libraries() -> "set[str]":

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     State = dict[str, Any]
 
 PATH, FOLDER, ARGUMENTS = "=sys.path", "=the current folder", "=sys.argv"
+# After a folder's path, it stands for the names in that folder.
+LISTING = "/*"
 SIGNALS = [number for number in range(1, _signal.NSIG) if number not in (_signal.SIGKILL, _signal.SIGSTOP, 32, 33)]
 LIMITS = range(16)
 MOST_DESCRIPTORS = 64
@@ -92,6 +94,8 @@ def circumstances() -> "dict[str, object]":
         "set of CPUs": sorted(os.sched_getaffinity(0)),
         "NUMA policy": placement,
         "stack limit": resource.getrlimit(resource.RLIMIT_STACK),
+        # A wrapper such as timeout makes a group in order to signal it, and no other session's process can join that.
+        "process group": os.getpgrp() in (os.getpid(), os.getsid(0)),
         "kind of terminal": [os.isatty(fd) for fd in range(3)],
     }
 
@@ -99,6 +103,8 @@ def circumstances() -> "dict[str, object]":
 def signature(path: str) -> object:
     """It differs once the file has been replaced, written to, made or removed. A new hard link, as conda and uv
     make, changes nothing."""
+    if path.endswith(LISTING):
+        return set(entries_of(path[:-1])) - {"__pycache__"}
     try:
         found = stat(path)
     except (OSError, ValueError):

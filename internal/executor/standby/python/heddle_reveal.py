@@ -5,9 +5,9 @@ import os
 import sys
 
 import heddle_process as process
-from heddle_process import PATH, changes, current_state
+from heddle_process import PATH, changes, current_state, signature
 from heddle_record import Recorder, is_real_import
-from heddle_step import Step, generators
+from heddle_step import DEBUG, Step, namespace, settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Revealer:
         step, caller = self.step_of.get(name), sys._getframe(1)
         if step in self.hidden and is_real_import(caller):
             assert step is not None
-            self.settle(step)
+            self.settle(step, out_of_turn(step, name))
             if step not in self.dropped:
                 # The import system would run a module again that it found in sys.modules now.
                 sys.modules.pop(name, None)
@@ -46,10 +46,9 @@ class Revealer:
         name = placeholder.__name__
         sys.modules[name] = self.step_of[name].modules[name]
 
-    def settle(self, step: Step) -> None:
+    def settle(self, step: Step, reason: "str | None" = None) -> None:
         """Reveal a step, after those that it needs, or drop it if the script has not prepared for it as before."""
         self.hidden.discard(step)
-        reason = None
         for earlier in self.steps[: self.steps.index(step)]:
             if earlier in self.hidden and needs(step, earlier):
                 self.settle(earlier)
@@ -84,6 +83,19 @@ def needs(step: Step, earlier: Step) -> bool:
     return bool(earlier.packages & step.packages or earlier.packages & step.mentions())
 
 
+def out_of_turn(step: Step, name: str) -> "str | None":
+    """A package that came with one of the script's imports cannot be had without all that this did."""
+    wanted, library = name.partition(".")[0], step.name.partition(".")[0]
+    if (
+        step.is_by_script()
+        and wanted in step.packages
+        and wanted in step.modules
+        and library not in (wanted, *sys.modules)
+    ):
+        return f"the script now imports {wanted} without it"
+    return None
+
+
 def objection(step: Step) -> "str | None":
     state = current_state()
     read = step.first_read(changes(step.before, state))
@@ -93,17 +105,28 @@ def objection(step: Step) -> "str | None":
     other = other or next((name for name in step.lookups if is_replaced(name, step)), None)
     if other:
         return f"the script has put another {other} in its way"
+    file = next((file for file in step.open_to_change if signature(file) != step.files[file]), None)
+    if file:
+        return f"{file} has changed"
     if any(isinstance(name, str) for name in step.settings):
-        for name, (value, _) in generators().items():
-            if name in step.settings and step.settings[name][0] != value:
-                return "it uses random numbers, as the script has done first"
+        for name, (value, _) in settings().items():
+            if isinstance(name, str) and name in step.settings and step.settings[name][0] != value:
+                return f"it changes the state of {name}, as the script has done first"
+    root = namespace(sys.modules.get("logging")).get("root")
+    if root and step.is_by_script() and step.log_level and root.level <= DEBUG:
+        return "it logs at a level that the script has turned on"
     if _thread.get_ident() != MAIN_THREAD and any(isinstance(name, int) for name in step.settings):
         return "it handles a signal, which only the main thread may"
     return None
 
 
 def is_replaced(name: str, step: Step) -> bool:
-    return name in sys.modules and name in step.modules and sys.modules[name] is not step.modules[name]
+    if name not in sys.modules:
+        return False
+    if name in step.modules:
+        return sys.modules[name] is not step.modules[name]
+    # The import did not find it, and the script has made one up.
+    return step.lookups[name] is None and not namespace(sys.modules[name]).get("__spec__")
 
 
 def start_over(address: str, place: "dict[str, Any]", name: str, reason: str) -> None:
@@ -118,5 +141,9 @@ def start_over(address: str, place: "dict[str, Any]", name: str, reason: str) ->
     sys.stderr.flush()
     notice = f"heddle: the script starts again, cold, since the preloaded {name} will not do: {reason}\n"
     os.write(2, os.fsencode(notice))
+    for fd, offset in place["offsets"].items():
+        if fd in process.descriptors():
+            os.lseek(fd, offset, os.SEEK_SET)
+    os.umask(place["umask"])
     os.chdir(place["launch"][process.FOLDER])
     os.execve(sys.executable, place["line"], dict(entry.partition("=")[::2] for entry in place["environ"] if entry))

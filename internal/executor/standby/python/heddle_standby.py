@@ -3,6 +3,7 @@
 So when it returns from here, Python itself runs the script, with its usual __main__, tracebacks and exit.
 """
 
+import _io
 import _signal
 import _socket
 import atexit
@@ -15,12 +16,13 @@ import sys
 import time
 
 import heddle_process as process
-from heddle_preamble import Source, doubts_before
+from heddle_patches import Snapshot
+from heddle_preamble import CONDITION, USE, Source, doubts_before
 from heddle_preload import Preloader, release_readers
 from heddle_process import ARGUMENTS, FOLDER, PATH, apply, changes, current_state, entries_of, origin_of, signature
 from heddle_record import Recorder
 from heddle_reveal import Revealer, start_over
-from heddle_step import PLACE_VARIABLES, RUN_VARIABLES, Step
+from heddle_step import PLACE_VARIABLES, RUN_VARIABLES, Step, namespace
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,6 +35,8 @@ STANDBY_VARIABLE = "HEDDLE_STANDBY"
 FIRST_OWN_FD = 300
 # How often a waiting standby looks whether packages have been installed or removed.
 CHECK_PERIOD = 10
+# Two types of file, as stat gives them.
+FILE, PIPE = 0o100000, 0o010000
 # The interpreter, the C library and the dynamic linker read these as they start.
 START_VARIABLES = ("PYTHON", "LD_", "LC_", "LANG", "TZ", "MALLOC_", "GLIBC_", "HOME")
 
@@ -155,7 +159,7 @@ class Standby:
             del changed[FOLDER]
         apply(changes(current_state(), {**self.launch, **changed}))
         step = Step(name, site, list(self.sources), current_state())
-        self.preloader.load(step)
+        self.load(step)
         # A file's signature is taken after it was read, so one that changed in between would pass for current.
         recent = (file for file, known in step.files.items() if isinstance(known, tuple) and self.is_recent(known[2]))
         file = next((file for file in recent if origin_of(file) == "package"), None)
@@ -169,17 +173,38 @@ class Standby:
 
     follow_library = follow_package
 
+    def load(self, step: Step) -> None:
+        """A patch to another library is there from the script's start. That does no harm only if the script
+        is sure to make the import, and has not used what is patched until then."""
+        doubts = self.doubts(step)
+        used = {name for kind, name in doubts if kind == USE}
+        files = (str(namespace(sys.modules.get(name)).get("__file__")) for name in used)
+        may_show = (CONDITION, "") in doubts or any(origin_of(file) == "package" for file in files)
+        library = step.name.partition(".")[0]
+        is_lazy_part = library in sys.modules and not step.is_by_script()
+        snapshot = Snapshot(library) if (may_show or used) and not is_lazy_part else None
+        self.preloader.load(step)
+        for name in snapshot.patched() if snapshot and step.packages else ():
+            if may_show or name.partition(".")[0] in used:
+                self.leave_out([step.name], f"it changes {name} when imported, which the script may use first")
+
     def is_recent(self, nanoseconds: int) -> bool:
         return self.began < nanoseconds / 1e9 <= time.time()
 
     def doubt(self, step: Step) -> "str | None":
-        return step.doubt(doubts_before(step.site, {path: self.sources[path] for path in step.own_files}))
+        doubts = self.doubts(step)
+        # A library has thousands of files, and a script that has only imported so far has not upgraded it.
+        step.open_to_change = [file for file in step.files if doubts or origin_of(file) == "own"]
+        return step.doubt(doubts)
+
+    def doubts(self, step: Step) -> "set[tuple[str, str]]":
+        return doubts_before(step.site, {path: self.sources[path] for path in step.own_files})
 
     def consider(self, place: "dict[str, Any]", fds: "list[int]") -> None:
         apply(changes(current_state(), self.launch))
         os.chdir(place["launch"][FOLDER])
         sys.path_importer_cache.clear()
-        objection = self.other_start(place, fds) or self.other_code()
+        objection = self.other_start(place, fds) or self.other_code() or self.other_needs(place, fds)
         if objection:
             leave(self.executor, "refuse", objection)
         for step in reversed(self.steps):
@@ -195,6 +220,8 @@ class Standby:
         for fd in fds + self.preloader.outputs:
             os.close(fd)
         self.executor.socket.close()
+        renew_streams()
+        place["offsets"] = {fd: os.lseek(fd, 0, os.SEEK_CUR) for fd in place["fds"] if input_kind(fd) == FILE}
         recorder = Recorder(journal, place["launch"], self.command)
         recorder.noted = self.noted
         sys.meta_path.insert(0, Revealer(self.steps, recorder, lambda *why: start_over(self.address, place, *why)))
@@ -243,6 +270,15 @@ class Standby:
                 return edited(path)
         return edited(edits[0]) if edits and any(map(self.doubt, self.steps)) else None
 
+    def other_needs(self, place: "dict[str, Any]", fds: "list[int]") -> "str | None":
+        """What the script may do that only the Python that the command has started can."""
+        grouping = [path for path, source in self.sources.items() if source.uses_groups]
+        if grouping and not place["leads_session"]:
+            return f"{os.path.basename(grouping[0])} uses its process group, which it shares with the command"
+        if PIPE in map(input_kind, fds) and any(step.is_native() for step in self.steps):
+            return "the script reads a pipe, so it could not start again if a preloaded package would not do"
+        return None
+
     def take_over(self, place: "dict[str, Any]") -> None:
         """Become like the Python that the command has started."""
         for name in list(os.environ):  # So that they come in the same order.
@@ -266,6 +302,27 @@ class Standby:
             pass  # Only the display is wrong.
         if place["parent"] != os.getppid():
             claim_parent(place["parent"])
+
+
+def input_kind(fd: int) -> int:
+    """The type of a file that is open only for reading, or 0."""
+    is_input = fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
+    return os.fstat(fd).st_mode & 0o170000 if is_input else 0
+
+
+def renew_streams() -> None:
+    """They remember whether their old files could seek, and where. The objects stay, since packages hold them."""
+    streams: Any = (sys.__stdin__, sys.__stdout__, sys.__stderr__)
+    for fd, stream in enumerate(streams):
+        buffer = stream.buffer
+        raw = _io.FileIO(fd, "wb" if fd else "rb", closefd=False)
+        raw.name = stream.name
+        if isinstance(buffer, _io.FileIO):
+            buffer = raw
+        else:
+            buffer.__init__(raw, raw._blksize)  # type: ignore[attr-defined]
+        is_direct = getattr(stream, "write_through", buffer is raw)
+        stream.__init__(buffer, stream.encoding, stream.errors, "\n", stream.line_buffering, is_direct)
 
 
 def settle_garbage() -> None:

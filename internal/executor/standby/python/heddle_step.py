@@ -1,6 +1,7 @@
 """One outer import that a standby has made ahead of the script: what it rests on, and what it did."""
 
 import _signal
+import gc
 import os
 import sys
 
@@ -30,6 +31,18 @@ JOINERS = ("torch", "jaxlib", "tensorflow")
 # A large library takes long to search, and knows nothing of the variables with these prefixes.
 LARGE_LIBRARY, OWN = 16 << 20, ("HEDDLE_", "PET_", "CONTAINER_")
 
+# Settings that native code keeps: the module, the getter and the setter.
+LIBRARY_SETTINGS = (
+    ("torch", "get_default_dtype", "set_default_dtype"),
+    ("torch", "is_grad_enabled", "set_grad_enabled"),
+    ("torch", "are_deterministic_algorithms_enabled", "use_deterministic_algorithms"),
+    ("torch._C", "_get_cudnn_benchmark", "_set_cudnn_benchmark"),
+    ("torch._C", "_get_cudnn_deterministic", "_set_cudnn_deterministic"),
+    ("socket", "getdefaulttimeout", "setdefaulttimeout"),
+)
+# The level of logging.
+DEBUG = 10
+
 PathFinder = sys.modules["_frozen_importlib_external"].PathFinder
 
 
@@ -40,6 +53,19 @@ def settings() -> "dict[object, tuple[Any, Callable]]":
         for number in SIGNALS
     }
     found["excepthook"] = sys.excepthook, lambda hook: setattr(sys, "excepthook", hook)
+    found["recursion limit"] = sys.getrecursionlimit(), sys.setrecursionlimit
+    found["switch interval"] = sys.getswitchinterval(), sys.setswitchinterval
+    found["garbage collector"] = gc.isenabled(), lambda is_on: gc.enable() if is_on else gc.disable()
+    for module, getter, setter in LIBRARY_SETTINGS:
+        space = namespace(sys.modules.get(module))
+        if getter in space and setter in space:
+            found[f"{module}.{getter}"] = [space[getter]()], lambda value, change=space[setter]: change(*value)
+    context = namespace(sys.modules.get("multiprocessing.context")).get("_default_context")
+    if context:
+        found["start method"] = [context._actual_context], lambda value: setattr(context, "_actual_context", *value)
+    numpy = namespace(sys.modules.get("numpy"))
+    if "geterr" in numpy:
+        found["numpy.geterr"] = numpy["geterr"](), lambda value: numpy["seterr"](**value)
     found.update(generators())
     return found
 
@@ -93,17 +119,23 @@ class Step:
         self.lookups: dict[str, str | None] = {}
         self.files: dict[str, Any] = {}
         self.libraries: list[str] = []
+        # The highest level at which it tried to log.
+        self.log_level = 0
         self.searched: set[str] = set(GANG_VARIABLES)
 
         self.changed: State = {}
         # For each setting that it changed: the value before, the value after, and the setter.
         self.settings: dict[object, tuple[Any, Any, Callable]] = {}
+        # The registrations of handlers, which are put off until the script's import.
+        self.calls: list[Callable] = []
         self.first_filters: list[Any] = []
         self.last_filters: list[Any] = []
         self.output = (b"", b"")
         self.warnings: list[Any] = []
 
         self.names: set[str] | None = None
+        # The files that may change between the start of a run and its import.
+        self.open_to_change: list[str] = []
 
     def note_modules(self, modules: "dict[str, Any]") -> None:
         self.modules = modules
@@ -114,6 +146,10 @@ class Step:
         # A lazy module would import more on any other way of asking.
         files = ((name, namespace(module).get("__file__")) for name, module in self.modules.items())
         return {name: file for name, file in files if isinstance(file, str) and os.path.isabs(file)}
+
+    def is_by_script(self) -> bool:
+        """Whether an import statement of the user's has made it, and not a library that was called."""
+        return next(iter(self.site.values()), -1) >= 0
 
     def is_native(self) -> bool:
         return any(origin_of(library) == "package" for library in self.libraries)
@@ -160,13 +196,19 @@ class Step:
         if preamble.TENSORS in kinds and "torch" not in self.packages and "torch" in self.mentions():
             return "the script may change PyTorch's defaults first"
         # A library that imports a part of itself when first used must cope with whatever came before.
-        if next(iter(self.site.values()), -1) < 0:
+        # The standby's later imports are made under these settings.
+        if preamble.CONDITION in kinds and any(str(name).startswith("torch.") for name in self.settings):
+            return "it changes PyTorch's defaults, and the script may not import it"
+        if not self.is_by_script():
             return None
         if preamble.INTERPRETER in kinds:
             return "the script changes the interpreter first"
+        if preamble.ROOT_LOGGER in kinds and self.log_level > DEBUG:
+            return "it uses logging, which the script may configure first"
         for name in sorted(name for kind, name in doubts if kind == preamble.PACKAGE):
             file = namespace(sys.modules.get(name)).get("__file__")
-            if file and origin_of(file) == "package" and name not in self.modules and name in self.mentions():
+            is_installed = file and origin_of(file) == "package" and name not in self.modules
+            if (is_installed or name in preamble.CONFIGURABLE) and name in self.mentions():
                 return f"it uses {name}, which the script may configure first"
         return None
 
@@ -200,6 +242,8 @@ class Step:
             owner.setdefault(name, value)
         for _, after, change in self.settings.values():
             change(after)
+        for call in self.calls:
+            call()
         changed = dict(self.changed)
         if PATH in changed:
             changed[PATH] = merge(self.before[PATH], changed[PATH], sys.path)

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/heddle/heddle/internal/base/pace"
+	"github.com/heddle/heddle/bench/internal/benchkit"
 	"github.com/heddle/heddle/test/rig"
 	"github.com/heddle/heddle/yarn"
 )
@@ -119,14 +119,5 @@ func residentKiB(pid int) (size int) {
 }
 
 func await(ctx context.Context, what string, done func() (bool, error)) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	for {
-		if ok, err := done(); ok || err != nil {
-			return err
-		}
-		if err := pace.Sleep(ctx, lookInterval); err != nil {
-			return fmt.Errorf("wait for %s: %w", what, err)
-		}
-	}
+	return benchkit.Await(ctx, what, patience, lookInterval, done)
 }

@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/heddle/heddle/internal/base/pace"
+	"github.com/heddle/heddle/bench/internal/benchkit"
 )
 
 const (
@@ -209,14 +209,5 @@ func killAll(list func() []int) {
 }
 
 func await(ctx context.Context, what string, done func() (bool, error)) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	for {
-		if ok, err := done(); ok || err != nil {
-			return err
-		}
-		if err := pace.Sleep(ctx, lookInterval); err != nil {
-			return fmt.Errorf("wait for %s: %w", what, err)
-		}
-	}
+	return benchkit.Await(ctx, what, patience, lookInterval, done)
 }

@@ -18,6 +18,10 @@ const (
 	LongestRepost = 30 * time.Second
 )
 
+func repostInterval(waited time.Duration) time.Duration {
+	return min(max(waited/4, FirstPost), LongestRepost)
+}
+
 // gangWait follows a job that lacks containers.
 //
 // A gang asks only when there is room for all that it lacks. But YARN grants piece by
@@ -93,7 +97,7 @@ func (j *Job) watchGangWait() {
 		w.answeredAt = j.now
 		w.outage = 0
 	}
-	interval := min(max(j.now.Sub(w.since)/4, FirstPost), LongestRepost)
+	interval := repostInterval(j.waited())
 	if !w.timedSince.IsZero() {
 		interval = min(interval, j.Settings.GangYieldAfter)
 		if j.answerOverdue() == 0 && j.due(later(w.timedSince, w.backOffEnds).Add(j.Settings.GangTimeout+w.outage)) {

@@ -59,12 +59,13 @@ func (j *Job) listLoans() {
 	if j.isGathering() || !l.stale && (!l.listed || !j.due(l.reviewedAt.Add(loansPoll))) {
 		return
 	}
-	list := j.borrowed()
+	surplus := j.surplus()
+	list := j.borrowed(surplus)
 	for _, r := range l.returns {
 		list = append(list, r.Loan)
 	}
 	if l.listed || len(list) > 0 {
-		j.ready.Allocator.Borrowing = &Borrowing{j.constraints(), list, j.surplus()}
+		j.ready.Allocator.Borrowing = &Borrowing{j.constraints(), list, surplus}
 	}
 	l.listed = len(list) > 0
 	l.stale = false
@@ -86,7 +87,7 @@ func (j *Job) ageReturns() {
 	l.stale = l.stale || len(l.returns) < before
 }
 
-func (j *Job) borrowed() (list []ledger.Loan) {
+func (j *Job) borrowed(surplus map[string]int) (list []ledger.Loan) {
 	lend := func(t *task) {
 		alloc := t.Detail.Allocation
 		list = append(list, ledger.Loan{
@@ -97,7 +98,6 @@ func (j *Job) borrowed() (list []ledger.Loan) {
 	for _, spare := range slices.Backward(j.heldSpares()) {
 		lend(spare)
 	}
-	surplus := j.surplus()
 	for _, role := range j.elasticRoles {
 		if surplus[role] > 0 {
 			for _, t := range j.staying(role) {

@@ -29,7 +29,7 @@ func (j *Job) recallLoans() {
 	if !j.due(s.searchAt) {
 		return
 	}
-	s.searchAt = j.now.Add(min(max(j.now.Sub(s.since)/4, FirstPost), LongestRepost))
+	s.searchAt = j.now.Add(repostInterval(j.now.Sub(s.since)))
 	j.wakeBy(s.searchAt)
 	work := &Shortfall{Constraints: j.constraints()}
 	for _, part := range j.partsIn(unallocated, roles) {

@@ -98,7 +98,7 @@ type taskProcesses struct{ *container }
 
 func (p taskProcesses) Writers() map[string]keeper.Writer { return p.keeper.Writers(p.mirror.Dir) }
 
-func (p taskProcesses) Pause() (resume func()) { return p.keeper.Pause() }
+func (p taskProcesses) Pause(aim func()) (resume func()) { return p.keeper.Pause(aim) }
 
 func (r *run) restore(step func(context.Context, int, protocol.Mirror) error, spec *protocol.Spec) error {
 	busy := &activity{report: r.reportActivity}

@@ -55,10 +55,13 @@ func (p process) openFlags(descriptor string) uint64 {
 	return flags
 }
 
-// Pause suspends the descendants until resume is called. Those that were suspended already stay so.
-func (k *Keeper) Pause() (resume func()) {
+// Pause suspends the descendants the moment that aim returns, until resume is called. Those that
+// were suspended already stay so.
+func (k *Keeper) Pause(aim func()) (resume func()) {
+	all := k.descendants()
+	aim()
 	var paused []process
-	for _, p := range k.descendants() {
+	for _, p := range all {
 		if !p.isStopped() {
 			p.signal(unix.SIGSTOP)
 			paused = append(paused, p)

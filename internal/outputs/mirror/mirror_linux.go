@@ -27,6 +27,8 @@ const (
 	// maxPause frees a paused task if the AM falls silent.
 	maxPause      = 5 * time.Second
 	maxPauseTries = 30
+	// maxAim is how long each try may wait for the right moment.
+	maxAim = 10 * time.Millisecond
 )
 
 // Config is what a Mirror works with.
@@ -48,8 +50,8 @@ type Config struct {
 type Processes interface {
 	// Writers has the files that they hold open for writing, by absolute path.
 	Writers() map[string]keeper.Writer
-	// Pause suspends them until resume is called.
-	Pause() (resume func())
+	// Pause suspends them the moment that aim returns, until resume is called.
+	Pause(aim func()) (resume func())
 }
 
 // Mirror keeps one container's output folder. Its methods are for one goroutine, in this
@@ -278,18 +280,32 @@ func (m *Mirror) scanAgain(pause bool) (still bool, err error) {
 // pauseBetweenWrites tries to catch the task while no file is being written anew. One that is
 // rewritten in a tight loop is open most of the time.
 func (m *Mirror) pauseBetweenWrites() (resume func()) {
+	aim := func() {}
 	for try := 1; ; try++ {
-		resume = m.Processes.Pause()
+		resume = m.Processes.Pause(aim)
 		m.watcher.catchUp()
-		busy := false
+		busy := ""
 		for name, open := range m.openFiles() {
-			busy = busy || open.unfinished && m.watcher.wasFinished(name)
+			if open.unfinished && m.watcher.wasFinished(name) {
+				busy = name
+			}
 		}
-		if !busy || try == maxPauseTries {
+		if busy == "" || try == maxPauseTries {
 			return resume
 		}
 		resume()
 		time.Sleep(time.Millisecond)
+		aim = func() { awaitContent(m.local(busy)) }
+	}
+}
+
+// awaitContent returns as soon as a file is not empty. Emptying it waits for the disk, so a loop
+// spends nearly all its time there, and the rest is too short to sleep for.
+func awaitContent(local string) {
+	for began := time.Now(); time.Since(began) < maxAim; {
+		if info, err := os.Stat(local); err != nil || info.Size() > 0 {
+			return
+		}
 	}
 }
 

@@ -8,10 +8,12 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/heddle/heddle/internal/executor/keeper"
 	"github.com/heddle/heddle/internal/outputs/mirror"
 	"github.com/heddle/heddle/internal/protocol"
 	"github.com/heddle/heddle/test/support/must"
@@ -172,6 +174,65 @@ func TestFoldersThatNeverStandStillAreSaved(t *testing.T) {
 		stored := w.stored()
 		return stored["step0"] != "" && stored["step1"] != ""
 	})
+}
+
+// slowDisk is a command that rewrites a file in a loop, where emptying it takes nearly all the time.
+// Only a pause finds it closed.
+type slowDisk struct {
+	path string
+	// turn is held during each write, and each pause.
+	turn   sync.Mutex
+	file   *os.File
+	paused atomic.Bool
+}
+
+func (d *slowDisk) Writers() map[string]keeper.Writer {
+	if d.paused.Load() {
+		return nil
+	}
+	return map[string]keeper.Writer{d.path: {PID: os.Getpid()}}
+}
+
+func (d *slowDisk) finish() {
+	_, _ = d.file.WriteString("whole")
+	d.file.Close()
+}
+
+func (d *slowDisk) begin() { d.file, _ = os.Create(d.path) }
+
+func (d *slowDisk) Pause(func()) func() {
+	d.turn.Lock()
+	d.finish()
+	d.paused.Store(true)
+	return func() {
+		d.paused.Store(false)
+		d.begin()
+		d.turn.Unlock()
+	}
+}
+
+func TestAFileThatOnlyAPauseFindsWholeIsSaved(t *testing.T) {
+	w := newWorld(t, false)
+	task := w.newTask(0)
+	disk := &slowDisk{path: task.path("step")}
+	task.Processes = disk
+	task.start()
+	ctx, stop := context.WithCancel(t.Context())
+	var writing sync.WaitGroup
+	defer writing.Wait()
+	defer stop()
+	disk.turn.Lock()
+	disk.begin()
+	disk.turn.Unlock()
+	writing.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {
+			disk.turn.Lock()
+			disk.finish()
+			disk.begin()
+			disk.turn.Unlock()
+		}
+	})
+	w.awaitStored(files{"step": "whole"})
 }
 
 func TestTasksThatSaveAloneFindEachOthersFiles(t *testing.T) {

@@ -63,13 +63,15 @@ type snapshot struct {
 	// busy says that a file is being written anew, whose last whole version was never saved.
 	// Files that came after that version must not be saved without it.
 	busy bool
+	// churning says that such a file is rewritten again and again. No look may find it whole, and only a pause will.
+	churning bool
 	// dropped counts the changes that are set aside because the gang is torn.
 	dropped int
 	// events is the watcher's count when the scan began.
 	events int
 }
 
-func (s *snapshot) needsSaving() bool { return s.due || len(s.folders) > 0 }
+func (s *snapshot) needsSaving() bool { return s.due || s.churning || len(s.folders) > 0 }
 
 // agreesWith reports whether nothing has changed since an earlier scan, but growing files.
 func (s *snapshot) agreesWith(earlier *snapshot) bool {
@@ -182,6 +184,7 @@ func (s *scanner) compare(f file) {
 	switch {
 	case held.unfinished && !s.watcher.seemsDone(f.Name) || !s.ended && s.watcher.isBroken(f.Name):
 		s.busy = s.busy || s.watcher.wasFinished(f.Name) || s.settings.Gang && s.watcher.mayBeWhole(f.Name)
+		s.churning = s.churning || s.watcher.isChurning(f.Name)
 		f.growing = true
 		s.setAside(f)
 		return

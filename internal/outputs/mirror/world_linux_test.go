@@ -166,7 +166,8 @@ func (t *task) Writers() map[string]keeper.Writer {
 	return maps.Clone(t.open)
 }
 
-func (t *task) Pause() func() {
+func (t *task) Pause(aim func()) func() {
+	aim()
 	t.running.Lock()
 	return t.running.Unlock
 }

@@ -174,6 +174,14 @@ func (w *watcher) wasFinished(name string) bool { return w.wholeVersions(name, E
 
 func (w *watcher) wasRewritten(name string) bool { return w.wholeVersions(name, End{}) > 1 }
 
+// isChurning reports whether an open file has had several whole versions, and was only just begun anew.
+func (w *watcher) isChurning(name string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	open := w.writing[name]
+	return len(w.finished[name]) > 1 && open != nil && time.Since(open.began) < heldAfter
+}
+
 // seemsDone reports whether an open file is whole all the same. A worker that was forked
 // while it was being written keeps it open.
 func (w *watcher) seemsDone(name string) bool {

@@ -44,8 +44,14 @@ func (r *run) await(processes []*keeper.Process, spec *protocol.Spec) protocol.E
 			ends <- process
 		}()
 	}
+	var failing <-chan struct{}
+	if len(processes) == 1 {
+		failing = r.standbys.Failing()
+	}
 	for left := len(processes); left > 0; left-- {
 		select {
+		case <-failing:
+			return r.awaitFailing(processes, spec)
 		case order := <-r.stops:
 			r.terminate(processes, order)
 			exit := r.exitOf(processes, spec)
@@ -61,6 +67,22 @@ func (r *run) await(processes []*keeper.Process, spec *protocol.Spec) protocol.E
 		}
 	}
 	return r.exitOf(processes, spec)
+}
+
+// awaitFailing tells the AM of a launcher's exit beforehand, so that the rest of the gang stops
+// meanwhile. No signal may cut the launcher's report short, unless it takes all its grace.
+func (r *run) awaitFailing(processes []*keeper.Process, spec *protocol.Spec) protocol.Exit {
+	now, launcher := time.Now(), processes[0]
+	foreseen := protocol.Exit{Cause: protocol.Finished, Code: 1, Ended: now, Timestamp: now.UnixMilli()}
+	r.emit(func(m *runstate.Machine) runstate.Action { return m.Saving(foreseen) })
+	select {
+	case <-launcher.Done:
+	case <-time.After(max(spec.Grace, protocol.FaultGrace)):
+		r.terminate(processes, runstate.Stop{})
+	}
+	exit := r.exitOf(processes, spec)
+	exit.Ended = now
+	return exit
 }
 
 // terminate returns when the processes and all their descendants have ended, since

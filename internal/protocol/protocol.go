@@ -51,7 +51,7 @@ const (
 	// every port could be bound.
 	Prepared Phase = "prepared"
 	Running  Phase = "running"
-	// Saving means that the command has ended as Report.Exit says, and that its outputs are
+	// Saving means that the command has ended as Report.Exit says, or is sure to, and that its outputs are
 	// on their way. A run that is quick about it skips this phase.
 	Saving Phase = "saving"
 	// Exited means that the command has ended and its outputs are dealt with, or that it

@@ -68,6 +68,8 @@ func (p *Pool) serve(caller line) {
 		p.serveStandby(caller, pid)
 	case "over":
 		p.noteStartingOver(pid, first.text)
+	case "failing":
+		p.noteFailing(pid)
 	}
 }
 
@@ -300,4 +302,13 @@ func (p *Pool) noteStartingOver(pid int, text string) {
 		}
 	}
 	p.publish()
+}
+
+// noteFailing is for a launcher that has given up its workers. Behind a shell, the command may yet go on.
+func (p *Pool) noteFailing(pid int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if first := p.progress.first; pid == cmp.Or(p.progress.acting[first], first) {
+		pace.Nudge(p.progress.failing)
+	}
 }

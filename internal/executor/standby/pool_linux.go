@@ -103,6 +103,7 @@ type progress struct {
 	startedOver bool
 	// newSlotAt is when a Python first called that no slot was there for.
 	newSlotAt time.Time
+	failing   chan struct{}
 }
 
 type runReport struct {
@@ -153,7 +154,7 @@ func (p *Pool) Expect(run Run) {
 func (p *Pool) Begin(run Run) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.progress = progress{began: time.Now(), open: true, acting: map[int]int{}}
+	p.progress = progress{began: time.Now(), open: true, acting: map[int]int{}, failing: make(chan struct{}, 1)}
 	switch restarts := run.Spec.Env["HEDDLE_RESTART_COUNT"]; {
 	case p.hasRun && len(p.slots) == 0:
 		p.progress.otherwise = noPython
@@ -209,6 +210,14 @@ func (p *Pool) Started(pid int) {
 	defer p.mu.Unlock()
 	p.progress.first = pid
 	p.publish()
+}
+
+// Failing gets a value if the command's first process is a torchrun that has no worker and no
+// restart left. All that remains for it is to print its report, and exit with 1.
+func (p *Pool) Failing() <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.progress.failing
 }
 
 // KillGroupOf kills the process group of the standby that has replaced a process, if one has.

@@ -9,7 +9,10 @@ if TYPE_CHECKING:
 
 # How often and how long a rank looks for the store's port.
 PROBE_PERIOD, PROBE_TIME = 0.003, 2.0
-LAUNCHERS = ("torchrun", "torch.distributed.run", "torch.distributed.launch", "accelerate")
+TORCHRUNS = ("torchrun", "torch.distributed.run", "torch.distributed.launch")
+LAUNCHERS = (*TORCHRUNS, "accelerate")
+# The standbys' hook comes last, and is named after the executor's socket.
+EXECUTOR = "\0" + os.environ["HEDDLE_PYTHON_HOOKS"].split()[-1]
 
 
 def await_port(host: str, port: int) -> None:
@@ -75,17 +78,41 @@ def launch_agent(original: "Callable", *args: "Any", **named: "Any") -> "Any":
     agents: Any = sys.modules.get("torch.distributed.elastic.agent.server.api")
     if type(getattr(agents, "time", None)) is type(sys):
         agents.time = Clock(agents.time)
-    main = sys.modules["__main__"]
-    if (getattr(main.__spec__, "name", None) or os.path.basename(sys.argv[0])) in LAUNCHERS:
+    if program() in LAUNCHERS:
         atexit.register(end_failed_launcher)
     return original(*args, **named)
+
+
+def program() -> str:
+    return getattr(sys.modules["__main__"].__spec__, "name", None) or os.path.basename(sys.argv[0])
+
+
+def run_workers(original: "Callable", *args: "Any", **named: "Any") -> "Any":
+    """After a failed result torchrun is sure to fail. Another program may catch the error."""
+    import _socket
+
+    result = original(*args, **named)
+    if result.is_failed() and program() in TORCHRUNS:
+        executor = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
+        try:
+            executor.connect(EXECUTOR)
+            executor.send(b"failing")
+        except OSError:
+            pass  # It will hear of the exit.
+        finally:
+            executor.close()
+    return result
 
 
 def end_failed_launcher() -> None:
     """Python has printed the launcher's error, and would now spend half a second freeing PyTorch's objects."""
     import atexit
+    import weakref
 
     if isinstance(getattr(sys, "last_value", None), Exception):
+        for finalizer, call in list(getattr(weakref.finalize, "_registry", {}).items()):
+            if getattr(call.func, "__module__", None) == "torch.library":  # It would unregister operators.
+                finalizer.detach()
         atexit.unregister(end_failed_launcher)
         atexit._run_exitfuncs()
         sys.stdout.flush()
@@ -98,5 +125,6 @@ globals()["watch"](
         "torch.distributed.rendezvous": {"_create_c10d_store": create_store},
         "torch.distributed.elastic.rendezvous.static_tcp_rendezvous": {"StaticTCPRendezvous.next_rendezvous": meet},
         "torch.distributed.launcher.api": {"launch_agent": launch_agent},
+        "torch.distributed.elastic.agent.server.api": {"SimpleElasticAgent._invoke_run": run_workers},
     }
 )

@@ -87,7 +87,13 @@ func (b *bench) submit(ctx context.Context, h *heddle, flags []string, command c
 	if h.cluster == hadoop {
 		arguments = append(arguments, "--memory", b.memory)
 	}
-	for _, variable := range environment {
+	switch {
+	case b.gpu && command.program == b.torchrun:
+		arguments = append(arguments, "-n", "1", "--gpus", "1", "--env", "PET_NPROC_PER_NODE=2")
+	case b.gpu:
+		arguments = append(arguments, "-n", "1", "--gpus", "1", "--procs", "2")
+	}
+	for _, variable := range b.environment() {
 		arguments = append(arguments, "--env", variable)
 	}
 	submission := exec.CommandContext(ctx, b.heddle, slices.Concat(arguments, flags, []string{"--", command.program}, command.arguments(j))...)

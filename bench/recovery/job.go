@@ -26,7 +26,13 @@ const (
 )
 
 // environment is what every launcher gives its ranks. One thread each is also torchrun's default.
-var environment = []string{"OMP_NUM_THREADS=1", "GLOO_SOCKET_IFNAME=lo", "HF_HUB_OFFLINE=1"}
+func (o options) environment() []string {
+	variables := []string{"OMP_NUM_THREADS=1", "GLOO_SOCKET_IFNAME=lo", "HF_HUB_OFFLINE=1"}
+	if o.gpu {
+		variables = append(variables, "RECOVERY_ON_GPU=1", "NCCL_SOCKET_IFNAME=lo")
+	}
+	return variables
+}
 
 // job is a training run, seen from outside its launcher.
 type job struct {

@@ -57,9 +57,9 @@ type options struct {
 	rows, clusters, commands, faults []string
 	memory                           string
 	python, heddle, out              string
-	kills, machineKills, pairs       int
+	kills, machineKills              int
 	rest, turns, length, interval    time.Duration
-	apart, unisolated                bool
+	apart, gpu, unisolated           bool
 }
 
 func parseFlags() options {
@@ -76,12 +76,12 @@ func parseFlags() options {
 	flag.StringVar(&o.memory, "hadoop-memory", "6Gi", "of a task on Hadoop, whose limit on address space must have room for standbys too")
 	flag.IntVar(&o.kills, "kills", 3, "row rank: kills for each cell")
 	flag.DurationVar(&o.rest, "rest", 12*time.Second, "row rank: how long a job of Heddle's trains, at least, between two kills")
-	flag.IntVar(&o.pairs, "pairs", 4, "row standbys: pairs of jobs on each cluster")
-	flag.DurationVar(&o.turns, "turns", 10*time.Second, "row standbys: how long the jobs of a pair take turns")
+	flag.DurationVar(&o.turns, "turns", 90*time.Second, "row standbys: how long it measures on each cluster")
 	flag.DurationVar(&o.length, "length", 10*time.Minute, "row kills: how long each job runs")
 	flag.DurationVar(&o.interval, "interval", 30*time.Second, "row kills: the time between two kills")
 	flag.BoolVar(&o.apart, "apart", false, "row kills: run each job alone, and the undisturbed one for the whole length")
 	flag.IntVar(&o.machineKills, "machine-kills", 2, "row machine: faults for each cell")
+	flag.BoolVar(&o.gpu, "gpu", false, "train with NCCL, both ranks in one task on one GPU; needs -clusters embedded")
 	flag.BoolVar(&o.unisolated, "unisolated", false, "use no network namespace, though PyTorch's store listens on every interface")
 	flag.Parse()
 	return o
@@ -91,10 +91,10 @@ func (o options) check() error {
 	switch {
 	case min(o.kills, o.machineKills) < 1:
 		return fmt.Errorf("-kills is %d and -machine-kills %d; both must be at least 1", o.kills, o.machineKills)
-	case o.pairs < 2:
-		return fmt.Errorf("-pairs is %d; it must be at least 2", o.pairs)
-	case o.turns < 4*turn:
-		return fmt.Errorf("-turns is %v; it must be at least %v", o.turns, 4*turn)
+	case o.gpu && slices.Contains(o.clusters, hadoop):
+		return errors.New("-gpu needs -clusters embedded, since the Hadoop cluster has no real GPUs")
+	case o.turns < 2*round:
+		return fmt.Errorf("-turns is %v; it must be at least %v", o.turns, 2*round)
 	case o.interval < time.Second || o.length < o.interval:
 		return fmt.Errorf("-interval is %v and -length %v; the first must be from 1s to the second", o.interval, o.length)
 	}
@@ -147,7 +147,8 @@ type bench struct {
 
 func measure(ctx context.Context, o options) (err error) {
 	b := &bench{options: o}
-	b.dir, err = os.MkdirTemp("", "heddle-recovery")
+	// Nodes that work under /tmp share a folder there, with its locks, as separate machines never do.
+	b.dir, err = os.MkdirTemp("/var/tmp", "heddle-recovery")
 	if err != nil {
 		return err
 	}

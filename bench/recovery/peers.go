@@ -38,13 +38,16 @@ func startLogged(process *exec.Cmd, path string) error {
 }
 
 // peer marks the processes of a job that Heddle does not run, so that all can be found.
-type peer struct{ mark string }
+type peer struct {
+	mark        string
+	environment []string
+}
 
-func peerOf(j *job) peer { return peer{"RECOVERY_JOB=" + j.folder} }
+func (b *bench) peerOf(j *job) peer { return peer{"RECOVERY_JOB=" + j.folder, b.environment()} }
 
 func (p peer) command(argv []string, env ...string) *exec.Cmd {
 	process := exec.Command(argv[0], argv[1:]...)
-	process.Env = slices.Concat(os.Environ(), environment, env, []string{p.mark})
+	process.Env = slices.Concat(os.Environ(), p.environment, env, []string{p.mark})
 	return process
 }
 
@@ -69,7 +72,7 @@ func (b *bench) startTorchrun(ctx context.Context, c command) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := torchrun{peerOf(j)}
+	t := torchrun{b.peerOf(j)}
 	argv := []string{b.python, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2", "--max-restarts", "1000"}
 	// If the workers share the agent's store, they may find the addresses of their dead predecessors there, and hang.
 	agent := t.command(append(argv, c.arguments(j)...), "TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1")
@@ -111,7 +114,7 @@ func (b *bench) startSketch(ctx context.Context, c command) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &sketch{peer: peerOf(j), argv: append([]string{b.python, b.script("successor.py"), j.path("modules")}, c.arguments(j)...), stop: func() {}}
+	s := &sketch{peer: b.peerOf(j), argv: append([]string{b.python, b.script("successor.py"), j.path("modules")}, c.arguments(j)...), stop: func() {}}
 	s.running, err = s.spawn(j)
 	if err == nil {
 		err = s.running.release()

@@ -106,14 +106,18 @@ func spread(samples []float64) string {
 
 // meanWithin returns the mean of at least two samples, and half the width of its 95% confidence interval.
 func meanWithin(samples []float64) (mean, margin float64) {
-	// Student's t, by degrees of freedom. Beyond the table the last is a little too wide.
+	// Student's t, by degrees of freedom. Beyond the table, it is within 1% of that formula.
 	quantiles := []float64{12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26}
 	n, squares := float64(len(samples)), 0.0
+	quantile := 1.96 + 2.7/(n-1)
+	if len(samples)-2 < len(quantiles) {
+		quantile = quantiles[len(samples)-2]
+	}
 	for _, sample := range samples {
 		mean += sample / n
 	}
 	for _, sample := range samples {
 		squares += (sample - mean) * (sample - mean)
 	}
-	return mean, quantiles[min(len(samples)-2, len(quantiles)-1)] * math.Sqrt(squares/(n-1)/n)
+	return mean, quantile * math.Sqrt(squares/(n-1)/n)
 }

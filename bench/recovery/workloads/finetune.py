@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from devices import ON_GPU, share_gpu
 from stamps import Stamps
 from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainerCallback, TrainerState, TrainingArguments
 
@@ -31,12 +32,13 @@ class Report(TrainerCallback):
 
 
 def main() -> None:
+    share_gpu()
     torch.manual_seed(0)
     config = GPT2Config(vocab_size=256, n_positions=32, n_embd=32, n_layer=2, n_head=2, bos_token_id=0, eos_token_id=0)
     texts = [{"input_ids": tokens, "labels": tokens} for tokens in torch.randint(256, (64, 32))]
     arguments = TrainingArguments(
         output_dir=str(FOLDER),
-        use_cpu=True,
+        use_cpu=not ON_GPU,
         max_steps=10**6,
         per_device_train_batch_size=2,
         logging_steps=10,

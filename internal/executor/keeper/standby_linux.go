@@ -91,8 +91,8 @@ func (k *Keeper) readTableOfRun() table {
 	// No standby starts meanwhile, so none is taken for one of the run's processes.
 	k.reading.RLock()
 	defer k.reading.RUnlock()
-	root, all, waiting := k.root(), readTable(), k.waitingStandbys()
-	if len(waiting) > 0 && all != nil {
+	root, all, waiting := k.root(), readOwnTable(), k.waitingStandbys()
+	if len(waiting) > 0 {
 		all[root] = slices.DeleteFunc(all[root], func(p process) bool { return waiting[p.pid] })
 	}
 	return all
@@ -145,6 +145,6 @@ func (s *server) hasOnlyStandbys() bool {
 	if len(s.standbys) == 0 || len(s.commands) > len(s.standbys) {
 		return false
 	}
-	children := readTable()[os.Getpid()]
+	children := readOwnTable()[os.Getpid()]
 	return len(children) > 0 && !slices.ContainsFunc(children, func(p process) bool { return !s.standbys[p.pid] })
 }

@@ -153,7 +153,7 @@ ranks[1].wait()'`
 func TestAShellMayBeTheProgramThatSaves(t *testing.T) {
 	const trap = `trap 'sleep 0.1; kill -0 $server && echo saved; exit' TERM; `
 	for _, line := range []string{
-		"sleep 600 & server=$!; echo ready; wait",
+		"sleep 600 & server=$!; until grep -q sleep /proc/$server/comm; do :; done; echo ready; wait",
 		"python cache.py & server=$!; until [ -s cache.pid ]; do sleep 0.01; done; sh -c 'echo ready; sleep 600; echo next'",
 	} {
 		got, _ := stopScript(t, "exec 2>/dev/null; "+trap+line, 1)

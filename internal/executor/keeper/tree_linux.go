@@ -2,9 +2,7 @@ package keeper
 
 import (
 	"bytes"
-	"maps"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -28,43 +26,6 @@ type process struct {
 type signalSet uint64
 
 func (s signalSet) has(signal unix.Signal) bool { return s>>(signal-1)&1 != 0 }
-
-// descendants lists the processes below root, parents before their children.
-func descendants(root int) []process { return readTable().takeBelow(root) }
-
-// table has the machine's processes by their parents.
-type table map[int][]process
-
-func readTable() table {
-	dir, err := os.Open("/proc")
-	if err != nil {
-		return nil
-	}
-	defer dir.Close()
-	names, _ := dir.Readdirnames(0) // A part is of use, and whoever kills looks again.
-	children := table{}
-	for _, name := range names {
-		if pid, err := strconv.Atoi(name); err == nil {
-			if p, ok := readProcess(pid); ok {
-				children[p.ppid] = append(children[p.ppid], p)
-			}
-		}
-	}
-	return children
-}
-
-func (t table) all() []process { return slices.Concat(slices.Collect(maps.Values(t))...) }
-
-// takeBelow removes the descendants of root, and returns them.
-func (t table) takeBelow(root int) []process {
-	found := t[root]
-	delete(t, root)
-	for i := 0; i < len(found); i++ {
-		found = append(found, t[found[i].pid]...)
-		delete(t, found[i].pid)
-	}
-	return found
-}
 
 // readProcess uses bare system calls, as it runs for every process of the machine.
 func readProcess(pid int) (process, bool) {

@@ -3,6 +3,7 @@ package keeper
 import (
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -35,6 +36,20 @@ func TestKindOfProgram(t *testing.T) {
 		args := strings.Fields(line)
 		must.Equal(t, line, kindOf(process{}, args[0], fromScript(args)[0]), want)
 	}
+}
+
+func TestOnlyStrangersArePassedOver(t *testing.T) {
+	child := exec.Command("sleep", "600")
+	must.Succeed(t, child.Start())
+	defer func() { _, _ = child.Process.Kill(), child.Wait() }()
+	isRead := func(pid int) bool {
+		return slices.ContainsFunc(readOwnTable().all(), func(p process) bool { return p.pid == pid })
+	}
+	must.Eventually(t, "the test's parent to be passed over", func() bool { return !isRead(os.Getppid()) })
+	must.Equal(t, "its child is read", isRead(child.Process.Pid), true)
+
+	strangers.Store(&listing{child.Process.Pid: listProcesses()[child.Process.Pid] + 1})
+	must.Equal(t, "a child that has an ended stranger's pid is read", isRead(child.Process.Pid), true)
 }
 
 func TestOnlyCleanReadOnlyFilesAreShed(t *testing.T) {

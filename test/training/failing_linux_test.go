@@ -9,7 +9,7 @@ import (
 	"github.com/heddle/heddle/test/support/must"
 )
 
-// Rank 1 fails, and its launcher does not exit until rank 0 has been told to stop.
+// Rank 1 fails. Its launcher would by itself notice that in an hour, and does not exit until rank 0 has been told to stop.
 func TestAGangStopsWhileAFailedTorchrunStillReports(t *testing.T) {
 	interpreter := pytorch(t)
 	t.Parallel()
@@ -29,7 +29,7 @@ exit 7`)
 	descriptor := world{}.descriptor(t, interpreter)
 	descriptor.Env["PYTHONPATH"] = filepath.Dir(customize)
 	service := &descriptor.TaskRoles["worker"].TaskService
-	service.EntryPoint = "torchrun --no-python bash " + worker
+	service.EntryPoint = "torchrun --monitor-interval 3600 --no-python bash " + worker
 	service.StopGraceSec = new(600)
 	job := server.Job("lingering").Put(descriptor)
 

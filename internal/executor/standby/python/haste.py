@@ -48,28 +48,30 @@ class Clock:
 
     def __init__(self, time: "Any") -> None:
         self._module = time
+        self._ended: object = None
 
     def __getattr__(self, name: str) -> "Any":
         return getattr(self._module, name)
 
     def sleep(self, seconds: float) -> None:
-        import select
+        import signal
 
-        ends, fds = select.poll(), []
+        if signal.getsignal(signal.SIGCHLD) != signal.SIG_DFL:  # The wait would keep the signal from its handler.
+            return self._module.sleep(seconds)
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
         try:
-            with open(f"/proc/self/task/{os.getpid()}/children") as children:
-                for pid in children.read().split():
-                    fds.append(os.pidfd_open(int(pid)))
-                    ends.register(fds[-1], select.POLLIN)
-            # One that had ended before, and that nobody reaps, would end every sleep.
-            for fd, _ in ends.poll(0):
-                ends.unregister(fd)
-            ends.poll(seconds * 1000)
-        except (OSError, AttributeError):  # The kernel or Python is too old.
-            self._module.sleep(seconds)
+            if not self._finds_new_end():
+                signal.sigtimedwait([signal.SIGCHLD], seconds)
         finally:
-            for fd in fds:
-                os.close(fd)
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+
+    def _finds_new_end(self) -> bool:
+        """A child may have ended since torchrun last looked. If nobody reaps it, it must not end every sleep."""
+        try:
+            last, self._ended = self._ended, os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:
+            return False
+        return self._ended not in (None, last)
 
 
 def launch_agent(original: "Callable", *args: "Any", **named: "Any") -> "Any":

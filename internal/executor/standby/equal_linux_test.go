@@ -301,6 +301,44 @@ show()`,
 		},
 		shows: "1000 32\n9000 64",
 	},
+	"a package that only warns of nondeterminism": {
+		files: files{
+			"site/torch/__init__.py": "from . import _C",
+			"site/torch/_C.py": `STATE = [False, False]
+def _get_deterministic_algorithms(): return STATE[0]
+def _get_deterministic_algorithms_warn_only(): return STATE[1]
+def _set_deterministic_algorithms(mode, *, warn_only=False): STATE[:] = mode, warn_only`,
+			"site/package.py": "import torch\ntorch._C._set_deterministic_algorithms(True, warn_only=True)",
+			"train.py":        "import heavy\nfrom torch._C import STATE\nshow = lambda state=STATE: print(state)\nshow()\nimport package\nshow()",
+		},
+		shows: "[False, False]\n[True, True]",
+	},
+	"a package that sets a backend back to its default": {
+		files: files{
+			"site/base.py": "class backends: benchmark = False", "site/package.py": "import base\nbase.backends.benchmark = False",
+			"train.py": "import heavy, base\nbase.backends.benchmark = True\nimport package\nprint(base.backends.benchmark)",
+		},
+		reason: "uses base", shows: "False",
+	},
+	"a package that sets a limit back to its default": {
+		files: files{
+			"site/package.py": "import sys\nsys.setrecursionlimit(1000)",
+			"train.py":        "import heavy, sys\nsys.setrecursionlimit(9000)\nimport package\nprint(sys.getrecursionlimit())",
+		},
+		reason: "calls setrecursionlimit", shows: "1000",
+	},
+	"a package that replaces the output": {
+		files:  files{"site/package.py": "import io, sys\nVALUE = 22\nsys.stdout = io.TextIOWrapper(sys.stdout.detach())", "train.py": showValue},
+		reason: "a standard stream", shows: "22",
+	},
+	"a temporary folder that the command removes": {
+		command: "mkdir -p t; rm -rf t/*; TMPDIR=$PWD/t python train.py",
+		files: files{
+			"site/package.py": "import tempfile\nFOLDER = tempfile.mkdtemp()",
+			"train.py":        "import heavy, package\nprint(open(package.FOLDER + '/file', 'w').write('four'))",
+		},
+		isCold: true, reason: "has changed", shows: "4",
+	},
 	"a file that the script writes before an import": {
 		files: files{
 			"site/package.py": "VALUE = open('config').read()",

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 VARIABLE, ANY_VARIABLE, SEED, PACKAGE, TENSORS, INTERPRETER = "variable any seed package tensors interpreter".split()  # noqa: SIM905
 # The script has used a module; it may not make the import at all; it has given the root logger a handler.
 USE, CONDITION, ROOT_LOGGER = "use", "condition", "root logger"
+# It has called one of SETTERS. An import that calls the same must have the last word, even with the default value.
+SETTER = "setter"
+SETTERS = ("set_num_threads", "setrecursionlimit", "setswitchinterval", "setdefaulttimeout")
 
 CALLS = {
     ANY_VARIABLE: ("load_dotenv",),
@@ -29,7 +32,7 @@ CALLS = {
 }
 # The calls and settings of a package that no import depends on.
 HARMLESS = {
-    *("set_num_threads", "set_num_interop_threads", "init_process_group", "set_device", "barrier", "backends"),
+    *("set_num_threads", "set_num_interop_threads", "init_process_group", "set_device", "barrier"),
     *("is_available", "device_count", "device", "getLogger", "get_logger", "filterwarnings"),
 }
 # The parts of Python's library whose settings a package may go by.
@@ -148,6 +151,8 @@ class Source:
             yield VARIABLE, ARGUMENTS
         elif "seed" in method.lower() or method in ("setstate", "set_state", "set_rng_state"):
             yield SEED, ""
+        if method in SETTERS:
+            yield SETTER, method
         if method in LOGGING:
             yield PACKAGE, "logging"
         elif name[0] not in CONFIGURABLE or method.startswith(("set", "disable")):

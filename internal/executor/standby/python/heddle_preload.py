@@ -50,7 +50,10 @@ class Preloader:
         known, libraries, fds = set(sys.modules), mapped_libraries(), set(process.descriptors())
         packages = [(space, len(space)) for space in map(namespace, list(sys.modules.values())) if "__path__" in space]
         old_settings, old_filters, old_logging = settings(), filters(), root_logger()
+        old_streams = streams()
         self.run(step)
+        if streams() != old_streams:
+            self.refuse("it changes a standard stream when imported")
 
         step.note_modules({name: module for name, module in list(sys.modules.items()) if name not in known})
         step.libraries = sorted(mapped_libraries() - libraries)
@@ -66,6 +69,8 @@ class Preloader:
         for file in list(step.module_files().values()) + step.libraries:
             step.files[file] = signature(file)
         step.files = {file: known for file, known in step.files.items() if not self.writes.is_private(file)}
+        # What it keeps in the temporary folder must still be there for the script.
+        step.files.update({path: signature(path) for path in self.writes.private if signature(path)})
         step.note_native_reads()
         opened = {fd: os.readlink(f"/proc/self/fd/{fd}") for fd in set(process.descriptors()) - fds}
         if any(path.startswith("/dev/nvidia") for path in opened.values()):
@@ -329,6 +334,14 @@ def mapped_libraries() -> "set[str]":
 def root_logger() -> object:
     root = getattr(sys.modules.get("logging"), "root", None)
     return root and (root.level, root.handlers[:])
+
+
+def streams() -> object:
+    present: Any = (sys.stdin, sys.stdout, sys.stderr)
+    try:
+        return [(each, each.closed, each.encoding, each.errors, each.line_buffering) for each in present]
+    except (AttributeError, ValueError):  # One is of another kind, or has been taken apart.
+        return present
 
 
 def has_gpu_driver() -> bool:

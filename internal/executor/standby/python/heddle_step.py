@@ -35,7 +35,6 @@ LARGE_LIBRARY, OWN = 16 << 20, ("HEDDLE_", "PET_", "CONTAINER_")
 LIBRARY_SETTINGS = (
     ("torch", "get_default_dtype", "set_default_dtype"),
     ("torch", "is_grad_enabled", "set_grad_enabled"),
-    ("torch", "are_deterministic_algorithms_enabled", "use_deterministic_algorithms"),
     ("torch._C", "_get_cudnn_benchmark", "_set_cudnn_benchmark"),
     ("torch._C", "_get_cudnn_deterministic", "_set_cudnn_deterministic"),
     ("socket", "getdefaulttimeout", "setdefaulttimeout"),
@@ -60,6 +59,12 @@ def settings() -> "dict[object, tuple[Any, Callable]]":
         space = namespace(sys.modules.get(module))
         if getter in space and setter in space:
             found[f"{module}.{getter}"] = [space[getter]()], lambda value, change=space[setter]: change(*value)
+    torch = namespace(sys.modules.get("torch._C"))
+    if "_get_deterministic_algorithms_warn_only" in torch:
+        found["torch.deterministic algorithms"] = (
+            [torch["_get_deterministic_algorithms"](), torch["_get_deterministic_algorithms_warn_only"]()],
+            lambda value: torch["_set_deterministic_algorithms"](value[0], warn_only=value[1]),
+        )
     context = namespace(sys.modules.get("multiprocessing.context")).get("_default_context")
     if context:
         found["start method"] = [context._actual_context], lambda value: setattr(context, "_actual_context", *value)
@@ -203,6 +208,9 @@ class Step:
             return None
         if preamble.INTERPRETER in kinds:
             return "the script changes the interpreter first"
+        for name in sorted(name for kind, name in doubts if kind == preamble.SETTER):
+            if name in self.mentions():
+                return f"it calls {name}, which the script may do first"
         if preamble.ROOT_LOGGER in kinds and self.log_level > DEBUG:
             return "it uses logging, which the script may configure first"
         for name in sorted(name for kind, name in doubts if kind == preamble.PACKAGE):

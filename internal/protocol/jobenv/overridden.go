@@ -53,7 +53,7 @@ var runtimeRemedies = map[runtimes.Setting]string{
 	runtimes.ProcessesSetting:  useProcs,
 }
 
-// Overridden is a variable of a descriptor that would not reach a task as written.
+// Overridden is a variable or field of a descriptor that would not reach a task as written.
 type Overridden struct {
 	// Keys lead to it in the descriptor.
 	Keys    []string
@@ -65,11 +65,17 @@ func (o Overridden) Problem() framework.Problem {
 	return framework.Problem{Kind: framework.Invalid, Path: strings.Join(o.Keys, "."), Message: o.Message}
 }
 
-// Check finds the variables that Heddle would override. It is not part of framework.Decode,
-// because descriptors that are already stored must still be read.
+// Check finds the variables that Heddle would override, and the sizes that it would ignore. It is
+// not part of framework.Decode, because descriptors that are already stored must still be read.
 func Check(descriptor *framework.Descriptor) (found []Overridden) {
 	plan := runtimes.NewPlan(descriptor)
 	for _, roleName := range plan.Roles {
+		if least := descriptor.TaskRoles[roleName].MinTaskNumber; least > 0 && !plan.Gang.Members.Has(roleName) {
+			found = append(found, Overridden{
+				[]string{"taskRoles", roleName, "minTaskNumber"},
+				fmt.Sprintf("is %d, but only the roles of the gang can be elastic, and this one is a sidecar; leave it out", least),
+			})
+		}
 		service := &descriptor.TaskRoles[roleName].TaskService
 		remedies := remediesFor(plan, roleName, service)
 		env := map[string]string{}

@@ -71,7 +71,9 @@ func (n *network) ip(format string, values ...any) {
 func (n *network) build() error {
 	n.err = errors.Join(namespacePrerequisites(), n.checkUnused())
 	hub := n.add(mastersNamespace)
-	n.ip("-n %s link add switch type bridge", hub)
+	// A bridge without an address takes its lowest port's. Cutting that machine off would then
+	// cut off the masters too, until the others' ARP entries had expired.
+	n.ip("-n %s link add switch address 02:00:00:00:00:01 type bridge", hub)
 	for last := 1; last <= 3; last++ {
 		n.ip("-n %s address add %s/24 dev switch", hub, n.host(last))
 	}

@@ -185,14 +185,15 @@ func TestSpareWarmsUpFromAnotherContainersRecipe(t *testing.T) {
 	must.Equal(t, "the imports", spare.importers(), importers)
 }
 
-// withNativePackage installs one whose library has the name SETTING in it.
+// withNativePackage installs one whose library has the name SETTING among its strings, and SYMBOL elsewhere.
 func withNativePackage(t *testing.T, k *task) {
 	libraries := must.Get(filepath.Glob("/usr/lib*/*/libz.so.1"))(t)
 	if len(libraries) == 0 {
 		libraries = []string{"/usr/lib64/libz.so.1"}
 	}
+	library := string(must.Get(os.ReadFile(libraries[0]))(t))
 	k.write(files{
-		"site/package/native.so":   string(must.Get(os.ReadFile(libraries[0]))(t)) + "SETTING\x00",
+		"site/package/native.so":   strings.Replace(library, "stream end\x00", "SETTING\x00\x00\x00\x00", 1) + "SYMBOL\x00",
 		"site/package/__init__.py": "import ctypes\nctypes.CDLL(__path__[0] + '/native.so')",
 	})
 }
@@ -206,6 +207,17 @@ func TestNativeCodeThatNamesChangedVariableStartsCold(t *testing.T) {
 	k.startHeld(1)
 	k.await("the cold start", func(w framework.Warmth) bool { return strings.Contains(w.ColdStart, "SETTING has changed") })
 	k.restartWarm(1) // The next standby does without that package.
+}
+
+// The libraries of PyTorch for GPUs have gigabytes of code and symbols, which are not to be searched.
+func TestOnlyTheStringsOfNativeCodeCount(t *testing.T) {
+	t.Parallel()
+	k := newTask(t, "SYMBOL=$HEDDLE_RESTART_COUNT python train.py", files{"train.py": "import heavy, package"})
+	withNativePackage(t, k)
+	k.startHeld(1)
+	k.awaitReady()
+	_, warmth := k.finish()
+	must.Equal(t, "the start is warm, with the reason "+warmth.ColdStart, warmth.StartedWarm, true)
 }
 
 func TestScriptStartsOverWhereNativeCodeHasMissedVariable(t *testing.T) {

@@ -6,7 +6,8 @@ import os
 import sys
 
 import heddle_preamble as preamble
-from heddle_process import ARGUMENTS, FOLDER, PATH, SIGNALS, apply, entries_of, open_file, origin_of
+from heddle_native import find_words
+from heddle_process import ARGUMENTS, FOLDER, PATH, SIGNALS, apply, entries_of, origin_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -87,24 +88,6 @@ def generators() -> "dict[object, tuple[Any, Callable]]":
     if torch and hasattr(torch, "get_rng_state"):
         state = torch.get_rng_state().tolist()
         found["torch"] = state, lambda state: torch.set_rng_state(torch.ByteTensor(state))
-    return found
-
-
-def find_words(path: str, words: "set[str]") -> "set[str]":
-    """Those of the names that a binary file holds as strings."""
-    found: set[str] = set()
-    if not words:
-        return found
-    # C ends a string with a NUL. Rust does not, but a short name alone is part of too many others.
-    patterns = {word: os.fsencode(word) + (b"\0" if len(word) < 12 else b"") for word in words}
-    try:
-        with open_file(path, "rb", 0) as file:
-            block = b""
-            for more in iter(lambda: file.read(1 << 20), b""):
-                block = block[-256:] + more
-                found.update(word for word, pattern in patterns.items() if pattern in block)
-    except OSError:
-        return words
     return found
 
 

@@ -27,8 +27,9 @@ PLACE_VARIABLES = {
     *("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"),
 }
 GANG_VARIABLES = RUN_VARIABLES | PLACE_VARIABLES
-# The native code of these names the gang's variables, but reads them only when it joins a world.
-JOINERS = ("torch", "jaxlib", "tensorflow")
+# The native code of these names the gang's variables, but does not read them as it loads. Most do so when they join
+# a world. Triton only has the registers CTARANK and NCTARANK, with whose ends a linker might have merged a RANK.
+NOT_READERS = ("torch", "jaxlib", "tensorflow", "triton")
 # A large library takes long to search, and knows nothing of the variables with these prefixes.
 LARGE_LIBRARY, OWN = 16 << 20, ("HEDDLE_", "PET_", "CONTAINER_")
 
@@ -155,7 +156,7 @@ class Step:
     def note_native_reads(self) -> None:
         """Native code reads variables unseen, so a name in its file counts as a read."""
         for name, file in self.module_files().items():
-            if file.endswith(".so") and origin_of(file) == "package" and name.partition(".")[0] not in JOINERS:
+            if file.endswith(".so") and origin_of(file) == "package" and name.partition(".")[0] not in NOT_READERS:
                 self.reads |= find_words(file, GANG_VARIABLES)
 
     def first_read(self, names: "Any") -> "str | None":

@@ -44,6 +44,8 @@ func readOwnTable() table {
 	// A process whose parent has ended during the reading may be a descendant, so only a stranger's child is a stranger.
 	others, parents := maps.Clone(t), append(slices.Collect(maps.Keys(left)), 0)
 	delete(others, os.Getpid())
+	// Init and the kernel's threads begin the line. Any process may seem to have no parent while it calls exec.
+	others[0] = slices.DeleteFunc(slices.Clone(others[0]), func(p process) bool { return p.pid > 2 })
 	for _, parent := range parents {
 		for _, p := range others.takeBelow(parent) {
 			left[p.pid] = listed[p.pid]

@@ -87,6 +87,9 @@ type runState struct {
 	cutOff        []string
 	// busySince is when scans began to meet a file that is being written anew.
 	busySince time.Time
+	// churning is what the last look has found, and pausedAt is when the task was last paused.
+	churning bool
+	pausedAt time.Time
 	// last and middle are the last two scans of the present round.
 	last, middle *snapshot
 	resume       func()
@@ -249,6 +252,7 @@ func (m *Mirror) reportDirt(rested string) bool {
 	dirty := err != nil || m.staging.pending != nil || now.needsSaving()
 	if err == nil {
 		m.dropped = now.dropped
+		m.churning = now.churning
 	}
 	m.link.update(func(report *protocol.SaveReport) {
 		report.Done = cmp.Or(rested, report.Done)
@@ -262,7 +266,10 @@ func (m *Mirror) reportDirt(rested string) bool {
 }
 
 func (m *Mirror) scanAgain(pause bool) (still bool, err error) {
-	if pause && m.resume == nil {
+	// A file that no longer holds up the others gets no pause from the AM, and would never be saved.
+	isOverdue := m.churning && m.last == nil && min(time.Since(m.busySince), time.Since(m.pausedAt)) > maxBusy
+	if (pause || isOverdue) && m.resume == nil {
+		m.pausedAt = time.Now()
 		resume := m.pauseBetweenWrites()
 		timer := time.AfterFunc(maxPause, resume)
 		m.resume = func() {

@@ -73,9 +73,6 @@ func (m *Mirror) stage(ctx context.Context, order protocol.SaveOrder) (protocol.
 		return protocol.SaveReport{}, nil
 	}
 	if len(scanned.changed)+len(scanned.removed)+len(scanned.folders) == 0 {
-		if scanned.churning { // It has held up nothing here, so the next round pauses for it again.
-			m.busySince = time.Time{}
-		}
 		return protocol.SaveReport{Still: true}, nil
 	}
 	dir := path.Join(order.Staging, protocol.StagingName(m.Container, m.run))

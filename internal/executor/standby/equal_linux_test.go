@@ -322,7 +322,7 @@ def _set_deterministic_algorithms(mode, *, warn_only=False): STATE[:] = mode, wa
 	},
 	"a package that sets a limit back to its default": {
 		files: files{
-			"site/package.py": "import sys\nsys.setrecursionlimit(1000)",
+			"site/package.py": "import sys\ndef prepare(): sys.setrecursionlimit(1000)\nprepare()",
 			"train.py":        "import heavy, sys\nsys.setrecursionlimit(9000)\nimport package\nprint(sys.getrecursionlimit())",
 		},
 		reason: "calls setrecursionlimit", shows: "1000",

@@ -23,7 +23,12 @@ VARIABLE, ANY_VARIABLE, SEED, PACKAGE, TENSORS, INTERPRETER = "variable any seed
 USE, CONDITION, ROOT_LOGGER = "use", "condition", "root logger"
 # It has called one of SETTERS. An import that calls the same must have the last word, even with the default value.
 SETTER = "setter"
-SETTERS = ("set_num_threads", "setrecursionlimit", "setswitchinterval", "setdefaulttimeout")
+SETTERS = {
+    "set_num_threads": "torch",
+    "setrecursionlimit": "sys",
+    "setswitchinterval": "sys",
+    "setdefaulttimeout": "socket",
+}
 
 CALLS = {
     ANY_VARIABLE: ("load_dotenv",),

@@ -8,6 +8,7 @@ import os
 import sys
 
 import heddle_process as process
+from heddle_preamble import SETTERS
 from heddle_process import ARGUMENTS, FOLDER, LISTING, changes, current_state, origin_of, signature
 from heddle_record import is_real_import, locate
 from heddle_step import DEBUG, GANG_VARIABLES, Step, additions, file_on_path, filters, namespace, settings
@@ -156,7 +157,7 @@ class Preloader:
     def guard(self) -> None:
         """Patch the modules that have been loaded meanwhile."""
         self.writes.start(self.patch)
-        for module, holder, name, watcher in (
+        watchers: list[tuple[str, str, str, Callable]] = [
             ("warnings", "", "_showwarnmsg_impl", lambda _, shown: self.step.warnings.append(shown)),
             ("torch._C", "", "_cuda_init", self.use_gpu),
             ("jax._src.xla_bridge", "", "_init_backend", self.use_gpu),
@@ -168,7 +169,9 @@ class Preloader:
             ("atexit", "", "register", self.put_off),
             ("atexit", "", "unregister", self.put_off),
             ("os", "", "register_at_fork", self.put_off),
-        ):
+            *((module, "", name, self.note_setter) for name, module in SETTERS.items()),
+        ]
+        for module, holder, name, watcher in watchers:
             owner = namespace(sys.modules.get(module)).get(holder) if holder else sys.modules.get(module)
             if owner and name in vars(owner) and not any(patch[:2] == (owner, name) for patch in self.patches):
                 self.patch(owner, name, self.watched(getattr(owner, name), watcher))
@@ -189,6 +192,10 @@ class Preloader:
             return original(*args, **named)
         self.step.calls.append(lambda: original(*args, **named))
         return args[0] if args and original is REGISTER else None
+
+    def note_setter(self, original: "Callable", *args: object, **named: object) -> object:
+        self.step.setters.add(original.__name__)
+        return original(*args, **named)
 
     def use_gpu(self, *_: object, **__: object) -> None:
         self.refuse("it uses a GPU when imported")

@@ -115,6 +115,8 @@ class Step:
         self.changed: State = {}
         # For each setting that it changed: the value before, the value after, and the setter.
         self.settings: dict[object, tuple[Any, Any, Callable]] = {}
+        # Those of the preamble's SETTERS that it has called.
+        self.setters: set[str] = set()
         # The registrations of handlers, which are put off until the script's import.
         self.calls: list[Callable] = []
         self.first_filters: list[Any] = []
@@ -192,8 +194,8 @@ class Step:
             return None
         if preamble.INTERPRETER in kinds:
             return "the script changes the interpreter first"
-        for name in sorted(name for kind, name in doubts if kind == preamble.SETTER):
-            if name in self.mentions():
+        for name in sorted(self.setters):
+            if (preamble.SETTER, name) in doubts:
                 return f"it calls {name}, which the script may do first"
         if preamble.ROOT_LOGGER in kinds and self.log_level > DEBUG:
             return "it uses logging, which the script may configure first"

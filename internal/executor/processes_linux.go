@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/heddle/heddle/internal/executor/keeper"
@@ -75,12 +76,18 @@ func (r *run) awaitFailing(processes []*keeper.Process, spec *protocol.Spec) pro
 	now, launcher := time.Now(), processes[0]
 	foreseen := protocol.Exit{Cause: protocol.Finished, Code: 1, Ended: now, Timestamp: now.UnixMilli()}
 	r.emit(func(m *runstate.Machine) runstate.Action { return m.Saving(foreseen) })
+	grace, hint := max(spec.Grace, protocol.FaultGrace), ""
 	select {
 	case <-launcher.Done:
-	case <-time.After(max(spec.Grace, protocol.FaultGrace)):
+	case <-time.After(grace):
 		r.terminate(processes, runstate.Stop{})
+		hint = fmt.Sprintf("torchrun was killed, since it had not ended %s after its workers failed; stopGraceSec raises that", grace)
 	}
 	exit := r.exitOf(processes, spec)
+	if hint != "" {
+		exit.Code = foreseen.Code
+		exit.StderrTail += r.output.addHint(hint)
+	}
 	exit.Ended = now
 	return exit
 }

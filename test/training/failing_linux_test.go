@@ -53,3 +53,19 @@ func TestAFailureThatTheCommandSurvivesStopsNothing(t *testing.T) {
 		must.Equal(t, "the exit code and restarts of "+command, []int{*end.ExitCode, end.RestartCount}, []int{0, 0})
 	}
 }
+
+func TestAFailedTorchrunThatNeverExitsKeepsItsExitCode(t *testing.T) {
+	interpreter := pytorch(t)
+	t.Parallel()
+	server := harness.Start(t, harness.Embedded, harness.Options{})
+	customize := server.WriteFile("sitecustomize.py", "import atexit, time\natexit.register(time.sleep, 3600)")
+	descriptor := world{tasks: 1}.descriptor(t, interpreter)
+	descriptor.Env["PYTHONPATH"] = filepath.Dir(customize)
+	service := &descriptor.TaskRoles["worker"].TaskService
+	service.EntryPoint = "torchrun --no-python false"
+	service.StopGraceSec = new(0)
+
+	end := server.Job("stuck").Put(descriptor).AwaitEnd().Status
+	must.Equal(t, "the exit code", *end.ExitCode, 1)
+	must.Contain(t, ptr.Value(end.ExitDiagnostics), "torchrun was killed", "stopGraceSec")
+}

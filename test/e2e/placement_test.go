@@ -132,8 +132,16 @@ func TestADryRunPlacesTasksAndChangesNothing(t *testing.T) {
 			    taskService:
 			      entryPoint: "true"
 			      resource: {cpuNumber: 1, memoryMB: 256, gpuNumber: 4}`)
+		// Where the queue limits each user, another test's user rightly changes the answer.
+		dryRun := func(flags ...string) (output string) {
+			must.Eventually(t, "no other user to ask", func() bool {
+				output = server.Run(append([]string{"submit", "--dry-run", file}, flags...)...).Stdout
+				return !strings.Contains(output, "while others ask too")
+			})
+			return output
+		}
 		var plan client.Plan
-		must.Succeed(t, json.Unmarshal([]byte(server.Run("submit", "--dry-run", "-o", "json", file).Stdout), &plan))
+		must.Succeed(t, json.Unmarshal([]byte(dryRun("-o", "json")), &plan))
 		must.Equal(t, "it fits", plan.Fits, false)
 		must.Equal(t, "the number of tasks placed", len(plan.Placements), 2)
 		differs(t, "the second node", plan.Placements[1].Host, plan.Placements[0].Host)
@@ -144,7 +152,7 @@ func TestADryRunPlacesTasksAndChangesNothing(t *testing.T) {
 		must.Contain(t, plan.Unplaced[0].Reason, "lack 4 free GPUs")
 		must.Equal(t, "the third can never run", plan.Unplaced[0].Never, false)
 
-		must.Contain(t, server.Run("submit", "--dry-run", file).Stdout, plan.Placements[0].Host, "lack 4 free GPUs")
+		must.Contain(t, dryRun(), plan.Placements[0].Host, "lack 4 free GPUs")
 		must.Equal(t, "the number of frameworks", len(must.Get(server.List(t.Context(), client.ListOptions{}))(t).Summaries), 1)
 		submit(server, "real", workers(2, "true", gpus(4), gangAllocation)).AwaitExit(0)
 	})

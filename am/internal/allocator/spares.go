@@ -6,6 +6,7 @@ import (
 
 	"github.com/heddle/heddle/am/internal/job"
 	"github.com/heddle/heddle/internal/placement/capacity"
+	"github.com/heddle/heddle/yarn"
 )
 
 // placeSpares sets up asks for as many spares as have room now and are of use.
@@ -25,10 +26,10 @@ func (a *Allocator) placeSpares(ctx context.Context, work *job.SpareBatch) job.S
 	}
 	b := a.newBatch(snapshot, &work.AskBatch)
 	_, _ = b.seat(entries[:work.Useful[useful-1]]) // Any that find no node after all stay refused.
-	if err := b.recordIntents(ctx); err != nil {
-		for i := range proposals {
-			proposals[i].Viable = false
-		}
+	err = b.recordIntents(ctx)
+	for i := range proposals {
+		proposals[i].Viable = proposals[i].Viable && err == nil
+		proposals[i].TakesTurns = b.view.Queues.Type == yarn.FairScheduler && !b.view.Queues.Embedded
 	}
 	return proposals
 }

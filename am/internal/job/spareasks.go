@@ -115,18 +115,22 @@ func (proposals SparesProposed) applyTo(j *Job) {
 
 func (j *Job) sendSpareAsk(a *ask, p Proposal) {
 	j.submitAsk(a, p)
-	j.expireSpareAsk(a, j.containers.onHost[p.Placement.Host])
+	patience := j.Settings.WidenAfter
+	if p.TakesTurns {
+		patience = max(patience, longestGathering)
+	}
+	j.expireSpareAsk(a, j.containers.onHost[p.Placement.Host], patience)
 }
 
 // expireSpareAsk withdraws an ask that its host does not serve. FairScheduler grants one container
 // in a heartbeat of the node, so the ask stands while the job keeps getting others there.
-func (j *Job) expireSpareAsk(a *ask, containers int) {
+func (j *Job) expireSpareAsk(a *ask, containers int, patience time.Duration) {
 	host := a.placement.Host
-	j.after(j.Settings.WidenAfter, func() {
+	j.after(patience, func() {
 		switch {
 		case !a.isUnanswered():
 		case j.containers.onHost[host] > containers:
-			j.expireSpareAsk(a, j.containers.onHost[host])
+			j.expireSpareAsk(a, j.containers.onHost[host], patience)
 		default:
 			j.shun(host, shortShun)
 			j.spareFailed(a.task, "YARN has granted nothing on "+host)

@@ -133,6 +133,8 @@ type Proposal struct {
 	Contested bool
 	// Demand marks an ask that there is no room for. It is made so that YARN makes some.
 	Demand bool
+	// TakesTurns says that a node serves one ask in a heartbeat, those of smaller applications first.
+	TakesTurns bool
 	// Recheck, unless zero, is for how long the proposal holds at most.
 	Recheck time.Duration
 	Gang    GangVerdict

@@ -327,6 +327,10 @@ def _set_deterministic_algorithms(mode, *, warn_only=False): STATE[:] = mode, wa
 		},
 		reason: "calls setrecursionlimit", shows: "1000",
 	},
+	"a package whose import fails": {
+		files: files{"site/package.py": "raise ValueError", "train.py": "import heavy\ntry: import package\nexcept ValueError: print('without it')"},
+		shows: "without it",
+	},
 	"a package that replaces the output": {
 		files:  files{"site/package.py": "import io, sys\nVALUE = 22\nsys.stdout = io.TextIOWrapper(sys.stdout.detach())", "train.py": showValue},
 		reason: "a standard stream", shows: "22",

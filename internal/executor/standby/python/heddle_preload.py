@@ -97,6 +97,7 @@ class Preloader:
             __import__(step.name)
         except BaseException:
             # The script's own import will fail likewise. What has loaded on the way stays, as it would then.
+            self.writes.stop()
             for output in self.outputs:
                 os.ftruncate(output, 0)
         finally:
@@ -157,7 +158,7 @@ class Preloader:
     def guard(self) -> None:
         """Patch the modules that have been loaded meanwhile."""
         self.writes.start(self.patch)
-        watchers: list[tuple[str, str, str, Callable]] = [
+        for module, holder, name, watcher in (
             ("warnings", "", "_showwarnmsg_impl", lambda _, shown: self.step.warnings.append(shown)),
             ("torch._C", "", "_cuda_init", self.use_gpu),
             ("jax._src.xla_bridge", "", "_init_backend", self.use_gpu),
@@ -169,9 +170,7 @@ class Preloader:
             ("atexit", "", "register", self.put_off),
             ("atexit", "", "unregister", self.put_off),
             ("os", "", "register_at_fork", self.put_off),
-            *((module, "", name, self.note_setter) for name, module in SETTERS.items()),
-        ]
-        for module, holder, name, watcher in watchers:
+        ):
             owner = namespace(sys.modules.get(module)).get(holder) if holder else sys.modules.get(module)
             if owner and name in vars(owner) and not any(patch[:2] == (owner, name) for patch in self.patches):
                 self.patch(owner, name, self.watched(getattr(owner, name), watcher))
@@ -222,6 +221,10 @@ class Preloader:
         for owner, name in READERS:
             self.patch(owner, name, Reader(getattr(owner, name), self))
         self.guard()
+        for name, module in SETTERS.items():  # Only other libraries' calls count, and PyTorch inspects its own.
+            setter = namespace(sys.modules.get(module)).get(name)
+            if setter and self.step.name.partition(".")[0] != module:
+                self.patch(sys.modules[module], name, self.watched(setter, self.note_setter))
         for supporting in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks, os.supports_effective_ids):
             supporting |= {getattr(os, name) for owner, name, old in self.patches if owner is os and old in supporting}
         self.patch(sys.modules["__main__"], "__class__", watched_main(self))

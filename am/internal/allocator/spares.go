@@ -6,7 +6,6 @@ import (
 
 	"github.com/heddle/heddle/am/internal/job"
 	"github.com/heddle/heddle/internal/placement/capacity"
-	"github.com/heddle/heddle/yarn"
 )
 
 // placeSpares sets up asks for as many spares as have room now and are of use.
@@ -29,7 +28,7 @@ func (a *Allocator) placeSpares(ctx context.Context, work *job.SpareBatch) job.S
 	err = b.recordIntents(ctx)
 	for i := range proposals {
 		proposals[i].Viable = proposals[i].Viable && err == nil
-		proposals[i].TakesTurns = b.view.Queues.Type == yarn.FairScheduler && !b.view.Queues.Embedded
+		proposals[i].TakesTurns = b.underHadoopFairScheduler()
 	}
 	return proposals
 }

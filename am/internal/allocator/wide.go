@@ -82,7 +82,9 @@ func (b *batch) askWide(task job.TaskRequest, wide wideAsk) job.Proposal {
 // reservesNamedHosts is true of Hadoop's FairScheduler. For an application below its share it reserves
 // each full node that an ask names, but only a few nodes for an ask that names none. On a reserved
 // node it preempts one GPU more than is needed, or none if the other queue cannot spare that many.
-func (b *batch) reservesNamedHosts() bool {
+func (b *batch) reservesNamedHosts() bool { return b.underHadoopFairScheduler() }
+
+func (b *batch) underHadoopFairScheduler() bool {
 	return b.view.Queues.Type == yarn.FairScheduler && !b.view.Queues.Embedded
 }
 

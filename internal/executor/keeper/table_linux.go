@@ -40,6 +40,10 @@ func readOwnTable() table {
 		return isKnown
 	})
 	t := listed.read()
+	// Under docker exec, this process's line does not lead to init.
+	if parent := os.Getppid(); listed[parent] != 0 {
+		left[parent] = listed[parent]
+	}
 
 	// A process whose parent has ended during the reading may be a descendant, so only a stranger's child is a stranger.
 	others, parents := maps.Clone(t), append(slices.Collect(maps.Keys(left)), 0)
